@@ -1,5 +1,10 @@
-//! peaclaw is a program, not a library: [`main`] is all that this crate exports.
+//! peaclaw: a personal AI assistant as an appliance. The library exists for the binary, and offers nothing else.
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
+mod gateway;
+mod types;
+
+use std::process::ExitCode;
+
+pub fn main() -> ExitCode {
+    ExitCode::SUCCESS
 }

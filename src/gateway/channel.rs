@@ -1,0 +1,96 @@
+//! What the gateway needs from a chat service.
+//!
+//! A channel only translates. Retries, order, durability and who may speak are the gateway's, so every channel has
+//! them. Its methods block, and run off the runtime's thread.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::types::{Address, ChannelId, Place, Sender};
+
+pub trait Channel: Send + Sync {
+    fn id(&self) -> ChannelId;
+
+    /// Waits for news, for a minute at most. Passing a batch's cursor tells the service that we have that batch.
+    fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault>;
+
+    /// Ends a `receive` in progress, and makes later ones fail at once.
+    fn close(&self);
+
+    /// Renders a message as parts that are each valid alone, in the form that `send` takes. Does no I/O.
+    fn split(&self, message: &[Segment]) -> Vec<String>;
+
+    fn send(&self, to: &Address, part: &str, buttons: &[Button]) -> Result<(), Fault>;
+
+    /// Shows that an answer is coming, for about five seconds.
+    fn typing(&self, to: &Address);
+
+    /// Ends the spinner of a pressed button.
+    fn acknowledge(&self, press: &str);
+}
+
+pub struct Batch {
+    pub messages: Vec<Inbound>,
+    /// Absent if nothing new came.
+    pub cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inbound {
+    /// The same each time the service offers this message.
+    pub id: String,
+    pub address: Address,
+    pub place: Place,
+    pub sender: Sender,
+    /// Whether it is meant for us: anything in private, and in a group a mention, a reply to us or a command.
+    pub addressed: bool,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Content {
+    /// `quoted` is what the message replies to.
+    Text { text: String, quoted: Option<String> },
+    /// A button was pressed. Its `data` is whatever the sender's app says it is.
+    Press { press: String, data: String },
+    /// Something we cannot read, named in the plural: "voice notes".
+    Unreadable(&'static str),
+}
+
+/// A stretch of a message. Only `Markdown` is interpreted, so nothing in the others can forge what surrounds it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Segment {
+    Markdown(String),
+    Plain(String),
+    Code(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Button {
+    pub label: String,
+    /// A chat command, of 64 bytes at most.
+    pub data: String,
+}
+
+/// An entry of the service's command menu.
+#[derive(Clone, Copy, Debug)]
+pub struct MenuEntry {
+    pub name: &'static str,
+    pub help: &'static str,
+}
+
+/// Why a call failed. Each text names the cause, and the remedy where the owner has one.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    /// It surely had no effect, and may work later.
+    Unavailable(String),
+    /// The service said how long to wait.
+    Wait(Duration),
+    /// The request left and no answer came, so a message may have been shown.
+    Doubtful(String),
+    /// It will never work, as when the user has blocked the bot.
+    Refused(String),
+    /// The chat has a new id.
+    Moved(Address),
+}

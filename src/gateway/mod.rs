@@ -1,0 +1,3 @@
+//! Admission, lanes, chat commands and delivery.
+
+pub mod channel;

@@ -1,0 +1,93 @@
+//! Who is speaking, where, and with what rights.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ChannelId {
+    Terminal,
+    Telegram,
+}
+
+impl ChannelId {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Terminal => "terminal",
+            Self::Telegram => "telegram",
+        }
+    }
+}
+
+impl fmt::Display for ChannelId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Where an answer goes. The topic is part of it, so that nothing falls back to another audience.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Address {
+    pub channel: ChannelId,
+    pub chat: String,
+    pub thread: Option<String>,
+}
+
+impl Address {
+    pub fn new(channel: ChannelId, chat: impl Into<String>) -> Self {
+        Self { channel, chat: chat.into(), thread: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Place {
+    Private,
+    Group,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sender {
+    pub id: String,
+    /// Chosen by the sender, so it proves nothing.
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Rights {
+    Guest,
+    Owner,
+}
+
+/// A conversation's name, in OpenClaw's form: `agent:main:telegram:direct:1001`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SessionKey(String);
+
+impl SessionKey {
+    /// Completes a key as a person types it: `main` is `agent:main:main`.
+    pub fn new(key: &str) -> Self {
+        let key = key.trim().to_lowercase();
+        Self(if key.starts_with("agent:") { key } else { format!("agent:main:{key}") })
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for SessionKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// On whose behalf a turn runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    pub session: SessionKey,
+    pub address: Address,
+    pub place: Place,
+    pub sender: Sender,
+    pub rights: Rights,
+}

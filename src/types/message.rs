@@ -1,0 +1,133 @@
+//! A conversation as it is stored and shown to a model, in no vendor's shape.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// `provider/model`, split at the first slash.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ModelRef {
+    pub provider: String,
+    pub name: String,
+}
+
+impl ModelRef {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (provider, name) = text.trim().split_once('/')?;
+        (!provider.is_empty() && !name.is_empty())
+            .then(|| Self { provider: provider.to_lowercase(), name: name.to_owned() })
+    }
+}
+
+impl fmt::Display for ModelRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.provider, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Message {
+    User(String),
+    Assistant(Assistant),
+    ToolResult(ToolResult),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assistant {
+    /// Thinking and signatures go back only to the provider that made them.
+    pub model: ModelRef,
+    pub blocks: Vec<Block>,
+}
+
+impl Assistant {
+    pub fn text(&self) -> String {
+        let texts = self.blocks.iter().filter_map(|block| match block {
+            Block::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect::<Vec<_>>().join("\n\n")
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Block {
+    Text(String),
+    Thinking(Thinking),
+    Call(ToolCall),
+}
+
+/// Kept exactly as it came, and never shown in a chat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Thinking {
+    Signed {
+        text: String,
+        signature: String,
+    },
+    Redacted {
+        data: String,
+    },
+    /// From a `reasoning_content` field.
+    ReasoningContent(String),
+    /// From a `reasoning` field.
+    Reasoning(String),
+    /// A `reasoning_details` array, as JSON.
+    Details(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// What the model wrote, which need not be valid JSON.
+    pub arguments: String,
+    /// Gemini's thought signature.
+    pub signature: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub call_id: String,
+    pub text: String,
+    pub failed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema.
+    pub parameters: String,
+}
+
+/// Tokens of one call, or a sum of calls. `input` is the uncached part only.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+}
+
+impl Usage {
+    pub fn prompt(&self) -> u64 {
+        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.prompt().saturating_add(self.output)
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.output = self.output.saturating_add(other.output);
+        self.cache_read = self.cache_read.saturating_add(other.cache_read);
+        self.cache_write = self.cache_write.saturating_add(other.cache_write);
+    }
+}

@@ -1,0 +1,21 @@
+//! The words that every other module shares.
+//!
+//! Types that derive `Serialize` are stored with postcard, which goes by position: add enum variants at the end, and
+//! never change the fields of one that exists.
+
+mod conversation;
+mod message;
+mod permit;
+pub mod redact;
+pub mod text;
+mod time;
+
+use std::pin::Pin;
+
+pub use conversation::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey};
+pub use message::{Assistant, Block, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};
+pub use permit::Permit;
+pub use time::UnixMs;
+
+/// What an async method of a `dyn` trait returns. The runtime has one thread, so nothing needs `Send`.
+pub type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;

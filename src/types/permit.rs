@@ -1,0 +1,16 @@
+//! The narrow things that an owner can be asked to allow.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Permit {
+    /// A confined command may connect here.
+    Host { host: String, port: u16 },
+    /// This exact command may run, confined.
+    Command(String),
+    /// This exact command may run outside the sandbox.
+    Elevated(String),
+    /// This tool may run with these exact arguments.
+    Call { tool: String, arguments: String },
+}

@@ -1,0 +1,5 @@
+//! Removing secrets from text.
+
+pub fn scrub(text: &str) -> String {
+    text.to_owned()
+}

@@ -1,0 +1,77 @@
+//! Text as people save it, and cutting it to size.
+
+/// Reads a file's bytes whatever editor saved them: UTF-8 or UTF-16, with or without a byte-order mark, and with any
+/// line ending.
+pub fn decode(bytes: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks::<2>().0.iter().map(|pair| unit(*pair)).collect();
+        String::from_utf16_lossy(&units)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [1..=0x7f, 0, 1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0, 1..=0x7f, 0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let text = text.trim_start_matches('\u{feff}');
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The longest start of `text` within `bytes`.
+pub fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// The longest end of `text` within `bytes`.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
+/// `text` within about `bytes`, keeping both ends, since an error is usually at the last one.
+pub fn clip(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    let room = bytes.saturating_sub(40);
+    let (start, end) = (head(text, room * 7 / 10), tail(text, room * 3 / 10));
+    format!("{start}\n[{} bytes left out]\n{end}", text.len() - start.len() - end.len())
+}
+
+/// One short line, for a list or a log.
+pub fn line(text: &str, bytes: usize) -> String {
+    let start = head(text.trim(), bytes);
+    let line: String = start.chars().map(|c| if c.is_control() { ' ' } else { c }).collect();
+    if start.len() < text.trim().len() { line + "…" } else { line }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_reads_the_same() {
+        let text = "a = \"é\"\r\nb = 2\r\n";
+        let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [
+            text.as_bytes().to_vec(),
+            [b"\xef\xbb\xbf", text.as_bytes()].concat(),
+            [&[0xff, 0xfe][..], &little].concat(),
+            [&[0xfe, 0xff][..], &big].concat(),
+            little,
+            big,
+        ] {
+            assert_eq!(decode(&bytes), "a = \"é\"\nb = 2\n");
+        }
+    }
+
+    #[test]
+    fn clipping_keeps_both_ends_and_the_bound() {
+        let text = format!("start{}end", "é".repeat(500));
+        for bytes in 60..200 {
+            let clipped = clip(&text, bytes);
+            assert!(clipped.len() <= bytes && clipped.starts_with("start") && clipped.ends_with("end"), "{clipped}");
+        }
+    }
+}
