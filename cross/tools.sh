@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Installs build and test tools on first use. They live in a per-user cache, so that checkouts share them.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/peaclaw
+mkdir -p "$cache"
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# use_python NAME PACKAGE...: puts a private environment with these packages first on PATH.
+use_python() {
+    local home=$cache/$1
+    shift
+    (
+        flock 9
+        [[ $(cat "$home/installed" 2>/dev/null) == "$*" ]] && exit
+        echo "Installing $* in $home" >&2
+        python3 -m venv "$home" || die "this needs Python 3 with venv (on Debian: apt install python3-venv)"
+        "$home/bin/pip" install --quiet "$@" >&2 || die "pip could not install $*"
+        echo "$*" >"$home/installed"
+    ) 9>"$home.lock"
+    PATH=$home/bin:$PATH
+}
+
+# conda_install FOLDER ARGUMENT...: installs conda-forge packages with whichever client is here.
+conda_install() {
+    local client
+    client=$(type -P micromamba mamba conda | head -n 1) || true
+    [[ $client ]] || return 1
+    "$client" create --quiet --yes --override-channels --channel conda-forge --prefix "$@" >&2
+}
