@@ -2,6 +2,7 @@
 
 mod gateway;
 mod types;
+mod workspace;
 
 use std::process::ExitCode;
 
