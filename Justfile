@@ -2,6 +2,7 @@ set shell := ["bash", "-euo", "pipefail", "-c"]
 set positional-arguments
 
 host := arch() + "-unknown-linux-musl"
+static := "target/dist/peaclaw-" + host
 
 # List the recipes
 default:
@@ -25,9 +26,8 @@ lint-python:
     #!/usr/bin/env bash
     set -euo pipefail
     source cross/tools.sh
-    use_python lint ruff==0.17.8 mypy==2.5.0
+    use_python lint ruff==0.17.8 mypy==2.5.0 "${gguf_packages[@]}"
     mapfile -t files < <(git ls-files --cached --others --exclude-standard '*.py')
-    ((${#files[@]})) || exit 0
     ruff check "${files[@]}"
     ruff format --check "${files[@]}"
     # A folder's scripts import one another, so each folder is one program to mypy.
@@ -43,8 +43,41 @@ lint-unit:
 
 # Build the static binary for one target, or for all four, into target/dist/
 dist *triples:
-    for triple in ${@:-$(<cross/targets)}; do cross/dist.sh "$triple"; done
+    for triple in ${@:-$(<cross/targets)}; do cross/dist.sh "$triple"; cross/check.sh "$triple"; done
 
 # Build the aarch64 binary and hold it to its size budgets
 size:
     cross/size.sh
+
+# Build the Debian package for one target, or for all four, into target/dist/
+deb *triples: (dist triples)
+    for triple in ${@:-$(<cross/targets)}; do cross/deb.sh "$triple"; done
+
+# Install, upgrade, remove and purge the package in a scratch root (needs root)
+deb-check: (deb host)
+    tests/sim/deb-check.sh {{ static }}.deb
+
+# Have the static binary answer Telegram with a confined command: both model APIs, plain and over TLS
+smoke: (dist host)
+    python3 tests/sim/smoke.py {{ static }}
+
+# Have an ARM binary answer Telegram on an emulated processor (default: a first-generation Pi's)
+smoke-arm triple="arm-unknown-linux-musleabihf": (dist triple)
+    cross/check.sh "$1" smoke
+
+# Measure the static binary, and fail if it misses a budget
+bench: (dist host)
+    python3 tests/sim/bench.py {{ static }}
+
+# Have a real model on llama.cpp answer Telegram with a confined command (a 3.4 GB download)
+real-model: (dist host)
+    tests/sim/llama.sh 1.7B exchange {{ static }}
+
+# Chat with a small local model, with no account. Sizes: 135M, 360M, 1.7B (the smallest that calls tools)
+demo size="360M":
+    cargo build
+    tests/sim/llama.sh "$1" chat "${CARGO_TARGET_DIR:-target}/debug/peaclaw"
+
+# Check that `cargo install` gives a program that works outside the checkout
+install-check:
+    tests/sim/install-check.sh

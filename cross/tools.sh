@@ -4,6 +4,10 @@
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/peaclaw
 mkdir -p "$cache"
 
+# What tests/sim/to_gguf.py imports, for running it and for checking its types.
+# shellcheck disable=SC2034
+gguf_packages=(gguf==0.19.0 'numpy>=2' huggingface_hub)
+
 die() {
     echo "error: $*" >&2
     exit 1

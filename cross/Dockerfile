@@ -1,0 +1,10 @@
+# The image for `cross build`, named in Cargo.toml. cross passes in its own image for the target.
+ARG CROSS_BASE_IMAGE
+FROM $CROSS_BASE_IMAGE
+
+# As in dist.sh: no unwind tables, and ARM files load on kernels with pages of up to 64 KiB.
+ARG ARM_FLAGS="-C force-unwind-tables=no -C link-arg=-Wl,-z,max-page-size=65536"
+ENV CARGO_TARGET_X86_64_UNKNOWN_LINUX_MUSL_RUSTFLAGS="-C force-unwind-tables=no" \
+    CARGO_TARGET_AARCH64_UNKNOWN_LINUX_MUSL_RUSTFLAGS="$ARM_FLAGS" \
+    CARGO_TARGET_ARMV7_UNKNOWN_LINUX_MUSLEABIHF_RUSTFLAGS="$ARM_FLAGS" \
+    CARGO_TARGET_ARM_UNKNOWN_LINUX_MUSLEABIHF_RUSTFLAGS="$ARM_FLAGS"

@@ -1,0 +1,194 @@
+"""A scripted model behind the OpenAI Chat Completions and Anthropic Messages APIs.
+
+It answers `ping-X` with `pong-X.`. For `run-X` it first has `exec` run its command, and adds the output to that answer.
+"""
+
+import itertools
+import json
+import re
+import ssl
+import time
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from typing import Any
+
+from server import Exchange, Json, Service
+
+
+class Api(StrEnum):
+    OPENAI = "openai"
+    ANTHROPIC = "anthropic"
+
+
+class Kind(Enum):
+    USER = auto()
+    ASSISTANT = auto()
+    RESULT = auto()
+
+
+@dataclass
+class Step:
+    kind: Kind
+    text: str
+    call_ids: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Reply:
+    """Text, or a call of `exec` with this command."""
+
+    text: str = ""
+    command: str | None = None
+
+
+def flat(content: Any) -> str:
+    if isinstance(content, list):
+        return "\n".join(flat(part.get("text") or part.get("content")) for part in content)
+    return content or ""
+
+
+def steps_of(message: Json) -> list[Step]:
+    role, content = message["role"], message.get("content")
+    parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
+    if role in ("system", "developer"):
+        return []
+    if role == "tool":
+        return [Step(Kind.RESULT, flat(content), [message["tool_call_id"]])]
+    if role == "assistant":
+        calls = message.get("tool_calls") or [part for part in parts if part["type"] == "tool_use"]
+        return [Step(Kind.ASSISTANT, flat(content), [call["id"] for call in calls])]
+    return [
+        Step(Kind.RESULT, flat([part]), [part["tool_use_id"]])
+        if part["type"] == "tool_result"
+        else Step(Kind.USER, flat([part]))
+        for part in parts
+    ]
+
+
+class Request:
+    """One model call, read the same way for both APIs. `said` and `results` cover the turn under way."""
+
+    def __init__(self, api: Api, raw: bytes) -> None:
+        self.at = time.monotonic()
+        self.api, self.size = api, len(raw)
+        self.body: Json = json.loads(raw)
+        self.tools: list[str] = [tool.get("function", tool)["name"] for tool in self.body.get("tools") or []]
+        self.steps = [step for message in self.body["messages"] for step in steps_of(message)]
+        answers = (i for i, step in enumerate(self.steps) if step.kind is Kind.ASSISTANT and not step.call_ids)
+        turn = self.steps[max(answers, default=-1) + 1 :]
+        self.said = "\n".join(step.text for step in turn if step.kind is Kind.USER)
+        self.results = [step.text for step in turn if step.kind is Kind.RESULT]
+
+    def fault(self) -> str | None:
+        """Why the real service would answer 400, if it would."""
+        return self._unpaired() or (self._anthropic_fault() if self.api is Api.ANTHROPIC else None)
+
+    def _unpaired(self) -> str | None:
+        waiting: set[str] = set()
+        for step in self.steps:
+            if step.kind is Kind.RESULT:
+                if step.call_ids[0] not in waiting:
+                    return f"tool result {step.call_ids[0]} answers no tool call in the previous message"
+                waiting.remove(step.call_ids[0])
+            elif waiting:
+                break
+            else:
+                waiting = set(step.call_ids)
+        return f"tool calls without a result right after them: {sorted(waiting)}" if waiting else None
+
+    def _anthropic_fault(self) -> str | None:
+        if "max_tokens" not in self.body:
+            return "max_tokens: Field required"
+        if json.dumps(self.body).count('"cache_control":') > 4:
+            return "A maximum of 4 blocks with cache_control may be provided"
+        for content in (message.get("content") for message in self.body["messages"]):
+            blocks = content if isinstance(content, list) else []
+            if not content or any(block["type"] == "text" and not block["text"].strip() for block in blocks):
+                return "messages: text content blocks must be non-empty"
+        return None
+
+
+def event(data: Json, name: str | None = None) -> bytes:
+    head = f"event: {name}\n" if name else ""
+    return f"{head}data: {json.dumps(data, ensure_ascii=False, separators=(',', ':'))}\n\n".encode()
+
+
+def slices(text: str, size: int = 24) -> list[str]:
+    return [text[i : i + size] for i in range(0, len(text), size)]
+
+
+def openai_events(request: Request, reply: Reply, number: int) -> list[bytes]:
+    head = {"id": f"chatcmpl-{number}", "object": "chat.completion.chunk", "model": request.body["model"]}
+    deltas: list[Json] = [{"role": "assistant", "content": ""}]
+    deltas += [{"content": piece} for piece in slices(reply.text)]
+    if reply.command:
+        call = {"index": 0, "id": f"call_{number}", "type": "function", "function": {"name": "exec", "arguments": ""}}
+        deltas.append({"tool_calls": [call]})
+        arguments = slices(json.dumps({"command": reply.command}))
+        deltas += [{"tool_calls": [{"index": 0, "function": {"arguments": piece}}]} for piece in arguments]
+    choices: list[Json] = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    choices.append({"index": 0, "delta": {}, "finish_reason": "tool_calls" if reply.command else "stop"})
+    events = [event({**head, "choices": [choice]}) for choice in choices]
+    if (request.body.get("stream_options") or {}).get("include_usage"):
+        used = {"prompt_tokens": request.size // 4, "completion_tokens": len(reply.text) // 4 + 1}
+        events.append(event({**head, "choices": [], "usage": {**used, "total_tokens": sum(used.values())}}))
+    return [*events, b"data: [DONE]\n\n"]
+
+
+def anthropic_events(request: Request, reply: Reply, number: int) -> list[bytes]:
+    block: Json = {"type": "text", "text": ""}
+    deltas = [{"type": "text_delta", "text": piece} for piece in slices(reply.text)]
+    if reply.command:
+        block = {"type": "tool_use", "id": f"call_{number}", "name": "exec", "input": {}}
+        pieces = ["", *slices(json.dumps({"command": reply.command}))]
+        deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
+    used = {"input_tokens": request.size // 4, "output_tokens": 1}
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request.body["model"]}
+    stop = {"stop_reason": "tool_use" if reply.command else "end_turn", "stop_sequence": None}
+    events: list[Json] = [
+        {"type": "message_start", "message": {**message, "content": [], "stop_reason": None, "usage": used}},
+        {"type": "ping"},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": stop, "usage": {"output_tokens": len(reply.text) // 4 + 1}},
+        {"type": "message_stop"},
+    ]
+    return [event(data, data["type"]) for data in events]
+
+
+ROUTES = {"/v1/chat/completions": Api.OPENAI, "/v1/messages": Api.ANTHROPIC}
+EVENTS = {Api.OPENAI: openai_events, Api.ANTHROPIC: anthropic_events}
+
+
+class Model(Service):
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+        self.command = "echo ran"
+        self.requests: list[Request] = []
+        self._numbers = itertools.count(1)
+        super().__init__(tls)
+
+    def handle(self, exchange: Exchange) -> None:
+        if exchange.route == "/v1/models":
+            return exchange.answer(200, {"object": "list", "data": [{"id": "sim", "object": "model"}]})
+        if exchange.command != "POST" or exchange.route not in ROUTES:
+            return self._refuse(exchange, 404, f"no such route: {exchange.command} {exchange.route}")
+        request = Request(ROUTES[exchange.route], exchange.raw)
+        self.requests.append(request)
+        if fault := request.fault():
+            return self._refuse(exchange, 400, fault)
+        if not request.body.get("stream"):
+            return self._refuse(exchange, 400, "this simulator only streams")
+        exchange.stream(EVENTS[request.api](request, self._reply(request), next(self._numbers)))
+
+    def _refuse(self, exchange: Exchange, status: int, message: str) -> None:
+        self.refused.append(message)
+        exchange.answer(status, {"type": "error", "error": {"type": "invalid_request_error", "message": message}})
+
+    def _reply(self, request: Request) -> Reply:
+        if (runs := re.findall(r"run-(\w+)", request.said)) and "exec" in request.tools:
+            if not request.results:
+                return Reply(command=self.command)
+            return Reply(f"pong-{runs[-1]}.\n```\n{request.results[-1]}\n```")
+        pings = dict.fromkeys(re.findall(r"ping-(\w+)", request.said))
+        return Reply(" ".join(f"pong-{tag}." for tag in pings) or "ok")

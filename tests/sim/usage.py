@@ -1,0 +1,69 @@
+"""What a process and its descendants have used, from /proc."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+def read(path: Path) -> str:
+    """Empty if the process or thread has just ended."""
+    try:
+        return path.read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def tree(pid: int) -> list[Path]:
+    folder = Path(f"/proc/{pid}")
+    children = " ".join(read(path) for path in folder.glob("task/*/children")).split()
+    return [folder, *(descendant for child in children for descendant in tree(int(child)))]
+
+
+def total(paths: list[Path], name: str) -> int:
+    """The sum of a `name: number` field over these files."""
+    lines = (line for path in paths for line in read(path).splitlines())
+    return sum(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
+
+
+def cpu_ms(process: Path) -> float:
+    """User and system time, with that of ended threads and reaped children."""
+    ticks = read(process / "stat").rpartition(")")[2].split()[11:15]
+    return sum(map(int, ticks)) * 1000 / os.sysconf("SC_CLK_TCK")
+
+
+def listening_ports(processes: list[Path]) -> int:
+    """Listening TCP sockets and unconnected UDP ones."""
+    held = {os.readlink(descriptor) for process in processes for descriptor in (process / "fd").iterdir()}
+    count = 0
+    for table, state in (("tcp", "0A"), ("tcp6", "0A"), ("udp", "07"), ("udp6", "07")):
+        rows = (line.split() for line in read(processes[0] / "net" / table).splitlines()[1:])
+        count += sum(row[3] == state and f"socket:[{row[9]}]" in held for row in rows)
+    return count
+
+
+@dataclass
+class Usage:
+    children: int
+    rss: int
+    peak_rss: int
+    cpu_ms: float
+    written: int
+    switches: dict[Path, int]
+
+    @classmethod
+    def of(cls, pid: int) -> "Usage":
+        processes = tree(pid)
+        threads = [thread for process in processes for thread in process.glob("task/*/status")]
+        return cls(
+            children=len(processes) - 1,
+            rss=1024 * total([process / "smaps_rollup" for process in processes], "Rss"),
+            peak_rss=1024 * total([process / "status" for process in processes], "VmHWM"),
+            cpu_ms=sum(map(cpu_ms, processes)),
+            written=total([process / "io" for process in processes], "write_bytes"),
+            switches={thread: total([thread], "voluntary_ctxt_switches") for thread in threads},
+        )
+
+    def wakeups_since(self, earlier: "Usage") -> int:
+        """A thread that ended in between counts as one, since its own count went with it."""
+        ended = len(earlier.switches.keys() - self.switches.keys())
+        return ended + sum(count - earlier.switches.get(thread, 0) for thread, count in self.switches.items())
