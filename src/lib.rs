@@ -1,5 +1,6 @@
 //! peaclaw: a personal AI assistant as an appliance. The library exists for the binary, and offers nothing else.
 
+mod config;
 mod gateway;
 mod types;
 mod workspace;

@@ -1,0 +1,60 @@
+//! `[agent]`: which model answers, and its limits.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use super::error::suggest;
+use super::reader::Table;
+use super::{BUILT_IN, Provider};
+use crate::types::ModelRef;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Agent {
+    pub model: Option<ModelRef>,
+    pub fallbacks: Vec<ModelRef>,
+    pub context_tokens: Option<u32>,
+    pub max_output_tokens: Option<u32>,
+    pub max_rounds: u32,
+}
+
+impl Agent {
+    pub(super) fn read(table: &mut Table, providers: &BTreeMap<String, Provider>) -> Self {
+        let agent = Self {
+            model: table.get("model").or_else(|| default_model(providers)),
+            fallbacks: table.list("fallbacks"),
+            context_tokens: table.get("context_tokens").map(NonZeroU32::get),
+            max_output_tokens: table.get("max_output_tokens").map(NonZeroU32::get),
+            max_rounds: table.get("max_rounds").map_or(25, NonZeroU32::get),
+        };
+        if let Some(model) = &agent.model {
+            check_provider(table, "model", model, providers);
+        }
+        for model in &agent.fallbacks {
+            check_provider(table, "fallbacks", model, providers);
+        }
+        if agent.max_output_tokens.zip(agent.context_tokens).is_some_and(|(output, window)| output >= window) {
+            table.reject("max_output_tokens", "it must be less than context_tokens, which also holds the question");
+        }
+        agent
+    }
+}
+
+/// That of the first built-in provider with a key.
+fn default_model(providers: &BTreeMap<String, Provider>) -> Option<ModelRef> {
+    let has_key = |name| providers.get(name).is_some_and(|provider| !provider.api_keys.is_empty());
+    BUILT_IN.iter().filter(|built_in| has_key(built_in.name)).find_map(|built_in| built_in.default_model())
+}
+
+fn check_provider(table: &Table, key: &str, model: &ModelRef, providers: &BTreeMap<String, Provider>) {
+    let name = &model.provider;
+    match providers.get(name) {
+        None => {
+            let names: Vec<&str> = providers.keys().map(String::as_str).collect();
+            table.reject(key, &format!("there is no [providers.{name}]; {}", suggest(name, &names)));
+        }
+        Some(Provider { api_keys, key_variable: Some(variable), .. }) if api_keys.is_empty() => {
+            table.warn(key, &format!("{name} has no key; set {variable}, or api_key under [providers.{name}]"));
+        }
+        Some(_) => {}
+    }
+}

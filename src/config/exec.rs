@@ -1,0 +1,45 @@
+//! `[exec]`: what commands may reach, and when the owner is asked.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::HostRule;
+use super::reader::{Field, Table, Value};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exec {
+    pub ask: Ask,
+    pub allow_hosts: Vec<HostRule>,
+    pub timeout: Duration,
+    /// Folders that commands may write, besides their own.
+    pub writable: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ask {
+    Off,
+    OnMiss,
+    Always,
+}
+
+impl Field for Ask {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.choice(&[("off", Self::Off), ("on-miss", Self::OnMiss), ("always", Self::Always)])
+    }
+}
+
+impl Exec {
+    pub(super) fn read(table: &mut Table) -> Self {
+        let exec = Self {
+            ask: table.get("ask").unwrap_or(Ask::Off),
+            allow_hosts: table.list("allow_hosts"),
+            timeout: table.get("timeout").unwrap_or(Duration::from_secs(30 * 60)),
+            writable: table.list("writable"),
+        };
+        if exec.timeout.is_zero() {
+            table.reject("timeout", "no command could run in no time");
+        }
+        table.file.add_writable(&exec.writable);
+        exec
+    }
+}

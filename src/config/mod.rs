@@ -1,0 +1,141 @@
+//! The settings file: where it is, what it may hold, and what is wrong with it.
+//!
+//! A section is a struct with a `read` function in a file of its own, and a field of `Settings`.
+
+mod agent;
+mod error;
+mod exec;
+mod fields;
+mod guests;
+mod last_good;
+mod paths;
+mod providers;
+mod reader;
+mod secret;
+mod source;
+mod telegram;
+#[cfg(test)]
+mod tests;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use jiff::tz::TimeZone;
+
+pub use agent::Agent;
+pub use error::ConfigError;
+pub use exec::{Ask, Exec};
+pub use fields::HostRule;
+pub use guests::Guests;
+pub use paths::write_private;
+pub use providers::{Api, BUILT_IN, Provider};
+use reader::Table;
+pub use secret::{Program, Secret};
+pub use source::Source;
+pub use telegram::Telegram;
+
+/// Tables that are accepted, so that one file serves every build, but that nothing reads.
+const UNBUILT: [&str; 5] = ["web", "gateway", "mcp", "heartbeat", "budget"];
+/// The folders of the state directory that commands may write.
+const WORKSPACE: &str = "workspace";
+const HOME: &str = "home";
+const TMP: &str = "tmp";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// The file they came from.
+    pub path: Option<PathBuf>,
+    pub state_dir: PathBuf,
+    pub timezone: TimeZone,
+    pub agent: Agent,
+    pub providers: BTreeMap<String, Provider>,
+    pub telegram: Option<Telegram>,
+    pub guests: Guests,
+    pub exec: Exec,
+    pub warnings: Vec<String>,
+    /// The settings file and every secret file. Commands must never see them.
+    pub private_paths: Vec<PathBuf>,
+    record: reader::Record,
+}
+
+impl Settings {
+    fn read(root: &mut Table, default_state_dir: PathBuf) -> Self {
+        // What commands can write comes first, since no secret or program may be there.
+        let state_dir = root.get("state_dir").unwrap_or(default_state_dir);
+        root.file.add_writable(&[WORKSPACE, HOME, TMP].map(|name| state_dir.join(name)));
+        let exec = root.section("exec", Exec::read);
+        let providers = root.section("providers", providers::read);
+        for name in UNBUILT {
+            root.ignore(name);
+        }
+        Self {
+            path: None,
+            state_dir,
+            timezone: root.get("timezone").unwrap_or_else(|| TimeZone::try_system().unwrap_or(TimeZone::UTC)),
+            agent: root.section("agent", |table| Agent::read(table, &providers)),
+            providers,
+            telegram: root.section("telegram", Telegram::read),
+            guests: root.section("guests", Guests::read),
+            exec,
+            warnings: Vec::new(),
+            private_paths: Vec::new(),
+            record: reader::Record::default(),
+        }
+    }
+
+    pub fn workspace_dir(&self) -> PathBuf {
+        self.state_dir.join(WORKSPACE)
+    }
+
+    /// The `HOME` of commands.
+    pub fn home_dir(&self) -> PathBuf {
+        self.state_dir.join(HOME)
+    }
+
+    /// The `TMPDIR` of commands.
+    pub fn tmp_dir(&self) -> PathBuf {
+        self.state_dir.join(TMP)
+    }
+
+    pub fn socket_path(&self) -> PathBuf {
+        self.state_dir.join("control.sock")
+    }
+
+    /// Whether a command could change what this absolute path leads to, by writing the file or any link on the way.
+    pub fn model_can_write(&self, path: &Path) -> bool {
+        paths::passes_through(path, &self.record.writable)
+    }
+
+    /// The dotted keys that were added, removed or changed. A secret counts by its value.
+    pub fn changed_keys(&self, newer: &Self) -> Vec<String> {
+        let (old, new) = (&self.record.digests, &newer.record.digests);
+        let removed = old.keys().filter(|key| !new.contains_key(*key));
+        new.keys().filter(|key| old.get(*key) != new.get(*key)).chain(removed).cloned().collect()
+    }
+
+    /// Settings from `text`, with nothing taken from the environment.
+    #[cfg(test)]
+    pub fn for_test(state_dir: &Path, text: &str) -> Self {
+        reader::parse(text, &state_dir.join("peaclaw.toml"), |_| None, state_dir.to_owned()).unwrap()
+    }
+}
+
+/// The settings in force. Call `get` at each use, so that a reload reaches everything.
+#[derive(Clone)]
+pub struct Live(Rc<RefCell<Rc<Settings>>>);
+
+impl Live {
+    pub fn new(settings: Settings) -> Self {
+        Self(Rc::new(RefCell::new(Rc::new(settings))))
+    }
+
+    pub fn get(&self) -> Rc<Settings> {
+        self.0.borrow().clone()
+    }
+
+    pub fn set(&self, settings: Settings) {
+        self.0.replace(Rc::new(settings));
+    }
+}

@@ -1,0 +1,281 @@
+//! Walks the parsed TOML for the sections. Problems are collected on the way, so a section is one line a key and the
+//! owner sees them all at once. Derived visitors would cost more binary and know no near misses.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::{Path, PathBuf};
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::error::{ConfigError, Problem, near_miss, suggest};
+use super::{Secret, Settings, paths};
+
+/// Looks up an environment variable. A blank one counts as unset.
+pub type Variables = fn(&str) -> Option<String>;
+
+/// What reading a file leaves behind for later questions.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    pub text: Secret,
+    /// A hash of each key's value.
+    pub digests: BTreeMap<String, u64>,
+    /// The folders that commands can write.
+    pub writable: Vec<PathBuf>,
+}
+
+pub fn parse(text: &str, path: &Path, variable: Variables, state_dir: PathBuf) -> Result<Settings, ConfigError> {
+    let file = File { text, path, variable, notes: RefCell::default() };
+    let failure = |problems| ConfigError { file: path.to_owned(), problems };
+    let document = DeTable::parse(text).map_err(|error| failure(vec![file.syntax_problem(&error)]))?;
+    let mut root = Table::new(&file, Some(document.get_ref()), String::new(), None);
+    let settings = Settings::read(&mut root, state_dir);
+    root.finish();
+    if let Err(message) = file.keep_private(path) {
+        root.reject("", &message);
+    }
+    let Notes { problems, warnings, private_paths, mut record } = file.notes.into_inner();
+    if !problems.is_empty() {
+        return Err(failure(problems));
+    }
+    record.text = Secret::unlisted(text);
+    Ok(Settings { path: Some(path.to_owned()), warnings, private_paths, record, ..settings })
+}
+
+/// The file being read.
+pub struct File<'a> {
+    text: &'a str,
+    path: &'a Path,
+    pub variable: Variables,
+    notes: RefCell<Notes>,
+}
+
+#[derive(Default)]
+struct Notes {
+    problems: Vec<Problem>,
+    warnings: Vec<String>,
+    private_paths: Vec<PathBuf>,
+    record: Record,
+}
+
+impl File<'_> {
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(self.path)
+    }
+
+    pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
+        paths::resolve(path, self.folder(), self.variable)
+    }
+
+    pub fn add_writable(&self, folders: &[PathBuf]) {
+        self.notes.borrow_mut().record.writable.extend_from_slice(folders);
+    }
+
+    pub fn refuse_writable(&self, path: &Path) -> Result<(), String> {
+        if paths::passes_through(path, &self.notes.borrow().record.writable) {
+            let path = path.display();
+            return Err(format!("the model can write {path}; move it out of the workspace and the writable folders"));
+        }
+        Ok(())
+    }
+
+    pub fn keep_private(&self, path: &Path) -> Result<(), String> {
+        self.notes.borrow_mut().private_paths.push(path.to_owned());
+        self.refuse_writable(path)
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+    }
+
+    fn complain(&self, offset: Option<usize>, key: &str, message: &str) {
+        let problem = Problem::new(offset.map(|offset| self.line(offset)), key, message);
+        let problems = &mut self.notes.borrow_mut().problems;
+        problems.insert(problems.partition_point(|earlier| earlier.line <= problem.line), problem);
+    }
+
+    fn warn(&self, offset: Option<usize>, key: &str, message: &str) {
+        let problem = Problem::new(offset.map(|offset| self.line(offset)), key, message);
+        self.notes.borrow_mut().warnings.push(problem.describe(self.path));
+    }
+
+    fn syntax_problem(&self, error: &toml::de::Error) -> Problem {
+        let line = error.span().map(|span| self.line(span.start));
+        let source = line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or_default();
+        let is_key = |key: &&str| key.len() <= 24 && key.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
+        let key = source.split_once('=').map(|(key, _)| key.trim()).filter(is_key).unwrap_or_default();
+        let hint = if source.contains(['“', '”', '„', '‘', '’']) {
+            "; use straight quotes (\"), not curly ones"
+        } else if source.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
+            "; the line holds an invisible character, so type it afresh"
+        } else if key.is_empty() || source.contains(['"', '\'']) {
+            ""
+        } else {
+            "; text goes in \"quotes\""
+        };
+        Problem::new(line, key, &format!("not valid TOML: {}{hint}", error.message()))
+    }
+}
+
+/// A type that a key can have.
+pub trait Field: Sized {
+    /// An error says what was expected. It never quotes the value, which might be a secret on the wrong line.
+    fn read(value: &Value) -> Result<Self, String>;
+}
+
+pub struct Value<'a> {
+    pub file: &'a File<'a>,
+    pub toml: &'a DeValue<'a>,
+    key: String,
+    offset: usize,
+}
+
+impl<'a> Value<'a> {
+    /// Without the spaces that come along when pasting.
+    pub fn text(&self) -> Option<&'a str> {
+        self.toml.as_str().map(str::trim)
+    }
+
+    /// Written with or without quotes.
+    pub fn integer(&self) -> Option<i64> {
+        match self.toml {
+            DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix()).ok(),
+            _ => self.text()?.parse().ok(),
+        }
+    }
+
+    /// For enums.
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, String> {
+        let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+        let word = self.text().unwrap_or_default();
+        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
+        found.map(|(_, choice)| *choice).ok_or_else(|| format!("unknown value; {}", suggest(word, &names)))
+    }
+
+    /// Counts `content` as part of this key's value, for `Settings::changed_keys`.
+    pub fn digest(&self, content: &str) {
+        let digests = &mut self.file.notes.borrow_mut().record.digests;
+        let digest = digests.entry(self.key.clone()).or_default();
+        let mut hasher = DefaultHasher::new();
+        hasher.write_u64(*digest);
+        hasher.write(content.as_bytes());
+        *digest = hasher.finish();
+    }
+
+    fn new(file: &'a File<'a>, key: String, toml: &'a Spanned<DeValue<'a>>) -> Self {
+        Self { file, toml: toml.get_ref(), key, offset: toml.span().start }
+    }
+
+    fn parse<T: Field>(&self) -> Option<T> {
+        T::read(self).map_err(|message| self.file.complain(Some(self.offset), &self.key, &message)).ok()
+    }
+}
+
+/// One table. Any key that its section does not ask for is an error.
+pub struct Table<'a> {
+    pub file: &'a File<'a>,
+    entries: Option<&'a DeTable<'a>>,
+    name: String,
+    offset: Option<usize>,
+    asked: Vec<&'a str>,
+}
+
+impl<'a> Table<'a> {
+    /// `None` if the key is absent or wrong. A wrong one fails the whole file, so any default will do.
+    pub fn get<T: Field>(&mut self, key: &'a str) -> Option<T> {
+        self.value(key)?.parse()
+    }
+
+    /// A list, or one value without brackets.
+    pub fn list<T: Field>(&mut self, key: &'a str) -> Vec<T> {
+        self.items(key).iter().filter_map(Value::parse).collect()
+    }
+
+    /// An absent table reads as an empty one.
+    pub fn section<T>(&mut self, key: &'a str, read: impl FnOnce(&mut Table<'a>) -> T) -> T {
+        let mut table = self.child(key);
+        let section = read(&mut table);
+        table.finish();
+        section
+    }
+
+    /// The keys that are there, for a table whose names are the owner's choice.
+    pub fn names(&self) -> Vec<&'a str> {
+        self.entries.into_iter().flatten().map(|(key, _)| key.get_ref().as_ref()).collect()
+    }
+
+    pub fn is_present(&self) -> bool {
+        self.entries.is_some()
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.find(key).is_some()
+    }
+
+    /// Fails the file, pointing at the key, or at the table if the key is absent.
+    pub fn reject(&self, key: &str, message: &str) {
+        self.file.complain(self.offset_of(key), &self.dotted(key), message);
+    }
+
+    pub fn warn(&self, key: &str, message: &str) {
+        self.file.warn(self.offset_of(key), &self.dotted(key), message);
+    }
+
+    /// Accepts a table of a feature that this build lacks.
+    pub(super) fn ignore(&mut self, key: &'a str) {
+        if self.child(key).is_present() {
+            self.warn(key, "this table has no effect in this build");
+        }
+    }
+
+    fn new(file: &'a File<'a>, entries: Option<&'a DeTable<'a>>, name: String, offset: Option<usize>) -> Self {
+        Self { file, entries, name, offset, asked: Vec::new() }
+    }
+
+    fn find(&self, key: &str) -> Option<&'a Spanned<DeValue<'a>>> {
+        self.entries?.get(key)
+    }
+
+    fn offset_of(&self, key: &str) -> Option<usize> {
+        self.find(key).map(|value| value.span().start).or(self.offset)
+    }
+
+    fn dotted(&self, key: &str) -> String {
+        if self.name.is_empty() { key.to_owned() } else { format!("{}.{key}", self.name) }
+    }
+
+    fn value(&mut self, key: &'a str) -> Option<Value<'a>> {
+        self.asked.push(key);
+        let toml = self.find(key)?;
+        let value = Value::new(self.file, self.dotted(key), toml);
+        value.digest(self.file.text.get(toml.span()).unwrap_or_default());
+        Some(value)
+    }
+
+    fn items(&mut self, key: &'a str) -> Vec<Value<'a>> {
+        let Some(value) = self.value(key) else { return Vec::new() };
+        match value.toml {
+            DeValue::Array(items) => items.iter().map(|item| Value::new(self.file, value.key.clone(), item)).collect(),
+            _ => vec![value],
+        }
+    }
+
+    fn child(&mut self, key: &'a str) -> Self {
+        self.asked.push(key);
+        let entries = self.find(key).and_then(|value| value.get_ref().as_table());
+        if self.has(key) && entries.is_none() {
+            self.reject(key, &format!("expected a table, with its keys under the line [{}]", self.dotted(key)));
+        }
+        Self::new(self.file, entries, self.dotted(key), self.offset_of(key))
+    }
+
+    fn finish(&self) {
+        for key in self.names().into_iter().filter(|key| !self.asked.contains(key)) {
+            // The commonest slip in TOML is a key under the wrong heading, which no near miss would explain.
+            let misplaced = self.offset.is_some() && near_miss(key, &["state_dir", "timezone"]).is_some();
+            let hint = if misplaced { "it belongs above the first [table]".into() } else { suggest(key, &self.asked) };
+            self.reject(key, &format!("unknown key; {hint}"));
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Secrets in their four forms, and the programs that settings may name.
+
+use std::fmt;
+use std::fs;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::fcntl::OFlag;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use toml::de::DeValue;
+
+use super::error::suggest;
+use super::paths;
+use super::reader::{Field, File, Value};
+use crate::types::redact;
+
+const LONGEST: u64 = 16 * 1024;
+const PROGRAM_TIME: Duration = Duration::from_secs(10);
+const FORMS: &str = r#"expected "text", { env = "NAME" }, { file = "path" } or { exec = ["program", "argument"] }"#;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Secret(String);
+
+impl Secret {
+    /// From here on, the value is removed from logs and messages.
+    pub fn new(value: &str) -> Self {
+        let value = value.trim_matches(|c: char| c.is_whitespace() || ['\u{200b}', '\u{feff}'].contains(&c));
+        redact::learn(value);
+        Self(value.to_owned())
+    }
+
+    /// For text that holds secrets without being one.
+    pub(super) fn unlisted(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether it can go in a header or a URL as it is.
+    pub fn is_one_word(&self) -> bool {
+        self.0.bytes().all(|byte| byte.is_ascii_graphic())
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+impl Field for Secret {
+    fn read(value: &Value) -> Result<Self, String> {
+        let secret = Self::new(&fetch(value)?);
+        value.digest(secret.expose());
+        match secret.expose() {
+            "" => Err("the secret is empty; fill it in or remove the key".into()),
+            text if text.contains(char::is_control) => Err("the secret has several lines; it must stand alone".into()),
+            text if text.starts_with("${") && text.ends_with('}') => {
+                Err(r#"variables are not expanded in text; write { env = "NAME" }"#.into())
+            }
+            _ => Ok(secret),
+        }
+    }
+}
+
+fn fetch(value: &Value) -> Result<String, String> {
+    if let Some(text) = value.text() {
+        return Ok(text.to_owned());
+    }
+    let only_entry = value.toml.as_table().filter(|table| table.len() == 1).and_then(|table| table.iter().next());
+    let (form, argument) = only_entry.ok_or(FORMS)?;
+    let text = || argument.get_ref().as_str().map(str::trim).ok_or(FORMS);
+    match form.get_ref().as_ref() {
+        "env" => from_variable(value.file, text()?),
+        "file" => from_file(value.file, text()?),
+        "exec" => Program::new(value.file, argument.get_ref())?.output(PROGRAM_TIME),
+        other => Err(format!("unknown kind of secret; {}", suggest(other, &["env", "file", "exec"]))),
+    }
+}
+
+fn from_variable(file: &File, name: &str) -> Result<String, String> {
+    // Anything else may be the secret itself.
+    let is_name = name.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_');
+    let shown = if is_name { name } else { "of that name" };
+    (file.variable)(name).ok_or_else(|| format!("the environment variable {shown} is not set"))
+}
+
+fn from_file(file: &File, name: &str) -> Result<String, String> {
+    let credential = (file.variable)("CREDENTIALS_DIRECTORY").map(|folder| Path::new(&folder).join(name));
+    let path = match credential {
+        Some(path) if !name.contains('/') && path.exists() => path,
+        _ => file.resolve(name)?,
+    };
+    file.keep_private(&path)?;
+    // A pipe with no writer would hang the start.
+    let opened = fs::File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(&path);
+    let text = opened.and_then(|opened| paths::read_text(opened, LONGEST));
+    text.map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
+/// A program that runs outside the sandbox, so neither it nor a script in its arguments is where the model can write.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Program {
+    pub path: PathBuf,
+    arguments: Vec<String>,
+    folder: PathBuf,
+}
+
+impl Field for Program {
+    fn read(value: &Value) -> Result<Self, String> {
+        Self::new(value.file, value.toml)
+    }
+}
+
+impl Program {
+    /// It runs in the folder of the settings file, in a process group of its own.
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.path);
+        command.args(&self.arguments).current_dir(&self.folder).process_group(0);
+        command
+    }
+
+    fn new(file: &File, toml: &DeValue) -> Result<Self, String> {
+        let words: Option<Vec<&str>> =
+            toml.as_array().and_then(|words| words.iter().map(|word| word.get_ref().as_str()).collect());
+        let words = words.unwrap_or_default();
+        let (name, arguments) = words.split_first().ok_or(r#"expected ["program", "argument"]"#)?;
+        let path = if name.contains('/') { file.resolve(name)? } else { on_path(file, name)? };
+        file.refuse_writable(&path)?;
+        // Word by word, to see the script in `sh -c "python3 SCRIPT"` and in `--config=FILE`.
+        let mentioned = arguments.iter().flat_map(|argument| argument.split([' ', '=', '"', '\'', ';', '<', '(', ')']));
+        for word in mentioned.chain(arguments.iter().copied()).filter(|word| word.contains('/')) {
+            file.resolve(word).map_or(Ok(()), |path| file.refuse_writable(&path))?;
+        }
+        let arguments = arguments.iter().map(|argument| (*argument).to_owned()).collect();
+        Ok(Self { path, arguments, folder: file.folder().to_owned() })
+    }
+
+    /// Its standard error is dropped, since it might hold the secret.
+    fn output(&self, time: Duration) -> Result<String, String> {
+        let failure = |error: io::Error| format!("{} gave no secret: {error}", self.path.display());
+        let mut command = self.command();
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().map_err(failure)?;
+        let output = collect(&mut child, Instant::now() + time);
+        if let Ok(None) = child.try_wait() {
+            killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL).ok();
+            child.wait().ok();
+        }
+        output.map_err(failure)
+    }
+}
+
+fn on_path(file: &File, name: &str) -> Result<PathBuf, String> {
+    let folders = (file.variable)("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let mut candidates = folders.split(':').map(|folder| Path::new(folder).join(name));
+    let found = candidates.find(|path| path.is_absolute() && path.is_file());
+    Ok(found.ok_or("the program is not on PATH; give its full path, and each argument as a string of its own")?)
+}
+
+fn collect(child: &mut Child, deadline: Instant) -> io::Result<String> {
+    let pipe = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let output = paths::read_text(Timed { pipe, deadline }, LONGEST)?;
+    loop {
+        match child.try_wait()? {
+            Some(status) if status.success() => return Ok(output),
+            Some(status) => return Err(io::Error::other(format!("it ended with {status}; run it by hand to see why"))),
+            None if Instant::now() >= deadline => return Err(io::ErrorKind::TimedOut.into()),
+            None => std::thread::sleep(Duration::from_millis(2)),
+        }
+    }
+}
+
+struct Timed {
+    pipe: ChildStdout,
+    deadline: Instant,
+}
+
+impl Read for Timed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        let timeout = PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX);
+        match poll(&mut [PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)], timeout)? {
+            0 => Err(io::ErrorKind::TimedOut.into()),
+            _ => self.pipe.read(buffer),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_that_hangs_is_ended() {
+        for script in ["sleep 600", "echo partial; exec >&-; sleep 600"] {
+            let arguments = vec!["-c".into(), script.into()];
+            let program = Program { path: "/bin/sh".into(), arguments, folder: "/".into() };
+            assert_eq!(program.output(Duration::from_millis(100)), Err("/bin/sh gave no secret: timed out".into()));
+        }
+    }
+}
