@@ -9,6 +9,12 @@ use super::reader::{Field, Table, Value};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exec {
     pub ask: Ask,
+    /// Programs that `on-miss` does not ask about: names, or absolute paths. `*` stands for anything.
+    pub allowlist: Vec<String>,
+    /// Whether filters such as `head` and `wc` pass too.
+    pub safe_bins: bool,
+    /// Whether a command may ask to run outside the sandbox.
+    pub elevated: bool,
     pub allow_hosts: Vec<HostRule>,
     pub timeout: Duration,
     /// Folders that commands may write, besides their own.
@@ -32,10 +38,16 @@ impl Exec {
     pub(super) fn read(table: &mut Table) -> Self {
         let exec = Self {
             ask: table.get("ask").unwrap_or(Ask::Off),
+            allowlist: table.list("allowlist"),
+            safe_bins: table.get("safe_bins").unwrap_or(true),
+            elevated: table.get("elevated").unwrap_or(false),
             allow_hosts: table.list("allow_hosts"),
             timeout: table.get("timeout").unwrap_or(Duration::from_secs(30 * 60)),
             writable: table.list("writable"),
         };
+        if exec.allowlist.iter().any(|entry| !entry.starts_with('/') && entry.contains([' ', '/'])) {
+            table.reject("allowlist", "expected a program's name or absolute path, without arguments");
+        }
         if exec.timeout.is_zero() {
             table.reject("timeout", "no command could run in no time");
         }

@@ -7,6 +7,7 @@ mod error;
 mod exec;
 mod fields;
 mod guests;
+mod hooks;
 mod last_good;
 mod paths;
 mod providers;
@@ -16,6 +17,7 @@ mod source;
 mod telegram;
 #[cfg(test)]
 mod tests;
+mod tools;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -29,12 +31,14 @@ pub use error::ConfigError;
 pub use exec::{Ask, Exec};
 pub use fields::HostRule;
 pub use guests::Guests;
+pub use hooks::{Hook, HookEvent};
 pub use paths::write_private;
 pub use providers::{Api, BUILT_IN, Provider};
 use reader::Table;
 pub use secret::{Program, Secret};
 pub use source::Source;
 pub use telegram::Telegram;
+pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
 
 /// Tables that are accepted, so that one file serves every build, but that nothing reads.
 const UNBUILT: [&str; 5] = ["web", "gateway", "mcp", "heartbeat", "budget"];
@@ -54,6 +58,8 @@ pub struct Settings {
     pub telegram: Option<Telegram>,
     pub guests: Guests,
     pub exec: Exec,
+    pub tools: Tools,
+    pub hooks: Vec<Hook>,
     pub warnings: Vec<String>,
     /// The settings file and every secret file. Commands must never see them.
     pub private_paths: Vec<PathBuf>,
@@ -79,6 +85,8 @@ impl Settings {
             telegram: root.section("telegram", Telegram::read),
             guests: root.section("guests", Guests::read),
             exec,
+            tools: root.section("tools", Tools::read),
+            hooks: root.section("hooks", hooks::read),
             warnings: Vec::new(),
             private_paths: Vec::new(),
             record: reader::Record::default(),

@@ -14,7 +14,7 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat, openat2, renameat};
 use nix::sys::stat::{Mode, fstat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
-use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, fsync, geteuid, unlinkat};
+use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, fsync, geteuid, setfsgid, setfsuid, unlinkat};
 
 use crate::types::text;
 use walk::{Entry, Last};
@@ -119,6 +119,17 @@ impl Workspace {
         Ok(fsync(&entry.folder)?)
     }
 
+    /// While the guard lives, a thread of root's has only the access of this folder's owner, as commands do.
+    pub fn act_as_owner(&self) -> Option<Demoted> {
+        const NOBODY: u32 = 65534;
+        if !geteuid().is_root() {
+            return None;
+        }
+        let (uid, gid) = fstat(&self.root).map_or((0, 0), |root| (root.st_uid, root.st_gid));
+        let ordinary = |id| if id == 0 { NOBODY } else { id };
+        Some(Demoted { gid: setfsgid(Gid::from_raw(ordinary(gid))), uid: setfsuid(Uid::from_raw(ordinary(uid))) })
+    }
+
     fn replace(&self, entry: &Entry, bytes: &[u8]) -> io::Result<()> {
         let mode = match entry.open() {
             Ok(old) => Some(old.metadata()?.mode() & 0o777),
@@ -152,6 +163,19 @@ impl Workspace {
         {
             fchown(made, Some(Uid::from_raw(root.st_uid)), Some(Gid::from_raw(root.st_gid))).ok();
         }
+    }
+}
+
+/// Holds the ids to go back to.
+pub struct Demoted {
+    uid: Uid,
+    gid: Gid,
+}
+
+impl Drop for Demoted {
+    fn drop(&mut self) {
+        setfsuid(self.uid);
+        setfsgid(self.gid);
     }
 }
 
