@@ -2,11 +2,13 @@
 
 mod config;
 mod gateway;
+mod host;
+mod sandbox;
 mod types;
 mod workspace;
 
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {
-    ExitCode::SUCCESS
+    sandbox::launcher().unwrap_or(ExitCode::SUCCESS)
 }

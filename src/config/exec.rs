@@ -1,10 +1,10 @@
 //! `[exec]`: what commands may reach, and when the owner is asked.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use super::HostRule;
 use super::reader::{Field, Table, Value};
+use super::sandbox::Sandbox;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exec {
@@ -17,8 +17,7 @@ pub struct Exec {
     pub elevated: bool,
     pub allow_hosts: Vec<HostRule>,
     pub timeout: Duration,
-    /// Folders that commands may write, besides their own.
-    pub writable: Vec<PathBuf>,
+    pub sandbox: Sandbox,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +42,7 @@ impl Exec {
             elevated: table.get("elevated").unwrap_or(false),
             allow_hosts: table.list("allow_hosts"),
             timeout: table.get("timeout").unwrap_or(Duration::from_secs(30 * 60)),
-            writable: table.list("writable"),
+            sandbox: Sandbox::read(table),
         };
         if exec.allowlist.iter().any(|entry| !entry.starts_with('/') && entry.contains([' ', '/'])) {
             table.reject("allowlist", "expected a program's name or absolute path, without arguments");
@@ -51,7 +50,6 @@ impl Exec {
         if exec.timeout.is_zero() {
             table.reject("timeout", "no command could run in no time");
         }
-        table.file.add_writable(&exec.writable);
         exec
     }
 }

@@ -12,6 +12,7 @@ mod last_good;
 mod paths;
 mod providers;
 mod reader;
+mod sandbox;
 mod secret;
 mod source;
 mod telegram;

@@ -40,7 +40,9 @@ pub fn parse(text: &str, path: &Path, variable: Variables, state_dir: PathBuf) -
         return Err(failure(problems));
     }
     record.text = Secret::unlisted(text);
-    Ok(Settings { path: Some(path.to_owned()), warnings, private_paths, record, ..settings })
+    let settings = Settings { path: Some(path.to_owned()), warnings, private_paths, record, ..settings };
+    settings.check_grants().map_err(|message| failure(vec![Problem::new(None, "", &message)]))?;
+    Ok(settings)
 }
 
 /// The file being read.

@@ -1,0 +1,3 @@
+//! The machine that the program runs on.
+
+pub mod sys;

@@ -1,0 +1,237 @@
+//! Running commands that the model wrote. `policy` decides what one may see, `launcher` enforces it, and `proxy` is
+//! its only way to the network.
+
+mod abilities;
+mod connect;
+mod folders;
+mod hosts;
+mod launcher;
+mod plan;
+mod policy;
+mod probe;
+mod proxy;
+mod running;
+
+use std::cell::OnceCell;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::{fmt, fs};
+
+use crate::config::{Live, Settings};
+use crate::types::LocalFuture;
+use abilities::Abilities;
+pub use abilities::Report;
+use folders::Folders;
+pub use plan::Exit;
+use plan::{Delegation, Limits, Plan};
+pub use probe::Probe;
+use proxy::Proxy;
+pub use running::{Event, Running};
+
+const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// The kernel's bound on one argument or variable.
+const LONGEST_ARGUMENT: usize = 128 * 1024 - 1;
+const MB: u64 = 1024 * 1024;
+
+/// First thing in `main`: if this process was started in one of the sandbox's roles, plays it and returns the exit code.
+pub fn launcher() -> Option<ExitCode> {
+    let mut arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
+    let flag = arguments.next()?;
+    let role =
+        [Role::Launch, Role::Trial, Role::Connect, Role::Attempt].into_iter().find(|role| role.flag() == flag)?;
+    let arguments: Vec<String> = arguments.collect();
+    let outcome = match role {
+        Role::Launch => launcher::run(),
+        Role::Trial => launcher::trial(),
+        Role::Connect => connect::run(&arguments),
+        Role::Attempt => probe::attempt(&arguments),
+    };
+    Some(outcome.map_or_else(
+        |reason| {
+            eprintln!("{reason}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    ))
+}
+
+/// The parts that this program plays for the sandbox. None has any right that its caller lacks.
+#[derive(Clone, Copy)]
+enum Role {
+    Launch,
+    Trial,
+    Connect,
+    Attempt,
+}
+
+impl Role {
+    fn flag(self) -> &'static str {
+        match self {
+            Role::Launch => "--sandbox-launch",
+            Role::Trial => "--sandbox-trial",
+            Role::Connect => "--sandbox-connect",
+            Role::Attempt => "--sandbox-attempt",
+        }
+    }
+
+    /// The very file that is running, even after an upgrade, and with none of the gateway's environment.
+    fn command(self) -> std::process::Command {
+        let mut command = std::process::Command::new("/proc/self/exe");
+        command.arg0("peaclaw").arg(self.flag()).env_clear();
+        command
+    }
+
+    /// The same for a shell inside the sandbox.
+    fn script(self, program: &Path) -> String {
+        format!("{} {}", quote(&program.to_string_lossy()), self.flag())
+    }
+}
+
+fn quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+#[derive(Default)]
+pub struct Command {
+    pub script: String,
+    /// Absolute, or relative to the workspace.
+    pub workdir: Option<String>,
+    pub env: Vec<(String, String)>,
+    /// Supervised and limited, but not confined. The caller has the owner's approval.
+    pub elevated: bool,
+    /// Keep a pipe to standard input open.
+    pub stdin: bool,
+    /// Without it, only `allow_hosts` can be reached.
+    pub egress: Option<Rc<dyn Egress>>,
+}
+
+/// Decides on a host that is not in `allow_hosts`. Asked once for each host and port, and one question at a time.
+pub trait Egress {
+    fn allow(&self, host: &str, port: u16) -> LocalFuture<'_, bool>;
+}
+
+#[derive(Debug)]
+pub enum SandboxError {
+    /// The host has no way to confine a command.
+    Unavailable(String),
+    Setup(String),
+}
+
+impl fmt::Display for SandboxError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            SandboxError::Unavailable(why) => write!(f, "The command did not run, as it cannot be confined: {why}."),
+            SandboxError::Setup(why) => write!(f, "The command did not run: {why}."),
+        }
+    }
+}
+
+pub struct Sandbox {
+    settings: Live,
+    cgroup: Option<Delegation>,
+    abilities: OnceCell<Abilities>,
+}
+
+impl Sandbox {
+    /// Call it before starting any other process: a cgroup is taken over only while the gateway is alone in it.
+    pub fn new(settings: Live) -> Sandbox {
+        Sandbox { settings, cgroup: abilities::take_cgroup(), abilities: OnceCell::new() }
+    }
+
+    pub fn report(&self) -> Report {
+        let same_user = !nix::unistd::geteuid().is_root();
+        match self.abilities() {
+            Ok(abilities) => abilities.report(&self.settings.get(), self.cgroup.as_ref(), same_user),
+            Err(reason) => Report::refusing(reason),
+        }
+    }
+
+    pub async fn spawn(&self, command: Command) -> Result<Running, SandboxError> {
+        let proxy = Proxy::new(self.settings.clone(), command.egress.clone());
+        let stdin = command.stdin;
+        Running::start(&self.plan(command)?, stdin, proxy).await
+    }
+
+    /// Tries for real, from inside the sandbox, what must work and what must not.
+    pub async fn probe(&self) -> Vec<Probe> {
+        probe::run(self).await
+    }
+
+    fn abilities(&self) -> Result<&Abilities, String> {
+        if let Some(abilities) = self.abilities.get() {
+            return Ok(abilities);
+        }
+        let found = Abilities::find().map_err(|error| format!("could not start the launcher: {error}"))?;
+        Ok(self.abilities.get_or_init(|| found))
+    }
+
+    fn plan(&self, command: Command) -> Result<Plan, SandboxError> {
+        check(&command).map_err(SandboxError::Setup)?;
+        let settings = self.settings.get();
+        let folders = Folders::prepare(&settings).map_err(|error| {
+            SandboxError::Setup(format!("could not prepare its folders in {}: {error}", settings.state_dir.display()))
+        })?;
+        let confinement = if command.elevated {
+            None
+        } else {
+            let abilities = self.abilities().map_err(SandboxError::Setup)?;
+            if let Some(obstacle) = abilities.obstacle() {
+                return Err(SandboxError::Unavailable(obstacle));
+            }
+            // Links and mounts may have changed since the settings were loaded.
+            settings.check_grants().map_err(SandboxError::Setup)?;
+            Some(policy::confinement(&settings, &folders, abilities))
+        };
+        let mut env = environment(&settings, (!command.elevated).then_some(&folders.home));
+        env.extend(command.env);
+        let Folders { workspace, tmp, user, .. } = folders;
+        let (script, workdir, limits) = (command.script, command.workdir, self.limits(&settings));
+        Ok(Plan { script, env, workspace, workdir, tmp, user, limits, confinement })
+    }
+
+    fn limits(&self, settings: &Settings) -> Limits {
+        let asked = &settings.exec.sandbox;
+        Limits {
+            memory_bytes: asked.memory_mb.map_or_else(|| installed_memory() / 2, |mb| u64::from(mb) * MB),
+            processes: asked.processes.into(),
+            file_bytes: u64::from(asked.file_mb) * MB,
+            cpu_percent: asked.cpu_percent,
+            cgroup: self.cgroup.clone(),
+        }
+    }
+}
+
+fn check(command: &Command) -> Result<(), String> {
+    if command.script.len() > LONGEST_ARGUMENT || command.script.contains('\0') {
+        return Err("it is longer than 128 KB or has a NUL in it. Write it to a file and run that".into());
+    }
+    if command.elevated && !command.env.is_empty() {
+        return Err(
+            "an elevated command takes no `env`. Set variables in the command, where the owner sees them".into()
+        );
+    }
+    match command.env.iter().find(|(name, value)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0'))
+    {
+        Some((name, _)) => Err(format!("the variable {name:?} has an unusable name or value")),
+        None => Ok(()),
+    }
+}
+
+/// Built from nothing. An elevated command has no `home`, since the model can plant programs and start-up files there.
+fn environment(settings: &Settings, home: Option<&std::path::PathBuf>) -> Vec<(String, String)> {
+    let home = home.map(|home| home.to_string_lossy());
+    let path = home.as_ref().map_or(SYSTEM_PATH.into(), |home| format!("{home}/bin:{home}/.local/bin:{SYSTEM_PATH}"));
+    let fixed = [("LANG", "C.UTF-8"), ("TERM", "dumb"), ("SHELL", "/bin/sh"), ("GIT_TERMINAL_PROMPT", "0")];
+    let chosen = [("PATH", path.as_str()), ("HOME", home.as_deref().unwrap_or("/nonexistent"))];
+    let zone = settings.timezone.iana_name().map(|name| ("TZ", name));
+    fixed.into_iter().chain(chosen).chain(zone).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+/// In bytes. If the kernel does not say, that of the smallest board.
+fn installed_memory() -> u64 {
+    let facts = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    let total = facts.strip_prefix("MemTotal:").and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok());
+    total.map_or(512 * MB, |kb| kb * 1024)
+}

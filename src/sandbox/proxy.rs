@@ -1,0 +1,240 @@
+//! One command's HTTP proxy. It reads the head of a request, decides on the host, and from then on only copies bytes.
+
+use std::cell::RefCell;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::sync::Mutex;
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::{sleep, timeout};
+
+use super::Egress;
+use super::hosts::{Target, is_public};
+use crate::config::Live;
+use crate::types::LocalFuture;
+
+/// More wait in the listener's queue.
+const MOST_CONNECTIONS: usize = 32;
+/// So that one command cannot bury the owner in questions.
+const MOST_QUESTIONS: usize = 16;
+const MOST_ADDRESSES: usize = 8;
+const MOST_HEADERS: usize = 100;
+const LONGEST_HEAD: usize = 32 * 1024;
+/// For the head of a request, and for a connection to its host.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The head start of each address over the next, so that a dead address family costs no more than this.
+const STAGGER: Duration = Duration::from_millis(250);
+
+pub struct Proxy {
+    settings: Live,
+    egress: Option<Rc<dyn Egress>>,
+    answers: RefCell<Vec<(Target, bool)>>,
+    asking: Mutex<()>,
+    /// A lookup takes a thread from the gateway's small pool, so a command gets one at a time.
+    resolving: Mutex<()>,
+}
+
+struct Request {
+    target: Target,
+    tunnel: bool,
+    /// What to send to the host first.
+    onward: Vec<u8>,
+}
+
+enum Refusal {
+    Malformed,
+    NotAllowed(Target),
+    Private(Target, SocketAddr),
+    Unreachable(Target, io::Error),
+}
+
+impl Proxy {
+    pub fn new(settings: Live, egress: Option<Rc<dyn Egress>>) -> Proxy {
+        Proxy { settings, egress, answers: RefCell::default(), asking: Mutex::new(()), resolving: Mutex::new(()) }
+    }
+
+    /// Aborting the task closes every connection, and withdraws any open question.
+    pub fn serve(self, listener: std::net::TcpListener) -> io::Result<JoinHandle<()>> {
+        listener.set_nonblocking(true)?;
+        let listener = TcpListener::from_std(listener)?;
+        Ok(spawn_local(async move {
+            let mut open: Vec<LocalFuture<io::Result<()>>> = Vec::new();
+            loop {
+                tokio::select! {
+                    accepted = listener.accept(), if open.len() < MOST_CONNECTIONS => match accepted {
+                        Ok((client, _)) => open.push(Box::pin(self.connection(client))),
+                        // Out of descriptors, most likely. Trying again at once would spin.
+                        Err(_) => sleep(STAGGER).await,
+                    },
+                    _ = first_done(&mut open) => {}
+                }
+            }
+        }))
+    }
+
+    async fn connection(&self, mut client: TcpStream) -> io::Result<()> {
+        let opened = match timeout(PATIENCE, read_request(&mut client)).await?? {
+            Some(request) => self.open(&request.target).await.map(|server| (server, request)),
+            None => Err(Refusal::Malformed),
+        };
+        let (mut server, Request { tunnel, onward, .. }) = match opened {
+            Ok(opened) => opened,
+            Err(refusal) => return refuse(client, &refusal).await,
+        };
+        client.set_nodelay(true)?;
+        server.set_nodelay(true)?;
+        if tunnel {
+            client.write_all(b"HTTP/1.1 200 Connected\r\n\r\n").await?;
+        }
+        server.write_all(&onward).await?;
+        drop(onward);
+        copy_bidirectional(&mut client, &mut server).await.map(drop)
+    }
+
+    /// A name is resolved only once it is allowed, since a lookup alone carries data out. What was checked is dialled.
+    async fn open(&self, target: &Target) -> Result<TcpStream, Refusal> {
+        if !self.is_listed(&target.host, target.port) && !self.ask(target).await {
+            return Err(Refusal::NotAllowed(target.clone()));
+        }
+        let unreachable = |error| Refusal::Unreachable(target.clone(), error);
+        let mut addresses: Vec<SocketAddr> = {
+            let _turn = self.resolving.lock().await;
+            lookup_host((target.host.as_str(), target.port)).await.map_err(unreachable)?.collect()
+        };
+        let is_named =
+            |address: &SocketAddr| target.looks_local() || self.is_listed(&address.ip().to_string(), target.port);
+        let private = addresses.extract_if(.., |address| !is_public(address.ip()) && !is_named(address)).last();
+        if let (Some(address), []) = (private, addresses.as_slice()) {
+            return Err(Refusal::Private(target.clone(), address));
+        }
+        let server = timeout(PATIENCE, dial(&addresses)).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
+        let server = server.map_err(unreachable)?;
+        // The host's own public address is as private as its loopback.
+        let (ours, theirs) = (server.local_addr().map_err(unreachable)?, server.peer_addr().map_err(unreachable)?);
+        if ours.ip() == theirs.ip() && !is_named(&theirs) {
+            return Err(Refusal::Private(target.clone(), theirs));
+        }
+        Ok(server)
+    }
+
+    fn is_listed(&self, host: &str, port: u16) -> bool {
+        self.settings.get().exec.allow_hosts.iter().any(|rule| rule.matches(host, port))
+    }
+
+    async fn ask(&self, target: &Target) -> bool {
+        let answered = || self.answers.borrow().iter().find(|(asked, _)| asked == target).map(|(_, allowed)| *allowed);
+        if let Some(allowed) = answered() {
+            return allowed;
+        }
+        let _turn = self.asking.lock().await;
+        match (answered(), &self.egress) {
+            (Some(allowed), _) => allowed,
+            (None, Some(egress)) if self.answers.borrow().len() < MOST_QUESTIONS => {
+                let allowed = egress.allow(&target.host, target.port).await;
+                self.answers.borrow_mut().push((target.clone(), allowed));
+                allowed
+            }
+            (None, _) => false,
+        }
+    }
+}
+
+/// `None` if it is not a request for a proxy.
+async fn read_request(client: &mut TcpStream) -> io::Result<Option<Request>> {
+    let mut bytes = Vec::with_capacity(1024);
+    while bytes.len() < LONGEST_HEAD && client.read_buf(&mut bytes).await? > 0 {
+        let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
+        let mut head = httparse::Request::new(&mut headers);
+        match head.parse(&bytes) {
+            Ok(httparse::Status::Complete(length)) => return Ok(understand(&head, &bytes[length..])),
+            Ok(httparse::Status::Partial) => {}
+            Err(_) => break,
+        }
+    }
+    Ok(None)
+}
+
+fn understand(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
+    let (method, address) = (head.method?, head.path?);
+    if method == "CONNECT" {
+        return Some(Request { target: Target::parse(address, None)?, tunnel: true, onward: rest.to_vec() });
+    }
+    let url = address.strip_prefix("http://")?;
+    let (authority, path) = url.split_at(url.find(['/', '?']).unwrap_or(url.len()));
+    let authority = authority.rsplit('@').next()?;
+    let (target, slash) = (Target::parse(authority, Some(80))?, if path.starts_with('/') { "" } else { "/" });
+    // One request a connection, since the client's next one may be for another host.
+    let start =
+        format!("{method} {slash}{path} HTTP/1.{}\r\nHost: {authority}\r\nConnection: close\r\n", head.version?);
+    let mut onward = start.into_bytes();
+    let ours = ["host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"];
+    for header in head.headers.iter().filter(|header| !ours.iter().any(|name| header.name.eq_ignore_ascii_case(name))) {
+        onward.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
+    }
+    onward.extend([b"\r\n", rest].concat());
+    Some(Request { target, tunnel: false, onward })
+}
+
+async fn refuse(mut client: TcpStream, refusal: &Refusal) -> io::Result<()> {
+    let (status, reason) = match refusal {
+        Refusal::Malformed => (400, "expected CONNECT host:port, or a request for an http:// address".to_owned()),
+        Refusal::NotAllowed(target) => {
+            (403, format!("{target} is not in [exec] allow_hosts, and the owner has not allowed it"))
+        }
+        Refusal::Private(target, address) => {
+            (403, format!("{target} leads to the private address {address}, which is not in [exec] allow_hosts"))
+        }
+        Refusal::Unreachable(target, error) => (502, format!("could not reach {target}: {error}")),
+    };
+    if status == 403 {
+        tracing::info!(reason, "refused a command's connection");
+    }
+    // The reason is in the status line too, since that is all that most programs show of a refused tunnel.
+    let body = format!("peaclaw: {reason}\n");
+    let head = format!("HTTP/1.1 {status} {reason}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+    client.write_all((head + &body).as_bytes()).await?;
+    client.shutdown().await?;
+    // Closing with an upload unread would reset the connection, and the reason would be lost.
+    let discard = async { while client.read(&mut [0; 1024]).await.is_ok_and(|length| length > 0) {} };
+    Ok(timeout(PATIENCE, discard).await?)
+}
+
+/// Races the addresses, with the families taking turns.
+async fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+    let mut attempts: Vec<LocalFuture<io::Result<TcpStream>>> = Vec::new();
+    for (index, address) in addresses.iter().enumerate() {
+        let earlier = addresses.iter().take(index).filter(|other| other.is_ipv4() == address.is_ipv4()).count();
+        let other_family = addresses.first().is_some_and(|first| first.is_ipv4() != address.is_ipv4());
+        let place = 2 * earlier + usize::from(other_family);
+        if place < MOST_ADDRESSES {
+            attempts.push(Box::pin(async move {
+                sleep(STAGGER * place as u32).await;
+                TcpStream::connect(address).await
+            }));
+        }
+    }
+    let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
+    while outcome.is_err() && !attempts.is_empty() {
+        outcome = first_done(&mut attempts).await;
+    }
+    outcome
+}
+
+/// Drives all the futures until one ends, and takes that one out. With none, it waits for ever.
+async fn first_done<T>(futures: &mut Vec<LocalFuture<'_, T>>) -> T {
+    std::future::poll_fn(|context| {
+        for (index, future) in futures.iter_mut().enumerate() {
+            if let Poll::Ready(outcome) = future.as_mut().poll(context) {
+                drop(futures.swap_remove(index));
+                return Poll::Ready(outcome);
+            }
+        }
+        Poll::Pending
+    })
+    .await
+}
