@@ -4,6 +4,7 @@ mod config;
 mod gateway;
 mod host;
 mod sandbox;
+mod tools;
 mod types;
 mod workspace;
 

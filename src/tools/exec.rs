@@ -1,0 +1,219 @@
+//! `exec`: a shell command, confined unless an owner lets that very command out.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::job::{Ending, Job, Run};
+use super::policy::{Policy, Verdict};
+use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, allowlist, gate, shell};
+use crate::config::{Ask, Privilege, Settings};
+use crate::sandbox::{Command, Egress};
+use crate::types::{LocalFuture, Permit, redact, text};
+
+pub const TOOLS: &[Tool] = &[EXEC];
+
+const EXEC: Tool = Tool {
+    name: "exec",
+    description: "Run a shell command in the sandboxed workspace. timeout is in seconds. A long command moves to the background; you are told when it ends. elevated asks the owner to run it unsandboxed.",
+    parameters: r#"{"type":"object","properties":{"command":{"type":"string"},"workdir":{"type":"string"},"timeout":{"type":"integer"},"background":{"type":"boolean"},"elevated":{"type":"boolean"}},"required":["command"]}"#,
+    aliases: &[("cmd", "command"), ("cwd", "workdir")],
+    guests: false,
+    plan,
+};
+
+/// The longest that a command keeps its chat waiting, and the longest that `yieldMs` can make that.
+const DEFAULT_YIELD: Duration = Duration::from_secs(60);
+const MAX_YIELD: Duration = Duration::from_secs(600);
+/// The most that the model may ask for, unless the default is longer.
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+/// After this many refusals, a command stops asking.
+const MAX_REFUSED_HOSTS: usize = 3;
+
+fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let arguments = &call.arguments;
+    let script = arguments.text("command")?;
+    if script.trim().is_empty() || script.contains('\0') {
+        return Err("`command` is empty, or holds a NUL.".into());
+    }
+    let longest = call.settings.exec.timeout.max(MAX_TIMEOUT);
+    let timeout = arguments.number("timeout")?.filter(|seconds| *seconds > 0).map(Duration::from_secs);
+    let timeout = timeout.map_or(call.settings.exec.timeout, |timeout| timeout.min(longest));
+    let background = arguments.flag("background")?;
+    let patience = if background { Some(0) } else { arguments.number("yieldMs")? };
+    if background && !call.policy.allows("process") {
+        return Err("Background commands need the `process` tool, which is not allowed here.".into());
+    }
+    if background && !call.tools.jobs.has_room(call.caller.rights) {
+        return Err("Too many background commands are running. Wait for one, or kill one with `process`.".into());
+    }
+    let elevated = arguments.flag("elevated")?;
+    let mut command = Command {
+        script: script.to_owned(),
+        workdir: arguments.optional_text("workdir")?.filter(|dir| !matches!(*dir, "" | ".")).map(str::to_owned),
+        env: arguments.pairs("env")?,
+        elevated,
+        // A command that reads its input by mistake should see the end of it, and not hang.
+        stdin: patience.is_some() && !elevated,
+        egress: None,
+    };
+    let approval = if elevated { Some(elevation(call, &command)?) } else { confined_approval(call, &mut command)? };
+    let patience = patience.map_or(DEFAULT_YIELD, |millis| Duration::from_millis(millis).min(MAX_YIELD));
+    Ok(Plan { approval, ..Plan::change(run(call, script, command, timeout, patience)) })
+}
+
+/// The rule by which commands are asked about, if there is one.
+pub fn ask_rule(call: &Call) -> Option<String> {
+    match call.policy.verdict(&EXEC) {
+        Verdict::Ask(rule) | Verdict::Deny(rule) => Some(rule),
+        Verdict::Allow => (call.settings.exec.ask != Ask::Off).then(|| "exec.ask".to_owned()),
+    }
+}
+
+fn confined_approval(call: &Call, command: &mut Command) -> Result<Option<(Question, String)>, Failure> {
+    let shown = shown(command)?;
+    let Some(mut rule) = ask_rule(call) else { return Ok(None) };
+    let mut review = allowlist::review(&command.script, call.settings);
+    if !command.env.is_empty() {
+        review = allowlist::Review { miss: Some("it sets variables".to_owned()), repeatable: false };
+    }
+    let on_miss = call.settings.exec.ask == Ask::OnMiss && call.policy.verdict(&EXEC) == Verdict::Allow;
+    let covered = on_miss && review.miss.is_none();
+    if covered || review.repeatable {
+        // It can run with nobody looking, so nothing in the model's own `bin` may stand in for its programs.
+        command.script = format!("PATH={}; {}", allowlist::system_path(), command.script);
+    }
+    if let Some(miss) = review.miss.filter(|_| on_miss) {
+        rule = format!("{rule} ({miss})");
+    }
+    let question = Question { permit: Permit::Command(shown), command: None, always: review.repeatable };
+    Ok((!covered).then_some((question, rule)))
+}
+
+fn elevation(call: &Call, command: &Command) -> Result<(Question, String), Failure> {
+    if !call.settings.exec.elevated {
+        let reason =
+            "commands may not leave the sandbox. Run it without `elevated`, or tell the owner of that setting.";
+        return Err(Failure::refused("exec.elevated", reason));
+    }
+    if !call.policy.grants(Privilege::Elevated) {
+        return Err(Failure::refused("tools.guests.grant", "a guest's commands may not leave the sandbox."));
+    }
+    if !command.env.is_empty() {
+        return Err(Failure::refused(
+            "exec.elevated",
+            "an elevated command takes no `env`. Set variables in the command.",
+        ));
+    }
+    let question = Question { permit: Permit::Elevated(shown(command)?), command: None, always: false };
+    Ok((question, "exec.elevated".to_owned()))
+}
+
+/// The command as an owner sees it: one script with the same effect as the command and its settings.
+fn shown(command: &Command) -> Result<String, Failure> {
+    let mut shown = command.workdir.as_ref().map(|dir| format!("cd {}\n", shell::quote(dir))).unwrap_or_default();
+    for (name, value) in &command.env {
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return Err(format!("`{}` is not a variable's name.", text::line(name, 60)).into());
+        }
+        shown += &format!("export {name}={}\n", shell::quote(value));
+    }
+    Ok(shown + &command.script)
+}
+
+async fn run(call: &Call<'_>, script: &str, mut command: Command, timeout: Duration, patience: Duration) -> Outcome {
+    let job = Rc::new(Job::new(script, call.caller));
+    if command.elevated {
+        let (session, sender) = (call.caller.session.as_str(), &call.caller.sender.id);
+        let command = redact::scrub(&shown(&command)?);
+        tracing::warn!(audit = "elevated", session, sender, command, "running a command outside the sandbox");
+    }
+    command.egress = Some(Rc::new(HostAsker {
+        job: job.clone(),
+        host: call.host.clone(),
+        script: script.to_owned(),
+        may_ask: call.policy.grants(Privilege::Hosts),
+        refused: Cell::new(0),
+    }));
+    let mut running = call.tools.sandbox.spawn(command).await.map_err(|error| error.to_string())?;
+    if let Some(stdin) = running.take_stdin() {
+        *job.stdin.lock().await = Some(Box::pin(stdin));
+    }
+    let mut run = Run::new(job.clone(), running, timeout);
+    let early = tokio::select! {
+        biased;
+        ending = run.finish() => Some(ending),
+        () = job.clock.reaches(patience) => None,
+    };
+    let ending = match early {
+        Some(ending) => ending,
+        None if call.policy.allows("process") && call.tools.jobs.has_room(call.caller.rights) => {
+            call.tools.jobs.adopt(run, call.host.clone());
+            let note = format!("Running in the background, sessionId {}. You will be told when it ends.", job.id);
+            return Ok(job.report(&note, call.room));
+        }
+        None => {
+            job.stdin.lock().await.take();
+            run.finish().await
+        }
+    };
+    let report = job.report(&if ending == Ending::Succeeded { String::new() } else { ending.to_string() }, call.room);
+    match ending {
+        Ending::Succeeded if report.is_empty() => Ok("[no output]".to_owned()),
+        Ending::Succeeded => Ok(report),
+        Ending::TimedOut(_) => Err(Failure::TimedOut(report)),
+        Ending::Failed(_) | Ending::Killed => Err(Failure::Error(report)),
+    }
+}
+
+/// Puts one command's connections to unlisted hosts before an owner.
+struct HostAsker {
+    job: Rc<Job>,
+    host: Rc<dyn Host>,
+    script: String,
+    may_ask: bool,
+    refused: Cell<usize>,
+}
+
+impl Egress for HostAsker {
+    fn allow(&self, host: &str, port: u16) -> LocalFuture<'_, bool> {
+        let place = format!("{host}:{port}");
+        let permit = Permit::Host { host: host.to_owned(), port };
+        Box::pin(async move {
+            let Some(reason) = self.refusal(permit).await else { return true };
+            self.refused.set(self.refused.get() + 1);
+            gate::audit_refusal(&self.job.caller, EXEC.name, "exec.allow_hosts", &place);
+            self.job.record(&format!("[Connection to {place} refused by exec.allow_hosts: {reason}.]\n"));
+            false
+        })
+    }
+}
+
+impl HostAsker {
+    async fn refusal(&self, permit: Permit) -> Option<&'static str> {
+        if !self.may_ask {
+            return Some("a guest's command cannot ask for other hosts");
+        }
+        if self.refused.get() >= MAX_REFUSED_HOSTS {
+            return Some("this command has been refused too often to ask again");
+        }
+        let _pause = self.job.clock.pause();
+        match self.host.ask(Question { permit, command: Some(self.script.clone()), always: true }).await {
+            Answer::Allowed => None,
+            Answer::Denied => Some("the owner said no"),
+            Answer::Expired => Some("no owner answered the request in time"),
+        }
+    }
+}
+
+pub fn explain(settings: &Settings, policy: &Policy) -> String {
+    let asking = match settings.exec.ask {
+        Ask::Off => "",
+        Ask::OnMiss => " Those not on the allowlist ask an owner first (`exec.ask`).",
+        Ask::Always => " Each asks an owner first (`exec.ask`).",
+    };
+    let hosts = if policy.grants(Privilege::Hosts) { "asks an owner" } else { "is refused" };
+    let elevated = settings.exec.elevated && policy.grants(Privilege::Elevated);
+    let elevated = if elevated { "asks an owner each time" } else { "is refused" };
+    format!("Commands are confined.{asking} A host outside `exec.allow_hosts` {hosts}. Leaving the sandbox {elevated}.")
+}

@@ -1,0 +1,222 @@
+//! `read`, `write` and `edit`.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+
+use super::output::Decoder;
+use super::target::{Access, Target, blocking};
+use super::{Call, Failure, Plan, Tool};
+use crate::types::text;
+use crate::workspace::Workspace;
+
+const ALIASES: &[(&str, &str)] =
+    &[("filePath", "path"), ("file", "path"), ("oldString", "oldText"), ("newString", "newText")];
+
+pub const TOOLS: &[Tool] = &[
+    Tool {
+        name: "read",
+        description: "Read a text file or list a folder. offset and limit count lines, from 1.",
+        parameters: r#"{"type":"object","properties":{"path":{"type":"string"},"offset":{"type":"integer"},"limit":{"type":"integer"}},"required":["path"]}"#,
+        aliases: ALIASES,
+        guests: true,
+        plan: read,
+    },
+    Tool {
+        name: "write",
+        description: "Create or replace a file.",
+        parameters: r#"{"type":"object","properties":{"path":{"type":"string"},"content":{"type":"string"}},"required":["path","content"]}"#,
+        aliases: ALIASES,
+        guests: true,
+        plan: write,
+    },
+    Tool {
+        name: "edit",
+        description: "Replace oldText, which must occur exactly once in the file.",
+        parameters: r#"{"type":"object","properties":{"path":{"type":"string"},"oldText":{"type":"string"},"newText":{"type":"string"}},"required":["path","oldText","newText"]}"#,
+        aliases: ALIASES,
+        guests: true,
+        plan: edit,
+    },
+];
+
+/// The most that one `read` returns, however large the model's window.
+const MAX_PAGE: usize = 64 * 1024;
+/// The largest file that is changed in memory.
+const MAX_EDIT: u64 = 1024 * 1024;
+const MAX_NAMES: usize = 500;
+
+fn read<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let target = Target::find(call, call.arguments.text("path")?, Access::Read)?;
+    let first = call.arguments.number("offset")?.unwrap_or(1).max(1);
+    let limit = call.arguments.number("limit")?.filter(|limit| *limit > 0).unwrap_or(u64::MAX);
+    let room = call.room.min(MAX_PAGE);
+    Ok(Plan::look(blocking(move || {
+        target.attempt("read", |folder, path| match folder.file(path) {
+            Err(error) if error.kind() == io::ErrorKind::IsADirectory || path.is_empty() => list(folder, path),
+            file => page(&mut text_of(file?)?, first, limit, room),
+        })
+    })))
+}
+
+fn write<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let target = Target::find(call, call.arguments.text("path")?, Access::Write)?;
+    let content = call.arguments.text("content")?.to_owned();
+    Ok(Plan::change(blocking(move || {
+        target.attempt("write", |folder, path| folder.write(path, content.as_bytes()))?;
+        Ok(format!("Wrote {} bytes to {}.", content.len(), target.name))
+    })))
+}
+
+fn edit<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let target = Target::find(call, call.arguments.text("path")?, Access::Write)?;
+    let listed = call.arguments.list("edits")?;
+    let single = listed.is_empty() || call.arguments.optional_text("oldText")?.is_some_and(|old| !old.is_empty());
+    let mut edits = Vec::new();
+    for edit in single.then_some(&call.arguments).into_iter().chain(&listed) {
+        edits.push((edit.text("oldText")?.to_owned(), edit.text("newText")?.to_owned()));
+    }
+    Ok(Plan::change(blocking(move || {
+        let change = |file| {
+            let text = edits.iter().try_fold(load(file)?, |text, (old, new)| replace_once(&text, old, new));
+            text.map(String::into_bytes).map_err(io::Error::other)
+        };
+        target.attempt("edit", |folder, path| folder.update(path, &change))?;
+        Ok(format!("Edited {}.", target.name))
+    })))
+}
+
+fn list(folder: &Workspace, path: &str) -> io::Result<String> {
+    let names = folder.list(path, MAX_NAMES)?;
+    let note = match names.len() {
+        0 => "[an empty folder]",
+        MAX_NAMES => "\n[There may be more names.]",
+        _ => "",
+    };
+    Ok(names.join("\n") + note)
+}
+
+/// A whole file, to be changed and written back. Line endings stay; UTF-16 becomes UTF-8.
+pub fn load(file: File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.take(MAX_EDIT + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_EDIT {
+        return Err(io::Error::other("it is over 1 MiB. Use a command such as sed"));
+    }
+    if is_utf16(&bytes) {
+        return Ok(text::decode(&bytes));
+    }
+    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text. Use a command such as sed or iconv"))
+}
+
+fn is_utf16(start: &[u8]) -> bool {
+    matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+}
+
+fn text_of(file: File) -> io::Result<Box<dyn BufRead>> {
+    let size = file.metadata()?.len();
+    let mut reader = BufReader::new(file);
+    let start = reader.fill_buf()?;
+    if is_utf16(start) {
+        let mut file = reader.into_inner();
+        io::Seek::rewind(&mut file)?;
+        Ok(Box::new(io::Cursor::new(load(file)?)))
+    } else if start.contains(&0) {
+        Err(io::Error::other(format!("it is not text ({size} bytes). Use a command to inspect it")))
+    } else {
+        Ok(Box::new(reader))
+    }
+}
+
+/// Up to `limit` lines from line `first`, within `room` bytes. Only the page itself is ever in memory.
+fn page(reader: &mut dyn BufRead, first: u64, limit: u64, room: usize) -> io::Result<String> {
+    let mut skipped = 0;
+    while skipped + 1 < first && reader.skip_until(b'\n')? > 0 {
+        skipped += 1;
+    }
+    let room = room.saturating_sub(140);
+    let (mut decoder, mut text) = (Decoder::default(), String::new());
+    while text.len() <= room {
+        let bytes = reader.fill_buf()?;
+        if bytes.is_empty() {
+            text += &decoder.finish();
+            break;
+        }
+        text += &decoder.push(bytes);
+        let length = bytes.len();
+        reader.consume(length);
+    }
+    let text = text.trim_start_matches('\u{feff}');
+    let (mut end, mut lines) = (0, 0);
+    for line in text.split_inclusive('\n') {
+        if lines == limit || end + line.len() > room {
+            break;
+        }
+        (end, lines) = (end + line.len(), lines + 1);
+    }
+    let next = first.saturating_add(lines.max(1));
+    Ok(match lines {
+        0 if text.is_empty() && skipped == 0 => "[an empty file]".to_owned(),
+        0 if text.is_empty() => format!("[The file ends at line {skipped}.]"),
+        0 => format!(
+            "{}\n[Line {first} is cut here; a command can show the rest. Continue with offset={next}.]",
+            text::head(text, room)
+        ),
+        _ if end == text.len() => text.to_owned(),
+        _ => format!("{}[Lines {first} to {}. Continue with offset={next}.]", &text[..end], next - 1),
+    })
+}
+
+fn replace_once(text: &str, old: &str, new: &str) -> Result<String, String> {
+    // Models write bare newlines whatever the file has.
+    let crlf = |part: &str| part.replace("\r\n", "\n").replace('\n', "\r\n");
+    let windows = text.contains("\r\n") && text.contains(&crlf(old));
+    let (old, new) = if windows { (crlf(old), crlf(new)) } else { (old.to_owned(), new.to_owned()) };
+    let shown = text::line(&old, 60);
+    match (text.find(&old), text.rfind(&old)) {
+        _ if old.is_empty() && !text.is_empty() => Err("oldText is empty. Give the text to replace".to_owned()),
+        (Some(first), Some(last)) if first == last => Ok(text.replacen(&old, &new, 1)),
+        (Some(_), _) => Err(format!("\"{shown}\" occurs more than once. Include the lines around it")),
+        (None, _) => Err(format!("\"{shown}\" is not in the file. Read it, and copy the text exactly")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn following_the_offsets_reads_every_line_once() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..30 {
+            let file: String =
+                (0..random.u32(1..900)).map(|n| format!("{n}{}\n", "é".repeat(random.usize(..40)))).collect();
+            let (room, limit) = (random.usize(300..20_000), random.u64(20..999));
+            let (mut seen, mut offset) = (String::new(), 1);
+            loop {
+                let text = page(&mut BufReader::new(file.as_bytes()), offset, limit, room).unwrap();
+                assert!(text.len() <= room);
+                let (lines, note) = text.split_once('[').unwrap_or((&text, ""));
+                seen += lines;
+                let Some((_, next)) = note.split_once("offset=") else { break };
+                offset = next.trim_end_matches(".]").parse().unwrap();
+            }
+            assert_eq!(seen, file);
+        }
+    }
+
+    #[test]
+    fn an_endless_line_is_cut() {
+        let text = page(&mut BufReader::new(io::repeat(b'x')), 1, 9, 500).unwrap();
+        assert!(text.len() <= 500 && text.ends_with("offset=2.]"), "{text}");
+        assert_eq!(page(&mut &b"a\nb"[..], u64::MAX, 9, 500).unwrap(), "[The file ends at line 2.]");
+    }
+
+    #[test]
+    fn an_edit_needs_one_match_and_keeps_line_endings() {
+        assert_eq!(replace_once("a\r\nb\r\nc\r\n", "a\nb", "x\ny").unwrap(), "x\r\ny\r\nc\r\n");
+        assert_eq!(replace_once("", "", "first").unwrap(), "first");
+        for old in ["", "aa", "z"] {
+            assert!(replace_once("aaa", old, "b").is_err(), "{old}");
+        }
+    }
+}

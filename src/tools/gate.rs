@@ -1,0 +1,103 @@
+//! The one way to a tool: policy, hooks, approval and the durable mark on the way in, scrubbing and a cap on the way
+//! out.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::arguments::Arguments;
+use super::policy::{Policy, Verdict};
+use super::{Answer, Call, Failure, Host, Outcome, Question, Tool, Tools};
+use crate::types::{Caller, Permit, ToolCall, ToolResult, redact, text};
+
+impl Tools {
+    /// Decides a call by the caller's present rights, and runs it. The result has at most `room` bytes.
+    pub async fn call(&self, call: &ToolCall, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> ToolResult {
+        let outcome = match self.find(&call.name, caller) {
+            Ok(tool) => self.pass(tool, &call.arguments, caller, host, room).await,
+            Err(failure) => Err(failure),
+        };
+        if let Err(Failure::Refused { rule, .. }) = &outcome {
+            audit_refusal(caller, &call.name, rule, &call.arguments);
+        }
+        let text = text::clip(&describe(&outcome), room);
+        ToolResult { call_id: call.id.clone(), text: text::head(&text, room).to_owned(), failed: outcome.is_err() }
+    }
+
+    fn find(&self, name: &str, caller: &Caller) -> Result<&'static Tool, Failure> {
+        let name = name.trim().to_ascii_lowercase();
+        let name = if name == "bash" { "exec" } else { &name };
+        super::all().find(|tool| tool.name == name).ok_or_else(|| {
+            let usable: Vec<&str> =
+                Policy::new(&self.live.get().tools, caller).usable().map(|tool| tool.name).collect();
+            format!("There is no tool `{}`. The tools are: {}.", text::line(name, 64), usable.join(", ")).into()
+        })
+    }
+
+    async fn pass(&self, tool: &Tool, arguments: &str, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> Outcome {
+        let settings = self.live.get();
+        let policy = Policy::new(&settings.tools, caller);
+        let ask_rule = admit(&policy, tool)?;
+        self.rests.borrow_mut().check(&caller.session, tool.name, Instant::now())?;
+
+        let arguments = Arguments::parse(arguments, tool.aliases)?;
+        let call = Call { tools: self, settings: &settings, policy, caller, host, arguments, room };
+        let plan = (tool.plan)(&call)?;
+        self.hooks.before_tool(caller, tool.name, &call.arguments).await?;
+
+        let by_policy = |rule| {
+            let permit = Permit::Call { tool: tool.name.to_owned(), arguments: call.arguments.to_json() };
+            (Question { permit, command: None, always: true }, rule)
+        };
+        if let Some((question, rule)) = plan.approval.or_else(|| ask_rule.map(by_policy)) {
+            match host.ask(question).await {
+                Answer::Allowed => {}
+                Answer::Denied => return Err(Failure::refused(&rule, "the owner said no. Do not try another way.")),
+                Answer::Expired => return Err(Failure::refused(&rule, "no owner answered the request in time.")),
+            }
+            // The answer can take half an hour, and the settings can change meanwhile.
+            admit(&Policy::new(&self.live.get().tools, caller), tool)?;
+        }
+        if plan.effects {
+            host.starting().await.map_err(|cause| format!("It was not started: {cause}"))?;
+        }
+
+        let outcome = plan.work.await;
+        let timed_out = matches!(outcome, Err(Failure::TimedOut(_)));
+        self.rests.borrow_mut().record(&caller.session, tool.name, timed_out, Instant::now());
+        self.hooks.after_tool(caller, tool.name, &call.arguments, &outcome);
+        outcome
+    }
+}
+
+/// The rule by which an owner must be asked, if there is one.
+fn admit(policy: &Policy, tool: &Tool) -> Result<Option<String>, Failure> {
+    match policy.verdict(tool) {
+        Verdict::Allow => Ok(None),
+        Verdict::Ask(rule) => Ok(Some(rule)),
+        Verdict::Deny(rule) => Err(Failure::refused(
+            &rule,
+            &format!("`{}` is not allowed here. Only the owner can change that, in the settings.", tool.name),
+        )),
+    }
+}
+
+/// An outcome as the model reads it.
+pub(super) fn describe(outcome: &Outcome) -> String {
+    match outcome {
+        Ok(text) | Err(Failure::Error(text) | Failure::TimedOut(text)) => redact::scrub_known(text),
+        Err(Failure::Refused { rule, reason }) => redact::scrub_known(&format!("Refused by {rule}: {reason}")),
+    }
+}
+
+pub(super) fn audit_refusal(caller: &Caller, tool: &str, rule: &str, detail: &str) {
+    tracing::warn!(
+        audit = "refusal",
+        session = caller.session.as_str(),
+        sender = caller.sender.id,
+        tool = text::line(tool, 64),
+        rule,
+        // Scrubbed before the cut, which could leave half a secret that nothing would recognise.
+        detail = text::line(&redact::scrub(detail), 300),
+        "refused"
+    );
+}

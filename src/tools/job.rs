@@ -1,0 +1,248 @@
+//! A running command: its output, its clock, and its life in the background.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tokio::io::AsyncWrite;
+use tokio::sync::{Mutex, Notify};
+
+use super::Host;
+use super::output::{Decoder, Output};
+use crate::sandbox::{Event, Running};
+use crate::types::{Caller, Rights, SessionKey, redact, text};
+
+const MAX_RUNNING: usize = 8;
+/// Guests together get fewer, so that an owner always finds a place.
+const MAX_RUNNING_FOR_GUESTS: usize = 4;
+const MAX_ENDED: usize = 8;
+
+/// The time that a command has had, leaving out its waits for an owner.
+pub struct Clock {
+    spent: Cell<Duration>,
+    running_since: Cell<Option<Instant>>,
+    resumed: Notify,
+}
+
+pub struct Pause<'a>(&'a Clock);
+
+impl Clock {
+    pub fn start() -> Self {
+        Self { spent: Cell::default(), running_since: Cell::new(Some(Instant::now())), resumed: Notify::new() }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.spent.get() + self.running_since.get().map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub fn pause(&self) -> Pause<'_> {
+        self.spent.set(self.elapsed());
+        self.running_since.set(None);
+        Pause(self)
+    }
+
+    pub async fn reaches(&self, limit: Duration) {
+        while self.elapsed() < limit {
+            match self.running_since.get() {
+                Some(_) => tokio::time::sleep(limit.saturating_sub(self.elapsed())).await,
+                None => self.resumed.notified().await,
+            }
+        }
+    }
+}
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.0.running_since.set(Some(Instant::now()));
+        self.0.resumed.notify_waiters();
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Ending {
+    Succeeded,
+    /// With its exit status.
+    Failed(String),
+    TimedOut(Duration),
+    Killed,
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Succeeded => f.write_str("exit code 0"),
+            Self::Failed(status) => f.write_str(status),
+            Self::TimedOut(limit) => write!(f, "timed out after {} s and was killed", limit.as_secs()),
+            Self::Killed => f.write_str("killed"),
+        }
+    }
+}
+
+pub struct Job {
+    /// A name for the model, which a restart does not reuse.
+    pub id: String,
+    /// The command, in one short line.
+    pub title: String,
+    pub caller: Caller,
+    pub clock: Clock,
+    pub log: RefCell<Output>,
+    /// The output that the model has not seen.
+    pub unread: RefCell<Output>,
+    pub stdin: Mutex<Option<Pin<Box<dyn AsyncWrite>>>>,
+    ending: RefCell<Option<Ending>>,
+    ended: Notify,
+}
+
+impl Job {
+    pub fn new(command: &str, caller: &Caller) -> Self {
+        Self {
+            id: format!("p{:06x}", getrandom::u32().unwrap_or_default() >> 8),
+            title: text::line(&redact::scrub_known(command), 80),
+            caller: caller.clone(),
+            clock: Clock::start(),
+            log: RefCell::default(),
+            unread: RefCell::default(),
+            stdin: Mutex::default(),
+            ending: RefCell::default(),
+            ended: Notify::new(),
+        }
+    }
+
+    pub fn record(&self, text: &str) {
+        self.log.borrow_mut().push(text);
+        self.unread.borrow_mut().push(text);
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        self.ending.borrow().clone()
+    }
+
+    pub async fn ended(&self) {
+        if self.ending().is_none() {
+            self.ended.notified().await;
+        }
+    }
+
+    /// Whether it was still running.
+    pub fn kill(&self) -> bool {
+        let running = self.ending().is_none();
+        self.end(Ending::Killed);
+        running
+    }
+
+    /// The first ending stands.
+    fn end(&self, ending: Ending) -> Ending {
+        self.ended.notify_waiters();
+        self.ending.borrow_mut().get_or_insert(ending).clone()
+    }
+
+    pub fn status(&self) -> String {
+        self.ending().map_or_else(|| format!("running for {} s", self.clock.elapsed().as_secs()), |end| end.to_string())
+    }
+
+    /// The unread output and then a note, within `room` bytes.
+    pub fn report(&self, note: &str, room: usize) -> String {
+        let mut text = self.unread.take().show(room.saturating_sub(note.len() + 3));
+        if !note.is_empty() {
+            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+            text += &format!("{gap}[{note}]");
+        }
+        text
+    }
+}
+
+/// A job with its processes. Dropping it kills them all.
+pub struct Run {
+    pub job: Rc<Job>,
+    running: Running,
+    decoder: Decoder,
+    timeout: Duration,
+}
+
+impl Run {
+    pub fn new(job: Rc<Job>, running: Running, timeout: Duration) -> Self {
+        Self { job, running, decoder: Decoder::default(), timeout }
+    }
+
+    /// Collects output until the command ends. Cancel-safe.
+    pub async fn finish(&mut self) -> Ending {
+        let job = &self.job;
+        let collect = async {
+            loop {
+                match self.running.next().await {
+                    Event::Output(bytes) => job.record(&self.decoder.push(&bytes)),
+                    Event::Ended(exit) if exit.success() => return Ending::Succeeded,
+                    Event::Ended(exit) => return Ending::Failed(exit.to_string()),
+                }
+                // Endless output must not keep the one thread from other chats.
+                tokio::task::yield_now().await;
+            }
+        };
+        let ending = tokio::select! {
+            biased;
+            () = job.ended() => Ending::Killed,
+            () = job.clock.reaches(self.timeout) => Ending::TimedOut(self.timeout),
+            ending = collect => ending,
+        };
+        job.record(&self.decoder.finish());
+        job.end(ending)
+    }
+}
+
+/// Background commands, oldest first.
+#[derive(Default)]
+pub struct Jobs(RefCell<Vec<Background>>);
+
+struct Background {
+    job: Rc<Job>,
+    /// Cloned by whoever waits for the end, and so needs no notice of it.
+    watchers: Rc<()>,
+}
+
+impl Jobs {
+    pub fn of(&self, session: &SessionKey) -> Vec<Rc<Job>> {
+        self.0.borrow().iter().map(|entry| entry.job.clone()).filter(|job| job.caller.session == *session).collect()
+    }
+
+    pub fn has_room(&self, rights: Rights) -> bool {
+        let running = self.0.borrow().iter().filter(|entry| entry.job.ending().is_none()).count();
+        running < if rights == Rights::Owner { MAX_RUNNING } else { MAX_RUNNING_FOR_GUESTS }
+    }
+
+    /// Lets a command go on by itself, and tells the session when it ends.
+    pub fn adopt(&self, mut run: Run, host: Rc<dyn Host>) {
+        let mut entries = self.0.borrow_mut();
+        let mut ended = entries.iter().filter(|entry| entry.job.ending().is_some()).count();
+        entries.retain(|entry| {
+            let forget = ended >= MAX_ENDED && entry.job.ending().is_some();
+            ended -= usize::from(forget);
+            !forget
+        });
+        let watchers = Rc::new(());
+        let watching = Rc::downgrade(&watchers);
+        entries.push(Background { job: run.job.clone(), watchers });
+        tokio::task::spawn_local(async move {
+            let ending = run.finish().await;
+            let job = run.job.clone();
+            drop(run);
+            if ending != Ending::Killed && watching.strong_count() == 1 {
+                let output = job.unread.borrow().show(1000);
+                host.notice(format!("Background command {} (`{}`) ended: {ending}.\n{output}", job.id, job.title));
+            }
+            job.stdin.lock().await.take();
+        });
+    }
+
+    /// Waits for a job's end, at most this long.
+    pub async fn watch(&self, job: &Job, patience: Duration) {
+        let _watching = self.0.borrow().iter().find(|entry| entry.job.id == job.id).map(|entry| entry.watchers.clone());
+        tokio::time::timeout(patience, job.ended()).await.ok();
+    }
+
+    pub fn forget(&self, job: &Job) {
+        job.kill();
+        self.0.borrow_mut().retain(|entry| entry.job.id != job.id);
+    }
+}

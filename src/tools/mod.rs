@@ -1,0 +1,204 @@
+//! What the model can do. A tool family is one file and one row of `FAMILIES`; every call passes the gate.
+
+mod allowlist;
+mod arguments;
+mod exec;
+mod files;
+mod gate;
+pub mod hooks;
+mod job;
+mod output;
+mod patch;
+mod policy;
+mod process;
+mod rest;
+mod shell;
+mod target;
+
+use std::cell::RefCell;
+use std::fmt::Write;
+use std::rc::Rc;
+
+use crate::config::{Live, Settings};
+use crate::sandbox::Sandbox;
+use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
+use crate::workspace::Workspace;
+use arguments::Arguments;
+use policy::{Policy, Verdict};
+
+const FAMILIES: &[&[Tool]] = &[files::TOOLS, patch::TOOLS, exec::TOOLS, process::TOOLS];
+
+/// What tools need from above. There is one for each call, and a background command keeps its own.
+pub trait Host {
+    /// Marks the call as started, durably: after any approval, and before any side effect.
+    fn starting(&self) -> LocalFuture<'_, Result<(), String>>;
+    /// Asks an owner. What was allowed with "Always" is answered at once.
+    fn ask(&self, question: Question) -> LocalFuture<'_, Answer>;
+    /// Starts a later turn in the caller's session.
+    fn notice(&self, text: String);
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Question {
+    pub permit: Permit,
+    /// The command that wants a host.
+    pub command: Option<String>,
+    /// Whether to offer "Always".
+    pub always: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Allowed,
+    Denied,
+    Expired,
+}
+
+struct Tool {
+    name: &'static str,
+    /// Sent with every request, like `parameters`: each byte counts.
+    description: &'static str,
+    /// A JSON Schema.
+    parameters: &'static str,
+    /// Other names for parameters, besides their snake_case: (alias, name).
+    aliases: &'static [(&'static str, &'static str)],
+    /// Whether guests have it without a grant.
+    guests: bool,
+    /// Checks the arguments and says what the call would do. It changes nothing.
+    plan: for<'a> fn(&'a Call<'a>) -> Result<Plan<'a>, Failure>,
+}
+
+/// One call of a tool.
+struct Call<'a> {
+    tools: &'a Tools,
+    settings: &'a Settings,
+    policy: Policy<'a>,
+    caller: &'a Caller,
+    host: &'a Rc<dyn Host>,
+    arguments: Arguments,
+    /// The most bytes that the result may have.
+    room: usize,
+}
+
+/// Work that has not begun. The gate decides whether it ever does.
+struct Plan<'a> {
+    /// What an owner must allow first, and the rule that says so.
+    approval: Option<(Question, String)>,
+    /// Whether doing it again after a crash could do harm.
+    effects: bool,
+    work: LocalFuture<'a, Outcome>,
+}
+
+impl<'a> Plan<'a> {
+    fn look(work: impl Future<Output = Outcome> + 'a) -> Self {
+        Self { approval: None, effects: false, work: Box::pin(work) }
+    }
+
+    fn change(work: impl Future<Output = Outcome> + 'a) -> Self {
+        Self { effects: true, ..Self::look(work) }
+    }
+}
+
+type Outcome = Result<String, Failure>;
+
+/// Each holds text for the model, which says what to do next where there is something to do.
+#[derive(Debug, PartialEq)]
+enum Failure {
+    Error(String),
+    TimedOut(String),
+    Refused { rule: String, reason: String },
+}
+
+impl Failure {
+    fn refused(rule: &str, reason: &str) -> Self {
+        Self::Refused { rule: rule.to_owned(), reason: reason.to_owned() }
+    }
+}
+
+impl From<String> for Failure {
+    fn from(text: String) -> Self {
+        Self::Error(text)
+    }
+}
+
+impl From<&str> for Failure {
+    fn from(text: &str) -> Self {
+        Self::Error(text.to_owned())
+    }
+}
+
+pub struct Tools {
+    live: Live,
+    workspace: Rc<Workspace>,
+    sandbox: Rc<Sandbox>,
+    hooks: hooks::Hooks,
+    jobs: job::Jobs,
+    rests: RefCell<rest::Rests>,
+}
+
+impl Tools {
+    pub fn new(live: Live, workspace: Rc<Workspace>, sandbox: Rc<Sandbox>) -> Self {
+        let hooks = hooks::Hooks::new(live.clone());
+        Self { live, workspace, sandbox, hooks, jobs: job::Jobs::default(), rests: RefCell::default() }
+    }
+
+    pub fn offered(&self, caller: &Caller) -> Vec<ToolSpec> {
+        let spec = |tool: &Tool| ToolSpec {
+            name: tool.name.to_owned(),
+            description: tool.description.to_owned(),
+            parameters: tool.parameters.to_owned(),
+        };
+        Policy::new(&self.live.get().tools, caller).usable().map(spec).collect()
+    }
+
+    /// What applies to this caller, and by which rule.
+    pub fn explain(&self, caller: &Caller) -> String {
+        let settings = self.live.get();
+        let policy = Policy::new(&settings.tools, caller);
+        let mut text = String::from("Tools here:");
+        for tool in all() {
+            let verdict = match policy.verdict(tool) {
+                Verdict::Allow => "allowed".to_owned(),
+                Verdict::Ask(rule) => format!("asks an owner first (`{rule}`)"),
+                Verdict::Deny(rule) => format!("not allowed (`{rule}`)"),
+            };
+            write!(text, "\n- `{}`: {verdict}", tool.name).ok();
+        }
+        write!(text, "\n\n{}", target::explain(&policy, caller)).ok();
+        if policy.allows("exec") {
+            write!(text, " {}", exec::explain(&settings, &policy)).ok();
+        }
+        text
+    }
+
+    /// Ends a session's background commands, and says how many there were.
+    pub fn stop(&self, session: &SessionKey) -> usize {
+        self.jobs.of(session).iter().filter(|job| job.kill()).count()
+    }
+}
+
+fn all() -> impl Iterator<Item = &'static Tool> {
+    FAMILIES.iter().copied().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_tool_has_a_schema_and_a_name_that_settings_accept() {
+        for tool in all() {
+            let schema: serde_json::Value = serde_json::from_str(tool.parameters).expect(tool.name);
+            for required in schema["required"].as_array().unwrap() {
+                assert!(schema["properties"].get(required.as_str().unwrap()).is_some(), "{}", tool.name);
+            }
+            assert!(crate::config::ToolPattern::parse(tool.name).is_ok(), "{}", tool.name);
+        }
+    }
+
+    #[test]
+    fn tools_are_described_tersely() {
+        let bytes: usize = all().map(|tool| tool.description.len() + tool.parameters.len()).sum();
+        assert!(bytes < 320 * all().count(), "{bytes}");
+    }
+}

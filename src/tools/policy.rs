@@ -1,0 +1,133 @@
+//! Which tools a caller has. Deny beats ask, and ask beats allow, whichever tables they stand in.
+
+use super::Tool;
+use crate::config::{self, Grant, Privilege, ToolPattern, ToolRules};
+use crate::types::{Caller, Place, Rights};
+
+/// With the setting that decided.
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Allow,
+    Ask(String),
+    Deny(String),
+}
+
+pub struct Policy<'a> {
+    tables: Vec<&'a ToolRules>,
+    rights: Rights,
+}
+
+impl<'a> Policy<'a> {
+    pub fn new(settings: &'a config::Tools, caller: &Caller) -> Self {
+        let agent = caller.session.as_str().split(':').nth(1).unwrap_or_default();
+        let spellings = |id: &str| [id.to_lowercase(), format!("{}:{id}", caller.address.channel).to_lowercase()];
+        let mut tables = vec![&settings.everyone];
+        tables.extend(settings.agents.get(agent));
+        if caller.rights == Rights::Guest {
+            tables.push(&settings.guests);
+        }
+        if caller.place == Place::Group {
+            tables.extend(spellings(&caller.address.chat).iter().filter_map(|id| settings.groups.get(id)));
+        }
+        tables.extend(spellings(&caller.sender.id).iter().filter_map(|id| settings.senders.get(id)));
+        Self { tables, rights: caller.rights }
+    }
+
+    pub(super) fn verdict(&self, tool: &Tool) -> Verdict {
+        let names = |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.matches(tool.name));
+        for table in &self.tables {
+            let excepted = names(&table.also_allow);
+            let key = if names(&table.deny) {
+                "deny"
+            } else if !excepted && !table.profile.includes(tool.name) {
+                "profile"
+            } else if !excepted && !table.allow.is_empty() && !names(&table.allow) && !names(&table.ask) {
+                "allow"
+            } else {
+                continue;
+            };
+            return Verdict::Deny(format!("{}.{key}", table.name));
+        }
+        if !tool.guests && !self.has(&|grant| matches!(grant, Grant::Tools(pattern) if pattern.matches(tool.name))) {
+            return Verdict::Deny("tools.guests.grant".to_owned());
+        }
+        let asking = self.tables.iter().find(|table| names(&table.ask));
+        asking.map_or(Verdict::Allow, |table| Verdict::Ask(format!("{}.ask", table.name)))
+    }
+
+    pub(super) fn usable(&self) -> impl Iterator<Item = &'static Tool> {
+        super::all().filter(|tool| !matches!(self.verdict(tool), Verdict::Deny(_)))
+    }
+
+    pub fn allows(&self, name: &str) -> bool {
+        self.usable().any(|tool| tool.name == name)
+    }
+
+    pub fn grants(&self, privilege: Privilege) -> bool {
+        self.has(&|grant| *grant == Grant::Privilege(privilege))
+    }
+
+    fn has(&self, wanted: &dyn Fn(&Grant) -> bool) -> bool {
+        self.rights == Rights::Owner || self.tables.iter().flat_map(|table| &table.grant).any(wanted)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::config::Settings;
+    use crate::types::{Address, ChannelId, Sender, SessionKey};
+
+    fn caller(rights: Rights, place: Place) -> Caller {
+        let (session, address) = (SessionKey::new("agent:work:x"), Address::new(ChannelId::Telegram, "-4"));
+        Caller { session, address, place, sender: Sender { id: "7".into(), name: String::new() }, rights }
+    }
+
+    fn verdict(text: &str, caller: &Caller, name: &str) -> String {
+        let settings = Settings::for_test(Path::new("/nonexistent"), text);
+        match Policy::new(&settings.tools, caller).verdict(super::super::all().find(|tool| tool.name == name).unwrap())
+        {
+            Verdict::Allow => "yes".to_owned(),
+            Verdict::Ask(rule) | Verdict::Deny(rule) => rule,
+        }
+    }
+
+    #[test]
+    fn an_owner_has_what_no_table_takes_away() {
+        for (text, expected) in [
+            ("", "yes"),
+            ("tools = { allow = 'exec', ask = 'exec', deny = 'group:runtime' }", "tools.deny"),
+            ("tools = { allow = 'read', ask = 'exec' }", "tools.ask"),
+            ("tools = { allow = 'read', senders.7.also_allow = 'exec' }", "tools.allow"),
+            ("tools = { ask = 'exec', senders.'tg:7'.deny = '*' }", "tools.senders.tg:7.deny"),
+            ("tools.profile = 'messaging'", "tools.profile"),
+            ("tools = { profile = 'minimal', also_allow = 'exec' }", "yes"),
+            ("tools.agents.work.ask = 'exec'", "tools.agents.work.ask"),
+            (
+                "tools = { agents.main.deny = '*', guests.deny = '*', groups.-4.deny = '*', senders.8.deny = '*' }",
+                "yes",
+            ),
+        ] {
+            assert_eq!(verdict(text, &caller(Rights::Owner, Place::Private), "exec"), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_guest_has_only_what_is_granted() {
+        let guest = caller(Rights::Guest, Place::Group);
+        for (text, tool, expected) in [
+            ("", "write", "yes"),
+            ("tools = { allow = '*', also_allow = '*', ask = 'exec' }", "exec", "tools.guests.grant"),
+            ("tools.groups.-5.grant = 'exec'", "exec", "tools.guests.grant"),
+            ("tools.groups.-4.grant = 'exec'", "exec", "yes"),
+            ("tools = { senders.7.grant = 'exec', groups.-4.deny = 'exec' }", "exec", "tools.groups.-4.deny"),
+        ] {
+            assert_eq!(verdict(text, &guest, tool), expected, "{text}");
+        }
+        let settings = Settings::for_test(Path::new("/nonexistent"), "tools.guests.grant = ['*', 'hosts']");
+        let policy = Policy::new(&settings.tools, &guest);
+        assert!(policy.grants(Privilege::Hosts) && !policy.grants(Privilege::Elevated));
+    }
+}

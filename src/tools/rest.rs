@@ -1,0 +1,68 @@
+//! A tool that keeps timing out is rested. The count is a session's own, so one chat cannot disable another's tools.
+
+use std::time::{Duration, Instant};
+
+use super::Failure;
+use crate::types::SessionKey;
+
+const STRIKES: u32 = 3;
+const REST: Duration = Duration::from_secs(120);
+const MAX_TRACKED: usize = 64;
+
+#[derive(Default)]
+pub struct Rests(Vec<Streak>);
+
+struct Streak {
+    session: SessionKey,
+    tool: &'static str,
+    timeouts: u32,
+    last: Instant,
+}
+
+impl Rests {
+    pub fn check(&self, session: &SessionKey, tool: &str, now: Instant) -> Result<(), Failure> {
+        let Some(streak) = self.position(session, tool).map(|at| &self.0[at]) else { return Ok(()) };
+        let left = REST.saturating_sub(now.duration_since(streak.last));
+        if streak.timeouts < STRIKES || left.is_zero() {
+            return Ok(());
+        }
+        let reason = format!(
+            "`{tool}` timed out {} times in a row and rests for {} s more. Tell the user.",
+            streak.timeouts,
+            left.as_secs().max(1)
+        );
+        Err(Failure::refused("the time-out guard", &reason))
+    }
+
+    pub fn record(&mut self, session: &SessionKey, tool: &'static str, timed_out: bool, now: Instant) {
+        let before = self.position(session, tool).map_or(0, |at| self.0.remove(at).timeouts);
+        if timed_out {
+            if self.0.len() == MAX_TRACKED {
+                self.0.remove(0);
+            }
+            self.0.push(Streak { session: session.clone(), tool, timeouts: before + 1, last: now });
+        }
+    }
+
+    fn position(&self, session: &SessionKey, tool: &str) -> Option<usize> {
+        self.0.iter().position(|streak| streak.session == *session && streak.tool == tool)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_unbroken_run_of_timeouts_rests_a_tool_and_only_for_a_while() {
+        let (mut rests, session, now) = (Rests::default(), SessionKey::new("a"), Instant::now());
+        for timed_out in [true, true, false, true, true, true] {
+            assert_eq!(rests.check(&session, "exec", now), Ok(()));
+            rests.record(&session, "exec", timed_out, now);
+        }
+        assert!(rests.check(&session, "exec", now + REST / 2).is_err());
+        assert_eq!(rests.check(&session, "read", now), Ok(()));
+        assert_eq!(rests.check(&SessionKey::new("b"), "exec", now), Ok(()));
+        assert_eq!(rests.check(&session, "exec", now + REST), Ok(()));
+    }
+}

@@ -1,0 +1,138 @@
+//! Which folder a file tool's path belongs to, for this caller.
+
+use std::fmt::Write;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::policy::Policy;
+use super::{Call, Failure, Outcome};
+use crate::config::Privilege;
+use crate::types::{Caller, SessionKey, text};
+use crate::workspace::Workspace;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn explain(policy: &Policy, caller: &Caller) -> String {
+    if policy.grants(Privilege::Workspace) {
+        "File tools reach the workspace, the commands' home and granted folders.".to_owned()
+    } else {
+        format!("File tools reach only this chat's notes, in `{}`.", notes_folder(&caller.session))
+    }
+}
+
+/// Two sessions never share a folder: `_` stands only for a colon, and anything unusual is escaped.
+fn notes_folder(session: &SessionKey) -> String {
+    let mut folder = String::from("notes/");
+    for byte in session.as_str().bytes() {
+        match byte {
+            b'a'..=b'z' | b'0'..=b'9' | b'-' => folder.push(byte.into()),
+            b':' => folder.push('_'),
+            _ => drop(write!(folder, "%{byte:02x}")),
+        }
+    }
+    folder
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+/// A path, and the folder that it may not leave.
+pub struct Target {
+    workspace: Workspace,
+    area: Area,
+    path: String,
+    /// The path as the model wrote it.
+    pub name: String,
+}
+
+enum Area {
+    Workspace,
+    /// A guest's part of the workspace.
+    Notes(String),
+    Home(PathBuf),
+    Granted(PathBuf),
+}
+
+impl Target {
+    pub fn find(call: &Call, path: &str, access: Access) -> Result<Self, Failure> {
+        let settings = call.settings;
+        let inside = |folder: &Path| Path::new(path).strip_prefix(folder).ok().and_then(Path::to_str);
+        let grants = &settings.exec.sandbox;
+        let mut folders = grants.writable.iter().chain(grants.readable.iter().filter(|_| access == Access::Read));
+        let granted = folders.find_map(|folder| Some((folder, inside(folder)?)));
+        let (area, inner) = if !call.policy.grants(Privilege::Workspace) {
+            (Area::Notes(notes_folder(&call.caller.session)), path)
+        } else if let Some(inner) = inside(&settings.workspace_dir()) {
+            (Area::Workspace, inner)
+        } else if let Some(inner) = inside(Path::new("~")).or_else(|| inside(&settings.home_dir())) {
+            (Area::Home(settings.home_dir()), inner)
+        } else if let Some((folder, inner)) = granted {
+            settings.check_grants()?;
+            (Area::Granted(folder.clone()), inner)
+        } else {
+            (Area::Workspace, path)
+        };
+        let workspace =
+            call.tools.workspace.try_clone().map_err(|error| format!("Cannot open the workspace: {error}."))?;
+        Ok(Self { workspace, area, path: inner.to_owned(), name: text::line(path, 200) })
+    }
+
+    /// Does something to the file, and words any failure for the model.
+    pub fn attempt<T>(&self, verb: &str, act: impl FnOnce(&Workspace, &str) -> io::Result<T>) -> Result<T, Failure> {
+        let folder = match &self.area {
+            Area::Workspace => self.workspace.try_clone(),
+            Area::Notes(notes) => self.workspace.enclosure(notes),
+            Area::Home(home) => Workspace::open(home),
+            Area::Granted(folder) => Workspace::existing(folder),
+        };
+        let _demoted = matches!(self.area, Area::Granted(_)).then(|| self.workspace.act_as_owner());
+        folder.and_then(|folder| act(&folder, &self.path)).map_err(|error| self.failure(verb, &error))
+    }
+
+    fn failure(&self, verb: &str, error: &io::Error) -> Failure {
+        let name = &self.name;
+        // The folder's refusals, unlike the kernel's, have no number.
+        let escapes = error.kind() == io::ErrorKind::PermissionDenied && error.raw_os_error().is_none();
+        match error.kind() {
+            _ if escapes && matches!(self.area, Area::Notes(_)) => {
+                Failure::refused("tools.guests", &format!("{name} is not in this chat's notes. Use a relative path."))
+            }
+            _ if escapes => Failure::refused(
+                "the workspace boundary",
+                &format!("{name} is outside the workspace and the folders granted to {verb}. Use a relative path."),
+            ),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                format!("Cannot {verb} {name}: the disk is full. The file is unchanged. Tell the user.").into()
+            }
+            _ => format!("Cannot {verb} {name}: {error}.").into(),
+        }
+    }
+}
+
+/// Runs file work off the runtime's thread. A network drive can hang, so the wait has an end.
+pub async fn blocking(work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
+    wait_for(Box::new(work)).await
+}
+
+async fn wait_for(work: Box<dyn FnOnce() -> Outcome + Send>) -> Outcome {
+    match tokio::time::timeout(PATIENCE, tokio::task::spawn_blocking(work)).await {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(_)) => Err("The tool was interrupted, and its outcome is unknown.".into()),
+        Err(_) => Err(Failure::TimedOut("The disk did not answer in time, and the outcome is unknown.".into())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sessions_never_share_notes() {
+        assert_eq!(notes_folder(&SessionKey::new("telegram:group:-4")), "notes/agent_main_telegram_group_-4");
+        assert_eq!(notes_folder(&SessionKey::new("a_/..")), "notes/agent_main_a%5f%2f%2e%2e");
+    }
+}
