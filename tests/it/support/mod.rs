@@ -1,0 +1,28 @@
+//! What the tests stand on: a fake Telegram, a fake model, and a [`Rig`] that runs the real binary between them.
+//!
+//! ```ignore
+//! let rig = Rig::new().with("[agent]\nmax_rounds = 3").started();
+//! rig.model.script([Reply::call("exec", json!({"command": "echo hi"})), Reply::text("done")]);
+//! rig.say(OWNER, "hello");
+//! rig.expect(OWNER, "done");
+//! assert!(rig.model.last().results[0].contains("hi"));
+//! ```
+
+mod fault;
+mod html;
+mod model;
+mod request;
+mod rig;
+mod server;
+mod stream;
+mod telegram;
+mod wait;
+
+pub use fault::Fault;
+pub use model::{Model, Reply, pong};
+pub use request::{Api, Request, Step};
+pub use rig::{GROUP, MODEL_KEY, OWNER, Output, Rig, STRANGER};
+pub use serde_json::{Value, json};
+pub use server::{Exchange, Scheme, Server, TEST_ROOT};
+pub use telegram::{BOT_ID, BOT_NAME, Call, Sent, TOKEN, Telegram};
+pub use wait::{Gate, wait_for, wait_until};

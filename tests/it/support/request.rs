@@ -1,0 +1,171 @@
+//! One call to the model, read the same way for both APIs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::Exchange;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Api {
+    OpenAi,
+    Anthropic,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    User(String),
+    Assistant { text: String, calls: Vec<String> },
+    Result { call: String, text: String },
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub api: Api,
+    pub at: Instant,
+    pub headers: BTreeMap<String, String>,
+    pub key: String,
+    /// The body, byte for byte.
+    pub raw: String,
+    pub body: Value,
+    pub model: String,
+    pub system: String,
+    /// The names of the tools on offer.
+    pub tools: Vec<String>,
+    pub steps: Vec<Step>,
+    /// What the user said since the last final answer.
+    pub said: String,
+    /// The tool results since the last final answer.
+    pub results: Vec<String>,
+    pub(super) abandoned: Arc<AtomicBool>,
+}
+
+impl Request {
+    pub(super) fn read(api: Api, exchange: &Exchange) -> Self {
+        let raw = String::from_utf8(exchange.body.clone()).unwrap();
+        let body: Value = serde_json::from_str(&raw).unwrap();
+        let key = match api {
+            Api::OpenAi => exchange.headers.get("authorization").and_then(|value| value.strip_prefix("Bearer ")),
+            Api::Anthropic => exchange.headers.get("x-api-key").map(String::as_str),
+        };
+        let mut system = flat(&body["system"]);
+        let mut steps = Vec::new();
+        for message in list(&body["messages"]) {
+            match message["role"].as_str() {
+                Some("system" | "developer") => system += &flat(&message["content"]),
+                _ => steps.extend(steps_of(message)),
+            }
+        }
+        let is_final = |step: &Step| matches!(step, Step::Assistant { calls, .. } if calls.is_empty());
+        let (mut said, mut results) = (Vec::new(), Vec::new());
+        for step in steps.rsplit(is_final).next().unwrap_or_default() {
+            match step {
+                Step::User(text) => said.push(text.clone()),
+                Step::Result { text, .. } => results.push(text.clone()),
+                Step::Assistant { .. } => {}
+            }
+        }
+        Self {
+            api,
+            at: Instant::now(),
+            headers: exchange.headers.clone(),
+            key: key.unwrap_or_default().to_owned(),
+            model: flat(&body["model"]),
+            tools: list(&body["tools"])
+                .iter()
+                .map(|tool| flat(&tool.get("function").unwrap_or(tool)["name"]))
+                .collect(),
+            said: said.join("\n"),
+            abandoned: Arc::default(),
+            raw,
+            body,
+            system,
+            steps,
+            results,
+        }
+    }
+
+    /// Whether the client closed the socket while the reply was held at a gate.
+    pub fn abandoned(&self) -> bool {
+        self.abandoned.load(SeqCst)
+    }
+
+    /// At four bytes each.
+    pub fn tokens(&self) -> usize {
+        self.raw.len() / 4
+    }
+
+    /// Why the real service would answer 400, if it would.
+    pub(super) fn flaw(&self) -> Option<String> {
+        self.pairing_flaw().or_else(|| self.anthropic_flaw().filter(|_| self.api == Api::Anthropic).map(str::to_owned))
+    }
+
+    fn pairing_flaw(&self) -> Option<String> {
+        let mut waiting = Vec::new();
+        for step in &self.steps {
+            match step {
+                Step::Result { call, .. } if waiting.contains(call) => waiting.retain(|id| id != call),
+                Step::Result { call, .. } => return Some(format!("tool result {call} answers no call before it")),
+                _ if !waiting.is_empty() => break,
+                Step::Assistant { calls, .. } => waiting.clone_from(calls),
+                Step::User(_) => {}
+            }
+        }
+        (!waiting.is_empty()).then(|| format!("tool calls without a result right after them: {waiting:?}"))
+    }
+
+    fn anthropic_flaw(&self) -> Option<&'static str> {
+        let messages = list(&self.body["messages"]);
+        let empty = |message: &Value| match &message["content"] {
+            Value::Array(parts) => {
+                parts.is_empty() || parts.iter().any(|part| part["type"] == "text" && flat(part).trim().is_empty())
+            }
+            content => flat(content).trim().is_empty(),
+        };
+        let rules = [
+            (self.headers.contains_key("anthropic-version"), "anthropic-version: header is required"),
+            (self.body["max_tokens"].is_u64(), "max_tokens: Field required"),
+            (self.raw.matches("\"cache_control\":").count() <= 4, "A maximum of 4 blocks with cache_control"),
+            (!messages.iter().any(empty), "messages: text content blocks must be non-empty"),
+            (self.body["messages"][0]["role"] == "user", "messages: the first message must use the user role"),
+            (messages.windows(2).all(|pair| pair[0]["role"] != pair[1]["role"]), "messages: roles must alternate"),
+            (messages.last().is_some_and(|last| last["role"] == "user"), "messages: must end with a user message"),
+        ];
+        rules.into_iter().find(|(kept, _)| !kept).map(|(_, flaw)| flaw)
+    }
+}
+
+fn steps_of(message: &Value) -> Vec<Step> {
+    let content = &message["content"];
+    let step = |part: &Value| match part["tool_use_id"].as_str() {
+        Some(call) => Step::Result { call: call.to_owned(), text: flat(part) },
+        None => Step::User(flat(part)),
+    };
+    match message["role"].as_str() {
+        Some("tool") => vec![Step::Result { call: flat(&message["tool_call_id"]), text: flat(content) }],
+        Some("assistant") => {
+            let uses = list(content).iter().filter(|part| part["type"] == "tool_use");
+            let calls = list(&message["tool_calls"]).iter().chain(uses).map(|call| flat(&call["id"])).collect();
+            vec![Step::Assistant { text: flat(content), calls }]
+        }
+        _ if content.is_array() => list(content).iter().map(step).collect(),
+        _ => vec![step(content)],
+    }
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The text in a string, a block or a list of blocks.
+fn flat(content: &Value) -> String {
+    match content {
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => parts.iter().map(flat).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n"),
+        Value::Object(part) => part.get("text").or(part.get("content")).map(flat).unwrap_or_default(),
+        _ => String::new(),
+    }
+}
