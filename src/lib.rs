@@ -1,5 +1,6 @@
 //! peaclaw: a personal AI assistant as an appliance. The library exists for the binary, and offers nothing else.
 
+mod cli;
 mod config;
 mod gateway;
 mod host;
@@ -11,5 +12,5 @@ mod workspace;
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {
-    sandbox::launcher().unwrap_or(ExitCode::SUCCESS)
+    sandbox::launcher().unwrap_or_else(cli::main)
 }

@@ -40,7 +40,7 @@ impl Source {
     /// if that line is the broken one, or else the default.
     pub fn likely_state_dir(&self) -> Option<PathBuf> {
         let path = self.path();
-        let text = source::read(&path).unwrap_or_default();
+        let text = source::read(path).unwrap_or_default();
         let named = text.lines().filter_map(|line| {
             let (key, value) = line.split_once(['=', ':', ' ']).filter(|(key, _)| !key.starts_with('#'))?;
             near_miss(key, &["state_dir"])?;
@@ -48,7 +48,7 @@ impl Source {
             let value = value.trim_matches(|c: char| c.is_whitespace() || "=\"'“”„‘’,;".contains(c));
             paths::resolve(value, path.parent()?, self.variable).ok()
         });
-        named.chain([self.default_state_dir(&path)]).find(|folder| folder.join(NAME).exists())
+        named.chain([self.default_state_dir.clone()]).find(|folder| folder.join(NAME).exists())
     }
 }
 

@@ -95,11 +95,12 @@ fn from_variable(file: &File, name: &str) -> Result<String, String> {
 }
 
 fn from_file(file: &File, name: &str) -> Result<String, String> {
+    let beside = file.resolve(name)?;
     let credential = (file.variable)("CREDENTIALS_DIRECTORY").map(|folder| Path::new(&folder).join(name));
-    let path = match credential {
-        Some(path) if !name.contains('/') && path.exists() => path,
-        _ => file.resolve(name)?,
-    };
+    // The unit's credentials come from here, where `sudo peaclaw` can read them too.
+    let stored = PathBuf::from(format!("/etc/credstore/peaclaw.{name}"));
+    let mut places = credential.into_iter().chain([beside.clone(), stored]).filter(|_| !name.contains('/'));
+    let path = places.find(|path| path.exists()).unwrap_or(beside);
     file.keep_private(&path)?;
     // A pipe with no writer would hang the start.
     let opened = fs::File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(&path);

@@ -1,3 +1,9 @@
-//! The machine that the program runs on.
+//! The machine underneath: who we run as, the lock, systemd, the log and the board's health.
 
+pub mod board;
+pub mod identity;
+pub mod lock;
+pub mod log;
 pub mod sys;
+pub mod systemd;
+pub mod watch;

@@ -1,0 +1,120 @@
+//! The command line. A command is a file with `Args` and `run`, and a variant of `Command`.
+
+mod config;
+mod terminal;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::OnceLock;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use nix::unistd::geteuid;
+use tracing::Level;
+
+use crate::config::{ConfigError, Settings, Source};
+use crate::host::{identity, log};
+use crate::types::redact;
+
+/// A personal AI assistant as an appliance
+#[derive(Parser)]
+#[command(name = "peaclaw", version, after_help = "With no command: setup if there are no settings, then chat.")]
+struct Cli {
+    /// The settings file [default: $PEACLAW_CONFIG, ~/.peaclaw/peaclaw.toml, /etc/peaclaw/peaclaw.toml]
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    config: Option<PathBuf>,
+    /// Keep settings and state apart, in ~/.peaclaw-NAME
+    #[arg(long, global = true, value_name = "NAME", value_parser = profile_name, display_order = 101)]
+    profile: Option<String>,
+    /// error, warn, info, debug or trace [default: info for run, else error]
+    #[arg(long, global = true, value_name = "LEVEL", display_order = 102)]
+    log_level: Option<Level>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check the settings
+    Config(config::Args),
+}
+
+impl Command {
+    fn run(self, source: &Source) -> Result<(), Failure> {
+        match self {
+            Self::Config(args) => config::run(source, args),
+        }
+    }
+}
+
+/// Why a command did not succeed. An empty message means that it has said so already.
+#[derive(Debug)]
+pub struct Failure {
+    pub code: u8,
+    pub message: String,
+}
+
+impl Failure {
+    const USAGE: u8 = 2;
+    const UNUSABLE_SETTINGS: u8 = 78;
+
+    fn said(code: u8) -> Self {
+        Self { code, message: String::new() }
+    }
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self { code: 1, message }
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self { code: Self::UNUSABLE_SETTINGS, message: error.to_string() }
+    }
+}
+
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+pub fn main() -> ExitCode {
+    let mut matches = command().get_matches();
+    // Other commands tell the user themselves, and a gateway inside them must not chatter.
+    let usual_level = if matches.subcommand_name() == Some("run") { Level::INFO } else { Level::ERROR };
+    let cli = Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit());
+    log::init(cli.log_level.unwrap_or(usual_level));
+    let source = Source::new(cli.config, cli.profile.as_deref());
+    let Err(failure) = cli.command.run(&source) else { return ExitCode::SUCCESS };
+    if !failure.message.is_empty() {
+        terminal::note(&format!("peaclaw: {}", redact::scrub(&failure.message)));
+    }
+    ExitCode::from(failure.code)
+}
+
+/// The settings to work with and, if they are the last good ones, what is wrong with the file. Afterwards the state
+/// directory exists and this process is its owner.
+fn settings(source: &Source) -> Result<(Settings, Option<ConfigError>), Failure> {
+    // What root read before it became the service's user, who may be unable to read the file or a secret again.
+    static READ_AS_ROOT: OnceLock<Settings> = OnceLock::new();
+    let was_root = geteuid().is_root();
+    let (settings, error) = match (source.load_or_last_good(), READ_AS_ROOT.get()) {
+        (Ok((_, Some(_))) | Err(_), Some(earlier)) => (earlier.clone(), None),
+        (Ok(loaded), _) => loaded,
+        // The last good settings are trusted only by the user who wrote them.
+        (Err(error), None) => match source.likely_state_dir().filter(|_| was_root) {
+            Some(folder) if identity::become_owner(&folder).is_ok() => source.load_or_last_good().map_err(|_| error)?,
+            _ => return Err(error.into()),
+        },
+    };
+    identity::prepare_state_dir(&settings)?;
+    if was_root && !geteuid().is_root() && error.is_none() {
+        READ_AS_ROOT.set(settings.clone()).ok();
+    }
+    Ok((settings, error))
+}
+
+fn profile_name(name: &str) -> Result<String, &'static str> {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if plain && !name.is_empty() { Ok(name.to_owned()) } else { Err("use letters, digits, - and _") }
+}

@@ -1,0 +1,47 @@
+//! Telling systemd how the service is. Without systemd, none of this does anything.
+
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+
+use crate::types::{redact, text};
+
+/// Also ends a reload.
+pub fn ready() {
+    notify(&[NotifyState::Ready]);
+}
+
+/// The line that `systemctl status` shows.
+pub fn status(line: &str) {
+    // A newline would start another command.
+    notify(&[NotifyState::Status(&text::line(&redact::scrub(line), 200))]);
+}
+
+pub fn reloading() {
+    let states: Vec<_> = [NotifyState::Reloading].into_iter().chain(NotifyState::monotonic_usec_now()).collect();
+    notify(&states);
+}
+
+pub fn stopping() {
+    notify(&[NotifyState::Stopping]);
+}
+
+/// How often to feed the watchdog: half of the time after which systemd ends the service.
+pub fn watchdog_interval() -> Option<Duration> {
+    sd_notify::watchdog_enabled().map(|limit| limit / 2).filter(|interval| !interval.is_zero())
+}
+
+pub fn feed_watchdog() {
+    notify(&[NotifyState::Watchdog]);
+}
+
+/// Asks for this much more time, from now, to become ready.
+pub fn extend_start(time: Duration) {
+    notify(&[NotifyState::ExtendTimeoutUsec(time.as_micros().try_into().unwrap_or(u32::MAX))]);
+}
+
+fn notify(states: &[NotifyState]) {
+    if let Err(error) = sd_notify::notify(states) {
+        tracing::debug!(%error, "cannot notify systemd");
+    }
+}
