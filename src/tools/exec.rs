@@ -22,9 +22,8 @@ const EXEC: Tool = Tool {
     plan,
 };
 
-/// The longest that a command keeps its chat waiting, and the longest that `yieldMs` can make that.
+/// How long a command keeps its chat waiting, unless the model says otherwise.
 const DEFAULT_YIELD: Duration = Duration::from_secs(60);
-const MAX_YIELD: Duration = Duration::from_secs(600);
 /// The most that the model may ask for, unless the default is longer.
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// After this many refusals, a command stops asking.
@@ -40,7 +39,8 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     let timeout = arguments.number("timeout")?.filter(|seconds| *seconds > 0).map(Duration::from_secs);
     let timeout = timeout.map_or(call.settings.exec.timeout, |timeout| timeout.min(longest));
     let background = arguments.flag("background")?;
-    let patience = if background { Some(0) } else { arguments.number("yieldMs")? };
+    let patience =
+        if background { Some(Duration::ZERO) } else { arguments.number("yieldMs")?.map(Duration::from_millis) };
     if background && !call.policy.allows("process") {
         return Err("Background commands need the `process` tool, which is not allowed here.".into());
     }
@@ -50,16 +50,15 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     let elevated = arguments.flag("elevated")?;
     let mut command = Command {
         script: script.to_owned(),
-        workdir: arguments.optional_text("workdir")?.filter(|dir| !matches!(*dir, "" | ".")).map(str::to_owned),
+        workdir: arguments.optional_text("workdir")?.filter(|dir| !dir.is_empty()).map(str::to_owned),
         env: arguments.pairs("env")?,
         elevated,
         // A command that reads its input by mistake should see the end of it, and not hang.
-        stdin: patience.is_some() && !elevated,
+        stdin: patience.is_some_and(|patience| patience < timeout) && !elevated,
         egress: None,
     };
-    let approval = if elevated { Some(elevation(call, &command)?) } else { confined_approval(call, &mut command)? };
-    let patience = patience.map_or(DEFAULT_YIELD, |millis| Duration::from_millis(millis).min(MAX_YIELD));
-    Ok(Plan { approval, ..Plan::change(run(call, script, command, timeout, patience)) })
+    let approval = if elevated { Some(elevation(call, &mut command)?) } else { confined_approval(call, &mut command)? };
+    Ok(Plan { approval, ..Plan::change(run(call, script, command, timeout, patience.unwrap_or(DEFAULT_YIELD))) })
 }
 
 /// The rule by which commands are asked about, if there is one.
@@ -90,7 +89,7 @@ fn confined_approval(call: &Call, command: &mut Command) -> Result<Option<(Quest
     Ok((!covered).then_some((question, rule)))
 }
 
-fn elevation(call: &Call, command: &Command) -> Result<(Question, String), Failure> {
+fn elevation(call: &Call, command: &mut Command) -> Result<(Question, String), Failure> {
     if !call.settings.exec.elevated {
         let reason =
             "commands may not leave the sandbox. Run it without `elevated`, or tell the owner of that setting.";
@@ -105,13 +104,17 @@ fn elevation(call: &Call, command: &Command) -> Result<(Question, String), Failu
             "an elevated command takes no `env`. Set variables in the command.",
         ));
     }
+    // Python, git and make load what lies in their folder, so the workspace is never that without the owner seeing it.
+    let folder = command.workdir.as_ref().map(|folder| call.settings.workspace_dir().join(folder));
+    command.workdir = Some(folder.map_or("/".to_owned(), |folder| folder.to_string_lossy().into_owned()));
     let question = Question { permit: Permit::Elevated(shown(command)?), command: None, always: false };
     Ok((question, "exec.elevated".to_owned()))
 }
 
 /// The command as an owner sees it: one script with the same effect as the command and its settings.
 fn shown(command: &Command) -> Result<String, Failure> {
-    let mut shown = command.workdir.as_ref().map(|dir| format!("cd {}\n", shell::quote(dir))).unwrap_or_default();
+    let workdir = command.workdir.as_ref().filter(|dir| *dir != ".");
+    let mut shown = workdir.map(|dir| format!("cd {}\n", shell::quote(dir))).unwrap_or_default();
     for (name, value) in &command.env {
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
             return Err(format!("`{}` is not a variable's name.", text::line(name, 60)).into());

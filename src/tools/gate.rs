@@ -9,6 +9,9 @@ use super::policy::{Policy, Verdict};
 use super::{Answer, Call, Failure, Host, Outcome, Question, Tool, Tools};
 use crate::types::{Caller, Permit, ToolCall, ToolResult, redact, text};
 
+/// An owner is shown the whole of what they approve, and nobody reads more than this in a chat.
+const MAX_SHOWN: usize = 16 * 1024;
+
 impl Tools {
     /// Decides a call by the caller's present rights, and runs it. The result has at most `room` bytes.
     pub async fn call(&self, call: &ToolCall, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> ToolResult {
@@ -33,13 +36,13 @@ impl Tools {
         })
     }
 
-    async fn pass(&self, tool: &Tool, arguments: &str, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> Outcome {
+    async fn pass(&self, tool: &Tool, json: &str, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> Outcome {
         let settings = self.live.get();
         let policy = Policy::new(&settings.tools, caller);
         let ask_rule = admit(&policy, tool)?;
         self.rests.borrow_mut().check(&caller.session, tool.name, Instant::now())?;
 
-        let arguments = Arguments::parse(arguments, tool.aliases)?;
+        let arguments = Arguments::parse(json, tool.aliases)?;
         let call = Call { tools: self, settings: &settings, policy, caller, host, arguments, room };
         let plan = (tool.plan)(&call)?;
         self.hooks.before_tool(caller, tool.name, &call.arguments).await?;
@@ -49,6 +52,12 @@ impl Tools {
             (Question { permit, command: None, always: true }, rule)
         };
         if let Some((question, rule)) = plan.approval.or_else(|| ask_rule.map(by_policy)) {
+            if json.len() > MAX_SHOWN {
+                return Err(Failure::refused(
+                    &rule,
+                    "it is too long to show to an owner. Send less than 16 KB at a time.",
+                ));
+            }
             match host.ask(question).await {
                 Answer::Allowed => {}
                 Answer::Denied => return Err(Failure::refused(&rule, "the owner said no. Do not try another way.")),

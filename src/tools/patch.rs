@@ -240,7 +240,7 @@ fn seek(text: &str, wanted: &[&String], last: bool) -> Result<usize, String> {
         let mut found = starts.filter(|start| {
             text[*start..].lines().take(wanted.len()).map(trim).eq(wanted.iter().map(|line| trim(line)))
         });
-        if let Some(start) = if last { found.last() } else { found.next() } {
+        if let Some(start) = if last { found.next_back() } else { found.next() } {
             return Ok(start);
         }
     }
