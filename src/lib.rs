@@ -4,6 +4,7 @@ mod cli;
 mod config;
 mod gateway;
 mod host;
+mod net;
 mod sandbox;
 mod tools;
 mod types;

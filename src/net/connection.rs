@@ -1,0 +1,122 @@
+//! An open connection, plain or TLS, and the few that are kept between requests.
+
+use std::{
+    io::{self, Read, Write},
+    net::TcpStream,
+    os::fd::AsFd,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use rustls::ClientConnection;
+
+use super::{
+    Cancel, Cause, Origin,
+    dial::{STEP, look_up, race},
+    proxy::Proxy,
+    tls,
+};
+
+const MAX_KEPT: usize = 6;
+/// Old connections are dropped at the next request, since a timer would wake an idle process.
+const MAX_IDLE: Duration = Duration::from_secs(300);
+
+pub(super) struct Connection {
+    pub origin: Origin,
+    pub socket: Arc<TcpStream>,
+    tls: Option<Box<ClientConnection>>,
+}
+
+impl Connection {
+    pub fn open(origin: &Origin, proxy: Option<&Proxy>, cancel: &Cancel) -> Result<Self, Cause> {
+        let first_hop = proxy.map_or(origin, |proxy| &proxy.origin);
+        let dialled = look_up(&first_hop.host, first_hop.port, cancel).and_then(|addresses| race(&addresses, cancel));
+        let socket = dialled.map_err(|cause| match cause {
+            Cause::Lookup | Cause::Connect(_) if proxy.is_some() => {
+                Cause::Proxy(format!("{first_hop} does not answer"))
+            }
+            cause => cause,
+        })?;
+        let mut connection = Self { origin: origin.clone(), socket: Arc::new(socket), tls: None };
+        if origin.tls {
+            let _watch = cancel.watch(&connection.socket)?;
+            let secured = connection.secure(proxy);
+            cancel.check().and(secured)?;
+        }
+        Ok(connection)
+    }
+
+    fn secure(&mut self, proxy: Option<&Proxy>) -> Result<(), Cause> {
+        let broken = |error| Cause::from_io(&error, STEP);
+        self.set_patience(STEP).map_err(broken)?;
+        if let Some(proxy) = proxy {
+            proxy.tunnel(&self.socket, &self.origin)?;
+        }
+        let tls = self.tls.insert(Box::new(tls::start(&self.origin.host)?));
+        while tls.is_handshaking() {
+            tls.complete_io(&mut &*self.socket).map_err(broken)?;
+        }
+        Ok(())
+    }
+
+    pub fn set_patience(&self, wait: Duration) -> io::Result<()> {
+        let wait = Some(wait.max(Duration::from_millis(1)));
+        self.socket.set_read_timeout(wait)?;
+        self.socket.set_write_timeout(wait)
+    }
+
+    pub fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut socket = &*self.socket;
+        let Some(tls) = &mut self.tls else { return socket.write_all(bytes) };
+        let mut stream = rustls::Stream::new(&mut **tls, &mut socket);
+        stream.write_all(bytes)?;
+        stream.flush()
+    }
+
+    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut socket = &*self.socket;
+        loop {
+            let read = match &mut self.tls {
+                Some(tls) => rustls::Stream::new(&mut **tls, &mut socket).read(buffer),
+                None => socket.read(buffer),
+            };
+            match read {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                // Many servers close without TLS's goodbye. HTTP's own framing tells whether the body was whole.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(0),
+                read => return read,
+            }
+        }
+    }
+
+    /// Between requests a server has nothing to say but goodbye.
+    fn is_quiet(&self) -> bool {
+        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Pool(Mutex<Vec<(Instant, Connection)>>);
+
+impl Pool {
+    /// The most recently used connection to `origin` that is still open.
+    pub fn take(&self, origin: &Origin) -> Option<Connection> {
+        let mut kept = self.kept();
+        kept.retain(|(since, connection)| since.elapsed() < MAX_IDLE && connection.is_quiet());
+        let index = kept.iter().rposition(|(_, connection)| connection.origin == *origin)?;
+        Some(kept.remove(index).1)
+    }
+
+    pub fn keep(&self, connection: Connection) {
+        let mut kept = self.kept();
+        if kept.len() == MAX_KEPT {
+            kept.remove(0);
+        }
+        kept.push((Instant::now(), connection));
+    }
+
+    fn kept(&self) -> MutexGuard<'_, Vec<(Instant, Connection)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

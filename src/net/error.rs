@@ -1,0 +1,97 @@
+//! Why a request failed, in words for the owner. A URL's path can hold a token, so only the host is ever named.
+
+use std::{fmt, io, time::Duration};
+
+#[derive(Debug)]
+pub struct NetError {
+    host: String,
+    cause: Cause,
+    maybe_sent: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum Cause {
+    Url,
+    Header,
+    Cancelled,
+    Lookup,
+    Connect(io::ErrorKind),
+    Proxy(String),
+    Tls(String),
+    /// A certificate's dates do not fit our clock, which may be set at any moment.
+    Clock(String),
+    Silent(Duration),
+    Closed,
+    Broken(io::ErrorKind),
+    NotHttp,
+    TooLong(usize),
+}
+
+impl Cause {
+    /// For a failed read or write on a socket whose time-out is `wait`.
+    pub(super) fn from_io(error: &io::Error, wait: Duration) -> Self {
+        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof, WouldBlock};
+        if let Some(error) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
+            return super::tls::explain(error);
+        }
+        match error.kind() {
+            WouldBlock => Self::Silent(wait),
+            BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof => Self::Closed,
+            kind => Self::Broken(kind),
+        }
+    }
+}
+
+impl NetError {
+    /// False only if the server surely did not get the whole request, so that sending it again repeats nothing.
+    pub fn maybe_sent(&self) -> bool {
+        self.maybe_sent
+    }
+
+    /// Whether trying again soon is pointless, because a setting or the server's certificate is wrong.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self.cause, Cause::Url | Cause::Header | Cause::Tls(_))
+    }
+
+    pub(super) fn is_disconnection(&self) -> bool {
+        matches!(self.cause, Cause::Closed | Cause::Broken(_))
+    }
+
+    pub(super) fn unsent(host: &str, cause: Cause) -> Self {
+        Self { host: host.to_owned(), cause, maybe_sent: false }
+    }
+
+    pub(super) fn sent(host: &str, cause: Cause) -> Self {
+        Self { host: host.to_owned(), cause, maybe_sent: true }
+    }
+
+    pub(super) fn from_ureq(host: &str, error: ureq::Error) -> Self {
+        match error {
+            ureq::Error::Other(ours) => ours.downcast().map_or_else(|_| Self::sent(host, Cause::NotHttp), |ours| *ours),
+            ureq::Error::Io(_) | ureq::Error::BodyStalled => Self::sent(host, Cause::Closed),
+            _ => Self::sent(host, Cause::NotHttp),
+        }
+    }
+}
+
+impl fmt::Display for NetError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let host = &self.host;
+        match &self.cause {
+            Cause::Url => f.write_str("the address is not a valid http:// or https:// URL"),
+            Cause::Header => write!(f, "a key or header for {host} holds a character that HTTP does not allow"),
+            Cause::Cancelled => write!(f, "the request to {host} was cancelled"),
+            Cause::Lookup => write!(f, "cannot look up {host}: the network is down or the name is wrong"),
+            Cause::Connect(kind) => write!(f, "cannot connect to {host}: {kind}"),
+            Cause::Proxy(why) => write!(f, "cannot reach {host} through the proxy: {why}"),
+            Cause::Tls(why) | Cause::Clock(why) => write!(f, "no secure connection to {host}: {why}"),
+            Cause::Silent(wait) => write!(f, "{host} sent nothing for {} s", wait.as_secs()),
+            Cause::Closed => write!(f, "{host} closed the connection before its answer was complete"),
+            Cause::Broken(kind) => write!(f, "the connection to {host} broke: {kind}"),
+            Cause::NotHttp => write!(f, "{host} did not answer in valid HTTP"),
+            Cause::TooLong(cap) => write!(f, "the answer from {host} is longer than {cap} bytes"),
+        }
+    }
+}
+
+impl std::error::Error for NetError {}

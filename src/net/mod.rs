@@ -1,0 +1,130 @@
+//! The one HTTP client. Every call blocks, so it belongs on the blocking pool.
+//!
+//! ureq speaks the protocol. Connections are made and kept here, because only their owner can close one from another
+//! thread and know whether a request left. Redirects are never followed, so credentials go to the named host alone.
+
+mod cancel;
+mod connection;
+mod dial;
+mod error;
+mod exchange;
+mod origin;
+mod proxy;
+#[cfg(test)]
+mod tests;
+mod tls;
+
+use std::{
+    io::{self, Read},
+    sync::Arc,
+    time::Duration,
+};
+
+use ureq::http::{self, HeaderMap, Uri};
+
+pub use cancel::Cancel;
+use connection::{Connection, Pool};
+pub use dial::{dial, resolve};
+use error::Cause;
+pub use error::NetError;
+use exchange::Exchange;
+use origin::Origin;
+pub use origin::Reach;
+use proxy::Proxies;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Get,
+    Post,
+}
+
+pub struct Request<'a> {
+    pub method: Method,
+    pub url: &'a str,
+    pub headers: &'a [(&'a str, &'a str)],
+    pub body: &'a [u8],
+    /// The longest wait for the next byte of the answer.
+    pub silence: Duration,
+}
+
+#[derive(Clone)]
+pub struct Client {
+    pool: Arc<Pool>,
+    proxies: Arc<Proxies>,
+}
+
+impl Client {
+    pub fn new() -> Self {
+        Self::with_proxies(Proxies::read(&|name| std::env::var(name).ok()))
+    }
+
+    fn with_proxies(proxies: Proxies) -> Self {
+        Self { pool: Arc::default(), proxies: Arc::new(proxies) }
+    }
+
+    /// Any status is `Ok`. The body is still to be read, and `cancel` covers that too.
+    pub fn send(&self, request: &Request, cancel: &Cancel) -> Result<Response, NetError> {
+        let origin = Origin::parse(request.url).ok_or_else(|| NetError::unsent("the server", Cause::Url))?;
+        let unsent = |cause| NetError::unsent(&origin.to_string(), cause);
+        let proxy = self.proxies.choose(&origin).map_err(unsent)?;
+        let exchange = |connection| {
+            let mut message = message(request).map_err(unsent)?;
+            let forwarder = proxy.filter(|_| !origin.tls);
+            if let Some(credentials) = forwarder.and_then(|proxy| proxy.authorization.clone()) {
+                message.headers_mut().insert(http::header::PROXY_AUTHORIZATION, credentials);
+            }
+            Exchange::new(connection, self.pool.clone(), request.silence, cancel, forwarder.is_some())?.run(message)
+        };
+        if let Some(kept) = self.pool.take(&origin) {
+            match exchange(kept) {
+                // The server may have closed it just as we wrote. Repeat that only where it can do no harm.
+                Err(error) if error.is_disconnection() && (request.method == Method::Get || !error.maybe_sent()) => {}
+                outcome => return outcome,
+            }
+        }
+        exchange(Connection::open(&origin, proxy, cancel).map_err(unsent)?)
+    }
+}
+
+fn message<'a>(request: &Request<'a>) -> Result<http::Request<&'a [u8]>, Cause> {
+    let method = match request.method {
+        Method::Get => http::Method::GET,
+        Method::Post => http::Method::POST,
+    };
+    let mut builder = http::Request::builder().method(method).uri(request.url.parse::<Uri>().map_err(|_| Cause::Url)?);
+    for (name, value) in request.headers {
+        builder = builder.header(*name, *value);
+    }
+    builder.body(request.body).map_err(|_| Cause::Header)
+}
+
+/// Read it to its end and the connection is kept for the next request. Drop it sooner and the connection closes.
+pub struct Response {
+    pub status: u16,
+    headers: HeaderMap,
+    body: ureq::BodyReader<'static>,
+    host: String,
+    /// ureq offers a finished connection for reuse only while its agent lives.
+    _agent: ureq::Agent,
+}
+
+impl Response {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The whole body, or an error if it is longer than `cap`.
+    pub fn bytes(mut self, cap: usize) -> Result<Vec<u8>, NetError> {
+        let mut bytes = Vec::new();
+        let read = self.body.by_ref().take((cap as u64).saturating_add(1)).read_to_end(&mut bytes);
+        read.map_err(|error| NetError::from_ureq(&self.host, error.into()))?;
+        if bytes.len() > cap { Err(NetError::sent(&self.host, Cause::TooLong(cap))) } else { Ok(bytes) }
+    }
+}
+
+/// An error reads like a `NetError`.
+impl Read for Response {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.body.read(buffer).map_err(|error| io::Error::other(NetError::from_ureq(&self.host, error.into())))
+    }
+}
