@@ -137,6 +137,10 @@ pub struct Sandbox {
 impl Sandbox {
     /// Call it before starting any other process: a cgroup is taken over only while the gateway is alone in it.
     pub fn new(settings: Live) -> Sandbox {
+        // The file tools act as the workspace's owner from the start. A failure comes up again with the first command.
+        if nix::unistd::geteuid().is_root() {
+            let _ = Folders::prepare(&settings.get());
+        }
         Sandbox { settings, cgroup: abilities::take_cgroup(), abilities: OnceCell::new() }
     }
 
@@ -184,7 +188,7 @@ impl Sandbox {
             settings.check_grants().map_err(SandboxError::Setup)?;
             Some(policy::confinement(&settings, &folders, abilities))
         };
-        let mut env = environment(&settings, (!command.elevated).then_some(&folders.home));
+        let mut env = environment(&settings, (!command.elevated).then_some(folders.home.as_path()));
         env.extend(command.env);
         let Folders { workspace, tmp, user, .. } = folders;
         let (script, workdir, limits) = (command.script, command.workdir, self.limits(&settings));
@@ -220,7 +224,7 @@ fn check(command: &Command) -> Result<(), String> {
 }
 
 /// Built from nothing. An elevated command has no `home`, since the model can plant programs and start-up files there.
-fn environment(settings: &Settings, home: Option<&std::path::PathBuf>) -> Vec<(String, String)> {
+fn environment(settings: &Settings, home: Option<&Path>) -> Vec<(String, String)> {
     let home = home.map(|home| home.to_string_lossy());
     let path = home.as_ref().map_or(SYSTEM_PATH.into(), |home| format!("{home}/bin:{home}/.local/bin:{SYSTEM_PATH}"));
     let fixed = [("LANG", "C.UTF-8"), ("TERM", "dumb"), ("SHELL", "/bin/sh"), ("GIT_TERMINAL_PROMPT", "0")];

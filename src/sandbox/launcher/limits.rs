@@ -1,13 +1,14 @@
 //! How much a command may use: a cgroup of its own where there is one to be had, and resource limits for the rest.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use nix::libc::rlim_t;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::{Outcome, Step, remains};
-use crate::sandbox::plan::Limits;
+use crate::sandbox::plan::{Limits, User};
 
 const OPEN_FILES: u64 = 4096;
 const CPU_PERIOD_MICROSECONDS: u64 = 100_000;
@@ -70,8 +71,8 @@ impl Drop for Cgroup {
     }
 }
 
-/// `counted_alone`: the command has its own user namespace, within which the kernel counts its processes.
-pub fn apply(limits: &Limits, counted_alone: bool) -> Outcome {
+/// `threads`: those that count against the process limit without being the command's.
+pub fn apply(limits: &Limits, threads: u64) -> Outcome {
     lower(Resource::RLIMIT_CORE, 0)?;
     lower(Resource::RLIMIT_NOFILE, OPEN_FILES)?;
     lower(Resource::RLIMIT_FSIZE, limits.file_bytes)?;
@@ -80,17 +81,18 @@ pub fn apply(limits: &Limits, counted_alone: bool) -> Outcome {
         lower(Resource::RLIMIT_DATA, limits.memory_bytes)?;
     }
     if !limits.cgroup.as_ref().is_some_and(|cgroup| cgroup.pids) {
-        let others = if counted_alone { 0 } else { threads_on_the_host()? };
-        lower(Resource::RLIMIT_NPROC, others + limits.processes)?;
+        lower(Resource::RLIMIT_NPROC, threads + limits.processes)?;
     }
     Ok(())
 }
 
-/// An upper bound on the threads that the user has already, all of which count against the limit.
-fn threads_on_the_host() -> Outcome<u64> {
-    let load = fs::read_to_string("/proc/loadavg").step("read /proc/loadavg")?;
-    let total = load.split_once('/').and_then(|(_, rest)| rest.split(' ').next());
-    total.unwrap_or_default().parse().step("count the host's threads")
+/// How many threads the command's user has already.
+pub fn threads_of(user: Option<&User>) -> u64 {
+    let uid = user.map_or(nix::unistd::getuid().as_raw(), |user| user.uid);
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let tasks = processes.filter_map(|process| process.path().join("task").metadata().ok());
+    // A folder has two links, and one more for each folder in it.
+    tasks.filter(|tasks| tasks.uid() == uid).map(|tasks| tasks.nlink().saturating_sub(2)).sum()
 }
 
 fn lower(resource: Resource, limit: u64) -> Outcome {

@@ -20,7 +20,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{self, Command};
 
 use nix::errno::Errno;
@@ -74,13 +74,15 @@ fn supervise(control: &UnixStream) -> Outcome {
     let cgroup = Cgroup::create(&plan.limits)?;
 
     let own_user_namespace = has_namespaces(&plan) && namespaces::enter_user_and_pid()?;
+    // The kernel counts processes for each user of each user namespace.
+    let threads = if own_user_namespace { 0 } else { limits::threads_of(plan.user.as_ref()) };
     // From here on, no process of the same user can read or trace the supervisor or the keeper.
     prctl::set_dumpable(false).step("hide the supervisor")?;
     // Orphans come to us, even those that left the session.
     prctl::set_child_subreaper(true).step("adopt orphans")?;
     let (keeper_gone, keeper_alive) = io::pipe().step("make a pipe")?;
     let Some(keeper) = sys::fork().step("start the keeper")? else {
-        finish(control, keep(&plan, scratch.path(), cgroup.as_ref(), own_user_namespace, control))
+        finish(control, keep(&plan, scratch.path(), cgroup.as_ref(), threads, control))
     };
     drop(keeper_alive);
 
@@ -97,13 +99,7 @@ fn supervise(control: &UnixStream) -> Outcome {
     Ok(())
 }
 
-fn keep(
-    plan: &Plan,
-    tmp: Option<&Path>,
-    cgroup: Option<&Cgroup>,
-    counted_alone: bool,
-    control: &UnixStream,
-) -> Outcome {
+fn keep(plan: &Plan, tmp: Option<&Path>, cgroup: Option<&Cgroup>, threads: u64, control: &UnixStream) -> Outcome {
     // When process 1 of a namespace dies, the kernel kills the rest.
     prctl::set_pdeathsig(Signal::SIGKILL).step("tie the keeper to the supervisor")?;
     if let Some(cgroup) = cgroup {
@@ -114,7 +110,7 @@ fn keep(
         _ => tmp,
     };
     let Some(shell) = sys::fork().step("start the shell")? else {
-        finish(control, become_shell(plan, tmp, counted_alone, control))
+        finish(control, become_shell(plan, tmp, threads, control))
     };
     let exit = loop {
         match wait::wait() {
@@ -128,7 +124,7 @@ fn keep(
     send(control, &Message::Ended(exit), &[])
 }
 
-fn become_shell(plan: &Plan, tmp: Option<&Path>, counted_alone: bool, control: &UnixStream) -> Outcome {
+fn become_shell(plan: &Plan, tmp: Option<&Path>, threads: u64, control: &UnixStream) -> Outcome {
     let mut shell = Command::new(if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" });
     shell.args(["-c", "--", &plan.script]).env_clear().envs(tmp.map(|tmp| ("TMPDIR", tmp)));
     let proxy = match &plan.confinement {
@@ -139,7 +135,7 @@ fn become_shell(plan: &Plan, tmp: Option<&Path>, counted_alone: bool, control: &
 
     // Before giving up root, since the way to the workspace may be closed to the user.
     std::env::set_current_dir(&plan.workspace).step("enter the workspace")?;
-    limits::apply(&plan.limits, counted_alone)?;
+    limits::apply(&plan.limits, threads)?;
     if let Some(user) = &plan.user {
         become_user(user).step("give up root")?;
     }
@@ -158,7 +154,7 @@ fn become_shell(plan: &Plan, tmp: Option<&Path>, counted_alone: bool, control: &
     }
     sys::close_others_on_exec().step("close inherited descriptors")?;
     if let Some(workdir) = &plan.workdir {
-        std::env::set_current_dir(PathBuf::from(workdir)).step(&format!("enter the workdir {workdir}"))?;
+        std::env::set_current_dir(workdir).step(&format!("enter the workdir {workdir}"))?;
     }
 
     send(control, &Message::Started, proxy.as_ref().map(|(listener, _)| listener.as_raw_fd()).as_slice())?;

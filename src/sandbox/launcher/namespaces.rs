@@ -133,6 +133,7 @@ impl View {
     }
 
     fn add_link(&mut self, path: &Path, target: &Path) -> io::Result<()> {
+        clear_outdated(path, Some(target));
         if path.symlink_metadata().is_ok() {
             return Ok(());
         }
@@ -142,6 +143,7 @@ impl View {
     }
 
     fn make_place(&mut self, path: &Path, folder: bool) -> io::Result<()> {
+        clear_outdated(path, None);
         if path.exists() {
             return Ok(());
         }
@@ -165,6 +167,13 @@ impl View {
     fn seal(self) -> io::Result<()> {
         umount2(HOST, MntFlags::MNT_DETACH)?;
         self.scaffolding.iter().try_for_each(|mount| sys::restrict_mount(mount.as_fd(), MOUNT_READ_ONLY, false))
+    }
+}
+
+/// The top level outlasts the command that made it, and the host's /lib, say, may have become a link since.
+fn clear_outdated(path: &Path, link: Option<&Path>) {
+    if path.parent() == Some(Path::new("/")) && path.read_link().ok().as_deref() != link {
+        let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
     }
 }
 
