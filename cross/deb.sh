@@ -30,7 +30,7 @@ install -Dm644 systemd/peaclaw.tmpfiles "$root/usr/lib/tmpfiles.d/peaclaw.conf"
 install -Dm644 LICENSE "$root/usr/share/doc/peaclaw/copyright"
 install -Dm644 -t "$root/usr/share/doc/peaclaw/examples" config/*.toml
 install -Dm644 -t "$root/usr/share/doc/peaclaw" docs/*.md
-cargo run --quiet --locked --features manual -- manual "$root/usr/share"
+PEACLAW_WRITE_MANUAL=$root/usr/share cargo run --quiet --locked --features manual
 gzip -9n "$root"/usr/share/man/man1/*
 
 install -D -t "$root/DEBIAN" cross/debian/*

@@ -1,6 +1,9 @@
 //! The command line. A command is a file with `Args` and `run`, and a variant of `Command`.
 
 mod config;
+#[cfg(feature = "manual")]
+mod manual;
+mod service;
 mod terminal;
 
 use std::path::PathBuf;
@@ -36,12 +39,15 @@ struct Cli {
 enum Command {
     /// Check the settings
     Config(config::Args),
+    /// Install or remove the systemd service
+    Service(service::Args),
 }
 
 impl Command {
     fn run(self, source: &Source) -> Result<(), Failure> {
         match self {
             Self::Config(args) => config::run(source, args),
+            Self::Service(args) => service::run(args),
         }
     }
 }
@@ -79,6 +85,10 @@ pub fn command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    #[cfg(feature = "manual")]
+    if let Some(share) = std::env::var_os("PEACLAW_WRITE_MANUAL") {
+        return manual::write(share.as_ref());
+    }
     let mut matches = command().get_matches();
     // Other commands tell the user themselves, and a gateway inside them must not chatter.
     let usual_level = if matches.subcommand_name() == Some("run") { Level::INFO } else { Level::ERROR };

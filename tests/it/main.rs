@@ -1,4 +1,5 @@
 //! Tests of the real binary against fake services on loopback. One module a topic, in one test program, since linking
 //! is most of the cost of building a test.
 
+mod service;
 pub mod support;

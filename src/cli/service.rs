@@ -1,0 +1,156 @@
+//! `peaclaw service install|uninstall`: does for a bare binary what the Debian package does.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::geteuid;
+
+use super::{Failure, terminal};
+
+const UNIT_TEXT: &str = include_str!("../../systemd/peaclaw.service");
+const USERS_TEXT: &str = include_str!("../../systemd/peaclaw.sysusers");
+const FOLDERS_TEXT: &str = include_str!("../../systemd/peaclaw.tmpfiles");
+
+const NAME: &str = "peaclaw.service";
+const PACKAGED_PROGRAM: &str = "/usr/bin/peaclaw";
+const PACKAGED_UNIT: &str = "/usr/lib/systemd/system/peaclaw.service";
+const PROGRAM: &str = "/usr/local/bin/peaclaw";
+const UNIT: &str = "/etc/systemd/system/peaclaw.service";
+const USERS: &str = "/etc/sysusers.d/peaclaw.conf";
+const FOLDERS: &str = "/etc/tmpfiles.d/peaclaw.conf";
+const SETTINGS: &str = "/etc/peaclaw/peaclaw.toml";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Work on the system in this folder, such as a mounted card, and start or stop nothing
+    #[arg(long, global = true, value_name = "FOLDER", default_value = "/", hide_default_value = true)]
+    root: PathBuf,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    /// Copy this program to /usr/local/bin and run it as a service with its own user; run it again to upgrade
+    Install,
+    /// Stop and remove the service; the settings, the data and the program stay
+    Uninstall,
+}
+
+pub fn run(Args { root, verb }: Args) -> Result<(), Failure> {
+    let root = root.canonicalize().map_err(|error| format!("cannot use {}: {error}", root.display()))?;
+    let system = System { root };
+    if !geteuid().is_root() {
+        return Err("this changes the system, so run it with sudo".to_owned().into());
+    }
+    if system.path(PACKAGED_UNIT).exists() {
+        return Err("the package or the image manages the service here; use systemctl".to_owned().into());
+    }
+    terminal::say(match verb {
+        Verb::Install => system.install()?,
+        Verb::Uninstall => system.uninstall()?,
+    })
+}
+
+struct System {
+    root: PathBuf,
+}
+
+impl System {
+    fn install(&self) -> Result<&'static str, String> {
+        // Finds out that there is no systemd before anything is written.
+        self.tool("systemd-sysusers", &["--version"])?;
+        // Whatever the caller's mask, the service's user must be able to get to the program.
+        umask(Mode::S_IWGRP | Mode::S_IWOTH);
+        let upgrade = self.path(UNIT).exists();
+        let mut program = File::open("/proc/self/exe").map_err(|error| format!("cannot read this program: {error}"))?;
+        self.put(PROGRAM, &mut program, 0o755)?;
+        self.put(USERS, &mut USERS_TEXT.as_bytes(), 0o644)?;
+        self.put(FOLDERS, &mut FOLDERS_TEXT.as_bytes(), 0o644)?;
+        self.tool("systemd-sysusers", &["peaclaw.conf"])?;
+        self.tool("systemd-tmpfiles", &["--create", "peaclaw.conf"])?;
+        self.put(UNIT, &mut UNIT_TEXT.replace(PACKAGED_PROGRAM, PROGRAM).as_bytes(), 0o644)?;
+        self.tool("systemctl", &["enable", NAME])?;
+
+        if self.is_running() {
+            self.tool("systemctl", &["daemon-reload"])?;
+        }
+        if !self.path(SETTINGS).exists() {
+            return Ok("Installed. Next: sudo peaclaw setup && sudo systemctl start peaclaw");
+        }
+        if !self.is_running() {
+            return Ok("Installed. It starts at the next boot under systemd.");
+        }
+        self.tool("systemctl", &["restart", NAME])?;
+        Ok(if upgrade { "Upgraded and restarted." } else { "Installed and started. Its log: journalctl -u peaclaw" })
+    }
+
+    fn uninstall(&self) -> Result<&'static str, String> {
+        if !self.path(UNIT).exists() {
+            return Ok("The service is not installed.");
+        }
+        if self.is_running() {
+            self.tool("systemctl", &["stop", NAME])?;
+        }
+        self.tool("systemctl", &["disable", NAME])?;
+        for path in [USERS, FOLDERS, UNIT].map(|path| self.path(path)) {
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    return Err(format!("cannot remove {}: {error}", path.display()));
+                }
+                _ => {}
+            }
+        }
+        if self.is_running() {
+            self.tool("systemctl", &["daemon-reload"])?;
+        }
+        Ok("Removed the service. Kept /etc/peaclaw, /var/lib/peaclaw, their user and /usr/local/bin/peaclaw.")
+    }
+
+    fn path(&self, absolute: &str) -> PathBuf {
+        self.root.join(absolute.trim_start_matches('/'))
+    }
+
+    fn is_host(&self) -> bool {
+        self.root == Path::new("/")
+    }
+
+    fn is_running(&self) -> bool {
+        self.is_host() && Path::new("/run/systemd/system").exists()
+    }
+
+    fn put(&self, path: &str, content: &mut dyn Read, mode: u32) -> Result<(), String> {
+        let path = self.path(path);
+        replace(&path, content, mode).map_err(|error| format!("cannot write {}: {error}", path.display()))
+    }
+
+    /// Runs one of systemd's programs on this system.
+    fn tool(&self, program: &str, arguments: &[&str]) -> Result<(), String> {
+        let mut command = Command::new(program);
+        if !self.is_host() {
+            command.arg("--root").arg(&self.root);
+        }
+        let output = command.args(arguments).output().map_err(|error| {
+            format!("cannot run {program}: {error}; without systemd, have your init system start `peaclaw run`")
+        })?;
+        if output.status.success() {
+            return Ok(());
+        }
+        Err(format!("{program} {} failed: {}", arguments.join(" "), String::from_utf8_lossy(&output.stderr).trim()))
+    }
+}
+
+/// By rename, so that a running program can be replaced and a power cut leaves the old file or the new one.
+fn replace(path: &Path, content: &mut dyn Read, mode: u32) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let draft = path.with_extension("new");
+    let mut file = File::create(&draft)?;
+    io::copy(content, &mut file)?;
+    file.set_permissions(Permissions::from_mode(mode))?;
+    file.sync_all()?;
+    fs::rename(draft, path)
+}
