@@ -1,5 +1,6 @@
 //! peaclaw: a personal AI assistant as an appliance. The library exists for the binary, and offers nothing else.
 
+mod channel;
 mod cli;
 mod config;
 mod gateway;

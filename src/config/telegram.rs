@@ -1,10 +1,14 @@
 //! `[telegram]`: the bot and its owners.
 
+use std::time::Duration;
+
 use super::Secret;
 use super::fields::{Id, Url};
 use super::reader::Table;
 
 const SHORTEST_CLAIM_PHRASE: usize = 16;
+/// Telegram holds a poll no longer than this.
+const LONGEST_POLL: Duration = Duration::from_secs(50);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Telegram {
@@ -16,6 +20,8 @@ pub struct Telegram {
     pub groups: Vec<String>,
     /// Whoever sends this first becomes an owner.
     pub claim_phrase: Option<Secret>,
+    /// How long Telegram may hold a poll. Less helps behind a router that forgets quiet connections.
+    pub poll_timeout: Duration,
 }
 
 impl Telegram {
@@ -30,7 +36,11 @@ impl Telegram {
         let allow_from = ids(table, "allow_from", 1, "a user's id is above zero; a group's goes in groups");
         let groups = ids(table, "groups", -1, "a group's id starts with a minus sign");
         let claim_phrase: Option<Secret> = table.get("claim_phrase");
+        let poll_timeout = table.get("poll_timeout").unwrap_or(LONGEST_POLL);
 
+        if !(Duration::from_secs(1)..=LONGEST_POLL).contains(&poll_timeout) {
+            table.reject("poll_timeout", r#"expected a time from "1s" to "50s""#);
+        }
         if claim_phrase.as_ref().is_some_and(|phrase| phrase.expose().chars().count() < SHORTEST_CLAIM_PHRASE) {
             table.reject("claim_phrase", "a stranger could guess this; use 16 characters or more");
         }
@@ -45,7 +55,7 @@ impl Telegram {
             }
             _ => {}
         }
-        Some(Self { token: token?, api_root, allow_from, groups, claim_phrase })
+        Some(Self { token: token?, api_root, allow_from, groups, claim_phrase, poll_timeout })
     }
 }
 

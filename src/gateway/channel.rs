@@ -24,7 +24,7 @@ pub trait Channel: Send + Sync {
     fn send(&self, to: &Address, part: &str, buttons: &[Button]) -> Result<(), Fault>;
 
     /// Shows that an answer is coming, for about five seconds.
-    fn typing(&self, to: &Address);
+    fn typing(&self, to: &Address) -> Result<(), Fault>;
 
     /// Ends the spinner of a pressed button.
     fn acknowledge(&self, press: &str);

@@ -116,6 +116,10 @@ impl Pool {
         kept.push((Instant::now(), connection));
     }
 
+    pub fn clear(&self) {
+        self.kept().clear();
+    }
+
     fn kept(&self) -> MutexGuard<'_, Vec<(Instant, Connection)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

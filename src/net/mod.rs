@@ -62,6 +62,11 @@ impl Client {
         Self { pool: Arc::default(), proxies: Arc::new(proxies) }
     }
 
+    /// Closes the idle connections, so that the next request makes a new one.
+    pub fn forget_connections(&self) {
+        self.pool.clear();
+    }
+
     /// Any status is `Ok`. The body is still to be read, and `cancel` covers that too.
     pub fn send(&self, request: &Request, cancel: &Cancel) -> Result<Response, NetError> {
         let origin = Origin::parse(request.url).ok_or_else(|| NetError::unsent("the server", Cause::Url))?;

@@ -1,0 +1,3 @@
+//! The chat services, each behind the gateway's `Channel` trait.
+
+pub mod telegram;

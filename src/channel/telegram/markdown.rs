@@ -1,0 +1,283 @@
+//! Markdown in the few forms that Telegram can show. What has no such form stays as text, and nothing is left out.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag as Md, TagEnd};
+use unicode_width::UnicodeWidthStr;
+
+use super::document::{Document, Tag};
+use super::split::is_visible;
+use crate::gateway::channel::Segment;
+
+const LONGEST_LINK_TAG: usize = 2048;
+const LONGEST_LANGUAGE: usize = 32;
+const DEEPEST_INDENT: usize = 8;
+const WIDEST_PADDING: usize = 40;
+
+pub fn render(message: &[Segment]) -> Document {
+    let mut writer = Writer::default();
+    for segment in message {
+        writer.newlines = 1;
+        match segment {
+            Segment::Markdown(source) => writer.markdown(source),
+            Segment::Plain(text) => writer.write(text, None),
+            Segment::Code(text) => writer.write(text, Some(Tag::Pre("".into()))),
+        }
+    }
+    writer.document
+}
+
+#[derive(Default)]
+struct Writer {
+    document: Document,
+    /// How many line ends must come before the next text.
+    newlines: usize,
+    /// A list item has its marker and nothing else yet, so its first block stays on that line.
+    after_marker: bool,
+    /// The last text was in a quote that is still open.
+    quoting: bool,
+    // Markdown nests these and Telegram does not, so they are depths.
+    quotes: usize,
+    bold: usize,
+    italic: usize,
+    strike: usize,
+    /// Open lists, each with its next number.
+    lists: Vec<Option<u64>>,
+    /// Open links, each with its tag if it gets one, and the text that follows its own.
+    links: Vec<(Option<Tag>, String)>,
+    /// The language and text of the open code block.
+    code: Option<(Rc<str>, String)>,
+    /// The cells of the open table, row by row.
+    table: Vec<Vec<String>>,
+}
+
+impl Writer {
+    fn markdown(&mut self, source: &str) {
+        let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+        let (before, mut seen) = (self.document.text.len(), 0);
+        for (event, Range { start, end }) in Parser::new_ext(source, options).into_offset_iter() {
+            // The parser passes over link definitions and surplus table cells without an event.
+            let skipped = |to: usize| source.get(seen..to).unwrap_or_default();
+            match event {
+                Event::End(TagEnd::TableRow) => self.surplus_cells(skipped(end)),
+                Event::End(TagEnd::Item | TagEnd::List(_) | TagEnd::BlockQuote(_)) => self.definitions(skipped(end)),
+                Event::End(_) => {}
+                _ => self.definitions(skipped(start)),
+            }
+            seen = seen.max(if matches!(event, Event::Start(_)) { start } else { end });
+            self.event(event, source.get(start..end).unwrap_or_default());
+        }
+        self.definitions(source.get(seen..).unwrap_or_default());
+        // Markup with nothing in it, such as a lone "#", was probably meant as text.
+        if !self.document.text[before..].chars().any(is_visible) {
+            self.write(source.trim(), None);
+        }
+        self.after_marker = false;
+    }
+
+    fn event(&mut self, event: Event, source: &str) {
+        match event {
+            Event::Start(tag) => self.start(tag, source),
+            Event::End(tag) => self.end(tag),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.write(&text, None),
+            Event::Code(text) => self.write(&text, Some(Tag::Code)),
+            Event::SoftBreak | Event::HardBreak => self.write("\n", None),
+            Event::TaskListMarker(done) => self.write(if done { "☑ " } else { "☐ " }, None),
+            Event::Rule => {
+                self.block_edge();
+                self.write("———", None);
+                self.block_edge();
+            }
+            Event::InlineMath(_) | Event::DisplayMath(_) | Event::FootnoteReference(_) => self.write(source, None),
+        }
+    }
+
+    fn start(&mut self, tag: Md, source: &str) {
+        match tag {
+            Md::Paragraph | Md::HtmlBlock | Md::Table(_) => self.block_edge(),
+            Md::Heading { .. } => {
+                self.block_edge();
+                self.bold += 1;
+            }
+            Md::BlockQuote(_) => {
+                self.block_edge();
+                self.quotes += 1;
+            }
+            Md::CodeBlock(kind) => self.start_code(if let CodeBlockKind::Fenced(info) = &kind { info } else { "" }),
+            Md::List(first) => {
+                self.block_edge();
+                self.lists.push(first);
+            }
+            Md::Item => self.start_item(),
+            Md::TableHead | Md::TableRow => self.table.push(Vec::new()),
+            Md::TableCell => self.table.last_mut().into_iter().for_each(|row| row.push(String::new())),
+            Md::Strong => self.bold += 1,
+            Md::Emphasis => self.italic += 1,
+            Md::Strikethrough => self.strike += 1,
+            // Telegram finds addresses in text by itself, and the brackets may be part of what was meant.
+            Md::Link { link_type: LinkType::Autolink | LinkType::Email, .. } => {
+                self.write("<", None);
+                self.links.push((None, ">".into()));
+            }
+            Md::Link { dest_url, title, .. } | Md::Image { dest_url, title, .. } => {
+                let has_words = source.split(']').next().is_some_and(|words| words.contains(char::is_alphanumeric));
+                self.start_link(&dest_url, &title, has_words);
+            }
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, tag: TagEnd) {
+        match tag {
+            TagEnd::Paragraph | TagEnd::HtmlBlock => self.block_edge(),
+            TagEnd::Heading(_) => {
+                self.bold -= 1;
+                self.block_edge();
+            }
+            TagEnd::BlockQuote(_) => {
+                self.quotes -= 1;
+                self.quoting &= self.quotes > 0;
+                self.block_edge();
+            }
+            TagEnd::CodeBlock => {
+                let (language, code) = self.code.take().unwrap_or_default();
+                self.code_block(&code, language);
+            }
+            TagEnd::Table => {
+                let table = layout(&std::mem::take(&mut self.table));
+                self.code_block(&table, "".into());
+            }
+            TagEnd::List(_) => {
+                self.lists.pop();
+                self.block_edge();
+            }
+            TagEnd::Item => self.after_marker = false,
+            TagEnd::Strong => self.bold -= 1,
+            TagEnd::Emphasis => self.italic -= 1,
+            TagEnd::Strikethrough => self.strike -= 1,
+            TagEnd::Link | TagEnd::Image => {
+                let (_, suffix) = self.links.pop().unwrap_or_default();
+                self.write(&suffix, None);
+            }
+            _ => {}
+        }
+    }
+
+    fn block_edge(&mut self) {
+        if !self.after_marker {
+            self.newlines = self.newlines.max(if self.lists.is_empty() { 2 } else { 1 });
+        }
+    }
+
+    fn start_item(&mut self) {
+        let indent = "   ".repeat(self.lists.len().saturating_sub(1).min(DEEPEST_INDENT));
+        let marker = match self.lists.last_mut() {
+            Some(Some(number)) => format!("{indent}{}. ", std::mem::replace(number, *number + 1)),
+            _ => format!("{indent}• "),
+        };
+        self.newlines = self.newlines.max(1);
+        self.write(&marker, None);
+        self.after_marker = true;
+    }
+
+    fn start_code(&mut self, info: &str) {
+        let is_language = info.len() <= LONGEST_LANGUAGE
+            && info.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+#-_.".contains(&byte));
+        // Models sometimes begin the code on the line of the fence.
+        self.code = Some(if is_language { (info.into(), String::new()) } else { ("".into(), format!("{info}\n")) });
+    }
+
+    fn code_block(&mut self, code: &str, language: Rc<str>) {
+        self.block_edge();
+        match code.trim_end() {
+            "" => self.write(&language, Some(Tag::Code)),
+            code => self.write(code, Some(Tag::Pre(language))),
+        }
+        self.block_edge();
+    }
+
+    /// An address that cannot or should not hide behind words is spelled out after them.
+    fn start_link(&mut self, url: &str, title: &str, has_words: bool) {
+        let tag = Tag::Link(url.into());
+        let possible = has_words && self.links.is_empty() && self.table.is_empty();
+        let tag = (possible && is_web_address(url) && tag.weight() <= LONGEST_LINK_TAG).then_some(tag);
+        let notes = [if tag.is_some() { "" } else { url }, title];
+        let suffix = notes.iter().filter(|note| !note.is_empty()).map(|note| format!(" ({note})")).collect();
+        self.links.push((tag, suffix));
+    }
+
+    /// Shows lines such as `[1]: https://example.com` or `[Note]: done`.
+    fn definitions(&mut self, skipped: &str) {
+        if let Some(start) = skipped.find('[').filter(|_| skipped.contains("]:")) {
+            self.block_edge();
+            self.write(skipped[start..].trim_end(), None);
+            self.block_edge();
+        }
+    }
+
+    fn surplus_cells(&mut self, skipped: &str) {
+        let surplus = skipped.trim_matches(|c: char| c == '|' || c.is_whitespace());
+        if let Some(row) = self.table.last_mut().filter(|_| !surplus.is_empty()) {
+            row.push(surplus.to_owned());
+        }
+    }
+
+    /// `code` is the tag for text that is code.
+    fn write(&mut self, text: &str, code: Option<Tag>) {
+        let cell = self.table.last_mut().and_then(|row| row.last_mut());
+        if let Some(collected) = cell.or(self.code.as_mut().map(|(_, code)| code)) {
+            return collected.push_str(text);
+        }
+        if text.is_empty() {
+            return;
+        }
+        if !self.document.text.is_empty() {
+            let present = self.document.text.bytes().rev().take(2).take_while(|byte| *byte == b'\n').count();
+            let tags: &[Tag] = if self.quoting { &[Tag::Quote] } else { &[] };
+            self.document.push(&"\n".repeat(self.newlines.saturating_sub(present)), tags);
+        }
+        self.document.push(text, &self.tags(code));
+        (self.newlines, self.after_marker, self.quoting) = (0, false, self.quotes > 0);
+    }
+
+    /// In an order that Telegram allows. Code mixes with nothing but a quote, so a link wins over it, and it over styles.
+    fn tags(&self, code: Option<Tag>) -> Vec<Tag> {
+        let when = |depth: usize, tag: Tag| (depth > 0).then_some(tag);
+        let link = self.links.first().and_then(|(tag, _)| tag.clone());
+        let inner = match (link, code) {
+            (None, Some(code)) => [Some(code), None, None, None],
+            (link, _) => {
+                [link, when(self.bold, Tag::Bold), when(self.italic, Tag::Italic), when(self.strike, Tag::Strike)]
+            }
+        };
+        when(self.quotes, Tag::Quote).into_iter().chain(inner.into_iter().flatten()).collect()
+    }
+}
+
+/// Other schemes can act inside the app, and Telegram drops a link whose host has no dot.
+fn is_web_address(url: &str) -> bool {
+    let host =
+        ["https://", "http://"].iter().find_map(|scheme| url.strip_prefix(scheme)?.split(['/', '?', '#']).next());
+    host.is_some_and(|host| host.contains('.')) && url.chars().all(is_visible)
+}
+
+/// A table as aligned columns, with a rule under its first row.
+fn layout(rows: &[Vec<String>]) -> String {
+    let columns = rows.first().map_or(0, Vec::len);
+    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max();
+    let widths: Vec<usize> = (0..columns).map(|column| width(column).unwrap_or(0).min(WIDEST_PADDING)).collect();
+    let mut text = String::new();
+    for (index, row) in rows.iter().enumerate() {
+        for (column, cell) in row.iter().enumerate() {
+            let padding = widths.get(column).map_or(0, |width| width.saturating_sub(cell.width()));
+            text.extend([if column == 0 { "" } else { " | " }, cell, &" ".repeat(padding)]);
+        }
+        text.truncate(text.trim_end_matches(' ').len());
+        text.push('\n');
+        if index == 0 {
+            text += &(widths.iter().map(|width| "-".repeat(*width)).collect::<Vec<_>>().join("-+-") + "\n");
+        }
+    }
+    text
+}

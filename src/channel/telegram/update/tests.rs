@@ -1,0 +1,100 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+const US: i64 = 42;
+
+fn read_json(json: &str, name: Option<&str>, albums: &mut Albums) -> Option<Inbound> {
+    read(serde_json::from_str(json).unwrap(), &Bot::new(US, &|| name.map(str::to_owned)), albums)
+}
+
+fn update(chat: i64, fields: Value) -> String {
+    let mut message = json!({"message_id": 5, "chat": {"id": chat}, "from": {"id": 7, "first_name": "A\nB"}});
+    message.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    json!({"update_id": 1, "message": message}).to_string()
+}
+
+fn heard(chat: i64, fields: Value) -> Inbound {
+    read_json(&update(chat, fields), Some("Our_bot"), &mut Albums::default()).unwrap()
+}
+
+fn text(text: &str, quoted: Option<&str>) -> Content {
+    Content::Text { text: text.into(), quoted: quoted.map(str::to_owned) }
+}
+
+#[test]
+fn commands_lose_our_name_and_those_for_other_bots_are_not_ours() {
+    for (said, addressed, read) in [
+        ("/new@our_BOT now", true, "/new now"),
+        ("/model@our_bot: x", true, "/model: x"),
+        ("/new", true, "/new"),
+        ("/new@our_bot2", false, "/new@our_bot2"),
+        ("/usr/bin is full", false, "/usr/bin is full"),
+        ("/", false, "/"),
+    ] {
+        let message = heard(-1, json!({"text": said}));
+        assert_eq!((message.addressed, message.content), (addressed, text(read, None)));
+    }
+}
+
+#[test]
+fn mentions_are_found_by_utf16_offsets() {
+    let mention =
+        |text, offset| json!({"text": text, "entities": [{"type": "mention", "offset": offset, "length": 8}]});
+    assert!(heard(-1, mention("😀😀 @our_bot", 5)).addressed);
+    assert!(!heard(-1, mention("😀😀 @her_bot", 5)).addressed);
+    assert!(!heard(-1, mention("@our_bot", usize::MAX)).addressed);
+    let nameless = |text| read_json(&update(-1, mention(text, 0)), None, &mut Albums::default()).unwrap().addressed;
+    assert!(nameless("@our_bot") && !nameless("@someone"));
+}
+
+#[test]
+fn a_reply_brings_its_quote_but_a_topics_root_is_no_reply() {
+    let ours = json!({"message_id": 3, "from": {"id": US}, "text": "one two"});
+    let reply =
+        heard(-1, json!({"text": "x", "message_thread_id": 3, "reply_to_message": ours, "quote": {"text": "two"}}));
+    assert_eq!((reply.addressed, reply.address.thread, reply.content), (true, None, text("x", Some("two"))));
+    let topic =
+        heard(-1, json!({"text": "x", "message_thread_id": 3, "is_topic_message": true, "reply_to_message": ours}));
+    assert_eq!((topic.addressed, topic.address.thread, topic.content), (false, Some("3".into()), text("x", None)));
+}
+
+#[test]
+fn a_stand_in_sender_is_never_a_user() {
+    assert_eq!(heard(-1, json!({"text": "x"})).sender, Sender { id: "7".into(), name: "A B".into() });
+    assert_eq!(heard(-1, json!({"text": "x", "sender_chat": {"id": 7, "title": "T"}})).sender.id, "chat:7");
+    assert_eq!(heard(7, json!({"text": "x", "from": null})).sender.id, "chat:7");
+}
+
+#[test]
+fn someone_elses_words_are_marked_and_are_no_command() {
+    let link = json!([{"type": "text_link", "offset": 0, "length": 1, "url": "https://x.org"}]);
+    let party = json!({"id": 9, "first_name": "C"});
+    let forwarded = heard(-1, json!({"text": "/new", "entities": link, "forward_origin": {"sender_user": party}}));
+    assert!(!forwarded.addressed);
+    assert_eq!(forwarded.content, text("[Forwarded from C]\n/new\n[Link: https://x.org]", None));
+    assert_eq!(heard(7, json!({"text": "!ls", "via_bot": party})).content, text("[Forwarded from C]\n!ls", None));
+    let odd = heard(7, json!({"text": "!ls", "forward_origin": 1}));
+    assert_eq!(odd.content, Content::Unreadable("messages of this kind"));
+}
+
+#[test]
+fn an_album_is_one_message_even_when_offered_again() {
+    let mut albums = Albums::default();
+    let mut item = |id: i64| {
+        let json = update(7, json!({"message_id": id, "media_group_id": "g", "photo": []}));
+        read_json(&json, None, &mut albums).map(|message| message.content)
+    };
+    let photos = Some(Content::Unreadable("photos"));
+    assert_eq!([1, 2, 3, 1, 2].map(&mut item), [photos.clone(), None, None, photos, None]);
+}
+
+#[test]
+fn broken_text_is_unreadable_and_notices_are_ignored() {
+    let content = |json: &str| read_json(json, None, &mut Albums::default()).map(|message| message.content);
+    let half_a_pair = update(7, json!({"text": "HALF"})).replace("HALF", "\\ud83d");
+    assert_eq!(content(&half_a_pair), Some(Content::Unreadable("messages of this kind")));
+    assert_eq!(content(&update(7, json!({"pinned_message": {"text": "x"}}))), None);
+    assert_eq!(content(&update(7, json!({"text": "x"})).replace("\"message\"", "\"edited_message\"")), None);
+    assert_eq!(content("[]"), None);
+}
