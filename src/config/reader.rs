@@ -35,13 +35,16 @@ pub fn parse(text: &str, path: &Path, variable: Variables, state_dir: PathBuf) -
     if let Err(message) = file.keep_private(path) {
         root.reject("", &message);
     }
-    let Notes { problems, warnings, private_paths, mut record } = file.notes.into_inner();
+    let Notes { problems, warnings, private_paths, mut record } = file.notes.take();
     if !problems.is_empty() {
         return Err(failure(problems));
     }
     record.text = Secret::unlisted(text);
     let settings = Settings { path: Some(path.to_owned()), warnings, private_paths, record, ..settings };
-    settings.check_grants().map_err(|message| failure(vec![Problem::new(None, "", &message)]))?;
+    if let Err(message) = settings.check_grants() {
+        root.reject("exec", &message);
+        return Err(failure(file.notes.take().problems));
+    }
     Ok(settings)
 }
 

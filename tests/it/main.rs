@@ -2,4 +2,5 @@
 //! is most of the cost of building a test.
 
 mod service;
+mod settings;
 pub mod support;
