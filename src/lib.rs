@@ -5,6 +5,7 @@ mod cli;
 mod config;
 mod gateway;
 mod host;
+mod model;
 mod net;
 mod sandbox;
 mod tools;

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::time::Duration;
 
-use super::Secret;
 use super::error::near_miss;
 use super::fields::Url;
 use super::reader::{Field, Table, Value, Variables};
+use super::{Price, Secret, prices};
 use crate::types::ModelRef;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +37,10 @@ pub struct Provider {
     /// Where the key usually is, for a provider that needs one.
     pub key_variable: Option<&'static str>,
     pub context_tokens: Option<u32>,
+    /// The longest wait for a model to write something.
+    pub timeout: Option<Duration>,
+    /// By the model's name.
+    pub prices: Vec<(String, Price)>,
 }
 
 pub struct BuiltIn {
@@ -90,6 +95,8 @@ impl BuiltIn {
             api_keys: key_variables.iter().find_map(|name| keys_in(name, variable)).unwrap_or_default(),
             key_variable: key_variables.first().copied(),
             context_tokens: None,
+            timeout: None,
+            prices: Vec::new(),
         }
     }
 }
@@ -145,6 +152,8 @@ impl Provider {
             api_keys: Vec::new(),
             key_variable: None,
             context_tokens: None,
+            timeout: None,
+            prices: Vec::new(),
         });
         provider.api = table.get("api").unwrap_or(provider.api);
         if let Some(Url(url)) = table.get("base_url") {
@@ -158,6 +167,11 @@ impl Provider {
             provider.api_keys = keys;
         }
         provider.context_tokens = table.get("context_tokens").map(NonZeroU32::get);
+        provider.timeout = table.get("timeout");
+        if provider.timeout.is_some_and(|timeout| timeout < Duration::from_secs(1)) {
+            table.reject("timeout", "expected one second or more");
+        }
+        provider.prices = table.section("prices", prices::read);
         provider
     }
 }

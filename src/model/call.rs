@@ -1,0 +1,315 @@
+//! One request to one server, and the reading of its stream.
+
+use std::{io::Read, time::Duration};
+
+use serde::Deserialize;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, timeout, timeout_at},
+};
+
+use super::{
+    Reply, Request, Stop, Think, anthropic,
+    dialect::{Dialect, Server},
+    draft::{Draft, Reader, broke_off},
+    failure::{Class, Failure},
+    history::{self, Part, Turn},
+    openai,
+    sse::Events,
+};
+use crate::{
+    config::{Api, Provider, Secret},
+    net::{self, Cancel, Method, Reach},
+    types::{Assistant, Block, Message, ModelRef, Usage},
+};
+
+/// Hosted models can think for minutes without a sign.
+const HOSTED_PATIENCE: Duration = Duration::from_secs(180);
+/// A small board can take many minutes to load a model and read a long prompt.
+const LOCAL_PATIENCE: Duration = Duration::from_secs(900);
+/// For what follows a whole answer: the token counts, and the end of the body.
+const LINGER: Duration = Duration::from_secs(2);
+const MAX_PAUSES: usize = 3;
+const MAX_ERROR: u64 = 16 * 1024;
+const MAX_LIST: usize = 4 * 1024 * 1024;
+
+pub(super) struct Call<'a> {
+    pub model: &'a ModelRef,
+    pub provider: &'a Provider,
+    pub key: Option<&'a str>,
+    pub dialect: &'a Dialect,
+    pub request: &'a Request<'a>,
+    pub output_limit: u32,
+}
+
+impl Call<'_> {
+    pub fn think(&self) -> Think {
+        if self.dialect.refused_levels.contains(&self.request.think) { Think::Default } else { self.request.think }
+    }
+
+    /// `paused` is the start of an answer for the model to go on with.
+    pub fn body(&self, paused: &[Block]) -> Result<Vec<u8>, Failure> {
+        let mut turns = history::mend(self);
+        let resumed = paused.iter().filter_map(|block| match block {
+            Block::Text(text) => Some(Part::Text(text.trim_end())),
+            Block::Thinking(thinking) => Some(Part::Thinking(thinking)),
+            Block::Call(_) => None,
+        });
+        turns.extend((!paused.is_empty()).then(|| Turn::Assistant(resumed.collect())));
+        let body = match self.provider.api {
+            Api::OpenAi => openai::body(self, &turns),
+            Api::Anthropic => anthropic::body(self, &turns),
+        };
+        body.map_err(|error| Failure::new(Class::Unusable, &format!("a tool's schema is not JSON ({error})")))
+    }
+
+    pub async fn run(&self, client: &net::Client, show: &dyn Fn(&str)) -> Result<Reply, Failure> {
+        let (mut blocks, mut earlier_output, mut pauses) = (Vec::new(), 0, 0);
+        loop {
+            let body = self.body(&blocks)?;
+            let sent = body.len();
+            let mut draft = self.stream(client, body, show).await?;
+            blocks.append(&mut draft.take_blocks());
+            let mut usage = self.usage(&draft, sent);
+            usage.output = usage.output.saturating_add(earlier_output);
+            if !draft.paused || pauses == MAX_PAUSES || blocks.iter().any(|block| matches!(block, Block::Call(_))) {
+                let stop = if draft.paused { Some(Stop::Length) } else { draft.stop };
+                return self.judge(blocks, usage, stop);
+            }
+            (earlier_output, pauses) = (usage.output, pauses + 1);
+        }
+    }
+
+    /// A count that is missing is estimated, or a budget would take the call for free.
+    fn usage(&self, draft: &Draft, sent: usize) -> Usage {
+        let mut usage = draft.usage;
+        if usage.prompt() == 0 {
+            usage.input = sent.div_ceil(4) as u64;
+        } else if self.dialect.server == Server::Ollama && usage.prompt() < sent as u64 / 8 {
+            tracing::warn!(
+                model = %self.model,
+                "Ollama seems to have cut the prompt; raise OLLAMA_CONTEXT_LENGTH or lower context_tokens"
+            );
+        }
+        if usage.output == 0 {
+            usage.output = draft.size.div_ceil(4) as u64;
+        }
+        usage
+    }
+
+    pub fn judge(&self, blocks: Vec<Block>, usage: Usage, stop: Option<Stop>) -> Result<Reply, Failure> {
+        // That is how LM Studio says that the prompt does not fit.
+        let mute_overflow = self.dialect.server == Server::LmStudio && blocks.is_empty();
+        let is_empty = blocks.iter().all(|block| matches!(block, Block::Thinking(_)));
+        let after_results = matches!(self.request.messages.last(), Some(Message::ToolResult(_)));
+        let stop = match stop {
+            None if mute_overflow => return Err(Failure::new(Class::Overflow(None), "an empty stream")),
+            None => return Err(broke_off()),
+            Some(Stop::Length) if is_empty => {
+                let remedy = "it used up its output before it answered. Raise max_output_tokens, or lower /think";
+                return Err(Failure::new(Class::Unusable, remedy));
+            }
+            Some(Stop::Done) if is_empty && !after_results => {
+                let class = if mute_overflow { Class::Overflow(None) } else { Class::Dud };
+                return Err(Failure::new(class, "the answer was empty"));
+            }
+            Some(stop) => stop,
+        };
+        Ok(Reply { message: Assistant { model: self.model.clone(), blocks }, usage, stop })
+    }
+
+    async fn stream(&self, client: &net::Client, body: Vec<u8>, show: &dyn Fn(&str)) -> Result<Draft, Failure> {
+        let provider = self.provider;
+        let hosted = Reach::of_url(&provider.base_url) == Reach::Internet;
+        let patience = provider.timeout.unwrap_or(if hosted { HOSTED_PATIENCE } else { LOCAL_PATIENCE });
+        let path = match provider.api {
+            Api::OpenAi => "/chat/completions",
+            Api::Anthropic => "/v1/messages",
+        };
+        let (sender, mut pieces) = mpsc::channel(4);
+        let cancel = Cancel::default();
+        let guard = cancel.on_drop();
+        let (client, endpoint) = (client.clone(), Endpoint::new(provider, self.key, path));
+        tokio::task::spawn_blocking(move || {
+            let response = endpoint.send(&client, Method::Post, &body, patience + LINGER, &cancel);
+            drop(body);
+            if let Err(failure) = response.and_then(|response| forward(response, &sender)) {
+                let _ = sender.blocking_send(Err(failure));
+            }
+        });
+
+        let mut stream = Stream::new(provider.api);
+        let mut deadline = Instant::now() + patience;
+        while !stream.draft.closed {
+            let before = (stream.draft.size, stream.draft.stop);
+            let piece = timeout_at(deadline, pieces.recv()).await.unwrap_or_else(|_| {
+                let stalled = format!("it wrote nothing for {} s", patience.as_secs());
+                Some(Err(Failure::new(Class::Outage, &stalled)))
+            });
+            match piece {
+                Some(Ok(bytes)) => stream.push(&bytes)?,
+                Some(Err(failure)) if stream.draft.stop.is_none() => return Err(failure),
+                _ => break,
+            }
+            stream.show(show);
+            if (stream.draft.size, stream.draft.stop) != before {
+                deadline = Instant::now() + if stream.draft.stop.is_some() { LINGER } else { patience };
+            }
+        }
+        // The connection can be kept only once the body has ended, and the user need not wait for that.
+        tokio::spawn(timeout(LINGER, async move {
+            while pieces.recv().await.is_some() {}
+            drop(guard);
+        }));
+        stream.finish()?;
+        stream.show(show);
+        Ok(stream.draft)
+    }
+}
+
+/// From the bytes of a body to a draft.
+pub(super) struct Stream {
+    events: Events,
+    reader: Box<dyn Reader>,
+    pub draft: Draft,
+}
+
+impl Stream {
+    pub fn new(api: Api) -> Self {
+        let reader: Box<dyn Reader> = match api {
+            Api::OpenAi => Box::new(openai::Chunks::default()),
+            Api::Anthropic => Box::new(anthropic::Events::default()),
+        };
+        Self { events: Events::default(), reader, draft: Draft::default() }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        let Self { events, reader, draft } = self;
+        events.push(bytes, &mut |data| if draft.closed { Ok(()) } else { reader.event(data, draft) })
+    }
+
+    pub fn finish(&mut self) -> Result<(), Failure> {
+        let Self { events, reader, draft } = self;
+        let rest = if draft.closed { Ok(()) } else { events.finish(&mut |data| reader.event(data, draft)) };
+        reader.finish(draft);
+        // Half a line of token counts does not spoil a whole answer.
+        if draft.stop.is_some() { Ok(()) } else { rest }
+    }
+
+    fn show(&mut self, show: &dyn Fn(&str)) {
+        if !self.draft.unshown.is_empty() {
+            show(&std::mem::take(&mut self.draft.unshown));
+        }
+    }
+}
+
+fn forward(mut response: net::Response, sender: &mpsc::Sender<Result<Vec<u8>, Failure>>) -> Result<(), Failure> {
+    let mut buffer = [0; 8 * 1024];
+    loop {
+        let length = response.read(&mut buffer).map_err(|error| Failure::new(Class::Outage, &error.to_string()))?;
+        if length == 0 || sender.blocking_send(Ok(buffer[..length].to_vec())).is_err() {
+            return Ok(());
+        }
+    }
+}
+
+struct Endpoint {
+    url: String,
+    headers: Vec<(&'static str, String)>,
+}
+
+impl Endpoint {
+    fn new(provider: &Provider, key: Option<&str>, path: &str) -> Self {
+        let mut headers = vec![("content-type", "application/json".to_owned())];
+        match provider.api {
+            Api::OpenAi => headers.extend(key.map(|key| ("authorization", format!("Bearer {key}")))),
+            Api::Anthropic => {
+                headers.push(("anthropic-version", "2023-06-01".to_owned()));
+                headers.extend(key.map(|key| ("x-api-key", key.to_owned())));
+            }
+        }
+        Self { url: format!("{}{path}", provider.base_url), headers }
+    }
+
+    /// Blocks. Only a success is `Ok`.
+    fn send(
+        &self,
+        client: &net::Client,
+        method: Method,
+        body: &[u8],
+        silence: Duration,
+        cancel: &Cancel,
+    ) -> Result<net::Response, Failure> {
+        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        let response =
+            client.send(&net::Request { method, url: &self.url, headers: &headers, body, silence }, cancel)?;
+        match response.status {
+            200..300 => Ok(response),
+            300..400 => {
+                let place = response.header("location").unwrap_or("another address");
+                Err(Failure::new(Class::Unusable, &format!("it redirects to {place}. Correct base_url")))
+            }
+            status => {
+                let retry_after = retry_after(&|name| response.header(name));
+                let mut said = Vec::new();
+                // Part of the reason is better than none.
+                let _ = response.take(MAX_ERROR).read_to_end(&mut said);
+                let mut failure = Failure::from_body(Some(status), &String::from_utf8_lossy(&said));
+                failure.retry_after = retry_after.or(failure.retry_after);
+                Err(failure)
+            }
+        }
+    }
+}
+
+/// A date is measured from the server's own, since our clock may be wrong.
+fn retry_after<'a>(header: &dyn Fn(&str) -> Option<&'a str>) -> Option<Duration> {
+    let number = |name| Duration::try_from_secs_f64(header(name)?.trim().parse().ok()?).ok();
+    let date = |name| httpdate::parse_http_date(header(name)?).ok();
+    let until_date =
+        || date("retry-after")?.duration_since(date("date").unwrap_or_else(std::time::SystemTime::now)).ok();
+    number("retry-after-ms").map(|wait| wait / 1000).or_else(|| number("retry-after")).or_else(until_date)
+}
+
+/// The names of a provider's models. It blocks.
+pub fn list(client: &net::Client, provider: &Provider) -> Result<Vec<String>, String> {
+    #[derive(Deserialize)]
+    struct List {
+        data: Option<Vec<Entry>>,
+    }
+    #[derive(Deserialize)]
+    struct Entry {
+        id: String,
+    }
+    let path = match provider.api {
+        Api::OpenAi => "/models",
+        Api::Anthropic => "/v1/models?limit=1000",
+    };
+    let endpoint = Endpoint::new(provider, provider.api_keys.first().map(Secret::expose), path);
+    let response = endpoint.send(client, Method::Get, &[], Duration::from_secs(15), &Cancel::default());
+    let body = response.and_then(|response| Ok(response.bytes(MAX_LIST)?)).map_err(|failure| failure.detail)?;
+    let list: List = serde_json::from_str(&String::from_utf8_lossy(&body))
+        .map_err(|_| format!("{} is no list of models; check base_url", endpoint.url))?;
+    // Gemini lists `models/NAME`.
+    Ok(list.data.into_iter().flatten().map(|entry| entry.id.trim_start_matches("models/").to_owned()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_read_in_each_of_its_forms() {
+        let read = |headers: &[(&str, &'static str)]| {
+            retry_after(&|name| headers.iter().find(|header| header.0 == name).map(|header| header.1))
+                .map(|wait| wait.as_millis())
+        };
+        assert_eq!(read(&[("retry-after", "7")]), Some(7000));
+        assert_eq!(read(&[("retry-after", "2"), ("retry-after-ms", "1500")]), Some(1500));
+        let dates = [("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT"), ("date", "Sun, 06 Nov 1994 08:49:27 GMT")];
+        assert_eq!(read(&dates), Some(10_000));
+        for nonsense in ["-1", "NaN", "1e99", "soon"] {
+            assert_eq!(read(&[("retry-after", nonsense)]), None);
+        }
+    }
+}

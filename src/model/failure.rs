@@ -1,0 +1,298 @@
+//! What a server's error means. Statuses are used loosely, so the wording counts too.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::{
+    net::NetError,
+    types::{ModelRef, redact, text},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    /// The network, the server or the stream failed.
+    Outage,
+    /// The service is overloaded, which is nobody's quota.
+    Busy,
+    RateLimit,
+    Key,
+    Billing,
+    /// The model wrote nothing, or nothing that could be read. It may do better next time.
+    Dud,
+    NotFound,
+    /// The server objects to this request.
+    Refused,
+    /// A setting is wrong, and the detail says which.
+    Unusable,
+    /// With the window, if the server named it.
+    Overflow(Option<u32>),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Failure {
+    pub class: Class,
+    /// One line, free of secrets.
+    pub detail: String,
+    pub retry_after: Option<Duration>,
+    /// All that the server said, in lower case.
+    words: String,
+}
+
+const OVERFLOW: [&str; 14] = [
+    "prompt is too long",
+    "exceeds the context window",
+    "context_length_exceeded",
+    "maximum context length",
+    "exceeds the maximum number of tokens",
+    "reduce the length of the messages",
+    "exceeds the available context size",
+    "exceed_context_size_error",
+    "greater than the context length",
+    "maximum prompt length",
+    "exceed context limit",
+    "exceeded model token limit",
+    "request_too_large",
+    "request too large",
+];
+
+/// The window is the number after one of these.
+const BEFORE_WINDOW: [&str; 8] = [
+    "n_ctx\":",
+    "length is ",
+    "length of only ",
+    "tokens allowed (",
+    "token limit: ",
+    "(tpm): limit ",
+    " > ",
+    " \\u003e ",
+];
+
+const BILLING: [&str; 7] = [
+    "insufficient_quota",
+    "billing_error",
+    "credit balance",
+    "insufficient balance",
+    "insufficient credits",
+    "specified api usage limits",
+    "exceeded_current_quota",
+];
+
+impl Failure {
+    pub fn new(class: Class, detail: &str) -> Self {
+        Self { class, detail: text::line(&redact::scrub(detail), 300), retry_after: None, words: String::new() }
+    }
+
+    /// `status` is absent for an error inside a stream.
+    pub fn from_body(status: Option<u16>, body: &str) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let json = json.get(0).unwrap_or(&json);
+        let error = json.get("error").unwrap_or(json);
+        let words = text::head(body, 4096).to_lowercase();
+        let code = &error["code"];
+        let code = code.as_u64().and_then(|code| code.try_into().ok()).or_else(|| code.as_str()?.parse().ok());
+        let said = match message(error).or_else(|| message(json)) {
+            Some(message) => message,
+            // A page from some proxy on the way.
+            None if body.trim_start().starts_with('<') => String::new(),
+            None => body.trim().to_owned(),
+        };
+        let detail = match status {
+            Some(status) if said.is_empty() => format!("HTTP {status}"),
+            Some(status) => format!("{said} (HTTP {status})"),
+            None => said,
+        };
+        let class = classify(status.or(code.filter(|code| (400..600).contains(code))), &words);
+        Self { retry_after: wait_in(&words), words, ..Self::new(class, &detail) }
+    }
+
+    pub fn says(&self, any: &[&str]) -> bool {
+        says(&self.words, any)
+    }
+
+    pub fn sentence(&self, model: &ModelRef) -> String {
+        let (detail, provider) = (self.detail.trim_end_matches('.'), &model.provider);
+        let later = match self.retry_after.map(|wait| wait.as_secs()) {
+            Some(seconds @ 1..120) => format!("It asks for a wait of {seconds} s."),
+            Some(seconds @ 120..) => format!("It asks for a wait of {} minutes.", seconds.div_ceil(60)),
+            _ => "Try again in a while.".to_owned(),
+        };
+        match self.class {
+            Class::Outage => format!("{model} is not answering: {detail}. {later}"),
+            Class::Busy => format!("{model} is overloaded: {detail}. {later}"),
+            Class::RateLimit => format!("{model} is over its rate limit: {detail}. {later}"),
+            Class::Key => format!("{model} refused the API key: {detail}. Check api_key under [providers.{provider}]."),
+            Class::Billing => format!("{model} is out of credit: {detail}. Top up the account or raise its limit."),
+            Class::Dud => format!("{model} gave no usable answer: {detail}. Try other words, or /new."),
+            Class::NotFound => format!("{model} was not found: {detail}. Check the model's name and base_url."),
+            Class::Refused | Class::Overflow(_) => format!("{model} refused the request: {detail}."),
+            Class::Unusable => format!("{model} cannot be used: {detail}."),
+        }
+    }
+}
+
+impl From<NetError> for Failure {
+    fn from(error: NetError) -> Self {
+        Self::new(if error.is_lasting() { Class::Unusable } else { Class::Outage }, &error.to_string())
+    }
+}
+
+/// OpenRouter keeps the cause in `metadata.raw`, which is often another server's whole error.
+fn message(error: &Value) -> Option<String> {
+    if let Some(raw) = error["metadata"]["raw"].as_str() {
+        let inner: Value = serde_json::from_str(raw).unwrap_or_default();
+        return Some(inner["error"]["message"].as_str().unwrap_or(raw).to_owned());
+    }
+    let places = [error, &error["message"], &error["detail"]];
+    places.into_iter().filter_map(Value::as_str).find(|message| !message.is_empty()).map(str::to_owned)
+}
+
+fn says(words: &str, any: &[&str]) -> bool {
+    any.iter().any(|fragment| words.contains(fragment))
+}
+
+fn classify(status: Option<u16>, words: &str) -> Class {
+    let says = |any: &[&str]| says(words, any);
+    match status {
+        Some(402) => Class::Billing,
+        _ if says(&BILLING) => Class::Billing,
+        Some(401) => Class::Key,
+        _ if says(&OVERFLOW) => Class::Overflow(window_in(words)),
+        Some(413) => Class::Overflow(None),
+        Some(400) if words.trim().is_empty() => Class::Overflow(None),
+        Some(403) if says(&["moderation", "flagged"]) => Class::Refused,
+        Some(403) => Class::Key,
+        _ if says(&["authentication_error", "permission_error", "api key not valid", "incorrect api key"]) => {
+            Class::Key
+        }
+        Some(498 | 529) => Class::Busy,
+        _ if says(&["overloaded"]) => Class::Busy,
+        Some(429) => Class::RateLimit,
+        None if says(&["rate_limit", "rate limit"]) => Class::RateLimit,
+        _ if says(&["tool_use_failed", "failed_generation"]) => Class::Dud,
+        Some(404) => Class::NotFound,
+        _ if says(&["model_not_found", "not_found_error"]) => Class::NotFound,
+        Some(408 | 409 | 425 | 499..) => Class::Outage,
+        Some(_) => Class::Refused,
+        None if says(&["invalid_request_error"]) => Class::Refused,
+        None => Class::Outage,
+    }
+}
+
+/// The number that follows `marker`, and what follows that.
+fn number_after<'a>(words: &'a str, marker: &str) -> Option<(u32, &'a str)> {
+    let rest = words.split_once(marker)?.1.trim_start();
+    let (digits, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
+    Some((digits.parse().ok()?, rest))
+}
+
+fn window_in(words: &str) -> Option<u32> {
+    BEFORE_WINDOW.iter().filter_map(|marker| Some(number_after(words, marker)?.0)).find(|window| *window >= 256)
+}
+
+/// Gemini names its wait in the body alone: "Please retry in 12.3s".
+fn wait_in(words: &str) -> Option<Duration> {
+    let (seconds, rest) = number_after(words, "retry in ")?;
+    let unit = rest.trim_start_matches(|c: char| c == '.' || c.is_ascii_digit());
+    unit.starts_with('s').then(|| Duration::from_secs(u64::from(seconds) + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::tests::model;
+
+    fn refusal(status: u16, message: &str) -> Failure {
+        Failure::from_body(Some(status), &json!({"error": {"message": message}}).to_string())
+    }
+
+    #[test]
+    fn f22_each_servers_wording_of_an_overflow_is_known() {
+        for (status, message, window) in [
+            (400, "prompt is too long: 213462 tokens > 200000 maximum", Some(200_000)),
+            (400, "input length and `max_tokens` exceed context limit: 199000 + 8192 > 200000", Some(200_000)),
+            (400, "Your input exceeds the context window of this model", None),
+            (400, "This endpoint's maximum context length is 65536 tokens. However, you requested 70000", Some(65_536)),
+            (
+                400,
+                "The input token count (2000000) exceeds the maximum number of tokens allowed (1048575)",
+                Some(1_048_575),
+            ),
+            (400, "Please reduce the length of the messages or completion", None),
+            (413, "Request too large for model on tokens per minute (TPM): Limit 6000, Requested 9000", Some(6_000)),
+            (400, "the request exceeds the available context size, try increasing it", None),
+            (500, "The number of tokens to keep from the initial prompt is greater than the context length", None),
+            (400, "This model's maximum prompt length is 131072 but the request contains 537812 tokens", Some(131_072)),
+        ] {
+            assert_eq!(refusal(status, message).class, Class::Overflow(window), "{message}");
+        }
+        let llama = r#"{"error":{"type":"exceed_context_size_error","n_prompt_tokens":9000,"n_ctx":8192}}"#;
+        for status in [None, Some(400)] {
+            assert_eq!(Failure::from_body(status, llama).class, Class::Overflow(Some(8192)));
+        }
+        for (status, body) in [(400, ""), (413, ""), (400, r#"{"error":{"code":"context_length_exceeded"}}"#)] {
+            assert_eq!(Failure::from_body(Some(status), body).class, Class::Overflow(None));
+        }
+    }
+
+    #[test]
+    fn f21_a_status_and_its_wording_give_the_true_class() {
+        for (status, message, class) in [
+            (400, "messages: bad", Class::Refused),
+            (400, "Your credit balance is too low", Class::Billing),
+            (400, "You have reached your specified API usage limits", Class::Billing),
+            (400, "API key not valid. Please pass a valid API key.", Class::Key),
+            (400, "tool_use_failed", Class::Dud),
+            (401, "invalid x-api-key", Class::Key),
+            (402, "This request requires more credits, or fewer max_tokens", Class::Billing),
+            (403, "no permission", Class::Key),
+            (403, "Your input was flagged", Class::Refused),
+            (404, "model: nope", Class::NotFound),
+            (408, "timed out", Class::Outage),
+            (429, "insufficient_quota", Class::Billing),
+            (429, "You exceeded your current quota, please check your plan and billing details", Class::RateLimit),
+            (429, "Too many tokens", Class::RateLimit),
+            (429, "The engine is currently overloaded", Class::Busy),
+            (498, "capacity exceeded", Class::Busy),
+            (500, "oops", Class::Outage),
+            (502, "model down", Class::Outage),
+            (503, "Loading model", Class::Outage),
+            (504, "timeout_error", Class::Outage),
+            (529, "Overloaded", Class::Busy),
+        ] {
+            assert_eq!(refusal(status, message).class, class, "{status} {message}");
+        }
+    }
+
+    #[test]
+    fn an_error_inside_a_stream_has_its_code_as_a_number_a_string_or_a_type() {
+        for (body, class) in [
+            (r#"{"error":{"code":402,"message":"x"}}"#, Class::Billing),
+            (r#"{"error":{"code":"429","message":"x"}}"#, Class::RateLimit),
+            (r#"{"error":{"code":"server_error","message":"x"}}"#, Class::Outage),
+            (r#"{"type":"error","error":{"type":"overloaded_error","message":"x"}}"#, Class::Busy),
+            (r#"{"type":"error","error":{"type":"rate_limit_error","message":"x"}}"#, Class::RateLimit),
+        ] {
+            assert_eq!(Failure::from_body(None, body).class, class, "{body}");
+        }
+    }
+
+    #[test]
+    fn the_cause_is_found_wherever_a_server_puts_it() {
+        let wrapped = json!({"error": {"message": "Provider returned error",
+            "metadata": {"raw": r#"{"error":{"message":"cause"}}"#}}});
+        for body in [r#"[{"error":{"message":"cause"}}]"#, r#"{"error":"cause"}"#, r#"{"detail":"cause"}"#, "cause"] {
+            assert_eq!(Failure::from_body(Some(500), body).detail, "cause (HTTP 500)");
+        }
+        assert_eq!(Failure::from_body(None, &wrapped.to_string()).detail, "cause");
+        assert_eq!(Failure::from_body(Some(502), "<html>…</html>").detail, "HTTP 502");
+    }
+
+    #[test]
+    fn f21_a_busy_service_is_not_called_a_rate_limit_and_a_wait_is_named() {
+        assert!(!refusal(529, "Overloaded").sentence(&model("a/b")).contains("limit"));
+        assert!(refusal(429, "Please retry in 41.5s.").sentence(&model("a/b")).ends_with("a wait of 42 s."));
+    }
+}

@@ -1,0 +1,217 @@
+//! Asking a model: two wire APIs behind one call that retries, rotates keys and falls back by itself.
+
+mod anthropic;
+mod call;
+mod catalogue;
+mod dialect;
+mod draft;
+mod failure;
+mod history;
+mod openai;
+mod policy;
+mod sse;
+#[cfg(test)]
+mod tests;
+mod think;
+mod think_tags;
+
+use std::{
+    cell::{Cell, RefCell},
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Instant,
+};
+
+use call::Call;
+pub use call::list;
+pub use catalogue::price;
+use dialect::Lessons;
+use failure::{Class, Failure};
+use policy::{Cooldowns, Plan, Route, Step};
+pub use think::Think;
+
+use crate::{
+    config::{Live, Secret, Settings},
+    net,
+    types::{Assistant, Message, ModelRef, ToolSpec, Usage},
+};
+
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    pub messages: &'a [Message],
+    /// Signed thinking before this index was voided by an edit of what precedes it.
+    pub fresh_from: usize,
+    /// The same for requests that share a prefix. Only a hash of it is sent.
+    pub cache_key: &'a str,
+    pub think: Think,
+}
+
+pub enum Progress<'a> {
+    Text(&'a str),
+    /// The text so far is void.
+    Restart,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    /// It has no text and no call only right after tool results, or with `Stop::Refusal`.
+    pub message: Assistant,
+    /// An estimate if the server gave none.
+    pub usage: Usage,
+    pub stop: Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Done,
+    Length,
+    Refusal,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum ModelError {
+    Overflow {
+        window: Option<u32>,
+    },
+    /// For the user: the true cause and the remedy.
+    Failed(String),
+}
+
+impl fmt::Display for ModelError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Overflow { .. } => {
+                f.write_str("The conversation is too long for the model. /new starts a fresh one.")
+            }
+            Self::Failed(sentence) => f.write_str(sentence),
+        }
+    }
+}
+
+pub struct Models {
+    settings: Live,
+    client: net::Client,
+    cooldowns: RefCell<Cooldowns>,
+    lessons: RefCell<Lessons>,
+}
+
+impl Models {
+    pub fn new(settings: Live, client: net::Client) -> Self {
+        Self { settings, client, cooldowns: RefCell::default(), lessons: RefCell::default() }
+    }
+
+    /// In tokens.
+    pub fn window(&self, model: &ModelRef) -> u32 {
+        let settings = self.settings.get();
+        catalogue::window(&settings, model, self.lessons.borrow().window(&settings, model))
+    }
+
+    /// The part of the window that is kept for the answer.
+    pub fn output_limit(&self, model: &ModelRef) -> u32 {
+        catalogue::output_limit(&self.settings.get(), model, self.window(model))
+    }
+
+    /// Dropping the future closes its connection.
+    pub async fn complete(
+        &self,
+        model: &ModelRef,
+        request: &Request<'_>,
+        progress: &dyn Fn(Progress),
+    ) -> Result<Reply, ModelError> {
+        let settings = self.settings.get();
+        let mut plan = Plan::new(routes(&settings, model), &self.cooldowns.borrow(), Instant::now());
+        let shown = Cell::new(false);
+        let show = |text: &str| {
+            shown.set(true);
+            progress(Progress::Text(text));
+        };
+        loop {
+            let route = match plan.next(Instant::now()) {
+                Step::Try(route) => route,
+                Step::Wait(until) => {
+                    tokio::time::sleep_until(until.into()).await;
+                    continue;
+                }
+                Step::GiveUp(sentence) => return Err(ModelError::Failed(sentence)),
+            };
+            let started = Instant::now();
+            let outcome = self.attempt(&settings, &route, request, &show).await;
+            if outcome.is_err() && shown.take() {
+                progress(Progress::Restart);
+            }
+            let failure = match outcome {
+                Ok(reply) => {
+                    self.cooldowns.borrow_mut().clear(&route);
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
+            };
+            tracing::warn!(model = %route.model, class = ?failure.class, "model call failed: {}", failure.detail);
+            if let Class::Overflow(window) = failure.class {
+                self.lessons.borrow_mut().learn_window(&settings, &route.model, window);
+                return Err(ModelError::Overflow { window });
+            }
+            plan.failed(&route, failure, started, Instant::now(), &mut self.cooldowns.borrow_mut());
+        }
+    }
+
+    /// One route's answer. A request that the server refuses for its form is reworded and sent again.
+    async fn attempt(
+        &self,
+        settings: &Settings,
+        route: &Route,
+        request: &Request<'_>,
+        show: &dyn Fn(&str),
+    ) -> Result<Reply, Failure> {
+        let model = &route.model;
+        let name = &model.provider;
+        let Some(provider) = settings.providers.get(name) else {
+            return Err(Failure::new(Class::Unusable, &format!("the settings have no [providers.{name}]")));
+        };
+        let key = provider.api_keys.iter().map(Secret::expose).find(|key| fingerprint(key) == route.key);
+        if let (None, Some(variable), net::Reach::Internet) =
+            (key, provider.key_variable, net::Reach::of_url(&provider.base_url))
+        {
+            let remedy = format!("there is no key. Set {variable}, or api_key under [providers.{name}]");
+            return Err(Failure::new(Class::Unusable, &remedy));
+        }
+        loop {
+            let dialect = self.lessons.borrow().dialect(model, provider);
+            let output_limit = self.output_limit(model).min(dialect.output_cap);
+            let call = Call { model, provider, key, dialect: &dialect, request, output_limit };
+            let outcome = call.run(&self.client, show).await;
+            let Err(failure) = &outcome else { return outcome };
+            // Each amendment can be made only once, so this ends.
+            let Some(amended) = dialect.amended(failure, &call) else { return outcome };
+            tracing::info!(%model, "rewording a refused request: {}", failure.detail);
+            self.lessons.borrow_mut().learn(model, provider, amended);
+        }
+    }
+}
+
+/// Every key of the model asked for, then of the fallbacks, then of the usual model.
+fn routes(settings: &Settings, asked: &ModelRef) -> Vec<Route> {
+    let agent = &settings.agent;
+    let mut routes: Vec<Route> = Vec::new();
+    // An owner who set no fallbacks wants no other model to answer, or to see the conversation.
+    let usual = agent.model.iter().filter(|_| !agent.fallbacks.is_empty());
+    for model in [asked].into_iter().chain(&agent.fallbacks).chain(usual) {
+        let keys = settings.providers.get(&model.provider).map(|provider| provider.api_keys.as_slice());
+        let keys = keys.unwrap_or_default();
+        for key in keys.iter().map(Secret::expose).chain(keys.is_empty().then_some("")) {
+            let route = Route { model: model.clone(), key: fingerprint(key) };
+            if !routes.contains(&route) {
+                routes.push(route);
+            }
+        }
+    }
+    routes
+}
+
+/// Stands for a text that should not be kept or shown. It is the same after a restart.
+fn fingerprint(text: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    text.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,453 @@
+//! OpenAI's Chat Completions, and the many servers that imitate it.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    Stop, Think,
+    call::Call,
+    dialect::{Dialect, Server},
+    draft::{Draft, Reader, unreadable},
+    failure::{Class, Failure},
+    fingerprint,
+    history::{Part, Turn, pairs},
+    think_tags::ThinkTags,
+};
+use crate::types::{Block, Thinking, ToolCall, Usage};
+
+/// Gemini takes this for a call that it did not sign.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    stream: bool,
+    /// Which of these a server reads, and under what name, depends on the server.
+    #[serde(flatten)]
+    options: serde_json::Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    messages: Vec<Message<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: Function<'a>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: Box<RawValue>,
+}
+
+#[derive(Default, Serialize)]
+struct Message<'a> {
+    role: &'static str,
+    /// Null only beside calls.
+    content: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_details: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<MadeCall<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct MadeCall<'a> {
+    id: &'a str,
+    function: Invocation<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct Invocation<'a> {
+    name: &'a str,
+    arguments: &'a str,
+}
+
+pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
+    let said = |role, text| Message { role, content: Some(Cow::Borrowed(text)), ..Message::default() };
+    let mut messages = Vec::new();
+    messages.extend((!call.request.system.is_empty()).then(|| said("system", call.request.system)));
+    for turn in turns {
+        match turn {
+            Turn::User(text) => messages.push(said("user", text)),
+            Turn::Assistant(parts) => {
+                messages.push(assistant(parts, call.dialect));
+                let results =
+                    pairs(parts).map(|pair| Message { tool_call_id: Some(&pair.id), ..said("tool", pair.result) });
+                messages.extend(results);
+            }
+        }
+    }
+    let mut tools = Vec::new();
+    for tool in call.request.tools {
+        let parameters = RawValue::from_string(if call.dialect.plain_schemas {
+            plain_schema(serde_json::from_str(&tool.parameters)?).to_string()
+        } else {
+            tool.parameters.clone()
+        })?;
+        tools.push(Tool { function: Function { name: &tool.name, description: &tool.description, parameters } });
+    }
+    serde_json::to_vec(&Body { model: &call.model.name, stream: true, options: options(call), tools, messages })
+}
+
+fn assistant<'a>(parts: &'a [Part<'a>], dialect: &Dialect) -> Message<'a> {
+    let mut message = Message { role: "assistant", ..Message::default() };
+    for part in parts {
+        match part {
+            Part::Text(text) => {
+                let joined = message.content.take().map(|earlier| format!("{earlier}\n\n{text}").into());
+                message.content = Some(joined.unwrap_or(Cow::Borrowed(*text)));
+            }
+            Part::Thinking(_) if !dialect.echo_reasoning => {}
+            Part::Thinking(Thinking::ReasoningContent(text)) => message.reasoning_content = Some(text),
+            Part::Thinking(Thinking::Reasoning(text)) => message.reasoning = Some(text),
+            Part::Thinking(Thinking::Details(json)) => message.reasoning_details = serde_json::from_str(json).ok(),
+            Part::Thinking(Thinking::Signed { .. } | Thinking::Redacted { .. }) => {}
+            Part::Call(pair) => {
+                // Of parallel calls only the first is signed.
+                let stand_in = (dialect.needs_signature && message.tool_calls.is_empty()).then_some(NO_SIGNATURE);
+                let signature = pair.signature.or(stand_in);
+                message.tool_calls.push(MadeCall {
+                    id: &pair.id,
+                    function: Invocation { name: &pair.name, arguments: &pair.arguments },
+                    extra_content: signature.map(|text| only("google", only("thought_signature", text.into()))),
+                });
+            }
+        }
+    }
+    if dialect.needs_reasoning && !message.tool_calls.is_empty() {
+        message.reasoning_content.get_or_insert(" ");
+    }
+    message
+}
+
+fn only(key: &str, value: Value) -> Value {
+    Value::Object([(key.to_owned(), value)].into_iter().collect())
+}
+
+fn options(call: &Call) -> serde_json::Map<String, Value> {
+    let (dialect, think) = (call.dialect, call.think());
+    let cap = if dialect.new_cap_field { "max_completion_tokens" } else { "max_tokens" };
+    let usage = dialect.stream_options.then(|| ("stream_options", only("include_usage", true.into())));
+    let cache = match dialect.server {
+        _ if !dialect.cache_hints => None,
+        Server::OpenAi => Some(("prompt_cache_key", format!("{:x}", fingerprint(call.request.cache_key)).into())),
+        // Claude caches nothing unless asked.
+        Server::OpenRouter if call.model.name.starts_with("anthropic/") => {
+            Some(("cache_control", only("type", "ephemeral".into())))
+        }
+        _ => None,
+    };
+    let (on, effort) = if think == Think::Off { (false, "none") } else { (true, think.name()) };
+    let thinking = match dialect.server {
+        _ if think == Think::Default => None,
+        Server::DeepSeek | Server::Moonshot => {
+            Some(("thinking", only("type", if on { "enabled" } else { "disabled" }.into())))
+        }
+        Server::LlamaCpp => Some(("chat_template_kwargs", only("enable_thinking", on.into()))),
+        _ if think == Think::Adaptive => None,
+        Server::OpenRouter => Some(("reasoning", only("effort", effort.into()))),
+        _ => Some(("reasoning_effort", effort.into())),
+    };
+    let options = [Some((cap, call.output_limit.into())), usage, cache, thinking];
+    options.into_iter().flatten().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// Keeps the keywords that Gemini is known to take. The tools check their arguments themselves.
+fn plain_schema(schema: Value) -> Value {
+    let Value::Object(keywords) = schema else { return schema };
+    let kept = keywords.into_iter().filter_map(|(keyword, value)| {
+        let value = match (keyword.as_str(), value) {
+            ("properties", Value::Object(all)) => {
+                all.into_iter().map(|(name, one)| (name, plain_schema(one))).collect()
+            }
+            ("anyOf", Value::Array(all)) => all.into_iter().map(plain_schema).collect(),
+            ("items", one) => plain_schema(one),
+            ("type" | "description" | "enum" | "required" | "minimum" | "maximum", value) => value,
+            _ => return None,
+        };
+        Some((keyword, value))
+    });
+    Value::Object(kept.collect())
+}
+
+// Any field of a chunk may be absent or null.
+
+#[derive(Deserialize)]
+struct Chunk {
+    choices: Option<Vec<Choice>>,
+    usage: Option<Counts>,
+    x_groq: Option<Groq>,
+    error: Option<serde::de::IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Groq {
+    usage: Option<Counts>,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    delta: Option<Delta>,
+    /// From a server that does not stream.
+    message: Option<Delta>,
+    finish_reason: Option<String>,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Delta {
+    /// Text, or for Mistral's thinking models a list of parts.
+    content: Option<Value>,
+    refusal: Option<String>,
+    reasoning_content: Option<String>,
+    reasoning: Option<String>,
+    reasoning_details: Option<Vec<Value>>,
+    tool_calls: Option<Vec<CallDelta>>,
+    function_call: Option<FunctionDelta>,
+}
+
+#[derive(Default, Deserialize)]
+struct CallDelta {
+    index: Option<u64>,
+    id: Option<String>,
+    function: Option<FunctionDelta>,
+    extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct FunctionDelta {
+    name: Option<String>,
+    /// A piece of JSON text, or from some servers the object itself.
+    arguments: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    total_tokens: Option<u64>,
+    prompt_tokens_details: Option<CacheCounts>,
+    /// DeepSeek's name.
+    prompt_cache_hit_tokens: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+struct CacheCounts {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+}
+
+impl Counts {
+    fn usage(self) -> Usage {
+        let (prompt, details) = (self.prompt_tokens.unwrap_or(0), self.prompt_tokens_details.unwrap_or_default());
+        let cache_read = details.cached_tokens.or(self.prompt_cache_hit_tokens).unwrap_or(0).min(prompt);
+        let cache_write = details.cache_write_tokens.unwrap_or(0).min(prompt - cache_read);
+        // Gemini counts thinking in the total alone, and bills it as output.
+        let output = self.completion_tokens.unwrap_or(0).max(self.total_tokens.unwrap_or(0).saturating_sub(prompt));
+        Usage { input: prompt - cache_read - cache_write, output, cache_read, cache_write }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Chunks {
+    /// Positions in the draft.
+    text: Option<usize>,
+    reasoning: Option<usize>,
+    /// The server's index for each call, and its position.
+    calls: Vec<(Option<u64>, usize)>,
+    details: Vec<Value>,
+    tags: ThinkTags,
+    refused: bool,
+}
+
+impl Reader for Chunks {
+    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
+        if data == "[DONE]" {
+            draft.stop.get_or_insert(Stop::Done);
+            draft.closed = true;
+            return Ok(());
+        }
+        let chunk: Chunk = serde_json::from_str(data).map_err(|error| unreadable(data, &error))?;
+        if chunk.error.is_some() {
+            return Err(Failure::from_body(None, data));
+        }
+        let (groq_counts, groq_error) = chunk.x_groq.map_or((None, None), |groq| (groq.usage, groq.error));
+        if let Some(error) = groq_error {
+            return Err(Failure::from_body(None, &error));
+        }
+        if let Some(counts) = chunk.usage.or(groq_counts) {
+            draft.usage = counts.usage();
+        }
+        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
+        if let Some(error) = choice.error {
+            return Err(Failure::from_body(None, &error.to_string()));
+        }
+        let whole = choice.delta.is_none() && choice.message.is_some();
+        if let Some(delta) = choice.delta.or(choice.message) {
+            self.delta(delta, draft)?;
+        }
+        // The calls that are present count, whatever the reason says.
+        draft.stop = match choice.finish_reason.as_deref().unwrap_or_default() {
+            "" if !whole => draft.stop,
+            "error" | "network_error" => return Err(Failure::new(Class::Outage, "it failed in mid-answer")),
+            "insufficient_system_resource" => return Err(Failure::new(Class::Busy, "it ran out of capacity")),
+            "length" | "model_length" => Some(Stop::Length),
+            reason if reason.contains("MALFORMED") => {
+                return Err(Failure::new(Class::Dud, "its tool call was malformed"));
+            }
+            reason if reason.starts_with("content_filter") => Some(Stop::Refusal),
+            _ => Some(Stop::Done),
+        };
+        Ok(())
+    }
+
+    fn finish(&mut self, draft: &mut Draft) {
+        if let ThinkTags::Undecided(held) = std::mem::take(&mut self.tags) {
+            draft.unshown.push_str(held.trim());
+            draft.blocks.push(Block::Text(held));
+        }
+        if !self.details.is_empty() {
+            let details = Value::Array(std::mem::take(&mut self.details));
+            draft.blocks.insert(0, Block::Thinking(Thinking::Details(details.to_string())));
+        }
+        if self.refused {
+            draft.stop = draft.stop.and(Some(Stop::Refusal));
+        }
+    }
+}
+
+impl Chunks {
+    fn delta(&mut self, delta: Delta, draft: &mut Draft) -> Result<(), Failure> {
+        let some = |text: Option<String>| text.filter(|text| !text.is_empty());
+        if let Some(text) = some(delta.reasoning_content) {
+            add(draft, &mut self.reasoning, Block::Thinking(Thinking::ReasoningContent(String::new())), &text)?;
+        } else if let Some(text) = some(delta.reasoning) {
+            add(draft, &mut self.reasoning, Block::Thinking(Thinking::Reasoning(String::new())), &text)?;
+        }
+        for detail in delta.reasoning_details.into_iter().flatten() {
+            self.detail(detail, draft)?;
+        }
+        let refusal = some(delta.refusal);
+        self.refused |= refusal.is_some();
+        let text = match delta.content {
+            Some(Value::String(text)) => text,
+            Some(Value::Array(parts)) => {
+                draft.grow(parts.len())?;
+                parts.iter().filter_map(|part| part["text"].as_str()).collect()
+            }
+            _ => String::new(),
+        } + &refusal.unwrap_or_default();
+        let visible = self.tags.push(&text);
+        draft.grow(text.len().saturating_sub(visible.len()))?;
+        if !visible.is_empty() {
+            add(draft, &mut self.text, Block::Text(String::new()), &visible)?;
+        }
+        let legacy = delta.function_call.map(|function| CallDelta { function: Some(function), ..CallDelta::default() });
+        delta.tool_calls.into_iter().flatten().chain(legacy).try_for_each(|call| self.call(call, draft))
+    }
+
+    fn call(&mut self, delta: CallDelta, draft: &mut Draft) -> Result<(), Failure> {
+        let (id, function) = (delta.id.unwrap_or_default(), delta.function.unwrap_or_default());
+        let name = function.name.unwrap_or_default();
+        let arguments = match function.arguments {
+            Some(Value::String(piece)) => piece,
+            whole => whole.map(|object| object.to_string()).unwrap_or_default(),
+        };
+        let position = match self.continued(delta.index, &id, &name, &arguments, draft) {
+            Some(position) => position,
+            None => {
+                let empty =
+                    ToolCall { id: String::new(), name: String::new(), arguments: String::new(), signature: None };
+                let position = draft.open(Block::Call(empty))?;
+                self.calls.push((delta.index, position));
+                position
+            }
+        };
+        let extra = delta.extra_content.unwrap_or_default();
+        let signature = extra["google"]["thought_signature"].as_str();
+        draft.grow(id.len() + name.len() + signature.map_or(0, str::len))?;
+        if let Some(Block::Call(call)) = draft.blocks.get_mut(position) {
+            for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
+                if field.is_empty() {
+                    *field = value;
+                }
+            }
+            call.signature = signature.map(str::to_owned).or(call.signature.take());
+        }
+        draft.append(position, &arguments)
+    }
+
+    /// The position of the call that a delta adds to. Index, id and name can each be missing or repeated.
+    fn continued(&self, index: Option<u64>, id: &str, name: &str, arguments: &str, draft: &Draft) -> Option<usize> {
+        let same_index = self.calls.iter().rev().filter(|call| index.is_none() || call.0.is_none() || call.0 == index);
+        let mut calls = same_index.filter_map(|(_, position)| match draft.blocks.get(*position) {
+            Some(Block::Call(call)) => Some((*position, call)),
+            _ => None,
+        });
+        let by_id = calls.clone().find(|(_, call)| !id.is_empty() && call.id == id);
+        let (position, call) = by_id.or_else(|| calls.next())?;
+        if name.is_empty() || call.name.is_empty() {
+            // Some servers give every piece of one call a new id, so only a finished call is ended by one.
+            return (by_id.is_some() || id.is_empty() || !is_whole(call)).then_some(position);
+        }
+        let same_id = by_id.is_some() || id.is_empty() || call.id.is_empty();
+        let starts_anew = is_whole(call) && (by_id.is_none() || !arguments.trim().is_empty());
+        (same_id && name == call.name && !starts_anew).then_some(position)
+    }
+
+    /// OpenRouter streams one detail's text in pieces, and wants it back whole.
+    fn detail(&mut self, detail: Value, draft: &mut Draft) -> Result<(), Failure> {
+        let Value::Object(fields) = &detail else { return Ok(()) };
+        let is_same = |last: &&mut Value| ["type", "index"].iter().all(|key| last[key] == detail[key]);
+        let Some(Value::Object(last)) = self.details.last_mut().filter(is_same).filter(|_| detail["data"].is_null())
+        else {
+            // Counted with what it costs in memory.
+            draft.grow(detail.to_string().len() + 1024)?;
+            self.details.push(detail);
+            return Ok(());
+        };
+        for (key, value) in fields {
+            match (last.get_mut(key), value) {
+                (Some(Value::String(text)), Value::String(more)) if key == "text" || key == "summary" => {
+                    draft.grow(more.len())?;
+                    text.push_str(more);
+                }
+                (old, new) if new.is_null() || new == "" || old.as_deref() == Some(new) => {}
+                (_, new) => {
+                    draft.grow(key.len() + new.to_string().len())?;
+                    last.insert(key.clone(), new.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_whole(call: &ToolCall) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
+}
+
+/// Appends to the block at `position`, which starts as `empty`.
+fn add(draft: &mut Draft, position: &mut Option<usize>, empty: Block, text: &str) -> Result<(), Failure> {
+    let position = match *position {
+        Some(position) => position,
+        None => *position.insert(draft.open(empty)?),
+    };
+    draft.append(position, text)
+}
