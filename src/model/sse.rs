@@ -49,7 +49,7 @@ impl Events {
             self.form = match line.trim_start().chars().next() {
                 None => Form::Unknown,
                 Some('{' | '[') => Form::Json,
-                Some('<') => return Err(Failure::new(Class::Unusable, "it answered with a web page. Check base_url")),
+                Some('<') => return Err(Failure::new(Class::Outage, "it answered with a web page. Check base_url")),
                 Some(_) => Form::Stream,
             };
         }
