@@ -1,5 +1,7 @@
 //! peaclaw: a personal AI assistant as an appliance. The library exists for the binary, and offers nothing else.
 
+mod agent;
+mod api;
 mod channel;
 mod cli;
 mod config;
@@ -8,6 +10,7 @@ mod host;
 mod model;
 mod net;
 mod sandbox;
+mod store;
 mod tools;
 mod types;
 mod workspace;

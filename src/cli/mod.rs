@@ -1,9 +1,15 @@
-//! The command line. A command is a file with `Args` and `run`, and a variant of `Command`.
+//! The command line. A command is a variant of `Command`, and a file if it needs one.
 
+mod approvals;
 mod config;
+mod link;
 #[cfg(feature = "manual")]
 mod manual;
+mod pairing;
+mod run;
+mod sandbox_probe;
 mod service;
+mod sessions;
 mod terminal;
 
 use std::path::PathBuf;
@@ -15,7 +21,8 @@ use nix::unistd::geteuid;
 use tracing::Level;
 
 use crate::config::{ConfigError, Settings, Source};
-use crate::host::{identity, log};
+use crate::gateway::Request;
+use crate::host::{identity, log, panic};
 use crate::types::redact;
 
 /// A personal AI assistant as an appliance
@@ -41,6 +48,36 @@ enum Command {
     Config(config::Args),
     /// Install or remove the systemd service
     Service(service::Args),
+    /// Run the gateway in the foreground
+    Run,
+    /// Show how peaclaw is doing
+    Status(Format),
+    /// List and read conversations
+    Sessions(Verbs<sessions::Verb>),
+    /// Let strangers in as guests
+    Pairing(Verbs<pairing::Verb>),
+    /// Answer the assistant's questions, and see what is allowed for good
+    Approvals(Verbs<approvals::Verb>),
+    /// Send a message to every owner
+    Notify { text: String },
+    /// Try from inside the sandbox what must work and what must not
+    SandboxProbe,
+}
+
+#[derive(clap::Args)]
+struct Format {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+/// A command with verbs, of which `list` is the default.
+#[derive(clap::Args)]
+struct Verbs<V: Subcommand> {
+    #[command(subcommand)]
+    verb: Option<V>,
+    #[command(flatten)]
+    format: Format,
 }
 
 impl Command {
@@ -48,6 +85,13 @@ impl Command {
         match self {
             Self::Config(args) => config::run(source, args),
             Self::Service(args) => service::run(args),
+            Self::Run => run::run(source),
+            Self::Status(format) => link::print(source, Request::Status, format.json),
+            Self::Sessions(args) => link::print(source, sessions::request(args.verb), args.format.json),
+            Self::Pairing(args) => link::print(source, pairing::request(args.verb), args.format.json),
+            Self::Approvals(args) => link::print(source, approvals::request(args.verb), args.format.json),
+            Self::Notify { text } => link::print(source, Request::Notify(text), false),
+            Self::SandboxProbe => sandbox_probe::run(source),
         }
     }
 }
@@ -94,6 +138,7 @@ pub fn main() -> ExitCode {
     let usual_level = if matches.subcommand_name() == Some("run") { Level::INFO } else { Level::ERROR };
     let cli = Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit());
     log::init(cli.log_level.unwrap_or(usual_level));
+    panic::install();
     let source = Source::new(cli.config, cli.profile.as_deref());
     let Err(failure) = cli.command.run(&source) else { return ExitCode::SUCCESS };
     if !failure.message.is_empty() {

@@ -3,6 +3,7 @@
 //! A section is a struct with a `read` function in a file of its own, and a field of `Settings`.
 
 mod agent;
+mod approvals;
 mod error;
 mod exec;
 mod fields;
@@ -29,6 +30,7 @@ use std::rc::Rc;
 use jiff::tz::TimeZone;
 
 pub use agent::Agent;
+pub use approvals::Approvals;
 pub use error::ConfigError;
 pub use exec::{Ask, Exec};
 pub use fields::HostRule;
@@ -61,6 +63,7 @@ pub struct Settings {
     pub telegram: Option<Telegram>,
     pub guests: Guests,
     pub exec: Exec,
+    pub approvals: Approvals,
     pub tools: Tools,
     pub hooks: Vec<Hook>,
     pub warnings: Vec<String>,
@@ -88,6 +91,7 @@ impl Settings {
             telegram: root.section("telegram", Telegram::read),
             guests: root.section("guests", Guests::read),
             exec,
+            approvals: root.section("approvals", Approvals::read),
             tools: root.section("tools", Tools::read),
             hooks: root.section("hooks", hooks::read),
             warnings: Vec::new(),

@@ -23,7 +23,7 @@ pub trait Channel: Send + Sync {
 
     fn send(&self, to: &Address, part: &str, buttons: &[Button]) -> Result<(), Fault>;
 
-    /// Shows that an answer is coming, for about five seconds.
+    /// Shows that an answer is coming, for about five seconds. Safe to repeat, so it also tests the way.
     fn typing(&self, to: &Address) -> Result<(), Fault>;
 
     /// Ends the spinner of a pressed button.
@@ -59,7 +59,7 @@ pub enum Content {
 }
 
 /// A stretch of a message. Only `Markdown` is interpreted, so nothing in the others can forge what surrounds it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Segment {
     Markdown(String),
     Plain(String),

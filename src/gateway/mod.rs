@@ -1,3 +1,221 @@
 //! Admission, lanes, chat commands and delivery.
+//!
+//! Whatever starts a turn is an inbox row, and whatever must be said is an outbox row. Both are in the store, and
+//! mirrored in memory so that the gateway can still speak when the store fails.
 
+mod admit;
+mod approvals;
+mod change;
 pub mod channel;
+mod claim;
+mod commands;
+mod control;
+mod inbox;
+mod lane;
+mod notices;
+mod outbox;
+mod pairing;
+mod receive;
+mod sessions;
+mod spend;
+mod status;
+mod terminal;
+mod turn;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, Semaphore};
+
+pub use approvals::Verdict;
+pub use commands::menu;
+pub use control::Request;
+pub use terminal::{Event, Watcher};
+
+use crate::agent::{self, Agent};
+use crate::config::{Live, Settings};
+use crate::model::Models;
+use crate::net;
+use crate::sandbox::Sandbox;
+use crate::store::{Batch, Store, StoreError};
+use crate::tools::Tools;
+use crate::tools::hooks::Hooks;
+use crate::types::{Address, ChannelId, SessionKey};
+use crate::workspace::Workspace;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// `peaclaw run`.
+    Service,
+    /// Started inside a terminal command. It has no channels, and runs only the terminal's turns.
+    Embedded,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// The store has not been read yet.
+    Loading {
+        crashed: bool,
+    },
+    Running,
+    /// No new turn starts.
+    Draining,
+    /// No new send starts either.
+    Stopping,
+}
+
+pub struct Gateway {
+    mode: Mode,
+    phase: Cell<Phase>,
+    started: Instant,
+    settings: Live,
+    /// What is wrong with the settings file, while older settings are in force.
+    settings_problem: RefCell<Option<String>>,
+    store: Store,
+    /// Changes that ride on the next commit: counters, and whatever a failed commit left behind.
+    owed: RefCell<Batch>,
+    next_id: Cell<u64>,
+    agent: Agent,
+    sandbox: Rc<Sandbox>,
+    hooks: Hooks,
+    links: RefCell<BTreeMap<ChannelId, Rc<receive::Link>>>,
+    handled: RefCell<receive::Handled>,
+    lanes: RefCell<BTreeMap<SessionKey, inbox::Lane>>,
+    slots: Arc<Semaphore>,
+    chats: RefCell<BTreeMap<Address, outbox::Chat>>,
+    sends_in_flight: Cell<usize>,
+    /// Wakes deliveries that are waiting out a failure.
+    back_online: Notify,
+    approvals: RefCell<Vec<Rc<approvals::Approval>>>,
+    /// Terminals that wait for an answer, by inbox row.
+    watchers: RefCell<BTreeMap<u64, Watcher>>,
+    claims: RefCell<claim::Claims>,
+    /// By chat.
+    guest_rates: RefCell<BTreeMap<String, admit::Rate>>,
+    today: RefCell<spend::Today>,
+    troubles: RefCell<notices::Troubles>,
+    restart: Notify,
+}
+
+impl Gateway {
+    /// `crashed` says that the service did not stop cleanly when it last ran.
+    pub fn new(settings: Live, client: net::Client, mode: Mode, crashed: bool) -> Result<Rc<Self>, String> {
+        let current = settings.get();
+        let store = Store::open(&current.state_dir, crashed)?;
+        let folder = current.workspace_dir();
+        let workspace = Workspace::open(&folder)
+            .map_err(|error| format!("cannot open the workspace {}: {error}", folder.display()))?;
+        let workspace = Rc::new(workspace);
+        let sandbox = Rc::new(Sandbox::new(settings.clone()));
+        if let Err(error) = agent::seed(&workspace) {
+            tracing::warn!(%error, "could not write the workspace's starter files");
+        }
+        let agent = Agent {
+            settings: settings.clone(),
+            models: Models::new(settings.clone(), client),
+            tools: Tools::new(settings.clone(), workspace.clone(), sandbox.clone()),
+            workspace,
+        };
+        let gateway = Rc::new(Self {
+            mode,
+            phase: Cell::new(Phase::Loading { crashed: crashed && mode == Mode::Service }),
+            started: Instant::now(),
+            settings_problem: RefCell::default(),
+            store,
+            owed: RefCell::default(),
+            next_id: Cell::new(change::UNLOADED_IDS),
+            agent,
+            sandbox,
+            hooks: Hooks::new(settings.clone()),
+            links: RefCell::default(),
+            handled: RefCell::default(),
+            lanes: RefCell::default(),
+            slots: Arc::new(Semaphore::new(lane::SLOTS as usize)),
+            chats: RefCell::default(),
+            sends_in_flight: Cell::default(),
+            back_online: Notify::new(),
+            approvals: RefCell::default(),
+            watchers: RefCell::default(),
+            claims: RefCell::new(claim::Claims::load(&current.state_dir)),
+            guest_rates: RefCell::default(),
+            today: RefCell::default(),
+            troubles: RefCell::default(),
+            restart: Notify::new(),
+            settings,
+        });
+        if let Err(error) = gateway.load() {
+            tracing::error!(%error, "starting without the store; messages wait at their service until it works");
+        }
+        if mode == Mode::Service {
+            gateway.hooks.notify(crate::tools::hooks::Event::Start);
+        }
+        Ok(gateway)
+    }
+
+    /// Takes up the work that the store holds, once.
+    fn load(self: &Rc<Self>) -> Result<(), StoreError> {
+        let Phase::Loading { crashed } = self.phase.get() else { return Ok(()) };
+        let (inbox, outbox, journals) = (self.store.all()?, self.store.all()?, self.store.all()?);
+        let (handled, today) = (self.store.get(&Default::default())?, self.store.get(&Default::default())?);
+        self.phase.set(Phase::Running);
+        self.handled.borrow_mut().absorb(handled.unwrap_or_default());
+        self.today.replace(today.unwrap_or_default());
+        let last_inbox = inbox.last().map_or(0, |(key, _): &(_, inbox::Row)| key.last_number());
+        let last_outbox = outbox.last().map_or(0, |(key, _): &(_, outbox::Outgoing)| key.last_number());
+        self.next_id.set(last_inbox.max(last_outbox) + 1);
+        for (key, outgoing) in outbox {
+            self.queue_outgoing(key.last_number(), outgoing);
+        }
+        self.restore_approvals(journals);
+        self.resume(inbox, crashed);
+        if crashed {
+            self.note_crash();
+        }
+        self.check_store();
+        Ok(())
+    }
+
+    pub fn settings(&self) -> Rc<Settings> {
+        self.settings.get()
+    }
+
+    pub fn sandbox_report(&self) -> crate::sandbox::Report {
+        self.sandbox.report()
+    }
+
+    /// Resolves when an owner asks for a restart.
+    pub async fn restart_wanted(&self) {
+        self.restart.notified().await;
+    }
+
+    /// Lets the turns in flight and their answers finish, for `patience` at most.
+    pub async fn drain(&self, patience: Duration) {
+        self.phase.set(Phase::Draining);
+        wait_while(patience, || self.turns_running() > 0 || self.unsent() > 0).await;
+    }
+
+    /// Leaves turns as the store has them, for the next start to resume. A send in flight is waited for, since one
+    /// that is not recorded is repeated.
+    pub async fn stop(&self) {
+        self.phase.set(Phase::Stopping);
+        self.abandon_turns();
+        for link in self.links.take().values() {
+            link.close();
+        }
+        wait_while(Duration::from_secs(3), || self.sends_in_flight.get() > 0).await;
+        if let Err(error) = self.store.commit(&self.owed.take()) {
+            tracing::warn!(%error, "could not save the last changes");
+        }
+        self.store.close();
+    }
+}
+
+async fn wait_while(patience: Duration, busy: impl Fn() -> bool) {
+    let start = Instant::now();
+    while busy() && start.elapsed() < patience {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}

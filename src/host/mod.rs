@@ -4,6 +4,7 @@ pub mod board;
 pub mod identity;
 pub mod lock;
 pub mod log;
+pub mod panic;
 pub mod sys;
 pub mod systemd;
 pub mod watch;

@@ -45,6 +45,20 @@ pub fn line(text: &str, bytes: usize) -> String {
     if start.len() < text.trim().len() { line + "…" } else { line }
 }
 
+/// Tells texts apart, and is the same in every version (FNV-1a). No defence against a chosen collision.
+pub fn fingerprint(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+/// Letters and digits that are hard to mistake for each other, from the kernel's randomness.
+pub fn random_code(length: usize) -> String {
+    const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
+    let mut bytes = vec![0; length];
+    // Every kernel that can run us has the call, and it waits rather than fails.
+    while getrandom::fill(&mut bytes).is_err() {}
+    bytes.iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

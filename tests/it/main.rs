@@ -1,6 +1,12 @@
 //! Tests of the real binary against fake services on loopback. One module a topic, in one test program, since linking
 //! is most of the cost of building a test.
 
+mod agent;
+mod approvals;
+mod durability;
+mod layering;
+mod lifecycle;
+mod people;
 mod service;
 mod settings;
 pub mod support;

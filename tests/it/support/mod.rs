@@ -26,3 +26,25 @@ pub use serde_json::{Value, json};
 pub use server::{Exchange, Scheme, Server, TEST_ROOT};
 pub use telegram::{BOT_ID, BOT_NAME, Call, Sent, TOKEN, Telegram};
 pub use wait::{Gate, wait_for, wait_until};
+
+/// What `peaclaw status --json` prints.
+#[track_caller]
+pub fn status(rig: &Rig) -> Value {
+    serde_json::from_str(&rig.cli(&["status", "--json"]).ok()).unwrap()
+}
+
+/// Changes the settings of a running gateway, and waits until it has taken them up.
+#[track_caller]
+pub fn reload(rig: &Rig, toml: &str) {
+    let reloads = || rig.log().matches("reloaded the settings").count();
+    let before = reloads();
+    rig.configure(toml);
+    wait_until(|| reloads() > before);
+}
+
+/// Says why a test cannot run here. It writes past the harness, which would hide the output of a test that passes.
+pub fn skip(why: &str) {
+    use std::io::Write;
+    let line = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}

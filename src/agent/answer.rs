@@ -1,0 +1,35 @@
+//! The tokens with which a model says something other than text.
+
+const SILENCE: &str = "NO_REPLY";
+
+/// What to show of a final reply. `None` if the model chose silence.
+pub fn spoken(reply: &str) -> Option<String> {
+    let reply = reply.replace("[[reply_to_current]]", "");
+    let reply = reply.trim();
+    let bare = reply.trim_matches(|c: char| c.is_whitespace() || "*`.\"".contains(c));
+    let compact = || reply.split_whitespace().collect::<String>();
+    if bare == SILENCE || (reply.starts_with('{') && compact() == r#"{"action":"NO_REPLY"}"#) {
+        return None;
+    }
+    let shown = reply.strip_suffix(SILENCE).filter(|rest| rest.ends_with(char::is_whitespace)).unwrap_or(reply);
+    Some(shown.trim_end().to_owned())
+}
+
+/// Whether a reply that starts like this could still turn out to be silence, and so cannot be streamed yet.
+pub fn may_be_silence(start: &str) -> bool {
+    SILENCE.starts_with(start.trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_whole_token_is_silence() {
+        for silent in ["NO_REPLY", " NO_REPLY\n", "**NO_REPLY**", r#"{ "action": "NO_REPLY" }"#] {
+            assert_eq!(spoken(silent), None, "{silent}");
+        }
+        assert_eq!(spoken("Saved.\n\nNO_REPLY").as_deref(), Some("Saved."));
+        assert_eq!(spoken("NO_REPLY means silence").as_deref(), Some("NO_REPLY means silence"));
+    }
+}

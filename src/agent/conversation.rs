@@ -1,0 +1,170 @@
+//! The part of a session that the model sees, held in memory for one turn.
+
+use serde::{Deserialize, Serialize};
+
+use super::prompt::Seen;
+use crate::store::transcript::{self, Entry};
+use crate::store::{Batch, Key, Kind, Order, Record, Store, StoreError};
+use crate::types::{Message, ModelRef, Rights, SessionKey, ToolCall, ToolResult, ToolSpec, UnixMs};
+
+const ELIDED: &str = "[This result was removed to save room.]";
+
+/// Rewritten only when it changes, which a plain turn does not do. Its numbers are the transcript's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    /// The first entry that the model sees.
+    pub start: u64,
+    /// The first entry of the epoch. Thinking before it was signed against another prefix.
+    pub fresh_from: u64,
+    /// Tool results before this entry are left out.
+    pub elide_before: u64,
+    pub epoch: Option<Epoch>,
+}
+
+impl Record for Session {
+    const KIND: Kind = Kind::Session;
+}
+
+/// The fixed start of every request. It is stored so that not even a restart or an upgrade changes a byte of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Epoch {
+    pub model: ModelRef,
+    pub rights: Rights,
+    pub system: String,
+    pub tools: Vec<ToolSpec>,
+    pub seen: Vec<Seen>,
+    /// The window in tokens, if the provider showed it to be smaller than we took it for.
+    pub window: Option<u32>,
+}
+
+pub struct Conversation {
+    key: SessionKey,
+    session: Session,
+    session_changed: bool,
+    messages: Vec<Message>,
+    /// The number that the next entry gets.
+    next: u64,
+    unsaved: Vec<(u64, Entry)>,
+}
+
+impl Conversation {
+    pub fn load(store: &Store, key: &SessionKey) -> Result<Self, StoreError> {
+        let session: Session = store.get(&Key::name(key.as_str()))?.unwrap_or_default();
+        let (mut messages, mut next) = (Vec::new(), session.start);
+        transcript::read(store, key, session.start, Order::OldestFirst, &mut |number, mut entry| {
+            if let Message::ToolResult(result) = &mut entry.message
+                && number < session.elide_before
+            {
+                result.text = ELIDED.to_owned();
+            }
+            messages.push(entry.message);
+            next = number + 1;
+            true
+        })?;
+        Ok(Self { key: key.clone(), session, session_changed: false, messages, next, unsaved: Vec::new() })
+    }
+
+    pub fn key(&self) -> &SessionKey {
+        &self.key
+    }
+
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.next
+    }
+
+    pub fn epoch(&self) -> Option<&Epoch> {
+        self.session.epoch.as_ref()
+    }
+
+    pub fn epoch_mut(&mut self) -> Option<&mut Epoch> {
+        self.session_changed = true;
+        self.session.epoch.as_mut()
+    }
+
+    pub fn begin_epoch(&mut self, epoch: Epoch) {
+        self.session.epoch = Some(epoch);
+        self.prefix_changed();
+    }
+
+    /// The index in `messages` at which the epoch began.
+    pub fn fresh_from(&self) -> usize {
+        let fresh = usize::try_from(self.next.saturating_sub(self.session.fresh_from)).unwrap_or(usize::MAX);
+        self.messages.len().saturating_sub(fresh)
+    }
+
+    pub fn push(&mut self, message: Message) {
+        self.unsaved.push((self.next, Entry { at: UnixMs::now(), message: message.clone() }));
+        self.messages.push(message);
+        self.next += 1;
+    }
+
+    /// Starts afresh. The transcript keeps what was said.
+    pub fn reset(&mut self) {
+        self.forget(self.messages.len());
+        self.session.epoch = None;
+    }
+
+    /// Takes the first `count` messages out of the model's sight.
+    pub fn forget(&mut self, count: usize) {
+        self.messages.drain(..count.min(self.messages.len()));
+        self.session.start = self.next - self.messages.len() as u64;
+        self.prefix_changed();
+    }
+
+    /// Empties the tool results among the first `count` messages.
+    pub fn elide(&mut self, count: usize) {
+        for message in self.messages.iter_mut().take(count) {
+            if let Message::ToolResult(result) = message {
+                result.text = ELIDED.to_owned();
+            }
+        }
+        self.session.elide_before = self.next - self.messages.len().saturating_sub(count) as u64;
+        self.prefix_changed();
+    }
+
+    fn prefix_changed(&mut self) {
+        self.session.fresh_from = self.next;
+        self.session_changed = true;
+    }
+
+    /// The messages since the user last spoke.
+    pub fn turn(&self) -> &[Message] {
+        self.messages.rsplit(|message| matches!(message, Message::User(_))).next().unwrap_or_default()
+    }
+
+    /// The first call of the last reply that has no result. Results follow in the order of their calls.
+    pub fn open_call(&self) -> Option<ToolCall> {
+        let results = self.messages.iter().rev().take_while(|last| matches!(last, Message::ToolResult(_))).count();
+        match self.messages.iter().nth_back(results)? {
+            Message::Assistant(reply) => reply.calls().nth(results).cloned(),
+            _ => None,
+        }
+    }
+
+    pub fn close_open_calls(&mut self, why: &str) {
+        while let Some(call) = self.open_call() {
+            self.push(Message::ToolResult(ToolResult { call_id: call.id, text: why.to_owned(), failed: true }));
+        }
+    }
+
+    /// What the store does not have yet.
+    pub fn unsaved(&self) -> Batch {
+        let mut batch = Batch::default();
+        for (number, entry) in &self.unsaved {
+            batch.put(&transcript::key(&self.key, *number), entry);
+        }
+        if self.session_changed {
+            batch.put(&Key::name(self.key.as_str()), &self.session);
+        }
+        batch
+    }
+
+    pub fn mark_saved(&mut self) {
+        self.unsaved.clear();
+        self.session_changed = false;
+    }
+}

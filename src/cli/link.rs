@@ -1,0 +1,191 @@
+//! Reaching the gateway from a terminal command. If none is running, one is started inside this process for as long as
+//! the request takes, and is reached through the same socket.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::sync::{Mutex, Once, PoisonError, mpsc};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::{Failure, terminal};
+use crate::api::client::Connection;
+use crate::api::{Call, Server};
+use crate::config::{Live, Settings, Source};
+use crate::gateway::{Event, Gateway, Mode, Request, Verdict};
+use crate::host::lock::{Holder, Lock, LockError};
+use crate::net;
+
+pub const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const BLOCKING_THREADS: usize = 12;
+const CUT_OFF: &str = "The gateway stopped before it had finished. It will carry on when it next starts, and the \
+                       answer will be shown with your next message.";
+
+/// The socket of the gateway that Ctrl-C should stop, while a turn is being waited for.
+static TALKING_TO: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// Runs `work` on a runtime of one thread.
+pub fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(BLOCKING_THREADS)
+        .build()
+        .map_err(|error| format!("cannot start the runtime: {error}"))?;
+    let tasks = tokio::task::LocalSet::new();
+    let result = tasks.block_on(&runtime, work);
+    // Dropping the tasks ends their commands and requests. A call that is still blocked is not waited for.
+    let context = runtime.enter();
+    drop((tasks, context));
+    runtime.shutdown_background();
+    result
+}
+
+/// Sends a message, slash command or `!command`, and passes on the events until its turn ends.
+pub fn talk(source: &Source, text: &str, on_event: &mut dyn FnMut(Event)) -> Result<(), Failure> {
+    let settings = settings(source)?;
+    static LISTEN: Once = Once::new();
+    LISTEN.call_once(|| drop(std::thread::Builder::new().spawn(stop_on_interrupt)));
+    set_talking_to(Some(settings.socket_path()));
+    let called = call(settings, &Call { request: Request::Talk(text.to_owned()), json: false }, on_event);
+    set_talking_to(None);
+    called
+}
+
+pub fn answer(source: &Source, id: &str, verdict: &str) -> Result<(), Failure> {
+    let verdict = Verdict::parse(verdict).unwrap_or(Verdict::Deny);
+    ask(source, Request::Approve(id.to_owned(), verdict), false).map(drop)
+}
+
+/// Makes a request that has one answer.
+pub fn ask(source: &Source, request: Request, json: bool) -> Result<String, Failure> {
+    let mut answer = Ok(String::new());
+    call(settings(source)?, &Call { request, json }, &mut |event| match event {
+        Event::Answer(text) => answer = Ok(text),
+        Event::Failed(why) => answer = Err(why.into()),
+        _ => {}
+    })?;
+    answer
+}
+
+pub fn print(source: &Source, request: Request, json: bool) -> Result<(), Failure> {
+    terminal::say(&ask(source, request, json)?)
+}
+
+/// A gateway that runs on its last good settings must still be reachable.
+fn settings(source: &Source) -> Result<Settings, Failure> {
+    static WARN: Once = Once::new();
+    let (settings, problem) = super::settings(source)?;
+    if let Some(problem) = problem {
+        WARN.call_once(|| terminal::note(&format!("peaclaw: using the last good settings. {problem}")));
+    }
+    Ok(settings)
+}
+
+fn call(settings: Settings, call: &Call, on_event: &mut dyn FnMut(Event)) -> Result<(), Failure> {
+    let (start, socket) = (Instant::now(), settings.socket_path());
+    let mut embedded = None;
+    loop {
+        let unreached = match Connection::open(&socket).map(|connection| connection.call(call, on_event)) {
+            Ok(Ok(())) => return Ok(()),
+            // A reset means that the request was never read, so it is safe to repeat.
+            Ok(Err(error)) if matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) => error,
+            Ok(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => return Err(CUT_OFF.to_owned().into()),
+            Ok(Err(error)) => return Err(format!("cannot read the gateway's answer: {error}").into()),
+            Err(error) => error,
+        };
+        if start.elapsed() > LOCK_PATIENCE || unreached.kind() == ErrorKind::PermissionDenied {
+            return Err(unreachable(&settings, &unreached).into());
+        }
+        if embedded.is_none() {
+            embedded = Embedded::start(&settings)?;
+        }
+        if embedded.is_none() {
+            std::thread::sleep(Duration::from_millis(25));
+        }
+    }
+}
+
+fn unreachable(settings: &Settings, error: &io::Error) -> String {
+    let remedy = match error.kind() {
+        ErrorKind::PermissionDenied => "It belongs to another user: try the command with sudo.",
+        _ => "Another peaclaw holds the lock and does not answer: restart it.",
+    };
+    format!("cannot reach the gateway at {}: {error}. {remedy}", settings.socket_path().display())
+}
+
+struct Embedded {
+    done: Option<oneshot::Sender<()>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Embedded {
+    /// `None` if another process has the lock, and so has a socket or soon will.
+    fn start(settings: &Settings) -> Result<Option<Self>, String> {
+        let lock = match Lock::acquire(&settings.state_dir, Holder::Terminal) {
+            Err(LockError::Held { .. }) => return Ok(None),
+            acquired => acquired.map_err(|error| error.to_string())?,
+        };
+        let ((ready, started), (done, finished)) = (mpsc::channel(), oneshot::channel());
+        let settings = settings.clone();
+        let thread = std::thread::Builder::new().spawn(move || {
+            if let Err(why) = block_on(serve(settings, lock.unclean(), &ready, finished)) {
+                let _ = ready.send(Err(why));
+            }
+            drop(lock);
+        });
+        let thread = thread.map_err(|error| format!("cannot start a thread: {error}"))?;
+        let embedded = Self { done: Some(done), thread: Some(thread) };
+        started.recv().unwrap_or(Ok(())).map(|()| Some(embedded))
+    }
+}
+
+impl Drop for Embedded {
+    fn drop(&mut self) {
+        self.done.take();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+async fn serve(
+    settings: Settings,
+    crashed: bool,
+    ready: &mpsc::Sender<Result<(), String>>,
+    mut finished: oneshot::Receiver<()>,
+) -> Result<(), String> {
+    let socket = settings.socket_path();
+    let gateway = Gateway::new(Live::new(settings), net::Client::new(), Mode::Embedded, crashed)?;
+    let mut server = Server::bind(&socket).map_err(|error| format!("cannot make {}: {error}", socket.display()))?;
+    let _ = ready.send(Ok(()));
+    loop {
+        tokio::select! {
+            () = server.step(&gateway) => {}
+            _ = &mut finished => break,
+        }
+    }
+    // Another command may have found our socket meanwhile.
+    while !server.is_idle() {
+        server.step(&gateway).await;
+    }
+    drop(server);
+    gateway.stop().await;
+    Ok(())
+}
+
+fn set_talking_to(socket: Option<PathBuf>) -> Option<PathBuf> {
+    std::mem::replace(&mut TALKING_TO.lock().unwrap_or_else(PoisonError::into_inner), socket)
+}
+
+/// The first Ctrl-C of a turn is `/stop`. Any other ends the program, as usual.
+fn stop_on_interrupt() {
+    let _ = block_on(async {
+        while tokio::signal::ctrl_c().await.is_ok() {
+            let stop = Call { request: Request::Talk("/stop".to_owned()), json: false };
+            let connection = set_talking_to(None).and_then(|socket| Connection::open(&socket).ok());
+            if connection.is_none_or(|connection| connection.call(&stop, &mut drop).is_err()) {
+                std::process::exit(130);
+            }
+        }
+        Ok(())
+    });
+}

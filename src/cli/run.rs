@@ -1,0 +1,192 @@
+//! `peaclaw run`: the gateway, in the foreground.
+
+use std::os::unix::process::CommandExt;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Failure, link};
+use crate::api::Server;
+use crate::channel::telegram::Telegram;
+use crate::config::{ConfigError, Live, Settings, Source};
+use crate::gateway::{self, Gateway, Mode};
+use crate::host::lock::{Holder, Lock, LockError};
+use crate::host::systemd;
+use crate::host::watch::FileWatch;
+use crate::net;
+use crate::types::ChannelId;
+
+/// The unit restarts us after this exit code.
+const RESTART_ME: u8 = 75;
+const DRAIN: Duration = Duration::from_secs(120);
+
+enum Ending {
+    Stop,
+    Restart,
+}
+
+struct Service {
+    source: Source,
+    settings: Live,
+    client: net::Client,
+    gateway: Rc<Gateway>,
+}
+
+pub fn run(source: &Source) -> Result<(), Failure> {
+    let (settings, problem) = super::settings(source)?;
+    let lock = take_lock(&settings)?;
+    let ending = link::block_on(serve(source, settings, problem, lock.unclean()))?;
+    drop(lock);
+    match ending {
+        Ending::Stop => Ok(()),
+        Ending::Restart if std::env::var_os("NOTIFY_SOCKET").is_some() => {
+            Err(Failure { code: RESTART_ME, message: "restarting, as an owner asked".to_owned() })
+        }
+        Ending::Restart => {
+            let mut arguments = std::env::args_os();
+            let error = std::process::Command::new(arguments.next().unwrap_or_default()).args(arguments).exec();
+            Err(format!("cannot start again: {error}").into())
+        }
+    }
+}
+
+/// A terminal command holds the lock only for one message, so that is waited for.
+fn take_lock(settings: &Settings) -> Result<Lock, String> {
+    let start = Instant::now();
+    loop {
+        match Lock::acquire(&settings.state_dir, Holder::Service) {
+            Err(LockError::Held { holder: Holder::Terminal, .. }) if start.elapsed() < link::LOCK_PATIENCE => {
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            acquired => return acquired.map_err(|error| error.to_string()),
+        }
+    }
+}
+
+async fn serve(
+    source: &Source,
+    settings: Settings,
+    problem: Option<ConfigError>,
+    crashed: bool,
+) -> Result<Ending, String> {
+    let listen = |kind| signal(kind).map_err(|error| format!("cannot listen for signals: {error}"));
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let hangup = listen(SignalKind::hangup())?;
+
+    let (settings, client) = (Live::new(settings), net::Client::new());
+    let gateway = Gateway::new(settings.clone(), client.clone(), Mode::Service, crashed)?;
+    let service = Service { source: source.clone(), settings, client, gateway: gateway.clone() };
+    service.connect_telegram()?;
+    // The chat still works without it, as it must on a disk that is full or read-only.
+    let server = Server::bind(&gateway.settings().socket_path())
+        .inspect_err(|error| tracing::error!(%error, "terminal commands will not work: no control socket"))
+        .ok();
+    service.announce(problem);
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "started; sandbox: {}", gateway.sandbox_report());
+    systemd::ready();
+
+    let restart = async {
+        gateway.restart_wanted().await;
+        gateway.drain(DRAIN).await;
+        Ending::Restart
+    };
+    let ending = tokio::select! {
+        _ = terminate.recv() => Ending::Stop,
+        _ = interrupt.recv() => Ending::Stop,
+        ending = restart => ending,
+        ending = answer_terminals(server, &gateway) => ending,
+        ending = feed_watchdog(&gateway) => ending,
+        ending = service.follow_settings(hangup) => ending,
+    };
+    systemd::stopping();
+    gateway.stop().await;
+    tracing::info!("stopped");
+    Ok(ending)
+}
+
+async fn answer_terminals(server: Option<Server>, gateway: &Rc<Gateway>) -> Ending {
+    let Some(mut server) = server else { return std::future::pending().await };
+    loop {
+        server.step(gateway).await;
+    }
+}
+
+/// It runs on the gateway's own thread, so a gateway that is stuck feeds nothing.
+async fn feed_watchdog(gateway: &Gateway) -> Ending {
+    let Some(interval) = systemd::watchdog_interval() else { return std::future::pending().await };
+    loop {
+        if gateway.is_making_progress() {
+            systemd::feed_watchdog();
+        }
+        tokio::time::sleep(interval).await;
+    }
+}
+
+async fn saved(watch: &mut Option<FileWatch>) {
+    match watch {
+        Some(watch) => watch.changed().await,
+        None => std::future::pending().await,
+    }
+}
+
+impl Service {
+    fn connect_telegram(&self) -> Result<(), String> {
+        let Some(settings) = &self.settings.get().telegram else {
+            self.gateway.detach(ChannelId::Telegram);
+            tracing::warn!("no Telegram token is set, so only the terminal can talk to me");
+            return Ok(());
+        };
+        self.gateway.attach(Arc::new(Telegram::new(settings, self.client.clone(), gateway::menu())))
+    }
+
+    fn announce(&self, problem: Option<ConfigError>) {
+        let settings = self.settings.get();
+        for warning in &settings.warnings {
+            tracing::warn!("{warning}");
+        }
+        if problem.is_none() {
+            self.source.remember_good(&settings);
+        }
+        self.gateway.set_settings_problem(problem.map(|problem| problem.to_string()));
+    }
+
+    async fn follow_settings(&self, mut hangup: tokio::signal::unix::Signal) -> Ending {
+        let mut watch = FileWatch::new(self.source.path())
+            .inspect_err(|error| tracing::info!(%error, "not watching the settings file; SIGHUP reloads it"))
+            .ok();
+        loop {
+            tokio::select! {
+                _ = hangup.recv() => {}
+                () = saved(&mut watch) => {}
+            }
+            systemd::reloading();
+            self.reload().await;
+            systemd::ready();
+        }
+    }
+
+    async fn reload(&self) {
+        let source = self.source.clone();
+        // A secret may come from a program, which takes its time.
+        let Ok(loaded) = tokio::task::spawn_blocking(move || source.load()).await else { return };
+        let (old, new) = match loaded {
+            Ok(new) => (self.settings.get(), new),
+            Err(problem) => return self.gateway.set_settings_problem(Some(problem.to_string())),
+        };
+        if new.state_dir != old.state_dir {
+            let problem = "state_dir cannot change while I run. Send /restart to use the new one.";
+            return self.gateway.set_settings_problem(Some(problem.to_owned()));
+        }
+        tracing::info!(changed = old.changed_keys(&new).join(", "), "reloaded the settings");
+        let connection =
+            |settings: &Settings| settings.telegram.as_ref().map(|bot| (bot.token.clone(), bot.api_root.clone()));
+        let reconnect = connection(&old) != connection(&new);
+        self.settings.set(new);
+        if reconnect && let Err(why) = self.connect_telegram() {
+            tracing::error!("{why}");
+        }
+        self.announce(None);
+    }
+}

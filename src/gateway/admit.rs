@@ -1,0 +1,174 @@
+//! Who a message is from, which session it belongs to, and what becomes of it.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::change::Change;
+use super::channel::{Content, Inbound};
+use super::inbox::{Input, Row};
+use super::{Gateway, commands};
+use crate::store::StoreError;
+use crate::types::{Address, Caller, ChannelId, Place, Rights, SessionKey};
+
+const HOUR: Duration = Duration::from_secs(3600);
+const LANE_FULL: &str = "Too many of your messages are waiting, so I have not taken this one. Send it again when I \
+                         have answered, or send /stop.";
+
+/// Whether a message is acted on even while the store cannot be written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Urgency {
+    Now,
+    CanWait,
+}
+
+/// A count that starts again each hour.
+pub struct Rate {
+    since: Instant,
+    count: u32,
+}
+
+impl Rate {
+    pub fn new(now: Instant) -> Self {
+        Self { since: now, count: 0 }
+    }
+
+    pub fn count(&self, now: Instant) -> u32 {
+        if now.duration_since(self.since) < HOUR { self.count } else { 0 }
+    }
+
+    pub fn add(&mut self, now: Instant) -> u32 {
+        if self.count(now) == 0 {
+            *self = Self::new(now);
+        }
+        self.count = self.count.saturating_add(1);
+        self.count
+    }
+}
+
+/// OpenClaw's key for a chat under `per-channel-peer`.
+pub fn session_key(address: &Address, place: Place) -> SessionKey {
+    let Address { channel, chat, thread } = address;
+    SessionKey::new(&match (channel, place, thread) {
+        (ChannelId::Terminal, ..) => "main".to_owned(),
+        (_, Place::Private, None) => format!("{channel}:direct:{chat}"),
+        (_, Place::Private, Some(thread)) => format!("{channel}:direct:{chat}:thread:{chat}:{thread}"),
+        (_, Place::Group, None) => format!("{channel}:group:{chat}"),
+        (_, Place::Group, Some(thread)) => format!("{channel}:group:{chat}:topic:{thread}"),
+    })
+}
+
+impl Gateway {
+    /// The private chats of all owners. They come from outside the store, so that they are known when it fails.
+    pub(super) fn owners(&self) -> Vec<Address> {
+        let settings = self.settings();
+        let listed = settings.telegram.iter().flat_map(|telegram| &telegram.allow_from);
+        let mut owners: Vec<_> = listed.map(|id| Address::new(ChannelId::Telegram, id)).collect();
+        owners.extend(self.claims.borrow().owners());
+        owners.sort();
+        owners.dedup();
+        owners
+    }
+
+    fn is_owner(&self, channel: ChannelId, sender: &str) -> bool {
+        channel == ChannelId::Terminal || self.owners().contains(&Address::new(channel, sender))
+    }
+
+    /// `None` for a stranger.
+    pub(super) fn rights(&self, at: &Address, place: Place, sender: &str) -> Result<Option<Rights>, StoreError> {
+        let settings = self.settings();
+        Ok(match place {
+            // In a group an owner is a guest too, since everyone there reads the answer and can steer the model.
+            Place::Group => settings.telegram.iter().any(|bot| bot.groups.contains(&at.chat)).then_some(Rights::Guest),
+            Place::Private if self.is_owner(at.channel, sender) => Some(Rights::Owner),
+            Place::Private => self.is_paired(at.channel, sender)?.then_some(Rights::Guest),
+        })
+    }
+
+    /// Puts in `change` whatever `message` leads to, which for an ignored one is nothing.
+    pub(super) fn admit(self: &Rc<Self>, message: &Inbound, change: &mut Change) -> Result<Urgency, StoreError> {
+        let Inbound { address, place, sender, .. } = message;
+        if !message.addressed {
+            return Ok(Urgency::CanWait);
+        }
+        let rights = self.rights(address, *place, &sender.id)?;
+        if *place == Place::Private && rights != Some(Rights::Owner) && self.try_claim(message, rights, change) {
+            return Ok(Urgency::Now);
+        }
+        let Some(rights) = rights else {
+            if *place == Place::Private {
+                self.meet_stranger(message, change)?;
+            } else if self.is_owner(address.channel, &sender.id) {
+                let id = &address.chat;
+                change.say(address, format!("I do not work in this group yet. Add {id} to `groups` in my settings."));
+            }
+            return Ok(Urgency::CanWait);
+        };
+        let session = session_key(address, *place);
+        let caller = Caller { session, address: address.clone(), place: *place, sender: sender.clone(), rights };
+        if !self.within_rate(&caller, change) {
+            return Ok(Urgency::CanWait);
+        }
+        let (reply, urgency) = match &message.content {
+            Content::Text { text, quoted } => self.take_text(&caller, text, quoted.as_deref(), change),
+            Content::Press { data, .. } => commands::run(self, &caller, data, change)
+                .unwrap_or((Some("That button no longer does anything.".to_owned()), Urgency::CanWait)),
+            Content::Unreadable(what) => {
+                (Some(format!("I cannot read {what} yet. Please send it as text.")), Urgency::CanWait)
+            }
+        };
+        if let Some(reply) = reply {
+            change.say(address, reply);
+        }
+        Ok(urgency)
+    }
+
+    /// Runs a command or queues a message, and returns anything to be said at once.
+    pub(super) fn take_text(
+        self: &Rc<Self>,
+        caller: &Caller,
+        text: &str,
+        quoted: Option<&str>,
+        change: &mut Change,
+    ) -> (Option<String>, Urgency) {
+        commands::run(self, caller, text, change)
+            .unwrap_or_else(|| (self.enqueue(caller, Input::said(text, quoted), change), Urgency::CanWait))
+    }
+
+    /// Returns what to say if there is no room.
+    pub(super) fn enqueue(&self, caller: &Caller, input: Input, change: &mut Change) -> Option<String> {
+        if self.lane_is_full(&caller.session) {
+            return Some(LANE_FULL.to_owned());
+        }
+        change.start(Row::new(caller, input));
+        None
+    }
+
+    /// A guest over the limit is told once, and then costs nothing until the hour is over.
+    fn within_rate(&self, caller: &Caller, change: &mut Change) -> bool {
+        // While the store fails, the same messages are offered again and again.
+        if caller.rights == Rights::Owner || self.store.problem().is_some() {
+            return true;
+        }
+        let (now, limit) = (Instant::now(), self.settings().guests.messages_per_hour);
+        let mut rates = self.guest_rates.borrow_mut();
+        rates.retain(|_, rate| rate.count(now) > 0);
+        let count = rates.entry(caller.address.chat.clone()).or_insert(Rate::new(now)).add(now);
+        if count - 1 == limit {
+            let note = format!("That is more than {limit} messages in an hour. I will listen again within the hour.");
+            change.say(&caller.address, note);
+        }
+        count <= limit
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_starts_again_an_hour_after_its_first_count() {
+        let start = Instant::now();
+        let mut rate = Rate::new(start);
+        assert_eq!([0, 1800, 3599, 3600].map(|secs| rate.add(start + Duration::from_secs(secs))), [1, 2, 3, 1]);
+    }
+}

@@ -1,0 +1,329 @@
+//! Asking an owner, and remembering what they allowed for good.
+
+use std::cell::{Cell, RefCell};
+use std::fmt::Write;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::Notify;
+
+use super::Gateway;
+use super::change::Change;
+use super::channel::{Button, Segment};
+use super::control::Report;
+use super::terminal::{self, Event};
+use super::turn::Journal;
+use crate::store::{Key, Kind, Record};
+use crate::tools::{Answer, Question};
+use crate::types::{Caller, ChannelId, Permit, Rights, SessionKey, UnixMs, text};
+
+/// A command that tries host after host cannot bury its owner in prompts.
+const PENDING_PER_SESSION: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Once,
+    Always,
+    Deny,
+}
+
+impl Verdict {
+    /// Takes OpenClaw's spellings too.
+    pub fn parse(word: &str) -> Option<Self> {
+        match word.to_lowercase().as_str() {
+            "once" | "allow" | "allow-once" => Some(Self::Once),
+            "always" | "allow-always" => Some(Self::Always),
+            "deny" | "reject" | "block" => Some(Self::Deny),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Asked {
+    id: String,
+    caller: Caller,
+    pub permit: Permit,
+    command: Option<String>,
+    always: bool,
+    expires: UnixMs,
+    verdict: Option<Verdict>,
+}
+
+/// A permit given for good. It holds for callers with at least these rights.
+#[derive(Serialize, Deserialize)]
+struct Remembered {
+    permit: Permit,
+    rights: Rights,
+}
+
+impl Record for Remembered {
+    const KIND: Kind = Kind::Permit;
+}
+
+pub struct Approval {
+    asked: RefCell<Asked>,
+    answered: Notify,
+    waiters: Cell<usize>,
+}
+
+/// A place among those waiting for an approval. When the last one leaves, the question is withdrawn.
+pub struct Waiting {
+    gateway: Rc<Gateway>,
+    approval: Rc<Approval>,
+}
+
+impl Asked {
+    fn prompt(&self) -> Vec<Segment> {
+        let question = match self.permit {
+            Permit::Host { .. } => "Allow a command to reach this host?",
+            Permit::Command(_) => "Allow this command to run in the sandbox?",
+            Permit::Elevated(_) => {
+                "Allow this command to run OUTSIDE the sandbox? It could read your keys and all that peaclaw stores."
+            }
+            Permit::Call { .. } => "Allow this tool call?",
+        };
+        let mut prompt = vec![Segment::Plain(question.to_owned()), Segment::Code(visible(&subject(&self.permit)))];
+        if let Some(command) = &self.command {
+            prompt.extend([Segment::Plain("The command:".to_owned()), Segment::Code(visible(command))]);
+        }
+        if self.caller.rights == Rights::Guest {
+            prompt.push(Segment::Plain(format!("It is for a guest, in {}.", self.caller.session)));
+        }
+        prompt
+    }
+
+    pub fn for_terminal(&self) -> Event {
+        Event::Ask { id: self.id.clone(), text: terminal::plain(&self.prompt()), always: self.always }
+    }
+}
+
+impl Waiting {
+    pub fn asked(&self) -> Asked {
+        self.approval.asked.borrow().clone()
+    }
+
+    pub async fn answer(self) -> Answer {
+        let asked = self.asked();
+        // A clock that was set back must not stretch the wait.
+        let patience = asked.expires.since(UnixMs::now()).min(self.gateway.settings().approvals.expire);
+        if asked.verdict.is_none() {
+            let _ = tokio::time::timeout(patience, self.approval.answered.notified()).await;
+        }
+        match self.asked().verdict {
+            Some(Verdict::Once | Verdict::Always) => Answer::Allowed,
+            Some(Verdict::Deny) => Answer::Denied,
+            None => {
+                audit(&asked, "expired", "nobody");
+                Answer::Expired
+            }
+        }
+    }
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.approval.waiters.set(self.approval.waiters.get() - 1);
+        if self.approval.waiters.get() == 0 {
+            self.gateway.approvals.borrow_mut().retain(|other| !Rc::ptr_eq(other, &self.approval));
+        }
+    }
+}
+
+impl Gateway {
+    pub(super) fn is_remembered(&self, caller: &Caller, question: &Question) -> bool {
+        let holds = |known: Remembered| known.permit == question.permit && caller.rights >= known.rights;
+        question.always && self.store.get(&permit_key(&question.permit)).ok().flatten().is_some_and(holds)
+    }
+
+    /// Joins the same question if it is open already, as it is after a restart. Says whether it must still be asked.
+    pub(super) fn open_approval(self: &Rc<Self>, caller: &Caller, question: Question) -> (Waiting, bool) {
+        let mut approvals = self.approvals.borrow_mut();
+        let ours = || approvals.iter().filter(|open| open.asked.borrow().caller.session == caller.session);
+        let open = ours().find(|open| {
+            let asked = open.asked.borrow();
+            asked.permit == question.permit && asked.command == question.command
+        });
+        let (open, crowded) = (open.cloned(), ours().count() >= PENDING_PER_SESSION);
+        let is_new = open.is_none() && !crowded;
+        let approval = open.unwrap_or_else(|| {
+            approvals.push(approval(Asked {
+                id: text::random_code(8).to_lowercase(),
+                caller: caller.clone(),
+                always: question.always && !matches!(question.permit, Permit::Elevated(_)),
+                permit: question.permit,
+                command: question.command,
+                expires: UnixMs::now().plus(self.settings().approvals.expire),
+                verdict: crowded.then_some(Verdict::Deny),
+            }));
+            approvals[approvals.len() - 1].clone()
+        });
+        approval.waiters.set(approval.waiters.get() + 1);
+        (Waiting { gateway: self.clone(), approval }, is_new)
+    }
+
+    /// An owner is asked where they spoke. For anyone else, every owner is asked.
+    pub(super) fn prompt_owners(&self, asked: &Asked, change: &mut Change) {
+        let id = &asked.id;
+        let choices = [("Allow once", "once"), ("Always", "always"), ("Deny", "deny")];
+        let choices = choices.into_iter().filter(|(_, word)| asked.always || *word != "always");
+        let words: Vec<_> = choices.clone().map(|(_, word)| word).collect();
+        let button =
+            |(label, word): (&str, &str)| Button { label: label.into(), data: format!("/approve {id} {word}") };
+        let buttons: Vec<_> = choices.map(button).collect();
+        let mut prompt = asked.prompt();
+        prompt.push(Segment::Plain(format!("/approve {id} {}", words.join("|"))));
+
+        let from = &asked.caller;
+        let here = from.rights == Rights::Owner && from.address.channel != ChannelId::Terminal;
+        for to in if here { vec![from.address.clone()] } else { self.owners() } {
+            change.send(&to, prompt.clone(), buttons.clone());
+        }
+        if from.rights == Rights::Guest {
+            change.say(&from.address, "That needs my owner's approval, so I have asked them.");
+        }
+    }
+
+    /// Only for an owner. `id` may be shortened, or empty if one question is open.
+    pub(super) fn approve(&self, id: &str, verdict: Verdict, by: &str, change: &mut Change) -> Result<String, String> {
+        let matching: Vec<_> = self.undecided().filter(|open| open.asked.borrow().id.starts_with(id)).collect();
+        let approval = match matching.as_slice() {
+            [one] => one,
+            [] => return Err("No such question is open. It was answered already, or it expired.".to_owned()),
+            _ => return Err("Several questions are open. Give the id of one.".to_owned()),
+        };
+        let mut asked = approval.asked.borrow_mut();
+        if verdict == Verdict::Always {
+            if !asked.always {
+                return Err("This can only be allowed once at a time.".to_owned());
+            }
+            remember(asked.permit.clone(), asked.caller.rights, change);
+        }
+        asked.verdict = Some(verdict);
+        let key = Key::name(asked.caller.session.as_str());
+        if let Ok(Some(mut journal)) = self.store.get::<Journal>(&key)
+            && journal.asked.as_ref().is_some_and(|stored| stored.id == asked.id)
+        {
+            journal.asked = Some(asked.clone());
+            change.batch.put(&key, &journal);
+        }
+        approval.answered.notify_waiters();
+        let (word, reply) = match verdict {
+            Verdict::Once => ("once", "Allowed once."),
+            Verdict::Always => ("always", "Allowed from now on."),
+            Verdict::Deny => ("deny", "Denied."),
+        };
+        audit(&asked, word, by);
+        Ok(reply.to_owned())
+    }
+
+    /// Allows a host for good without waiting to be asked.
+    pub(super) fn allow_host(&self, target: &str, change: &mut Change) -> Result<String, String> {
+        let (host, port) = target.rsplit_once(':').unwrap_or((target, "443"));
+        let port = port.parse().map_err(|_| format!("{target} is not HOST or HOST:PORT."))?;
+        let permit = Permit::Host { host: host.trim_matches(['[', ']']).to_lowercase(), port };
+        let subject = subject(&permit);
+        tracing::info!(audit = "approval", verdict = "always", by = "terminal", subject, "approval given");
+        remember(permit, Rights::Owner, change);
+        Ok(format!("Commands may reach {subject} from now on."))
+    }
+
+    /// `target` is a permit's id or what it allows.
+    pub(super) fn revoke_permit(&self, target: &str, change: &mut Change) -> Result<String, String> {
+        let mut revoked = Vec::new();
+        for (key, known) in self.store.all::<Remembered>()? {
+            let subject = subject(&known.permit);
+            let host = matches!(&known.permit, Permit::Host { host, .. } if host == target);
+            if key.first_name() == target || subject == target || host {
+                tracing::info!(audit = "revocation", subject, "approval revoked");
+                change.batch.delete::<Remembered>(&key);
+                revoked.push(format!("Revoked: {}", visible(&subject)));
+            }
+        }
+        if revoked.is_empty() {
+            return Err(format!("Nothing called {target} is allowed. `peaclaw approvals list` shows what is."));
+        }
+        Ok(revoked.join("\n"))
+    }
+
+    pub(super) fn list_approvals(&self) -> Result<Report, String> {
+        let (mut text, mut pending, mut allowed) = (String::new(), Vec::new(), Vec::new());
+        for approval in self.undecided() {
+            let asked = approval.asked.borrow();
+            let _ = writeln!(text, "Waiting, {}: {}", asked.id, terminal::plain(&asked.prompt()));
+            pending.push(json!({ "id": asked.id, "session": asked.caller.session, "permit": asked.permit }));
+        }
+        for (key, known) in self.store.all::<Remembered>()? {
+            let _ = writeln!(text, "Allowed, {}: {}", key.first_name(), visible(&subject(&known.permit)));
+            allowed.push(json!({ "id": key.first_name(), "permit": known.permit }));
+        }
+        Ok(Report::list(text, "Nothing is waiting or remembered.", json!({ "pending": pending, "allowed": allowed })))
+    }
+
+    pub(super) fn undecided(&self) -> impl Iterator<Item = Rc<Approval>> {
+        self.approvals.borrow().clone().into_iter().filter(|open| open.asked.borrow().verdict.is_none())
+    }
+
+    pub(super) fn restore_approvals(&self, journals: Vec<(Key, Journal)>) {
+        self.approvals.borrow_mut().extend(journals.into_iter().filter_map(|(_, turn)| turn.asked).map(approval));
+    }
+
+    /// Drops a restored question that its turn did not come back for.
+    pub(super) fn forget_approvals(&self, session: &SessionKey) {
+        let wanted = |open: &Rc<Approval>| open.waiters.get() > 0 || open.asked.borrow().caller.session != *session;
+        self.approvals.borrow_mut().retain(wanted);
+    }
+}
+
+fn approval(asked: Asked) -> Rc<Approval> {
+    Rc::new(Approval { asked: RefCell::new(asked), answered: Notify::new(), waiters: Cell::new(0) })
+}
+
+fn remember(permit: Permit, rights: Rights, change: &mut Change) {
+    change.batch.put(&permit_key(&permit), &Remembered { permit, rights });
+}
+
+fn permit_key(permit: &Permit) -> Key {
+    Key::name(&format!("{:010x}", text::fingerprint(&subject(permit)) >> 24))
+}
+
+fn audit(asked: &Asked, verdict: &str, by: &str) {
+    let (session, id, subject) = (&asked.caller.session, &asked.id, text::line(&subject(&asked.permit), 2000));
+    tracing::info!(audit = "approval", %session, id, verdict, by, subject, "approval decided");
+}
+
+fn subject(permit: &Permit) -> String {
+    match permit {
+        Permit::Host { host, port } if host.contains(':') => format!("[{host}]:{port}"),
+        Permit::Host { host, port } => format!("{host}:{port}"),
+        Permit::Command(command) | Permit::Elevated(command) => command.clone(),
+        Permit::Call { tool, arguments } => format!("{tool} {arguments}"),
+    }
+}
+
+/// Spells out every character that could hide or reorder what the owner is shown.
+fn visible(text: &str) -> String {
+    let mut shown = String::new();
+    for c in text.chars() {
+        let filler = matches!(c, '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}' | '\u{2800}');
+        if matches!(c, '\n' | '\\' | '\'' | '"') || (c.escape_debug().len() == 1 && !filler) {
+            shown.push(c);
+        } else {
+            shown.extend(c.escape_unicode());
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hidden_characters_are_spelled_out_and_ordinary_ones_are_not() {
+        assert_eq!(visible("echo \"é 日本\" \\\n'x'"), "echo \"é 日本\" \\\n'x'");
+        assert_eq!(visible("a\u{202e}b\r\u{1b}\u{200b}"), "a\\u{202e}b\\u{d}\\u{1b}\\u{200b}");
+    }
+}

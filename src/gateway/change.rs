@@ -1,0 +1,125 @@
+//! The one way that the gateway's state changes: commit first, then act.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::channel::{Button, Segment};
+use super::inbox::{Input, Row};
+use super::outbox::Outgoing;
+use super::{Gateway, Phase};
+use crate::store::{Batch, Key, StoreError};
+use crate::tools::hooks;
+use crate::types::{Address, redact};
+
+/// Rows made before the store could be read are numbered from here, clear of any that it holds. They are never stored.
+pub const UNLOADED_IDS: u64 = 1 << 62;
+const RETRY_PAUSE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Default)]
+pub struct Change {
+    pub batch: Batch,
+    inbox: Vec<Row>,
+    outbox: Vec<Outgoing>,
+}
+
+impl Change {
+    pub fn of(batch: Batch) -> Self {
+        Self { batch, ..Self::default() }
+    }
+
+    pub fn start(&mut self, row: Row) {
+        self.inbox.push(row);
+    }
+
+    /// Says `text` exactly as it is.
+    pub fn say(&mut self, to: &Address, text: impl Into<String>) {
+        self.send(to, vec![Segment::Plain(text.into())], Vec::new());
+    }
+
+    pub fn send(&mut self, to: &Address, mut message: Vec<Segment>, buttons: Vec<Button>) {
+        for Segment::Markdown(text) | Segment::Plain(text) | Segment::Code(text) in &mut message {
+            *text = redact::scrub_known(text);
+        }
+        self.outbox.push(Outgoing { to: to.clone(), message, buttons, parts_sent: 0 });
+    }
+
+    /// Queues a message that was meant for another address.
+    pub fn forward(&mut self, outgoing: Outgoing) {
+        self.outbox.push(outgoing);
+    }
+
+    pub fn rows_started(&self) -> u64 {
+        self.inbox.len() as u64
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.batch.is_empty() && self.inbox.is_empty() && self.outbox.is_empty()
+    }
+}
+
+impl Gateway {
+    /// All of `change` happens, or none. Returns the id of its first inbox row.
+    pub(super) fn commit(self: &Rc<Self>, change: Change) -> Result<u64, StoreError> {
+        self.load()?;
+        let mut batch = self.owed.borrow().clone();
+        batch.merge(self.records(&change));
+        if let Err(error) = self.store.commit(&batch) {
+            self.check_store();
+            return Err(error);
+        }
+        self.owed.take();
+        Ok(self.enact(change))
+    }
+
+    /// For what must happen even if it cannot be stored yet.
+    pub(super) fn commit_or_owe(self: &Rc<Self>, change: Change) {
+        if self.commit(change.clone()).is_err() {
+            self.owe(change);
+        }
+    }
+
+    /// Acts on `change` now, and stores it with the next commit.
+    pub(super) fn owe(self: &Rc<Self>, change: Change) {
+        if !matches!(self.phase.get(), Phase::Loading { .. }) {
+            let records = self.records(&change);
+            self.owed.borrow_mut().merge(records);
+        }
+        self.enact(change);
+    }
+
+    /// For what must not happen until it is stored. Waits for room on the disk as long as it takes.
+    pub(super) async fn commit_patiently(self: &Rc<Self>, change: Change) {
+        while self.commit(change.clone()).is_err() {
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// The rows are numbered as `enact` will number them.
+    fn records(&self, change: &Change) -> Batch {
+        let mut batch = change.batch.clone();
+        let mut keys = (self.next_id.get()..).map(Key::number);
+        for (row, key) in change.inbox.iter().zip(&mut keys) {
+            batch.put(&key, row);
+        }
+        for (outgoing, key) in change.outbox.iter().zip(&mut keys) {
+            batch.put(&key, outgoing);
+        }
+        batch
+    }
+
+    fn enact(self: &Rc<Self>, change: Change) -> u64 {
+        let first = self.next_id.get();
+        self.next_id.set(first + (change.inbox.len() + change.outbox.len()) as u64);
+        let mut ids = first..;
+        for (row, id) in change.inbox.into_iter().zip(&mut ids) {
+            if let Input::Said { text, .. } = &row.input {
+                self.hooks.notify(hooks::Event::MessageIn { caller: &row.caller, text });
+            }
+            self.queue_row(id, row);
+        }
+        for (outgoing, id) in change.outbox.into_iter().zip(&mut ids) {
+            self.queue_outgoing(id, outgoing);
+        }
+        first
+    }
+}

@@ -1,0 +1,155 @@
+//! Slash commands. They bypass the lanes and need no model.
+
+use std::rc::Rc;
+
+use super::Gateway;
+use super::admit::Urgency::{self, CanWait, Now};
+use super::approvals::Verdict;
+use super::change::Change;
+use super::channel::MenuEntry;
+use super::inbox::Input;
+use crate::types::Rights::{self, Guest, Owner};
+use crate::types::{Caller, text};
+
+/// A command being run.
+pub struct Invocation<'a> {
+    pub gateway: &'a Rc<Gateway>,
+    pub caller: &'a Caller,
+    pub arguments: &'a str,
+    pub change: &'a mut Change,
+}
+
+/// What to say. Empty if the answer comes another way.
+pub type Reply = Result<String, String>;
+
+struct Command {
+    /// The first is the one in the menu.
+    names: &'static [&'static str],
+    help: &'static str,
+    rights: Rights,
+    urgency: Urgency,
+    run: fn(Invocation) -> Reply,
+}
+
+#[rustfmt::skip]
+const COMMANDS: &[Command] = &[
+    Command { names: &["help", "commands"], help: "List the commands", rights: Guest, urgency: Now, run: help },
+    Command { names: &["status"], help: "How I am doing", rights: Guest, urgency: Now, run: status },
+    Command { names: &["new", "reset"], help: "Start a new conversation", rights: Guest, urgency: CanWait, run: new },
+    Command { names: &["stop"], help: "Stop what I am doing", rights: Guest, urgency: Now, run: stop },
+    Command { names: &["whoami", "id"], help: "Your id and rights", rights: Guest, urgency: Now, run: whoami },
+    Command { names: &["tools"], help: "What I may do here", rights: Guest, urgency: Now, run: tools },
+    Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: approve },
+    Command { names: &["approvals"], help: "What is allowed; revoke ID", rights: Owner, urgency: CanWait, run: approvals },
+    Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: pairing },
+    Command { names: &["restart"], help: "Finish my work, then restart", rights: Owner, urgency: CanWait, run: restart },
+    Command { names: &["start"], help: "Say hello", rights: Guest, urgency: Now, run: start },
+];
+
+pub fn menu() -> Vec<MenuEntry> {
+    COMMANDS.iter().map(|command| MenuEntry { name: command.names[0], help: command.help }).collect()
+}
+
+/// `None` if `text` is no command, as a path such as `/etc/hosts` is not.
+pub fn run(
+    gateway: &Rc<Gateway>,
+    caller: &Caller,
+    text: &str,
+    change: &mut Change,
+) -> Option<(Option<String>, Urgency)> {
+    let (name, arguments) = first_word(text.trim().strip_prefix('/')?);
+    let name = name.trim_end_matches(':').to_lowercase();
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return None;
+    }
+    let Some(command) = COMMANDS.iter().find(|command| command.names.contains(&name.as_str())) else {
+        // With more after it, "/tmp is full" is a sentence.
+        let unknown = format!("There is no /{}. /help lists the commands.", text::line(&name, 32));
+        return arguments.is_empty().then_some((Some(unknown), CanWait));
+    };
+    if caller.rights < command.rights {
+        let (session, sender) = (&caller.session, &caller.sender.id);
+        tracing::info!(audit = "refusal", %session, sender, command = name, "a guest sent an owner's command");
+        return Some((Some(format!("Only an owner can use /{name}, in a private chat.")), CanWait));
+    }
+    let (Ok(reply) | Err(reply)) = (command.run)(Invocation { gateway, caller, arguments, change });
+    Some(((!reply.is_empty()).then_some(reply), command.urgency))
+}
+
+pub fn first_word(text: &str) -> (&str, &str) {
+    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (word, rest.trim())
+}
+
+fn start(_: Invocation) -> Reply {
+    Ok("Hello. Write to me as you would to a person. /help lists the commands.".to_owned())
+}
+
+fn help(call: Invocation) -> Reply {
+    let allowed = COMMANDS.iter().filter(|command| command.rights <= call.caller.rights);
+    Ok(allowed.map(|command| format!("/{}: {}", command.names[0], command.help)).collect::<Vec<_>>().join("\n"))
+}
+
+fn status(call: Invocation) -> Reply {
+    Ok(call.gateway.status().text(call.caller.rights))
+}
+
+fn new(Invocation { gateway, caller, arguments, change }: Invocation) -> Reply {
+    let first = (!arguments.is_empty()).then(|| Input::said(arguments, None));
+    let mut inputs = [Input::Reset].into_iter().chain(first);
+    Ok(inputs.find_map(|input| gateway.enqueue(caller, input, change)).unwrap_or_default())
+}
+
+fn stop(Invocation { gateway, caller, change, .. }: Invocation) -> Reply {
+    let stopped = gateway.stop_lane(&caller.session, change) + gateway.agent.tools.stop(&caller.session);
+    Ok(if stopped == 0 { "Nothing is running." } else { "Stopped." }.to_owned())
+}
+
+fn whoami(Invocation { caller, .. }: Invocation) -> Reply {
+    let rights = if caller.rights == Owner { "an owner" } else { "a guest" };
+    let Caller { sender, address, session, .. } = caller;
+    Ok(format!(
+        "You are {} on {}, {rights} here.\nChat: {}\nSession: {session}",
+        sender.id, address.channel, address.chat
+    ))
+}
+
+fn tools(call: Invocation) -> Reply {
+    Ok(call.gateway.agent.tools.explain(call.caller))
+}
+
+fn approve(Invocation { gateway, caller, arguments, change }: Invocation) -> Reply {
+    let (id, word) = match first_word(arguments) {
+        (word, "") => ("", word),
+        both => both,
+    };
+    let verdict = Verdict::parse(word).ok_or("Send /approve ID once, always or deny. /approvals lists the ids.")?;
+    gateway.approve(&id.to_lowercase(), verdict, &format!("{}:{}", caller.address.channel, caller.sender.id), change)
+}
+
+fn approvals(Invocation { gateway, arguments, change, .. }: Invocation) -> Reply {
+    match first_word(arguments) {
+        ("" | "list", _) => Ok(gateway.list_approvals()?.text),
+        ("revoke", target) => gateway.revoke_permit(target, change),
+        _ => Err("Send /approvals, or /approvals revoke ID.".to_owned()),
+    }
+}
+
+fn pairing(Invocation { gateway, arguments, change, .. }: Invocation) -> Reply {
+    // The channel's name may come between, as it does on the command line.
+    let last = arguments.split_whitespace().last().unwrap_or_default();
+    match first_word(arguments).0 {
+        "" | "list" => Ok(gateway.list_pairings()?.text),
+        "approve" => gateway.approve_pairing(last, change),
+        "revoke" => gateway.revoke_pairing(last, change),
+        _ => Err("Send /pairing, /pairing approve CODE or /pairing revoke ID.".to_owned()),
+    }
+}
+
+fn restart(Invocation { gateway, .. }: Invocation) -> Reply {
+    if gateway.mode != super::Mode::Service {
+        return Err("The gateway is not running, so there is nothing to restart.".to_owned());
+    }
+    gateway.restart.notify_one();
+    Ok("Restarting as soon as the work in hand is done.".to_owned())
+}

@@ -1,0 +1,81 @@
+//! What terminal commands can ask of the gateway.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Gateway;
+use super::approvals::Verdict;
+use super::change::Change;
+use super::terminal::{Event, Watcher};
+use crate::types::{Rights, SessionKey, redact};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Talk(String),
+    Status,
+    /// Says something to every owner.
+    Notify(String),
+    Sessions,
+    Transcript(String, usize),
+    Pairings,
+    ApprovePairing(String),
+    RevokePairing(String),
+    Approvals,
+    Approve(String, Verdict),
+    AllowHost(String),
+    RevokePermit(String),
+}
+
+/// The same facts for a person and for a program.
+pub struct Report {
+    pub text: String,
+    pub json: Value,
+}
+
+impl Report {
+    pub fn list(lines: String, if_empty: &str, json: Value) -> Self {
+        Self { text: if lines.is_empty() { if_empty } else { lines.trim_end() }.to_owned(), json }
+    }
+}
+
+impl Gateway {
+    /// Answers through `watcher`, and drops it at the end.
+    pub fn control(self: &Rc<Self>, request: Request, as_json: bool, watcher: Watcher) {
+        if let Request::Talk(text) = &request {
+            return self.talk(text, watcher);
+        }
+        watcher.tell(match self.report(request) {
+            Ok(report) if as_json => Event::Answer(redact::scrub_known(&report.json.to_string())),
+            Ok(report) => Event::Answer(redact::scrub_known(&report.text)),
+            Err(why) => Event::Failed(why),
+        });
+    }
+
+    fn report(self: &Rc<Self>, request: Request) -> Result<Report, String> {
+        let mut change = Change::default();
+        let done = match request {
+            Request::Talk(_) | Request::Status => {
+                let status = self.status();
+                return Ok(Report { text: status.text(Rights::Owner), json: json!(status) });
+            }
+            Request::Sessions => return self.list_sessions(),
+            Request::Transcript(key, last) => return self.show_session(&SessionKey::new(&key), last),
+            Request::Pairings => return self.list_pairings(),
+            Request::Approvals => return self.list_approvals(),
+            Request::Notify(text) => match self.tell_owners(&text, &mut change) {
+                0 => return Err("There is no owner to tell. Add one to allow_from, or claim the bot.".to_owned()),
+                _ => "Queued for the owners.".to_owned(),
+            },
+            Request::ApprovePairing(code) => self.approve_pairing(&code, &mut change)?,
+            Request::RevokePairing(who) => self.revoke_pairing(&who, &mut change)?,
+            Request::Approve(id, verdict) => self.approve(&id, verdict, "terminal", &mut change)?,
+            Request::AllowHost(target) => self.allow_host(&target, &mut change)?,
+            Request::RevokePermit(target) => self.revoke_permit(&target, &mut change)?,
+        };
+        self.commit(change)?;
+        Ok(Report { json: json!({ "done": done }), text: done })
+    }
+}

@@ -1,0 +1,171 @@
+//! What waits to be answered, in one lane for each session.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::change::Change;
+use super::terminal::Event;
+use super::turn::Journal;
+use super::{Gateway, Mode, lane};
+use crate::store::{Key, Kind, Record};
+use crate::types::{Caller, ChannelId, SessionKey, UnixMs, redact, text};
+
+const LANE_ROWS: usize = 50;
+/// Messages are collected into one turn up to this size.
+const COLLECT_BYTES: usize = 32 << 10;
+/// A row that was caught in this many crashes runs alone, so that one more can be blamed on it.
+pub const SUSPECT: u8 = 2;
+/// It was running alone.
+pub const ON_TRIAL: u8 = 3;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    pub caller: Caller,
+    pub at: UnixMs,
+    pub input: Input,
+    pub crashes: u8,
+}
+
+impl Record for Row {
+    const KIND: Kind = Kind::Inbox;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Input {
+    Said {
+        text: String,
+        quoted: Option<String>,
+    },
+    /// News from peaclaw itself, such as the end of a background command.
+    Notice(String),
+    /// `/new`. It is a row so that it keeps its place among messages.
+    Reset,
+    /// The terminal's `!command`.
+    Shell(String),
+}
+
+impl Input {
+    pub fn said(text: &str, quoted: Option<&str>) -> Self {
+        Self::Said { text: redact::scrub_known(text), quoted: quoted.map(redact::scrub_known) }
+    }
+
+    /// The words, if this is for the model.
+    fn words(&self) -> Option<&str> {
+        match self {
+            Self::Said { text, .. } | Self::Notice(text) => Some(text),
+            Self::Reset | Self::Shell(_) => None,
+        }
+    }
+}
+
+impl Row {
+    pub fn new(caller: &Caller, input: Input) -> Self {
+        Self { caller: caller.clone(), at: UnixMs::now(), input, crashes: 0 }
+    }
+}
+
+/// How a turn in flight is told to end.
+pub enum Halt {
+    /// By `/stop`: its rows are gone.
+    Stopped,
+    /// The process is ending, and the next one resumes the turn.
+    Abandoned,
+}
+
+#[derive(Default)]
+pub struct Lane {
+    /// The rows of the turn in flight stay here until it ends.
+    pub rows: VecDeque<(u64, Row)>,
+    pub has_task: bool,
+    pub halt: Option<oneshot::Sender<Halt>>,
+}
+
+impl Lane {
+    /// The rows of the next turn. Those with another sender or address wait, since rights and policy follow the sender.
+    pub fn collect(&self) -> Vec<(u64, Row)> {
+        let Some((_, head)) = self.rows.front() else { return Vec::new() };
+        let mut bytes = 0;
+        let joins = |(_, row): &&(u64, Row)| {
+            bytes += row.input.words().map_or(COLLECT_BYTES, str::len);
+            row.caller == head.caller && head.crashes < SUSPECT && bytes < COLLECT_BYTES
+        };
+        let count = self.rows.iter().take_while(joins).count().max(1);
+        self.rows.iter().take(count).cloned().collect()
+    }
+}
+
+impl Gateway {
+    pub(super) fn queue_row(self: &Rc<Self>, id: u64, row: Row) {
+        let session = row.caller.session.clone();
+        let runs_here = self.mode == Mode::Service || row.caller.address.channel == ChannelId::Terminal;
+        let mut lanes = self.lanes.borrow_mut();
+        let lane = lanes.entry(session.clone()).or_default();
+        lane.rows.push_back((id, row));
+        if runs_here && !lane.has_task {
+            lane.has_task = true;
+            tokio::task::spawn_local(lane::run(self.clone(), session));
+        }
+    }
+
+    pub(super) fn lane_is_full(&self, session: &SessionKey) -> bool {
+        self.lanes.borrow().get(session).is_some_and(|lane| lane.rows.len() >= LANE_ROWS)
+    }
+
+    /// Queues the stored rows. After a crash, the first of each session is charged with it.
+    pub(super) fn resume(self: &Rc<Self>, rows: Vec<(Key, Row)>, crashed: bool) {
+        let mut change = Change::default();
+        for (key, mut row) in rows {
+            let first = !self.lanes.borrow().contains_key(&row.caller.session);
+            if crashed && first && row.crashes >= ON_TRIAL {
+                tracing::error!(session = %row.caller.session, "dropped a turn that kept crashing");
+                change.batch.delete::<Row>(&key);
+                change.batch.delete::<Journal>(&Key::name(row.caller.session.as_str()));
+                let words = text::line(row.input.words().unwrap_or("your command"), 80);
+                let note = format!("I crashed three times while working on \"{words}\", so I have given up on it.");
+                change.say(&row.caller.address, note);
+                continue;
+            }
+            if crashed && first && row.crashes < SUSPECT {
+                row.crashes += 1;
+                change.batch.put(&key, &row);
+            }
+            self.queue_row(key.last_number(), row);
+        }
+        self.commit_or_owe(change);
+    }
+
+    /// Ends a session's turn and empties its lane. Returns how many rows that was.
+    pub(super) fn stop_lane(&self, session: &SessionKey, change: &mut Change) -> usize {
+        let mut lanes = self.lanes.borrow_mut();
+        let Some(lane) = lanes.get_mut(session) else { return 0 };
+        if let Some(halt) = lane.halt.take() {
+            let _ = halt.send(Halt::Stopped);
+        }
+        change.batch.delete::<Journal>(&Key::name(session.as_str()));
+        let rows = std::mem::take(&mut lane.rows);
+        for (id, _) in &rows {
+            change.batch.delete::<Row>(&Key::number(*id));
+            if let Some(watcher) = self.watchers.borrow_mut().remove(id) {
+                watcher.tell(Event::Failed("Stopped.".to_owned()));
+            }
+        }
+        rows.len()
+    }
+
+    pub(super) fn abandon_turns(&self) {
+        for halt in self.lanes.borrow_mut().values_mut().filter_map(|lane| lane.halt.take()) {
+            let _ = halt.send(Halt::Abandoned);
+        }
+    }
+
+    pub(super) fn turns_running(&self) -> usize {
+        self.lanes.borrow().values().filter(|lane| lane.halt.is_some()).count()
+    }
+
+    pub(super) fn unanswered(&self) -> usize {
+        self.lanes.borrow().values().map(|lane| lane.rows.len()).sum()
+    }
+}

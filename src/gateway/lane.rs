@@ -1,0 +1,195 @@
+//! One session's turns, one after another, from its inbox rows to its outbox rows.
+
+use std::fmt::Write;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use jiff::tz::TimeZone;
+use tokio::sync::oneshot;
+
+use super::change::Change;
+use super::channel::Segment;
+use super::inbox::{Halt, Input, ON_TRIAL, Row, SUSPECT};
+use super::terminal::Event;
+use super::turn::{Journal, Turn};
+use super::{Gateway, Phase};
+use crate::agent::{self, Conversation, Outcome, Stage};
+use crate::store::{Batch, Key};
+use crate::tools::hooks;
+use crate::types::{Place, SessionKey, ToolCall, text};
+
+/// How many turns run at once.
+pub const SLOTS: u32 = 4;
+/// A reply that comes sooner than this needs no typing notice, which could otherwise arrive after it.
+const TYPING_AFTER: Duration = Duration::from_millis(200);
+const TYPING_EVERY: Duration = Duration::from_millis(4500);
+const SHELL_OUTPUT_BYTES: usize = 64 << 10;
+
+pub async fn run(gateway: Rc<Gateway>, session: SessionKey) {
+    let head = || gateway.lanes.borrow().get(&session)?.rows.front().map(|(_, row)| row.crashes);
+    while let Some(crashes) = head() {
+        let weight = if crashes >= SUSPECT { SLOTS } else { 1 };
+        let slot = gateway.slots.clone().acquire_many_owned(weight).await.ok();
+        if gateway.phase.get() != Phase::Running {
+            return;
+        }
+        let key = Key::name(session.as_str());
+        let stored = Conversation::load(&gateway.store, &session).and_then(|c| Ok((c, gateway.store.get(&key)?)));
+        let Ok((conversation, journal)) = stored else {
+            gateway.check_store();
+            drop(slot);
+            tokio::time::sleep(Duration::from_secs(3)).await;
+            continue;
+        };
+        let (halt, halted) = oneshot::channel();
+        let Some(rows) = take_rows(&gateway, &session, journal.as_ref(), halt) else { break };
+        let turn = Turn::new(gateway.clone(), rows, journal, slot);
+        take_turn(&gateway, &turn, conversation, halted).await;
+    }
+    gateway.lanes.borrow_mut().remove(&session);
+}
+
+/// A resumed turn has the rows that it began with, and a new one collects.
+fn take_rows(
+    gateway: &Gateway,
+    session: &SessionKey,
+    journal: Option<&Journal>,
+    halt: oneshot::Sender<Halt>,
+) -> Option<Vec<(u64, Row)>> {
+    let mut lanes = gateway.lanes.borrow_mut();
+    let lane = lanes.get_mut(session)?;
+    let begun = |(id, _): &&(u64, Row)| journal.is_some_and(|journal| journal.rows.contains(id));
+    let mut rows: Vec<_> = lane.rows.iter().take_while(begun).cloned().collect();
+    if rows.is_empty() {
+        rows = lane.collect();
+    }
+    lane.halt = Some(halt);
+    (!rows.is_empty()).then_some(rows)
+}
+
+async fn take_turn(
+    gateway: &Rc<Gateway>,
+    turn: &Turn,
+    mut conversation: Conversation,
+    halted: oneshot::Receiver<Halt>,
+) {
+    let (start, session) = (Instant::now(), conversation.key().clone());
+    let halt = tokio::select! {
+        biased;
+        halt = halted => halt.ok(),
+        () = keep_typing(gateway, turn) => None,
+        () = answer(gateway, turn, &mut conversation) => None,
+    };
+    if let Some(Halt::Stopped) = halt {
+        conversation.close_open_calls("stopped by the user; it may have partly run");
+        gateway.commit_or_owe(Change::of(conversation.unsaved()));
+    }
+    if let Some(lane) = gateway.lanes.borrow_mut().get_mut(&session) {
+        lane.halt = None;
+    }
+    gateway.forget_approvals(&session);
+    turn.end();
+    let (ms, tokens) = (start.elapsed().as_millis() as u64, turn.usage().total());
+    tracing::info!(%session, ms, tokens, "{}", if halt.is_some() { "turn stopped" } else { "turn ended" });
+}
+
+/// Works out the answer, and commits it together with the transcript and the removal of its rows.
+async fn answer(gateway: &Rc<Gateway>, turn: &Turn, conversation: &mut Conversation) {
+    let (id, head) = turn.head();
+    if head.crashes == SUSPECT {
+        let mut batch = Batch::default();
+        batch.put(&Key::number(id), &Row { crashes: ON_TRIAL, ..head.clone() });
+        gateway.commit_patiently(Change::of(batch)).await;
+    }
+    let session = &head.caller.session;
+    let events = match &head.input {
+        _ if !turn.is_admitted() => vec![Event::Failed("You no longer have access to this assistant.".to_owned())],
+        Input::Reset => {
+            conversation.reset();
+            gateway.hooks.notify(hooks::Event::Reset { session });
+            vec![Event::Note("New conversation started.".to_owned())]
+        }
+        Input::Shell(command) => shell(gateway, turn, command).await,
+        Input::Said { .. } | Input::Notice(_) => {
+            let said = (!turn.is_resumed()).then(|| render(turn.rows(), &gateway.settings().timezone));
+            match gateway.agent.turn(conversation, said, turn).await {
+                Outcome::Answer(text) => vec![Event::Answer(text)],
+                Outcome::Silence => Vec::new(),
+                Outcome::Failed(why) => {
+                    tracing::warn!(%session, "{why}");
+                    vec![Event::Failed(why)]
+                }
+            }
+        }
+    };
+
+    let mut change = Change::of(conversation.unsaved());
+    change.batch.delete::<Journal>(&Key::name(session.as_str()));
+    for (id, _) in turn.rows() {
+        change.batch.delete::<Row>(&Key::number(*id));
+    }
+    let to = &head.caller.address;
+    for event in events.iter().filter(|_| !turn.is_watched()) {
+        match event {
+            Event::Answer(text) => change.send(to, vec![Segment::Markdown(text.clone())], Vec::new()),
+            Event::Note(text) | Event::Failed(text) => change.say(to, text),
+            _ => {}
+        }
+    }
+    gateway.commit_patiently(change).await;
+    if let Some(lane) = gateway.lanes.borrow_mut().get_mut(session) {
+        lane.rows.retain(|(id, _)| turn.rows().iter().all(|(taken, _)| taken != id));
+    }
+    for event in events {
+        if let Event::Answer(text) = &event {
+            gateway.hooks.notify(hooks::Event::MessageOut { to, text });
+        }
+        turn.tell(&event);
+    }
+}
+
+/// Runs a command through the same gate as the model's, without telling the model.
+async fn shell(gateway: &Gateway, turn: &Turn, command: &str) -> Vec<Event> {
+    let arguments = serde_json::json!({ "command": command, "yieldMs": u32::MAX }).to_string();
+    let call = ToolCall { id: "shell".to_owned(), name: "exec".to_owned(), arguments, signature: None };
+    let Some(host) = turn.host(0, Batch::default()) else { return vec![Event::Failed(agent::INTERRUPTED.to_owned())] };
+    let result = gateway.agent.tools.call(&call, &turn.caller(), &host, SHELL_OUTPUT_BYTES).await;
+    let failure = result.failed.then(|| Event::Failed("The command failed.".to_owned()));
+    [Event::Answer(result.text)].into_iter().chain(failure).collect()
+}
+
+/// Never ends.
+async fn keep_typing(gateway: &Gateway, turn: &Turn) {
+    let to = &turn.head().1.caller.address;
+    tokio::time::sleep(TYPING_AFTER).await;
+    loop {
+        if let Some(channel) = gateway.channel(to.channel).filter(|_| turn.holds_slot()) {
+            let to = to.clone();
+            let _ = tokio::task::spawn_blocking(move || channel.typing(&to)).await;
+        }
+        tokio::time::sleep(TYPING_EVERY).await;
+    }
+}
+
+/// The rows as one message. Each carries the time at which it came, since the system prompt cannot.
+fn render(rows: &[(u64, Row)], zone: &TimeZone) -> String {
+    let mut said = String::new();
+    for (_, row) in rows {
+        let _ = write!(said, "[{}] ", row.at.display(zone));
+        match &row.input {
+            Input::Said { text, quoted } => {
+                if row.caller.place == Place::Group {
+                    let _ = write!(said, "{} ({}): ", text::line(&row.caller.sender.name, 64), row.caller.sender.id);
+                }
+                if let Some(quoted) = quoted {
+                    let _ = write!(said, "(in reply to: {}) ", text::line(quoted, 1000));
+                }
+                said.push_str(text);
+            }
+            Input::Notice(text) => said.push_str(&format!("System: {text}")),
+            Input::Reset | Input::Shell(_) => {}
+        }
+        said.push('\n');
+    }
+    said.trim_end().to_owned()
+}

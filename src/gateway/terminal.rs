@@ -1,0 +1,117 @@
+//! The terminal as a place to talk. Unlike a channel it stays connected for a turn, and sees the answer as it comes.
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use super::Gateway;
+use super::admit::{Urgency, session_key};
+use super::change::Change;
+use super::channel::Segment;
+use super::inbox::Input;
+use crate::agent::may_be_silence;
+use crate::model::Progress;
+use crate::types::redact::{self, Scrubber};
+use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// A piece of the model's text.
+    Text(String),
+    /// The text so far is void.
+    Restart,
+    /// One line about a tool call.
+    Tool(String),
+    /// The final text, which has usually come in pieces already.
+    Answer(String),
+    /// Something from peaclaw itself.
+    Note(String),
+    Failed(String),
+    Ask {
+        id: String,
+        text: String,
+        always: bool,
+    },
+}
+
+/// A terminal that waits for events, until this is dropped. They are bounded by the turn's limits on rounds and output.
+pub struct Watcher(mpsc::UnboundedSender<Event>);
+
+impl Watcher {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self(sender), receiver)
+    }
+
+    pub fn tell(&self, event: Event) {
+        let _ = self.0.send(event);
+    }
+
+    pub fn is_there(&self) -> bool {
+        !self.0.is_closed()
+    }
+}
+
+/// One reply's text on its way to a terminal, less any secret, and less a token that means silence.
+#[derive(Default)]
+pub struct Stream {
+    scrubber: Scrubber,
+    /// The start, until it is known to be real text.
+    held: String,
+    flowing: bool,
+}
+
+impl Stream {
+    pub fn pass(&mut self, progress: Progress) -> Option<Event> {
+        let Progress::Text(piece) = progress else { return std::mem::take(self).flowing.then_some(Event::Restart) };
+        self.held.push_str(piece);
+        self.flowing = self.flowing || !may_be_silence(&self.held);
+        let clean = self.flowing.then(|| self.scrubber.push(&std::mem::take(&mut self.held)))?;
+        (!clean.is_empty()).then_some(Event::Text(clean))
+    }
+
+    pub fn finish(self) -> Option<Event> {
+        Some(self.scrubber.finish()).filter(|rest| !rest.is_empty()).map(Event::Text)
+    }
+}
+
+/// A message as plain lines. Code is marked line by line, so that it cannot pass for the text around it.
+pub fn plain(message: &[Segment]) -> String {
+    let lines = message.iter().map(|segment| match segment {
+        Segment::Markdown(text) | Segment::Plain(text) => text.clone(),
+        Segment::Code(code) => format!("  | {}", code.replace('\n', "\n  | ")),
+    });
+    redact::scrub_known(&lines.collect::<Vec<_>>().join("\n"))
+}
+
+impl Gateway {
+    /// Takes a message, slash command or `!command` from whoever can reach the control socket, who is an owner.
+    pub(super) fn talk(self: &Rc<Self>, text: &str, watcher: Watcher) {
+        let address = Address::new(ChannelId::Terminal, "local");
+        for missed in self.take_terminal_mail(&address) {
+            watcher.tell(Event::Note(format!("Earlier: {}", plain(&missed.message))));
+        }
+        let sender = Sender { id: "local".to_owned(), name: "Terminal".to_owned() };
+        let session = session_key(&address, Place::Private);
+        let caller = Caller { session, address, place: Place::Private, sender, rights: Rights::Owner };
+
+        let mut change = Change::default();
+        let (reply, urgency) = match text.trim().strip_prefix('!') {
+            Some(command) => (self.enqueue(&caller, Input::Shell(command.to_owned()), &mut change), Urgency::CanWait),
+            None => self.take_text(&caller, text, None, &mut change),
+        };
+        let rows = change.rows_started();
+        match self.commit(change.clone()) {
+            Ok(first) if rows > 0 => drop(self.watchers.borrow_mut().insert(first + rows - 1, watcher)),
+            Err(error) if urgency == Urgency::CanWait => watcher.tell(Event::Failed(error.to_string())),
+            committed => {
+                if committed.is_err() {
+                    self.owe(change);
+                }
+                watcher.tell(Event::Answer(redact::scrub_known(&reply.unwrap_or_default())));
+            }
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! The surroundings of one turn: its slot, its watchers, and the journal that keeps a side effect from repeating.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Gateway;
+use super::approvals::Asked;
+use super::change::Change;
+use super::inbox::{Input, Row};
+use super::terminal::{Event, Stream};
+use crate::agent::Stage;
+use crate::model::Progress;
+use crate::store::{Batch, Key, Kind, Record};
+use crate::tools::{Answer, Host, Question};
+use crate::types::{Caller, LocalFuture, ModelRef, Permit, Rights, ToolCall, Usage, redact, text};
+
+/// Stored, under the session's key, from a turn's first side effect or approval until its end.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Journal {
+    /// The inbox rows that are in the transcript already.
+    pub rows: Vec<u64>,
+    /// The transcript number of the result that a started call will have.
+    pub started: Option<u64>,
+    pub asked: Option<Asked>,
+}
+
+impl Record for Journal {
+    const KIND: Kind = Kind::Turn;
+}
+
+#[derive(Clone)]
+pub struct Turn(Rc<Shared>);
+
+struct Shared {
+    gateway: Rc<Gateway>,
+    /// Never empty.
+    rows: Vec<(u64, Row)>,
+    /// As a restart found it.
+    resumed: Option<Journal>,
+    slot: RefCell<Option<OwnedSemaphorePermit>>,
+    stream: RefCell<Stream>,
+    usage: Cell<Usage>,
+    call: RefCell<Option<Call>>,
+}
+
+/// The tool call in progress.
+struct Call {
+    number: u64,
+    unsaved: Batch,
+    journalled: bool,
+}
+
+impl Turn {
+    pub fn new(
+        gateway: Rc<Gateway>,
+        rows: Vec<(u64, Row)>,
+        journal: Option<Journal>,
+        slot: Option<OwnedSemaphorePermit>,
+    ) -> Self {
+        let resumed = journal.filter(|journal| rows.iter().any(|(id, _)| journal.rows.contains(id)));
+        let (slot, stream, usage, call) = (RefCell::new(slot), RefCell::default(), Cell::default(), RefCell::default());
+        Self(Rc::new(Shared { gateway, rows, resumed, slot, stream, usage, call }))
+    }
+
+    pub fn rows(&self) -> &[(u64, Row)] {
+        &self.0.rows
+    }
+
+    pub fn head(&self) -> (u64, &Row) {
+        (self.0.rows[0].0, &self.0.rows[0].1)
+    }
+
+    pub fn is_resumed(&self) -> bool {
+        self.0.resumed.is_some()
+    }
+
+    pub fn is_admitted(&self) -> bool {
+        self.rights().is_some()
+    }
+
+    pub fn holds_slot(&self) -> bool {
+        self.0.slot.borrow().is_some()
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.0.usage.get()
+    }
+
+    /// Whether a terminal is waiting for this turn.
+    pub fn is_watched(&self) -> bool {
+        let watchers = self.0.gateway.watchers.borrow();
+        self.rows().iter().any(|(id, _)| watchers.get(id).is_some_and(|watcher| watcher.is_there()))
+    }
+
+    pub fn tell(&self, event: &Event) {
+        let watchers = self.0.gateway.watchers.borrow();
+        for watcher in self.rows().iter().filter_map(|(id, _)| watchers.get(id)) {
+            watcher.tell(event.clone());
+        }
+    }
+
+    /// A background command may keep the turn's host, but not its slot or its watchers.
+    pub fn end(&self) {
+        self.0.slot.take();
+        self.0.call.take();
+        for (id, _) in self.rows() {
+            self.0.gateway.watchers.borrow_mut().remove(id);
+        }
+    }
+
+    /// The host for the call whose result will be entry `number`. `None` if it was started before a restart.
+    pub fn host(&self, number: u64, unsaved: Batch) -> Option<Rc<dyn Host>> {
+        if self.0.resumed.as_ref().is_some_and(|journal| journal.started == Some(number)) {
+            return None;
+        }
+        self.0.call.replace(Some(Call { number, unsaved, journalled: false }));
+        Some(Rc::new(CallHost { turn: self.clone(), number }))
+    }
+
+    /// No more than the sender had when they spoke, and no more than they have now.
+    fn rights(&self) -> Option<Rights> {
+        let caller = &self.head().1.caller;
+        let now = self.0.gateway.rights(&caller.address, caller.place, &caller.sender.id);
+        // Only a guest's standing is in the store, and a store that fails has not revoked it.
+        now.unwrap_or(Some(Rights::Guest)).map(|now| now.min(caller.rights))
+    }
+
+    fn journal(&self, mut batch: Batch, started: Option<u64>, asked: Option<Asked>) -> Change {
+        let journal = Journal { rows: self.rows().iter().map(|(id, _)| *id).collect(), started, asked };
+        batch.put(&Key::name(self.head().1.caller.session.as_str()), &journal);
+        Change::of(batch)
+    }
+
+    async fn hold_slot(&self) {
+        if !self.holds_slot() {
+            let slot = self.0.gateway.slots.clone().acquire_owned().await.ok();
+            self.0.slot.replace(slot);
+        }
+    }
+}
+
+impl Stage for Turn {
+    fn caller(&self) -> Caller {
+        Caller { rights: self.rights().unwrap_or(Rights::Guest), ..self.head().1.caller.clone() }
+    }
+
+    fn proceed(&self) -> LocalFuture<'_, Result<(), String>> {
+        Box::pin(async {
+            self.hold_slot().await;
+            self.0.stream.take();
+            self.0.gateway.may_spend(&self.head().1.caller)
+        })
+    }
+
+    fn show(&self, progress: Progress) {
+        if self.is_watched()
+            && let Some(event) = self.0.stream.borrow_mut().pass(progress)
+        {
+            self.tell(&event);
+        }
+    }
+
+    fn spent(&self, model: &ModelRef, usage: Usage) {
+        if let Some(rest) = self.0.stream.take().finish() {
+            self.tell(&rest);
+        }
+        let mut total = self.usage();
+        total.add(usage);
+        self.0.usage.set(total);
+        self.0.gateway.record_spend(&self.head().1.caller, model, usage);
+    }
+
+    fn begin_call(&self, call: &ToolCall, number: u64, unsaved: Batch) -> Option<Rc<dyn Host>> {
+        self.tell(&Event::Tool(text::line(&redact::scrub(&format!("{} {}", call.name, call.arguments)), 160)));
+        self.host(number, unsaved)
+    }
+
+    fn end_call(&self, unsaved: Batch) -> LocalFuture<'_, bool> {
+        Box::pin(async {
+            let journalled = self.0.call.take().is_some_and(|call| call.journalled);
+            if journalled {
+                self.0.gateway.commit_patiently(self.journal(unsaved, None, None)).await;
+            }
+            journalled
+        })
+    }
+}
+
+struct CallHost {
+    turn: Turn,
+    number: u64,
+}
+
+impl CallHost {
+    /// The transcript so far, for a journal entry. `None` once the call is over.
+    fn unsaved(&self) -> Option<Batch> {
+        let mut call = self.turn.0.call.borrow_mut();
+        let call = call.as_mut().filter(|call| call.number == self.number)?;
+        call.journalled = true;
+        Some(call.unsaved.clone())
+    }
+}
+
+impl Host for CallHost {
+    fn starting(&self) -> LocalFuture<'_, Result<(), String>> {
+        Box::pin(async {
+            let unsaved = self.unsaved().ok_or("the call is over")?;
+            self.turn.hold_slot().await;
+            self.turn.0.gateway.commit_patiently(self.turn.journal(unsaved, Some(self.number), None)).await;
+            Ok(())
+        })
+    }
+
+    fn ask(&self, question: Question) -> LocalFuture<'_, Answer> {
+        Box::pin(async move {
+            let (gateway, caller) = (&self.turn.0.gateway, self.turn.caller());
+            if gateway.is_remembered(&caller, &question) {
+                return Answer::Allowed;
+            }
+            let (waiting, is_new) = gateway.open_approval(&caller, question);
+            let asked = waiting.asked();
+            if is_new {
+                // A command that wants a host has started, so a restart ends it and its question with it.
+                let unsaved = if matches!(asked.permit, Permit::Host { .. }) { None } else { self.unsaved() };
+                let journal = |unsaved| self.turn.journal(unsaved, None, Some(asked.clone()));
+                let mut change = unsaved.map(journal).unwrap_or_default();
+                if self.turn.is_watched() {
+                    self.turn.tell(&asked.for_terminal());
+                } else {
+                    gateway.prompt_owners(&asked, &mut change);
+                }
+                gateway.commit_or_owe(change);
+            }
+            self.turn.0.slot.take();
+            waiting.answer().await
+        })
+    }
+
+    fn notice(&self, text: String) {
+        let (gateway, caller) = (&self.turn.0.gateway, &self.turn.head().1.caller);
+        let mut change = Change::default();
+        if gateway.lane_is_full(&caller.session) {
+            change.say(&caller.address, text);
+        } else {
+            change.start(Row::new(caller, Input::Notice(text)));
+        }
+        gateway.commit_or_owe(change);
+    }
+}

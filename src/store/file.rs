@@ -1,0 +1,167 @@
+//! The store's file through its bad days: a newer format, damage, a full disk.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use redb::{Builder, Database};
+
+use super::StoreError;
+use crate::host::{panic, systemd};
+use crate::types::UnixMs;
+
+/// The format is in the file's name, so that a newer one is recognised without opening it.
+const FORMAT: u32 = 1;
+const CACHE_BYTES: usize = 256 << 10;
+/// A file up to this size has every page checked at each start. A larger one only after a crash.
+const ALWAYS_CHECK_BYTES: u64 = 8 << 20;
+const RESERVE_BYTES: u32 = 4 << 20;
+/// Reopening reads the whole file, so a disk that stays full is not tried more often than this.
+const REOPEN_PAUSE: Duration = Duration::from_secs(2);
+
+pub struct StoreFile {
+    dir: PathBuf,
+    db: Option<Database>,
+    /// The last failure and its time, until a write succeeds.
+    failure: Option<(String, Instant)>,
+    reserved: bool,
+    set_aside: Option<PathBuf>,
+}
+
+impl StoreFile {
+    pub fn open(dir: &Path, suspect: bool) -> Result<Self, StoreError> {
+        if let Some(newer) = newer_format(dir) {
+            return Err(StoreError::Newer(newer));
+        }
+        let reserved = dir.join("reserve").exists();
+        let mut file = Self { dir: dir.to_owned(), db: None, failure: None, reserved, set_aside: None };
+        let small = fs::metadata(file.path()).is_ok_and(|file| file.len() <= ALWAYS_CHECK_BYTES);
+        // A failure here is met again, and handled, at the first use.
+        file.db = file.connect(suspect || small).ok();
+        Ok(file)
+    }
+
+    /// Runs `work`. After a failure redb refuses everything until it is reopened, so that is done, with the reserve
+    /// given up, and `work` gets a second try.
+    pub fn with(&mut self, work: &mut dyn FnMut(&Database) -> Result<(), redb::Error>) -> Result<(), StoreError> {
+        match (&self.db, &self.failure) {
+            (Some(db), _) => match work(db) {
+                Ok(()) => return Ok(()),
+                Err(error) => tracing::warn!(%error, "reopening the store"),
+            },
+            (None, Some((why, at))) if at.elapsed() < REOPEN_PAUSE => return Err(StoreError::Unavailable(why.clone())),
+            (None, _) => {}
+        }
+        self.db = None;
+        self.reserved = false;
+        let _ = fs::remove_file(self.dir.join("reserve"));
+        match self.connect(true).and_then(|db| work(&db).map(|()| db)) {
+            Ok(db) => {
+                self.db = Some(db);
+                Ok(())
+            }
+            Err(error) => {
+                let why = describe(&error);
+                self.failure = Some((why.clone(), Instant::now()));
+                Err(StoreError::Unavailable(why))
+            }
+        }
+    }
+
+    pub fn note_written(&mut self) {
+        self.failure = None;
+        self.reserved = self.reserved || self.reserve().is_ok();
+    }
+
+    pub fn problem(&self) -> Option<String> {
+        self.failure.as_ref().map(|(why, _)| why.clone())
+    }
+
+    pub fn take_set_aside(&mut self) -> Option<PathBuf> {
+        self.set_aside.take()
+    }
+
+    pub fn close(&mut self) {
+        self.db = None;
+    }
+
+    fn path(&self) -> PathBuf {
+        self.dir.join(format!("store-v{FORMAT}.redb"))
+    }
+
+    fn connect(&mut self, check: bool) -> Result<Database, redb::Error> {
+        // redb can panic on a damaged file, and a panic ends the process. The marker keeps that from repeating.
+        let marker = self.dir.join("store-panicked");
+        if !marker.exists() {
+            match panic::marking(&marker, || create(&self.path(), check)) {
+                Err(error) if is_damage(&error) => tracing::error!(%error, "the store is damaged"),
+                opened => return opened,
+            }
+        }
+        let aside = self.dir.join(format!("damaged-{}.redb", UnixMs::now().0));
+        match fs::rename(self.path(), &aside) {
+            Ok(()) => self.set_aside = Some(aside),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error.into()),
+        }
+        let _ = fs::remove_file(marker);
+        create(&self.path(), false)
+    }
+
+    /// Claims room that is given back when the disk fills, so that the turns in flight can end.
+    fn reserve(&self) -> io::Result<()> {
+        let disk = nix::sys::statvfs::statvfs(&self.dir)?;
+        if u128::from(disk.blocks_available()) * u128::from(disk.fragment_size()) < 3 * u128::from(RESERVE_BYTES) {
+            return Err(ErrorKind::StorageFull.into());
+        }
+        Ok(nix::fcntl::posix_fallocate(private_file(&self.dir.join("reserve"))?, 0, RESERVE_BYTES.into())?)
+    }
+}
+
+fn private_file(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+}
+
+fn create(path: &Path, check: bool) -> Result<Database, redb::Error> {
+    if !path.exists() {
+        // Made under another name, so that a power cut now leaves no half-made store to be taken for damage.
+        let fresh = path.with_extension("new");
+        private_file(&fresh)?.set_len(0)?;
+        Builder::new().create(&fresh)?.close()?;
+        fs::rename(&fresh, path)?;
+        File::open(path.parent().unwrap_or(path))?.sync_all()?;
+    }
+    let database = Builder::new()
+        .set_cache_size(CACHE_BYTES)
+        .set_check_integrity_on_open(check)
+        .set_repair_callback(|_| systemd::extend_start(Duration::from_secs(300)))
+        .open(path)?;
+    Ok(database)
+}
+
+fn is_damage(error: &redb::Error) -> bool {
+    match error {
+        redb::Error::Corrupted(_) | redb::Error::UpgradeRequired(_) => true,
+        redb::Error::Io(error) => matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof),
+        _ => false,
+    }
+}
+
+fn describe(error: &redb::Error) -> String {
+    match error {
+        redb::Error::Io(error) => match error.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "the disk is full".to_owned(),
+            ErrorKind::ReadOnlyFilesystem => "the disk is read-only".to_owned(),
+            _ => error.to_string(),
+        },
+        _ => error.to_string(),
+    }
+}
+
+fn newer_format(dir: &Path) -> Option<PathBuf> {
+    let format = |path: &Path| path.file_name()?.to_str()?.strip_prefix("store-v")?.strip_suffix(".redb")?.parse().ok();
+    let mut paths = fs::read_dir(dir).ok()?.flatten().map(|entry| entry.path());
+    paths.find(|path| format(path).is_some_and(|format: u32| format > FORMAT))
+}

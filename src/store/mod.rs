@@ -1,0 +1,163 @@
+//! Everything that must outlive a power cut: versioned postcard records in one redb file.
+//!
+//! Calls block. The gateway makes them on its own thread, so that no message can come between a commit and the
+//! change in memory that goes with it.
+
+mod batch;
+mod file;
+mod record;
+#[cfg(test)]
+mod tests;
+pub mod transcript;
+
+use std::fmt;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use redb::{Database, ReadableDatabase, ReadableTable, TableError};
+
+pub use batch::Batch;
+use file::StoreFile;
+pub use record::{Key, Kind, Record};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum StoreError {
+    /// Written by a later version, so it is left untouched.
+    Newer(PathBuf),
+    Unavailable(String),
+}
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Newer(path) => write!(
+                f,
+                "{} was written by a newer peaclaw and has been left untouched. Install that version again, or move \
+                 the file away to start with an empty store.",
+                path.display()
+            ),
+            Self::Unavailable(why) => write!(f, "the store cannot be used: {why}"),
+        }
+    }
+}
+
+impl From<StoreError> for String {
+    fn from(error: StoreError) -> Self {
+        error.to_string()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    OldestFirst,
+    NewestFirst,
+}
+
+/// A handle that any thread may hold.
+#[derive(Clone)]
+pub struct Store(Arc<Mutex<StoreFile>>);
+
+impl Store {
+    /// Fails only for a newer format. A store that cannot be opened yet, on a full disk say, is tried again at each
+    /// use. `suspect` asks for every page to be checked, however large the file.
+    pub fn open(dir: &Path, suspect: bool) -> Result<Self, StoreError> {
+        Ok(Self(Arc::new(Mutex::new(StoreFile::open(dir, suspect)?))))
+    }
+
+    /// Applies all of `batch` or none, and returns once it is on the disk.
+    pub fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let mut file = self.file();
+        file.with(&mut |db| batch.write(db))?;
+        file.note_written();
+        Ok(())
+    }
+
+    pub fn get<R: Record>(&self, key: &Key) -> Result<Option<R>, StoreError> {
+        let mut found = None;
+        let name = key.stored(R::KIND);
+        self.visit(R::KIND, Bound::Included(&name), Bound::Included(&name), Order::OldestFirst, &mut |_, bytes| {
+            found = record::decode(bytes);
+            false
+        })?;
+        Ok(found)
+    }
+
+    /// Every record of a kind whose number is bounded.
+    pub fn all<R: Record>(&self) -> Result<Vec<(Key, R)>, StoreError> {
+        let mut records = Vec::new();
+        self.scan(&Key::default(), &Key::default(), Order::OldestFirst, &mut |key, record| {
+            records.push((key, record));
+            true
+        })?;
+        Ok(records)
+    }
+
+    /// Visits the records under `prefix` whose keys are `from` or later, until `each` returns false. `each` must not
+    /// use the store.
+    pub fn scan<R: Record>(
+        &self,
+        prefix: &Key,
+        from: &Key,
+        order: Order,
+        each: &mut dyn FnMut(Key, R) -> bool,
+    ) -> Result<(), StoreError> {
+        let (start, end) = (prefix.max(from).stored(R::KIND), prefix.end(R::KIND));
+        self.visit(R::KIND, Bound::Included(&start), Bound::Excluded(&end), order, &mut |key, bytes| {
+            record::decode(bytes).is_none_or(|record| each(Key::from_stored(key), record))
+        })
+    }
+
+    /// Why the last write failed, until one succeeds.
+    pub fn problem(&self) -> Option<String> {
+        self.file().problem()
+    }
+
+    /// Where a damaged file was moved to, once.
+    pub fn take_set_aside(&self) -> Option<PathBuf> {
+        self.file().take_set_aside()
+    }
+
+    /// Spares the next start a repair.
+    pub fn close(&self) {
+        self.file().close();
+    }
+
+    fn file(&self) -> MutexGuard<'_, StoreFile> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn visit(
+        &self,
+        kind: Kind,
+        start: Bound<&[u8]>,
+        end: Bound<&[u8]>,
+        order: Order,
+        each: &mut dyn FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<(), StoreError> {
+        let mut visited = false;
+        self.file().with(&mut |db: &Database| {
+            // A second attempt would show `each` the same records again.
+            if visited {
+                return Err(redb::Error::PreviousIo);
+            }
+            let transaction = db.begin_read()?;
+            let table = match transaction.open_table(kind.table()) {
+                Err(TableError::TableDoesNotExist(_)) => return Ok(()),
+                table => table?,
+            };
+            let mut range = table.range((start, end))?;
+            while let Some(row) = if order == Order::OldestFirst { range.next() } else { range.next_back() } {
+                let (key, value) = row?;
+                visited = true;
+                if !each(key.value(), value.value()) {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! How a record is named and encoded.
+
+use redb::TableDefinition;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A type that is stored. postcard does not describe itself, so a change of fields needs a new `VERSION` and a
+/// decoder for the old one.
+pub trait Record: Serialize + DeserializeOwned {
+    const KIND: Kind;
+    const VERSION: u8 = 1;
+}
+
+/// The first byte of every key. A number is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Inbox = 1,
+    Outbox = 2,
+    Handled = 3,
+    Turn = 4,
+    Today = 5,
+    Transcript = 6,
+    Session = 7,
+    Person = 8,
+    Permit = 9,
+    Noted = 10,
+}
+
+pub(super) type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;
+
+impl Kind {
+    /// A commit rewrites a page for each level of each table that it touches, so what changes at every turn shares
+    /// one small table.
+    pub(super) fn table(self) -> Table {
+        TableDefinition::new(match self {
+            Self::Inbox | Self::Outbox | Self::Handled | Self::Turn | Self::Today => "queue",
+            Self::Transcript => "transcripts",
+            _ => "records",
+        })
+    }
+}
+
+/// Names and numbers in sequence, ordered as they read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key(Vec<u8>);
+
+impl Key {
+    pub fn name(name: &str) -> Self {
+        Self::default().and_name(name)
+    }
+
+    pub fn number(number: u64) -> Self {
+        Self::default().and_number(number)
+    }
+
+    pub fn and_name(mut self, name: &str) -> Self {
+        self.0.extend(name.bytes().filter(|byte| *byte != 0));
+        self.0.push(0);
+        self
+    }
+
+    pub fn and_number(mut self, number: u64) -> Self {
+        self.0.extend(number.to_be_bytes());
+        self
+    }
+
+    pub fn first_name(&self) -> String {
+        String::from_utf8_lossy(self.0.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
+    }
+
+    pub fn last_number(&self) -> u64 {
+        self.0.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+    }
+
+    pub(super) fn stored(&self, kind: Kind) -> Vec<u8> {
+        [&[kind as u8], self.0.as_slice()].concat()
+    }
+
+    pub(super) fn from_stored(bytes: &[u8]) -> Self {
+        Self(bytes.get(1..).unwrap_or_default().to_vec())
+    }
+
+    /// The first stored key after all that begin with this one.
+    pub(super) fn end(&self, kind: Kind) -> Vec<u8> {
+        let mut end = self.stored(kind);
+        while end.pop_if(|byte| *byte == u8::MAX).is_some() {}
+        if let Some(last) = end.last_mut() {
+            *last += 1;
+        }
+        end
+    }
+}
+
+pub(super) fn encode<R: Record>(record: &R) -> Vec<u8> {
+    // Writing to a vector fails only for a sequence of unknown length, which no record has.
+    postcard::to_extend(record, vec![R::VERSION]).unwrap_or_default()
+}
+
+/// A record that cannot be read is left where it is and passed over, so that it blocks nothing else.
+pub(super) fn decode<R: Record>(bytes: &[u8]) -> Option<R> {
+    let record = match bytes.split_first() {
+        Some((version, body)) if *version == R::VERSION => postcard::from_bytes(body).ok(),
+        _ => None,
+    };
+    if record.is_none() {
+        unreadable(R::KIND);
+    }
+    record
+}
+
+fn unreadable(kind: Kind) {
+    tracing::error!(?kind, "passed over a stored record that this version cannot read");
+}
