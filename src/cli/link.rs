@@ -73,7 +73,7 @@ pub fn print(source: &Source, request: Request, json: bool) -> Result<(), Failur
 }
 
 /// A gateway that runs on its last good settings must still be reachable.
-fn settings(source: &Source) -> Result<Settings, Failure> {
+pub fn settings(source: &Source) -> Result<Settings, Failure> {
     static WARN: Once = Once::new();
     let (settings, problem) = super::settings(source)?;
     if let Some(problem) = problem {

@@ -1,6 +1,8 @@
 //! The command line. A command is a variant of `Command`, and a file if it needs one.
 
 mod approvals;
+mod ask;
+mod chat;
 mod config;
 mod link;
 #[cfg(feature = "manual")]
@@ -10,6 +12,7 @@ mod run;
 mod sandbox_probe;
 mod service;
 mod sessions;
+mod setup;
 mod terminal;
 
 use std::path::PathBuf;
@@ -39,11 +42,17 @@ struct Cli {
     #[arg(long, global = true, value_name = "LEVEL", display_order = 102)]
     log_level: Option<Level>,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find a model and a bot, try them, and write the settings
+    Setup(Box<setup::Args>),
+    /// Talk in the terminal
+    Chat,
+    /// Print one answer on standard output
+    Ask(ask::Args),
     /// Check the settings
     Config(config::Args),
     /// Install or remove the systemd service
@@ -83,6 +92,9 @@ struct Verbs<V: Subcommand> {
 impl Command {
     fn run(self, source: &Source) -> Result<(), Failure> {
         match self {
+            Self::Setup(args) => setup::run(source, *args),
+            Self::Chat => chat::run(source),
+            Self::Ask(args) => ask::run(source, args),
             Self::Config(args) => config::run(source, args),
             Self::Service(args) => service::run(args),
             Self::Run => run::run(source),
@@ -109,6 +121,12 @@ impl Failure {
 
     fn said(code: u8) -> Self {
         Self { code, message: String::new() }
+    }
+
+    fn report(&self) {
+        if !self.message.is_empty() {
+            terminal::note(&format!("peaclaw: {}", redact::scrub(&self.message)));
+        }
     }
 }
 
@@ -140,10 +158,12 @@ pub fn main() -> ExitCode {
     log::init(cli.log_level.unwrap_or(usual_level));
     panic::install();
     let source = Source::new(cli.config, cli.profile.as_deref());
-    let Err(failure) = cli.command.run(&source) else { return ExitCode::SUCCESS };
-    if !failure.message.is_empty() {
-        terminal::note(&format!("peaclaw: {}", redact::scrub(&failure.message)));
-    }
+    let outcome = match cli.command {
+        Some(command) => command.run(&source),
+        None => chat::first_run(&source),
+    };
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
+    failure.report();
     ExitCode::from(failure.code)
 }
 
@@ -157,13 +177,13 @@ fn settings(source: &Source) -> Result<(Settings, Option<ConfigError>), Failure>
         (Ok((_, Some(_))) | Err(_), Some(earlier)) => (earlier.clone(), None),
         (Ok(loaded), _) => loaded,
         // The last good settings are trusted only by the user who wrote them.
-        (Err(error), None) => match source.likely_state_dir().filter(|_| was_root) {
-            Some(folder) if identity::become_owner(&folder).is_ok() => source.load_or_last_good().map_err(|_| error)?,
-            _ => return Err(error.into()),
-        },
+        (Err(error), None) => {
+            let folder = source.likely_state_dir().filter(|folder| was_root && identity::become_owner(folder).is_ok());
+            (folder.and_then(|folder| source.last_good(&folder)).ok_or_else(|| error.clone())?, Some(error))
+        }
     };
     identity::prepare_state_dir(&settings)?;
-    if was_root && !geteuid().is_root() && error.is_none() {
+    if was_root && !geteuid().is_root() {
         READ_AS_ROOT.set(settings.clone()).ok();
     }
     Ok((settings, error))

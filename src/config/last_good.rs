@@ -18,11 +18,14 @@ impl Source {
             Ok(settings) => return Ok((settings, None)),
             Err(error) => error,
         };
-        let text = self.likely_state_dir().and_then(|state_dir| read(&state_dir, &error.file));
-        match text.and_then(|text| self.parse(&text).ok()) {
+        match self.likely_state_dir().and_then(|state_dir| self.last_good(&state_dir)) {
             Some(settings) => Ok((settings, Some(error))),
             None => Err(error),
         }
+    }
+
+    pub fn last_good(&self, state_dir: &Path) -> Option<Settings> {
+        self.parse(&read(state_dir, self.path())?).ok()
     }
 
     /// Writes only when the copy differs. A failure is logged and no more, since the settings do work.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::error::{ConfigError, Problem, near_miss, suggest};
+use super::error::{ConfigError, Problem, suggest};
 use super::{Secret, Settings, paths};
 
 /// Looks up an environment variable. A blank one counts as unset.
@@ -114,8 +114,12 @@ impl File<'_> {
             "; use straight quotes (\"), not curly ones"
         } else if source.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
             "; the line holds an invisible character, so type it afresh"
+        } else if source.starts_with("```") {
+            "; remove the ``` lines that came along with the copy"
         } else if key.is_empty() || source.contains(['"', '\'']) {
             ""
+        } else if source.contains('[') {
+            "; a list has commas between its items, and text goes in \"quotes\""
         } else {
             "; text goes in \"quotes\""
         };
@@ -278,8 +282,12 @@ impl<'a> Table<'a> {
     fn finish(&self) {
         for key in self.names().into_iter().filter(|key| !self.asked.contains(key)) {
             // The commonest slip in TOML is a key under the wrong heading, which no near miss would explain.
-            let misplaced = self.offset.is_some() && near_miss(key, &["state_dir", "timezone"]).is_some();
-            let hint = if misplaced { "it belongs above the first [table]".into() } else { suggest(key, &self.asked) };
+            let hint = match key {
+                "state_dir" | "timezone" => "it belongs above the first [table]".into(),
+                "model" | "fallbacks" => "it belongs under [agent]".into(),
+                "api_key" | "base_url" => "it belongs under [providers.NAME]".into(),
+                _ => suggest(key, &self.asked),
+            };
             self.reject(key, &format!("unknown key; {hint}"));
         }
     }

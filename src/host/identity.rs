@@ -81,9 +81,9 @@ fn restore_modes(folder: &Path) -> io::Result<()> {
         set_mode(folder, mode)?;
     }
     for entry in fs::read_dir(folder)?.flatten() {
-        if entry.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o677 != 0o600) {
+        if let Some(file) = entry.metadata().ok().filter(|file| file.is_file() && file.mode() & 0o677 != 0o600) {
             // A file that root left here is not ours to change, and no reason to refuse to start.
-            set_mode(&entry.path(), 0o600).ok();
+            set_mode(&entry.path(), file.mode() & 0o100 | 0o600).ok();
         }
     }
     Ok(())

@@ -3,10 +3,13 @@
 
 mod agent;
 mod approvals;
+mod chat;
 mod durability;
 mod layering;
 mod lifecycle;
 mod people;
 mod service;
 mod settings;
+mod setup;
+mod state_dir;
 pub mod support;

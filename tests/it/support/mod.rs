@@ -11,6 +11,7 @@
 mod fault;
 mod html;
 mod model;
+mod pty;
 mod request;
 mod rig;
 mod server;
@@ -20,6 +21,7 @@ mod wait;
 
 pub use fault::Fault;
 pub use model::{Model, Reply, pong};
+pub use pty::Pty;
 pub use request::{Api, Request, Step};
 pub use rig::{GROUP, MODEL_KEY, OWNER, Output, Rig, STRANGER};
 pub use serde_json::{Value, json};
