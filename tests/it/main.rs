@@ -7,6 +7,8 @@ mod chat;
 mod durability;
 mod layering;
 mod lifecycle;
+mod models;
+mod network;
 mod people;
 mod service;
 mod settings;
