@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Failure, link};
 use crate::api::Server;
@@ -74,6 +74,9 @@ async fn serve(
     let listen = |kind| signal(kind).map_err(|error| format!("cannot listen for signals: {error}"));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     let hangup = listen(SignalKind::hangup())?;
+    let watch = FileWatch::new(source.path())
+        .inspect_err(|error| tracing::info!(%error, "not watching the settings file; SIGHUP reloads it"))
+        .ok();
 
     let (settings, client) = (Live::new(settings), net::Client::new());
     let gateway = Gateway::new(settings.clone(), client.clone(), Mode::Service, crashed)?;
@@ -98,7 +101,7 @@ async fn serve(
         ending = restart => ending,
         ending = answer_terminals(server, &gateway) => ending,
         ending = feed_watchdog(&gateway) => ending,
-        ending = service.follow_settings(hangup) => ending,
+        ending = service.follow_settings(hangup, watch) => ending,
     };
     systemd::stopping();
     gateway.stop().await;
@@ -152,10 +155,7 @@ impl Service {
         self.gateway.set_settings_problem(problem.map(|problem| problem.to_string()));
     }
 
-    async fn follow_settings(&self, mut hangup: tokio::signal::unix::Signal) -> Ending {
-        let mut watch = FileWatch::new(self.source.path())
-            .inspect_err(|error| tracing::info!(%error, "not watching the settings file; SIGHUP reloads it"))
-            .ok();
+    async fn follow_settings(&self, mut hangup: Signal, mut watch: Option<FileWatch>) -> Ending {
         loop {
             tokio::select! {
                 _ = hangup.recv() => {}

@@ -47,7 +47,8 @@ fn f29_always_remembers_the_exact_command_until_it_is_revoked() {
     rig.start();
     assert!(rig.ask(OWNER, "do touch a").text.starts_with("result:"));
     assert!(!rig.ask(OWNER, "do touch a b").buttons.is_empty());
-    rig.ask(OWNER, "/stop");
+    rig.say(OWNER, "/approve deny");
+    wait_until(|| rig.telegram.showing(OWNER, "result:").len() == 3);
     assert!(rig.cli(&["approvals", "list"]).ok().contains("touch a"));
     rig.cli(&["approvals", "revoke", "touch a"]).ok();
     assert!(!rig.ask(OWNER, "do touch a").buttons.is_empty());

@@ -163,7 +163,7 @@ fn f04_a_damaged_store_is_set_aside_and_the_owner_is_told() {
         let aside = note.text.split_whitespace().find(|word| word.ends_with(".redb")).unwrap();
         assert!(fs::read(aside).unwrap().iter().skip(4096).eq(bytes.iter().skip(4096)));
     }
-    assert_answered_once(&rig, "pong-last.");
+    assert_eq!(rig.ask(OWNER, "ping-after").text, "pong-after.");
 }
 
 #[test]
