@@ -15,3 +15,4 @@ mod settings;
 mod setup;
 mod state_dir;
 pub mod support;
+mod telegram;
