@@ -4,6 +4,8 @@ set positional-arguments
 host := arch() + "-unknown-linux-musl"
 static := "target/dist/peaclaw-" + host
 
+import 'image/image.just'
+
 # List the recipes
 default:
     @just --list --unsorted

@@ -2,6 +2,7 @@
 
 mod agent;
 mod api;
+mod care;
 mod channel;
 mod cli;
 mod config;

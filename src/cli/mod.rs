@@ -1,5 +1,7 @@
 //! The command line. A command is a variant of `Command`, and a file if it needs one.
 
+#[cfg(feature = "appliance")]
+mod appliance;
 mod approvals;
 mod ask;
 mod chat;
@@ -14,6 +16,8 @@ mod service;
 mod sessions;
 mod setup;
 mod terminal;
+#[cfg(feature = "appliance")]
+mod update;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -71,6 +75,12 @@ enum Command {
     Notify { text: String },
     /// Try from inside the sandbox what must work and what must not
     SandboxProbe,
+    /// Install a new version of the appliance image
+    #[cfg(feature = "appliance")]
+    Update(update::Args),
+    #[cfg(feature = "appliance")]
+    #[command(hide = true)]
+    Appliance(appliance::Args),
 }
 
 #[derive(clap::Args)]
@@ -104,6 +114,10 @@ impl Command {
             Self::Approvals(args) => link::print(source, approvals::request(args.verb), args.format.json),
             Self::Notify { text } => link::print(source, Request::Notify(text), false),
             Self::SandboxProbe => sandbox_probe::run(source),
+            #[cfg(feature = "appliance")]
+            Self::Update(args) => update::run(source, args),
+            #[cfg(feature = "appliance")]
+            Self::Appliance(args) => appliance::run(source, args),
         }
     }
 }

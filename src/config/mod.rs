@@ -21,6 +21,7 @@ mod telegram;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod update;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -44,6 +45,7 @@ pub use secret::{Program, Secret};
 pub use source::Source;
 pub use telegram::Telegram;
 pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
+pub use update::Update;
 
 /// Tables that are accepted, so that one file serves every build, but that nothing reads.
 const UNBUILT: [&str; 5] = ["web", "gateway", "mcp", "heartbeat", "budget"];
@@ -66,6 +68,7 @@ pub struct Settings {
     pub approvals: Approvals,
     pub tools: Tools,
     pub hooks: Vec<Hook>,
+    pub update: Update,
     pub warnings: Vec<String>,
     /// The settings file and every secret file. Commands must never see them.
     pub private_paths: Vec<PathBuf>,
@@ -94,6 +97,7 @@ impl Settings {
             approvals: root.section("approvals", Approvals::read),
             tools: root.section("tools", Tools::read),
             hooks: root.section("hooks", hooks::read),
+            update: root.section("update", Update::read),
             warnings: Vec::new(),
             private_paths: Vec::new(),
             record: reader::Record::default(),

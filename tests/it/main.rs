@@ -16,3 +16,6 @@ mod setup;
 mod state_dir;
 pub mod support;
 mod telegram;
+
+#[cfg(feature = "appliance")]
+mod appliance;

@@ -1,0 +1,29 @@
+#!/bin/bash
+# Signs a slot's contents and packs them as an update. docs/updates.md describes the format.
+# Usage: bundle.sh FOLDER [FILE]
+# shellcheck source=image/common.sh
+source "$(dirname "$0")/common.sh"
+system=${1:?usage: bundle.sh FOLDER [FILE]}
+need openssl
+
+field() {
+    sed "s/.*\"$1\": *\"\([^\"]*\)\".*/\1/" "$system/release.json"
+}
+
+describe() {
+    echo "{\"size\":$(stat --format %s "$system/$1"),\"sha256\":\"$(sha256sum <"$system/$1" | cut -c -64)\"}"
+}
+
+bundle=${2:-$out/peaclaw-$(field version).bundle}
+header=$(mktemp)
+trap 'rm -f "$header"' EXIT
+
+manifest="{\"board\":\"$(field board)\",\"version\":\"$(field version)\","
+manifest+="\"kernel\":$(describe kernel.img),\"root\":$(describe root.img)}"
+printf '%-959s\n' "peaclaw bundle 1 $manifest" >"$header"
+{
+    cat "$header"
+    openssl pkeyutl -sign -rawin -inkey "$(signing_key)" -in "$header"
+    cat "$system/kernel.img" "$system/root.img"
+} >"$bundle"
+echo "$bundle: $(stat --format %s "$bundle") bytes"

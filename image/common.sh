@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# Shared by the scripts here: where things go, and how to get Debian's files.
+set -euo pipefail
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+out=${IMAGE_DIR:-$here/../target/image}
+mkdir -p "$out"
+out=$(realpath "$out")
+
+suite=trixie
+mirror=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
+keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+sources="deb [signed-by=$keyring] $mirror $suite main non-free-firmware
+deb [signed-by=$keyring] $mirror-security $suite-security main non-free-firmware"
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# need PROGRAM...
+need() {
+    local program
+    for program; do
+        command -v "$program" >/dev/null || die "$program is missing; docs/appliance.md lists the packages to install"
+    done
+}
+
+# unpack ARCH DIR KERNEL PACKAGE...
+# Unpacks the kernel that the metapackage KERNEL stands for, and the other packages, without
+# their dependencies or scripts, and without the modules in unused-modules.txt.
+unpack() {
+    local arch=$1 dir=$2 kernel=$3 apt deb
+    shift 3
+    apt=$(mktemp -d)
+    mkdir -p "$apt/lists/partial" "$apt/none" "$dir"
+    echo "$sources" >"$apt/sources.list"
+    local options=(
+        -q -o "APT::Architecture=$arch" -o "APT::Architectures=$arch" -o APT::Sandbox::User=root
+        -o "Dir::Etc::SourceList=$apt/sources.list" -o "Dir::Etc::SourceParts=$apt/none"
+        -o "Dir::State::Lists=$apt/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$apt"
+    )
+    apt-get "${options[@]}" update --error-on=any
+    kernel=$(apt-cache "${options[@]}" depends "$kernel" | awk '/Depends: linux-image/ { print $2; exit }')
+    (cd "$apt" && apt-get "${options[@]}" download "$kernel" "$@")
+    for deb in "$apt"/*.deb; do
+        dpkg-deb -x "$deb" "$dir"
+    done
+    rm -rf "$apt"
+    ln -s usr/lib "$dir/lib"
+    (cd "$dir"/usr/lib/modules/*/kernel && grep -v '^#' "$here/unused-modules.txt" | xargs rm -rf)
+    depmod --basedir "$dir" "$(ls "$dir/usr/lib/modules")"
+}
+
+# copy_modules UNPACKED FOLDER MODULE...
+# Copies the modules and those that they need, named so that they sort in the order to load them.
+copy_modules() {
+    local unpacked=$1 folder=$2 number=10 files file
+    shift 2
+    mkdir -p "$folder"
+    files=$(modprobe --config /dev/null --dirname "$unpacked" --set-version "$(ls "$unpacked/usr/lib/modules")" --show-depends --all "$@")
+    awk '$1 == "insmod" && !seen[$2]++ { print $2 }' <<<"$files" | while read -r file; do
+        xz --decompress --stdout "$file" >"$folder/$number-$(basename "$file" .xz)"
+        number=$((number + 1))
+    done
+}
+
+# pack_initramfs FOLDER
+pack_initramfs() {
+    (cd "$1" && find . | cpio --quiet --create --format=newc --owner=0:0 | gzip)
+}
+
+# assert_confinement KERNEL_CONFIG
+assert_confinement() {
+    local line
+    for line in 'CONFIG_SECURITY_LANDLOCK=y' 'CONFIG_LSM=".*landlock.*"' 'CONFIG_SECCOMP_FILTER=y' 'CONFIG_MEMCG=y'; do
+        grep -qx "$line" "$1" || die "this kernel cannot confine commands: $1 lacks $line"
+    done
+}
+
+# signing_key: prints the path of the builder's private key, which is made on first use.
+signing_key() {
+    local key=${IMAGE_KEY:-${XDG_CONFIG_HOME:-$HOME/.config}/peaclaw/update-key.pem}
+    if [[ ! -e $key ]]; then
+        (umask 077 && mkdir -p "$(dirname "$key")" && openssl genpkey -algorithm ed25519 -out "$key")
+        echo "Made the signing key $key. Keep it: devices take only the updates that it signs." >&2
+    fi
+    echo "$key"
+}

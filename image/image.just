@@ -1,0 +1,22 @@
+[private]
+appliance_binary := "target/dist/peaclaw-aarch64-unknown-linux-musl"
+
+[private]
+image-system: (dist "aarch64-unknown-linux-musl")
+    image/system.sh {{ appliance_binary }} "${IMAGE_DIR:-target/image}/system"
+
+# Build the flashable image for the Pi 3, 4 and Zero 2 W into target/image/ (needs root)
+image: image-system
+    image/card.sh "${IMAGE_DIR:-target/image}/system"
+
+# Build and sign an update for devices that run the image (needs root)
+bundle: image-system
+    image/bundle.sh "${IMAGE_DIR:-target/image}/system"
+
+# Take the image through a first start, updates, rollbacks and power cuts under QEMU (needs root; slow)
+image-test: image
+    image/test/run.sh {{ appliance_binary }}
+
+# Show that both 32-bit ARM binaries confine commands, under a 32-bit kernel in QEMU
+arm32-test: (dist "arm-unknown-linux-musleabihf" "armv7-unknown-linux-musleabihf")
+    image/test/arm32.sh target/dist/peaclaw-{arm,armv7}-unknown-linux-musleabihf

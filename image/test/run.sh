@@ -1,0 +1,37 @@
+#!/bin/bash
+# Makes good and bad updates for the image in the output folder, then runs story.py with no route out.
+# Usage: run.sh BINARY
+# shellcheck source=image/common.sh
+source "$(dirname "$0")/../common.sh"
+binary=${1:?usage: run.sh BINARY}
+need ip jq mtype qemu-system-aarch64 ssh
+version=$(jq -r .version "$out/system/release.json")
+
+# Broken bundles that bear the builder's signature must not be left lying about.
+work=$(mktemp -d "$out/work.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+
+# whole NAME VERSION
+whole() {
+    IMAGE_VERSION=$2 IMAGE_COMPRESSION=3 "$here/system.sh" "$binary" "$work/system"
+    "$here/bundle.sh" "$work/system" "$work/$1" >/dev/null
+}
+
+# rootless NAME VERSION: a real kernel, and noise for a root.
+rootless() {
+    jq ".version = \"$2\"" "$out/system/release.json" >"$work/system/release.json"
+    head -c 1M /dev/urandom >"$work/system/root.img"
+    "$here/bundle.sh" "$work/system" "$work/$1" >/dev/null
+}
+
+whole good "$version.1"
+IMAGE_OVERLAY=$here/test/deaf whole deaf "$version.2"
+rootless unbootable "$version.3"
+rootless old 0.0.1
+IMAGE_KEY=$work/other-key.pem rootless forged "$version.4" 2>/dev/null
+head -c 5M "$work/good" >"$work/cut"
+
+image=$out/peaclaw-$version.img.gz
+echo "$(basename "$image"): $(stat --format %s "$image") bytes, Linux $(ls "$out/base/parts/usr/lib/modules")"
+PYTHONPATH=$here/../tests/sim unshare --net sh -ec 'ip link set lo up; exec "$@"' - python3 "$here/test/story.py" \
+    "$image" "$version" "$out/base/parts/usr/lib/u-boot/qemu_arm64/u-boot.bin" "$work" "$out/console.log"

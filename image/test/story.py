@@ -1,0 +1,251 @@
+"""The life of one device, from a fresh card, with simulators for Telegram and the model. Started by run.sh."""
+
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+from machine import SSH_PORT, Board, Card, Lab, output
+
+from model import Model
+from rig import require
+from telegram import TOKEN, Telegram
+
+OWNER, NEXT_OWNER = 1001, 1002
+PATIENCE = 1800
+PHRASE, NEXT_PHRASE = "seven herons on a wire", "a phrase for the next owner"
+MODEL_KEY, WIFI_PASSWORD = "key-for-the-simulator", "it’s #1 \\ at home"
+STARTED = time.monotonic()
+
+CONFINED = """
+echo sum=$((6 * 7))
+for tool in curl git ssh jq pdftotext; do command -v $tool >/dev/null && printf '%s ' $tool; done; echo present
+python3 -c 'import ensurepip, venv; print("venv present")'
+echo settings: $(cat /etc/peaclaw/peaclaw.toml 2>&1)
+echo public file: $(ls /var/log 2>&1)
+echo unix socket: $(python3 -c 'import socket; socket.socket(socket.AF_UNIX)' 2>&1 | tail -n 1)
+"""
+
+# A simulated pair of radios: the device joins with its own unit, and the other plays the router.
+WIFI = f"""
+modprobe mac80211_hwsim radios=2
+cat >/run/router.conf <<'END'
+network={{
+ssid="Ana's place"
+psk="{WIFI_PASSWORD.replace("’", "'")}"
+mode=2
+frequency=2412
+key_mgmt=WPA-PSK
+proto=RSN
+pairwise=CCMP
+}}
+END
+wpa_supplicant -B -i wlan1 -c /run/router.conf >/dev/null
+for try in $(seq 120); do journalctl -b -o cat -u peaclaw-wifi | grep EVENT-CONNECTED && break; sleep 1; done
+systemctl stop peaclaw-wifi
+"""
+
+
+def passed(what: str) -> None:
+    print(f"ok {time.monotonic() - STARTED:5.0f} s  {what}", flush=True)
+
+
+def eventually(condition: Callable[[], object], complaint: str) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        require(time.monotonic() < deadline, complaint)
+        time.sleep(0.5)
+
+
+def from_guest(url: str) -> str:
+    return url.replace("127.0.0.1", "10.0.2.2")
+
+
+class Downloads(SimpleHTTPRequestHandler):
+    """Serves the bundles. /stalls/NAME sends the first 30 MB and then waits."""
+
+    stalled = threading.Event()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def do_GET(self) -> None:
+        if not self.path.startswith("/stalls/"):
+            return super().do_GET()
+        self.path = self.path.removeprefix("/stalls")
+        if bundle := self.send_head():
+            self.wfile.write(bundle.read(30_000_000))
+            self.stalled.set()
+            threading.Event().wait()
+
+
+class Story:
+    def __init__(self, lab: Lab, version: str) -> None:
+        self.lab, self.card, self.version = lab, lab.card, version
+        self.telegram, self.model = Telegram(), Model()
+        server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Downloads, directory=str(lab.folder)))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        self.downloads = f"http://10.0.2.2:{server.server_port}"
+        self.read = 0
+        self.tags: list[str] = []
+
+    def hear(self, needle: str, chat: int = OWNER) -> str:
+        """The next message to the chat that shows `needle`."""
+        unread = self.telegram.sent
+
+        def found() -> list[str]:
+            return [message.text for message in unread[self.read :] if message.chat == chat and needle in message.text]
+
+        eventually(found, f"nobody said {needle!r}; the console is in {self.lab.console}")
+        return found()[0]
+
+    def ask(self, text: str, needle: str = "", chat: int = OWNER) -> str:
+        self.read = len(self.telegram.sent)
+        self.telegram.say(chat, text)
+        return self.hear(needle, chat)
+
+    def converse(self, tag: str) -> None:
+        """Gets an answer, and checks that the model was shown each earlier one."""
+        self.ask(f"ping-{tag}", f"pong-{tag}.")
+        history = "\n".join(step.text for step in self.model.requests[-1].steps)
+        require(all(f"pong-{old}." in history for old in self.tags), f"the conversation lost some of {self.tags}")
+        passed(f"answered ping-{tag}, remembering {self.tags or 'nothing yet'}")
+        self.tags.append(tag)
+
+    def ssh(self, script: str) -> str:
+        options = ["-F", "none", "-oUserKnownHostsFile=/dev/null", "-oStrictHostKeyChecking=no", "-oLogLevel=ERROR"]
+        key = self.lab.folder / "ssh-key"
+        command = ["ssh", *options, "-i", str(key), "-p", str(SSH_PORT), "root@127.0.0.1", "sh"]
+        return output(*command, stdin=script.encode()).decode().strip()
+
+    @staticmethod
+    def ssh_answers() -> bool:
+        with socket.create_connection(("127.0.0.1", SSH_PORT), timeout=PATIENCE) as connection:
+            try:
+                return connection.recv(4) == b"SSH-"
+            except ConnectionResetError:
+                return False
+
+    def answer_boot_file(self, name: str, encoding: str, **answers: str) -> None:
+        """Fills in peaclaw.txt and saves it as `name`."""
+        lines = self.card.read("peaclaw.txt").decode().splitlines()
+        for key, answer in answers.items():
+            lines = [line for line in lines if not line.startswith(f"{key} =")] + [f"{key} = {answer}"]
+        self.card.write(name, "\r\n".join(lines).encode(encoding))
+
+    def first_start(self) -> None:
+        self.answer_boot_file(
+            "peaclaw.txt.txt",
+            "utf-16",
+            wifi_name="Ana’s place",
+            wifi_password=WIFI_PASSWORD,
+            telegram_token=f"“{TOKEN}”",
+            claim_phrase=PHRASE,
+            model_key=MODEL_KEY,
+            model="sim",
+            model_url=from_guest(self.model.url) + "/v1",
+            update_url=f"{self.downloads}/good",
+            timezon="Europe/Paris",
+        )
+        self.card.write("peaclaw.toml", f'[telegram]\napi_root = "{from_guest(self.telegram.url)}"\n'.encode())
+        self.card.write("rpi-preseed.toml", b'[system]\nhostname = "kitchen"\n[locale]\ntimezone = "Asia/Tokyo"\n')
+        with self.lab.power(Board.VIRT):
+            passed(f"claimed: {self.ask(PHRASE)}")
+            self.converse("first")
+            self.run_confined()
+            require(not self.ssh_answers(), "SSH is on without a key")
+            passed("SSH is off")
+            eventually(lambda: "wrote the status" in self.lab.console.read_text(errors="replace"), "no status file")
+        self.inspect_boot_partition()
+
+    def run_confined(self) -> None:
+        self.model.command = CONFINED
+        shown = self.ask("run-confined", "pong-confined.")
+        for needle in (
+            "sum=42",
+            "curl git ssh jq pdftotext present",
+            "venv present",
+            "settings: cat: /etc/peaclaw/peaclaw.toml: Permission denied",
+            "public file: ls: cannot open directory '/var/log': Permission denied",
+            "unix socket: PermissionError",
+        ):
+            require(needle in shown, f"no {needle!r} in {shown}")
+        passed("a command ran; Landlock refused it the files and seccomp the socket:\n" + shown)
+
+    def inspect_boot_partition(self) -> None:
+        everything = self.card.boot_bytes()
+        for secret in (TOKEN, PHRASE, MODEL_KEY, WIFI_PASSWORD):
+            left = any(secret.encode(encoding) in everything for encoding in ("utf-8", "utf-16-le"))
+            require(not left, f"{secret} is still on the boot partition")
+        status = self.card.read("peaclaw-status.txt").decode()
+        require("Did you mean timezone?" in status, f"the misspelt line is not reported: {status}")
+        passed("after a hard power-off no byte of the boot partition holds a secret, and it reports:\n" + status)
+
+    def second_start(self) -> None:
+        output("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.lab.folder / "ssh-key")
+        key = (self.lab.folder / "ssh-key.pub").read_text().strip()
+        self.answer_boot_file("peaclaw.txt", "utf-8-sig", ssh_key=key, claim_phrase=NEXT_PHRASE)
+        with self.lab.power(Board.VIRT):
+            self.converse("unplugged")
+            passed(f"a second owner, from the edited boot file: {self.ask(NEXT_PHRASE, chat=NEXT_OWNER)}")
+            self.inspect_system()
+            self.update()
+            self.ask(f"/update {self.downloads}/stalls/deaf")
+            require(Downloads.stalled.wait(PATIENCE), "the download did not start")
+        passed("cut the power in the middle of writing an update")
+
+    def inspect_system(self) -> None:
+        eventually(self.ssh_answers, "SSH is off in spite of a key")
+        for what, script, expected in (
+            ("failed units", "systemctl --failed --no-legend | wc -l", "0"),
+            ("listening TCP ports", "ss -Htln | sed 's/.*:\\([0-9][0-9]*\\) .*/\\1/' | sort -u", "22"),
+            ("root and boot", "for at in / /boot; do findmnt -no VFS-OPTIONS $at | cut -c -2; done | xargs", "ro ro"),
+            ("data partition, grown", "df -BG --output=size /var | tail -n 1", "3G"),
+            ("hardware watchdog", "cat /sys/class/watchdog/watchdog0/state", "active"),
+            ("from Imager", "echo $(hostname) $(date +%Z)", "kitchen JST"),
+        ):
+            found = self.ssh(script)
+            require(found == expected, f"{what}: {found!r}, not {expected!r}")
+            passed(f"{what}: {found}")
+        joined = self.ssh(WIFI)
+        require("EVENT-CONNECTED" in joined, "the simulated Wi-Fi network was not joined")
+        passed(f"simulated Wi-Fi: {joined}")
+
+    def update(self) -> None:
+        for bundle, reason in (("forged", "signature"), ("old", "not newer"), ("cut", "cut short")):
+            passed(f"{bundle} bundle: {self.ask(f'/update {self.downloads}/{bundle}', reason)}")
+        passed(f"good bundle: {self.ask('/update', f'Updated to version {self.version}.1.')}")
+        self.converse("updated")
+        for bundle, cause in (("deaf", "has not heard"), ("unbootable", "did not start")):
+            told = self.ask(f"/update {self.downloads}/{bundle}", f"went back to {self.version}.1.")
+            require(cause in told, f"the cause is not {cause!r}: {told}")
+            passed(f"{bundle} bundle: {told}")
+            self.converse(bundle)
+
+    def start_as_a_pi(self) -> None:
+        with self.lab.power(Board.PI_3):
+            self.converse("pi")
+            eventually(self.ssh_answers, "SSH is off on the Pi")
+            found = self.ssh("tr -d '\\0' </proc/device-tree/model; echo; grep -o 'peaclaw.slot=.' /proc/cmdline")
+            require("Raspberry Pi 3" in found and "slot=b" in found, f"the wrong board or slot: {found}")
+            passed(f"the same card, through its own U-Boot: {' '.join(found.split())}")
+
+
+def main() -> None:
+    image, version, firmware, folder, console = sys.argv[1:]
+    Path(console).write_text("")
+    story = Story(Lab(Card(Path(image), Path(folder) / "card"), Path(firmware), Path(folder), Path(console)), version)
+    story.first_start()
+    story.second_start()
+    story.start_as_a_pi()
+    require(not story.model.refused, f"the model simulator refused {story.model.refused}")
+    passed("all done")
+
+
+if __name__ == "__main__":
+    main()

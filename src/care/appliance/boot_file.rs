@@ -1,0 +1,151 @@
+//! Reads `peaclaw.txt`. It is not TOML: a password needs no quotes or escapes, and a bad line spoils no other.
+
+use super::answers::{Answers, Field};
+
+/// Stands where a secret was.
+const SAVED: &str = "(saved)";
+const QUOTES: [&[char]; 2] = [&['"', '“', '”', '„'], &['\'', '‘', '’']];
+
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub problems: Vec<String>,
+    /// The file without the secrets that were accepted, if there were any.
+    pub cleaned: Option<String>,
+}
+
+/// Adds the file's answers to `answers`.
+pub fn read(text: &str, answers: &mut Answers) -> Reading {
+    let mut reading = Reading::default();
+    if text.starts_with("{\\rtf") {
+        reading.problems.push("it is rich text. In TextEdit choose Format > Make Plain Text, then save".into());
+        return reading;
+    }
+    let (mut cleaned, mut moved, mut seen) = (String::new(), false, Vec::new());
+    for (line, number) in text.lines().zip(1..) {
+        let mut kept = line.to_owned();
+        match read_line(line, answers) {
+            Ok(None) => {}
+            Ok(Some(field)) => {
+                if seen.contains(&field) {
+                    reading.problems.push(format!("line {number}: {} is given twice. This one counts", field.name()));
+                }
+                seen.push(field);
+                if field.is_secret() {
+                    kept = format!("{} = {SAVED}", field.name());
+                    moved = true;
+                }
+            }
+            Err(problem) => reading.problems.push(format!("line {number}: {problem}")),
+        }
+        cleaned += &kept;
+        cleaned += "\r\n";
+    }
+    reading.cleaned = moved.then_some(cleaned);
+    reading
+}
+
+/// The field that the line gave a new answer for. An error repeats nothing from the line, which may hold a secret.
+fn read_line(line: &str, answers: &mut Answers) -> Result<Option<Field>, String> {
+    let line = trim(line);
+    if line.is_empty() || line.starts_with('#') {
+        return Ok(None);
+    }
+    let (name, typed) = line.split_once(['=', ':']).ok_or("it should read name = answer, on one line")?;
+    let field = find_field(name)?;
+    let typed = trim(if field.is_free_text() { typed } else { typed.split(" #").next().unwrap_or(typed) });
+    if typed.eq_ignore_ascii_case("none") {
+        answers.forget(field);
+        return Ok(None);
+    }
+    match unquote(typed) {
+        "" => Ok(None),
+        SAVED if answers.get(field).is_some() => Ok(None),
+        SAVED => Err(format!("{} is not saved on this device. Type it again", field.name())),
+        typed if typed.contains(SAVED) => Err(format!("{} still has {SAVED} in it. Delete that word", field.name())),
+        typed => answers.set(field, typed).map(|()| Some(field)).map_err(|rule| format!("{} {rule}", field.name())),
+    }
+}
+
+fn find_field(name: &str) -> Result<Field, String> {
+    let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let name = letters(name);
+    let nearest = Field::ALL.into_iter().map(|field| (strsim::levenshtein(&name, &letters(field.name())), field));
+    match nearest.min_by_key(|(distance, _)| *distance) {
+        Some((0, field)) => Ok(field),
+        Some((1..=4, field)) => Err(format!("the name is not known. Did you mean {}?", field.name())),
+        _ => Err(format!("the name is not one of {}", Field::ALL.map(Field::name).join(", "))),
+    }
+}
+
+/// Also takes off the invisible marks that come with text copied from a web page.
+fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{200b}'..='\u{200f}' | '\u{feff}'))
+}
+
+fn unquote(text: &str) -> &str {
+    QUOTES.iter().find_map(|quotes| text.strip_prefix(*quotes)?.strip_suffix(*quotes)).unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn answer(line: &str, field: Field) -> Option<String> {
+        let mut answers = Answers::default();
+        assert_eq!(read(line, &mut answers).problems, [""; 0], "{line}");
+        answers.get(field).map(str::to_owned)
+    }
+
+    #[test]
+    fn the_shipped_file_asks_every_question_and_answers_none() {
+        let shipped = include_str!("../../../image/boot/peaclaw.txt");
+        let mut answers = Answers::default();
+        let reading = read(shipped, &mut answers);
+        assert!(reading.problems.is_empty() && reading.cleaned.is_none() && answers == Answers::default());
+        assert!(Field::ALL.iter().all(|field| shipped.contains(&format!("\n{} =\n", field.name()))));
+    }
+
+    #[test]
+    fn answers_are_read_as_people_type_them() {
+        for (line, field, meant) in [
+            ("wifi_password = a\\b#c \"d\" = e", Field::WifiPassword, "a\\b#c \"d\" = e"),
+            ("Wi-Fi Password: “ two spaces ”", Field::WifiPassword, " two spaces "),
+            ("wifi_name=Ana’s iPhone\u{a0}", Field::WifiName, "Ana’s iPhone"),
+            ("wifi_name = 'none'", Field::WifiName, "none"),
+            ("model_key = \u{200b}sk-ant-a—b", Field::ModelKey, "sk-ant-a--b"),
+            ("time zone = america/new york  # home", Field::Timezone, "America/New_York"),
+            ("model_url: http://pc:11434/v1?a=b", Field::ModelUrl, "http://pc:11434/v1?a=b"),
+        ] {
+            assert_eq!(answer(line, field).as_deref(), Some(meant));
+        }
+    }
+
+    #[test]
+    fn a_bad_line_is_named_and_kept_but_never_quoted() {
+        let text = "wifi_pasword = hunter2hunter2\nhunter2\nclaim_phrase = hunter2\nmodel_key = (saved)hunter2\n\
+                    wifi_password = good enough\ntelegram_token = (saved)\n";
+        let reading = read(text, &mut Answers::default());
+        let expected =
+            ["1: the name is not known. Did you mean wifi_password", "2: it", "3: claim", "4: model", "6: tel"];
+        assert_eq!(reading.problems.len(), expected.len());
+        for (problem, start) in reading.problems.iter().zip(expected) {
+            assert!(problem.starts_with(&format!("line {start}")) && !problem.contains("hunter2"), "{problem}");
+        }
+        assert_eq!(reading.cleaned.unwrap(), text.replace("good enough", SAVED).replace('\n', "\r\n"));
+    }
+
+    #[test]
+    fn any_text_is_read_without_a_panic_and_its_cleaned_form_means_the_same() {
+        let pieces =
+            ["wifi_password", "model_key", "=", " = ", ":", "\n", "“", "\"", "'", "é", "#", " ", "password1", "none"];
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..3000 {
+            let text: String = (0..random.usize(..14)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let mut answers = Answers::default();
+            if let Some(cleaned) = read(&text, &mut answers).cleaned.filter(|_| !text.contains("none")) {
+                let mut again = answers.clone();
+                assert!(read(&cleaned, &mut again).cleaned.is_none() && again == answers, "{text:?}");
+            }
+        }
+    }
+}

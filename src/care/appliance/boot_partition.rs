@@ -1,0 +1,109 @@
+//! The FAT partition that the owner can open on any computer.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use nix::mount::{MsFlags, mount};
+use nix::sys::statfs::{MSDOS_SUPER_MAGIC, statfs};
+
+use super::{Device, about};
+use crate::types::text;
+
+const LARGEST_FILE: u64 = 256 * 1024;
+
+pub struct BootPartition {
+    folder: PathBuf,
+}
+
+impl BootPartition {
+    pub fn of(device: &Device) -> BootPartition {
+        BootPartition { folder: device.path("boot") }
+    }
+
+    /// The files called `name`, in any case and with any `.txt` that an editor added. The newest comes last.
+    pub fn find(&self, name: &str) -> Vec<String> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut found: Vec<_> = entries
+            .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.file_name().into_string().ok()?)))
+            .filter(|(_, found)| found.to_lowercase().trim_end_matches(".txt") == name)
+            .collect();
+        let mut names = Vec::new();
+        while let Some(oldest) = (0..found.len()).min_by_key(|index| found.get(*index)) {
+            names.push(found.swap_remove(oldest).1);
+        }
+        names
+    }
+
+    pub fn read(&self, name: &str) -> Result<String, String> {
+        let mut bytes = Vec::new();
+        let file = File::open(self.folder.join(name));
+        match file.and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes)) {
+            Ok(length) if length as u64 == LARGEST_FILE => Err("it is too large to be settings".into()),
+            Ok(_) => Ok(text::decode(&bytes)),
+            Err(error) => Err(format!("it cannot be read: {error}")),
+        }
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> Result<(), String> {
+        self.change(&|| {
+            let mut file = File::create(self.folder.join(name))?;
+            file.write_all(text.as_bytes())?;
+            file.sync_all()
+        })
+    }
+
+    /// Writes over files that hold secrets, and deletes those for which no text is left.
+    pub fn erase_secrets(&self, files: &[(String, String)]) -> Result<(), String> {
+        self.change(&|| {
+            for (name, text) in files {
+                overwrite(&self.folder.join(name), text)?;
+            }
+            self.blank_free_space()
+        })
+    }
+
+    /// Editors save by writing a new file, which leaves earlier drafts in the free space.
+    fn blank_free_space(&self) -> io::Result<()> {
+        if !self.is_fat() {
+            return Ok(());
+        }
+        let path = self.folder.join("blank.tmp");
+        let mut file = File::create(&path)?;
+        let zeros = vec![0; 64 * 1024];
+        while file.write_all(&zeros).is_ok() {}
+        file.sync_all().and(fs::remove_file(path))
+    }
+
+    /// The partition is writable only for as long as `work` runs.
+    fn change(&self, work: &dyn Fn() -> io::Result<()>) -> Result<(), String> {
+        let remount = |access| {
+            let flags = MsFlags::MS_REMOUNT | MsFlags::MS_NOATIME | MsFlags::MS_NOSUID | MsFlags::MS_NODEV | access;
+            if self.is_fat() { mount(None::<&str>, &self.folder, None::<&str>, flags, None::<&str>) } else { Ok(()) }
+        };
+        let done = remount(MsFlags::empty()).map_err(io::Error::from).and_then(|()| work());
+        done.and(remount(MsFlags::MS_RDONLY).map_err(io::Error::from)).map_err(about(&self.folder))
+    }
+
+    fn is_fat(&self) -> bool {
+        statfs(&self.folder).is_ok_and(|found| found.filesystem_type() == MSDOS_SUPER_MAGIC)
+    }
+}
+
+/// Writes in place, since a new file would leave the old bytes on the card.
+fn overwrite(path: &Path, text: &str) -> io::Result<()> {
+    let file = OpenOptions::new().write(true).open(path)?;
+    let old = file.metadata()?;
+    let mut bytes = text.as_bytes().to_vec();
+    bytes.resize(bytes.len().max(old.len() as usize), b'\n');
+    file.write_all_at(&bytes, 0)?;
+    file.sync_all()?;
+    if text.is_empty() {
+        return fs::remove_file(path);
+    }
+    file.set_len(text.len() as u64)?;
+    // The time says which of two files the owner edited last.
+    file.set_modified(old.modified()?)?;
+    file.sync_all()
+}

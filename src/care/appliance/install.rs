@@ -1,0 +1,112 @@
+//! Root's side of an update: checks a bundle as it arrives, and writes it to the slot that is not running.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+use ring::digest::{Context, SHA256};
+use serde::{Deserialize, Serialize};
+
+use super::bundle::{HEADER_BYTES, Part, Release};
+use super::slots::Slots;
+use super::{Device, about, hex, trial};
+
+const CUT_SHORT: &str = "it was cut short. Try again";
+
+/// The one line that goes back to whoever sent the bundle.
+#[derive(Serialize, Deserialize)]
+pub enum Verdict {
+    Installed { version: String },
+    Refused { reason: String },
+}
+
+/// Takes a bundle from standard input and answers on standard output, which systemd joins to a socket.
+pub fn serve_install(device: &Device) -> Result<(), String> {
+    let outcome = install(device, &mut io::stdin().lock());
+    let verdict = match outcome.clone() {
+        Ok(version) => Verdict::Installed { version },
+        Err(reason) => Verdict::Refused { reason },
+    };
+    // The sender may be gone, which does not undo the work.
+    let _ = writeln!(io::stdout(), "{}", serde_json::to_string(&verdict).unwrap_or_default());
+    outcome.map(drop)
+}
+
+fn install(device: &Device, bundle: &mut dyn Read) -> Result<String, String> {
+    let slots = Slots::open(device)?;
+    if slots.on_trial() {
+        return Err("the last update is still on trial. Try again in ten minutes".into());
+    }
+    let mut header = [0; HEADER_BYTES];
+    bundle.read_exact(&mut header).map_err(|_| "it is cut short, or not a peaclaw bundle")?;
+    let manifest = Release::read(device)?.accept(&header)?;
+
+    let idle = slots.running.other();
+    let open = |name, part| Partition::open(device.path(&format!("dev/card/{name}-{}", idle.letter())), part);
+    let partitions = [open("kernel", &manifest.kernel)?, open("root", &manifest.root)?];
+    // From here until the last line the idle slot is not whole, and nothing points to it.
+    slots.try_next(None)?;
+    for mut partition in partitions {
+        partition.fill(bundle)?;
+    }
+    trial::begin(device, &manifest.version, idle)?;
+    slots.try_next(Some(idle))?;
+    Ok(manifest.version)
+}
+
+struct Partition<'a> {
+    file: File,
+    path: PathBuf,
+    part: &'a Part,
+}
+
+impl Partition<'_> {
+    fn open(path: PathBuf, part: &Part) -> Result<Partition<'_>, String> {
+        let mut file = OpenOptions::new().read(true).write(true).open(&path).map_err(about(&path))?;
+        if file.seek(SeekFrom::End(0)).map_err(about(&path))? < part.size {
+            return Err("it is too large for this card's slots, so this version needs a newly flashed card".into());
+        }
+        Ok(Partition { file, path, part })
+    }
+
+    fn fill(&mut self, bundle: &mut dyn Read) -> Result<(), String> {
+        let mut file = &self.file;
+        file.rewind().map_err(about(&self.path))?;
+        let written = pour(bundle, self.part.size, &mut |piece| file.write_all(piece)).map_err(about(&self.path))?;
+        if written < self.part.size {
+            return Err(CUT_SHORT.into());
+        }
+        if self.stored_hash().map_err(about(&self.path))? != self.part.sha256 {
+            return Err("it does not match its checksum: the file is damaged, or the card is failing".into());
+        }
+        Ok(())
+    }
+
+    /// Reads back from the card, not from the cache, so that one hash checks both the download and the card.
+    fn stored_hash(&mut self) -> io::Result<String> {
+        self.file.sync_all()?;
+        posix_fadvise(&self.file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
+        self.file.rewind()?;
+        let mut hash = Context::new(&SHA256);
+        pour(&mut self.file, self.part.size, &mut |piece| {
+            hash.update(piece);
+            Ok(())
+        })?;
+        Ok(hex(hash.finish().as_ref()))
+    }
+}
+
+/// Hands on at most `most` bytes, and says how many there were.
+fn pour(from: &mut dyn Read, most: u64, to: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<u64> {
+    let (mut piece, mut total) = (Vec::new(), 0);
+    loop {
+        // Whole pieces keep writes aligned, so the kernel need not read a block before changing it.
+        piece.clear();
+        if from.take((most - total).min(256 * 1024)).read_to_end(&mut piece)? == 0 {
+            return Ok(total);
+        }
+        to(&piece)?;
+        total += piece.len() as u64;
+    }
+}

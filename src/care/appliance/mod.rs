@@ -1,0 +1,82 @@
+//! What the flashable image needs from the program: the boot file, and updates in two slots.
+
+mod answers;
+mod boot_file;
+mod boot_partition;
+mod bundle;
+mod document;
+mod imager;
+mod install;
+mod provision;
+mod settings;
+mod slots;
+mod status;
+mod submit;
+mod trial;
+mod wifi;
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+pub use install::serve_install;
+pub use provision::provision;
+pub use status::{network_fault, write_status};
+pub use submit::{Origin, submit};
+pub use trial::{fail_trial, forget_update, keep_trial, update_ending};
+
+/// Only root reads this folder. It is on the data partition.
+const STATE: &str = "var/lib/peaclaw-system";
+/// What this start made of the answers, for the units that need them.
+const RUNTIME: &str = "run/peaclaw-system";
+
+/// The file tree of a device that runs the image. Its top is `/` except in tests.
+#[derive(Clone)]
+pub struct Device {
+    top: PathBuf,
+}
+
+impl Device {
+    pub fn new() -> Device {
+        Device { top: std::env::var_os("PEACLAW_DEVICE_ROOT").map_or_else(|| "/".into(), PathBuf::from) }
+    }
+
+    fn path(&self, path: &str) -> PathBuf {
+        self.top.join(path)
+    }
+
+    fn state(&self, name: &str) -> PathBuf {
+        self.path(STATE).join(name)
+    }
+
+    fn runtime(&self, name: &str) -> PathBuf {
+        self.path(RUNTIME).join(name)
+    }
+}
+
+/// Turns an I/O error into a sentence that names the file.
+fn about(path: &Path) -> impl Fn(io::Error) -> String {
+    move |error| format!("{}: {error}", path.display())
+}
+
+/// Replaces a file so that a power cut leaves the old or the new one. An equal file is left alone.
+fn save(path: &Path, text: &str, mode: u32) -> Result<(), String> {
+    if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
+        return Ok(());
+    }
+    let (folder, draft) = (path.parent().unwrap_or(path), path.with_extension("new"));
+    let replace = || {
+        fs::create_dir_all(folder)?;
+        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&draft)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        File::open(folder)?.sync_all()
+    };
+    replace().map_err(about(path))
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

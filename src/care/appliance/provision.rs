@@ -1,0 +1,148 @@
+//! Runs as root at every start: takes in what the boot partition says, and sets the system up from it.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use super::answers::{Answers, Field};
+use super::boot_partition::BootPartition;
+use super::document::Document;
+use super::{Device, about, boot_file, imager, save, settings, status, wifi};
+use crate::config::Source;
+use crate::types::text;
+
+const ANSWERS: &str = "answers.json";
+const MOST_PROBLEMS: usize = 30;
+
+/// Files that look as if they would be read, and what to do instead.
+const UNREAD: [(&str, &str); 2] = [
+    ("peaclaw.rtf", "it is rich text. In TextEdit choose Format > Make Plain Text, then save as peaclaw.txt"),
+    ("firstrun.sh", "Imager's settings are not read in this form. Give them in peaclaw.txt, and delete this file"),
+];
+
+/// Mistakes in the owner's files are not failures: they go to the status file, and the rest is applied.
+pub fn provision(device: &Device) -> Result<(), String> {
+    let old = Answers::from_json(&fs::read_to_string(device.state(ANSWERS)).unwrap_or_default());
+    let mut intake = Intake {
+        device,
+        boot: BootPartition::of(device),
+        answers: old.clone(),
+        problems: Vec::new(),
+        to_erase: Vec::new(),
+    };
+    intake.read_answers();
+    // The network comes first, since it needs no disk.
+    let prepared = prepare_system(device, &intake.answers);
+    let stored = intake.store(&old);
+    let outcome = prepared.and(stored);
+
+    let mut problems = intake.problems;
+    problems.truncate(MOST_PROBLEMS);
+    problems.extend(outcome.clone().err());
+    status::note_problems(device, &problems).and(outcome)
+}
+
+struct Intake<'a> {
+    device: &'a Device,
+    boot: BootPartition,
+    answers: Answers,
+    problems: Vec<String>,
+    /// Files whose secrets were taken in, and the text that is left of each.
+    to_erase: Vec<(String, String)>,
+}
+
+impl Intake<'_> {
+    fn complain(&mut self, file: &str, problems: impl IntoIterator<Item = String>) {
+        self.problems.extend(problems.into_iter().map(|problem| format!("{file}: {problem}")));
+    }
+
+    /// The name and text of each file that `name` stands for.
+    fn files(&mut self, name: &str) -> Vec<(String, String)> {
+        let mut files = Vec::new();
+        for file in self.boot.find(name) {
+            match self.boot.read(&file) {
+                Ok(text) => files.push((file, text)),
+                Err(problem) => self.complain(&file, [problem]),
+            }
+        }
+        files
+    }
+
+    fn read_answers(&mut self) {
+        for (name, problem) in UNREAD {
+            for file in self.boot.find(name) {
+                self.complain(&file, [problem.to_owned()]);
+            }
+        }
+        for (file, text) in self.files("rpi-preseed.toml") {
+            let problems = imager::read(&text, &mut self.answers);
+            self.complain(&file, problems);
+            self.to_erase.push((file, String::new()));
+        }
+        for (file, text) in self.files("peaclaw") {
+            let reading = boot_file::read(&text, &mut self.answers);
+            self.complain(&file, reading.problems);
+            self.to_erase.extend(reading.cleaned.map(|cleaned| (file, cleaned)));
+        }
+    }
+
+    /// Nothing is erased until it is safe on the data partition. A power cut before that only repeats the work.
+    fn store(&mut self, old: &Answers) -> Result<(), String> {
+        self.write_settings(old)?;
+        save(&self.device.state(ANSWERS), &self.answers.to_json(), 0o600)?;
+        if self.device.runtime("no-data").exists() {
+            return Err("the card's data partition is damaged, so nothing is kept. Flash a new card".into());
+        }
+        if self.to_erase.is_empty() { Ok(()) } else { self.boot.erase_secrets(&self.to_erase) }
+    }
+
+    fn write_settings(&mut self, old: &Answers) -> Result<(), String> {
+        let path = self.device.path("etc/peaclaw/peaclaw.toml");
+        let source = Source::new(Some(path.clone()), None);
+        let text = fs::read(&path).ok().map(|bytes| text::decode(&bytes));
+        let current = load(&source, text.as_deref().unwrap_or_default());
+
+        let mut given = None;
+        for (file, text) in self.files("peaclaw.toml") {
+            let answers = (&Answers::default(), &self.answers);
+            match load(&source, &text).and_then(|base| settings::apply(&source, base, answers, &mut self.problems)) {
+                Ok(document) => {
+                    given = Some(document);
+                    self.to_erase.push((file, String::new()));
+                }
+                Err(problem) => self.complain(&file, [format!("it was not used. {problem}")]),
+            }
+        }
+        let changed = || settings::apply(&source, current.clone()?, (old, &self.answers), &mut self.problems);
+        match given.map_or_else(changed, Ok) {
+            Ok(document) if text.is_some() && current.as_ref() == Ok(&document) => Ok(()),
+            Ok(document) => save(&path, &document.to_string(), 0o640),
+            Err(problem) => {
+                self.problems.push(format!("the saved settings need a peaclaw.toml to replace them. {problem}"));
+                Ok(())
+            }
+        }
+    }
+}
+
+fn load(source: &Source, text: &str) -> Result<Document, String> {
+    Document::parse(text).ok_or_else(|| {
+        let problem = source.parse(text).err().and_then(|error| error.problems.into_iter().next());
+        problem.map(|problem| format!("Line {}: {}", problem.line.unwrap_or(1), problem.message)).unwrap_or_default()
+    })
+}
+
+/// Each of these files switches on the unit that reads it.
+fn prepare_system(device: &Device, answers: &Answers) -> Result<(), String> {
+    let hostname = answers.get(Field::Hostname).unwrap_or("peaclaw");
+    for (name, text) in [
+        ("hostname", Some(hostname.to_owned())),
+        ("wifi.conf", wifi::supplicant_settings(answers)),
+        ("authorized_keys", answers.get(Field::SshKey).map(|keys| format!("{keys}\n"))),
+    ] {
+        text.map_or(Ok(()), |text| save(&device.runtime(name), &text, 0o600))?;
+    }
+    let link = device.runtime("localtime");
+    let zone = format!("/usr/share/zoneinfo/{}", answers.get(Field::Timezone).unwrap_or("UTC"));
+    let _ = fs::remove_file(&link);
+    symlink(zone, &link).map_err(about(&link))
+}

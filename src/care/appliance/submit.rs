@@ -1,0 +1,77 @@
+//! The unprivileged side of an update: streams a bundle to root's installer, which trusts nothing in it.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::install::Verdict;
+use super::{Device, about};
+use crate::net::{Cancel, Client, Method, Request};
+
+const SILENCE: Duration = Duration::from_secs(120);
+
+pub enum Origin {
+    Url(String),
+    File(PathBuf),
+}
+
+impl Origin {
+    pub fn new(place: Option<&str>) -> Result<Origin, String> {
+        match place {
+            Some(url) if url.starts_with("http://") || url.starts_with("https://") => Ok(Origin::Url(url.into())),
+            Some(path) => Ok(Origin::File(path.into())),
+            None => Err("Name a bundle's address or file, or set update_url in peaclaw.txt on the card.".into()),
+        }
+    }
+
+    fn open(&self, client: &Client, cancel: &Cancel) -> Result<Box<dyn Read>, String> {
+        match self {
+            Origin::File(path) => Ok(Box::new(File::open(path).map_err(about(path))?)),
+            Origin::Url(url) => {
+                let request = Request { method: Method::Get, url, headers: &[], body: &[], silence: SILENCE };
+                let response = client.send(&request, cancel).map_err(|error| error.to_string())?;
+                match response.status {
+                    200 => Ok(Box::new(response)),
+                    status => Err(format!("the server answered with status {status}. Check the address")),
+                }
+            }
+        }
+    }
+}
+
+/// Blocks until the bundle is installed or refused. Either way the text is a sentence for the owner.
+pub fn submit(device: &Device, origin: &Origin, client: &Client, cancel: &Cancel) -> Result<String, String> {
+    match hand_over(device, origin, client, cancel) {
+        Ok(version) => Ok(format!("Version {version} is installed. I am restarting to try it, and will report back.")),
+        Err(reason) => Err(format!("The update was not installed: {}.", reason.trim_end_matches('.'))),
+    }
+}
+
+fn hand_over(device: &Device, origin: &Origin, client: &Client, cancel: &Cancel) -> Result<String, String> {
+    let mut installer =
+        UnixStream::connect(device.path("run/peaclaw-update.sock")).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => "bundles are for the peaclaw image. Here, install a newer package or binary".into(),
+            ErrorKind::PermissionDenied => "only root and the peaclaw service may update".into(),
+            _ => format!("the installer cannot be reached: {error}"),
+        })?;
+    let mut bundle = origin.open(client, cancel)?;
+    let mut piece = vec![0; 64 * 1024];
+    loop {
+        let length = bundle.read(&mut piece).map_err(|error| format!("it was cut short: {error}"))?;
+        // A failed write means that the installer has made up its mind.
+        if length == 0 || installer.write_all(&piece[..length]).is_err() {
+            break;
+        }
+    }
+    let mut line = String::new();
+    let _ = installer.shutdown(Shutdown::Write);
+    let _ = BufReader::new(installer.take(4096)).read_line(&mut line);
+    match serde_json::from_str(&line) {
+        Ok(Verdict::Installed { version }) => Ok(version),
+        Ok(Verdict::Refused { reason }) => Err(reason),
+        Err(_) => Err("the installer gave no answer. Another update may be under way".into()),
+    }
+}

@@ -1,0 +1,4 @@
+//! Looking after an installation.
+
+#[cfg(feature = "appliance")]
+pub mod appliance;

@@ -1,0 +1,140 @@
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use toml::Table;
+
+use super::{device, get, path, put};
+use crate::support::{Rig, TOKEN};
+
+const SETTINGS: &str = "etc/peaclaw/peaclaw.toml";
+const STATUS: &str = "boot/peaclaw-status.txt";
+const WIFI: &str = "run/peaclaw-system/wifi.conf";
+
+fn filled_in() -> String {
+    format!(
+        "# Mine\nwifi_name = Café\nwifi_password = pass#word\ntimezone = Europe/Berlin\ntelegram_token = {TOKEN}\n\
+         claim_phrase = seven herons on a wire\nmodel_key = sk-ant-not-a-real-key\n"
+    )
+}
+
+fn expected() -> Table {
+    let text = format!(
+        "timezone = 'Europe/Berlin'\nproviders.anthropic.api_key = 'sk-ant-not-a-real-key'\n\
+         telegram = {{ token = '{TOKEN}', claim_phrase = 'seven herons on a wire' }}"
+    );
+    text.parse().unwrap()
+}
+
+/// One start of the device. Returns its settings.
+fn start(rig: &Rig) -> Table {
+    fs::remove_dir_all(path(rig, "run")).ok();
+    rig.cli(&["appliance", "provision"]).ok();
+    get(rig, SETTINGS).parse().unwrap()
+}
+
+#[test]
+fn every_way_of_saving_gives_the_same_device_and_leaves_no_secret() {
+    let text = filled_in();
+    let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let curly = text.replace("= ", "= “").replace('\n', "”\n");
+    for (name, bytes) in [
+        ("peaclaw.txt", text.clone().into_bytes()),
+        ("peaclaw.txt.txt", utf16),
+        ("PEACLAW.TXT", format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes()),
+        ("peaclaw", curly.into_bytes()),
+    ] {
+        let rig = device();
+        put(&rig, &format!("boot/{name}"), bytes);
+        assert_eq!(start(&rig), expected(), "{name}");
+        // What `wpa_passphrase Café 'pass#word'` prints.
+        let key = "2bfa8402be80f4e56b8dcb4e8362ae7dcd07326d4380fef18829236736a31a6b";
+        assert!(get(&rig, WIFI).contains(&format!("ssid=436166c3a9\nscan_ssid=1\npsk={key}")), "{name}");
+        let left = get(&rig, &format!("boot/{name}"));
+        assert!(left.contains("# Mine") && left.matches("(saved)").count() == 4, "{left}");
+        assert!(["pass#word", TOKEN, "herons", "sk-ant"].iter().all(|secret| !left.contains(secret)), "{left}");
+        assert_eq!(get(&rig, STATUS), "");
+        assert_eq!(fs::metadata(path(&rig, SETTINGS)).unwrap().mode() & 0o007, 0);
+    }
+}
+
+#[test]
+fn a_later_start_changes_only_what_was_edited() {
+    let rig = device();
+    put(&rig, "boot/peaclaw.txt", filled_in());
+    start(&rig);
+    let (wifi, by_hand) = (get(&rig, WIFI), get(&rig, SETTINGS) + "\n# Over SSH\n[exec]\nask = 'always'\n");
+    put(&rig, SETTINGS, &by_hand);
+    start(&rig);
+    assert_eq!((get(&rig, WIFI), get(&rig, SETTINGS)), (wifi.clone(), by_hand));
+
+    put(
+        &rig,
+        "boot/peaclaw.txt",
+        "wifi_password = another one\nmodel_key = sk-or-other\ntimezone = none\nclaim_phrase =",
+    );
+    let mut expected = expected();
+    expected.remove("timezone");
+    expected.extend("providers.openrouter.api_key = 'sk-or-other'\nexec.ask = 'always'".parse::<Table>().unwrap());
+    assert_eq!(start(&rig), expected);
+    assert!(get(&rig, WIFI).contains("ssid=436166c3a9") && get(&rig, WIFI) != wifi);
+}
+
+#[test]
+fn mistakes_are_reported_beside_the_file_and_the_rest_is_applied() {
+    let rig = device();
+    let text =
+        format!("telegram_token = {TOKEN}\nclaim_phrase = too short\nmodel = antropic/claude\ntimezone = Mars\n");
+    put(&rig, "boot/peaclaw.txt", text);
+    put(&rig, "boot/peaclaw.rtf", "{\\rtf1");
+    put(&rig, "boot/peaclaw.toml.txt", "[exec]\nasc = 'always'\n");
+    assert_eq!(start(&rig), format!("telegram.token = '{TOKEN}'").parse().unwrap());
+    let status = get(&rig, STATUS);
+    for problem in ["line 2: claim_phrase must have 16", "line 4: timezone", "`anthropic`", "Plain Text", "exec.asc"] {
+        assert!(status.contains(problem), "{problem}: {status}");
+    }
+    assert!(get(&rig, "boot/peaclaw.txt").contains("too short") && path(&rig, "boot/peaclaw.toml.txt").exists());
+}
+
+#[test]
+fn imagers_file_and_a_settings_file_are_taken_in_and_removed() {
+    let rig = device();
+    let key = "ab".repeat(32);
+    let imager = format!(
+        "config_version = \"1.0\"\n[system]\nhostname = \"kitchen\"\n[user]\nname = \"ana\"\npassword = \"$y$hash\"\n\
+         [ssh]\nenabled = true\npassword_authentication = false\nauthorized_keys = [\n  \"ssh-ed25519 AAAAC3 a@b\",\n]\n\
+         [wlan]\nssid = \"Home\"\npassword = \"{key}\"\npassword_encrypted = true\nhidden = false\ncountry = \"GB\"\n\
+         [locale]\ntimezone = \"Asia/Tokyo\"\n"
+    );
+    put(&rig, "boot/rpi-preseed.toml", imager);
+    put(&rig, "boot/peaclaw.txt", include_str!("../../../image/boot/peaclaw.txt"));
+    put(&rig, "boot/peaclaw.toml", "[guests]\nmessages_per_hour = 5\n");
+    for _ in 0..2 {
+        assert_eq!(start(&rig), "timezone = 'Asia/Tokyo'\nguests.messages_per_hour = 5".parse().unwrap());
+        assert_eq!(get(&rig, WIFI), format!("country=GB\nnetwork={{\nssid=486f6d65\nscan_ssid=1\npsk={key}\n}}\n"));
+        assert_eq!(get(&rig, "run/peaclaw-system/authorized_keys"), "ssh-ed25519 AAAAC3 a@b\n");
+        assert_eq!(get(&rig, "run/peaclaw-system/hostname"), "kitchen");
+        assert_eq!(fs::read_dir(path(&rig, "boot")).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn secrets_stay_on_the_card_while_they_cannot_be_kept() {
+    let rig = device();
+    put(&rig, "boot/peaclaw.txt", filled_in());
+    put(&rig, "var/lib/peaclaw-system", "a file where the folder should be");
+    assert_eq!(rig.cli(&["appliance", "provision"]).code, Some(1));
+    assert_eq!(get(&rig, "boot/peaclaw.txt"), filled_in());
+    assert!(get(&rig, STATUS).contains("peaclaw-system") && get(&rig, WIFI).contains("psk="));
+}
+
+#[test]
+fn the_report_names_what_is_missing() {
+    let rig = device();
+    put(&rig, "proc/net/route", "Iface\tDestination\n");
+    rig.cli(&["appliance", "report", "--seconds", "0"]).ok();
+    assert!(get(&rig, STATUS).contains("no network. Plug in a cable"));
+
+    let rig = rig.without("telegram").without("agent");
+    rig.cli(&["appliance", "report"]).ok();
+    assert!(["Fill in model_key", "Fill in telegram_token"].iter().all(|remedy| get(&rig, STATUS).contains(remedy)));
+}

@@ -1,0 +1,141 @@
+use std::fs::{self, File};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::net::UnixListener;
+use std::process::{Command, Stdio};
+
+use super::{device, get, path, put};
+use crate::support::{Output, Rig};
+
+const MIB: usize = 1 << 20;
+
+/// A device that runs version 1.9 from slot a, with the installer listening as it does under systemd.
+fn flashed() -> Rig {
+    let rig = device();
+    put(&rig, "dev/card/disk", vec![0; 4 * MIB]);
+    for partition in ["kernel-a", "kernel-b", "root-a", "root-b"] {
+        put(&rig, &format!("dev/card/{partition}"), vec![b'.'; MIB]);
+    }
+    bundle(&rig, "builder", "rpi-arm64", "0", 1);
+    let mut openssl = Command::new("openssl");
+    let der =
+        openssl.args(["pkey", "-pubout", "-outform", "DER", "-in"]).arg(rig.path("builder")).output().unwrap().stdout;
+    let key: String = der[der.len() - 32..].iter().map(|byte| format!("{byte:02x}")).collect();
+    put(&rig, "usr/lib/peaclaw/release.json", format!(r#"{{"board": "rpi-arm64", "version": "1.9", "key": "{key}"}}"#));
+    boot(&rig, 'a');
+
+    fs::create_dir(path(&rig, "run")).unwrap();
+    let socket = path(&rig, "run/peaclaw-update.sock");
+    let listener = UnixListener::bind(&socket).unwrap();
+    fs::set_permissions(socket, fs::Permissions::from_mode(0o666)).unwrap();
+    let mut installer = rig.command(&["appliance", "install"]);
+    std::thread::spawn(move || {
+        for socket in listener.incoming() {
+            let socket = OwnedFd::from(socket.unwrap());
+            installer.stdin(socket.try_clone().unwrap()).stdout(socket).stderr(Stdio::null()).status().unwrap();
+            installer.stdin(Stdio::null()).stdout(Stdio::null());
+        }
+    });
+    rig
+}
+
+/// Does what U-Boot does on the way to `slot`.
+fn boot(rig: &Rig, slot: char) {
+    disk(rig).write_all_at(&[0; 512], 3 * MIB as u64).unwrap();
+    put(rig, "proc/cmdline", format!("peaclaw.slot={slot} quiet\n"));
+}
+
+fn disk(rig: &Rig) -> File {
+    File::options().read(true).write(true).open(path(rig, "dev/card/disk")).unwrap()
+}
+
+/// The variable in the sector at that many MiB.
+fn record(rig: &Rig, mebibytes: usize) -> String {
+    let mut bytes = [0; 6];
+    disk(rig).read_exact_at(&mut bytes, (mebibytes * MIB + 4) as u64).unwrap();
+    String::from_utf8_lossy(&bytes).replace('\0', "")
+}
+
+/// Made by the script that makes real ones.
+fn bundle(rig: &Rig, key: &str, board: &str, version: &str, root_bytes: usize) -> Vec<u8> {
+    let system = rig.path("system");
+    fs::create_dir_all(&system).unwrap();
+    fs::write(system.join("kernel.img"), "new kernel").unwrap();
+    fs::write(system.join("root.img"), "r".repeat(root_bytes)).unwrap();
+    fs::write(system.join("release.json"), format!(r#"{{"board": "{board}", "version": "{version}"}}"#)).unwrap();
+    let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/image/bundle.sh"));
+    script.arg(&system).arg(rig.path("bundle")).env("IMAGE_DIR", &system).env("IMAGE_KEY", rig.path(key));
+    let output = script.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    fs::read(rig.path("bundle")).unwrap()
+}
+
+fn good(rig: &Rig) -> Vec<u8> {
+    bundle(rig, "builder", "rpi-arm64", "1.10", 600_000)
+}
+
+fn update(rig: &Rig, bundle: &[u8]) -> Output {
+    fs::write(rig.path("offered"), bundle).unwrap();
+    rig.cli(&["update", "offered"])
+}
+
+fn untouched(rig: &Rig, slot: char) -> bool {
+    ["kernel", "root"].iter().all(|part| get(rig, &format!("dev/card/{part}-{slot}")) == ".".repeat(MIB))
+}
+
+#[test]
+fn a_good_bundle_goes_to_the_idle_slot_for_one_trial() {
+    let rig = flashed();
+    assert!(update(&rig, &good(&rig)).ok().contains("Version 1.10 is installed"));
+    assert!(untouched(&rig, 'a') && get(&rig, "dev/card/kernel-b").starts_with("new kernel."));
+    assert_eq!(get(&rig, "dev/card/root-b").matches('r').count(), 600_000);
+    assert_eq!([1, 2, 3].map(|at| record(&rig, at)), ["", "", "try=b"]);
+
+    // The idle slot is now the only one known to work.
+    boot(&rig, 'b');
+    assert!(update(&rig, &bundle(&rig, "builder", "rpi-arm64", "2", 1)).stderr.contains("still on trial"));
+    assert!(untouched(&rig, 'a'));
+}
+
+#[test]
+fn a_bundle_that_is_not_for_this_device_is_refused_before_any_write() {
+    let rig = flashed();
+    let mut relabelled = good(&rig);
+    let version = relabelled.windows(4).position(|bytes| bytes == b"1.10").unwrap();
+    relabelled[version] = b'2';
+    for (bundle, reason) in [
+        (bundle(&rig, "somebody-else", "rpi-arm64", "2", MIB), "signature"),
+        (relabelled, "signature"),
+        (bundle(&rig, "builder", "other-board", "2", 1), "for the board other-board"),
+        (bundle(&rig, "builder", "rpi-arm64", "1.8.9", 1), "not newer than 1.9"),
+        (bundle(&rig, "builder", "rpi-arm64", "1.9", 1), "not newer than 1.9"),
+        (bundle(&rig, "builder", "rpi-arm64", "2", MIB + 1), "too large"),
+        ("<html>".repeat(500).into_bytes(), "not a peaclaw bundle"),
+        (Vec::new(), "not a peaclaw bundle"),
+    ] {
+        let refusal = update(&rig, &bundle);
+        assert!(refusal.code == Some(1) && refusal.stderr.contains(reason), "{reason}: {refusal:?}");
+        assert!(untouched(&rig, 'a') && untouched(&rig, 'b') && record(&rig, 3).is_empty(), "{reason}");
+    }
+}
+
+#[test]
+fn a_half_written_slot_is_never_tried() {
+    let rig = flashed();
+    let good = good(&rig);
+    let flipped = |at: usize| [&good[..at], b"x", &good[at + 1..]].concat();
+    let cuts = [1024, 1030, 1034, 300_000, good.len() - 1].map(|end| (good[..end].to_vec(), "cut short"));
+    for (bundle, reason) in cuts.into_iter().chain([1024, good.len() - 1].map(|at| (flipped(at), "checksum"))) {
+        // An earlier update is still waiting for its restart.
+        update(&rig, &good).ok();
+        assert!(update(&rig, &bundle).stderr.contains(reason), "{reason}");
+        assert!(untouched(&rig, 'a') && record(&rig, 3).is_empty(), "{reason}");
+    }
+}
+
+#[test]
+fn off_the_image_it_says_how_to_update() {
+    let rig = device();
+    assert!(rig.cli(&["update"]).stderr.contains("update_url"));
+    assert!(update(&rig, b"").stderr.contains("newer package"));
+}
