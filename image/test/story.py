@@ -155,7 +155,7 @@ class Story:
         self.card.write("peaclaw.toml", f'[telegram]\napi_root = "{from_guest(self.telegram.url)}"\n'.encode())
         self.card.write("rpi-preseed.toml", b'[system]\nhostname = "kitchen"\n[locale]\ntimezone = "Asia/Tokyo"\n')
         with self.lab.power(Board.VIRT):
-            passed(f"claimed: {self.ask(PHRASE)}")
+            passed(f"claimed: {self.ask(PHRASE, 'owner')}")
             self.converse("first")
             self.run_confined()
             require(not self.ssh_answers(), "SSH is on without a key")
@@ -192,7 +192,7 @@ class Story:
         self.answer_boot_file("peaclaw.txt", "utf-8-sig", ssh_key=key, claim_phrase=NEXT_PHRASE)
         with self.lab.power(Board.VIRT):
             self.converse("unplugged")
-            passed(f"a second owner, from the edited boot file: {self.ask(NEXT_PHRASE, chat=NEXT_OWNER)}")
+            passed(f"a second owner, from the edited boot file: {self.ask(NEXT_PHRASE, 'owner', NEXT_OWNER)}")
             self.inspect_system()
             self.update()
             self.ask(f"/update {self.downloads}/stalls/deaf")

@@ -90,8 +90,12 @@ impl Gateway<'_> {
         }
     }
 
+    fn status(&self) -> Result<Value, String> {
+        Ok(serde_json::from_str(&self.run(&["status", "--json"])?).unwrap_or_default())
+    }
+
     fn works(&self) -> Result<(), String> {
-        let status: Value = serde_json::from_str(&self.run(&["status", "--json"])?).unwrap_or_default();
+        let status = self.status()?;
         if status["store"]["ok"] != true {
             return Err("its store cannot be used".into());
         }
@@ -103,7 +107,11 @@ impl Gateway<'_> {
         Err(format!("it has not heard from the chat service ({})", cause.unwrap_or("no answer")))
     }
 
+    /// The probe runs outside the service's unit, so the service is asked as well.
     fn confines(&self) -> Result<(), String> {
+        if self.status()?["sandbox"]["enforced"] != true {
+            return Err("it cannot confine commands".into());
+        }
         self.run(&["sandbox-probe"]).map(drop).map_err(|error| format!("its sandbox does not hold ({error})"))
     }
 
@@ -114,9 +122,10 @@ impl Gateway<'_> {
         let mut command = Command::new("/proc/self/exe");
         command.arg("--config").arg(self.source.path()).args(arguments).stdin(Stdio::null());
         let output = command.output().map_err(|error| error.to_string())?;
-        if !output.status.success() {
-            return Err(text::line(&String::from_utf8_lossy(&output.stderr), 300));
+        let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        if output.status.success() {
+            return Ok(stdout.into_owned());
         }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        Err(text::line(stdout.lines().find(|line| line.starts_with("FAIL")).unwrap_or(&stderr), 300))
     }
 }

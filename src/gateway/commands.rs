@@ -43,6 +43,8 @@ const COMMANDS: &[Command] = &[
     Command { names: &["approvals"], help: "What is allowed; revoke ID", rights: Owner, urgency: CanWait, run: approvals },
     Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: pairing },
     Command { names: &["restart"], help: "Finish my work, then restart", rights: Owner, urgency: CanWait, run: restart },
+    #[cfg(feature = "appliance")]
+    Command { names: &["update"], help: "Install a new version of the image", rights: Owner, urgency: CanWait, run: super::update::update },
     Command { names: &["start"], help: "Say hello", rights: Guest, urgency: Now, run: start },
 ];
 

@@ -21,6 +21,8 @@ mod spend;
 mod status;
 mod terminal;
 mod turn;
+#[cfg(feature = "appliance")]
+mod update;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixListener;
 use std::process::{Command, Stdio};
 
 use super::{device, get, path, put};
-use crate::support::{Output, Rig};
+use crate::support::{OWNER, Output, Rig, Scheme, Server, wait_until};
 
 const MIB: usize = 1 << 20;
 
@@ -138,4 +138,57 @@ fn off_the_image_it_says_how_to_update() {
     let rig = device();
     assert!(rig.cli(&["update"]).stderr.contains("update_url"));
     assert!(update(&rig, b"").stderr.contains("newer package"));
+}
+
+#[test]
+fn an_update_from_the_chat_is_kept_once_it_works_and_the_owner_hears_once() {
+    let rig = flashed().started();
+    good(&rig);
+    rig.say(OWNER, &format!("/update {}", rig.path("bundle").display()));
+    rig.expect(OWNER, "Version 1.10 is installed");
+
+    boot(&rig, 'b');
+    rig.cli(&["appliance", "trial", "--seconds", "80"]).ok();
+    assert_eq!([1, 2, 3].map(|at| record(&rig, at)), ["slot=b", "slot=b", ""]);
+    for _ in 0..2 {
+        rig.cli(&["appliance", "report"]).ok();
+    }
+    rig.expect(OWNER, "Updated to version 1.10.");
+    rig.say(OWNER, "ping-after");
+    rig.expect(OWNER, "pong-after");
+    assert_eq!(rig.telegram.sent().iter().filter(|sent| sent.text.contains("Updated to")).count(), 1);
+    assert!(get(&rig, "boot/peaclaw-status.txt").contains("The bot is connected"));
+
+    // With one copy of the record torn, slot b is still known as the kept one.
+    disk(&rig).write_all_at(b"torn", MIB as u64).unwrap();
+    update(&rig, &bundle(&rig, "builder", "rpi-arm64", "2", 1)).ok();
+    assert_eq!(record(&rig, 3), "try=a");
+}
+
+#[test]
+fn a_version_that_hears_nothing_is_not_kept_and_the_old_one_says_why() {
+    let rig = flashed();
+    update(&rig, &good(&rig)).ok();
+    boot(&rig, 'b');
+    let trial = || rig.cli(&["appliance", "trial", "--seconds", "0"]);
+    assert!(trial().stderr.contains("not running"));
+    rig.telegram.server.go_down();
+    rig.spawn();
+    wait_until(|| trial().stderr.contains("has not heard"));
+    assert_eq!([1, 2].map(|at| record(&rig, at)), ["", ""]);
+
+    rig.terminate();
+    rig.telegram.server.come_up();
+    boot(&rig, 'a');
+    rig.start();
+    rig.cli(&["appliance", "report"]).ok();
+    rig.expect(OWNER, "Version 1.10 failed its trial, so I went back to 1.9. The cause: it has not heard");
+}
+
+#[test]
+fn a_wrong_address_in_the_settings_is_explained() {
+    let server = Server::new(Scheme::Http, |exchange| exchange.answer(404, &[], "gone"));
+    let rig = flashed().with(&format!("update.url = '{}/latest?a=b'", server.url)).started();
+    rig.say(OWNER, "/update");
+    rig.expect(OWNER, "not installed: the server answered with status 404");
 }
