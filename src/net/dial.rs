@@ -16,7 +16,7 @@ use nix::{
 };
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
-use super::{Cancel, Cause, NetError, Reach};
+use super::{Cancel, Cause, Reach};
 
 /// For each step of making a connection: the look-up, TCP, a proxy's answer, a TLS message.
 pub(super) const STEP: Duration = Duration::from_secs(8);
@@ -25,17 +25,6 @@ const STAGGER: Duration = Duration::from_millis(200);
 const MAX_ADDRESSES: usize = 8;
 
 /// Asks the system afresh. The families alternate, starting with the one that the system prefers.
-pub fn resolve(host: &str, port: u16, cancel: &Cancel) -> Result<Vec<SocketAddr>, NetError> {
-    look_up(host.trim_matches(['[', ']']), port, cancel).map_err(|cause| NetError::unsent(host, cause))
-}
-
-/// Races `addresses`, each a little after the one before. The winner is a blocking socket.
-pub fn dial(addresses: &[SocketAddr], cancel: &Cancel) -> Result<TcpStream, NetError> {
-    race(addresses, cancel).map_err(|cause| {
-        NetError::unsent(&addresses.first().map_or_else(|| "the server".to_owned(), ToString::to_string), cause)
-    })
-}
-
 pub(super) fn look_up(host: &str, port: u16, cancel: &Cancel) -> Result<Vec<SocketAddr>, Cause> {
     if let Ok(ip) = host.parse::<IpAddr>() {
         return Ok(vec![(ip, port).into()]);
@@ -72,6 +61,7 @@ fn alternate(mut addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
     ordered
 }
 
+/// Starts each address a little after the one before. The winner is a blocking socket.
 pub(super) fn race(addresses: &[SocketAddr], cancel: &Cancel) -> Result<TcpStream, Cause> {
     let mut waiting: VecDeque<_> = addresses.iter().copied().take(MAX_ADDRESSES).collect();
     let mut running: Vec<Socket> = Vec::new();
@@ -147,7 +137,7 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let live = listener.local_addr().unwrap();
         for addresses in [[dead, live], [live, dead]] {
-            assert_eq!(dial(&addresses, &Cancel::default()).unwrap().peer_addr().unwrap(), live);
+            assert_eq!(race(&addresses, &Cancel::default()).unwrap().peer_addr().unwrap(), live);
         }
     }
 
@@ -172,8 +162,8 @@ mod tests {
 
     #[test]
     fn localhost_is_both_families_and_a_literal_is_itself() {
-        let found = |host| resolve(host, 80, &Cancel::default()).unwrap();
+        let found = |host| look_up(host, 80, &Cancel::default()).unwrap();
         assert_eq!(found("localhost"), ["127.0.0.1:80".parse().unwrap(), "[::1]:80".parse().unwrap()]);
-        assert_eq!(found("[::1]"), ["[::1]:80".parse().unwrap()]);
+        assert_eq!(found("::1"), ["[::1]:80".parse().unwrap()]);
     }
 }

@@ -24,7 +24,6 @@ use ureq::http::{self, HeaderMap, Uri};
 
 pub use cancel::Cancel;
 use connection::{Connection, Pool};
-pub use dial::{dial, resolve};
 use error::Cause;
 pub use error::NetError;
 use exchange::Exchange;
