@@ -2,3 +2,4 @@
 
 #[cfg(feature = "appliance")]
 pub mod appliance;
+pub mod audit;

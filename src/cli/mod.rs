@@ -4,6 +4,7 @@
 mod appliance;
 mod approvals;
 mod ask;
+mod audit;
 mod chat;
 mod config;
 mod link;
@@ -71,6 +72,8 @@ enum Command {
     Pairing(Verbs<pairing::Verb>),
     /// Answer the assistant's questions, and see what is allowed for good
     Approvals(Verbs<approvals::Verb>),
+    /// Review the settings and file modes, and prove the sandbox
+    Audit(audit::Args),
     /// Send a message to every owner
     Notify { text: String },
     /// Try from inside the sandbox what must work and what must not
@@ -105,6 +108,7 @@ impl Command {
             Self::Setup(args) => setup::run(source, *args),
             Self::Chat => chat::run(source),
             Self::Ask(args) => ask::run(source, args),
+            Self::Audit(args) => audit::run(source, args),
             Self::Config(args) => config::run(source, args),
             Self::Service(args) => service::run(args),
             Self::Run => run::run(source),

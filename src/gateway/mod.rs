@@ -204,6 +204,7 @@ impl Gateway {
     pub async fn stop(&self) {
         self.phase.set(Phase::Stopping);
         self.abandon_turns();
+        self.agent.tools.interrupt();
         for link in self.links.take().values() {
             link.close();
         }

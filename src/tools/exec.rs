@@ -212,11 +212,11 @@ impl HostAsker {
 pub fn explain(settings: &Settings, policy: &Policy) -> String {
     let asking = match settings.exec.ask {
         Ask::Off => "",
-        Ask::OnMiss => " Those not on the allowlist ask an owner first (`exec.ask`).",
-        Ask::Always => " Each asks an owner first (`exec.ask`).",
+        Ask::OnMiss => " Those not on the allowlist ask an owner first (exec.ask).",
+        Ask::Always => " Each asks an owner first (exec.ask).",
     };
     let hosts = if policy.grants(Privilege::Hosts) { "asks an owner" } else { "is refused" };
     let elevated = settings.exec.elevated && policy.grants(Privilege::Elevated);
     let elevated = if elevated { "asks an owner each time" } else { "is refused" };
-    format!("Commands are confined.{asking} A host outside `exec.allow_hosts` {hosts}. Leaving the sandbox {elevated}.")
+    format!("Commands are confined.{asking} A host outside exec.allow_hosts {hosts}. Leaving the sandbox {elevated}.")
 }

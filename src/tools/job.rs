@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::pin::Pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use tokio::io::AsyncWrite;
@@ -142,6 +142,15 @@ impl Job {
         self.ending().map_or_else(|| format!("running for {} s", self.clock.elapsed().as_secs()), |end| end.to_string())
     }
 
+    fn notice(&self, cause: &str) -> String {
+        format!(
+            "Background command {} (`{}`) ended: {cause}.\n{}",
+            self.id,
+            self.title,
+            self.unread.borrow().show(1000)
+        )
+    }
+
     /// The unread output and then a note, within `room` bytes.
     pub fn report(&self, note: &str, room: usize) -> String {
         let mut text = self.unread.take().show(room.saturating_sub(note.len() + 3));
@@ -199,6 +208,7 @@ struct Background {
     job: Rc<Job>,
     /// Cloned by whoever waits for the end, and so needs no notice of it.
     watchers: Rc<()>,
+    host: Weak<dyn Host>,
 }
 
 impl Jobs {
@@ -222,14 +232,13 @@ impl Jobs {
         });
         let watchers = Rc::new(());
         let watching = Rc::downgrade(&watchers);
-        entries.push(Background { job: run.job.clone(), watchers });
+        entries.push(Background { job: run.job.clone(), watchers, host: Rc::downgrade(&host) });
         tokio::task::spawn_local(async move {
             let ending = run.finish().await;
             let job = run.job.clone();
             drop(run);
             if ending != Ending::Killed && watching.strong_count() == 1 {
-                let output = job.unread.borrow().show(1000);
-                host.notice(format!("Background command {} (`{}`) ended: {ending}.\n{output}", job.id, job.title));
+                host.notice(job.notice(&ending.to_string()));
             }
             job.stdin.lock().await.take();
         });
@@ -239,6 +248,14 @@ impl Jobs {
     pub async fn watch(&self, job: &Job, patience: Duration) {
         let _watching = self.0.borrow().iter().find(|entry| entry.job.id == job.id).map(|entry| entry.watchers.clone());
         tokio::time::timeout(patience, job.ended()).await.ok();
+    }
+
+    pub fn interrupt(&self) {
+        for Background { job, host, .. } in self.0.take() {
+            if let (true, Some(host)) = (job.kill(), host.upgrade()) {
+                host.notice(job.notice("killed, since peaclaw was stopped or restarted. It may have partly run"));
+            }
+        }
     }
 
     pub fn forget(&self, job: &Job) {

@@ -159,10 +159,10 @@ impl Tools {
         for tool in all() {
             let verdict = match policy.verdict(tool) {
                 Verdict::Allow => "allowed".to_owned(),
-                Verdict::Ask(rule) => format!("asks an owner first (`{rule}`)"),
-                Verdict::Deny(rule) => format!("not allowed (`{rule}`)"),
+                Verdict::Ask(rule) => format!("asks an owner first ({rule})"),
+                Verdict::Deny(rule) => format!("not allowed ({rule})"),
             };
-            write!(text, "\n- `{}`: {verdict}", tool.name).ok();
+            write!(text, "\n- {}: {verdict}", tool.name).ok();
         }
         write!(text, "\n\n{}", target::explain(&policy, caller)).ok();
         if policy.allows("exec") {
@@ -174,6 +174,11 @@ impl Tools {
     /// Ends a session's background commands, and says how many there were.
     pub fn stop(&self, session: &SessionKey) -> usize {
         self.jobs.of(session).iter().filter(|job| job.kill()).count()
+    }
+
+    /// Ends every background command before the process does, with the notices that their sessions were promised.
+    pub fn interrupt(&self) {
+        self.jobs.interrupt();
     }
 }
 

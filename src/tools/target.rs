@@ -17,7 +17,7 @@ pub fn explain(policy: &Policy, caller: &Caller) -> String {
     if policy.grants(Privilege::Workspace) {
         "File tools reach the workspace, the commands' home and granted folders.".to_owned()
     } else {
-        format!("File tools reach only this chat's notes, in `{}`.", notes_folder(&caller.session))
+        format!("File tools reach only this chat's notes, in {}.", notes_folder(&caller.session))
     }
 }
 

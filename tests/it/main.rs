@@ -5,11 +5,13 @@ mod agent;
 mod approvals;
 mod chat;
 mod durability;
+mod hooks;
 mod layering;
 mod lifecycle;
 mod models;
 mod network;
 mod people;
+mod policy;
 mod service;
 mod settings;
 mod setup;
@@ -19,3 +21,4 @@ mod telegram;
 
 #[cfg(feature = "appliance")]
 mod appliance;
+pub mod tools;

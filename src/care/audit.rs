@@ -1,0 +1,219 @@
+//! A review of the settings and of file modes, for what weakens the boundary.
+
+use std::fs::{self, Permissions};
+use std::net::IpAddr;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use serde::Serialize;
+
+use crate::config::{Ask, Grant, Privilege, Settings, ToolRules};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Critical,
+    Warn,
+    Info,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// A stable name, for scripts.
+    pub check: &'static str,
+    pub severity: Severity,
+    /// What is wrong, and the remedy.
+    pub text: String,
+    pub fixed: bool,
+    #[serde(skip)]
+    repair: Option<Repair>,
+}
+
+/// The only repair that is always safe: taking permissions away from other users.
+#[derive(Debug)]
+struct Repair {
+    path: PathBuf,
+    bits: u32,
+}
+
+impl Repair {
+    fn make(self) -> io::Result<()> {
+        // By descriptor and from its present mode, so that swapping the file can never widen one.
+        let file = fs::File::open(self.path)?;
+        file.set_permissions(Permissions::from_mode(file.metadata()?.mode() & !self.bits))
+    }
+}
+
+impl Finding {
+    pub fn new(check: &'static str, severity: Severity, text: String) -> Self {
+        Self { check, severity, text, fixed: false, repair: None }
+    }
+
+    pub fn is_fixable(&self) -> bool {
+        self.repair.is_some()
+    }
+
+    pub fn fix(&mut self) {
+        match self.repair.take().map(Repair::make) {
+            Some(Ok(())) => self.fixed = true,
+            Some(Err(error)) => self.text += &format!(" The repair failed: {error}. Try it with sudo."),
+            None => {}
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let label = match self.severity {
+            _ if self.fixed => "fixed",
+            Severity::Critical => "CRITICAL",
+            Severity::Warn => "warn",
+            Severity::Info => "info",
+        };
+        write!(f, "{label} {}: {}", self.check, self.text)
+    }
+}
+
+pub fn review(settings: &Settings) -> Vec<Finding> {
+    let mut review = Review(Vec::new());
+    review.modes(settings);
+    review.commands(settings);
+    settings.tools.granting().for_each(|rules| review.grants(rules, settings));
+    review.services(settings);
+    for warning in &settings.warnings {
+        review.add("settings.warning", Severity::Info, warning.clone());
+    }
+    review.0
+}
+
+struct Review(Vec<Finding>);
+
+impl Review {
+    fn add(&mut self, check: &'static str, severity: Severity, text: String) {
+        self.0.push(Finding::new(check, severity, text));
+    }
+
+    fn modes(&mut self, settings: &Settings) {
+        // A group may read: the packaged settings belong to root, and the service reads them through its group.
+        for path in &settings.private_paths {
+            self.forbid("mode.secrets", path, 0o027, "Other users can read or change");
+        }
+        for hook in &settings.hooks {
+            self.forbid("mode.hook", &hook.command.path, 0o002, "Other users can change the hook");
+        }
+        let programs = settings.hooks.iter().map(|hook| &hook.command.path);
+        let mut folders: Vec<&Path> =
+            settings.private_paths.iter().chain(programs).filter_map(|path| path.parent()).collect();
+        folders.sort();
+        folders.dedup();
+        for folder in folders {
+            // In a sticky folder, nobody can replace another's file.
+            if fs::metadata(folder).is_ok_and(|found| found.mode() & 0o1002 == 0o002) {
+                let text = format!(
+                    "Other users can replace files in {}. Move ours, or run chmod o-w on it.",
+                    folder.display()
+                );
+                self.add("mode.folder", Severity::Critical, text);
+            }
+        }
+    }
+
+    /// Reports a path that has any of these mode bits.
+    fn forbid(&mut self, check: &'static str, path: &Path, bits: u32, risk: &str) {
+        let file = fs::metadata(path).ok().filter(fs::Metadata::is_file);
+        let Some(mode) = file.map(|found| found.mode() & 0o7777).filter(|mode| mode & bits != 0) else {
+            return;
+        };
+        let text = format!("{risk} {} (mode {mode:o}). It should be {:o}.", path.display(), mode & !bits);
+        let repair = Some(Repair { path: path.to_owned(), bits });
+        self.0.push(Finding { repair, ..Finding::new(check, Severity::Critical, text) });
+    }
+
+    fn commands(&mut self, settings: &Settings) {
+        let exec = &settings.exec;
+        if exec.elevated {
+            let text = "exec.elevated is on: a command that an owner approves can read the keys. Read each one.";
+            self.add("exec.elevated", Severity::Warn, text.into());
+        }
+        if exec.sandbox.shared_network {
+            let text = "exec.shared_network is on: without namespaces, a command can get round the proxy.";
+            self.add("exec.shared_network", Severity::Warn, text.into());
+        }
+        for rule in exec.allow_hosts.iter().map(ToString::to_string).filter(|rule| rule.starts_with('*')) {
+            let text =
+                format!("exec.allow_hosts has {rule}: whoever can get a name there can be sent workspace files.");
+            self.add("exec.wildcard_host", Severity::Warn, text);
+        }
+        for path in exec.sandbox.writable.iter().chain(&exec.sandbox.devices) {
+            self.add("exec.grant", Severity::Info, format!("Commands can write to {}.", path.display()));
+        }
+        if !exec.allowlist.is_empty() && exec.ask != Ask::OnMiss {
+            let text = r#"exec.allowlist has no effect unless exec.ask is "on-miss"."#;
+            self.add("exec.unused_allowlist", Severity::Info, text.into());
+        }
+    }
+
+    fn grants(&mut self, rules: &ToolRules, settings: &Settings) {
+        let has = |privilege| rules.grant.contains(&Grant::Privilege(privilege));
+        let shell = rules.grant.iter().any(|grant| matches!(grant, Grant::Tools(pattern) if pattern.matches("exec")));
+        if shell || has(Privilege::Workspace) {
+            let text = format!(
+                "{}.grant lets guests read the whole workspace, and change the instructions that owners' turns follow.",
+                rules.name
+            );
+            self.add("guests.workspace", Severity::Warn, text);
+        }
+        if has(Privilege::Elevated) && settings.exec.elevated {
+            let text =
+                format!("{}.grant lets guests put unconfined commands before an owner. Remove that.", rules.name);
+            self.add("guests.elevated", Severity::Critical, text);
+        }
+    }
+
+    fn services(&mut self, settings: &Settings) {
+        let keyed = settings.providers.iter().filter(|(_, provider)| !provider.api_keys.is_empty());
+        let providers = keyed.map(|(name, provider)| (format!("providers.{name}.base_url"), &provider.base_url));
+        let telegram = settings.telegram.iter().map(|bot| ("telegram.api_root".to_owned(), &bot.api_root));
+        for (key, _) in providers.chain(telegram).filter(|(_, url)| is_in_the_clear(url)) {
+            self.add(
+                "net.cleartext",
+                Severity::Warn,
+                format!("{key} sends a key over the network unencrypted. Use https."),
+            );
+        }
+        if settings.telegram.as_ref().is_some_and(|bot| bot.claim_phrase.is_some() && !bot.allow_from.is_empty()) {
+            let text = "telegram.claim_phrase is set although an owner is named. Remove it.";
+            self.add("telegram.claim_phrase", Severity::Warn, text.into());
+        }
+    }
+}
+
+fn is_in_the_clear(url: &str) -> bool {
+    let Some(rest) = url.strip_prefix("http://") else { return false };
+    let host = match rest.strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']').next(),
+        None => rest.split([':', '/']).next(),
+    };
+    !host.is_some_and(|host| host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn risky_settings_are_found_and_the_defaults_are_clean() {
+        for (text, expected) in [
+            ("", &[][..]),
+            ("exec.allow_hosts = ['*.example.com', 'example.org']", &["exec.wildcard_host"]),
+            ("tools.groups.-4.grant = 'group:runtime'", &["guests.workspace"]),
+            ("exec.elevated = true\ntools.guests.grant = 'elevated'", &["exec.elevated", "guests.elevated"]),
+            ("providers.a = { base_url = 'http://[::1]:80/v1', api_key = 'k' }", &[]),
+            ("providers.a = { base_url = 'http://localhost.example.com', api_key = 'k' }", &["net.cleartext"]),
+        ] {
+            let findings = review(&Settings::for_test(Path::new("/nonexistent"), text));
+            assert_eq!(findings.iter().map(|finding| finding.check).collect::<Vec<_>>(), expected, "{text}");
+        }
+    }
+}
