@@ -137,9 +137,9 @@ async fn run(hook: &Hook, input: &str) -> Result<(), String> {
     // What the hook leaves running may hold the pipes open, so only its own exit is waited for.
     let status = tokio::select! {
         biased;
+        () = tokio::time::sleep(hook.timeout) => return Err("the hook did not answer in time.".to_owned()),
         never = pipes => never,
         status = child.wait() => status.map_err(|error| format!("the hook was lost: {error}."))?,
-        () = tokio::time::sleep(hook.timeout) => return Err("the hook did not answer in time.".to_owned()),
     };
     group.0 = None;
     match text::line(&redact::scrub(&String::from_utf8_lossy(&said)), MAX_REASON) {

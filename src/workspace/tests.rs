@@ -26,7 +26,6 @@ fn paths_and_links_that_stay_inside_work() {
         workspace.write(path, path.as_bytes()).unwrap();
         assert_eq!(workspace.read_text("a/b/file", 999).unwrap(), path);
         assert_eq!(workspace.read_text(path, 999).unwrap(), path);
-        assert!(workspace.walk(path, Last::Follow).unwrap().open().is_ok(), "{path} without openat2");
     }
     assert_eq!(workspace.list("", 9).unwrap(), ["a/", "relative"]);
     workspace.remove("a/absolute").unwrap();
@@ -48,6 +47,23 @@ fn nothing_outside_is_read_written_or_removed() {
         assert_eq!(workspace.remove(path).is_ok(), path == "file", "{path}");
     }
     assert_eq!(fs::read_to_string(secret).unwrap(), "secret");
+}
+
+#[test]
+fn the_same_holds_without_openat2() {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    let hidden = [(nix::libc::SYS_openat2 as _, Vec::new())].into();
+    let (missing, arch) = (SeccompAction::Errno(Errno::ENOSYS as u32), std::env::consts::ARCH.try_into().unwrap());
+    let filter: BpfProgram =
+        SeccompFilter::new(hidden, SeccompAction::Allow, missing, arch).unwrap().try_into().unwrap();
+    let test = move || {
+        seccompiler::apply_filter(&filter).unwrap();
+        assert_eq!(openat2(nix::fcntl::AT_FDCWD, ".", OpenHow::new()).unwrap_err(), Errno::ENOSYS);
+        paths_and_links_that_stay_inside_work();
+        nothing_outside_is_read_written_or_removed();
+        an_enclosure_follows_no_link();
+    };
+    std::thread::spawn(test).join().unwrap();
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn a_hook_refuses_with_its_reason_and_only_for_its_tools() {
 
 #[test]
 fn a_hook_that_hangs_dies_or_is_missing_counts_as_a_refusal() {
-    let hangs = hook("hangs", "on = 'before_tool'\ntools = 'exec'\ntimeout = '1s'", "flock lock sleep 600 & wait");
+    let hangs = hook("hangs", "on = 'before_tool'\ntools = 'exec'\ntimeout = '1s'", "flock lock sleep 600 & yes");
     let dies = hook("dies", "on = 'before_tool'\ntools = 'write'", "kill -9 $$");
     let missing = "[hooks.missing]\non = 'before_tool'\ntools = 'read'\ncommand = ['/nonexistent/guard']";
     let rig = obedient(&format!("{hangs}{dies}{missing}"));

@@ -275,7 +275,8 @@ fn a_slow_command_yields_and_its_end_starts_a_turn() {
     assert_has(&call(&rig, "exec", json!({"command": command, "yieldMs": 50})), "in the background");
     rig.write("go", "");
     rig.expect(OWNER, "noted");
-    assert_has(&rig.model.last().said, "exit code 4.\nall-42");
+    assert_has(&rig.model.last().said, "exit code 4");
+    assert_has(&rig.model.last().said, "\n> all-42");
 }
 
 #[test]
