@@ -5,6 +5,7 @@ import http.client
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -89,9 +90,12 @@ def main() -> None:
     parser.add_argument("binary", type=Path)
     args = parser.parse_args()
     binary = args.binary.resolve()
+    # Leave through the `with`, or the server would outlive a closed terminal.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
     with scratch() as folder, llama(args.model, folder) as url:
         if args.job == "chat":
-            raise SystemExit(chat(binary, folder, Provider(Api.OPENAI, url, CONTEXT_TOKENS, OUTPUT_TOKENS)))
+            sys.exit(chat(binary, folder, Provider(Api.OPENAI, url, CONTEXT_TOKENS, OUTPUT_TOKENS)))
         print(f"{args.model.stem} on llama.cpp")
         for api in Api:
             exchange(binary, Provider(api, url, CONTEXT_TOKENS, OUTPUT_TOKENS))
