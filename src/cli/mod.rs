@@ -66,6 +66,14 @@ enum Command {
     Run,
     /// Show how peaclaw is doing
     Status(Format),
+    /// Show tokens and cost by day, model and cause
+    Usage {
+        /// How many days to cover [default: 7]
+        #[arg(long)]
+        days: Option<u32>,
+        #[command(flatten)]
+        format: Format,
+    },
     /// List and read conversations
     Sessions(Verbs<sessions::Verb>),
     /// Let strangers in as guests
@@ -113,6 +121,7 @@ impl Command {
             Self::Service(args) => service::run(args),
             Self::Run => run::run(source),
             Self::Status(format) => link::print(source, Request::Status, format.json),
+            Self::Usage { days, format } => link::print(source, Request::Usage(days), format.json),
             Self::Sessions(args) => link::print(source, sessions::request(args.verb), args.format.json),
             Self::Pairing(args) => link::print(source, pairing::request(args.verb), args.format.json),
             Self::Approvals(args) => link::print(source, approvals::request(args.verb), args.format.json),

@@ -4,6 +4,7 @@
 
 mod agent;
 mod approvals;
+mod budget;
 mod error;
 mod exec;
 mod fields;
@@ -32,6 +33,7 @@ use jiff::tz::TimeZone;
 
 pub use agent::Agent;
 pub use approvals::Approvals;
+pub use budget::Budget;
 pub use error::ConfigError;
 pub use exec::{Ask, Exec};
 pub use fields::HostRule;
@@ -48,7 +50,7 @@ pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
 pub use update::Update;
 
 /// Tables that are accepted, so that one file serves every build, but that nothing reads.
-const UNBUILT: [&str; 5] = ["web", "gateway", "mcp", "heartbeat", "budget"];
+const UNBUILT: [&str; 4] = ["web", "gateway", "mcp", "heartbeat"];
 /// The folders of the state directory that commands may write.
 const WORKSPACE: &str = "workspace";
 const HOME: &str = "home";
@@ -64,6 +66,7 @@ pub struct Settings {
     pub providers: BTreeMap<String, Provider>,
     pub telegram: Option<Telegram>,
     pub guests: Guests,
+    pub budget: Budget,
     pub exec: Exec,
     pub approvals: Approvals,
     pub tools: Tools,
@@ -93,6 +96,7 @@ impl Settings {
             providers,
             telegram: root.section("telegram", Telegram::read),
             guests: root.section("guests", Guests::read),
+            budget: root.section("budget", Budget::read),
             exec,
             approvals: root.section("approvals", Approvals::read),
             tools: root.section("tools", Tools::read),

@@ -39,6 +39,8 @@ const COMMANDS: &[Command] = &[
     Command { names: &["stop"], help: "Stop what I am doing", rights: Guest, urgency: Now, run: stop },
     Command { names: &["whoami", "id"], help: "Your id and rights", rights: Guest, urgency: Now, run: whoami },
     Command { names: &["tools"], help: "What I may do here", rights: Guest, urgency: Now, run: tools },
+    Command { names: &["usage"], help: "Tokens and cost", rights: Owner, urgency: Now, run: super::spend::usage },
+    Command { names: &["budget"], help: "Today's budget; raise AMOUNT", rights: Owner, urgency: Now, run: super::spend::budget },
     Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: approve },
     Command { names: &["approvals"], help: "What is allowed; revoke ID", rights: Owner, urgency: CanWait, run: approvals },
     Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: pairing },

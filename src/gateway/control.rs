@@ -18,6 +18,8 @@ pub enum Request {
     Status,
     /// Says something to every owner.
     Notify(String),
+    /// Over this many days.
+    Usage(Option<u32>),
     Sessions,
     Transcript(String, usize),
     Pairings,
@@ -61,6 +63,7 @@ impl Gateway {
                 let status = self.status();
                 return Ok(Report { text: status.text(Rights::Owner), json: json!(status) });
             }
+            Request::Usage(days) => return self.report_usage(days),
             Request::Sessions => return self.list_sessions(),
             Request::Transcript(key, last) => return self.show_session(&SessionKey::new(&key), last),
             Request::Pairings => return self.list_pairings(),

@@ -74,9 +74,8 @@ impl Status {
             "Work: {} running, {} unanswered, {} unsent, {} awaiting approval",
             self.turns_running, self.unanswered, self.unsent, self.approvals_waiting
         ));
-        let Usage { output, cache_read, .. } = self.tokens_today;
-        let input = self.tokens_today.prompt();
-        let cached = cache_read.saturating_mul(100).checked_div(input).unwrap_or(0);
+        let tokens = self.tokens_today;
+        let (input, cached, output) = (tokens.prompt(), tokens.cache_hit_percent(), tokens.output);
         lines.push(format!("Tokens today: {input} in ({cached}% from cache), {output} out"));
         lines.extend(self.board.lines());
         lines.join("\n")

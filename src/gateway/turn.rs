@@ -10,6 +10,7 @@ use super::Gateway;
 use super::approvals::Asked;
 use super::change::Change;
 use super::inbox::{Input, Row};
+use super::spend::Cause;
 use super::terminal::{Event, Stream};
 use crate::agent::Stage;
 use crate::model::Progress;
@@ -170,7 +171,11 @@ impl Stage for Turn {
         let mut total = self.usage();
         total.add(usage);
         self.0.usage.set(total);
-        self.0.gateway.record_spend(&self.head().1.caller, model, usage);
+        let caller = &self.head().1.caller;
+        let warning = self.0.gateway.record_spend(caller, Cause::Owner, model, usage);
+        if let Some(warning) = warning.filter(|_| caller.rights == Rights::Owner) {
+            self.tell(&Event::Note(warning));
+        }
     }
 
     fn begin_call(&self, call: &ToolCall, number: u64, unsaved: Batch) -> Option<Rc<dyn Host>> {

@@ -24,6 +24,7 @@ pub enum Kind {
     Person = 8,
     Permit = 9,
     Noted = 10,
+    SpentDay = 20,
 }
 
 pub(super) type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;

@@ -124,6 +124,10 @@ impl Usage {
         self.prompt().saturating_add(self.output)
     }
 
+    pub fn cache_hit_percent(&self) -> u64 {
+        self.cache_read.saturating_mul(100).checked_div(self.prompt()).unwrap_or(0)
+    }
+
     pub fn add(&mut self, other: Self) {
         self.input = self.input.saturating_add(other.input);
         self.output = self.output.saturating_add(other.output);

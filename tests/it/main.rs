@@ -15,6 +15,7 @@ mod policy;
 mod service;
 mod settings;
 mod setup;
+mod spend;
 mod state_dir;
 pub mod support;
 mod telegram;
