@@ -71,6 +71,14 @@ smoke-arm triple="arm-unknown-linux-musleabihf": (dist triple)
 bench: (dist host)
     python3 tests/sim/bench.py {{ static }}
 
+# Measure memory search beside SQLite FTS5 (needs Debian 12, sqlite3 and GNU time). --hybrid adds an embedding model
+bench-memory *flags: (dist host)
+    #!/usr/bin/env bash
+    set -euo pipefail
+    source cross/tools.sh
+    [[ $* != *--hybrid* ]] || use_python embeddings onnxruntime==1.32.0 tokenizers==0.22.2
+    python3 tests/sim/search_bench.py {{ static }} "$cache/prose" "$@"
+
 # Have a real model on llama.cpp answer Telegram with a confined command (a 3.4 GB download)
 real-model: (dist host)
     tests/sim/llama.sh 1.7B exchange {{ static }}

@@ -8,6 +8,8 @@ mod cli;
 mod config;
 mod gateway;
 mod host;
+#[cfg(feature = "memory")]
+mod memory;
 mod model;
 mod net;
 mod sandbox;

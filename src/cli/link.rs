@@ -63,6 +63,7 @@ pub fn ask(source: &Source, request: Request, json: bool) -> Result<String, Fail
     call(settings(source)?, &Call { request, json }, &mut |event| match event {
         Event::Answer(text) => answer = Ok(text),
         Event::Failed(why) => answer = Err(why.into()),
+        Event::Note(text) => terminal::note(&text),
         _ => {}
     })?;
     answer

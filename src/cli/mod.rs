@@ -10,6 +10,8 @@ mod config;
 mod link;
 #[cfg(feature = "manual")]
 mod manual;
+#[cfg(feature = "memory")]
+mod memory;
 mod pairing;
 mod run;
 mod sandbox_probe;
@@ -76,6 +78,9 @@ enum Command {
     },
     /// List and read conversations
     Sessions(Verbs<sessions::Verb>),
+    /// Search notes and past conversations
+    #[cfg(feature = "memory")]
+    Memory(memory::Args),
     /// Let strangers in as guests
     Pairing(Verbs<pairing::Verb>),
     /// Answer the assistant's questions, and see what is allowed for good
@@ -123,6 +128,8 @@ impl Command {
             Self::Status(format) => link::print(source, Request::Status, format.json),
             Self::Usage { days, format } => link::print(source, Request::Usage(days), format.json),
             Self::Sessions(args) => link::print(source, sessions::request(args.verb), args.format.json),
+            #[cfg(feature = "memory")]
+            Self::Memory(args) => memory::run(source, args),
             Self::Pairing(args) => link::print(source, pairing::request(args.verb), args.format.json),
             Self::Approvals(args) => link::print(source, approvals::request(args.verb), args.format.json),
             Self::Notify { text } => link::print(source, Request::Notify(text), false),

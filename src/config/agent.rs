@@ -45,7 +45,7 @@ fn default_model(providers: &BTreeMap<String, Provider>) -> Option<ModelRef> {
     BUILT_IN.iter().filter(|built_in| has_key(built_in.name)).find_map(|built_in| built_in.default_model())
 }
 
-fn check_provider(table: &Table, key: &str, model: &ModelRef, providers: &BTreeMap<String, Provider>) {
+pub(super) fn check_provider(table: &Table, key: &str, model: &ModelRef, providers: &BTreeMap<String, Provider>) {
     let name = &model.provider;
     match providers.get(name) {
         None => {

@@ -11,6 +11,8 @@ mod fields;
 mod guests;
 mod hooks;
 mod last_good;
+#[cfg(feature = "memory")]
+mod memory;
 mod paths;
 mod prices;
 mod providers;
@@ -39,6 +41,8 @@ pub use exec::{Ask, Exec};
 pub use fields::HostRule;
 pub use guests::Guests;
 pub use hooks::{Hook, HookEvent};
+#[cfg(feature = "memory")]
+pub use memory::Memory;
 pub use paths::write_private;
 pub use prices::Price;
 pub use providers::{Api, BUILT_IN, Provider};
@@ -72,6 +76,8 @@ pub struct Settings {
     pub tools: Tools,
     pub hooks: Vec<Hook>,
     pub update: Update,
+    #[cfg(feature = "memory")]
+    pub memory: Memory,
     pub warnings: Vec<String>,
     /// The settings file and every secret file. Commands must never see them.
     pub private_paths: Vec<PathBuf>,
@@ -88,11 +94,15 @@ impl Settings {
         for name in UNBUILT {
             root.ignore(name);
         }
+        #[cfg(not(feature = "memory"))]
+        root.ignore("memory");
         Self {
             path: None,
             state_dir,
             timezone: root.get("timezone").unwrap_or_else(|| TimeZone::try_system().unwrap_or(TimeZone::UTC)),
             agent: root.section("agent", |table| Agent::read(table, &providers)),
+            #[cfg(feature = "memory")]
+            memory: root.section("memory", |table| Memory::read(table, &providers)),
             providers,
             telegram: root.section("telegram", Telegram::read),
             guests: root.section("guests", Guests::read),

@@ -44,6 +44,8 @@ const COMMANDS: &[Command] = &[
     Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: approve },
     Command { names: &["approvals"], help: "What is allowed; revoke ID", rights: Owner, urgency: CanWait, run: approvals },
     Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: pairing },
+    #[cfg(feature = "memory")]
+    Command { names: &["memory"], help: "Edits to my memory; show N, undo N", rights: Owner, urgency: CanWait, run: super::memory::command },
     Command { names: &["restart"], help: "Finish my work, then restart", rights: Owner, urgency: CanWait, run: restart },
     #[cfg(feature = "appliance")]
     Command { names: &["update"], help: "Install a new version of the image", rights: Owner, urgency: CanWait, run: super::update::update },

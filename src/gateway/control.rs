@@ -29,6 +29,8 @@ pub enum Request {
     Approve(String, Verdict),
     AllowHost(String),
     RevokePermit(String),
+    #[cfg(feature = "memory")]
+    Memory(super::MemoryRequest),
 }
 
 /// The same facts for a person and for a program.
@@ -49,14 +51,18 @@ impl Gateway {
         if let Request::Talk(text) = &request {
             return self.talk(text, watcher);
         }
-        watcher.tell(match self.report(request) {
-            Ok(report) if as_json => Event::Answer(redact::scrub_known(&report.json.to_string())),
-            Ok(report) => Event::Answer(redact::scrub_known(&report.text)),
-            Err(why) => Event::Failed(why),
+        let gateway = self.clone();
+        tokio::task::spawn_local(async move {
+            watcher.tell(match gateway.report(request, &watcher).await {
+                Ok(report) if as_json => Event::Answer(redact::scrub_known(&report.json.to_string())),
+                Ok(report) => Event::Answer(redact::scrub_known(&report.text)),
+                Err(why) => Event::Failed(why),
+            });
         });
     }
 
-    fn report(self: &Rc<Self>, request: Request) -> Result<Report, String> {
+    #[cfg_attr(not(feature = "memory"), expect(unused_variables))]
+    async fn report(self: &Rc<Self>, request: Request, watcher: &Watcher) -> Result<Report, String> {
         let mut change = Change::default();
         let done = match request {
             Request::Talk(_) | Request::Status => {
@@ -66,6 +72,8 @@ impl Gateway {
             Request::Usage(days) => return self.report_usage(days),
             Request::Sessions => return self.list_sessions(),
             Request::Transcript(key, last) => return self.show_session(&SessionKey::new(&key), last),
+            #[cfg(feature = "memory")]
+            Request::Memory(request) => return self.memory_report(request, watcher).await,
             Request::Pairings => return self.list_pairings(),
             Request::Approvals => return self.list_approvals(),
             Request::Notify(text) => match self.tell_owners(&text, &mut change) {

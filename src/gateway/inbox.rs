@@ -45,6 +45,8 @@ pub enum Input {
     Reset,
     /// The terminal's `!command`.
     Shell(String),
+    /// `/memory`, with its arguments.
+    Memory(String),
 }
 
 impl Input {
@@ -56,7 +58,7 @@ impl Input {
     fn words(&self) -> Option<&str> {
         match self {
             Self::Said { text, .. } | Self::Notice(text) => Some(text),
-            Self::Reset | Self::Shell(_) => None,
+            Self::Reset | Self::Shell(_) | Self::Memory(_) => None,
         }
     }
 }

@@ -110,6 +110,12 @@ async fn answer(gateway: &Rc<Gateway>, turn: &Turn, conversation: &mut Conversat
             vec![Event::Note("New conversation started.".to_owned())]
         }
         Input::Shell(command) => shell(gateway, turn, command).await,
+        #[cfg(feature = "memory")]
+        Input::Memory(arguments) => {
+            vec![gateway.memory_edits(&turn.caller(), arguments).await.map_or_else(Event::Failed, Event::Note)]
+        }
+        #[cfg(not(feature = "memory"))]
+        Input::Memory(_) => vec![Event::Failed("This build has no /memory.".to_owned())],
         Input::Said { .. } | Input::Notice(_) => {
             let said = (!turn.is_resumed()).then(|| render(turn.rows(), &gateway.settings().timezone));
             match gateway.agent.turn(conversation, said, turn).await {
@@ -187,7 +193,7 @@ fn render(rows: &[(u64, Row)], zone: &TimeZone) -> String {
                 said.push_str(text);
             }
             Input::Notice(text) => said.push_str(&format!("System: {text}")),
-            Input::Reset | Input::Shell(_) => {}
+            Input::Reset | Input::Shell(_) | Input::Memory(_) => {}
         }
         said.push('\n');
     }

@@ -12,6 +12,8 @@ mod commands;
 mod control;
 mod inbox;
 mod lane;
+#[cfg(feature = "memory")]
+mod memory;
 mod notices;
 mod outbox;
 mod pairing;
@@ -35,10 +37,14 @@ use tokio::sync::{Notify, Semaphore};
 pub use approvals::Verdict;
 pub use commands::menu;
 pub use control::Request;
+#[cfg(feature = "memory")]
+pub use memory::MemoryRequest;
 pub use terminal::{Event, Watcher};
 
 use crate::agent::{self, Agent};
 use crate::config::{Live, Settings};
+#[cfg(feature = "memory")]
+use crate::memory::Memory;
 use crate::model::Models;
 use crate::net;
 use crate::sandbox::Sandbox;
@@ -115,10 +121,18 @@ impl Gateway {
         if let Err(error) = agent::seed(&workspace) {
             tracing::warn!(%error, "could not write the workspace's starter files");
         }
+        #[cfg(feature = "memory")]
+        let memory = Memory::new(settings.clone(), workspace.clone(), store.clone(), client.clone());
         let agent = Agent {
             settings: settings.clone(),
             models: Models::new(settings.clone(), client),
-            tools: Tools::new(settings.clone(), workspace.clone(), sandbox.clone()),
+            tools: Tools::new(
+                settings.clone(),
+                workspace.clone(),
+                sandbox.clone(),
+                #[cfg(feature = "memory")]
+                memory,
+            ),
             workspace,
         };
         let gateway = Rc::new(Self {

@@ -56,10 +56,15 @@ impl Arguments {
         self.0.get(name).map(|value| value.as_str().ok_or_else(|| wrong(name, "a string"))).transpose()
     }
 
-    /// Small models write numbers as strings, and some write `10.0`. A fraction is rounded up.
+    /// Some models write `10.0`. A fraction is rounded up.
     pub fn number(&self, name: &str) -> Result<Option<u64>, Failure> {
+        Ok(self.fraction(name)?.map(|number| number.ceil() as u64))
+    }
+
+    /// Small models write numbers as strings.
+    pub fn fraction(&self, name: &str) -> Result<Option<f64>, Failure> {
         let read = |value: &Value| match unquote(value.clone()).as_f64() {
-            Some(number) if number >= 0.0 => Ok(number.ceil() as u64),
+            Some(number) if number >= 0.0 => Ok(number),
             _ => Err(wrong(name, "a number, and not negative")),
         };
         self.0.get(name).map(read).transpose()

@@ -70,7 +70,10 @@ impl Tools {
             host.starting().await.map_err(|cause| format!("It was not started: {cause}"))?;
         }
 
-        let outcome = plan.work.await;
+        let work = plan.work;
+        #[cfg(feature = "memory")]
+        let work = if plan.effects { super::memory::recorded(&call, tool.name, work) } else { work };
+        let outcome = work.await;
         let timed_out = matches!(outcome, Err(Failure::TimedOut(_)));
         self.rests.borrow_mut().record(&caller.session, tool.name, timed_out, Instant::now());
         self.hooks.after_tool(caller, tool.name, &call.arguments, &outcome);

@@ -7,6 +7,8 @@ mod files;
 mod gate;
 pub mod hooks;
 mod job;
+#[cfg(feature = "memory")]
+mod memory;
 mod output;
 mod patch;
 mod policy;
@@ -20,13 +22,22 @@ use std::fmt::Write;
 use std::rc::Rc;
 
 use crate::config::{Live, Settings};
+#[cfg(feature = "memory")]
+use crate::memory::Memory;
 use crate::sandbox::Sandbox;
 use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
 use crate::workspace::Workspace;
 use arguments::Arguments;
 use policy::{Policy, Verdict};
 
-const FAMILIES: &[&[Tool]] = &[files::TOOLS, patch::TOOLS, exec::TOOLS, process::TOOLS];
+const FAMILIES: &[&[Tool]] = &[
+    files::TOOLS,
+    patch::TOOLS,
+    exec::TOOLS,
+    process::TOOLS,
+    #[cfg(feature = "memory")]
+    memory::TOOLS,
+];
 
 /// What tools need from above. There is one for each call, and a background command keeps its own.
 pub trait Host {
@@ -131,15 +142,31 @@ pub struct Tools {
     live: Live,
     workspace: Rc<Workspace>,
     sandbox: Rc<Sandbox>,
+    #[cfg(feature = "memory")]
+    pub memory: Memory,
     hooks: hooks::Hooks,
     jobs: job::Jobs,
     rests: RefCell<rest::Rests>,
 }
 
 impl Tools {
-    pub fn new(live: Live, workspace: Rc<Workspace>, sandbox: Rc<Sandbox>) -> Self {
+    pub fn new(
+        live: Live,
+        workspace: Rc<Workspace>,
+        sandbox: Rc<Sandbox>,
+        #[cfg(feature = "memory")] memory: Memory,
+    ) -> Self {
         let hooks = hooks::Hooks::new(live.clone());
-        Self { live, workspace, sandbox, hooks, jobs: job::Jobs::default(), rests: RefCell::default() }
+        Self {
+            live,
+            workspace,
+            sandbox,
+            #[cfg(feature = "memory")]
+            memory,
+            hooks,
+            jobs: job::Jobs::default(),
+            rests: RefCell::default(),
+        }
     }
 
     pub fn offered(&self, caller: &Caller) -> Vec<ToolSpec> {

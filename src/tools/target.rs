@@ -22,7 +22,7 @@ pub fn explain(policy: &Policy, caller: &Caller) -> String {
 }
 
 /// Two sessions never share a folder: `_` stands only for a colon, and anything unusual is escaped.
-fn notes_folder(session: &SessionKey) -> String {
+pub fn notes_folder(session: &SessionKey) -> String {
     let mut folder = String::from("notes/");
     for byte in session.as_str().bytes() {
         match byte {

@@ -10,6 +10,8 @@ mod layering;
 mod lifecycle;
 mod models;
 mod network;
+#[cfg(feature = "memory")]
+mod memory;
 mod people;
 mod policy;
 mod service;

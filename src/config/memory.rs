@@ -1,0 +1,38 @@
+//! `[memory]`: what a search covers, and whether it also goes by meaning.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::agent::check_provider;
+use super::reader::Table;
+use super::{Api, Provider};
+use crate::types::ModelRef;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Memory {
+    /// Markdown files and folders that owners can search besides the workspace's.
+    pub extra_paths: Vec<PathBuf>,
+    pub conversations: bool,
+    pub embeddings: Option<ModelRef>,
+}
+
+impl Memory {
+    pub(super) fn read(table: &mut Table, providers: &BTreeMap<String, Provider>) -> Self {
+        let memory = Self {
+            extra_paths: table.list("extra_paths"),
+            conversations: table.get("conversations").unwrap_or(true),
+            embeddings: table.get("embeddings"),
+        };
+        let paths = &memory.extra_paths;
+        if paths.iter().any(|inner| paths.iter().filter(|outer| inner.starts_with(outer)).count() > 1) {
+            table.reject("extra_paths", "one path is within another, so its notes would be found twice; drop it");
+        }
+        if let Some(model) = &memory.embeddings {
+            check_provider(table, "embeddings", model, providers);
+            if providers.get(&model.provider).is_some_and(|provider| provider.api != Api::OpenAi) {
+                table.reject("embeddings", r#"this API has no embeddings; name a provider with api = "openai""#);
+            }
+        }
+        memory
+    }
+}

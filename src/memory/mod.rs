@@ -1,0 +1,222 @@
+//! Searching notes and past conversations, and undoing edits to the memory files.
+//!
+//! Nothing is held in memory and nothing runs between two uses: a search first catches up with what has changed.
+
+mod chunks;
+mod conversation;
+mod disk;
+mod edits;
+mod embed;
+mod index;
+mod library;
+mod notes;
+mod rank;
+mod shelf;
+mod words;
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+
+use tokio::sync::Mutex;
+
+use crate::config::{Live, Settings};
+use crate::net::{Cancel, Client};
+use crate::store::{Store, transcript};
+use crate::types::{SessionKey, UnixMs};
+use crate::workspace::Workspace;
+use conversation::Conversation;
+pub use edits::Author;
+use edits::Ledger;
+use embed::Embedder;
+pub use library::Findings;
+use library::{Library, index_name};
+use notes::Notes;
+use shelf::Shelf;
+
+pub const DEFAULT_HITS: usize = 6;
+/// A network drive can hang, so the wait has an end.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Who is searching. Besides their notes they see this session's past, and no other's.
+#[derive(Clone)]
+pub struct Reader {
+    pub session: SessionKey,
+    pub reach: Reach,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Reach {
+    /// The notes in this folder of the workspace.
+    Folder(String),
+    /// `MEMORY.md` and `memory/`.
+    Workspace,
+    /// Those and `extra_paths`.
+    Everything,
+}
+
+#[derive(Clone, Copy)]
+pub enum EditsRequest {
+    List,
+    Show(u64),
+    Undo(u64),
+}
+
+pub struct Memory {
+    live: Live,
+    workspace: Rc<Workspace>,
+    store: Store,
+    client: Client,
+    /// Each is held by the thread that works on those files, even after its caller has gone. So one search at a time
+    /// takes memory, and a hung drive takes one thread.
+    indexes: Arc<Mutex<()>>,
+    ledger: Arc<Mutex<()>>,
+    pruned: Cell<bool>,
+}
+
+/// What a piece of work takes along to its thread.
+struct Job {
+    settings: Settings,
+    workspace: Workspace,
+    store: Store,
+}
+
+impl Memory {
+    pub fn new(live: Live, workspace: Rc<Workspace>, store: Store, client: Client) -> Self {
+        Self {
+            live,
+            workspace,
+            store,
+            client,
+            indexes: Arc::default(),
+            ledger: Arc::default(),
+            pruned: Cell::new(false),
+        }
+    }
+
+    /// The best passages for a question. An empty one only brings the indexes up to date.
+    pub async fn search(&self, reader: Reader, question: String, limit: usize) -> Result<Findings, String> {
+        let cancel = Cancel::default();
+        let _abandoned = cancel.on_drop();
+        let embedder = Embedder::new(&self.live.get(), &self.client, &cancel);
+        let prune = !self.pruned.replace(true) || question.is_empty();
+        let search = move |job: Job| {
+            if prune && let Err(error) = job.prune() {
+                tracing::warn!(%error, "unused search indexes could not be deleted");
+            }
+            job.library(&reader, embedder)?.search(&question, limit)
+        };
+        self.run(&self.indexes, Box::new(search)).await
+    }
+
+    /// Lines of a note, or of a page of the conversation, in at most about `room` bytes.
+    pub async fn read(
+        &self,
+        reader: Reader,
+        path: String,
+        from: u32,
+        lines: u32,
+        room: usize,
+    ) -> Result<String, String> {
+        self.run(&self.indexes, Box::new(move |job| job.library(&reader, None)?.read(&path, from, lines, room))).await
+    }
+
+    /// Records what has changed in the memory and persona files since the last look. A failure must not stop a tool,
+    /// which may be the one that frees the disk.
+    pub async fn look(&self, author: Author) {
+        let look = move |job: Job| job.ledger()?.look(author, UnixMs::now()).map(|()| String::new());
+        if let Err(error) = self.run(&self.ledger, Box::new(look)).await {
+            tracing::warn!(error, "edits to the memory files could not be recorded");
+        }
+    }
+
+    pub async fn edits(&self, request: EditsRequest) -> Result<String, String> {
+        let answer = move |job: Job| {
+            let (mut ledger, zone) = (job.ledger()?, &job.settings.timezone);
+            ledger.look(Author::Other, UnixMs::now())?;
+            match request {
+                EditsRequest::List => edits::list(&ledger, zone),
+                EditsRequest::Show(number) => edits::show(&ledger, number, zone),
+                EditsRequest::Undo(number) => edits::undo(&mut ledger, &job.workspace, number, UnixMs::now()),
+            }
+        };
+        self.run(&self.ledger, Box::new(answer)).await
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        files: &Arc<Mutex<()>>,
+        work: Box<dyn FnOnce(Job) -> io::Result<T> + Send>,
+    ) -> Result<T, String> {
+        let run = async {
+            let turn = files.clone().lock_owned().await;
+            let settings = Settings::clone(&self.live.get());
+            let job = Job { settings, workspace: self.workspace.try_clone()?, store: self.store.clone() };
+            let thread = tokio::task::spawn_blocking(move || {
+                let _turn = turn;
+                work(job)
+            });
+            thread.await.map_err(|_| io::Error::other("it was interrupted"))?
+        };
+        match tokio::time::timeout(PATIENCE, run).await {
+            Ok(outcome) => outcome.map_err(|error| error.to_string()),
+            Err(_) => Err("a drive did not answer in time".into()),
+        }
+    }
+}
+
+impl Job {
+    fn ledger(&self) -> io::Result<Ledger<'_>> {
+        Ledger::open(&self.settings.state_dir.join("memory-edits"), &self.workspace)
+    }
+
+    fn index_folder(&self) -> PathBuf {
+        self.settings.state_dir.join("memory-index")
+    }
+
+    /// The one place that decides who sees what.
+    fn library(&self, reader: &Reader, embedder: Option<Embedder>) -> io::Result<Library> {
+        let Self { settings, workspace, store } = self;
+        let mut library = Library { folder: self.index_folder(), shelves: Vec::new(), embedder, warnings: Vec::new() };
+        let mut add = |label: &str, shelf: io::Result<Box<dyn Shelf>>| match shelf {
+            Ok(shelf) => library.shelves.push(shelf),
+            Err(error) => library.warnings.push(format!("Could not search {label}: {error}.")),
+        };
+        let boxed = |notes| Box::new(notes) as Box<dyn Shelf>;
+        let own = match &reader.reach {
+            Reach::Folder(folder) => workspace.enclosure(folder).map(|root| Notes::of_session(&reader.session, root)),
+            Reach::Workspace | Reach::Everything => Ok(Notes::of_workspace(workspace.try_clone()?)),
+        };
+        add("the notes", own.map(boxed));
+        for path in settings.memory.extra_paths.iter().filter(|_| reader.reach == Reach::Everything) {
+            add(&path.to_string_lossy(), Notes::of_extra_path(path, settings).map(boxed));
+        }
+        if settings.memory.conversations {
+            let past = Conversation::new(store, &reader.session);
+            add("the conversation", past.map(|past| Box::new(past) as _));
+        }
+        Ok(library)
+    }
+
+    /// Deletes the indexes of sessions and paths that are no more.
+    fn prune(&self) -> io::Result<()> {
+        let Ok(entries) = fs::read_dir(self.index_folder()) else { return Ok(()) };
+        let memory = &self.settings.memory;
+        let mut wanted = vec![index_name(Notes::WORKSPACE)];
+        wanted.extend(memory.extra_paths.iter().map(|path| index_name(&path.to_string_lossy())));
+        for session in transcript::sessions(&self.store).map_err(|error| io::Error::other(error.to_string()))? {
+            wanted.push(index_name(&Notes::label_of(&session)));
+            wanted.extend(memory.conversations.then(|| index_name(&Conversation::label_of(&session))));
+        }
+        for entry in entries {
+            let entry = entry?;
+            if !wanted.iter().any(|name| entry.file_name() == **name) {
+                fs::remove_dir_all(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! Markdown files as a shelf.
+
+use std::io::{self, Cursor};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use nix::sys::stat::FileStat;
+
+use super::disk::hash_numbers;
+use super::shelf::{Shelf, Text};
+use crate::config::Settings;
+use crate::types::{SessionKey, UnixMs};
+use crate::workspace::Workspace;
+
+/// A UTF-16 file is converted in memory, so only this much of one is searched.
+const UTF16_BYTES: usize = 512 << 10;
+
+pub struct Notes {
+    label: String,
+    root: Workspace,
+    /// The files and folders to search, within the root.
+    starts: Vec<String>,
+    /// Put before a path within the root to make a document's name.
+    prefix: String,
+}
+
+impl Notes {
+    pub const WORKSPACE: &str = "the workspace's memory";
+
+    pub fn of_workspace(root: Workspace) -> Self {
+        let starts = vec!["MEMORY.md".into(), "memory".into()];
+        Self { label: Self::WORKSPACE.into(), root, starts, prefix: String::new() }
+    }
+
+    pub fn label_of(session: &SessionKey) -> String {
+        format!("the notes of {session}")
+    }
+
+    /// A guest's own folder.
+    pub fn of_session(session: &SessionKey, root: Workspace) -> Self {
+        Self { label: Self::label_of(session), root, starts: vec![String::new()], prefix: String::new() }
+    }
+
+    /// One of `extra_paths`. If commands can write a folder above it, they could swap it for a link, so the way down
+    /// from that folder is taken by handle.
+    pub fn of_extra_path(path: &Path, settings: &Settings) -> io::Result<Self> {
+        let workspace = settings.workspace_dir();
+        let writable = settings.exec.sandbox.writable.iter().chain([&workspace]).map(PathBuf::as_path);
+        let root = match writable.filter(|folder| path.starts_with(folder)).min_by_key(|it| it.as_os_str().len()) {
+            Some(folder) => folder,
+            None if settings.model_can_write(path) => {
+                return Err(io::Error::other("it leads into a folder that commands can write; give its real path"));
+            }
+            None if path.metadata()?.is_dir() => path,
+            None => path.parent().unwrap_or(path),
+        };
+        Ok(Self {
+            label: path.display().to_string(),
+            root: Workspace::existing(root)?,
+            starts: vec![path.strip_prefix(root).unwrap_or(path).display().to_string()],
+            prefix: root.join("").display().to_string(),
+        })
+    }
+
+    fn within<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let path = name.strip_prefix(&self.prefix)?;
+        let plain = path.split('/').all(|part| !part.is_empty() && !part.starts_with('.'));
+        let started = self.starts.iter().any(|start| Path::new(path).starts_with(start));
+        (plain && started && is_markdown(path)).then_some(path)
+    }
+}
+
+impl Shelf for Notes {
+    fn label(&self) -> &str {
+        &self.label
+    }
+
+    fn list(&self, visit: &mut dyn FnMut(&str, u64) -> io::Result<()>) -> io::Result<()> {
+        let (now, mut name) = (UnixMs::now(), self.prefix.clone());
+        for start in &self.starts {
+            let mut outcome = Ok(());
+            // A start that is missing or leads outside has no documents. Only the visitor's errors count.
+            let listed = self.root.each_file(start, &mut |path, status| {
+                if is_markdown(path) && outcome.is_ok() {
+                    name.truncate(self.prefix.len());
+                    name.push_str(path);
+                    outcome = visit(&name, stamp(status, now));
+                }
+            });
+            outcome?;
+            if let Err(error) = listed.as_ref().map_err(io::Error::kind)
+                && !matches!(error, io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied)
+            {
+                return listed;
+            }
+        }
+        Ok(())
+    }
+
+    fn holds(&self, name: &str) -> bool {
+        self.within(name).is_some()
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn Text>> {
+        let path = self.within(name).ok_or(io::ErrorKind::NotFound)?;
+        let file = self.root.file(path)?;
+        let mut start = [b' '; 2];
+        file.read_at(&mut start, 0)?;
+        if matches!(start, [0xff, 0xfe] | [0xfe, 0xff] | [0, _] | [_, 0]) {
+            return Ok(Box::new(Cursor::new(self.root.read_text(path, UTF16_BYTES)?)));
+        }
+        Ok(Box::new(file))
+    }
+
+    fn title<'a>(&self, name: &'a str) -> &'a str {
+        let title = Path::new(name).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
+        if title == "MEMORY" { "" } else { title }
+    }
+}
+
+pub fn is_markdown(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, end)| end.eq_ignore_ascii_case("md") || end.eq_ignore_ascii_case("markdown"))
+}
+
+/// Changes when a file does, even if a program puts its modification time back. A file that changed within the last
+/// tick of the file system's clock could change again unseen, so its stamp is one that will not recur.
+pub fn stamp(status: &FileStat, now: UnixMs) -> u64 {
+    let (seconds, nanoseconds) = (status.st_ctime as u64, status.st_ctime_nsec as u64);
+    let tick_ms = if status.st_mtime_nsec == 0 { 2000 } else { 20 };
+    let age_ms = (now.0 as u64).abs_diff(seconds.wrapping_mul(1000).wrapping_add(nanoseconds / 1_000_000));
+    let unsettled = if age_ms <= tick_ms { getrandom::u64().unwrap_or(age_ms) } else { 0 };
+    let modified = (status.st_mtime as u64) << 30 | status.st_mtime_nsec as u64;
+    hash_numbers(&[status.st_size as u64, modified, seconds, nanoseconds, unsettled])
+}

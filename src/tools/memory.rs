@@ -1,0 +1,94 @@
+//! `memory_search` and `memory_get`, and the record of what other tools do to the memory files.
+
+use std::fmt::Write;
+
+use super::target::notes_folder;
+use super::{Call, Failure, Outcome, Plan, Tool};
+use crate::config::Privilege;
+use crate::memory::{Author, DEFAULT_HITS, Reach, Reader};
+use crate::types::{LocalFuture, Rights, text};
+
+pub const TOOLS: &[Tool] = &[
+    Tool {
+        name: "memory_search",
+        description: "Search notes and past conversation. Use it before answering about earlier facts, people or plans.",
+        parameters: r#"{"type":"object","properties":{"query":{"type":"string"},"maxResults":{"type":"integer"}},"required":["query"]}"#,
+        aliases: &[("limit", "maxResults")],
+        guests: true,
+        plan: search,
+    },
+    Tool {
+        name: "memory_get",
+        description: "Read more around a memory_search hit.",
+        parameters: r#"{"type":"object","properties":{"path":{"type":"string"},"from":{"type":"integer"},"lines":{"type":"integer"}},"required":["path"]}"#,
+        aliases: &[("offset", "from"), ("limit", "lines")],
+        guests: true,
+        plan: get,
+    },
+];
+
+const MAX_PAGE: usize = 16 * 1024;
+/// Kept free for the line that says how to go on.
+const FOOTER_BYTES: usize = 60;
+
+fn search<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let query = call.arguments.text("query")?;
+    if query.trim().is_empty() {
+        return Err("`query` is empty. Give a question or some words.".into());
+    }
+    let limit = count(call, "maxResults")?.map_or(DEFAULT_HITS, |limit| limit as usize);
+    let least = call.arguments.fraction("minScore")?.unwrap_or(0.0);
+    Ok(Plan::look(async move {
+        let findings = call.tools.memory.search(reader(call), query.to_owned(), limit).await;
+        let mut findings = findings.map_err(|error| format!("The search failed: {error}."))?;
+        findings.hits.retain(|hit| hit.score >= least);
+        let mut result: String = findings.warnings.iter().map(|warning| format!("[{warning}]\n")).collect();
+        if findings.hits.is_empty() {
+            result.push_str("Nothing found. Other words may find something.");
+        }
+        // Whole hits, best first, serve a small window better than a cut through the middle of the list.
+        for (shown, hit) in findings.hits.iter().enumerate() {
+            let hit = format!("{hit}\n\n");
+            if shown > 0 && result.len() + hit.len() + FOOTER_BYTES > call.room {
+                write!(result, "[No room for {} weaker hits.]", findings.hits.len() - shown).ok();
+                break;
+            }
+            result.push_str(&hit);
+        }
+        Ok(result.trim_end().to_owned())
+    }))
+}
+
+fn get<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let path = call.arguments.text("path")?;
+    let (from, lines) = (count(call, "from")?.unwrap_or(1), count(call, "lines")?.unwrap_or(u32::MAX));
+    let room = call.room.saturating_sub(FOOTER_BYTES).clamp(1, MAX_PAGE);
+    Ok(Plan::look(async move {
+        let page = call.tools.memory.read(reader(call), path.trim_start_matches("./").to_owned(), from, lines, room);
+        page.await.map_err(|error| format!("Cannot read {}: {error}.", text::line(path, 200)).into())
+    }))
+}
+
+/// Zero counts as not given.
+fn count(call: &Call, name: &str) -> Result<Option<u32>, Failure> {
+    Ok(call.arguments.number(name)?.filter(|count| *count > 0).map(|count| count.try_into().unwrap_or(u32::MAX)))
+}
+
+fn reader(call: &Call) -> Reader {
+    let reach = match call.caller.rights {
+        Rights::Owner => Reach::Everything,
+        Rights::Guest if call.policy.grants(Privilege::Workspace) => Reach::Workspace,
+        Rights::Guest => Reach::Folder(notes_folder(&call.caller.session)),
+    };
+    Reader { session: call.caller.session.clone(), reach }
+}
+
+/// Does a tool's work, and puts down to the tool whatever happens to the memory files meanwhile.
+pub fn recorded<'a>(call: &'a Call, tool: &'static str, work: LocalFuture<'a, Outcome>) -> LocalFuture<'a, Outcome> {
+    Box::pin(async move {
+        call.tools.memory.look(Author::Other).await;
+        let outcome = work.await;
+        call.tools.memory.look(Author::Tool(tool.to_owned())).await;
+        outcome
+    })
+}

@@ -1,0 +1,59 @@
+//! Visiting the files under a folder.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use nix::dir::Dir;
+use nix::fcntl::{AtFlags, OFlag};
+use nix::sys::stat::{FileStat, Mode, SFlag, fstat, fstatat};
+
+use super::walk::Last;
+use super::{FOLDER, Workspace};
+
+const MAX_DEPTH: usize = 16;
+
+type Visit<'a> = &'a mut dyn FnMut(&str, &FileStat);
+
+impl Workspace {
+    /// Visits `path` if it is a file, or else the files under it, in no order. It passes over hidden names, links to
+    /// folders, and links that `file` would refuse.
+    pub fn each_file(&self, path: &str, visit: Visit) -> io::Result<()> {
+        let entry = self.walk(path, Last::Follow)?;
+        let status = fstatat(&entry.folder, entry.name.as_os_str(), AtFlags::AT_SYMLINK_NOFOLLOW)?;
+        if kind(&status) == SFlag::S_IFREG {
+            visit(path, &status);
+            return Ok(());
+        }
+        let folder = Dir::openat(&entry.folder, entry.name.as_os_str(), FOLDER | OFlag::O_NOFOLLOW, Mode::empty())?;
+        self.each_in(folder, &if path.is_empty() { String::new() } else { format!("{path}/") }, 0, visit)
+    }
+
+    fn each_in(&self, mut folder: Dir, prefix: &str, depth: usize, visit: Visit) -> io::Result<()> {
+        let handle = folder.as_fd().try_clone_to_owned()?;
+        let mut path = prefix.to_owned();
+        for entry in folder.iter() {
+            let entry = entry?;
+            let Some(name) = entry.file_name().to_str().ok().filter(|name| !name.starts_with('.')) else { continue };
+            path.truncate(prefix.len());
+            path.push_str(name);
+            let Some(status) = self.status(handle.as_fd(), name, &path) else { continue };
+            if kind(&status) == SFlag::S_IFREG {
+                visit(&path, &status);
+            } else if depth < MAX_DEPTH
+                && let Ok(inner) = Dir::openat(&handle, name, FOLDER | OFlag::O_NOFOLLOW, Mode::empty())
+            {
+                self.each_in(inner, &format!("{path}/"), depth + 1, visit)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn status(&self, folder: BorrowedFd, name: &str, path: &str) -> Option<FileStat> {
+        let status = fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok()?;
+        if kind(&status) == SFlag::S_IFLNK { fstat(self.file(path).ok()?).ok() } else { Some(status) }
+    }
+}
+
+fn kind(status: &FileStat) -> SFlag {
+    SFlag::from_bits_truncate(status.st_mode) & SFlag::S_IFMT
+}
