@@ -39,7 +39,9 @@ def llama(model: Path, folder: Path) -> Iterator[str]:
         port = free.getsockname()[1]
     command = ["llama-server", "--model", str(model), "--port", str(port), "--ctx-size", str(CONTEXT_TOKENS)]
     command += ["--parallel", "1", "--temp", "0", "--jinja"]
-    command += ["--chat-template-file", str(Path(__file__).with_name("tools.jinja"))]
+    # The models' own template shows them no tools. That suits the smaller ones, which call tools at random.
+    if "1.7B" in model.name:
+        command += ["--chat-template-file", str(Path(__file__).with_name("tools.jinja"))]
     log = folder / "llama.log"
     with log.open("w") as output:
         # In a session of its own, so that Ctrl-C in the chat does not end it.
