@@ -64,6 +64,16 @@ impl Conversation {
         Ok(Self { key: key.clone(), session, session_changed: false, messages, next, unsaved: Vec::new() })
     }
 
+    /// The number of the first entry that the model sees.
+    pub fn window_start(store: &Store, key: &SessionKey) -> Result<u64, StoreError> {
+        Ok(store.get(&Key::name(key.as_str()))?.map_or(0, |session: Session| session.start))
+    }
+
+    /// Deletes what is stored of a session besides its transcript.
+    pub fn erase(batch: &mut Batch, key: &SessionKey) {
+        batch.delete::<Session>(&Key::name(key.as_str()));
+    }
+
     pub fn key(&self) -> &SessionKey {
         &self.key
     }

@@ -76,7 +76,7 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// List and read conversations
+    /// List, read, export and delete conversations
     Sessions(Verbs<sessions::Verb>),
     /// Search notes and past conversations
     #[cfg(feature = "memory")]
@@ -127,7 +127,7 @@ impl Command {
             Self::Run => run::run(source),
             Self::Status(format) => link::print(source, Request::Status, format.json),
             Self::Usage { days, format } => link::print(source, Request::Usage(days), format.json),
-            Self::Sessions(args) => link::print(source, sessions::request(args.verb), args.format.json),
+            Self::Sessions(args) => sessions::run(source, args.verb, args.format.json),
             #[cfg(feature = "memory")]
             Self::Memory(args) => memory::run(source, args),
             Self::Pairing(args) => link::print(source, pairing::request(args.verb), args.format.json),

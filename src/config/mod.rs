@@ -3,6 +3,7 @@
 //! A section is a struct with a `read` function in a file of its own, and a field of `Settings`.
 
 mod agent;
+mod agents;
 mod approvals;
 mod budget;
 mod error;
@@ -19,6 +20,7 @@ mod providers;
 mod reader;
 mod sandbox;
 mod secret;
+mod session;
 mod source;
 mod telegram;
 #[cfg(test)]
@@ -33,7 +35,10 @@ use std::rc::Rc;
 
 use jiff::tz::TimeZone;
 
+use crate::types::MAIN_AGENT;
+
 pub use agent::Agent;
+pub use agents::Agents;
 pub use approvals::Approvals;
 pub use budget::Budget;
 pub use error::ConfigError;
@@ -48,6 +53,7 @@ pub use prices::Price;
 pub use providers::{Api, BUILT_IN, Provider};
 use reader::Table;
 pub use secret::{Program, Secret};
+pub use session::{DmScope, Peer, Session};
 pub use source::Source;
 pub use telegram::Telegram;
 pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
@@ -66,7 +72,11 @@ pub struct Settings {
     pub path: Option<PathBuf>,
     pub state_dir: PathBuf,
     pub timezone: TimeZone,
+    /// Whose `agent`, `exec` and folders these are.
+    pub agent_id: String,
     pub agent: Agent,
+    pub agents: Agents,
+    pub session: Session,
     pub providers: BTreeMap<String, Provider>,
     pub telegram: Option<Telegram>,
     pub guests: Guests,
@@ -89,6 +99,7 @@ impl Settings {
         // What commands can write comes first, since no secret or program may be there.
         let state_dir = root.get("state_dir").unwrap_or(default_state_dir);
         root.file.add_writable(&[WORKSPACE, HOME, TMP].map(|name| state_dir.join(name)));
+        Agents::add_writable(root, &state_dir);
         let exec = root.section("exec", Exec::read);
         let providers = root.section("providers", providers::read);
         for name in UNBUILT {
@@ -103,6 +114,9 @@ impl Settings {
             agent: root.section("agent", |table| Agent::read(table, &providers)),
             #[cfg(feature = "memory")]
             memory: root.section("memory", |table| Memory::read(table, &providers)),
+            agent_id: MAIN_AGENT.to_owned(),
+            agents: Agents::read(root, &providers),
+            session: root.section("session", Session::read),
             providers,
             telegram: root.section("telegram", Telegram::read),
             guests: root.section("guests", Guests::read),
@@ -119,12 +133,12 @@ impl Settings {
     }
 
     pub fn workspace_dir(&self) -> PathBuf {
-        self.state_dir.join(WORKSPACE)
+        self.agent_dir(WORKSPACE)
     }
 
     /// The `HOME` of commands.
     pub fn home_dir(&self) -> PathBuf {
-        self.state_dir.join(HOME)
+        self.agent_dir(HOME)
     }
 
     /// The `TMPDIR` of commands.
@@ -157,18 +171,33 @@ impl Settings {
 
 /// The settings in force. Call `get` at each use, so that a reload reaches everything.
 #[derive(Clone)]
-pub struct Live(Rc<RefCell<Rc<Settings>>>);
+pub struct Live(Rc<InForce>);
+
+struct InForce {
+    settings: RefCell<Rc<Settings>>,
+    /// Those of other agents, which follow these.
+    views: RefCell<Vec<Live>>,
+}
 
 impl Live {
     pub fn new(settings: Settings) -> Self {
-        Self(Rc::new(RefCell::new(Rc::new(settings))))
+        Self(Rc::new(InForce { settings: RefCell::new(Rc::new(settings)), views: RefCell::default() }))
+    }
+
+    pub fn of_agent(&self, id: &str) -> Self {
+        let view = Self::new(self.get().of_agent(id));
+        self.0.views.borrow_mut().push(view.clone());
+        view
     }
 
     pub fn get(&self) -> Rc<Settings> {
-        self.0.borrow().clone()
+        self.0.settings.borrow().clone()
     }
 
     pub fn set(&self, settings: Settings) {
-        self.0.replace(Rc::new(settings));
+        for view in self.0.views.borrow().iter() {
+            view.set(settings.of_agent(&view.get().agent_id));
+        }
+        self.0.settings.replace(Rc::new(settings));
     }
 }

@@ -43,9 +43,14 @@ pub fn parse(text: &str, path: &Path, variable: Variables, state_dir: PathBuf) -
     let settings = Settings { path: Some(path.to_owned()), warnings, private_paths, record, ..settings };
     if let Err(message) = settings.check_grants() {
         root.reject("exec", &message);
-        return Err(failure(file.notes.take().problems));
     }
-    Ok(settings)
+    for id in settings.agents.others() {
+        if let Err(message) = settings.of_agent(id).check_grants() {
+            root.child("agents").reject(id, &message);
+        }
+    }
+    let problems = file.notes.take().problems;
+    if problems.is_empty() { Ok(settings) } else { Err(failure(problems)) }
 }
 
 /// The file being read.
@@ -97,7 +102,11 @@ impl File<'_> {
     fn complain(&self, offset: Option<usize>, key: &str, message: &str) {
         let problem = Problem::new(offset.map(|offset| self.line(offset)), key, message);
         let problems = &mut self.notes.borrow_mut().problems;
-        problems.insert(problems.partition_point(|earlier| earlier.line <= problem.line), problem);
+        // A key is read again for each agent that inherits it.
+        let inherited = |known: &Problem| known.line == problem.line && known.message == problem.message;
+        if !(key.starts_with("agents") && problems.iter().any(inherited)) {
+            problems.insert(problems.partition_point(|earlier| earlier.line <= problem.line), problem);
+        }
     }
 
     fn warn(&self, offset: Option<usize>, key: &str, message: &str) {
@@ -185,6 +194,8 @@ impl<'a> Value<'a> {
 pub struct Table<'a> {
     pub file: &'a File<'a>,
     entries: Option<&'a DeTable<'a>>,
+    /// Where a key is looked for if `entries` lacks it.
+    inherited: Option<&'a DeTable<'a>>,
     name: String,
     offset: Option<usize>,
     asked: Vec<&'a str>,
@@ -231,6 +242,12 @@ impl<'a> Table<'a> {
         self.file.warn(self.offset_of(key), &self.dotted(key), message);
     }
 
+    /// From now on, a key that is absent is taken from `usual`.
+    pub(super) fn or(&mut self, usual: &Self) -> &mut Self {
+        self.inherited = usual.entries;
+        self
+    }
+
     /// Accepts a table of a feature that this build lacks.
     pub(super) fn ignore(&mut self, key: &'a str) {
         if self.child(key).is_present() {
@@ -239,11 +256,11 @@ impl<'a> Table<'a> {
     }
 
     fn new(file: &'a File<'a>, entries: Option<&'a DeTable<'a>>, name: String, offset: Option<usize>) -> Self {
-        Self { file, entries, name, offset, asked: Vec::new() }
+        Self { file, entries, inherited: None, name, offset, asked: Vec::new() }
     }
 
     fn find(&self, key: &str) -> Option<&'a Spanned<DeValue<'a>>> {
-        self.entries?.get(key)
+        self.entries.into_iter().chain(self.inherited).find_map(|entries| entries.get(key))
     }
 
     fn offset_of(&self, key: &str) -> Option<usize> {
@@ -270,7 +287,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    fn child(&mut self, key: &'a str) -> Self {
+    /// Unlike `section`, it does not check for unknown keys.
+    pub(super) fn child(&mut self, key: &'a str) -> Self {
         self.asked.push(key);
         let entries = self.find(key).and_then(|value| value.get_ref().as_table());
         if self.has(key) && entries.is_none() {

@@ -73,7 +73,9 @@ impl Settings {
         let holds = |inner: &Path| passes_through(inner, slice::from_ref(path));
         let is_in = |outer: &Path| passes_through(path, &[outer.to_owned()]);
         let overlaps = |other: &str| holds(Path::new(other)) || is_in(Path::new(other));
-        if let Some(private) = self.private_paths.iter().chain([&self.state_dir]).find(|private| holds(private)) {
+        let others = self.others_folders();
+        let mut private = self.private_paths.iter().chain([&self.state_dir]).chain(&others);
+        if let Some(private) = private.find(|private| holds(private)) {
             return Some(format!("that would expose {}; grant a narrower folder", private.display()));
         }
         // A command could replace it with a link to anywhere.
@@ -88,6 +90,10 @@ impl Settings {
                 "it is in the state directory, where commands have their own folders already"
             }
             _ if is_writable => "it is in a writable folder already",
+            _ if others.iter().any(|folder| is_in(folder)) => "it is another agent's",
+            _ if self.record.writable.iter().any(|outer| outer != path && is_in(outer)) => {
+                "it is in a folder that an agent can write"
+            }
             _ if overlaps("/proc") => "commands have their own /proc",
             Grant::Writable if overlaps("/sys/fs/cgroup") => "commands could lift their own limits",
             Grant::Writable if runs_unconfined() => "programs there run outside the sandbox",

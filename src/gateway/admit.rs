@@ -1,4 +1,4 @@
-//! Who a message is from, which session it belongs to, and what becomes of it.
+//! Who a message is from, and what becomes of it.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use super::channel::{Content, Inbound};
 use super::inbox::{Input, Row};
 use super::{Gateway, commands};
 use crate::store::StoreError;
-use crate::types::{Address, Caller, ChannelId, Place, Rights, SessionKey};
+use crate::types::{Address, Caller, ChannelId, Place, Rights};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const LANE_FULL: &str = "Too many of your messages are waiting, so I have not taken this one. Send it again when I \
@@ -43,18 +43,6 @@ impl Rate {
         self.count = self.count.saturating_add(1);
         self.count
     }
-}
-
-/// OpenClaw's key for a chat under `per-channel-peer`.
-pub fn session_key(address: &Address, place: Place) -> SessionKey {
-    let Address { channel, chat, thread } = address;
-    SessionKey::new(&match (channel, place, thread) {
-        (ChannelId::Terminal, ..) => "main".to_owned(),
-        (_, Place::Private, None) => format!("{channel}:direct:{chat}"),
-        (_, Place::Private, Some(thread)) => format!("{channel}:direct:{chat}:thread:{chat}:{thread}"),
-        (_, Place::Group, None) => format!("{channel}:group:{chat}"),
-        (_, Place::Group, Some(thread)) => format!("{channel}:group:{chat}:topic:{thread}"),
-    })
 }
 
 impl Gateway {
@@ -103,7 +91,7 @@ impl Gateway {
             }
             return Ok(Urgency::CanWait);
         };
-        let session = session_key(address, *place);
+        let session = self.route(address, *place, rights)?;
         let caller = Caller { session, address: address.clone(), place: *place, sender: sender.clone(), rights };
         if !self.within_rate(&caller, change) {
             return Ok(Urgency::CanWait);
@@ -139,6 +127,7 @@ impl Gateway {
         if self.lane_is_full(&caller.session) {
             return Some(LANE_FULL.to_owned());
         }
+        self.note_origin(caller, change);
         change.start(Row::new(caller, input));
         None
     }

@@ -16,7 +16,7 @@ use super::terminal::{self, Event};
 use super::turn::Journal;
 use crate::store::{Key, Kind, Record};
 use crate::tools::{Answer, Question};
-use crate::types::{Caller, ChannelId, Permit, Rights, SessionKey, UnixMs, text};
+use crate::types::{Caller, ChannelId, MAIN_AGENT, Permit, Rights, SessionKey, UnixMs, text};
 
 /// A command that tries host after host cannot bury its owner in prompts.
 const PENDING_PER_SESSION: usize = 5;
@@ -52,11 +52,12 @@ pub struct Asked {
     verdict: Option<Verdict>,
 }
 
-/// A permit given for good. It holds for callers with at least these rights.
+/// A permit given for good. It holds for this agent's callers with at least these rights.
 #[derive(Serialize, Deserialize)]
 struct Remembered {
     permit: Permit,
     rights: Rights,
+    agent: String,
 }
 
 impl Record for Remembered {
@@ -134,8 +135,11 @@ impl Drop for Waiting {
 
 impl Gateway {
     pub(super) fn is_remembered(&self, caller: &Caller, question: &Question) -> bool {
-        let holds = |known: Remembered| known.permit == question.permit && caller.rights >= known.rights;
-        question.always && self.store.get(&permit_key(&question.permit)).ok().flatten().is_some_and(holds)
+        let agent = caller.session.agent();
+        let holds = |known: Remembered| {
+            known.permit == question.permit && caller.rights >= known.rights && known.agent == agent
+        };
+        question.always && self.store.get(&permit_key(&question.permit, agent)).ok().flatten().is_some_and(holds)
     }
 
     /// Joins the same question if it is open already, as it is after a restart. Says whether it must still be asked.
@@ -199,7 +203,7 @@ impl Gateway {
             if !asked.always {
                 return Err("This can only be allowed once at a time.".to_owned());
             }
-            remember(asked.permit.clone(), asked.caller.rights, change);
+            remember(asked.permit.clone(), asked.caller.rights, asked.caller.session.agent(), change);
         }
         asked.verdict = Some(verdict);
         let key = Key::name(asked.caller.session.as_str());
@@ -226,7 +230,7 @@ impl Gateway {
         let permit = Permit::Host { host: host.trim_matches(['[', ']']).to_lowercase(), port };
         let subject = subject(&permit);
         tracing::info!(audit = "approval", verdict = "always", by = "terminal", subject, "approval given");
-        remember(permit, Rights::Owner, change);
+        remember(permit, Rights::Owner, MAIN_AGENT, change);
         Ok(format!("Commands may reach {subject} from now on."))
     }
 
@@ -256,8 +260,9 @@ impl Gateway {
             pending.push(json!({ "id": asked.id, "session": asked.caller.session, "permit": asked.permit }));
         }
         for (key, known) in self.store.all::<Remembered>()? {
-            let _ = writeln!(text, "Allowed, {}: {}", key.first_name(), visible(&subject(&known.permit)));
-            allowed.push(json!({ "id": key.first_name(), "permit": known.permit }));
+            let whom = if known.agent == MAIN_AGENT { String::new() } else { format!(" for {}", known.agent) };
+            let _ = writeln!(text, "Allowed{whom}, {}: {}", key.first_name(), visible(&subject(&known.permit)));
+            allowed.push(json!({ "id": key.first_name(), "permit": known.permit, "agent": known.agent }));
         }
         Ok(Report::list(text, "Nothing is waiting or remembered.", json!({ "pending": pending, "allowed": allowed })))
     }
@@ -281,12 +286,12 @@ fn approval(asked: Asked) -> Rc<Approval> {
     Rc::new(Approval { asked: RefCell::new(asked), answered: Notify::new(), waiters: Cell::new(0) })
 }
 
-fn remember(permit: Permit, rights: Rights, change: &mut Change) {
-    change.batch.put(&permit_key(&permit), &Remembered { permit, rights });
+fn remember(permit: Permit, rights: Rights, agent: &str, change: &mut Change) {
+    change.batch.put(&permit_key(&permit, agent), &Remembered { permit, rights, agent: agent.to_owned() });
 }
 
-fn permit_key(permit: &Permit) -> Key {
-    Key::name(&format!("{:010x}", text::fingerprint(&subject(permit)) >> 24))
+fn permit_key(permit: &Permit, agent: &str) -> Key {
+    Key::name(&format!("{:010x}", text::fingerprint(&format!("{agent} {}", subject(permit))) >> 24))
 }
 
 fn audit(asked: &Asked, verdict: &str, by: &str) {

@@ -107,7 +107,7 @@ fn new(Invocation { gateway, caller, arguments, change }: Invocation) -> Reply {
 }
 
 fn stop(Invocation { gateway, caller, change, .. }: Invocation) -> Reply {
-    let stopped = gateway.stop_lane(&caller.session, change) + gateway.agent.tools.stop(&caller.session);
+    let stopped = gateway.stop_lane(&caller.session, change) + gateway.agents.stop_commands(&caller.session);
     Ok(if stopped == 0 { "Nothing is running." } else { "Stopped." }.to_owned())
 }
 
@@ -121,7 +121,7 @@ fn whoami(Invocation { caller, .. }: Invocation) -> Reply {
 }
 
 fn tools(call: Invocation) -> Reply {
-    Ok(call.gateway.agent.tools.explain(call.caller))
+    Ok(call.gateway.agents.of(&call.caller.session)?.tools.explain(call.caller))
 }
 
 fn approve(Invocation { gateway, caller, arguments, change }: Invocation) -> Reply {

@@ -22,6 +22,9 @@ pub enum Request {
     Usage(Option<u32>),
     Sessions,
     Transcript(String, usize),
+    /// One page of a transcript, from this entry on.
+    Export(String, u64),
+    DeleteSession(String),
     Pairings,
     ApprovePairing(String),
     RevokePairing(String),
@@ -74,6 +77,8 @@ impl Gateway {
             Request::Transcript(key, last) => return self.show_session(&SessionKey::new(&key), last),
             #[cfg(feature = "memory")]
             Request::Memory(request) => return self.memory_report(request, watcher).await,
+            Request::Export(key, from) => return self.export_page(&SessionKey::new(&key), from),
+            Request::DeleteSession(key) => self.delete_session(&SessionKey::new(&key))?,
             Request::Pairings => return self.list_pairings(),
             Request::Approvals => return self.list_approvals(),
             Request::Notify(text) => match self.tell_owners(&text, &mut change) {

@@ -112,6 +112,10 @@ impl Gateway {
         }
     }
 
+    pub(super) fn is_busy(&self, session: &SessionKey) -> bool {
+        self.lanes.borrow().get(session).is_some_and(|lane| lane.halt.is_some() || !lane.rows.is_empty())
+    }
+
     pub(super) fn lane_is_full(&self, session: &SessionKey) -> bool {
         self.lanes.borrow().get(session).is_some_and(|lane| lane.rows.len() >= LANE_ROWS)
     }

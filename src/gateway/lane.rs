@@ -11,9 +11,9 @@ use super::change::Change;
 use super::channel::Segment;
 use super::inbox::{Halt, Input, ON_TRIAL, Row, SUSPECT};
 use super::terminal::Event;
-use super::turn::{Journal, Turn};
+use super::turn::{Journal, NO_ACCESS, Turn};
 use super::{Gateway, Phase};
-use crate::agent::{self, Conversation, Outcome, Stage};
+use crate::agent::{self, Agent, Conversation, Outcome, Stage};
 use crate::store::{Batch, Key};
 use crate::tools::hooks;
 use crate::types::{Place, SessionKey, ToolCall, text};
@@ -89,6 +89,7 @@ async fn take_turn(
     }
     gateway.forget_approvals(&session);
     turn.end();
+    gateway.sweep_if_due();
     let (ms, tokens) = (start.elapsed().as_millis() as u64, turn.usage().total());
     tracing::info!(%session, ms, tokens, "{}", if halt.is_some() { "turn stopped" } else { "turn ended" });
 }
@@ -102,31 +103,9 @@ async fn answer(gateway: &Rc<Gateway>, turn: &Turn, conversation: &mut Conversat
         gateway.commit_patiently(Change::of(batch)).await;
     }
     let session = &head.caller.session;
-    let events = match &head.input {
-        _ if !turn.is_admitted() => vec![Event::Failed("You no longer have access to this assistant.".to_owned())],
-        Input::Reset => {
-            conversation.reset();
-            gateway.hooks.notify(hooks::Event::Reset { session });
-            vec![Event::Note("New conversation started.".to_owned())]
-        }
-        Input::Shell(command) => shell(gateway, turn, command).await,
-        #[cfg(feature = "memory")]
-        Input::Memory(arguments) => {
-            vec![gateway.memory_edits(&turn.caller(), arguments).await.map_or_else(Event::Failed, Event::Note)]
-        }
-        #[cfg(not(feature = "memory"))]
-        Input::Memory(_) => vec![Event::Failed("This build has no /memory.".to_owned())],
-        Input::Said { .. } | Input::Notice(_) => {
-            let said = (!turn.is_resumed()).then(|| render(turn.rows(), &gateway.settings().timezone));
-            match gateway.agent.turn(conversation, said, turn).await {
-                Outcome::Answer(text) => vec![Event::Answer(text)],
-                Outcome::Silence => Vec::new(),
-                Outcome::Failed(why) => {
-                    tracing::warn!(%session, "{why}");
-                    vec![Event::Failed(why)]
-                }
-            }
-        }
+    let events = match gateway.agents.of(session) {
+        Ok(agent) => work(gateway, &agent, turn, conversation).await,
+        Err(why) => vec![Event::Failed(why)],
     };
 
     let mut change = Change::of(conversation.unsaved());
@@ -154,12 +133,43 @@ async fn answer(gateway: &Rc<Gateway>, turn: &Turn, conversation: &mut Conversat
     }
 }
 
+async fn work(gateway: &Rc<Gateway>, agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Vec<Event> {
+    let head = turn.head().1;
+    let session = &head.caller.session;
+    match &head.input {
+        _ if !turn.is_admitted() => vec![Event::Failed(NO_ACCESS.to_owned())],
+        Input::Reset => {
+            conversation.reset();
+            gateway.hooks.notify(hooks::Event::Reset { session });
+            vec![Event::Note("New conversation started.".to_owned())]
+        }
+        Input::Shell(command) => shell(agent, turn, command).await,
+        #[cfg(feature = "memory")]
+        Input::Memory(arguments) => {
+            vec![gateway.memory_edits(&turn.caller(), arguments).await.map_or_else(Event::Failed, Event::Note)]
+        }
+        #[cfg(not(feature = "memory"))]
+        Input::Memory(_) => vec![Event::Failed("This build has no /memory.".to_owned())],
+        Input::Said { .. } | Input::Notice(_) => {
+            let said = (!turn.is_resumed()).then(|| render(turn.rows(), &gateway.settings().timezone));
+            match agent.turn(conversation, said, turn).await {
+                Outcome::Answer(text) => vec![Event::Answer(text)],
+                Outcome::Silence => Vec::new(),
+                Outcome::Failed(why) => {
+                    tracing::warn!(%session, "{why}");
+                    vec![Event::Failed(why)]
+                }
+            }
+        }
+    }
+}
+
 /// Runs a command through the same gate as the model's, without telling the model.
-async fn shell(gateway: &Gateway, turn: &Turn, command: &str) -> Vec<Event> {
+async fn shell(agent: &Agent, turn: &Turn, command: &str) -> Vec<Event> {
     let arguments = serde_json::json!({ "command": command, "yieldMs": u32::MAX }).to_string();
     let call = ToolCall { id: "shell".to_owned(), name: "exec".to_owned(), arguments, signature: None };
     let Some(host) = turn.host(0, Batch::default()) else { return vec![Event::Failed(agent::INTERRUPTED.to_owned())] };
-    let result = gateway.agent.tools.call(&call, &turn.caller(), &host, SHELL_OUTPUT_BYTES).await;
+    let result = agent.tools.call(&call, &turn.caller(), &host, SHELL_OUTPUT_BYTES).await;
     let failure = result.failed.then(|| Event::Failed("The command failed.".to_owned()));
     [Event::Answer(result.text)].into_iter().chain(failure).collect()
 }

@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Gateway;
-use super::admit::session_key;
 use super::commands::{Invocation, Reply, first_word};
 use super::control::Report;
 use super::inbox::Input;
+use super::route::terminal_session;
 use super::terminal::{Event, Watcher};
 use crate::memory::{EditsRequest, Reach, Reader};
-use crate::types::{Address, Caller, ChannelId, Place, Rights, SessionKey};
+use crate::types::{Caller, Rights, SessionKey};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MemoryRequest {
@@ -41,17 +41,18 @@ impl Gateway {
         if caller.rights != Rights::Owner {
             return Err("You are no longer an owner.".to_owned());
         }
-        let answer = self.agent.tools.memory.edits(parse(arguments)?).await;
+        let answer = self.agents.of(&caller.session)?.tools.memory.edits(parse(arguments)?).await;
         answer.map_err(|error| format!("I could not do that: {error}."))
     }
 
     pub(super) async fn memory_report(&self, request: MemoryRequest, watcher: &Watcher) -> Result<Report, String> {
-        let terminal = || session_key(&Address::new(ChannelId::Terminal, "local"), Place::Private);
+        let terminal = || terminal_session(&self.settings());
         let session = request.session.map_or_else(terminal, |key| SessionKey::new(&key));
+        let agent = self.agents.of(&session)?;
         let reader = Reader { session, reach: Reach::Everything };
         let (question, limit) = request.search.clone().unwrap_or_default();
         let findings = loop {
-            let findings = self.agent.tools.memory.search(reader.clone(), question.clone(), limit).await;
+            let findings = agent.tools.memory.search(reader.clone(), question.clone(), limit).await;
             let findings = findings.map_err(|error| format!("the search failed: {error}"))?;
             findings.warnings.iter().for_each(|warning| watcher.tell(Event::Note(warning.clone())));
             if request.search.is_some() || !findings.unfinished || !watcher.is_there() {

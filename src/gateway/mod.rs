@@ -4,6 +4,7 @@
 //! mirrored in memory so that the gateway can still speak when the store fails.
 
 mod admit;
+mod agents;
 mod approvals;
 mod change;
 pub mod channel;
@@ -18,6 +19,8 @@ mod notices;
 mod outbox;
 mod pairing;
 mod receive;
+mod retention;
+mod route;
 mod sessions;
 mod spend;
 mod status;
@@ -41,18 +44,11 @@ pub use control::Request;
 pub use memory::MemoryRequest;
 pub use terminal::{Event, Watcher};
 
-use crate::agent::{self, Agent};
 use crate::config::{Live, Settings};
-#[cfg(feature = "memory")]
-use crate::memory::Memory;
-use crate::model::Models;
 use crate::net;
-use crate::sandbox::Sandbox;
 use crate::store::{Batch, Store, StoreError};
-use crate::tools::Tools;
 use crate::tools::hooks::Hooks;
 use crate::types::{Address, ChannelId, SessionKey};
-use crate::workspace::Workspace;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -86,8 +82,8 @@ pub struct Gateway {
     /// Changes that ride on the next commit: counters, and whatever a failed commit left behind.
     owed: RefCell<Batch>,
     next_id: Cell<u64>,
-    agent: Agent,
-    sandbox: Rc<Sandbox>,
+    agents: agents::Agents,
+    sweeps: RefCell<retention::Sweeps>,
     hooks: Hooks,
     links: RefCell<BTreeMap<ChannelId, Rc<receive::Link>>>,
     handled: RefCell<receive::Handled>,
@@ -113,28 +109,12 @@ impl Gateway {
     pub fn new(settings: Live, client: net::Client, mode: Mode, crashed: bool) -> Result<Rc<Self>, String> {
         let current = settings.get();
         let store = Store::open(&current.state_dir, crashed)?;
-        let folder = current.workspace_dir();
-        let workspace = Workspace::open(&folder)
-            .map_err(|error| format!("cannot open the workspace {}: {error}", folder.display()))?;
-        let workspace = Rc::new(workspace);
-        let sandbox = Rc::new(Sandbox::new(settings.clone()));
-        if let Err(error) = agent::seed(&workspace) {
-            tracing::warn!(%error, "could not write the workspace's starter files");
-        }
-        #[cfg(feature = "memory")]
-        let memory = Memory::new(settings.clone(), workspace.clone(), store.clone(), client.clone());
-        let agent = Agent {
-            settings: settings.clone(),
-            models: Models::new(settings.clone(), client),
-            tools: Tools::new(
-                settings.clone(),
-                workspace.clone(),
-                sandbox.clone(),
-                #[cfg(feature = "memory")]
-                memory,
-            ),
-            workspace,
-        };
+        let agents = agents::Agents::new(
+            settings.clone(),
+            client,
+            #[cfg(feature = "memory")]
+            store.clone(),
+        )?;
         let gateway = Rc::new(Self {
             mode,
             phase: Cell::new(Phase::Loading { crashed: crashed && mode == Mode::Service }),
@@ -143,8 +123,8 @@ impl Gateway {
             store,
             owed: RefCell::default(),
             next_id: Cell::new(change::UNLOADED_IDS),
-            agent,
-            sandbox,
+            agents,
+            sweeps: RefCell::default(),
             hooks: Hooks::new(settings.clone()),
             links: RefCell::default(),
             handled: RefCell::default(),
@@ -199,7 +179,7 @@ impl Gateway {
     }
 
     pub fn sandbox_report(&self) -> crate::sandbox::Report {
-        self.sandbox.report()
+        self.agents.sandbox.report()
     }
 
     /// Resolves when an owner asks for a restart.
@@ -218,7 +198,7 @@ impl Gateway {
     pub async fn stop(&self) {
         self.phase.set(Phase::Stopping);
         self.abandon_turns();
-        self.agent.tools.interrupt();
+        self.agents.interrupt_commands();
         for link in self.links.take().values() {
             link.close();
         }

@@ -1,17 +1,19 @@
-//! Reading stored conversations back.
+//! Reading stored conversations back, and deleting them.
 
 use std::fmt::Write;
+use std::rc::Rc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Gateway;
 use super::control::Report;
 use crate::store::Order;
 use crate::store::transcript::{self, Entry};
-use crate::types::{Message, SessionKey};
+use crate::types::{Message, SessionKey, ToolCall};
 
 /// A report is built in memory, so it has a bound.
 const SHOW_BYTES: usize = 1 << 20;
+const PAGE_BYTES: usize = 256 << 10;
 
 impl Gateway {
     pub(super) fn list_sessions(&self) -> Result<Report, String> {
@@ -33,7 +35,7 @@ impl Gateway {
             entries.len() < last && bytes < SHOW_BYTES
         })?;
         if entries.is_empty() {
-            return Err(format!("There is no conversation {key}. `peaclaw sessions list` shows those there are."));
+            return Err(unknown(key));
         }
         let (mut text, mut messages) = (String::new(), Vec::new());
         for (at, role, words) in entries.into_iter().rev() {
@@ -42,6 +44,54 @@ impl Gateway {
         }
         Ok(Report::list(text, "", messages.into()))
     }
+
+    /// The number of the next page's first entry, or an empty line at the end, and then a line of JSON for each entry.
+    pub(super) fn export_page(&self, key: &SessionKey, from: u64) -> Result<Report, String> {
+        let (mut lines, mut next) = (String::new(), String::new());
+        transcript::read(&self.store, key, from, Order::OldestFirst, &mut |number, entry| {
+            if lines.len() >= PAGE_BYTES {
+                next = number.to_string();
+                return false;
+            }
+            let _ = writeln!(lines, "{}", exported(number, entry));
+            true
+        })?;
+        if from == 0 && lines.is_empty() {
+            return Err(unknown(key));
+        }
+        Ok(Report { text: format!("{next}\n{lines}"), json: Value::Null })
+    }
+
+    pub(super) fn delete_session(self: &Rc<Self>, key: &SessionKey) -> Result<String, String> {
+        if self.is_busy(key) {
+            return Err(format!("{key} is at work. Wait for its answer, or send /stop there first."));
+        }
+        transcript::last(&self.store, key)?.ok_or_else(|| unknown(key))?;
+        self.erase(key)?;
+        self.store.shrink();
+        tracing::info!(audit = "deletion", session = %key, "deleted a conversation");
+        Ok(format!("Deleted {key}."))
+    }
+}
+
+fn unknown(key: &SessionKey) -> String {
+    format!("There is no conversation {key}. `peaclaw sessions list` shows those there are.")
+}
+
+fn exported(number: u64, Entry { at, message }: Entry) -> Value {
+    let mut line = match message {
+        Message::User(text) => json!({ "role": "user", "text": text }),
+        Message::ToolResult(result) => {
+            json!({ "role": "tool", "text": result.text, "call_id": result.call_id, "failed": result.failed })
+        }
+        Message::Assistant(reply) => {
+            let call = |call: &ToolCall| json!({ "id": call.id, "name": call.name, "arguments": call.arguments });
+            let calls: Value = reply.calls().map(call).collect();
+            json!({ "role": "assistant", "text": reply.text(), "model": reply.model.to_string(), "calls": calls })
+        }
+    };
+    (line["number"], line["at_ms"]) = (number.into(), at.0.into());
+    line
 }
 
 /// A message's role and words. Thinking is left out.

@@ -93,7 +93,7 @@ impl Gateway {
             model: settings.agent.model.as_ref().map(ToString::to_string),
             channels: self.channel_statuses(),
             store: StoreStatus { ok: problem.is_none(), problem },
-            sandbox: self.sandbox.report(),
+            sandbox: self.sandbox_report(),
             settings_problem: self.settings_problem.borrow().clone(),
             turns_running: self.turns_running(),
             unanswered: self.unanswered(),

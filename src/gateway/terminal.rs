@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::Gateway;
-use super::admit::{Urgency, session_key};
+use super::admit::Urgency;
 use super::change::Change;
 use super::channel::Segment;
 use super::inbox::Input;
+use super::route::terminal_session;
 use crate::agent::may_be_silence;
 use crate::model::Progress;
 use crate::types::redact::{self, Scrubber};
@@ -94,7 +95,7 @@ impl Gateway {
             watcher.tell(Event::Note(format!("Earlier: {}", plain(&missed.message))));
         }
         let sender = Sender { id: "local".to_owned(), name: "Terminal".to_owned() };
-        let session = session_key(&address, Place::Private);
+        let session = terminal_session(&self.settings());
         let caller = Caller { session, address, place: Place::Private, sender, rights: Rights::Owner };
 
         let mut change = Change::default();

@@ -18,6 +18,8 @@ use crate::store::{Batch, Key, Kind, Record};
 use crate::tools::{Answer, Host, Question};
 use crate::types::{Caller, LocalFuture, ModelRef, Permit, Rights, ToolCall, Usage, redact, text};
 
+pub const NO_ACCESS: &str = "You no longer have the access that you had when you sent that.";
+
 /// Stored, under the session's key, from a turn's first side effect or approval until its end.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Journal {
@@ -78,8 +80,9 @@ impl Turn {
         self.0.resumed.is_some()
     }
 
+    /// False once the sender has lost rights, since the session holds what was said with them.
     pub fn is_admitted(&self) -> bool {
-        self.rights().is_some()
+        self.rights() == Some(self.head().1.caller.rights)
     }
 
     pub fn holds_slot(&self) -> bool {
@@ -152,6 +155,9 @@ impl Stage for Turn {
         Box::pin(async {
             self.hold_slot().await;
             self.0.stream.take();
+            if !self.is_admitted() {
+                return Err(NO_ACCESS.to_owned());
+            }
             self.0.gateway.may_spend(&self.head().1.caller)
         })
     }

@@ -37,6 +37,7 @@ use library::{Library, index_name};
 use notes::Notes;
 use shelf::Shelf;
 
+const INDEXES: &str = "memory-index";
 pub const DEFAULT_HITS: usize = 6;
 /// A network drive can hang, so the wait has an end.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -168,13 +169,23 @@ impl Memory {
     }
 }
 
+/// Deletes the index of a session's past, which holds its words. The next search indexes whatever is still stored.
+pub fn forget(settings: &Settings, session: &SessionKey) {
+    let indexes = settings.of_agent(session.agent()).agent_dir(INDEXES);
+    if let Err(error) = fs::remove_dir_all(indexes.join(index_name(&Conversation::label_of(session))))
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!(%error, %session, "could not delete a conversation's search index");
+    }
+}
+
 impl Job {
     fn ledger(&self) -> io::Result<Ledger<'_>> {
-        Ledger::open(&self.settings.state_dir.join("memory-edits"), &self.workspace)
+        Ledger::open(&self.settings.agent_dir("memory-edits"), &self.workspace)
     }
 
     fn index_folder(&self) -> PathBuf {
-        self.settings.state_dir.join("memory-index")
+        self.settings.agent_dir(INDEXES)
     }
 
     /// The one place that decides who sees what.

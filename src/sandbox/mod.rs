@@ -137,11 +137,20 @@ pub struct Sandbox {
 impl Sandbox {
     /// Call it before starting any other process: a cgroup is taken over only while the gateway is alone in it.
     pub fn new(settings: Live) -> Sandbox {
+        Sandbox::within(settings, abilities::take_cgroup())
+    }
+
+    /// The sandbox of another agent.
+    pub fn with_settings(&self, settings: Live) -> Sandbox {
+        Sandbox::within(settings, self.cgroup.clone())
+    }
+
+    fn within(settings: Live, cgroup: Option<Delegation>) -> Sandbox {
         // The file tools act as the workspace's owner from the start. A failure comes up again with the first command.
         if nix::unistd::geteuid().is_root() {
             let _ = Folders::prepare(&settings.get());
         }
-        Sandbox { settings, cgroup: abilities::take_cgroup(), abilities: OnceCell::new() }
+        Sandbox { settings, cgroup, abilities: OnceCell::new() }
     }
 
     pub fn report(&self) -> Report {

@@ -2,9 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use redb::Database;
+use redb::{Database, ReadableTable};
+use serde::{Deserialize, Serialize};
 
 use super::record::{self, Key, Kind, Record};
+
+/// The bytes of all transcripts and sessions. Each commit keeps it true, since adding them up would read the file.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Size(pub u64);
+
+impl Record for Size {
+    const KIND: Kind = Kind::Size;
+}
 
 /// Applying a batch twice does no more than applying it once, so a commit whose outcome is unknown can be repeated.
 #[derive(Clone, Debug, Default)]
@@ -37,12 +46,23 @@ impl Batch {
 
     pub(super) fn write(&self, db: &Database) -> Result<(), redb::Error> {
         let transaction = db.begin_write()?;
+        let (mut added, mut removed) = (0, 0);
         for (key, (kind, value)) in &self.changes {
             let mut table = transaction.open_table(kind.table())?;
-            match value {
+            let old = match value {
                 Some(value) => table.insert(key.as_slice(), value.as_slice())?,
                 None => table.remove(key.as_slice())?,
             };
+            if matches!(kind, Kind::Transcript | Kind::Session) {
+                added += value.as_ref().map_or(0, |value| (key.len() + value.len()) as u64);
+                removed += old.map_or(0, |old| (key.len() + old.value().len()) as u64);
+            }
+        }
+        if added != removed {
+            let (mut table, key) = (transaction.open_table(Kind::Size.table())?, Key::default().stored(Kind::Size));
+            let Size(old) =
+                table.get(key.as_slice())?.and_then(|size| record::decode(size.value())).unwrap_or_default();
+            table.insert(key.as_slice(), record::encode(&Size((old + added).saturating_sub(removed))).as_slice())?;
         }
         Ok(transaction.commit()?)
     }

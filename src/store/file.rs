@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use redb::{Builder, Database};
+use redb::{Builder, CompactionMode, Database};
 
 use super::StoreError;
 use crate::host::{panic, systemd};
@@ -73,6 +73,14 @@ impl StoreFile {
     pub fn note_written(&mut self) {
         self.failure = None;
         self.reserved = self.reserved || self.reserve().is_ok();
+    }
+
+    pub fn shrink_if_over(&mut self, bytes: u64) {
+        if fs::metadata(self.path()).is_ok_and(|file| file.len() > bytes)
+            && let Some(Err(error)) = self.db.as_mut().map(|db| db.compact(CompactionMode::Balanced))
+        {
+            tracing::warn!(%error, "could not shrink the store");
+        }
     }
 
     pub fn problem(&self) -> Option<String> {

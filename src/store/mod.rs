@@ -111,6 +111,18 @@ impl Store {
         })
     }
 
+    /// What the transcripts and sessions take, before the file's own overhead.
+    pub fn conversation_bytes(&self) -> Result<u64, StoreError> {
+        Ok(self.get(&Key::default())?.map_or(0, |batch::Size(bytes)| bytes))
+    }
+
+    /// Gives free pages back to the disk, if they are most of the file. Fewer are left for new records to fill.
+    pub fn shrink(&self) {
+        if let Ok(bytes) = self.conversation_bytes() {
+            self.file().shrink_if_over(3 * bytes + (2 << 20));
+        }
+    }
+
     /// Why the last write failed, until one succeeds.
     pub fn problem(&self) -> Option<String> {
         self.file().problem()

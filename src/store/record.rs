@@ -25,6 +25,8 @@ pub enum Kind {
     Permit = 9,
     Noted = 10,
     SpentDay = 20,
+    Size = 40,
+    Origin = 41,
 }
 
 pub(super) type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;
@@ -34,7 +36,7 @@ impl Kind {
     /// one small table.
     pub(super) fn table(self) -> Table {
         TableDefinition::new(match self {
-            Self::Inbox | Self::Outbox | Self::Handled | Self::Turn | Self::Today => "queue",
+            Self::Inbox | Self::Outbox | Self::Handled | Self::Turn | Self::Size | Self::Today => "queue",
             Self::Transcript => "transcripts",
             _ => "records",
         })

@@ -15,6 +15,12 @@ impl Record for Entry {
     const KIND: Kind = Kind::Transcript;
 }
 
+impl Entry {
+    pub fn bytes(&self) -> usize {
+        super::record::encode(self).len()
+    }
+}
+
 pub fn key(session: &SessionKey, number: u64) -> Key {
     Key::name(session.as_str()).and_number(number)
 }

@@ -19,7 +19,7 @@ pub struct Policy<'a> {
 
 impl<'a> Policy<'a> {
     pub fn new(settings: &'a config::Tools, caller: &Caller) -> Self {
-        let agent = caller.session.as_str().split(':').nth(1).unwrap_or_default();
+        let agent = caller.session.agent();
         let spellings = |id: &str| [id.to_lowercase(), format!("{}:{id}", caller.address.channel).to_lowercase()];
         let mut tables = vec![&settings.everyone];
         tables.extend(settings.agents.get(agent));

@@ -12,6 +12,8 @@ pub enum ChannelId {
 }
 
 impl ChannelId {
+    pub const ALL: [Self; 2] = [Self::Terminal, Self::Telegram];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Terminal => "terminal",
@@ -60,6 +62,8 @@ pub enum Rights {
     Owner,
 }
 
+pub const MAIN_AGENT: &str = "main";
+
 /// A conversation's name, in OpenClaw's form: `agent:main:telegram:direct:1001`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SessionKey(String);
@@ -68,7 +72,20 @@ impl SessionKey {
     /// Completes a key as a person types it: `main` is `agent:main:main`.
     pub fn new(key: &str) -> Self {
         let key = key.trim().to_lowercase();
-        Self(if key.starts_with("agent:") { key } else { format!("agent:main:{key}") })
+        Self(if key.starts_with("agent:") { key } else { format!("agent:{MAIN_AGENT}:{key}") })
+    }
+
+    pub fn of(agent: &str, rest: &str) -> Self {
+        Self::new(&format!("agent:{agent}:{rest}"))
+    }
+
+    /// A session beside this one.
+    pub fn and(&self, suffix: &str) -> Self {
+        Self(format!("{self}:{suffix}"))
+    }
+
+    pub fn agent(&self) -> &str {
+        self.0.split(':').nth(1).unwrap_or_default()
     }
 
     pub fn as_str(&self) -> &str {

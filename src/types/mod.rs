@@ -12,7 +12,7 @@ mod time;
 
 use std::pin::Pin;
 
-pub use conversation::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey};
+pub use conversation::{Address, Caller, ChannelId, MAIN_AGENT, Place, Rights, Sender, SessionKey};
 pub use message::{Assistant, Block, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};
 pub use permit::Permit;
 pub use time::UnixMs;

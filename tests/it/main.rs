@@ -2,19 +2,21 @@
 //! is most of the cost of building a test.
 
 mod agent;
+mod agents;
 mod approvals;
 mod chat;
 mod durability;
 mod hooks;
 mod layering;
 mod lifecycle;
-mod models;
-mod network;
 #[cfg(feature = "memory")]
 mod memory;
+mod models;
+mod network;
 mod people;
 mod policy;
 mod service;
+mod sessions;
 mod settings;
 mod setup;
 mod spend;

@@ -8,12 +8,6 @@ fn code(sent: &Sent) -> String {
     sent.text.lines().find_map(|line| line.strip_prefix("Pairing code: ")).unwrap().to_owned()
 }
 
-fn pair(rig: &Rig, user: i64) {
-    let code = code(&rig.ask(user, "hello"));
-    rig.cli(&["pairing", "approve", "telegram", &code.to_lowercase()]).ok();
-    rig.expect(user, "You are paired");
-}
-
 #[test]
 fn a_stranger_gets_one_code_costs_no_tokens_and_only_three_may_wait() {
     let rig = Rig::new().started();
@@ -50,7 +44,7 @@ fn a_guest_has_no_shell_no_private_files_and_no_owner_commands() {
     rig.write("MEMORY.md", "private-memory");
     rig.ask(OWNER, "private-talk");
     assert!(rig.model.last().system.contains("private-memory"));
-    pair(&rig, STRANGER);
+    make_guest(&rig, STRANGER);
     for (chat, sender) in [(STRANGER, STRANGER), (GROUP, OWNER)] {
         let reads = Reply::exec("touch made").and_call("read", json!({"path": "../../MEMORY.md"}));
         rig.model.script([reads, Reply::text("tried")]);
@@ -71,7 +65,7 @@ fn mention() -> Value {
 #[test]
 fn guests_are_limited_in_messages_and_in_tokens() {
     let rig = Rig::new().with("[guests]\nmessages_per_hour = 2\ndaily_tokens = 10").started();
-    pair(&rig, STRANGER);
+    make_guest(&rig, STRANGER);
     assert_eq!(rig.ask(STRANGER, "ping-a").text, "pong-a.");
     rig.terminate();
     rig.start();
@@ -85,7 +79,7 @@ fn guests_are_limited_in_messages_and_in_tokens() {
 #[test]
 fn an_owner_who_becomes_a_guest_loses_the_conversation_held_as_an_owner() {
     let rig = Rig::new().started();
-    pair(&rig, STRANGER);
+    make_guest(&rig, STRANGER);
     reload(&rig, "[telegram]\nallow_from = [1001, 2002]");
     rig.ask(STRANGER, "private-talk");
     assert!(rig.model.last().tools.contains(&"exec".to_owned()));

@@ -44,6 +44,15 @@ pub fn reload(rig: &Rig, toml: &str) {
     wait_until(|| reloads() > before);
 }
 
+/// Makes `user` a guest.
+#[track_caller]
+pub fn make_guest(rig: &Rig, user: i64) {
+    let text = rig.ask(user, "hello").text;
+    let code = text.lines().find_map(|line| line.strip_prefix("Pairing code: ")).unwrap();
+    rig.cli(&["pairing", "approve", "telegram", &code.to_lowercase()]).ok();
+    rig.expect(user, "You are paired");
+}
+
 /// Says why a test cannot run here. It writes past the harness, which would hide the output of a test that passes.
 pub fn skip(why: &str) {
     use std::io::Write;

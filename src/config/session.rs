@@ -1,0 +1,92 @@
+//! `[session]`: which chats share a conversation, and how long it is kept.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use super::agents::is_name;
+use super::reader::{Field, Table, Value};
+use crate::types::ChannelId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Session {
+    pub dm_scope: DmScope,
+    /// The name of the person behind each linked account.
+    pub identities: BTreeMap<Peer, String>,
+    pub keep_for: Option<Duration>,
+    pub max_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DmScope {
+    Main,
+    PerPeer,
+    PerChannelPeer,
+}
+
+impl Field for DmScope {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.choice(&[("main", Self::Main), ("per-peer", Self::PerPeer), ("per-channel-peer", Self::PerChannelPeer)])
+    }
+}
+
+/// A channel, or a chat or topic on it: `telegram`, `telegram:1001`, `telegram:-4001:topic:55`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Peer {
+    pub channel: ChannelId,
+    pub chat: Option<String>,
+    pub thread: Option<String>,
+}
+
+impl Field for Peer {
+    fn read(value: &Value) -> Result<Self, String> {
+        let expected = r#"expected "telegram:ID", "telegram:ID:topic:N" or a channel's name; /whoami shows the id"#;
+        Ok(value.text().and_then(Self::parse).ok_or(expected)?)
+    }
+}
+
+impl Peer {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.to_lowercase();
+        let (text, thread) = text.split_once(":topic:").map_or((&*text, None), |(chat, thread)| (chat, Some(thread)));
+        let (channel, chat) = text.split_once(':').map_or((text, None), |(channel, chat)| (channel, Some(chat)));
+        let channel = ChannelId::ALL.into_iter().find(|known| known.name() == channel)?;
+        let is_id = |id: &&str| channel != ChannelId::Telegram || id.parse::<i64>().is_ok();
+        let valid = chat.iter().chain(&thread).all(is_id) && (chat.is_some() || thread.is_none());
+        valid.then(|| Self { channel, chat: chat.map(str::to_owned), thread: thread.map(str::to_owned) })
+    }
+}
+
+impl Session {
+    pub(super) fn read(table: &mut Table) -> Self {
+        let session = Self {
+            dm_scope: table.get("dm_scope").unwrap_or(DmScope::PerChannelPeer),
+            identities: table.section("identity_links", read_identities),
+            keep_for: table.get("keep_for"),
+            max_bytes: u64::from(table.get("max_mb").map_or(100, NonZeroU32::get)) << 20,
+        };
+        if session.keep_for.is_some_and(|time| time.is_zero()) {
+            table.reject("keep_for", "leave the key out to keep conversations until max_mb is reached");
+        }
+        session
+    }
+}
+
+fn read_identities(table: &mut Table) -> BTreeMap<Peer, String> {
+    let mut identities = BTreeMap::new();
+    for name in table.names() {
+        // It takes the place of an id in a session's key, so it must not look like one.
+        if !is_name(name) || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
+            table.reject(name, "a name has small letters, digits, - and _, and starts with a letter");
+        }
+        for account in table.list::<Peer>(name) {
+            if account.thread.is_some() || account.chat.is_some() == (account.channel == ChannelId::Terminal) {
+                table.reject(name, r#"expected accounts, such as "telegram:1001" or "terminal""#);
+            }
+            if identities.insert(account, name.to_owned()).is_some() {
+                table.reject(name, "one of these accounts is linked already");
+            }
+        }
+    }
+    identities
+}
