@@ -27,3 +27,6 @@ mod telegram;
 #[cfg(feature = "appliance")]
 mod appliance;
 pub mod tools;
+
+mod egress;
+mod sandbox;

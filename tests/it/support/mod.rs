@@ -10,16 +10,19 @@
 
 mod fault;
 mod html;
+mod kernel;
 mod model;
 mod pty;
 mod request;
 mod rig;
 mod server;
+mod shell;
 mod stream;
 mod telegram;
 mod wait;
 
 pub use fault::Fault;
+pub use kernel::{Kernel, again_as_ordinary_user, in_own_namespaces, installed, ip, skip};
 pub use model::{Model, Reply, pong};
 pub use pty::Pty;
 pub use request::{Api, Request, Step};
