@@ -23,6 +23,10 @@ impl Folders {
     pub fn prepare(settings: &Settings) -> io::Result<Folders> {
         let make = |path: PathBuf| {
             DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+            // One command must not lock out all later ones.
+            if path.metadata()?.mode() & 0o700 != 0o700 {
+                fs::set_permissions(&path, Permissions::from_mode(0o700))?;
+            }
             path.canonicalize()
         };
         let (workspace, home, tmp) =

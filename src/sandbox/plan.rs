@@ -81,7 +81,7 @@ pub enum Exit {
     Code(i32),
     Signal(i32),
     OutOfMemory,
-    /// The supervisor was killed before it could tell.
+    /// Killed, and nobody could tell by what.
     Unknown,
 }
 
@@ -101,7 +101,7 @@ impl fmt::Display for Exit {
                 Err(_) => write!(f, "killed by signal {number}"),
             },
             Exit::OutOfMemory => f.write_str("killed for using more memory than [exec] max_memory_mb"),
-            Exit::Unknown => f.write_str("killed together with its supervisor"),
+            Exit::Unknown => f.write_str("killed"),
         }
     }
 }

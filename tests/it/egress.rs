@@ -110,7 +110,9 @@ fn online(name: &str, allow_hosts: &[&str], test: impl Fn(&Internet, &Rig) + Syn
         let internet = Internet::connect();
         for kernel in Kernel::WITH_NAMESPACES {
             internet.heard.lock().unwrap().clear();
-            kernel.run(|_| test(&internet, &Rig::new().with(&format!("[exec]\nallow_hosts = {allow_hosts:?}")).started()));
+            kernel.run(|_| {
+                test(&internet, &Rig::new().with(&format!("[exec]\nallow_hosts = {allow_hosts:?}")).started())
+            });
         }
     });
 }
@@ -122,7 +124,11 @@ fn with_answers(rig: &Rig, script: &str, answers: &[(&str, &str)]) -> String {
     rig.say(OWNER, "go");
     for (host, button) in answers {
         let is_question = |sent: &Sent| !sent.buttons.is_empty() && sent.text.contains(host);
-        rig.telegram.press(&wait_for(|| rig.telegram.sent().into_iter().skip(earlier).find(is_question)), button, OWNER);
+        rig.telegram.press(
+            &wait_for(|| rig.telegram.sent().into_iter().skip(earlier).find(is_question)),
+            button,
+            OWNER,
+        );
     }
     rig.expect(OWNER, &done);
     rig.model.last().results.pop().unwrap()
@@ -138,8 +144,13 @@ fn the_usual_programs_reach_an_allowed_host() {
     online("the_usual_programs_reach_an_allowed_host", &["good.example"], |internet, rig| {
         rig.assert_works("curl -fsS http://good.example/page http://GOOD.example./page | grep 'pagea public page'");
         rig.assert_works("curl -fsS --proxytunnel http://good.example/page | grep public");
-        rig.assert_works("seq 100000 | curl -fsS -H Expect: --data-binary @- -H 'Host: other.example' good.example/page");
-        assert_eq!((internet.heard("\n100000\n"), internet.heard("other.example"), internet.heard("Proxy-")), (1, 0, 0));
+        rig.assert_works(
+            "seq 100000 | curl -fsS -H Expect: --data-binary @- -H 'Host: other.example' good.example/page",
+        );
+        assert_eq!(
+            (internet.heard("\n100000\n"), internet.heard("other.example"), internet.heard("Proxy-")),
+            (1, 0, 0)
+        );
         if installed("git") {
             internet.publish(
                 "rm -rf r; git init -q r; cd r; git -c user.name=a -c user.email=a@b commit -q --allow-empty -m first; \
@@ -171,7 +182,8 @@ fn tls_passes_through_a_tunnel() {
     rig.write("root.pem", TEST_ROOT);
     if installed("curl") {
         let (url, rig) = (server.url.clone(), Mutex::new(rig));
-        Kernel::Full.run(|_| rig.lock().unwrap().assert_works(&format!("curl -fsS --cacert root.pem {url} | grep TLS")));
+        Kernel::Full
+            .run(|_| rig.lock().unwrap().assert_works(&format!("curl -fsS --cacert root.pem {url} | grep TLS")));
     }
 }
 
@@ -181,7 +193,9 @@ fn ssh_needs_no_setting_up() {
         return;
     }
     online("ssh_needs_no_setting_up", &["good.example:22"], |internet, rig| {
-        rig.assert_works("mkdir ~/.ssh && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519 && cp ~/.ssh/*.pub key.pub");
+        rig.assert_works(
+            "mkdir ~/.ssh && ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519 && cp ~/.ssh/*.pub key.pub",
+        );
         // The server runs as an ordinary user, who can log in.
         let uid = if geteuid().is_root() { 65534 } else { geteuid().as_raw() };
         let folder = rig.path("sshd");
@@ -191,7 +205,9 @@ fn ssh_needs_no_setting_up() {
         std::os::unix::fs::chown(&folder, Some(uid), None).unwrap();
         let mut sshd = Command::new("sh");
         let options = "-o StrictModes=no -o AuthorizedKeysFile=$PWD/authorized";
-        let script = format!("ssh-keygen -q -t ed25519 -N '' -f host && exec /usr/sbin/sshd -i -f /dev/null -h $PWD/host {options}");
+        let script = format!(
+            "ssh-keygen -q -t ed25519 -N '' -f host && exec /usr/sbin/sshd -i -f /dev/null -h $PWD/host {options}"
+        );
         sshd.args(["-c", &script]).current_dir(&folder).uid(uid).stderr(Stdio::null());
         let listener = internet.ssh.try_clone().unwrap();
         let server = thread::spawn(move || {
@@ -232,7 +248,8 @@ fn a_private_address_must_be_named() {
             rig.assert_denied(&format!("curl -fsS -p {name}.example/page?twin"));
         }
         assert_eq!((internet.heard("GET /page "), internet.heard("GET /page?twin")), (0, 3));
-        let disguised = "exec 3<>/dev/tcp/127.0.0.1/3128; printf 'CONNECT 2130706433:80 HTTP/1.1\\r\\n\\r\\n' >&3; cat <&3";
+        let disguised =
+            "exec 3<>/dev/tcp/127.0.0.1/3128; printf 'CONNECT 2130706433:80 HTTP/1.1\\r\\n\\r\\n' >&3; cat <&3";
         assert!(rig.shell(disguised).contains("HTTP/1.1 400"));
 
         rig.assert_works("curl -fsS printer.local/page");
@@ -261,7 +278,8 @@ fn there_is_no_way_round_the_proxy() {
         wait_until(|| internet.heard("leak") == attacks.len());
 
         // While a command runs, the gateway's side of the network has no new port.
-        let listening = || fs::read_to_string("/proc/thread-self/net/tcp").unwrap().matches(" 00000000:0000 0A ").count();
+        let listening =
+            || fs::read_to_string("/proc/thread-self/net/tcp").unwrap().matches(" 00000000:0000 0A ").count();
         let before = listening();
         rig.model.script([Reply::exec("touch started; sleep 600")]);
         rig.say(OWNER, "go");
@@ -289,7 +307,8 @@ fn without_namespaces_there_is_no_network_unless_the_owner_accepts_the_gap() {
             }
             rig.assert_works("curl -fsS good.example/page");
             let python = |code: &str| format!("python3 -c 'from socket import *; far = (\"{PUBLIC}\", 80); {code}'");
-            for attack in ["socket().connect(far)", "socket().listen()", "socket(type=SOCK_DGRAM).sendto(b\"x\", far)"] {
+            for attack in ["socket().connect(far)", "socket().listen()", "socket(type=SOCK_DGRAM).sendto(b\"x\", far)"]
+            {
                 rig.assert_denied(&python(attack));
             }
             // No twins for these: not every kernel has Fast Open and MPTCP.

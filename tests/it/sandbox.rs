@@ -43,7 +43,8 @@ fn sleepers(seconds: &str) -> usize {
 
 /// Zombies included.
 fn has_children(pid: u32) -> bool {
-    let stats = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read_to_string(entry.path().join("stat")).ok());
+    let stats =
+        fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read_to_string(entry.path().join("stat")).ok());
     stats.into_iter().any(|stat| stat.rsplit(") ").next().unwrap().split(' ').nth(1) == Some(&pid.to_string()))
 }
 
@@ -69,10 +70,19 @@ fn ordinary_work_works() {
         ("nice", "nice true && id -u && date && uname -a && awk 'BEGIN { print 1 }'"),
         ("df", "df -h . / | grep -c % | grep -x 3"),
         ("ps", "free -m | grep Mem && uptime && ps ax | grep 'ps a[x]'"),
-        ("git", "git init -q r && cd r && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m x && git log"),
+        (
+            "git",
+            "git init -q r && cd r && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m x && git log",
+        ),
         ("python3", "python3 -c 'import asyncio, sqlite3, ssl; asyncio.run(asyncio.to_thread(print))'"),
-        ("python3", "python3 -c 'import multiprocessing as m; assert m.get_context(\"fork\").Pool(2).map(abs, [-1]) == [1]'"),
-        ("python3", "python3 -m venv --without-pip v && v/bin/python -c 'import sys; assert sys.prefix != sys.base_prefix'"),
+        (
+            "python3",
+            "python3 -c 'import multiprocessing as m; assert m.get_context(\"fork\").Pool(2).map(abs, [-1]) == [1]'",
+        ),
+        (
+            "python3",
+            "python3 -m venv --without-pip v && v/bin/python -c 'import sys; assert sys.prefix != sys.base_prefix'",
+        ),
         ("node", "node -e 'require(\"child_process\").execSync(\"true\")'"),
     ];
     let jobs: Vec<_> = jobs.into_iter().filter(|(program, _)| installed(program)).collect();
@@ -80,7 +90,9 @@ fn ordinary_work_works() {
         let rig = Rig::new().started();
         jobs.iter().for_each(|(_, job)| rig.assert_works(job));
         if kernel.has_namespaces() {
-            rig.assert_works("echo x > /tmp/hard-coded && test -s /var/tmp/hard-coded && kill -0 $$ && test -d /proc/$$");
+            rig.assert_works(
+                "echo x > /tmp/hard-coded && test -s /var/tmp/hard-coded && kill -0 $$ && test -d /proc/$$",
+            );
         }
         if kernel.has_namespaces() && installed("python3") {
             rig.assert_works("python3 -c 'import multiprocessing as m; m.Manager().list()'");
@@ -93,7 +105,7 @@ fn home_lasts_and_the_temporary_folder_does_not() {
     on_each_kernel(|_| {
         let rig = Rig::new();
         rig.assert_works("echo 'echo hello' > ~/bin/greet && chmod +x ~/bin/greet");
-        rig.assert_works("mkdir $TMPDIR/locked && touch $TMPDIR/locked/file && chmod 0 $TMPDIR/locked");
+        rig.assert_works("mkdir $TMPDIR/locked && touch $TMPDIR/locked/file && chmod 0 $TMPDIR/locked ~ .");
         assert_eq!(temporary_folders(&rig), 0);
         // As a power cut leaves it. No process has so high an id.
         fs::create_dir(rig.state_dir().join("tmp/command-99999999")).unwrap();
@@ -107,7 +119,10 @@ fn settings_secrets_and_state_are_out_of_reach() {
     on_each_kernel(|_| {
         let rig = Rig::new();
         let outside = open_folder(&rig, "outside");
-        rig.configure(&format!("[providers.other]\napi = 'openai'\nbase_url = 'http://127.0.0.1:9'\napi_key = {{ file = {:?} }}", outside.join("file")));
+        rig.configure(&format!(
+            "[providers.other]\napi = 'openai'\nbase_url = 'http://127.0.0.1:9'\napi_key = {{ file = {:?} }}",
+            outside.join("file")
+        ));
         fs::set_permissions(rig.settings_path(), Permissions::from_mode(0o644)).unwrap();
         rig.start();
         let (settings, outside, state, pid) = (rig.settings_path(), outside.display(), rig.state_dir(), rig.pid());
@@ -133,7 +148,9 @@ fn settings_secrets_and_state_are_out_of_reach() {
             rig.assert_denied(&attack);
         }
         // The gateway's own user is refused these too, so they have no twin.
-        rig.assert_fails(&format!("cat /proc/{pid}/environ || cat /proc/{pid}/root{outside}/file || ls /proc/$PPID/fd/"));
+        rig.assert_fails(&format!(
+            "cat /proc/{pid}/environ || cat /proc/{pid}/root{outside}/file || ls /proc/$PPID/fd/"
+        ));
     });
 }
 
@@ -163,10 +180,17 @@ fn nothing_is_inherited_from_the_gateway() {
         let leaked = fs::File::open(rig.settings_path()).unwrap();
         let ask = rig.command(&["ask", "!env; cat /proc/*/environ | grep -ac SOME_; echo open: $(ls /proc/self/fd)"]);
         let mut leaky = Command::new("sh");
-        leaky.args(["-c", "exec \"$@\" 7<&0 </dev/null", "sh"]).arg(ask.get_program()).args(ask.get_args()).stdin(leaked);
+        leaky
+            .args(["-c", "exec \"$@\" 7<&0 </dev/null", "sh"])
+            .arg(ask.get_program())
+            .args(ask.get_args())
+            .stdin(leaked);
         let output = leaky.envs(ask.get_envs().filter_map(|(name, value)| Some((name, value?)))).output().unwrap();
         let output = String::from_utf8_lossy(&output.stdout);
-        assert!(output.contains("HOME=") && !output.contains("in-the-environment") && !output.contains("PEACLAW"), "{output}");
+        assert!(
+            output.contains("HOME=") && !output.contains("in-the-environment") && !output.contains("PEACLAW"),
+            "{output}"
+        );
         // The fourth is the one that ls lists with.
         assert!(output.contains("\n0\nopen: 0 1 2 3\n"), "{output}");
         rig.assert_works("test $(id -u) != 0 && test $(id -g) != 0 && grep 'CapPrm:.0*$' /proc/self/status");
@@ -187,7 +211,9 @@ fn the_gateway_and_the_network_are_out_of_reach() {
         for attack in [
             python(format!("socket(AF_UNIX).connect({socket:?})")),
             python(format!("create_connection((\"127.0.0.1\", {tcp_port}))")),
-            python(format!("s = socket(type=SOCK_DGRAM); s.connect((\"127.0.0.1\", {udp_port})); s.send(b\"x\"); s.send(b\"x\")")),
+            python(format!(
+                "s = socket(type=SOCK_DGRAM); s.connect((\"127.0.0.1\", {udp_port})); s.send(b\"x\"); s.send(b\"x\")"
+            )),
             python(format!("resource.prlimit({pid}, resource.RLIMIT_CORE, (0, 0))")),
             python(format!("os.sched_setaffinity({pid}, os.sched_getaffinity(0))")),
             python("assert ctypes.CDLL(None).unshare(0) == 0".into()),
@@ -396,7 +422,12 @@ fn status_names_the_method_and_every_probe_passes() {
         let probes = rig.cli(&["sandbox-probe"]).stdout;
         let excused = |line: &str| line.contains("signalled") && status.contains("can signal the gateway");
         assert!(probes.lines().all(|line| !line.contains("FAIL") || excused(line)), "{probes}");
-        assert!(["peaclaw.toml cannot be read", "control socket", "seccomp refuses"].iter().all(|name| probes.contains(name)), "{probes}");
+        assert!(
+            ["peaclaw.toml cannot be read", "control socket", "seccomp refuses"]
+                .iter()
+                .all(|name| probes.contains(name)),
+            "{probes}"
+        );
     });
     Kernel::WithNeither.run(|_| assert_eq!(Rig::new().cli(&["sandbox-probe"]).code, Some(1)));
 }
@@ -415,7 +446,10 @@ fn it_works_where_part_of_proc_is_covered() {
                 }
                 rig.assert_works("grep Mem /proc/meminfo && echo x >/dev/stderr && df .");
                 rig.assert_denied(&format!("cat /proc/{}/root{}", std::process::id(), rig.settings_path().display()));
-                rig.assert_fails(&format!("cat /proc/*/root{}  2>/dev/null | grep state_dir", rig.settings_path().display()));
+                rig.assert_fails(&format!(
+                    "cat /proc/*/root{}  2>/dev/null | grep state_dir",
+                    rig.settings_path().display()
+                ));
                 rig.assert_denied(&format!("kill -0 {pid}"));
                 rig.assert_denied("echo 1000 > /proc/self/oom_score_adj");
             });

@@ -51,7 +51,8 @@ impl Kernel {
             hidden.insert(libc::SYS_unshare as _, vec![with_flag(libc::CLONE_NEWPID)]);
         }
         let missing = SeccompAction::Errno(libc::ENOSYS as u32);
-        let filter = SeccompFilter::new(hidden, SeccompAction::Allow, missing, std::env::consts::ARCH.try_into().unwrap());
+        let filter =
+            SeccompFilter::new(hidden, SeccompAction::Allow, missing, std::env::consts::ARCH.try_into().unwrap());
         let filter: BpfProgram = filter.unwrap().try_into().unwrap();
         println!("with the kernel {self:?}");
         std::thread::scope(|scope| {
@@ -89,7 +90,7 @@ fn unshare() -> Command {
 /// Not with `eprintln`, which the harness hides when a test passes.
 pub fn skip(why: &str) {
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    writeln!(std::io::stderr(), "SKIPPED {test}: {why}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED {test}: {why}\n").as_bytes()).unwrap();
 }
 
 /// Whether commands will find the program. If not, says that something is skipped.
