@@ -177,14 +177,11 @@ fn the_usual_programs_reach_an_allowed_host() {
 
 #[test]
 fn tls_passes_through_a_tunnel() {
-    let server = Server::new(Scheme::Https, |exchange| exchange.answer(200, &[], "over TLS"));
-    let rig = Rig::new().with(&format!("[exec]\nallow_hosts = ['127.0.0.1:{}']", server.port));
-    rig.write("root.pem", TEST_ROOT);
-    if installed("curl") {
-        let (url, rig) = (server.url.clone(), Mutex::new(rig));
-        Kernel::Full
-            .run(|_| rig.lock().unwrap().assert_works(&format!("curl -fsS --cacert root.pem {url} | grep TLS")));
-    }
+    online("tls_passes_through_a_tunnel", &["127.0.0.1"], |_, rig| {
+        let server = Server::new(Scheme::Https, |exchange| exchange.answer(200, &[], "over TLS"));
+        rig.write("root.pem", TEST_ROOT);
+        rig.assert_works(&format!("curl -fsS --cacert root.pem {} | grep TLS", server.url));
+    });
 }
 
 #[test]

@@ -4,7 +4,6 @@ use std::fs::{self, Permissions};
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use nix::mount::{MsFlags, mount};
 use nix::unistd::geteuid;
@@ -177,16 +176,9 @@ fn a_secret_among_system_files_is_hidden_and_its_neighbours_are_not() {
 fn nothing_is_inherited_from_the_gateway() {
     on_each_kernel(|_| {
         let rig = Rig::new().with_env("SOME_PASSWORD", "in-the-environment");
-        let leaked = fs::File::open(rig.settings_path()).unwrap();
-        let ask = rig.command(&["ask", "!env; cat /proc/*/environ | grep -ac SOME_; echo open: $(ls /proc/self/fd)"]);
-        let mut leaky = Command::new("sh");
-        leaky
-            .args(["-c", "exec \"$@\" 7<&0 </dev/null", "sh"])
-            .arg(ask.get_program())
-            .args(ask.get_args())
-            .stdin(leaked);
-        let output = leaky.envs(ask.get_envs().filter_map(|(name, value)| Some((name, value?)))).output().unwrap();
-        let output = String::from_utf8_lossy(&output.stdout);
+        let leak = format!("exec 7< {}", rig.settings_path().display());
+        let output =
+            rig.shell_after(&leak, "env; cat /proc/*/environ | grep -ac SOME_PASS.ORD; echo open: $(ls /proc/self/fd)");
         assert!(
             output.contains("HOME=") && !output.contains("in-the-environment") && !output.contains("PEACLAW"),
             "{output}"
@@ -303,16 +295,12 @@ fn a_delegated_cgroup_gives_each_command_its_own() {
     let Some(group) = group.filter(|group| fs::create_dir(group).is_ok()) else {
         return skip("this user cannot make a cgroup");
     };
-    let rig = Rig::new();
-    let ask = rig.command(&["ask", "!setsid sleep 600 & cat /proc/self/cgroup"]);
-    let mut delegated = Command::new("sh");
-    delegated.args(["-c", "echo 0 > \"$0/cgroup.procs\" && exec \"$@\""]).arg(&group).arg(ask.get_program());
-    delegated.args(ask.get_args()).envs(ask.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let output = delegated.output().unwrap();
+    let join = format!("echo 0 > {}/cgroup.procs", group.display());
+    let output = Rig::new().shell_after(&join, "setsid sleep 600 & cat /proc/self/cgroup");
     // A cgroup can be removed only once it has neither processes nor children.
     let removed = fs::remove_dir(group.join("gateway")).and(fs::remove_dir(&group));
     let expected = format!("peaclaw-test-{}/command-", std::process::id());
-    assert!(String::from_utf8_lossy(&output.stdout).contains(&expected), "{output:?}");
+    assert!(output.contains(&expected), "{output}");
     removed.unwrap();
 }
 

@@ -1,16 +1,18 @@
 //! Other kernels, users and networks for a test, made with what the real kernel offers and no switch in the product.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::thread;
 
 use nix::libc;
 use nix::unistd::geteuid;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
+
+use super::skip;
 
 /// Set for a test that runs again in namespaces of its own.
 const INSIDE: &str = "PEACLAW_TEST_INSIDE";
@@ -55,12 +57,12 @@ impl Kernel {
             SeccompFilter::new(hidden, SeccompAction::Allow, missing, std::env::consts::ARCH.try_into().unwrap());
         let filter: BpfProgram = filter.unwrap().try_into().unwrap();
         println!("with the kernel {self:?}");
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                seccompiler::apply_filter(&filter).unwrap();
-                test(self);
-            });
-        });
+        let filtered = || {
+            seccompiler::apply_filter(&filter).unwrap();
+            test(self);
+        };
+        let thread = thread::Builder::new().name(thread::current().name().unwrap_or_default().to_owned());
+        thread::scope(|scope| drop(thread.spawn_scoped(scope, filtered).unwrap()));
     }
 }
 
@@ -85,12 +87,6 @@ fn unshare() -> Command {
     }
     command.args(["--mount", "--net"]);
     command
-}
-
-/// Not with `eprintln`, which the harness hides when a test passes.
-pub fn skip(why: &str) {
-    let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    std::io::stderr().write_all(format!("SKIPPED {test}: {why}\n").as_bytes()).unwrap();
 }
 
 /// Whether commands will find the program. If not, says that something is skipped.

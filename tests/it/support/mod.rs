@@ -22,7 +22,7 @@ mod telegram;
 mod wait;
 
 pub use fault::Fault;
-pub use kernel::{Kernel, again_as_ordinary_user, in_own_namespaces, installed, ip, skip};
+pub use kernel::{Kernel, again_as_ordinary_user, in_own_namespaces, installed, ip};
 pub use model::{Model, Reply, pong};
 pub use pty::Pty;
 pub use request::{Api, Request, Step};

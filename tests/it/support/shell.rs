@@ -15,6 +15,16 @@ impl Rig {
         output.stdout + &output.stderr
     }
 
+    /// The same from a peaclaw that inherits whatever the shell command `setup` has done.
+    pub fn shell_after(&self, setup: &str, script: &str) -> String {
+        let ask = self.command(&["ask", &format!("!{script}")]);
+        let mut command = Command::new("sh");
+        command.args(["-c", &format!("{setup} && exec \"$@\""), "sh"]).arg(ask.get_program()).args(ask.get_args());
+        command.env_clear().envs(ask.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let output = command.output().unwrap();
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
+    }
+
     #[track_caller]
     pub fn assert_works(&self, script: &str) {
         let output = self.shell(&format!("{script}{VERDICT}"));
