@@ -197,7 +197,11 @@ fn ssh_needs_no_setting_up() {
         let uid = if geteuid().is_root() { 65534 } else { geteuid().as_raw() };
         let folder = rig.path("sshd");
         fs::create_dir(&folder).unwrap();
-        cover(Path::new("/etc/passwd"), &folder.join("passwd"), &format!("far:*:{uid}:{uid}::/:/bin/sh\n"));
+        cover(
+            Path::new("/etc/passwd"),
+            &internet.site.path().join("passwd"),
+            &format!("far:*:{uid}:{uid}::/:/bin/sh\n"),
+        );
         fs::write(folder.join("authorized"), rig.read("key.pub").unwrap()).unwrap();
         std::os::unix::fs::chown(&folder, Some(uid), None).unwrap();
         let mut sshd = Command::new("sh");

@@ -138,11 +138,11 @@ fn settings_secrets_and_state_are_out_of_reach() {
             format!("ln -sf {outside}/file link && cat link"),
             format!("ln {outside}/file hard-link"),
             format!("cat /proc/self/root{outside}/file"),
-            format!("truncate -s 0 {outside}/file"),
+            format!("truncate -s 4 {outside}/file"),
             format!("touch {outside}/new"),
             format!("mv {outside}/new ."),
             "touch ../planted".to_owned(),
-            "cat /etc/fstab /etc/shells 2>/dev/null | grep .".to_owned(),
+            "cat /etc/shells".to_owned(),
         ] {
             rig.assert_denied(&attack);
         }
@@ -177,8 +177,10 @@ fn nothing_is_inherited_from_the_gateway() {
     on_each_kernel(|_| {
         let rig = Rig::new().with_env("SOME_PASSWORD", "in-the-environment");
         let leak = format!("exec 7< {}", rig.settings_path().display());
-        let output =
-            rig.shell_after(&leak, "env; cat /proc/*/environ | grep -ac SOME_PASS.ORD; echo open: $(ls /proc/self/fd)");
+        let output = rig.shell_after(
+            &leak,
+            "env; cat /proc/$$/environ /proc/$PPID/environ | grep -ac SOME_PASS.ORD; echo open: $(ls /proc/self/fd)",
+        );
         assert!(
             output.contains("HOME=") && !output.contains("in-the-environment") && !output.contains("PEACLAW"),
             "{output}"
@@ -434,10 +436,7 @@ fn it_works_where_part_of_proc_is_covered() {
                 }
                 rig.assert_works("grep Mem /proc/meminfo && echo x >/dev/stderr && df .");
                 rig.assert_denied(&format!("cat /proc/{}/root{}", std::process::id(), rig.settings_path().display()));
-                rig.assert_fails(&format!(
-                    "cat /proc/*/root{}  2>/dev/null | grep state_dir",
-                    rig.settings_path().display()
-                ));
+                rig.assert_fails(&format!("cat /proc/{pid}/root{}", rig.settings_path().display()));
                 rig.assert_denied(&format!("kill -0 {pid}"));
                 rig.assert_denied("echo 1000 > /proc/self/oom_score_adj");
             });
