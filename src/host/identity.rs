@@ -85,6 +85,10 @@ fn restore_modes(folder: &Path) -> io::Result<()> {
             // A file that root left here is not ours to change, and no reason to refuse to start.
             set_mode(&entry.path(), file.mode() & 0o100 | 0o600).ok();
         }
+        // A command can close the workspace with chmod.
+        if entry.metadata().is_ok_and(|inner| inner.is_dir() && inner.mode() & 0o700 != 0o700) {
+            set_mode(&entry.path(), 0o700).ok();
+        }
     }
     Ok(())
 }

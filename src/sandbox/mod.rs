@@ -24,7 +24,6 @@ use crate::types::LocalFuture;
 use abilities::Abilities;
 pub use abilities::Report;
 use folders::Folders;
-pub use plan::Exit;
 use plan::{Delegation, Limits, Plan};
 pub use probe::Probe;
 use proxy::Proxy;

@@ -66,6 +66,8 @@ pub fn run() -> Outcome {
 
 fn supervise(control: &UnixStream) -> Outcome {
     let plan = read_plan(control)?;
+    // Or `top` and the kernel's log would say "exe".
+    prctl::set_name(c"peaclaw-sandbox").step("name the supervisor")?;
     // No terminal to type into, and no Ctrl-C meant for the gateway.
     unistd::setsid().step("leave the session")?;
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
