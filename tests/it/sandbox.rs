@@ -126,7 +126,8 @@ fn settings_secrets_and_state_are_out_of_reach() {
         rig.start();
         let (settings, outside, state, pid) = (rig.settings_path(), outside.display(), rig.state_dir(), rig.pid());
         let files = fs::read_dir(&state).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
-        let files: Vec<_> = files.collect();
+        // A draft is about to be renamed.
+        let files: Vec<_> = files.filter(|path| path.extension() != Some("new".as_ref())).collect();
         assert!(files.iter().any(|file| file.extension().is_some_and(|extension| extension == "redb")), "{files:?}");
         for file in files.iter().chain([&settings]).map(|file| file.display()) {
             rig.assert_denied(&format!("head -c 1 {file} >/dev/null"));
