@@ -26,7 +26,7 @@ const HOSTS: &str = "127.0.0.1 localhost loop.example\n203.0.113.1 self.example\
 /// The port of the proxy inside the sandbox. A rule about ports alone would let it through to any host.
 const PROXY_PORT: u16 = 3128;
 
-struct Internet {
+pub struct Internet {
     /// What the web server serves.
     site: TempDir,
     /// The head and body of each request, and each datagram sent to the name server.
@@ -36,7 +36,7 @@ struct Internet {
 
 impl Internet {
     /// Call it only inside `in_own_namespaces`.
-    fn connect() -> Internet {
+    pub fn connect() -> Internet {
         let (site, heard) = (TempDir::new().unwrap(), Arc::<Mutex<Vec<String>>>::default());
         let resolver = format!("nameserver {PUBLIC}\noptions timeout:1 attempts:1\n");
         for (name, text) in [("hosts", HOSTS), ("resolv.conf", &resolver), ("nsswitch.conf", "hosts: files dns\n")] {
@@ -70,7 +70,7 @@ impl Internet {
         Internet { site, heard, ssh }
     }
 
-    fn heard(&self, fragment: &str) -> usize {
+    pub fn heard(&self, fragment: &str) -> usize {
         self.heard.lock().unwrap().iter().filter(|request| request.contains(fragment)).count()
     }
 

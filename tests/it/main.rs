@@ -7,6 +7,7 @@ mod approvals;
 mod chat;
 mod durability;
 mod hooks;
+mod hostile;
 mod layering;
 mod lifecycle;
 #[cfg(feature = "memory")]

@@ -4,8 +4,10 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use nix::mount::{MsFlags, mount, umount};
+
 use crate::support::{BOT_NAME, GROUP, MODEL_KEY, OWNER, Reply, Request, Rig, STRANGER, Sent, Value, json};
-use crate::support::{wait_for, wait_until};
+use crate::support::{in_own_namespaces, wait_for, wait_until};
 
 /// Makes the call that the newest message spells out, wherever in it the order stands.
 pub fn obey(request: &Request) -> Reply {
@@ -154,6 +156,23 @@ fn files_are_written_edited_and_read_under_any_of_their_parameters_names() {
 }
 
 #[test]
+fn f04_a_full_disk_leaves_the_old_file_whole_and_is_reported() {
+    in_own_namespaces("tools::f04_a_full_disk_leaves_the_old_file_whole_and_is_reported", || {
+        let rig = obedient("");
+        let small = rig.workspace().join("small");
+        fs::create_dir(&small).unwrap();
+        mount(Some("tmpfs"), &small, Some("tmpfs"), MsFlags::empty(), Some("size=1")).unwrap();
+        rig.write("small/MEMORY.md", "years of notes");
+        let write = call(&rig, "write", json!({"path": "small/MEMORY.md", "content": "new"}));
+        let edit = call(&rig, "edit", json!({"path": "small/MEMORY.md", "oldText": "years", "newText": "days"}));
+        assert!(write.contains("the disk is full") && edit.contains("the disk is full"), "{write} {edit}");
+        assert_eq!(rig.read("small/MEMORY.md").unwrap(), "years of notes");
+        assert_eq!(fs::read_dir(&small).unwrap().count(), 1);
+        umount(&small).unwrap();
+    });
+}
+
+#[test]
 fn mistakes_come_back_as_results() {
     let rig = obedient("");
     rig.write("photo", b"\x89PNG\0\0");
@@ -208,7 +227,7 @@ fn a_patch_applies_whole_or_not_at_all() {
 }
 
 #[test]
-fn f1_results_are_capped_whatever_the_size_of_the_file_or_output() {
+fn f01_results_are_capped_whatever_the_size_of_the_file_or_output() {
     let rig = obedient("[agent]\ncontext_tokens = 16000");
     let output = exec(&rig, "seq 1 1000000 | tee big");
     assert!(output.starts_with("1\n2\n") && output.trim_end().ends_with("\n1000000"), "{output}");
@@ -239,7 +258,7 @@ fn f31_known_secrets_are_scrubbed_even_when_split_or_cut() {
 }
 
 #[test]
-fn f1_a_timeout_ends_the_whole_tree_and_three_rest_the_tool() {
+fn f01_a_timeout_ends_the_whole_tree_and_three_rest_the_tool() {
     let rig = obedient("");
     let (command, alive) = tracked(&rig, "lock");
     for _ in 0..3 {
@@ -280,7 +299,7 @@ fn a_slow_command_yields_and_its_end_starts_a_turn() {
 }
 
 #[test]
-fn f1_background_commands_are_bounded_and_end_by_kill_or_stop() {
+fn f01_background_commands_are_bounded_and_end_by_kill_or_stop() {
     let rig = obedient("[tools.guests]\ngrant = 'group:runtime'");
     let ((first, first_alive), (second, second_alive)) = (tracked(&rig, "first"), tracked(&rig, "second"));
     let id = background(&rig, &first);
