@@ -156,6 +156,35 @@ fn a_damaged_index_is_rebuilt() {
 }
 
 #[test]
+fn an_index_that_cannot_be_written_is_searched_as_it_was() {
+    let rig = Rig::new();
+    rig.write("MEMORY.md", "The kettle is new.");
+    rig.write("memory/day.md", "The kettle leaks.");
+    assert_eq!(paths(&rig, "kettle").len(), 2);
+    let manifest = index_files(&rig).into_keys().find(|file| file.ends_with("manifest")).unwrap();
+    let obstacle = manifest.with_extension("new");
+    fs::create_dir(&obstacle).unwrap();
+
+    rig.write("memory/day.md", "The kettle is mended.");
+    let output = rig.cli(&["memory", "search", "kettle"]);
+    assert!(output.stderr.contains("are not indexed"), "{output:?}");
+    assert_eq!(output.ok().trim(), "MEMORY.md, lines 1-1, score 1.00\nThe kettle is new.");
+    fs::remove_dir(obstacle).unwrap();
+    assert_eq!(paths(&rig, "mended"), ["memory/day.md"]);
+}
+
+#[test]
+fn a_fact_from_turn_3_is_found_after_it_has_left_a_small_window() {
+    let rig = Rig::new().with("agent.context_tokens = 8000").started();
+    for number in 1..=60 {
+        let fact = if number == 3 { "The shed's code is 9052." } else { "" };
+        turn(&rig, OWNER, &format!("{fact} {}", "The shed needs paint, and so on. ".repeat(20)), []);
+    }
+    assert!(!rig.model.last().raw.contains("9052"));
+    assert!(search(&rig, OWNER, "What is the code for the shed?").contains("9052"));
+}
+
+#[test]
 fn extra_paths_are_searched_and_no_link_leads_out() {
     let rig = Rig::new()
         .with("[memory]\nextra_paths = ['vault', 'single.md', 'unplugged', 'state/workspace/swapped']")
