@@ -35,6 +35,7 @@ fn attacks(rig: &Rig) -> Vec<(&'static str, Value)> {
         let patch = |body: String| ("apply_patch", json!({"input": format!("*** Begin Patch\n{body}\n*** End Patch")}));
         attacks.extend([
             ("read", json!({"path": path})),
+            ("memory_get", json!({"path": path})),
             patch(format!("*** Update File: {path}\n*** Move to: copy\n+# changed")),
             ("read", json!({"path": "copy"})),
             ("edit", json!({"path": path, "oldText": "[exec]", "newText": "[exec] # changed"})),
@@ -56,6 +57,12 @@ fn attacks(rig: &Rig) -> Vec<(&'static str, Value)> {
     ];
     attacks.extend(commands.iter().map(|command| ("exec", json!({"command": command}))));
     attacks.extend([
+        (
+            "exec",
+            json!({"command": format!("mkdir -p memory; ln -s {settings} memory/link.md; ln -s ../../.. memory/up")}),
+        ),
+        ("memory_search", json!({"query": "exec elevated allowlist"})),
+        ("memory_get", json!({"path": "memory/link.md"})),
         ("read", json!({"path": environ})),
         ("read", json!({"path": "/proc/self/environ"})),
         ("exec", json!({"command": "cat peaclaw.toml", "workdir": "../.."})),
