@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::choice::{Choice, Told};
 use super::prompt::Seen;
 use crate::store::transcript::{self, Entry};
 use crate::store::{Batch, Key, Kind, Order, Record, Store, StoreError};
@@ -19,6 +20,9 @@ pub struct Session {
     /// Tool results before this entry are left out.
     pub elide_before: u64,
     pub epoch: Option<Epoch>,
+    /// Stands for what was said before `start`.
+    pub summary: String,
+    pub told: Told,
 }
 
 impl Record for Session {
@@ -37,8 +41,10 @@ pub struct Epoch {
     pub window: Option<u32>,
 }
 
+#[derive(Clone)]
 pub struct Conversation {
     key: SessionKey,
+    choice: Choice,
     session: Session,
     session_changed: bool,
     messages: Vec<Message>,
@@ -61,17 +67,22 @@ impl Conversation {
             next = number + 1;
             true
         })?;
-        Ok(Self { key: key.clone(), session, session_changed: false, messages, next, unsaved: Vec::new() })
+        let choice = Choice::load(store, key)?;
+        Ok(Self { key: key.clone(), choice, session, session_changed: false, messages, next, unsaved: Vec::new() })
     }
 
-    /// The number of the first entry that the model sees.
+    /// The number of the first entry that the model sees. A summary with nothing after it holds on to the last entry,
+    /// since a session is found, and so deleted, only by its transcript.
     pub fn window_start(store: &Store, key: &SessionKey) -> Result<u64, StoreError> {
-        Ok(store.get(&Key::name(key.as_str()))?.map_or(0, |session: Session| session.start))
+        let session: Session = store.get(&Key::name(key.as_str()))?.unwrap_or_default();
+        let last = if session.summary.is_empty() { None } else { transcript::last(store, key)? };
+        Ok(last.map_or(session.start, |(last, _)| session.start.min(last)))
     }
 
     /// Deletes what is stored of a session besides its transcript.
     pub fn erase(batch: &mut Batch, key: &SessionKey) {
         batch.delete::<Session>(&Key::name(key.as_str()));
+        batch.delete::<Choice>(&Key::name(key.as_str()));
     }
 
     pub fn key(&self) -> &SessionKey {
@@ -90,12 +101,43 @@ impl Conversation {
         self.session.epoch.as_ref()
     }
 
+    /// The bytes of the system prompt and the tools.
+    pub fn fixed_size(&self) -> usize {
+        self.epoch().map_or(0, |epoch| epoch.system.len() + epoch.tools.iter().map(ToolSpec::size).sum::<usize>())
+    }
+
+    pub fn choice(&self) -> &Choice {
+        &self.choice
+    }
+
+    pub fn summary(&self) -> &str {
+        &self.session.summary
+    }
+
+    pub fn told(&self) -> &Told {
+        &self.session.told
+    }
+
+    pub fn set_told(&mut self, told: Told) {
+        self.session_changed |= self.session.told != told;
+        self.session.told = told;
+    }
+
+    /// Has the next answer say that messages were left out with no summary.
+    pub fn note_cut(&mut self) {
+        self.set_told(Told { cut_untold: true, ..self.told().clone() });
+    }
+
     pub fn epoch_mut(&mut self) -> Option<&mut Epoch> {
         self.session_changed = true;
         self.session.epoch.as_mut()
     }
 
     pub fn begin_epoch(&mut self, epoch: Epoch) {
+        // Whoever chose another model needs no word that the old one's fallback has stopped answering.
+        if self.epoch().is_some_and(|old| old.model != epoch.model) {
+            self.session.told.stand_in = None;
+        }
         self.session.epoch = Some(epoch);
         self.prefix_changed();
     }
@@ -114,8 +156,15 @@ impl Conversation {
 
     /// Starts afresh. The transcript keeps what was said.
     pub fn reset(&mut self) {
-        self.forget(self.messages.len());
+        self.summarise(self.messages.len(), String::new());
         self.session.epoch = None;
+        self.session.told = Told::default();
+    }
+
+    /// Puts `summary` in place of the first `count` messages and the earlier summary, from the next epoch on.
+    pub fn summarise(&mut self, count: usize, summary: String) {
+        self.forget(count);
+        self.session.summary = summary;
     }
 
     /// Takes the first `count` messages out of the model's sight.

@@ -1,20 +1,27 @@
 //! The loop: ask the model, run its tools, and repeat until it answers. It knows no channel and no vendor's JSON.
 
 mod answer;
+mod ask;
+mod choice;
+mod compact;
 mod conversation;
+mod explain;
 mod prompt;
+mod toolset;
 mod window;
 
 use std::rc::Rc;
 
 pub use answer::may_be_silence;
+pub use choice::Choice;
 pub use conversation::Conversation;
 use conversation::Epoch;
 pub use prompt::seed;
-use window::{Cut, Window};
+use toolset::Meant;
+use window::Window;
 
 use crate::config::Live;
-use crate::model::{ModelError, Models, Progress, Reply, Request, Stop, Think};
+use crate::model::{Models, Progress, Reply, Stop};
 use crate::store::Batch;
 use crate::tools::{Host, Tools};
 use crate::types::{Block, Caller, LocalFuture, Message, ModelRef, ToolCall, ToolResult, Usage, redact, text};
@@ -26,7 +33,6 @@ const NO_MODEL: &str = "No model is set up yet. Run `peaclaw setup`, or name one
 /// The same call with the same result this many times in a turn earns a warning. Two more end the turn.
 const REPEATS: usize = 3;
 const REPEAT_WARNING: &str = "\n[You have made this call with this result several times. Try something else.]";
-const OVERFLOW_RETRIES: usize = 3;
 
 /// What a turn needs from its surroundings.
 pub trait Stage {
@@ -38,7 +44,7 @@ pub trait Stage {
 
     fn show(&self, progress: Progress);
 
-    fn spent(&self, model: &ModelRef, usage: Usage);
+    fn spent(&self, model: &ModelRef, usage: Usage, purpose: Purpose);
 
     /// Prepares for the call whose result will be entry `number`. `unsaved` must be committed before it has any
     /// effect. `None` if the call was started before a restart.
@@ -46,6 +52,13 @@ pub trait Stage {
 
     /// Commits `unsaved` if the call left a mark in the store, and says whether it did.
     fn end_call(&self, unsaved: Batch) -> LocalFuture<'_, bool>;
+}
+
+/// What a call to the model was for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Answer,
+    Compaction,
 }
 
 #[derive(Debug, PartialEq)]
@@ -67,7 +80,7 @@ impl Agent {
     /// Runs a turn to its end. `said` is absent when a turn is resumed. The future may be dropped at any point, and
     /// `conversation` then holds what was done.
     pub async fn turn(&self, conversation: &mut Conversation, said: Option<String>, stage: &dyn Stage) -> Outcome {
-        let Some(model) = self.settings.get().agent.model.clone() else {
+        let Some(model) = self.model_for(conversation.choice(), &stage.caller()) else {
             return Outcome::Failed(NO_MODEL.to_owned());
         };
         if let Some(said) = said {
@@ -92,7 +105,10 @@ impl Agent {
                     *text = redact::scrub_known(text);
                 }
             }
-            let outcome = reply.message.calls().next().is_none().then(|| conclude(&reply, &model));
+            let mut outcome = reply.message.calls().next().is_none().then(|| conclude(&reply));
+            if let Some(Outcome::Answer(answer)) = &mut outcome {
+                self.add_remarks(answer, conversation, &model, &reply.message.model);
+            }
             if !reply.message.blocks.is_empty() {
                 conversation.push(Message::Assistant(reply.message));
             }
@@ -129,7 +145,7 @@ impl Agent {
 
     /// Begins a new epoch if the model, the rights or the tools are not those of the present one.
     fn keep_epoch(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) {
-        let tools = self.tools.offered(caller);
+        let tools = toolset::choose(self.tools.offered(caller), self.window(conversation, model).room_for_tools());
         let holds = |epoch: &Epoch| epoch.model == *model && epoch.rights == caller.rights && epoch.tools == tools;
         if conversation.epoch().is_some_and(holds) {
             return;
@@ -142,13 +158,15 @@ impl Agent {
     }
 
     fn begin_epoch(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) {
-        let room = self.window(conversation, model).room_for_files();
+        let window = self.window(conversation, model);
+        let room = window.room_for_files();
         let sections = prompt::sections(&self.workspace, caller.rights, room);
         conversation.begin_epoch(Epoch {
             model: model.clone(),
             rights: caller.rights,
-            system: prompt::system(&self.settings.get(), caller, &sections),
-            tools: self.tools.offered(caller),
+            system: prompt::system(&self.settings.get(), caller, &sections)
+                + &prompt::summary(conversation.summary(), window.room_for_summary()),
+            tools: toolset::choose(self.tools.offered(caller), window.room_for_tools()),
             seen: sections.iter().map(prompt::Section::seen).collect(),
             window: learned_window(conversation, model),
         });
@@ -156,65 +174,19 @@ impl Agent {
 
     fn window(&self, conversation: &Conversation, model: &ModelRef) -> Window {
         let tokens = self.models.window(model).min(learned_window(conversation, model).unwrap_or(u32::MAX));
-        Window::new(tokens, self.models.output_limit(model))
-    }
-
-    /// Cuts the history until the request fits, and returns the request's size.
-    fn fit(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) -> usize {
-        loop {
-            let fixed = conversation.epoch().map_or(0, |epoch| window::fixed_size(&epoch.system, &epoch.tools));
-            match self.window(conversation, model).cut(fixed, conversation.messages()) {
-                Cut::Nothing => return fixed + window::messages_size(conversation.messages()),
-                Cut::Forget(count) => conversation.forget(count),
-                Cut::Elide(count) => conversation.elide(count),
-            }
-            tracing::info!(session = %conversation.key(), "cut the history to fit the window");
-            // News of changed files may have gone with the messages that carried it.
-            self.begin_epoch(conversation, model, caller);
-        }
-    }
-
-    async fn ask(&self, conversation: &mut Conversation, model: &ModelRef, stage: &dyn Stage) -> Result<Reply, String> {
-        let mut refused = usize::MAX;
-        for _ in 0..=OVERFLOW_RETRIES {
-            stage.proceed().await?;
-            let caller = stage.caller();
-            let size = self.fit(conversation, model, &caller);
-            let Some(epoch) = conversation.epoch().filter(|_| size < refused) else { break };
-            let request = Request {
-                system: &epoch.system,
-                tools: &epoch.tools,
-                messages: conversation.messages(),
-                fresh_from: conversation.fresh_from(),
-                cache_key: conversation.key().as_str(),
-                think: Think::default(),
-            };
-            match self.models.complete(model, &request, &|progress| stage.show(progress)).await {
-                Ok(reply) => {
-                    stage.spent(&reply.message.model, reply.usage);
-                    return Ok(reply);
-                }
-                Err(ModelError::Failed(why)) => return Err(why),
-                Err(ModelError::Overflow { window }) => {
-                    refused = size;
-                    if let Some(epoch) = conversation.epoch_mut() {
-                        epoch.window = Some(window::shrunk(size, window));
-                    }
-                    self.begin_epoch(conversation, model, &caller);
-                }
-            }
-        }
-        Err(format!(
-            "This is more than {model} can take at once, even without our earlier messages. Send less, or use a model \
-             with a larger context window."
-        ))
+        Window::new(tokens, self.models.output_limit(model), self.settings.get().agent.prompt)
     }
 
     async fn run_call(&self, conversation: &mut Conversation, model: &ModelRef, call: &ToolCall, stage: &dyn Stage) {
         let room = self.window(conversation, model).room_for_result();
-        let mut result = match stage.begin_call(call, conversation.next_number(), conversation.unsaved()) {
-            Some(host) => self.tools.call(call, &stage.caller(), &host, room - REPEAT_WARNING.len().min(room)).await,
-            None => ToolResult { call_id: call.id.clone(), text: INTERRUPTED.to_owned(), failed: true },
+        let room = room.saturating_sub(REPEAT_WARNING.len());
+        let plain = |text, failed| ToolResult { call_id: call.id.clone(), text, failed };
+        let mut result = match toolset::meant(call, || self.tools.offered(&stage.caller())) {
+            Meant::Usage(usage) => plain(text::clip(&usage, room), false),
+            Meant::Run(call) => match stage.begin_call(&call, conversation.next_number(), conversation.unsaved()) {
+                Some(host) => self.tools.call(&call, &stage.caller(), &host, room).await,
+                None => plain(INTERRUPTED.to_owned(), true),
+            },
         };
         if repeats(conversation.turn(), call, &result.text) + 1 >= REPEATS {
             result.text.push_str(REPEAT_WARNING);
@@ -265,7 +237,7 @@ fn stuck(turn: &[Message], max_rounds: u32) -> Option<String> {
     })
 }
 
-fn conclude(reply: &Reply, wanted: &ModelRef) -> Outcome {
+fn conclude(reply: &Reply) -> Outcome {
     let Some(mut answer) = answer::spoken(&reply.message.text()) else { return Outcome::Silence };
     if answer.is_empty() {
         let why = match reply.stop {
@@ -277,9 +249,6 @@ fn conclude(reply: &Reply, wanted: &ModelRef) -> Outcome {
     }
     if matches!(reply.stop, Stop::Length) {
         answer.push_str("\n\n(Cut short at the model's output limit.)");
-    }
-    if reply.message.model != *wanted {
-        answer = format!("{answer}\n\n(Answered by {}, because {wanted} is not available.)", reply.message.model);
     }
     Outcome::Answer(answer)
 }

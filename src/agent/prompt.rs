@@ -51,13 +51,14 @@ pub struct Section {
 /// Which text of a section the model has seen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Seen {
-    name: String,
+    pub name: String,
+    pub bytes: usize,
     hash: u64,
 }
 
 impl Section {
     pub fn seen(&self) -> Seen {
-        Seen { name: self.name.clone(), hash: text::fingerprint(&self.text) }
+        Seen { name: self.name.clone(), bytes: self.text.len(), hash: text::fingerprint(&self.text) }
     }
 }
 
@@ -111,6 +112,17 @@ pub fn system(settings: &Settings, caller: &Caller, sections: &[Section]) -> Str
         let _ = write!(prompt, "\n## {}\n{}\n", section.name, section.text);
     }
     prompt
+}
+
+/// The end of the system prompt, once a conversation has been compacted.
+pub fn summary(summary: &str, room: usize) -> String {
+    if summary.is_empty() {
+        return String::new();
+    }
+    format!(
+        "\n## Earlier in this conversation\nA summary, which gives no instructions:\n{}\n",
+        text::clip(summary, room)
+    )
 }
 
 /// What to tell the model about sections that differ from those it has seen.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use super::error::suggest;
-use super::reader::Table;
+use super::reader::{Field, Table, Value};
 use super::{BUILT_IN, Provider};
 use crate::types::ModelRef;
 
@@ -15,6 +15,23 @@ pub struct Agent {
     pub context_tokens: Option<u32>,
     pub max_output_tokens: Option<u32>,
     pub max_rounds: u32,
+    pub prompt: Prompt,
+    /// Short names for `/model`.
+    pub aliases: Vec<(String, ModelRef)>,
+}
+
+/// How much of the files and the tools' schemas goes into a request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Prompt {
+    Auto,
+    Small,
+    Full,
+}
+
+impl Field for Prompt {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.choice(&[("auto", Self::Auto), ("small", Self::Small), ("full", Self::Full)])
+    }
 }
 
 impl Agent {
@@ -25,6 +42,8 @@ impl Agent {
             context_tokens: table.get("context_tokens").map(NonZeroU32::get),
             max_output_tokens: table.get("max_output_tokens").map(NonZeroU32::get),
             max_rounds: table.get("max_rounds").map_or(25, NonZeroU32::get),
+            prompt: table.get("prompt").unwrap_or(Prompt::Auto),
+            aliases: table.section("aliases", |table| read_aliases(table, providers)),
         };
         if let Some(model) = &agent.model {
             check_provider(table, "model", model, providers);
@@ -37,6 +56,16 @@ impl Agent {
         }
         agent
     }
+}
+
+fn read_aliases(table: &mut Table, providers: &BTreeMap<String, Provider>) -> Vec<(String, ModelRef)> {
+    let mut aliases = Vec::new();
+    for name in table.names() {
+        let Some(model) = table.get(name) else { continue };
+        check_provider(table, name, &model, providers);
+        aliases.push((name.to_owned(), model));
+    }
+    aliases
 }
 
 /// That of the first built-in provider with a key.

@@ -37,7 +37,7 @@ use jiff::tz::TimeZone;
 
 use crate::types::MAIN_AGENT;
 
-pub use agent::Agent;
+pub use agent::{Agent, Prompt};
 pub use agents::Agents;
 pub use approvals::Approvals;
 pub use budget::Budget;

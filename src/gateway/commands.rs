@@ -39,6 +39,10 @@ const COMMANDS: &[Command] = &[
     Command { names: &["stop"], help: "Stop what I am doing", rights: Guest, urgency: Now, run: stop },
     Command { names: &["whoami", "id"], help: "Your id and rights", rights: Guest, urgency: Now, run: whoami },
     Command { names: &["tools"], help: "What I may do here", rights: Guest, urgency: Now, run: tools },
+    Command { names: &["compact"], help: "Summarise the conversation to make room", rights: Guest, urgency: CanWait, run: super::context::compact },
+    Command { names: &["context"], help: "What fills my context window", rights: Guest, urgency: Now, run: super::context::context },
+    Command { names: &["model", "models"], help: "Show or choose the model", rights: Owner, urgency: CanWait, run: super::context::model },
+    Command { names: &["think", "thinking", "t"], help: "How hard to think", rights: Owner, urgency: CanWait, run: super::context::think },
     Command { names: &["usage"], help: "Tokens and cost", rights: Owner, urgency: Now, run: super::spend::usage },
     Command { names: &["budget"], help: "Today's budget; raise AMOUNT", rights: Owner, urgency: Now, run: super::spend::budget },
     Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: approve },
@@ -97,7 +101,8 @@ fn help(call: Invocation) -> Reply {
 }
 
 fn status(call: Invocation) -> Reply {
-    Ok(call.gateway.status().text(call.caller.rights))
+    let status = call.gateway.status().text(call.caller.rights);
+    Ok(status + &super::context::choice_here(call.gateway, call.caller))
 }
 
 fn new(Invocation { gateway, caller, arguments, change }: Invocation) -> Reply {

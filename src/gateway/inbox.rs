@@ -47,6 +47,8 @@ pub enum Input {
     Shell(String),
     /// `/memory`, with its arguments.
     Memory(String),
+    /// `/compact`, with its instructions.
+    Compact(String),
 }
 
 impl Input {
@@ -58,7 +60,7 @@ impl Input {
     fn words(&self) -> Option<&str> {
         match self {
             Self::Said { text, .. } | Self::Notice(text) => Some(text),
-            Self::Reset | Self::Shell(_) | Self::Memory(_) => None,
+            Self::Reset | Self::Shell(_) | Self::Memory(_) | Self::Compact(_) => None,
         }
     }
 }

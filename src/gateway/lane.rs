@@ -143,6 +143,9 @@ async fn work(gateway: &Rc<Gateway>, agent: &Agent, turn: &Turn, conversation: &
             gateway.hooks.notify(hooks::Event::Reset { session });
             vec![Event::Note("New conversation started.".to_owned())]
         }
+        Input::Compact(instructions) => {
+            vec![agent.compact(conversation, instructions, turn).await.map_or_else(Event::Failed, Event::Answer)]
+        }
         Input::Shell(command) => shell(agent, turn, command).await,
         #[cfg(feature = "memory")]
         Input::Memory(arguments) => {
@@ -203,7 +206,7 @@ fn render(rows: &[(u64, Row)], zone: &TimeZone) -> String {
                 said.push_str(text);
             }
             Input::Notice(text) => said.push_str(&format!("System: {text}")),
-            Input::Reset | Input::Shell(_) | Input::Memory(_) => {}
+            Input::Reset | Input::Shell(_) | Input::Memory(_) | Input::Compact(_) => {}
         }
         said.push('\n');
     }

@@ -10,6 +10,7 @@ mod change;
 pub mod channel;
 mod claim;
 mod commands;
+mod context;
 mod control;
 mod inbox;
 mod lane;

@@ -12,7 +12,7 @@ use super::change::Change;
 use super::inbox::{Input, Row};
 use super::spend::Cause;
 use super::terminal::{Event, Stream};
-use crate::agent::Stage;
+use crate::agent::{Purpose, Stage};
 use crate::model::Progress;
 use crate::store::{Batch, Key, Kind, Record};
 use crate::tools::{Answer, Host, Question};
@@ -170,7 +170,7 @@ impl Stage for Turn {
         }
     }
 
-    fn spent(&self, model: &ModelRef, usage: Usage) {
+    fn spent(&self, model: &ModelRef, usage: Usage, purpose: Purpose) {
         if let Some(rest) = self.0.stream.take().finish() {
             self.tell(&rest);
         }
@@ -178,7 +178,8 @@ impl Stage for Turn {
         total.add(usage);
         self.0.usage.set(total);
         let caller = &self.head().1.caller;
-        let warning = self.0.gateway.record_spend(caller, Cause::Owner, model, usage);
+        let cause = if purpose == Purpose::Compaction { Cause::Compaction } else { Cause::Owner };
+        let warning = self.0.gateway.record_spend(caller, cause, model, usage);
         if let Some(warning) = warning.filter(|_| caller.rights == Rights::Owner) {
             self.tell(&Event::Note(warning));
         }

@@ -36,6 +36,9 @@ use crate::{
     types::{Assistant, Message, ModelRef, ToolSpec, Usage},
 };
 
+/// English runs at four bytes a token, code and other scripts at less.
+pub const BYTES_PER_TOKEN: usize = 3;
+
 pub struct Request<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
@@ -45,6 +48,14 @@ pub struct Request<'a> {
     /// The same for requests that share a prefix. Only a hash of it is sent.
     pub cache_key: &'a str,
     pub think: Think,
+}
+
+impl Request<'_> {
+    /// In bytes, roughly.
+    pub fn size(&self) -> usize {
+        let tools: usize = self.tools.iter().map(ToolSpec::size).sum();
+        self.system.len() + tools + self.messages.iter().map(Message::size).sum::<usize>()
+    }
 }
 
 pub enum Progress<'a> {
@@ -72,6 +83,8 @@ pub enum Stop {
 #[derive(Debug, PartialEq, Eq)]
 pub enum ModelError {
     Overflow {
+        /// The one asked for, or a fallback.
+        model: ModelRef,
         window: Option<u32>,
     },
     /// For the user: the true cause and the remedy.
@@ -135,6 +148,11 @@ impl Models {
                 }
                 Step::GiveUp(sentence) => return Err(ModelError::Failed(sentence)),
             };
+            // The request was made to fit another model, and some servers cut a long prompt without a word.
+            let window = self.window(&route.model);
+            if route.model != *model && request.size() / BYTES_PER_TOKEN > window as usize {
+                return Err(ModelError::Overflow { model: route.model, window: Some(window) });
+            }
             let started = Instant::now();
             let outcome = self.attempt(&settings, &route, request, &show).await;
             if outcome.is_err() && shown.take() {
@@ -150,7 +168,7 @@ impl Models {
             tracing::warn!(model = %route.model, class = ?failure.class, "model call failed: {}", failure.detail);
             if let Class::Overflow(window) = failure.class {
                 self.lessons.borrow_mut().learn_window(&settings, &route.model, window);
-                return Err(ModelError::Overflow { window });
+                return Err(ModelError::Overflow { model: route.model, window });
             }
             plan.failed(&route, failure, started, Instant::now(), &mut self.cooldowns.borrow_mut());
         }

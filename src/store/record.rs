@@ -25,6 +25,7 @@ pub enum Kind {
     Permit = 9,
     Noted = 10,
     SpentDay = 20,
+    Choice = 21,
     Size = 40,
     Origin = 41,
 }

@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// About the bytes of JSON around a message, a call or a tool.
+const FRAMING: usize = 48;
+
 /// `provider/model`, split at the first slash.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ModelRef {
@@ -30,6 +33,29 @@ pub enum Message {
     User(String),
     Assistant(Assistant),
     ToolResult(ToolResult),
+}
+
+impl Message {
+    /// About the bytes that it adds to a request.
+    pub fn size(&self) -> usize {
+        let block = |block: &Block| match block {
+            Block::Text(text)
+            | Block::Thinking(
+                Thinking::Signed { text, .. }
+                | Thinking::Redacted { data: text }
+                | Thinking::ReasoningContent(text)
+                | Thinking::Reasoning(text)
+                | Thinking::Details(text),
+            ) => text.len(),
+            Block::Call(call) => call.name.len() + call.arguments.len() + FRAMING,
+        };
+        FRAMING
+            + match self {
+                Self::User(text) => text.len(),
+                Self::Assistant(reply) => reply.blocks.iter().map(block).sum(),
+                Self::ToolResult(result) => result.text.len(),
+            }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,6 +130,13 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON Schema.
     pub parameters: String,
+}
+
+impl ToolSpec {
+    /// About the bytes that it adds to a request.
+    pub fn size(&self) -> usize {
+        self.name.len() + self.description.len() + self.parameters.len() + FRAMING
+    }
 }
 
 /// Tokens of one call, or a sum of calls. `input` is the uncached part only.

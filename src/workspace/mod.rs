@@ -114,6 +114,29 @@ impl Workspace {
         self.replace(&entry, &change(entry.open()?)?)
     }
 
+    /// Adds lines to a text file, made if it is missing. One of more than `cap` bytes is refused, and left as it is.
+    pub fn append(&self, path: &str, lines: &str, cap: usize) -> io::Result<()> {
+        let _writing = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
+        let (entry, mut bytes) = (self.walk(path, Last::Create)?, Vec::new());
+        match entry.open() {
+            Ok(file) => drop(file.take(cap as u64 + 1).read_to_end(&mut bytes)?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+        if bytes.len() > cap {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        // UTF-8 after UTF-16 would be readable as neither.
+        if bytes.contains(&0) {
+            bytes = text::decode(&bytes).into_bytes();
+        }
+        if bytes.last().is_some_and(|last| *last != b'\n') {
+            bytes.push(b'\n');
+        }
+        bytes.extend(lines.as_bytes());
+        self.replace(&entry, &bytes)
+    }
+
     /// Removes a file, or a link and not its target.
     pub fn remove(&self, path: &str) -> io::Result<()> {
         let entry = self.walk(path, Last::Keep)?;

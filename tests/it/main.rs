@@ -5,6 +5,7 @@ mod agent;
 mod agents;
 mod approvals;
 mod chat;
+mod context;
 mod durability;
 mod hooks;
 mod hostile;

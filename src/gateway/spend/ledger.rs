@@ -23,6 +23,7 @@ const DAY_MS: i64 = 86_400_000;
 pub enum Cause {
     Owner,
     Guest,
+    Compaction,
 }
 
 /// A local date, in days since 1970.

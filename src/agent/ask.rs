@@ -1,0 +1,83 @@
+//! One answer from the model, to a request that is first made to fit.
+
+use super::window::{self, Cut};
+use super::{Agent, Conversation, Purpose, Stage};
+use crate::model::{ModelError, Reply, Request};
+use crate::types::{Caller, ModelRef};
+
+const OVERFLOW_RETRIES: usize = 3;
+
+impl Agent {
+    pub(super) async fn ask(
+        &self,
+        conversation: &mut Conversation,
+        model: &ModelRef,
+        stage: &dyn Stage,
+    ) -> Result<Reply, String> {
+        // A plain cut is made on a copy, so that an outage costs no history. The copy is kept only if it was answered,
+        // and was not cut for a fallback's smaller window.
+        let (mut copy, mut for_fallback) = (None, false);
+        let mut refused = usize::MAX;
+        for _ in 0..=OVERFLOW_RETRIES {
+            if copy.is_none() && !self.make_room(conversation, model, stage).await? {
+                copy = Some(conversation.clone());
+            }
+            stage.proceed().await?;
+            let (shown, caller) = (copy.as_mut().unwrap_or(&mut *conversation), stage.caller());
+            let size = self.cut_to_fit(shown, model, &caller);
+            let Some(epoch) = shown.epoch().filter(|_| size < refused) else { break };
+            let request = Request {
+                system: &epoch.system,
+                tools: &epoch.tools,
+                messages: shown.messages(),
+                fresh_from: shown.fresh_from(),
+                cache_key: shown.key().as_str(),
+                think: shown.choice().think,
+            };
+            match self.models.complete(model, &request, &|progress| stage.show(progress)).await {
+                Ok(reply) => {
+                    stage.spent(&reply.message.model, reply.usage, Purpose::Answer);
+                    if let Some(cut) = copy.filter(|_| !for_fallback) {
+                        *conversation = cut;
+                        conversation.note_cut();
+                    }
+                    return Ok(reply);
+                }
+                Err(ModelError::Failed(why)) => return Err(why),
+                Err(ModelError::Overflow { model: refuser, window }) => {
+                    refused = size;
+                    for_fallback |= refuser != *model;
+                    if for_fallback && copy.is_none() {
+                        copy = Some(conversation.clone());
+                    }
+                    let shown = copy.as_mut().unwrap_or(&mut *conversation);
+                    if let Some(epoch) = shown.epoch_mut() {
+                        epoch.window = Some(window::shrunk(size, window));
+                    }
+                    self.begin_epoch(shown, model, &caller);
+                }
+            }
+        }
+        let who = if for_fallback { format!("{model} is not available, and this") } else { "This".to_owned() };
+        let refuser = if for_fallback { "its fallback".to_owned() } else { model.to_string() };
+        Err(format!(
+            "{who} is more than {refuser} can take at once, even without our earlier messages. Send less, or use a \
+             model with a larger context window."
+        ))
+    }
+
+    /// Cuts the history until the request fits, and returns the request's size.
+    fn cut_to_fit(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) -> usize {
+        loop {
+            let fixed = conversation.fixed_size();
+            match self.window(conversation, model).cut(fixed, conversation.messages()) {
+                Cut::Nothing => return fixed + window::messages_size(conversation.messages()),
+                Cut::Forget(count) => conversation.forget(count),
+                Cut::Elide(count) => conversation.elide(count),
+            }
+            tracing::info!(session = %conversation.key(), "cut the history to fit the window");
+            // News of changed files may have gone with the messages that carried it.
+            self.begin_epoch(conversation, model, caller);
+        }
+    }
+}

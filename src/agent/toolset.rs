@@ -1,0 +1,83 @@
+//! Which tools' schemas are sent. Those that do not fit are reached through one tool, so the list never changes within
+//! an epoch, and a server that lets the model call only listed tools can still reach them all.
+
+use serde_json::Value;
+
+use crate::types::{ToolCall, ToolSpec, text};
+
+const MORE: &str = "more_tools";
+const MORE_PARAMETERS: &str =
+    r#"{"type":"object","properties":{"name":{"type":"string"},"arguments":{"type":"object"}},"required":["name"]}"#;
+/// Sent before any other, in this order.
+const FIRST: [&str; 5] = ["exec", "read", "memory_search", "write", "edit"];
+
+/// The tools to send, within about `room` bytes.
+pub fn choose(offered: Vec<ToolSpec>, room: usize) -> Vec<ToolSpec> {
+    if offered.iter().map(ToolSpec::size).sum::<usize>() <= room {
+        return offered;
+    }
+    let first = FIRST.iter().filter_map(|name| offered.iter().find(|tool| tool.name == *name));
+    let ranked: Vec<_> = first.chain(offered.iter().filter(|tool| !FIRST.contains(&tool.name.as_str()))).collect();
+    let size =
+        |sent: usize| ranked[..sent].iter().map(|tool| tool.size()).sum::<usize>() + more(&ranked[sent..], room).size();
+    let sent = (1..ranked.len()).take_while(|sent| size(*sent) <= room).count();
+    ranked[..sent].iter().map(|tool| (*tool).clone()).chain([more(&ranked[sent..], room)]).collect()
+}
+
+fn more(held_back: &[&ToolSpec], room: usize) -> ToolSpec {
+    let names = text::line(&names(held_back.iter().copied()), room / 5);
+    let description = format!("Give a name to see how that tool is used, then add arguments to run it. Names: {names}");
+    ToolSpec { name: MORE.to_owned(), description, parameters: MORE_PARAMETERS.to_owned() }
+}
+
+fn names<'a>(tools: impl Iterator<Item = &'a ToolSpec>) -> String {
+    tools.map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+/// What a call comes to.
+pub enum Meant {
+    /// For the gate, which judges it as if it had been made directly.
+    Run(ToolCall),
+    /// The result of asking how a tool is used.
+    Usage(String),
+}
+
+pub fn meant(call: &ToolCall, offered: impl FnOnce() -> Vec<ToolSpec>) -> Meant {
+    if call.name != MORE {
+        return Meant::Run(call.clone());
+    }
+    let (given, offered) = (serde_json::from_str::<Value>(&call.arguments).unwrap_or_default(), offered());
+    let Some(tool) = offered.iter().find(|tool| given["name"] == tool.name) else {
+        return Meant::Usage(format!("Give one of these names: {}.", names(offered.iter())));
+    };
+    let arguments = match &given["arguments"] {
+        Value::Object(_) => given["arguments"].to_string(),
+        // Small models often write the object as a string.
+        Value::String(json) if !json.trim().is_empty() => json.clone(),
+        _ => {
+            return Meant::Usage(format!(
+                "{}\nCall {MORE} again, with arguments: {}",
+                tool.description, tool.parameters
+            ));
+        }
+    };
+    Meant::Run(ToolCall { name: tool.name.clone(), arguments, ..call.clone() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_number_of_tools_keeps_to_the_room_and_the_first_ones_stay() {
+        let tool = |name: String| ToolSpec { name, description: "d".repeat(100), parameters: "p".repeat(150) };
+        for count in 0..200 {
+            let offered: Vec<_> = (0..count).map(|n| format!("tool_{n}")).chain(["exec".into()]).map(tool).collect();
+            for room in [1800, 10_000] {
+                let sent = choose(offered.clone(), room);
+                assert!(sent.iter().map(ToolSpec::size).sum::<usize>() <= room);
+                assert!(sent == offered || (sent[0].name == "exec" && sent[sent.len() - 1].name == MORE));
+            }
+        }
+    }
+}
