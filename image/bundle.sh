@@ -7,7 +7,7 @@ system=${1:?usage: bundle.sh FOLDER [FILE]}
 need openssl
 
 field() {
-    sed "s/.*\"$1\": *\"\([^\"]*\)\".*/\1/" "$system/release.json"
+    sed -n "s/.*\"$1\": *\"\([^\"]*\)\".*/\1/p" "$system/release.json"
 }
 
 describe() {

@@ -2,6 +2,15 @@
 # shellcheck shell=dash
 # Process 1 of the guest that arm32.sh starts.
 /bin/busybox --install -s /usr/bin
+
+# The sandbox's namespaces need a root that can be swapped, which an initramfs is not.
+if [ "$1" != moved ]; then
+    mkdir /new
+    mount -t tmpfs -o mode=755 none /new
+    cp -a /bin /dev /etc /home /init /opt /proc /sys /tmp /usr /new/
+    exec switch_root /new /init moved
+fi
+
 mount -t devtmpfs none /dev
 mount -t proc none /proc
 mount -t sysfs none /sys

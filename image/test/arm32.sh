@@ -23,7 +23,7 @@ cp "$here/test/arm32-init.sh" "$work/root/init"
 cp "$@" "$work/root/opt/"
 pack_initramfs "$work/root" >"$work/initrd"
 
-timeout 1800 qemu-system-arm -machine virt -cpu cortex-a7 -m 256 -nic none -no-reboot \
+timeout 1800 qemu-system-arm -machine virt,highmem=off -cpu cortex-a7 -m 256 -nic none -no-reboot \
     -display none -monitor none -serial stdio -kernel "$parts"/boot/vmlinuz-* -initrd "$work/initrd" \
-    -append 'console=ttyAMA0 quiet panic=-1' </dev/null | tr -d '\r' | tee "$work/console"
+    -append 'console=ttyAMA0 loglevel=1 panic=-1' </dev/null | tr -d '\r' | tee "$work/console"
 (($(grep -c '^confinement holds for ' "$work/console") == $#)) || die "confinement failed on 32-bit ARM"

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,13 +23,15 @@ PHRASE, NEXT_PHRASE = "seven herons on a wire", "a phrase for the next owner"
 MODEL_KEY, WIFI_PASSWORD = "key-for-the-simulator", "it’s #1 \\ at home"
 STARTED = time.monotonic()
 
+# The canary's mode lets us read it, and the unit's own filter allows unshare, which with no flags needs no privilege.
 CONFINED = """
 echo sum=$((6 * 7))
 for tool in curl git ssh jq pdftotext; do command -v $tool >/dev/null && printf '%s ' $tool; done; echo present
 python3 -c 'import ensurepip, venv; print("venv present")'
 echo settings: $(cat /etc/peaclaw/peaclaw.toml 2>&1)
-echo public file: $(ls /var/log 2>&1)
-echo unix socket: $(python3 -c 'import socket; socket.socket(socket.AF_UNIX)' 2>&1 | tail -n 1)
+echo landlock: $(test -r /dev/landlock-canary && cat /dev/landlock-canary 2>&1)
+echo seccomp: $(unshare true 2>&1)
+echo zone: $(date +%Z)
 """
 
 # A simulated pair of radios: the device joins with its own unit, and the other plays the router.
@@ -76,7 +79,10 @@ class Downloads(SimpleHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if not self.path.startswith("/stalls/"):
-            return super().do_GET()
+            # A device that refuses a bundle stops reading it.
+            with suppress(ConnectionError):
+                super().do_GET()
+            return
         self.path = self.path.removeprefix("/stalls")
         if bundle := self.send_head():
             self.wfile.write(bundle.read(30_000_000))
@@ -170,12 +176,13 @@ class Story:
             "sum=42",
             "curl git ssh jq pdftotext present",
             "venv present",
-            "settings: cat: /etc/peaclaw/peaclaw.toml: Permission denied",
-            "public file: ls: cannot open directory '/var/log': Permission denied",
-            "unix socket: PermissionError",
+            "settings: cat: /etc/peaclaw/peaclaw.toml: No such file or directory",
+            "landlock: cat: /dev/landlock-canary: Permission denied",
+            "seccomp: unshare: unshare failed: Operation not permitted",
+            "zone: JST",
         ):
             require(needle in shown, f"no {needle!r} in {shown}")
-        passed("a command ran; Landlock refused it the files and seccomp the socket:\n" + shown)
+        passed("a command ran; Landlock refused it a file, and seccomp a system call:\n" + shown)
 
     def inspect_boot_partition(self) -> None:
         everything = self.card.boot_bytes()
@@ -216,15 +223,23 @@ class Story:
         require("EVENT-CONNECTED" in joined, "the simulated Wi-Fi network was not joined")
         passed(f"simulated Wi-Fi: {joined}")
 
+    def install(self, bundle: str, expected: str) -> None:
+        """With no name, the bundle is the good one that the boot file names."""
+        told = self.ask(f"/update {self.downloads}/{bundle}" if bundle else "/update", "installed")
+        require(expected in told, f"no {expected!r} in {told}")
+        passed(f"{bundle or 'good'} bundle: {told}")
+
     def update(self) -> None:
         for bundle, reason in (("forged", "signature"), ("old", "not newer"), ("cut", "cut short")):
-            passed(f"{bundle} bundle: {self.ask(f'/update {self.downloads}/{bundle}', reason)}")
-        passed(f"good bundle: {self.ask('/update', f'Updated to version {self.version}.1.')}")
+            self.install(bundle, reason)
+        self.install("", "is installed")
+        passed(self.hear(f"Updated to version {self.version}.1."))
         self.converse("updated")
         for bundle, cause in (("deaf", "has not heard"), ("unbootable", "did not start")):
-            told = self.ask(f"/update {self.downloads}/{bundle}", f"went back to {self.version}.1.")
+            self.install(bundle, "is installed")
+            told = self.hear(f"went back to {self.version}.1.")
             require(cause in told, f"the cause is not {cause!r}: {told}")
-            passed(f"{bundle} bundle: {told}")
+            passed(told)
             self.converse(bundle)
 
     def start_as_a_pi(self) -> None:

@@ -108,6 +108,7 @@ impl Field {
 
 /// Undoes what a word processor does to plain typing.
 pub fn straighten(text: &str) -> String {
+    let text = text.replace('\u{a0}', " ");
     text.replace(['‘', '’'], "'").replace(['“', '”', '„'], "\"").replace('—', "--").replace('…', "...")
 }
 

@@ -68,10 +68,15 @@ fn hand_over(device: &Device, origin: &Origin, client: &Client, cancel: &Cancel)
     }
     let mut line = String::new();
     let _ = installer.shutdown(Shutdown::Write);
-    let _ = BufReader::new(installer.take(4096)).read_line(&mut line);
+    let mut answer = BufReader::new(installer.take(4096));
+    let _ = answer.read_line(&mut line);
     match serde_json::from_str(&line) {
         Ok(Verdict::Installed { version }) => Ok(version),
-        Ok(Verdict::Refused { reason }) => Err(reason),
+        Ok(Verdict::Refused { reason }) => {
+            // The installer takes no other bundle until it has hung up.
+            let _ = answer.read_line(&mut line);
+            Err(reason)
+        }
         Err(_) => Err("the installer gave no answer. Another update may be under way".into()),
     }
 }
