@@ -32,6 +32,9 @@ class Card:
     def write(self, name: str, data: bytes) -> None:
         output("mcopy", "-o", "-i", self._boot, "-", f"::{name}", stdin=data)
 
+    def delete(self, name: str) -> None:
+        output("mdel", "-i", self._boot, f"::{name}")
+
     def boot_bytes(self) -> bytes:
         """Every byte of the boot partition, free space included."""
         with self.path.open("rb") as card:

@@ -158,8 +158,10 @@ class Story:
             update_url=f"{self.downloads}/good",
             timezon="Europe/Paris",
         )
+        self.card.write("draft.txt", TOKEN.encode() * 500)
         self.card.write("peaclaw.toml", f'[telegram]\napi_root = "{from_guest(self.telegram.url)}"\n'.encode())
         self.card.write("rpi-preseed.toml", b'[system]\nhostname = "kitchen"\n[locale]\ntimezone = "Asia/Tokyo"\n')
+        self.card.delete("draft.txt")
         with self.lab.power(Board.VIRT):
             passed(f"claimed: {self.ask(PHRASE, 'owner')}")
             self.converse("first")

@@ -8,18 +8,19 @@ use std::path::{Path, PathBuf};
 use nix::mount::{MsFlags, mount};
 use nix::sys::statfs::{MSDOS_SUPER_MAGIC, statfs};
 
-use super::{Device, about};
+use super::{Device, about, free_space};
 use crate::types::text;
 
 const LARGEST_FILE: u64 = 256 * 1024;
 
 pub struct BootPartition {
     folder: PathBuf,
+    partition: PathBuf,
 }
 
 impl BootPartition {
     pub fn of(device: &Device) -> BootPartition {
-        BootPartition { folder: device.path("boot") }
+        BootPartition { folder: device.path("boot"), partition: device.path("dev/card/boot") }
     }
 
     /// The files called `name`, in any case and with any `.txt` that an editor added. The newest comes last.
@@ -56,38 +57,22 @@ impl BootPartition {
 
     /// Writes over files that hold secrets, and deletes those for which no text is left.
     pub fn erase_secrets(&self, files: &[(String, String)]) -> Result<(), String> {
-        self.change(&|| {
-            for (name, text) in files {
-                overwrite(&self.folder.join(name), text)?;
-            }
-            self.blank_free_space()
-        })
-    }
-
-    /// Editors save by writing a new file, which leaves earlier drafts in the free space.
-    fn blank_free_space(&self) -> io::Result<()> {
-        if !self.is_fat() {
-            return Ok(());
+        self.change(&|| files.iter().try_for_each(|(name, text)| overwrite(&self.folder.join(name), text)))?;
+        match OpenOptions::new().read(true).write(true).open(&self.partition) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            opened => opened.and_then(|partition| free_space::blank(&partition)).map_err(about(&self.partition)),
         }
-        let path = self.folder.join("blank.tmp");
-        let mut file = File::create(&path)?;
-        let zeros = vec![0; 64 * 1024];
-        while file.write_all(&zeros).is_ok() {}
-        file.sync_all().and(fs::remove_file(path))
     }
 
     /// The partition is writable only for as long as `work` runs.
     fn change(&self, work: &dyn Fn() -> io::Result<()>) -> Result<(), String> {
+        let is_fat = statfs(&self.folder).is_ok_and(|found| found.filesystem_type() == MSDOS_SUPER_MAGIC);
         let remount = |access| {
             let flags = MsFlags::MS_REMOUNT | MsFlags::MS_NOATIME | MsFlags::MS_NOSUID | MsFlags::MS_NODEV | access;
-            if self.is_fat() { mount(None::<&str>, &self.folder, None::<&str>, flags, None::<&str>) } else { Ok(()) }
+            if is_fat { mount(None::<&str>, &self.folder, None::<&str>, flags, None::<&str>) } else { Ok(()) }
         };
         let done = remount(MsFlags::empty()).map_err(io::Error::from).and_then(|()| work());
         done.and(remount(MsFlags::MS_RDONLY).map_err(io::Error::from)).map_err(about(&self.folder))
-    }
-
-    fn is_fat(&self) -> bool {
-        statfs(&self.folder).is_ok_and(|found| found.filesystem_type() == MSDOS_SUPER_MAGIC)
     }
 }
 

@@ -5,6 +5,7 @@ mod boot_file;
 mod boot_partition;
 mod bundle;
 mod document;
+mod free_space;
 mod imager;
 mod install;
 mod provision;

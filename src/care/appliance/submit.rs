@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use super::install::Verdict;
 use super::{Device, about};
-use crate::net::{Cancel, Client, Method, Request};
+use crate::net::{Cancel, Client, Method, Request, Response};
 
 const SILENCE: Duration = Duration::from_secs(120);
+const MOST_REDIRECTS: usize = 5;
 
 pub enum Origin {
     Url(String),
@@ -21,7 +22,7 @@ pub enum Origin {
 impl Origin {
     pub fn new(place: Option<&str>) -> Result<Origin, String> {
         match place {
-            Some(url) if url.starts_with("http://") || url.starts_with("https://") => Ok(Origin::Url(url.into())),
+            Some(url) if is_url(url) => Ok(Origin::Url(url.into())),
             Some(path) => Ok(Origin::File(path.into())),
             None => Err("Name a bundle's address or file, or set update_url in peaclaw.txt on the card.".into()),
         }
@@ -30,16 +31,31 @@ impl Origin {
     fn open(&self, client: &Client, cancel: &Cancel) -> Result<Box<dyn Read>, String> {
         match self {
             Origin::File(path) => Ok(Box::new(File::open(path).map_err(about(path))?)),
-            Origin::Url(url) => {
-                let request = Request { method: Method::Get, url, headers: &[], body: &[], silence: SILENCE };
-                let response = client.send(&request, cancel).map_err(|error| error.to_string())?;
-                match response.status {
-                    200 => Ok(Box::new(response)),
-                    status => Err(format!("the server answered with status {status}. Check the address")),
-                }
-            }
+            Origin::Url(url) => Ok(Box::new(download(url, client, cancel)?)),
         }
     }
+}
+
+/// Release pages redirect to their storage. That is safe to follow: nothing secret is sent, and the bundle is signed.
+fn download(url: &str, client: &Client, cancel: &Cancel) -> Result<Response, String> {
+    let mut url = url.to_owned();
+    for _ in 0..=MOST_REDIRECTS {
+        let request = Request { method: Method::Get, url: &url, headers: &[], body: &[], silence: SILENCE };
+        let response = client.send(&request, cancel).map_err(|error| error.to_string())?;
+        url = match (response.status, response.header("location")) {
+            (200, _) => return Ok(response),
+            (300..400, Some(place)) if is_url(place) => place.to_owned(),
+            (300..400, Some(path)) if path.starts_with('/') => {
+                url.split('/').take(3).collect::<Vec<_>>().join("/") + path
+            }
+            (status, _) => return Err(format!("the server answered with status {status}. Check the address")),
+        };
+    }
+    Err("the address redirects without end".into())
+}
+
+fn is_url(place: &str) -> bool {
+    place.starts_with("http://") || place.starts_with("https://")
 }
 
 /// Blocks until the bundle is installed or refused. Either way the text is a sentence for the owner.

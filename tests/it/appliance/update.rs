@@ -186,9 +186,17 @@ fn a_version_that_hears_nothing_is_not_kept_and_the_old_one_says_why() {
 }
 
 #[test]
-fn a_wrong_address_in_the_settings_is_explained() {
-    let server = Server::new(Scheme::Http, |exchange| exchange.answer(404, &[], "gone"));
+fn the_address_in_the_settings_is_followed_and_a_wrong_one_explained() {
+    let redirect = |to: String| [("Location".to_owned(), to)];
+    let storage = Server::new(Scheme::Http, move |exchange| match exchange.path.as_str() {
+        "/latest" => exchange.answer(302, &redirect("/gone".into()), ""),
+        "/gone" => exchange.answer(404, &[], ""),
+        _ => exchange.answer(302, &redirect("/round".into()), ""),
+    });
+    let latest = redirect(format!("{}/latest", storage.url));
+    let server = Server::new(Scheme::Http, move |exchange| exchange.answer(302, &latest, ""));
     let rig = flashed().with(&format!("update.url = '{}/latest?a=b'", server.url)).started();
     rig.say(OWNER, "/update");
     rig.expect(OWNER, "not installed: the server answered with status 404");
+    assert!(rig.cli(&["update", &storage.url]).stderr.contains("redirects without end"));
 }
