@@ -6,6 +6,7 @@ mod agents;
 mod approvals;
 mod chat;
 mod context;
+mod clock;
 mod durability;
 mod hooks;
 mod hostile;
@@ -24,6 +25,7 @@ mod setup;
 mod spend;
 mod state_dir;
 pub mod support;
+mod targets;
 mod telegram;
 
 #[cfg(feature = "appliance")]
