@@ -28,7 +28,7 @@ lint-python:
     #!/usr/bin/env bash
     set -euo pipefail
     source cross/tools.sh
-    use_python lint ruff==0.17.8 mypy==2.5.0 "${gguf_packages[@]}"
+    use_python lint ruff==0.17.8 mypy==2.5.0 cronsim==2.9 "${gguf_packages[@]}"
     mapfile -t files < <(git ls-files --cached --others --exclude-standard '*.py')
     ruff check "${files[@]}"
     ruff format --check "${files[@]}"
@@ -67,9 +67,9 @@ smoke: (dist host)
 smoke-arm triple="arm-unknown-linux-musleabihf": (dist triple)
     cross/check.sh "$1" smoke
 
-# Measure the static binary, and fail if it misses a budget
-bench: (dist host)
-    python3 tests/sim/bench.py {{ static }}
+# Measure the static binary, and fail if it misses a budget. --jobs N stores that many scheduled jobs first
+bench *flags: (dist host)
+    python3 tests/sim/bench.py {{ static }} "$@"
 
 # Measure memory search beside SQLite FTS5 (needs Debian 12, sqlite3 and GNU time). --hybrid adds an embedding model
 bench-memory *flags: (dist host)

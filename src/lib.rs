@@ -13,6 +13,8 @@ mod memory;
 mod model;
 mod net;
 mod sandbox;
+#[cfg(feature = "schedule")]
+mod schedule;
 mod store;
 mod tools;
 mod types;

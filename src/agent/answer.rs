@@ -1,5 +1,7 @@
 //! The tokens with which a model says something other than text.
 
+use crate::types::job::ALL_WELL;
+
 const SILENCE: &str = "NO_REPLY";
 
 /// What to show of a final reply. `None` if the model chose silence.
@@ -8,7 +10,7 @@ pub fn spoken(reply: &str) -> Option<String> {
     let reply = reply.trim();
     let bare = reply.trim_matches(|c: char| c.is_whitespace() || "*`.\"".contains(c));
     let compact = || reply.split_whitespace().collect::<String>();
-    if bare == SILENCE || (reply.starts_with('{') && compact() == r#"{"action":"NO_REPLY"}"#) {
+    if bare == SILENCE || bare == ALL_WELL || (reply.starts_with('{') && compact() == r#"{"action":"NO_REPLY"}"#) {
         return None;
     }
     let shown = reply.strip_suffix(SILENCE).filter(|rest| rest.ends_with(char::is_whitespace)).unwrap_or(reply);

@@ -41,8 +41,24 @@ pub struct Epoch {
     pub window: Option<u32>,
 }
 
+/// How one turn departs from the settings. It is not stored.
+#[derive(Clone, Default)]
+pub struct Manner {
+    pub model: Option<ModelRef>,
+    /// Whether the prompt holds only what a guest may see, which is little.
+    pub light: bool,
+}
+
+impl Manner {
+    /// The rights by which the prompt's sections are chosen.
+    pub fn sight(&self, rights: Rights) -> Rights {
+        if self.light { Rights::Guest } else { rights }
+    }
+}
+
 #[derive(Clone)]
 pub struct Conversation {
+    pub manner: Manner,
     key: SessionKey,
     choice: Choice,
     session: Session,
@@ -68,7 +84,16 @@ impl Conversation {
             true
         })?;
         let choice = Choice::load(store, key)?;
-        Ok(Self { key: key.clone(), choice, session, session_changed: false, messages, next, unsaved: Vec::new() })
+        Ok(Self {
+            manner: Manner::default(),
+            key: key.clone(),
+            choice,
+            session,
+            session_changed: false,
+            messages,
+            next,
+            unsaved: Vec::new(),
+        })
     }
 
     /// The number of the first entry that the model sees. A summary with nothing after it holds on to the last entry,

@@ -14,8 +14,8 @@ use std::rc::Rc;
 
 pub use answer::may_be_silence;
 pub use choice::Choice;
-pub use conversation::Conversation;
 use conversation::Epoch;
+pub use conversation::{Conversation, Manner};
 pub use prompt::seed;
 use toolset::Meant;
 use window::Window;
@@ -80,7 +80,8 @@ impl Agent {
     /// Runs a turn to its end. `said` is absent when a turn is resumed. The future may be dropped at any point, and
     /// `conversation` then holds what was done.
     pub async fn turn(&self, conversation: &mut Conversation, said: Option<String>, stage: &dyn Stage) -> Outcome {
-        let Some(model) = self.model_for(conversation.choice(), &stage.caller()) else {
+        let chosen = || self.model_for(conversation.choice(), &stage.caller());
+        let Some(model) = conversation.manner.model.clone().or_else(chosen) else {
             return Outcome::Failed(NO_MODEL.to_owned());
         };
         if let Some(said) = said {
@@ -118,6 +119,16 @@ impl Agent {
         }
     }
 
+    /// About how many tokens the first request of a new conversation has.
+    #[cfg(feature = "schedule")]
+    pub fn opening_tokens(&self, caller: &Caller, light: bool, said: &str) -> u64 {
+        let sections =
+            prompt::sections(&self.workspace, Manner { model: None, light }.sight(caller.rights), usize::MAX);
+        let system = prompt::system(&self.settings.get(), caller, &sections);
+        let tools: usize = self.tools.offered(caller).iter().map(|tool| tool.size()).sum();
+        (system.len() + tools + said.len()) as u64 / 4
+    }
+
     /// Adds the user's message, with news of any file that changed since the model last saw it.
     fn hear(
         &self,
@@ -132,7 +143,8 @@ impl Agent {
         if !window.holds(said.len()) {
             return Err(format!("That message is too long for {model}. Please send it in smaller pieces."));
         }
-        let sections = prompt::sections(&self.workspace, caller.rights, window.room_for_files());
+        let sections =
+            prompt::sections(&self.workspace, conversation.manner.sight(caller.rights), window.room_for_files());
         let news = prompt::changes(&epoch.seen, &sections);
         if !news.is_empty()
             && let Some(epoch) = conversation.epoch_mut()
@@ -160,7 +172,7 @@ impl Agent {
     fn begin_epoch(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) {
         let window = self.window(conversation, model);
         let room = window.room_for_files();
-        let sections = prompt::sections(&self.workspace, caller.rights, room);
+        let sections = prompt::sections(&self.workspace, conversation.manner.sight(caller.rights), room);
         conversation.begin_epoch(Epoch {
             model: model.clone(),
             rights: caller.rights,

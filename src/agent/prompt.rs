@@ -39,6 +39,8 @@ pub fn seed(workspace: &Workspace) -> io::Result<()> {
             workspace.write(file.name, starter.as_bytes())?;
         }
     }
+    #[cfg(feature = "schedule")]
+    workspace.write("HEARTBEAT.md", include_bytes!("starter/HEARTBEAT.md"))?;
     Ok(())
 }
 

@@ -7,6 +7,8 @@ mod ask;
 mod audit;
 mod chat;
 mod config;
+#[cfg(feature = "schedule")]
+mod cron;
 mod link;
 #[cfg(feature = "manual")]
 mod manual;
@@ -87,6 +89,9 @@ enum Command {
     Approvals(Verbs<approvals::Verb>),
     /// Review the settings and file modes, and prove the sandbox
     Audit(audit::Args),
+    /// Make and manage reminders and scheduled jobs
+    #[cfg(feature = "schedule")]
+    Cron(Verbs<cron::Verb>),
     /// Send a message to every owner
     Notify { text: String },
     /// Try from inside the sandbox what must work and what must not
@@ -132,6 +137,8 @@ impl Command {
             Self::Memory(args) => memory::run(source, args),
             Self::Pairing(args) => link::print(source, pairing::request(args.verb), args.format.json),
             Self::Approvals(args) => link::print(source, approvals::request(args.verb), args.format.json),
+            #[cfg(feature = "schedule")]
+            Self::Cron(args) => link::print(source, cron::request(args.verb), args.format.json),
             Self::Notify { text } => link::print(source, Request::Notify(text), false),
             Self::SandboxProbe => sandbox_probe::run(source),
             #[cfg(feature = "appliance")]

@@ -184,6 +184,8 @@ impl Service {
             |settings: &Settings| settings.telegram.as_ref().map(|bot| (bot.token.clone(), bot.api_root.clone()));
         let reconnect = connection(&old) != connection(&new);
         self.settings.set(new);
+        #[cfg(feature = "schedule")]
+        self.gateway.reschedule();
         if reconnect && let Err(why) = self.connect_telegram() {
             tracing::error!("{why}");
         }

@@ -55,7 +55,7 @@ impl Field for Duration {
     }
 }
 
-fn duration(text: &str) -> Option<Duration> {
+pub fn duration(text: &str) -> Option<Duration> {
     // The bound keeps every deadline that is computed from a setting from overflowing.
     const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
     let text = text.to_ascii_lowercase().replace(' ', "");

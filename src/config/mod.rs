@@ -10,6 +10,8 @@ mod error;
 mod exec;
 mod fields;
 mod guests;
+#[cfg(feature = "schedule")]
+mod heartbeat;
 mod hooks;
 mod last_good;
 #[cfg(feature = "memory")]
@@ -44,7 +46,11 @@ pub use budget::Budget;
 pub use error::ConfigError;
 pub use exec::{Ask, Exec};
 pub use fields::HostRule;
+#[cfg(feature = "schedule")]
+pub use fields::duration;
 pub use guests::Guests;
+#[cfg(feature = "schedule")]
+pub use heartbeat::Heartbeat;
 pub use hooks::{Hook, HookEvent};
 #[cfg(feature = "memory")]
 pub use memory::Memory;
@@ -60,7 +66,7 @@ pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
 pub use update::Update;
 
 /// Tables that are accepted, so that one file serves every build, but that nothing reads.
-const UNBUILT: [&str; 4] = ["web", "gateway", "mcp", "heartbeat"];
+const UNBUILT: [&str; 3] = ["web", "gateway", "mcp"];
 /// The folders of the state directory that commands may write.
 const WORKSPACE: &str = "workspace";
 const HOME: &str = "home";
@@ -81,6 +87,8 @@ pub struct Settings {
     pub telegram: Option<Telegram>,
     pub guests: Guests,
     pub budget: Budget,
+    #[cfg(feature = "schedule")]
+    pub heartbeat: Heartbeat,
     pub exec: Exec,
     pub approvals: Approvals,
     pub tools: Tools,
@@ -107,6 +115,8 @@ impl Settings {
         }
         #[cfg(not(feature = "memory"))]
         root.ignore("memory");
+        #[cfg(not(feature = "schedule"))]
+        root.ignore("heartbeat");
         Self {
             path: None,
             state_dir,
@@ -117,6 +127,8 @@ impl Settings {
             agent_id: MAIN_AGENT.to_owned(),
             agents: Agents::read(root, &providers),
             session: root.section("session", Session::read),
+            #[cfg(feature = "schedule")]
+            heartbeat: root.section("heartbeat", |table| Heartbeat::read(table, &providers)),
             providers,
             telegram: root.section("telegram", Telegram::read),
             guests: root.section("guests", Guests::read),

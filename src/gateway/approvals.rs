@@ -299,7 +299,7 @@ fn audit(asked: &Asked, verdict: &str, by: &str) {
     tracing::info!(audit = "approval", %session, id, verdict, by, subject, "approval decided");
 }
 
-fn subject(permit: &Permit) -> String {
+pub(super) fn subject(permit: &Permit) -> String {
     match permit {
         Permit::Host { host, port } if host.contains(':') => format!("[{host}]:{port}"),
         Permit::Host { host, port } => format!("{host}:{port}"),
@@ -309,7 +309,7 @@ fn subject(permit: &Permit) -> String {
 }
 
 /// Spells out every character that could hide or reorder what the owner is shown.
-fn visible(text: &str) -> String {
+pub(super) fn visible(text: &str) -> String {
     let mut shown = String::new();
     for c in text.chars() {
         let filler = matches!(c, '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}' | '\u{2800}');

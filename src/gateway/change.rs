@@ -6,9 +6,11 @@ use std::time::Duration;
 use super::channel::{Button, Segment};
 use super::inbox::{Input, Row};
 use super::outbox::Outgoing;
+use super::run::Ending;
 use super::{Gateway, Phase};
 use crate::store::{Batch, Key, StoreError};
 use crate::tools::hooks;
+use crate::types::job::Receipt;
 use crate::types::{Address, redact};
 
 /// Rows made before the store could be read are numbered from here, clear of any that it holds. They are never stored.
@@ -20,6 +22,7 @@ pub struct Change {
     pub batch: Batch,
     inbox: Vec<Row>,
     outbox: Vec<Outgoing>,
+    pub(super) endings: Vec<(Receipt, Ending)>,
 }
 
 impl Change {
@@ -40,7 +43,20 @@ impl Change {
         for Segment::Markdown(text) | Segment::Plain(text) | Segment::Code(text) in &mut message {
             *text = redact::scrub_known(text);
         }
-        self.outbox.push(Outgoing { to: to.clone(), message, buttons, parts_sent: 0 });
+        self.outbox.push(Outgoing { to: to.clone(), message, buttons, parts_sent: 0, receipt: None });
+    }
+
+    /// Makes the fate of the message just added that of a job's run.
+    #[cfg(feature = "schedule")]
+    pub fn want_receipt(&mut self, receipt: Receipt) {
+        if let Some(outgoing) = self.outbox.last_mut() {
+            outgoing.receipt = Some(receipt);
+        }
+    }
+
+    /// Records how a job's run ended, if the row was one.
+    pub fn end_run(&mut self, receipt: Option<Receipt>, ending: Ending) {
+        self.endings.extend(receipt.map(|receipt| (receipt, ending)));
     }
 
     /// Queues a message that was meant for another address.
@@ -53,14 +69,15 @@ impl Change {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.batch.is_empty() && self.inbox.is_empty() && self.outbox.is_empty()
+        self.batch.is_empty() && self.inbox.is_empty() && self.outbox.is_empty() && self.endings.is_empty()
     }
 }
 
 impl Gateway {
     /// All of `change` happens, or none. Returns the id of its first inbox row.
-    pub(super) fn commit(self: &Rc<Self>, change: Change) -> Result<u64, StoreError> {
+    pub(super) fn commit(self: &Rc<Self>, mut change: Change) -> Result<u64, StoreError> {
         self.load()?;
+        self.settle_runs(&mut change)?;
         let mut batch = self.owed.borrow().clone();
         batch.merge(self.records(&change));
         if let Err(error) = self.store.commit(&batch) {
@@ -79,7 +96,10 @@ impl Gateway {
     }
 
     /// Acts on `change` now, and stores it with the next commit.
-    pub(super) fn owe(self: &Rc<Self>, change: Change) {
+    pub(super) fn owe(self: &Rc<Self>, mut change: Change) {
+        if let Err(error) = self.settle_runs(&mut change) {
+            tracing::warn!(%error, "could not record the end of a job's run");
+        }
         if !matches!(self.phase.get(), Phase::Loading { .. }) {
             let records = self.records(&change);
             self.owed.borrow_mut().merge(records);

@@ -43,6 +43,10 @@ const COMMANDS: &[Command] = &[
     Command { names: &["context"], help: "What fills my context window", rights: Guest, urgency: Now, run: super::context::context },
     Command { names: &["model", "models"], help: "Show or choose the model", rights: Owner, urgency: CanWait, run: super::context::model },
     Command { names: &["think", "thinking", "t"], help: "How hard to think", rights: Owner, urgency: CanWait, run: super::context::think },
+    #[cfg(feature = "schedule")]
+    Command { names: &["remind"], help: "Set a reminder: 20m tea", rights: Guest, urgency: CanWait, run: super::jobs::remind },
+    #[cfg(feature = "schedule")]
+    Command { names: &["jobs", "cron"], help: "Reminders and scheduled jobs", rights: Guest, urgency: CanWait, run: super::jobs::jobs },
     Command { names: &["usage"], help: "Tokens and cost", rights: Owner, urgency: Now, run: super::spend::usage },
     Command { names: &["budget"], help: "Today's budget; raise AMOUNT", rights: Owner, urgency: Now, run: super::spend::budget },
     Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: approve },

@@ -32,6 +32,12 @@ pub enum Request {
     Approve(String, Verdict),
     AllowHost(String),
     RevokePermit(String),
+    /// With the arguments of the `cron` tool.
+    #[cfg(feature = "schedule")]
+    Cron(Value),
+    /// A job, and the code of what it asks for.
+    #[cfg(feature = "schedule")]
+    AllowJob(String, String),
     #[cfg(feature = "memory")]
     Memory(super::MemoryRequest),
 }
@@ -79,6 +85,10 @@ impl Gateway {
             Request::Memory(request) => return self.memory_report(request, watcher).await,
             Request::Export(key, from) => return self.export_page(&SessionKey::new(&key), from),
             Request::DeleteSession(key) => self.delete_session(&SessionKey::new(&key))?,
+            #[cfg(feature = "schedule")]
+            Request::Cron(arguments) => return self.schedule_for_terminal(&arguments),
+            #[cfg(feature = "schedule")]
+            Request::AllowJob(id, code) => self.allow_job(&self.terminal_caller(), &id, &code, &mut change)?,
             Request::Pairings => return self.list_pairings(),
             Request::Approvals => return self.list_approvals(),
             Request::Notify(text) => match self.tell_owners(&text, &mut change) {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::change::Change;
+use super::run::{Ending, JobTurn};
 use super::terminal::Event;
 use super::turn::Journal;
 use super::{Gateway, Mode, lane};
@@ -49,6 +50,8 @@ pub enum Input {
     Memory(String),
     /// `/compact`, with its instructions.
     Compact(String),
+    /// A scheduled job. It has a turn to itself.
+    Job(Box<JobTurn>),
 }
 
 impl Input {
@@ -60,8 +63,12 @@ impl Input {
     fn words(&self) -> Option<&str> {
         match self {
             Self::Said { text, .. } | Self::Notice(text) => Some(text),
-            Self::Reset | Self::Shell(_) | Self::Memory(_) | Self::Compact(_) => None,
+            Self::Reset | Self::Shell(_) | Self::Memory(_) | Self::Compact(_) | Self::Job(_) => None,
         }
+    }
+
+    pub fn job(&self) -> Option<&JobTurn> {
+        if let Self::Job(turn) = self { Some(turn) } else { None }
     }
 }
 
@@ -104,7 +111,8 @@ impl Lane {
 impl Gateway {
     pub(super) fn queue_row(self: &Rc<Self>, id: u64, row: Row) {
         let session = row.caller.session.clone();
-        let runs_here = self.mode == Mode::Service || row.caller.address.channel == ChannelId::Terminal;
+        let typed_here = row.caller.address.channel == ChannelId::Terminal && row.input.job().is_none();
+        let runs_here = self.mode == Mode::Service || typed_here;
         let mut lanes = self.lanes.borrow_mut();
         let lane = lanes.entry(session.clone()).or_default();
         lane.rows.push_back((id, row));
@@ -133,7 +141,10 @@ impl Gateway {
                 change.batch.delete::<Journal>(&Key::name(row.caller.session.as_str()));
                 let words = text::line(row.input.words().unwrap_or("your command"), 80);
                 let note = format!("I crashed three times while working on \"{words}\", so I have given up on it.");
-                change.say(&row.caller.address, note);
+                match row.input.job() {
+                    Some(turn) => change.end_run(Some(turn.receipt), Ending::Crashed),
+                    None => change.say(&row.caller.address, note),
+                }
                 continue;
             }
             if crashed && first && row.crashes < SUSPECT {
@@ -154,7 +165,8 @@ impl Gateway {
         }
         change.batch.delete::<Journal>(&Key::name(session.as_str()));
         let rows = std::mem::take(&mut lane.rows);
-        for (id, _) in &rows {
+        for (id, row) in &rows {
+            change.end_run(row.input.job().map(|turn| turn.receipt), Ending::Dropped("it was stopped".to_owned()));
             change.batch.delete::<Row>(&Key::number(*id));
             if let Some(watcher) = self.watchers.borrow_mut().remove(id) {
                 watcher.tell(Event::Failed("Stopped.".to_owned()));

@@ -108,13 +108,16 @@ async fn answer(gateway: &Rc<Gateway>, turn: &Turn, conversation: &mut Conversat
         Err(why) => vec![Event::Failed(why)],
     };
 
-    let mut change = Change::of(conversation.unsaved());
+    let mut change = match head.input.job() {
+        Some(job) => gateway.end_job_turn(job, &events, conversation),
+        None => Change::of(conversation.unsaved()),
+    };
     change.batch.delete::<Journal>(&Key::name(session.as_str()));
     for (id, _) in turn.rows() {
         change.batch.delete::<Row>(&Key::number(*id));
     }
     let to = &head.caller.address;
-    for event in events.iter().filter(|_| !turn.is_watched()) {
+    for event in events.iter().filter(|_| !turn.is_watched() && head.input.job().is_none()) {
         match event {
             Event::Answer(text) => change.send(to, vec![Segment::Markdown(text.clone())], Vec::new()),
             Event::Note(text) | Event::Failed(text) => change.say(to, text),
@@ -153,7 +156,10 @@ async fn work(gateway: &Rc<Gateway>, agent: &Agent, turn: &Turn, conversation: &
         }
         #[cfg(not(feature = "memory"))]
         Input::Memory(_) => vec![Event::Failed("This build has no /memory.".to_owned())],
-        Input::Said { .. } | Input::Notice(_) => {
+        Input::Said { .. } | Input::Notice(_) | Input::Job(_) => {
+            if let Some(job) = head.input.job() {
+                job.prepare(conversation, turn.is_resumed());
+            }
             let said = (!turn.is_resumed()).then(|| render(turn.rows(), &gateway.settings().timezone));
             match agent.turn(conversation, said, turn).await {
                 Outcome::Answer(text) => vec![Event::Answer(text)],
@@ -182,7 +188,9 @@ async fn keep_typing(gateway: &Gateway, turn: &Turn) {
     let to = &turn.head().1.caller.address;
     tokio::time::sleep(TYPING_AFTER).await;
     loop {
-        if let Some(channel) = gateway.channel(to.channel).filter(|_| turn.holds_slot()) {
+        if let Some(channel) =
+            gateway.channel(to.channel).filter(|_| turn.holds_slot() && turn.head().1.input.job().is_none())
+        {
             let to = to.clone();
             let _ = tokio::task::spawn_blocking(move || channel.typing(&to)).await;
         }
@@ -206,6 +214,7 @@ fn render(rows: &[(u64, Row)], zone: &TimeZone) -> String {
                 said.push_str(text);
             }
             Input::Notice(text) => said.push_str(&format!("System: {text}")),
+            Input::Job(job) => said.push_str(&format!("System: {}", job.prompt.message)),
             Input::Reset | Input::Shell(_) | Input::Memory(_) | Input::Compact(_) => {}
         }
         said.push('\n');

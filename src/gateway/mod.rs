@@ -13,15 +13,20 @@ mod commands;
 mod context;
 mod control;
 mod inbox;
+#[cfg(feature = "schedule")]
+mod jobs;
 mod lane;
 #[cfg(feature = "memory")]
 mod memory;
+#[cfg(not(feature = "schedule"))]
+mod no_jobs;
 mod notices;
 mod outbox;
 mod pairing;
 mod receive;
 mod retention;
 mod route;
+mod run;
 mod sessions;
 mod spend;
 mod status;
@@ -102,6 +107,8 @@ pub struct Gateway {
     guest_rates: RefCell<BTreeMap<String, admit::Rate>>,
     today: RefCell<spend::Today>,
     troubles: RefCell<notices::Troubles>,
+    #[cfg(feature = "schedule")]
+    agenda: jobs::Agenda,
     restart: Notify,
 }
 
@@ -140,6 +147,8 @@ impl Gateway {
             guest_rates: RefCell::default(),
             today: RefCell::default(),
             troubles: RefCell::default(),
+            #[cfg(feature = "schedule")]
+            agenda: jobs::Agenda::default(),
             restart: Notify::new(),
             settings,
         });
@@ -148,6 +157,8 @@ impl Gateway {
         }
         if mode == Mode::Service {
             gateway.hooks.notify(crate::tools::hooks::Event::Start);
+            #[cfg(feature = "schedule")]
+            tokio::task::spawn_local(gateway.clone().keep_schedule());
         }
         Ok(gateway)
     }

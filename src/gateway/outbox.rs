@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::change::Change;
 use super::channel::{Button, Channel, Fault, Segment};
+use super::run::Ending;
 use super::{Gateway, Phase};
 use crate::store::{Batch, Key, Kind, Record};
+use crate::types::job::Receipt;
 use crate::types::{Address, ChannelId};
 
 /// Only a chat that has been unreachable for very long has this many waiting. It then loses its oldest.
@@ -24,6 +26,8 @@ pub struct Outgoing {
     /// They go under the last part.
     pub buttons: Vec<Button>,
     pub parts_sent: u32,
+    /// The run of a job that succeeds or fails with this message.
+    pub receipt: Option<Receipt>,
 }
 
 impl Record for Outgoing {
@@ -48,14 +52,20 @@ impl Gateway {
         let rows = &mut chats.entry(to.clone()).or_default().rows;
         rows.push_back((id, outgoing));
         // The first may be on its way.
-        if rows.len() > CHAT_ROWS
-            && let Some((dropped, _)) = rows.remove(1)
-        {
-            tracing::error!(chat = to.chat, "dropped the oldest of {CHAT_ROWS} undelivered messages");
-            self.owed.borrow_mut().delete::<Outgoing>(&Key::number(dropped));
-        }
+        let dropped = if rows.len() > CHAT_ROWS { rows.remove(1) } else { None };
         drop(chats);
+        if let Some((id, outgoing)) = dropped {
+            tracing::error!(chat = to.chat, "dropped the oldest of {CHAT_ROWS} undelivered messages");
+            self.discard(id, &outgoing, Ending::Dropped("too many messages were waiting for that chat".to_owned()));
+        }
         self.deliver_waiting();
+    }
+
+    fn discard(self: &Rc<Self>, id: u64, outgoing: &Outgoing, ending: Ending) {
+        let mut change = Change::default();
+        change.batch.delete::<Outgoing>(&Key::number(id));
+        change.end_run(outgoing.receipt, ending);
+        self.owe(change);
     }
 
     /// Gives a task to each chat that has something to say and a channel to say it on.
@@ -71,8 +81,8 @@ impl Gateway {
     /// What was said to the terminal while none was listening.
     pub(super) fn take_terminal_mail(self: &Rc<Self>, terminal: &Address) -> Vec<Outgoing> {
         let rows = self.chats.borrow_mut().remove(terminal).unwrap_or_default().rows;
-        for (id, _) in &rows {
-            self.owed.borrow_mut().delete::<Outgoing>(&Key::number(*id));
+        for (id, outgoing) in &rows {
+            self.discard(*id, outgoing, Ending::Delivered);
         }
         rows.into_iter().map(|(_, outgoing)| outgoing).collect()
     }
@@ -94,7 +104,9 @@ impl Gateway {
                 done = outgoing.parts_sent as usize == parts.len();
                 let buttons = if done { outgoing.buttons.clone() } else { Vec::new() };
                 match self.send_part(&to, part, buttons).await {
-                    Ok(()) => {}
+                    Ok(()) => change.end_run(outgoing.receipt.filter(|_| done), Ending::Delivered),
+                    // Only a sentence saying so is known to have arrived.
+                    Err(Fault::Doubtful(why)) => change.end_run(outgoing.receipt.take(), Ending::Dropped(why)),
                     Err(Fault::Moved(new)) => {
                         let moved =
                             Outgoing { to: new.clone(), parts_sent: outgoing.parts_sent - 1, ..outgoing.clone() };
@@ -104,6 +116,7 @@ impl Gateway {
                     }
                     Err(Fault::Refused(why)) => {
                         self.note_undelivered(&to, &why);
+                        change.end_run(outgoing.receipt, Ending::Dropped(why));
                         done = true;
                     }
                     Err(_) => break,
@@ -140,6 +153,7 @@ impl Gateway {
             let channel = channel.ok_or(Fault::Unavailable("the channel is closed".to_owned()))?;
             match self.attempt(&channel, to, (!probe).then(|| (part.clone(), buttons.clone()))).await {
                 Ok(()) | Err(Fault::Refused(_) | Fault::Moved(_)) if probe => probe = false,
+                Ok(()) if doubts == 2 => return Err(Fault::Doubtful("it may not have arrived".to_owned())),
                 ended @ (Ok(()) | Err(Fault::Refused(_) | Fault::Moved(_))) => return ended,
                 Err(Fault::Wait(wait)) => {
                     tracing::info!(chat = to.chat, secs = wait.as_secs(), "waiting as {} asks", to.channel);

@@ -88,15 +88,19 @@ pub fn plain(message: &[Segment]) -> String {
 }
 
 impl Gateway {
-    /// Takes a message, slash command or `!command` from whoever can reach the control socket, who is an owner.
-    pub(super) fn talk(self: &Rc<Self>, text: &str, watcher: Watcher) {
+    pub(super) fn terminal_caller(&self) -> Caller {
         let address = Address::new(ChannelId::Terminal, "local");
-        for missed in self.take_terminal_mail(&address) {
-            watcher.tell(Event::Note(format!("Earlier: {}", plain(&missed.message))));
-        }
         let sender = Sender { id: "local".to_owned(), name: "Terminal".to_owned() };
         let session = terminal_session(&self.settings());
-        let caller = Caller { session, address, place: Place::Private, sender, rights: Rights::Owner };
+        Caller { session, address, place: Place::Private, sender, rights: Rights::Owner }
+    }
+
+    /// Takes a message, slash command or `!command` from whoever can reach the control socket, who is an owner.
+    pub(super) fn talk(self: &Rc<Self>, text: &str, watcher: Watcher) {
+        let caller = self.terminal_caller();
+        for missed in self.take_terminal_mail(&caller.address) {
+            watcher.tell(Event::Note(format!("Earlier: {}", plain(&missed.message))));
+        }
 
         let mut change = Change::default();
         let (reply, urgency) = match text.trim().strip_prefix('!') {

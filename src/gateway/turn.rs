@@ -178,7 +178,10 @@ impl Stage for Turn {
         total.add(usage);
         self.0.usage.set(total);
         let caller = &self.head().1.caller;
-        let cause = if purpose == Purpose::Compaction { Cause::Compaction } else { Cause::Owner };
+        let cause = match purpose {
+            Purpose::Compaction => Cause::Compaction,
+            Purpose::Answer => self.head().1.input.job().map_or(Cause::Owner, |job| job.cause),
+        };
         let warning = self.0.gateway.record_spend(caller, cause, model, usage);
         if let Some(warning) = warning.filter(|_| caller.rights == Rights::Owner) {
             self.tell(&Event::Note(warning));
@@ -229,6 +232,9 @@ impl Host for CallHost {
     fn ask(&self, question: Question) -> LocalFuture<'_, Answer> {
         Box::pin(async move {
             let (gateway, caller) = (&self.turn.0.gateway, self.turn.caller());
+            if let Some(job) = self.turn.head().1.input.job() {
+                return gateway.answer_for_job(job.receipt.job, &caller, question);
+            }
             if gateway.is_remembered(&caller, &question) {
                 return Answer::Allowed;
             }
@@ -251,11 +257,18 @@ impl Host for CallHost {
         })
     }
 
+    #[cfg(feature = "schedule")]
+    fn schedule(&self, request: crate::schedule::Request) -> Result<String, String> {
+        self.turn.0.gateway.schedule_for_model(&self.turn, request)
+    }
+
     fn notice(&self, text: String) {
         let (gateway, caller) = (&self.turn.0.gateway, &self.turn.head().1.caller);
         let mut change = Change::default();
         if gateway.lane_is_full(&caller.session) {
             change.say(&caller.address, text);
+        } else if let Some(job) = self.turn.head().1.input.job() {
+            change.start(Row::new(caller, Input::Job(job.sequel(text))));
         } else {
             change.start(Row::new(caller, Input::Notice(text)));
         }

@@ -1,5 +1,7 @@
 //! The machine underneath: who we run as, the lock, systemd, the log and the board's health.
 
+#[cfg(feature = "schedule")]
+pub mod alarm;
 pub mod board;
 pub mod identity;
 pub mod lock;

@@ -104,6 +104,8 @@ pub struct Command {
     pub stdin: bool,
     /// Without it, only `allow_hosts` can be reached.
     pub egress: Option<Rc<dyn Egress>>,
+    /// Keeps its temporary folder off the disk, where there are namespaces to do that with.
+    pub tmp_in_memory: bool,
 }
 
 /// Decides on a host that is not in `allow_hosts`. Asked once for each host and port, and one question at a time.
@@ -200,7 +202,8 @@ impl Sandbox {
         env.extend(command.env);
         let Folders { workspace, tmp, user, .. } = folders;
         let (script, workdir, limits) = (command.script, command.workdir, self.limits(&settings));
-        Ok(Plan { script, env, workspace, workdir, tmp, user, limits, confinement })
+        let tmp_in_memory = command.tmp_in_memory && confinement.as_ref().is_some_and(|walls| walls.namespaces);
+        Ok(Plan { script, env, workspace, workdir, tmp, tmp_in_memory, user, limits, confinement })
     }
 
     fn limits(&self, settings: &Settings) -> Limits {

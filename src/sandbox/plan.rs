@@ -16,6 +16,8 @@ pub struct Plan {
     pub workdir: Option<String>,
     /// The folder in which the launcher makes the command's temporary folder.
     pub tmp: PathBuf,
+    /// It makes none there, and mounts one in memory.
+    pub tmp_in_memory: bool,
     /// Whom to become. Set when the gateway is root.
     pub user: Option<User>,
     pub limits: Limits,

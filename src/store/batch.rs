@@ -31,6 +31,12 @@ impl Batch {
         self.set(R::KIND, key, None);
     }
 
+    /// What the batch would leave of a record, if it changes it.
+    #[cfg(feature = "schedule")]
+    pub fn get<R: Record>(&self, key: &Key) -> Option<Option<R>> {
+        self.changes.get(&key.stored(R::KIND)).map(|(_, value)| value.as_deref().and_then(record::decode))
+    }
+
     /// Where both change a record, `later` wins.
     pub fn merge(&mut self, later: Self) {
         self.changes.extend(later.changes);

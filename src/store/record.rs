@@ -26,6 +26,8 @@ pub enum Kind {
     Noted = 10,
     SpentDay = 20,
     Choice = 21,
+    #[cfg(feature = "schedule")]
+    Job = 30,
     Size = 40,
     Origin = 41,
 }

@@ -22,6 +22,7 @@ const EXEC: Tool = Tool {
     plan,
 };
 
+pub const NO_OUTPUT: &str = "[no output]";
 /// How long a command keeps its chat waiting, unless the model says otherwise.
 const DEFAULT_YIELD: Duration = Duration::from_secs(60);
 /// The most that the model may ask for, unless the default is longer.
@@ -56,6 +57,7 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
         // A command that reads its input by mistake should see the end of it, and not hang.
         stdin: patience.is_some_and(|patience| patience < timeout) && !elevated,
         egress: None,
+        tmp_in_memory: call.host.spares_disk(),
     };
     let approval = if elevated { Some(elevation(call, &mut command)?) } else { confined_approval(call, &mut command)? };
     Ok(Plan { approval, ..Plan::change(run(call, script, command, timeout, patience.unwrap_or(DEFAULT_YIELD))) })
@@ -162,7 +164,7 @@ async fn run(call: &Call<'_>, script: &str, mut command: Command, timeout: Durat
     };
     let report = job.report(&if ending == Ending::Succeeded { String::new() } else { ending.to_string() }, call.room);
     match ending {
-        Ending::Succeeded if report.is_empty() => Ok("[no output]".to_owned()),
+        Ending::Succeeded if report.is_empty() => Ok(NO_OUTPUT.to_owned()),
         Ending::Succeeded => Ok(report),
         Ending::TimedOut(_) => Err(Failure::TimedOut(report)),
         Ending::Failed(_) | Ending::Killed => Err(Failure::Error(report)),
@@ -184,7 +186,8 @@ impl Egress for HostAsker {
         let permit = Permit::Host { host: host.to_owned(), port };
         Box::pin(async move {
             let Some(reason) = self.refusal(permit).await else { return true };
-            self.refused.set(self.refused.get() + 1);
+            // A job's refusals trouble nobody, and its owner wants the whole list.
+            self.refused.set(self.refused.get() + usize::from(reason != gate::UNATTENDED));
             gate::audit_refusal(&self.job.caller, EXEC.name, "exec.allow_hosts", &place);
             self.job.record(&format!("[Connection to {place} refused by exec.allow_hosts: {reason}.]\n"));
             false
@@ -205,6 +208,7 @@ impl HostAsker {
             Answer::Allowed => None,
             Answer::Denied => Some("the owner said no"),
             Answer::Expired => Some("no owner answered the request in time"),
+            Answer::Unattended => Some(gate::UNATTENDED),
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::types::{Caller, Permit, ToolCall, ToolResult, redact, text};
 
 /// An owner is shown the whole of what they approve, and nobody reads more than this in a chat.
 const MAX_SHOWN: usize = 16 * 1024;
+pub(super) const UNATTENDED: &str = "it is not approved, and a scheduled job asks nobody";
 
 impl Tools {
     /// Decides a call by the caller's present rights, and runs it. The result has at most `room` bytes.
@@ -62,6 +63,7 @@ impl Tools {
                 Answer::Allowed => {}
                 Answer::Denied => return Err(Failure::refused(&rule, "the owner said no. Do not try another way.")),
                 Answer::Expired => return Err(Failure::refused(&rule, "no owner answered the request in time.")),
+                Answer::Unattended => return Err(Failure::refused(&rule, &format!("{UNATTENDED}. Go on without it."))),
             }
             // The answer can take half an hour, and the settings can change meanwhile.
             admit(&Policy::new(&self.live.get().tools, caller), tool)?;

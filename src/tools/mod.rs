@@ -2,6 +2,8 @@
 
 mod allowlist;
 mod arguments;
+#[cfg(feature = "schedule")]
+mod cron;
 mod exec;
 mod files;
 mod gate;
@@ -35,6 +37,8 @@ const FAMILIES: &[&[Tool]] = &[
     patch::TOOLS,
     exec::TOOLS,
     process::TOOLS,
+    #[cfg(feature = "schedule")]
+    cron::TOOLS,
     #[cfg(feature = "memory")]
     memory::TOOLS,
 ];
@@ -47,6 +51,13 @@ pub trait Host {
     fn ask(&self, question: Question) -> LocalFuture<'_, Answer>;
     /// Starts a later turn in the caller's session.
     fn notice(&self, text: String);
+    /// Whether the call may come every minute for years, so that even a temporary folder would wear the disk.
+    fn spares_disk(&self) -> bool {
+        false
+    }
+    /// Makes, changes or lists the jobs that the caller may.
+    #[cfg(feature = "schedule")]
+    fn schedule(&self, request: crate::schedule::Request) -> Result<String, String>;
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +74,8 @@ pub enum Answer {
     Allowed,
     Denied,
     Expired,
+    /// It is for a scheduled job, so nobody was asked.
+    Unattended,
 }
 
 struct Tool {
@@ -231,6 +244,7 @@ mod tests {
     #[test]
     fn tools_are_described_tersely() {
         let bytes: usize = all().map(|tool| tool.description.len() + tool.parameters.len()).sum();
-        assert!(bytes < 320 * all().count(), "{bytes}");
+        // `cron` describes a whole job, and has the room of four.
+        assert!(bytes < 320 * (all().count() + 3), "{bytes}");
     }
 }

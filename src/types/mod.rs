@@ -4,6 +4,7 @@
 //! never change the fields of one that exists.
 
 mod conversation;
+pub mod job;
 mod message;
 mod permit;
 pub mod redact;

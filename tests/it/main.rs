@@ -5,8 +5,8 @@ mod agent;
 mod agents;
 mod approvals;
 mod chat;
-mod context;
 mod clock;
+mod context;
 mod durability;
 mod hooks;
 mod hostile;
@@ -18,6 +18,8 @@ mod models;
 mod network;
 mod people;
 mod policy;
+#[cfg(feature = "schedule")]
+mod schedule;
 mod service;
 mod sessions;
 mod settings;

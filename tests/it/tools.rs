@@ -50,7 +50,7 @@ impl<'a> Order<'a> {
 
     fn prompts(&self) -> Vec<Sent> {
         let mut sent = self.rig.telegram.sent();
-        sent.retain(|sent| sent.id > self.message && !sent.buttons.is_empty());
+        sent.retain(|sent| sent.id > self.message && sent.buttons.iter().any(|(label, _)| label == "Deny"));
         sent
     }
 

@@ -4,12 +4,13 @@ import argparse
 import os
 import re
 import statistics
+import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from model import Api, Model
-from rig import OWNERS, PATIENCE, Provider, require, running, scratch, serve_tls
+from rig import OWNERS, PATIENCE, Provider, environment, require, running, scratch, serve_tls, write_settings
 from telegram import Telegram
 from usage import Usage, listening_ports, tree
 
@@ -74,11 +75,25 @@ def turns(telegram: Telegram, verb: str, count: int) -> float:
     return statistics.median(took)
 
 
-def measure(binary: Path, secure: bool) -> Run:
+def store_jobs(binary: Path, folder: Path, provider: Provider, count: int) -> None:
+    """Jobs of every kind, with 1 KB of text each. None is due in the next hours."""
+    add = [str(binary), "--config", str(write_settings(folder, provider)), "cron", "add"]
+    daily = f"0 {(time.gmtime().tm_hour + 12) % 24} * * *"
+    schedules = [["--cron", daily, "--tz", "UTC"], ["--every", "12h"], ["--at", "2d"], ["--every", "7d"]]
+    payloads = ["--reminder", "--message", "--watch"]
+    for number in range(count):
+        job = [*schedules[number % len(schedules)], payloads[number % len(payloads)], f": {number} {'words ' * 170}"]
+        made = subprocess.run([*add, *job], env=environment(folder), capture_output=True, text=True, check=False)
+        require(made.returncode == 0, f"a job was refused: {made.stderr}")
+
+
+def measure(binary: Path, secure: bool, jobs: int) -> Run:
     with scratch() as folder:
         tls = serve_tls(folder) if secure else None
         telegram, model = Telegram(tls), Model(tls)
-        with running([str(binary)], folder, Provider(Api.OPENAI, model.url), telegram) as gateway:
+        provider = Provider(Api.OPENAI, model.url)
+        store_jobs(binary, folder, provider, jobs)
+        with running([str(binary)], folder, provider, telegram) as gateway:
             turns(telegram, "ping", 1)
             time.sleep(SETTLE_SECONDS)
             settled, calls_settled = Usage.of(gateway.pid), len(model.requests)
@@ -124,9 +139,9 @@ def start_ms(binary: Path) -> float:
         return gateway.seconds_to_poll * 1000
 
 
-def figures(binary: Path) -> list[Figure]:
+def figures(binary: Path, jobs: int) -> list[Figure]:
     start = statistics.median(start_ms(binary) for _ in range(STARTS))
-    plain, tls = measure(binary, secure=False), measure(binary, secure=True)
+    plain, tls = measure(binary, secure=False, jobs=jobs), measure(binary, secure=True, jobs=jobs)
     return [
         Figure("Binary, MiB", binary.stat().st_size / MIB),
         Figure("Idle RSS, MB", plain.idle_rss / MB, 6),
@@ -153,9 +168,10 @@ def figures(binary: Path) -> list[Figure]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
-    binary = parser.parse_args().binary.resolve()
+    parser.add_argument("--jobs", type=int, default=0, metavar="N", help="store this many scheduled jobs first")
+    arguments = parser.parse_args()
     print(f"Measuring for about three minutes. Cores: {os.cpu_count()}, load: {os.getloadavg()[0]:.1f}", flush=True)
-    measured = figures(binary)
+    measured = figures(arguments.binary.resolve(), arguments.jobs)
     print(f"{'figure':52}{'value':>9}{'budget':>9}", *measured, sep="\n")
     missed = [figure.name for figure in measured if figure.missed]
     require(not missed, f"over budget: {'; '.join(missed)}")

@@ -24,6 +24,8 @@ pub enum Cause {
     Owner,
     Guest,
     Compaction,
+    Job,
+    Heartbeat,
 }
 
 /// A local date, in days since 1970.

@@ -72,7 +72,7 @@ fn supervise(control: &UnixStream) -> Outcome {
     unistd::setsid().step("leave the session")?;
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
     limits::yield_to_gateway()?;
-    let scratch = Scratch::create(&plan.tmp, plan.user.as_ref());
+    let scratch = (!plan.tmp_in_memory).then(|| Scratch::create(&plan.tmp, plan.user.as_ref()));
     let cgroup = Cgroup::create(&plan.limits)?;
 
     let own_user_namespace = has_namespaces(&plan) && namespaces::enter_user_and_pid()?;
@@ -84,7 +84,7 @@ fn supervise(control: &UnixStream) -> Outcome {
     prctl::set_child_subreaper(true).step("adopt orphans")?;
     let (keeper_gone, keeper_alive) = io::pipe().step("make a pipe")?;
     let Some(keeper) = sys::fork().step("start the keeper")? else {
-        finish(control, keep(&plan, scratch.path(), cgroup.as_ref(), threads, control))
+        finish(control, keep(&plan, scratch.as_ref().and_then(Scratch::path), cgroup.as_ref(), threads, control))
     };
     drop(keeper_alive);
 

@@ -99,7 +99,7 @@ impl View {
         in_memory("/dev/shm")?;
         match tmp {
             Some(tmp) => self.bind(tmp, Path::new("/tmp"), Access::Write),
-            // The disk is full, and this may be the command that frees it.
+            // The disk is to be spared, or it is full and this may be the command that frees it.
             None => in_memory("/tmp"),
         }
     }

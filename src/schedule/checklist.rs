@@ -1,0 +1,36 @@
+//! `HEARTBEAT.md` and `BOOT.md`: whether they ask for anything, and whether an answer reports anything.
+
+use crate::types::job::ALL_WELL;
+
+/// Words around the token up to this length are small talk.
+const SMALL_TALK_CHARS: usize = 300;
+
+/// False if it holds only headings, comments, fences and empty list items.
+pub fn has_tasks(checklist: &str) -> bool {
+    let mut pieces = checklist.split("<!--");
+    let start = pieces.next().unwrap_or_default();
+    let after_comments = pieces.filter_map(|piece| Some(piece.split_once("-->")?.1));
+    let is_task = |line: &str| {
+        let item = line.trim_start_matches(['-', '*', '+']).trim();
+        let heading =
+            line.starts_with('#') && line.trim_start_matches('#').chars().next().is_none_or(char::is_whitespace);
+        !heading && !line.starts_with("```") && !["", "[]", "[ ]", "[x]", "[X]"].contains(&item)
+    };
+    [start].into_iter().chain(after_comments).flat_map(str::lines).any(|line| is_task(line.trim()))
+}
+
+/// What to show of an answer, which is never the token. `None` if all is well.
+pub fn alert(answer: &str) -> Option<String> {
+    if !answer.contains(ALL_WELL) {
+        return Some(answer.to_owned());
+    }
+    let is_wrapping = |c: char| !c.is_alphanumeric();
+    let acknowledges = answer.lines().any(|line| {
+        let line = line.replace("<b>", "").replace("</b>", "");
+        let bare = line.trim_matches(is_wrapping);
+        bare.starts_with(ALL_WELL) || bare.ends_with(ALL_WELL)
+    });
+    let rest = answer.replace(&format!("**{ALL_WELL}**"), "").replace(ALL_WELL, "");
+    let rest = rest.trim();
+    (!acknowledges || rest.chars().count() > SMALL_TALK_CHARS).then(|| rest.to_owned())
+}

@@ -1,0 +1,43 @@
+//! `cron`: making and managing jobs. The gateway keeps them, and decides who may have which.
+
+use std::rc::Rc;
+
+use serde_json::json;
+
+use super::{Call, Failure, Host, Plan, Tool, Tools, exec};
+use crate::schedule::Request;
+use crate::types::{Caller, ToolCall};
+
+pub const TOOLS: &[Tool] = &[Tool {
+    name: "cron",
+    description: "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done, then tells the chat id in tell. agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message. at is a local ISO time or a delay (20m). A run later than maxLate is dropped. run tries a job now.",
+    parameters: r#"{"type":"object","properties":{"action":{"type":"string","enum":["list","add","update","remove","run","runs"]},"jobId":{"type":"string"},"job":{"type":"object","properties":{"name":{"type":"string"},"schedule":{"type":"object","properties":{"kind":{"type":"string","enum":["at","every","cron"]},"at":{"type":"string"},"everyMs":{"type":"integer"},"expr":{"type":"string"},"tz":{"type":"string"}}},"payload":{"type":"object","properties":{"kind":{"type":"string","enum":["reminder","agentTurn","watcher"]},"text":{"type":"string"},"message":{"type":"string"},"command":{"type":"string"},"repeat":{"type":"string"},"tell":{"type":"string"}}},"delivery":{"type":"object","properties":{"to":{"type":"string"}}},"maxLate":{"type":"string"},"enabled":{"type":"boolean"}}}},"required":["action"]}"#,
+    aliases: &[],
+    guests: true,
+    plan,
+}];
+
+const WATCHER_SECONDS: u64 = 60;
+/// A finding fits one chat message.
+const FINDING_BYTES: usize = 3000;
+
+fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let request = Request::parse(&json!(call.arguments))?;
+    let effects = request.changes_anything();
+    Ok(Plan { effects, ..Plan::look(async { Ok(call.host.schedule(request)?) }) })
+}
+
+impl Tools {
+    /// Runs a watcher's command through the gate, and returns its output.
+    pub async fn watch(&self, command: &str, caller: &Caller, host: &Rc<dyn Host>) -> Result<String, String> {
+        let arguments = json!({"command": command, "timeout": WATCHER_SECONDS, "yieldMs": u32::MAX}).to_string();
+        let call = ToolCall { id: "watcher".to_owned(), name: "exec".to_owned(), arguments, signature: None };
+        let result = self.call(&call, caller, host, FINDING_BYTES).await;
+        match result.text.trim_end() {
+            // The second is how grep and test say that they found nothing.
+            exec::NO_OUTPUT | "[exit code 1]" => Ok(String::new()),
+            output if result.failed => Err(output.to_owned()),
+            output => Ok(output.to_owned()),
+        }
+    }
+}
