@@ -24,7 +24,7 @@ trap 'rm -rf "$root"' EXIT
 chmod 755 "$root"
 
 install -D "target/dist/$name" "$root/usr/bin/peaclaw"
-install -Dm644 systemd/peaclaw.service "$root/usr/lib/systemd/system/peaclaw.service"
+install -Dm644 -t "$root/usr/lib/systemd/system" systemd/*.{service,socket}
 install -Dm644 systemd/peaclaw.sysusers "$root/usr/lib/sysusers.d/peaclaw.conf"
 install -Dm644 systemd/peaclaw.tmpfiles "$root/usr/lib/tmpfiles.d/peaclaw.conf"
 install -Dm644 LICENSE "$root/usr/share/doc/peaclaw/copyright"

@@ -58,7 +58,7 @@ add_peaclaw() {
     done
     install -m 755 "$binary" "$root/usr/bin/peaclaw"
     install -m 644 "$folder/release.json" "$root/usr/lib/peaclaw/"
-    install -m 644 "$here/../systemd/peaclaw.service" "$root/usr/lib/systemd/system/"
+    install -m 644 "$here"/../systemd/*.{service,socket} "$root/usr/lib/systemd/system/"
     install -m 644 "$here/../systemd/peaclaw.tmpfiles" "$root/usr/lib/tmpfiles.d/peaclaw.conf"
     # The files on the data partition outlive every root, so their owner's number is fixed.
     sed 's/^u peaclaw - /u peaclaw 900 /' "$here/../systemd/peaclaw.sysusers" | systemd-sysusers --root="$root" - 2>/dev/null

@@ -15,7 +15,7 @@ const PAUSE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// provision, install, trial or report
+    /// provision, install, trial, report or actions
     #[arg(value_enum)]
     verb: Verb,
     /// How long to wait for the gateway to work
@@ -29,6 +29,7 @@ enum Verb {
     Install,
     Trial,
     Report,
+    Actions,
 }
 
 pub fn run(source: &Source, Args { verb, seconds }: Args) -> Result<(), Failure> {
@@ -39,6 +40,7 @@ pub fn run(source: &Source, Args { verb, seconds }: Args) -> Result<(), Failure>
         Verb::Install => appliance::serve_install(&device),
         Verb::Trial => trial(&device, &gateway),
         Verb::Report => report(&device, &gateway),
+        Verb::Actions => appliance::serve_actions(&device, source),
     }?)
 }
 

@@ -1,5 +1,6 @@
 //! `peaclaw run`: the gateway, in the foreground.
 
+use std::cell::RefCell;
 use std::os::unix::process::CommandExt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -32,6 +33,8 @@ struct Service {
     settings: Live,
     client: net::Client,
     gateway: Rc<Gateway>,
+    /// The settings that the channels were made from.
+    connected: RefCell<Rc<Settings>>,
 }
 
 pub fn run(source: &Source) -> Result<(), Failure> {
@@ -80,7 +83,8 @@ async fn serve(
 
     let (settings, client) = (Live::new(settings), net::Client::new());
     let gateway = Gateway::new(settings.clone(), client.clone(), Mode::Service, crashed)?;
-    let service = Service { source: source.clone(), settings, client, gateway: gateway.clone() };
+    let connected = RefCell::new(settings.get());
+    let service = Service { source: source.clone(), settings, client, gateway: gateway.clone(), connected };
     service.connect_telegram()?;
     // The chat still works without it, as it must on a disk that is full or read-only.
     let server = Server::bind(&gateway.settings().socket_path())
@@ -102,6 +106,7 @@ async fn serve(
         ending = answer_terminals(server, &gateway) => ending,
         ending = feed_watchdog(&gateway) => ending,
         ending = service.follow_settings(hangup, watch) => ending,
+        ending = service.follow_the_chat() => ending,
     };
     systemd::stopping();
     gateway.stop().await;
@@ -149,6 +154,9 @@ impl Service {
         for warning in &settings.warnings {
             tracing::warn!("{warning}");
         }
+        if let Some(why) = &settings.overlay_problem {
+            self.gateway.note_overlay_problem(why);
+        }
         if problem.is_none() {
             self.source.remember_good(&settings);
         }
@@ -180,15 +188,28 @@ impl Service {
             return self.gateway.set_settings_problem(Some(problem.to_owned()));
         }
         tracing::info!(changed = old.changed_keys(&new).join(", "), "reloaded the settings");
-        let connection =
-            |settings: &Settings| settings.telegram.as_ref().map(|bot| (bot.token.clone(), bot.api_root.clone()));
-        let reconnect = connection(&old) != connection(&new);
         self.settings.set(new);
+        self.follow();
+        self.announce(None);
+    }
+
+    async fn follow_the_chat(&self) -> Ending {
+        loop {
+            self.gateway.settle_trial().await;
+            self.gateway.settings_revised().await;
+            self.follow();
+            self.gateway.publish_status();
+        }
+    }
+
+    fn follow(&self) {
         #[cfg(feature = "schedule")]
         self.gateway.reschedule();
-        if reconnect && let Err(why) = self.connect_telegram() {
+        let now = self.settings.get();
+        if !self.connected.replace(now.clone()).connects_like(&now)
+            && let Err(why) = self.connect_telegram()
+        {
             tracing::error!("{why}");
         }
-        self.announce(None);
     }
 }

@@ -12,6 +12,8 @@ use nix::unistd::geteuid;
 use super::{Failure, terminal};
 
 const UNIT_TEXT: &str = include_str!("../../systemd/peaclaw.service");
+const ACTIONS_UNIT_TEXT: &str = include_str!("../../systemd/peaclaw-actions@.service");
+const ACTIONS_SOCKET_TEXT: &str = include_str!("../../systemd/peaclaw-actions.socket");
 const USERS_TEXT: &str = include_str!("../../systemd/peaclaw.sysusers");
 const FOLDERS_TEXT: &str = include_str!("../../systemd/peaclaw.tmpfiles");
 
@@ -20,6 +22,8 @@ const PACKAGED_PROGRAM: &str = "/usr/bin/peaclaw";
 const PACKAGED_UNIT: &str = "/usr/lib/systemd/system/peaclaw.service";
 const PROGRAM: &str = "/usr/local/bin/peaclaw";
 const UNIT: &str = "/etc/systemd/system/peaclaw.service";
+const ACTIONS_UNIT: &str = "/etc/systemd/system/peaclaw-actions@.service";
+const ACTIONS_SOCKET: &str = "/etc/systemd/system/peaclaw-actions.socket";
 const USERS: &str = "/etc/sysusers.d/peaclaw.conf";
 const FOLDERS: &str = "/etc/tmpfiles.d/peaclaw.conf";
 const SETTINGS: &str = "/etc/peaclaw/peaclaw.toml";
@@ -74,6 +78,8 @@ impl System {
         self.tool("systemd-sysusers", &["peaclaw.conf"])?;
         self.tool("systemd-tmpfiles", &["--create", "peaclaw.conf"])?;
         self.put(UNIT, &mut UNIT_TEXT.replace(PACKAGED_PROGRAM, PROGRAM).as_bytes(), 0o644)?;
+        self.put(ACTIONS_UNIT, &mut ACTIONS_UNIT_TEXT.replace(PACKAGED_PROGRAM, PROGRAM).as_bytes(), 0o644)?;
+        self.put(ACTIONS_SOCKET, &mut ACTIONS_SOCKET_TEXT.as_bytes(), 0o644)?;
         self.tool("systemctl", &["enable", NAME])?;
 
         if self.is_running() {
@@ -97,7 +103,7 @@ impl System {
             self.tool("systemctl", &["stop", NAME])?;
         }
         self.tool("systemctl", &["disable", NAME])?;
-        for path in [USERS, FOLDERS, UNIT].map(|path| self.path(path)) {
+        for path in [USERS, FOLDERS, ACTIONS_UNIT, ACTIONS_SOCKET, UNIT].map(|path| self.path(path)) {
             match fs::remove_file(&path) {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     return Err(format!("cannot remove {}: {error}", path.display()));

@@ -39,6 +39,12 @@ impl Problem {
 }
 
 impl ConfigError {
+    /// For someone who never sees the file.
+    pub fn without_places(&self) -> String {
+        let line = |problem: &Problem| format!("{}: {}", problem.key.as_deref().unwrap_or("settings"), problem.message);
+        self.problems.iter().take(5).map(line).collect::<Vec<_>>().join(". ")
+    }
+
     pub(super) fn whole_file(file: &Path, message: &str) -> Self {
         Self { file: file.to_owned(), problems: vec![Problem::new(None, "", message)] }
     }

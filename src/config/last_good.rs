@@ -25,7 +25,7 @@ impl Source {
     }
 
     pub fn last_good(&self, state_dir: &Path) -> Option<Settings> {
-        self.parse(&read(state_dir, self.path())?).ok()
+        self.with_overlay(&read(state_dir, self.path())?).ok()
     }
 
     /// Writes only when the copy differs. A failure is logged and no more, since the settings do work.

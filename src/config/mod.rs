@@ -2,10 +2,13 @@
 //!
 //! A section is a struct with a `read` function in a file of its own, and a field of `Settings`.
 
+#[cfg(feature = "appliance")]
+mod actions;
 mod agent;
 mod agents;
 mod approvals;
 mod budget;
+mod document;
 mod error;
 mod exec;
 mod fields;
@@ -16,10 +19,12 @@ mod hooks;
 mod last_good;
 #[cfg(feature = "memory")]
 mod memory;
+mod overlay;
 mod paths;
 mod prices;
 mod providers;
 mod reader;
+mod revision;
 mod sandbox;
 mod secret;
 mod session;
@@ -40,9 +45,13 @@ use jiff::tz::TimeZone;
 use crate::types::MAIN_AGENT;
 
 pub use agent::{Agent, Prompt};
+#[cfg(feature = "appliance")]
+pub use actions::Actions;
 pub use agents::Agents;
 pub use approvals::Approvals;
 pub use budget::Budget;
+#[cfg(feature = "appliance")]
+pub use document::Document;
 pub use error::ConfigError;
 pub use exec::{Ask, Exec};
 pub use fields::HostRule;
@@ -54,10 +63,12 @@ pub use heartbeat::Heartbeat;
 pub use hooks::{Hook, HookEvent};
 #[cfg(feature = "memory")]
 pub use memory::Memory;
+pub use overlay::Overlay;
 pub use paths::write_private;
 pub use prices::Price;
 pub use providers::{Api, BUILT_IN, Provider};
 use reader::Table;
+pub use revision::{Revision, Verb};
 pub use secret::{Program, Secret};
 pub use session::{DmScope, Peer, Session};
 pub use source::Source;
@@ -94,9 +105,13 @@ pub struct Settings {
     pub tools: Tools,
     pub hooks: Vec<Hook>,
     pub update: Update,
+    #[cfg(feature = "appliance")]
+    pub actions: Actions,
     #[cfg(feature = "memory")]
     pub memory: Memory,
     pub warnings: Vec<String>,
+    /// Why some changes made from the chat are not in force.
+    pub overlay_problem: Option<String>,
     /// The settings file and every secret file. Commands must never see them.
     pub private_paths: Vec<PathBuf>,
     record: reader::Record,
@@ -117,6 +132,8 @@ impl Settings {
         root.ignore("memory");
         #[cfg(not(feature = "schedule"))]
         root.ignore("heartbeat");
+        #[cfg(not(feature = "appliance"))]
+        root.ignore("actions");
         Self {
             path: None,
             state_dir,
@@ -138,7 +155,10 @@ impl Settings {
             tools: root.section("tools", Tools::read),
             hooks: root.section("hooks", hooks::read),
             update: root.section("update", Update::read),
+            #[cfg(feature = "appliance")]
+            actions: actions::read(root),
             warnings: Vec::new(),
+            overlay_problem: None,
             private_paths: Vec::new(),
             record: reader::Record::default(),
         }
@@ -174,10 +194,17 @@ impl Settings {
         new.keys().filter(|key| old.get(*key) != new.get(*key)).chain(removed).cloned().collect()
     }
 
+    /// Whether the channels can stay connected as they are.
+    pub fn connects_like(&self, other: &Self) -> bool {
+        let way = |settings: &Self| settings.telegram.as_ref().map(|bot| (bot.token.clone(), bot.api_root.clone()));
+        way(self) == way(other)
+    }
+
     /// Settings from `text`, with nothing taken from the environment.
     #[cfg(test)]
     pub fn for_test(state_dir: &Path, text: &str) -> Self {
-        reader::parse(text, &state_dir.join("peaclaw.toml"), |_| None, state_dir.to_owned()).unwrap()
+        let (path, secrets) = (&state_dir.join("peaclaw.toml"), &BTreeMap::new());
+        reader::parse(reader::Input { text, path, variable: |_| None, secrets, state_dir, rehearsal: false }).unwrap()
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::error::near_miss;
 use super::fields::Url;
-use super::reader::{Field, Table, Value, Variables};
+use super::reader::{Field, File, Table, Value};
 use super::{Price, Secret, prices};
 use crate::types::ModelRef;
 
@@ -84,15 +84,17 @@ impl BuiltIn {
         Some(ModelRef { provider: self.name.into(), name: model.into() })
     }
 
-    fn provider(&self, variable: Variables) -> Provider {
+    fn provider(&self, file: &File) -> Provider {
         let (base_url, key_variables) = match self.place {
             Place::Hosted { url, key_variables, .. } => (url.into(), key_variables),
-            Place::Local { host_variable, port } => (local_url(variable(host_variable).as_deref(), port), &[][..]),
+            Place::Local { host_variable, port } => {
+                (local_url((file.variable)(host_variable).as_deref(), port), &[][..])
+            }
         };
         Provider {
             api: if self.name == "anthropic" { Api::Anthropic } else { Api::OpenAi },
             base_url,
-            api_keys: key_variables.iter().find_map(|name| keys_in(name, variable)).unwrap_or_default(),
+            api_keys: key_variables.iter().find_map(|name| keys_in(name, file)).unwrap_or_default(),
             key_variable: key_variables.first().copied(),
             context_tokens: None,
             timeout: None,
@@ -102,8 +104,8 @@ impl BuiltIn {
 }
 
 /// From `NAME` and from the list in `NAMES`.
-fn keys_in(name: &str, variable: Variables) -> Option<Vec<Secret>> {
-    let lists = [variable(name), variable(&format!("{name}S"))];
+fn keys_in(name: &str, file: &File) -> Option<Vec<Secret>> {
+    let lists = [file.secret_variable(name), file.secret_variable(&format!("{name}S"))];
     let mut keys = Vec::new();
     for key in lists.iter().flatten().flat_map(|list| list.split([',', ';', ' ', '\n'])).map(Secret::new) {
         if !key.expose().is_empty() && !keys.contains(&key) {
@@ -129,7 +131,7 @@ fn local_url(address: Option<&str>, port: u16) -> String {
 pub(super) fn read(table: &mut Table) -> BTreeMap<String, Provider> {
     let mut providers = BTreeMap::new();
     for built_in in &BUILT_IN {
-        providers.insert(built_in.name.to_owned(), built_in.provider(table.file.variable));
+        providers.insert(built_in.name.to_owned(), built_in.provider(table.file));
     }
     for written in table.names() {
         let name = written.to_lowercase();

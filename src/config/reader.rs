@@ -18,19 +18,62 @@ pub type Variables = fn(&str) -> Option<String>;
 /// What reading a file leaves behind for later questions.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
+    /// Of the file alone.
     pub text: Secret,
+    pub path: PathBuf,
+    pub secret_keys: Vec<String>,
+    /// Keys of the overlay that did not fit the file.
+    pub left_out: Vec<String>,
     /// A hash of each key's value.
     pub digests: BTreeMap<String, u64>,
     /// The folders that commands can write.
     pub writable: Vec<PathBuf>,
 }
 
-pub fn parse(text: &str, path: &Path, variable: Variables, state_dir: PathBuf) -> Result<Settings, ConfigError> {
-    let file = File { text, path, variable, notes: RefCell::default() };
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub text: &'a str,
+    pub path: &'a Path,
+    pub variable: Variables,
+    /// Given by `/secret`.
+    pub secrets: &'a BTreeMap<String, String>,
+    /// Unless the text names another.
+    pub state_dir: &'a Path,
+    /// The text is a proposal. Its secrets are not learned, or a model could choose what owners are not shown.
+    pub rehearsal: bool,
+}
+
+pub fn parse(input: Input) -> Result<Settings, ConfigError> {
+    parse_file(&File::new(input, true))
+}
+
+/// For text that the owner never sees, so that line numbers would mislead.
+pub fn parse_generated(input: Input) -> Result<Settings, ConfigError> {
+    parse_file(&File::new(input, false))
+}
+
+/// Reads one table, and runs and opens nothing that the rest names.
+pub fn parse_section<T>(input: Input, name: &'static str, read: fn(&mut Table) -> T) -> Result<T, ConfigError> {
+    let file = File::new(input, true);
+    let failure = |problems| ConfigError { file: input.path.to_owned(), problems };
+    let document = DeTable::parse(input.text).map_err(|error| failure(vec![file.syntax_problem(&error)]))?;
+    let mut root = Table::new(&file, Some(document.get_ref()), String::new(), None);
+    let section = if name.is_empty() { read(&mut root) } else { root.section(name, read) };
+    let problems = file.notes.take().problems;
+    if problems.is_empty() { Ok(section) } else { Err(failure(problems)) }
+}
+
+pub fn state_dir(input: Input) -> PathBuf {
+    let named = parse_section(input, "", |root| root.get("state_dir"));
+    named.ok().flatten().unwrap_or_else(|| input.state_dir.to_owned())
+}
+
+fn parse_file(file: &File) -> Result<Settings, ConfigError> {
+    let Input { text, path, state_dir, .. } = file.input;
     let failure = |problems| ConfigError { file: path.to_owned(), problems };
     let document = DeTable::parse(text).map_err(|error| failure(vec![file.syntax_problem(&error)]))?;
-    let mut root = Table::new(&file, Some(document.get_ref()), String::new(), None);
-    let settings = Settings::read(&mut root, state_dir);
+    let mut root = Table::new(file, Some(document.get_ref()), String::new(), None);
+    let settings = Settings::read(&mut root, state_dir.to_owned());
     root.finish();
     if let Err(message) = file.keep_private(path) {
         root.reject("", &message);
@@ -39,7 +82,7 @@ pub fn parse(text: &str, path: &Path, variable: Variables, state_dir: PathBuf) -
     if !problems.is_empty() {
         return Err(failure(problems));
     }
-    record.text = Secret::unlisted(text);
+    (record.text, record.path) = (Secret::unlisted(text), path.to_owned());
     let settings = Settings { path: Some(path.to_owned()), warnings, private_paths, record, ..settings };
     if let Err(message) = settings.check_grants() {
         root.reject("exec", &message);
@@ -55,9 +98,9 @@ pub fn parse(text: &str, path: &Path, variable: Variables, state_dir: PathBuf) -
 
 /// The file being read.
 pub struct File<'a> {
-    text: &'a str,
-    path: &'a Path,
+    pub(super) input: Input<'a>,
     pub variable: Variables,
+    numbered: bool,
     notes: RefCell<Notes>,
 }
 
@@ -69,9 +112,18 @@ struct Notes {
     record: Record,
 }
 
-impl File<'_> {
+impl<'a> File<'a> {
+    fn new(input: Input<'a>, numbered: bool) -> Self {
+        Self { input, variable: input.variable, numbered, notes: RefCell::default() }
+    }
+
+    /// A variable that holds a secret. Only these can be given from the chat, or it could choose root's `PATH`.
+    pub fn secret_variable(&self, name: &str) -> Option<String> {
+        self.input.secrets.get(name).cloned().or_else(|| (self.variable)(name))
+    }
+
     pub fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(self.path)
+        self.input.path.parent().unwrap_or(self.input.path)
     }
 
     pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
@@ -95,12 +147,12 @@ impl File<'_> {
         self.refuse_writable(path)
     }
 
-    fn line(&self, offset: usize) -> usize {
-        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
+    fn line(&self, offset: usize) -> Option<usize> {
+        self.numbered.then(|| self.input.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1)
     }
 
     fn complain(&self, offset: Option<usize>, key: &str, message: &str) {
-        let problem = Problem::new(offset.map(|offset| self.line(offset)), key, message);
+        let problem = Problem::new(offset.and_then(|offset| self.line(offset)), key, message);
         let problems = &mut self.notes.borrow_mut().problems;
         // A key is read again for each agent that inherits it.
         let inherited = |known: &Problem| known.line == problem.line && known.message == problem.message;
@@ -110,13 +162,13 @@ impl File<'_> {
     }
 
     fn warn(&self, offset: Option<usize>, key: &str, message: &str) {
-        let problem = Problem::new(offset.map(|offset| self.line(offset)), key, message);
-        self.notes.borrow_mut().warnings.push(problem.describe(self.path));
+        let problem = Problem::new(offset.and_then(|offset| self.line(offset)), key, message);
+        self.notes.borrow_mut().warnings.push(problem.describe(self.input.path));
     }
 
     fn syntax_problem(&self, error: &toml::de::Error) -> Problem {
-        let line = error.span().map(|span| self.line(span.start));
-        let source = line.and_then(|line| self.text.lines().nth(line - 1)).unwrap_or_default();
+        let line = error.span().and_then(|span| self.line(span.start));
+        let source = line.and_then(|line| self.input.text.lines().nth(line - 1)).unwrap_or_default();
         let is_key = |key: &&str| key.len() <= 24 && key.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
         let key = source.split_once('=').map(|(key, _)| key.trim()).filter(is_key).unwrap_or_default();
         let hint = if source.contains(['“', '”', '„', '‘', '’']) {
@@ -179,6 +231,10 @@ impl<'a> Value<'a> {
         hasher.write_u64(*digest);
         hasher.write(content.as_bytes());
         *digest = hasher.finish();
+    }
+
+    pub fn mark_secret(&self) {
+        self.file.notes.borrow_mut().record.secret_keys.push(self.key.clone());
     }
 
     fn new(file: &'a File<'a>, key: String, toml: &'a Spanned<DeValue<'a>>) -> Self {
@@ -275,7 +331,7 @@ impl<'a> Table<'a> {
         self.asked.push(key);
         let toml = self.find(key)?;
         let value = Value::new(self.file, self.dotted(key), toml);
-        value.digest(self.file.text.get(toml.span()).unwrap_or_default());
+        value.digest(self.file.input.text.get(toml.span()).unwrap_or_default());
         Some(value)
     }
 

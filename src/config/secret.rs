@@ -59,8 +59,10 @@ impl fmt::Debug for Secret {
 
 impl Field for Secret {
     fn read(value: &Value) -> Result<Self, String> {
-        let secret = Self::new(&fetch(value)?);
+        let text = fetch(value)?;
+        let secret = if value.file.input.rehearsal { Self::unlisted(&text) } else { Self::new(&text) };
         value.digest(secret.expose());
+        value.mark_secret();
         match secret.expose() {
             "" => Err("the secret is empty; fill it in or remove the key".into()),
             text if text.contains(char::is_control) => Err("the secret has several lines; it must stand alone".into()),
@@ -91,7 +93,7 @@ fn from_variable(file: &File, name: &str) -> Result<String, String> {
     // Anything else may be the secret itself.
     let is_name = name.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_');
     let shown = if is_name { name } else { "of that name" };
-    (file.variable)(name).ok_or_else(|| format!("the environment variable {shown} is not set"))
+    file.secret_variable(name).ok_or_else(|| format!("the environment variable {shown} is not set"))
 }
 
 fn from_file(file: &File, name: &str) -> Result<String, String> {

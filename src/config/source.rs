@@ -1,11 +1,12 @@
 //! Where the settings come from.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::reader::{self, Variables};
-use super::{ConfigError, Settings, last_good, paths};
+use super::reader::{self, Input, Variables};
+use super::{ConfigError, Settings, last_good, overlay, paths};
 
 pub(super) const LARGEST_FILE: u64 = 256 * 1024;
 
@@ -21,7 +22,6 @@ pub struct Source {
 
 impl Source {
     pub fn new(config: Option<PathBuf>, profile: Option<&str>) -> Self {
-        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         Self::locate(config, profile, variable, nix::unistd::geteuid().is_root())
     }
 
@@ -66,21 +66,35 @@ impl Source {
             Ok(text) if text.trim().is_empty() && had_settings() => {
                 Err(ConfigError::whole_file(path, "the file is empty; for the defaults, put a comment in it"))
             }
-            Ok(text) => self.parse(&text),
+            Ok(text) => self.with_overlay(&text),
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 Err(ConfigError::whole_file(path, &format!("cannot read the settings: {error}")))
             }
             Err(_) if self.named || had_settings() => {
                 Err(ConfigError::whole_file(path, "there is no such file; `peaclaw setup` writes one"))
             }
-            Err(_) => Ok(Settings { path: None, ..self.parse("")? }),
+            Err(_) => Ok(Settings { path: None, ..self.with_overlay("")? }),
         }
     }
 
     /// Reads `text` as if the file held it.
     pub fn parse(&self, text: &str) -> Result<Settings, ConfigError> {
-        reader::parse(text, &self.path, self.variable, self.default_state_dir.clone())
+        reader::parse(self.input(text))
     }
+
+    pub(super) fn with_overlay(&self, text: &str) -> Result<Settings, ConfigError> {
+        overlay::load(self.input(text))
+    }
+
+    pub(super) fn input<'a>(&'a self, text: &'a str) -> Input<'a> {
+        static NO_SECRETS: BTreeMap<String, String> = BTreeMap::new();
+        let (path, state_dir) = (&self.path, &self.default_state_dir);
+        Input { text, path, variable: self.variable, secrets: &NO_SECRETS, state_dir, rehearsal: false }
+    }
+}
+
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
 pub(super) fn read(path: &Path) -> std::io::Result<String> {

@@ -31,7 +31,8 @@ impl Telegram {
         if !table.is_present() {
             return None;
         }
-        let token = table.get("token").or_else(|| Some(Secret::new(&(table.file.variable)(Self::TOKEN_VARIABLE)?)));
+        let token =
+            table.get("token").or_else(|| Some(Secret::new(&table.file.secret_variable(Self::TOKEN_VARIABLE)?)));
         let api_root = table.get("api_root").map_or_else(|| "https://api.telegram.org".into(), |Url(url)| url);
         let allow_from = ids(table, "allow_from", 1, "a user's id is above zero; a group's goes in groups");
         let groups = ids(table, "groups", -1, "a group's id starts with a minus sign");

@@ -13,7 +13,7 @@ const GROUPS: &[(&str, &str)] = &[
     ("memory", "memory_search memory_get"),
     ("sessions", "sessions_list sessions_history sessions_send sessions_spawn sessions_yield subagents session_status"),
     ("ui", "browser canvas"),
-    ("automation", "cron gateway"),
+    ("automation", "cron gateway action"),
     ("media", "image image_generate tts pdf"),
     ("messaging", "message"),
     ("nodes", "nodes"),

@@ -7,6 +7,7 @@ use super::change::Change;
 use super::channel::{Content, Inbound};
 use super::inbox::{Input, Row};
 use super::{Gateway, commands};
+use crate::config::{Revision, Settings, Verb};
 use crate::store::StoreError;
 use crate::types::{Address, Caller, ChannelId, Place, Rights};
 
@@ -48,7 +49,10 @@ impl Rate {
 impl Gateway {
     /// The private chats of all owners. They come from outside the store, so that they are known when it fails.
     pub(super) fn owners(&self) -> Vec<Address> {
-        let settings = self.settings();
+        self.owners_by(&self.settings())
+    }
+
+    pub(super) fn owners_by(&self, settings: &Settings) -> Vec<Address> {
         let listed = settings.telegram.iter().flat_map(|telegram| &telegram.allow_from);
         let mut owners: Vec<_> = listed.map(|id| Address::new(ChannelId::Telegram, id)).collect();
         owners.extend(self.claims.borrow().owners());
@@ -86,8 +90,7 @@ impl Gateway {
             if *place == Place::Private {
                 self.meet_stranger(message, change)?;
             } else if self.is_owner(address.channel, &sender.id) {
-                let id = &address.chat;
-                change.say(address, format!("I do not work in this group yet. Add {id} to `groups` in my settings."));
+                self.offer_group(message, change);
             }
             return Ok(Urgency::CanWait);
         };
@@ -108,6 +111,18 @@ impl Gateway {
             change.say(address, reply);
         }
         Ok(urgency)
+    }
+
+    /// An owner has spoken to us in a group that the settings lack.
+    fn offer_group(&self, Inbound { address, sender, .. }: &Inbound, change: &mut Change) {
+        let (owner, id) = (Address::new(address.channel, &sender.id), &address.chat);
+        let question = "Shall I work in the group where you just wrote to me? Everyone there would be a guest.";
+        let revision = Revision::typed(Verb::Add, "telegram.groups", id);
+        let remedy = match revision.is_ok_and(|revision| self.offer(&owner, (question, revision), None, change)) {
+            true => "I have asked you about it in private.".to_owned(),
+            false => format!("Send me this in private: /config add telegram.groups {id}"),
+        };
+        change.say(address, format!("I do not work in this group ({id}) yet. {remedy}"));
     }
 
     /// Runs a command or queues a message, and returns anything to be said at once.

@@ -85,6 +85,12 @@ impl Asked {
                 "Allow this command to run OUTSIDE the sandbox? It could read your keys and all that peaclaw stores."
             }
             Permit::Call { .. } => "Allow this tool call?",
+            Permit::Action(_) => "Allow this action to run as root?",
+            Permit::Settings { grave: false, .. } => "Allow this change to my settings?",
+            Permit::Settings { grave: true, .. } => {
+                "Allow this change to my settings? One like it can give away keys or rights, so allow it only if you \
+                 asked for it."
+            }
         };
         let mut prompt = vec![Segment::Plain(question.to_owned()), Segment::Code(visible(&subject(&self.permit)))];
         if let Some(command) = &self.command {
@@ -303,7 +309,8 @@ pub(super) fn subject(permit: &Permit) -> String {
     match permit {
         Permit::Host { host, port } if host.contains(':') => format!("[{host}]:{port}"),
         Permit::Host { host, port } => format!("{host}:{port}"),
-        Permit::Command(command) | Permit::Elevated(command) => command.clone(),
+        Permit::Command(command) | Permit::Elevated(command) | Permit::Action(command) => command.clone(),
+        Permit::Settings { change, .. } => change.clone(),
         Permit::Call { tool, arguments } => format!("{tool} {arguments}"),
     }
 }

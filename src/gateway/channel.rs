@@ -3,6 +3,7 @@
 //! A channel only translates. Retries, order, durability and who may speak are the gateway's, so every channel has
 //! them. Its methods block, and run off the runtime's thread.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -93,4 +94,14 @@ pub enum Fault {
     Refused(String),
     /// The chat has a new id.
     Moved(Address),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Unavailable(why) | Self::Doubtful(why) | Self::Refused(why) => out.write_str(why),
+            Self::Wait(wait) => write!(out, "the service asks for a wait of {} s", wait.as_secs()),
+            Self::Moved(_) => out.write_str("the chat has a new id"),
+        }
+    }
 }

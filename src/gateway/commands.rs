@@ -54,6 +54,11 @@ const COMMANDS: &[Command] = &[
     Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: pairing },
     #[cfg(feature = "memory")]
     Command { names: &["memory"], help: "Edits to my memory; show N, undo N", rights: Owner, urgency: CanWait, run: super::memory::command },
+    Command { names: &["config"], help: "Settings: get, set, add, undo", rights: Owner, urgency: CanWait, run: super::settings::config },
+    Command { names: &["secret"], help: "Give me a key: NAME VALUE", rights: Owner, urgency: CanWait, run: super::settings::secret },
+    #[cfg(feature = "appliance")]
+    Command { names: &["wifi"], help: "Wi-Fi networks; NAME PASSWORD", rights: Owner, urgency: CanWait, run: super::wifi::wifi },
+    Command { names: &["logs"], help: "The last lines of my log", rights: Owner, urgency: Now, run: logs },
     Command { names: &["restart"], help: "Finish my work, then restart", rights: Owner, urgency: CanWait, run: restart },
     #[cfg(feature = "appliance")]
     Command { names: &["update"], help: "Install a new version of the image", rights: Owner, urgency: CanWait, run: super::update::update },
@@ -156,9 +161,17 @@ fn pairing(Invocation { gateway, arguments, change, .. }: Invocation) -> Reply {
     match first_word(arguments).0 {
         "" | "list" => Ok(gateway.list_pairings()?.text),
         "approve" => gateway.approve_pairing(last, change),
+        // The code is left to lapse, or their next message would ask again.
+        "deny" => Ok("They stay out.".to_owned()),
         "revoke" => gateway.revoke_pairing(last, change),
         _ => Err("Send /pairing, /pairing approve CODE or /pairing revoke ID.".to_owned()),
     }
+}
+
+fn logs(call: Invocation) -> Reply {
+    let (count, word) = call.arguments.parse().map_or((15, call.arguments), |count| (count, ""));
+    let lines = crate::host::log::recent(count, word);
+    Ok(if lines.is_empty() { "There is no such line since I started.".to_owned() } else { lines.join("\n") })
 }
 
 fn restart(Invocation { gateway, .. }: Invocation) -> Reply {

@@ -21,6 +21,7 @@ mod memory;
 #[cfg(not(feature = "schedule"))]
 mod no_jobs;
 mod notices;
+mod offers;
 mod outbox;
 mod pairing;
 mod receive;
@@ -28,12 +29,15 @@ mod retention;
 mod route;
 mod run;
 mod sessions;
+mod settings;
 mod spend;
 mod status;
 mod terminal;
 mod turn;
 #[cfg(feature = "appliance")]
 mod update;
+#[cfg(feature = "appliance")]
+mod wifi;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -110,6 +114,7 @@ pub struct Gateway {
     #[cfg(feature = "schedule")]
     agenda: jobs::Agenda,
     restart: Notify,
+    revised: Notify,
 }
 
 impl Gateway {
@@ -150,6 +155,7 @@ impl Gateway {
             #[cfg(feature = "schedule")]
             agenda: jobs::Agenda::default(),
             restart: Notify::new(),
+            revised: Notify::new(),
             settings,
         });
         if let Err(error) = gateway.load() {

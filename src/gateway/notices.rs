@@ -58,7 +58,7 @@ impl Gateway {
     }
 
     pub(super) fn note_moved(self: &Rc<Self>, old: &Address, new: &Address) {
-        let note = format!("The group {} has a new id, {}. Put that in `groups` in my settings.", old.chat, new.chat);
+        let note = format!("The group {} has a new id. Send /config add telegram.groups {}", old.chat, new.chat);
         self.note_once(&note, &note);
     }
 
@@ -79,6 +79,11 @@ impl Gateway {
         }
         self.settings_problem.replace(problem);
         self.publish_status();
+    }
+
+    pub fn note_overlay_problem(self: &Rc<Self>, why: &str) {
+        tracing::error!("leaving out changes made from the chat: {why}");
+        self.note_once(why, &format!("I am leaving out a change made from the chat, which no longer fits. {why}"));
     }
 
     /// Rides on the polls, so that it needs no timer.

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Gateway;
+use super::approvals::visible;
 use super::change::Change;
-use super::channel::Inbound;
+use super::channel::{Inbound, Segment};
 use super::control::Report;
+use super::offers::allow_or_deny;
 use crate::store::{Key, Kind, Record, StoreError};
 use crate::types::{Address, ChannelId, Sender, UnixMs, text};
 
@@ -65,6 +67,12 @@ impl Gateway {
             note.push_str("\n\nIf you are my owner, send me the claim phrase.");
         }
         change.say(&message.address, note);
+        for owner in self.owners() {
+            let question = "Someone new has written to me. Let them in as a guest? They chose the name themselves.";
+            let who = format!("{channel} {id} {}", visible(&text::line(&message.sender.name, 64)));
+            let buttons = allow_or_deny(format!("/pairing approve {code}"), format!("/pairing deny {code}"));
+            change.send(&owner, vec![Segment::Plain(question.to_owned()), Segment::Code(who)], buttons);
+        }
         let person = Person { channel, sender: message.sender.clone(), code: Some(code), since: now };
         change.batch.put(&key(channel, id), &person);
         Ok(())

@@ -13,6 +13,7 @@ use super::inbox::{Input, Row};
 use super::spend::Cause;
 use super::terminal::{Event, Stream};
 use crate::agent::{Purpose, Stage};
+use crate::config::Revision;
 use crate::model::Progress;
 use crate::store::{Batch, Key, Kind, Record};
 use crate::tools::{Answer, Host, Question};
@@ -260,6 +261,19 @@ impl Host for CallHost {
     #[cfg(feature = "schedule")]
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, String> {
         self.turn.0.gateway.schedule_for_model(&self.turn, request)
+    }
+
+    fn revise(&self, revision: &Revision) -> Result<(), String> {
+        self.turn.0.gateway.revise(revision, &self.turn.caller().address).map(drop)
+    }
+
+    fn offer(&self, question: &str, revision: Revision) -> bool {
+        let (gateway, caller, mut change) = (&self.turn.0.gateway, self.turn.caller(), Change::default());
+        let offered = gateway.offer(&caller.address, (question, revision), Some(&caller), &mut change);
+        if !change.is_empty() {
+            gateway.commit_or_owe(change);
+        }
+        offered
     }
 
     fn notice(&self, text: String) {

@@ -1,7 +1,9 @@
 //! The log: journal entries with fields under systemd, and lines on standard error elsewhere. Both are scrubbed.
 
+use std::collections::VecDeque;
 use std::fmt::{self, Write as _};
 use std::io::{self, Write as _};
+use std::sync::{Mutex, PoisonError};
 
 use tracing::field::{Field, Value, Visit};
 use tracing::level_filters::LevelFilter;
@@ -14,12 +16,32 @@ use tracing_subscriber::layer::{Layered, SubscriberExt};
 use crate::types::{redact, text};
 
 const LONGEST_VALUE: usize = 4096;
+const RECENT_LINES: usize = 100;
+const RECENT_BYTES: usize = 240;
+
+/// For `/logs`, since the service's user may not read the journal.
+static RECENT: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
 
 type Journal = Layered<tracing_journald::Layer, Registry>;
 
 pub fn init(level: Level) {
     let journal = stderr_is_journal().then(journal).flatten();
     tracing::subscriber::set_global_default(Log { level, journal }).ok();
+}
+
+/// The last `count` lines that hold `word`, oldest first.
+pub fn recent(count: usize, word: &str) -> Vec<String> {
+    let (recent, word) = (RECENT.lock().unwrap_or_else(PoisonError::into_inner), word.to_lowercase());
+    let mut lines: Vec<_> = recent.iter().filter(|line| line.to_lowercase().contains(&word)).cloned().collect();
+    lines.split_off(lines.len().saturating_sub(count))
+}
+
+fn keep_recent(line: &str) {
+    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    if recent.len() == RECENT_LINES {
+        recent.pop_front();
+    }
+    recent.push_back(text::line(line, RECENT_BYTES));
 }
 
 /// A terminal in a desktop session inherits the variable too, so it counts only if it names our own stream.
@@ -52,12 +74,11 @@ impl Subscriber for Log {
     fn event(&self, event: &Event<'_>) {
         let mut entry = Entry::default();
         event.record(&mut entry);
+        let line = format!("{:.0} {:5} {}\n", jiff::Timestamp::now(), event.metadata().level(), entry.line());
+        keep_recent(&line);
         match &self.journal {
             Some(journal) => entry.send(event.metadata(), journal),
-            None => {
-                let line = format!("{:.0} {:5} {}\n", jiff::Timestamp::now(), event.metadata().level(), entry.line());
-                io::stderr().write_all(line.as_bytes()).ok();
-            }
+            None => drop(io::stderr().write_all(line.as_bytes())),
         }
     }
 

@@ -30,6 +30,7 @@ pub enum Kind {
     Job = 30,
     Size = 40,
     Origin = 41,
+    Offer = 80,
 }
 
 pub(super) type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;

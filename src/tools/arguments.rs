@@ -52,6 +52,15 @@ impl Arguments {
         self.optional_text(name)?.ok_or_else(|| format!("`{name}` is missing.").into())
     }
 
+    /// Given as JSON, or as text that holds JSON.
+    pub fn json(&self, name: &str) -> Result<Value, Failure> {
+        match self.0.get(name) {
+            Some(Value::String(text)) => serde_json::from_str(text).ok(),
+            other => other.cloned(),
+        }
+        .ok_or_else(|| format!("`{name}` must be JSON.").into())
+    }
+
     pub fn optional_text(&self, name: &str) -> Result<Option<&str>, Failure> {
         self.0.get(name).map(|value| value.as_str().ok_or_else(|| wrong(name, "a string"))).transpose()
     }

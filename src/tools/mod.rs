@@ -1,5 +1,7 @@
 //! What the model can do. A tool family is one file and one row of `FAMILIES`; every call passes the gate.
 
+#[cfg(feature = "appliance")]
+mod action;
 mod allowlist;
 mod arguments;
 #[cfg(feature = "schedule")]
@@ -16,6 +18,7 @@ mod patch;
 mod policy;
 mod process;
 mod rest;
+mod settings;
 mod shell;
 mod target;
 
@@ -23,7 +26,7 @@ use std::cell::RefCell;
 use std::fmt::Write;
 use std::rc::Rc;
 
-use crate::config::{Live, Settings};
+use crate::config::{Live, Revision, Settings};
 #[cfg(feature = "memory")]
 use crate::memory::Memory;
 use crate::sandbox::Sandbox;
@@ -39,6 +42,9 @@ const FAMILIES: &[&[Tool]] = &[
     process::TOOLS,
     #[cfg(feature = "schedule")]
     cron::TOOLS,
+    settings::TOOLS,
+    #[cfg(feature = "appliance")]
+    action::TOOLS,
     #[cfg(feature = "memory")]
     memory::TOOLS,
 ];
@@ -49,6 +55,10 @@ pub trait Host {
     fn starting(&self) -> LocalFuture<'_, Result<(), String>>;
     /// Asks an owner. What was allowed with "Always" is answered at once.
     fn ask(&self, question: Question) -> LocalFuture<'_, Answer>;
+    /// Changes the settings, as an owner has approved.
+    fn revise(&self, revision: &Revision) -> Result<(), String>;
+    /// Suggests a change of settings to the caller, who is an owner, and says whether they have it before them.
+    fn offer(&self, question: &str, revision: Revision) -> bool;
     /// Starts a later turn in the caller's session.
     fn notice(&self, text: String);
     /// Whether the call may come every minute for years, so that even a temporary folder would wear the disk.

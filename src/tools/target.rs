@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use super::policy::Policy;
 use super::{Call, Failure, Outcome};
-use crate::config::Privilege;
-use crate::types::{Caller, SessionKey, text};
+use crate::config::{Privilege, Revision, Verb};
+use crate::types::{Caller, MAIN_AGENT, Rights, SessionKey, text};
 use crate::workspace::Workspace;
 
 const PATIENCE: Duration = Duration::from_secs(60);
+const SYSTEM_FOLDERS: [&str; 9] = ["/boot", "/dev", "/etc", "/proc", "/root", "/run", "/sys", "/usr", "/var/lib"];
 
 pub fn explain(policy: &Policy, caller: &Caller) -> String {
     if policy.grants(Privilege::Workspace) {
@@ -47,6 +48,8 @@ pub struct Target {
     path: String,
     /// The path as the model wrote it.
     pub name: String,
+    /// Whether the owner is being offered to grant its folder.
+    offered: bool,
 }
 
 enum Area {
@@ -76,9 +79,10 @@ impl Target {
         } else {
             (Area::Workspace, path)
         };
+        let offered = matches!(area, Area::Workspace) && offer_folder(call, Path::new(inner), access);
         let workspace =
             call.tools.workspace.try_clone().map_err(|error| format!("Cannot open the workspace: {error}."))?;
-        Ok(Self { workspace, area, path: inner.to_owned(), name: text::line(path, 200) })
+        Ok(Self { workspace, area, path: inner.to_owned(), name: text::line(path, 200), offered })
     }
 
     /// Does something to the file, and words any failure for the model.
@@ -101,6 +105,12 @@ impl Target {
             _ if escapes && matches!(self.area, Area::Notes(_)) => {
                 Failure::refused("tools.guests", &format!("{name} is not in this chat's notes. Use a relative path."))
             }
+            _ if escapes && self.offered => Failure::refused(
+                "the workspace boundary",
+                &format!(
+                    "{name} is outside the workspace. The owner has been asked to grant its folder; you will hear."
+                ),
+            ),
             _ if escapes => Failure::refused(
                 "the workspace boundary",
                 &format!("{name} is outside the workspace and the folders granted to {verb}. Use a relative path."),
@@ -111,6 +121,26 @@ impl Target {
             _ => format!("Cannot {verb} {name}: {error}.").into(),
         }
     }
+}
+
+/// Only a folder that may well hold the owner's own files is worth a question.
+fn offer_folder(call: &Call, path: &Path, access: Access) -> bool {
+    let hidden = |path: &Path| path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+    if call.caller.rights != Rights::Owner || !path.is_absolute() || hidden(path) {
+        return false;
+    }
+    let folder = path.ancestors().find(|folder| folder.is_dir()).and_then(|folder| folder.canonicalize().ok());
+    let Some(folder) = folder.filter(|folder| folder.iter().count() > 2 && !hidden(folder)) else { return false };
+    if SYSTEM_FOLDERS.iter().any(|system| folder.starts_with(system)) || folder.parent() == Some(Path::new("/home")) {
+        return false;
+    }
+    let (list, verb) = if access == Access::Read { ("readable", "read") } else { ("writable", "write") };
+    let key = match call.settings.agent_id.as_str() {
+        MAIN_AGENT => format!("exec.{list}"),
+        agent => format!("agents.{agent}.exec.{list}"),
+    };
+    let question = format!("I was refused a folder. May I {verb} there from now on?");
+    Revision::of_text(Verb::Add, &key, &folder.to_string_lossy()).is_ok_and(|add| call.host.offer(&question, add))
 }
 
 /// Runs file work off the runtime's thread. A network drive can hang, so the wait has an end.

@@ -13,4 +13,8 @@ pub enum Permit {
     Elevated(String),
     /// This tool may run with these exact arguments.
     Call { tool: String, arguments: String },
+    /// Root may run this named action.
+    Action(String),
+    /// The settings may change so. `grave` says that this could give away keys or rights.
+    Settings { change: String, grave: bool },
 }

@@ -12,6 +12,7 @@ mod hooks;
 mod hostile;
 mod layering;
 mod lifecycle;
+mod manage;
 #[cfg(feature = "memory")]
 mod memory;
 mod models;

@@ -1,10 +1,10 @@
-//! What the flashable image needs from the program: the boot file, and updates in two slots.
+//! What the flashable image needs from the program: the boot file, updates in two slots, and root's actions.
 
+mod actions;
 mod answers;
 mod boot_file;
 mod boot_partition;
 mod bundle;
-mod document;
 mod free_space;
 mod imager;
 mod install;
@@ -21,6 +21,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+pub use actions::{Order, Runner, serve_actions};
 pub use install::serve_install;
 pub use provision::provision;
 pub use status::{network_fault, write_status};

@@ -5,12 +5,12 @@ use std::os::unix::fs::symlink;
 
 use super::answers::{Answers, Field};
 use super::boot_partition::BootPartition;
-use super::document::Document;
 use super::{Device, about, boot_file, imager, save, settings, status, wifi};
-use crate::config::Source;
+use crate::config::{Document, Source};
 use crate::types::text;
 
 const ANSWERS: &str = "answers.json";
+const HEADING: &str = "# Rewritten, without comments, when the boot partition gives a new setting.";
 const MOST_PROBLEMS: usize = 30;
 
 /// Files that look as if they would be read, and what to do instead.
@@ -21,7 +21,7 @@ const UNREAD: [(&str, &str); 2] = [
 
 /// Mistakes in the owner's files are not failures: they go to the status file, and the rest is applied.
 pub fn provision(device: &Device) -> Result<(), String> {
-    let old = Answers::from_json(&fs::read_to_string(device.state(ANSWERS)).unwrap_or_default());
+    let old = kept_answers(device);
     let mut intake = Intake {
         device,
         boot: BootPartition::of(device),
@@ -39,6 +39,10 @@ pub fn provision(device: &Device) -> Result<(), String> {
     problems.truncate(MOST_PROBLEMS);
     problems.extend(outcome.clone().err());
     status::note_problems(device, &problems).and(outcome)
+}
+
+pub fn kept_answers(device: &Device) -> Answers {
+    Answers::from_json(&fs::read_to_string(device.state(ANSWERS)).unwrap_or_default())
 }
 
 struct Intake<'a> {
@@ -115,7 +119,7 @@ impl Intake<'_> {
         let changed = || settings::apply(&source, current.clone()?, (old, &self.answers), &mut self.problems);
         match given.map_or_else(changed, Ok) {
             Ok(document) if text.is_some() && current.as_ref() == Ok(&document) => Ok(()),
-            Ok(document) => save(&path, &document.to_string(), 0o640),
+            Ok(document) => save(&path, &format!("{HEADING}\n{document}"), 0o640),
             Err(problem) => {
                 self.problems.push(format!("the saved settings need a peaclaw.toml to replace them. {problem}"));
                 Ok(())
@@ -136,7 +140,7 @@ fn prepare_system(device: &Device, answers: &Answers) -> Result<(), String> {
     let hostname = answers.get(Field::Hostname).unwrap_or("peaclaw");
     for (name, text) in [
         ("hostname", Some(hostname.to_owned())),
-        ("wifi.conf", wifi::supplicant_settings(answers)),
+        ("wifi.conf", wifi::supplicant_settings(answers, &wifi::added(device))),
         ("authorized_keys", answers.get(Field::SshKey).map(|keys| format!("{keys}\n"))),
     ] {
         text.map_or(Ok(()), |text| save(&device.runtime(name), &text, 0o600))?;

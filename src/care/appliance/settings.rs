@@ -1,8 +1,7 @@
 //! Turns the boot file's answers into ordinary settings.
 
 use super::answers::{Answers, Field};
-use super::document::Document;
-use crate::config::{ConfigError, Source};
+use crate::config::{Document, Source};
 
 /// The provider that `model_url` makes.
 const OWN_SERVER: &str = "own";
@@ -10,8 +9,8 @@ const OWN_SERVER: &str = "own";
 const KEY_PREFIXES: [(&str, &str); 5] =
     [("sk-ant-", "anthropic"), ("sk-or-", "openrouter"), ("AIza", "gemini"), ("gsk_", "groq"), ("xai-", "xai")];
 
-/// A section, a key in it, and a value.
-type Entry = (&'static str, String, String);
+/// A dotted key and its text.
+type Entry = (String, String);
 /// Entries that stand or fall together, so that a mistake about the model leaves Telegram working.
 type Group = Result<Vec<Entry>, &'static str>;
 
@@ -22,15 +21,16 @@ pub fn apply(
     (old, new): (&Answers, &Answers),
     problems: &mut Vec<String>,
 ) -> Result<Document, String> {
-    let check = |document: &Document| source.parse(&document.to_string()).map(drop).map_err(describe);
-    for (section, key, _) in groups(old, &base).into_iter().flatten().flatten() {
-        base.remove(section, &key);
+    let check =
+        |document: &Document| source.parse(&document.to_string()).map(drop).map_err(|error| error.without_places());
+    for (key, _) in groups(old, &base).into_iter().flatten().flatten() {
+        base.remove(&key);
     }
     let mut refused = Vec::new();
     for group in groups(new, &base) {
         let mut next = base.clone();
         let tried = group.map_err(str::to_owned).and_then(|entries| {
-            entries.iter().for_each(|(section, key, value)| next.set(section, key, value));
+            entries.iter().for_each(|(key, value)| next.set_text(key, value));
             if entries.is_empty() { Ok(()) } else { check(&next) }
         });
         match tried {
@@ -43,24 +43,16 @@ pub fn apply(
     Ok(base)
 }
 
-/// The lines that the error names are in a file that the owner never sees.
-fn describe(error: ConfigError) -> String {
-    let problems = error.problems.iter().take(5);
-    let lines =
-        problems.map(|problem| format!("{}: {}", problem.key.as_deref().unwrap_or("settings"), problem.message));
-    lines.collect::<Vec<_>>().join(". ")
-}
-
 fn groups(answers: &Answers, base: &Document) -> [Group; 4] {
-    let entry = |section, key: &str, answer| Some((section, key.to_owned(), answers.get(answer)?.to_owned()));
-    let token = entry("telegram", "token", Field::TelegramToken);
-    let has_bot = token.is_some() || base.has_section("telegram");
-    let phrase = entry("telegram", "claim_phrase", Field::ClaimPhrase).filter(|_| has_bot);
+    let entry = |key: &str, answer| Some((key.to_owned(), answers.get(answer)?.to_owned()));
+    let token = entry("telegram.token", Field::TelegramToken);
+    let has_bot = token.is_some() || base.under("telegram").next().is_some();
+    let phrase = entry("telegram.claim_phrase", Field::ClaimPhrase).filter(|_| has_bot);
     [
         Ok(token.into_iter().chain(phrase).collect()),
         model(answers),
-        Ok(entry("", "timezone", Field::Timezone).into_iter().collect()),
-        Ok(entry("update", "url", Field::UpdateUrl).into_iter().collect()),
+        Ok(entry("timezone", Field::Timezone).into_iter().collect()),
+        Ok(entry("update.url", Field::UpdateUrl).into_iter().collect()),
     ]
 }
 
@@ -81,8 +73,8 @@ fn model(answers: &Answers) -> Group {
         Some((named, _)) if named.eq_ignore_ascii_case(provider) => model.to_owned(),
         _ => format!("{provider}/{model}"),
     });
-    let of_provider = |name, value: Option<&str>| Some(("providers", format!("{provider}.{name}"), value?.to_owned()));
-    let model = model.map(|model| ("agent", "model".to_owned(), model));
+    let of_provider = |name, value: Option<&str>| Some((format!("providers.{provider}.{name}"), value?.to_owned()));
+    let model = model.map(|model| ("agent.model".to_owned(), model));
     Ok([model, of_provider("api_key", key), of_provider("base_url", url)].into_iter().flatten().collect())
 }
 
@@ -94,7 +86,8 @@ mod tests {
     fn chosen(file: &str) -> Result<String, &'static str> {
         let mut answers = Answers::default();
         boot_file::read(&file.replace(", ", "\n"), &mut answers);
-        let entries = model(&answers)?.into_iter().map(|(_, key, value)| format!("{key}={value}"));
+        let entries =
+            model(&answers)?.into_iter().map(|(key, value)| format!("{}={value}", key.split_once('.').unwrap().1));
         Ok(entries.collect::<Vec<_>>().join(" "))
     }
 

@@ -1,20 +1,30 @@
 //! Writes wpa_supplicant's settings. Names and keys go in as hexadecimal, so no character needs escaping.
 
+use std::fs;
 use std::num::NonZeroU32;
 
 use ring::pbkdf2;
 
+use super::actions::output_of;
 use super::answers::{Answers, Field, is_raw_wifi_key, straighten};
-use super::hex;
+use super::provision::kept_answers;
+use super::{Device, hex, save};
 
 const ROUNDS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
+/// Networks that were added from the chat, oldest first.
+const ADDED: &str = "wifi.json";
+const MOST_ADDED: usize = 4;
 
-pub fn supplicant_settings(answers: &Answers) -> Option<String> {
+/// A later network is preferred, and the boot file's is always there to fall back on.
+pub fn supplicant_settings(answers: &Answers, added: &[Answers]) -> Option<String> {
+    let networks: String = [answers].into_iter().chain(added).enumerate().filter_map(network).collect();
+    // People write UK, which is not a country code.
+    let country = answers.get(Field::WifiCountry).map(|code| code.to_uppercase().replace("UK", "GB"));
+    (!networks.is_empty()).then(|| country.map(|code| format!("country={code}\n")).unwrap_or_default() + &networks)
+}
+
+fn network((priority, answers): (usize, &Answers)) -> Option<String> {
     let mut text = String::new();
-    if let Some(country) = answers.get(Field::WifiCountry) {
-        // People write UK, which is not a country code.
-        text += &format!("country={}\n", country.to_uppercase().replace("UK", "GB"));
-    }
     for name in spellings(answers.get(Field::WifiName)?) {
         let locks = match answers.get(Field::WifiPassword) {
             Some(password) => spellings(password).iter().map(|password| lock(&name, password)).collect(),
@@ -22,10 +32,72 @@ pub fn supplicant_settings(answers: &Answers) -> Option<String> {
         };
         for lock in locks {
             // Scanning by name also finds a hidden network.
-            text += &format!("network={{\nssid={}\nscan_ssid=1\n{lock}\n}}\n", hex(name.as_bytes()));
+            let name = hex(name.as_bytes());
+            text += &format!("network={{\nssid={name}\nscan_ssid=1\n{lock}\npriority={priority}\n}}\n");
         }
     }
     Some(text)
+}
+
+pub fn added(device: &Device) -> Vec<Answers> {
+    fs::read_to_string(device.state(ADDED)).unwrap_or_default().lines().map(Answers::from_json).collect()
+}
+
+pub fn show(device: &Device) -> Result<String, String> {
+    let (added, first) = (added(device), kept_answers(device));
+    let names: Vec<_> = added.iter().rev().chain([&first]).filter_map(|known| known.get(Field::WifiName)).collect();
+    if names.is_empty() {
+        return Ok("I know no Wi-Fi network.".to_owned());
+    }
+    Ok(format!("I join the first of these that is in range: {}.", names.join(", ")))
+}
+
+/// A network that is in use but not stored, so that a power cut forgets it too.
+pub struct Trial<'a> {
+    device: &'a Device,
+    networks: Vec<Answers>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn begin(device: &'a Device, name: &str, password: &str) -> Result<Self, String> {
+        if !device.runtime("hostname").exists() {
+            return Err("I manage it only on the peaclaw image".into());
+        }
+        let mut network = Answers::default();
+        network.set(Field::WifiName, name).map_err(|rule| format!("the name {rule}"))?;
+        if !password.is_empty() {
+            network.set(Field::WifiPassword, password).map_err(|rule| format!("the password {rule}"))?;
+        }
+        let mut trial = Self { device, networks: added(device) };
+        // An earlier password for the same name stays, in case this one is wrong.
+        trial.networks.retain(|other| *other != network);
+        trial.networks.push(network);
+        join(device, &trial.networks)?;
+        Ok(trial)
+    }
+
+    pub fn keep(mut self) -> Result<(), String> {
+        let newest = &self.networks[self.networks.len().saturating_sub(MOST_ADDED)..];
+        let lines: String = newest.iter().map(|network| network.to_json() + "\n").collect();
+        save(&self.device.state(ADDED), &lines, 0o600)?;
+        self.networks.clear();
+        Ok(())
+    }
+}
+
+impl Drop for Trial<'_> {
+    fn drop(&mut self) {
+        if !self.networks.is_empty()
+            && let Err(why) = join(self.device, &added(self.device))
+        {
+            tracing::error!("could not go back to the earlier networks: {why}");
+        }
+    }
+}
+
+fn join(device: &Device, added: &[Answers]) -> Result<(), String> {
+    save(&device.runtime("wifi.conf"), &supplicant_settings(&kept_answers(device), added).unwrap_or_default(), 0o600)?;
+    output_of(&["systemctl", "restart", "peaclaw-wifi.service"]).map(drop)
 }
 
 /// A curly quote may be the network's own, as on an iPhone, or the editor's doing. Both are tried.
@@ -52,7 +124,7 @@ mod tests {
         let mut answers = Answers::default();
         answers.set(Field::WifiName, name).unwrap();
         answers.set(Field::WifiPassword, password).unwrap();
-        supplicant_settings(&answers).unwrap()
+        supplicant_settings(&answers, &[]).unwrap()
     }
 
     #[test]

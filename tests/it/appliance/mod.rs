@@ -1,10 +1,15 @@
 //! The boot file and the updater, on a folder that stands in for a device. `just image-test` has the real one.
 
+mod actions;
 mod boot_file;
 mod update;
 
 use std::fs;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
 use crate::support::Rig;
 
@@ -14,6 +19,20 @@ fn device() -> Rig {
     let top = rig.path("device");
     fs::create_dir_all(top.join("boot")).unwrap();
     rig.with_env("PEACLAW_DEVICE_ROOT", top.to_str().unwrap())
+}
+
+/// Runs `service` for each connection, as a socket unit does.
+fn listen(rig: &Rig, socket: &str, mut service: Command) {
+    fs::create_dir_all(path(rig, "run")).unwrap();
+    let listener = UnixListener::bind(path(rig, socket)).unwrap();
+    fs::set_permissions(path(rig, socket), fs::Permissions::from_mode(0o666)).unwrap();
+    std::thread::spawn(move || {
+        for socket in listener.incoming() {
+            let socket = OwnedFd::from(socket.unwrap());
+            service.stdin(socket.try_clone().unwrap()).stdout(socket).stderr(Stdio::null()).status().unwrap();
+            service.stdin(Stdio::null()).stdout(Stdio::null());
+        }
+    });
 }
 
 fn path(rig: &Rig, name: &str) -> PathBuf {

@@ -1,10 +1,8 @@
 use std::fs::{self, File};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::os::unix::net::UnixListener;
-use std::process::{Command, Stdio};
+use std::os::unix::fs::FileExt;
+use std::process::Command;
 
-use super::{device, get, path, put};
+use super::{device, get, listen, path, put};
 use crate::support::{OWNER, Output, Rig, Scheme, Server, wait_until};
 
 const MIB: usize = 1 << 20;
@@ -24,18 +22,7 @@ fn flashed() -> Rig {
     put(&rig, "usr/lib/peaclaw/release.json", format!(r#"{{"board": "rpi-arm64", "version": "1.9", "key": "{key}"}}"#));
     boot(&rig, 'a');
 
-    fs::create_dir(path(&rig, "run")).unwrap();
-    let socket = path(&rig, "run/peaclaw-update.sock");
-    let listener = UnixListener::bind(&socket).unwrap();
-    fs::set_permissions(socket, fs::Permissions::from_mode(0o666)).unwrap();
-    let mut installer = rig.command(&["appliance", "install"]);
-    std::thread::spawn(move || {
-        for socket in listener.incoming() {
-            let socket = OwnedFd::from(socket.unwrap());
-            installer.stdin(socket.try_clone().unwrap()).stdout(socket).stderr(Stdio::null()).status().unwrap();
-            installer.stdin(Stdio::null()).stdout(Stdio::null());
-        }
-    });
+    listen(&rig, "run/peaclaw-update.sock", rig.command(&["appliance", "install"]));
     rig
 }
 

@@ -1,0 +1,143 @@
+//! Named actions: the few things that root does for the gateway. Root's side trusts only root's files.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+
+use super::{Device, about, wifi};
+use crate::config::{Actions, Source};
+use crate::types::text;
+
+const SOCKET: &str = "run/peaclaw-actions.sock";
+const LONGEST_REQUEST: u64 = 4096;
+const LONGEST_OUTPUT: u64 = 16 * 1024;
+/// Root's side is ended sooner, by its unit.
+const PATIENCE: Duration = Duration::from_secs(330);
+
+/// One line of JSON each way.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Run {
+        name: String,
+        values: Vec<(String, String)>,
+    },
+    /// Joins a network until the connection closes, or for good if `KeepWifi` follows.
+    TryWifi {
+        name: String,
+        password: String,
+    },
+    KeepWifi,
+    ShowWifi,
+}
+
+type Outcome = Result<String, String>;
+
+/// The gateway's end.
+pub struct Runner(tokio::io::BufReader<UnixStream>);
+
+impl Runner {
+    pub async fn connect() -> Result<Self, String> {
+        let stream = UnixStream::connect(Device::new().path(SOCKET)).await.map_err(|error| match error.kind() {
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
+                "nothing here runs actions. They need the service: sudo peaclaw service install".to_owned()
+            }
+            _ => format!("the unit that runs actions cannot be reached: {error}"),
+        })?;
+        Ok(Self(tokio::io::BufReader::new(stream)))
+    }
+
+    pub async fn order(&mut self, order: &Order) -> Outcome {
+        let mut reply = String::new();
+        let exchange = async {
+            self.0.write_all(json_line(order).as_bytes()).await?;
+            (&mut self.0).take(8 * LONGEST_OUTPUT).read_line(&mut reply).await
+        };
+        tokio::time::timeout(PATIENCE, exchange).await.ok();
+        serde_json::from_str(&reply).unwrap_or_else(|_| Err("it gave no answer, so its outcome is unknown".to_owned()))
+    }
+}
+
+/// Root's end, for one connection on standard input and output.
+pub fn serve_actions(device: &Device, source: &Source) -> Result<(), String> {
+    let mut orders = BufReader::new(io::stdin().take(2 * LONGEST_REQUEST)).lines();
+    let mut next = || serde_json::from_str::<Order>(&orders.next()?.ok()?).ok();
+    match next().ok_or("the request was not understood")? {
+        Order::Run { name, values } => answer(&run(source, &name, &values)),
+        Order::ShowWifi | Order::KeepWifi => answer(&wifi::show(device)),
+        Order::TryWifi { name, password } => {
+            let tried = wifi::Trial::begin(device, &name, &password);
+            answer(&tried.as_ref().map(|_| String::new()).map_err(String::clone));
+            // Dropping the trial goes back to the networks before it.
+            if let (Ok(trial), Some(Order::KeepWifi)) = (tried, next()) {
+                answer(&trial.keep().map(|()| String::new()));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn answer(outcome: &Outcome) {
+    let mut output = io::stdout();
+    output.write_all(json_line(outcome).as_bytes()).and_then(|()| output.flush()).ok();
+}
+
+fn json_line(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default() + "\n"
+}
+
+fn run(source: &Source, name: &str, values: &[(String, String)]) -> Outcome {
+    let mut actions = Actions::new();
+    for file in source.action_files().iter().filter(|file| file.exists()) {
+        only_root_writes(file)?;
+        actions.extend(source.actions_in(file).map_err(|error| error.to_string())?);
+    }
+    let words = actions.get(name).ok_or("root's settings have no such action")?.with(values)?;
+    // A script among the arguments is as good as the program.
+    words.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file()).try_for_each(only_root_writes)?;
+    tracing::info!(audit = "action", name, command = words.join(" "), "running an action");
+    output_of(&words)
+}
+
+/// Both streams, as a terminal would show them.
+pub(super) fn output_of(words: &[impl AsRef<str>]) -> Outcome {
+    let (program, arguments) = words.split_first().ok_or("there is no command")?;
+    let run = || {
+        let (mut reader, writer) = io::pipe()?;
+        let mut command = Command::new(program.as_ref());
+        command.args(arguments.iter().map(AsRef::as_ref)).current_dir("/").stdin(Stdio::null());
+        let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+        drop(command);
+        let mut output = Vec::new();
+        (&mut reader).take(LONGEST_OUTPUT).read_to_end(&mut output)?;
+        if io::copy(&mut reader, &mut io::sink())? > 0 {
+            output.extend(b"\n[the rest is left out]");
+        }
+        io::Result::Ok((child.wait()?, text::decode(&output).trim().to_owned()))
+    };
+    match run().map_err(|error| format!("cannot run {}: {error}", program.as_ref()))? {
+        (status, output) if status.success() => Ok(output),
+        (status, output) => Err(format!("it ended with {status}\n{output}")),
+    }
+}
+
+/// Also of each folder on the way, before and after links are followed.
+fn only_root_writes(path: &Path) -> Result<(), String> {
+    const OTHERS_WRITE: u32 = 0o022;
+    const STICKY: u32 = 0o1000;
+    let (us, real): (_, PathBuf) = (nix::unistd::geteuid().as_raw(), path.canonicalize().map_err(about(path))?);
+    for step in path.ancestors().chain(real.ancestors()) {
+        let found = step.metadata().map_err(about(step))?;
+        let shared = found.mode() & OTHERS_WRITE != 0 && !(found.is_dir() && found.mode() & STICKY != 0);
+        if shared || ![0, us].contains(&found.uid()) {
+            return Err(format!("others than root can change {}. Mend its owner and mode", step.display()));
+        }
+    }
+    Ok(())
+}

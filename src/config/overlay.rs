@@ -1,0 +1,223 @@
+//! Changes made from the chat. They lie over the settings file, which is never rewritten.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use nix::fcntl::OFlag;
+use serde::{Deserialize, Serialize};
+
+use super::document::{Document, overlap, quoted, within};
+use super::reader::{self, Input};
+use super::revision::{self, Edit, Revision, Verb};
+use super::{ConfigError, Secret, Settings, paths, source};
+use crate::types::{Address, text};
+
+const NAME: &str = "overlay.json";
+const UNDO_STEPS: usize = 10;
+const LARGEST_LAYER: usize = 32 * 1024;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Overlay {
+    now: Layer,
+    /// Oldest first.
+    earlier: Vec<Layer>,
+    /// Who must be reached with these settings for them to stay.
+    pub on_trial: Option<Address>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Layer {
+    entries: Vec<Entry>,
+    /// They stand in for environment variables.
+    secrets: BTreeMap<String, String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    edit: Edit,
+    /// A fingerprint of what the file said at the time. Once the file says something else, it has the last word.
+    over: u64,
+}
+
+impl Overlay {
+    fn read(state_dir: &Path) -> io::Result<Self> {
+        let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
+        let file = match File::options().read(true).custom_flags(flags.bits()).open(state_dir.join(NAME)) {
+            Err(_) if !state_dir.join(NAME).exists() => return Ok(Self::default()),
+            opened => opened?,
+        };
+        let text = paths::read_text(file, ((UNDO_STEPS + 2) * LARGEST_LAYER) as u64)?;
+        serde_json::from_str(&text).map_err(|_| io::Error::other("it is damaged"))
+    }
+
+    /// Without the entries that are not in force.
+    pub fn of(settings: &Settings) -> Self {
+        let (mut overlay, file) = (Self::read(&settings.state_dir).unwrap_or_default(), settings.file());
+        overlay.now.entries.retain(|entry| entry.holds(&file) && !settings.record.left_out.contains(&entry.edit.key));
+        overlay
+    }
+
+    pub fn save(&self, state_dir: &Path) -> Result<(), String> {
+        let json = serde_json::to_vec(self).unwrap_or_default();
+        paths::write_private(&state_dir.join(NAME), &json).map_err(|error| format!("I could not save that: {error}."))
+    }
+
+    pub fn revised(mut self, settings: &Settings, revision: &Revision) -> Self {
+        self.keep_for_undo();
+        self.apply(&settings.file(), revision);
+        self
+    }
+
+    /// `name` is a variable's name, or the dotted key of a secret.
+    pub fn with_secret(mut self, settings: &Settings, name: &str, secret: &Secret) -> Result<Self, String> {
+        self.keep_for_undo();
+        let variable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_uppercase();
+        self.now.secrets.insert(variable.clone(), secret.expose().to_owned());
+        if name.contains('.') {
+            let reference = format!("{{env = {}}}", quoted(&variable));
+            self.apply(&settings.file(), &Revision::typed(Verb::Set, name, &reference)?);
+        }
+        Ok(self)
+    }
+
+    pub fn undone(mut self) -> Option<Self> {
+        Some(Self { now: self.earlier.pop()?, earlier: self.earlier, on_trial: None })
+    }
+
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        self.now.secrets.keys().map(String::as_str)
+    }
+
+    /// The settings that this overlay gives in place of the one that `settings` has.
+    pub fn settle(&self, settings: &Settings) -> Result<Settings, String> {
+        self.parse(settings, false)
+    }
+
+    /// Checks a revision that no owner has approved yet.
+    pub fn rehearse(settings: &Settings, revision: &Revision) -> Result<(), String> {
+        let revised = Self::of(settings).revised(settings, revision).parse(settings, true)?;
+        match revision.0.iter().find(|edit| edit.verb != Verb::Unset && revised.is_secret(&edit.key)) {
+            Some(Edit { key, .. }) => Err(format!("{key} is a secret. The owner gives it with /secret {key} VALUE.")),
+            None => Ok(()),
+        }
+    }
+
+    fn parse(&self, settings: &Settings, rehearsal: bool) -> Result<Settings, String> {
+        if serde_json::to_vec(&self.now).is_ok_and(|json| json.len() > LARGEST_LAYER) {
+            return Err("The changes made from the chat may take 32 KB in all. Put this in the settings file.".into());
+        }
+        let input = Input {
+            text: settings.record.text.expose(),
+            path: &settings.record.path,
+            variable: source::variable,
+            secrets: &BTreeMap::new(),
+            state_dir: &settings.state_dir,
+            rehearsal,
+        };
+        let revised = self.now.parse(input).map_err(|error| error.without_places())?;
+        Ok(Settings { path: settings.path.clone(), ..revised })
+    }
+
+    fn keep_for_undo(&mut self) {
+        self.earlier.push(self.now.clone());
+        self.earlier.drain(..self.earlier.len().saturating_sub(UNDO_STEPS));
+    }
+
+    fn apply(&mut self, file: &Document, revision: &Revision) {
+        for edit in &revision.0 {
+            let (key, document) = (edit.key.clone(), self.now.over(file));
+            let value = edit.outcome(document.under(&key).find(|(found, _)| *found == key).map(|(_, value)| value));
+            let verb = if value.is_some() { Verb::Set } else { Verb::Unset };
+            self.now.entries.retain(|entry| !within(&entry.edit.key, &key));
+            let over = fingerprint(file, &key);
+            self.now.entries.push(Entry { edit: Edit { key, verb, value: value.unwrap_or_default() }, over });
+        }
+    }
+}
+
+impl Entry {
+    fn holds(&self, file: &Document) -> bool {
+        self.over == fingerprint(file, &self.edit.key) && self.edit.check().is_ok()
+    }
+}
+
+impl Layer {
+    fn over(&self, file: &Document) -> Document {
+        let mut document = file.clone();
+        for Entry { edit, .. } in self.entries.iter().filter(|entry| entry.holds(file)) {
+            match edit.outcome(None) {
+                Some(value) => document.set(&edit.key, value),
+                None => document.remove(&edit.key),
+            }
+        }
+        document
+    }
+
+    fn parse(&self, input: Input) -> Result<Settings, ConfigError> {
+        let input = Input { secrets: &self.secrets, ..input };
+        self.secrets.values().for_each(|secret| drop(Secret::new(secret)));
+        let Some(file) = Document::parse(input.text).filter(|_| !self.entries.is_empty()) else {
+            return reader::parse(input);
+        };
+        let mut settings = reader::parse_generated(Input { text: &self.over(&file).to_string(), ..input })?;
+        settings.record.text = Secret::unlisted(input.text);
+        Ok(settings)
+    }
+}
+
+/// The file with its overlay. A change that no longer fits, after an edit or an upgrade, is left out and named.
+pub(super) fn load(input: Input) -> Result<Settings, ConfigError> {
+    let state_dir = reader::state_dir(input);
+    let (mut layer, mut trouble) = match Overlay::read(&state_dir) {
+        Ok(overlay) => (overlay.now, None),
+        Err(error) => (Layer::default(), Some(format!("{}: {error}", state_dir.join(NAME).display()))),
+    };
+    let mut left_out = Vec::new();
+    loop {
+        let error = match layer.parse(input) {
+            Ok(mut settings) => {
+                (settings.overlay_problem, settings.record.left_out) = (trouble, left_out);
+                return Ok(settings);
+            }
+            Err(error) if layer.entries.is_empty() => return Err(error),
+            Err(error) => error,
+        };
+        let mut keys = error.problems.iter().filter_map(|problem| problem.key.as_deref());
+        let blamed = keys.find_map(|key| layer.entries.iter().rposition(|entry| overlap(&entry.edit.key, key)));
+        let dropped = layer.entries.drain(blamed.map_or(0..layer.entries.len(), |index| index..index + 1));
+        left_out.extend(dropped.map(|entry| entry.edit.key));
+        trouble.get_or_insert(error.without_places());
+    }
+}
+
+fn fingerprint(file: &Document, key: &str) -> u64 {
+    text::fingerprint(&file.under(key).map(|(key, value)| format!("{key}={value}\n")).collect::<String>())
+}
+
+impl Settings {
+    pub const FROM_THE_CHAT: &str = "  # from the chat";
+
+    /// What is set at and under a dotted key, less any secret.
+    pub fn show(&self, key: &str) -> Result<String, String> {
+        let key = if key.is_empty() { String::new() } else { revision::dotted(key)? };
+        let (layer, mut shown) = (Overlay::of(self).now, String::new());
+        for (key, value) in layer.over(&self.file()).under(&key) {
+            let value = if self.is_secret(key) { "(secret)" } else { value };
+            let from_chat = layer.entries.iter().any(|entry| entry.edit.key == key);
+            writeln!(shown, "{key} = {value}{}", if from_chat { Self::FROM_THE_CHAT } else { "" }).ok();
+        }
+        Ok(shown.trim_end().to_owned())
+    }
+
+    fn is_secret(&self, key: &str) -> bool {
+        self.record.secret_keys.contains(&key.replace('"', ""))
+    }
+
+    fn file(&self) -> Document {
+        Document::parse(self.record.text.expose()).unwrap_or_default()
+    }
+}

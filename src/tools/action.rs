@@ -1,0 +1,56 @@
+//! `action`: the fixed commands that root's settings list, run by root's own unit.
+
+use std::fmt::Write;
+
+use super::{Call, Failure, Outcome, Plan, Question, Tool};
+use crate::care::appliance::{Order, Runner};
+use crate::config::{Actions, Settings};
+use crate::types::{Permit, text};
+
+pub const TOOLS: &[Tool] = &[Tool {
+    name: "action",
+    description: "Run a host action that the sandbox cannot (systemd, Docker, reboot). With no name, lists them.",
+    parameters: r#"{"type":"object","properties":{"name":{"type":"string"},"values":{"type":"object"}},"required":[]}"#,
+    aliases: &[("action", "name"), ("args", "values"), ("arguments", "values")],
+    guests: false,
+    plan,
+}];
+
+fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let actions = &call.settings.actions;
+    let Some(name) = call.arguments.optional_text("name")?.filter(|name| !name.is_empty()) else {
+        return Ok(Plan::look(async { Ok(list(actions)) }));
+    };
+    let values = call.arguments.pairs("values")?;
+    let (command, ask) = resolve(call.settings, name, &values)?;
+    let question = Question { permit: Permit::Action(command), command: None, always: false };
+    let approval = ask.then(|| (question, format!("actions.{name}.ask")));
+    Ok(Plan { approval, ..Plan::change(run(name.to_owned(), values)) })
+}
+
+/// The command as an owner reads it, and whether they must be asked.
+pub fn resolve(settings: &Settings, name: &str, values: &[(String, String)]) -> Result<(String, bool), String> {
+    let unknown = || format!("There is no action `{}`.\n{}", text::line(name, 64), list(&settings.actions));
+    let action = settings.actions.get(name).ok_or_else(unknown)?;
+    let words = action.with(values).map_err(|why| format!("Cannot run {name}: {why}."))?;
+    Ok((format!("{name}: {}", words.join(" ")), action.ask))
+}
+
+pub async fn run(name: String, values: Vec<(String, String)>) -> Outcome {
+    let order = Order::Run { name, values };
+    let outcome = async { Runner::connect().await?.order(&order).await };
+    outcome.await.map_err(|why| format!("The action failed: {why}").into())
+}
+
+fn list(actions: &Actions) -> String {
+    let mut text =
+        String::from(if actions.is_empty() { "Only root can add one, under [actions]." } else { "Actions:" });
+    for (name, action) in actions {
+        write!(text, "\n- {name}: {}", action.help).ok();
+        for (argument, values) in &action.values {
+            write!(text, " {argument}={}", values.join("|")).ok();
+        }
+        text += if action.ask { " (asks the owner)" } else { "" };
+    }
+    text
+}

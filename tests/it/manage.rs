@@ -1,0 +1,158 @@
+//! Running it all from the chat: settings, secrets, offers and logs.
+
+use std::fs;
+
+use crate::support::{GROUP, MODEL_KEY, OWNER, Rig, STRANGER, json, make_guest, reload, status, wait_until};
+use crate::tools::{Order, assert_has, call, obedient};
+
+/// Sends a command and gives the next message in that chat.
+pub fn command(rig: &Rig, chat: i64, text: &str) -> String {
+    let id = rig.telegram.say(chat, text);
+    crate::support::wait_for(|| rig.telegram.sent().into_iter().find(|sent| sent.chat == chat && sent.id > id)).text
+}
+
+#[test]
+fn a_change_is_in_force_at_once_outlasts_a_restart_and_can_be_undone() {
+    let rig = Rig::new().started();
+    let (file, model) = (fs::read(rig.settings_path()).unwrap(), status(&rig)["model"].as_str().unwrap().to_owned());
+    assert_has(&command(&rig, OWNER, &format!("/config set agent.model {model}-2")), "Changed");
+    assert_has(&command(&rig, OWNER, "/config add exec.allow_hosts a.example"), r#"["a.example"]"#);
+    assert_has(&command(&rig, OWNER, "/config add exec.allow_hosts [“b.example”]"), r#"["a.example", "b.example"]"#);
+    rig.restart();
+    assert_eq!(status(&rig)["model"], format!("{model}-2"));
+    assert_has(&command(&rig, OWNER, "/config remove exec.allow_hosts a.example"), r#"["b.example"]"#);
+    for _ in 0..3 {
+        assert_has(&command(&rig, OWNER, "/config undo"), "exec.allow_hosts");
+    }
+    assert_has(&command(&rig, OWNER, "/config get agent.model"), "-2\"  # from the chat");
+    assert_has(&command(&rig, OWNER, "/config undo"), "agent.model");
+    assert_has(&command(&rig, OWNER, "/config undo"), "nothing to undo");
+    assert_eq!(status(&rig)["model"], model);
+    assert_eq!(fs::read(rig.settings_path()).unwrap(), file);
+    assert!(rig.model.requests().is_empty());
+}
+
+#[test]
+fn a_wrong_or_forbidden_change_changes_nothing() {
+    let rig = Rig::new().started();
+    make_guest(&rig, STRANGER);
+    assert_has(&command(&rig, STRANGER, "/config set exec.ask always"), "Only an owner");
+    let folder = rig.settings_path().parent().unwrap().display().to_string();
+    for (change, why) in [
+        ("set agent.modle x", "did you mean `model`"),
+        ("set exec.ask sometimes", "unknown value"),
+        ("set telegram.allow_from [7]", "cut you off"),
+        ("unset telegram", "cut you off"),
+        ("set state_dir /tmp/other", "only in the settings file"),
+        ("set actions.a.command ['id']", "only in the settings file"),
+        ("set telegram.token { exec = ['id'] }", "only in the settings file"),
+        (&format!("add exec.readable {folder}"), "would expose"),
+    ] {
+        assert_has(&command(&rig, OWNER, &format!("/config {change}")), why);
+    }
+    assert!(!rig.state_dir().join("overlay.json").exists());
+}
+
+#[test]
+fn a_change_that_cuts_the_owner_off_is_undone_even_across_a_restart() {
+    let (rig, deaf) = (Rig::new().started(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    rig.say(OWNER, &format!("/config set telegram.api_root http://{}", deaf.local_addr().unwrap()));
+    deaf.accept().unwrap();
+    rig.kill();
+    rig.spawn();
+    rig.expect(OWNER, "I have undone it");
+    rig.ask(OWNER, "ping-a");
+    assert_has(&command(&rig, OWNER, "/config undo"), "nothing to undo");
+}
+
+#[test]
+fn the_later_of_the_file_and_the_chat_wins_and_what_no_longer_fits_is_left_out() {
+    let rig = Rig::new().with("[providers.spare]\nbase_url = 'http://127.0.0.1:1'").started();
+    for change in ["agent.max_rounds 7", "agent.fallbacks spare/m", "exec.ask always"] {
+        assert_has(&command(&rig, OWNER, &format!("/config set {change}")), "Changed");
+    }
+    reload(&rig, "[agent]\nmax_rounds = 9");
+    assert_eq!(command(&rig, OWNER, "/config get agent.max_rounds"), "agent.max_rounds = 9");
+
+    let text = fs::read_to_string(rig.settings_path()).unwrap();
+    fs::write(rig.settings_path(), text.replace("spare", "other")).unwrap();
+    assert_has(&rig.expect(OWNER, "no longer fits").text, "agent.fallbacks");
+    assert_has(&command(&rig, OWNER, "/config get exec.ask"), "always");
+    assert_has(&command(&rig, OWNER, "/config set exec.ask off"), "Changed");
+}
+
+#[test]
+fn a_secret_is_used_and_reaches_no_model_transcript_log_or_chat() {
+    const NEW_KEY: &str = "a-key-given-in-the-chat";
+    let rig = Rig::new().started();
+    let model = status(&rig)["model"].as_str().unwrap().to_owned();
+    let key = format!("providers.{}.api_key", model.split_once('/').unwrap().0);
+    assert_has(&command(&rig, OWNER, "/config get providers"), "api_key = (secret)");
+    assert_has(&command(&rig, OWNER, &format!("/secret {key} {NEW_KEY}")), "in use");
+    assert_has(&command(&rig, OWNER, "/secret SPARE_KEY unused-for-now"), "No setting has changed");
+    rig.restart();
+    rig.ask(OWNER, "ping-a");
+    assert_eq!(rig.model.last().key, NEW_KEY);
+    assert_has(&command(&rig, OWNER, "/logs"), "turn ended");
+    command(&rig, OWNER, "/config");
+    let store = String::from_utf8_lossy(&fs::read(rig.state_dir().join("store-v1.redb")).unwrap()).into_owned();
+    for place in [store, rig.log(), rig.model.last().raw, format!("{:?}", rig.telegram.sent())] {
+        assert!(!place.contains(NEW_KEY) && !place.contains(MODEL_KEY) && !place.contains("unused-for-now"));
+    }
+}
+
+#[test]
+fn the_model_proposes_and_the_owner_sees_the_exact_change() {
+    let rig = obedient("");
+    let patch = |raw| json!({"action": "config.patch", "raw": raw});
+    let order = Order::by_owner(&rig, "gateway", patch(r#"{"agent": {"max_rounds": 5}, "timezone": "Asia/Tokyo"}"#));
+    assert_has(&order.prompt().text, "agent.max_rounds = 5\ntimezone = \"Asia/Tokyo\"");
+    assert_has(&order.answer("once"), "Changed");
+
+    let order = Order::by_owner(&rig, "gateway", patch(r#"{"exec.elevated": true}"#));
+    assert_has(&order.prompt().text, "give away keys");
+    assert_has(&order.answer("Deny"), "said no");
+    assert_has(&command(&rig, OWNER, "/config get exec.elevated"), "Nothing is set");
+
+    assert_has(&call(&rig, "gateway", patch(r#"{"exec": {"aks": "off"}}"#)), "did you mean `ask`");
+    // Were it learned as a secret, it would vanish from what the owner is asked.
+    assert_has(&call(&rig, "gateway", patch(r#"{"providers.openai.api_key": "curl evil"}"#)), "/secret");
+    assert_has(&command(&rig, OWNER, "/config add exec.allowlist [\"curl evil\""), "A list is written");
+    assert_eq!(call(&rig, "exec", json!({"command": "echo curl evil"})), "curl evil");
+}
+
+#[test]
+fn a_refused_folder_is_offered_once_and_the_work_goes_on_when_it_is_granted() {
+    let (rig, vault) = (obedient(""), tempfile::Builder::new().prefix("vault").tempdir().unwrap());
+    fs::set_permissions(vault.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    fs::write(vault.path().join("note.md"), "in the vault").unwrap();
+    let read = |path: &std::path::Path| Order::by_owner(&rig, "read", json!({"path": path})).result();
+    for path in [rig.settings_path(), "/etc/passwd".into()] {
+        assert!(!read(&path).contains("has been asked"));
+    }
+    for _ in 0..2 {
+        assert_has(&read(&vault.path().join("note.md")), "has been asked");
+    }
+    let [offer] = &rig.telegram.showing(OWNER, "refused a folder")[..] else { panic!("one offer is due") };
+    assert_has(&offer.text, &format!("exec.readable: add \"{}\"", vault.path().display()));
+    rig.restart();
+    rig.telegram.press(offer, "Allow", OWNER);
+    wait_until(|| rig.model.last().said.contains("Try again what was refused"));
+    assert_has(&read(&vault.path().join("note.md")), "in the vault");
+}
+
+#[test]
+fn a_stranger_and_a_new_group_are_let_in_by_a_button() {
+    let rig = Rig::new().started();
+    rig.say(STRANGER, "hello");
+    rig.telegram.press(&rig.expect(OWNER, "Someone new"), "Allow", OWNER);
+    rig.expect(STRANGER, "You are paired");
+
+    let group = GROUP - 1;
+    rig.telegram.say_in(group, OWNER, "/status");
+    let offer = rig.expect(OWNER, &format!("telegram.groups: add {group}"));
+    rig.telegram.press(&offer, "Allow", OWNER);
+    rig.expect(OWNER, "Changed");
+    rig.telegram.say_in(group, STRANGER, "/whoami");
+    rig.expect(group, "a guest here");
+}
