@@ -3,6 +3,7 @@
 use crate::types::job::ALL_WELL;
 
 const SILENCE: &str = "NO_REPLY";
+const ANNOUNCING: [&str; 4] = ["Let me ", "I'll ", "I will ", "Now "];
 
 /// What to show of a final reply. `None` if the model chose silence.
 pub fn spoken(reply: &str) -> Option<String> {
@@ -15,6 +16,17 @@ pub fn spoken(reply: &str) -> Option<String> {
     }
     let shown = reply.strip_suffix(SILENCE).filter(|rest| rest.ends_with(char::is_whitespace)).unwrap_or(reply);
     Some(shown.trim_end().to_owned())
+}
+
+/// A model may answer beside a tool call and then end with "Saved.". What only announces a call is left out.
+pub fn whole(earlier: impl Iterator<Item = String>, last: String) -> String {
+    let announces = |text: &str| {
+        text.ends_with([':', '…']) || text.ends_with("...") || ANNOUNCING.iter().any(|start| text.starts_with(start))
+    };
+    let mut parts: Vec<_> = earlier.filter(|text| text.len() > last.len() && !announces(text)).collect();
+    parts.extend(Some(last).filter(|last| !last.is_empty()));
+    parts.dedup();
+    parts.join("\n\n")
 }
 
 /// Whether a reply that starts like this could still turn out to be silence, and so cannot be streamed yet.

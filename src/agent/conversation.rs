@@ -39,6 +39,8 @@ pub struct Epoch {
     pub seen: Vec<Seen>,
     /// The window in tokens, if the provider showed it to be smaller than we took it for.
     pub window: Option<u32>,
+    /// What we took it for. When the settings change that, what was learned is forgotten.
+    pub stated_window: u32,
 }
 
 /// How one turn departs from the settings. It is not stored.

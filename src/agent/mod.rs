@@ -30,7 +30,7 @@ use crate::workspace::Workspace;
 pub const INTERRUPTED: &str = "interrupted, outcome unknown: peaclaw stopped while this was running, and has not run \
                                it again. Check what it did before repeating it.";
 const NO_MODEL: &str = "No model is set up yet. Run `peaclaw setup`, or name one under [agent] in the settings.";
-/// The same call with the same result this many times in a turn earns a warning. Two more end the turn.
+/// The same call with the same result this many times, with nothing new between, earns a warning. Two more end the turn.
 const REPEATS: usize = 3;
 const REPEAT_WARNING: &str = "\n[You have made this call with this result several times. Try something else.]";
 
@@ -106,7 +106,7 @@ impl Agent {
                     *text = redact::scrub_known(text);
                 }
             }
-            let mut outcome = reply.message.calls().next().is_none().then(|| conclude(&reply));
+            let mut outcome = reply.message.calls().next().is_none().then(|| conclude(&reply, conversation.turn()));
             if let Some(Outcome::Answer(answer)) = &mut outcome {
                 self.add_remarks(answer, conversation, &model, &reply.message.model);
             }
@@ -138,6 +138,12 @@ impl Agent {
         said: &str,
     ) -> Result<(), String> {
         self.keep_epoch(conversation, model, caller);
+        // What was learned may be wrong or out of date, so only the model itself may refuse a message for it.
+        if !self.window(conversation, model).holds(said.len())
+            && let Some(epoch) = conversation.epoch_mut()
+        {
+            epoch.window = None;
+        }
         let window = self.window(conversation, model);
         let Some(epoch) = conversation.epoch() else { return Ok(()) };
         if !window.holds(said.len()) {
@@ -158,7 +164,8 @@ impl Agent {
     /// Begins a new epoch if the model, the rights or the tools are not those of the present one.
     fn keep_epoch(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) {
         let tools = toolset::choose(self.tools.offered(caller), self.window(conversation, model).room_for_tools());
-        let holds = |epoch: &Epoch| epoch.model == *model && epoch.rights == caller.rights && epoch.tools == tools;
+        let same_model = |epoch: &Epoch| epoch.model == *model && epoch.stated_window == self.models.window(model);
+        let holds = |epoch: &Epoch| same_model(epoch) && epoch.rights == caller.rights && epoch.tools == tools;
         if conversation.epoch().is_some_and(holds) {
             return;
         }
@@ -180,13 +187,19 @@ impl Agent {
                 + &prompt::summary(conversation.summary(), window.room_for_summary()),
             tools: toolset::choose(self.tools.offered(caller), window.room_for_tools()),
             seen: sections.iter().map(prompt::Section::seen).collect(),
-            window: learned_window(conversation, model),
+            window: self.learned_window(conversation, model),
+            stated_window: self.models.window(model),
         });
     }
 
     fn window(&self, conversation: &Conversation, model: &ModelRef) -> Window {
-        let tokens = self.models.window(model).min(learned_window(conversation, model).unwrap_or(u32::MAX));
+        let tokens = self.models.window(model).min(self.learned_window(conversation, model).unwrap_or(u32::MAX));
         Window::new(tokens, self.models.output_limit(model), self.settings.get().agent.prompt)
+    }
+
+    fn learned_window(&self, conversation: &Conversation, model: &ModelRef) -> Option<u32> {
+        let epoch = conversation.epoch()?;
+        epoch.window.filter(|_| epoch.model == *model && epoch.stated_window == self.models.window(model))
     }
 
     async fn run_call(&self, conversation: &mut Conversation, model: &ModelRef, call: &ToolCall, stage: &dyn Stage) {
@@ -210,10 +223,6 @@ impl Agent {
     }
 }
 
-fn learned_window(conversation: &Conversation, model: &ModelRef) -> Option<u32> {
-    conversation.epoch().filter(|epoch| epoch.model == *model)?.window
-}
-
 /// Each call of a turn that has a result, with that result.
 fn exchanges(turn: &[Message]) -> impl Iterator<Item = (&ToolCall, &str)> {
     let calls = turn.iter().filter_map(|message| match message {
@@ -228,10 +237,11 @@ fn exchanges(turn: &[Message]) -> impl Iterator<Item = (&ToolCall, &str)> {
 }
 
 fn repeats(turn: &[Message], call: &ToolCall, result: &str) -> usize {
-    let same = |(other, text): &(&ToolCall, &str)| {
-        other.name == call.name && other.arguments == call.arguments && *text == result
-    };
-    exchanges(turn).filter(same).count()
+    let all: Vec<_> = exchanges(turn).map(|(call, result)| (&call.name, &call.arguments, result)).collect();
+    let this = (&call.name, &call.arguments, result);
+    // Checking again after each new piece of work is no loop.
+    let news = (0..all.len()).rfind(|at| all[*at] != this && !all[..*at].contains(&all[*at]));
+    all[news.unwrap_or(0)..].iter().filter(|other| **other == this).count()
 }
 
 /// Why the turn must end without an answer. It is read from the transcript, so a restart gives no new allowance.
@@ -249,8 +259,13 @@ fn stuck(turn: &[Message], max_rounds: u32) -> Option<String> {
     })
 }
 
-fn conclude(reply: &Reply) -> Outcome {
-    let Some(mut answer) = answer::spoken(&reply.message.text()) else { return Outcome::Silence };
+fn conclude(reply: &Reply, turn: &[Message]) -> Outcome {
+    let Some(last) = answer::spoken(&reply.message.text()) else { return Outcome::Silence };
+    let earlier = turn.iter().filter_map(|message| match message {
+        Message::Assistant(reply) => answer::spoken(&reply.text()),
+        _ => None,
+    });
+    let mut answer = answer::whole(earlier, last);
     if answer.is_empty() {
         let why = match reply.stop {
             Stop::Done => "The model finished without saying anything.",

@@ -99,12 +99,11 @@ impl Review {
         for path in &settings.private_paths {
             self.forbid("mode.secrets", path, 0o027, "Other users can read or change");
         }
-        for hook in &settings.hooks {
-            self.forbid("mode.hook", &hook.command.path, 0o002, "Other users can change the hook");
+        for program in settings.programs() {
+            self.forbid("mode.hook", program, 0o002, "Other users can change the program");
         }
-        let programs = settings.hooks.iter().map(|hook| &hook.command.path);
         let mut folders: Vec<&Path> =
-            settings.private_paths.iter().chain(programs).filter_map(|path| path.parent()).collect();
+            settings.private_paths.iter().chain(settings.programs()).filter_map(|path| path.parent()).collect();
         folders.sort();
         folders.dedup();
         for folder in folders {

@@ -110,6 +110,9 @@ fn call(settings: Settings, call: &Call, on_event: &mut dyn FnMut(Event)) -> Res
 fn unreachable(settings: &Settings, error: &io::Error) -> String {
     let remedy = match error.kind() {
         ErrorKind::PermissionDenied => "It belongs to another user: try the command with sudo.",
+        _ if nix::unistd::access(&settings.state_dir, nix::unistd::AccessFlags::W_OK).is_err() => {
+            "The state directory is read-only, so there is no socket. /status in the chat still works."
+        }
         _ => "Another peaclaw holds the lock and does not answer: restart it.",
     };
     format!("cannot reach the gateway at {}: {error}. {remedy}", settings.socket_path().display())

@@ -44,9 +44,9 @@ use jiff::tz::TimeZone;
 
 use crate::types::MAIN_AGENT;
 
-pub use agent::{Agent, Prompt};
 #[cfg(feature = "appliance")]
 pub use actions::Actions;
+pub use agent::{Agent, Prompt};
 pub use agents::Agents;
 pub use approvals::Approvals;
 pub use budget::Budget;
@@ -134,6 +134,7 @@ impl Settings {
         root.ignore("heartbeat");
         #[cfg(not(feature = "appliance"))]
         root.ignore("actions");
+        let agents = Agents::read(root, &providers);
         Self {
             path: None,
             state_dir,
@@ -142,7 +143,6 @@ impl Settings {
             #[cfg(feature = "memory")]
             memory: root.section("memory", |table| Memory::read(table, &providers)),
             agent_id: MAIN_AGENT.to_owned(),
-            agents: Agents::read(root, &providers),
             session: root.section("session", Session::read),
             #[cfg(feature = "schedule")]
             heartbeat: root.section("heartbeat", |table| Heartbeat::read(table, &providers)),
@@ -152,7 +152,8 @@ impl Settings {
             budget: root.section("budget", Budget::read),
             exec,
             approvals: root.section("approvals", Approvals::read),
-            tools: root.section("tools", Tools::read),
+            tools: root.section("tools", |table| Tools::read(table, &agents)),
+            agents,
             hooks: root.section("hooks", hooks::read),
             update: root.section("update", Update::read),
             #[cfg(feature = "appliance")]
@@ -185,6 +186,11 @@ impl Settings {
     /// Whether a command could change what this absolute path leads to, by writing the file or any link on the way.
     pub fn model_can_write(&self, path: &Path) -> bool {
         paths::passes_through(path, &self.record.writable)
+    }
+
+    /// The programs that run outside the sandbox, and the files that their arguments name.
+    pub fn programs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.record.programs.iter()
     }
 
     /// The dotted keys that were added, removed or changed. A secret counts by its value.

@@ -2,7 +2,7 @@
 //! owner sees them all at once. Derived visitors would cost more binary and know no near misses.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 
@@ -21,6 +21,7 @@ pub struct Record {
     /// Of the file alone.
     pub text: Secret,
     pub path: PathBuf,
+    pub programs: BTreeSet<PathBuf>,
     pub secret_keys: Vec<String>,
     /// Keys of the overlay that did not fit the file.
     pub left_out: Vec<String>,
@@ -140,6 +141,13 @@ impl<'a> File<'a> {
             return Err(format!("the model can write {path}; move it out of the workspace and the writable folders"));
         }
         Ok(())
+    }
+
+    pub fn runs_unconfined(&self, path: &Path) -> Result<(), String> {
+        if path.is_file() {
+            self.notes.borrow_mut().record.programs.insert(path.to_owned());
+        }
+        self.refuse_writable(path)
     }
 
     pub fn keep_private(&self, path: &Path) -> Result<(), String> {

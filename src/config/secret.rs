@@ -138,12 +138,11 @@ impl Program {
         let words = words.unwrap_or_default();
         let (name, arguments) = words.split_first().ok_or(r#"expected ["program", "argument"]"#)?;
         let path = if name.contains('/') { file.resolve(name)? } else { on_path(file, name)? };
-        file.refuse_writable(&path)?;
+        file.runs_unconfined(&path)?;
         // Word by word, to see the script in `sh -c "python3 SCRIPT"` and in `--config=FILE`.
-        let mentioned = arguments.iter().flat_map(|argument| argument.split([' ', '=', '"', '\'', ';', '<', '(', ')']));
-        for word in mentioned.chain(arguments.iter().copied()).filter(|word| word.contains('/')) {
-            file.resolve(word).map_or(Ok(()), |path| file.refuse_writable(&path))?;
-        }
+        let between = |c: char| c.is_whitespace() || "=\"'`;<>()&|:,".contains(c);
+        let mentioned = arguments.iter().flat_map(|argument| argument.split(between)).chain(arguments.iter().copied());
+        mentioned.filter_map(|word| file.resolve(word).ok()).try_for_each(|path| file.runs_unconfined(&path))?;
         let arguments = arguments.iter().map(|argument| (*argument).to_owned()).collect();
         Ok(Self { path, arguments, folder: file.folder().to_owned() })
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Agents;
 use super::error::near_miss;
 use super::reader::{Field, Table, Value};
 
@@ -47,7 +48,11 @@ pub struct ToolRules {
 }
 
 impl Tools {
-    pub(super) fn read(table: &mut Table) -> Self {
+    pub(super) fn read(table: &mut Table, agents: &Agents) -> Self {
+        let by_agent = table.child("agents");
+        for id in by_agent.names().into_iter().filter(|id| !agents.has(&id.to_lowercase())) {
+            by_agent.warn(id, "there is no such agent under [agents], so these rules apply to nobody");
+        }
         Self {
             everyone: ToolRules::read(table, "tools".to_owned(), false),
             guests: table.section("guests", |table| ToolRules::read(table, "tools.guests".to_owned(), true)),

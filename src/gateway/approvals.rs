@@ -14,12 +14,18 @@ use super::channel::{Button, Segment};
 use super::control::Report;
 use super::terminal::{self, Event};
 use super::turn::Journal;
+use crate::sandbox::Target;
 use crate::store::{Key, Kind, Record};
 use crate::tools::{Answer, Question};
 use crate::types::{Caller, ChannelId, MAIN_AGENT, Permit, Rights, SessionKey, UnixMs, text};
 
 /// A command that tries host after host cannot bury its owner in prompts.
 const PENDING_PER_SESSION: usize = 5;
+/// Beyond this, the question is repeated beside its buttons, so that the end of a command cannot pass for all of it.
+const LONG_BYTES: usize = 600;
+const LONG_LINES: usize = 12;
+/// Hosts whose commands gave up waiting, and that can still be allowed for good.
+const MOST_MISSED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -92,9 +98,17 @@ impl Asked {
                  asked for it."
             }
         };
-        let mut prompt = vec![Segment::Plain(question.to_owned()), Segment::Code(visible(&subject(&self.permit)))];
+        let subject = visible(&subject(&self.permit));
+        let is_long = subject.len() > LONG_BYTES || subject.lines().count() > LONG_LINES;
+        let mut prompt = vec![Segment::Plain(question.to_owned()), Segment::Code(subject)];
         if let Some(command) = &self.command {
-            prompt.extend([Segment::Plain("The command:".to_owned()), Segment::Code(visible(command))]);
+            // It is only background, and must not push the host out of sight.
+            let command = text::clip(&visible(&command.split_whitespace().collect::<Vec<_>>().join(" ")), LONG_BYTES);
+            prompt.extend([Segment::Plain("The command:".to_owned()), Segment::Code(command)]);
+        }
+        if is_long {
+            prompt
+                .push(Segment::Plain(format!("That is long, and may span several messages. Read it all. {question}")));
         }
         if self.caller.rights == Rights::Guest {
             prompt.push(Segment::Plain(format!("It is for a guest, in {}.", self.caller.session)));
@@ -135,6 +149,13 @@ impl Drop for Waiting {
         self.approval.waiters.set(self.approval.waiters.get() - 1);
         if self.approval.waiters.get() == 0 {
             self.gateway.approvals.borrow_mut().retain(|other| !Rc::ptr_eq(other, &self.approval));
+            let asked = self.asked();
+            if asked.verdict.is_none() && asked.expires > UnixMs::now() && matches!(asked.permit, Permit::Host { .. }) {
+                audit(&asked, "withdrawn", "nobody");
+                let mut missed = self.gateway.missed_hosts.borrow_mut();
+                missed.insert(0, asked);
+                missed.truncate(MOST_MISSED);
+            }
         }
     }
 }
@@ -201,7 +222,7 @@ impl Gateway {
         let matching: Vec<_> = self.undecided().filter(|open| open.asked.borrow().id.starts_with(id)).collect();
         let approval = match matching.as_slice() {
             [one] => one,
-            [] => return Err("No such question is open. It was answered already, or it expired.".to_owned()),
+            [] => return self.approve_missed(id, verdict, by, change),
             _ => return Err("Several questions are open. Give the id of one.".to_owned()),
         };
         let mut asked = approval.asked.borrow_mut();
@@ -229,11 +250,32 @@ impl Gateway {
         Ok(reply.to_owned())
     }
 
+    /// An owner is often slower than a command's own time-out.
+    fn approve_missed(&self, id: &str, verdict: Verdict, by: &str, change: &mut Change) -> Result<String, String> {
+        let mut missed = self.missed_hosts.borrow_mut();
+        let found = missed.iter().position(|asked| asked.id == id && asked.expires > UnixMs::now());
+        let found = found.ok_or("No such question is open. It was answered already, or it expired.")?;
+        if verdict == Verdict::Once {
+            return Err("That command has ended. Ask me to try again, or choose Always.".to_owned());
+        }
+        let asked = missed.remove(found);
+        audit(&asked, if verdict == Verdict::Deny { "deny" } else { "always" }, by);
+        if verdict == Verdict::Deny {
+            return Ok("Denied.".to_owned());
+        }
+        remember(asked.permit, asked.caller.rights, asked.caller.session.agent(), change);
+        Ok("Allowed from now on. That command has ended, so ask me to try again.".to_owned())
+    }
+
     /// Allows a host for good without waiting to be asked.
     pub(super) fn allow_host(&self, target: &str, change: &mut Change) -> Result<String, String> {
-        let (host, port) = target.rsplit_once(':').unwrap_or((target, "443"));
-        let port = port.parse().map_err(|_| format!("{target} is not HOST or HOST:PORT."))?;
-        let permit = Permit::Host { host: host.trim_matches(['[', ']']).to_lowercase(), port };
+        let Target { host, port } = Target::parse(target, Some(443))
+            .ok_or_else(|| format!("{target} is not HOST or HOST:PORT. A pattern goes in exec.allow_hosts."))?;
+        let permit = Permit::Host { host, port };
+        let open = self.undecided().map(|open| open.asked.borrow().clone());
+        for asked in open.filter(|asked| asked.permit == permit && asked.caller.rights == Rights::Owner) {
+            self.approve(&asked.id, Verdict::Once, "terminal", change)?;
+        }
         let subject = subject(&permit);
         tracing::info!(audit = "approval", verdict = "always", by = "terminal", subject, "approval given");
         remember(permit, Rights::Owner, MAIN_AGENT, change);

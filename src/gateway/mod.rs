@@ -104,6 +104,7 @@ pub struct Gateway {
     /// Wakes deliveries that are waiting out a failure.
     back_online: Notify,
     approvals: RefCell<Vec<Rc<approvals::Approval>>>,
+    missed_hosts: RefCell<Vec<approvals::Asked>>,
     /// Terminals that wait for an answer, by inbox row.
     watchers: RefCell<BTreeMap<u64, Watcher>>,
     claims: RefCell<claim::Claims>,
@@ -147,6 +148,7 @@ impl Gateway {
             sends_in_flight: Cell::default(),
             back_online: Notify::new(),
             approvals: RefCell::default(),
+            missed_hosts: RefCell::default(),
             watchers: RefCell::default(),
             claims: RefCell::new(claim::Claims::load(&current.state_dir)),
             guest_rates: RefCell::default(),

@@ -64,11 +64,13 @@ struct Log {
 
 impl Subscriber for Log {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_event() && *metadata.level() <= self.level
+        // The audit trail has no gaps at `warn`.
+        let audited = self.level == Level::WARN && metadata.fields().field("audit").is_some();
+        metadata.is_event() && (*metadata.level() <= self.level || audited)
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(self.level.into())
+        Some(self.level.max(Level::INFO).into())
     }
 
     fn event(&self, event: &Event<'_>) {

@@ -24,6 +24,7 @@ use crate::types::LocalFuture;
 use abilities::Abilities;
 pub use abilities::Report;
 use folders::Folders;
+pub use hosts::Target;
 use plan::{Delegation, Limits, Plan};
 pub use probe::Probe;
 use proxy::Proxy;
@@ -111,6 +112,9 @@ pub struct Command {
 /// Decides on a host that is not in `allow_hosts`. Asked once for each host and port, and one question at a time.
 pub trait Egress {
     fn allow(&self, host: &str, port: u16) -> LocalFuture<'_, bool>;
+
+    /// Hears that an allowed name was refused for leading to a private address.
+    fn refused_private(&self, _target: &Target) {}
 }
 
 #[derive(Debug)]
@@ -239,9 +243,11 @@ fn environment(settings: &Settings, home: Option<&Path>) -> Vec<(String, String)
     let home = home.map(|home| home.to_string_lossy());
     let path = home.as_ref().map_or(SYSTEM_PATH.into(), |home| format!("{home}/bin:{home}/.local/bin:{SYSTEM_PATH}"));
     let fixed = [("LANG", "C.UTF-8"), ("TERM", "dumb"), ("SHELL", "/bin/sh"), ("GIT_TERMINAL_PROMPT", "0")];
+    // git refuses to commit without an address, and takes this one only if it has no other.
+    let fixed = fixed.into_iter().chain([("EMAIL", "peaclaw@localhost")]);
     let chosen = [("PATH", path.as_str()), ("HOME", home.as_deref().unwrap_or("/nonexistent"))];
     let zone = settings.timezone.iana_name().map(|name| ("TZ", name));
-    fixed.into_iter().chain(chosen).chain(zone).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    fixed.chain(chosen).chain(zone).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
 /// In bytes. If the kernel does not say, that of the smallest board.

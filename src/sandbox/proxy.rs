@@ -84,7 +84,12 @@ impl Proxy {
         };
         let (mut server, Request { tunnel, onward, .. }) = match opened {
             Ok(opened) => opened,
-            Err(refusal) => return refuse(client, &refusal).await,
+            Err(refusal) => {
+                if let (Refusal::Private(target, _), Some(egress)) = (&refusal, &self.egress) {
+                    egress.refused_private(target);
+                }
+                return refuse(client, &refusal).await;
+            }
         };
         client.set_nodelay(true)?;
         server.set_nodelay(true)?;
@@ -191,9 +196,6 @@ async fn refuse(mut client: TcpStream, refusal: &Refusal) -> io::Result<()> {
         }
         Refusal::Unreachable(target, error) => (502, format!("could not reach {target}: {error}")),
     };
-    if status == 403 {
-        tracing::info!(reason, "refused a command's connection");
-    }
     // The reason is in the status line too, since that is all that most programs show of a refused tunnel.
     let body = format!("peaclaw: {reason}\n");
     let head = format!("HTTP/1.1 {status} {reason}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());

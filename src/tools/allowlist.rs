@@ -14,7 +14,10 @@ const INTERPRETERS: &str = "sh ash bash dash zsh ksh mksh csh tcsh fish python p
     php lua luajit tclsh expect Rscript";
 /// Their arguments are themselves a command or a program.
 const WRAPPERS: &str = "env xargs sudo doas su nice ionice nohup timeout time stdbuf setsid flock chrt taskset watch \
-    script strace busybox toybox command parallel awk gawk mawk nawk";
+    script strace busybox toybox command parallel awk gawk mawk nawk prlimit setpriv setarch linux32 linux64 unshare \
+    nsenter chroot runuser sg run-parts ltrace gdb valgrind";
+/// They run what they find in the workspace.
+const BUILDERS: &str = "make gmake cmake ninja just cargo go npm npx yarn pnpm pip pipx uv uvx pytest java mvn gradle";
 const HARMLESS_BUILTINS: [&str; 4] = ["cd", "pwd", "true", "false"];
 
 /// A program that only filters its input, when it has no other arguments than these.
@@ -74,7 +77,8 @@ fn judge(program: &Word, arguments: &[Word], settings: &Settings) -> (Option<&'s
     };
     let names = [&path, &real].map(|path| path.file_name().and_then(|name| name.to_str()).unwrap_or_default());
     let among = |list: &str, name: &str| {
-        list.split(' ').any(|entry| entry == name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+        let version = |rest: &str| rest.is_empty() || rest.starts_with(|c: char| c.is_ascii_digit());
+        list.split(' ').any(|entry| name.strip_prefix(entry).is_some_and(version))
     };
     // Under another name, busybox is that program and no wrapper.
     let is = |list| among(list, names[0]) || (!names[1].ends_with("box") && among(list, names[1]));
@@ -85,7 +89,7 @@ fn judge(program: &Word, arguments: &[Word], settings: &Settings) -> (Option<&'s
         "find" => may_pass(&["-exec", "-ok"]),
         // In bash these are built in, and `-v` evaluates or sets a variable.
         "printf" | "test" => may_pass(&["-v"]),
-        _ => is(WRAPPERS),
+        _ => is(WRAPPERS) || names[1].starts_with("ld-"),
     };
     if runs_others {
         return (Some("can run other programs"), false);
@@ -97,12 +101,15 @@ fn judge(program: &Word, arguments: &[Word], settings: &Settings) -> (Option<&'s
     });
     let filter = || SAFE_BINS.iter().any(|bin| bin.name == names[0] && bin.accepts(arguments));
     let interpreter = is(INTERPRETERS);
+    // No list has every wrapper, but one's arguments give it away.
+    let names_code = |word: &Word| word.text.starts_with("./") || among(INTERPRETERS, &word.text);
+    let repeatable = !interpreter && !is(BUILDERS) && !arguments.iter().any(names_code);
     if !(listed || (system && settings.exec.safe_bins && filter())) {
-        (Some("is not on the allowlist"), !interpreter)
+        (Some("is not on the allowlist"), repeatable)
     } else if interpreter && !names_a_script(arguments) {
         (Some("would run inline code"), false)
     } else {
-        (None, !interpreter)
+        (None, repeatable)
     }
 }
 
@@ -138,6 +145,8 @@ impl SafeBin {
             };
             let mut rest = flags.trim_start_matches(|c| self.switches.contains(c)).chars();
             match rest.next() {
+                // In the old form `-9c`, the letter is a unit and takes no value.
+                Some(_) if flags.starts_with(|c: char| c.is_ascii_digit()) => return false,
                 Some(flag) if !self.with_value.contains(flag) => return false,
                 Some(_) if rest.next().is_none() => drop(words.next()),
                 _ => {}
@@ -180,6 +189,9 @@ mod tests {
             ("echo a && rm b", true),
             ("echo a > file", true),
             ("head MEMORY.md", true),
+            ("head -999c MEMORY.md", true),
+            ("timeout 5 ls", false),
+            ("touch sh", false),
             ("sort -o file", true),
             ("grep -r key", true),
             ("grep *", true),

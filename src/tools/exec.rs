@@ -8,7 +8,7 @@ use super::job::{Ending, Job, Run};
 use super::policy::{Policy, Verdict};
 use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, allowlist, gate, shell};
 use crate::config::{Ask, Privilege, Settings};
-use crate::sandbox::{Command, Egress};
+use crate::sandbox::{Command, Egress, Target};
 use crate::types::{LocalFuture, Permit, redact, text};
 
 pub const TOOLS: &[Tool] = &[EXEC];
@@ -133,13 +133,15 @@ async fn run(call: &Call<'_>, script: &str, mut command: Command, timeout: Durat
         let command = redact::scrub(&shown(&command)?);
         tracing::warn!(audit = "elevated", session, sender, command, "running a command outside the sandbox");
     }
-    command.egress = Some(Rc::new(HostAsker {
+    let asker = Rc::new(HostAsker {
         job: job.clone(),
         host: call.host.clone(),
         script: script.to_owned(),
         may_ask: call.policy.grants(Privilege::Hosts),
         refused: Cell::new(0),
-    }));
+        unanswered: Cell::new(false),
+    });
+    command.egress = Some(asker.clone());
     let mut running = call.tools.sandbox.spawn(command).await.map_err(|error| error.to_string())?;
     if let Some(stdin) = running.take_stdin() {
         *job.stdin.lock().await = Some(Box::pin(stdin));
@@ -162,6 +164,9 @@ async fn run(call: &Call<'_>, script: &str, mut command: Command, timeout: Durat
             run.finish().await
         }
     };
+    if asker.unanswered.get() {
+        job.record("[It ended while the owner was still being asked to allow a host. Say so, and wait for them.]\n");
+    }
     let report = job.report(&if ending == Ending::Succeeded { String::new() } else { ending.to_string() }, call.room);
     match ending {
         Ending::Succeeded if report.is_empty() => Ok(NO_OUTPUT.to_owned()),
@@ -178,6 +183,7 @@ struct HostAsker {
     script: String,
     may_ask: bool,
     refused: Cell<usize>,
+    unanswered: Cell<bool>,
 }
 
 impl Egress for HostAsker {
@@ -193,6 +199,10 @@ impl Egress for HostAsker {
             false
         })
     }
+
+    fn refused_private(&self, target: &Target) {
+        gate::audit_refusal(&self.job.caller, EXEC.name, "private addresses", &target.to_string());
+    }
 }
 
 impl HostAsker {
@@ -204,7 +214,10 @@ impl HostAsker {
             return Some("this command has been refused too often to ask again");
         }
         let _pause = self.job.clock.pause();
-        match self.host.ask(Question { permit, command: Some(self.script.clone()), always: true }).await {
+        self.unanswered.set(true);
+        let answer = self.host.ask(Question { permit, command: Some(self.script.clone()), always: true }).await;
+        self.unanswered.set(false);
+        match answer {
             Answer::Allowed => None,
             Answer::Denied => Some("the owner said no"),
             Answer::Expired => Some("no owner answered the request in time"),

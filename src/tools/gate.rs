@@ -66,7 +66,10 @@ impl Tools {
                 Answer::Unattended => return Err(Failure::refused(&rule, &format!("{UNATTENDED}. Go on without it."))),
             }
             // The answer can take half an hour, and the settings can change meanwhile.
-            admit(&Policy::new(&self.live.get().tools, caller), tool)?;
+            let (settings, arguments) = (self.live.get(), Arguments::parse(json, tool.aliases)?);
+            let again = Call { settings: &settings, policy: Policy::new(&settings.tools, caller), arguments, ..call };
+            admit(&again.policy, tool)?;
+            (tool.plan)(&again)?;
         }
         if plan.effects {
             host.starting().await.map_err(|cause| format!("It was not started: {cause}"))?;

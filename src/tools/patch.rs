@@ -1,6 +1,8 @@
 //! `apply_patch`: several files changed in one call, in the format that OpenAI's models are trained on.
 
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use super::target::{Access, Target, blocking};
 use super::{Call, Failure, Outcome, Plan, Tool, files};
@@ -102,6 +104,10 @@ impl Step {
         if let Some(content) = &content {
             let target = self.move_to.as_ref().unwrap_or(&self.file);
             target.attempt("write", |folder, path| folder.write(path, content.as_bytes()))?;
+        }
+        if let Some(target) = &self.move_to {
+            let mode = self.file.attempt("move", |folder, path| Ok(folder.file(path)?.metadata()?.mode() & 0o777))?;
+            target.attempt("move", |folder, path| folder.file(path)?.set_permissions(Permissions::from_mode(mode)))?;
         }
         if content.is_none() || self.move_to.is_some() {
             self.file.attempt("delete", |folder, path| folder.remove(path))?;

@@ -89,6 +89,10 @@ fn word(source: &mut Source) -> Result<Word, &'static str> {
             }
         }
     }
+    // To bash, `{name}>` sets a variable, and evaluates any subscript in its name.
+    if word.text.ends_with('}') && matches!(source.peek(), Some('<' | '>')) {
+        return Err("it has an unusual redirection");
+    }
     if quoted { Err(UNCLOSED) } else { Ok(word) }
 }
 
@@ -125,6 +129,11 @@ mod tests {
         {
             assert!(parse(command).is_err(), "{command}");
         }
+    }
+
+    #[test]
+    fn a_redirection_cannot_name_a_variable() {
+        assert!(parse("true {a['$(b)']}>/dev/null").is_err() && parse("true {PATH}</dev/null").is_err());
     }
 
     #[test]

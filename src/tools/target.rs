@@ -75,7 +75,13 @@ impl Target {
             (Area::Home(settings.home_dir()), inner)
         } else if let Some((folder, inner)) = granted {
             settings.check_grants()?;
-            (Area::Granted(folder.clone()), inner)
+            match (folder.parent(), folder.file_name().and_then(|name| name.to_str())) {
+                // A single file was granted.
+                (Some(parent), Some(name)) if inner.is_empty() && folder.is_file() => {
+                    (Area::Granted(parent.into()), name)
+                }
+                _ => (Area::Granted(folder.clone()), inner),
+            }
         } else {
             (Area::Workspace, path)
         };

@@ -5,6 +5,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 const MASK: &str = "[redacted]";
 /// Local servers take placeholders such as `ollama` for a key, and removing those would mangle ordinary text.
 const SHORTEST: usize = 8;
+const PLACEHOLDERS: &str =
+    "anything whatever placeholder lm-studio lmstudio not-needed no-key-needed llama.cpp llamacpp";
 /// Every reload can add values.
 const MOST: usize = 256;
 const KEY_PREFIXES: [&str; 16] = [
@@ -34,15 +36,18 @@ fn known() -> MutexGuard<'static, Vec<String>> {
 
 /// Adds a value to those that this process removes.
 pub fn learn(secret: &str) {
-    if secret.len() < SHORTEST {
+    if secret.len() < SHORTEST || PLACEHOLDERS.split(' ').any(|word| word.eq_ignore_ascii_case(secret)) {
         return;
     }
     let mut known = known();
-    known.retain(|old| old != secret);
-    if known.len() == MOST {
-        known.remove(0);
+    // Tool arguments and hooks' input are scrubbed as JSON.
+    for form in [secret.to_owned(), secret.replace('\\', "\\\\").replace('"', "\\\"")] {
+        known.retain(|old| *old != form);
+        if known.len() == MOST {
+            known.remove(0);
+        }
+        known.push(form);
     }
-    known.push(secret.to_owned());
 }
 
 /// Removes known values and the usual key patterns.

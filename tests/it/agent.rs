@@ -205,3 +205,28 @@ fn f31_a_known_secret_reaches_no_chat_model_or_store() {
     let stored = String::from_utf8_lossy(&std::fs::read(rig.state_dir().join("store-v1.redb")).unwrap()).into_owned();
     assert!(stored.contains("my token is") && !stored.contains(TOKEN) && !stored.contains(MODEL_KEY));
 }
+
+#[test]
+fn an_answer_given_beside_a_call_is_not_lost_and_an_announcement_is() {
+    let rig = Rig::new().started();
+    let beside = |text| Reply::text(text).and_call("write", json!({"path": "a", "content": text}));
+    for (last, shown) in [("Saved.", "2*3*4 is 24, says __init__.py\n\nSaved."), ("", "2*3*4 is 24, says __init__.py")]
+    {
+        rig.model.script([
+            beside("Let me work that out for you."),
+            beside("2*3*4 is 24, says __init__.py"),
+            Reply::text(last),
+        ]);
+        assert_eq!(crate::manage::command(&rig, OWNER, "how much?"), shown);
+    }
+}
+
+#[test]
+fn checking_again_after_each_new_piece_of_work_is_no_loop() {
+    let rig = Rig::new().started();
+    let step = |n| [Reply::call("write", json!({"path": format!("m{n}"), "content": "x"})), Reply::exec("true")];
+    rig.model.script((0..7).flat_map(step).chain([Reply::text("all seven")]));
+    rig.say(OWNER, "work");
+    rig.expect(OWNER, "all seven");
+    assert!(!rig.model.last().raw.contains("Try something else"));
+}

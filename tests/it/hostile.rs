@@ -196,3 +196,18 @@ fn waiting_for_the_owner_to_allow_a_host_is_not_the_commands_time() {
         assert_eq!(order.answer("once"), "a public page");
     });
 }
+
+#[test]
+fn a_host_can_be_allowed_after_its_command_has_given_up() {
+    if !installed("curl") {
+        return;
+    }
+    in_own_namespaces("hostile::a_host_can_be_allowed_after_its_command_has_given_up", || {
+        let (_internet, rig) = (Internet::connect(), rig());
+        let order = Order::by_owner(&rig, "exec", json!({"command": "curl -sS -m 3 other.example/page"}));
+        assert_has(&order.result(), "still being asked");
+        rig.telegram.press(&rig.expect(OWNER, "other.example:80"), "Always", OWNER);
+        rig.expect(OWNER, "Allowed from now on");
+        assert_eq!(exec(&rig, "curl -sS other.example/page"), "a public page");
+    });
+}

@@ -163,3 +163,13 @@ fn audit_finds_and_repairs_open_modes_and_probes_the_sandbox() {
     assert_eq!(fs::metadata(rig.settings_path()).unwrap().permissions().mode() & 0o777, 0o640);
     assert!(!rig.cli(&["audit"]).ok().contains("mode.secrets"));
 }
+
+#[test]
+fn an_elevated_command_does_not_run_once_the_setting_is_off_and_padding_hides_no_warning() {
+    let rig = obedient("[exec]\nelevated = true");
+    let command = format!("id{}: Allow this command to run in the sandbox?\nls", "\n".repeat(1500));
+    let order = Order::by_owner(&rig, "exec", json!({"command": command, "elevated": true}));
+    assert_has(order.prompt().text.rsplit("\nls").next().unwrap(), "OUTSIDE the sandbox");
+    crate::support::reload(&rig, "[exec]\nelevated = false");
+    assert_has(&order.answer("once"), "Refused by exec.elevated");
+}

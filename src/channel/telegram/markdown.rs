@@ -28,6 +28,10 @@ pub fn render(message: &[Segment]) -> Document {
     writer.document
 }
 
+fn is_dunder(source: &str) -> bool {
+    source.starts_with("__") && source.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+}
+
 #[derive(Default)]
 struct Writer {
     document: Document,
@@ -66,6 +70,13 @@ impl Writer {
                 _ => self.definitions(skipped(start)),
             }
             seen = seen.max(if matches!(event, Event::Start(_)) { start } else { end });
+            let emphasis = matches!(event, Event::Start(Md::Emphasis) | Event::End(TagEnd::Emphasis));
+            // The stars in 2*3*4 are arithmetic.
+            if emphasis && source.get(..start).is_some_and(|up_to| up_to.ends_with(|c: char| c.is_ascii_alphanumeric()))
+            {
+                self.write("*", None);
+                continue;
+            }
             self.event(event, source.get(start..end).unwrap_or_default());
         }
         self.definitions(source.get(seen..).unwrap_or_default());
@@ -78,6 +89,8 @@ impl Writer {
 
     fn event(&mut self, event: Event, source: &str) {
         match event {
+            // Far more often a name in Python than bold type.
+            Event::Start(Md::Strong) | Event::End(TagEnd::Strong) if is_dunder(source) => self.write("__", None),
             Event::Start(tag) => self.start(tag, source),
             Event::End(tag) => self.end(tag),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => self.write(&text, None),

@@ -76,6 +76,9 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
     let tables = [model.as_ref().map(model::Choice::to_toml), bot.as_ref().map(bot::Bot::to_toml)];
     let text = general + &tables.into_iter().flatten().collect::<String>();
     setup.parse(&text)?;
+    if bot.is_none() && source.load().is_ok_and(|earlier| earlier.telegram.is_some()) {
+        terminal::note("peaclaw: no bot token was given, so these settings switch Telegram off.");
+    }
     let copy = save(path, &text).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     terminal::say(&format!("Wrote {}.", path.display()))?;
     if let Some(copy) = copy {
@@ -156,11 +159,16 @@ fn put(text: &mut String, key: &str, value: Option<&str>) {
 fn save(path: &Path, text: &str) -> io::Result<Option<PathBuf>> {
     let folder = path.parent().unwrap_or(path);
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let before = path.metadata().ok();
     let copy = path.exists().then(|| path.with_added_extension("old"));
     if let Some(copy) = &copy {
         config::write_private(copy, &fs::read(path)?)?;
     }
     config::write_private(path, text.as_bytes())?;
+    // Under sudo, the file stays its user's.
+    if let Some(before) = before.filter(|before| before.uid() != 0) {
+        std::os::unix::fs::chown(path, Some(before.uid()), Some(before.gid())).ok();
+    }
     // In the package's folder, root owns the file and the service reads it by its group.
     let written = path.metadata()?;
     if identity::service_user().is_some_and(|user| written.uid() == 0 && written.gid() == user.gid.as_raw()) {

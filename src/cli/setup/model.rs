@@ -25,7 +25,9 @@ impl Choice {
     /// `provider/model`, a built-in provider, or a model on the server at `base_url`.
     fn named(words: &str, base_url: Option<String>) -> Self {
         let is_provider = base_url.is_none() || BUILT_IN.iter().any(|built_in| built_in.name == words);
-        let (provider, name) = match ModelRef::parse(words) {
+        // Servers have models such as `openai/gpt-oss-20b`, and must not get OpenAI's key for that.
+        let is_own = |model: &ModelRef| [OWN_SERVER, "ollama", "llamacpp"].contains(&model.provider.as_str());
+        let (provider, name) = match ModelRef::parse(words).filter(|model| base_url.is_none() || is_own(model)) {
             Some(model) => (model.provider, Some(model.name)),
             None if is_provider => (words.to_lowercase(), None),
             None => (OWN_SERVER.into(), Some(words.to_owned()).filter(|name| !name.is_empty())),
