@@ -75,7 +75,8 @@ fn a_hook_sees_no_key_and_nothing_that_the_model_can_write() {
 
 #[test]
 fn a_hook_that_the_model_could_rewrite_is_refused_at_load() {
-    for command in ["['state/workspace/guard']", "['sh', 'state/home/bin/guard']"] {
+    for command in ["['state/workspace/guard']", "['sh', 'state/home/bin/guard']", "['sh', '-c', 'true&&state/tmp/x']"]
+    {
         let rig = Rig::new().with(&format!("[hooks.guard]\non = 'start'\ncommand = {command}"));
         let output = rig.cli(&["config", "check"]);
         assert_eq!(output.code, Some(78));
