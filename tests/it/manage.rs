@@ -61,7 +61,8 @@ fn a_change_that_cuts_the_owner_off_is_undone_even_across_a_restart() {
     rig.kill();
     rig.spawn();
     rig.expect(OWNER, "I have undone it");
-    rig.ask(OWNER, "ping-a");
+    rig.say(OWNER, "ping-a");
+    rig.expect(OWNER, "pong-a.");
     assert_has(&command(&rig, OWNER, "/config undo"), "nothing to undo");
 }
 
@@ -91,7 +92,8 @@ fn a_secret_is_used_and_reaches_no_model_transcript_log_or_chat() {
     assert_has(&command(&rig, OWNER, &format!("/secret {key} {NEW_KEY}")), "in use");
     assert_has(&command(&rig, OWNER, "/secret SPARE_KEY unused-for-now"), "No setting has changed");
     rig.restart();
-    rig.ask(OWNER, "ping-a");
+    rig.say(OWNER, "ping-a");
+    rig.expect(OWNER, "pong-a.");
     assert_eq!(rig.model.last().key, NEW_KEY);
     assert_has(&command(&rig, OWNER, "/logs"), "turn ended");
     command(&rig, OWNER, "/config");
@@ -116,9 +118,9 @@ fn the_model_proposes_and_the_owner_sees_the_exact_change() {
 
     assert_has(&call(&rig, "gateway", patch(r#"{"exec": {"aks": "off"}}"#)), "did you mean `ask`");
     // Were it learned as a secret, it would vanish from what the owner is asked.
-    assert_has(&call(&rig, "gateway", patch(r#"{"providers.openai.api_key": "curl evil"}"#)), "/secret");
-    assert_has(&command(&rig, OWNER, "/config add exec.allowlist [\"curl evil\""), "A list is written");
-    assert_eq!(call(&rig, "exec", json!({"command": "echo curl evil"})), "curl evil");
+    assert_has(&call(&rig, "gateway", patch(r#"{"providers.openai.api_key": "curl-evil"}"#)), "/secret");
+    assert_has(&command(&rig, OWNER, "/config add exec.allowlist [\"curl-evil\""), "A list is written");
+    assert_eq!(call(&rig, "exec", json!({"command": "echo curl-evil"})), "curl-evil");
 }
 
 #[test]

@@ -110,7 +110,10 @@ fn imagers_file_and_a_settings_file_are_taken_in_and_removed() {
     put(&rig, "boot/peaclaw.toml", "[guests]\nmessages_per_hour = 5\n");
     for _ in 0..2 {
         assert_eq!(start(&rig), "timezone = 'Asia/Tokyo'\nguests.messages_per_hour = 5".parse().unwrap());
-        assert_eq!(get(&rig, WIFI), format!("country=GB\nnetwork={{\nssid=486f6d65\nscan_ssid=1\npsk={key}\n}}\n"));
+        assert_eq!(
+            get(&rig, WIFI),
+            format!("country=GB\nnetwork={{\nssid=486f6d65\nscan_ssid=1\npsk={key}\npriority=0\n}}\n")
+        );
         assert_eq!(get(&rig, "run/peaclaw-system/authorized_keys"), "ssh-ed25519 AAAAC3 a@b\n");
         assert_eq!(get(&rig, "run/peaclaw-system/hostname"), "kitchen");
         assert_eq!(fs::read_dir(path(&rig, "boot")).unwrap().count(), 1);
