@@ -9,7 +9,7 @@ use crate::types::{Permit, text};
 
 pub const TOOLS: &[Tool] = &[Tool {
     name: "action",
-    description: "Run a host action that the sandbox cannot (systemd, Docker, reboot). With no name, lists them.",
+    description: "Run a host action that the sandbox cannot (systemd, Docker, reboot). With no name, lists them. A watcher's command may be: action NAME.",
     parameters: r#"{"type":"object","properties":{"name":{"type":"string"},"values":{"type":"object"}},"required":[]}"#,
     aliases: &[("action", "name"), ("args", "values"), ("arguments", "values")],
     guests: false,
@@ -29,17 +29,18 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
 }
 
 /// The command as an owner reads it, and whether they must be asked.
-pub fn resolve(settings: &Settings, name: &str, values: &[(String, String)]) -> Result<(String, bool), String> {
+fn resolve(settings: &Settings, name: &str, values: &[(String, String)]) -> Result<(String, bool), String> {
     let unknown = || format!("There is no action `{}`.\n{}", text::line(name, 64), list(&settings.actions));
     let action = settings.actions.get(name).ok_or_else(unknown)?;
     let words = action.with(values).map_err(|why| format!("Cannot run {name}: {why}."))?;
     Ok((format!("{name}: {}", words.join(" ")), action.ask))
 }
 
-pub async fn run(name: String, values: Vec<(String, String)>) -> Outcome {
+async fn run(name: String, values: Vec<(String, String)>) -> Outcome {
     let order = Order::Run { name, values };
     let outcome = async { Runner::connect().await?.order(&order).await };
-    outcome.await.map_err(|why| format!("The action failed: {why}").into())
+    let output = outcome.await.map_err(|why| format!("The action failed: {why}"))?;
+    Ok(if output.is_empty() { super::exec::NO_OUTPUT.to_owned() } else { output })
 }
 
 fn list(actions: &Actions) -> String {

@@ -1,5 +1,6 @@
 //! `cron`: making and managing jobs. The gateway keeps them, and decides who may have which.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde_json::json;
@@ -30,8 +31,16 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
 impl Tools {
     /// Runs a watcher's command through the gate, and returns its output.
     pub async fn watch(&self, command: &str, caller: &Caller, host: &Rc<dyn Host>) -> Result<String, String> {
-        let arguments = json!({"command": command, "timeout": WATCHER_SECONDS, "yieldMs": u32::MAX}).to_string();
-        let call = ToolCall { id: "watcher".to_owned(), name: "exec".to_owned(), arguments, signature: None };
+        let (name, arguments) = match command.split_whitespace().collect::<Vec<_>>().as_slice() {
+            ["action", name, values @ ..] => {
+                let values: BTreeMap<_, _> =
+                    values.iter().map(|pair| pair.split_once('=').unwrap_or((pair, ""))).collect();
+                ("action", json!({"name": name, "values": values}))
+            }
+            _ => ("exec", json!({"command": command, "timeout": WATCHER_SECONDS, "yieldMs": u32::MAX})),
+        };
+        let (name, arguments) = (name.to_owned(), arguments.to_string());
+        let call = ToolCall { id: "watcher".to_owned(), name, arguments, signature: None };
         let result = self.call(&call, caller, host, FINDING_BYTES).await;
         match result.text.trim_end() {
             // The second is how grep and test say that they found nothing.

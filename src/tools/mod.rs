@@ -56,9 +56,13 @@ pub trait Host {
     /// Asks an owner. What was allowed with "Always" is answered at once.
     fn ask(&self, question: Question) -> LocalFuture<'_, Answer>;
     /// Changes the settings, as an owner has approved.
-    fn revise(&self, revision: &Revision) -> Result<(), String>;
+    fn revise(&self, _revision: &Revision) -> Result<(), String> {
+        Err("Settings cannot be changed from here.".to_owned())
+    }
     /// Suggests a change of settings to the caller, who is an owner, and says whether they have it before them.
-    fn offer(&self, question: &str, revision: Revision) -> bool;
+    fn offer(&self, _question: &str, _revision: Revision) -> bool {
+        false
+    }
     /// Starts a later turn in the caller's session.
     fn notice(&self, text: String);
     /// Whether the call may come every minute for years, so that even a temporary folder would wear the disk.

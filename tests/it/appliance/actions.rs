@@ -57,6 +57,15 @@ fn an_action_runs_with_allowed_values_and_asks_if_it_says_so() {
 }
 
 #[test]
+#[cfg(feature = "schedule")]
+fn a_watcher_runs_an_action() {
+    let rig = with_runner();
+    let payload = json!({"kind": "watcher", "command": "action greet who=ann"});
+    call(&rig, "cron", json!({"action": "add", "job": {"schedule": {"at": "1s"}, "payload": payload}}));
+    rig.expect(OWNER, "hello ann");
+}
+
+#[test]
 fn roots_side_checks_for_itself_and_trusts_only_roots_files() {
     let rig = with_runner();
     let greet = |who| ask_root(&rig, &json!({"run": {"name": "greet", "values": [["who", who]]}}).to_string());
