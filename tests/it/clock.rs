@@ -54,3 +54,33 @@ fn f5_a_jump_of_the_clock_does_not_end_a_running_command() {
         assert_eq!(rig.model.last().results[0].trim(), "survived");
     }
 }
+
+#[test]
+#[cfg(feature = "schedule")]
+fn f5_f26_a_daily_job_runs_once_through_both_changes_of_the_clocks_and_a_start_in_the_past() {
+    if !installed("faketime") {
+        return;
+    }
+    let offset = |time: &str| {
+        format!("{:+}", time.parse::<jiff::Timestamp>().unwrap().as_second() - jiff::Timestamp::now().as_second())
+    };
+    let rig = with_clock(Rig::new(), &offset("2025-03-29T12:00Z"));
+    rig.cli(&["cron", "add", "--cron", "30 2 * * *", "--tz", "Europe/Berlin", "--reminder", "pills"]).ok();
+    // When it starts, and how many reminders have come a moment later. Berlin's clocks change at 01:00Z.
+    for (start, total) in [
+        ("2025-03-30T00:59:59Z", 1),
+        ("2020-01-01T00:00:00Z", 1),
+        ("2025-03-30T01:29:59Z", 1),
+        ("2025-10-25T12:00:00Z", 2),
+        ("2025-10-26T00:29:59Z", 3),
+        ("2025-10-26T01:29:59Z", 3),
+    ] {
+        set_clock(&rig, &offset(start));
+        rig.start();
+        rig.cli(&["cron", "add", "--at", "1s", "--reminder", start]).ok();
+        rig.expect(OWNER, start);
+        assert_eq!(rig.telegram.showing(OWNER, "pills").len(), total, "{start}");
+        rig.terminate();
+    }
+    rig.expect(OWNER, "(Late: this was due Sat 2025-10-25 00:30. The 208 runs before it were missed.)");
+}
