@@ -120,7 +120,7 @@ fn the_model_proposes_and_the_owner_sees_the_exact_change() {
     // Were it learned as a secret, it would vanish from what the owner is asked.
     assert_has(&call(&rig, "gateway", patch(r#"{"providers.openai.api_key": "curl-evil"}"#)), "/secret");
     assert_has(&command(&rig, OWNER, "/config add exec.allowlist [\"curl-evil\""), "A list is written");
-    assert_eq!(call(&rig, "exec", json!({"command": "echo curl-evil"})), "curl-evil");
+    assert_eq!(call(&rig, "exec", json!({"command": "echo curl-evil"})), "curl-evil\n");
 }
 
 #[test]
