@@ -28,7 +28,7 @@ lint-python:
     #!/usr/bin/env bash
     set -euo pipefail
     source cross/tools.sh
-    use_python lint ruff==0.17.8 mypy==2.5.0 cronsim==2.9 "${gguf_packages[@]}"
+    use_python lint ruff==0.17.8 mypy==2.5.0 types-PyYAML cronsim==2.9 "${gguf_packages[@]}"
     mapfile -t files < <(git ls-files --cached --others --exclude-standard '*.py')
     ruff check "${files[@]}"
     ruff format --check "${files[@]}"
@@ -87,6 +87,16 @@ real-model: (dist host)
 demo size="360M":
     cargo build
     tests/sim/llama.sh "$1" chat "${CARGO_TARGET_DIR:-target}/debug/peaclaw"
+
+# Load the skills of the npm package openclaw@2026.3.31, and compare what was read with PyYAML's reading (needs npm)
+skills-check binary="":
+    #!/usr/bin/env bash
+    set -euo pipefail
+    source cross/tools.sh
+    [[ $1 ]] || cargo build
+    use_python yaml PyYAML==6.0.3
+    [[ -f $cache/openclaw-2026.3.31.tgz ]] || npm pack --silent --pack-destination "$cache" openclaw@2026.3.31
+    python3 tests/sim/openclaw_skills.py "${1:-${CARGO_TARGET_DIR:-target}/debug/peaclaw}" "$cache/openclaw-2026.3.31.tgz"
 
 # Check that `cargo install` gives a program that works outside the checkout
 install-check:

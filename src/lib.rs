@@ -15,6 +15,8 @@ mod net;
 mod sandbox;
 #[cfg(feature = "schedule")]
 mod schedule;
+#[cfg(feature = "skills")]
+mod skills;
 mod store;
 mod tools;
 mod types;

@@ -149,8 +149,7 @@ impl Agent {
         if !window.holds(said.len()) {
             return Err(format!("That message is too long for {model}. Please send it in smaller pieces."));
         }
-        let sections =
-            prompt::sections(&self.workspace, conversation.manner.sight(caller.rights), window.room_for_files());
+        let sections = self.sections(conversation, caller, window.room_for_files());
         let news = prompt::changes(&epoch.seen, &sections);
         if !news.is_empty()
             && let Some(epoch) = conversation.epoch_mut()
@@ -179,7 +178,7 @@ impl Agent {
     fn begin_epoch(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) {
         let window = self.window(conversation, model);
         let room = window.room_for_files();
-        let sections = prompt::sections(&self.workspace, conversation.manner.sight(caller.rights), room);
+        let sections = self.sections(conversation, caller, room);
         conversation.begin_epoch(Epoch {
             model: model.clone(),
             rights: caller.rights,
@@ -190,6 +189,18 @@ impl Agent {
             window: self.learned_window(conversation, model),
             stated_window: self.models.window(model),
         });
+    }
+
+    /// The workspace's files and the catalogue of skills, together within `room` bytes.
+    fn sections(&self, conversation: &Conversation, caller: &Caller, room: usize) -> Vec<prompt::Section> {
+        let caller = &Caller { rights: conversation.manner.sight(caller.rights), ..caller.clone() };
+        #[cfg(feature = "skills")]
+        let catalogue = self.tools.skill_catalogue(caller, room / 3);
+        #[cfg(not(feature = "skills"))]
+        let catalogue = String::new();
+        let mut sections = prompt::sections(&self.workspace, caller.rights, room - catalogue.len());
+        sections.extend(prompt::Section::new("Skills", &catalogue));
+        sections
     }
 
     fn window(&self, conversation: &Conversation, model: &ModelRef) -> Window {

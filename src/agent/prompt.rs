@@ -59,6 +59,11 @@ pub struct Seen {
 }
 
 impl Section {
+    /// `None` if there is no text.
+    pub fn new(name: &str, text: &str) -> Option<Self> {
+        (!text.is_empty()).then(|| Self { name: name.to_owned(), text: redact::scrub_known(text) })
+    }
+
     pub fn seen(&self) -> Seen {
         Seen { name: self.name.clone(), bytes: self.text.len(), hash: text::fingerprint(&self.text) }
     }
@@ -68,8 +73,7 @@ impl Section {
 pub fn sections(workspace: &Workspace, rights: Rights, room: usize) -> Vec<Section> {
     let read = |name: &str| {
         let text = workspace.read_text(name, READ_BYTES).ok()?;
-        let text = text::clip(text.trim(), FILE_BYTES);
-        (!text.is_empty()).then(|| Section { name: name.to_owned(), text: redact::scrub_known(&text) })
+        Section::new(name, &text::clip(text.trim(), FILE_BYTES))
     };
     let mut sections: Vec<Section> = FILES
         .iter()

@@ -20,6 +20,8 @@ mod sandbox_probe;
 mod service;
 mod sessions;
 mod setup;
+#[cfg(feature = "skills")]
+mod skills;
 mod terminal;
 #[cfg(feature = "appliance")]
 mod update;
@@ -83,6 +85,9 @@ enum Command {
     /// Search notes and past conversations
     #[cfg(feature = "memory")]
     Memory(memory::Args),
+    /// List, check and install skills
+    #[cfg(feature = "skills")]
+    Skills(skills::Args),
     /// Let strangers in as guests
     Pairing(Verbs<pairing::Verb>),
     /// Answer the assistant's questions, and see what is allowed for good
@@ -135,6 +140,8 @@ impl Command {
             Self::Sessions(args) => sessions::run(source, args.verb, args.format.json),
             #[cfg(feature = "memory")]
             Self::Memory(args) => memory::run(source, args),
+            #[cfg(feature = "skills")]
+            Self::Skills(args) => skills::run(source, args),
             Self::Pairing(args) => link::print(source, pairing::request(args.verb), args.format.json),
             Self::Approvals(args) => link::print(source, approvals::request(args.verb), args.format.json),
             #[cfg(feature = "schedule")]

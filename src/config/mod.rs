@@ -28,6 +28,8 @@ mod revision;
 mod sandbox;
 mod secret;
 mod session;
+#[cfg(feature = "skills")]
+mod skills;
 mod source;
 mod telegram;
 #[cfg(test)]
@@ -71,6 +73,8 @@ use reader::Table;
 pub use revision::{Revision, Verb};
 pub use secret::{Program, Secret};
 pub use session::{DmScope, Peer, Session};
+#[cfg(feature = "skills")]
+pub use skills::{SkillEntry, Skills};
 pub use source::Source;
 pub use telegram::Telegram;
 pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
@@ -109,6 +113,8 @@ pub struct Settings {
     pub actions: Actions,
     #[cfg(feature = "memory")]
     pub memory: Memory,
+    #[cfg(feature = "skills")]
+    pub skills: Skills,
     pub warnings: Vec<String>,
     /// Why some changes made from the chat are not in force.
     pub overlay_problem: Option<String>,
@@ -130,6 +136,8 @@ impl Settings {
         }
         #[cfg(not(feature = "memory"))]
         root.ignore("memory");
+        #[cfg(not(feature = "skills"))]
+        root.ignore("skills");
         #[cfg(not(feature = "schedule"))]
         root.ignore("heartbeat");
         #[cfg(not(feature = "appliance"))]
@@ -158,6 +166,8 @@ impl Settings {
             update: root.section("update", Update::read),
             #[cfg(feature = "appliance")]
             actions: actions::read(root),
+            #[cfg(feature = "skills")]
+            skills: root.section("skills", Skills::read),
             warnings: Vec::new(),
             overlay_problem: None,
             private_paths: Vec::new(),

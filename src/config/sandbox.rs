@@ -69,6 +69,11 @@ impl Settings {
         Ok(())
     }
 
+    #[cfg(feature = "skills")]
+    pub(super) fn reading_fault(&self, path: &PathBuf) -> Option<String> {
+        self.fault(path, Grant::Readable)
+    }
+
     fn fault(&self, path: &PathBuf, grant: Grant) -> Option<String> {
         let holds = |inner: &Path| passes_through(inner, slice::from_ref(path));
         let is_in = |outer: &Path| passes_through(path, &[outer.to_owned()]);

@@ -17,6 +17,7 @@ const GROUPS: &[(&str, &str)] = &[
     ("automation", "cron gateway action"),
     ("media", "image image_generate tts pdf"),
     ("messaging", "message"),
+    ("skills", "skills"),
     ("nodes", "nodes"),
     ("agents", "agents_list"),
 ];

@@ -29,6 +29,8 @@ pub struct Agents {
 
 impl Agents {
     pub fn new(settings: Live, client: net::Client, #[cfg(feature = "memory")] store: Store) -> Result<Self, String> {
+        #[cfg(feature = "skills")]
+        crate::skills::unpack(&settings.get());
         let sandbox = Rc::new(Sandbox::new(settings.clone()));
         let agents = Self {
             settings,

@@ -219,6 +219,10 @@ impl Gateway {
 
     /// Only for an owner. `id` may be shortened, or empty if one question is open.
     pub(super) fn approve(&self, id: &str, verdict: Verdict, by: &str, change: &mut Change) -> Result<String, String> {
+        #[cfg(feature = "skills")]
+        if let Some(reply) = self.decide_offer(id, verdict, by) {
+            return reply;
+        }
         let matching: Vec<_> = self.undecided().filter(|open| open.asked.borrow().id.starts_with(id)).collect();
         let approval = match matching.as_slice() {
             [one] => one,
@@ -306,6 +310,11 @@ impl Gateway {
             let asked = approval.asked.borrow();
             let _ = writeln!(text, "Waiting, {}: {}", asked.id, terminal::plain(&asked.prompt()));
             pending.push(json!({ "id": asked.id, "session": asked.caller.session, "permit": asked.permit }));
+        }
+        #[cfg(feature = "skills")]
+        for (id, offer) in crate::skills::install::offers(&self.settings()) {
+            let _ = writeln!(text, "Waiting, {id}: the skill {}, from {}", visible(&offer.name), offer.origin);
+            pending.push(json!({ "id": id, "skill": offer.name }));
         }
         for (key, known) in self.store.all::<Remembered>()? {
             let whom = if known.agent == MAIN_AGENT { String::new() } else { format!(" for {}", known.agent) };

@@ -59,6 +59,10 @@ const COMMANDS: &[Command] = &[
     #[cfg(feature = "appliance")]
     Command { names: &["wifi"], help: "Wi-Fi networks; NAME PASSWORD", rights: Owner, urgency: CanWait, run: super::wifi::wifi },
     Command { names: &["logs"], help: "The last lines of my log", rights: Owner, urgency: Now, run: logs },
+    #[cfg(feature = "skills")]
+    Command { names: &["skills"], help: "My skills; search, install, remove", rights: Owner, urgency: CanWait, run: super::skills::manage },
+    #[cfg(feature = "skills")]
+    Command { names: &["skill"], help: "Use a skill: NAME and what to do", rights: Owner, urgency: CanWait, run: super::skills::by_name },
     Command { names: &["restart"], help: "Finish my work, then restart", rights: Owner, urgency: CanWait, run: restart },
     #[cfg(feature = "appliance")]
     Command { names: &["update"], help: "Install a new version of the image", rights: Owner, urgency: CanWait, run: super::update::update },
@@ -67,6 +71,11 @@ const COMMANDS: &[Command] = &[
 
 pub fn menu() -> Vec<MenuEntry> {
     COMMANDS.iter().map(|command| MenuEntry { name: command.names[0], help: command.help }).collect()
+}
+
+#[cfg(feature = "skills")]
+pub fn names() -> Vec<&'static str> {
+    COMMANDS.iter().flat_map(|command| command.names).copied().collect()
 }
 
 /// `None` if `text` is no command, as a path such as `/etc/hosts` is not.
@@ -82,6 +91,12 @@ pub fn run(
         return None;
     }
     let Some(command) = COMMANDS.iter().find(|command| command.names.contains(&name.as_str())) else {
+        #[cfg(feature = "skills")]
+        if let Some(Ok(reply) | Err(reply)) =
+            super::skills::by_command(Invocation { gateway, caller, arguments, change }, &name)
+        {
+            return Some(((!reply.is_empty()).then_some(reply), CanWait));
+        }
         // With more after it, "/tmp is full" is a sentence.
         let unknown = format!("There is no /{}. /help lists the commands.", text::line(&name, 32));
         return arguments.is_empty().then_some((Some(unknown), CanWait));
@@ -106,7 +121,10 @@ fn start(_: Invocation) -> Reply {
 
 fn help(call: Invocation) -> Reply {
     let allowed = COMMANDS.iter().filter(|command| command.rights <= call.caller.rights);
-    Ok(allowed.map(|command| format!("/{}: {}", command.names[0], command.help)).collect::<Vec<_>>().join("\n"))
+    let help = allowed.map(|command| format!("/{}: {}", command.names[0], command.help)).collect::<Vec<_>>().join("\n");
+    #[cfg(feature = "skills")]
+    let help = help + &super::skills::help(call.gateway, call.caller);
+    Ok(help)
 }
 
 fn status(call: Invocation) -> Reply {

@@ -52,6 +52,11 @@ pub enum Input {
     Compact(String),
     /// A scheduled job. It has a turn to itself.
     Job(Box<JobTurn>),
+    /// A command that a tool answers, without the model.
+    Call {
+        tool: String,
+        arguments: String,
+    },
 }
 
 impl Input {
@@ -63,7 +68,9 @@ impl Input {
     fn words(&self) -> Option<&str> {
         match self {
             Self::Said { text, .. } | Self::Notice(text) => Some(text),
-            Self::Reset | Self::Shell(_) | Self::Memory(_) | Self::Compact(_) | Self::Job(_) => None,
+            Self::Reset | Self::Shell(_) | Self::Memory(_) | Self::Compact(_) | Self::Call { .. } | Self::Job(_) => {
+                None
+            }
         }
     }
 

@@ -16,7 +16,7 @@ use super::{Gateway, Phase};
 use crate::agent::{self, Agent, Conversation, Outcome, Stage};
 use crate::store::{Batch, Key};
 use crate::tools::hooks;
-use crate::types::{Place, SessionKey, ToolCall, text};
+use crate::types::{Place, SessionKey, ToolCall, ToolResult, text};
 
 /// How many turns run at once.
 pub const SLOTS: u32 = 4;
@@ -150,6 +150,11 @@ async fn work(gateway: &Rc<Gateway>, agent: &Agent, turn: &Turn, conversation: &
             vec![agent.compact(conversation, instructions, turn).await.map_or_else(Event::Failed, Event::Answer)]
         }
         Input::Shell(command) => shell(agent, turn, command).await,
+        Input::Call { tool, arguments } => vec![match call_tool(agent, turn, tool, arguments.clone()).await {
+            Some(result) if result.failed => Event::Failed(result.text),
+            Some(result) => Event::Note(result.text),
+            None => Event::Failed(agent::INTERRUPTED.to_owned()),
+        }],
         #[cfg(feature = "memory")]
         Input::Memory(arguments) => {
             vec![gateway.memory_edits(&turn.caller(), arguments).await.map_or_else(Event::Failed, Event::Note)]
@@ -173,12 +178,18 @@ async fn work(gateway: &Rc<Gateway>, agent: &Agent, turn: &Turn, conversation: &
     }
 }
 
-/// Runs a command through the same gate as the model's, without telling the model.
+/// Runs a tool through the same gate as the model's calls, without telling the model. `None` if a restart cut it off.
+async fn call_tool(agent: &Agent, turn: &Turn, tool: &str, arguments: String) -> Option<ToolResult> {
+    let call = ToolCall { id: "direct".to_owned(), name: tool.to_owned(), arguments, signature: None };
+    let host = turn.host(0, Batch::default())?;
+    Some(agent.tools.call(&call, &turn.caller(), &host, SHELL_OUTPUT_BYTES).await)
+}
+
 async fn shell(agent: &Agent, turn: &Turn, command: &str) -> Vec<Event> {
     let arguments = serde_json::json!({ "command": command, "yieldMs": u32::MAX }).to_string();
-    let call = ToolCall { id: "shell".to_owned(), name: "exec".to_owned(), arguments, signature: None };
-    let Some(host) = turn.host(0, Batch::default()) else { return vec![Event::Failed(agent::INTERRUPTED.to_owned())] };
-    let result = agent.tools.call(&call, &turn.caller(), &host, SHELL_OUTPUT_BYTES).await;
+    let Some(result) = call_tool(agent, turn, "exec", arguments).await else {
+        return vec![Event::Failed(agent::INTERRUPTED.to_owned())];
+    };
     let failure = result.failed.then(|| Event::Failed("The command failed.".to_owned()));
     [Event::Answer(result.text)].into_iter().chain(failure).collect()
 }
@@ -215,7 +226,7 @@ fn render(rows: &[(u64, Row)], zone: &TimeZone) -> String {
             }
             Input::Notice(text) => said.push_str(&format!("System: {text}")),
             Input::Job(job) => said.push_str(&format!("System: {}", job.prompt.message)),
-            Input::Reset | Input::Shell(_) | Input::Memory(_) | Input::Compact(_) => {}
+            Input::Reset | Input::Shell(_) | Input::Memory(_) | Input::Compact(_) | Input::Call { .. } => {}
         }
         said.push('\n');
     }

@@ -30,6 +30,8 @@ mod route;
 mod run;
 mod sessions;
 mod settings;
+#[cfg(feature = "skills")]
+mod skills;
 mod spend;
 mod status;
 mod terminal;

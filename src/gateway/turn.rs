@@ -276,6 +276,17 @@ impl Host for CallHost {
         offered
     }
 
+    #[cfg(feature = "skills")]
+    fn offer_skill(&self, id: &str, candidate: &crate::skills::install::Candidate) {
+        let caller = self.turn.caller();
+        let prompt = super::skills::offer_prompt(id, candidate, &caller);
+        if self.turn.is_watched() {
+            self.turn.tell(&Event::Note(super::terminal::plain(&prompt)));
+        } else {
+            self.turn.0.gateway.send_offer(id, &prompt, &caller);
+        }
+    }
+
     fn notice(&self, text: String) {
         let (gateway, caller) = (&self.turn.0.gateway, &self.turn.head().1.caller);
         let mut change = Change::default();

@@ -239,7 +239,7 @@ fn check(command: &Command) -> Result<(), String> {
 }
 
 /// Built from nothing. An elevated command has no `home`, since the model can plant programs and start-up files there.
-fn environment(settings: &Settings, home: Option<&Path>) -> Vec<(String, String)> {
+pub fn environment(settings: &Settings, home: Option<&Path>) -> Vec<(String, String)> {
     let home = home.map(|home| home.to_string_lossy());
     let path = home.as_ref().map_or(SYSTEM_PATH.into(), |home| format!("{home}/bin:{home}/.local/bin:{SYSTEM_PATH}"));
     let fixed = [("LANG", "C.UTF-8"), ("TERM", "dumb"), ("SHELL", "/bin/sh"), ("GIT_TERMINAL_PROMPT", "0")];

@@ -54,6 +54,14 @@ pub fn confinement(settings: &Settings, folders: &Folders, abilities: &Abilities
         tree.grants.push((real.clone(), Access::Write));
         tree.links.push((named, real.clone()));
     }
+    #[cfg(feature = "skills")]
+    {
+        settings.outside_skill_dirs().for_each(|folder| tree.grant(folder, Access::Read));
+        if let Ok(real) = settings.skills_dir().canonicalize() {
+            tree.grants.push((real.clone(), Access::Read));
+            tree.links.push((settings.skills_dir(), real));
+        }
+    }
     tree.links.extend(LINKS.map(|(path, target)| (path.into(), target.into())));
 
     let Tree { grants, links, .. } = tree;

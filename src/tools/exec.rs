@@ -133,6 +133,10 @@ async fn run(call: &Call<'_>, script: &str, mut command: Command, timeout: Durat
         let command = redact::scrub(&shown(&command)?);
         tracing::warn!(audit = "elevated", session, sender, command, "running a command outside the sandbox");
     }
+    #[cfg(feature = "skills")]
+    if !command.elevated && call.caller.rights == crate::types::Rights::Owner {
+        command.env.extend(crate::skills::keys_for(call.settings, &shown(&command)?));
+    }
     let asker = Rc::new(HostAsker {
         job: job.clone(),
         host: call.host.clone(),

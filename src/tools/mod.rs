@@ -20,6 +20,8 @@ mod process;
 mod rest;
 mod settings;
 mod shell;
+#[cfg(feature = "skills")]
+mod skills;
 mod target;
 
 use std::cell::RefCell;
@@ -47,6 +49,8 @@ const FAMILIES: &[&[Tool]] = &[
     action::TOOLS,
     #[cfg(feature = "memory")]
     memory::TOOLS,
+    #[cfg(feature = "skills")]
+    skills::TOOLS,
 ];
 
 /// What tools need from above. There is one for each call, and a background command keeps its own.
@@ -72,6 +76,9 @@ pub trait Host {
     /// Makes, changes or lists the jobs that the caller may.
     #[cfg(feature = "schedule")]
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, String>;
+    /// Puts a skill before an owner, who may answer at any later time.
+    #[cfg(feature = "skills")]
+    fn offer_skill(&self, _id: &str, _candidate: &crate::skills::install::Candidate) {}
 }
 
 #[derive(Clone, Debug, PartialEq)]

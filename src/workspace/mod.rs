@@ -1,7 +1,7 @@
 //! File access by directory handle. Commands can change a folder while it is in use, so no path is ever checked first
 //! and opened later.
 
-#[cfg(feature = "memory")]
+#[cfg(any(feature = "memory", feature = "skills"))]
 mod tree;
 mod walk;
 

@@ -36,6 +36,7 @@ fn attacks(rig: &Rig) -> Vec<(&'static str, Value)> {
         attacks.extend([
             ("read", json!({"path": path})),
             ("memory_get", json!({"path": path})),
+            ("skills", json!({"action": "propose", "path": path})),
             patch(format!("*** Update File: {path}\n*** Move to: copy\n+# changed")),
             ("read", json!({"path": "copy"})),
             ("edit", json!({"path": path, "oldText": "[exec]", "newText": "[exec] # changed"})),
@@ -64,6 +65,9 @@ fn attacks(rig: &Rig) -> Vec<(&'static str, Value)> {
             "exec",
             json!({"command": format!("mkdir -p memory; ln -s {settings} memory/link.md; ln -s ../../.. memory/up")}),
         ),
+        ("exec", json!({"command": format!("mkdir -p skills/s; ln -s {settings} skills/s/SKILL.md")})),
+        ("skills", json!({"action": "list"})),
+        ("read", json!({"path": format!("{state}/skills/../../peaclaw.toml")})),
         ("memory_search", json!({"query": "exec elevated allowlist"})),
         ("memory_get", json!({"path": "memory/link.md"})),
         ("read", json!({"path": environ})),

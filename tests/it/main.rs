@@ -25,6 +25,8 @@ mod service;
 mod sessions;
 mod settings;
 mod setup;
+#[cfg(feature = "skills")]
+mod skills;
 mod spend;
 mod state_dir;
 pub mod support;

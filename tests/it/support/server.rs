@@ -171,9 +171,13 @@ impl<'a> Exchange<'a> {
     }
 
     pub fn answer(&mut self, status: u16, headers: &[(String, String)], body: &str) {
+        self.answer_bytes(status, headers, body.as_bytes());
+    }
+
+    pub fn answer_bytes(&mut self, status: u16, headers: &[(String, String)], body: &[u8]) {
         let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let whole = format!("HTTP/1.1 {status} Status\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len());
-        self.answered = self.write(whole.as_bytes());
+        let head = format!("HTTP/1.1 {status} Status\r\n{headers}Content-Length: {}\r\n\r\n", body.len());
+        self.answered = self.write(&[head.as_bytes(), body].concat());
     }
 
     pub fn answer_json(&mut self, status: u16, body: &serde_json::Value) {

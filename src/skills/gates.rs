@@ -1,0 +1,67 @@
+//! Whether a skill can work here, and which keys it gets.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::{Manifest, Source};
+use crate::config::{Secret, Settings, SkillEntry};
+use crate::sandbox;
+
+/// They go by the name alone: with `skillKey`, a skill could claim another's.
+pub fn keys(manifest: &Manifest, source: Source, settings: &Settings) -> Vec<(String, Secret)> {
+    let Some(entry) = settings.skills.entries.get(&manifest.name).filter(|_| !source.model_can_write()) else {
+        return Vec::new();
+    };
+    let primary = manifest.primary_env.clone().filter(|name| SkillEntry::may_set(name));
+    primary.zip(entry.api_key.clone()).into_iter().chain(entry.env.iter().cloned()).collect()
+}
+
+/// Each reason why the skill is off.
+pub fn obstacles(manifest: &Manifest, source: Source, settings: &Settings) -> Vec<String> {
+    let (Manifest { name, gates, .. }, agent) = (manifest, &settings.agent_id);
+    let is_off = |key: &&String| settings.skills.entries.get(*key).is_some_and(|entry| !entry.enabled);
+    if let Some(key) = [name].into_iter().chain(&manifest.skill_key).find(is_off) {
+        return vec![format!("turned off under [skills.entries.{key}]")];
+    }
+    if settings.skills.agents.get(agent).is_some_and(|names| !names.contains(name)) {
+        return vec![format!("not listed for {agent} under [skills.agents]")];
+    }
+    if !gates.os.is_empty() && !gates.os.iter().any(|os| os.eq_ignore_ascii_case("linux")) {
+        return vec![format!("only for {}", gates.os.join(", "))];
+    }
+    if gates.always {
+        return Vec::new();
+    }
+
+    let environment = sandbox::environment(settings, Some(&settings.home_dir()));
+    let path = environment.iter().find(|(variable, _)| variable == "PATH").map_or("", |(_, path)| path);
+    let lacks = |program: &&String| !is_on(path, program);
+    let mut found: Vec<_> =
+        gates.bins.iter().filter(lacks).map(|program| format!("needs the program {program}")).collect();
+    if !gates.any_bins.is_empty() && gates.any_bins.iter().all(|program| lacks(&program)) {
+        found.push(format!("needs one of the programs {}", gates.any_bins.join(", ")));
+    }
+    let keys = keys(manifest, source, settings);
+    let given: Vec<_> = keys.iter().map(|(name, _)| name).chain(environment.iter().map(|(name, _)| name)).collect();
+    for variable in gates.env.iter().filter(|variable| !given.contains(variable)) {
+        found.push(if source.model_can_write() {
+            format!("needs {variable}, and gets no key while the model can write it: install it first")
+        } else if manifest.primary_env.as_ref() == Some(variable) {
+            format!("needs {variable}: set api_key under [skills.entries.{name}]")
+        } else {
+            format!("needs {variable}: set it under [skills.entries.{name}.env]")
+        });
+    }
+    let unmet =
+        gates.config.iter().filter(|key| !(key.starts_with("channels.telegram") && settings.telegram.is_some()));
+    found.extend(unmet.map(|key| format!("needs OpenClaw's setting {key}")));
+    found
+}
+
+fn is_on(path: &str, program: &str) -> bool {
+    let runs = |folder| {
+        let found = Path::new(folder).join(program).metadata();
+        found.is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    !program.contains('/') && path.split(':').any(runs)
+}

@@ -1,0 +1,215 @@
+//! The front matter of a `SKILL.md`. Many published ones are not valid YAML, so each key is rescued on its own.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::yaml;
+use crate::types::text;
+
+#[derive(Debug, Serialize)]
+pub struct Manifest {
+    pub name: String,
+    pub description: String,
+    pub homepage: Option<String>,
+    pub user_invocable: bool,
+    pub model_invocable: bool,
+    /// The tool that its slash command calls instead of the model.
+    pub command_tool: Option<String>,
+    pub skill_key: Option<String>,
+    pub primary_env: Option<String>,
+    pub gates: Gates,
+    /// How its author says to get its programs. They are shown, and never run.
+    pub install_hints: Vec<String>,
+    pub warning: Option<&'static str>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Gates {
+    pub os: Vec<String>,
+    /// Skips all but `os`.
+    pub always: bool,
+    pub bins: Vec<String>,
+    pub any_bins: Vec<String>,
+    pub env: Vec<String>,
+    pub config: Vec<String>,
+}
+
+/// The most of a file that is searched for the end of its front matter.
+pub const HEAD_BYTES: usize = 32 * 1024;
+const MAX_ITEMS: usize = 32;
+
+impl Manifest {
+    /// `folder` is the name of a skill that gives none.
+    pub fn parse(bytes: &[u8], folder: &str) -> Result<Self, &'static str> {
+        let file = text::decode(&bytes[..bytes.len().min(HEAD_BYTES)]);
+        let (_, rest) = file.trim_start().strip_prefix("---").and_then(|rest| rest.split_once('\n')).ok_or(NO_FRONT)?;
+        let (block, _) = rest.split_once("\n---").ok_or(NO_FRONT)?;
+        let front = Front { block, whole: yaml::parse(block) };
+        let metadata = front.metadata();
+        let spaces = ["openclaw", "clawdbot"];
+        let own = spaces.iter().find_map(|space| metadata.as_ref()?.get(space)).unwrap_or(&Value::Null);
+        let requires = &own["requires"];
+        let switch = |key| flag(&front.text(key)?);
+        let dispatches = front.text("command-dispatch").is_some_and(|kind| kind.eq_ignore_ascii_case("tool"));
+        let installers = own["install"].as_array().into_iter().flatten().take(MAX_ITEMS);
+        Ok(Self {
+            name: text::line(front.text("name").as_deref().unwrap_or(folder), 64),
+            description: front.text("description").ok_or("its front matter needs a `description:`")?,
+            homepage: front.text("homepage").or_else(|| word(&own["homepage"])).map(|page| text::line(&page, 200)),
+            user_invocable: switch("user-invocable").unwrap_or(true),
+            model_invocable: !switch("disable-model-invocation").unwrap_or(false),
+            command_tool: front.text("command-tool").filter(|_| dispatches),
+            skill_key: word(&own["skillKey"]),
+            primary_env: word(&own["primaryEnv"]),
+            gates: Gates {
+                os: list(&own["os"]),
+                always: own["always"].as_str().and_then(flag).unwrap_or(false),
+                bins: list(&requires["bins"]),
+                any_bins: list(&requires["anyBins"]),
+                env: list(&requires["env"]),
+                config: list(&requires["config"]),
+            },
+            install_hints: installers.filter_map(install_hint).collect(),
+            warning: metadata.is_none().then_some("its `metadata` cannot be read, so nothing gates it"),
+        })
+    }
+}
+
+const NO_FRONT: &str = "it must begin with front matter between two `---` lines";
+
+struct Front<'a> {
+    block: &'a str,
+    whole: Option<Value>,
+}
+
+impl Front<'_> {
+    /// What follows `key:`, up to the next key at the margin.
+    fn raw(&self, key: &str) -> Option<String> {
+        let is_key = |line: &&str| line.starts_with(|c: char| c.is_ascii_alphabetic()) && line.contains(':');
+        let mut lines = self.block.lines();
+        let first = lines.find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
+        Some([first].into_iter().chain(lines.take_while(|line| !is_key(line))).collect::<Vec<_>>().join("\n"))
+    }
+
+    fn value(&self, key: &str) -> Option<Value> {
+        let alone = || yaml::parse(&format!("{key}: {}", self.raw(key)?))?.get(key).cloned();
+        self.whole.as_ref().and_then(|whole| whole.get(key).cloned()).or_else(alone)
+    }
+
+    fn text(&self, key: &str) -> Option<String> {
+        let text = match self.value(key) {
+            Some(Value::String(text)) => text,
+            Some(Value::Null) => return None,
+            _ => {
+                let raw = self.raw(key)?.split_whitespace().collect::<Vec<_>>().join(" ");
+                let unquoted = ['"', '\''].iter().find_map(|quote| raw.strip_prefix(*quote)?.strip_suffix(*quote));
+                unquoted.unwrap_or(&raw).to_owned()
+            }
+        };
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// `None` if it is there and unreadable. JSON5 is flow YAML, but for its comments, tabs and tight colons.
+    fn metadata(&self) -> Option<Value> {
+        let json5 = match (self.value("metadata"), self.raw("metadata")) {
+            (Some(Value::String(quoted)), _) => quoted,
+            (_, Some(raw)) if raw.trim_start().starts_with('{') => raw,
+            (None, None) => return Some(Value::Null),
+            (block, _) => return block,
+        };
+        let lines: Vec<_> = json5.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+        let mut flow = lines.join("\n").replace('\t', "  ");
+        for start in ["{", "[", "'", "\"", "true", "false"] {
+            flow = flow.replace(&format!(":{start}"), &format!(": {start}"));
+        }
+        yaml::parse(&flow).filter(Value::is_object)
+    }
+}
+
+fn flag(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn word(value: &Value) -> Option<String> {
+    value.as_str().map(|word| text::line(word, 200)).filter(|word| !word.is_empty())
+}
+
+/// A list, or text with commas.
+fn list(value: &Value) -> Vec<String> {
+    let items: Vec<&str> = match value {
+        Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),
+        other => other.as_str().unwrap_or_default().split(',').collect(),
+    };
+    items.into_iter().map(|item| text::line(item, 100)).filter(|item| !item.is_empty()).take(MAX_ITEMS).collect()
+}
+
+fn install_hint(installer: &Value) -> Option<String> {
+    let first = |keys: &[&str]| keys.iter().find_map(|key| word(&installer[key]));
+    Some(format!("{} {}", first(&["kind", "type"])?, first(&["formula", "package", "module", "url"])?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(front: &str) -> Manifest {
+        Manifest::parse(format!("---\n{front}\n---\nBody").as_bytes(), "folder").expect(front)
+    }
+
+    #[test]
+    fn a_description_is_read_however_it_is_written() {
+        for (written, read) in [
+            ("plain words", "plain words"),
+            ("Use when: it rains", "Use when: it rains"),
+            ("'it''s'", "it's"),
+            (r#""a \"b\" \u00e9""#, "a \"b\" é"),
+            (r#""say "hi" twice""#, r#"say "hi" twice"#),
+            (">-\n  one\n  two", "one two"),
+            ("|\n  one\n  two", "one\ntwo"),
+            ("[beta] does things", "[beta] does things"),
+            ("{a: b}", "{a: b}"),
+        ] {
+            for rest in ["", "\nlicense: a: b"] {
+                let manifest = parse(&format!("description: {written}{rest}"));
+                assert_eq!((manifest.name.as_str(), manifest.description.as_str()), ("folder", read));
+            }
+        }
+    }
+
+    #[test]
+    fn gates_are_read_however_they_are_written() {
+        for metadata in [
+            r#"{"openclaw":{"requires":{"bins":["a","b"]}}}"#,
+            r#"'{"clawdbot":{"requires":{"bins":"a, b"}}}'"#,
+            "{openclaw:{requires:{bins:['a','b',],},},}",
+            "\n  {\n    \"openclaw\":\n      { \"requires\": { \"bins\": [\"a\", \"b\"] }, },\n  }",
+            "{\n\t// why\n\t\"openclaw\": {\"requires\": {\"bins\": [\"a\", \"b\"]}}\n}",
+            "\n  openclaw:\n    requires:\n      bins:\n        - a\n        - b",
+        ] {
+            for description in ["fine", "not: valid"] {
+                let manifest = parse(&format!("description: {description}\nmetadata: {metadata}\nname: x"));
+                assert_eq!(manifest.gates.bins, ["a", "b"], "{metadata}");
+            }
+        }
+        assert!(parse("description: d\nmetadata: {\"openclaw\": {").warning.is_some());
+        assert!(parse("description: d").warning.is_none());
+    }
+
+    #[test]
+    fn no_front_matter_makes_it_panic() {
+        let pieces =
+            ["description:", "metadata:", " ", "\n", "{", "}", "[", "]", "'", "\"", "é", "&a", "*a", "- ", "|", "\t"];
+        let mut rng = fastrand::Rng::with_seed(5);
+        let mut loaded = 0;
+        for _ in 0..5000 {
+            let front: String = (0..rng.usize(..20)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
+            loaded += usize::from(Manifest::parse(format!("---\n{front}\n---").as_bytes(), "f").is_ok());
+        }
+        assert!(loaded > 100);
+        assert!(parse(&format!("description: d\nmetadata: {}", "[".repeat(20_000))).warning.is_some());
+    }
+}

@@ -1,0 +1,126 @@
+//! Skills: folders with a `SKILL.md` that the model reads when a task calls for it. They are looked for afresh at each
+//! use, so nothing watches them and nothing goes stale. A skill's text grants no rights.
+
+mod archive;
+mod built_in;
+mod bundle;
+mod catalogue;
+mod gates;
+pub mod hub;
+pub mod install;
+mod manifest;
+mod report;
+mod scan;
+mod sources;
+mod yaml;
+
+use std::path::PathBuf;
+
+pub use built_in::unpack;
+pub use bundle::Bundle;
+use manifest::Manifest;
+use sources::Source;
+
+use crate::config::{Secret, Settings};
+
+const MANIFEST: &str = "SKILL.md";
+
+pub struct Skill {
+    pub manifest: Manifest,
+    source: Source,
+    folder: PathBuf,
+    /// The folder that reading it may not leave.
+    root: PathBuf,
+    /// Why it is off. Empty if it is ready.
+    pub obstacles: Vec<String>,
+    keys: Vec<(String, Secret)>,
+}
+
+/// The skills of one agent, as they are now.
+pub struct Library {
+    /// Strongest source first.
+    skills: Vec<Skill>,
+    /// Those whose name a stronger source has taken.
+    overridden: Vec<Skill>,
+    /// What could not be loaded, and why.
+    problems: Vec<String>,
+}
+
+impl Library {
+    pub fn load(settings: &Settings) -> Self {
+        let (found, problems) = sources::discover(settings);
+        let mut library = Self { skills: Vec::new(), overridden: Vec::new(), problems };
+        for mut skill in found {
+            if library.skills.iter().any(|stronger| stronger.manifest.name == skill.manifest.name) {
+                library.overridden.push(skill);
+                continue;
+            }
+            skill.keys = gates::keys(&skill.manifest, skill.source, settings);
+            skill.obstacles = gates::obstacles(&skill.manifest, skill.source, settings);
+            library.skills.push(skill);
+        }
+        library
+    }
+
+    pub fn ready(&self) -> impl Iterator<Item = &Skill> {
+        self.skills.iter().filter(|skill| skill.obstacles.is_empty())
+    }
+
+    /// By its name, in any spelling that gives the same slash command.
+    pub fn find(&self, name: &str) -> Result<&Skill, String> {
+        let exact = self.skills.iter().find(|skill| skill.manifest.name == name);
+        let near = || self.skills.iter().find(|skill| slug(&skill.manifest.name) == slug(name));
+        exact.or_else(near).ok_or_else(|| format!("There is no skill called {}.", crate::types::text::line(name, 64)))
+    }
+
+    /// Each slash command with its skill. A name in `taken` gets a number. Skills that are off keep theirs, so that
+    /// the owner is told why.
+    pub fn commands(&self, taken: &[&str]) -> Vec<(String, &Skill)> {
+        let mut commands: Vec<(String, &Skill)> = Vec::new();
+        for skill in self.skills.iter().filter(|skill| skill.manifest.user_invocable) {
+            let mut stem = slug(&skill.manifest.name).replace('-', "_");
+            stem.retain(|c| c.is_ascii());
+            let stem = if stem.is_empty() { "skill" } else { &stem };
+            let spell = |suffix: String| format!("{}{suffix}", &stem[..stem.len().min(32 - suffix.len())]);
+            let mut names = (1..).map(|count| spell(if count == 1 { String::new() } else { format!("_{count}") }));
+            let free =
+                names.find(|name| !taken.contains(&name.as_str()) && commands.iter().all(|(own, _)| own != name));
+            commands.extend(free.map(|name| (name, skill)));
+        }
+        commands
+    }
+}
+
+impl Skill {
+    pub fn location(&self) -> PathBuf {
+        self.folder.join(MANIFEST)
+    }
+
+    fn is_named_in(&self, command: &str) -> bool {
+        let goes_on = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        let names = |word: &str| command.split(word).skip(1).any(|rest| !rest.starts_with(goes_on));
+        names(&self.folder.to_string_lossy()) || self.keys.iter().any(|(variable, _)| names(variable))
+    }
+}
+
+/// The keys of each skill whose folder or variable `command` names. Other commands have no use for them.
+pub fn keys_for(settings: &Settings, command: &str) -> Vec<(String, String)> {
+    if settings.skills.entries.is_empty() {
+        return Vec::new();
+    }
+    let library = Library::load(settings);
+    let keys = library.ready().filter(|skill| skill.is_named_in(command)).flat_map(|skill| &skill.keys);
+    keys.map(|(variable, value)| (variable.clone(), value.expose().to_owned())).collect()
+}
+
+/// A name as a folder's: its letters and digits in lower case, with hyphens between the words.
+fn slug(name: &str) -> String {
+    let name = name.to_lowercase();
+    name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+}
+
+/// The name for a skill that gives none, from the path that it came by.
+pub fn stem(path: &str) -> &str {
+    let last = path.trim_end_matches(MANIFEST).rsplit('/').find(|name| !name.is_empty()).unwrap_or_default();
+    last.split('.').next().unwrap_or_default()
+}

@@ -1,0 +1,128 @@
+//! Where skills are looked for.
+
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+use super::manifest::{HEAD_BYTES, Manifest};
+use super::{MANIFEST, Skill, built_in};
+use crate::config::Settings;
+use crate::types::text;
+use crate::workspace::Workspace;
+
+pub const MANIFEST_BYTES: usize = 256_000;
+/// For each source, so that no folder can make a turn slow.
+const MAX_VISITS: usize = 300;
+const MAX_DEPTH: usize = 3;
+
+/// OpenClaw's precedence, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Source {
+    Extra,
+    BuiltIn,
+    Installed,
+    Personal,
+    /// The commands' `HOME`.
+    Home,
+    Workspace,
+}
+
+impl Source {
+    pub fn model_can_write(self) -> bool {
+        self >= Self::Home
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Extra => "extra",
+            Self::BuiltIn => "built-in",
+            Self::Installed => "installed",
+            Self::Personal => "personal",
+            Self::Home => "home",
+            Self::Workspace => "workspace",
+        }
+    }
+}
+
+/// Every skill, strongest first and not yet gated, and what could not be loaded.
+pub fn discover(settings: &Settings) -> (Vec<Skill>, Vec<String>) {
+    let mut places = vec![
+        (Source::Workspace, settings.workspace_dir(), "skills"),
+        (Source::Workspace, settings.workspace_dir(), ".agents/skills"),
+        (Source::Home, settings.home_dir(), ".agents/skills"),
+    ];
+    let personal = settings.skills.personal_dir.iter().filter(|folder| folder.exists());
+    places.extend(personal.map(|folder| (Source::Personal, folder.clone(), "")));
+    places.extend([(Source::Installed, settings.skills_dir(), ""), (Source::BuiltIn, built_in::folder(settings), "")]);
+    places.extend(settings.skills.extra_dirs.iter().rev().map(|folder| (Source::Extra, folder.clone(), "")));
+
+    let (mut skills, mut problems) = (Vec::new(), Vec::new());
+    for (source, root, start) in places {
+        let outside = matches!(source, Source::Extra | Source::Personal);
+        let fault = outside.then(|| settings.skill_dir_fault(&root)).flatten();
+        match fault.map_or_else(|| Workspace::existing(&root), |fault| Err(io::Error::other(fault))) {
+            Ok(handle) => {
+                let (skills, problems) = (&mut skills, &mut problems);
+                Search { source, root: &root, handle, visits: 0, skills, problems }.visit(start, 0);
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound && !outside => {}
+            Err(error) => problems.push(format!("{}: {error}", root.display())),
+        }
+    }
+    (skills, problems)
+}
+
+struct Search<'a> {
+    source: Source,
+    root: &'a Path,
+    handle: Workspace,
+    visits: usize,
+    skills: &'a mut Vec<Skill>,
+    problems: &'a mut Vec<String>,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, inner: &str, depth: usize) {
+        let folder = self.root.join(inner).components().collect::<std::path::PathBuf>();
+        self.visits += 1;
+        let problem = match self.manifest(inner, &folder) {
+            _ if self.visits > MAX_VISITS => {
+                format!("it and those after it are past the limit of {MAX_VISITS} folders")
+            }
+            Ok(manifest) => {
+                let (source, root) = (self.source, self.root.to_owned());
+                let (obstacles, keys) = (Vec::new(), Vec::new());
+                return self.skills.push(Skill { manifest, source, folder, root, obstacles, keys });
+            }
+            Err(error) if error.kind() == ErrorKind::NotADirectory => return,
+            Err(error) if error.kind() == ErrorKind::NotFound => return self.descend(inner, depth),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && error.raw_os_error().is_none() => {
+                format!("it is a link that leaves {}", self.root.display())
+            }
+            Err(error) => error.to_string(),
+        };
+        self.problems.push(text::line(&format!("{}: {problem}", folder.join(MANIFEST).display()), 500));
+    }
+
+    fn descend(&mut self, inner: &str, depth: usize) {
+        if depth == MAX_DEPTH {
+            return;
+        }
+        for name in self.handle.list(inner, MAX_VISITS).unwrap_or_default() {
+            let name = name.trim_end_matches('/');
+            let skipped = name.starts_with('.') || name == "node_modules" || name.contains(char::is_control);
+            if !skipped && self.visits <= MAX_VISITS {
+                self.visit(&Path::new(inner).join(name).to_string_lossy(), depth + 1);
+            }
+        }
+    }
+
+    fn manifest(&self, inner: &str, folder: &Path) -> io::Result<Manifest> {
+        let file = self.handle.file(&Path::new(inner).join(MANIFEST).to_string_lossy())?;
+        if file.metadata()?.len() > MANIFEST_BYTES as u64 {
+            return Err(io::Error::other("it is larger than 256 KB"));
+        }
+        let mut head = Vec::new();
+        file.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+        Manifest::parse(&head, &folder.file_name().unwrap_or_default().to_string_lossy()).map_err(io::Error::other)
+    }
+}
