@@ -125,6 +125,21 @@ fn f22_notes_are_appended_once_though_a_crash_repeats_the_compaction() {
 }
 
 #[test]
+fn paths_and_links_outlast_summaries_that_drop_them() {
+    let rig = Rig::new().with("[agent]\ncontext_tokens = 8000").with_brain(copier).started();
+    let many: String = (0..100).map(|n| format!(" /var/spool/{n}.txt")).collect();
+    for said in ["see (/srv/été/a.txt), and `https://a.example/b?c=1`. Yes and/or no", "nothing new"] {
+        rig.ask(OWNER, said);
+        rig.ask(OWNER, "/compact");
+    }
+    rig.ask(OWNER, &many);
+    assert!(rig.model.last().system.ends_with("Also mentioned: /srv/été/a.txt https://a.example/b?c=1\n"));
+    rig.ask(OWNER, "/compact");
+    rig.ask(OWNER, "hello");
+    assert!((20..40).contains(&rig.model.last().system.matches("/var/spool/").count()));
+}
+
+#[test]
 fn a_guest_gets_a_summary_and_leaves_no_notes_and_nor_does_a_model_that_may_not_write() {
     for (chat, settings) in [(GROUP, ""), (OWNER, "[tools]\ndeny = 'write'")] {
         let rig = Rig::new().with(settings).with_brain(copier).started();
