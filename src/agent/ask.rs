@@ -67,7 +67,7 @@ impl Agent {
     }
 
     /// Cuts the history until the request fits, and returns the request's size.
-    fn cut_to_fit(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) -> usize {
+    pub(super) fn cut_to_fit(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) -> usize {
         loop {
             let fixed = conversation.fixed_size();
             match self.window(conversation, model).cut(fixed, conversation.messages()) {

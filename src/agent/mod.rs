@@ -1,6 +1,7 @@
 //! The loop: ask the model, run its tools, and repeat until it answers. It knows no channel and no vendor's JSON.
 
 mod answer;
+mod aside;
 mod ask;
 mod choice;
 mod compact;
@@ -43,6 +44,9 @@ pub trait Stage {
     fn proceed(&self) -> LocalFuture<'_, Result<(), String>>;
 
     fn show(&self, progress: Progress);
+
+    /// Messages that have come since the turn began, and that join it from now on.
+    fn steering(&self) -> Option<String>;
 
     fn spent(&self, model: &ModelRef, usage: Usage, purpose: Purpose);
 
@@ -96,6 +100,11 @@ impl Agent {
             }
             if let Some(why) = stuck(conversation.turn(), self.settings.get().agent.max_rounds) {
                 return Outcome::Failed(why);
+            }
+            if !conversation.turn().is_empty()
+                && let Some(more) = stage.steering()
+            {
+                conversation.push(Message::User(more));
             }
             let mut reply = match self.ask(conversation, &model, stage).await {
                 Ok(reply) => reply,

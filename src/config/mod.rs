@@ -72,7 +72,7 @@ pub use providers::{Api, BUILT_IN, Provider};
 use reader::Table;
 pub use revision::{Revision, Verb};
 pub use secret::{Program, Secret};
-pub use session::{DmScope, Peer, Session};
+pub use session::{DmScope, Peer, QueueMode, Session};
 #[cfg(feature = "skills")]
 pub use skills::{SkillEntry, Skills};
 pub use source::Source;

@@ -1,8 +1,11 @@
-//! `[session]`: which chats share a conversation, and how long it is kept.
+//! `[session]`: which chats share a conversation, how its messages queue, and when it ends.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::num::NonZeroU32;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::agents::is_name;
 use super::reader::{Field, Table, Value};
@@ -13,6 +16,7 @@ pub struct Session {
     pub dm_scope: DmScope,
     /// The name of the person behind each linked account.
     pub identities: BTreeMap<Peer, String>,
+    pub queue: QueueMode,
     pub keep_for: Option<Duration>,
     pub max_bytes: u64,
 }
@@ -27,6 +31,36 @@ pub enum DmScope {
 impl Field for DmScope {
     fn read(value: &Value) -> Result<Self, String> {
         value.choice(&[("main", Self::Main), ("per-peer", Self::PerPeer), ("per-channel-peer", Self::PerChannelPeer)])
+    }
+}
+
+/// What becomes of a message that arrives during a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum QueueMode {
+    Collect,
+    Followup,
+    Steer,
+    Interrupt,
+}
+
+impl QueueMode {
+    pub const NAMES: [(&str, Self); 4] = [
+        ("collect", Self::Collect),
+        ("followup", Self::Followup),
+        ("steer", Self::Steer),
+        ("interrupt", Self::Interrupt),
+    ];
+}
+
+impl Field for QueueMode {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.choice(&Self::NAMES)
+    }
+}
+
+impl fmt::Display for QueueMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Self::NAMES.iter().filter(|(_, mode)| mode == self).try_for_each(|(name, _)| f.write_str(name))
     }
 }
 
@@ -62,6 +96,7 @@ impl Session {
         let session = Self {
             dm_scope: table.get("dm_scope").unwrap_or(DmScope::PerChannelPeer),
             identities: table.section("identity_links", read_identities),
+            queue: table.get("queue").unwrap_or(QueueMode::Collect),
             keep_for: table.get("keep_for"),
             max_bytes: u64::from(table.get("max_mb").map_or(100, NonZeroU32::get)) << 20,
         };

@@ -134,6 +134,7 @@ impl Gateway {
         for (row, id) in change.inbox.into_iter().zip(&mut ids) {
             if let Input::Said { text, .. } = &row.input {
                 self.hooks.notify(hooks::Event::MessageIn { caller: &row.caller, text });
+                self.interrupt_for(&row);
             }
             self.queue_row(id, row);
         }

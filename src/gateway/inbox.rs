@@ -57,6 +57,11 @@ pub enum Input {
         tool: String,
         arguments: String,
     },
+    /// `/btw`, which waits in a lane beside the session that it is about.
+    Aside {
+        about: SessionKey,
+        question: String,
+    },
 }
 
 impl Input {
@@ -65,12 +70,16 @@ impl Input {
     }
 
     /// The words, if this is for the model.
-    fn words(&self) -> Option<&str> {
+    pub fn words(&self) -> Option<&str> {
         match self {
             Self::Said { text, .. } | Self::Notice(text) => Some(text),
-            Self::Reset | Self::Shell(_) | Self::Memory(_) | Self::Compact(_) | Self::Call { .. } | Self::Job(_) => {
-                None
-            }
+            Self::Reset
+            | Self::Shell(_)
+            | Self::Memory(_)
+            | Self::Compact(_)
+            | Self::Call { .. }
+            | Self::Job(_)
+            | Self::Aside { .. } => None,
         }
     }
 
@@ -89,6 +98,8 @@ impl Row {
 pub enum Halt {
     /// By `/stop`: its rows are gone.
     Stopped,
+    /// By a newer message, which the model gets after whatever this turn has done.
+    Interrupted,
     /// The process is ending, and the next one resumes the turn.
     Abandoned,
 }
@@ -102,16 +113,16 @@ pub struct Lane {
 }
 
 impl Lane {
-    /// The rows of the next turn. Those with another sender or address wait, since rights and policy follow the sender.
-    pub fn collect(&self) -> Vec<(u64, Row)> {
+    /// The rows that may share a turn with the first `taken`. Those with another sender or address wait, since rights
+    /// and policy follow the sender.
+    pub fn joining(&self, taken: usize) -> Vec<(u64, Row)> {
         let Some((_, head)) = self.rows.front() else { return Vec::new() };
         let mut bytes = 0;
         let joins = |(_, row): &&(u64, Row)| {
             bytes += row.input.words().map_or(COLLECT_BYTES, str::len);
             row.caller == head.caller && head.crashes < SUSPECT && bytes < COLLECT_BYTES
         };
-        let count = self.rows.iter().take_while(joins).count().max(1);
-        self.rows.iter().take(count).cloned().collect()
+        self.rows.iter().take_while(joins).skip(taken).cloned().collect()
     }
 }
 

@@ -14,6 +14,7 @@ use super::terminal::Event;
 use super::turn::{Journal, NO_ACCESS, Turn};
 use super::{Gateway, Phase};
 use crate::agent::{self, Agent, Conversation, Outcome, Stage};
+use crate::config::QueueMode;
 use crate::store::{Batch, Key};
 use crate::tools::hooks;
 use crate::types::{Place, SessionKey, ToolCall, ToolResult, text};
@@ -60,8 +61,11 @@ fn take_rows(
     let lane = lanes.get_mut(session)?;
     let begun = |(id, _): &&(u64, Row)| journal.is_some_and(|journal| journal.rows.contains(id));
     let mut rows: Vec<_> = lane.rows.iter().take_while(begun).cloned().collect();
+    if rows.is_empty() && gateway.queue_mode(session) != QueueMode::Followup {
+        rows = lane.joining(0);
+    }
     if rows.is_empty() {
-        rows = lane.collect();
+        rows.extend(lane.rows.front().cloned());
     }
     lane.halt = Some(halt);
     (!rows.is_empty()).then_some(rows)
@@ -80,9 +84,21 @@ async fn take_turn(
         () = keep_typing(gateway, turn) => None,
         () = answer(gateway, turn, &mut conversation) => None,
     };
-    if let Some(Halt::Stopped) = halt {
-        conversation.close_open_calls("stopped by the user; it may have partly run");
-        gateway.commit_or_owe(Change::of(conversation.unsaved()));
+    match halt {
+        Some(Halt::Stopped) => {
+            conversation.close_open_calls("stopped by the user; it may have partly run");
+            gateway.commit_or_owe(Change::of(conversation.unsaved()));
+        }
+        // Rows that the conversation does not have yet stay, and are collected with the newer one.
+        Some(Halt::Interrupted) if turn.was_heard() => {
+            conversation.close_open_calls("interrupted by a newer message; it may have partly run");
+            let mut change = Change::of(conversation.unsaved());
+            delete_rows(turn, &mut change);
+            gateway.commit_or_owe(change);
+            release_rows(gateway, turn);
+            turn.tell(&Event::Note("Interrupted by a newer message.".to_owned()));
+        }
+        Some(Halt::Interrupted | Halt::Abandoned) | None => {}
     }
     if let Some(lane) = gateway.lanes.borrow_mut().get_mut(&session) {
         lane.halt = None;
@@ -112,10 +128,7 @@ async fn answer(gateway: &Rc<Gateway>, turn: &Turn, conversation: &mut Conversat
         Some(job) => gateway.end_job_turn(job, &events, conversation),
         None => Change::of(conversation.unsaved()),
     };
-    change.batch.delete::<Journal>(&Key::name(session.as_str()));
-    for (id, _) in turn.rows() {
-        change.batch.delete::<Row>(&Key::number(*id));
-    }
+    delete_rows(turn, &mut change);
     let to = &head.caller.address;
     for event in events.iter().filter(|_| !turn.is_watched() && head.input.job().is_none()) {
         match event {
@@ -125,14 +138,26 @@ async fn answer(gateway: &Rc<Gateway>, turn: &Turn, conversation: &mut Conversat
         }
     }
     gateway.commit_patiently(change).await;
-    if let Some(lane) = gateway.lanes.borrow_mut().get_mut(session) {
-        lane.rows.retain(|(id, _)| turn.rows().iter().all(|(taken, _)| taken != id));
-    }
+    release_rows(gateway, turn);
     for event in events {
         if let Event::Answer(text) = &event {
             gateway.hooks.notify(hooks::Event::MessageOut { to, text });
         }
         turn.tell(&event);
+    }
+}
+
+fn delete_rows(turn: &Turn, change: &mut Change) {
+    change.batch.delete::<Journal>(&Key::name(turn.head().1.caller.session.as_str()));
+    for id in turn.ids() {
+        change.batch.delete::<Row>(&Key::number(id));
+    }
+}
+
+fn release_rows(gateway: &Gateway, turn: &Turn) {
+    let taken = turn.ids();
+    if let Some(lane) = gateway.lanes.borrow_mut().get_mut(&turn.head().1.caller.session) {
+        lane.rows.retain(|(id, _)| !taken.contains(id));
     }
 }
 
@@ -161,19 +186,29 @@ async fn work(gateway: &Rc<Gateway>, agent: &Agent, turn: &Turn, conversation: &
         }
         #[cfg(not(feature = "memory"))]
         Input::Memory(_) => vec![Event::Failed("This build has no /memory.".to_owned())],
+        Input::Aside { about, question } => {
+            let outcome = async {
+                let question = gateway.work_in_hand(about, &head.caller)? + question;
+                agent.aside(Conversation::load(&gateway.store, about)?, &question, turn).await
+            };
+            told(session, outcome.await.unwrap_or_else(Outcome::Failed)).into_iter().collect()
+        }
         Input::Said { .. } | Input::Notice(_) | Input::Job(_) => {
             if let Some(job) = head.input.job() {
                 job.prepare(conversation, turn.is_resumed());
             }
-            let said = (!turn.is_resumed()).then(|| render(turn.rows(), &gateway.settings().timezone));
-            match agent.turn(conversation, said, turn).await {
-                Outcome::Answer(text) => vec![Event::Answer(text)],
-                Outcome::Silence => Vec::new(),
-                Outcome::Failed(why) => {
-                    tracing::warn!(%session, "{why}");
-                    vec![Event::Failed(why)]
-                }
-            }
+            told(session, agent.turn(conversation, turn.hear(), turn).await).into_iter().collect()
+        }
+    }
+}
+
+fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
+    match outcome {
+        Outcome::Answer(text) => Some(Event::Answer(text)),
+        Outcome::Silence => None,
+        Outcome::Failed(why) => {
+            tracing::warn!(%session, "{why}");
+            Some(Event::Failed(why))
         }
     }
 }
@@ -210,7 +245,7 @@ async fn keep_typing(gateway: &Gateway, turn: &Turn) {
 }
 
 /// The rows as one message. Each carries the time at which it came, since the system prompt cannot.
-fn render(rows: &[(u64, Row)], zone: &TimeZone) -> String {
+pub fn render(rows: &[(u64, Row)], zone: &TimeZone) -> String {
     let mut said = String::new();
     for (_, row) in rows {
         let _ = write!(said, "[{}] ", row.at.display(zone));
@@ -226,7 +261,12 @@ fn render(rows: &[(u64, Row)], zone: &TimeZone) -> String {
             }
             Input::Notice(text) => said.push_str(&format!("System: {text}")),
             Input::Job(job) => said.push_str(&format!("System: {}", job.prompt.message)),
-            Input::Reset | Input::Shell(_) | Input::Memory(_) | Input::Compact(_) | Input::Call { .. } => {}
+            Input::Reset
+            | Input::Shell(_)
+            | Input::Memory(_)
+            | Input::Compact(_)
+            | Input::Call { .. }
+            | Input::Aside { .. } => {}
         }
         said.push('\n');
     }

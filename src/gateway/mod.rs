@@ -24,6 +24,7 @@ mod notices;
 mod offers;
 mod outbox;
 mod pairing;
+mod queue;
 mod receive;
 mod retention;
 mod route;

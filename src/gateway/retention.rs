@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::change::Change;
+use super::queue::Chosen;
 use super::route::Origin;
 use super::{Gateway, Phase};
 use crate::agent::Conversation;
@@ -139,6 +140,7 @@ impl Gateway {
             if done {
                 Conversation::erase(&mut batch, session);
                 batch.delete::<Origin>(&Key::name(session.as_str()));
+                batch.delete::<Chosen>(&Key::name(session.as_str()));
             }
             self.delete_from(session, batch)?;
             if done {

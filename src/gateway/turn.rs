@@ -6,12 +6,12 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::Gateway;
 use super::approvals::Asked;
 use super::change::Change;
 use super::inbox::{Input, Row};
 use super::spend::Cause;
 use super::terminal::{Event, Stream};
+use super::{Gateway, lane};
 use crate::agent::{Purpose, Stage};
 use crate::config::Revision;
 use crate::model::Progress;
@@ -42,6 +42,10 @@ struct Shared {
     gateway: Rc<Gateway>,
     /// Never empty.
     rows: Vec<(u64, Row)>,
+    /// The rows that steered it, which follow `rows` in the lane.
+    joined: RefCell<Vec<u64>>,
+    /// Whether the conversation has its rows.
+    heard: Cell<bool>,
     /// As a restart found it.
     resumed: Option<Journal>,
     slot: RefCell<Option<OwnedSemaphorePermit>>,
@@ -66,11 +70,26 @@ impl Turn {
     ) -> Self {
         let resumed = journal.filter(|journal| rows.iter().any(|(id, _)| journal.rows.contains(id)));
         let (slot, stream, usage, call) = (RefCell::new(slot), RefCell::default(), Cell::default(), RefCell::default());
-        Self(Rc::new(Shared { gateway, rows, resumed, slot, stream, usage, call }))
+        let (joined, heard) = (RefCell::default(), Cell::new(resumed.is_some()));
+        Self(Rc::new(Shared { gateway, rows, joined, heard, resumed, slot, stream, usage, call }))
     }
 
     pub fn rows(&self) -> &[(u64, Row)] {
         &self.0.rows
+    }
+
+    /// Every row that this turn answers.
+    pub fn ids(&self) -> Vec<u64> {
+        self.rows().iter().map(|(id, _)| *id).chain(self.0.joined.borrow().iter().copied()).collect()
+    }
+
+    /// The rows as the user's message, unless the conversation has them already.
+    pub fn hear(&self) -> Option<String> {
+        (!self.0.heard.replace(true)).then(|| lane::render(self.rows(), &self.0.gateway.settings().timezone))
+    }
+
+    pub fn was_heard(&self) -> bool {
+        self.0.heard.get()
     }
 
     pub fn head(&self) -> (u64, &Row) {
@@ -97,12 +116,12 @@ impl Turn {
     /// Whether a terminal is waiting for this turn.
     pub fn is_watched(&self) -> bool {
         let watchers = self.0.gateway.watchers.borrow();
-        self.rows().iter().any(|(id, _)| watchers.get(id).is_some_and(|watcher| watcher.is_there()))
+        self.ids().iter().any(|id| watchers.get(id).is_some_and(|watcher| watcher.is_there()))
     }
 
     pub fn tell(&self, event: &Event) {
         let watchers = self.0.gateway.watchers.borrow();
-        for watcher in self.rows().iter().filter_map(|(id, _)| watchers.get(id)) {
+        for watcher in self.ids().iter().filter_map(|id| watchers.get(id)) {
             watcher.tell(event.clone());
         }
     }
@@ -111,7 +130,7 @@ impl Turn {
     pub fn end(&self) {
         self.0.slot.take();
         self.0.call.take();
-        for (id, _) in self.rows() {
+        for id in &self.ids() {
             self.0.gateway.watchers.borrow_mut().remove(id);
         }
     }
@@ -134,7 +153,7 @@ impl Turn {
     }
 
     fn journal(&self, mut batch: Batch, started: Option<u64>, asked: Option<Asked>) -> Change {
-        let journal = Journal { rows: self.rows().iter().map(|(id, _)| *id).collect(), started, asked };
+        let journal = Journal { rows: self.ids(), started, asked };
         batch.put(&Key::name(self.head().1.caller.session.as_str()), &journal);
         Change::of(batch)
     }
@@ -169,6 +188,12 @@ impl Stage for Turn {
         {
             self.tell(&event);
         }
+    }
+
+    fn steering(&self) -> Option<String> {
+        let rows = self.0.gateway.steering_rows(&self.head().1.caller.session, self.ids().len());
+        self.0.joined.borrow_mut().extend(rows.iter().map(|(id, _)| id));
+        (!rows.is_empty()).then(|| lane::render(&rows, &self.0.gateway.settings().timezone))
     }
 
     fn spent(&self, model: &ModelRef, usage: Usage, purpose: Purpose) {

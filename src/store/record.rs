@@ -30,6 +30,7 @@ pub enum Kind {
     Job = 30,
     Size = 40,
     Origin = 41,
+    QueueMode = 42,
     Offer = 80,
 }
 

@@ -19,6 +19,7 @@ mod models;
 mod network;
 mod people;
 mod policy;
+mod queue;
 #[cfg(feature = "schedule")]
 mod schedule;
 mod service;

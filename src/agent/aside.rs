@@ -1,0 +1,38 @@
+//! `/btw`: one answer from what the model sees of a conversation. It runs no tool and changes nothing.
+
+use super::{Agent, Conversation, NO_MODEL, Outcome, Purpose, Stage, conclude};
+use crate::model::Request;
+
+const PREFACE: &str =
+    "[A side question, which will not be recorded. Answer briefly from what you know, with no tools.]";
+
+impl Agent {
+    /// The request begins as the conversation's own do, tools included, so that it shares their cache.
+    pub async fn aside(&self, mut copy: Conversation, question: &str, stage: &dyn Stage) -> Result<Outcome, String> {
+        let caller = stage.caller();
+        let model = self.model_for(copy.choice(), &caller).ok_or(NO_MODEL)?;
+        copy.close_open_calls("still running");
+        self.hear(&mut copy, &model, &caller, &format!("{PREFACE}\n{question}"))?;
+        stage.proceed().await?;
+        self.cut_to_fit(&mut copy, &model, &caller);
+        let epoch = copy.epoch().ok_or(NO_MODEL)?;
+        let request = Request {
+            system: &epoch.system,
+            tools: &epoch.tools,
+            messages: copy.messages(),
+            fresh_from: copy.fresh_from(),
+            cache_key: copy.key().as_str(),
+            think: copy.choice().think,
+        };
+        let reply = self.models.complete(&model, &request, &|_| {}).await.map_err(|error| error.to_string())?;
+        stage.spent(&reply.message.model, reply.usage, Purpose::Answer);
+        if reply.message.calls().next().is_some() {
+            return Err("That needs tools, which /btw does not have. Ask it as an ordinary message.".to_owned());
+        }
+        let mut outcome = conclude(&reply, &[]);
+        if let Outcome::Answer(answer) = &mut outcome {
+            self.add_remarks(answer, &mut copy, &model, &reply.message.model);
+        }
+        Ok(outcome)
+    }
+}
