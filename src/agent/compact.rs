@@ -74,6 +74,23 @@ impl Agent {
         }
     }
 
+    /// Takes the notes that a compaction of everything would, before a reset.
+    pub async fn save_notes(&self, conversation: &Conversation, stage: &dyn Stage) -> Result<(), String> {
+        let caller = stage.caller();
+        if !self.takes_notes(&caller) || conversation.messages().is_empty() {
+            return Ok(());
+        }
+        let model = self.model_for(conversation.choice(), &caller).ok_or(NO_MODEL)?;
+        let room = self.window(conversation, &model).room_for_piece().saturating_sub(TASK_BYTES).max(LEAST_PIECE);
+        let compaction = Compaction { agent: self, model: &model, stage, instructions: "" };
+        let record = render(conversation.messages());
+        let pieces = pieces(&record, room);
+        for piece in &pieces[pieces.len().saturating_sub(MAX_PIECES)..] {
+            compaction.take_notes(conversation, piece).await.map_err(Failure::why)?;
+        }
+        Ok(())
+    }
+
     /// The notes are the owner's, and a model that may not write files may not write them either.
     fn takes_notes(&self, caller: &Caller) -> bool {
         caller.rights == Rights::Owner && self.tools.offered(caller).iter().any(|tool| tool.name == "write")

@@ -181,6 +181,14 @@ impl Conversation {
         self.next += 1;
     }
 
+    /// Begins an empty conversation with what the model sees of another.
+    pub fn fork(&mut self, parent: Self) {
+        parent.messages.into_iter().for_each(|message| self.push(message));
+        self.close_open_calls("still running in the conversation that this one branched from");
+        self.session.summary = parent.session.summary;
+        self.prefix_changed();
+    }
+
     /// Starts afresh. The transcript keeps what was said.
     pub fn reset(&mut self) {
         self.summarise(self.messages.len(), String::new());

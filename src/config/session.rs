@@ -17,6 +17,9 @@ pub struct Session {
     /// The name of the person behind each linked account.
     pub identities: BTreeMap<Peer, String>,
     pub queue: QueueMode,
+    pub reset_at_hour: Option<u32>,
+    pub reset_idle: Option<Duration>,
+    pub fork_threads: bool,
     pub keep_for: Option<Duration>,
     pub max_bytes: u64,
 }
@@ -97,9 +100,18 @@ impl Session {
             dm_scope: table.get("dm_scope").unwrap_or(DmScope::PerChannelPeer),
             identities: table.section("identity_links", read_identities),
             queue: table.get("queue").unwrap_or(QueueMode::Collect),
+            reset_at_hour: table.get("reset_at_hour"),
+            reset_idle: table.get("reset_idle"),
+            fork_threads: table.get("fork_threads").unwrap_or(false),
             keep_for: table.get("keep_for"),
             max_bytes: u64::from(table.get("max_mb").map_or(100, NonZeroU32::get)) << 20,
         };
+        if session.reset_at_hour.is_some_and(|hour| hour > 23) {
+            table.reject("reset_at_hour", "expected an hour from 0 to 23");
+        }
+        if session.reset_idle.is_some_and(|time| time.is_zero()) {
+            table.reject("reset_idle", "leave the key out to have no reset");
+        }
         if session.keep_for.is_some_and(|time| time.is_zero()) {
             table.reject("keep_for", "leave the key out to keep conversations until max_mb is reached");
         }

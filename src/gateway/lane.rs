@@ -197,7 +197,9 @@ async fn work(gateway: &Rc<Gateway>, agent: &Agent, turn: &Turn, conversation: &
             if let Some(job) = head.input.job() {
                 job.prepare(conversation, turn.is_resumed());
             }
-            told(session, agent.turn(conversation, turn.hear(), turn).await).into_iter().collect()
+            let opens = matches!(head.input, Input::Said { .. }) && !turn.is_resumed();
+            let news = if opens { gateway.open(agent, turn, conversation).await } else { None };
+            news.into_iter().chain(told(session, agent.turn(conversation, turn.hear(), turn).await)).collect()
         }
     }
 }

@@ -22,6 +22,7 @@ mod memory;
 mod no_jobs;
 mod notices;
 mod offers;
+mod opening;
 mod outbox;
 mod pairing;
 mod queue;

@@ -119,6 +119,63 @@ fn owners_share_what_the_scope_says_and_a_linked_guest_never_does() {
 }
 
 #[test]
+fn an_idle_reset_saves_notes_first_and_waits_if_it_cannot() {
+    let rig = Rig::new().started();
+    rig.ask(OWNER, "my locker is 4711");
+    reload(&rig, "[session]\nreset_idle = '1ms'");
+    rig.model.script([Reply::error(400, "not today"), Reply::text("still here")]);
+    assert_eq!(rig.ask(OWNER, "hello").text, "still here");
+    assert!(rig.model.last().raw.contains("4711"));
+
+    rig.model.script([Reply::text("- The locker is 4711."), Reply::text("afresh")]);
+    assert!(rig.ask(OWNER, "hello again").text.contains("new conversation"));
+    rig.expect(OWNER, "afresh");
+    assert!(rig.model.request(3).raw.contains("4711") && !rig.model.request(4).raw.contains("4711"));
+    let note = fs::read_dir(rig.workspace().join("memory")).unwrap().next().unwrap().unwrap();
+    assert!(fs::read_to_string(note.path()).unwrap().contains("The locker is 4711."));
+}
+
+#[test]
+fn a_daily_reset_comes_once_and_saves_notes_first() {
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
+    let rig = Rig::new();
+    rig.cli(&["ask", "my locker is 4711"]).ok();
+    let dawn = now() + 1;
+    wait_until(|| now() >= dawn);
+    rig.cli(&["ask", "later than dawn"]).ok();
+    // A zone in which that second was four o'clock.
+    let behind = (dawn - 4 * 3600) % 86_400;
+    let zone = format!("<ZZZ>{}:{:02}:{:02}", behind / 3600, behind / 60 % 60, behind % 60);
+    let rig = rig.with_env("TZ", &zone).with("[session]\nreset_at_hour = 4");
+    rig.model.script([Reply::text("- The locker is 4711.")]);
+    rig.cli(&["ask", "good morning"]).ok();
+    rig.cli(&["ask", "and again"]).ok();
+    let raw = rig.model.last().raw;
+    assert!(raw.contains("good morning") && !raw.contains("4711"));
+    let note = fs::read_dir(rig.workspace().join("memory")).unwrap().next().unwrap().unwrap();
+    assert!(fs::read_to_string(note.path()).unwrap().contains("The locker is 4711."));
+}
+
+#[test]
+fn a_new_thread_can_begin_with_its_parents_conversation_and_then_goes_its_own_way() {
+    let rig = Rig::new().started();
+    let in_thread = |thread: i64, tag: &str| {
+        let fields = json!({"text": format!("ping-{tag}"), "message_thread_id": thread, "is_topic_message": true});
+        rig.telegram.post(OWNER, OWNER, fields);
+        rig.expect(OWNER, &format!("pong-{tag}."));
+        rig.model.last().raw
+    };
+    rig.ask(OWNER, "early-talk");
+    assert!(!in_thread(5, "a").contains("early-talk"));
+    reload(&rig, "[session]\nfork_threads = true");
+    assert!(in_thread(6, "b").contains("early-talk"));
+    rig.ask(OWNER, "later-talk");
+    assert!(!rig.model.last().raw.contains("ping-b"));
+    let raw = in_thread(6, "c");
+    assert!(raw.matches("early-talk").count() == 1 && !raw.contains("later-talk"));
+}
+
+#[test]
 fn a_former_owner_gets_another_session() {
     let rig = Rig::new().started();
     rig.ask(OWNER, "private-talk");
