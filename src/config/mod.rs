@@ -31,6 +31,7 @@ mod session;
 #[cfg(feature = "skills")]
 mod skills;
 mod source;
+mod subagents;
 mod telegram;
 #[cfg(test)]
 mod tests;
@@ -72,10 +73,11 @@ pub use providers::{Api, BUILT_IN, Provider};
 use reader::Table;
 pub use revision::{Revision, Verb};
 pub use secret::{Program, Secret};
-pub use session::{DmScope, Peer, QueueMode, Session};
+pub use session::{DmScope, Peer, QueueMode, Session, Visibility};
 #[cfg(feature = "skills")]
 pub use skills::{SkillEntry, Skills};
 pub use source::Source;
+pub use subagents::Subagents;
 pub use telegram::Telegram;
 pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
 pub use update::Update;
@@ -98,6 +100,7 @@ pub struct Settings {
     pub agent: Agent,
     pub agents: Agents,
     pub session: Session,
+    pub subagents: Subagents,
     pub providers: BTreeMap<String, Provider>,
     pub telegram: Option<Telegram>,
     pub guests: Guests,
@@ -154,6 +157,7 @@ impl Settings {
             session: root.section("session", Session::read),
             #[cfg(feature = "schedule")]
             heartbeat: root.section("heartbeat", |table| Heartbeat::read(table, &providers)),
+            subagents: root.section("subagents", |table| Subagents::read(table, &providers)),
             providers,
             telegram: root.section("telegram", Telegram::read),
             guests: root.section("guests", Guests::read),

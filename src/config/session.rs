@@ -20,6 +20,7 @@ pub struct Session {
     pub reset_at_hour: Option<u32>,
     pub reset_idle: Option<Duration>,
     pub fork_threads: bool,
+    pub visibility: Visibility,
     pub keep_for: Option<Duration>,
     pub max_bytes: u64,
 }
@@ -67,6 +68,20 @@ impl fmt::Display for QueueMode {
     }
 }
 
+/// Which sessions an owner's session tools reach.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Visibility {
+    /// Its own, and its sub-agents'.
+    Tree,
+    Agent,
+}
+
+impl Field for Visibility {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.choice(&[("tree", Self::Tree), ("agent", Self::Agent)])
+    }
+}
+
 /// A channel, or a chat or topic on it: `telegram`, `telegram:1001`, `telegram:-4001:topic:55`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Peer {
@@ -103,6 +118,7 @@ impl Session {
             reset_at_hour: table.get("reset_at_hour"),
             reset_idle: table.get("reset_idle"),
             fork_threads: table.get("fork_threads").unwrap_or(false),
+            visibility: table.get("visibility").unwrap_or(Visibility::Tree),
             keep_for: table.get("keep_for"),
             max_bytes: u64::from(table.get("max_mb").map_or(100, NonZeroU32::get)) << 20,
         };

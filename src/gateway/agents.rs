@@ -54,6 +54,10 @@ impl Agents {
         self.built.borrow().get(session.agent()).map_or(0, |agent| agent.tools.stop(session))
     }
 
+    pub fn has_commands(&self, session: &SessionKey) -> bool {
+        self.built.borrow().get(session.agent()).is_some_and(|agent| agent.tools.has_commands(session))
+    }
+
     pub fn interrupt_commands(&self) {
         self.built.borrow().values().for_each(|agent| agent.tools.interrupt());
     }

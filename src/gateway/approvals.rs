@@ -113,6 +113,9 @@ impl Asked {
         if self.caller.rights == Rights::Guest {
             prompt.push(Segment::Plain(format!("It is for a guest, in {}.", self.caller.session)));
         }
+        if self.caller.session.depth() > 0 {
+            prompt.push(Segment::Plain("A sub-agent is asking.".to_owned()));
+        }
         prompt
     }
 

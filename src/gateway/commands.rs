@@ -39,6 +39,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["stop"], help: "Stop what I am doing", rights: Guest, urgency: Now, run: stop },
     Command { names: &["btw"], help: "A side question, answered at once and not recorded", rights: Guest, urgency: CanWait, run: super::queue::btw },
     Command { names: &["queue"], help: "What to do with messages while I work", rights: Guest, urgency: CanWait, run: super::queue::queue },
+    Command { names: &["subagents"], help: "Running sub-agents; kill LABEL", rights: Owner, urgency: Now, run: super::subagents::command },
     Command { names: &["whoami", "id"], help: "Your id and rights", rights: Guest, urgency: Now, run: whoami },
     Command { names: &["tools"], help: "What I may do here", rights: Guest, urgency: Now, run: tools },
     Command { names: &["compact"], help: "Summarise the conversation to make room", rights: Guest, urgency: CanWait, run: super::context::compact },
@@ -141,8 +142,7 @@ fn new(Invocation { gateway, caller, arguments, change }: Invocation) -> Reply {
 }
 
 fn stop(Invocation { gateway, caller, change, .. }: Invocation) -> Reply {
-    let stopped = gateway.stop_lane(&caller.session, change)
-        + gateway.agents.stop_commands(&caller.session)
+    let stopped = gateway.stop_session(&caller.session, change)
         + gateway.stop_lane(&super::queue::side_lane(&caller.session), change);
     Ok(if stopped == 0 { "Nothing is running." } else { "Stopped." }.to_owned())
 }

@@ -98,6 +98,15 @@ fn list(settings: &Settings, current: Option<ModelRef>) -> String {
     text + "\n\n/model takes a number, an alias, any provider/model, or default."
 }
 
+/// For a model's choice, which unlike an owner's is limited to those that the settings name.
+pub fn resolve_known(settings: &Settings, word: &str) -> Result<ModelRef, String> {
+    let known = known(settings);
+    resolve(settings, word).ok().filter(|model| known.contains(model)).ok_or_else(|| {
+        let names: Vec<_> = known.iter().map(ToString::to_string).collect();
+        format!("`model` must be one of {}.", names.join(", "))
+    })
+}
+
 fn resolve(settings: &Settings, word: &str) -> Result<ModelRef, String> {
     let alias = aliases(settings).into_iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|(_, model)| model);
     let listed = || {

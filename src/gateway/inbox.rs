@@ -142,6 +142,7 @@ impl Gateway {
 
     pub(super) fn is_busy(&self, session: &SessionKey) -> bool {
         self.lanes.borrow().get(session).is_some_and(|lane| lane.halt.is_some() || !lane.rows.is_empty())
+            || self.subagents.involve(session)
     }
 
     pub(super) fn lane_is_full(&self, session: &SessionKey) -> bool {

@@ -29,6 +29,7 @@ const SHELL_OUTPUT_BYTES: usize = 64 << 10;
 pub async fn run(gateway: Rc<Gateway>, session: SessionKey) {
     let head = || gateway.lanes.borrow().get(&session)?.rows.front().map(|(_, row)| row.crashes);
     while let Some(crashes) = head() {
+        let _subagent_slot = if session.depth() > 0 { gateway.subagents.slots.acquire().await.ok() } else { None };
         let weight = if crashes >= SUSPECT { SLOTS } else { 1 };
         let slot = gateway.slots.clone().acquire_many_owned(weight).await.ok();
         if gateway.phase.get() != Phase::Running {
@@ -129,6 +130,9 @@ async fn answer(gateway: &Rc<Gateway>, turn: &Turn, conversation: &mut Conversat
         None => Change::of(conversation.unsaved()),
     };
     delete_rows(turn, &mut change);
+    let child_ends = session.depth() > 0 && gateway.end_child(session, turn.ids().len(), &events, &mut change);
+    // A sub-agent speaks only to its maker.
+    let events = if session.depth() > 0 { Vec::new() } else { events };
     let to = &head.caller.address;
     for event in events.iter().filter(|_| !turn.is_watched() && head.input.job().is_none()) {
         match event {
@@ -139,6 +143,9 @@ async fn answer(gateway: &Rc<Gateway>, turn: &Turn, conversation: &mut Conversat
     }
     gateway.commit_patiently(change).await;
     release_rows(gateway, turn);
+    if child_ends {
+        gateway.subagents.forget(session);
+    }
     for event in events {
         if let Event::Answer(text) = &event {
             gateway.hooks.notify(hooks::Event::MessageOut { to, text });
@@ -233,12 +240,11 @@ async fn shell(agent: &Agent, turn: &Turn, command: &str) -> Vec<Event> {
 
 /// Never ends.
 async fn keep_typing(gateway: &Gateway, turn: &Turn) {
-    let to = &turn.head().1.caller.address;
+    let head = turn.head().1;
+    let (to, is_awaited) = (&head.caller.address, head.input.job().is_none() && head.caller.session.depth() == 0);
     tokio::time::sleep(TYPING_AFTER).await;
     loop {
-        if let Some(channel) =
-            gateway.channel(to.channel).filter(|_| turn.holds_slot() && turn.head().1.input.job().is_none())
-        {
+        if let Some(channel) = gateway.channel(to.channel).filter(|_| turn.holds_slot() && is_awaited) {
             let to = to.clone();
             let _ = tokio::task::spawn_blocking(move || channel.typing(&to)).await;
         }

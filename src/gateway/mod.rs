@@ -18,6 +18,7 @@ mod jobs;
 mod lane;
 #[cfg(feature = "memory")]
 mod memory;
+mod neighbours;
 #[cfg(not(feature = "schedule"))]
 mod no_jobs;
 mod notices;
@@ -36,6 +37,7 @@ mod settings;
 mod skills;
 mod spend;
 mod status;
+mod subagents;
 mod terminal;
 mod turn;
 #[cfg(feature = "appliance")]
@@ -97,6 +99,7 @@ pub struct Gateway {
     owed: RefCell<Batch>,
     next_id: Cell<u64>,
     agents: agents::Agents,
+    subagents: subagents::Subagents,
     sweeps: RefCell<retention::Sweeps>,
     hooks: Hooks,
     links: RefCell<BTreeMap<ChannelId, Rc<receive::Link>>>,
@@ -142,6 +145,7 @@ impl Gateway {
             owed: RefCell::default(),
             next_id: Cell::new(change::UNLOADED_IDS),
             agents,
+            subagents: subagents::Subagents::default(),
             sweeps: RefCell::default(),
             hooks: Hooks::new(settings.clone()),
             links: RefCell::default(),
@@ -180,6 +184,7 @@ impl Gateway {
         let Phase::Loading { crashed } = self.phase.get() else { return Ok(()) };
         let (inbox, outbox, journals) = (self.store.all()?, self.store.all()?, self.store.all()?);
         let (handled, today) = (self.store.get(&Default::default())?, self.store.get(&Default::default())?);
+        let children = self.store.all()?;
         self.phase.set(Phase::Running);
         self.handled.borrow_mut().absorb(handled.unwrap_or_default());
         self.today.replace(today.unwrap_or_default());
@@ -191,6 +196,7 @@ impl Gateway {
         }
         self.restore_approvals(journals);
         self.resume(inbox, crashed);
+        self.restore_children(children);
         if crashed {
             self.note_crash();
         }

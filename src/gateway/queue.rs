@@ -56,8 +56,10 @@ pub fn side_lane(session: &SessionKey) -> SessionKey {
 }
 
 impl Gateway {
+    /// A sub-agent is always steered, since only its last answer is reported.
     pub(super) fn queue_mode(&self, session: &SessionKey) -> QueueMode {
         match self.store.get(&Key::name(session.as_str())) {
+            _ if session.depth() > 0 => QueueMode::Steer,
             Ok(Some(Chosen(mode))) => mode,
             _ => self.settings().session.queue,
         }

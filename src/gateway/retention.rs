@@ -13,7 +13,7 @@ use crate::store::transcript::{self, Entry};
 use crate::store::{Batch, Key, Order, StoreError};
 use crate::types::{Message, SessionKey, UnixMs};
 
-/// What the model sees of a session is kept for this long after its last message, whatever the settings say.
+/// What the model sees of a chat is kept for this long after its last message, whatever the settings say.
 const LIVE: Duration = Duration::from_secs(30 * 86_400);
 const SWEEP_EVERY: Duration = Duration::from_secs(86_400);
 /// About what one commit deletes, so that chats are served in between.
@@ -95,7 +95,7 @@ impl Gateway {
             return Ok(Some(at));
         }
         let last = transcript::last(&self.store, session)?.map(|(_, entry)| entry.at);
-        Ok(last.filter(|at| !self.is_busy(session) && now.since(*at) > LIVE))
+        Ok(last.filter(|at| !self.is_busy(session) && (session.depth() > 0 || now.since(*at) > LIVE)))
     }
 
     fn first_entry(&self, session: &SessionKey) -> Result<Option<(u64, UnixMs)>, StoreError> {

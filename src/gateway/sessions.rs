@@ -27,12 +27,25 @@ impl Gateway {
     }
 
     pub(super) fn show_session(&self, key: &SessionKey, last: usize) -> Result<Report, String> {
+        self.newest_messages(key, last, SHOW_BYTES, true)
+    }
+
+    pub(super) fn newest_messages(
+        &self,
+        key: &SessionKey,
+        last: usize,
+        room: usize,
+        with_tools: bool,
+    ) -> Result<Report, String> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         transcript::read(&self.store, key, 0, Order::NewestFirst, &mut |_, Entry { at, message }| {
+            if !with_tools && matches!(message, Message::ToolResult(_)) {
+                return true;
+            }
             let (role, words) = readable(message);
             bytes += words.len();
             entries.push((at, role, words));
-            entries.len() < last && bytes < SHOW_BYTES
+            entries.len() < last && bytes < room
         })?;
         if entries.is_empty() {
             return Err(unknown(key));
@@ -67,6 +80,9 @@ impl Gateway {
             return Err(format!("{key} is at work. Wait for its answer, or send /stop there first."));
         }
         transcript::last(&self.store, key)?.ok_or_else(|| unknown(key))?;
+        for child in transcript::sessions(&self.store)?.iter().filter(|other| other.descends_from(key)) {
+            self.erase(child)?;
+        }
         self.erase(key)?;
         self.store.shrink();
         tracing::info!(audit = "deletion", session = %key, "deleted a conversation");

@@ -16,7 +16,7 @@ use crate::agent::{Purpose, Stage};
 use crate::config::Revision;
 use crate::model::Progress;
 use crate::store::{Batch, Key, Kind, Record};
-use crate::tools::{Answer, Host, Question};
+use crate::tools::{Answer, Host, Question, sessions};
 use crate::types::{Caller, LocalFuture, ModelRef, Permit, Rights, ToolCall, Usage, redact, text};
 
 pub const NO_ACCESS: &str = "You no longer have the access that you had when you sent that.";
@@ -206,6 +206,7 @@ impl Stage for Turn {
         let caller = &self.head().1.caller;
         let cause = match purpose {
             Purpose::Compaction => Cause::Compaction,
+            Purpose::Answer if caller.session.depth() > 0 => Cause::Subagent,
             Purpose::Answer => self.head().1.input.job().map_or(Cause::Owner, |job| job.cause),
         };
         let warning = self.0.gateway.record_spend(caller, cause, model, usage);
@@ -294,7 +295,9 @@ impl Host for CallHost {
 
     fn offer(&self, question: &str, revision: Revision) -> bool {
         let (gateway, caller, mut change) = (&self.turn.0.gateway, self.turn.caller(), Change::default());
-        let offered = gateway.offer(&caller.address, (question, revision), Some(&caller), &mut change);
+        // The owner's answer could come after a sub-agent has ended, so asking is left to its maker.
+        let offered = caller.session.depth() == 0
+            && gateway.offer(&caller.address, (question, revision), Some(&caller), &mut change);
         if !change.is_empty() {
             gateway.commit_or_owe(change);
         }
@@ -310,6 +313,19 @@ impl Host for CallHost {
         } else {
             self.turn.0.gateway.send_offer(id, &prompt, &caller);
         }
+    }
+
+    fn sessions(&self, request: sessions::Request) -> Result<String, String> {
+        if !self.turn.is_admitted() {
+            return Err(NO_ACCESS.to_owned());
+        }
+        // The other session would ask the owner and speak in the chat, whatever the job's own terms are.
+        if request.has_effects() && self.turn.head().1.input.job().is_some() {
+            return Err(
+                "A scheduled job cannot start, message or end another session. Do the task yourself.".to_owned()
+            );
+        }
+        self.turn.0.gateway.serve_session_tool(&self.turn.caller(), request)
     }
 
     fn notice(&self, text: String) {

@@ -31,6 +31,7 @@ pub enum Kind {
     Size = 40,
     Origin = 41,
     QueueMode = 42,
+    Child = 43,
     Offer = 80,
 }
 

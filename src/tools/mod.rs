@@ -18,6 +18,7 @@ mod patch;
 mod policy;
 mod process;
 mod rest;
+pub mod sessions;
 mod settings;
 mod shell;
 #[cfg(feature = "skills")]
@@ -51,6 +52,7 @@ const FAMILIES: &[&[Tool]] = &[
     memory::TOOLS,
     #[cfg(feature = "skills")]
     skills::TOOLS,
+    sessions::TOOLS,
 ];
 
 /// What tools need from above. There is one for each call, and a background command keeps its own.
@@ -79,6 +81,8 @@ pub trait Host {
     /// Puts a skill before an owner, who may answer at any later time.
     #[cfg(feature = "skills")]
     fn offer_skill(&self, _id: &str, _candidate: &crate::skills::install::Candidate) {}
+    /// Does what a session tool asks, as far as the caller may.
+    fn sessions(&self, request: sessions::Request) -> Result<String, String>;
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -230,6 +234,10 @@ impl Tools {
             write!(text, " {}", exec::explain(&settings, &policy)).ok();
         }
         text
+    }
+
+    pub fn has_commands(&self, session: &SessionKey) -> bool {
+        self.jobs.of(session).iter().any(|job| job.ending().is_none())
     }
 
     /// Ends a session's background commands, and says how many there were.

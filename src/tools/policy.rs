@@ -4,6 +4,9 @@ use super::Tool;
 use crate::config::{self, Grant, Privilege, ToolPattern, ToolRules};
 use crate::types::{Caller, Place, Rights};
 
+/// With these, a sub-agent could leave work behind that its limits and `/stop` do not reach.
+const NOT_FOR_SUBAGENTS: [&str; 3] = ["cron", "gateway", "sessions_send"];
+
 /// With the setting that decided.
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
@@ -15,6 +18,7 @@ pub enum Verdict {
 pub struct Policy<'a> {
     tables: Vec<&'a ToolRules>,
     rights: Rights,
+    is_subagent: bool,
 }
 
 impl<'a> Policy<'a> {
@@ -30,10 +34,13 @@ impl<'a> Policy<'a> {
             tables.extend(spellings(&caller.address.chat).iter().filter_map(|id| settings.groups.get(id)));
         }
         tables.extend(spellings(&caller.sender.id).iter().filter_map(|id| settings.senders.get(id)));
-        Self { tables, rights: caller.rights }
+        Self { tables, rights: caller.rights, is_subagent: caller.session.depth() > 0 }
     }
 
     pub(super) fn verdict(&self, tool: &Tool) -> Verdict {
+        if self.is_subagent && NOT_FOR_SUBAGENTS.contains(&tool.name) {
+            return Verdict::Deny("subagents".to_owned());
+        }
         let names = |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.matches(tool.name));
         for table in &self.tables {
             let excepted = names(&table.also_allow);

@@ -84,6 +84,34 @@ impl SessionKey {
         Self(format!("{self}:{suffix}"))
     }
 
+    /// A sub-agent's id is a fingerprint of the chat's session, then a code for each level, so a key shows its lineage.
+    pub fn child(&self, code: &str) -> Self {
+        Self(self.lineage() + &code.to_lowercase())
+    }
+
+    /// How many sub-agents deep it is. A chat's session is at zero.
+    pub fn depth(&self) -> usize {
+        match self.0.splitn(3, ':').nth(2).and_then(|rest| rest.strip_prefix("subagent:")) {
+            Some(id) => id.matches('-').count(),
+            None => 0,
+        }
+    }
+
+    pub fn descends_from(&self, other: &Self) -> bool {
+        self.0.starts_with(&other.lineage())
+    }
+
+    pub fn is_child_of(&self, other: &Self) -> bool {
+        self.descends_from(other) && self.depth() == other.depth() + 1
+    }
+
+    fn lineage(&self) -> String {
+        match self.depth() {
+            0 => format!("agent:{}:subagent:{:016x}-", self.agent(), super::text::fingerprint(&self.0)),
+            _ => format!("{self}-"),
+        }
+    }
+
     pub fn agent(&self) -> &str {
         self.0.split(':').nth(1).unwrap_or_default()
     }

@@ -30,6 +30,7 @@ mod setup;
 mod skills;
 mod spend;
 mod state_dir;
+mod subagents;
 pub mod support;
 mod targets;
 mod telegram;

@@ -106,6 +106,10 @@ impl Host for CheckHost {
         true
     }
 
+    fn sessions(&self, _: crate::tools::sessions::Request) -> Result<String, String> {
+        Err("A watcher cannot reach sessions.".to_owned())
+    }
+
     fn schedule(&self, _: Request) -> Result<String, String> {
         Err("A watcher cannot manage jobs.".to_owned())
     }

@@ -26,6 +26,7 @@ pub enum Cause {
     Compaction,
     Job,
     Heartbeat,
+    Subagent,
 }
 
 /// A local date, in days since 1970.
