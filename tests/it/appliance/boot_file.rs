@@ -1,10 +1,11 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::process::Command;
 
 use toml::Table;
 
 use super::{device, get, path, put};
-use crate::support::{Rig, TOKEN};
+use crate::support::{Rig, TOKEN, installed};
 
 const SETTINGS: &str = "etc/peaclaw/peaclaw.toml";
 const STATUS: &str = "boot/peaclaw-status.txt";
@@ -140,4 +141,39 @@ fn the_report_names_what_is_missing() {
     let rig = rig.without("telegram").without("agent");
     rig.cli(&["appliance", "report"]).ok();
     assert!(["Fill in model_key", "Fill in telegram_token"].iter().all(|remedy| get(&rig, STATUS).contains(remedy)));
+}
+
+#[test]
+fn deleted_drafts_are_blanked_on_the_partition_and_no_file_changes() {
+    if !installed("mcopy") {
+        return;
+    }
+    let rig = device();
+    put(&rig, "boot/peaclaw.txt", filled_in());
+    put(&rig, "dev/card/boot", "");
+    let mtools = |program: &str, arguments: &[&str]| {
+        let mut command = Command::new(program);
+        let output =
+            command.current_dir(path(&rig, "")).args(["-i", "dev/card/boot"]).args(arguments).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        output.stdout
+    };
+    mtools("mformat", &["-C", "-T", "32768", "-c", "4", "::"]);
+    put(&rig, "draft", TOKEN.repeat(1000));
+    mtools("mcopy", &["draft", "::"]);
+    mtools("mdel", &["::draft"]);
+    // These take the draft's clusters, and fill only the start of their last one.
+    mtools("mmd", &["::folder"]);
+    let files = [("::a long name", 1), ("::whole", 4096), ("::folder/inner", 5000), ("::empty", 0)];
+    for (name, length) in files {
+        put(&rig, "file", vec![b'x'; length]);
+        mtools("mcopy", &["file", name]);
+    }
+    assert!(get(&rig, "dev/card/boot").contains(TOKEN));
+
+    start(&rig);
+    assert!(!get(&rig, "dev/card/boot").contains(TOKEN));
+    for (name, length) in files {
+        assert_eq!(mtools("mtype", &[name]), vec![b'x'; length], "{name}");
+    }
 }
