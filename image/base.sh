@@ -28,6 +28,7 @@ inputs=$(cat "$here/packages.txt" "$here/unused-modules.txt" | sha256sum)
 [[ -f $base/inputs && $(<"$base/inputs") == "$inputs" ]] && exit
 need mmdebstrap arch-test
 if ! arch-test arm64 >/dev/null; then
+    need qemu-aarch64-static:qemu-user-static
     again_with_emulator
     exit
 fi

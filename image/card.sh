@@ -4,7 +4,7 @@
 # shellcheck source=image/common.sh
 source "$(dirname "$0")/common.sh"
 system=${1:?usage: card.sh FOLDER}
-need jq mcopy mkenvimage mkfs.vfat mkimage sfdisk
+need jq mcopy:mtools mkfs.vfat:dosfstools mkimage:u-boot-tools sfdisk:fdisk
 parts=$out/base/parts
 version=$(jq -r .version "$system/release.json")
 name=peaclaw-$version.img.gz

@@ -18,12 +18,17 @@ die() {
     exit 1
 }
 
-# need PROGRAM...
+# need PROGRAM[:PACKAGE]...
+# Installs the Debian package of each program that is missing. It has the program's name unless another is given.
 need() {
-    local program
-    for program; do
-        command -v "$program" >/dev/null || die "$program is missing; docs/appliance.md lists the packages to install"
+    local pair missing=()
+    for pair; do
+        command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
     done
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}" >&2
+    { apt-get update -qq && apt-get install -qq --yes --no-remove --no-install-recommends "${missing[@]}"; } >&2 ||
+        die "these Debian packages are needed: ${missing[*]}"
 }
 
 # unpack ARCH DIR KERNEL PACKAGE...

@@ -8,7 +8,7 @@ folder=${2:?usage: system.sh BINARY FOLDER}
 version=${IMAGE_VERSION:-$(sed -n 's/^version = "\(.*\)"/\1/p' "$here/../Cargo.toml")}
 [[ $version =~ ^[0-9]+(\.[0-9]+)*$ ]] || die "the version must be numbers and dots, not $version"
 ((EUID == 0)) || die "building the image needs root, to give its files their owners"
-need depmod cpio mke2fs mksquashfs openssl systemctl xz
+need cpio depmod:kmod mke2fs:e2fsprogs mksquashfs:squashfs-tools openssl systemctl:systemd xz:xz-utils
 umask 022
 
 "$here/base.sh"

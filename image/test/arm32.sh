@@ -4,7 +4,7 @@
 # shellcheck source=image/common.sh
 source "$(dirname "$0")/../common.sh"
 (($#)) || die "usage: arm32.sh BINARY..."
-need cpio depmod qemu-system-arm
+need cpio depmod:kmod qemu-system-arm
 
 parts=$out/armhf
 if [[ ! -d $parts ]]; then

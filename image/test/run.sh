@@ -4,7 +4,7 @@
 # shellcheck source=image/common.sh
 source "$(dirname "$0")/../common.sh"
 binary=${1:?usage: run.sh BINARY}
-need ip jq mtype qemu-system-aarch64 ssh
+need ip:iproute2 jq mtype:mtools qemu-system-aarch64:qemu-system-arm ssh:openssh-client
 version=$(jq -r .version "$out/system/release.json")
 
 # Broken bundles that bear the builder's signature must not be left lying about.
