@@ -76,13 +76,16 @@ class Lab:
     def power(self, board: Board) -> Iterator[None]:
         """Runs the machine, through any restarts, and then pulls the plug."""
         arguments = "systemd.journald.forward_to_console=1 systemd.journald.max_level_console=info"
-        if board is Board.PI_3:
-            # QEMU's Pi resets as soon as its watchdog is armed.
-            arguments += " systemd.watchdog_sec=off"
+        # The emulated processor is several times slower than a board's.
+        arguments += " systemd.default_timeout_start_sec=900"
+        # QEMU's Pi resets as soon as its watchdog is armed.
+        arguments += f" systemd.watchdog_sec={'off' if board is Board.PI_3 else 120}"
         self.card.write("kernel-args.txt", f"extra_args={arguments}\n".encode())
         command = [
             *("qemu-system-aarch64", "-machine", board.value, "-display", "none", "-monitor", "none"),
             *self._hardware(board),
+            # The guest's clock follows its instructions, so a busy host cannot make it miss a deadline.
+            *("-icount", "shift=3"),
             *("-netdev", f"user,id=lan,hostfwd=tcp:127.0.0.1:{SSH_PORT}-:22"),
             *("-chardev", f"file,id=console,path={self.console},append=on", "-serial", "chardev:console"),
         ]

@@ -18,7 +18,8 @@ from rig import require
 from telegram import TOKEN, Telegram
 
 OWNER, NEXT_OWNER = 1001, 1002
-PATIENCE = 1800
+SESSION, SETTINGS = f"agent:main:telegram:direct:{OWNER}", "/etc/peaclaw/peaclaw.toml"
+PATIENCE = 3600
 PHRASE, NEXT_PHRASE = "seven herons on a wire", "a phrase for the next owner"
 MODEL_KEY, WIFI_PASSWORD = "key-for-the-simulator", "it’s #1 \\ at home"
 STARTED = time.monotonic()
@@ -123,11 +124,25 @@ class Story:
         passed(f"answered ping-{tag}, remembering {self.tags or 'nothing yet'}")
         self.tags.append(tag)
 
+    def run(self, tag: str, command: str) -> str:
+        """Has the model run a command, and returns what came of it, even if a slow guest put it in the background."""
+        self.model.command = command
+        shown = self.ask(f"run-{tag}", f"pong-{tag}.")
+        if "Running in the background" in shown:
+            eventually(lambda: "Background command" in self.model.requests[-1].said, "the command never ended")
+            shown += self.model.requests[-1].said
+        return shown
+
     def ssh(self, script: str) -> str:
         options = ["-F", "none", "-oUserKnownHostsFile=/dev/null", "-oStrictHostKeyChecking=no", "-oLogLevel=ERROR"]
         key = self.lab.folder / "ssh-key"
         command = ["ssh", *options, "-i", str(key), "-p", str(SSH_PORT), "root@127.0.0.1", "sh"]
         return output(*command, stdin=script.encode()).decode().strip()
+
+    def check(self, what: str, script: str, expected: str) -> None:
+        found = self.ssh(script)
+        require(found == expected, f"{what}: {found!r}, not {expected!r}")
+        passed(f"{what}: {found}")
 
     @staticmethod
     def ssh_answers() -> bool:
@@ -159,7 +174,8 @@ class Story:
             timezon="Europe/Paris",
         )
         self.card.write("draft.txt", TOKEN.encode() * 500)
-        self.card.write("peaclaw.toml", f'[telegram]\napi_root = "{from_guest(self.telegram.url)}"\n'.encode())
+        settings = f'telegram.api_root = "{from_guest(self.telegram.url)}"\nexec.max_memory_mb = 64\n'
+        self.card.write("peaclaw.toml", settings.encode())
         self.card.write("rpi-preseed.toml", b'[system]\nhostname = "kitchen"\n[locale]\ntimezone = "Asia/Tokyo"\n')
         self.card.delete("draft.txt")
         with self.lab.power(Board.VIRT):
@@ -172,8 +188,7 @@ class Story:
         self.inspect_boot_partition()
 
     def run_confined(self) -> None:
-        self.model.command = CONFINED
-        shown = self.ask("run-confined", "pong-confined.")
+        shown = self.run("confined", CONFINED)
         for needle in (
             "sum=42",
             "curl git ssh jq pdftotext present",
@@ -201,8 +216,12 @@ class Story:
         self.answer_boot_file("peaclaw.txt", "utf-8-sig", ssh_key=key, claim_phrase=NEXT_PHRASE)
         with self.lab.power(Board.VIRT):
             self.converse("unplugged")
+            notes = [message.text for message in self.telegram.sent if "power cut" in message.text]
+            require(len(notes) == 1, f"one power cut brought {notes}")
+            passed(f"told once: {notes[0]}")
             passed(f"a second owner, from the edited boot file: {self.ask(NEXT_PHRASE, 'owner', NEXT_OWNER)}")
             self.inspect_system()
+            self.inspect_service()
             self.update()
             self.ask(f"/update {self.downloads}/stalls/deaf")
             require(Downloads.stalled.wait(PATIENCE), "the download did not start")
@@ -210,20 +229,49 @@ class Story:
 
     def inspect_system(self) -> None:
         eventually(self.ssh_answers, "SSH is off in spite of a key")
-        for what, script, expected in (
-            ("failed units", "systemctl --failed --no-legend | wc -l", "0"),
-            ("listening TCP ports", "ss -Htln | sed 's/.*:\\([0-9][0-9]*\\) .*/\\1/' | sort -u", "22"),
-            ("root and boot", "for at in / /boot; do findmnt -no VFS-OPTIONS $at | cut -c -2; done | xargs", "ro ro"),
-            ("data partition, grown", "df -BG --output=size /var | tail -n 1", "3G"),
-            ("hardware watchdog", "cat /sys/class/watchdog/watchdog0/state", "active"),
-            ("from Imager", "echo $(hostname) $(date +%Z)", "kitchen JST"),
-        ):
-            found = self.ssh(script)
-            require(found == expected, f"{what}: {found!r}, not {expected!r}")
-            passed(f"{what}: {found}")
+        self.check("failed units", "systemctl --failed --no-legend | wc -l", "0")
+        self.check("listening TCP ports", "ss -Htln | sed 's/.*:\\([0-9][0-9]*\\) .*/\\1/' | sort -u", "22")
+        self.check(
+            "root and boot", "for at in / /boot; do findmnt -no VFS-OPTIONS $at | cut -c -2; done | xargs", "ro ro"
+        )
+        self.check("data partition, grown", "df -BG --output=size /var | tail -n 1", "3G")
+        self.check("hardware watchdog", "cat /sys/class/watchdog/watchdog0/state", "active")
+        self.check("from Imager", "echo $(hostname) $(date +%Z)", "kitchen JST")
         joined = self.ssh(WIFI)
         require("EVENT-CONNECTED" in joined, "the simulated Wi-Fi network was not joined")
         passed(f"simulated Wi-Fi: {joined}")
+
+    def inspect_service(self) -> None:
+        """What docs/service.md promises, under a real systemd."""
+        journal = "journalctl -b -o cat -u peaclaw"
+        self.check("systemctl status", "systemctl show -P StatusText peaclaw", "telegram: listening; model own/sim")
+        self.check("one session's log", f"{journal} SESSION={SESSION} | cut -d ' ' -f -2", "turn ended")
+        warnings = f"{journal} -p warning | grep -E 'cleanly|turn ended'"
+        self.check("warnings alone", warnings, "the last run did not stop cleanly")
+
+        shown = self.run("greedy", "head -c 1G /dev/zero | tail")
+        require("killed for using more memory" in shown, f"the memory limit did not hold: {shown}")
+        self.check("restarts after a command ran out of memory", "systemctl show -P NRestarts peaclaw", "0")
+
+        self.ssh(f"""sed -i.old 's/"{MODEL_KEY}"/{{ file = "model.key" }}/' {SETTINGS}""")
+        passed(self.hear("last good settings"))
+        self.ssh(f"echo {MODEL_KEY} | install -D -m 600 /dev/stdin /run/credstore/peaclaw.model.key")
+        self.ask("/restart", "Restarting")
+        eventually(lambda: self.ssh("systemctl show -P NRestarts peaclaw") == "1", "/restart did not restart")
+        status = self.ask("/status", "Host uptime")
+        for needle in ("Store: ok", "Memory:", "Disk:", "Clock: not set yet"):
+            require(needle in status, f"no {needle!r} in {status}")
+        require("last good" not in status, f"the credential was not read: {status}")
+        passed("after /restart the key is read from a credential:\n" + status)
+
+        for what, change, logged in (
+            ("saving the settings", f"sed s/Tokyo/Seoul/ {SETTINGS}.old >{SETTINGS}", "changed=.*timezone"),
+            ("systemctl reload", "systemctl reload peaclaw", "changed=$"),
+        ):
+            self.ssh(change)
+            search = partial(self.ssh, f"{journal} | sed -n '/{logged}/p'")
+            eventually(search, f"{what} logged no {logged!r}")
+            passed(f"{what}: {search()}")
 
     def install(self, bundle: str, expected: str) -> None:
         """With no name, the bundle is the good one that the boot file names."""
