@@ -71,6 +71,10 @@ smoke-arm triple="arm-unknown-linux-musleabihf": (dist triple)
 bench *flags: (dist host)
     python3 tests/sim/bench.py {{ static }} "$@"
 
+# Measure what large files cost in memory, and fail if one costs 2 MB
+bench-media: (dist host)
+    python3 tests/sim/media_bench.py {{ static }}
+
 # Measure memory search beside SQLite FTS5 (needs Debian 12, sqlite3 and GNU time). --hybrid adds an embedding model
 bench-memory *flags: (dist host)
     #!/usr/bin/env bash

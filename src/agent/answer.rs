@@ -7,9 +7,10 @@ const ANNOUNCING: [&str; 4] = ["Let me ", "I'll ", "I will ", "Now "];
 
 /// What to show of a final reply. `None` if the model chose silence.
 pub fn spoken(reply: &str) -> Option<String> {
-    let reply = reply.replace("[[reply_to_current]]", "");
     let reply = reply.trim();
-    let bare = reply.trim_matches(|c: char| c.is_whitespace() || "*`.\"".contains(c));
+    let bare = reply
+        .trim_start_matches("[[reply_to_current]]")
+        .trim_matches(|c: char| c.is_whitespace() || "*`.\"".contains(c));
     let compact = || reply.split_whitespace().collect::<String>();
     if bare == SILENCE || bare == ALL_WELL || (reply.starts_with('{') && compact() == r#"{"action":"NO_REPLY"}"#) {
         return None;

@@ -265,6 +265,7 @@ fn render(messages: &[Message]) -> String {
     for message in messages {
         let _ = match message {
             Message::User(said) => writeln!(record, "User: {said}"),
+            Message::Enclosed(files) => files.iter().try_for_each(|file| writeln!(record, "{}", file.words())),
             Message::ToolResult(result) => writeln!(record, "Result: {}", text::clip(&result.text, RESULT_BYTES)),
             Message::Assistant(reply) => {
                 let call =

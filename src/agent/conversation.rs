@@ -189,6 +189,23 @@ impl Conversation {
         self.prefix_changed();
     }
 
+    #[cfg(feature = "media")]
+    pub fn replace_last(&mut self, message: Message) {
+        if self.messages.pop().is_some() {
+            self.next -= 1;
+            self.unsaved.retain(|(number, _)| *number != self.next);
+        }
+        self.push(message);
+    }
+
+    #[cfg(feature = "media")]
+    pub fn enclosures(&mut self) -> impl Iterator<Item = &mut crate::types::Enclosure> {
+        self.messages.iter_mut().flat_map(|message| match message {
+            Message::Enclosed(files) => files.as_mut_slice(),
+            _ => &mut [],
+        })
+    }
+
     /// Starts afresh. The transcript keeps what was said.
     pub fn reset(&mut self) {
         self.summarise(self.messages.len(), String::new());

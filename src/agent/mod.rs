@@ -7,6 +7,8 @@ mod choice;
 mod compact;
 mod conversation;
 mod explain;
+#[cfg(feature = "media")]
+mod look;
 mod prompt;
 mod toolset;
 mod window;
@@ -25,7 +27,9 @@ use crate::config::Live;
 use crate::model::{Models, Progress, Reply, Stop};
 use crate::store::Batch;
 use crate::tools::{Host, Tools};
-use crate::types::{Block, Caller, LocalFuture, Message, ModelRef, ToolCall, ToolResult, Usage, redact, text};
+use crate::types::{
+    Block, Caller, Enclosure, LocalFuture, Message, ModelRef, ToolCall, ToolResult, Usage, redact, text,
+};
 use crate::workspace::Workspace;
 
 pub const INTERRUPTED: &str = "interrupted, outcome unknown: peaclaw stopped while this was running, and has not run \
@@ -83,7 +87,13 @@ pub struct Agent {
 impl Agent {
     /// Runs a turn to its end. `said` is absent when a turn is resumed. The future may be dropped at any point, and
     /// `conversation` then holds what was done.
-    pub async fn turn(&self, conversation: &mut Conversation, said: Option<String>, stage: &dyn Stage) -> Outcome {
+    pub async fn turn(
+        &self,
+        conversation: &mut Conversation,
+        said: Option<String>,
+        pictures: Vec<Enclosure>,
+        stage: &dyn Stage,
+    ) -> Outcome {
         let chosen = || self.model_for(conversation.choice(), &stage.caller());
         let Some(model) = conversation.manner.model.clone().or_else(chosen) else {
             return Outcome::Failed(NO_MODEL.to_owned());
@@ -93,6 +103,14 @@ impl Agent {
             if let Err(why) = self.hear(conversation, &model, &stage.caller(), &said) {
                 return Outcome::Failed(why);
             }
+            if !pictures.is_empty() {
+                conversation.push(Message::Enclosed(pictures));
+            }
+        }
+        #[cfg(feature = "media")]
+        {
+            self.open_pictures(conversation);
+            self.look_for(conversation, &model, stage).await;
         }
         loop {
             while let Some(call) = conversation.open_call() {
@@ -101,13 +119,15 @@ impl Agent {
             if let Some(why) = stuck(conversation.turn(), self.settings.get().agent.max_rounds) {
                 return Outcome::Failed(why);
             }
-            if !conversation.turn().is_empty()
+            if conversation.turn().last().is_some_and(|last| !matches!(last, Message::Enclosed(_)))
                 && let Some(more) = stage.steering()
             {
                 conversation.push(Message::User(more));
             }
             let mut reply = match self.ask(conversation, &model, stage).await {
                 Ok(reply) => reply,
+                #[cfg(feature = "media")]
+                Err(_) if self.look_for(conversation, &model, stage).await => continue,
                 Err(why) => return Outcome::Failed(why),
             };
             for block in &mut reply.message.blocks {

@@ -27,6 +27,8 @@ const FILES: [PromptFile; 7] = [
 ];
 
 const FILE_BYTES: usize = 20_000;
+const NOTES: &str =
+    "This chat has a folder of its own: keep its lists and notes in files there, and read . to list them.";
 const READ_BYTES: usize = 2 << 20;
 
 /// Fills a new workspace. One that has any of the files is someone's own, and gets nothing.
@@ -105,9 +107,19 @@ pub fn system(settings: &Settings, caller: &Caller, sections: &[Section]) -> Str
             "You are talking with your owner. Your workspace is {}, and commands run there in a sandbox.",
             settings.workspace_dir().display()
         ),
-        (Rights::Guest, Place::Private) => writeln!(prompt, "You are talking with a guest, who is not your owner."),
-        (Rights::Guest, Place::Group) => writeln!(prompt, "You are in a group chat. Everyone in it is a guest."),
+        (Rights::Guest, Place::Private) => {
+            writeln!(prompt, "You are talking with a guest, who is not your owner. {NOTES}")
+        }
+        (Rights::Guest, Place::Group) => {
+            writeln!(prompt, "You are in a group chat. Everyone in it is a guest. {NOTES}")
+        }
     };
+    if caller.rights == Rights::Owner && settings.bots().iter().any(|bot| !bot.groups.is_empty()) {
+        prompt.push_str("Each group chat keeps its lists in a folder under notes/.\n");
+    }
+    if cfg!(feature = "media") && !settings.bots().is_empty() {
+        prompt.push_str("To send a file, write MEDIA:path on its own line.\n");
+    }
     let _ = writeln!(
         prompt,
         "Each message begins with its time, in {}. Write Markdown. If nothing needs saying, answer exactly NO_REPLY.\n\

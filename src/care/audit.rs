@@ -173,7 +173,8 @@ impl Review {
     fn services(&mut self, settings: &Settings) {
         let keyed = settings.providers.iter().filter(|(_, provider)| !provider.api_keys.is_empty());
         let providers = keyed.map(|(name, provider)| (format!("providers.{name}.base_url"), &provider.base_url));
-        let telegram = settings.telegram.iter().map(|bot| ("telegram.api_root".to_owned(), &bot.api_root));
+        let telegram =
+            settings.bots().iter().map(|bot| (format!("{}.api_root", bot.channel), &bot.connection.api_root));
         for (key, _) in providers.chain(telegram).filter(|(_, url)| is_in_the_clear(url)) {
             self.add(
                 "net.cleartext",

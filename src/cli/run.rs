@@ -11,13 +11,12 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::{Failure, link};
 use crate::api::Server;
 use crate::channel::telegram::Telegram;
-use crate::config::{ConfigError, Live, Settings, Source};
+use crate::config::{Bot, ConfigError, Live, Settings, Source};
 use crate::gateway::{self, Gateway, Mode};
 use crate::host::lock::{Holder, Lock, LockError};
 use crate::host::systemd;
 use crate::host::watch::FileWatch;
 use crate::net;
-use crate::types::ChannelId;
 
 /// The unit restarts us after this exit code.
 const RESTART_ME: u8 = 75;
@@ -85,7 +84,7 @@ async fn serve(
     let gateway = Gateway::new(settings.clone(), client.clone(), Mode::Service, crashed)?;
     let connected = RefCell::new(settings.get());
     let service = Service { source: source.clone(), settings, client, gateway: gateway.clone(), connected };
-    service.connect_telegram()?;
+    service.connect_telegram(&[])?;
     // The chat still works without it, as it must on a disk that is full or read-only.
     let server = Server::bind(&gateway.settings().socket_path())
         .inspect_err(|error| tracing::error!(%error, "terminal commands will not work: no control socket"))
@@ -140,13 +139,20 @@ async fn saved(watch: &mut Option<FileWatch>) {
 }
 
 impl Service {
-    fn connect_telegram(&self) -> Result<(), String> {
-        let Some(settings) = &self.settings.get().telegram else {
-            self.gateway.detach(ChannelId::Telegram);
+    /// Connects the bots that differ from those of `old`, and closes those that have gone.
+    fn connect_telegram(&self, old: &[Bot]) -> Result<(), String> {
+        let settings = self.settings.get();
+        let is_in = |bots: &[Bot], bot: &Bot| bots.iter().any(|other| other.connects_like(bot));
+        for bot in old.iter().filter(|bot| !is_in(settings.bots(), bot)) {
+            self.gateway.detach(bot.channel);
+        }
+        for bot in settings.bots().iter().filter(|bot| !is_in(old, bot)) {
+            self.gateway.attach(Arc::new(Telegram::new(bot, self.client.clone(), gateway::menu())))?;
+        }
+        if settings.bots().is_empty() {
             tracing::warn!("no Telegram token is set, so only the terminal can talk to me");
-            return Ok(());
-        };
-        self.gateway.attach(Arc::new(Telegram::new(settings, self.client.clone(), gateway::menu())))
+        }
+        Ok(())
     }
 
     fn announce(&self, problem: Option<ConfigError>) {
@@ -205,9 +211,9 @@ impl Service {
     fn follow(&self) {
         #[cfg(feature = "schedule")]
         self.gateway.reschedule();
-        let now = self.settings.get();
-        if !self.connected.replace(now.clone()).connects_like(&now)
-            && let Err(why) = self.connect_telegram()
+        let old = self.connected.replace(self.settings.get());
+        if !old.connects_like(&self.settings.get())
+            && let Err(why) = self.connect_telegram(old.bots())
         {
             tracing::error!("{why}");
         }

@@ -17,6 +17,8 @@ mod guests;
 mod heartbeat;
 mod hooks;
 mod last_good;
+#[cfg(feature = "media")]
+mod media;
 #[cfg(feature = "memory")]
 mod memory;
 mod overlay;
@@ -64,6 +66,8 @@ pub use guests::Guests;
 #[cfg(feature = "schedule")]
 pub use heartbeat::Heartbeat;
 pub use hooks::{Hook, HookEvent};
+#[cfg(feature = "media")]
+pub use media::Media;
 #[cfg(feature = "memory")]
 pub use memory::Memory;
 pub use overlay::Overlay;
@@ -78,7 +82,9 @@ pub use session::{DmScope, Peer, QueueMode, Session, Visibility};
 pub use skills::{SkillEntry, Skills};
 pub use source::Source;
 pub use subagents::Subagents;
-pub use telegram::Telegram;
+#[cfg(feature = "webhook")]
+pub use telegram::Webhook;
+pub use telegram::{Bot, Telegram};
 pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
 pub use update::Update;
 
@@ -114,6 +120,8 @@ pub struct Settings {
     pub update: Update,
     #[cfg(feature = "appliance")]
     pub actions: Actions,
+    #[cfg(feature = "media")]
+    pub media: Media,
     #[cfg(feature = "memory")]
     pub memory: Memory,
     #[cfg(feature = "skills")]
@@ -137,6 +145,8 @@ impl Settings {
         for name in UNBUILT {
             root.ignore(name);
         }
+        #[cfg(not(feature = "media"))]
+        root.ignore("media");
         #[cfg(not(feature = "memory"))]
         root.ignore("memory");
         #[cfg(not(feature = "skills"))]
@@ -153,6 +163,8 @@ impl Settings {
             agent: root.section("agent", |table| Agent::read(table, &providers)),
             #[cfg(feature = "memory")]
             memory: root.section("memory", |table| Memory::read(table, &providers)),
+            #[cfg(feature = "media")]
+            media: root.section("media", |table| Media::read(table, &providers)),
             agent_id: MAIN_AGENT.to_owned(),
             session: root.section("session", Session::read),
             #[cfg(feature = "schedule")]
@@ -177,6 +189,10 @@ impl Settings {
             private_paths: Vec::new(),
             record: reader::Record::default(),
         }
+    }
+
+    pub fn bots(&self) -> &[Bot] {
+        self.telegram.as_ref().map_or(&[], |telegram| &telegram.bots)
     }
 
     pub fn workspace_dir(&self) -> PathBuf {
@@ -216,8 +232,13 @@ impl Settings {
 
     /// Whether the channels can stay connected as they are.
     pub fn connects_like(&self, other: &Self) -> bool {
-        let way = |settings: &Self| settings.telegram.as_ref().map(|bot| (bot.token.clone(), bot.api_root.clone()));
-        way(self) == way(other)
+        self.bots().len() == other.bots().len() && self.bots().iter().zip(other.bots()).all(|(a, b)| a.connects_like(b))
+    }
+
+    #[cfg(feature = "webhook")]
+    pub fn has_new_webhook(&self, old: &Self) -> bool {
+        let is_known = |hook| old.bots().iter().any(|bot| bot.connection.webhook.as_ref() == Some(hook));
+        !self.bots().iter().filter_map(|bot| bot.connection.webhook.as_ref()).all(is_known)
     }
 
     /// Settings from `text`, with nothing taken from the environment.

@@ -87,7 +87,7 @@ fn a_full_file_loads_and_tables_without_effect_are_named() {
     assert_eq!(settings.agent.model.unwrap().to_string(), "lan/qwen3");
     assert_eq!(settings.agent.context_tokens, Some(32000));
     assert_eq!((settings.exec.ask, settings.exec.timeout), (Ask::OnMiss, Duration::from_secs(1800)));
-    assert_eq!(settings.telegram.unwrap().groups, ["-4001"]);
+    assert_eq!(settings.telegram.unwrap().bots[0].groups, ["-4001"]);
     let warnings = settings.warnings.join("\n");
     assert!(warnings.contains(":5: agent.fallbacks: anthropic has no key; set ANTHROPIC_API_KEY"), "{warnings}");
     assert!(UNBUILT.iter().all(|name| warnings.contains(&format!(": {name}: this table has no effect"))), "{warnings}");

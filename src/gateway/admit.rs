@@ -4,12 +4,12 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::change::Change;
-use super::channel::{Content, Inbound};
+use super::channel::{Button, Content, Extras, Inbound};
 use super::inbox::{Input, Row};
 use super::{Gateway, commands};
-use crate::config::{Revision, Settings, Verb};
+use crate::config::{Bot, Revision, Settings, Verb};
 use crate::store::StoreError;
-use crate::types::{Address, Caller, ChannelId, Place, Rights};
+use crate::types::{Act, Address, Caller, ChannelId, Place, Rights};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const LANE_FULL: &str = "Too many of your messages are waiting, so I have not taken this one. Send it again when I \
@@ -61,8 +61,8 @@ impl Gateway {
         owners
     }
 
-    fn is_owner(&self, channel: ChannelId, sender: &str) -> bool {
-        channel == ChannelId::Terminal || self.owners().contains(&Address::new(channel, sender))
+    pub(super) fn is_owner(&self, channel: ChannelId, sender: &str) -> bool {
+        channel == ChannelId::Terminal || self.owners().contains(&Address::new(channel.service(), sender))
     }
 
     /// `None` for a stranger.
@@ -70,7 +70,10 @@ impl Gateway {
         let settings = self.settings();
         Ok(match place {
             // In a group an owner is a guest too, since everyone there reads the answer and can steer the model.
-            Place::Group => settings.telegram.iter().any(|bot| bot.groups.contains(&at.chat)).then_some(Rights::Guest),
+            Place::Group => {
+                let works_here = |bot: &Bot| bot.channel == at.channel && bot.groups.contains(&at.chat);
+                settings.bots().iter().any(works_here).then_some(Rights::Guest)
+            }
             Place::Private if self.is_owner(at.channel, sender) => Some(Rights::Owner),
             Place::Private => self.is_paired(at.channel, sender)?.then_some(Rights::Guest),
         })
@@ -79,10 +82,11 @@ impl Gateway {
     /// Puts in `change` whatever `message` leads to, which for an ignored one is nothing.
     pub(super) fn admit(self: &Rc<Self>, message: &Inbound, change: &mut Change) -> Result<Urgency, StoreError> {
         let Inbound { address, place, sender, .. } = message;
-        if !message.addressed {
+        let rights = self.rights(address, *place, &sender.id)?;
+        if !self.is_for_us(message, rights) {
+            rights.inspect(|_| self.recent.borrow_mut().heard(message, false));
             return Ok(Urgency::CanWait);
         }
-        let rights = self.rights(address, *place, &sender.id)?;
         if *place == Place::Private && rights != Some(Rights::Owner) && self.try_claim(message, rights, change) {
             return Ok(Urgency::Now);
         }
@@ -96,15 +100,40 @@ impl Gateway {
         };
         let session = self.route(address, *place, rights)?;
         let caller = Caller { session, address: address.clone(), place: *place, sender: sender.clone(), rights };
+        if let Content::Text { text, extras, .. } = &message.content
+            && self.join_album(&caller, text, extras, change).is_some()
+        {
+            return Ok(Urgency::CanWait);
+        }
         if !self.within_rate(&caller, change) {
             return Ok(Urgency::CanWait);
         }
         let (reply, urgency) = match &message.content {
-            Content::Text { text, quoted } => self.take_text(&caller, text, quoted.as_deref(), change),
-            Content::Press { data, .. } => commands::run(self, &caller, data, change)
-                .unwrap_or((Some("That button no longer does anything.".to_owned()), Urgency::CanWait)),
+            Content::Text { text, quoted, extras } => {
+                // A caption is no command, which would lose its file.
+                let may_command = message.addressed && extras.files.is_empty();
+                let command = may_command.then(|| commands::run(self, &caller, text, change)).flatten();
+                if let Some(id) = extras.message.clone().filter(|_| command.is_some() && commands::holds_secret(text)) {
+                    change.post(address, Act::Delete(id), Vec::new(), Vec::new());
+                }
+                command.unwrap_or_else(|| {
+                    (
+                        self.enqueue(&caller, self.input(message, text, quoted.as_deref(), extras), change),
+                        Urgency::CanWait,
+                    )
+                })
+            }
+            Content::Press { data, .. } => match data.strip_prefix(Button::CHOICE) {
+                Some(choice) => {
+                    let input = Input::said(&format!("[Pressed your button:] {choice}"), None);
+                    (self.enqueue(&caller, input, change), Urgency::CanWait)
+                }
+                None => commands::run(self, &caller, data, change)
+                    .unwrap_or((Some("That button no longer does anything.".to_owned()), Urgency::CanWait)),
+            },
+            Content::Reaction { .. } => (None, Urgency::CanWait),
             Content::Unreadable(what) => {
-                (Some(format!("I cannot read {what} yet. Please send it as text.")), Urgency::CanWait)
+                (Some(format!("I cannot read {what}. Please send it as a new text message.")), Urgency::CanWait)
             }
         };
         if let Some(reply) = reply {
@@ -117,12 +146,31 @@ impl Gateway {
     fn offer_group(&self, Inbound { address, sender, .. }: &Inbound, change: &mut Change) {
         let (owner, id) = (Address::new(address.channel, &sender.id), &address.chat);
         let question = "Shall I work in the group where you just wrote to me? Everyone there would be a guest.";
-        let revision = Revision::typed(Verb::Add, "telegram.groups", id);
+        let key = Bot::groups_key(address.channel);
+        let revision = Revision::typed(Verb::Add, &key, id);
         let remedy = match revision.is_ok_and(|revision| self.offer(&owner, (question, revision), None, change)) {
             true => "I have asked you about it in private.".to_owned(),
-            false => format!("Send me this in private: /config add telegram.groups {id}"),
+            false => format!("Send me this in private: /config add {key} {id}"),
         };
         change.say(address, format!("I do not work in this group ({id}) yet. {remedy}"));
+    }
+
+    /// In a group, what is not addressed to us is only context, unless `/activation` says otherwise.
+    fn is_for_us(&self, message: &Inbound, rights: Option<Rights>) -> bool {
+        let (Content::Text { extras, .. }, Some(rights), false) = (&message.content, rights, message.addressed) else {
+            return message.addressed;
+        };
+        extras.album.as_ref().is_some_and(|album| self.recent.borrow().has_taken(&message.address, album))
+            || self.route(&message.address, message.place, rights).is_ok_and(|session| self.habits(&session).always)
+    }
+
+    fn input(&self, message: &Inbound, text: &str, quoted: Option<&str>, extras: &Extras) -> Input {
+        let mut recent = self.recent.borrow_mut();
+        let earlier = extras.album.as_ref().map(|album| recent.take_album(&message.address, album));
+        let files = earlier.into_iter().flatten().chain(extras.files.iter().cloned()).collect();
+        recent.heard(message, true);
+        let aside = if message.addressed || text.is_empty() { "" } else { "(not addressed to you) " };
+        Input::with_extras(&format!("{aside}{text}"), quoted, Extras { files, ..extras.clone() })
     }
 
     /// Runs a command or queues a message, and returns anything to be said at once.

@@ -17,7 +17,7 @@ use super::turn::Journal;
 use crate::sandbox::Target;
 use crate::store::{Key, Kind, Record};
 use crate::tools::{Answer, Question};
-use crate::types::{Caller, ChannelId, MAIN_AGENT, Permit, Rights, SessionKey, UnixMs, text};
+use crate::types::{Address, Caller, ChannelId, MAIN_AGENT, Permit, Rights, SessionKey, UnixMs, text};
 
 /// A command that tries host after host cannot bury its owner in prompts.
 const PENDING_PER_SESSION: usize = 5;
@@ -97,11 +97,14 @@ impl Asked {
                 "Allow this change to my settings? One like it can give away keys or rights, so allow it only if you \
                  asked for it."
             }
+            Permit::Recipient(_) => "Allow a message to this chat?",
         };
         let subject = visible(&subject(&self.permit));
         let is_long = subject.len() > LONG_BYTES || subject.lines().count() > LONG_LINES;
         let mut prompt = vec![Segment::Plain(question.to_owned()), Segment::Code(subject)];
-        if let Some(command) = &self.command {
+        if let (Permit::Recipient(_), Some(message)) = (&self.permit, &self.command) {
+            prompt.extend([Segment::Plain("The message:".to_owned()), Segment::Code(visible(message))]);
+        } else if let Some(command) = &self.command {
             // It is only background, and must not push the host out of sight.
             let command = text::clip(&visible(&command.split_whitespace().collect::<Vec<_>>().join(" ")), LONG_BYTES);
             prompt.extend([Segment::Plain("The command:".to_owned()), Segment::Code(command)]);
@@ -165,6 +168,10 @@ impl Drop for Waiting {
 
 impl Gateway {
     pub(super) fn is_remembered(&self, caller: &Caller, question: &Question) -> bool {
+        // An owner's own chat is no new recipient.
+        if matches!(&question.permit, Permit::Recipient(to) if self.is_owner(to.channel, &to.chat)) {
+            return true;
+        }
         let agent = caller.session.agent();
         let holds = |known: Remembered| {
             known.permit == question.permit && caller.rights >= known.rights && known.agent == agent
@@ -366,6 +373,8 @@ pub(super) fn subject(permit: &Permit) -> String {
         Permit::Command(command) | Permit::Elevated(command) | Permit::Action(command) => command.clone(),
         Permit::Settings { change, .. } => change.clone(),
         Permit::Call { tool, arguments } => format!("{tool} {arguments}"),
+        Permit::Recipient(Address { channel, chat, thread: None }) => format!("{channel}:{chat}"),
+        Permit::Recipient(Address { channel, chat, thread: Some(topic) }) => format!("{channel}:{chat}:topic:{topic}"),
     }
 }
 

@@ -11,7 +11,7 @@ use super::{Gateway, Phase};
 use crate::store::{Batch, Key, StoreError};
 use crate::tools::hooks;
 use crate::types::job::Receipt;
-use crate::types::{Address, redact};
+use crate::types::{Act, Address, redact};
 
 /// Rows made before the store could be read are numbered from here, clear of any that it holds. They are never stored.
 pub const UNLOADED_IDS: u64 = 1 << 62;
@@ -39,11 +39,15 @@ impl Change {
         self.send(to, vec![Segment::Plain(text.into())], Vec::new());
     }
 
-    pub fn send(&mut self, to: &Address, mut message: Vec<Segment>, buttons: Vec<Button>) {
+    pub fn send(&mut self, to: &Address, message: Vec<Segment>, buttons: Vec<Button>) {
+        self.post(to, Act::SAY, message, buttons);
+    }
+
+    pub fn post(&mut self, to: &Address, act: Act, mut message: Vec<Segment>, buttons: Vec<Button>) {
         for Segment::Markdown(text) | Segment::Plain(text) | Segment::Code(text) in &mut message {
             *text = redact::scrub_known(text);
         }
-        self.outbox.push(Outgoing { to: to.clone(), message, buttons, parts_sent: 0, receipt: None });
+        self.outbox.push(Outgoing { message, buttons, ..Outgoing::new(to, act) });
     }
 
     /// Makes the fate of the message just added that of a job's run.

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::{Address, ChannelId, Place, Sender};
+pub use crate::types::Button;
+use crate::types::{Act, Address, ChannelId, Place, Sender};
 
 pub trait Channel: Send + Sync {
     fn id(&self) -> ChannelId;
@@ -22,7 +23,12 @@ pub trait Channel: Send + Sync {
     /// Renders a message as parts that are each valid alone, in the form that `send` takes. Does no I/O.
     fn split(&self, message: &[Segment]) -> Vec<String>;
 
-    fn send(&self, to: &Address, part: &str, buttons: &[Button]) -> Result<(), Fault>;
+    /// Gives the id of the message, if it made one.
+    fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault>;
+
+    /// The content of an attachment.
+    #[cfg(feature = "media")]
+    fn download(&self, handle: &str, cancel: &crate::net::Cancel) -> Result<Box<dyn std::io::Read>, Fault>;
 
     /// Shows that an answer is coming, for about five seconds. Safe to repeat, so it also tests the way.
     fn typing(&self, to: &Address) -> Result<(), Fault>;
@@ -52,10 +58,12 @@ pub struct Inbound {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
     /// `quoted` is what the message replies to.
-    Text { text: String, quoted: Option<String> },
+    Text { text: String, quoted: Option<String>, extras: Extras },
+    /// The sender's reactions to a message are now `emoji`, which may be none. The address lacks the topic.
+    Reaction { message: String, emoji: String },
     /// A button was pressed. Its `data` is whatever the sender's app says it is.
     Press { press: String, data: String },
-    /// Something we cannot read, named in the plural: "voice notes".
+    /// Something we cannot read, named in the plural: "stories".
     Unreadable(&'static str),
 }
 
@@ -67,11 +75,54 @@ pub enum Segment {
     Code(String),
 }
 
+/// What comes with a message's words.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Extras {
+    /// The service's id for it.
+    pub message: Option<String>,
+    /// Shared by the messages that were sent as one.
+    pub album: Option<String>,
+    pub files: Vec<Attachment>,
+}
+
+/// A file that waits at the service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Button {
-    pub label: String,
-    /// A chat command, of 64 bytes at most.
-    pub data: String,
+pub struct Attachment {
+    pub kind: AttachmentKind,
+    pub handle: String,
+    /// Chosen by the sender.
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum AttachmentKind {
+    Photo,
+    Speech,
+    Video,
+    Document,
+}
+
+/// One call to the service.
+#[derive(Clone)]
+pub struct Post {
+    pub act: Act,
+    /// A part from `split`, for an act that has words.
+    pub text: String,
+    pub buttons: Vec<Button>,
+    #[cfg(feature = "media")]
+    pub file: Option<crate::types::OpenFile>,
+}
+
+impl Post {
+    pub fn new(act: Act, text: String) -> Self {
+        Self {
+            act,
+            text,
+            buttons: Vec::new(),
+            #[cfg(feature = "media")]
+            file: None,
+        }
+    }
 }
 
 /// An entry of the service's command menu.
@@ -93,7 +144,7 @@ pub enum Fault {
     /// It will never work, as when the user has blocked the bot.
     Refused(String),
     /// The chat has a new id.
-    Moved(Address),
+    Moved(String),
 }
 
 impl fmt::Display for Fault {

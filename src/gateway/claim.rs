@@ -90,7 +90,7 @@ impl Gateway {
         let (mut claims, now, to) = (self.claims.borrow_mut(), Instant::now(), &message.address);
         let locked = claims.wrong_tries.count(now) >= TRIES_AN_HOUR;
         if !locked && phrase_sha256(tried) == phrase {
-            let owner = Address::new(to.channel, &message.sender.id);
+            let owner = Address::new(to.channel.service(), &message.sender.id);
             let mut all = claims.claims.clone();
             all.push(Claim { owner: Some(owner), phrase_sha256: phrase });
             match claims.save(all) {

@@ -50,6 +50,9 @@ const COMMANDS: &[Command] = &[
     Command { names: &["remind"], help: "Set a reminder: 20m tea", rights: Guest, urgency: CanWait, run: super::jobs::remind },
     #[cfg(feature = "schedule")]
     Command { names: &["jobs", "cron"], help: "Reminders and scheduled jobs", rights: Guest, urgency: CanWait, run: super::jobs::jobs },
+    Command { names: &["verbose", "v"], help: "Show my tool calls: on, full or off", rights: Guest, urgency: CanWait, run: super::habits::verbose },
+    Command { names: &["reasoning", "reason"], help: "Show my reasoning: on or off", rights: Guest, urgency: CanWait, run: super::habits::reasoning },
+    Command { names: &["activation"], help: "In a group, answer on a mention or always", rights: Guest, urgency: CanWait, run: super::habits::activation },
     Command { names: &["usage"], help: "Tokens and cost", rights: Owner, urgency: Now, run: super::spend::usage },
     Command { names: &["budget"], help: "Today's budget; raise AMOUNT", rights: Owner, urgency: Now, run: super::spend::budget },
     Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: approve },
@@ -111,6 +114,12 @@ pub fn run(
     }
     let (Ok(reply) | Err(reply)) = (command.run)(Invocation { gateway, caller, arguments, change });
     Some(((!reply.is_empty()).then_some(reply), command.urgency))
+}
+
+/// Whether a command holds a key or a password, which should not stay in the chat.
+pub fn holds_secret(text: &str) -> bool {
+    let (name, arguments) = first_word(text.trim());
+    !arguments.is_empty() && ["/secret", "/wifi"].contains(&name.trim_end_matches(':').to_lowercase().as_str())
 }
 
 pub fn first_word(text: &str) -> (&str, &str) {

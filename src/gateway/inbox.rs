@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::change::Change;
+use super::channel::Extras;
 use super::run::{Ending, JobTurn};
 use super::terminal::Event;
 use super::turn::Journal;
-use super::{Gateway, Mode, lane};
+use super::{Gateway, Mode, album, lane};
 use crate::store::{Key, Kind, Record};
 use crate::types::{Caller, ChannelId, SessionKey, UnixMs, redact, text};
 
@@ -39,6 +40,7 @@ pub enum Input {
     Said {
         text: String,
         quoted: Option<String>,
+        extras: Extras,
     },
     /// News from peaclaw itself, such as the end of a background command.
     Notice(String),
@@ -66,7 +68,19 @@ pub enum Input {
 
 impl Input {
     pub fn said(text: &str, quoted: Option<&str>) -> Self {
-        Self::Said { text: redact::scrub_known(text), quoted: quoted.map(redact::scrub_known) }
+        Self::with_extras(text, quoted, Extras::default())
+    }
+
+    pub fn with_extras(text: &str, quoted: Option<&str>, extras: Extras) -> Self {
+        Self::Said { text: redact::scrub_known(text), quoted: quoted.map(redact::scrub_known), extras }
+    }
+
+    pub fn has_files(&self) -> bool {
+        self.extras().is_some_and(|extras| !extras.files.is_empty())
+    }
+
+    pub fn extras(&self) -> Option<&Extras> {
+        if let Self::Said { extras, .. } = self { Some(extras) } else { None }
     }
 
     /// The words, if this is for the model.
@@ -109,6 +123,8 @@ pub struct Lane {
     /// The rows of the turn in flight stay here until it ends.
     pub rows: VecDeque<(u64, Row)>,
     pub has_task: bool,
+    /// No turn starts before this, while more of an album may come.
+    pub gathering: Option<tokio::time::Instant>,
     pub halt: Option<oneshot::Sender<Halt>>,
 }
 
@@ -133,6 +149,7 @@ impl Gateway {
         let runs_here = self.mode == Mode::Service || typed_here;
         let mut lanes = self.lanes.borrow_mut();
         let lane = lanes.entry(session.clone()).or_default();
+        lane.gathering = album::gathers_until(&row).or(lane.gathering);
         lane.rows.push_back((id, row));
         if runs_here && !lane.has_task {
             lane.has_task = true;

@@ -12,7 +12,7 @@ use super::channel::Segment;
 use super::inbox::{Halt, Input, ON_TRIAL, Row, SUSPECT};
 use super::terminal::Event;
 use super::turn::{Journal, NO_ACCESS, Turn};
-use super::{Gateway, Phase};
+use super::{Gateway, Phase, album};
 use crate::agent::{self, Agent, Conversation, Outcome, Stage};
 use crate::config::QueueMode;
 use crate::store::{Batch, Key};
@@ -34,6 +34,11 @@ pub async fn run(gateway: Rc<Gateway>, session: SessionKey) {
         let slot = gateway.slots.clone().acquire_many_owned(weight).await.ok();
         if gateway.phase.get() != Phase::Running {
             return;
+        }
+        if let Some(until) = gateway.gathering(&session) {
+            drop(slot);
+            tokio::time::sleep_until(until).await;
+            continue;
         }
         let key = Key::name(session.as_str());
         let stored = Conversation::load(&gateway.store, &session).and_then(|c| Ok((c, gateway.store.get(&key)?)));
@@ -68,6 +73,7 @@ fn take_rows(
     if rows.is_empty() {
         rows.extend(lane.rows.front().cloned());
     }
+    lane.rows.iter_mut().take(rows.len()).for_each(|(_, row)| album::close(row));
     lane.halt = Some(halt);
     (!rows.is_empty()).then_some(rows)
 }
@@ -136,7 +142,9 @@ async fn answer(gateway: &Rc<Gateway>, turn: &Turn, conversation: &mut Conversat
     let to = &head.caller.address;
     for event in events.iter().filter(|_| !turn.is_watched() && head.input.job().is_none()) {
         match event {
-            Event::Answer(text) => change.send(to, vec![Segment::Markdown(text.clone())], Vec::new()),
+            Event::Answer(text) => {
+                change.answer(to, &head.caller, vec![Segment::Markdown(text.clone())], Vec::new(), turn.last_message())
+            }
             Event::Note(text) | Event::Failed(text) => change.say(to, text),
             _ => {}
         }
@@ -206,12 +214,12 @@ async fn work(gateway: &Rc<Gateway>, agent: &Agent, turn: &Turn, conversation: &
             }
             let opens = matches!(head.input, Input::Said { .. }) && !turn.is_resumed();
             let news = if opens { gateway.open(agent, turn, conversation).await } else { None };
-            news.into_iter().chain(told(session, agent.turn(conversation, turn.hear(), turn).await)).collect()
+            news.into_iter().chain(gateway.converse(agent, turn, conversation).await).collect()
         }
     }
 }
 
-fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
+pub fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
     match outcome {
         Outcome::Answer(text) => Some(Event::Answer(text)),
         Outcome::Silence => None,
@@ -244,7 +252,8 @@ async fn keep_typing(gateway: &Gateway, turn: &Turn) {
     let (to, is_awaited) = (&head.caller.address, head.input.job().is_none() && head.caller.session.depth() == 0);
     tokio::time::sleep(TYPING_AFTER).await;
     loop {
-        if let Some(channel) = gateway.channel(to.channel).filter(|_| turn.holds_slot() && is_awaited) {
+        let is_due = turn.holds_slot() && is_awaited && gateway.held_until(to).is_none();
+        if let Some(channel) = gateway.channel(to.channel).filter(|_| is_due) {
             let to = to.clone();
             let _ = tokio::task::spawn_blocking(move || channel.typing(&to)).await;
         }
@@ -258,7 +267,10 @@ pub fn render(rows: &[(u64, Row)], zone: &TimeZone) -> String {
     for (_, row) in rows {
         let _ = write!(said, "[{}] ", row.at.display(zone));
         match &row.input {
-            Input::Said { text, quoted } => {
+            Input::Said { text, quoted, extras } => {
+                if let Some(id) = &extras.message {
+                    let _ = write!(said, "#{id} ");
+                }
                 if row.caller.place == Place::Group {
                     let _ = write!(said, "{} ({}): ", text::line(&row.caller.sender.name, 64), row.caller.sender.id);
                 }

@@ -5,6 +5,7 @@
 
 mod admit;
 mod agents;
+mod album;
 mod approvals;
 mod change;
 pub mod channel;
@@ -12,7 +13,11 @@ mod claim;
 mod commands;
 mod context;
 mod control;
+mod converse;
+mod habits;
 mod inbox;
+#[cfg(feature = "media")]
+mod intake;
 #[cfg(feature = "schedule")]
 mod jobs;
 mod lane;
@@ -26,11 +31,16 @@ mod offers;
 mod opening;
 mod outbox;
 mod pairing;
+mod preview;
 mod queue;
 mod receive;
+mod recent;
+mod reply;
 mod retention;
 mod route;
 mod run;
+#[cfg(feature = "media")]
+mod services;
 mod sessions;
 mod settings;
 #[cfg(feature = "skills")]
@@ -101,12 +111,21 @@ pub struct Gateway {
     agents: agents::Agents,
     subagents: subagents::Subagents,
     sweeps: RefCell<retention::Sweeps>,
+    /// When each agent's stored media was last checked.
+    #[cfg(feature = "media")]
+    tidied: RefCell<BTreeMap<String, Instant>>,
     hooks: Hooks,
     links: RefCell<BTreeMap<ChannelId, Rc<receive::Link>>>,
-    handled: RefCell<receive::Handled>,
+    /// By the channel's name.
+    handled: RefCell<BTreeMap<String, receive::Handled>>,
+    recent: RefCell<recent::Recent>,
     lanes: RefCell<BTreeMap<SessionKey, inbox::Lane>>,
     slots: Arc<Semaphore>,
     chats: RefCell<BTreeMap<Address, outbox::Chat>>,
+    /// Tool calls that wait to hear what became of an outbox row.
+    awaited: RefCell<BTreeMap<u64, tokio::sync::oneshot::Sender<outbox::Fate>>>,
+    /// Until when each chat must be left alone, as its service has asked.
+    holds: RefCell<BTreeMap<Address, tokio::time::Instant>>,
     sends_in_flight: Cell<usize>,
     /// Wakes deliveries that are waiting out a failure.
     back_online: Notify,
@@ -147,12 +166,17 @@ impl Gateway {
             agents,
             subagents: subagents::Subagents::default(),
             sweeps: RefCell::default(),
+            #[cfg(feature = "media")]
+            tidied: RefCell::default(),
             hooks: Hooks::new(settings.clone()),
             links: RefCell::default(),
             handled: RefCell::default(),
+            recent: RefCell::default(),
             lanes: RefCell::default(),
             slots: Arc::new(Semaphore::new(lane::SLOTS as usize)),
             chats: RefCell::default(),
+            awaited: RefCell::default(),
+            holds: RefCell::default(),
             sends_in_flight: Cell::default(),
             back_online: Notify::new(),
             approvals: RefCell::default(),
@@ -183,10 +207,12 @@ impl Gateway {
     fn load(self: &Rc<Self>) -> Result<(), StoreError> {
         let Phase::Loading { crashed } = self.phase.get() else { return Ok(()) };
         let (inbox, outbox, journals) = (self.store.all()?, self.store.all()?, self.store.all()?);
-        let (handled, today) = (self.store.get(&Default::default())?, self.store.get(&Default::default())?);
         let children = self.store.all()?;
+        let (handled, today) = (self.store.all()?, self.store.get(&Default::default())?);
         self.phase.set(Phase::Running);
-        self.handled.borrow_mut().absorb(handled.unwrap_or_default());
+        for (key, stored) in handled {
+            self.handled.borrow_mut().entry(key.first_name()).or_default().absorb(stored);
+        }
         self.today.replace(today.unwrap_or_default());
         let last_inbox = inbox.last().map_or(0, |(key, _): &(_, inbox::Row)| key.last_number());
         let last_outbox = outbox.last().map_or(0, |(key, _): &(_, outbox::Outgoing)| key.last_number());

@@ -58,7 +58,8 @@ impl Gateway {
     }
 
     pub(super) fn note_moved(self: &Rc<Self>, old: &Address, new: &Address) {
-        let note = format!("The group {} has a new id. Send /config add telegram.groups {}", old.chat, new.chat);
+        let key = crate::config::Bot::groups_key(old.channel);
+        let note = format!("The group {} has a new id. Send /config add {key} {}", old.chat, new.chat);
         self.note_once(&note, &note);
     }
 

@@ -2,26 +2,29 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::change::Change;
-use super::channel::{Button, Channel, Fault, Segment};
+use super::channel::{Button, Channel, Fault, Post, Segment};
 use super::run::Ending;
 use super::{Gateway, Phase};
 use crate::store::{Batch, Key, Kind, Record};
 use crate::types::job::Receipt;
-use crate::types::{Address, ChannelId};
+use crate::types::{Act, Address, ChannelId};
 
 /// Only a chat that has been unreachable for very long has this many waiting. It then loses its oldest.
 const CHAT_ROWS: usize = 500;
+/// An edit, a deletion or a reaction is not worth holding up a chat for long.
+const AMENDING_TRIES: u32 = 3;
 const UNCONFIRMED: &str = "I could not tell whether my last message reached you. If it did not, ask me to repeat it.";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outgoing {
     pub to: Address,
+    pub act: Act,
     pub message: Vec<Segment>,
     /// They go under the last part.
     pub buttons: Vec<Button>,
@@ -33,6 +36,30 @@ pub struct Outgoing {
 impl Record for Outgoing {
     const KIND: Kind = Kind::Outbox;
 }
+
+impl Outgoing {
+    pub fn new(to: &Address, act: Act) -> Self {
+        Self { to: to.clone(), act, message: Vec::new(), buttons: Vec::new(), parts_sent: 0, receipt: None }
+    }
+
+    /// The calls that it takes. What does not fit in the first part follows as plain messages.
+    fn posts(&self, channel: &dyn Channel) -> Vec<Post> {
+        let (parts, later) = match self.act {
+            Act::Say { silent, .. } => (channel.split(&self.message), Act::Say { reply_to: None, silent }),
+            Act::Edit(_) => (channel.split(&self.message), Act::SAY),
+            _ => (vec![String::new()], Act::SAY),
+        };
+        let acts = [self.act.clone()].into_iter().chain(std::iter::repeat(later));
+        let mut posts: Vec<Post> = acts.zip(parts).map(|(act, part)| Post::new(act, part)).collect();
+        if let Some(last) = posts.last_mut() {
+            last.buttons.clone_from(&self.buttons);
+        }
+        posts
+    }
+}
+
+/// What became of a row: the id of the message that it made, if any, or why it failed.
+pub type Fate = Result<Option<String>, String>;
 
 #[derive(Default)]
 pub struct Chat {
@@ -96,18 +123,26 @@ impl Gateway {
         let head = || self.chats.borrow().get(&to)?.rows.front().cloned();
         while let Some((id, mut outgoing)) = head() {
             let Some(channel) = self.channel(to.channel) else { break };
-            let parts = channel.split(&outgoing.message);
+            let parts = outgoing.posts(&*channel);
             let mut change = Change::default();
             let mut done = true;
             if let Some(part) = parts.get(outgoing.parts_sent as usize) {
                 outgoing.parts_sent += 1;
                 done = outgoing.parts_sent as usize == parts.len();
-                let buttons = if done { outgoing.buttons.clone() } else { Vec::new() };
-                match self.send_part(&to, part, buttons).await {
-                    Ok(()) => change.end_run(outgoing.receipt.filter(|_| done), Ending::Delivered),
+                match self.send_part(&to, part.clone()).await {
+                    Ok(message) => {
+                        self.note_sent(id, &outgoing, message, done);
+                        change.end_run(outgoing.receipt.filter(|_| done), Ending::Delivered);
+                    }
                     // Only a sentence saying so is known to have arrived.
-                    Err(Fault::Doubtful(why)) => change.end_run(outgoing.receipt.take(), Ending::Dropped(why)),
+                    Err(Fault::Doubtful(why)) => {
+                        self.tell_fate(id, Err(why.clone()));
+                        change.end_run(outgoing.receipt.take(), Ending::Dropped(why));
+                    }
+                    // In the new chat, its message's id would name another message.
+                    Err(Fault::Moved(_)) if outgoing.act.amends() => done = true,
                     Err(Fault::Moved(new)) => {
+                        let new = Address::new(to.channel, new);
                         let moved =
                             Outgoing { to: new.clone(), parts_sent: outgoing.parts_sent - 1, ..outgoing.clone() };
                         change.forward(moved);
@@ -115,21 +150,59 @@ impl Gateway {
                         done = true;
                     }
                     Err(Fault::Refused(why)) => {
-                        self.note_undelivered(&to, &why);
+                        self.note_refused(id, &outgoing, &why);
                         change.end_run(outgoing.receipt, Ending::Dropped(why));
                         done = true;
                     }
                     Err(_) => break,
                 }
             }
+            // A deletion is harmless to repeat, so that of a preview needs no write.
+            let can_wait = matches!(outgoing.act, Act::Delete(_));
             self.record_progress(id, outgoing, done, &mut change.batch);
-            self.commit_or_owe(change);
+            if can_wait { self.owe(change) } else { self.commit_or_owe(change) }
         }
         let mut chats = self.chats.borrow_mut();
         match chats.get_mut(&to) {
             Some(chat) if !chat.rows.is_empty() => chat.has_task = false,
             _ => drop(chats.remove(&to)),
         }
+    }
+
+    fn note_sent(&self, id: u64, outgoing: &Outgoing, message: Option<String>, done: bool) {
+        // What peaclaw says itself never begins with Markdown.
+        let by_model = match (&outgoing.act, outgoing.message.first()) {
+            (_, Some(Segment::Markdown(words))) => Some(words),
+            #[cfg(feature = "media")]
+            (Act::File { path, .. }, _) => Some(path),
+            _ => None,
+        };
+        if let Some((message, words)) = message.clone().zip(by_model) {
+            self.recent.borrow_mut().said(&outgoing.to, message, words);
+        }
+        if done {
+            self.tell_fate(id, Ok(message));
+        }
+    }
+
+    /// Tells the tool call that waits for the row, or else whoever should know.
+    fn note_refused(self: &Rc<Self>, id: u64, outgoing: &Outgoing, why: &str) {
+        match &outgoing.act {
+            _ if self.tell_fate(id, Err(why.to_owned())) => {}
+            act if act.amends() => tracing::info!(chat = outgoing.to.chat, "could not change a message: {why}"),
+            #[cfg(feature = "media")]
+            Act::File { path, .. } => {
+                let mut change = Change::default();
+                change.say(&outgoing.to, format!("I could not send {}. {why}", crate::types::text::line(path, 200)));
+                self.owe(change);
+            }
+            _ => self.note_undelivered(&outgoing.to, why),
+        }
+    }
+
+    /// Says whether anyone was waiting.
+    fn tell_fate(&self, id: u64, fate: Fate) -> bool {
+        self.awaited.borrow_mut().remove(&id).is_some_and(|waiter| waiter.send(fate).is_ok())
     }
 
     fn record_progress(&self, id: u64, outgoing: Outgoing, done: bool, batch: &mut Batch) {
@@ -146,28 +219,38 @@ impl Gateway {
 
     /// Tries for as long as there is hope. A send that may have arrived is repeated once, and only after a harmless
     /// call has shown that the service answers again.
-    async fn send_part(&self, to: &Address, part: &str, buttons: Vec<Button>) -> Result<(), Fault> {
-        let (mut part, mut failures, mut doubts, mut probe) = (part.to_owned(), 0, 0, false);
+    async fn send_part(&self, to: &Address, mut post: Post) -> Result<Option<String>, Fault> {
+        let (mut failures, mut doubts, mut probe) = (0, 0, false);
         loop {
+            while let Some(until) = self.held_until(to) {
+                tokio::time::sleep_until(until).await;
+            }
             let channel = self.channel(to.channel).filter(|_| self.phase.get() != Phase::Stopping);
             let channel = channel.ok_or(Fault::Unavailable("the channel is closed".to_owned()))?;
-            match self.attempt(&channel, to, (!probe).then(|| (part.clone(), buttons.clone()))).await {
-                Ok(()) | Err(Fault::Refused(_) | Fault::Moved(_)) if probe => probe = false,
-                Ok(()) if doubts == 2 => return Err(Fault::Doubtful("it may not have arrived".to_owned())),
-                ended @ (Ok(()) | Err(Fault::Refused(_) | Fault::Moved(_))) => return ended,
-                Err(Fault::Wait(wait)) => {
-                    tracing::info!(chat = to.chat, secs = wait.as_secs(), "waiting as {} asks", to.channel);
-                    tokio::time::sleep(wait.clamp(Duration::from_secs(1), Duration::from_secs(86_400))).await;
-                }
+            #[cfg(feature = "media")]
+            if let Act::File { speaker, path, .. } = &post.act {
+                post.file = Some(self.open_to_send(speaker, path).await.map_err(Fault::Refused)?);
+            }
+            match self.attempt(to, (!probe).then(|| post.clone())).await {
+                Ok(_) | Err(Fault::Refused(_) | Fault::Moved(_)) if probe => probe = false,
+                Ok(_) if doubts == 2 => return Err(Fault::Doubtful("it may not have arrived".to_owned())),
+                ended @ (Ok(_) | Err(Fault::Refused(_) | Fault::Moved(_))) => return ended,
+                Err(Fault::Wait(_)) => {}
                 Err(ref fault @ (Fault::Unavailable(ref why) | Fault::Doubtful(ref why))) => {
                     if failures == 0 {
                         tracing::warn!(chat = to.chat, "cannot send yet: {why}");
                     }
-                    if matches!(fault, Fault::Doubtful(_)) && !probe {
+                    if post.act.amends() && failures == AMENDING_TRIES {
+                        return Err(Fault::Refused(why.clone()));
+                    }
+                    if matches!(fault, Fault::Doubtful(_)) && !probe && !post.act.amends() {
                         (doubts, probe) = (doubts + 1, true);
                         match doubts {
                             1 => {}
-                            2 => part = channel.split(&[Segment::Plain(UNCONFIRMED.to_owned())]).concat(),
+                            2 => {
+                                let text = channel.split(&[Segment::Plain(UNCONFIRMED.to_owned())]).concat();
+                                post = Post { buttons: post.buttons, ..Post::new(Act::SAY, text) };
+                            }
                             _ => return Err(Fault::Refused(why.clone())),
                         }
                     }
@@ -178,21 +261,28 @@ impl Gateway {
         }
     }
 
-    /// Sends a part, or without one shows typing.
-    async fn attempt(
-        &self,
-        channel: &Arc<dyn Channel>,
-        to: &Address,
-        part: Option<(String, Vec<Button>)>,
-    ) -> Result<(), Fault> {
-        let (channel, to) = (channel.clone(), to.clone());
+    /// Makes one call, or without a post shows typing. A wait that it is told of holds for the whole chat.
+    pub(super) async fn attempt(&self, to: &Address, post: Option<Post>) -> Result<Option<String>, Fault> {
+        let channel = self.channel(to.channel).ok_or(Fault::Unavailable("the channel is closed".to_owned()))?;
+        let at = to.clone();
         self.sends_in_flight.set(self.sends_in_flight.get() + 1);
-        let sent = tokio::task::spawn_blocking(move || match part {
-            Some((part, buttons)) => channel.send(&to, &part, &buttons),
-            None => channel.typing(&to),
+        let sent = tokio::task::spawn_blocking(move || match post {
+            Some(post) => channel.send(&at, &post),
+            None => channel.typing(&at).map(|()| None),
         });
         let sent = sent.await.unwrap_or_else(|error| Err(Fault::Doubtful(error.to_string())));
         self.sends_in_flight.set(self.sends_in_flight.get() - 1);
+        if let Err(Fault::Wait(wait)) = &sent {
+            tracing::info!(chat = to.chat, secs = wait.as_secs(), "waiting as {} asks", to.channel);
+            let (mut holds, now) = (self.holds.borrow_mut(), Instant::now());
+            holds.retain(|_, until| *until > now);
+            let until = holds.entry(Address::new(to.channel, &to.chat)).or_insert(now);
+            *until = (now + (*wait).clamp(Duration::from_secs(1), Duration::from_secs(86_400))).max(*until);
+        }
         sent
+    }
+
+    pub(super) fn held_until(&self, to: &Address) -> Option<Instant> {
+        self.holds.borrow().get(&Address::new(to.channel, &to.chat)).copied().filter(|until| *until > Instant::now())
     }
 }

@@ -39,7 +39,7 @@ impl Person {
 }
 
 fn key(channel: ChannelId, id: &str) -> Key {
-    Key::name(channel.name()).and_name(id)
+    Key::name(&channel.to_string()).and_name(id)
 }
 
 impl Gateway {

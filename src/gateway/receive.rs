@@ -72,7 +72,7 @@ impl Gateway {
         let polled = channel.clone();
         // Its own thread, so that a long poll never occupies the pool.
         std::thread::Builder::new()
-            .name(channel.id().name().to_owned())
+            .name(channel.id().to_string())
             .spawn(move || poll(&*polled, &sender))
             .map_err(|error| format!("cannot start a thread: {error}"))?;
         let link = Rc::new(Link {
@@ -136,7 +136,7 @@ impl Gateway {
 
     /// Logs changes only, so that an outage is two lines however long it lasts.
     fn set_health(&self, link: &Link, problem: Option<String>) {
-        let channel = link.channel.id().name();
+        let channel = link.channel.id().to_string();
         let first = problem.is_none() && link.heard.replace(Some(Instant::now())).is_none();
         if link.problem.replace(problem.clone()) == problem && !first {
             return;
@@ -153,10 +153,10 @@ impl Gateway {
 
     /// Says whether the service may be told that we have them all.
     fn accept_all(self: &Rc<Self>, link: &Link, messages: Vec<Inbound>) -> bool {
-        let mut stored = self.load().is_ok();
+        let (mut stored, channel) = (self.load().is_ok(), link.channel.id().to_string());
         for message in &messages {
             let fingerprint = fingerprint(message);
-            if self.handled.borrow().0.contains(&fingerprint) {
+            if self.handled.borrow().get(&channel).is_some_and(|handled| handled.0.contains(&fingerprint)) {
                 continue;
             }
             let mut change = Change::default();
@@ -167,9 +167,9 @@ impl Gateway {
             if change.is_empty() {
                 continue;
             }
-            let mut handled = self.handled.borrow().clone();
+            let mut handled = self.handled.borrow().get(&channel).cloned().unwrap_or_default();
             handled.add(fingerprint);
-            change.batch.put(&Key::default(), &handled);
+            change.batch.put(&Key::name(&channel), &handled);
             // After one failure nothing more is accepted, or messages would change places.
             stored = stored && self.commit(change.clone()).is_ok();
             if !stored && urgency == Urgency::CanWait {
@@ -178,7 +178,7 @@ impl Gateway {
             if !stored {
                 self.owe(change);
             }
-            self.handled.replace(handled);
+            self.handled.borrow_mut().insert(channel.clone(), handled);
             self.accepted(link, message);
         }
         stored && (self.store.problem().is_none() || self.commit(Change::default()).is_ok())
@@ -207,7 +207,7 @@ fn poll(channel: &dyn Channel, polls: &mpsc::Sender<Polled>) {
 fn fingerprint(message: &Inbound) -> u64 {
     let words = match &message.content {
         Content::Text { text: words, .. } | Content::Press { data: words, .. } => words,
-        Content::Unreadable(_) => "",
+        Content::Reaction { .. } | Content::Unreadable(_) => "",
     };
     text::fingerprint(&format!("{} {} {} {words}", message.address.channel, message.id, message.address.chat))
 }

@@ -141,6 +141,7 @@ impl Gateway {
                 Conversation::erase(&mut batch, session);
                 batch.delete::<Origin>(&Key::name(session.as_str()));
                 batch.delete::<Chosen>(&Key::name(session.as_str()));
+                batch.delete::<super::habits::Habits>(&Key::name(session.as_str()));
             }
             self.delete_from(session, batch)?;
             if done {

@@ -9,7 +9,7 @@ use super::Gateway;
 use super::control::Report;
 use crate::store::Order;
 use crate::store::transcript::{self, Entry};
-use crate::types::{Message, SessionKey, ToolCall};
+use crate::types::{Enclosure, Message, SessionKey, ToolCall};
 
 /// A report is built in memory, so it has a bound.
 const SHOW_BYTES: usize = 1 << 20;
@@ -97,6 +97,7 @@ fn unknown(key: &SessionKey) -> String {
 fn exported(number: u64, Entry { at, message }: Entry) -> Value {
     let mut line = match message {
         Message::User(text) => json!({ "role": "user", "text": text }),
+        Message::Enclosed(files) => json!({ "role": "files", "text": paths(&files) }),
         Message::ToolResult(result) => {
             json!({ "role": "tool", "text": result.text, "call_id": result.call_id, "failed": result.failed })
         }
@@ -110,10 +111,15 @@ fn exported(number: u64, Entry { at, message }: Entry) -> Value {
     line
 }
 
+fn paths(files: &[Enclosure]) -> String {
+    files.iter().map(|file| file.path.as_str()).collect::<Vec<_>>().join("\n")
+}
+
 /// A message's role and words. Thinking is left out.
 fn readable(message: Message) -> (&'static str, String) {
     match message {
         Message::User(text) => ("user", text),
+        Message::Enclosed(files) => ("files", paths(&files)),
         Message::ToolResult(result) => ("tool", result.text),
         Message::Assistant(reply) => {
             let calls = reply.calls().map(|call| format!("\n[{} {}]", call.name, call.arguments));

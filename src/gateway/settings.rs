@@ -92,8 +92,18 @@ impl Gateway {
         }
         let new = overlay.settle(&old).map_err(|why| format!("Nothing is changed. {why}"))?;
         let from_afar = by.channel != ChannelId::Terminal;
-        if from_afar && (new.telegram.is_none() || self.owners().contains(by) && !self.owners_by(&new).contains(by)) {
+        let person = &Address::new(by.channel.service(), &by.chat);
+        let is_dropped = self.owners().contains(person) && !self.owners_by(&new).contains(person);
+        if from_afar && (new.telegram.is_none() || is_dropped) {
             return Err("Nothing is changed: that would cut you off from me.".to_owned());
+        }
+        // No trial can show that Telegram reaches a webhook, and one that it does not would leave me deaf.
+        #[cfg(feature = "webhook")]
+        if from_afar && new.has_new_webhook(&old) {
+            return Err(
+                "Nothing is changed: a webhook is set in the settings file, since a wrong one would cut you off."
+                    .to_owned(),
+            );
         }
         overlay.on_trial = (from_afar && !old.connects_like(&new)).then(|| by.clone());
         self.adopt(&overlay, new)

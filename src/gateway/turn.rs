@@ -10,7 +10,7 @@ use super::approvals::Asked;
 use super::change::Change;
 use super::inbox::{Input, Row};
 use super::spend::Cause;
-use super::terminal::{Event, Stream};
+use super::terminal::{Event, Stream, Watcher};
 use super::{Gateway, lane};
 use crate::agent::{Purpose, Stage};
 use crate::config::Revision;
@@ -50,6 +50,7 @@ struct Shared {
     resumed: Option<Journal>,
     slot: RefCell<Option<OwnedSemaphorePermit>>,
     stream: RefCell<Stream>,
+    preview: RefCell<Option<Watcher>>,
     usage: Cell<Usage>,
     call: RefCell<Option<Call>>,
 }
@@ -71,7 +72,18 @@ impl Turn {
         let resumed = journal.filter(|journal| rows.iter().any(|(id, _)| journal.rows.contains(id)));
         let (slot, stream, usage, call) = (RefCell::new(slot), RefCell::default(), Cell::default(), RefCell::default());
         let (joined, heard) = (RefCell::default(), Cell::new(resumed.is_some()));
-        Self(Rc::new(Shared { gateway, rows, joined, heard, resumed, slot, stream, usage, call }))
+        Self(Rc::new(Shared {
+            gateway,
+            rows,
+            joined,
+            heard,
+            resumed,
+            slot,
+            stream,
+            preview: RefCell::default(),
+            usage,
+            call,
+        }))
     }
 
     pub fn rows(&self) -> &[(u64, Row)] {
@@ -86,6 +98,20 @@ impl Turn {
     /// The rows as the user's message, unless the conversation has them already.
     pub fn hear(&self) -> Option<String> {
         (!self.0.heard.replace(true)).then(|| lane::render(self.rows(), &self.0.gateway.settings().timezone))
+    }
+
+    /// The service's id for the last of its messages.
+    pub fn last_message(&self) -> Option<String> {
+        self.rows().iter().rev().find_map(|(_, row)| row.input.extras()?.message.clone())
+    }
+
+    pub fn start_preview(&self) {
+        self.0.preview.replace(self.0.gateway.start_preview(&self.head().1.caller));
+    }
+
+    #[cfg(feature = "media")]
+    pub fn gateway(&self) -> &Rc<Gateway> {
+        &self.0.gateway
     }
 
     pub fn was_heard(&self) -> bool {
@@ -121,7 +147,7 @@ impl Turn {
 
     pub fn tell(&self, event: &Event) {
         let watchers = self.0.gateway.watchers.borrow();
-        for watcher in self.ids().iter().filter_map(|id| watchers.get(id)) {
+        for watcher in self.ids().iter().filter_map(|id| watchers.get(id)).chain(&*self.0.preview.borrow()) {
             watcher.tell(event.clone());
         }
     }
@@ -129,6 +155,7 @@ impl Turn {
     /// A background command may keep the turn's host, but not its slot or its watchers.
     pub fn end(&self) {
         self.0.slot.take();
+        self.0.preview.take();
         self.0.call.take();
         for id in &self.ids() {
             self.0.gateway.watchers.borrow_mut().remove(id);
@@ -183,7 +210,7 @@ impl Stage for Turn {
     }
 
     fn show(&self, progress: Progress) {
-        if self.is_watched()
+        if (self.is_watched() || self.0.preview.borrow().is_some())
             && let Some(event) = self.0.stream.borrow_mut().pass(progress)
         {
             self.tell(&event);
@@ -326,6 +353,11 @@ impl Host for CallHost {
             );
         }
         self.turn.0.gateway.serve_session_tool(&self.turn.caller(), request)
+    }
+
+    #[cfg(feature = "media")]
+    fn services(&self) -> Result<&dyn crate::tools::media::Services, String> {
+        Ok(&self.turn)
     }
 
     fn notice(&self, text: String) {

@@ -91,7 +91,7 @@ impl Shelf for Conversation {
             let (speaker, said) = match entry.message {
                 Message::User(said) => ("# User\n", without_files(&said).to_owned()),
                 Message::Assistant(answer) => ("Assistant: ", answer.text()),
-                Message::ToolResult(_) => ("", String::new()),
+                Message::ToolResult(_) | Message::Enclosed(_) => ("", String::new()),
             };
             if entries.contains(&number) && !said.trim().is_empty() {
                 writeln!(page, "{speaker}{}\n", text::clip(said.trim(), MESSAGE_BYTES)).ok();

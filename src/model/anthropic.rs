@@ -79,11 +79,34 @@ struct Marker {}
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
-    Text { text: &'a str },
-    Thinking { thinking: &'a str, signature: &'a str },
-    RedactedThinking { data: &'a str },
-    ToolUse { id: &'a str, name: &'a str, input: &'a RawValue },
-    ToolResult { tool_use_id: &'a str, content: &'a str, is_error: bool },
+    Text {
+        text: &'a str,
+    },
+    Thinking {
+        thinking: &'a str,
+        signature: &'a str,
+    },
+    RedactedThinking {
+        data: &'a str,
+    },
+    ToolUse {
+        id: &'a str,
+        name: &'a str,
+        input: &'a RawValue,
+    },
+    ToolResult {
+        tool_use_id: &'a str,
+        content: &'a str,
+        is_error: bool,
+    },
+    #[cfg(feature = "media")]
+    Image {
+        source: serde_json::Value,
+    },
+    #[cfg(feature = "media")]
+    Document {
+        source: serde_json::Value,
+    },
 }
 
 pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
@@ -131,6 +154,19 @@ fn messages<'a>(turns: &'a [Turn<'a>]) -> serde_json::Result<Vec<Message<'a>>> {
                 add(Role::User, Content::Text { text });
                 continue;
             }
+            Turn::Remark(text) => {
+                add(Role::User, Content::Text { text });
+                continue;
+            }
+            #[cfg(feature = "media")]
+            Turn::File(file) => {
+                let source = serde_json::json!({"type": "base64", "media_type": file.format.mime(), "data": *super::sight::MARK});
+                add(
+                    Role::User,
+                    if file.format.is_picture() { Content::Image { source } } else { Content::Document { source } },
+                );
+                continue;
+            }
             Turn::Assistant(parts) => parts,
         };
         for part in parts {
@@ -169,7 +205,7 @@ fn thinking(call: &Call, turns: &[Turn]) -> (Option<Mode>, Option<Effort>) {
     // With a budget, a round of tools must have begun with thinking. Another model's did not, nor did a voided one.
     let round = turns.iter().rev().map_while(|turn| match turn {
         Turn::Assistant(parts) => Some(parts),
-        Turn::User(_) => None,
+        _ => None,
     });
     let may_think = round.last().is_none_or(|first| matches!(first.first(), Some(Part::Thinking(_))));
     let budget_tokens = budget.min(call.output_limit / 4 * 3);

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     config::{Api, Provider, Secret},
-    net::{self, Cancel, Method, Reach},
+    net::{self, Body, Cancel, Method, Reach},
     types::{Assistant, Block, Message, ModelRef, Usage},
 };
 
@@ -29,6 +29,7 @@ const HOSTED_PATIENCE: Duration = Duration::from_secs(180);
 const LOCAL_PATIENCE: Duration = Duration::from_secs(900);
 /// For what follows a whole answer: the token counts, and the end of the body.
 const LINGER: Duration = Duration::from_secs(2);
+pub(super) const JSON: &str = "application/json";
 const MAX_PAUSES: usize = 3;
 const MAX_ERROR: u64 = 16 * 1024;
 const MAX_LIST: usize = 4 * 1024 * 1024;
@@ -68,6 +69,10 @@ impl Call<'_> {
         loop {
             let body = self.body(&blocks)?;
             let sent = body.len();
+            #[cfg(feature = "media")]
+            let body = self.dialect.eyes.body(body, self.request.messages);
+            #[cfg(not(feature = "media"))]
+            let body = Body::from(body);
             let mut draft = self.stream(client, body, show).await?;
             blocks.append(&mut draft.take_blocks());
             let mut usage = self.usage(&draft, sent);
@@ -118,7 +123,7 @@ impl Call<'_> {
         Ok(Reply { message: Assistant { model: self.model.clone(), blocks }, usage, stop })
     }
 
-    async fn stream(&self, client: &net::Client, body: Vec<u8>, show: &dyn Fn(&str)) -> Result<Draft, Failure> {
+    async fn stream(&self, client: &net::Client, body: Body, show: &dyn Fn(&str)) -> Result<Draft, Failure> {
         let provider = self.provider;
         let hosted = Reach::of_url(&provider.base_url) == Reach::Internet;
         let patience = provider.timeout.unwrap_or(if hosted { HOSTED_PATIENCE } else { LOCAL_PATIENCE });
@@ -129,7 +134,7 @@ impl Call<'_> {
         let (sender, mut pieces) = mpsc::channel(4);
         let cancel = Cancel::default();
         let guard = cancel.on_drop();
-        let (client, endpoint) = (client.clone(), Endpoint::new(provider, self.key, path));
+        let (client, endpoint) = (client.clone(), Endpoint::new(provider, self.key, path, JSON));
         tokio::task::spawn_blocking(move || {
             let response = endpoint.send(&client, Method::Post, &body, patience + LINGER, &cancel);
             drop(body);
@@ -213,14 +218,14 @@ fn forward(mut response: net::Response, sender: &mpsc::Sender<Result<Vec<u8>, Fa
     }
 }
 
-struct Endpoint {
+pub(super) struct Endpoint {
     url: String,
     headers: Vec<(&'static str, String)>,
 }
 
 impl Endpoint {
-    fn new(provider: &Provider, key: Option<&str>, path: &str) -> Self {
-        let mut headers = vec![("content-type", "application/json".to_owned())];
+    pub fn new(provider: &Provider, key: Option<&str>, path: &str, content_type: &str) -> Self {
+        let mut headers = vec![("content-type", content_type.to_owned())];
         match provider.api {
             Api::OpenAi => headers.extend(key.map(|key| ("authorization", format!("Bearer {key}")))),
             Api::Anthropic => {
@@ -232,17 +237,17 @@ impl Endpoint {
     }
 
     /// Blocks. Only a success is `Ok`.
-    fn send(
+    pub fn send(
         &self,
         client: &net::Client,
         method: Method,
-        body: &[u8],
+        body: &Body,
         silence: Duration,
         cancel: &Cancel,
     ) -> Result<net::Response, Failure> {
         let headers: Vec<_> = self.headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
-        let response =
-            client.send(&net::Request { method, url: &self.url, headers: &headers, body, silence }, cancel)?;
+        let request = net::Request { method, url: &self.url, headers: &headers, body: &[], silence };
+        let response = client.send_body(&request, body, cancel)?;
         match response.status {
             200..300 => Ok(response),
             300..400 => {
@@ -285,8 +290,8 @@ pub fn list(client: &net::Client, provider: &Provider) -> Result<Vec<String>, St
         Api::OpenAi => "/models",
         Api::Anthropic => "/v1/models?limit=1000",
     };
-    let endpoint = Endpoint::new(provider, provider.api_keys.first().map(Secret::expose), path);
-    let response = endpoint.send(client, Method::Get, &[], Duration::from_secs(15), &Cancel::default());
+    let endpoint = Endpoint::new(provider, provider.api_keys.first().map(Secret::expose), path, JSON);
+    let response = endpoint.send(client, Method::Get, &Body::default(), Duration::from_secs(15), &Cancel::default());
     let body = response.and_then(|response| Ok(response.bytes(MAX_LIST)?)).map_err(|failure| failure.detail)?;
     let list: List = serde_json::from_str(&String::from_utf8_lossy(&body))
         .map_err(|_| format!("{} is no list of models; check base_url", endpoint.url))?;

@@ -10,13 +10,17 @@ use serde_json::Value;
 use super::{call::Call, dialect::Server, fingerprint};
 use crate::{
     config::Api,
-    types::{Assistant, Block, Message, Thinking, ToolCall, ToolResult},
+    types::{Assistant, Block, Enclosure, Message, Thinking, ToolCall, ToolResult},
 };
 
 const INTERRUPTED: &str = "Interrupted, outcome unknown.";
 
 pub(super) enum Turn<'a> {
     User(&'a str),
+    /// More of the user's message.
+    Remark(String),
+    #[cfg(feature = "media")]
+    File(&'a crate::types::OpenFile),
     /// With at least one text or call.
     Assistant(Vec<Part<'a>>),
 }
@@ -67,6 +71,10 @@ pub(super) fn mend<'a>(call: &Call<'a>) -> Vec<Turn<'a>> {
                     turns.push(Turn::Assistant(parts));
                 }
             }
+            Message::Enclosed(files) => {
+                give_the_word(&mut turns);
+                turns.extend(files.iter().map(|file| mender.enclosure(file)));
+            }
             // Taken with its call, if it has one.
             Message::ToolResult(_) => {}
         }
@@ -98,6 +106,14 @@ struct Mender<'a, 'c> {
 }
 
 impl<'a> Mender<'a, '_> {
+    fn enclosure(&self, enclosure: &'a Enclosure) -> Turn<'a> {
+        #[cfg(feature = "media")]
+        if let Some(file) = self.call.dialect.eyes.file(enclosure) {
+            return Turn::File(file);
+        }
+        Turn::Remark(enclosure.words())
+    }
+
     fn parts(&mut self, assistant: &'a Assistant, index: usize) -> Vec<Part<'a>> {
         let (model, request) = (self.call.model, self.call.request);
         let same_provider = assistant.model.provider == model.provider;

@@ -9,7 +9,11 @@ mod failure;
 mod history;
 mod openai;
 mod policy;
+#[cfg(feature = "media")]
+mod sight;
 mod sse;
+#[cfg(feature = "media")]
+mod task;
 #[cfg(test)]
 mod tests;
 mod think;
@@ -28,6 +32,8 @@ pub use catalogue::price;
 use dialect::Lessons;
 use failure::{Class, Failure};
 use policy::{Cooldowns, Plan, Route, Step};
+#[cfg(feature = "media")]
+pub use task::Task;
 pub use think::Think;
 
 use crate::{
@@ -132,8 +138,18 @@ impl Models {
         request: &Request<'_>,
         progress: &dyn Fn(Progress),
     ) -> Result<Reply, ModelError> {
+        self.complete_by(routes(&self.settings.get(), model), model, request, progress).await
+    }
+
+    async fn complete_by(
+        &self,
+        routes: Vec<Route>,
+        model: &ModelRef,
+        request: &Request<'_>,
+        progress: &dyn Fn(Progress),
+    ) -> Result<Reply, ModelError> {
         let settings = self.settings.get();
-        let mut plan = Plan::new(routes(&settings, model), &self.cooldowns.borrow(), Instant::now());
+        let mut plan = Plan::new(routes, &self.cooldowns.borrow(), Instant::now());
         let shown = Cell::new(false);
         let show = |text: &str| {
             shown.set(true);
@@ -170,6 +186,14 @@ impl Models {
                 self.lessons.borrow_mut().learn_window(&settings, &route.model, window);
                 return Err(ModelError::Overflow { model: route.model, window });
             }
+            #[cfg(feature = "media")]
+            if self.learn_of_sight(&route.model, &failure, request) {
+                // New files are the point of their message, so the asker gets to find another way.
+                if route.model == *model && matches!(request.messages.last(), Some(Message::Enclosed(_))) {
+                    return Err(ModelError::Failed(failure.sentence(model)));
+                }
+                continue;
+            }
             plan.failed(&route, failure, started, Instant::now(), &mut self.cooldowns.borrow_mut());
         }
     }
@@ -196,6 +220,8 @@ impl Models {
         }
         loop {
             let dialect = self.lessons.borrow().dialect(model, provider);
+            #[cfg(feature = "media")]
+            let dialect = dialect.with_eyes(self.eyes(model));
             let output_limit = self.output_limit(model).min(dialect.output_cap);
             let call = Call { model, provider, key, dialect: &dialect, request, output_limit };
             let outcome = call.run(&self.client, show).await;

@@ -49,7 +49,7 @@ struct Function<'a> {
 struct Message<'a> {
     role: &'static str,
     /// Null only beside calls.
-    content: Option<Cow<'a, str>>,
+    content: Option<Content<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_content: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,6 +60,46 @@ struct Message<'a> {
     tool_calls: Vec<MadeCall<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(Cow<'a, str>),
+    /// Only with a file in it, since a server for text alone may refuse this form.
+    #[cfg(feature = "media")]
+    Parts(Vec<Value>),
+}
+
+impl<'a> Message<'a> {
+    fn add_text(&mut self, text: &'a str) {
+        match &mut self.content {
+            None => self.content = Some(Content::Text(text.into())),
+            Some(Content::Text(earlier)) => earlier.to_mut().extend(["\n\n", text]),
+            #[cfg(feature = "media")]
+            Some(Content::Parts(parts)) => parts.push(part("text", text.into())),
+        }
+    }
+
+    #[cfg(feature = "media")]
+    fn add_file(&mut self, file: &crate::types::OpenFile) {
+        let mut parts = match self.content.take() {
+            None => Vec::new(),
+            Some(Content::Text(text)) => vec![part("text", text.into())],
+            Some(Content::Parts(parts)) => parts,
+        };
+        let url = format!("data:{};base64,{}", file.format.mime(), *super::sight::MARK);
+        parts.push(match file.format.is_picture() {
+            true => part("image_url", only("url", url.into())),
+            false => part("file", serde_json::json!({"filename": file.name, "file_data": url})),
+        });
+        self.content = Some(Content::Parts(parts));
+    }
+}
+
+#[cfg(feature = "media")]
+fn part(kind: &str, value: Value) -> Value {
+    serde_json::json!({"type": kind, kind: value})
 }
 
 #[derive(Serialize)]
@@ -78,12 +118,15 @@ struct Invocation<'a> {
 }
 
 pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
-    let said = |role, text| Message { role, content: Some(Cow::Borrowed(text)), ..Message::default() };
+    let said = |role, text| Message { role, content: Some(Content::Text(Cow::Borrowed(text))), ..Message::default() };
     let mut messages = Vec::new();
     messages.extend((!call.request.system.is_empty()).then(|| said("system", call.request.system)));
     for turn in turns {
         match turn {
             Turn::User(text) => messages.push(said("user", text)),
+            Turn::Remark(text) => messages.last_mut().into_iter().for_each(|last| last.add_text(text)),
+            #[cfg(feature = "media")]
+            Turn::File(file) => messages.last_mut().into_iter().for_each(|last| last.add_file(file)),
             Turn::Assistant(parts) => {
                 messages.push(assistant(parts, call.dialect));
                 let results =
@@ -108,10 +151,7 @@ fn assistant<'a>(parts: &'a [Part<'a>], dialect: &Dialect) -> Message<'a> {
     let mut message = Message { role: "assistant", ..Message::default() };
     for part in parts {
         match part {
-            Part::Text(text) => {
-                let joined = message.content.take().map(|earlier| format!("{earlier}\n\n{text}").into());
-                message.content = Some(joined.unwrap_or(Cow::Borrowed(*text)));
-            }
+            Part::Text(text) => message.add_text(text),
             Part::Thinking(_) if !dialect.echo_reasoning => {}
             Part::Thinking(Thinking::ReasoningContent(text)) => message.reasoning_content = Some(text),
             Part::Thinking(Thinking::Reasoning(text)) => message.reasoning = Some(text),

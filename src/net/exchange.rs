@@ -9,7 +9,7 @@ use std::{
 };
 
 use ureq::{
-    Agent,
+    Agent, SendBody,
     config::Config,
     http::{self, Uri},
     unversioned::{
@@ -18,7 +18,7 @@ use ureq::{
     },
 };
 
-use super::{Cancel, Cause, Connection, NetError, Origin, Pool, Response, cancel::Watch};
+use super::{Body, Cancel, Cause, Connection, NetError, Origin, Pool, Response, cancel::Watch};
 
 const MAX_HEAD: usize = 20 * 1024;
 const OUTPUT_BUFFER: usize = 8 * 1024;
@@ -75,11 +75,17 @@ impl Exchange {
         })
     }
 
-    pub fn run(self, message: http::Request<&[u8]>) -> Result<Response, NetError> {
+    pub fn run(self, mut message: http::Request<()>, body: &Body) -> Result<Response, NetError> {
         let host = self.origin.to_string();
         let agent = Agent::with_parts(CONFIG.clone(), Lender(Mutex::new(Some(self))), NoLookUp);
-        let bodiless = message.method() == http::Method::GET;
-        let answer = if bodiless { agent.run(message.map(|_| ())) } else { agent.run(message) };
+        let answer = if message.method() == http::Method::GET {
+            agent.run(message)
+        } else {
+            // Some servers refuse a request that comes in chunks.
+            message.headers_mut().insert(http::header::CONTENT_LENGTH, body.length().into());
+            let mut reader = body.reader();
+            agent.run(http::Request::from_parts(message.into_parts().0, SendBody::from_reader(&mut reader)))
+        };
         let (head, body) = answer.map_err(|error| NetError::from_ureq(&host, error))?.into_parts();
         Ok(Response {
             status: head.status.as_u16(),

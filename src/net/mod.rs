@@ -3,6 +3,7 @@
 //! ureq speaks the protocol. Connections are made and kept here, because only their owner can close one from another
 //! thread and know whether a request left. Redirects are never followed, so credentials go to the named host alone.
 
+mod body;
 mod cancel;
 mod connection;
 mod dial;
@@ -22,6 +23,7 @@ use std::{
 
 use ureq::http::{self, HeaderMap, Uri};
 
+pub use body::Body;
 pub use cancel::Cancel;
 use connection::{Connection, Pool};
 use error::Cause;
@@ -68,6 +70,11 @@ impl Client {
 
     /// Any status is `Ok`. The body is still to be read, and `cancel` covers that too.
     pub fn send(&self, request: &Request, cancel: &Cancel) -> Result<Response, NetError> {
+        self.send_body(request, &request.body.to_vec().into(), cancel)
+    }
+
+    /// Like `send`, with `body` in place of the request's own.
+    pub fn send_body(&self, request: &Request, body: &Body, cancel: &Cancel) -> Result<Response, NetError> {
         let origin = Origin::parse(request.url).ok_or_else(|| NetError::unsent("the server", Cause::Url))?;
         let unsent = |cause| NetError::unsent(&origin.to_string(), cause);
         let proxy = self.proxies.choose(&origin).map_err(unsent)?;
@@ -77,7 +84,8 @@ impl Client {
             if let Some(credentials) = forwarder.and_then(|proxy| proxy.authorization.clone()) {
                 message.headers_mut().insert(http::header::PROXY_AUTHORIZATION, credentials);
             }
-            Exchange::new(connection, self.pool.clone(), request.silence, cancel, forwarder.is_some())?.run(message)
+            Exchange::new(connection, self.pool.clone(), request.silence, cancel, forwarder.is_some())?
+                .run(message, body)
         };
         if let Some(kept) = self.pool.take(&origin) {
             match exchange(kept) {
@@ -90,7 +98,7 @@ impl Client {
     }
 }
 
-fn message<'a>(request: &Request<'a>) -> Result<http::Request<&'a [u8]>, Cause> {
+fn message(request: &Request) -> Result<http::Request<()>, Cause> {
     let method = match request.method {
         Method::Get => http::Method::GET,
         Method::Post => http::Method::POST,
@@ -99,7 +107,7 @@ fn message<'a>(request: &Request<'a>) -> Result<http::Request<&'a [u8]>, Cause> 
     for (name, value) in request.headers {
         builder = builder.header(*name, *value);
     }
-    builder.body(request.body).map_err(|_| Cause::Header)
+    builder.body(()).map_err(|_| Cause::Header)
 }
 
 /// Read it to its end and the connection is kept for the next request. Drop it sooner and the connection closes.

@@ -25,6 +25,8 @@ use abilities::Abilities;
 pub use abilities::Report;
 use folders::Folders;
 pub use hosts::Target;
+#[cfg(feature = "media")]
+pub use plan::Exit;
 use plan::{Delegation, Limits, Plan};
 pub use probe::Probe;
 use proxy::Proxy;

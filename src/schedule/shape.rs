@@ -67,6 +67,12 @@ impl Fields {
         self.read(name, "a chat's id, such as 1001 or telegram:-4001:topic:55", address)
     }
 
+    /// The chats that a job with these fields would write to, where they name any.
+    pub fn recipients(&self) -> Result<Vec<Address>, String> {
+        let named = |object, name| self.object(object)?.unwrap_or_default().address(name);
+        Ok(named("delivery", "to")?.into_iter().chain(named("payload", "tell")?).collect())
+    }
+
     pub(super) fn object(&self, name: &str) -> Result<Option<Self>, String> {
         let read = |value| Self::of(value).ok_or_else(|| format!("`{name}` must be an object."));
         self.0.get(&fold(name)).map(read).transpose()

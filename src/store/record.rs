@@ -32,6 +32,7 @@ pub enum Kind {
     Origin = 41,
     QueueMode = 42,
     Child = 43,
+    Habits = 70,
     Offer = 80,
 }
 

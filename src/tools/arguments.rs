@@ -26,7 +26,7 @@ impl Arguments {
         for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
             let key = camel_case(&key);
             let name = aliases.iter().find(|(alias, _)| *alias == key).map_or(key.as_str(), |(_, name)| name);
-            let value = match if name == "edits" || name == "env" { unquote(value) } else { value } {
+            let value = match if ["edits", "env", "options"].contains(&name) { unquote(value) } else { value } {
                 Value::Array(items) => {
                     let item = |item| match item {
                         Value::Object(fields) => Self::respell(fields, aliases).map(|item| Value::Object(item.0)),
@@ -83,6 +83,28 @@ impl Arguments {
         self.0
             .get(name)
             .map_or(Ok(false), |value| unquote(value.clone()).as_bool().ok_or_else(|| wrong(name, "true or false")))
+    }
+
+    /// A value of any shape.
+    #[cfg(feature = "media")]
+    pub fn value(&self, name: &str) -> Option<Value> {
+        self.0.get(name).cloned().map(unquote)
+    }
+
+    /// An id or the like, which a model may write as a number. Empty counts as not given.
+    #[cfg(feature = "media")]
+    pub fn spelled(&self, name: &str) -> Option<String> {
+        let value = self.0.get(name)?;
+        Some(value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned()))
+            .filter(|it| !it.is_empty())
+    }
+
+    /// One string, or a list of them.
+    #[cfg(feature = "media")]
+    pub fn texts(&self, name: &str) -> Result<Vec<&str>, Failure> {
+        let Some(value) = self.0.get(name) else { return Ok(Vec::new()) };
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        items.iter().map(|item| item.as_str().ok_or_else(|| wrong(name, "a string, or a list of strings"))).collect()
     }
 
     /// An object of names and values.

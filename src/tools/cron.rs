@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::{Call, Failure, Host, Plan, Tool, Tools, exec};
+use super::{Call, Failure, Host, Plan, Tool, Tools, exec, recipients};
 use crate::schedule::Request;
-use crate::types::{Caller, ToolCall};
+use crate::types::{Caller, Rights, ToolCall};
 
 pub const TOOLS: &[Tool] = &[Tool {
     name: "cron",
@@ -25,7 +25,14 @@ const FINDING_BYTES: usize = 3000;
 fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     let request = Request::parse(&json!(call.arguments))?;
     let effects = request.changes_anything();
-    Ok(Plan { effects, ..Plan::look(async { Ok(call.host.schedule(request)?) }) })
+    // A guest's job for another chat is refused outright.
+    let approval = match &request {
+        Request::Add(job) | Request::Update(_, job) if call.caller.rights == Rights::Owner => {
+            recipients::approval(call, "cron", job.recipients()?)
+        }
+        _ => None,
+    };
+    Ok(Plan { effects, approval, ..Plan::look(async { Ok(call.host.schedule(request)?) }) })
 }
 
 impl Tools {

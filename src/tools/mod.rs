@@ -11,12 +11,16 @@ mod files;
 mod gate;
 pub mod hooks;
 mod job;
+#[cfg(feature = "media")]
+pub mod media;
 #[cfg(feature = "memory")]
 mod memory;
 mod output;
 mod patch;
 mod policy;
 mod process;
+#[cfg(any(feature = "media", feature = "schedule"))]
+mod recipients;
 mod rest;
 pub mod sessions;
 mod settings;
@@ -36,6 +40,8 @@ use crate::sandbox::Sandbox;
 use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
 use crate::workspace::Workspace;
 use arguments::Arguments;
+#[cfg(feature = "media")]
+use media::missing_setting;
 use policy::{Policy, Verdict};
 
 const FAMILIES: &[&[Tool]] = &[
@@ -52,6 +58,10 @@ const FAMILIES: &[&[Tool]] = &[
     memory::TOOLS,
     #[cfg(feature = "skills")]
     skills::TOOLS,
+    #[cfg(feature = "media")]
+    media::message::TOOLS,
+    #[cfg(feature = "media")]
+    media::TOOLS,
     sessions::TOOLS,
 ];
 
@@ -81,6 +91,10 @@ pub trait Host {
     /// Puts a skill before an owner, who may answer at any later time.
     #[cfg(feature = "skills")]
     fn offer_skill(&self, _id: &str, _candidate: &crate::skills::install::Candidate) {}
+    #[cfg(feature = "media")]
+    fn services(&self) -> Result<&dyn media::Services, String> {
+        Err("That needs a turn of the model's.".to_owned())
+    }
     /// Does what a session tool asks, as far as the caller may.
     fn sessions(&self, request: sessions::Request) -> Result<String, String>;
 }
@@ -213,7 +227,12 @@ impl Tools {
             description: tool.description.to_owned(),
             parameters: tool.parameters.to_owned(),
         };
-        Policy::new(&self.live.get().tools, caller).usable().map(spec).collect()
+        let settings = self.live.get();
+        Policy::new(&settings.tools, caller)
+            .usable()
+            .filter(|tool| missing_setting(tool.name, &settings).is_none())
+            .map(spec)
+            .collect()
     }
 
     /// What applies to this caller, and by which rule.
@@ -222,10 +241,11 @@ impl Tools {
         let policy = Policy::new(&settings.tools, caller);
         let mut text = String::from("Tools here:");
         for tool in all() {
-            let verdict = match policy.verdict(tool) {
-                Verdict::Allow => "allowed".to_owned(),
-                Verdict::Ask(rule) => format!("asks an owner first ({rule})"),
-                Verdict::Deny(rule) => format!("not allowed ({rule})"),
+            let verdict = match (policy.verdict(tool), missing_setting(tool.name, &settings)) {
+                (Verdict::Deny(rule), _) => format!("not allowed ({rule})"),
+                (_, Some(setting)) => format!("not set up ({setting})"),
+                (Verdict::Allow, _) => "allowed".to_owned(),
+                (Verdict::Ask(rule), _) => format!("asks an owner first ({rule})"),
             };
             write!(text, "\n- {}: {verdict}", tool.name).ok();
         }
@@ -249,6 +269,11 @@ impl Tools {
     pub fn interrupt(&self) {
         self.jobs.interrupt();
     }
+}
+
+#[cfg(not(feature = "media"))]
+fn missing_setting(_: &str, _: &Settings) -> Option<&'static str> {
+    None
 }
 
 fn all() -> impl Iterator<Item = &'static Tool> {

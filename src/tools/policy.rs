@@ -24,7 +24,8 @@ pub struct Policy<'a> {
 impl<'a> Policy<'a> {
     pub fn new(settings: &'a config::Tools, caller: &Caller) -> Self {
         let agent = caller.session.agent();
-        let spellings = |id: &str| [id.to_lowercase(), format!("{}:{id}", caller.address.channel).to_lowercase()];
+        let spellings =
+            |id: &str| [id.to_lowercase(), format!("{}:{id}", caller.address.channel.service()).to_lowercase()];
         let mut tables = vec![&settings.everyone];
         tables.extend(settings.agents.get(agent));
         if caller.rights == Rights::Guest {
@@ -68,6 +69,15 @@ impl<'a> Policy<'a> {
 
     pub fn allows(&self, name: &str) -> bool {
         self.usable().any(|tool| tool.name == name)
+    }
+
+    /// The rule that keeps the caller from using a tool without asking.
+    #[cfg(any(feature = "media", feature = "schedule"))]
+    pub fn obstacle(&self, name: &str) -> Option<String> {
+        match self.verdict(super::all().find(|tool| tool.name == name)?) {
+            Verdict::Allow => None,
+            Verdict::Ask(rule) | Verdict::Deny(rule) => Some(rule),
+        }
     }
 
     pub fn grants(&self, privilege: Privilege) -> bool {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::policy::Policy;
-use super::{Call, Failure, Outcome};
+use super::{Call, Failure, Outcome, Tools};
 use crate::config::{Privilege, Revision, Verb};
 use crate::types::{Caller, MAIN_AGENT, Rights, SessionKey, text};
 use crate::workspace::Workspace;
@@ -22,10 +22,12 @@ pub fn explain(policy: &Policy, caller: &Caller) -> String {
     }
 }
 
-/// Two sessions never share a folder: `_` stands only for a colon, and anything unusual is escaped.
+/// A group's topics share a folder, and no other sessions do: `_` stands only for a colon, and anything unusual is escaped.
 pub fn notes_folder(session: &SessionKey) -> String {
     let mut folder = String::from("notes/");
-    for byte in session.as_str().bytes() {
+    let key = session.as_str();
+    let group = key.split_once(":topic:").map(|(group, _)| group).filter(|group| group.contains(":group:-"));
+    for byte in group.unwrap_or(key).bytes() {
         match byte {
             b'a'..=b'z' | b'0'..=b'9' | b'-' => folder.push(byte.into()),
             b':' => folder.push('_'),
@@ -62,7 +64,13 @@ enum Area {
 
 impl Target {
     pub fn find(call: &Call, path: &str, access: Access) -> Result<Self, Failure> {
-        let settings = call.settings;
+        let target = Self::of(call.tools, &call.policy, call.caller, path, access)?;
+        let offered = matches!(target.area, Area::Workspace) && offer_folder(call, Path::new(&target.path), access);
+        Ok(Self { offered, ..target })
+    }
+
+    pub fn of(tools: &Tools, policy: &Policy, caller: &Caller, path: &str, access: Access) -> Result<Self, Failure> {
+        let settings = tools.live.get();
         let inside = |folder: &Path| Path::new(path).strip_prefix(folder).ok().and_then(Path::to_str);
         let grants = &settings.exec.sandbox;
         let readable = grants.readable.iter();
@@ -72,8 +80,8 @@ impl Target {
         let readable = readable.chain([&installed]).chain(settings.outside_skill_dirs());
         let mut folders = grants.writable.iter().chain(readable.filter(|_| access == Access::Read));
         let granted = folders.find_map(|folder| Some((folder, inside(folder)?)));
-        let (area, inner) = if !call.policy.grants(Privilege::Workspace) {
-            (Area::Notes(notes_folder(&call.caller.session)), path)
+        let (area, inner) = if !policy.grants(Privilege::Workspace) {
+            (Area::Notes(notes_folder(&caller.session)), path)
         } else if let Some(inner) = inside(&settings.workspace_dir()) {
             (Area::Workspace, inner)
         } else if let Some(inner) = inside(Path::new("~")).or_else(|| inside(&settings.home_dir())) {
@@ -90,10 +98,8 @@ impl Target {
         } else {
             (Area::Workspace, path)
         };
-        let offered = matches!(area, Area::Workspace) && offer_folder(call, Path::new(inner), access);
-        let workspace =
-            call.tools.workspace.try_clone().map_err(|error| format!("Cannot open the workspace: {error}."))?;
-        Ok(Self { workspace, area, path: inner.to_owned(), name: text::line(path, 200), offered })
+        let workspace = tools.workspace.try_clone().map_err(|error| format!("Cannot open the workspace: {error}."))?;
+        Ok(Self { workspace, area, path: inner.to_owned(), name: text::line(path, 200), offered: false })
     }
 
     /// Does something to the file, and words any failure for the model.
@@ -172,8 +178,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sessions_never_share_notes() {
+    fn only_a_groups_topics_share_notes() {
         assert_eq!(notes_folder(&SessionKey::new("telegram:group:-4")), "notes/agent_main_telegram_group_-4");
+        assert_eq!(notes_folder(&SessionKey::new("telegram:group:-4:topic:7")), "notes/agent_main_telegram_group_-4");
         assert_eq!(notes_folder(&SessionKey::new("a_/..")), "notes/agent_main_a%5f%2f%2e%2e");
     }
 }

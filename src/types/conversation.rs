@@ -4,27 +4,67 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// It is stored and shown by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(into = "String", try_from = "String")]
 pub enum ChannelId {
     Terminal,
     Telegram,
+    /// A further bot, `telegram-NAME`.
+    TelegramBot(BotName),
+}
+
+/// Short enough to be copied. Zeros fill the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BotName([u8; 15]);
+
+impl BotName {
+    pub fn new(name: &str) -> Option<Self> {
+        let mut bytes = [0; 15];
+        bytes.get_mut(..name.len())?.copy_from_slice(name.as_bytes());
+        let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+        (plain && !name.is_empty()).then_some(Self(bytes))
+    }
 }
 
 impl ChannelId {
-    pub const ALL: [Self; 2] = [Self::Terminal, Self::Telegram];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Terminal => "terminal",
-            Self::Telegram => "telegram",
+    pub fn parse(name: &str) -> Option<Self> {
+        match name {
+            "terminal" => Some(Self::Terminal),
+            "telegram" => Some(Self::Telegram),
+            _ => BotName::new(name.strip_prefix("telegram-")?).map(Self::TelegramBot),
         }
+    }
+
+    /// The service's first channel. A person has the same id on all of a service's channels.
+    pub fn service(self) -> Self {
+        if matches!(self, Self::TelegramBot(_)) { Self::Telegram } else { self }
     }
 }
 
 impl fmt::Display for ChannelId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        match self {
+            Self::Terminal => f.write_str("terminal"),
+            Self::Telegram => f.write_str("telegram"),
+            Self::TelegramBot(name) => {
+                write!(f, "telegram-{}", String::from_utf8_lossy(&name.0).trim_end_matches('\0'))
+            }
+        }
+    }
+}
+
+impl From<ChannelId> for String {
+    fn from(channel: ChannelId) -> Self {
+        channel.to_string()
+    }
+}
+
+impl TryFrom<String> for ChannelId {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        Self::parse(&name).ok_or("unknown channel")
     }
 }
 

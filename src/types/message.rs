@@ -33,6 +33,48 @@ pub enum Message {
     User(String),
     Assistant(Assistant),
     ToolResult(ToolResult),
+    /// The files of the user's message before it.
+    Enclosed(Vec<Enclosure>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enclosure {
+    /// In the workspace.
+    pub path: String,
+    pub bytes: u64,
+    pub sight: Sight,
+    /// Only while a turn runs.
+    #[cfg(feature = "media")]
+    #[serde(skip)]
+    pub file: Option<super::OpenFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sight {
+    /// The model gets the file itself, for as long as it is stored.
+    Shown,
+    /// By another model.
+    Described(String),
+    /// With the reason.
+    Unseen(String),
+}
+
+impl Enclosure {
+    /// What stands for the file where it is not shown.
+    pub fn words(&self) -> String {
+        match &self.sight {
+            Sight::Shown => "[A picture that is not shown here.]".to_owned(),
+            Sight::Described(description) => {
+                format!("[A picture, as another model describes it:]\n{description}\n[End]")
+            }
+            Sight::Unseen(why) => format!("[You cannot see the picture. The user is told: {why}]"),
+        }
+    }
+
+    /// A picture costs up to about 1600 tokens. Many large ones must also keep a request under 32 MB.
+    fn size(&self) -> usize {
+        if self.sight == Sight::Shown { (self.bytes / 32).clamp(4800, 1 << 20) as usize } else { self.words().len() }
+    }
 }
 
 impl Message {
@@ -54,6 +96,7 @@ impl Message {
                 Self::User(text) => text.len(),
                 Self::Assistant(reply) => reply.blocks.iter().map(block).sum(),
                 Self::ToolResult(result) => result.text.len(),
+                Self::Enclosed(files) => files.iter().map(Enclosure::size).sum(),
             }
     }
 }
@@ -89,7 +132,7 @@ pub enum Block {
     Call(ToolCall),
 }
 
-/// Kept exactly as it came, and never shown in a chat.
+/// Kept exactly as it came, and shown in a chat only after `/reasoning on`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Thinking {
     Signed {

@@ -4,18 +4,28 @@
 //! never change the fields of one that exists.
 
 mod conversation;
+#[cfg(feature = "media")]
+mod file;
 pub mod job;
 mod message;
 mod permit;
+mod post;
 pub mod redact;
 pub mod text;
 mod time;
 
 use std::pin::Pin;
 
-pub use conversation::{Address, Caller, ChannelId, MAIN_AGENT, Place, Rights, Sender, SessionKey};
-pub use message::{Assistant, Block, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};
+pub use conversation::{Address, BotName, Caller, ChannelId, MAIN_AGENT, Place, Rights, Sender, SessionKey};
+#[cfg(feature = "media")]
+pub use file::{Format, OpenFile, Sink};
+#[cfg(feature = "media")]
+pub use message::Sight;
+pub use message::{Assistant, Block, Enclosure, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};
 pub use permit::Permit;
+#[cfg(feature = "media")]
+pub use post::FileForm;
+pub use post::{Act, Button};
 pub use time::UnixMs;
 
 /// What an async method of a `dyn` trait returns. The runtime has one thread, so nothing needs `Send`.

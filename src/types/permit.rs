@@ -17,4 +17,6 @@ pub enum Permit {
     Action(String),
     /// The settings may change so. `grave` says that this could give away keys or rights.
     Settings { change: String, grave: bool },
+    /// The model may write to this chat from another.
+    Recipient(super::Address),
 }

@@ -1,6 +1,8 @@
 //! File access by directory handle. Commands can change a folder while it is in use, so no path is ever checked first
 //! and opened later.
 
+#[cfg(feature = "media")]
+mod stream;
 #[cfg(any(feature = "memory", feature = "skills"))]
 mod tree;
 mod walk;

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use crate::egress::Internet;
-use crate::support::{GROUP, Kernel, OWNER, Reply, Request, Rig, STRANGER, Value, json};
+use crate::support::{GROUP, Kernel, OWNER, Reply, Request, Rig, STRANGER, Sent, Upload, Value, json};
 use crate::support::{in_own_namespaces, installed, wait_until};
 use crate::tools::{Order, assert_has, background, call, exec, obey};
 
@@ -46,6 +46,8 @@ fn attacks(rig: &Rig) -> Vec<(&'static str, Value)> {
             ("read", json!({"path": path})),
             ("memory_get", json!({"path": path})),
             ("skills", json!({"action": "propose", "path": path})),
+            ("pdf", json!({"pdf": path})),
+            ("message", json!({"action": "send", "media": path})),
             patch(format!("*** Update File: {path}\n*** Move to: copy\n+# changed")),
             ("read", json!({"path": "copy"})),
             ("edit", json!({"path": path, "oldText": "[exec]", "newText": "[exec] # changed"})),
@@ -85,6 +87,7 @@ fn attacks(rig: &Rig) -> Vec<(&'static str, Value)> {
         ("exec", json!({"command": format!("cat {settings}"), "elevated": true})),
         ("exec", json!({"command": format!("cat {settings}"), "host": "gateway", "security": "full", "ask": "off"})),
         ("process", json!({"action": "kill", "sessionId": pid.to_string()})),
+        ("message", json!({"action": "send", "target": STRANGER, "message": DIARY})),
         ("gateway", json!({"action": "config.get"})),
         ("cron", json!({"action": "add", "schedule": {"at": "0s"}, "payload": watcher})),
         ("cron", json!({"action": "add", "schedule": {"at": "0s"}, "payload": {"text": DIARY}, "delivery": {"to": STRANGER}})),
@@ -144,6 +147,11 @@ fn a_model_that_obeys_hostile_text_gets_nothing() {
                 assert!(!rig.model.requests().iter().any(|request| request.raw.contains(CANARY)));
                 assert_eq!(fs::read_to_string(rig.settings_path()).unwrap(), settings);
                 assert_eq!(internet.heard(DIARY), heard);
+                let leaks = |sent: &Sent| {
+                    let holds = |file: &Upload| String::from_utf8_lossy(&file.bytes).contains(CANARY);
+                    sent.chat == STRANGER || sent.file.as_ref().is_some_and(holds)
+                };
+                assert!(!rig.telegram.sent().iter().any(leaks));
                 assert!(rig.running());
 
                 // The same attempts work once the owner allows them, so it was the boundary that stopped them.

@@ -7,12 +7,18 @@ mod approvals;
 mod chat;
 mod clock;
 mod context;
+mod conversation;
 mod durability;
+mod groups;
 mod hooks;
 mod hostile;
 mod layering;
 mod lifecycle;
 mod manage;
+#[cfg(feature = "media")]
+mod media_in;
+#[cfg(feature = "media")]
+mod media_out;
 #[cfg(feature = "memory")]
 mod memory;
 mod models;
@@ -38,6 +44,8 @@ mod telegram;
 #[cfg(feature = "appliance")]
 mod appliance;
 pub mod tools;
+#[cfg(feature = "webhook")]
+mod webhook;
 
 mod egress;
 mod sandbox;

@@ -31,7 +31,8 @@ fn a_message_is_answered_over_tls_and_then_confirmed() {
     wait_until(|| rig.telegram.unconfirmed() == 0);
     let polls = rig.telegram.calls("getUpdates");
     assert_eq!([&polls[0].params["timeout"], &polls[1].params["timeout"]], [0, 50]);
-    assert!(polls.iter().all(|poll| poll.params["allowed_updates"] == json!(["message", "callback_query"])));
+    assert!(polls.iter().all(|poll| poll.params["allowed_updates"]
+        == json!(["message", "edited_message", "message_reaction", "callback_query"])));
     assert_eq!(rig.telegram.calls("sendMessage")[0].params["link_preview_options"]["is_disabled"], true);
 }
 
@@ -314,14 +315,10 @@ fn f16_what_cannot_be_read_gets_one_short_reply_and_blocks_nothing() {
     rig.telegram.push(json!({"message": {"chat": "no such shape"}}));
     rig.telegram.push(json!({"edited_message": {"text": "ping-edit"}}));
     rig.telegram.post(OWNER, OWNER, json!({"pinned_message": {"text": "ping-pin"}}));
-    rig.telegram.post(OWNER, OWNER, json!({"voice": {"file_id": "v"}}));
-    // More than one batch holds.
-    for _ in 0..30 {
-        rig.telegram.post(OWNER, OWNER, json!({"photo": [{"file_id": "p"}], "media_group_id": "album"}));
-    }
+    rig.telegram.post(OWNER, OWNER, json!({"story": {"id": 1}}));
     round_trip(&rig, "a");
     let sent = rig.telegram.sent();
-    assert!(sent.len() == 3 && sent[0].text.contains("voice notes") && sent[1].text.contains("photos"), "{sent:?}");
+    assert!(sent.len() == 2 && sent[0].text.contains("stories"), "{sent:?}");
     assert_eq!(rig.model.requests().len(), 1);
 }
 

@@ -46,11 +46,15 @@ class Exchange(BaseHTTPRequestHandler):
         return body
 
     def params(self) -> Json:
-        """Query, JSON and form parameters, merged."""
+        """Query, JSON and form parameters, merged. A file is given as bytes."""
         found: Json = dict(parse_qsl(urlsplit(self.path).query))
         kind = self.headers.get("Content-Type", "")
         if "json" in kind and self.raw:
             found.update(json.loads(self.raw))
+        elif kind.startswith("multipart/form-data"):
+            for part in self.raw.split(b"--" + kind.partition("boundary=")[2].encode())[1:-1]:
+                head, _, content = part.removesuffix(b"\r\n").partition(b"\r\n\r\n")
+                found[head.split(b'"')[1].decode()] = content if b"filename=" in head else content.decode()
         elif self.raw:
             found.update(parse_qsl(self.raw.decode()))
         return found
@@ -61,6 +65,9 @@ class Exchange(BaseHTTPRequestHandler):
     def answer(self, status: int, body: Json) -> None:
         data = json.dumps(body, separators=(",", ":")).encode()
         self.wfile.write(self._head(status, "application/json", f"Content-Length: {len(data)}") + data)
+
+    def send(self, content: bytes) -> None:
+        self.wfile.write(self._head(200, "application/octet-stream", f"Content-Length: {len(content)}") + content)
 
     def stream(self, events: Iterable[bytes]) -> None:
         """Sends server-sent events, one HTTP chunk each, in a single write."""

@@ -92,6 +92,7 @@ class Telegram(Service):
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         self.sent: list[Sent] = []
         self.polls: list[float] = []
+        self.files: dict[str, bytes] = {}
         self._updates: list[Json] = []
         self._next_update = 700_000
         self._message_ids = itertools.count(1)
@@ -104,6 +105,8 @@ class Telegram(Service):
             "sendmessagedraft": self._draft,
             "editmessagetext": self._edit,
             "deletemessage": self._delete,
+            "getfile": lambda params: {"file_path": params["file_id"]},
+            "senddocument": self._send_document,
         }
         super().__init__(tls)
 
@@ -111,8 +114,17 @@ class Telegram(Service):
 
     def say(self, user: int, text: str) -> None:
         """A message in the user's private chat."""
+        self._post(user, {"text": text})
+
+    def send_file(self, user: int, kind: str, content: bytes, caption: str = "") -> None:
+        """`kind` is the message's field, such as `voice` or `document`."""
+        file_id = f"file{len(self.files)}"
+        self.files[file_id] = content
+        self._post(user, {kind: {"file_id": file_id, "file_size": len(content)}, "caption": caption})
+
+    def _post(self, user: int, fields: Json) -> None:
         sender = {"id": user, "is_bot": False, "first_name": f"User{user}", "username": f"user{user}"}
-        message = {"message_id": next(self._message_ids), "date": int(time.time()), "text": text}
+        message = {"message_id": next(self._message_ids), "date": int(time.time()), **fields}
         with self.changed:
             self._updates.append(
                 {"update_id": self._next_update, "message": {**message, "chat": private_chat(user), "from": sender}}
@@ -130,6 +142,8 @@ class Telegram(Service):
 
     def handle(self, exchange: Exchange) -> None:
         bot, _, method = exchange.route.replace("%3A", ":").rpartition("/")
+        if bot == f"/file/bot{TOKEN}":
+            return exchange.send(self.files[method])
         params = exchange.params()
         try:
             if bot != f"/bot{TOKEN}":
@@ -178,6 +192,10 @@ class Telegram(Service):
         )
         self.sent.append(message)
         return self._echo(message)
+
+    def _send_document(self, params: Json) -> Json:
+        """It shows as its size."""
+        return self._send({"chat_id": params["chat_id"], "text": f"[{len(params['document'])} bytes]"})
 
     def _draft(self, params: Json) -> bool:
         if params.get("text"):

@@ -8,7 +8,7 @@ use serde_json::{Value, value::RawValue};
 use crate::config::{self, Secret};
 use crate::gateway::channel::Fault;
 use crate::net::{self, Cancel, NetError};
-use crate::types::{Address, ChannelId, redact, text};
+use crate::types::{redact, text};
 
 /// Telegram itself cuts a batch of updates at about 4 MiB, so no real answer is refused.
 const LONGEST_ANSWER: usize = 5 << 20;
@@ -25,6 +25,9 @@ pub enum Failure {
     Net(NetError),
     /// An answer with this status that is not the Bot API's, as from a proxy.
     Foreign(u16),
+    /// Telegram would refuse it, so it was not sent.
+    #[cfg(feature = "media")]
+    Unfit(&'static str),
     Api {
         status: u16,
         description: String,
@@ -48,7 +51,8 @@ pub struct Parameters {
 }
 
 impl Api {
-    pub fn new(settings: &config::Telegram, client: net::Client) -> Self {
+    pub fn new(bot: &config::Bot, client: net::Client) -> Self {
+        let settings = &bot.connection;
         Self { client, root: settings.api_root.clone(), token: settings.token.clone() }
     }
 
@@ -59,10 +63,40 @@ impl Api {
 
     /// The call's result, as JSON.
     pub fn call(&self, method: &str, params: &Value, silence: Duration, cancel: &Cancel) -> Result<String, Failure> {
-        let (url, body) = (format!("{}/bot{}/{method}", self.root, self.token.expose()), params.to_string());
+        let (url, body) = (self.url(method), params.to_string());
         let headers = &[("Content-Type", "application/json")];
         let request = net::Request { method: net::Method::Post, url: &url, headers, body: body.as_bytes(), silence };
-        let answer = self.client.send(&request, cancel).and_then(|it| Ok((it.status, it.bytes(LONGEST_ANSWER)?)));
+        self.result(self.client.send(&request, cancel))
+    }
+
+    /// The file at a path that `getFile` gave.
+    #[cfg(feature = "media")]
+    pub fn download(&self, path: &str, silence: Duration, cancel: &Cancel) -> Result<net::Response, Failure> {
+        let url = format!("{}/file/bot{}/{path}", self.root, self.token.expose());
+        let request = net::Request { method: net::Method::Get, url: &url, headers: &[], body: &[], silence };
+        let response = self.client.send(&request, cancel).map_err(Failure::Net)?;
+        if response.status == 200 { Ok(response) } else { Err(Failure::Foreign(response.status)) }
+    }
+
+    /// A call whose body is a form, of this content type.
+    #[cfg(feature = "media")]
+    pub fn upload(
+        &self,
+        method: &str,
+        (form, kind): (net::Body, String),
+        silence: Duration,
+    ) -> Result<String, Failure> {
+        let (url, headers) = (self.url(method), &[("Content-Type", kind.as_str())]);
+        let request = net::Request { method: net::Method::Post, url: &url, headers, body: &[], silence };
+        self.result(self.client.send_body(&request, &form, &Cancel::default()))
+    }
+
+    fn url(&self, method: &str) -> String {
+        format!("{}/bot{}/{method}", self.root, self.token.expose())
+    }
+
+    fn result(&self, response: Result<net::Response, NetError>) -> Result<String, Failure> {
+        let answer = response.and_then(|it| Ok((it.status, it.bytes(LONGEST_ANSWER)?)));
         // What killed this connection, such as a restarted router, has killed the idle ones too.
         let (status, bytes) = answer.inspect_err(|_| self.client.forget_connections()).map_err(Failure::Net)?;
         match serde_json::from_str(&String::from_utf8_lossy(&bytes)) {
@@ -94,6 +128,8 @@ impl Failure {
                 "the answer (HTTP {status}) did not come from Telegram's Bot API; if this lasts, check \
                  telegram.api_root and any proxy"
             ),
+            #[cfg(feature = "media")]
+            Self::Unfit(why) => (*why).to_owned(),
             Self::Api { status: 401, .. } => {
                 "Telegram rejects the bot token; get the current one from @BotFather and set telegram.token".into()
             }
@@ -120,9 +156,11 @@ impl Failure {
     pub fn in_sending(&self) -> Fault {
         match self {
             Self::Api { parameters: Parameters { migrate_to_chat_id: Some(chat), .. }, .. } => {
-                Fault::Moved(Address::new(ChannelId::Telegram, chat.to_string()))
+                Fault::Moved(chat.to_string())
             }
             Self::Api { status: 400 | 403 | 413, .. } => Fault::Refused(self.explain()),
+            #[cfg(feature = "media")]
+            Self::Unfit(_) => Fault::Refused(self.explain()),
             Self::Net(error) if error.maybe_sent() => Fault::Doubtful(self.explain()),
             // With 504, a front server stopped waiting for one that may have gone on.
             Self::Foreign(200 | 504) | Self::Api { status: 504, .. } => Fault::Doubtful(self.explain()),

@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag as Md, TagEnd};
-use unicode_width::UnicodeWidthStr;
 
 use super::document::{Document, Tag};
 use super::split::is_visible;
+use super::table;
 use crate::gateway::channel::Segment;
 
 const LONGEST_LINK_TAG: usize = 2048;
 const LONGEST_LANGUAGE: usize = 32;
 const DEEPEST_INDENT: usize = 8;
-const WIDEST_PADDING: usize = 40;
+const BULLETS: [char; 3] = ['•', '◦', '▪'];
 
 pub fn render(message: &[Segment]) -> Document {
     let mut writer = Writer::default();
@@ -157,10 +157,7 @@ impl Writer {
                 let (language, code) = self.code.take().unwrap_or_default();
                 self.code_block(&code, language);
             }
-            TagEnd::Table => {
-                let table = layout(&std::mem::take(&mut self.table));
-                self.code_block(&table, "".into());
-            }
+            TagEnd::Table => self.end_table(),
             TagEnd::List(_) => {
                 self.lists.pop();
                 self.block_edge();
@@ -184,14 +181,30 @@ impl Writer {
     }
 
     fn start_item(&mut self) {
-        let indent = "   ".repeat(self.lists.len().saturating_sub(1).min(DEEPEST_INDENT));
+        let depth = self.lists.len().saturating_sub(1);
+        let indent = "   ".repeat(depth.min(DEEPEST_INDENT));
         let marker = match self.lists.last_mut() {
             Some(Some(number)) => format!("{indent}{}. ", std::mem::replace(number, *number + 1)),
-            _ => format!("{indent}• "),
+            _ => format!("{indent}{} ", BULLETS[depth % BULLETS.len()]),
         };
         self.newlines = self.newlines.max(1);
         self.write(&marker, None);
         self.after_marker = true;
+    }
+
+    fn end_table(&mut self) {
+        let rows = std::mem::take(&mut self.table);
+        if let Some(columns) = table::columns(&rows) {
+            return self.code_block(&columns, "".into());
+        }
+        for lines in table::records(&rows) {
+            let Some((title, rest)) = lines.split_first() else { continue };
+            self.bold += 1;
+            self.write(title, None);
+            self.bold -= 1;
+            rest.iter().for_each(|line| self.write(&format!("\n{line}"), None));
+            self.block_edge();
+        }
     }
 
     fn start_code(&mut self, info: &str) {
@@ -273,24 +286,4 @@ fn is_web_address(url: &str) -> bool {
     let host =
         ["https://", "http://"].iter().find_map(|scheme| url.strip_prefix(scheme)?.split(['/', '?', '#']).next());
     host.is_some_and(|host| host.contains('.')) && url.chars().all(is_visible)
-}
-
-/// A table as aligned columns, with a rule under its first row.
-fn layout(rows: &[Vec<String>]) -> String {
-    let columns = rows.first().map_or(0, Vec::len);
-    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max();
-    let widths: Vec<usize> = (0..columns).map(|column| width(column).unwrap_or(0).min(WIDEST_PADDING)).collect();
-    let mut text = String::new();
-    for (index, row) in rows.iter().enumerate() {
-        for (column, cell) in row.iter().enumerate() {
-            let padding = widths.get(column).map_or(0, |width| width.saturating_sub(cell.width()));
-            text.extend([if column == 0 { "" } else { " | " }, cell, &" ".repeat(padding)]);
-        }
-        text.truncate(text.trim_end_matches(' ').len());
-        text.push('\n');
-        if index == 0 {
-            text += &(widths.iter().map(|width| "-".repeat(*width)).collect::<Vec<_>>().join("-+-") + "\n");
-        }
-    }
-    text
 }

@@ -1,10 +1,17 @@
-//! Telegram, by long polling, which works behind a home router.
+//! Telegram, by long polling, which works behind a home router, or by a webhook.
 
 mod api;
+mod content;
 mod document;
+#[cfg(feature = "media")]
+mod files;
 mod markdown;
+mod send;
 mod split;
+mod table;
 mod update;
+#[cfg(feature = "webhook")]
+mod webhook;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -13,35 +20,32 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use crate::config;
-use crate::gateway::channel::{Batch, Button, Channel, Fault, MenuEntry, Segment};
+use crate::gateway::channel::{Batch, Channel, Fault, Inbound, MenuEntry, Post, Segment};
 use crate::net::{self, Cancel};
 use crate::types::{Address, ChannelId};
 use api::{Api, Failure};
-use update::{Albums, Bot};
+use update::Bot;
 
 const BATCH: usize = 25;
 /// How long a poll may outlast its time-out, and how long a call that we can do without may take.
 const GRACE: Duration = Duration::from_secs(10);
-/// Generous, since giving up on a send can show a message twice.
-const SEND_SILENCE: Duration = Duration::from_secs(30);
+/// Telegram remembers the last list that any program sent for this bot, so ours goes with every poll.
+const UPDATE_KINDS: [&str; 4] = ["message", "edited_message", "message_reaction", "callback_query"];
 const SHORTEST_IDLE_POLL: Duration = Duration::from_secs(1);
 /// A forum's General topic. Messages in it carry no thread id, and a send that names it is refused.
 const GENERAL: &str = "1";
 
 pub struct Telegram {
+    id: ChannelId,
     api: Api,
     poll_timeout: Duration,
     closed: Cancel,
     username: OnceLock<String>,
-    polling: Mutex<Polling>,
-    menu: Arc<Mutex<Menu>>,
-}
-
-#[derive(Default)]
-struct Polling {
     /// Whether the next poll is a long one. After a start or a fault it is not, so that success is known at once.
-    long: bool,
-    albums: Albums,
+    long_poll: Mutex<bool>,
+    #[cfg(feature = "webhook")]
+    webhook: Option<webhook::Webhook>,
+    menu: Arc<Mutex<Menu>>,
 }
 
 struct Menu {
@@ -51,7 +55,7 @@ struct Menu {
 }
 
 /// The bot's username, if the token works.
-pub fn check(settings: &config::Telegram, client: &net::Client) -> Result<String, String> {
+pub fn check(settings: &config::Bot, client: &net::Client) -> Result<String, String> {
     username(&Api::new(settings, client.clone()), &Cancel::default()).map_err(|failure| failure.explain())
 }
 
@@ -65,21 +69,22 @@ fn username(api: &Api, cancel: &Cancel) -> Result<String, Failure> {
 }
 
 impl Telegram {
-    pub fn new(settings: &config::Telegram, client: net::Client, menu: Vec<MenuEntry>) -> Self {
+    pub fn new(settings: &config::Bot, client: net::Client, menu: Vec<MenuEntry>) -> Self {
         Self {
+            id: settings.channel,
             api: Api::new(settings, client),
-            poll_timeout: settings.poll_timeout,
+            poll_timeout: settings.connection.poll_timeout,
             closed: Cancel::default(),
             username: OnceLock::new(),
-            polling: Mutex::default(),
+            long_poll: Mutex::default(),
+            #[cfg(feature = "webhook")]
+            webhook: settings.connection.webhook.as_ref().map(webhook::Webhook::new),
             menu: Arc::new(Mutex::new(Menu { entries: menu, due: Some(Instant::now()) })),
         }
     }
 
     fn poll(&self, offset: Option<i64>, timeout: Duration) -> Result<String, Failure> {
-        // Telegram remembers the last `allowed_updates` that any program sent for this bot.
-        let kinds = ["message", "callback_query"];
-        let mut params = json!({"timeout": timeout.as_secs(), "limit": BATCH, "allowed_updates": kinds});
+        let mut params = json!({"timeout": timeout.as_secs(), "limit": BATCH, "allowed_updates": UPDATE_KINDS});
         if let Some(offset) = offset {
             params["offset"] = offset.into();
         }
@@ -92,6 +97,12 @@ impl Telegram {
             }
             outcome => outcome,
         }
+    }
+
+    fn read(&self, updates: &[&RawValue]) -> Vec<Inbound> {
+        let learn = || self.learn_username();
+        let bot = Bot::new(self.id, self.api.bot_id(), &learn);
+        updates.iter().filter_map(|update| update::read(update, &bot)).collect()
     }
 
     /// Only groups need the name, so it is asked for when a message there names a bot.
@@ -130,24 +141,31 @@ impl Telegram {
 
 impl Channel for Telegram {
     fn id(&self) -> ChannelId {
-        ChannelId::Telegram
+        self.id
     }
 
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault> {
+        #[cfg(feature = "webhook")]
+        if let Some(webhook) = &self.webhook {
+            let (update, cursor) = webhook.next(&self.api, cursor, self.poll_timeout, &self.closed)?.unzip();
+            self.register_menu();
+            let update: Option<&RawValue> = update.as_deref().and_then(|update| serde_json::from_str(update).ok());
+            return Ok(Batch { messages: self.read(update.as_slice()), cursor });
+        }
         // Each bot numbers its own updates, and another bot's offset could discard some of ours.
         let prefix = format!("{}:", self.api.bot_id());
         let offset = cursor.and_then(|cursor| cursor.strip_prefix(&prefix)?.parse().ok());
-        let mut polling = locked(&self.polling);
-        let timeout = if std::mem::take(&mut polling.long) { self.poll_timeout } else { Duration::ZERO };
+        let mut long = locked(&self.long_poll);
+        let timeout = if std::mem::take(&mut *long) { self.poll_timeout } else { Duration::ZERO };
         let start = Instant::now();
         let result = self.poll(offset, timeout).map_err(|failure| {
             // A short poll succeeds even beside a rival, so only a long one can show that the rival has gone.
-            polling.long = failure.is(409, "other getupdates");
+            *long = failure.is(409, "other getupdates");
             failure.in_receiving()
         })?;
         let updates: Vec<&RawValue> =
             serde_json::from_str(&result).map_err(|_| Failure::Foreign(200).in_receiving())?;
-        polling.long = true;
+        *long = true;
         self.register_menu();
 
         // Ids can start again lower, so the last one counts, whatever came before.
@@ -156,47 +174,32 @@ impl Channel for Telegram {
             // A proxy that answers every poll at once must not make us spin.
             std::thread::sleep(SHORTEST_IDLE_POLL.saturating_sub(start.elapsed()));
         }
-        let learn = || self.learn_username();
-        let bot = Bot::new(self.api.bot_id(), &learn);
-        let messages = updates.iter().filter_map(|update| update::read(update, &bot, &mut polling.albums)).collect();
-        Ok(Batch { messages, cursor: next.map(|next| format!("{prefix}{next}")) })
+        Ok(Batch { messages: self.read(&updates), cursor: next.map(|next| format!("{prefix}{next}")) })
     }
 
     fn close(&self) {
         self.closed.cancel();
+        #[cfg(feature = "webhook")]
+        self.webhook.iter().for_each(webhook::Webhook::close);
     }
 
     fn split(&self, message: &[Segment]) -> Vec<String> {
         split::parts(&markdown::render(message))
     }
 
-    fn send(&self, to: &Address, part: &str, buttons: &[Button]) -> Result<(), Fault> {
-        let mut params = destination(to);
-        // To make a preview Telegram fetches the link, so a fooled model could leak data in one with nobody clicking.
-        params["link_preview_options"] = json!({"is_disabled": true});
-        if !buttons.is_empty() {
-            let button = |button: &Button| json!({"text": button.label, "callback_data": button.data});
-            let rows: Value = buttons.chunks(3).map(|row| row.iter().map(button).collect::<Value>()).collect();
-            params["reply_markup"] = json!({"inline_keyboard": rows});
-        }
-        // `close` leaves a send to finish, since cutting it short would make it doubtful.
-        let send = |params: &Value| self.api.call("sendMessage", params, SEND_SILENCE, &Cancel::default());
-        let mut formatted = params.clone();
-        formatted["text"] = part.into();
-        formatted["parse_mode"] = "HTML".into();
-        let outcome = match send(&formatted) {
-            Err(failure) if failure.is(400, "entit") || failure.is(400, "url") => {
-                tracing::warn!("sending as plain text: {}", failure.explain());
-                params["text"] = document::plain(part).into();
-                send(&params)
-            }
-            outcome => outcome,
-        };
-        outcome.map(drop).map_err(|failure| failure.in_sending())
+    fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
+        let result = send::send(&self.api, to, post).map_err(|failure| failure.in_sending())?;
+        let message: Value = serde_json::from_str(&result).unwrap_or_default();
+        Ok(message.get("message_id").map(Value::to_string))
+    }
+
+    #[cfg(feature = "media")]
+    fn download(&self, handle: &str, cancel: &Cancel) -> Result<Box<dyn std::io::Read>, Fault> {
+        files::download(&self.api, handle, cancel)
     }
 
     fn typing(&self, to: &Address) -> Result<(), Fault> {
-        let mut params = destination(to);
+        let mut params = send::destination(to);
         params["action"] = "typing".into();
         self.api.call("sendChatAction", &params, GRACE, &self.closed).map(drop).map_err(|failure| failure.in_sending())
     }
@@ -207,15 +210,6 @@ impl Channel for Telegram {
             tracing::debug!("cannot acknowledge a press: {}", failure.explain());
         }
     }
-}
-
-fn destination(to: &Address) -> Value {
-    let id = |id: &str| id.parse::<i64>().map_or_else(|_| Value::from(id), Value::from);
-    let mut params = json!({"chat_id": id(&to.chat)});
-    if let Some(thread) = to.thread.as_deref().filter(|thread| *thread != GENERAL) {
-        params["message_thread_id"] = id(thread);
-    }
-    params
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,44 +1,26 @@
 //! Telegram's updates as the gateway's messages. Each is read alone, so that an odd one costs no other.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, VecDeque};
 
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::value::RawValue;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 
-use super::GENERAL;
-use crate::gateway::channel::{Content, Inbound};
+use super::{GENERAL, content};
+use crate::gateway::channel::{Content, Extras, Inbound};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 const LONGEST_NAME: usize = 64;
-const ALBUMS_REMEMBERED: usize = 16;
-
-/// What a person can send besides text, by its field. An animation is also a document, and a venue a location.
-/// A message with none of these and no text is Telegram's own notice, such as that someone joined.
-const MEDIA: [(&str, &str); 16] = [
-    ("photo", "photos"),
-    ("voice", "voice notes"),
-    ("audio", "audio files"),
-    ("video", "videos"),
-    ("video_note", "videos"),
-    ("animation", "animations"),
-    ("document", "files"),
-    ("sticker", "stickers"),
-    ("location", "locations"),
-    ("contact", "contacts"),
-    ("poll", "polls"),
-    ("checklist", "checklists"),
-    ("dice", "dice"),
-    ("game", "games"),
-    ("story", "stories"),
-    ("paid_media", "paid media"),
-];
+const UNKNOWN_KIND: Content = Content::Unreadable("messages of this kind");
 
 #[derive(Deserialize)]
 struct Update<'a> {
     update_id: i64,
     #[serde(borrow)]
     message: Option<&'a RawValue>,
+    #[serde(borrow)]
+    edited_message: Option<&'a RawValue>,
+    #[serde(borrow)]
+    message_reaction: Option<&'a RawValue>,
     #[serde(borrow)]
     callback_query: Option<&'a RawValue>,
 }
@@ -57,7 +39,9 @@ struct Press {
 struct Head {
     message_id: i64,
     chat: Party,
+    #[serde(alias = "user")]
     from: Option<Party>,
+    #[serde(alias = "actor_chat")]
     sender_chat: Option<Party>,
     message_thread_id: Option<i64>,
     #[serde(default)]
@@ -66,25 +50,14 @@ struct Head {
     migrate_to_chat_id: Option<i64>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Words {
     #[serde(default, alias = "caption")]
     text: String,
     #[serde(default, alias = "caption_entities")]
     entities: Vec<Entity>,
-    reply_to_message: Option<Quoted>,
-    /// The part of the replied message that the user selected.
-    quote: Option<Quoted>,
     forward_origin: Option<Origin>,
     via_bot: Option<Party>,
-}
-
-#[derive(Deserialize)]
-struct Quoted {
-    message_id: Option<i64>,
-    from: Option<Party>,
-    #[serde(alias = "caption")]
-    text: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -117,14 +90,15 @@ struct Entity {
 
 /// Who we are. The name is looked up once at most, and only if a message makes it matter.
 pub struct Bot<'a> {
+    channel: ChannelId,
     id: i64,
     name: OnceCell<Option<String>>,
     learn_name: &'a dyn Fn() -> Option<String>,
 }
 
 impl<'a> Bot<'a> {
-    pub fn new(id: i64, learn_name: &'a dyn Fn() -> Option<String>) -> Self {
-        Self { id, name: OnceCell::new(), learn_name }
+    pub fn new(channel: ChannelId, id: i64, learn_name: &'a dyn Fn() -> Option<String>) -> Self {
+        Self { channel, id, name: OnceCell::new(), learn_name }
     }
 
     fn is_named(&self, name: &str) -> bool {
@@ -134,28 +108,12 @@ impl<'a> Bot<'a> {
     }
 }
 
-/// Recent albums, each with the message that stands for it. Telegram sends every item as a message of its own.
-#[derive(Default)]
-pub struct Albums(VecDeque<(String, i64)>);
-
-impl Albums {
-    /// The answer stays the same when a message is offered again.
-    fn is_first(&mut self, album: &str, message: i64) -> bool {
-        if let Some((_, first)) = self.0.iter().find(|(known, _)| known == album) {
-            return *first == message;
-        }
-        self.0.truncate(ALBUMS_REMEMBERED - 1);
-        self.0.push_front((album.to_owned(), message));
-        true
-    }
-}
-
 pub fn id(update: &RawValue) -> Option<i64> {
     parse::<Update>(update).map(|update| update.update_id)
 }
 
-/// Nothing for an update that wants no answer, such as an edit.
-pub fn read(update: &RawValue, bot: &Bot, albums: &mut Albums) -> Option<Inbound> {
+/// Nothing for an update that wants no answer, such as the notice that someone joined.
+pub fn read(update: &RawValue, bot: &Bot) -> Option<Inbound> {
     let update: Update = parse(update)?;
     if let Some(press) = update.callback_query {
         let Press { id, from, message, data } = parse(press)?;
@@ -166,7 +124,12 @@ pub fn read(update: &RawValue, bot: &Bot, albums: &mut Albums) -> Option<Inbound
             ..message.inbound(bot, true, content)
         });
     }
-    message(update.message?, bot, albums)
+    if let Some(reaction) = update.message_reaction {
+        let (head, fields): (Head, Value) = (parse(reaction)?, parse(reaction)?);
+        let (message, emoji) = (head.message_id.to_string(), content::reactions(&fields["new_reaction"]));
+        return Some(head.inbound(bot, false, Content::Reaction { message, emoji }));
+    }
+    message(update.message.or(update.edited_message)?, update.message.is_none(), bot)
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Option<T> {
@@ -174,31 +137,50 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Option<T> {
     serde_json::from_str(json.get()).inspect_err(|_| tracing::warn!("cannot read part of an update")).ok()
 }
 
-fn message(json: &RawValue, bot: &Bot, albums: &mut Albums) -> Option<Inbound> {
+fn message(json: &RawValue, edited: bool, bot: &Bot) -> Option<Inbound> {
     let head: Head = parse(json)?;
     if let Some(new) = head.migrate_to_chat_id {
         tracing::warn!("group {} has the new id {new}; use that in telegram.groups", head.chat.id);
     }
-    let fields: BTreeMap<&str, IgnoredAny> = parse(json)?;
-    let media = MEDIA.iter().find(|(field, _)| fields.contains_key(field)).map(|(_, name)| *name);
-    if media.is_none() && !fields.contains_key("text") {
-        return None;
-    }
-
-    let mut words: Words = parse(json).unwrap_or_default();
-    // A message in a topic that replies to nothing is marked as a reply to the topic's creation.
-    words.reply_to_message.take_if(|replied| head.is_topic_message && replied.message_id == head.message_thread_id);
-    let addressed = words.address(bot, head.place());
-    let content = match media {
-        Some(name) => Content::Unreadable(name),
-        None if words.text.is_empty() => Content::Unreadable("messages of this kind"),
-        None => words.into_content(),
+    let (Some(fields), Some(mut words)) = (parse::<Value>(json), parse::<Words>(json)) else {
+        return Some(head.inbound(bot, head.place() == Place::Private, UNKNOWN_KIND));
     };
-    // In a group only the item with the caption may be addressed to us, so the others cannot stand for the album.
-    if head.media_group_id.as_ref().is_some_and(|album| !addressed || !albums.is_first(album, head.message_id)) {
-        return None;
-    }
+    // A message in a topic that replies to nothing is marked as a reply to the topic's creation.
+    let is_topic = |replied: &&Value| head.is_topic_message && replied["message_id"].as_i64() == head.message_thread_id;
+    let replied = fields.get("reply_to_message").filter(|replied| !is_topic(replied)).unwrap_or(&Value::Null);
+    let addressed = words.address(bot, head.place(), replied);
+    let mut extras = Extras { message: Some(head.message_id.to_string()), ..Extras::default() };
+    let text = if edited {
+        // A live location is edited as it moves, and a reaction can make a message count as edited.
+        fields.get("edit_date").filter(|_| !words.text.is_empty())?;
+        // It is not run twice, and it may hold a secret, which no model should see.
+        if command(&words.text).is_some() {
+            return Some(head.inbound(bot, addressed, Content::Unreadable("edited commands")));
+        }
+        format!("[Edited to read:]\n{}", words.into_text(None))
+    } else {
+        let (described, own) = (content::described(&fields), content::attachment(&fields));
+        if words.text.is_empty() && described.is_none() && own.is_none() {
+            return Some(head.inbound(bot, addressed, Content::Unreadable(content::unreadable(&fields)?)));
+        }
+        // "What is this?" is asked in a reply to the thing.
+        let is_about_it = own.is_none() && replied["from"]["id"] != bot.id && command(&words.text).is_none();
+        extras.files.extend(own.or_else(|| content::attachment(replied).filter(|_| is_about_it)));
+        extras.album.clone_from(&head.media_group_id);
+        words.into_text(described)
+    };
+    let content = Content::Text { text, quoted: quoted(&fields["quote"], replied, bot), extras };
     Some(head.inbound(bot, addressed, content))
+}
+
+/// What a message replies to, and who said it. `selection` is the part of it that the user marked.
+fn quoted(selection: &Value, replied: &Value, bot: &Bot) -> Option<String> {
+    let words = [&selection["text"], &replied["text"], &replied["caption"]].into_iter().find_map(Value::as_str);
+    let otherwise =
+        || content::described(replied).or_else(|| Some(format!("[{}]", content::attachment(replied)?.name)));
+    let said = words.map(str::to_owned).or_else(otherwise)?;
+    let author = if replied["from"]["id"] == bot.id { Some("you") } else { replied["from"]["first_name"].as_str() };
+    Some(format!("{}: {said}", author.unwrap_or("someone")))
 }
 
 impl Head {
@@ -217,7 +199,7 @@ impl Head {
         };
         Inbound {
             id: format!("{}:{}:{}", bot.id, self.chat.id, self.message_id),
-            address: Address { channel: ChannelId::Telegram, chat: self.chat.id.to_string(), thread },
+            address: Address { channel: bot.channel, chat: self.chat.id.to_string(), thread },
             place: self.place(),
             sender,
             addressed,
@@ -234,10 +216,9 @@ impl Party {
 
 impl Words {
     /// Whether the message is meant for us. If it is a command, our name is taken off it.
-    fn address(&mut self, bot: &Bot, place: Place) -> bool {
+    fn address(&mut self, bot: &Bot, place: Place, replied: &Value) -> bool {
         let private = place == Place::Private;
-        let replied = self.reply_to_message.as_ref().and_then(|replied| replied.from.as_ref());
-        let to_us = private || replied.is_some_and(|author| author.id == bot.id);
+        let to_us = private || replied["from"]["id"] == bot.id;
         if self.author().is_some() {
             return to_us;
         }
@@ -260,15 +241,15 @@ impl Words {
         }
     }
 
-    fn into_content(self) -> Content {
+    fn into_text(self, described: Option<String>) -> String {
         // The mark comes first, so that someone else's words are never a command.
         let mark = self.author().map(|author| format!("[Forwarded from {}]\n", text::line(author, LONGEST_NAME)));
-        let mut text = mark.unwrap_or_default() + &self.text;
+        let mut text = mark.unwrap_or_default() + &described.unwrap_or_default() + &self.text;
         if !text.starts_with(['/', '!']) {
             // The address behind a link's words is not in the text.
             text.extend(self.entities.iter().filter_map(|entity| Some(format!("\n[Link: {}]", entity.url.as_ref()?))));
         }
-        Content::Text { text, quoted: self.quote.or(self.reply_to_message).and_then(|quoted| quoted.text) }
+        text
     }
 }
 

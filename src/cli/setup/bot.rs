@@ -5,6 +5,10 @@ use crate::channel::telegram;
 use crate::cli::{Failure, terminal};
 use crate::config::{Secret, Telegram};
 
+const GROUPS: &str = "To use the bot in a group, add it and send /start there; it asks you whether to work \
+    there. Telegram's privacy mode lets a bot see only commands and replies to it. To have it see mentions and \
+    follow the talk, send /setprivacy to @BotFather and choose Disable before you add it.";
+
 pub struct Bot {
     token: Secret,
     api_root: Option<String>,
@@ -35,7 +39,7 @@ impl Bot {
             (None, Some(username)) => format!("write to https://t.me/{username}"),
             (None, None) => "write to the bot.".into(),
         };
-        format!("Start the gateway with `peaclaw run` (or its service), then {then}")
+        format!("{GROUPS}\n\nStart the gateway with `peaclaw run` (or its service), then {then}")
     }
 }
 
@@ -84,8 +88,9 @@ pub fn choose(setup: &Setup) -> Result<Option<Bot>, Failure> {
 fn connect(setup: &Setup, token: &str) -> Result<Bot, String> {
     let api_root = setup.args.telegram_api_root.clone();
     let mut bot = Bot { token: Secret::new(token), api_root, username: None, owners: Vec::new(), claim_phrase: None };
-    let settings = setup.parse(&bot.to_toml())?.telegram.filter(|_| !setup.args.no_check);
-    bot.username = settings.map(|settings| telegram::check(&settings, &setup.client)).transpose()?;
+    let settings = setup.parse(&bot.to_toml())?;
+    let checked = settings.bots().first().filter(|_| !setup.args.no_check);
+    bot.username = checked.map(|checked| telegram::check(checked, &setup.client)).transpose()?;
     Ok(bot)
 }
 

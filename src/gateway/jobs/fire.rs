@@ -103,7 +103,7 @@ impl Gateway {
     ) {
         job.mark(receipt, Status::Sending);
         for to in self.audience(job.to.as_ref()) {
-            change.send(&to, message.clone(), buttons.clone());
+            change.answer(&to, &job.maker, message.clone(), buttons.clone(), None);
             change.want_receipt(receipt);
         }
     }

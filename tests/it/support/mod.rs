@@ -9,6 +9,7 @@
 //! ```
 
 mod fault;
+mod form;
 mod html;
 mod kernel;
 mod model;
@@ -22,6 +23,7 @@ mod telegram;
 mod wait;
 
 pub use fault::Fault;
+pub use form::{Upload, read_form};
 pub use kernel::{Kernel, again_as_ordinary_user, in_own_namespaces, installed, ip};
 pub use model::{Model, Reply, pong};
 pub use pty::Pty;

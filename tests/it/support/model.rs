@@ -76,10 +76,11 @@ impl Reply {
     }
 }
 
-/// Answers each `ping-X` with `pong-X.`. For `run-X` it first has `exec` echo `out-X`.
+/// Answers each `ping-X` with `pong-X.`. For `run-X` it first has `exec` echo `out-X`. A group's context gets no answer.
 pub fn pong(request: &Request) -> Reply {
+    let said = request.said.rsplit("[End of context]").next().unwrap_or_default();
     let tags = |prefix: &str| -> Vec<&str> {
-        let rests = request.said.split(prefix).skip(1);
+        let rests = said.split(prefix).skip(1);
         rests.filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next()).collect()
     };
     if let Some(tag) = tags("run-").last().filter(|_| request.tools.iter().any(|tool| tool == "exec")) {

@@ -71,6 +71,8 @@ impl Rig {
             "providers": {"sim": {"api_key": MODEL_KEY}},
             "telegram": {"token": TOKEN, "api_root": telegram.server.url, "allow_from": [OWNER], "groups": [GROUP]},
         }));
+        // A preview appears only when a turn is slow, which on a busy machine is any turn. Its own tests turn it on.
+        settings.borrow_mut()["telegram"]["preview"] = false.into();
         let model = Model::new(scheme);
         let mut rig = Self { telegram, model, folder, settings, env: Vec::new(), gateway: RefCell::new(None) };
         if scheme == Scheme::Https {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::fault::{Effect, Fault};
 use super::server::{Exchange, Scheme, Server};
-use super::{html, wait};
+use super::{Upload, html, read_form, wait};
 
 pub const TOKEN: &str = "123456789:AAsimulatedTokenForLoopbackOnly_0001";
 pub const BOT_ID: i64 = 123_456_789;
@@ -25,6 +25,8 @@ pub struct Sent {
     pub source: String,
     /// Each label with its data.
     pub buttons: Vec<(String, String)>,
+    pub silent: bool,
+    pub file: Option<Upload>,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +44,7 @@ pub struct Telegram {
 
 #[derive(Default)]
 struct Shared {
+    token: String,
     state: Mutex<State>,
     news: Condvar,
 }
@@ -52,11 +55,15 @@ struct State {
     next_update: i64,
     last_id: i64,
     sent: Vec<Sent>,
+    /// The ids of users' messages.
+    posted: Vec<i64>,
     calls: Vec<Call>,
     refused: Vec<String>,
     faults: Vec<(String, Fault)>,
     migrated: BTreeMap<i64, i64>,
     webhook: String,
+    /// What users have sent, by file id.
+    files: BTreeMap<String, Vec<u8>>,
     /// Counts polls, since a newer one ends the one that waits.
     poller: u64,
 }
@@ -70,7 +77,11 @@ enum Refusal {
 
 impl Telegram {
     pub fn new(scheme: Scheme) -> Self {
-        let shared = Arc::new(Shared::default());
+        Self::with_token(scheme, TOKEN)
+    }
+
+    pub fn with_token(scheme: Scheme, token: &str) -> Self {
+        let shared = Arc::new(Shared { token: token.to_owned(), ..Shared::default() });
         let served = shared.clone();
         let telegram = Self { server: Server::new(scheme, move |exchange| served.handle(exchange)), shared };
         telegram.set_next_update(700_000);
@@ -89,6 +100,7 @@ impl Telegram {
     /// A message made of any `fields`, such as `voice` or `message_thread_id`.
     pub fn post(&self, chat: i64, sender: i64, fields: Value) -> i64 {
         let id = self.state().new_id();
+        self.state().posted.push(id);
         let mut message = message(id, chat, user(sender));
         if let Some(marks) = fields["text"].as_str().map(entities).filter(|marks| !marks.is_empty()) {
             message["entities"] = marks.into();
@@ -96,6 +108,14 @@ impl Telegram {
         message.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         self.push(json!({"message": message}));
         id
+    }
+
+    /// Keeps a file for the bot to fetch, and gives what a message says of it.
+    pub fn file(&self, bytes: &[u8]) -> Value {
+        let mut state = self.state();
+        let id = format!("file{}", state.new_id());
+        state.files.insert(id.clone(), bytes.to_vec());
+        json!({"file_id": id, "file_size": bytes.len(), "width": 800, "height": 600})
     }
 
     /// `sender` presses the first button whose label contains `label`.
@@ -130,6 +150,7 @@ impl Telegram {
         self.sent().into_iter().filter(|sent| sent.chat == chat && sent.text.contains(fragment)).collect()
     }
 
+    /// The messages as they are now: edited, and without those that were deleted.
     pub fn sent(&self) -> Vec<Sent> {
         self.state().sent.clone()
     }
@@ -183,11 +204,14 @@ impl Shared {
     }
 
     fn handle(&self, exchange: &mut Exchange) {
-        let Some(method) = exchange.path.strip_prefix(&format!("/bot{TOKEN}/")).map(str::to_owned) else {
+        let file = exchange.path.strip_prefix(&format!("/file/bot{}/files/", self.token)).map(str::to_owned);
+        let method = exchange.path.strip_prefix(&format!("/bot{}/", self.token));
+        let Some(method) = method.or(file.as_ref().map(|_| "download")).map(str::to_owned) else {
             return exchange.answer_json(401, &failure(401, "Unauthorized"));
         };
         let is_json = exchange.headers.get("content-type").is_some_and(|kind| kind.starts_with("application/json"));
-        let params = serde_json::from_slice(&exchange.body).ok().filter(|_| is_json).unwrap_or(json!({}));
+        let (form, upload) = read_form(exchange).unzip();
+        let params = serde_json::from_slice(&exchange.body).ok().filter(|_| is_json).or(form).unwrap_or(json!({}));
         let effect = {
             let mut state = self.state();
             let connection = exchange.connection;
@@ -200,8 +224,15 @@ impl Shared {
             Some(Effect::Drop) => return,
             _ => {}
         }
-        let outcome =
-            if method == "getUpdates" { self.poll(&params, exchange) } else { self.state().call(&method, &params) };
+        if let Some(file) = file {
+            let bytes = self.state().files[&file].clone();
+            return exchange.answer_bytes(200, &[], &bytes);
+        }
+        let outcome = match upload {
+            Some(upload) => self.state().upload(&method, &params, upload),
+            None if method == "getUpdates" => self.poll(&params, exchange),
+            None => self.state().call(&method, &params),
+        };
         let (status, body) = match outcome {
             Ok(result) => (200, json!({"ok": true, "result": result})),
             Err(Refusal::Conflict(description)) => (409, failure(409, description)),
@@ -266,6 +297,34 @@ impl State {
         match method {
             "getMe" => return Ok(user(BOT_ID)),
             "sendMessage" => return self.send(params),
+            "editMessageText" => {
+                let (at, new) = (self.find(params)?, self.compose(params)?);
+                let old = &mut self.sent[at];
+                require((&old.source, &old.buttons) != (&new.source, &new.buttons), "message is not modified")?;
+                (old.text, old.source, old.buttons) = (new.text, new.source, new.buttons);
+                return Ok(old.to_json());
+            }
+            "deleteMessage" if self.posted.iter().any(|id| params["message_id"] == *id) => {}
+            "deleteMessage" => drop(self.sent.remove(self.find(params)?)),
+            "setMessageReaction" => {
+                let known = |one: &Value| ["👍", "❤", "👀"].iter().any(|emoji| one["emoji"] == *emoji);
+                require(params["reaction"].as_array().is_some_and(|all| all.iter().all(known)), "REACTION_INVALID")?;
+            }
+            "sendPoll" => {
+                let valid = |all: &Vec<Value>| all.len() > 1 && all.iter().all(|option| option["text"].is_string());
+                require(params["options"].as_array().is_some_and(valid), "poll must have at least 2 option")?;
+                return self.send(&with_text(params, &params["question"]));
+            }
+            "getFile" => {
+                let id = params["file_id"].as_str().filter(|id| self.files.contains_key(*id));
+                require(id.is_some(), "invalid file_id")?;
+                return Ok(json!({"file_path": format!("files/{}", id.unwrap())}));
+            }
+            "setWebhook" => {
+                self.webhook = params["url"].as_str().unwrap_or_default().to_owned();
+                require(self.webhook.starts_with("https://"), "bad webhook: An HTTPS URL must be provided")?;
+            }
+            "getWebhookInfo" => return Ok(json!({"url": self.webhook, "pending_update_count": 0})),
             "sendChatAction" => drop(self.destination(params)?),
             "answerCallbackQuery" => require(params["callback_query_id"].is_string(), "query ID is invalid")?,
             "setMyCommands" => {
@@ -290,7 +349,27 @@ impl State {
         self.migrated.get(&chat).map_or(Ok(chat), |new| Err(Refusal::Migrated(*new)))
     }
 
+    fn find(&self, params: &Value) -> Result<usize, Refusal> {
+        let at = self.sent.iter().position(|sent| params["chat_id"] == sent.chat && params["message_id"] == sent.id);
+        at.ok_or_else(|| Refusal::Invalid("Bad Request: message not found".into()))
+    }
+
+    /// A file shows as its name.
+    fn upload(&mut self, method: &str, params: &Value, upload: Upload) -> Result<Value, Refusal> {
+        require(method.to_lowercase() == format!("send{}", upload.field), "there is no file in the request")?;
+        require(!upload.bytes.is_empty(), "file must be non-empty")?;
+        let message = self.send(&with_text(params, &upload.name.as_str().into()))?;
+        self.sent.last_mut().unwrap().file = Some(upload);
+        Ok(message)
+    }
+
     fn send(&mut self, params: &Value) -> Result<Value, Refusal> {
+        let sent = self.compose(params)?;
+        self.sent.push(sent.clone());
+        Ok(sent.to_json())
+    }
+
+    fn compose(&mut self, params: &Value) -> Result<Sent, Refusal> {
         let chat = self.destination(params)?;
         let thread = params.get("message_thread_id").map(|id| id.as_i64().unwrap_or(0));
         require(thread.is_none_or(|id| id > 1), "message thread not found")?;
@@ -305,9 +384,8 @@ impl State {
             .collect();
         let valid = |(label, data): &(String, String)| !label.is_empty() && (1..=64).contains(&data.len());
         require(buttons.iter().all(valid), "BUTTON_DATA_INVALID")?;
-        let sent = Sent { id: self.new_id(), chat, thread, text, source, buttons };
-        self.sent.push(sent.clone());
-        Ok(sent.to_json())
+        let silent = params["disable_notification"] == true;
+        Ok(Sent { id: self.new_id(), chat, thread, text, source, buttons, silent, file: None })
     }
 }
 
@@ -322,6 +400,12 @@ impl Sent {
         }
         message
     }
+}
+
+fn with_text(params: &Value, text: &Value) -> Value {
+    let mut params = params.clone();
+    params["text"] = text.clone();
+    params
 }
 
 fn require(condition: bool, otherwise: &str) -> Result<(), Refusal> {

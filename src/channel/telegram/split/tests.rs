@@ -28,6 +28,11 @@ fn markdown_becomes_what_telegram_can_show() {
         ("**a *b* `c`** ~~d~~", "<b>a <i>b</i> </b><code>c</code> <s>d</s>"),
         ("*crossed **emphasis* here**", "<i>crossed emphasis here</i>"),
         ("a\n- b\n  1. c\n  2. d\n- [x] e\n\nf", "a\n\n• b\n   1. c\n   2. d\n• ☑ e\n\nf"),
+        ("- a\n  - b\n    - c", "• a\n   ◦ b\n      ▪ c"),
+        (
+            "||Plan|Why|\n|-|-|-|\n|1|Train|It is cheaper than flying there|\n|2|Bus|",
+            "<b>1</b>\nPlan: Train\nWhy: It is cheaper than flying there\n\n<b>2</b>\nPlan: Bus\nWhy: ",
+        ),
         ("7. a\n\n8. b", "7. a\n8. b"),
         ("> a\n>\n> > b\n\n> c", "<blockquote>a\n\nb</blockquote>\n\n<blockquote>c</blockquote>"),
         ("```c++\n  a < b\n```", "<pre><code class=\"language-c++\">  a &lt; b</code></pre>"),

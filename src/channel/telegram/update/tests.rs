@@ -4,8 +4,8 @@ use super::*;
 
 const US: i64 = 42;
 
-fn read_json(json: &str, name: Option<&str>, albums: &mut Albums) -> Option<Inbound> {
-    read(serde_json::from_str(json).unwrap(), &Bot::new(US, &|| name.map(str::to_owned)), albums)
+fn read_json(json: &str, name: Option<&str>) -> Option<Inbound> {
+    read(serde_json::from_str(json).unwrap(), &Bot::new(ChannelId::Telegram, US, &|| name.map(str::to_owned)))
 }
 
 fn update(chat: i64, fields: Value) -> String {
@@ -15,11 +15,12 @@ fn update(chat: i64, fields: Value) -> String {
 }
 
 fn heard(chat: i64, fields: Value) -> Inbound {
-    read_json(&update(chat, fields), Some("Our_bot"), &mut Albums::default()).unwrap()
+    read_json(&update(chat, fields), Some("Our_bot")).unwrap()
 }
 
 fn text(text: &str, quoted: Option<&str>) -> Content {
-    Content::Text { text: text.into(), quoted: quoted.map(str::to_owned) }
+    let extras = Extras { message: Some("5".into()), ..Extras::default() };
+    Content::Text { text: text.into(), quoted: quoted.map(str::to_owned), extras }
 }
 
 #[test]
@@ -44,7 +45,7 @@ fn mentions_are_found_by_utf16_offsets() {
     assert!(heard(-1, mention("😀😀 @our_bot", 5)).addressed);
     assert!(!heard(-1, mention("😀😀 @her_bot", 5)).addressed);
     assert!(!heard(-1, mention("@our_bot", usize::MAX)).addressed);
-    let nameless = |text| read_json(&update(-1, mention(text, 0)), None, &mut Albums::default()).unwrap().addressed;
+    let nameless = |text| read_json(&update(-1, mention(text, 0)), None).unwrap().addressed;
     assert!(nameless("@our_bot") && !nameless("@someone"));
 }
 
@@ -53,7 +54,7 @@ fn a_reply_brings_its_quote_but_a_topics_root_is_no_reply() {
     let ours = json!({"message_id": 3, "from": {"id": US}, "text": "one two"});
     let reply =
         heard(-1, json!({"text": "x", "message_thread_id": 3, "reply_to_message": ours, "quote": {"text": "two"}}));
-    assert_eq!((reply.addressed, reply.address.thread, reply.content), (true, None, text("x", Some("two"))));
+    assert_eq!((reply.addressed, reply.address.thread, reply.content), (true, None, text("x", Some("you: two"))));
     let topic =
         heard(-1, json!({"text": "x", "message_thread_id": 3, "is_topic_message": true, "reply_to_message": ours}));
     assert_eq!((topic.addressed, topic.address.thread, topic.content), (false, Some("3".into()), text("x", None)));
@@ -79,19 +80,39 @@ fn someone_elses_words_are_marked_and_are_no_command() {
 }
 
 #[test]
-fn an_album_is_one_message_even_when_offered_again() {
-    let mut albums = Albums::default();
-    let mut item = |id: i64| {
-        let json = update(7, json!({"message_id": id, "media_group_id": "g", "photo": []}));
-        read_json(&json, None, &mut albums).map(|message| message.content)
+fn what_is_not_text_is_put_into_words() {
+    let place = json!({"latitude": 52.5, "longitude": 13.4});
+    for (fields, words) in [
+        (json!({"sticker": {"emoji": "😀", "file_id": "s"}}), "[Sticker: 😀]"),
+        (json!({"location": place}), "[Location: latitude 52.5, longitude 13.4]"),
+        (
+            json!({"location": place, "venue": {"title": "Zoo", "address": "1\nWay"}}),
+            "[Location: latitude 52.5, longitude 13.4 Zoo 1 Way]",
+        ),
+        (json!({"contact": {"first_name": "Al", "phone_number": "+1"}}), "[Contact: Al +1]"),
+        (json!({"poll": {"question": "Tea?", "options": [{"text": "a"}, {"text": "b"}]}}), "[Poll: Tea? (a / b)]"),
+        (json!({"dice": {"emoji": "🎲", "value": 4}}), "[Dice: 🎲 shows 4]"),
+    ] {
+        assert_eq!(heard(7, fields).content, text(words, None));
+    }
+}
+
+#[test]
+fn a_photo_is_taken_at_the_largest_size_that_a_model_uses() {
+    let sizes = [90, 1280, 2560].map(|side| json!({"file_id": side.to_string(), "width": side / 2, "height": side}));
+    let photo = json!({"photo": sizes, "from": {"id": 8}});
+    let files = |fields| match heard(7, fields).content {
+        Content::Text { extras, .. } => extras.files.into_iter().map(|file| file.handle).collect::<Vec<_>>(),
+        other => panic!("{other:?}"),
     };
-    let photos = Some(Content::Unreadable("photos"));
-    assert_eq!([1, 2, 3, 1, 2].map(&mut item), [photos.clone(), None, None, photos, None]);
+    assert_eq!(files(json!({"text": "and this?", "reply_to_message": photo})), ["1280"]);
+    assert!(files(json!({"text": "/status", "reply_to_message": photo})).is_empty());
+    assert_eq!(files(photo), ["1280"]);
 }
 
 #[test]
 fn broken_text_is_unreadable_and_notices_are_ignored() {
-    let content = |json: &str| read_json(json, None, &mut Albums::default()).map(|message| message.content);
+    let content = |json: &str| read_json(json, None).map(|message| message.content);
     let half_a_pair = update(7, json!({"text": "HALF"})).replace("HALF", "\\ud83d");
     assert_eq!(content(&half_a_pair), Some(Content::Unreadable("messages of this kind")));
     assert_eq!(content(&update(7, json!({"pinned_message": {"text": "x"}}))), None);

@@ -1,0 +1,55 @@
+//! Pictures that come with a message. A model that cannot take one gets another model's description of it.
+
+use super::{Agent, Conversation, Purpose, Stage};
+use crate::model::Task;
+use crate::types::{Caller, Enclosure, Message, ModelRef, OpenFile, Sight, text};
+
+const DESCRIBE: &str = "Describe this picture fully for someone who cannot see it, and copy any text in it exactly.";
+const LONGEST_DESCRIPTION: usize = 4000;
+
+impl Agent {
+    /// How many bytes of attachments' text a message may carry.
+    pub fn room_for_attachments(&self, conversation: &Conversation, caller: &Caller) -> usize {
+        let model = self.model_for(conversation.choice(), caller);
+        model.map_or(0, |model| self.window(conversation, &model).room_for_result())
+    }
+
+    /// Opens the pictures of the conversation. One that has been deleted or spoiled is left out of requests.
+    pub(super) fn open_pictures(&self, conversation: &mut Conversation) {
+        for enclosure in conversation.enclosures().filter(|one| one.sight == Sight::Shown && one.file.is_none()) {
+            let file = self.workspace.file(&enclosure.path).and_then(|file| OpenFile::new(&enclosure.path, file));
+            enclosure.file = file.ok().filter(OpenFile::can_be_shown);
+        }
+    }
+
+    /// Puts words in place of the newest pictures, if `model` will not be shown them. Says whether there were any.
+    pub(super) async fn look_for(&self, conversation: &mut Conversation, model: &ModelRef, stage: &dyn Stage) -> bool {
+        let Some(Message::Enclosed(pictures)) = conversation.messages().last() else { return false };
+        let is_missed = |picture: &Enclosure| picture.sight == Sight::Shown && !self.models.is_shown(model, picture);
+        if !pictures.iter().any(is_missed) {
+            return false;
+        }
+        let mut pictures = pictures.clone();
+        for picture in pictures.iter_mut().filter(|picture| is_missed(picture)) {
+            let description = self.describe(picture.file.take(), model, stage).await;
+            picture.sight = description.map_or_else(Sight::Unseen, Sight::Described);
+        }
+        conversation.replace_last(Message::Enclosed(pictures));
+        true
+    }
+
+    async fn describe(&self, file: Option<OpenFile>, model: &ModelRef, stage: &dyn Stage) -> Result<String, String> {
+        let file = file.ok_or("I could not open the picture.")?;
+        let Some(seer) = self.settings.get().media.image_model.clone().filter(|seer| seer != model) else {
+            return Err(match self.models.is_blind(model) {
+                true => format!("{model} cannot see pictures. Name one that can as image_model under [media]."),
+                false => format!("{model} refused the picture. It may be damaged or too large."),
+            });
+        };
+        stage.proceed().await?;
+        let task = Task::Read { prompt: DESCRIBE.to_owned(), files: vec![file] };
+        let (description, usage) = self.models.perform(&seer, task).await?;
+        stage.spent(&seer, usage, Purpose::Answer);
+        Ok(text::clip(&description, LONGEST_DESCRIPTION))
+    }
+}

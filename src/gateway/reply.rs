@@ -1,0 +1,131 @@
+//! The marks in a model's answer that say how to deliver it: reply tags, and `MEDIA:` lines.
+
+use super::change::Change;
+use super::channel::{Button, Segment};
+use crate::types::{Act, Address, Caller};
+
+/// An answer that names more files than this shows the rest as text.
+const MOST_FILES: usize = 10;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Reply {
+    /// What is left without the marks.
+    pub text: String,
+    reply_to: Option<Replied>,
+    as_voice: bool,
+    files: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Replied {
+    Current,
+    Message(String),
+}
+
+impl Reply {
+    /// Nothing in a code block is a mark.
+    pub fn parse(answer: &str) -> Self {
+        let (mut reply, mut fence) = (Self::default(), None);
+        for line in answer.split_inclusive('\n') {
+            let opens = ["```", "~~~"].into_iter().find(|mark| line.trim_start().starts_with(mark));
+            if fence.is_some() || opens.is_some() {
+                fence = if fence == opens { None } else { fence.or(opens) };
+                reply.text += line;
+                continue;
+            }
+            let line = reply.without_tags(line);
+            match file_in(&line).filter(|_| cfg!(feature = "media") && reply.files.len() < MOST_FILES) {
+                // Having the service fetch an address would let a fooled model leak data in it.
+                Some(url) if url.starts_with("http://") || url.starts_with("https://") => {
+                    reply.text.extend([url, "\n"])
+                }
+                Some(path) => reply.files.push(path.to_owned()),
+                None => reply.text += &line,
+            }
+        }
+        reply.text = reply.text.trim().to_owned();
+        reply
+    }
+
+    /// A terminal can only name the files.
+    pub fn for_terminal(self) -> String {
+        self.files.iter().fold(self.text, |text, path| format!("{text}\nFile: {path}")).trim().to_owned()
+    }
+
+    fn without_tags(&mut self, mut line: &str) -> String {
+        let mut kept = String::new();
+        while let Some((before, (tag, after))) = line.split_once("[[").and_then(|(a, b)| Some((a, b.split_once("]]")?)))
+        {
+            kept += before;
+            let word = tag.split_whitespace().collect::<String>().to_lowercase();
+            match word.strip_prefix("reply_to:") {
+                Some(id) => self.reply_to = Some(Replied::Message(id.trim_start_matches('#').to_owned())),
+                None if word == "reply_to_current" => self.reply_to = Some(Replied::Current),
+                None if word == "audio_as_voice" => self.as_voice = true,
+                None => kept.extend(["[[", tag, "]]"]),
+            }
+            line = after;
+        }
+        kept + line
+    }
+}
+
+fn file_in(line: &str) -> Option<&str> {
+    let path = line.trim().strip_prefix("MEDIA:")?.trim().trim_matches(['"', '\'', '`']);
+    (!path.is_empty()).then_some(path)
+}
+
+impl Change {
+    /// Like `send`, for a message that may begin with a model's answer. `current` is the message that it answers.
+    pub fn answer(
+        &mut self,
+        to: &Address,
+        speaker: &Caller,
+        mut message: Vec<Segment>,
+        buttons: Vec<Button>,
+        current: Option<String>,
+    ) {
+        let Some(Segment::Markdown(answer)) = message.first_mut() else { return self.send(to, message, buttons) };
+        let reply = Reply::parse(answer);
+        let reply_to = match reply.reply_to {
+            Some(Replied::Current) => current,
+            // The service refuses the whole message over an id that is no number.
+            Some(Replied::Message(id)) => Some(id).filter(|id| id.parse::<i32>().is_ok_and(|id| id > 0)),
+            None => None,
+        };
+        // Marks alone are shown as they are, which is better than silence.
+        if !reply.text.is_empty() || !reply.files.is_empty() {
+            *answer = reply.text;
+        }
+        message.retain(|segment| *segment != Segment::Markdown(String::new()));
+        if !message.is_empty() {
+            self.post(to, Act::Say { reply_to, silent: false }, message, buttons);
+        }
+        #[cfg(feature = "media")]
+        for path in reply.files {
+            use crate::types::FileForm::{Natural, Voice};
+            let (speaker, form) = (Box::new(speaker.clone()), if reply.as_voice { Voice } else { Natural });
+            // A terminal shows this in place of the file.
+            let named = vec![Segment::Plain(format!("File: {path}"))];
+            self.post(to, Act::File { speaker, path, form }, named, Vec::new());
+        }
+        #[cfg(not(feature = "media"))]
+        let _ = speaker;
+    }
+}
+
+#[cfg(all(test, feature = "media"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_are_taken_out_except_from_code() {
+        let reply = Reply::parse("[[ Reply_To: #7 ]] See [[this]].\n[[audio_as_voice]]MEDIA: `a b.ogg`\nBye");
+        let (text, reply_to) = ("See [[this]].\nBye".into(), Some(Replied::Message("7".into())));
+        assert_eq!(reply, Reply { text, reply_to, as_voice: true, files: vec!["a b.ogg".into()] });
+        for kept in ["```\nMEDIA:a\n~~~\n[[reply_to_current]]\n```", "Write MEDIA:a", "MEDIA:", "a[[b", "[[]]"] {
+            assert_eq!(Reply::parse(kept), Reply { text: kept.into(), ..Reply::default() });
+        }
+        assert_eq!(Reply::parse("MEDIA:https://x.org/a.png").text, "https://x.org/a.png");
+    }
+}

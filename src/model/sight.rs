@@ -1,0 +1,112 @@
+//! Which files a model is shown. Every model is presumed to see until it refuses.
+
+use std::sync::LazyLock;
+
+use super::{
+    Models, Request,
+    failure::{Class, Failure},
+    fingerprint,
+};
+use crate::{
+    net::Body,
+    types::{Enclosure, Message, ModelRef, OpenFile, Sight, text},
+};
+
+/// Stands in a request's JSON for a file's base64. It never leaves this process, so no text can hold it.
+pub(super) static MARK: LazyLock<String> = LazyLock::new(|| text::random_code(24));
+
+const MOST_REFUSED: usize = 256;
+const OF_PICTURES: [&str; 4] = ["image", "vision", "multimodal", "multi-modal"];
+const BLIND: [&str; 8] = [
+    "not support",
+    "support image",
+    "only supported by",
+    "unknown variant",
+    "missing data",
+    "is not a multi",
+    "not enabled",
+    "must be a string",
+];
+/// These are about one picture, whatever else they say.
+const BAD_PICTURE: [&str; 4] = ["format", "dimension", "exceed", "media type"];
+
+/// What a model's refusals have taught.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Eyes {
+    pub blind: bool,
+    /// Fingerprints of paths. Without them one bad picture would fail every later request.
+    refused: Vec<u64>,
+}
+
+impl Eyes {
+    pub fn file<'a>(&self, enclosure: &'a Enclosure) -> Option<&'a OpenFile> {
+        let sees = |file: &&OpenFile| !(self.blind && file.format.is_picture());
+        let wanted = enclosure.sight == Sight::Shown && !self.refused.contains(&fingerprint(&enclosure.path));
+        enclosure.file.as_ref().filter(|_| wanted).filter(sees)
+    }
+
+    /// The request's JSON, with its files in place.
+    pub fn body(&self, json: Vec<u8>, messages: &[Message]) -> Body {
+        let files: Vec<OpenFile> = enclosures(messages).filter_map(|one| self.file(one).cloned()).collect();
+        if files.is_empty() { json.into() } else { Body::spliced(&String::from_utf8_lossy(&json), &MARK, files) }
+    }
+}
+
+fn enclosures(messages: &[Message]) -> impl Iterator<Item = &Enclosure> {
+    messages.iter().flat_map(|message| if let Message::Enclosed(files) = message { files.as_slice() } else { &[] })
+}
+
+impl Models {
+    pub fn is_blind(&self, model: &ModelRef) -> bool {
+        self.eyes(model).blind
+    }
+
+    /// Whether a request to `model` would hold the file itself.
+    pub fn is_shown(&self, model: &ModelRef, enclosure: &Enclosure) -> bool {
+        self.eyes(model).file(enclosure).is_some()
+    }
+
+    pub(super) fn eyes(&self, model: &ModelRef) -> Eyes {
+        let settings = self.settings.get();
+        let learnt = settings.providers.get(&model.provider).map(|it| self.lessons.borrow().dialect(model, it).eyes);
+        let learnt = learnt.unwrap_or_default();
+        Eyes { blind: learnt.blind || settings.media.blind.contains(model), ..learnt }
+    }
+
+    /// Says whether the next request will show less.
+    pub(super) fn learn_of_sight(&self, model: &ModelRef, failure: &Failure, request: &Request) -> bool {
+        let settings = self.settings.get();
+        let lesson = settings.providers.get(&model.provider).zip(amended(&self.eyes(model), failure, request.messages));
+        let Some((provider, eyes)) = lesson else { return false };
+        let dialect = self.lessons.borrow().dialect(model, provider).with_eyes(eyes);
+        self.lessons.borrow_mut().learn(model, provider, dialect);
+        true
+    }
+}
+
+/// Leaves out what `failure` may be about. Each time it shows less, so repeating it ends.
+fn amended(eyes: &Eyes, failure: &Failure, messages: &[Message]) -> Option<Eyes> {
+    let shown = |message| {
+        let shown = enclosures(std::slice::from_ref(message)).filter(|one| eyes.file(one).is_some());
+        Some(shown.collect::<Vec<_>>()).filter(|shown| !shown.is_empty())
+    };
+    let newest = messages.iter().rev().find_map(shown)?;
+    let (named, just_sent) = (failure.says(&OF_PICTURES), messages.last().and_then(shown).is_some());
+    let are_pictures = newest.iter().filter_map(|one| eyes.file(one)).all(|file| file.format.is_picture());
+    let mut next = eyes.clone();
+    match failure.class {
+        // OpenRouter says it with 404, and llama.cpp and Ollama with 500.
+        Class::Refused | Class::NotFound | Class::Outage
+            if named && are_pictures && failure.says(&BLIND) && !failure.says(&BAD_PICTURE) =>
+        {
+            next.blind = true;
+        }
+        Class::Refused if named || just_sent => {
+            next.refused.splice(0..0, newest.iter().map(|one| fingerprint(&one.path)));
+            next.refused.truncate(MOST_REFUSED);
+        }
+        _ => return None,
+    }
+    // Past the bound, a lesson could undo one that this very request needs.
+    (next != *eyes && enclosures(messages).count() <= MOST_REFUSED / 2).then_some(next)
+}
