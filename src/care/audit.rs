@@ -81,6 +81,10 @@ pub fn review(settings: &Settings) -> Vec<Finding> {
     review.commands(settings);
     settings.tools.granting().for_each(|rules| review.grants(rules, settings));
     review.services(settings);
+    #[cfg(feature = "browser")]
+    if let Some(gap) = settings.browser.as_ref().and_then(crate::config::Browser::gap) {
+        review.add("browser.remote", Severity::Warn, format!("Mind that {gap}."));
+    }
     for warning in &settings.warnings {
         review.add("settings.warning", Severity::Info, warning.clone());
     }
@@ -163,6 +167,10 @@ impl Review {
             );
             self.add("guests.workspace", Severity::Warn, text);
         }
+        if has(Privilege::Web) {
+            let text = format!("{}.grant lets guests use the private hosts and credentials in [web].", rules.name);
+            self.add("guests.web", Severity::Warn, text);
+        }
         if has(Privilege::Elevated) && settings.exec.elevated {
             let text =
                 format!("{}.grant lets guests put unconfined commands before an owner. Remove that.", rules.name);
@@ -175,7 +183,11 @@ impl Review {
         let providers = keyed.map(|(name, provider)| (format!("providers.{name}.base_url"), &provider.base_url));
         let telegram =
             settings.bots().iter().map(|bot| (format!("{}.api_root", bot.channel), &bot.connection.api_root));
-        for (key, _) in providers.chain(telegram).filter(|(_, url)| is_in_the_clear(url)) {
+        let keyed = providers.chain(telegram);
+        #[cfg(feature = "web")]
+        let keyed =
+            keyed.chain(settings.web.credentials.iter().map(|own| (format!("web.credentials.{}", own.name), &own.url)));
+        for (key, _) in keyed.filter(|(_, url)| is_in_the_clear(url)) {
             self.add(
                 "net.cleartext",
                 Severity::Warn,

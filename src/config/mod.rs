@@ -7,7 +7,11 @@ mod actions;
 mod agent;
 mod agents;
 mod approvals;
+#[cfg(feature = "browser")]
+mod browser;
 mod budget;
+#[cfg(any(feature = "mcp", feature = "browser"))]
+mod confined;
 mod document;
 mod error;
 mod exec;
@@ -17,6 +21,8 @@ mod guests;
 mod heartbeat;
 mod hooks;
 mod last_good;
+#[cfg(feature = "mcp")]
+mod mcp;
 #[cfg(feature = "media")]
 mod media;
 #[cfg(feature = "memory")]
@@ -39,6 +45,8 @@ mod telegram;
 mod tests;
 mod tools;
 mod update;
+#[cfg(feature = "web")]
+mod web;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -54,7 +62,11 @@ pub use actions::Actions;
 pub use agent::{Agent, Prompt};
 pub use agents::Agents;
 pub use approvals::Approvals;
+#[cfg(feature = "browser")]
+pub use browser::{Browser, BrowserPlace};
 pub use budget::Budget;
+#[cfg(any(feature = "mcp", feature = "browser"))]
+use confined::Confined;
 #[cfg(feature = "appliance")]
 pub use document::Document;
 pub use error::ConfigError;
@@ -66,6 +78,8 @@ pub use guests::Guests;
 #[cfg(feature = "schedule")]
 pub use heartbeat::Heartbeat;
 pub use hooks::{Hook, HookEvent};
+#[cfg(feature = "mcp")]
+pub use mcp::{McpServer, McpTransport};
 #[cfg(feature = "media")]
 pub use media::Media;
 #[cfg(feature = "memory")]
@@ -87,9 +101,11 @@ pub use telegram::Webhook;
 pub use telegram::{Bot, Telegram};
 pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
 pub use update::Update;
+#[cfg(feature = "web")]
+pub use web::{Engine, Search, Web};
 
 /// Tables that are accepted, so that one file serves every build, but that nothing reads.
-const UNBUILT: [&str; 3] = ["web", "gateway", "mcp"];
+const UNBUILT: [&str; 1] = ["gateway"];
 /// The folders of the state directory that commands may write.
 const WORKSPACE: &str = "workspace";
 const HOME: &str = "home";
@@ -126,6 +142,12 @@ pub struct Settings {
     pub memory: Memory,
     #[cfg(feature = "skills")]
     pub skills: Skills,
+    #[cfg(feature = "web")]
+    pub web: Web,
+    #[cfg(feature = "mcp")]
+    pub mcp: BTreeMap<String, McpServer>,
+    #[cfg(feature = "browser")]
+    pub browser: Option<Browser>,
     pub warnings: Vec<String>,
     /// Why some changes made from the chat are not in force.
     pub overlay_problem: Option<String>,
@@ -141,6 +163,10 @@ impl Settings {
         root.file.add_writable(&[WORKSPACE, HOME, TMP].map(|name| state_dir.join(name)));
         Agents::add_writable(root, &state_dir);
         let exec = root.section("exec", Exec::read);
+        #[cfg(feature = "mcp")]
+        let mcp = root.section("mcp", mcp::read);
+        #[cfg(feature = "browser")]
+        let browser = root.section("browser", Browser::read);
         let providers = root.section("providers", providers::read);
         for name in UNBUILT {
             root.ignore(name);
@@ -155,6 +181,12 @@ impl Settings {
         root.ignore("heartbeat");
         #[cfg(not(feature = "appliance"))]
         root.ignore("actions");
+        #[cfg(not(feature = "web"))]
+        root.ignore("web");
+        #[cfg(not(feature = "mcp"))]
+        root.ignore("mcp");
+        #[cfg(not(feature = "browser"))]
+        root.ignore("browser");
         let agents = Agents::read(root, &providers);
         Self {
             path: None,
@@ -184,6 +216,12 @@ impl Settings {
             actions: actions::read(root),
             #[cfg(feature = "skills")]
             skills: root.section("skills", Skills::read),
+            #[cfg(feature = "web")]
+            web: root.section("web", Web::read),
+            #[cfg(feature = "mcp")]
+            mcp,
+            #[cfg(feature = "browser")]
+            browser,
             warnings: Vec::new(),
             overlay_problem: None,
             private_paths: Vec::new(),

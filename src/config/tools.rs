@@ -141,7 +141,8 @@ impl ToolPattern {
         let text = if text == "bash" { "exec".to_owned() } else { text };
         let groups: Vec<String> = GROUPS.iter().map(|(group, _)| format!("group:{group}")).collect();
         let tools = GROUPS.iter().flat_map(|(_, members)| members.split(' '));
-        let known: Vec<&str> = tools.chain(groups.iter().map(String::as_str)).chain(["group:openclaw"]).collect();
+        let known: Vec<&str> =
+            tools.chain(groups.iter().map(String::as_str)).chain(["group:openclaw", "mcp"]).collect();
         // An MCP server's tools are `server__tool`.
         if known.contains(&text.as_str()) || text.contains('*') || text.contains("__") {
             return Ok(Self(text));
@@ -153,7 +154,12 @@ impl ToolPattern {
     }
 
     pub fn matches(&self, tool: &str) -> bool {
-        pattern_matches(&self.0, tool)
+        pattern_matches(&self.0, &tool.to_lowercase())
+    }
+
+    /// As `matches`, for a list that allows: whoever may use a server's tool needs `mcp` to find it.
+    pub fn opens(&self, tool: &str) -> bool {
+        self.matches(tool) || tool == "mcp" && self.0.contains("__")
     }
 }
 
@@ -168,6 +174,7 @@ fn pattern_matches(pattern: &str, tool: &str) -> bool {
     match pattern.strip_prefix("group:") {
         Some("openclaw") => group.is_some_and(|group| group != "fs" && group != "runtime"),
         Some(name) => group.is_some_and(|group| glob(name, group)),
+        None if pattern == "mcp" => tool == "mcp" || tool.contains("__"),
         None => glob(pattern, tool) || (pattern == "write" && tool == "apply_patch"),
     }
 }
@@ -195,12 +202,18 @@ pub enum Privilege {
     Hosts,
     /// Commands may ask an owner to run outside the sandbox.
     Elevated,
+    /// `web_fetch` reaches the private hosts in the settings, with their credentials, and sends data.
+    Web,
 }
 
 impl Field for Grant {
     fn read(value: &Value) -> Result<Self, String> {
-        let privileges =
-            [("workspace", Privilege::Workspace), ("hosts", Privilege::Hosts), ("elevated", Privilege::Elevated)];
+        let privileges = [
+            ("workspace", Privilege::Workspace),
+            ("hosts", Privilege::Hosts),
+            ("elevated", Privilege::Elevated),
+            ("web", Privilege::Web),
+        ];
         value.choice(&privileges).map(Self::Privilege).or_else(|_| ToolPattern::read(value).map(Self::Tools))
     }
 }

@@ -11,7 +11,7 @@ use crate::memory::Memory;
 use crate::model::Models;
 use crate::net;
 use crate::sandbox::Sandbox;
-#[cfg(feature = "memory")]
+#[cfg(any(feature = "memory", feature = "mcp"))]
 use crate::store::Store;
 use crate::tools::Tools;
 use crate::types::{MAIN_AGENT, SessionKey};
@@ -20,7 +20,7 @@ use crate::workspace::Workspace;
 pub struct Agents {
     settings: Live,
     client: net::Client,
-    #[cfg(feature = "memory")]
+    #[cfg(any(feature = "memory", feature = "mcp"))]
     store: Store,
     /// The main agent's.
     pub sandbox: Rc<Sandbox>,
@@ -28,14 +28,18 @@ pub struct Agents {
 }
 
 impl Agents {
-    pub fn new(settings: Live, client: net::Client, #[cfg(feature = "memory")] store: Store) -> Result<Self, String> {
+    pub fn new(
+        settings: Live,
+        client: net::Client,
+        #[cfg(any(feature = "memory", feature = "mcp"))] store: Store,
+    ) -> Result<Self, String> {
         #[cfg(feature = "skills")]
         crate::skills::unpack(&settings.get());
         let sandbox = Rc::new(Sandbox::new(settings.clone()));
         let agents = Self {
             settings,
             client,
-            #[cfg(feature = "memory")]
+            #[cfg(any(feature = "memory", feature = "mcp"))]
             store,
             sandbox,
             built: RefCell::default(),
@@ -99,6 +103,10 @@ impl Agents {
                 sandbox,
                 #[cfg(feature = "memory")]
                 memory,
+                #[cfg(any(feature = "web", feature = "mcp"))]
+                self.client.clone(),
+                #[cfg(feature = "mcp")]
+                self.store.clone(),
             ),
             workspace,
         })

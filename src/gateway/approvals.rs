@@ -14,7 +14,7 @@ use super::channel::{Button, Segment};
 use super::control::Report;
 use super::terminal::{self, Event};
 use super::turn::Journal;
-use crate::sandbox::Target;
+use crate::net::Target;
 use crate::store::{Key, Kind, Record};
 use crate::tools::{Answer, Question};
 use crate::types::{Address, Caller, ChannelId, MAIN_AGENT, Permit, Rights, SessionKey, UnixMs, text};
@@ -85,7 +85,7 @@ pub struct Waiting {
 impl Asked {
     fn prompt(&self) -> Vec<Segment> {
         let question = match self.permit {
-            Permit::Host { .. } => "Allow a command to reach this host?",
+            Permit::Host { .. } => "Allow sending data to this host?",
             Permit::Command(_) => "Allow this command to run in the sandbox?",
             Permit::Elevated(_) => {
                 "Allow this command to run OUTSIDE the sandbox? It could read your keys and all that peaclaw stores."
@@ -107,7 +107,7 @@ impl Asked {
         } else if let Some(command) = &self.command {
             // It is only background, and must not push the host out of sight.
             let command = text::clip(&visible(&command.split_whitespace().collect::<Vec<_>>().join(" ")), LONG_BYTES);
-            prompt.extend([Segment::Plain("The command:".to_owned()), Segment::Code(command)]);
+            prompt.extend([Segment::Plain("It is for:".to_owned()), Segment::Code(command)]);
         }
         if is_long {
             prompt

@@ -152,7 +152,7 @@ impl Gateway {
         let agents = agents::Agents::new(
             settings.clone(),
             client,
-            #[cfg(feature = "memory")]
+            #[cfg(any(feature = "memory", feature = "mcp"))]
             store.clone(),
         )?;
         let gateway = Rc::new(Self {

@@ -12,7 +12,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustls::ClientConnection;
 
 use super::{
-    Cancel, Cause, Origin,
+    Cancel, Cause, Fence, Origin,
     dial::{STEP, look_up, race},
     proxy::Proxy,
     tls,
@@ -29,9 +29,14 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn open(origin: &Origin, proxy: Option<&Proxy>, cancel: &Cancel) -> Result<Self, Cause> {
+    pub fn open(origin: &Origin, proxy: Option<&Proxy>, fence: &Fence, cancel: &Cancel) -> Result<Self, Cause> {
         let first_hop = proxy.map_or(origin, |proxy| &proxy.origin);
-        let dialled = look_up(&first_hop.host, first_hop.port, cancel).and_then(|addresses| race(&addresses, cancel));
+        let dialled = if proxy.is_some() {
+            fence.check_before_proxy(origin, cancel)?;
+            look_up(&first_hop.host, first_hop.port, cancel).and_then(|addresses| race(&addresses, cancel))
+        } else {
+            fence.dial(origin, cancel)
+        };
         let socket = dialled.map_err(|cause| match cause {
             Cause::Lookup | Cause::Connect(_) if proxy.is_some() => {
                 Cause::Proxy(format!("{first_hop} does not answer"))

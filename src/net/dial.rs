@@ -16,7 +16,7 @@ use nix::{
 };
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
-use super::{Cancel, Cause, Reach};
+use super::{Cancel, Cause, Reach, Target, mdns};
 
 /// For each step of making a connection: the look-up, TCP, a proxy's answer, a TLS message.
 pub(super) const STEP: Duration = Duration::from_secs(8);
@@ -24,7 +24,15 @@ pub(super) const STEP: Duration = Duration::from_secs(8);
 const STAGGER: Duration = Duration::from_millis(200);
 const MAX_ADDRESSES: usize = 8;
 
-/// Asks the system afresh. The families alternate, starting with the one that the system prefers.
+/// `look_up` on the blocking pool, for a caller that makes its own connection.
+pub async fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
+    let (Target { host, port }, cancel) = (target.clone(), Cancel::default());
+    let _guard = cancel.on_drop();
+    let found = tokio::task::spawn_blocking(move || look_up(&host, port, &cancel)).await?;
+    found.map_err(|_| io::Error::other("the network is down or the name is wrong"))
+}
+
+/// Asks afresh. The families alternate, starting with the one that the system prefers.
 pub(super) fn look_up(host: &str, port: u16, cancel: &Cancel) -> Result<Vec<SocketAddr>, Cause> {
     if let Ok(ip) = host.parse::<IpAddr>() {
         return Ok(vec![(ip, port).into()]);
@@ -32,6 +40,15 @@ pub(super) fn look_up(host: &str, port: u16, cancel: &Cancel) -> Result<Vec<Sock
     if Reach::of_host(host) == Reach::Loopback {
         return Ok(vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]);
     }
+    match ask_the_system(host, port, cancel) {
+        Err(Cause::Lookup) if host.ends_with(".local") => {
+            Ok(mdns::look_up(host, cancel)?.into_iter().map(|ip| (ip, port).into()).collect())
+        }
+        outcome => outcome,
+    }
+}
+
+fn ask_the_system(host: &str, port: u16, cancel: &Cancel) -> Result<Vec<SocketAddr>, Cause> {
     // The C library's resolver has no deadline and cannot be interrupted, so it gets a thread that we can walk away from.
     let (sender, answer) = mpsc::channel();
     let name = (host.to_owned(), port);

@@ -16,6 +16,7 @@ pub(super) enum Cause {
     Cancelled,
     Lookup,
     Connect(io::ErrorKind),
+    Private,
     Proxy(String),
     Tls(String),
     /// A certificate's dates do not fit our clock, which may be set at any moment.
@@ -53,6 +54,12 @@ impl NetError {
         matches!(self.cause, Cause::Url | Cause::Header | Cause::Tls(_))
     }
 
+    /// Whether a fenced client refused the address.
+    #[cfg(feature = "web")]
+    pub fn is_private(&self) -> bool {
+        matches!(self.cause, Cause::Private)
+    }
+
     pub(super) fn is_disconnection(&self) -> bool {
         matches!(self.cause, Cause::Closed | Cause::Broken(_))
     }
@@ -83,6 +90,7 @@ impl fmt::Display for NetError {
             Cause::Cancelled => write!(f, "the request to {host} was cancelled"),
             Cause::Lookup => write!(f, "cannot look up {host}: the network is down or the name is wrong"),
             Cause::Connect(kind) => write!(f, "cannot connect to {host}: {kind}"),
+            Cause::Private => write!(f, "{host} is a private address, or leads to one"),
             Cause::Proxy(why) => write!(f, "cannot reach {host} through the proxy: {why}"),
             Cause::Tls(why) | Cause::Clock(why) => write!(f, "no secure connection to {host}: {why}"),
             Cause::Silent(wait) => write!(f, "{host} sent nothing for {} s", wait.as_secs()),

@@ -78,7 +78,8 @@ impl Exchange {
     pub fn run(self, mut message: http::Request<()>, body: &Body) -> Result<Response, NetError> {
         let host = self.origin.to_string();
         let agent = Agent::with_parts(CONFIG.clone(), Lender(Mutex::new(Some(self))), NoLookUp);
-        let answer = if message.method() == http::Method::GET {
+        let optional = matches!(*message.method(), http::Method::GET | http::Method::HEAD | http::Method::DELETE);
+        let answer = if optional && body.length() == 0 {
             agent.run(message)
         } else {
             // Some servers refuse a request that comes in chunks.

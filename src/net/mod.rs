@@ -9,6 +9,9 @@ mod connection;
 mod dial;
 mod error;
 mod exchange;
+mod fence;
+mod hosts;
+mod mdns;
 mod origin;
 mod proxy;
 #[cfg(test)]
@@ -26,9 +29,12 @@ use ureq::http::{self, HeaderMap, Uri};
 pub use body::Body;
 pub use cancel::Cancel;
 use connection::{Connection, Pool};
+pub use dial::resolve;
 use error::Cause;
 pub use error::NetError;
 use exchange::Exchange;
+use fence::Fence;
+pub use hosts::{Target, is_public};
 use origin::Origin;
 pub use origin::Reach;
 use proxy::Proxies;
@@ -37,6 +43,9 @@ use proxy::Proxies;
 pub enum Method {
     Get,
     Post,
+    /// Any other, by its name in capitals.
+    #[cfg(any(feature = "web", feature = "mcp"))]
+    Named(&'static str),
 }
 
 pub struct Request<'a> {
@@ -52,6 +61,7 @@ pub struct Request<'a> {
 pub struct Client {
     pool: Arc<Pool>,
     proxies: Arc<Proxies>,
+    fence: Fence,
 }
 
 impl Client {
@@ -60,7 +70,14 @@ impl Client {
     }
 
     fn with_proxies(proxies: Proxies) -> Self {
-        Self { pool: Arc::default(), proxies: Arc::new(proxies) }
+        Self { pool: Arc::default(), proxies: Arc::new(proxies), fence: Fence::default() }
+    }
+
+    /// A client for addresses that the model chose. It shares no connection with this one, and reaches a private
+    /// address only where a rule names it.
+    #[cfg(feature = "web")]
+    pub fn fenced(&self, exceptions: Vec<crate::config::HostRule>) -> Self {
+        Self { pool: Arc::default(), proxies: self.proxies.clone(), fence: Fence(Some(exceptions.into())) }
     }
 
     /// Closes the idle connections, so that the next request makes a new one.
@@ -94,7 +111,7 @@ impl Client {
                 outcome => return outcome,
             }
         }
-        exchange(Connection::open(&origin, proxy, cancel).map_err(unsent)?)
+        exchange(Connection::open(&origin, proxy, &self.fence, cancel).map_err(unsent)?)
     }
 }
 
@@ -102,6 +119,8 @@ fn message(request: &Request) -> Result<http::Request<()>, Cause> {
     let method = match request.method {
         Method::Get => http::Method::GET,
         Method::Post => http::Method::POST,
+        #[cfg(any(feature = "web", feature = "mcp"))]
+        Method::Named(name) => name.parse().map_err(|_| Cause::Header)?,
     };
     let mut builder = http::Request::builder().method(method).uri(request.url.parse::<Uri>().map_err(|_| Cause::Url)?);
     for (name, value) in request.headers {

@@ -4,7 +4,6 @@
 mod abilities;
 mod connect;
 mod folders;
-mod hosts;
 mod launcher;
 mod plan;
 mod policy;
@@ -20,11 +19,11 @@ use std::rc::Rc;
 use std::{fmt, fs};
 
 use crate::config::{Live, Settings};
+use crate::net::Target;
 use crate::types::LocalFuture;
 use abilities::Abilities;
 pub use abilities::Report;
 use folders::Folders;
-pub use hosts::Target;
 #[cfg(feature = "media")]
 pub use plan::Exit;
 use plan::{Delegation, Limits, Plan};
@@ -117,6 +116,20 @@ pub trait Egress {
 
     /// Hears that an allowed name was refused for leading to a private address.
     fn refused_private(&self, _target: &Target) {}
+
+    /// Whether it may be reached with no question, as long as its address is a public one.
+    fn allows_if_public(&self, _: &Target) -> bool {
+        false
+    }
+
+    /// Where a refusal sends the owner.
+    fn setting(&self) -> &'static str {
+        proxy::SETTING
+    }
+
+    fn most_connections(&self) -> usize {
+        proxy::MOST_CONNECTIONS
+    }
 }
 
 #[derive(Debug)]

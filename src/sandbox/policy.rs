@@ -17,7 +17,7 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /var/lib/dpk
 const ETC: &str = "alternatives ld.so.cache ld.so.conf ld.so.conf.d passwd group nsswitch.conf hosts hostname services \
     protocols localtime timezone locale.alias os-release debian_version mime.types magic terminfo fonts gitconfig \
     pip.conf python3 perl ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates pki/ca-trust pki/tls/certs \
-    pki/tls/openssl.cnf crypto-policies";
+    pki/tls/openssl.cnf crypto-policies chromium.d";
 
 const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty";
 

@@ -8,18 +8,19 @@ use std::task::Poll;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
-use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use super::Egress;
-use super::hosts::{Target, is_public};
 use crate::config::Live;
+use crate::net::{self, Target, is_public};
 use crate::types::LocalFuture;
 
 /// More wait in the listener's queue.
-const MOST_CONNECTIONS: usize = 32;
+pub const MOST_CONNECTIONS: usize = 32;
+pub const SETTING: &str = "[exec] allow_hosts";
 /// So that one command cannot bury the owner in questions.
 const MOST_QUESTIONS: usize = 16;
 const MOST_ADDRESSES: usize = 8;
@@ -62,11 +63,12 @@ impl Proxy {
     pub fn serve(self, listener: std::net::TcpListener) -> io::Result<JoinHandle<()>> {
         listener.set_nonblocking(true)?;
         let listener = TcpListener::from_std(listener)?;
+        let most = self.egress.as_ref().map_or(MOST_CONNECTIONS, |egress| egress.most_connections());
         Ok(spawn_local(async move {
             let mut open: Vec<LocalFuture<io::Result<()>>> = Vec::new();
             loop {
                 tokio::select! {
-                    accepted = listener.accept(), if open.len() < MOST_CONNECTIONS => match accepted {
+                    accepted = listener.accept(), if open.len() < most => match accepted {
                         Ok((client, _)) => open.push(Box::pin(self.connection(client))),
                         // Out of descriptors, most likely. Trying again at once would spin.
                         Err(_) => sleep(STAGGER).await,
@@ -88,7 +90,7 @@ impl Proxy {
                 if let (Refusal::Private(target, _), Some(egress)) = (&refusal, &self.egress) {
                     egress.refused_private(target);
                 }
-                return refuse(client, &refusal).await;
+                return refuse(client, &refusal, self.egress.as_ref().map_or(SETTING, |egress| egress.setting())).await;
             }
         };
         client.set_nodelay(true)?;
@@ -103,16 +105,19 @@ impl Proxy {
 
     /// A name is resolved only once it is allowed, since a lookup alone carries data out. What was checked is dialled.
     async fn open(&self, target: &Target) -> Result<TcpStream, Refusal> {
-        if !self.is_listed(&target.host, target.port) && !self.ask(target).await {
+        let listed = self.is_listed(&target.host, target.port);
+        let only_public = !listed && self.egress.as_ref().is_some_and(|egress| egress.allows_if_public(target));
+        if !listed && !only_public && !self.ask(target).await {
             return Err(Refusal::NotAllowed(target.clone()));
         }
         let unreachable = |error| Refusal::Unreachable(target.clone(), error);
         let mut addresses: Vec<SocketAddr> = {
             let _turn = self.resolving.lock().await;
-            lookup_host((target.host.as_str(), target.port)).await.map_err(unreachable)?.collect()
+            net::resolve(target).await.map_err(unreachable)?
         };
-        let is_named =
-            |address: &SocketAddr| target.looks_local() || self.is_listed(&address.ip().to_string(), target.port);
+        let is_named = |address: &SocketAddr| {
+            target.looks_local() && !only_public || self.is_listed(&address.ip().to_string(), target.port)
+        };
         let private = addresses.extract_if(.., |address| !is_public(address.ip()) && !is_named(address)).last();
         if let (Some(address), []) = (private, addresses.as_slice()) {
             return Err(Refusal::Private(target.clone(), address));
@@ -185,14 +190,12 @@ fn understand(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
     Some(Request { target, tunnel: false, onward })
 }
 
-async fn refuse(mut client: TcpStream, refusal: &Refusal) -> io::Result<()> {
+async fn refuse(mut client: TcpStream, refusal: &Refusal, setting: &str) -> io::Result<()> {
     let (status, reason) = match refusal {
         Refusal::Malformed => (400, "expected CONNECT host:port, or a request for an http:// address".to_owned()),
-        Refusal::NotAllowed(target) => {
-            (403, format!("{target} is not in [exec] allow_hosts, and the owner has not allowed it"))
-        }
+        Refusal::NotAllowed(target) => (403, format!("{target} is not in {setting}, and the owner has not allowed it")),
         Refusal::Private(target, address) => {
-            (403, format!("{target} leads to the private address {address}, which is not in [exec] allow_hosts"))
+            (403, format!("{target} leads to the private address {address}, which is not in {setting}"))
         }
         Refusal::Unreachable(target, error) => (502, format!("could not reach {target}: {error}")),
     };

@@ -32,6 +32,8 @@ pub enum Kind {
     Origin = 41,
     QueueMode = 42,
     Child = 43,
+    #[cfg(feature = "mcp")]
+    McpTools = 60,
     Habits = 70,
     Offer = 80,
 }

@@ -11,12 +11,16 @@ pub struct Arguments(Map<String, Value>);
 
 impl Arguments {
     pub fn parse(json: &str, aliases: &[(&str, &str)]) -> Result<Self, Failure> {
+        Self::respell(Self::verbatim(json)?.0, aliases)
+    }
+
+    pub fn verbatim(json: &str) -> Result<Self, Failure> {
         let json = if json.trim().is_empty() { "{}" } else { json };
         let value = serde_json::from_str(json).map_err(|error| {
             format!("The arguments are not valid JSON ({error}). If they were cut off, send less at a time.")
         })?;
         match unquote(value) {
-            Value::Object(fields) => Self::respell(fields, aliases),
+            Value::Object(fields) => Ok(Self(fields)),
             _ => Err("The arguments must be a JSON object.".into()),
         }
     }
@@ -26,16 +30,17 @@ impl Arguments {
         for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
             let key = camel_case(&key);
             let name = aliases.iter().find(|(alias, _)| *alias == key).map_or(key.as_str(), |(_, name)| name);
-            let value = match if ["edits", "env", "options"].contains(&name) { unquote(value) } else { value } {
-                Value::Array(items) => {
-                    let item = |item| match item {
-                        Value::Object(fields) => Self::respell(fields, aliases).map(|item| Value::Object(item.0)),
-                        other => Ok(other),
-                    };
-                    Value::Array(items.into_iter().map(item).collect::<Result<_, _>>()?)
-                }
-                other => other,
-            };
+            let value =
+                match if ["edits", "env", "headers", "options"].contains(&name) { unquote(value) } else { value } {
+                    Value::Array(items) => {
+                        let item = |item| match item {
+                            Value::Object(fields) => Self::respell(fields, aliases).map(|item| Value::Object(item.0)),
+                            other => Ok(other),
+                        };
+                        Value::Array(items.into_iter().map(item).collect::<Result<_, _>>()?)
+                    }
+                    other => other,
+                };
             if respelled.get(name).is_some_and(|earlier| *earlier != value) {
                 return Err(format!("`{}` is given twice, with different values.", text::line(name, 64)).into());
             }
@@ -105,6 +110,12 @@ impl Arguments {
         let Some(value) = self.0.get(name) else { return Ok(Vec::new()) };
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         items.iter().map(|item| item.as_str().ok_or_else(|| wrong(name, "a string, or a list of strings"))).collect()
+    }
+
+    /// Text as it is, and any other value as JSON.
+    #[cfg(feature = "web")]
+    pub fn text_or_json(&self, name: &str) -> Option<String> {
+        self.0.get(name).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     }
 
     /// An object of names and values.

@@ -8,7 +8,8 @@ use super::job::{Ending, Job, Run};
 use super::policy::{Policy, Verdict};
 use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, allowlist, gate, shell};
 use crate::config::{Ask, Privilege, Settings};
-use crate::sandbox::{Command, Egress, Target};
+use crate::net::Target;
+use crate::sandbox::{Command, Egress};
 use crate::types::{LocalFuture, Permit, redact, text};
 
 pub const TOOLS: &[Tool] = &[EXEC];

@@ -16,8 +16,12 @@ pub(super) const UNATTENDED: &str = "it is not approved, and a scheduled job ask
 impl Tools {
     /// Decides a call by the caller's present rights, and runs it. The result has at most `room` bytes.
     pub async fn call(&self, call: &ToolCall, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> ToolResult {
+        #[cfg(feature = "mcp")]
+        let inner = super::mcp::inner_call(call);
+        #[cfg(feature = "mcp")]
+        let call = inner.as_ref().unwrap_or(call);
         let outcome = match self.find(&call.name, caller) {
-            Ok(tool) => self.pass(tool, &call.arguments, caller, host, room).await,
+            Ok(tool) => self.pass(tool, call, caller, host, room).await,
             Err(failure) => Err(failure),
         };
         if let Err(Failure::Refused { rule, .. }) = &outcome {
@@ -28,6 +32,10 @@ impl Tools {
     }
 
     fn find(&self, name: &str, caller: &Caller) -> Result<&'static Tool, Failure> {
+        #[cfg(feature = "mcp")]
+        if super::mcp::server_of(&self.live.get(), name.trim()).is_some() {
+            return Ok(&super::mcp::LENT);
+        }
         let name = name.trim().to_ascii_lowercase();
         let name = if name == "bash" { "exec" } else { &name };
         super::all().find(|tool| tool.name == name).ok_or_else(|| {
@@ -37,19 +45,23 @@ impl Tools {
         })
     }
 
-    async fn pass(&self, tool: &Tool, json: &str, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> Outcome {
+    async fn pass(&self, tool: &Tool, call: &ToolCall, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> Outcome {
+        // An MCP server's tool has a name and parameters that are not ours to respell.
+        let is_lent = tool.name.contains("__");
+        let (name, json) = (if is_lent { call.name.trim() } else { tool.name }, &call.arguments);
         let settings = self.live.get();
         let policy = Policy::new(&settings.tools, caller);
-        let ask_rule = admit(&policy, tool)?;
-        self.rests.borrow_mut().check(&caller.session, tool.name, Instant::now())?;
+        let ask_rule = admit(&policy, tool, name)?;
+        self.rests.borrow_mut().check(&caller.session, name, Instant::now())?;
 
-        let arguments = Arguments::parse(json, tool.aliases)?;
-        let call = Call { tools: self, settings: &settings, policy, caller, host, arguments, room };
+        let parse = || if is_lent { Arguments::verbatim(json) } else { Arguments::parse(json, tool.aliases) };
+        let arguments = parse()?;
+        let call = Call { tools: self, name, settings: &settings, policy, caller, host, arguments, room };
         let plan = (tool.plan)(&call)?;
-        self.hooks.before_tool(caller, tool.name, &call.arguments).await?;
+        self.hooks.before_tool(caller, call.name, &call.arguments).await?;
 
         let by_policy = |rule| {
-            let permit = Permit::Call { tool: tool.name.to_owned(), arguments: call.arguments.to_json() };
+            let permit = Permit::Call { tool: name.to_owned(), arguments: call.arguments.to_json() };
             (Question { permit, command: None, always: true }, rule)
         };
         if let Some((question, rule)) = plan.approval.or_else(|| ask_rule.map(by_policy)) {
@@ -59,16 +71,11 @@ impl Tools {
                     "it is too long to show to an owner. Send less than 16 KB at a time.",
                 ));
             }
-            match host.ask(question).await {
-                Answer::Allowed => {}
-                Answer::Denied => return Err(Failure::refused(&rule, "the owner said no. Do not try another way.")),
-                Answer::Expired => return Err(Failure::refused(&rule, "no owner answered the request in time.")),
-                Answer::Unattended => return Err(Failure::refused(&rule, &format!("{UNATTENDED}. Go on without it."))),
-            }
+            obtain(&**host, question, &rule).await?;
             // The answer can take half an hour, and the settings can change meanwhile.
-            let (settings, arguments) = (self.live.get(), Arguments::parse(json, tool.aliases)?);
+            let (settings, arguments) = (self.live.get(), parse()?);
             let again = Call { settings: &settings, policy: Policy::new(&settings.tools, caller), arguments, ..call };
-            admit(&again.policy, tool)?;
+            admit(&again.policy, tool, name)?;
             (tool.plan)(&again)?;
         }
         if plan.effects {
@@ -77,23 +84,33 @@ impl Tools {
 
         let work = plan.work;
         #[cfg(feature = "memory")]
-        let work = if plan.effects { super::memory::recorded(&call, tool.name, work) } else { work };
+        let work = if plan.effects { super::memory::recorded(&call, name, work) } else { work };
         let outcome = work.await;
         let timed_out = matches!(outcome, Err(Failure::TimedOut(_)));
-        self.rests.borrow_mut().record(&caller.session, tool.name, timed_out, Instant::now());
-        self.hooks.after_tool(caller, tool.name, &call.arguments, &outcome);
+        self.rests.borrow_mut().record(&caller.session, name, timed_out, Instant::now());
+        self.hooks.after_tool(caller, name, &call.arguments, &outcome);
         outcome
     }
 }
 
+/// An owner's approval, or a refusal in the name of the rule that asked for it.
+pub(super) async fn obtain(host: &dyn Host, question: Question, rule: &str) -> Result<(), Failure> {
+    match host.ask(question).await {
+        Answer::Allowed => Ok(()),
+        Answer::Denied => Err(Failure::refused(rule, "the owner said no. Do not try another way.")),
+        Answer::Expired => Err(Failure::refused(rule, "no owner answered the request in time.")),
+        Answer::Unattended => Err(Failure::refused(rule, &format!("{UNATTENDED}. Go on without it."))),
+    }
+}
+
 /// The rule by which an owner must be asked, if there is one.
-fn admit(policy: &Policy, tool: &Tool) -> Result<Option<String>, Failure> {
-    match policy.verdict(tool) {
+fn admit(policy: &Policy, tool: &Tool, name: &str) -> Result<Option<String>, Failure> {
+    match policy.verdict_as(tool, name) {
         Verdict::Allow => Ok(None),
         Verdict::Ask(rule) => Ok(Some(rule)),
         Verdict::Deny(rule) => Err(Failure::refused(
             &rule,
-            &format!("`{}` is not allowed here. Only the owner can change that, in the settings.", tool.name),
+            &format!("`{name}` is not allowed here. Only the owner can change that, in the settings."),
         )),
     }
 }

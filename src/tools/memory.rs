@@ -84,7 +84,7 @@ fn reader(call: &Call) -> Reader {
 }
 
 /// Does a tool's work, and puts down to the tool whatever happens to the memory files meanwhile.
-pub fn recorded<'a>(call: &'a Call, tool: &'static str, work: LocalFuture<'a, Outcome>) -> LocalFuture<'a, Outcome> {
+pub fn recorded<'a>(call: &'a Call, tool: &'a str, work: LocalFuture<'a, Outcome>) -> LocalFuture<'a, Outcome> {
     Box::pin(async move {
         call.tools.memory.look(Author::Other).await;
         let outcome = work.await;

@@ -4,13 +4,19 @@
 mod action;
 mod allowlist;
 mod arguments;
+#[cfg(feature = "browser")]
+mod browser;
 #[cfg(feature = "schedule")]
 mod cron;
 mod exec;
+#[cfg(any(feature = "web", feature = "mcp"))]
+mod fence;
 mod files;
 mod gate;
 pub mod hooks;
 mod job;
+#[cfg(feature = "mcp")]
+mod mcp;
 #[cfg(feature = "media")]
 pub mod media;
 #[cfg(feature = "memory")]
@@ -21,6 +27,8 @@ mod policy;
 mod process;
 #[cfg(any(feature = "media", feature = "schedule"))]
 mod recipients;
+#[cfg(any(feature = "mcp", feature = "browser"))]
+mod resident;
 mod rest;
 pub mod sessions;
 mod settings;
@@ -28,6 +36,8 @@ mod shell;
 #[cfg(feature = "skills")]
 mod skills;
 mod target;
+#[cfg(feature = "web")]
+mod web;
 
 use std::cell::RefCell;
 use std::fmt::Write;
@@ -40,8 +50,6 @@ use crate::sandbox::Sandbox;
 use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
 use crate::workspace::Workspace;
 use arguments::Arguments;
-#[cfg(feature = "media")]
-use media::missing_setting;
 use policy::{Policy, Verdict};
 
 const FAMILIES: &[&[Tool]] = &[
@@ -63,6 +71,12 @@ const FAMILIES: &[&[Tool]] = &[
     #[cfg(feature = "media")]
     media::TOOLS,
     sessions::TOOLS,
+    #[cfg(feature = "web")]
+    web::TOOLS,
+    #[cfg(feature = "browser")]
+    browser::TOOLS,
+    #[cfg(feature = "mcp")]
+    mcp::TOOLS,
 ];
 
 /// What tools need from above. There is one for each call, and a background command keeps its own.
@@ -134,6 +148,7 @@ struct Tool {
 /// One call of a tool.
 struct Call<'a> {
     tools: &'a Tools,
+    name: &'a str,
     settings: &'a Settings,
     policy: Policy<'a>,
     caller: &'a Caller,
@@ -196,6 +211,14 @@ pub struct Tools {
     sandbox: Rc<Sandbox>,
     #[cfg(feature = "memory")]
     pub memory: Memory,
+    #[cfg(any(feature = "web", feature = "mcp"))]
+    client: crate::net::Client,
+    #[cfg(feature = "mcp")]
+    store: crate::store::Store,
+    #[cfg(feature = "mcp")]
+    servers: mcp::Servers,
+    #[cfg(feature = "browser")]
+    browser: resident::Slot<browser::Chromium>,
     hooks: hooks::Hooks,
     jobs: job::Jobs,
     rests: RefCell<rest::Rests>,
@@ -207,6 +230,8 @@ impl Tools {
         workspace: Rc<Workspace>,
         sandbox: Rc<Sandbox>,
         #[cfg(feature = "memory")] memory: Memory,
+        #[cfg(any(feature = "web", feature = "mcp"))] client: crate::net::Client,
+        #[cfg(feature = "mcp")] store: crate::store::Store,
     ) -> Self {
         let hooks = hooks::Hooks::new(live.clone());
         Self {
@@ -215,6 +240,14 @@ impl Tools {
             sandbox,
             #[cfg(feature = "memory")]
             memory,
+            #[cfg(any(feature = "web", feature = "mcp"))]
+            client,
+            #[cfg(feature = "mcp")]
+            store,
+            #[cfg(feature = "mcp")]
+            servers: mcp::Servers::default(),
+            #[cfg(feature = "browser")]
+            browser: resident::Slot::default(),
             hooks,
             jobs: job::Jobs::default(),
             rests: RefCell::default(),
@@ -228,11 +261,13 @@ impl Tools {
             parameters: tool.parameters.to_owned(),
         };
         let settings = self.live.get();
-        Policy::new(&settings.tools, caller)
-            .usable()
-            .filter(|tool| missing_setting(tool.name, &settings).is_none())
-            .map(spec)
-            .collect()
+        let policy = Policy::new(&settings.tools, caller);
+        let specs = policy.usable().filter(|tool| missing_setting(tool.name, &settings).is_none()).map(spec);
+        #[cfg(feature = "web")]
+        let specs = specs.map(|spec| web::tailor(spec, &settings.web, &policy));
+        #[cfg(feature = "mcp")]
+        let specs = mcp::offer(specs.collect(), &settings, &policy, &self.store);
+        specs.collect()
     }
 
     /// What applies to this caller, and by which rule.
@@ -271,9 +306,18 @@ impl Tools {
     }
 }
 
-#[cfg(not(feature = "media"))]
-fn missing_setting(_: &str, _: &Settings) -> Option<&'static str> {
-    None
+/// What the settings lack for this tool to be offered.
+fn missing_setting(tool: &str, settings: &Settings) -> Option<&'static str> {
+    match (tool, settings) {
+        #[cfg(feature = "browser")]
+        ("browser", Settings { browser: None, .. }) => Some("[browser]"),
+        #[cfg(feature = "mcp")]
+        ("mcp", Settings { mcp, .. }) if mcp.is_empty() => Some("[mcp.NAME]"),
+        #[cfg(feature = "media")]
+        _ => media::missing_setting(tool, settings),
+        #[cfg(not(feature = "media"))]
+        _ => None,
+    }
 }
 
 fn all() -> impl Iterator<Item = &'static Tool> {
@@ -298,7 +342,7 @@ mod tests {
     #[test]
     fn tools_are_described_tersely() {
         let bytes: usize = all().map(|tool| tool.description.len() + tool.parameters.len()).sum();
-        // `cron` describes a whole job, and has the room of four.
-        assert!(bytes < 320 * (all().count() + 3), "{bytes}");
+        // `cron` describes a whole job, and has the room of four. `browser` has that of two.
+        assert!(bytes < 320 * (all().count() + 4), "{bytes}");
     }
 }

@@ -39,24 +39,30 @@ impl<'a> Policy<'a> {
     }
 
     pub(super) fn verdict(&self, tool: &Tool) -> Verdict {
-        if self.is_subagent && NOT_FOR_SUBAGENTS.contains(&tool.name) {
+        self.verdict_as(tool, tool.name)
+    }
+
+    /// For a tool that stands for several, each with a name of its own.
+    pub(super) fn verdict_as(&self, tool: &Tool, name: &str) -> Verdict {
+        if self.is_subagent && NOT_FOR_SUBAGENTS.contains(&name) {
             return Verdict::Deny("subagents".to_owned());
         }
-        let names = |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.matches(tool.name));
+        let names = |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.matches(name));
+        let opens = |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.opens(name));
         for table in &self.tables {
-            let excepted = names(&table.also_allow);
+            let excepted = opens(&table.also_allow);
             let key = if names(&table.deny) {
                 "deny"
-            } else if !excepted && !table.profile.includes(tool.name) {
+            } else if !excepted && !table.profile.includes(name) {
                 "profile"
-            } else if !excepted && !table.allow.is_empty() && !names(&table.allow) && !names(&table.ask) {
+            } else if !excepted && !table.allow.is_empty() && !opens(&table.allow) && !opens(&table.ask) {
                 "allow"
             } else {
                 continue;
             };
             return Verdict::Deny(format!("{}.{key}", table.name));
         }
-        if !tool.guests && !self.has(&|grant| matches!(grant, Grant::Tools(pattern) if pattern.matches(tool.name))) {
+        if !tool.guests && !self.has(&|grant| matches!(grant, Grant::Tools(pattern) if pattern.opens(name))) {
             return Verdict::Deny("tools.guests.grant".to_owned());
         }
         let asking = self.tables.iter().find(|table| names(&table.ask));
@@ -78,6 +84,12 @@ impl<'a> Policy<'a> {
             Verdict::Allow => None,
             Verdict::Ask(rule) | Verdict::Deny(rule) => Some(rule),
         }
+    }
+
+    /// Whether an MCP server's tool can be used, perhaps after asking.
+    #[cfg(feature = "mcp")]
+    pub fn may_borrow(&self, name: &str) -> bool {
+        !matches!(self.verdict_as(&super::mcp::LENT, name), Verdict::Deny(_))
     }
 
     pub fn grants(&self, privilege: Privilege) -> bool {

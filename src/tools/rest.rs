@@ -14,7 +14,7 @@ pub struct Rests(Vec<Streak>);
 
 struct Streak {
     session: SessionKey,
-    tool: &'static str,
+    tool: String,
     timeouts: u32,
     last: Instant,
 }
@@ -34,13 +34,13 @@ impl Rests {
         Err(Failure::refused("the time-out guard", &reason))
     }
 
-    pub fn record(&mut self, session: &SessionKey, tool: &'static str, timed_out: bool, now: Instant) {
+    pub fn record(&mut self, session: &SessionKey, tool: &str, timed_out: bool, now: Instant) {
         let before = self.position(session, tool).map_or(0, |at| self.0.remove(at).timeouts);
         if timed_out {
             if self.0.len() == MAX_TRACKED {
                 self.0.remove(0);
             }
-            self.0.push(Streak { session: session.clone(), tool, timeouts: before + 1, last: now });
+            self.0.push(Streak { session: session.clone(), tool: tool.to_owned(), timeouts: before + 1, last: now });
         }
     }
 

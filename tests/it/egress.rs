@@ -75,7 +75,7 @@ impl Internet {
     }
 
     /// Runs a script in the site's folder, outside any sandbox.
-    fn publish(&self, script: &str) {
+    pub fn publish(&self, script: &str) {
         let status = Command::new("sh").args(["-ec", script]).current_dir(&self.site).env("PATH", PATH).status();
         assert!(status.unwrap().success(), "{script}");
     }

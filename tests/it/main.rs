@@ -4,6 +4,8 @@
 mod agent;
 mod agents;
 mod approvals;
+#[cfg(feature = "browser")]
+mod browser;
 mod chat;
 mod clock;
 mod context;
@@ -15,6 +17,8 @@ mod hostile;
 mod layering;
 mod lifecycle;
 mod manage;
+#[cfg(feature = "mcp")]
+mod mcp;
 #[cfg(feature = "media")]
 mod media_in;
 #[cfg(feature = "media")]
@@ -40,6 +44,8 @@ mod subagents;
 pub mod support;
 mod targets;
 mod telegram;
+#[cfg(feature = "web")]
+mod web;
 
 #[cfg(feature = "appliance")]
 mod appliance;

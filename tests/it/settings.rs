@@ -10,9 +10,9 @@ fn parsed(text: &str) -> Value {
 
 #[test]
 fn check_reports_good_settings_and_starts_nothing() {
-    let rig = Rig::new().with("[mcp.notes]\ncommand = ['notes']");
+    let rig = Rig::new().with("[gateway]\ntoken = 'unused'");
     let output = rig.cli(&["config", "check"]);
-    assert!(output.stderr.contains("mcp: this table has no effect"), "{output:?}");
+    assert!(output.stderr.contains("gateway: this table has no effect"), "{output:?}");
     assert!(output.ok().contains("is valid.\nModel: sim/sim\nTelegram: on, owned by 1001"));
     let report = rig.cli(&["config", "check", "--json"]).ok();
     assert_eq!((&parsed(&report)["ok"], &parsed(&report)["model"]), (&json!(true), &json!("sim/sim")));

@@ -48,6 +48,15 @@ impl Shelf {
         self.sink(RECEIVED, name, origin)
     }
 
+    /// Keeps a file that a tool came by, and tells the model where. It blocks.
+    #[cfg(any(feature = "web", feature = "mcp"))]
+    pub fn receive(&self, name: &str, media_type: &str, source: &mut dyn io::Read) -> Result<String, String> {
+        let subtype = media_type.split(['/', ';']).nth(1).unwrap_or("bin");
+        let name = if name.contains('.') { name.to_owned() } else { format!("{name}.{subtype}") };
+        let path = self.inbox(&name, &text::random_code(8)).and_then(|sink| sink(source));
+        Ok(format!("Saved as {}", self.as_seen(&path.map_err(|why| format!("The file was not saved: {why}."))?)))
+    }
+
     /// A path in the workspace, as this caller's tools take it.
     pub fn as_seen<'a>(&self, path: &'a str) -> &'a str {
         path.strip_prefix(&self.root).unwrap_or(path)

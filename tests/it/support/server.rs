@@ -207,7 +207,8 @@ impl<'a> Exchange<'a> {
         !waiting
     }
 
-    fn write(&mut self, bytes: &[u8]) -> bool {
+    /// Raw bytes. The connection closes after them, unless an answer is completed.
+    pub fn write(&mut self, bytes: &[u8]) -> bool {
         self.link.write_all(bytes).and_then(|()| self.link.flush()).is_ok()
     }
 }

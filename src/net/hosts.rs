@@ -1,4 +1,4 @@
-//! Which addresses a command may be connected to, once the name that it asked for is allowed.
+//! Which addresses are private, for whatever connects on the model's word.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};

@@ -1,0 +1,95 @@
+//! `[mcp.NAME]`: servers that lend their tools.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::fields::Url;
+use super::reader::{Field, Table, Value};
+use super::{Confined, HostRule, Secret, agents};
+use crate::types::redact;
+
+const LONGEST_NAME: usize = 30;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct McpServer {
+    pub transport: McpTransport,
+    /// Tells the model what it is for.
+    pub description: Option<String>,
+    /// The tools whose schemas go into every request, if they are small enough. `*` stands for anything.
+    pub offer: Vec<String>,
+    pub timeout: Duration,
+    pub idle: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum McpTransport {
+    Stdio { program: Confined, env: Vec<(String, Secret)>, allow_hosts: Vec<HostRule> },
+    Http { url: String, headers: Vec<(String, Secret)> },
+}
+
+pub(super) fn read(all: &mut Table) -> BTreeMap<String, McpServer> {
+    let mut servers = BTreeMap::new();
+    for name in all.names() {
+        if !agents::is_name(name) || name.len() > LONGEST_NAME || name.contains("__") || name.ends_with('_') {
+            all.reject(name, "a server's name has up to 30 small letters, digits, - and single _ between them");
+        }
+        servers.extend(all.section(name, McpServer::read).map(|server| (name.to_owned(), server)));
+    }
+    servers
+}
+
+impl McpServer {
+    fn read(table: &mut Table) -> Option<Self> {
+        if table.is_present() && table.has("command") == table.has("url") {
+            table
+                .reject("command", r#"a server needs either command = ["program", "argument"] or url = "https://...""#);
+        }
+        let transport = if table.has("url") { http(table) } else { Some(stdio(table)) };
+        let offer = if table.has("offer") { table.list("offer") } else { vec!["*".to_owned()] };
+        let timeout = table.get("timeout").unwrap_or(Duration::from_secs(60));
+        let (description, idle) = (table.get("description"), table.get("idle").unwrap_or(Duration::from_secs(600)));
+        Some(Self { transport: transport?, description, offer, timeout, idle })
+    }
+}
+
+fn stdio(table: &mut Table) -> McpTransport {
+    let env = table.section("env", values);
+    McpTransport::Stdio { program: Confined::read(table, !env.is_empty()), env, allow_hosts: table.list("allow_hosts") }
+}
+
+fn http(table: &mut Table) -> Option<McpTransport> {
+    let mut headers = table.section("headers", values);
+    if let Some(token) = table.get::<Secret>("token") {
+        headers.push(("authorization".to_owned(), Secret::unlisted(&format!("Bearer {}", token.expose()))));
+    }
+    let url: String = table.get("url")?;
+    if url.split('?').next().and_then(Url::parse).is_none() {
+        table.reject("url", r#"expected an address such as "https://example.com/mcp", with no user name"#);
+    }
+    Some(McpTransport::Http { url, headers })
+}
+
+/// Plain text counts as a secret only under a name that suggests one, or a folder's name would vanish from the chat.
+fn values(table: &mut Table) -> Vec<(String, Secret)> {
+    let names = table.names();
+    let value = |name| {
+        let lower = str::to_ascii_lowercase(name);
+        if !["key", "token", "secret", "pass", "auth", "cookie"].iter().any(|word| lower.contains(word)) {
+            return Some((name.to_owned(), table.get::<Loose>(name)?.0));
+        }
+        let secret: Secret = table.get(name)?;
+        if let Some(token) = secret.expose().strip_prefix("Bearer ").filter(|_| !table.file.input.rehearsal) {
+            redact::learn(token);
+        }
+        Some((name.to_owned(), secret))
+    };
+    names.into_iter().filter_map(value).collect()
+}
+
+struct Loose(Secret);
+
+impl Field for Loose {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.text().map_or_else(|| Secret::read(value), |text| Ok(Secret::unlisted(text))).map(Self)
+    }
+}

@@ -1,0 +1,221 @@
+//! `browser`: a Chromium, driven by references into its accessibility tree.
+
+mod devtools;
+mod page;
+mod snapshot;
+mod socket;
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::arguments::Arguments;
+use super::policy::Verdict;
+use super::web::{self, Purpose, Span, Url, Window};
+use super::{Call, Failure, Outcome, Plan, Tool, fence, gate, resident};
+use crate::config::Browser;
+use crate::net::{Target, is_public};
+pub use devtools::Chromium;
+use page::{KEYS, NO_TAB};
+
+pub const TOOLS: &[Tool] = &[TOOL];
+
+const TOOL: Tool = Tool {
+    name: "browser",
+    description: "Drive a web browser, for pages that need scripts or forms. Results show the page, with refs to act on. select takes the option as text.",
+    parameters: r#"{"type":"object","properties":{"action":{"type":"string","enum":["open","navigate","snapshot","click","type","select","press","wait","screenshot","tabs","focus","close"]},"url":{"type":"string"},"ref":{"type":"string"},"text":{"type":"string"},"submit":{"type":"boolean"},"key":{"type":"string"},"targetId":{"type":"string"},"offset":{"type":"integer"}},"required":["action"]}"#,
+    aliases: &[("targetUrl", "url"), ("value", "text"), ("values", "text")],
+    guests: false,
+    plan,
+};
+
+const USUAL_CHARS: usize = 12_000;
+const LONGEST_WAIT: u64 = 20_000;
+
+enum Action {
+    Open(Url),
+    Navigate(Url),
+    Snapshot,
+    Point { element: u64, click: bool },
+    Type { element: u64, text: String, submit: bool },
+    Select { element: u64, options: Vec<String> },
+    Press((&'static str, u8, &'static str)),
+    Wait(Duration),
+    Screenshot { whole: bool },
+    Tabs,
+    Close,
+    Stop,
+}
+
+struct Order {
+    action: Action,
+    tab: Option<String>,
+    accept: bool,
+    usable_only: bool,
+    span: Span,
+}
+
+fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let settings = call.settings.browser.as_ref().ok_or("No browser is set up. The owner can add [browser].")?;
+    let arguments = &call.arguments;
+    // OpenClaw puts what is done to a page in `request`.
+    let request = arguments.text_or_json("request").map(|json| Arguments::parse(&json, TOOL.aliases)).transpose()?;
+    let details = request.as_ref().unwrap_or(arguments);
+    let order = Order {
+        action: Action::read(arguments.text("action")?, details)?,
+        tab: arguments.optional_text("targetId")?.filter(|id| !id.is_empty()).map(str::to_owned),
+        accept: details.flag("accept")?,
+        usable_only: arguments.flag("interactive")?,
+        span: Span::read(call, USUAL_CHARS)?,
+    };
+    let mut approval = None;
+    if let Action::Open(url) | Action::Navigate(url) = &order.action {
+        refuse_private(call, &url.target)?;
+        approval = web::approval(call, &url.target, Purpose::Reading, &format!("Opening {url} in the browser"))?;
+    }
+    let looks = matches!(order.action, Action::Snapshot | Action::Wait(_) | Action::Tabs | Action::Screenshot { .. });
+    let approval = approval.filter(|_| call.policy.verdict(&TOOL) == Verdict::Allow);
+    Ok(Plan { approval, effects: !looks, work: Box::pin(run(call, settings, order)) })
+}
+
+/// For a local browser this only words the refusal well: the proxy checks every connection.
+fn refuse_private(call: &Call, target: &Target) -> Result<(), Failure> {
+    let listed = call.settings.web.allow_hosts.iter().any(|rule| rule.matches(&target.host, target.port));
+    if target.looks_local() && !listed && !target.host.parse().is_ok_and(is_public) {
+        let reason = format!("{target} is a private address. Only the owner's settings can open it.");
+        return Err(Failure::refused("web.allow_hosts", &reason));
+    }
+    Ok(())
+}
+
+impl Action {
+    fn read(name: &str, arguments: &Arguments) -> Result<Self, Failure> {
+        let url = || Ok::<_, Failure>(Url::given(arguments.text("url")?)?);
+        let text = || arguments.text_or_json("text").ok_or("`text` is missing.");
+        let element = || {
+            let number = arguments
+                .text_or_json("ref")
+                .and_then(|name| name.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok());
+            number.ok_or("`ref` must be one from a snapshot, such as e12.")
+        };
+        Ok(match if name == "act" { arguments.text("kind")? } else { name } {
+            "open" => Self::Open(url()?),
+            "navigate" => Self::Navigate(url()?),
+            "snapshot" | "focus" => Self::Snapshot,
+            kind @ ("click" | "hover") => Self::Point { element: element()?, click: kind == "click" },
+            "type" | "fill" => Self::Type { element: element()?, text: text()?, submit: arguments.flag("submit")? },
+            "select" => {
+                let text = text()?;
+                let name = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                let several = serde_json::from_str::<Value>(&text)
+                    .ok()
+                    .and_then(|list| Some(list.as_array()?.iter().map(name).collect()));
+                Self::Select { element: element()?, options: several.unwrap_or(vec![text]) }
+            }
+            "press" => {
+                let name = arguments.text("key")?;
+                let key = KEYS.into_iter().find(|key| key.0.eq_ignore_ascii_case(name));
+                Self::Press(key.ok_or_else(|| format!("`key` must be one of {}.", KEYS.map(|key| key.0).join(", ")))?)
+            }
+            "wait" => Self::Wait(Duration::from_millis(arguments.number("timeMs")?.unwrap_or(3000).min(LONGEST_WAIT))),
+            "screenshot" => Self::Screenshot { whole: arguments.flag("fullPage")? },
+            "tabs" | "status" | "start" => Self::Tabs,
+            "close" => Self::Close,
+            "stop" => Self::Stop,
+            _ => return Err("There is no such `action`. The tool's schema lists them.".into()),
+        })
+    }
+}
+
+async fn run(call: &Call<'_>, settings: &Browser, order: Order) -> Outcome {
+    let seconds = settings.timeout.as_secs();
+    let lease = tokio::time::timeout(settings.timeout, call.tools.browser.lease(settings.idle)).await;
+    let mut lease = lease.map_err(|_| "The browser is busy with another chat.")?;
+    let is_outdated = |running: &mut Chromium| {
+        running.is_gone || running.source.0 != settings.place || running.source.1 != call.settings.web.allow_hosts
+    };
+    let stops = matches!(order.action, Action::Stop);
+    resident::dismiss(lease.held.take_if(|running| stops || is_outdated(running))).await;
+    if stops {
+        return Ok("The browser is stopped.".to_owned());
+    }
+    let held = &mut *lease.held;
+    let prepare = async {
+        let chromium = match held.take() {
+            Some(running) => held.insert(running),
+            None => held.insert(Chromium::start(call, &settings.place).await?),
+        };
+        if let Some(id) = &order.tab {
+            chromium.focus(id).await?;
+        }
+        let types = matches!(order.action, Action::Type { .. });
+        Ok::<_, Failure>(if types { Some(chromium.location().await?.0) } else { None })
+    };
+    if let Ok(page) = tokio::time::timeout(settings.timeout, prepare).await {
+        if let (Some(page), Action::Type { text, .. }) = (page?, &order.action) {
+            approve_typing(call, &page, text).await?;
+        }
+        let chromium = held.as_mut().ok_or(NO_TAB)?;
+        if let Ok(outcome) = tokio::time::timeout(settings.timeout, act(call, chromium, &order)).await {
+            return outcome;
+        }
+    }
+    resident::dismiss(held.take()).await;
+    Err(Failure::TimedOut(format!("The browser did not answer in {seconds} s. The next call starts afresh.")))
+}
+
+/// A page can send on whatever is typed into it, so that counts as sending a body.
+async fn approve_typing(call: &Call<'_>, page: &str, text: &str) -> Result<(), Failure> {
+    let url = Url::parse(page).ok_or("This tab shows no web page.")?;
+    let what = format!("Typing this into {url}\n\n{text}");
+    match web::approval(call, &url.target, Purpose::Sending, &what)? {
+        Some((question, rule)) if call.policy.verdict(&TOOL) == Verdict::Allow => {
+            gate::obtain(&**call.host, question, &rule).await
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn act(call: &Call<'_>, chromium: &mut Chromium, order: &Order) -> Outcome {
+    let room = call.room.saturating_sub(fence::OVERHEAD);
+    chromium.accepts = order.accept;
+    match (&order.action, &chromium.tab) {
+        (Action::Open(_), _) | (Action::Navigate(_), None) => chromium.new_tab().await?,
+        (Action::Tabs, _) | (_, Some(_)) => {}
+        (_, None) => return Err(NO_TAB.into()),
+    }
+    match &order.action {
+        Action::Open(url) | Action::Navigate(url) => chromium.navigate(url).await?,
+        Action::Snapshot | Action::Stop => return show(chromium, order).await,
+        Action::Point { element, click } => chromium.point(*element, *click).await?,
+        Action::Type { element, text, submit } => {
+            chromium.fill(*element, text).await?;
+            if *submit {
+                chromium.press(KEYS[0]).await?;
+            }
+        }
+        Action::Select { element, options } => chromium.choose(*element, options).await?,
+        Action::Press(key) => chromium.press(*key).await?,
+        Action::Wait(time) => chromium.pause(*time).await?,
+        Action::Screenshot { whole } => {
+            return resident::capture(call, "image/jpeg", &chromium.screenshot(*whole).await?).await;
+        }
+        Action::Tabs => return Ok(fence::untrusted(&chromium.tabs().await?, room)),
+        Action::Close => {
+            chromium.close_tab().await?;
+            return Ok(fence::untrusted(&chromium.tabs().await?, room));
+        }
+    }
+    chromium.settle().await?;
+    show(chromium, order).await
+}
+
+async fn show(chromium: &mut Chromium, order: &Order) -> Outcome {
+    let mut window = Window::new(order.span);
+    chromium.snapshot(order.usable_only, &mut window).await?;
+    let ((url, title), (outline, next)) = (chromium.location().await?, window.finish());
+    let notes: String = chromium.notes.drain(..).map(|note| note + "\n").collect();
+    let page = fence::untrusted(&format!("URL: {url}\nTitle: {title}\n{notes}\n{outline}"), usize::MAX);
+    Ok(page
+        + &next.map(|next| format!("\n[There is more. To go on, snapshot with offset={next}.]")).unwrap_or_default())
+}

@@ -1,0 +1,206 @@
+//! Tools that MCP servers lend, as `server__tool`. The tool `mcp` finds them and calls them, so that no server has to
+//! run, and no schema has to be sent, before it is wanted.
+
+mod catalogue;
+mod http;
+mod session;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::policy::Policy;
+use super::resident::{self, Slot};
+use super::{Call, Failure, Outcome, Plan, Tool, fence};
+use crate::config::{McpServer, Settings};
+use crate::sandbox::Egress;
+use crate::store::Store;
+use crate::types::{LocalFuture, ToolCall, ToolSpec, text};
+use session::{Fault, Session};
+
+pub const TOOLS: &[Tool] = &[FINDER];
+
+const FINDER: Tool = Tool {
+    name: "mcp",
+    description: "More tools. Give server, and perhaps query, to list them; then tool and arguments to call one. Servers:",
+    parameters: r#"{"type":"object","properties":{"server":{"type":"string"},"query":{"type":"string"},"tool":{"type":"string"},"arguments":{"type":"object"}},"required":[]}"#,
+    aliases: &[],
+    guests: false,
+    plan: find,
+};
+
+/// Stands for any tool of a server's, whose name is the call's.
+pub const LENT: Tool = Tool { name: "server__tool", plan: use_tool, ..FINDER };
+
+#[derive(Default)]
+pub struct Servers(RefCell<BTreeMap<String, Rc<Server>>>);
+
+#[derive(Default)]
+struct Server {
+    slot: Slot<Session>,
+    /// The last host that it was not let through to.
+    refused: Cell<Option<String>>,
+}
+
+impl Servers {
+    fn get(&self, name: &str) -> Rc<Server> {
+        self.0.borrow_mut().entry(name.to_owned()).or_default().clone()
+    }
+}
+
+impl Egress for Server {
+    fn allow(&self, host: &str, port: u16) -> LocalFuture<'_, bool> {
+        self.refused.set(Some(format!("{host}:{port}")));
+        Box::pin(async { false })
+    }
+}
+
+/// The call that `mcp` is asked to make, if that is what this is. The gate then sees no difference from a direct one.
+pub fn inner_call(call: &ToolCall) -> Option<ToolCall> {
+    if !call.name.trim().eq_ignore_ascii_case(FINDER.name) {
+        return None;
+    }
+    let fields: Value = serde_json::from_str(&call.arguments).ok()?;
+    let tool = fields["tool"].as_str().filter(|tool| !tool.is_empty())?;
+    let name = match fields["server"].as_str().filter(|server| !server.is_empty()) {
+        Some(server) if !tool.starts_with(&format!("{server}__")) => format!("{server}__{tool}"),
+        _ => tool.to_owned(),
+    };
+    let arguments = if fields["arguments"].is_null() { String::new() } else { fields["arguments"].to_string() };
+    name.contains("__").then(|| ToolCall { name, arguments, ..call.clone() })
+}
+
+/// The server that a tool's name leads to, with its name and the tool's own.
+pub fn server_of<'a>(settings: &'a Settings, name: &'a str) -> Option<(&'a str, &'a McpServer, &'a str)> {
+    let (server, tool) = name.split_once("__")?;
+    let (name, server) = settings.mcp.get_key_value(&server.to_ascii_lowercase())?;
+    Some((name, server, tool))
+}
+
+/// Names the servers in `mcp`, and adds the tools that are known and small.
+pub fn offer(
+    mut specs: Vec<ToolSpec>,
+    settings: &Settings,
+    policy: &Policy,
+    store: &Store,
+) -> impl Iterator<Item = ToolSpec> {
+    if let Some(finder) = specs.iter_mut().find(|spec| spec.name == FINDER.name) {
+        for (name, server) in &settings.mcp {
+            let about = server.description.as_ref().map(|about| format!(" ({about})"));
+            write!(finder.description, " {name}{}.", about.unwrap_or_default()).ok();
+        }
+    }
+    specs
+        .into_iter()
+        .chain(catalogue::offered(settings, store).into_iter().filter(|spec| policy.may_borrow(&spec.name)))
+}
+
+fn find<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let servers = &call.settings.mcp;
+    let found = match call.arguments.optional_text("server")?.filter(|name| !name.is_empty()) {
+        Some(name) => servers.get_key_value(&name.to_ascii_lowercase()),
+        None => servers.first_key_value().filter(|_| servers.len() == 1),
+    };
+    let names: Vec<&str> = servers.keys().map(String::as_str).collect();
+    let (name, server) = found.ok_or_else(|| format!("`server` must be one of: {}.", names.join(", ")))?;
+    let query = call.arguments.optional_text("query")?.or(call.arguments.optional_text("tool")?).unwrap_or_default();
+    Ok(Plan::look(with_refusals(call, name, async move {
+        let mut tools = catalogue::read(name, &exchange(call, name, server, None).await?);
+        tools.retain(|tool| call.policy.may_borrow(&tool.name));
+        Ok(catalogue::show(tools, query, call.room.saturating_sub(fence::OVERHEAD)))
+    })))
+}
+
+fn use_tool<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let (name, server, tool) = server_of(call.settings, call.name).ok_or("There is no such server.")?;
+    Ok(Plan::change(with_refusals(call, name, async move {
+        let request = json!({"name": tool, "arguments": call.arguments});
+        report(call, &exchange(call, name, server, Some(request)).await?).await
+    })))
+}
+
+/// A server seldom says why it could not connect, and the owner needs to know which host to allow.
+async fn with_refusals(call: &Call<'_>, name: &str, work: impl Future<Output = Outcome>) -> Outcome {
+    let mut outcome = work.await;
+    let refused = call.tools.servers.get(name).refused.take();
+    if let (Some(host), Ok(text) | Err(Failure::Error(text) | Failure::TimedOut(text))) = (refused, &mut outcome) {
+        write!(text, "\n[Its connection to {host} was refused. The owner can add that to [mcp.{name}] allow_hosts.]")
+            .ok();
+    }
+    outcome
+}
+
+/// The result of a call, or without one the list of tools. The session is out of its slot meanwhile, so a failure, a
+/// time-out or `/stop` ends the server, and the next call starts a new one.
+async fn exchange(call: &Call<'_>, name: &str, server: &McpServer, request: Option<Value>) -> Result<Value, Failure> {
+    let state = call.tools.servers.get(name);
+    let work = async {
+        let mut lease = state.slot.lease(server.idle).await;
+        loop {
+            let kept = lease.held.take().filter(|session| session.transport == server.transport);
+            let is_new = kept.is_none();
+            let mut session = match kept {
+                Some(session) => session,
+                None => Session::open(call, name, server, state.clone()).await?,
+            };
+            let outcome = async {
+                let mut answer = Value::Null;
+                if is_new || request.is_none() {
+                    answer = session.list().await?;
+                    catalogue::remember(&call.tools.store, name, server, &answer);
+                }
+                match &request {
+                    Some(request) => session.request("tools/call", request.clone()).await,
+                    None => Ok(answer),
+                }
+            };
+            let outcome = outcome.await;
+            match outcome {
+                Err(Fault::Forgotten) if !is_new => continue,
+                Ok(_) | Err(Fault::Rejected(_)) => *lease.held = Some(session),
+                Err(_) => {}
+            }
+            return outcome;
+        }
+    };
+    let outcome = tokio::time::timeout(server.timeout, work).await;
+    let doubt = if request.is_some() { " The call may have taken effect." } else { "" };
+    let room = call.room.saturating_sub(fence::OVERHEAD);
+    match outcome {
+        Ok(Ok(answer)) => Ok(answer),
+        Ok(Err(Fault::Rejected(why))) => Err(format!("{name} refused:\n{}", fence::untrusted(&why, room)).into()),
+        Ok(Err(fault)) => {
+            let why = fault.to_string();
+            tracing::warn!(server = name, why = text::line(&why, 1000), "an MCP server failed");
+            Err(format!("The server {name} failed.{doubt}\n{}", fence::untrusted(&why, room)).into())
+        }
+        Err(_) => Err(Failure::TimedOut(format!("{name} did not answer in {} s.{doubt}", server.timeout.as_secs()))),
+    }
+}
+
+async fn report(call: &Call<'_>, result: &Value) -> Outcome {
+    if result["resultType"] == "input_required" {
+        return Err("The server wants more input from the user, in a way that peaclaw does not support.".into());
+    }
+    let mut parts = Vec::new();
+    for item in result["content"].as_array().into_iter().flatten() {
+        let item = item.get("resource").unwrap_or(item);
+        let field = |name: &str| item[name].as_str();
+        parts.push(match (field("text"), field("data").or(field("blob"))) {
+            (Some(text), _) => text.to_owned(),
+            (_, Some(data)) => {
+                let saved = resident::capture(call, field("mimeType").unwrap_or_default(), data).await;
+                format!("[{}]", super::gate::describe(&saved))
+            }
+            _ => item.to_string(),
+        });
+    }
+    if parts.is_empty() {
+        parts.push(result.get("structuredContent").map_or("[no output]".to_owned(), Value::to_string));
+    }
+    let text = fence::untrusted(&parts.join("\n"), call.room.saturating_sub(fence::OVERHEAD));
+    if result["isError"] == true { Err(text.into()) } else { Ok(text) }
+}

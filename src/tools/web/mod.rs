@@ -1,0 +1,75 @@
+//! `web_fetch` and `web_search`, and the rule for when a host needs an owner's approval.
+
+mod body;
+mod fetch;
+mod html;
+mod markdown;
+mod page;
+mod search;
+mod url;
+mod window;
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use super::policy::Policy;
+use super::{Call, Failure, Question, Tool};
+use crate::config::{Ask, HostRule, Privilege, Web};
+use crate::net::{Cancel, Target};
+use crate::types::{Permit, ToolSpec};
+#[cfg(feature = "browser")]
+pub use html::is_one_of;
+pub use url::Url;
+pub use window::{Span, Window};
+
+pub const TOOLS: &[Tool] = &[fetch::TOOL, search::TOOL];
+
+/// Some sites refuse a name that does not begin like a browser's.
+const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; peaclaw/", env!("CARGO_PKG_VERSION"), ")");
+
+/// Tells those who may send data how to, and where a credential awaits.
+pub fn tailor(mut spec: ToolSpec, web: &Web, policy: &Policy) -> ToolSpec {
+    if spec.name == fetch::TOOL.name && policy.grants(Privilege::Web) {
+        fetch::SENDING_PARAMETERS.clone_into(&mut spec.parameters);
+        for credential in &web.credentials {
+            write!(spec.description, " {} ({}) gets its token automatically.", credential.url, credential.name).ok();
+        }
+    }
+    spec
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Reading,
+    Sending,
+}
+
+/// What an owner must allow before `what` goes to this host, and by which rule. It is the permit that commands need.
+pub fn approval(call: &Call, to: &Target, purpose: Purpose, what: &str) -> Result<Option<(Question, String)>, Failure> {
+    let (web, names) = (&call.settings.web, |rule: &HostRule| rule.matches(&to.host, to.port));
+    let listed = web.allow_hosts.iter().chain(&call.settings.exec.allow_hosts).any(names);
+    let rule = match web.ask {
+        Ask::Always => "web.ask",
+        Ask::OnMiss if !listed => "web.ask",
+        Ask::Off if !listed && purpose == Purpose::Sending => "web.allow_hosts",
+        _ => return Ok(None),
+    };
+    if !call.policy.grants(Privilege::Hosts) {
+        return Err(Failure::refused(rule, &format!("{to} needs an owner's approval, which a guest cannot ask for.")));
+    }
+    let permit = Permit::Host { host: to.host.clone(), port: to.port };
+    Ok(Some((Question { permit, command: Some(what.to_owned()), always: web.ask != Ask::Always }, rule.to_owned())))
+}
+
+/// Runs HTTP work off the runtime's thread. The time limit, or dropping the future, closes its socket.
+pub async fn within<T: Send + 'static>(
+    limit: Duration,
+    work: impl FnOnce(&Cancel) -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let cancel = Cancel::default();
+    let _guard = cancel.on_drop();
+    match tokio::time::timeout(limit, tokio::task::spawn_blocking(move || work(&cancel))).await {
+        Ok(outcome) => outcome.unwrap_or_else(|_| Err("The request was interrupted.".into())),
+        Err(_) => Err(Failure::TimedOut(format!("The answer was not complete after {} s.", limit.as_secs()))),
+    }
+}

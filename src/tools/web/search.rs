@@ -1,0 +1,200 @@
+//! `web_search`, through the engine in the settings.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::html::{Token, Tokens};
+use super::{USER_AGENT, within};
+use crate::config::{Engine, Search};
+use crate::net::{Cancel, Client, Method, Request};
+use crate::tools::{Call, Failure, Plan, Tool, fence};
+use crate::types::text;
+
+pub const TOOL: Tool = Tool {
+    name: "web_search",
+    description: "Search the web.",
+    parameters: r#"{"type":"object","properties":{"query":{"type":"string"},"count":{"type":"integer"},"freshness":{"type":"string","enum":["day","week","month","year"]}},"required":["query"]}"#,
+    aliases: &[("q", "query"), ("maxResults", "count"), ("searchLang", "language")],
+    guests: true,
+    plan,
+};
+
+const LONGEST_QUERY: usize = 1000;
+const LONGEST_ANSWER: usize = 512 * 1024;
+
+struct Query {
+    words: String,
+    count: usize,
+    freshness: Option<&'static str>,
+    /// Two letters each.
+    country: Option<String>,
+    language: Option<String>,
+}
+
+#[derive(Default)]
+struct Hit {
+    title: String,
+    url: String,
+    snippet: String,
+}
+
+fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    let arguments = &call.arguments;
+    let given =
+        |name| Ok::<_, Failure>(arguments.optional_text(name)?.map(str::to_lowercase).filter(|text| !text.is_empty()));
+    let period = |word: String| {
+        let known = ["day", "week", "month", "year"].into_iter().find(|period| *period == word);
+        known.ok_or("`freshness` must be day, week, month or year.")
+    };
+    let query = Query {
+        words: arguments.text("query")?.trim().to_owned(),
+        count: arguments.number("count")?.filter(|count| *count > 0).unwrap_or(5).min(10) as usize,
+        freshness: given("freshness")?.map(period).transpose()?,
+        country: given("country")?,
+        language: given("language")?,
+    };
+    if query.words.is_empty() || query.words.len() > LONGEST_QUERY {
+        return Err("`query` must have some words, and at most 1000 bytes.".into());
+    }
+    let (client, search, limit) =
+        (call.tools.client.clone(), call.settings.web.search.clone(), call.settings.web.timeout);
+    Ok(Plan::look(async move {
+        let hits = within(limit, move |cancel| query.run(&client, &search, 2 * limit, cancel)).await?;
+        let mut list = String::new();
+        for (number, Hit { title, url, snippet }) in (1..).zip(&hits) {
+            let (title, url, snippet) = (text::line(title, 200), text::line(url, 1000), text::line(snippet, 600));
+            write!(list, "{number}. {title}\n{url}\n{snippet}\n\n").ok();
+        }
+        let room = call.room.saturating_sub(fence::OVERHEAD);
+        Ok(if hits.is_empty() { "Nothing found.".to_owned() } else { fence::untrusted(&list, room) })
+    }))
+}
+
+impl Query {
+    fn run(&self, client: &Client, search: &Search, silence: Duration, cancel: &Cancel) -> Result<Vec<Hit>, Failure> {
+        let (path, body) = self.request(search.engine);
+        let (url, key) = (format!("{}{path}", search.url), search.key.expose());
+        let bearer = format!("Bearer {key}");
+        let headers = match search.engine {
+            Engine::Brave => [("x-subscription-token", key), ("accept", "application/json")],
+            Engine::Tavily => [("authorization", bearer.as_str()), ("content-type", "application/json")],
+            Engine::Searxng => [("user-agent", USER_AGENT), ("accept", "application/json")],
+            Engine::DuckDuckGo => [("user-agent", USER_AGENT), ("accept", "text/html")],
+        };
+        let method = if body.is_empty() { Method::Get } else { Method::Post };
+        let failed = |error| format!("The search failed: {error}.");
+        let request = Request { method, url: &url, headers: &headers, body: body.as_bytes(), silence };
+        let response = client.send(&request, cancel).map_err(failed)?;
+        if response.status != 200 {
+            return Err(refusal(search.engine, response.status).into());
+        }
+        let answer = response.bytes(LONGEST_ANSWER).map_err(failed)?;
+        let mut hits = match search.engine {
+            Engine::Brave => from_json(&answer, "/web/results", "description", plain)?,
+            Engine::Tavily | Engine::Searxng => from_json(&answer, "/results", "content", str::to_owned)?,
+            Engine::DuckDuckGo => from_page(&String::from_utf8_lossy(&answer))?,
+        };
+        hits.truncate(self.count);
+        Ok(hits)
+    }
+
+    /// The path, and the body if there is one.
+    fn request(&self, engine: Engine) -> (String, String) {
+        let Self { words, count, freshness, country, language } = self;
+        let get = |path: &str, options: &[(&str, Option<String>)]| {
+            let mut path = format!("{path}q={}", utf8_percent_encode(words, NON_ALPHANUMERIC));
+            for (name, value) in options.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
+                write!(path, "&{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)).ok();
+            }
+            (path, String::new())
+        };
+        let initial = freshness.map(|period| period[..1].to_owned());
+        match engine {
+            Engine::Brave => get(
+                "/res/v1/web/search?",
+                &[
+                    ("count", Some(count.to_string())),
+                    ("freshness", initial.map(|initial| format!("p{initial}"))),
+                    ("country", country.as_deref().map(str::to_uppercase)),
+                    ("search_lang", language.clone()),
+                ],
+            ),
+            Engine::Tavily => {
+                let mut body = json!({"query": words, "max_results": count});
+                if let Some(period) = freshness {
+                    body["time_range"] = json!(period);
+                }
+                ("/search".to_owned(), body.to_string())
+            }
+            Engine::Searxng => get(
+                "/search?format=json&",
+                &[("time_range", freshness.map(str::to_owned)), ("language", language.clone())],
+            ),
+            Engine::DuckDuckGo => {
+                let region =
+                    country.as_ref().zip(language.as_ref()).map(|(country, language)| format!("{country}-{language}"));
+                get("/html/?", &[("df", initial), ("kl", region)])
+            }
+        }
+    }
+}
+
+fn refusal(engine: Engine, status: u16) -> String {
+    let remedy = match (engine, status) {
+        (_, 500..) => "Try again later.",
+        (Engine::DuckDuckGo, _) => "DuckDuckGo takes us for a robot. The owner can set another engine in [web.search].",
+        (Engine::Searxng, 403) => "The owner must add json to `search.formats` in SearXNG's settings.",
+        (_, 402 | 429 | 432 | 433) => "Its rate or its allowance is used up.",
+        _ => "The owner should check the key and the address in [web.search].",
+    };
+    format!("The search engine answered HTTP {status}. {remedy}")
+}
+
+fn from_json(answer: &[u8], list: &str, snippet: &str, clean: fn(&str) -> String) -> Result<Vec<Hit>, Failure> {
+    let answer: Value = serde_json::from_slice(answer).map_err(|_| "The search engine did not answer in JSON.")?;
+    let hit = |item: &Value| {
+        let field = |name: &str| clean(item[name].as_str().unwrap_or_default());
+        Some(Hit { title: field("title"), url: item["url"].as_str()?.to_owned(), snippet: field(snippet) })
+    };
+    Ok(answer.pointer(list).and_then(Value::as_array).into_iter().flatten().filter_map(hit).collect())
+}
+
+fn plain(html: &str) -> String {
+    Tokens::new(&mut html.chars())
+        .filter_map(|token| if let Token::Text(text) = token { Some(text) } else { None })
+        .collect()
+}
+
+/// DuckDuckGo has no search API, so this reads its page for browsers without scripts.
+fn from_page(page: &str) -> Result<Vec<Hit>, Failure> {
+    let mut hits: Vec<Hit> = Vec::new();
+    // The element whose text is being gathered, and whether that is the title.
+    let mut gathering: Option<(String, bool)> = None;
+    for token in Tokens::new(&mut page.chars()) {
+        match (token, &gathering, hits.last_mut()) {
+            (Token::Start(tag), ..) if tag.classes().any(|class| class.starts_with("anomaly-modal")) => {
+                return Err(refusal(Engine::DuckDuckGo, 200).into());
+            }
+            (Token::Start(tag), ..) if tag.classes().any(|class| class == "result__a") => {
+                let link = tag.get("href").unwrap_or_default();
+                let inner = link.split_once("uddg=").and_then(|(_, rest)| rest.split('&').next());
+                let url = inner.map_or(link.into(), |inner| percent_decode_str(inner).decode_utf8_lossy());
+                hits.push(Hit { url: url.into_owned(), ..Hit::default() });
+                gathering = Some((tag.name, true));
+            }
+            (Token::Start(tag), ..) if tag.classes().any(|class| class == "result__snippet") => {
+                gathering = Some((tag.name, false))
+            }
+            (Token::Text(text), Some((_, true)), Some(hit)) => hit.title += &text,
+            (Token::Text(text), Some((_, false)), Some(hit)) => hit.snippet += &text,
+            (Token::End(name), Some((open, _)), _) if name == *open => gathering = None,
+            _ => {}
+        }
+    }
+    // Advertisements lead through this script.
+    hits.retain(|hit| !hit.url.contains("duckduckgo.com/y.js"));
+    Ok(hits)
+}
