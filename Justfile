@@ -83,6 +83,10 @@ bench-memory *flags: (dist host)
     [[ $* != *--hybrid* ]] || use_python embeddings onnxruntime==1.32.0 tokenizers==0.22.2
     python3 tests/sim/search_bench.py {{ static }} "$cache/prose" "$@"
 
+# Run the static binary against other people's programs, which it installs (needs root). Default: all of tests/interop
+interop *names: (dist host)
+    tests/interop/run.sh {{ static }} "$@"
+
 # Have a real model on llama.cpp answer Telegram with a confined command (a 3.4 GB download)
 real-model: (dist host)
     tests/sim/llama.sh 1.7B exchange {{ static }}

@@ -1,6 +1,7 @@
 """A scripted model behind the OpenAI Chat Completions and Anthropic Messages APIs.
 
 It answers `ping-X` with `pong-X.`. For `run-X` it first has `exec` run its command, and adds the output to that answer.
+Replies in its `script` come first.
 """
 
 import itertools
@@ -35,10 +36,10 @@ class Step:
 
 @dataclass
 class Reply:
-    """Text, or a call of `exec` with this command."""
+    """Text, or a call of a tool with its arguments."""
 
     text: str = ""
-    command: str | None = None
+    call: tuple[str, Json] | None = None
 
 
 def flat(content: Any) -> str:
@@ -121,13 +122,14 @@ def openai_events(request: Request, reply: Reply, number: int) -> list[bytes]:
     head = {"id": f"chatcmpl-{number}", "object": "chat.completion.chunk", "model": request.body["model"]}
     deltas: list[Json] = [{"role": "assistant", "content": ""}]
     deltas += [{"content": piece} for piece in slices(reply.text)]
-    if reply.command:
-        call = {"index": 0, "id": f"call_{number}", "type": "function", "function": {"name": "exec", "arguments": ""}}
+    if reply.call:
+        function = {"name": reply.call[0], "arguments": ""}
+        call = {"index": 0, "id": f"call_{number}", "type": "function", "function": function}
         deltas.append({"tool_calls": [call]})
-        arguments = slices(json.dumps({"command": reply.command}))
+        arguments = slices(json.dumps(reply.call[1]))
         deltas += [{"tool_calls": [{"index": 0, "function": {"arguments": piece}}]} for piece in arguments]
     choices: list[Json] = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
-    choices.append({"index": 0, "delta": {}, "finish_reason": "tool_calls" if reply.command else "stop"})
+    choices.append({"index": 0, "delta": {}, "finish_reason": "tool_calls" if reply.call else "stop"})
     events = [event({**head, "choices": [choice]}) for choice in choices]
     if (request.body.get("stream_options") or {}).get("include_usage"):
         used = {"prompt_tokens": request.size // 4, "completion_tokens": len(reply.text) // 4 + 1}
@@ -138,13 +140,13 @@ def openai_events(request: Request, reply: Reply, number: int) -> list[bytes]:
 def anthropic_events(request: Request, reply: Reply, number: int) -> list[bytes]:
     block: Json = {"type": "text", "text": ""}
     deltas = [{"type": "text_delta", "text": piece} for piece in slices(reply.text)]
-    if reply.command:
-        block = {"type": "tool_use", "id": f"call_{number}", "name": "exec", "input": {}}
-        pieces = ["", *slices(json.dumps({"command": reply.command}))]
+    if reply.call:
+        block = {"type": "tool_use", "id": f"call_{number}", "name": reply.call[0], "input": {}}
+        pieces = ["", *slices(json.dumps(reply.call[1]))]
         deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
     used = {"input_tokens": request.size // 4, "output_tokens": 1}
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": request.body["model"]}
-    stop = {"stop_reason": "tool_use" if reply.command else "end_turn", "stop_sequence": None}
+    stop = {"stop_reason": "tool_use" if reply.call else "end_turn", "stop_sequence": None}
     events: list[Json] = [
         {"type": "message_start", "message": {**message, "content": [], "stop_reason": None, "usage": used}},
         {"type": "ping"},
@@ -164,6 +166,7 @@ EVENTS = {Api.OPENAI: openai_events, Api.ANTHROPIC: anthropic_events}
 class Model(Service):
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         self.command = "echo ran"
+        self.script: list[Reply] = []
         self.requests: list[Request] = []
         self._numbers = itertools.count(1)
         super().__init__(tls)
@@ -186,9 +189,11 @@ class Model(Service):
         exchange.answer(status, {"type": "error", "error": {"type": "invalid_request_error", "message": message}})
 
     def _reply(self, request: Request) -> Reply:
+        if self.script:
+            return self.script.pop(0)
         if (runs := re.findall(r"run-(\w+)", request.said)) and "exec" in request.tools:
             if not request.results:
-                return Reply(command=self.command)
+                return Reply(call=("exec", {"command": self.command}))
             return Reply(f"pong-{runs[-1]}.\n```\n{request.results[-1]}\n```")
         pings = dict.fromkeys(re.findall(r"ping-(\w+)", request.said))
         return Reply(" ".join(f"pong-{tag}." for tag in pings) or "ok")

@@ -55,7 +55,7 @@ class Provider:
     max_output_tokens: int | None = None
 
 
-def write_settings(folder: Path, provider: Provider, telegram: Telegram | None = None) -> Path:
+def write_settings(folder: Path, provider: Provider, telegram: Telegram | None = None, tables: str = "") -> Path:
     """Everything that is not named here keeps its default."""
     base_url = f"{provider.url}/v1" if provider.api is Api.OPENAI else provider.url
     values = {
@@ -73,7 +73,7 @@ def write_settings(folder: Path, provider: Provider, telegram: Telegram | None =
     if telegram:
         lines.append(f"telegram.allow_from = {list(OWNERS)}")
     path = folder / "peaclaw.toml"
-    path.write_text("\n".join(lines) + "\n")
+    path.write_text("\n".join([*lines, tables]))
     path.chmod(0o600)
     return path
 
@@ -93,9 +93,11 @@ class Gateway:
 
 
 @contextmanager
-def running(program: Sequence[str], folder: Path, provider: Provider, telegram: Telegram) -> Iterator[Gateway]:
+def running(
+    program: Sequence[str], folder: Path, provider: Provider, telegram: Telegram, tables: str = ""
+) -> Iterator[Gateway]:
     """`peaclaw run`, from its first poll on. Its log is printed if anything fails, a clean stop included."""
-    command = [*program, "--config", str(write_settings(folder, provider, telegram)), "run"]
+    command = [*program, "--config", str(write_settings(folder, provider, telegram, tables)), "run"]
     log = folder / "gateway.log"
     with log.open("w") as output:
         start = time.monotonic()
