@@ -108,7 +108,9 @@ fn a_second_bot_has_its_own_chats_groups_and_agent_and_the_same_owners() {
     work.say_in(-4002, STRANGER, "@sim_bot ping-group");
     work.expect(-4002, "pong-group");
     work.say(STRANGER, "hello");
-    work.expect(STRANGER, "Pairing code");
+    let offer = work.expect(STRANGER, "Pairing code").text;
+    rig.cli(&offer.lines().last().unwrap().split(' ').skip(1).collect::<Vec<_>>()).ok();
+    work.expect(STRANGER, "You are paired");
     work.say(OWNER, "ping-work");
     work.expect(OWNER, "pong-work");
     assert!(!rig.model.last().tools.contains(&"exec".to_owned()));

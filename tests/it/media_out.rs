@@ -214,7 +214,7 @@ fn f15_a_job_keeps_its_topic_can_send_files_and_needs_leave_for_another_chat() {
     let job = json!({"schedule": {"kind": "at", "at": "1s"}, "payload": {"kind": "reminder", "text": "tea"}});
     rig.model.script([Reply::call("cron", json!({"action": "add", "job": job}))]);
     rig.telegram.post(GROUP, OWNER, in_topic(55, json!({"text": "@sim_bot go"})));
-    assert_eq!(rig.expect(GROUP, "tea").thread, Some(55));
+    assert_eq!(["ok", "Reminder: tea"].map(|text| rig.expect(GROUP, text).thread), [Some(55); 2]);
 
     rig.model.set_brain(|request| Reply::text(if request.said.contains("draw-it") { "MEDIA:chart.jpg" } else { "ok" }));
     let job = json!({"schedule": {"kind": "at", "at": "1s"}, "payload": {"kind": "agentTurn", "message": "draw-it"}});

@@ -132,6 +132,13 @@ impl Webhook {
     }
 }
 
+/// The port may have been opened just after `close`.
+impl Drop for Webhook {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
 async fn accept(listener: TcpListener, secret: Digest, calls: mpsc::SyncSender<Call>) {
     let mut connections = std::collections::VecDeque::<Connection>::new();
     loop {
