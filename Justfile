@@ -28,7 +28,7 @@ lint-python:
     #!/usr/bin/env bash
     set -euo pipefail
     source cross/tools.sh
-    use_python lint ruff==0.17.8 mypy==2.5.0 types-PyYAML cronsim==2.9 "${gguf_packages[@]}"
+    use_python lint ruff==0.17.8 mypy==2.5.0 types-PyYAML cronsim==2.9 openai==3.76.1 playwright==1.66.1 "${gguf_packages[@]}"
     mapfile -t files < <(git ls-files --cached --others --exclude-standard '*.py')
     ruff check "${files[@]}"
     ruff format --check "${files[@]}"

@@ -2,6 +2,8 @@
 //! JSON value a line, that ends with `null`.
 
 pub mod client;
+#[cfg(feature = "port")]
+pub mod port;
 mod server;
 
 use std::fs::File;

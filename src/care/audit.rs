@@ -85,6 +85,8 @@ pub fn review(settings: &Settings) -> Vec<Finding> {
     if let Some(gap) = settings.browser.as_ref().and_then(crate::config::Browser::gap) {
         review.add("browser.remote", Severity::Warn, format!("Mind that {gap}."));
     }
+    #[cfg(feature = "port")]
+    settings.port.iter().for_each(|port| review.port(port));
     for warning in &settings.warnings {
         review.add("settings.warning", Severity::Info, warning.clone());
     }
@@ -175,6 +177,18 @@ impl Review {
             let text =
                 format!("{}.grant lets guests put unconfined commands before an owner. Remove that.", rules.name);
             self.add("guests.elevated", Severity::Critical, text);
+        }
+    }
+
+    #[cfg(feature = "port")]
+    fn port(&mut self, port: &crate::config::Port) {
+        if port.auth == crate::config::Auth::None {
+            let text = r#"gateway.auth is "none": every user and program on this host is an owner. Set a token."#;
+            self.add("gateway.no_auth", Severity::Critical, text.into());
+        }
+        if !port.listen.ip().is_loopback() && !port.is_encrypted() {
+            let text = "The port takes its token over the network unencrypted. Set [gateway.tls], or use a VPN.";
+            self.add("gateway.cleartext", Severity::Warn, text.into());
         }
     }
 

@@ -90,6 +90,8 @@ async fn serve(
         .inspect_err(|error| tracing::error!(%error, "terminal commands will not work: no control socket"))
         .ok();
     service.announce(problem);
+    #[cfg(feature = "port")]
+    let port = tokio::task::spawn_local(crate::api::port::serve(gateway.clone()));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started; sandbox: {}", gateway.sandbox_report());
     systemd::ready();
 
@@ -108,6 +110,8 @@ async fn serve(
         ending = service.follow_the_chat() => ending,
     };
     systemd::stopping();
+    #[cfg(feature = "port")]
+    port.abort();
     gateway.stop().await;
     tracing::info!("stopped");
     Ok(ending)
@@ -211,6 +215,8 @@ impl Service {
     fn follow(&self) {
         #[cfg(feature = "schedule")]
         self.gateway.reschedule();
+        #[cfg(feature = "port")]
+        self.gateway.publish_news();
         let old = self.connected.replace(self.settings.get());
         if !old.connects_like(&self.settings.get())
             && let Err(why) = self.connect_telegram(old.bots())

@@ -29,6 +29,8 @@ mod media;
 mod memory;
 mod overlay;
 mod paths;
+#[cfg(feature = "port")]
+mod port;
 mod prices;
 mod providers;
 mod reader;
@@ -86,6 +88,10 @@ pub use media::Media;
 pub use memory::Memory;
 pub use overlay::Overlay;
 pub use paths::write_private;
+#[cfg(feature = "port-tls")]
+pub use port::Identity;
+#[cfg(feature = "port")]
+pub use port::{Auth, Outlet, Port};
 pub use prices::Price;
 pub use providers::{Api, BUILT_IN, Provider};
 use reader::Table;
@@ -104,8 +110,6 @@ pub use update::Update;
 #[cfg(feature = "web")]
 pub use web::{Engine, Search, Web};
 
-/// Tables that are accepted, so that one file serves every build, but that nothing reads.
-const UNBUILT: [&str; 1] = ["gateway"];
 /// The folders of the state directory that commands may write.
 const WORKSPACE: &str = "workspace";
 const HOME: &str = "home";
@@ -148,6 +152,10 @@ pub struct Settings {
     pub mcp: BTreeMap<String, McpServer>,
     #[cfg(feature = "browser")]
     pub browser: Option<Browser>,
+    #[cfg(feature = "port")]
+    pub port: Option<Port>,
+    #[cfg(feature = "port")]
+    pub outlets: BTreeMap<String, Outlet>,
     pub warnings: Vec<String>,
     /// Why some changes made from the chat are not in force.
     pub overlay_problem: Option<String>,
@@ -168,8 +176,9 @@ impl Settings {
         #[cfg(feature = "browser")]
         let browser = root.section("browser", Browser::read);
         let providers = root.section("providers", providers::read);
-        for name in UNBUILT {
-            root.ignore(name);
+        if !cfg!(feature = "port") {
+            root.ignore("gateway");
+            root.ignore("webhooks");
         }
         #[cfg(not(feature = "media"))]
         root.ignore("media");
@@ -209,6 +218,10 @@ impl Settings {
             exec,
             approvals: root.section("approvals", Approvals::read),
             tools: root.section("tools", |table| Tools::read(table, &agents)),
+            #[cfg(feature = "port")]
+            port: root.section("gateway", |table| Port::read(table, &agents)),
+            #[cfg(feature = "port")]
+            outlets: root.section("webhooks", port::read_outlets),
             agents,
             hooks: root.section("hooks", hooks::read),
             update: root.section("update", Update::read),

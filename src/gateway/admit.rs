@@ -74,6 +74,10 @@ impl Gateway {
                 let works_here = |bot: &Bot| bot.channel == at.channel && bot.groups.contains(&at.chat);
                 settings.bots().iter().any(works_here).then_some(Rights::Guest)
             }
+            #[cfg(feature = "port")]
+            Place::Private if at.channel == ChannelId::Webhook => {
+                settings.outlets.contains_key(&at.chat).then_some(Rights::Guest)
+            }
             Place::Private if self.is_owner(at.channel, sender) => Some(Rights::Owner),
             Place::Private => self.is_paired(at.channel, sender)?.then_some(Rights::Guest),
         })

@@ -49,12 +49,12 @@ impl Verdict {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Asked {
-    id: String,
-    caller: Caller,
+    pub id: String,
+    pub caller: Caller,
     pub permit: Permit,
     command: Option<String>,
-    always: bool,
-    expires: UnixMs,
+    pub always: bool,
+    pub expires: UnixMs,
     verdict: Option<Verdict>,
 }
 
@@ -83,7 +83,7 @@ pub struct Waiting {
 }
 
 impl Asked {
-    fn prompt(&self) -> Vec<Segment> {
+    pub fn prompt(&self) -> Vec<Segment> {
         let question = match self.permit {
             Permit::Host { .. } => "Allow sending data to this host?",
             Permit::Command(_) => "Allow this command to run in the sandbox?",
@@ -336,6 +336,11 @@ impl Gateway {
 
     pub(super) fn undecided(&self) -> impl Iterator<Item = Rc<Approval>> {
         self.approvals.borrow().clone().into_iter().filter(|open| open.asked.borrow().verdict.is_none())
+    }
+
+    #[cfg(feature = "port")]
+    pub(super) fn open_questions(&self) -> Vec<Asked> {
+        self.undecided().map(|open| open.asked.borrow().clone()).collect()
     }
 
     pub(super) fn restore_approvals(&self, journals: Vec<(Key, Journal)>) {

@@ -82,6 +82,8 @@ impl Gateway {
     pub(super) fn commit(self: &Rc<Self>, mut change: Change) -> Result<u64, StoreError> {
         self.load()?;
         self.settle_runs(&mut change)?;
+        #[cfg(feature = "port")]
+        self.readdress_all(&mut change);
         let mut batch = self.owed.borrow().clone();
         batch.merge(self.records(&change));
         if let Err(error) = self.store.commit(&batch) {
@@ -104,6 +106,8 @@ impl Gateway {
         if let Err(error) = self.settle_runs(&mut change) {
             tracing::warn!(%error, "could not record the end of a job's run");
         }
+        #[cfg(feature = "port")]
+        self.readdress_all(&mut change);
         if !matches!(self.phase.get(), Phase::Loading { .. }) {
             let records = self.records(&change);
             self.owed.borrow_mut().merge(records);
@@ -116,6 +120,11 @@ impl Gateway {
         while self.commit(change.clone()).is_err() {
             tokio::time::sleep(RETRY_PAUSE).await;
         }
+    }
+
+    #[cfg(feature = "port")]
+    fn readdress_all(&self, change: &mut Change) {
+        change.outbox = change.outbox.drain(..).flat_map(|outgoing| self.readdress(outgoing)).collect();
     }
 
     /// The rows are numbered as `enact` will number them.
@@ -145,6 +154,8 @@ impl Gateway {
         for (outgoing, id) in change.outbox.into_iter().zip(&mut ids) {
             self.queue_outgoing(id, outgoing);
         }
+        #[cfg(feature = "port")]
+        self.publish_news();
         first
     }
 }

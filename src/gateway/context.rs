@@ -75,7 +75,7 @@ fn aliases(settings: &Settings) -> Vec<(&str, ModelRef)> {
 }
 
 /// Every model that has been named, once each, in the order in which `/model` numbers them.
-fn known(settings: &Settings) -> Vec<ModelRef> {
+pub fn known(settings: &Settings) -> Vec<ModelRef> {
     let named = settings.agent.model.iter().chain(&settings.agent.fallbacks).cloned();
     let mut models = Vec::new();
     for model in named.chain(aliases(settings).into_iter().map(|(_, model)| model)) {

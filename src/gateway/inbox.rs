@@ -157,7 +157,7 @@ impl Gateway {
         }
     }
 
-    pub(super) fn is_busy(&self, session: &SessionKey) -> bool {
+    pub fn is_busy(&self, session: &SessionKey) -> bool {
         self.lanes.borrow().get(session).is_some_and(|lane| lane.halt.is_some() || !lane.rows.is_empty())
             || self.subagents.involve(session)
     }

@@ -12,7 +12,7 @@ use crate::agent::{Agent, Conversation, Stage};
 use crate::model::Task;
 use crate::net::Cancel;
 use crate::tools::media::{Services, Shelf};
-use crate::types::{Caller, Enclosure, Format, Message, OpenFile, Sight, redact, text};
+use crate::types::{Caller, ChannelId, Enclosure, Format, Message, OpenFile, Sight, redact, text};
 
 /// With the pauses between them, about a minute.
 const DOWNLOAD_TRIES: u32 = 8;
@@ -109,6 +109,10 @@ impl Gateway {
 
     /// The file's path in the workspace. Dropping the future closes the connection, and leaves no part of the file.
     async fn download(&self, caller: &Caller, shelf: &Shelf, sent: &Attachment) -> Result<String, String> {
+        // What came through the port was saved as it came.
+        if caller.address.channel == ChannelId::Terminal {
+            return Ok(sent.handle.clone());
+        }
         let cancel = Cancel::default();
         let _guard = cancel.on_drop();
         let mut tries = 0;

@@ -31,6 +31,8 @@ mod offers;
 mod opening;
 mod outbox;
 mod pairing;
+#[cfg(feature = "port")]
+mod port;
 mod preview;
 mod queue;
 mod receive;
@@ -68,6 +70,8 @@ pub use commands::menu;
 pub use control::Request;
 #[cfg(feature = "memory")]
 pub use memory::MemoryRequest;
+#[cfg(feature = "port")]
+pub use port::{Accepted, Declined, HookCall, JobMark, Order, Upload};
 pub use terminal::{Event, Watcher};
 
 use crate::config::{Live, Settings};
@@ -142,6 +146,8 @@ pub struct Gateway {
     agenda: jobs::Agenda,
     restart: Notify,
     revised: Notify,
+    #[cfg(feature = "port")]
+    news: tokio::sync::watch::Sender<()>,
 }
 
 impl Gateway {
@@ -190,6 +196,8 @@ impl Gateway {
             agenda: jobs::Agenda::default(),
             restart: Notify::new(),
             revised: Notify::new(),
+            #[cfg(feature = "port")]
+            news: tokio::sync::watch::Sender::new(()),
             settings,
         });
         if let Err(error) = gateway.load() {

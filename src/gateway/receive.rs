@@ -100,6 +100,10 @@ impl Gateway {
     }
 
     pub(super) fn channel(&self, id: ChannelId) -> Option<Arc<dyn Channel>> {
+        #[cfg(feature = "port")]
+        if id == ChannelId::Webhook && self.mode == super::Mode::Service {
+            return Some(Arc::new(super::port::outlet::Outlets(self.settings().outlets.clone())));
+        }
         self.links.borrow().get(&id).map(|link| link.channel.clone())
     }
 

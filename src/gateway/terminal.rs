@@ -1,5 +1,6 @@
 //! The terminal as a place to talk. Unlike a channel it stays connected for a turn, and sees the answer as it comes.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use super::route::terminal_session;
 use crate::agent::may_be_silence;
 use crate::model::Progress;
 use crate::types::redact::{self, Scrubber};
-use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender};
+use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,20 +39,24 @@ pub enum Event {
 }
 
 /// A terminal that waits for events, until this is dropped. They are bounded by the turn's limits on rounds and output.
-pub struct Watcher(mpsc::UnboundedSender<Event>);
+pub struct Watcher {
+    events: mpsc::UnboundedSender<Event>,
+    /// By the turn, once that has ended.
+    pub(super) spent: Rc<Cell<Usage>>,
+}
 
 impl Watcher {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Event>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        (Self(sender), receiver)
+        (Self { events: sender, spent: Rc::default() }, receiver)
     }
 
     pub fn tell(&self, event: Event) {
-        let _ = self.0.send(event);
+        let _ = self.events.send(event);
     }
 
     pub fn is_there(&self) -> bool {
-        !self.0.is_closed()
+        !self.events.is_closed()
     }
 }
 
@@ -103,10 +108,20 @@ impl Gateway {
         }
 
         let mut change = Change::default();
-        let (reply, urgency) = match text.trim().strip_prefix('!') {
+        let taken = match text.trim().strip_prefix('!') {
             Some(command) => (self.enqueue(&caller, Input::Shell(command.to_owned()), &mut change), Urgency::CanWait),
             None => self.take_text(&caller, text, None, &mut change),
         };
+        self.commit_watched(change, taken, watcher);
+    }
+
+    /// `watcher` follows the last row that `change` starts, or if there is none is told the reply.
+    pub(super) fn commit_watched(
+        self: &Rc<Self>,
+        change: Change,
+        (reply, urgency): (Option<String>, Urgency),
+        watcher: Watcher,
+    ) {
         let rows = change.rows_started();
         match self.commit(change.clone()) {
             Ok(first) if rows > 0 => drop(self.watchers.borrow_mut().insert(first + rows - 1, watcher)),

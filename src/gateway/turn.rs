@@ -158,7 +158,9 @@ impl Turn {
         self.0.preview.take();
         self.0.call.take();
         for id in &self.ids() {
-            self.0.gateway.watchers.borrow_mut().remove(id);
+            if let Some(watcher) = self.0.gateway.watchers.borrow_mut().remove(id) {
+                watcher.spent.set(self.usage());
+            }
         }
     }
 

@@ -17,6 +17,8 @@ mod proxy;
 #[cfg(test)]
 mod tests;
 mod tls;
+#[cfg(any(feature = "browser", feature = "port"))]
+pub mod websocket;
 
 use std::{
     io::{self, Read},
@@ -38,6 +40,8 @@ pub use hosts::{Target, is_public};
 use origin::Origin;
 pub use origin::Reach;
 use proxy::Proxies;
+#[cfg(feature = "port-tls")]
+pub use tls::provider as tls_provider;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {

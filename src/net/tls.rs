@@ -13,18 +13,21 @@ use super::Cause;
 use crate::types::UnixMs;
 
 static CONFIG: LazyLock<Result<Arc<ClientConfig>, Error>> = LazyLock::new(|| {
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is the one provider that fits the size budget"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let mut config = ClientConfig::builder_with_provider(provider)
+    let mut config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots())
         .with_no_client_auth();
     config.resumption = Resumption::in_memory_sessions(64);
     Ok(Arc::new(config))
 });
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is the one provider that fits the size budget"
+)]
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
 
 fn roots() -> RootCertStore {
     let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };

@@ -17,4 +17,6 @@ pub use job::{Job, Nag, Payload, Run, Session, Status, Wanted};
 pub use life::{Cause, Firing, MOST_SKIPPED, Step};
 pub use request::Request;
 pub use shape::Fields;
+#[cfg(feature = "port")]
+pub use shape::address;
 pub use timing::Schedule;

@@ -64,6 +64,12 @@ impl Fields {
     }
 
     fn address(&self, name: &str) -> Result<Option<Address>, String> {
+        if self.text("mode")?.is_some_and(|mode| mode == "webhook") {
+            let named = self.text(name)?.filter(|name| !name.contains('/'));
+            let named =
+                named.ok_or("`to` must be the NAME of a [webhooks.NAME] in the settings, which holds the URL.")?;
+            return Ok(Some(Address::new(ChannelId::Webhook, named.trim_start_matches("webhook:"))));
+        }
         self.read(name, "a chat's id, such as 1001 or telegram:-4001:topic:55", address)
     }
 
@@ -182,8 +188,8 @@ impl Job {
         })?;
         self.session = target.unwrap_or_else(|| self.session.clone());
         let delivery = fields.object("delivery")?.unwrap_or_default();
-        let announce = delivery.read("mode", "announce or none; peaclaw posts to no webhook", |mode| match mode {
-            "announce" => Some(true),
+        let announce = delivery.read("mode", "announce, webhook or none", |mode| match mode {
+            "announce" | "webhook" => Some(true),
             "none" => Some(false),
             _ => None,
         })?;
@@ -318,7 +324,7 @@ fn whole_number(text: &str) -> Option<u64> {
 }
 
 /// `[CHANNEL:]CHAT[:topic:ID]`.
-fn address(text: &str) -> Option<Address> {
+pub fn address(text: &str) -> Option<Address> {
     let channel = |(name, rest)| Some((serde_json::from_value(Value::from(name)).ok()?, rest));
     let (channel, rest) = text.split_once(':').and_then(channel).unwrap_or((ChannelId::Telegram, text));
     let (chat, thread) =

@@ -9,8 +9,8 @@ mod browser;
 #[cfg(feature = "schedule")]
 mod cron;
 mod exec;
-#[cfg(any(feature = "web", feature = "mcp"))]
-mod fence;
+#[cfg(any(feature = "web", feature = "mcp", feature = "port"))]
+pub mod fence;
 mod files;
 mod gate;
 pub mod hooks;

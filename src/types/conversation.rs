@@ -12,6 +12,8 @@ pub enum ChannelId {
     Telegram,
     /// A further bot, `telegram-NAME`.
     TelegramBot(BotName),
+    /// Its chats are the names under `[webhooks]`.
+    Webhook,
 }
 
 /// Short enough to be copied. Zeros fill the rest.
@@ -32,6 +34,7 @@ impl ChannelId {
         match name {
             "terminal" => Some(Self::Terminal),
             "telegram" => Some(Self::Telegram),
+            "webhook" => Some(Self::Webhook),
             _ => BotName::new(name.strip_prefix("telegram-")?).map(Self::TelegramBot),
         }
     }
@@ -47,6 +50,7 @@ impl fmt::Display for ChannelId {
         match self {
             Self::Terminal => f.write_str("terminal"),
             Self::Telegram => f.write_str("telegram"),
+            Self::Webhook => f.write_str("webhook"),
             Self::TelegramBot(name) => {
                 write!(f, "telegram-{}", String::from_utf8_lossy(&name.0).trim_end_matches('\0'))
             }

@@ -98,3 +98,14 @@ def listening(command: list[str], port: int, variables: dict[str, str]) -> Itera
     finally:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+ADDRESS, KEY = "127.0.0.1:18789", "the-token-of-the-port"
+
+
+@contextmanager
+def with_port(settings: str = "") -> Iterator[Assistant]:
+    with assistant(f"[gateway]\nlisten = '{ADDRESS}'\ntoken = '{KEY}'\n{settings}") as bot:
+        log = bot.workspace.parents[1] / "gateway.log"
+        eventually(lambda: "the port is open" in log.read_text(), "the port never opened")
+        yield bot

@@ -54,4 +54,6 @@ pub mod tools;
 mod webhook;
 
 mod egress;
+#[cfg(feature = "port")]
+mod port;
 mod sandbox;

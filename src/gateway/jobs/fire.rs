@@ -109,7 +109,7 @@ impl Gateway {
     }
 
     /// That chat. For none or the terminal, which may be closed, every owner if there is one.
-    pub(super) fn audience(&self, chat: Option<&Address>) -> Vec<Address> {
+    pub(in crate::gateway) fn audience(&self, chat: Option<&Address>) -> Vec<Address> {
         let named = chat.filter(|chat| chat.channel != ChannelId::Terminal);
         let chats = named.map_or_else(|| self.owners(), |chat| vec![chat.clone()]);
         if chats.is_empty() { vec![Address::new(ChannelId::Terminal, "local")] } else { chats }

@@ -149,7 +149,7 @@ impl Gateway {
     }
 
     /// One at a time, so that memory does not follow their number.
-    fn each_job(&self, each: &mut dyn FnMut(Job)) -> Result<(), StoreError> {
+    pub(super) fn each_job(&self, each: &mut dyn FnMut(Job)) -> Result<(), StoreError> {
         self.store.scan(&Key::default(), &Key::default(), Order::OldestFirst, &mut |_, job| {
             each(job);
             true

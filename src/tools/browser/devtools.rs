@@ -10,9 +10,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::socket::Socket;
 use crate::config::{Ask, BrowserPlace, HostRule, Live};
 use crate::net::Target;
+use crate::net::websocket::WebSocket;
 use crate::sandbox::{Command, Egress};
 use crate::tools::resident::{Framing, Pipe, Resident};
 use crate::tools::{Call, Failure};
@@ -63,7 +63,7 @@ pub struct Tab {
 
 enum Link {
     Local(Box<Pipe>),
-    Remote(Socket),
+    Remote(WebSocket),
 }
 
 #[derive(Deserialize)]
@@ -116,7 +116,7 @@ impl Chromium {
         let passage = Rc::new(Passage { settings: call.tools.live.clone(), approved: RefCell::default() });
         let hosts = &call.settings.web.allow_hosts;
         let link = match place {
-            BrowserPlace::Remote(authority) => Link::Remote(Socket::open(&call.tools.client, authority).await?),
+            BrowserPlace::Remote(authority) => Link::Remote(super::socket::open(&call.tools.client, authority).await?),
             BrowserPlace::Local(program) => {
                 let words: Vec<_> =
                     program.command.iter().cloned().chain(FLAGS.split(' ').map(str::to_owned)).collect();

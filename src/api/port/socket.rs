@@ -1,0 +1,180 @@
+//! OpenClaw's WebSocket protocol, versions 3 and 4: the greeting and the envelopes.
+
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hyper::StatusCode;
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::events::{self, Told};
+use super::guard::{Door, Visitor};
+use super::http::{self, Content, Response, items, word};
+use super::routes::MESSAGE_BYTES;
+use super::{GREETING_TIME, Port, Visit, chat, methods};
+use crate::config::Auth;
+use crate::net::websocket::{Stream, WebSocket};
+use crate::types::{UnixMs, redact, text};
+
+const GREETING_BYTES: usize = 64 << 10;
+const REQUESTS_AT_ONCE: usize = 32;
+const TICK: Duration = Duration::from_secs(30);
+/// What the built-in page asks for: an event at each change, with what was said while nobody listened.
+const NEWS: &str = "peaclaw.news";
+const POLICY_VIOLATION: u16 = 1008;
+
+/// The far end of a connection, as a request's task sees it.
+#[derive(Clone)]
+pub struct Client {
+    pub port: Rc<Port>,
+    pub is_page: bool,
+    pub wants_tools: bool,
+    out: mpsc::Sender<Value>,
+}
+
+impl Client {
+    pub async fn emit(&self, name: &str, payload: Value) {
+        let _ = self.out.send(event(name, payload)).await;
+    }
+
+    pub async fn answer(&self, id: &str, outcome: Result<Value, String>) {
+        let _ = self.out.send(answer(id, outcome)).await;
+    }
+}
+
+pub fn accept(key: &str) -> Response {
+    let proof = digest(&SHA1_FOR_LEGACY_USE_ONLY, format!("{key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11").as_bytes());
+    let mut response = Response::new(Content::Whole(None));
+    *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+    http::set(&mut response, "connection", "Upgrade");
+    http::set(&mut response, "upgrade", "websocket");
+    http::set(&mut response, "sec-websocket-accept", &BASE64_STANDARD.encode(proof));
+    response
+}
+
+pub async fn attend(visit: &Visit, visitor: Visitor, stream: Box<dyn Stream>) -> io::Result<()> {
+    let (mut socket, gateway) = (WebSocket::server(stream, GREETING_BYTES), &visit.port.gateway);
+    send(&mut socket, &event("connect.challenge", json!({ "nonce": text::random_code(16), "ts": UnixMs::now() })))
+        .await?;
+    let first = parse(&tokio::time::timeout(GREETING_TIME, socket.receive()).await??);
+    let greeting = greet(visit, visitor, &first);
+    send(&mut socket, &greeting).await?;
+    if greeting["ok"] != true {
+        return socket.close(POLICY_VIOLATION).await;
+    }
+    socket.longest = MESSAGE_BYTES;
+    let has = |capability| items(&first["params"]["caps"]).iter().any(|given| given == capability);
+    let (out, mut frames) = mpsc::channel(4);
+    let client = Client { port: visit.port.clone(), is_page: has(NEWS), wants_tools: has("tool-events"), out };
+    let (mut requests, mut news, mut told) = (JoinSet::new(), gateway.news(), Told::new(gateway));
+    let mut ticks = tokio::time::interval(TICK);
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    news.mark_changed();
+    loop {
+        let frames: Vec<Value> = tokio::select! {
+                    received = socket.receive() => {
+                        let Ok(received) = received else { return socket.close(1000).await };
+                        let request = parse(&received);
+                        let Some(id) = word(&request, "id").map(str::to_owned) else {
+                            return socket.close(POLICY_VIOLATION).await;
+                        };
+                        if requests.len() < REQUESTS_AT_ONCE {
+                            requests.spawn_local(serve(client.clone(), id, request));
+                            continue;
+                        }
+                        vec![answer(&id, Err("Too many requests are open on this connection.".to_owned()))]
+                    }
+                    Some(frame) = frames.recv() => vec![frame],
+                    Some(_) = requests.join_next() => continue,
+                    // A channel's health changes with no commit.
+        _ = ticks.tick() => [vec![event("tick", json!({ "ts": UnixMs::now() }))], told.catch_up(gateway)].concat(),
+                    _ = news.changed() => {
+                        let mut frames = told.catch_up(gateway);
+                        frames.extend(client.is_page.then(|| event(NEWS, json!({ "mail": gateway.take_mail() }))));
+                        frames
+                    }
+                };
+        for frame in &frames {
+            send(&mut socket, frame).await?;
+        }
+    }
+}
+
+async fn serve(client: Client, id: String, mut request: Value) {
+    let params = request["params"].take();
+    match word(&request, "method").unwrap_or_default() {
+        method @ ("chat.send" | "agent") => chat::send(&client, &id, method == "agent", params).await,
+        method => client.answer(&id, methods::call(&client.port.gateway, method, &params).await).await,
+    }
+}
+
+/// The answer to the first request. A client's device key is not looked at: the token is what counts.
+fn greet(visit: &Visit, mut visitor: Visitor, request: &Value) -> Value {
+    let (id, params) = (word(request, "id").unwrap_or("connect"), &request["params"]);
+    let refuse = |why: &str, details: Value| {
+        let mut refusal = answer(id, Err(why.to_owned()));
+        refusal["error"]["details"] = details;
+        refusal
+    };
+    if request["method"] != "connect" || word(params, "role").is_some_and(|role| role != "operator") {
+        return refuse("The first request must be connect, with the role operator.", json!({}));
+    }
+    let [lowest, highest] = ["minProtocol", "maxProtocol"].map(|name| params[name].as_u64().unwrap_or(0));
+    let Some(protocol) = [4, 3].into_iter().find(|version| (lowest..=highest).contains(version)) else {
+        return refuse("protocol mismatch: peaclaw speaks 3 and 4", json!({ "expectedProtocol": 4 }));
+    };
+    let by_password = matches!(visit.port.settings.auth, Auth::Password(_));
+    let names = if by_password { ["password", "token"] } else { ["token", "password"] };
+    visitor.secret = visitor.secret.or(names.iter().find_map(|name| word(&params["auth"], name)).map(str::to_owned));
+    if let Err(refusal) = visit.admit(Door::Owner, &visitor) {
+        let code = match visitor.secret {
+            _ if refusal.status == StatusCode::TOO_MANY_REQUESTS => "AUTH_RATE_LIMITED",
+            None => "AUTH_TOKEN_MISSING",
+            Some(_) if by_password => "AUTH_PASSWORD_MISMATCH",
+            Some(_) => "AUTH_TOKEN_MISMATCH",
+        };
+        return refuse(&refusal.why, json!({ "code": code }));
+    }
+    let gateway = &visit.port.gateway;
+    let snapshot = json!({
+        "presence": [], "health": methods::health(gateway), "uptimeMs": gateway.uptime_ms(),
+        "stateVersion": { "presence": 0, "health": 0 },
+    });
+    let hello = json!({
+        "type": "hello-ok",
+        "protocol": protocol,
+        "server": { "version": env!("CARGO_PKG_VERSION"), "connId": text::random_code(8) },
+        "features": { "methods": methods::NAMES.split(' ').collect::<Value>(), "events": events::NAMES.split(' ').collect::<Value>() },
+        "snapshot": snapshot,
+        "policy": { "maxPayload": MESSAGE_BYTES, "maxBufferedBytes": MESSAGE_BYTES, "tickIntervalMs": TICK.as_secs() * 1000 },
+        "auth": { "role": "operator", "scopes": ["operator.admin"] },
+    });
+    answer(id, Ok(hello))
+}
+
+fn parse(frame: &[u8]) -> Value {
+    http::object(frame).unwrap_or_default()
+}
+
+async fn send(socket: &mut WebSocket, frame: &Value) -> io::Result<()> {
+    socket.send(&redact::scrub_known(&frame.to_string()));
+    socket.flush().await
+}
+
+pub fn event(name: &str, payload: Value) -> Value {
+    json!({ "type": "event", "event": name, "payload": payload })
+}
+
+/// Clients drop an envelope that has a null or any further key.
+fn answer(id: &str, outcome: Result<Value, String>) -> Value {
+    let mut frame = json!({ "type": "res", "id": id, "ok": outcome.is_ok() });
+    match outcome {
+        Ok(payload) => frame["payload"] = payload,
+        Err(why) => frame["error"] = json!({ "code": "INVALID_REQUEST", "message": why }),
+    }
+    frame
+}
