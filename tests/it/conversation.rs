@@ -101,6 +101,8 @@ fn a_preview_goes_with_its_turn_whether_stopped_or_restarted() {
 fn edits_quotes_and_reactions_reach_the_model() {
     let rig = Rig::new().started();
     let answer = rig.ask(OWNER, "ping-a");
+    // A chat's messages go out in order, so after this the gateway has heard the answer's id.
+    rig.ask(OWNER, "/whoami");
     let (chat, user) = (json!({"id": OWNER}), json!({"id": OWNER, "first_name": "Ann"}));
     let thumb = json!([{"type": "emoji", "emoji": "👍"}]);
     rig.telegram.push(
