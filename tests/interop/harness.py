@@ -31,14 +31,17 @@ class Assistant:
 
     def call(self, tool: str, arguments: Json) -> str:
         """What the model gets back. Each call has a new conversation, so that none grows until it is compacted."""
-        said = len(self.telegram.sent)
+        resets = self._resets()
         self.telegram.say(OWNERS[0], "/new")
-        require(self.telegram.wait(lambda: len(self.telegram.sent) > said, PATIENCE), "/new was not answered")
+        require(self.telegram.wait(lambda: self._resets() > resets, PATIENCE), "/new was not answered")
         done = f"done-{next(self.numbers)}."
         self.model.script += [Reply(call=(tool, arguments)), Reply(done)]
         self.telegram.say(OWNERS[0], "go on")
         require(self.telegram.expect(done, OWNERS[0], PATIENCE), f"{tool} {arguments} never ended")
         return self.model.requests[-1].results[-1]
+
+    def _resets(self) -> int:
+        return sum("New conversation" in message.text for message in self.telegram.sent)
 
     def peak_kb(self) -> int:
         return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0])

@@ -24,7 +24,7 @@ def check_everything(bot: Assistant) -> None:
     has(bot.call("mcp", {"server": "it"}), "it__echo", "it__get-sum")
     has(bot.call("mcp", {"tool": "it__echo", "arguments": {"message": "é 日本"}}), "Echo: é 日本")
     has(bot.call("it__get-sum", {"a": 40, "b": 2}), "42")
-    require("it__get-sum" in bot.model.requests[-1].tools, "its tools were not offered")
+    require("it__echo" in bot.model.requests[-1].tools, "its tools were not offered")
     has(bot.call("it__get-sum", {"a": "many"}), "validation")
     has(bot.call("it__get-structured-content", {"location": "Chicago"}), "temperature")
     has(bot.call("it__trigger-long-running-operation", {"duration": 1, "steps": 3}), "completed")
