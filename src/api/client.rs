@@ -20,8 +20,9 @@ impl Connection {
         let request = format!("POST {ROUTE} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
         // A refusal may come before all of it is written, and says more than the failed write does.
         let written = self.0.write_all(request.as_bytes());
-        let lines = BufReader::new(self.0).lines();
-        for line in lines.skip_while(|line| line.as_ref().is_ok_and(|header| !header.is_empty())).skip(1) {
+        let mut lines = BufReader::new(self.0).lines();
+        while lines.next().transpose()?.is_some_and(|header| !header.is_empty()) {}
+        for line in lines {
             match serde_json::from_str(&line?)? {
                 Some(event) => on_event(event),
                 None => return Ok(()),

@@ -18,6 +18,7 @@ impl Document {
         Some(document)
     }
 
+    #[cfg(any(test, feature = "appliance"))]
     pub fn set_text(&mut self, key: &str, text: &str) {
         self.set(key, quoted(text));
     }

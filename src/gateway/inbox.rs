@@ -12,6 +12,7 @@ use super::run::{Ending, JobTurn};
 use super::terminal::Event;
 use super::turn::Journal;
 use super::{Gateway, Mode, album, lane};
+use crate::agent::Agent;
 use crate::store::{Key, Kind, Record};
 use crate::types::{Caller, ChannelId, SessionKey, UnixMs, redact, text};
 
@@ -130,19 +131,26 @@ pub struct Lane {
 
 impl Lane {
     /// The rows that may share a turn with the first `taken`. Those with another sender or address wait, since rights
-    /// and policy follow the sender.
-    pub fn joining(&self, taken: usize) -> Vec<(u64, Row)> {
-        let Some((_, head)) = self.rows.front() else { return Vec::new() };
+    /// and policy follow the sender. Each terminal waits for an answer of its own.
+    pub fn joining(&self, taken: usize, room: usize) -> Vec<(u64, Row)> {
+        let head = self.rows.front().filter(|(_, head)| head.caller.address.channel != ChannelId::Terminal);
+        let Some((_, head)) = head else { return Vec::new() };
         let mut bytes = 0;
         let joins = |(_, row): &&(u64, Row)| {
             bytes += row.input.words().map_or(COLLECT_BYTES, str::len);
-            row.caller == head.caller && head.crashes < SUSPECT && bytes < COLLECT_BYTES
+            row.caller == head.caller && head.crashes < SUSPECT && bytes < room
         };
         self.rows.iter().take_while(joins).skip(taken).cloned().collect()
     }
 }
 
 impl Gateway {
+    /// How many bytes of messages may share a turn: about a quarter of a small window.
+    pub(super) fn room_to_collect(&self, session: &SessionKey) -> usize {
+        let window = |agent: Rc<Agent>| Some(agent.models.window(agent.settings.get().agent.model.as_ref()?) as usize);
+        self.agents.of(session).ok().and_then(window).map_or(COLLECT_BYTES, |tokens| tokens.min(COLLECT_BYTES))
+    }
+
     pub(super) fn queue_row(self: &Rc<Self>, id: u64, row: Row) {
         let session = row.caller.session.clone();
         let typed_here = row.caller.address.channel == ChannelId::Terminal && row.input.job().is_none();
@@ -175,6 +183,7 @@ impl Gateway {
                 tracing::error!(session = %row.caller.session, "dropped a turn that kept crashing");
                 change.batch.delete::<Row>(&key);
                 change.batch.delete::<Journal>(&Key::name(row.caller.session.as_str()));
+                self.forget_approvals(&row.caller.session);
                 let words = text::line(row.input.words().unwrap_or("your command"), 80);
                 let note = format!("I crashed three times while working on \"{words}\", so I have given up on it.");
                 match row.input.job() {
@@ -187,7 +196,13 @@ impl Gateway {
                 row.crashes += 1;
                 change.batch.put(&key, &row);
             }
-            self.queue_row(key.last_number(), row);
+            if self.mode == Mode::Service {
+                self.queue_row(key.last_number(), row);
+            } else {
+                // A command such as `status` calls no model. The terminal's next message takes these up.
+                let mut lanes = self.lanes.borrow_mut();
+                lanes.entry(row.caller.session.clone()).or_default().rows.push_back((key.last_number(), row));
+            }
         }
         self.commit_or_owe(change);
     }

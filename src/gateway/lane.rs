@@ -63,12 +63,13 @@ fn take_rows(
     journal: Option<&Journal>,
     halt: oneshot::Sender<Halt>,
 ) -> Option<Vec<(u64, Row)>> {
+    let room = gateway.room_to_collect(session);
     let mut lanes = gateway.lanes.borrow_mut();
     let lane = lanes.get_mut(session)?;
     let begun = |(id, _): &&(u64, Row)| journal.is_some_and(|journal| journal.rows.contains(id));
     let mut rows: Vec<_> = lane.rows.iter().take_while(begun).cloned().collect();
     if rows.is_empty() && gateway.queue_mode(session) != QueueMode::Followup {
-        rows = lane.joining(0);
+        rows = lane.joining(0, room);
     }
     if rows.is_empty() {
         rows.extend(lane.rows.front().cloned());

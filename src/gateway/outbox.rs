@@ -19,6 +19,8 @@ use crate::types::{Act, Address, ChannelId};
 const CHAT_ROWS: usize = 500;
 /// An edit, a deletion or a reaction is not worth holding up a chat for long.
 const AMENDING_TRIES: u32 = 3;
+const MOST_DOUBTS: u32 = 6;
+const DOUBT_PAUSE: Duration = Duration::from_secs(20);
 const UNCONFIRMED: &str = "I could not tell whether my last message reached you. If it did not, ask me to repeat it.";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -233,7 +235,7 @@ impl Gateway {
             }
             match self.attempt(to, (!probe).then(|| post.clone())).await {
                 Ok(_) | Err(Fault::Refused(_) | Fault::Moved(_)) if probe => probe = false,
-                Ok(_) if doubts == 2 => return Err(Fault::Doubtful("it may not have arrived".to_owned())),
+                Ok(_) if doubts >= 2 => return Err(Fault::Doubtful("it may not have arrived".to_owned())),
                 ended @ (Ok(_) | Err(Fault::Refused(_) | Fault::Moved(_))) => return ended,
                 Err(Fault::Wait(_)) => {}
                 Err(ref fault @ (Fault::Unavailable(ref why) | Fault::Doubtful(ref why))) => {
@@ -251,6 +253,8 @@ impl Gateway {
                                 let text = channel.split(&[Segment::Plain(UNCONFIRMED.to_owned())]).concat();
                                 post = Post { buttons: post.buttons, ..Post::new(Act::SAY, text) };
                             }
+                            // Only that sentence is repeated now, and slowly, so as to outlast a fault.
+                            3..=MOST_DOUBTS => tokio::time::sleep(DOUBT_PAUSE * (doubts - 2)).await,
                             _ => return Err(Fault::Refused(why.clone())),
                         }
                     }

@@ -96,7 +96,8 @@ impl Gateway {
 
     /// The rows that join a turn which has the first `taken` of its lane.
     pub(super) fn steering_rows(&self, session: &SessionKey, taken: usize) -> Vec<(u64, Row)> {
-        let mut rows = self.lanes.borrow().get(session).map(|lane| lane.joining(taken)).unwrap_or_default();
+        let room = self.room_to_collect(session);
+        let mut rows = self.lanes.borrow().get(session).map(|lane| lane.joining(taken, room)).unwrap_or_default();
         // Files are fetched at the start of a turn, so they wait for the next one.
         rows.truncate(rows.iter().take_while(|(_, row)| !row.input.has_files()).count());
         if !rows.is_empty() && self.queue_mode(session) == QueueMode::Steer { rows } else { Vec::new() }
