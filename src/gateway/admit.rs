@@ -9,7 +9,7 @@ use super::inbox::{Input, Row};
 use super::{Gateway, commands};
 use crate::config::{Bot, Revision, Settings, Verb};
 use crate::store::StoreError;
-use crate::types::{Act, Address, Caller, ChannelId, Place, Rights};
+use crate::types::{Act, Address, Caller, ChannelId, Place, Rights, redact};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const LANE_FULL: &str = "Too many of your messages are waiting, so I have not taken this one. Send it again when I \
@@ -115,9 +115,10 @@ impl Gateway {
         let (reply, urgency) = match &message.content {
             Content::Text { text, quoted, extras } => {
                 // A caption is no command, which would lose its file.
-                let may_command = message.addressed && extras.files.is_empty();
+                let may_command = message.addressed && extras.files.is_empty() || commands::holds_secret(text);
                 let command = may_command.then(|| commands::run(self, &caller, text, change)).flatten();
-                if let Some(id) = extras.message.clone().filter(|_| command.is_some() && commands::holds_secret(text)) {
+                let tells_secret = || commands::holds_secret(text) || redact::scrub_known(text) != *text;
+                if let Some(id) = extras.message.clone().filter(|_| command.is_some() && tells_secret()) {
                     change.post(address, Act::Delete(id), Vec::new(), Vec::new());
                 }
                 command.unwrap_or_else(|| {
@@ -149,7 +150,7 @@ impl Gateway {
     /// An owner has spoken to us in a group that the settings lack.
     fn offer_group(&self, Inbound { address, sender, .. }: &Inbound, change: &mut Change) {
         let (owner, id) = (Address::new(address.channel, &sender.id), &address.chat);
-        let question = "Shall I work in the group where you just wrote to me? Everyone there would be a guest.";
+        let question = "Shall I work in the group where you just called on me? Everyone there would be a guest.";
         let key = Bot::groups_key(address.channel);
         let revision = Revision::typed(Verb::Add, &key, id);
         let remedy = match revision.is_ok_and(|revision| self.offer(&owner, (question, revision), None, change)) {

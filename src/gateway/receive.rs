@@ -121,7 +121,10 @@ impl Gateway {
                         STORE_RETRY
                     }
                 }
-                Err(Fault::Wait(wait)) => wait.clamp(Duration::from_secs(1), Duration::from_secs(3600)),
+                Err(Fault::Wait(wait)) => {
+                    self.set_health(&link, Some("the service asks for fewer calls, so I am waiting".to_owned()));
+                    wait.clamp(Duration::from_secs(1), Duration::from_secs(3600))
+                }
                 Err(Fault::Moved(_)) => backoff(u32::MAX),
                 Err(Fault::Unavailable(why) | Fault::Doubtful(why) | Fault::Refused(why)) => {
                     self.set_health(&link, Some(why));

@@ -230,3 +230,19 @@ fn checking_again_after_each_new_piece_of_work_is_no_loop() {
     rig.expect(OWNER, "all seven");
     assert!(!rig.model.last().raw.contains("Try something else"));
 }
+
+#[test]
+fn collected_messages_that_each_fit_a_small_window_are_all_answered() {
+    let (rig, gate) = (Rig::new().with("[agent]\ncontext_tokens = 4096").started(), Gate::new());
+    rig.model.script([Reply::text("first").held(&gate)]);
+    rig.say(OWNER, "wait");
+    gate.wait_reached();
+    for tag in ["a", "b", "c"] {
+        rig.say(OWNER, &format!("{} ping-{tag}", "word ".repeat(700)));
+    }
+    wait_until(|| rig.telegram.unconfirmed() == 0);
+    gate.open();
+    for tag in ["a", "b", "c"] {
+        rig.expect(OWNER, &format!("pong-{tag}."));
+    }
+}

@@ -151,7 +151,10 @@ fn a_stranger_and_a_new_group_are_let_in_by_a_button() {
     rig.expect(STRANGER, "You are paired");
 
     let group = GROUP - 1;
-    rig.telegram.say_in(group, OWNER, "/status");
+    rig.telegram.push(json!({"my_chat_member": {
+        "chat": {"id": group, "type": "group", "title": "Family"}, "from": {"id": OWNER, "first_name": "Ann"}, "date": 1,
+        "old_chat_member": {"status": "left"}, "new_chat_member": {"status": "member"},
+    }}));
     let offer = rig.expect(OWNER, &format!("telegram.groups: add {group}"));
     rig.telegram.press(&offer, "Allow", OWNER);
     rig.expect(OWNER, "Changed");

@@ -32,7 +32,7 @@ fn a_message_is_answered_over_tls_and_then_confirmed() {
     let polls = rig.telegram.calls("getUpdates");
     assert_eq!([&polls[0].params["timeout"], &polls[1].params["timeout"]], [0, 50]);
     assert!(polls.iter().all(|poll| poll.params["allowed_updates"]
-        == json!(["message", "edited_message", "message_reaction", "callback_query"])));
+        == json!(["message", "edited_message", "message_reaction", "callback_query", "my_chat_member"])));
     assert_eq!(rig.telegram.calls("sendMessage")[0].params["link_preview_options"]["is_disabled"], true);
 }
 

@@ -30,7 +30,7 @@ const BATCH: usize = 25;
 /// How long a poll may outlast its time-out, and how long a call that we can do without may take.
 const GRACE: Duration = Duration::from_secs(10);
 /// Telegram remembers the last list that any program sent for this bot, so ours goes with every poll.
-const UPDATE_KINDS: [&str; 4] = ["message", "edited_message", "message_reaction", "callback_query"];
+const UPDATE_KINDS: [&str; 5] = ["message", "edited_message", "message_reaction", "callback_query", "my_chat_member"];
 const SHORTEST_IDLE_POLL: Duration = Duration::from_secs(1);
 /// A forum's General topic. Messages in it carry no thread id, and a send that names it is refused.
 const GENERAL: &str = "1";

@@ -23,6 +23,8 @@ struct Update<'a> {
     message_reaction: Option<&'a RawValue>,
     #[serde(borrow)]
     callback_query: Option<&'a RawValue>,
+    #[serde(borrow)]
+    my_chat_member: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -129,7 +131,22 @@ pub fn read(update: &RawValue, bot: &Bot) -> Option<Inbound> {
         let (message, emoji) = (head.message_id.to_string(), content::reactions(&fields["new_reaction"]));
         return Some(head.inbound(bot, false, Content::Reaction { message, emoji }));
     }
+    if let Some(membership) = update.my_chat_member {
+        return invitation(parse(membership)?, update.update_id, bot);
+    }
     message(update.message.or(update.edited_message)?, update.message.is_none(), bot)
+}
+
+/// Being added to a group is taken as a greeting from whoever added us.
+fn invitation(mut change: Value, update_id: i64, bot: &Bot) -> Option<Inbound> {
+    let is_out = |side: &str| matches!(change[side]["status"].as_str(), Some("left" | "kicked"));
+    if !is_out("old_chat_member") || is_out("new_chat_member") {
+        return None;
+    }
+    change.as_object_mut()?.insert("message_id".to_owned(), update_id.saturating_neg().into());
+    let head: Head = serde_json::from_str(&change.to_string()).ok()?;
+    let greeting = Content::Text { text: "/start".to_owned(), quoted: None, extras: Extras::default() };
+    (head.place() == Place::Group).then(|| head.inbound(bot, true, greeting))
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Option<T> {
