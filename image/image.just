@@ -13,9 +13,9 @@ image: image-system
 bundle: image-system
     image/bundle.sh "${IMAGE_DIR:-target/image}/system"
 
-# Take the image through a first start, updates, rollbacks and power cuts under QEMU (needs root; slow)
-image-test: image
-    image/test/run.sh {{ appliance_binary }}
+# Take the image through a first start, updates, rollbacks and power cuts under QEMU (needs root; slow). `actions` runs only that part
+image-test part="all": image
+    image/test/run.sh {{ appliance_binary }} "$1"
 
 # Show that both 32-bit ARM binaries confine commands, under a 32-bit kernel in QEMU
 arm32-test: (dist "arm-unknown-linux-musleabihf" "armv7-unknown-linux-musleabihf")

@@ -1,9 +1,10 @@
 #!/bin/bash
 # Makes good and bad updates for the image in the output folder, then runs story.py with no route out.
-# Usage: run.sh BINARY
+# Usage: run.sh BINARY [actions]
 # shellcheck source=image/common.sh
 source "$(dirname "$0")/../common.sh"
 binary=${1:?usage: run.sh BINARY}
+part=${2:-all}
 need ip:iproute2 jq mtype:mtools qemu-system-aarch64:qemu-system-arm ssh:openssh-client
 version=$(jq -r .version "$out/system/release.json")
 
@@ -24,14 +25,16 @@ rootless() {
     "$here/bundle.sh" "$work/system" "$work/$1" >/dev/null
 }
 
-whole good "$version.1"
-IMAGE_OVERLAY=$here/test/deaf whole deaf "$version.2"
-rootless unbootable "$version.3"
-rootless old 0.0.1
-IMAGE_KEY=$work/other-key.pem rootless forged "$version.4" 2>/dev/null
-head -c 5M "$work/good" >"$work/cut"
+if [[ $part == all ]]; then
+    whole good "$version.1"
+    IMAGE_OVERLAY=$here/test/deaf whole deaf "$version.2"
+    rootless unbootable "$version.3"
+    rootless old 0.0.1
+    IMAGE_KEY=$work/other-key.pem rootless forged "$version.4" 2>/dev/null
+    head -c 5M "$work/good" >"$work/cut"
+fi
 
 image=$out/peaclaw-$version.img.gz
 echo "$(basename "$image"): $(stat --format %s "$image") bytes, Linux $(ls "$out/base/parts/usr/lib/modules")"
 PYTHONPATH=$here/../tests/sim unshare --net sh -ec 'ip link set lo up; exec "$@"' - python3 "$here/test/story.py" \
-    "$image" "$version" "$out/base/parts/usr/lib/u-boot/qemu_arm64/u-boot.bin" "$work" "$out/console.log"
+    "$image" "$version" "$out/base/parts/usr/lib/u-boot/qemu_arm64/u-boot.bin" "$work" "$out/console.log" "$part"

@@ -13,7 +13,7 @@ from typing import Any
 
 from machine import SSH_PORT, Board, Card, Lab, output
 
-from model import Model
+from model import Model, Reply
 from rig import require
 from telegram import TOKEN, Telegram
 
@@ -53,6 +53,9 @@ wpa_supplicant -B -i wlan1 -c /run/router.conf >/dev/null
 for try in $(seq 120); do journalctl -b -o cat -u peaclaw-wifi | grep EVENT-CONNECTED && break; sleep 1; done
 systemctl stop peaclaw-wifi
 """
+
+# A unit that fails the first time only.
+FLAKY = "systemd-run --quiet --unit flaky sh -c 'mkdir /run/flaky && exit 1; exec sleep infinity'"
 
 
 def passed(what: str) -> None:
@@ -159,7 +162,7 @@ class Story:
             lines = [line for line in lines if not line.startswith(f"{key} =")] + [f"{key} = {answer}"]
         self.card.write(name, "\r\n".join(lines).encode(encoding))
 
-    def first_start(self) -> None:
+    def fill_in_card(self) -> None:
         self.answer_boot_file(
             "peaclaw.txt.txt",
             "utf-16",
@@ -178,6 +181,9 @@ class Story:
         self.card.write("peaclaw.toml", settings.encode())
         self.card.write("rpi-preseed.toml", b'[system]\nhostname = "kitchen"\n[locale]\ntimezone = "Asia/Tokyo"\n')
         self.card.delete("draft.txt")
+
+    def first_start(self) -> None:
+        self.fill_in_card()
         with self.lab.power(Board.VIRT):
             passed(f"claimed: {self.ask(PHRASE, 'owner')}")
             self.converse("first")
@@ -210,10 +216,12 @@ class Story:
         require("Did you mean timezone?" in status, f"the misspelt line is not reported: {status}")
         passed("after a hard power-off no byte of the boot partition holds a secret, and it reports:\n" + status)
 
-    def second_start(self) -> None:
+    def new_ssh_key(self) -> str:
         output("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.lab.folder / "ssh-key")
-        key = (self.lab.folder / "ssh-key.pub").read_text().strip()
-        self.answer_boot_file("peaclaw.txt", "utf-8-sig", ssh_key=key, claim_phrase=NEXT_PHRASE)
+        return (self.lab.folder / "ssh-key.pub").read_text().strip()
+
+    def second_start(self) -> None:
+        self.answer_boot_file("peaclaw.txt", "utf-8-sig", ssh_key=self.new_ssh_key(), claim_phrase=NEXT_PHRASE)
         with self.lab.power(Board.VIRT):
             self.converse("unplugged")
             notes = [message.text for message in self.telegram.sent if "power cut" in message.text]
@@ -222,6 +230,7 @@ class Story:
             passed(f"a second owner, from the edited boot file: {self.ask(NEXT_PHRASE, 'owner', NEXT_OWNER)}")
             self.inspect_system()
             self.inspect_service()
+            self.mend_a_unit()
             self.update()
             self.ask(f"/update {self.downloads}/stalls/deaf")
             require(Downloads.stalled.wait(PATIENCE), "the download did not start")
@@ -273,6 +282,30 @@ class Story:
             eventually(search, f"{what} logged no {logged!r}")
             passed(f"{what}: {search()}")
 
+    def mend_a_unit(self) -> None:
+        """A watcher notices a failed unit, and the model restarts it after one approval."""
+        payload = {"kind": "watcher", "command": "action failed-units", "message": "Restart it."}
+        job = {"name": "units", "schedule": {"kind": "every", "everyMs": 60_000}, "payload": payload}
+        self.model.script += [Reply(call=("cron", {"action": "add", "job": job})), Reply("I am watching.")]
+        self.ask("Tell me if a unit fails.", "I am watching.")
+        restart = {"name": "restart-failed", "values": {"unit": "flaky.service"}}
+        self.model.script += [Reply(call=("action", restart)), Reply("It runs again.")]
+        self.ssh(FLAKY)
+        question = self.hear("/approve")
+        self.ask(question[question.rindex("/approve") :].split("|")[0], "It runs again.")
+        passed("a watcher saw a unit fail, and the owner was asked once:\n" + question)
+        self.check("the unit", "systemctl is-active flaky", "active")
+        self.ask('/wifi "Second place" another-password', "Kept.")
+        passed(self.ask("/wifi", "Second place"))
+
+    def start_for_actions(self) -> None:
+        self.fill_in_card()
+        self.answer_boot_file("peaclaw.txt", "utf-8", ssh_key=self.new_ssh_key())
+        with self.lab.power(Board.VIRT):
+            self.ask(PHRASE, "owner")
+            eventually(self.ssh_answers, "SSH is off in spite of a key")
+            self.mend_a_unit()
+
     def install(self, bundle: str, expected: str) -> None:
         """With no name, the bundle is the good one that the boot file names."""
         told = self.ask(f"/update {self.downloads}/{bundle}" if bundle else "/update", "installed")
@@ -302,12 +335,15 @@ class Story:
 
 
 def main() -> None:
-    image, version, firmware, folder, console = sys.argv[1:]
+    image, version, firmware, folder, console, part = sys.argv[1:]
     Path(console).write_text("")
     story = Story(Lab(Card(Path(image), Path(folder) / "card"), Path(firmware), Path(folder), Path(console)), version)
-    story.first_start()
-    story.second_start()
-    story.start_as_a_pi()
+    if part == "actions":
+        story.start_for_actions()
+    else:
+        story.first_start()
+        story.second_start()
+        story.start_as_a_pi()
     require(not story.model.refused, f"the model simulator refused {story.model.refused}")
     passed("all done")
 
