@@ -30,7 +30,7 @@ fn f11_killed_after_storing_and_before_confirming() {
     let model = Gate::new();
     rig.model.script([Reply::text("never seen").held(&model)]);
     rig.telegram.fail("getUpdates", Fault::hang().when(|poll| poll["offset"].is_i64()).always());
-    rig.say(OWNER, "work");
+    let id = rig.telegram.say(OWNER, "work");
     rig.start();
     model.wait_reached();
     rig.kill();
@@ -39,7 +39,7 @@ fn f11_killed_after_storing_and_before_confirming() {
     rig.start();
     assert_answered_once(&rig, "finished");
     assert_eq!(rig.read("count").unwrap(), "x\n");
-    assert_eq!(rig.model.last().raw.matches("] work").count(), 1);
+    assert_eq!(rig.model.last().raw.matches(&format!("#{id} work")).count(), 1);
 }
 
 #[test]

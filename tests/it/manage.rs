@@ -18,7 +18,8 @@ fn a_change_is_in_force_at_once_outlasts_a_restart_and_can_be_undone() {
     assert_has(&command(&rig, OWNER, &format!("/config set agent.model {model}-2")), "Changed");
     assert_has(&command(&rig, OWNER, "/config add exec.allow_hosts a.example"), r#"["a.example"]"#);
     assert_has(&command(&rig, OWNER, "/config add exec.allow_hosts [“b.example”]"), r#"["a.example", "b.example"]"#);
-    rig.restart();
+    rig.terminate();
+    rig.start();
     assert_eq!(status(&rig)["model"], format!("{model}-2"));
     assert_has(&command(&rig, OWNER, "/config remove exec.allow_hosts a.example"), r#"["b.example"]"#);
     for _ in 0..3 {
@@ -91,7 +92,8 @@ fn a_secret_is_used_and_reaches_no_model_transcript_log_or_chat() {
     assert_has(&command(&rig, OWNER, "/config get providers"), "api_key = (secret)");
     assert_has(&command(&rig, OWNER, &format!("/secret {key} {NEW_KEY}")), "in use");
     assert_has(&command(&rig, OWNER, "/secret SPARE_KEY unused-for-now"), "No setting has changed");
-    rig.restart();
+    rig.terminate();
+    rig.start();
     rig.say(OWNER, "ping-a");
     rig.expect(OWNER, "pong-a.");
     assert_eq!(rig.model.last().key, NEW_KEY);
@@ -137,7 +139,8 @@ fn a_refused_folder_is_offered_once_and_the_work_goes_on_when_it_is_granted() {
     }
     let [offer] = &rig.telegram.showing(OWNER, "refused a folder")[..] else { panic!("one offer is due") };
     assert_has(&offer.text, &format!("exec.readable: add \"{}\"", vault.path().display()));
-    rig.restart();
+    rig.terminate();
+    rig.start();
     rig.telegram.press(offer, "Allow", OWNER);
     wait_until(|| rig.model.last().said.contains("Try again what was refused"));
     assert_has(&read(&vault.path().join("note.md")), "in the vault");
