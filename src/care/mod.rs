@@ -3,3 +3,9 @@
 #[cfg(feature = "appliance")]
 pub mod appliance;
 pub mod audit;
+#[cfg(feature = "care")]
+pub mod backup;
+#[cfg(feature = "care")]
+pub mod doctor;
+#[cfg(feature = "care")]
+mod tree;

@@ -5,10 +5,14 @@ mod appliance;
 mod approvals;
 mod ask;
 mod audit;
+#[cfg(feature = "care")]
+mod backup;
 mod chat;
 mod config;
 #[cfg(feature = "schedule")]
 mod cron;
+#[cfg(feature = "care")]
+mod doctor;
 mod link;
 #[cfg(feature = "manual")]
 mod manual;
@@ -92,6 +96,12 @@ enum Command {
     Pairing(Verbs<pairing::Verb>),
     /// Answer the assistant's questions, and see what is allowed for good
     Approvals(Verbs<approvals::Verb>),
+    /// Look for faults, and say how to mend them
+    #[cfg(feature = "care")]
+    Doctor(doctor::Args),
+    /// Make, check and restore backups
+    #[cfg(feature = "care")]
+    Backup(backup::Args),
     /// Review the settings and file modes, and prove the sandbox
     Audit(audit::Args),
     /// Make and manage reminders and scheduled jobs
@@ -132,6 +142,10 @@ impl Command {
             Self::Chat => chat::run(source),
             Self::Ask(args) => ask::run(source, args),
             Self::Audit(args) => audit::run(source, args),
+            #[cfg(feature = "care")]
+            Self::Doctor(args) => doctor::run(source, args),
+            #[cfg(feature = "care")]
+            Self::Backup(args) => backup::run(source, args),
             Self::Config(args) => config::run(source, args),
             Self::Service(args) => service::run(args),
             Self::Run => run::run(source),

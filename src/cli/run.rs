@@ -92,6 +92,8 @@ async fn serve(
     service.announce(problem);
     #[cfg(feature = "port")]
     let port = tokio::task::spawn_local(crate::api::port::serve(gateway.clone()));
+    #[cfg(feature = "care")]
+    gateway.schedule_backups();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started; sandbox: {}", gateway.sandbox_report());
     systemd::ready();
 
@@ -217,6 +219,8 @@ impl Service {
         self.gateway.reschedule();
         #[cfg(feature = "port")]
         self.gateway.publish_news();
+        #[cfg(feature = "care")]
+        self.gateway.schedule_backups();
         let old = self.connected.replace(self.settings.get());
         if !old.connects_like(&self.settings.get())
             && let Err(why) = self.connect_telegram(old.bots())

@@ -7,6 +7,8 @@ mod actions;
 mod agent;
 mod agents;
 mod approvals;
+#[cfg(feature = "care")]
+mod backup;
 #[cfg(feature = "browser")]
 mod browser;
 mod budget;
@@ -64,6 +66,8 @@ pub use actions::Actions;
 pub use agent::{Agent, Prompt};
 pub use agents::Agents;
 pub use approvals::Approvals;
+#[cfg(feature = "care")]
+pub use backup::Backup;
 #[cfg(feature = "browser")]
 pub use browser::{Browser, BrowserPlace};
 pub use budget::Budget;
@@ -130,6 +134,8 @@ pub struct Settings {
     pub providers: BTreeMap<String, Provider>,
     pub telegram: Option<Telegram>,
     pub guests: Guests,
+    #[cfg(feature = "care")]
+    pub backup: Backup,
     pub budget: Budget,
     #[cfg(feature = "schedule")]
     pub heartbeat: Heartbeat,
@@ -196,6 +202,8 @@ impl Settings {
         root.ignore("mcp");
         #[cfg(not(feature = "browser"))]
         root.ignore("browser");
+        #[cfg(not(feature = "care"))]
+        root.ignore("backup");
         let agents = Agents::read(root, &providers);
         Self {
             path: None,
@@ -214,6 +222,8 @@ impl Settings {
             providers,
             telegram: root.section("telegram", Telegram::read),
             guests: root.section("guests", Guests::read),
+            #[cfg(feature = "care")]
+            backup: root.section("backup", Backup::read),
             budget: root.section("budget", Budget::read),
             exec,
             approvals: root.section("approvals", Approvals::read),

@@ -88,6 +88,20 @@ impl Overlay {
         Some(Self { now: self.earlier.pop()?, earlier: self.earlier, on_trial: None })
     }
 
+    #[cfg(feature = "care")]
+    pub fn without_secrets(self, settings: &Settings) -> Self {
+        let entries = self.now.entries.into_iter().filter(|entry| {
+            let key = &entry.edit.key;
+            !settings.is_secret(key.strip_suffix(".env").unwrap_or(key))
+        });
+        Self { now: Layer { entries: entries.collect(), ..Layer::default() }, ..Self::default() }
+    }
+
+    #[cfg(feature = "care")]
+    pub(super) fn applied(&self, settings: &Settings) -> Document {
+        self.now.over(&settings.file())
+    }
+
     pub fn secret_names(&self) -> impl Iterator<Item = &str> {
         self.now.secrets.keys().map(String::as_str)
     }
@@ -214,7 +228,8 @@ impl Settings {
     }
 
     fn is_secret(&self, key: &str) -> bool {
-        self.record.secret_keys.contains(&key.replace('"', ""))
+        let key = key.replace('"', "");
+        self.record.secrets.iter().any(|(other, _)| *other == key)
     }
 
     fn file(&self) -> Document {

@@ -22,7 +22,7 @@ pub struct Record {
     pub text: Secret,
     pub path: PathBuf,
     pub programs: BTreeSet<PathBuf>,
-    pub secret_keys: Vec<String>,
+    pub secrets: Vec<(String, Secret)>,
     /// Keys of the overlay that did not fit the file.
     pub left_out: Vec<String>,
     /// A hash of each key's value.
@@ -241,8 +241,8 @@ impl<'a> Value<'a> {
         *digest = hasher.finish();
     }
 
-    pub fn mark_secret(&self) {
-        self.file.notes.borrow_mut().record.secret_keys.push(self.key.clone());
+    pub fn mark_secret(&self, secret: &Secret) {
+        self.file.notes.borrow_mut().record.secrets.push((self.key.clone(), secret.clone()));
     }
 
     fn new(file: &'a File<'a>, key: String, toml: &'a Spanned<DeValue<'a>>) -> Self {

@@ -62,7 +62,7 @@ impl Field for Secret {
         let text = fetch(value)?;
         let secret = if value.file.input.rehearsal { Self::unlisted(&text) } else { Self::new(&text) };
         value.digest(secret.expose());
-        value.mark_secret();
+        value.mark_secret(&secret);
         match secret.expose() {
             "" => Err("the secret is empty; fill it in or remove the key".into()),
             text if text.contains(char::is_control) => Err("the secret has several lines; it must stand alone".into()),

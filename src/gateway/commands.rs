@@ -64,6 +64,10 @@ const COMMANDS: &[Command] = &[
     Command { names: &["secret"], help: "Give me a key: NAME VALUE", rights: Owner, urgency: CanWait, run: super::settings::secret },
     #[cfg(feature = "appliance")]
     Command { names: &["wifi"], help: "Wi-Fi networks; NAME PASSWORD", rights: Owner, urgency: CanWait, run: super::wifi::wifi },
+    #[cfg(feature = "care")]
+    Command { names: &["doctor"], help: "Look for faults", rights: Owner, urgency: Now, run: super::doctor::command },
+    #[cfg(feature = "care")]
+    Command { names: &["backup"], help: "Make an encrypted backup now", rights: Owner, urgency: CanWait, run: super::backup::command },
     Command { names: &["logs"], help: "The last lines of my log", rights: Owner, urgency: Now, run: logs },
     #[cfg(feature = "skills")]
     Command { names: &["skills"], help: "My skills; search, install, remove", rights: Owner, urgency: CanWait, run: super::skills::manage },

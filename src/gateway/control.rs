@@ -32,6 +32,11 @@ pub enum Request {
     Approve(String, Verdict),
     AllowHost(String),
     RevokePermit(String),
+    #[cfg(feature = "care")]
+    Doctor,
+    /// Copies the store into the spool with this code.
+    #[cfg(feature = "care")]
+    Snapshot(String),
     /// With the arguments of the `cron` tool.
     #[cfg(feature = "schedule")]
     Cron(Value),
@@ -89,6 +94,12 @@ impl Gateway {
             Request::Cron(arguments) => return self.schedule_for_terminal(&arguments),
             #[cfg(feature = "schedule")]
             Request::AllowJob(id, code) => self.allow_job(&self.terminal_caller(), &id, &code, &mut change)?,
+            #[cfg(feature = "care")]
+            Request::Doctor => {
+                return self.diagnose().await.map(|found| Report { text: found.to_string(), json: json!(found) });
+            }
+            #[cfg(feature = "care")]
+            Request::Snapshot(code) => return self.snapshot_for_terminal(&code).await,
             Request::Pairings => return self.list_pairings(),
             Request::Approvals => return self.list_approvals(),
             Request::Notify(text) => match self.tell_owners(&text, &mut change) {

@@ -7,6 +7,8 @@ mod admit;
 mod agents;
 mod album;
 mod approvals;
+#[cfg(feature = "care")]
+mod backup;
 mod change;
 pub mod channel;
 mod claim;
@@ -14,6 +16,8 @@ mod commands;
 mod context;
 mod control;
 mod converse;
+#[cfg(feature = "care")]
+mod doctor;
 mod habits;
 mod inbox;
 #[cfg(feature = "media")]
@@ -144,6 +148,8 @@ pub struct Gateway {
     troubles: RefCell<notices::Troubles>,
     #[cfg(feature = "schedule")]
     agenda: jobs::Agenda,
+    #[cfg(feature = "care")]
+    backups: backup::Backups,
     restart: Notify,
     revised: Notify,
     #[cfg(feature = "port")]
@@ -194,6 +200,8 @@ impl Gateway {
             troubles: RefCell::default(),
             #[cfg(feature = "schedule")]
             agenda: jobs::Agenda::default(),
+            #[cfg(feature = "care")]
+            backups: backup::Backups::default(),
             restart: Notify::new(),
             revised: Notify::new(),
             #[cfg(feature = "port")]

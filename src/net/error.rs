@@ -43,6 +43,15 @@ impl Cause {
     }
 }
 
+/// How far a request got.
+#[cfg(feature = "care")]
+pub enum Step {
+    Lookup,
+    Tls,
+    Clock,
+    Other,
+}
+
 impl NetError {
     /// False only if the server surely did not get the whole request, so that sending it again repeats nothing.
     pub fn maybe_sent(&self) -> bool {
@@ -58,6 +67,16 @@ impl NetError {
     #[cfg(feature = "web")]
     pub fn is_private(&self) -> bool {
         matches!(self.cause, Cause::Private)
+    }
+
+    #[cfg(feature = "care")]
+    pub fn step(&self) -> Step {
+        match self.cause {
+            Cause::Lookup => Step::Lookup,
+            Cause::Tls(_) => Step::Tls,
+            Cause::Clock(_) => Step::Clock,
+            _ => Step::Other,
+        }
     }
 
     pub(super) fn is_disconnection(&self) -> bool {

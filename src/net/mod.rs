@@ -34,6 +34,8 @@ use connection::{Connection, Pool};
 pub use dial::resolve;
 use error::Cause;
 pub use error::NetError;
+#[cfg(feature = "care")]
+pub use error::Step;
 use exchange::Exchange;
 use fence::Fence;
 pub use hosts::{Target, is_public};

@@ -6,6 +6,8 @@
 mod batch;
 mod file;
 mod record;
+#[cfg(feature = "care")]
+pub mod snapshot;
 #[cfg(test)]
 mod tests;
 pub mod transcript;

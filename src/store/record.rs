@@ -36,6 +36,8 @@ pub enum Kind {
     McpTools = 60,
     Habits = 70,
     Offer = 80,
+    #[cfg(feature = "care")]
+    Backup = 110,
 }
 
 pub(super) type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;

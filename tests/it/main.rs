@@ -6,6 +6,8 @@ mod agents;
 mod approvals;
 #[cfg(feature = "browser")]
 mod browser;
+#[cfg(feature = "care")]
+mod care;
 mod chat;
 mod clock;
 mod context;

@@ -16,10 +16,11 @@ pub enum Field {
     UpdateUrl,
     SshKey,
     Hostname,
+    BackupPassphrase,
 }
 
 impl Field {
-    pub const ALL: [Field; 12] = [
+    pub const ALL: [Field; 13] = [
         Field::WifiName,
         Field::WifiPassword,
         Field::WifiCountry,
@@ -32,6 +33,7 @@ impl Field {
         Field::UpdateUrl,
         Field::SshKey,
         Field::Hostname,
+        Field::BackupPassphrase,
     ];
 
     pub fn name(self) -> &'static str {
@@ -48,16 +50,20 @@ impl Field {
             Field::UpdateUrl => "update_url",
             Field::SshKey => "ssh_key",
             Field::Hostname => "hostname",
+            Field::BackupPassphrase => "backup_passphrase",
         }
     }
 
     pub fn is_secret(self) -> bool {
-        matches!(self, Field::WifiPassword | Field::TelegramToken | Field::ClaimPhrase | Field::ModelKey)
+        matches!(
+            self,
+            Field::WifiPassword | Field::TelegramToken | Field::ClaimPhrase | Field::ModelKey | Field::BackupPassphrase
+        )
     }
 
     /// Whether any character can be part of the answer, `#` and curly quotes included.
     pub fn is_free_text(self) -> bool {
-        matches!(self, Field::WifiName | Field::WifiPassword | Field::ClaimPhrase)
+        matches!(self, Field::WifiName | Field::WifiPassword | Field::ClaimPhrase | Field::BackupPassphrase)
     }
 
     /// The answer as it is kept, or what it should have been. The error never repeats the answer.
@@ -87,7 +93,9 @@ impl Field {
                     && answer.split_once(':').is_some_and(|(bot, key)| bot.parse::<u64>().is_ok() && key.len() >= 30),
                 "must be the whole token from @BotFather: digits, a colon, then about 35 letters",
             ),
-            Field::ClaimPhrase => (answer.chars().count() >= 16, "must have 16 characters or more"),
+            Field::ClaimPhrase | Field::BackupPassphrase => {
+                (answer.chars().count() >= 16, "must have 16 characters or more")
+            }
             Field::ModelKey | Field::Model => (word, "must be one word, with no spaces"),
             Field::ModelUrl | Field::UpdateUrl => (
                 word && (answer.starts_with("http://") || answer.starts_with("https://")),

@@ -9,6 +9,8 @@ mod free_space;
 mod imager;
 mod install;
 mod provision;
+#[cfg(feature = "care")]
+mod restore;
 mod settings;
 mod slots;
 mod status;

@@ -43,7 +43,7 @@ pub fn apply(
     Ok(base)
 }
 
-fn groups(answers: &Answers, base: &Document) -> [Group; 4] {
+fn groups(answers: &Answers, base: &Document) -> [Group; 5] {
     let entry = |key: &str, answer| Some((key.to_owned(), answers.get(answer)?.to_owned()));
     let token = entry("telegram.token", Field::TelegramToken);
     let has_bot = token.is_some() || base.under("telegram").next().is_some();
@@ -53,6 +53,7 @@ fn groups(answers: &Answers, base: &Document) -> [Group; 4] {
         model(answers),
         Ok(entry("timezone", Field::Timezone).into_iter().collect()),
         Ok(entry("update.url", Field::UpdateUrl).into_iter().collect()),
+        Ok(entry("backup.passphrase", Field::BackupPassphrase).into_iter().collect()),
     ]
 }
 

@@ -156,7 +156,7 @@ fn put(text: &mut String, key: &str, value: Option<&str>) {
 }
 
 /// Returns where an earlier file was copied to.
-fn save(path: &Path, text: &str) -> io::Result<Option<PathBuf>> {
+pub(super) fn save(path: &Path, text: &str) -> io::Result<Option<PathBuf>> {
     let folder = path.parent().unwrap_or(path);
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let before = path.metadata().ok();

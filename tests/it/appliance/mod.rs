@@ -2,6 +2,8 @@
 
 mod actions;
 mod boot_file;
+#[cfg(feature = "care")]
+mod restore;
 mod update;
 
 use std::fs;

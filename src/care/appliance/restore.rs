@@ -1,0 +1,41 @@
+//! Restoring a backup that the owner has put on the boot partition of a new card.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use super::{Device, save};
+use crate::care::backup::PASSPHRASE_VARIABLE;
+use crate::config::Document;
+use crate::types::text;
+
+/// Holds `PENDING` from the moment that a backup is found on a new card, and then the name of the restored file.
+const PROGRESS: &str = "restore";
+const PENDING: &str = "pending";
+
+/// A card that had a bot before the backup was put on it is in use, and is left alone.
+pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<(), String> {
+    let entries = fs::read_dir(device.path("boot")).into_iter().flatten().flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    let Some(name) = names.filter(|name| name.starts_with("peaclaw") && name.ends_with(".age")).max() else {
+        return Ok(());
+    };
+    let (settings, progress) = (device.path("etc/peaclaw/peaclaw.toml"), device.state(PROGRESS));
+    let document = Document::parse(&fs::read_to_string(&settings).unwrap_or_default());
+    let is_new = document.is_some_and(|document| document.under("telegram").next().is_none());
+    match fs::read_to_string(&progress).ok().as_deref() {
+        Some(done) if done == name => return Ok(()),
+        Some(PENDING) => {}
+        None if is_new => save(&progress, PENDING, 0o600)?,
+        _ => return Err(format!("{name}: it was not restored, since this card is in use. Flash the card anew first")),
+    }
+    let passphrase =
+        passphrase.ok_or_else(|| format!("{name}: to restore it, fill in backup_passphrase in peaclaw.txt"))?;
+    // A process of its own, since it gives up root.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg("--config").arg(settings).args(["backup", "restore", "--force", "--settings"]);
+    command.arg(device.path("boot").join(&name)).env(PASSPHRASE_VARIABLE, passphrase).stdin(Stdio::null());
+    match command.output().map_err(|error| format!("{name}: {error}"))? {
+        output if output.status.success() => save(&progress, &name, 0o600),
+        output => Err(format!("{name}: {}", text::line(&String::from_utf8_lossy(&output.stderr), 300))),
+    }
+}
