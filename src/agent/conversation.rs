@@ -106,6 +106,12 @@ impl Conversation {
         Ok(last.map_or(session.start, |(last, _)| session.start.min(last)))
     }
 
+    /// For a transcript that was written elsewhere.
+    #[cfg(feature = "import")]
+    pub fn begin_at(batch: &mut Batch, key: &SessionKey, start: u64, summary: String) {
+        batch.put(&Key::name(key.as_str()), &Session { start, summary, ..Session::default() });
+    }
+
     /// Deletes what is stored of a session besides its transcript.
     pub fn erase(batch: &mut Batch, key: &SessionKey) {
         batch.delete::<Session>(&Key::name(key.as_str()));

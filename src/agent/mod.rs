@@ -20,6 +20,8 @@ pub use choice::Choice;
 use conversation::Epoch;
 pub use conversation::{Conversation, Manner};
 pub use prompt::seed;
+#[cfg(feature = "import")]
+pub use prompt::starters;
 use toolset::Meant;
 use window::Window;
 

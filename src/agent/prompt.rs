@@ -36,14 +36,13 @@ pub fn seed(workspace: &Workspace) -> io::Result<()> {
     if FILES.iter().any(|file| workspace.exists(file.name)) {
         return Ok(());
     }
-    for file in &FILES {
-        if let Some(starter) = file.starter {
-            workspace.write(file.name, starter.as_bytes())?;
-        }
-    }
-    #[cfg(feature = "schedule")]
-    workspace.write("HEARTBEAT.md", include_bytes!("starter/HEARTBEAT.md"))?;
-    Ok(())
+    starters().into_iter().try_for_each(|(name, text)| workspace.write(name, text.as_bytes()))
+}
+
+/// The names and texts of a new workspace's files.
+pub fn starters() -> Vec<(&'static str, &'static str)> {
+    let checklist = cfg!(feature = "schedule").then_some(("HEARTBEAT.md", include_str!("starter/HEARTBEAT.md")));
+    FILES.iter().filter_map(|file| Some((file.name, file.starter?))).chain(checklist).collect()
 }
 
 /// A named part of the prompt that can change under a conversation.

@@ -7,5 +7,7 @@ pub mod audit;
 pub mod backup;
 #[cfg(feature = "care")]
 pub mod doctor;
+#[cfg(feature = "import")]
+pub mod import;
 #[cfg(feature = "care")]
 mod tree;

@@ -13,6 +13,8 @@ mod config;
 mod cron;
 #[cfg(feature = "care")]
 mod doctor;
+#[cfg(feature = "import")]
+mod import;
 mod link;
 #[cfg(feature = "manual")]
 mod manual;
@@ -102,6 +104,9 @@ enum Command {
     /// Make, check and restore backups
     #[cfg(feature = "care")]
     Backup(backup::Args),
+    /// Take over an OpenClaw home: settings, keys, files, conversations, jobs and people
+    #[cfg(feature = "import")]
+    Import(import::Args),
     /// Review the settings and file modes, and prove the sandbox
     Audit(audit::Args),
     /// Make and manage reminders and scheduled jobs
@@ -146,6 +151,8 @@ impl Command {
             Self::Doctor(args) => doctor::run(source, args),
             #[cfg(feature = "care")]
             Self::Backup(args) => backup::run(source, args),
+            #[cfg(feature = "import")]
+            Self::Import(args) => import::run(source, args),
             Self::Config(args) => config::run(source, args),
             Self::Service(args) => service::run(args),
             Self::Run => run::run(source),

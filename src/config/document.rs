@@ -87,7 +87,7 @@ pub(super) fn inline(text: &str, value: &Spanned<DeValue>) -> String {
     }
 }
 
-pub(super) fn key(name: &str) -> String {
+pub fn key(name: &str) -> String {
     let bare = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if bare { name.to_owned() } else { quoted(name) }
 }

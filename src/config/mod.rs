@@ -73,8 +73,10 @@ pub use browser::{Browser, BrowserPlace};
 pub use budget::Budget;
 #[cfg(any(feature = "mcp", feature = "browser"))]
 use confined::Confined;
-#[cfg(feature = "appliance")]
+#[cfg(any(feature = "appliance", feature = "import"))]
 pub use document::Document;
+#[cfg(feature = "import")]
+pub use document::key;
 pub use error::ConfigError;
 pub use exec::{Ask, Exec};
 pub use fields::HostRule;
@@ -99,6 +101,8 @@ pub use port::{Auth, Outlet, Port};
 pub use prices::Price;
 pub use providers::{Api, BUILT_IN, Provider};
 use reader::Table;
+#[cfg(feature = "import")]
+pub use revision::toml_of;
 pub use revision::{Revision, Verb};
 pub use secret::{Program, Secret};
 pub use session::{DmScope, Peer, QueueMode, Session, Visibility};

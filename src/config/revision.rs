@@ -171,7 +171,7 @@ fn items(toml: &str) -> Vec<String> {
     }
 }
 
-fn toml_of(value: &Value) -> String {
+pub fn toml_of(value: &Value) -> String {
     match value {
         Value::String(text) => quoted(text),
         Value::Array(items) => format!("[{}]", items.iter().map(toml_of).collect::<Vec<_>>().join(", ")),

@@ -4,6 +4,8 @@
 //! mirrored in memory so that the gateway can still speak when the store fails.
 
 mod admit;
+#[cfg(feature = "import")]
+mod adopt;
 mod agents;
 mod album;
 mod approvals;
@@ -69,6 +71,8 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, Semaphore};
 
+#[cfg(feature = "import")]
+pub use adopt::Adoption;
 pub use approvals::Verdict;
 pub use commands::menu;
 pub use control::Request;

@@ -42,6 +42,12 @@ fn key(channel: ChannelId, id: &str) -> Key {
     Key::name(&channel.to_string()).and_name(id)
 }
 
+#[cfg(feature = "import")]
+pub(super) fn pair(batch: &mut crate::store::Batch, channel: ChannelId, id: &str) {
+    let sender = Sender { id: id.to_owned(), name: String::new() };
+    batch.put(&key(channel, id), &Person { channel, sender, code: None, since: UnixMs::now() });
+}
+
 impl Gateway {
     pub(super) fn is_paired(&self, channel: ChannelId, id: &str) -> Result<bool, StoreError> {
         Ok(self.store.get(&key(channel, id))?.is_some_and(|person: Person| person.code.is_none()))

@@ -32,7 +32,7 @@ fn session_key(settings: &Settings, address: &Address, place: Place, rights: Rig
 }
 
 /// A guest shares a session with their own linked accounts at most, and never with one that an owner could have.
-fn private_key(settings: &Settings, Address { channel, chat, .. }: &Address, rights: Rights) -> String {
+pub(super) fn private_key(settings: &Settings, Address { channel, chat, .. }: &Address, rights: Rights) -> String {
     let at_terminal = *channel == ChannelId::Terminal;
     let account = Peer { channel: *channel, chat: (!at_terminal).then(|| chat.to_lowercase()), thread: None };
     let name = settings.session.identities.get(&account);

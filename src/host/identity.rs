@@ -53,7 +53,7 @@ pub fn become_owner(folder: &Path) -> io::Result<()> {
     Ok(unistd::setresuid(owner, owner, owner)?)
 }
 
-fn create(folder: &Path) -> io::Result<()> {
+pub fn create(folder: &Path) -> io::Result<()> {
     if folder.exists() {
         return Ok(());
     }

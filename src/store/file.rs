@@ -96,7 +96,7 @@ impl StoreFile {
     }
 
     fn path(&self) -> PathBuf {
-        self.dir.join(format!("store-v{FORMAT}.redb"))
+        path(&self.dir)
     }
 
     fn connect(&mut self, check: bool) -> Result<Database, redb::Error> {
@@ -126,6 +126,10 @@ impl StoreFile {
         }
         Ok(nix::fcntl::posix_fallocate(private_file(&self.dir.join("reserve"))?, 0, RESERVE_BYTES.into())?)
     }
+}
+
+pub fn path(dir: &Path) -> PathBuf {
+    dir.join(format!("store-v{FORMAT}.redb"))
 }
 
 fn private_file(path: &Path) -> io::Result<File> {

@@ -67,6 +67,11 @@ impl Store {
         Ok(Self(Arc::new(Mutex::new(StoreFile::open(dir, suspect)?))))
     }
 
+    #[cfg(feature = "import")]
+    pub fn exists(dir: &Path) -> bool {
+        file::path(dir).exists()
+    }
+
     /// Applies all of `batch` or none, and returns once it is on the disk.
     pub fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
         if batch.is_empty() {

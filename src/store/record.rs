@@ -38,6 +38,8 @@ pub enum Kind {
     Offer = 80,
     #[cfg(feature = "care")]
     Backup = 110,
+    #[cfg(feature = "import")]
+    Imported = 111,
 }
 
 pub(super) type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;

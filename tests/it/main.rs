@@ -16,6 +16,8 @@ mod durability;
 mod groups;
 mod hooks;
 mod hostile;
+#[cfg(feature = "import")]
+mod import;
 mod layering;
 mod lifecycle;
 mod manage;

@@ -1,0 +1,230 @@
+//! Conversations. A transcript is a tree, of which the path to the last entry is taken.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::config::{entries, word};
+use super::{Agent, Home, Report, about, names, read_json, rows, sqlite};
+use crate::store::transcript::Entry;
+use crate::types::{Assistant, Block, Message, ModelRef, SessionKey, ToolCall, ToolResult, UnixMs, redact, text};
+
+const RESULT_BYTES: usize = 16 << 10;
+/// Runs of jobs and sub-agents, which nobody goes on with.
+const FLEETING: [&str; 3] = ["cron:", "subagent:", "hook:"];
+
+#[derive(Default)]
+pub struct History {
+    pub entries: Vec<Entry>,
+    /// The first entry that the model saw, and what stood for those before it.
+    pub start: usize,
+    pub summary: String,
+}
+
+type Each<'a> = &'a mut dyn FnMut(SessionKey, History, &mut Report) -> Result<(), String>;
+
+impl Home {
+    /// One at a time, so that memory follows the longest and not their sum.
+    pub fn each_history(&self, report: &mut Report, each: Each) -> Result<(), String> {
+        for agent in &self.agents {
+            let folder = self.folder.join("agents").join(&agent.theirs).join("sessions");
+            let query = "SELECT json_array(session_key, current_session_id) FROM session_nodes";
+            let mut sessions = Vec::new();
+            for row in rows(&agent.database, query)? {
+                sessions.extend(word(&row[0]).zip(word(&row[1])).map(|(key, id)| (key, id, None)));
+            }
+            for (key, about) in entries(read_json(&folder.join("sessions.json"))?) {
+                let Some(id) = word(&about["sessionId"]).filter(|_| sessions.iter().all(|known| known.0 != key)) else {
+                    continue;
+                };
+                let topic = key.rsplit_once(":topic:").map(|(_, topic)| format!("{id}-topic-{topic}.jsonl"));
+                let named = [word(&about["sessionFile"]), topic].into_iter().flatten();
+                let file = named
+                    .filter_map(|path| Some(folder.join(Path::new(&path).file_name()?)))
+                    .find(|file| file.exists());
+                let file = file.unwrap_or_else(|| folder.join(format!("{id}.jsonl")));
+                sessions.push((key, id, Some(file)));
+            }
+            let earlier =
+                "SELECT 1 FROM session_windows WHERE session_id NOT IN (SELECT current_session_id FROM session_nodes)";
+            let mut ended = rows(&agent.database, earlier)?.len();
+            ended += names(&folder).iter().filter(|name| name.contains(".jsonl.")).count();
+            for (key, id, file) in sessions {
+                let rest =
+                    key.strip_prefix("agent:").and_then(|rest| rest.split_once(':')).map_or(&*key, |(_, rest)| rest);
+                if FLEETING.iter().any(|kind| rest.starts_with(kind)) {
+                    ended += 1;
+                    continue;
+                }
+                let mut tree = Tree::default();
+                let read = match file {
+                    Some(file) => tree.read_file(&file),
+                    None => tree.read_database(agent, &id),
+                };
+                match read {
+                    Ok(()) => {
+                        for what in tree.lost.iter() {
+                            report.leave(format!("{what} in {key}."));
+                        }
+                        each(self.our_key(agent, rest), tree.history(), report)?;
+                    }
+                    Err(why) => report.leave(format!("The conversation {key}: {why}")),
+                }
+            }
+            if ended > 0 {
+                report.leave(format!(
+                    "{ended} transcripts of {}'s ended conversations, jobs and sub-agents.",
+                    agent.theirs
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn our_key(&self, agent: &Agent, rest: &str) -> SessionKey {
+        let of_account = |(account, channel): &(String, _)| {
+            rest.strip_prefix(&format!("telegram:{account}:direct:")).map(|peer| format!("{channel}:direct:{peer}"))
+        };
+        // A guest's session always names its channel.
+        let of_guest =
+            |(channel, id): &(_, String)| (rest == format!("direct:{id}")).then(|| format!("{channel}:{rest}"));
+        let renamed = self.accounts.iter().find_map(of_account).or_else(|| self.guests.iter().find_map(of_guest));
+        SessionKey::of(&agent.ours, renamed.as_deref().unwrap_or(rest))
+    }
+}
+
+enum Event {
+    Said(Entry),
+    /// A compaction or a reset: the model sees the summary, and the entries from `kept` on.
+    Cut {
+        summary: String,
+        kept: Option<usize>,
+    },
+    Other,
+}
+
+#[derive(Default)]
+struct Tree {
+    /// Each with its parent, which always comes earlier.
+    events: Vec<(Option<usize>, Event)>,
+    ids: BTreeMap<String, usize>,
+    lost: Vec<&'static str>,
+}
+
+impl Tree {
+    fn read_file(&mut self, file: &Path) -> Result<(), String> {
+        for line in BufReader::new(File::open(file).map_err(about(file))?).split(b'\n') {
+            let line = line.map_err(about(file))?;
+            if !line.is_empty() {
+                self.add(serde_json::from_slice(&line).unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
+    fn read_database(&mut self, agent: &Agent, id: &str) -> Result<(), String> {
+        let query = format!(
+            "SELECT coalesce(json(event_json), json_quote(hex(event_zstd))) FROM transcript_events \
+             WHERE session_id = '{}' ORDER BY seq",
+            id.replace('\'', "''")
+        );
+        agent.database.iter().try_for_each(|database| {
+            database.each(&query, &mut |row| {
+                self.add(if let Value::String(hex) = &row { sqlite::unzstd(hex)? } else { row });
+                Ok(())
+            })
+        })
+    }
+
+    fn lose(&mut self, what: &'static str) {
+        self.lost.extend((!self.lost.contains(&what)).then_some(what));
+    }
+
+    fn add(&mut self, line: Value) {
+        let Some(kind) = line["type"].as_str() else { return self.lose("Damaged lines") };
+        let find = |name: &str| line[name].as_str().and_then(|id| self.ids.get(id).copied());
+        let link = if kind == "leaf" { "targetId" } else { "parentId" };
+        // The oldest format has no ids, and a damaged line leaves its child without a parent.
+        let is_root = line.get(link).is_some_and(Value::is_null);
+        let parent = find(link).or(self.events.len().checked_sub(1).filter(|_| !is_root));
+        let event = match kind {
+            "compaction" | "reset" => Event::Cut { summary: words(&line["summary"]), kept: find("firstKeptEntryId") },
+            "message" => self.message(&line["message"]).map_or(Event::Other, |message| {
+                Event::Said(Entry { at: line["message"]["timestamp"].as_i64().map_or(UnixMs::now(), UnixMs), message })
+            }),
+            _ => Event::Other,
+        };
+        self.ids.extend(word(&line["id"]).map(|id| (id, self.events.len())));
+        self.events.push((parent, event));
+    }
+
+    /// Thinking is left out, since it is signed against OpenClaw's prompt.
+    fn message(&mut self, message: &Value) -> Option<Message> {
+        let blocks = message["content"].as_array().map_or(&[][..], Vec::as_slice);
+        let mut texts: Vec<_> =
+            blocks.iter().filter(|block| block["type"] == "text").map(|block| words(&block["text"])).collect();
+        texts.extend(message["content"].is_string().then(|| words(&message["content"])));
+        if blocks.iter().any(|block| block["type"] == "image") {
+            self.lose("Pictures");
+            texts.push("[A picture that is not shown here.]".to_owned());
+        }
+        let said = texts.join("\n");
+        match message["role"].as_str()? {
+            "user" => (!said.is_empty()).then_some(Message::User(said)),
+            "toolResult" => Some(Message::ToolResult(ToolResult {
+                call_id: words(&message["toolCallId"]),
+                text: text::clip(&said, RESULT_BYTES),
+                failed: message["isError"] == true,
+            })),
+            "assistant" if message["model"] != "delivery-mirror" && message["model"] != "gateway-injected" => {
+                let calls = blocks.iter().filter(|block| block["type"] == "toolCall").map(|call| {
+                    let arguments = redact::scrub_known(&call["arguments"].to_string());
+                    Block::Call(ToolCall {
+                        id: words(&call["id"]),
+                        name: words(&call["name"]),
+                        arguments,
+                        signature: None,
+                    })
+                });
+                let blocks: Vec<_> = (!said.is_empty()).then_some(Block::Text(said)).into_iter().chain(calls).collect();
+                // Under a name that no provider has, so that each is sent the calls in a form that it takes.
+                let model = ModelRef { provider: "openclaw".to_owned(), name: words(&message["model"]) };
+                (!blocks.is_empty()).then_some(Message::Assistant(Assistant { model, blocks }))
+            }
+            _ => None,
+        }
+    }
+
+    fn history(mut self) -> History {
+        let (mut path, mut next) = (Vec::new(), self.events.len().checked_sub(1));
+        while let Some(index) = next {
+            self.events.truncate(index + 1);
+            let Some((parent, event)) = self.events.pop() else { break };
+            path.push((index, event));
+            next = parent;
+        }
+        let (mut history, mut indexes) = (History::default(), Vec::new());
+        for (index, event) in path.into_iter().rev() {
+            match event {
+                Event::Said(entry) => {
+                    history.entries.push(entry);
+                    indexes.push(index);
+                }
+                Event::Cut { summary, kept } => {
+                    history.start = indexes.partition_point(|earlier| *earlier < kept.unwrap_or(index));
+                    history.summary = summary;
+                }
+                Event::Other => {}
+            }
+        }
+        history
+    }
+}
+
+/// OpenClaw's commands can read its keys, so its transcripts may hold them.
+fn words(value: &Value) -> String {
+    redact::scrub_known(value.as_str().unwrap_or_default())
+}

@@ -1,0 +1,206 @@
+//! Reading an OpenClaw home: the JSON files of 2026.3.31, or the SQLite databases of 2026.9.6. Nothing in it is written.
+
+mod config;
+mod draft;
+mod files;
+mod history;
+mod jobs;
+mod json5;
+mod models;
+mod settings;
+mod sqlite;
+mod telegram;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::Value;
+
+pub use files::Copier;
+pub use history::History;
+pub use jobs::ForeignJob;
+
+use crate::config::{Document, Source};
+use crate::types::{ChannelId, MAIN_AGENT, redact, text};
+use config::{Config, entries, items, take};
+use sqlite::Database;
+
+const LARGEST_JSON: u64 = 64 << 20;
+/// What is read, and what is only a log, a cache or a copy.
+const ACCOUNTED_FOR: [&str; 23] = [
+    ".env",
+    "agents",
+    "cache",
+    "canvas",
+    "clawdbot.json",
+    "completions",
+    "credentials",
+    "cron",
+    "exec-approvals.json",
+    "logs",
+    "memory",
+    "openclaw.json",
+    "skills",
+    "state",
+    "tasks",
+    "telegram",
+    "tmp",
+    "update-check.json",
+    "workspace",
+    "identity",
+    "devices",
+    "config-journal",
+    "plugin-skills",
+];
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub carried: Vec<String>,
+    pub left: Vec<String>,
+}
+
+impl Report {
+    pub fn carry(&mut self, what: String) {
+        self.carried.push(redact::scrub(&text::line(&what, 2000)));
+    }
+
+    pub fn leave(&mut self, what: String) {
+        let what = redact::scrub(&text::line(&what, 2000));
+        self.left.extend((!self.left.contains(&what)).then_some(what));
+    }
+}
+
+pub struct Agent {
+    pub theirs: String,
+    /// Their default agent is our `main`, whatever its name.
+    pub ours: String,
+    pub workspace: PathBuf,
+    settings: Value,
+    database: Option<Database>,
+}
+
+pub struct Home {
+    pub folder: PathBuf,
+    pub agents: Vec<Agent>,
+    /// Known once the settings are translated.
+    pub guests: Vec<(ChannelId, String)>,
+    /// The Telegram accounts, likewise.
+    accounts: Vec<(String, ChannelId)>,
+    config: Config,
+    database: Option<Database>,
+}
+
+impl Home {
+    pub fn open(folder: &Path, report: &mut Report) -> Result<Self, String> {
+        let folder = folder.canonicalize().map_err(about(folder))?;
+        let mut config = Config::read(&folder, report)?;
+        let database = Database::open(&folder.join("state/openclaw.sqlite"))?;
+        database.as_ref().map_or(Ok(()), |_| sqlite::has_programs())?;
+        let agents = agents(&folder, &mut config)?;
+        let strange = names(&folder).into_iter().filter(|name| {
+            let is_workspace = agents.iter().any(|agent| agent.workspace == folder.join(name));
+            !is_workspace && !ACCOUNTED_FOR.iter().any(|known| name.starts_with(known)) && !name.contains(".json")
+        });
+        let strange = strange.chain(
+            names(&folder.join("credentials"))
+                .into_iter()
+                .filter_map(|name| (!name.starts_with("telegram-")).then(|| format!("credentials/{name}"))),
+        );
+        strange.for_each(|name| report.leave(format!("{name} in the home: peaclaw has no use for it.")));
+        for id in names(&folder.join("agents")).iter().filter(|id| agents.iter().all(|agent| agent.theirs != **id)) {
+            report.leave(format!("agents/{id}: the settings name no such agent."));
+        }
+        Ok(Self { folder, agents, guests: Vec::new(), accounts: Vec::new(), config, database })
+    }
+
+    /// `present` with the home's settings added. A key that it has already is never changed.
+    pub fn settings(&mut self, source: &Source, present: Document, report: &mut Report) -> Result<Document, String> {
+        let mut draft = draft::Draft::new(source, present, report);
+        models::translate(self, &mut draft)?;
+        telegram::translate(self, &mut draft)?;
+        settings::translate(self, &mut draft)?;
+        Ok(draft.finish())
+    }
+
+    /// 2026.9.6 keeps the heartbeat's checklist in its database.
+    pub fn checklist(&self, agent: &Agent) -> Result<Option<String>, String> {
+        let query = "SELECT json_array(agent_id, content) FROM cron_job_scratch JOIN cron_jobs USING (store_key, job_id) \
+                     WHERE payload_kind = 'heartbeat'";
+        let rows = rows(&self.database, query)?;
+        Ok(rows.iter().filter(|row| row[0] == *agent.theirs).find_map(|row| config::word(&row[1])))
+    }
+
+    fn our_agent(&self, theirs: Option<&str>) -> &str {
+        let named = self.agents.iter().find(|agent| theirs.is_some_and(|id| id.eq_ignore_ascii_case(&agent.theirs)));
+        named.map_or(MAIN_AGENT, |agent| &agent.ours)
+    }
+}
+
+/// The default one first.
+fn agents(home: &Path, config: &mut Config) -> Result<Vec<Agent>, String> {
+    let listed = items(config.take("agents.list")).into_iter();
+    let mut all: Vec<_> =
+        listed.filter_map(|mut agent| Some((config::word(&take(&mut agent, "id"))?, agent))).collect();
+    all.extend(entries(config.take("agents.entries")));
+    if all.is_empty() {
+        all.push((MAIN_AGENT.to_owned(), Value::Null));
+    }
+    let marked = all.iter().position(|(_, agent)| agent["default"] == true);
+    all.swap(0, marked.unwrap_or(0));
+    let (mut agents, mut usual) = (Vec::new(), config::word(&config.take("agents.defaults.workspace")));
+    for (id, mut settings) in all {
+        let theirs = id.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+        let (ours, folder) = match (agents.is_empty(), theirs.as_str()) {
+            (true, _) => (MAIN_AGENT, "workspace".to_owned()),
+            (false, id) => (if id == MAIN_AGENT { "main-2" } else { id }, format!("workspace-{id}")),
+        };
+        take(&mut settings, "default");
+        let named = config::word(&take(&mut settings, "workspace")).or(usual.take());
+        let workspace = locate(home, &named.unwrap_or(folder));
+        let database = Database::open(&home.join("agents").join(&theirs).join("agent/openclaw-agent.sqlite"))?;
+        agents.push(Agent { ours: ours.to_owned(), theirs, workspace, settings, database });
+    }
+    Ok(agents)
+}
+
+fn rows(database: &Option<Database>, query: &str) -> Result<Vec<Value>, String> {
+    database.as_ref().map_or(Ok(Vec::new()), |database| database.rows(query))
+}
+
+/// A path from the settings, in a home that may have been copied from another host.
+fn locate(home: &Path, written: &str) -> PathBuf {
+    let inside = written.split_once("/.openclaw/").map(|(_, rest)| home.join(rest)).filter(|path| path.exists());
+    inside.unwrap_or_else(|| written.strip_prefix("~/").map_or(home.join(written), |rest| home.with_file_name(rest)))
+}
+
+fn names(folder: &Path) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        names.insert(entry.file_name().to_string_lossy().into_owned());
+    }
+    names
+}
+
+fn about(path: &Path) -> impl Fn(io::Error) -> String {
+    move |error| format!("{}: {error}", path.display())
+}
+
+/// Empty if there is no such file.
+fn read_text(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(LARGEST_JSON).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(about(path)(error)),
+        _ => Ok(text::decode(&bytes)),
+    }
+}
+
+/// Null if there is no such file.
+fn read_json(path: &Path) -> Result<Value, String> {
+    match read_text(path)?.trim_end() {
+        "" => Ok(Value::Null),
+        text => json5::parse(text).map_err(|why| format!("{}: {why}", path.display())),
+    }
+}

@@ -1,0 +1,132 @@
+//! The settings that are neither about models nor about Telegram, and the list of what remains.
+
+use serde_json::{Value, json};
+
+use super::config::{entries, items, leftovers, take, word};
+use super::draft::Draft;
+use super::{Home, read_json, rows};
+use crate::config::key;
+use crate::types::MAIN_AGENT;
+
+/// Theirs and ours, for values that need no change.
+const SAME: [(&str, &str); 11] = [
+    ("agents.defaults.userTimezone", "timezone"),
+    ("agents.defaults.contextTokens", "agent.context_tokens"),
+    ("agents.defaults.heartbeat.every", "heartbeat.every"),
+    ("agents.defaults.subagents.maxSpawnDepth", "subagents.max_depth"),
+    ("agents.defaults.subagents.maxChildrenPerAgent", "subagents.max_children"),
+    ("messages.queue.mode", "session.queue"),
+    ("session.reset.atHour", "session.reset_at_hour"),
+    ("tools.profile", "tools.profile"),
+    ("tools.web.search.provider", "web.search.provider"),
+    ("plugins.entries.brave.config.webSearch.apiKey", "web.search.api_key"),
+    ("tools.web.search.apiKey", "web.search.api_key"),
+];
+/// OpenClaw's own bookkeeping.
+const MEANINGLESS: [&str; 4] = ["meta", "wizard", "$schema", "plugins.entries.telegram"];
+
+pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
+    for (theirs, ours) in SAME {
+        draft.set(ours, home.config.take(theirs));
+    }
+    let hours = home.config.take("agents.defaults.heartbeat.activeHours");
+    let hours = word(&hours["start"]).zip(word(&hours["end"])).map(|(start, end)| format!("{start}-{end}"));
+    draft.set("heartbeat.active_hours", json!(hours));
+    sessions(home, draft);
+    tools(home, draft)?;
+    bindings(home, draft);
+    extensions(home, draft);
+
+    MEANINGLESS.iter().for_each(|name| drop(home.config.take(name)));
+    let mut rest = Vec::new();
+    for (name, _) in entries(home.config.take("channels")) {
+        draft.report.leave(format!("The channel {name}."));
+    }
+    leftovers("", &home.config.json, 3, &mut rest);
+    home.agents.iter().for_each(|agent| leftovers(&format!("agents.{}", agent.theirs), &agent.settings, 2, &mut rest));
+    rest.into_iter().for_each(|name| draft.report.leave(format!("The setting {name}.")));
+    Ok(())
+}
+
+fn sessions(home: &mut Home, draft: &mut Draft) {
+    // OpenClaw's default differs from ours, and decides in which conversation an owner goes on.
+    let scope = word(&home.config.take("session.dmScope")).unwrap_or("main".to_owned());
+    draft.set("session.dm_scope", json!(scope.replace("per-account-", "per-")));
+    let idle = home.config.take("session.reset.idleMinutes").as_u64();
+    draft.set("session.reset_idle", json!(idle.map(|minutes| format!("{minutes}m"))));
+    for (name, accounts) in entries(home.config.take("session.identityLinks")) {
+        draft.list(&format!("session.identity_links.{}", key(&name.to_lowercase())), items(accounts));
+    }
+}
+
+fn tools(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
+    let stored = rows(&home.database, "SELECT json(raw_json) FROM exec_approvals_config")?.pop();
+    let approvals = stored.map_or_else(|| read_json(&home.folder.join("exec-approvals.json")), Ok)?;
+    let own = home.agents.first().map_or(&Value::Null, |agent| &approvals["agents"][&agent.theirs]);
+    let mut rules = Vec::new();
+    for name in ["security", "ask", "mode"] {
+        let stated = home.config.take(&format!("tools.exec.{name}"));
+        rules.extend([&stated, &own[name], &approvals["defaults"][name]].into_iter().filter_map(word));
+    }
+    // The strictest of them holds.
+    let says = |words: &[&str]| rules.iter().any(|rule| words.contains(&rule.as_str()));
+    let ask = if says(&["always"]) { Some("always") } else { says(&["allowlist", "ask", "auto"]).then_some("on-miss") };
+    draft.set("exec.ask", json!(ask));
+    draft
+        .list("exec.allowlist", items(own["allowlist"].clone()).iter().map(|entry| entry["pattern"].clone()).collect());
+
+    let mut denied = items(home.config.take("tools.deny"));
+    denied.extend(says(&["deny"]).then(|| json!("exec")));
+    draft.list("tools.deny", denied);
+    draft.list("tools.allow", items(home.config.take("tools.allow")));
+    draft.list("tools.also_allow", items(home.config.take("tools.alsoAllow")));
+    Ok(())
+}
+
+fn bindings(home: &mut Home, draft: &mut Draft) {
+    let mut bound = Vec::new();
+    for binding in items(home.config.take("bindings")) {
+        let (rule, agent) = (&binding["match"], home.our_agent(binding["agentId"].as_str()));
+        let channel = match rule["accountId"].as_str() {
+            None | Some("*") => home.accounts.first(),
+            Some(account) => home.accounts.iter().find(|(name, _)| name.eq_ignore_ascii_case(account)),
+        };
+        match (channel.filter(|_| rule["channel"] == "telegram"), word(&rule["peer"]["id"])) {
+            (Some((_, channel)), Some(peer)) => bound.push((agent, format!("{channel}:{peer}"))),
+            (Some((_, channel)), None) => bound.push((agent, channel.to_string())),
+            (None, _) => draft.report.leave(format!("The binding of {agent} to {}.", rule["channel"])),
+        }
+    }
+    for agent in home.agents.iter().filter(|agent| agent.ours != MAIN_AGENT || home.agents.len() > 1) {
+        let peers = bound.iter().filter(|(id, _)| *id == agent.ours).map(|(_, peer)| json!(peer));
+        draft.list(&format!("agents.{}.bind", agent.ours), peers.collect());
+    }
+}
+
+fn extensions(home: &mut Home, draft: &mut Draft) {
+    let copy_tables = |draft: &mut Draft, table: &str, from: &mut Value, names: &[&str]| {
+        for name in names {
+            for (inner, value) in entries(take(from, name)) {
+                draft.set(&format!("{table}.{name}.{}", key(&inner)), value);
+            }
+        }
+    };
+    let skills = home.config.json.pointer_mut("/skills/entries").and_then(Value::as_object_mut);
+    for (name, skill) in skills.into_iter().flatten() {
+        let table = format!("skills.entries.{}", key(name));
+        draft.set(&format!("{table}.enabled"), take(skill, "enabled"));
+        draft.set(&format!("{table}.api_key"), take(skill, "apiKey"));
+        copy_tables(draft, &table, skill, &["env"]);
+    }
+    let servers = home.config.json.pointer_mut("/mcp/servers").and_then(Value::as_object_mut);
+    for (name, server) in servers.into_iter().flatten().filter(|(_, server)| server["enabled"] != false) {
+        let table = format!("mcp.{}", key(name));
+        let command = [items(take(server, "command")), items(take(server, "args"))].concat();
+        if !command.is_empty() {
+            draft.report.leave(format!("The access of the MCP server {name}: give it readable and allow_hosts."));
+            draft.set(&format!("{table}.command"), command.into());
+        }
+        draft.set(&format!("{table}.url"), take(server, "url"));
+        copy_tables(draft, &table, server, &["env", "headers"]);
+    }
+}

@@ -1,0 +1,96 @@
+//! Reading OpenClaw's databases with the system's `sqlite3` and `zstd`, which together are larger than peaclaw.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+
+use super::about;
+use crate::types::text;
+
+/// A private copy, since even reading a database in WAL mode writes beside it.
+pub struct Database {
+    folder: PathBuf,
+    origin: PathBuf,
+}
+
+impl Database {
+    pub fn open(origin: &Path) -> Result<Option<Self>, String> {
+        if !origin.exists() {
+            return Ok(None);
+        }
+        // Not /tmp, which is often memory.
+        let parent = std::env::var_os("TMPDIR").map_or("/var/tmp".into(), PathBuf::from);
+        let folder = parent.join(format!("peaclaw-{}", text::random_code(12)));
+        DirBuilder::new().mode(0o700).create(&folder).map_err(about(&folder))?;
+        let copy = Self { folder, origin: origin.to_owned() };
+        for extension in ["sqlite", "sqlite-wal"] {
+            match fs::copy(origin.with_extension(extension), copy.folder.join("copy").with_extension(extension)) {
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(about(origin)(error)),
+                _ => {}
+            }
+        }
+        Ok(Some(copy))
+    }
+
+    /// Each row's one column, which must be JSON on one line. A table that does not exist has no rows.
+    pub fn each(&self, query: &str, each: &mut dyn FnMut(Value) -> Result<(), String>) -> Result<(), String> {
+        let mut command = Command::new("sqlite3");
+        command.args(["-batch", "-init", "/dev/null"]).arg(self.folder.join("copy.sqlite")).arg(query);
+        let mut child = start(command.stdin(Stdio::null()), "sqlite3")?;
+        let mut lines = child.stdout.take().into_iter().flat_map(|rows| BufReader::new(rows).lines());
+        let read = lines
+            .try_for_each(|line| each(serde_json::from_str(&line.map_err(about(&self.origin))?).unwrap_or_default()));
+        drop(lines);
+        let ended = child.wait_with_output().map_err(about(&self.origin))?;
+        let complaint = String::from_utf8_lossy(&ended.stderr);
+        match ended.status.success() || complaint.contains("no such table") {
+            true => read,
+            false => read.and(Err(format!("{}: {}", self.origin.display(), text::line(&complaint, 300)))),
+        }
+    }
+
+    pub fn rows(&self, query: &str) -> Result<Vec<Value>, String> {
+        let mut rows = Vec::new();
+        self.each(query, &mut |row| {
+            rows.push(row);
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.folder).ok();
+    }
+}
+
+/// JSON from the hexadecimal digits of its compressed form.
+pub fn unzstd(hex: &str) -> Result<Value, String> {
+    let digit = |digit: u8| char::from(digit).to_digit(16).unwrap_or(0) as u8;
+    let bytes: Vec<u8> = hex.as_bytes().chunks_exact(2).map(|pair| digit(pair[0]) << 4 | digit(pair[1])).collect();
+    let mut child = start(Command::new("zstd").arg("-dc").stdin(Stdio::piped()), "zstd")?;
+    let input = child.stdin.take();
+    let feed = std::thread::Builder::new().spawn(move || drop(input.map(|mut input| input.write_all(&bytes))));
+    match feed.and_then(|_| child.wait_with_output()) {
+        Ok(ended) if ended.status.success() => Ok(serde_json::from_slice(&ended.stdout).unwrap_or_default()),
+        _ => Err("zstd could not unpack a message".to_owned()),
+    }
+}
+
+pub fn has_programs() -> Result<(), String> {
+    ["sqlite3", "zstd"].into_iter().try_for_each(|name| {
+        let child = start(Command::new(name).arg("--version").stdin(Stdio::null()), name)?;
+        child.wait_with_output().map(drop).map_err(|error| error.to_string())
+    })
+}
+
+fn start(command: &mut Command, name: &str) -> Result<Child, String> {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|error: io::Error| {
+        format!("this home is in SQLite, and reading it needs {name} ({error}). On Debian: apt install sqlite3 zstd")
+    })
+}
