@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
 
+use super::progress::Progress;
 use super::{Failure, link, setup, terminal};
 use crate::api::client::Connection;
 use crate::care::backup::{self, Archive, Backup, PASSPHRASE_VARIABLE, Scope, Spool};
@@ -61,7 +62,9 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
             })
         }
         Verb::Verify { file } => {
-            let found = open(source, &file)?.verify().map_err(|error| about("use", &file, &error))?;
+            let archive = open(source, &file)?;
+            let found =
+                Progress::during("checking", || archive.verify()).map_err(|error| about("use", &file, &error))?;
             terminal::say(&format!(
                 "The backup is whole. peaclaw {} made it on {} UTC. It holds {} records, {} files and {}.",
                 text::line(&found.version, 32),
@@ -89,7 +92,9 @@ fn create(
     let settings = link::settings(source)?;
     let spool = Spool::new(&settings.state_dir).map_err(|error| about("write in", &settings.state_dir, &error))?;
     link::ask(source, Request::Snapshot(spool.code.clone()), false)?;
-    let written = Backup { settings: &settings, records: &spool.file, scope, passphrase }.write(&mut file);
+    let written = Progress::during("saving", || {
+        Backup { settings: &settings, records: &spool.file, scope, passphrase }.write(&mut file)
+    });
     let missed = written.and_then(|missed| file.sync_all().map(|()| missed));
     missed.map_err(|error| about("write", path, &error))?.iter().for_each(|line| terminal::note(line));
     let secrets = match (scope, passphrase) {
@@ -102,7 +107,7 @@ fn create(
 
 fn restore(source: &Source, path: &Path, force: bool, replace_settings: bool) -> Result<(), Failure> {
     let archive = open(source, path)?;
-    let found = archive.verify().map_err(|error| about("use", path, &error))?;
+    let found = Progress::during("checking", || archive.verify()).map_err(|error| about("use", path, &error))?;
     let had_settings = found.settings.is_some();
     let text = found.settings.filter(|_| replace_settings || !source.path().exists());
     let settings = match &text {
@@ -123,7 +128,8 @@ fn restore(source: &Source, path: &Path, force: bool, replace_settings: bool) ->
     }
     identity::prepare_state_dir(&settings)?;
     let _lock = Lock::acquire(state_dir, Holder::Terminal).map_err(|error| error.to_string())?;
-    let aside = archive.restore(state_dir).map_err(|error| about("restore into", state_dir, &error))?;
+    let aside = Progress::during("restoring", || archive.restore(state_dir))
+        .map_err(|error| about("restore into", state_dir, &error))?;
     let mut lines =
         vec![format!("Restored {} records and {} files into {}.", found.records, found.files, state_dir.display())];
     lines.extend(aside.map(|aside| format!("What was there is in {}.", aside.display())));

@@ -4,14 +4,15 @@ use std::io::{self, BufRead, Read};
 use std::path::PathBuf;
 
 use rustyline::error::ReadlineError;
-use rustyline::{Config, DefaultEditor};
 
+use super::editor::{self, Editor, Helper};
+use super::paint::{self, Painter};
+use super::progress::Progress;
 use super::{Failure, ask, link, setup, terminal};
 use crate::config::{Settings, Source};
-use crate::gateway::Event;
+use crate::gateway::{self, Event, Request};
 use crate::types::redact;
 
-const HISTORY_ENTRIES: usize = 500;
 const LONGEST_REMEMBERED: usize = 2000;
 const GREETING: &str =
     "/help lists the commands, !command runs one in the sandbox, Ctrl-C stops a turn, Ctrl-D leaves.";
@@ -39,33 +40,93 @@ pub fn run(source: &Source) -> Result<(), Failure> {
     if settings.agent.model.is_none() {
         terminal::say(NO_MODEL)?;
     }
+    let picks = terminal::is_capable() && terminal::is_interactive();
     while let Some(line) = input.next()? {
         match line.trim() {
             "" => {}
             "/quit" | "/exit" => break,
-            text => turn(source, text),
+            "/model" if picks => pick_model(source),
+            "/session" | "/sessions" if picks => pick_session(source).unwrap_or_else(|failure| failure.report()),
+            text => match text.strip_prefix("/session ").filter(|_| terminal::RICH) {
+                Some(name) => enter(source, name.trim()),
+                None => turn(source, text),
+            },
         }
     }
     Ok(())
 }
 
+fn pick_model(source: &Source) {
+    let mut list = String::new();
+    let asked = link::talk(source, "/model", &mut |event| match event {
+        Event::Answer(text) => list = text,
+        Event::Note(text) | Event::Failed(text) => terminal::note(&text),
+        _ => {}
+    });
+    asked.unwrap_or_else(|failure| failure.report());
+    let numbered =
+        list.lines().filter_map(|line| line.split_once(". ").filter(|(number, _)| number.parse::<u32>().is_ok()));
+    let choices = numbered.map(|(_, model)| model).chain(["default"]).map(str::to_owned).collect();
+    terminal::say(list.lines().next().unwrap_or_default()).ok();
+    match editor::pick("Which model? ", choices) {
+        Some(choice) => turn(source, &format!("/model {}", choice.split(' ').next().unwrap_or_default())),
+        None => terminal::note("Nothing was chosen. /model also takes any provider/model."),
+    }
+}
+
+fn pick_session(source: &Source) -> Result<(), Failure> {
+    let sessions = link::ask(source, Request::OwnSessions, false)?;
+    match editor::pick("Which conversation? ", sessions.lines().map(str::to_owned).collect()) {
+        Some(key) => enter(source, &key),
+        None => terminal::note("Nothing was chosen. /session NAME begins a new conversation."),
+    }
+    Ok(())
+}
+
+/// `name` is a session's key, or a name of the owner's own choosing.
+fn enter(source: &Source, name: &str) {
+    match link::ask(source, Request::FindSession(name.to_owned()), false) {
+        Ok(key) => {
+            terminal::say(&format!("You are in {key}.")).ok();
+            link::talk_in(key);
+        }
+        Err(failure) => failure.report(),
+    }
+}
+
 /// Whatever goes wrong is shown, and the chat goes on.
 fn turn(source: &Source, text: &str) {
-    let mut screen = Screen::default();
+    let (mut screen, mut painter) = (Screen::default(), terminal::may_paint().then(Painter::default));
+    // What a command prints is not Markdown.
+    painter.take_if(|_| text.starts_with(['/', '!']));
+    let (mut progress, mut at_margin) = (Some(Progress::start("waiting")), true);
     let talked = link::talk(source, text, &mut |event| {
-        terminal::write(&screen.show(&event)).ok();
-        if let Event::Ask { id, text, always } = event {
-            ask::approve(source, &id, &text, always);
+        progress = None;
+        let plain = screen.show(&event);
+        let shown = match (&mut painter, &event) {
+            (None, _) => terminal::harmless(&plain),
+            (Some(painter), Event::Text(_)) => painter.push(&plain),
+            (Some(painter), Event::Answer(_)) => painter.push(&plain) + &painter.finish(),
+            (Some(painter), _) => painter.finish() + &paint::faint(plain.trim_start_matches('\n')),
+        };
+        terminal::write_painted(&shown).ok();
+        let is_text = matches!(event, Event::Text(_));
+        at_margin = !is_text || if shown.is_empty() { at_margin } else { shown.ends_with('\n') };
+        if let Event::Ask { id, text, always } = &event {
+            ask::approve(source, id, text, *always);
         }
+        let doing = if matches!(event, Event::Tool(_) | Event::Ask { .. }) { "working" } else { "waiting" };
+        progress = at_margin.then(|| Progress::start(doing));
     });
-    terminal::write(screen.end_line()).ok();
+    drop(progress);
+    terminal::write_painted(&painter.map_or(screen.end_line().to_owned(), |mut painter| painter.finish())).ok();
     if let Err(failure) = talked {
         failure.report();
     }
 }
 
 enum Input {
-    Terminal { editor: Box<DefaultEditor>, history: PathBuf },
+    Terminal { editor: Box<Editor>, history: PathBuf },
     Piped,
 }
 
@@ -74,8 +135,9 @@ impl Input {
         if !terminal::is_interactive() {
             return Ok(Self::Piped);
         }
-        let config = Config::builder().max_history_size(HISTORY_ENTRIES);
-        let editor = config.and_then(|config| DefaultEditor::with_config(config.build()));
+        let names = gateway::menu().into_iter().map(|entry| entry.name).chain(["session", "quit"]);
+        let editor =
+            editor::open(Helper { commands: names.map(|name| format!("/{name}")).collect(), ..Helper::default() });
         let mut editor = Box::new(editor.map_err(|error| format!("cannot use the terminal: {error}"))?);
         let history = settings.state_dir.join("chat-history");
         // The chat does not depend on its history, which is absent at first and cannot be saved on a full disk.

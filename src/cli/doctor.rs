@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::progress::Progress;
 use super::{Failure, link, terminal};
 use crate::care::doctor::{Diagnosis, Verdict};
 use crate::channel::telegram;
@@ -43,9 +44,11 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
 }
 
 fn examine(source: &Source) -> Result<Diagnosis, Failure> {
+    let settings = link::settings(source)?;
+    let _progress = Progress::start("checking");
     let answer = link::ask(source, Request::Doctor, true)?;
     let mut found: Diagnosis = serde_json::from_str(&answer).map_err(|error| error.to_string())?;
-    for bot in link::settings(source)?.bots() {
+    for bot in settings.bots() {
         match (bot.channel.to_string(), telegram::check(bot, &Client::new())) {
             (channel, Ok(name)) => found.add(&channel, Verdict::Ok, &format!("The token is that of @{name}.")),
             (channel, Err(why)) => found.add(&channel, Verdict::Fault, &why),

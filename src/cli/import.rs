@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 use serde_json::json;
 
+use super::progress::Progress;
 use super::{Failure, setup, terminal};
 use crate::care::import::{Copier, Home, Report};
 use crate::config::{Document, Settings, Source};
@@ -38,6 +39,7 @@ pub fn run(source: &Source, Args { home, dry_run, json }: Args) -> Result<(), Fa
     };
     source.parse(&old)?;
     let present = Document::parse(&old).unwrap_or_default();
+    let progress = Progress::start("importing");
     let mut home = Home::open(&home, &mut report)?;
     let document = home.settings(source, present.clone(), &mut report)?;
     let settings = source.parse(&document.to_string())?;
@@ -67,6 +69,7 @@ pub fn run(source: &Source, Args { home, dry_run, json }: Args) -> Result<(), Fa
     let adopted = Adoption { settings: &settings, store: store.as_ref(), commit: &commit }.run(&home, &mut report);
     store.iter().for_each(Store::close);
     adopted?;
+    drop(progress);
     terminal::say(&if json { json!(report).to_string() } else { describe(&report, dry_run) })
 }
 

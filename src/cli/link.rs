@@ -24,6 +24,8 @@ const CUT_OFF: &str = "The gateway stopped before it had finished. It will carry
 
 /// The socket of the gateway that Ctrl-C should stop, while a turn is being waited for.
 static TALKING_TO: Mutex<Option<PathBuf>> = Mutex::new(None);
+/// The session that the chat has moved to.
+static SESSION: Mutex<Option<String>> = Mutex::new(None);
 
 /// Runs `work` on a runtime of one thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
@@ -47,9 +49,22 @@ pub fn talk(source: &Source, text: &str, on_event: &mut dyn FnMut(Event)) -> Res
     static LISTEN: Once = Once::new();
     LISTEN.call_once(|| drop(std::thread::Builder::new().spawn(stop_on_interrupt)));
     set_talking_to(Some(settings.socket_path()));
-    let called = call(settings, &Call { request: Request::Talk(text.to_owned()), json: false }, on_event);
+    let called = call(settings, &saying(text), on_event);
     set_talking_to(None);
     called
+}
+
+/// Has `talk` and Ctrl-C go to this session from now on.
+pub fn talk_in(session: String) {
+    *SESSION.lock().unwrap_or_else(PoisonError::into_inner) = Some(session);
+}
+
+fn saying(text: &str) -> Call {
+    let request = match SESSION.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+        Some(session) => Request::TalkIn(session, text.to_owned()),
+        None => Request::Talk(text.to_owned()),
+    };
+    Call { request, json: false }
 }
 
 pub fn answer(source: &Source, id: &str, verdict: &str) -> Result<(), Failure> {
@@ -184,7 +199,7 @@ fn set_talking_to(socket: Option<PathBuf>) -> Option<PathBuf> {
 fn stop_on_interrupt() {
     let _ = block_on(async {
         while tokio::signal::ctrl_c().await.is_ok() {
-            let stop = Call { request: Request::Talk("/stop".to_owned()), json: false };
+            let stop = saying("/stop");
             let connection = set_talking_to(None).and_then(|socket| Connection::open(&socket).ok());
             if connection.is_none_or(|connection| connection.call(&stop, &mut drop).is_err()) {
                 std::process::exit(130);

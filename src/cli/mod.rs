@@ -13,6 +13,7 @@ mod config;
 mod cron;
 #[cfg(feature = "care")]
 mod doctor;
+mod editor;
 #[cfg(feature = "import")]
 mod import;
 mod link;
@@ -20,7 +21,9 @@ mod link;
 mod manual;
 #[cfg(feature = "memory")]
 mod memory;
+mod paint;
 mod pairing;
+mod progress;
 mod run;
 mod sandbox_probe;
 mod service;

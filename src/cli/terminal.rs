@@ -3,14 +3,21 @@
 use std::io::{self, IsTerminal, Write};
 
 use nix::sys::termios::{self, FlushArg, LocalFlags, SetArg};
-use rustyline::DefaultEditor;
 
-use super::Failure;
+use super::{Failure, editor};
+
+/// Without it, the linker drops all that depends on it.
+pub const RICH: bool = cfg!(feature = "terminal");
 
 /// Writes to standard output, with no newline added. A reader that has left, as `head` does, is no failure.
 pub fn write(text: &str) -> Result<(), Failure> {
+    write_painted(&harmless(text))
+}
+
+/// Like `write`, for the output of `paint`, whose only escapes are its own.
+pub fn write_painted(text: &str) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(harmless(text).as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(format!("cannot print: {error}").into()),
         _ => Ok(()),
     }
@@ -31,9 +38,18 @@ pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
+/// Whether standard output understands escapes.
+pub fn is_capable() -> bool {
+    RICH && io::stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+}
+
+pub fn may_paint() -> bool {
+    is_capable() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
+}
+
 /// The trimmed answer, or `None` for Ctrl-C and Ctrl-D.
 pub fn prompt(question: &str) -> Option<String> {
-    Some(DefaultEditor::new().ok()?.readline(&harmless(question)).ok()?.trim().to_owned())
+    Some(editor::open(editor::Helper::default()).ok()?.readline(&harmless(question)).ok()?.trim().to_owned())
 }
 
 /// Like `prompt`, without showing what is typed.
@@ -57,7 +73,7 @@ pub fn forget_typeahead() {
 }
 
 /// Judges each character alone, so a sequence that is split over pieces of a stream is caught as well.
-fn harmless(text: &str) -> String {
+pub fn harmless(text: &str) -> String {
     let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let shown = text.chars().filter_map(|c| match c {
         '\n' | '\t' => Some(c),

@@ -15,6 +15,12 @@ use crate::types::{Rights, SessionKey, redact};
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Talk(String),
+    /// In this session.
+    TalkIn(String, String),
+    /// The keys of the sessions that the terminal may talk in, a line each.
+    OwnSessions,
+    /// The key of one of those, or of a new one by this name.
+    FindSession(String),
     Status,
     /// Says something to every owner.
     Notify(String),
@@ -62,8 +68,15 @@ impl Report {
 impl Gateway {
     /// Answers through `watcher`, and drops it at the end.
     pub fn control(self: &Rc<Self>, request: Request, as_json: bool, watcher: Watcher) {
-        if let Request::Talk(text) = &request {
-            return self.talk(text, watcher);
+        match &request {
+            Request::Talk(text) => return self.talk(self.terminal_caller(), text, watcher),
+            Request::TalkIn(session, text) => {
+                return match self.terminal_in(session) {
+                    Ok(caller) => self.talk(caller, text, watcher),
+                    Err(why) => watcher.tell(Event::Failed(why)),
+                };
+            }
+            _ => {}
         }
         let gateway = self.clone();
         tokio::task::spawn_local(async move {
@@ -79,11 +92,13 @@ impl Gateway {
     async fn report(self: &Rc<Self>, request: Request, watcher: &Watcher) -> Result<Report, String> {
         let mut change = Change::default();
         let done = match request {
-            Request::Talk(_) | Request::Status => {
+            Request::Talk(_) | Request::TalkIn(..) | Request::Status => {
                 let status = self.status();
                 return Ok(Report { text: status.text(Rights::Owner), json: json!(status) });
             }
             Request::Usage(days) => return self.report_usage(days),
+            Request::OwnSessions => self.own_sessions()?,
+            Request::FindSession(name) => self.terminal_in(&name)?.session.to_string(),
             Request::Sessions => return self.list_sessions(),
             Request::Transcript(key, last) => return self.show_session(&SessionKey::new(&key), last),
             #[cfg(feature = "memory")]

@@ -14,8 +14,9 @@ use super::inbox::Input;
 use super::route::terminal_session;
 use crate::agent::may_be_silence;
 use crate::model::Progress;
+use crate::store::transcript;
 use crate::types::redact::{self, Scrubber};
-use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, Usage};
+use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey, Usage, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -100,9 +101,31 @@ impl Gateway {
         Caller { session, address, place: Place::Private, sender, rights: Rights::Owner }
     }
 
+    /// What an owner says is shown to the model ever after, so the terminal stays out of where guests speak.
+    pub(super) fn terminal_in(&self, name: &str) -> Result<Caller, String> {
+        let usual = self.terminal_caller();
+        let session = match name.contains(':') {
+            true => SessionKey::new(name),
+            false if name == "main" => usual.session.clone(),
+            false => SessionKey::of(usual.session.agent(), &format!("terminal:{}", text::line(name, 64))),
+        };
+        let is_terminals = session == usual.session || session.as_str().split(':').nth(2) == Some("terminal");
+        let is_owners = |last: Caller| (last.rights, last.place) == (Rights::Owner, Place::Private);
+        self.agents.of(&session)?;
+        if is_terminals || session.depth() == 0 && self.origin(&session)?.is_some_and(is_owners) {
+            return Ok(Caller { session, ..usual });
+        }
+        Err(format!("{session} is not an owner's private conversation. `peaclaw sessions show` reads any."))
+    }
+
+    pub(super) fn own_sessions(&self) -> Result<String, String> {
+        let (usual, mut keys) = (self.terminal_caller().session, transcript::sessions(&self.store)?);
+        keys.retain(|key| *key != usual && self.terminal_in(key.as_str()).is_ok());
+        Ok([usual].iter().chain(&keys).map(SessionKey::as_str).collect::<Vec<_>>().join("\n"))
+    }
+
     /// Takes a message, slash command or `!command` from whoever can reach the control socket, who is an owner.
-    pub(super) fn talk(self: &Rc<Self>, text: &str, watcher: Watcher) {
-        let caller = self.terminal_caller();
+    pub(super) fn talk(self: &Rc<Self>, caller: Caller, text: &str, watcher: Watcher) {
         for missed in self.take_terminal_mail(&caller.address) {
             watcher.tell(Event::Note(format!("Earlier: {}", plain(&missed.message))));
         }

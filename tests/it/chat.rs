@@ -106,3 +106,53 @@ fn an_approval_is_answered_at_a_prompt_and_never_by_a_pipe() {
     assert!(rig.cli_with_input(&["ask", "go"], "y\n").stderr.contains("no terminal to ask at"));
     assert_eq!(["denied", "allowed", "piped"].map(|name| rig.read(name).is_some()), [false, true, false]);
 }
+
+#[cfg(feature = "terminal")]
+#[test]
+fn markdown_is_painted_and_progress_shown_but_not_without_colour_or_in_a_pipe() {
+    const ANSWER: &str = "- **Bold** and [a link](https://example.org/a)";
+    let (rig, gate) = (Rig::new().with_brain(|_| Reply::text(ANSWER)), Gate::new());
+    rig.model.script([Reply::exec("true"), Reply::text(ANSWER).held(&gate)]);
+    let mut terminal = chat(&rig);
+    terminal.answer("> ", "go");
+    terminal.expect("[exec");
+    terminal.expect("working, ");
+    gate.open();
+    terminal.expect("• \x1b[1mBold\x1b[0m and \x1b]8;;https://example.org/a\x1b\\a ");
+    terminal.expect(" (https://example.org/a)");
+    terminal.expect("> ");
+
+    assert_eq!(rig.cli_with_input(&["chat"], "go\n").ok(), format!("{ANSWER}\n"));
+    let rig = rig.with_env("NO_COLOR", "1");
+    let mut terminal = chat(&rig);
+    terminal.answer("> ", "go");
+    terminal.expect(ANSWER);
+}
+
+#[cfg(feature = "terminal")]
+#[test]
+fn commands_are_completed_and_models_and_sessions_picked() {
+    use crate::support::{GROUP, OWNER};
+    let rig = Rig::new().with("agent.fallbacks = ['sim/large-one', 'sim/little-one']").started();
+    rig.ask(OWNER, "ping-phone");
+    rig.telegram.say_in(GROUP, OWNER, "@sim_bot ping-group");
+    rig.expect(GROUP, "pong-group");
+    let mut terminal = chat(&rig);
+    terminal.answer("> ", "/whoa\t");
+    terminal.expect("Session: agent:main:main");
+    terminal.answer("> ", "/session agent:main:telegram:group:-4001");
+    terminal.expect("not an owner's private conversation");
+    terminal.answer("> ", "/session");
+    terminal.answer("Which conversation? ", "tg1001");
+    terminal.expect("You are in agent:main:telegram:direct:1001");
+    terminal.answer("> ", "/model");
+    terminal.answer("Which model? ", "ltl");
+    terminal.expect("now uses sim/little-one");
+    terminal.answer("> ", "ping-desk");
+    terminal.expect("pong-desk");
+    assert!(rig.model.last().raw.contains("pong-phone") && rig.model.last().model == "little-one");
+    terminal.answer("> ", "/session notes");
+    terminal.answer("> ", "ping-fresh");
+    terminal.expect("pong-fresh");
+    assert!(!rig.model.last().raw.contains("pong-phone"));
+}
