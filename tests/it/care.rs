@@ -26,6 +26,7 @@ fn a_backup_of_a_running_gateway_restores_all_but_its_secrets_and_the_work_in_ha
     let rig = Rig::new().started();
     let deep = format!("{}/note.md", "a-long-folder-name/".repeat(8).trim_end_matches('/'));
     rig.write(&deep, "deep");
+    shell(&rig, "cd state; for at in home workspace-main.browser; do mkdir -p $at; echo a-login >$at/cookies; done");
     rig.write(".hidden/run.sh", "echo hi");
     fs::set_permissions(rig.workspace().join(".hidden/run.sh"), Permissions::from_mode(0o755)).unwrap();
     symlink(rig.settings_path(), rig.workspace().join("link")).unwrap();
@@ -44,7 +45,7 @@ fn a_backup_of_a_running_gateway_restores_all_but_its_secrets_and_the_work_in_ha
     assert_has(&rig.cli(&["backup", "verify", "b.tar.gz"]).ok(), "no settings or keys");
     assert_has(&shell(&rig, "tar tzf b.tar.gz"), &deep);
     let all = shell(&rig, "gzip -dc b.tar.gz");
-    assert!([TOKEN, MODEL_KEY, "a-secret-from-the-chat"].iter().all(|secret| !all.contains(secret)));
+    assert!([TOKEN, MODEL_KEY, "a-secret-from-the-chat", "a-login"].iter().all(|secret| !all.contains(secret)));
 
     refused(&rig, &["backup", "restore", "b.tar.gz", "--force"], "running");
     rig.kill();

@@ -98,9 +98,11 @@ impl Backup<'_> {
         let mut names = path.iter().map(Path::new);
         let (top, inner) = (names.next().unwrap_or(path), names.next().and_then(Path::to_str));
         let is = |name| is_one_of(&[name], top);
+        // The browser and MCP servers keep their logins in `workspace-ID.NAME`, as programs do in a home.
+        let has_logins = is("home") || is("workspace") && top.extension().is_some();
         let left_out = is("overlay.json")
             || is("skills") && inner == Some(".built-in")
-            || is("home") && (self.scope != Scope::Whole || inner == Some(".cache"))
+            || has_logins && (self.scope != Scope::Whole || inner == Some(".cache"))
             || is("workspace") && self.scope == Scope::Light && inner == Some("media");
         is_one_of(&KEPT, top) && !left_out
     }
