@@ -14,6 +14,8 @@ const SHORTEST: Duration = Duration::from_secs(1);
 const JUST_PASSED: Duration = Duration::from_secs(60);
 const FURTHEST: Duration = Duration::from_secs(10 * 366 * 86_400);
 const MOST_REPEATS: u64 = 20;
+/// In `tell`, since a model does not know the id of the chat that it is in.
+const MAKER: &str = "me";
 
 /// An object whose names may be in any case, with or without underscores, and whose values may be quoted.
 #[derive(Clone, Default)]
@@ -76,7 +78,8 @@ impl Fields {
     /// The chats that a job with these fields would write to, where they name any.
     pub fn recipients(&self) -> Result<Vec<Address>, String> {
         let named = |object, name| self.object(object)?.unwrap_or_default().address(name);
-        Ok(named("delivery", "to")?.into_iter().chain(named("payload", "tell")?).collect())
+        let tell = named("payload", "tell")?.filter(|to| to.chat != MAKER);
+        Ok(named("delivery", "to")?.into_iter().chain(tell).collect())
     }
 
     pub(super) fn object(&self, name: &str) -> Result<Option<Self>, String> {
@@ -111,7 +114,7 @@ impl Job {
             fields.object("schedule")?.ok_or(r#"`schedule` is missing. One is {"kind":"at","at":"20m"}."#)?;
         let payload =
             fields.object("payload")?.ok_or(r#"`payload` is missing. One is {"kind":"reminder","text":"Tea"}."#)?;
-        let mut job = Self::new(id, maker, read_schedule(&schedule, now, home)?, read_payload(&payload)?);
+        let mut job = Self::new(id, maker, read_schedule(&schedule, now, home)?, read_payload(&payload, maker)?);
         job.read_options(fields)?;
         job.plan_checked(now, home)?;
         Ok(job)
@@ -130,7 +133,8 @@ impl Job {
             let fits =
                 |name: &&str| shape["payload"].get(name).is_some() || (*name == "message" && old.payload.is_watcher());
             let same_kind = ["text", "message", "command"].iter().filter(|name| payload.has(name)).all(fits);
-            self.payload = read_payload(&if same_kind { payload.over(&shape["payload"])? } else { payload })?;
+            self.payload =
+                read_payload(&if same_kind { payload.over(&shape["payload"])? } else { payload }, &old.maker)?;
         }
         if old.name == text::line(old.payload.words(), 60) {
             self.name = text::line(self.payload.words(), 60);
@@ -277,7 +281,7 @@ fn read_schedule(fields: &Fields, now: UnixMs, home: &TimeZone) -> Result<Schedu
     Ok(Schedule::At(at.ok_or("A schedule is kind `at` with `at`, `every` with `everyMs`, or `cron` with `expr`.")?))
 }
 
-fn read_payload(fields: &Fields) -> Result<Payload, String> {
+fn read_payload(fields: &Fields, maker: &Caller) -> Result<Payload, String> {
     let (message, command) = (fields.text("message")?, fields.text("command")?);
     let implied = if command.is_some() {
         "watcher"
@@ -290,7 +294,7 @@ fn read_payload(fields: &Fields) -> Result<Payload, String> {
     let (model, light) = (fields.read("model", "provider/model", ModelRef::parse)?, fields.flag("lightContext")?);
     let prompt = |message| Prompt { message, model, light: light.unwrap_or(false) };
     Ok(match fields.kind()?.as_deref().unwrap_or(implied) {
-        "reminder" => Payload::Reminder { text: words?, nag: read_nag(fields)? },
+        "reminder" => Payload::Reminder { text: words?, nag: read_nag(fields, maker)? },
         "systemevent" => Payload::SystemEvent(words?),
         "agentturn" => Payload::AgentTurn(prompt(message.map_or(words, Ok)?)),
         "watcher" => {
@@ -303,8 +307,12 @@ fn read_payload(fields: &Fields) -> Result<Payload, String> {
     })
 }
 
-fn read_nag(fields: &Fields) -> Result<Option<Nag>, String> {
-    let (times, tell) = (fields.number("times")?.unwrap_or(3), fields.address("tell")?);
+fn read_nag(fields: &Fields, maker: &Caller) -> Result<Option<Nag>, String> {
+    let times = fields.number("times")?.unwrap_or(3);
+    let tell = match fields.address("tell")? {
+        Some(to) if to.chat == MAKER && maker.address.channel != ChannelId::Terminal => Some(maker.address.clone()),
+        named => named,
+    };
     if times > MOST_REPEATS {
         return Err(format!("`times` can be {MOST_REPEATS} at most."));
     }

@@ -11,7 +11,7 @@ use crate::types::{Caller, Rights, ToolCall};
 
 pub const TOOLS: &[Tool] = &[Tool {
     name: "cron",
-    description: "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done, then tells the chat id in tell. agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message. at is a local ISO time or a delay (20m). A run later than maxLate is dropped. run tries a job now.",
+    description: "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done, then tells tell (me or a chat id). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message. at is a local ISO time or a delay (20m). A run later than maxLate is dropped. run tries a job now.",
     parameters: r#"{"type":"object","properties":{"action":{"type":"string","enum":["list","add","update","remove","run","runs"]},"jobId":{"type":"string"},"job":{"type":"object","properties":{"name":{"type":"string"},"schedule":{"type":"object","properties":{"kind":{"type":"string","enum":["at","every","cron"]},"at":{"type":"string"},"everyMs":{"type":"integer"},"expr":{"type":"string"},"tz":{"type":"string"}}},"payload":{"type":"object","properties":{"kind":{"type":"string","enum":["reminder","agentTurn","watcher"]},"text":{"type":"string"},"message":{"type":"string"},"command":{"type":"string"},"repeat":{"type":"string"},"tell":{"type":"string"}}},"delivery":{"type":"object","properties":{"to":{"type":"string"}}},"maxLate":{"type":"string"},"enabled":{"type":"boolean"}}}},"required":["action"]}"#,
     aliases: &[],
     guests: true,
