@@ -91,6 +91,7 @@ impl Asked {
                 "Allow this command to run OUTSIDE the sandbox? It could read your keys and all that peaclaw stores."
             }
             Permit::Call { .. } => "Allow this tool call?",
+            Permit::Skill(_) => "Allow this skill to do this?",
             Permit::Action(_) => "Allow this action to run as root?",
             Permit::Settings { grave: false, .. } => "Allow this change to my settings?",
             Permit::Settings { grave: true, .. } => {
@@ -375,7 +376,7 @@ pub(super) fn subject(permit: &Permit) -> String {
     match permit {
         Permit::Host { host, port } if host.contains(':') => format!("[{host}]:{port}"),
         Permit::Host { host, port } => format!("{host}:{port}"),
-        Permit::Command(command) | Permit::Elevated(command) | Permit::Action(command) => command.clone(),
+        Permit::Command(text) | Permit::Elevated(text) | Permit::Action(text) | Permit::Skill(text) => text.clone(),
         Permit::Settings { change, .. } => change.clone(),
         Permit::Call { tool, arguments } => format!("{tool} {arguments}"),
         Permit::Recipient(Address { channel, chat, thread: None }) => format!("{channel}:{chat}"),

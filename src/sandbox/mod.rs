@@ -31,7 +31,7 @@ pub use probe::Probe;
 use proxy::Proxy;
 pub use running::{Event, Running};
 
-const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// The kernel's bound on one argument or variable.
 const LONGEST_ARGUMENT: usize = 128 * 1024 - 1;
 const MB: u64 = 1024 * 1024;

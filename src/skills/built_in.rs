@@ -7,7 +7,9 @@ use super::bundle::{self, Bundle};
 use crate::config::Settings;
 use crate::workspace::Workspace;
 
-const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/built_in_skills.rs"));
+/// Names and lengths, in the order of `CONTENTS`.
+const FILES: &[(&str, usize)] = include!(concat!(env!("OUT_DIR"), "/built_in_skills.rs"));
+const CONTENTS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/built_in_skills.deflate"));
 
 /// Hidden, so that it is not taken for an installed skill.
 pub fn folder(settings: &Settings) -> PathBuf {
@@ -23,7 +25,10 @@ pub fn unpack(settings: &Settings) {
 
 fn try_unpack(settings: &Settings) -> io::Result<()> {
     let folder = folder(settings);
-    let wanted = Bundle(FILES.iter().map(|(name, bytes)| ((*name).to_owned(), bytes.to_vec())).collect());
+    let contents = miniz_oxide::inflate::decompress_to_vec(CONTENTS).map_err(|_| io::ErrorKind::InvalidData)?;
+    let mut bytes = contents.into_iter();
+    let files = FILES.iter().map(|(name, length)| ((*name).to_owned(), bytes.by_ref().take(*length).collect()));
+    let wanted = Bundle(files.collect());
     if Workspace::existing(&folder).and_then(|root| Bundle::read(&root, "")).is_ok_and(|found| found == wanted) {
         return Ok(());
     }

@@ -18,7 +18,7 @@ impl Library {
     pub fn catalogue(&self, room: usize, may_propose: bool) -> String {
         let room = room.min(MAX_BYTES);
         let skills: Vec<_> = self.ready().filter(|skill| skill.manifest.model_invocable).collect();
-        let has_keys = skills.iter().any(|skill| !skill.keys.is_empty());
+        let has_keys = skills.iter().any(|skill| !skill.open_keys().is_empty());
         let advice = [(USAGE, !skills.is_empty()), (KEYS, has_keys), (LEARNING, may_propose)];
         let advice: Vec<_> = advice.iter().filter(|(_, applies)| *applies).map(|(line, _)| *line).collect();
         for description_bytes in [1024, 300, 150, 80] {
@@ -58,6 +58,6 @@ impl Library {
 
 fn entry(skill: &Skill, description_bytes: usize) -> String {
     let description = text::line(&skill.manifest.description, description_bytes);
-    let keys: String = skill.keys.iter().map(|(variable, _)| format!(" Key: {variable}")).collect();
+    let keys: String = skill.open_keys().iter().map(|(variable, _)| format!(" Key: {variable}")).collect();
     format!("- {} ({}): {description}{keys}", skill.manifest.name, skill.location().display())
 }

@@ -18,6 +18,7 @@ pub struct Manifest {
     pub skill_key: Option<String>,
     pub primary_env: Option<String>,
     pub gates: Gates,
+    pub seal: Option<Seal>,
     /// How its author says to get its programs. They are shown, and never run.
     pub install_hints: Vec<String>,
     pub warning: Option<&'static str>,
@@ -32,6 +33,16 @@ pub struct Gates {
     pub any_bins: Vec<String>,
     pub env: Vec<String>,
     pub config: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Seal {
+    /// The name of a Python file beside the manifest.
+    pub script: String,
+    /// The first arguments that an owner must allow each time.
+    pub ask: Vec<String>,
+    /// What a run that was so allowed may reach.
+    pub hosts: Vec<String>,
 }
 
 /// The most of a file that is searched for the end of its front matter.
@@ -52,6 +63,9 @@ impl Manifest {
         let switch = |key| flag(&front.text(key)?);
         let dispatches = front.text("command-dispatch").is_some_and(|kind| kind.eq_ignore_ascii_case("tool"));
         let installers = own["install"].as_array().into_iter().flatten().take(MAX_ITEMS);
+        let ours = metadata.as_ref().map_or(&Value::Null, |metadata| &metadata["peaclaw"]);
+        let script = word(&ours["sealed"]).filter(|name| !name.contains('/'));
+        let seal = script.map(|script| Seal { script, ask: list(&ours["ask"]), hosts: list(&ours["hosts"]) });
         Ok(Self {
             name: text::line(front.text("name").as_deref().unwrap_or(folder), 64),
             description: front.text("description").ok_or("its front matter needs a `description:`")?,
@@ -60,7 +74,8 @@ impl Manifest {
             model_invocable: !switch("disable-model-invocation").unwrap_or(false),
             command_tool: front.text("command-tool").filter(|_| dispatches),
             skill_key: word(&own["skillKey"]),
-            primary_env: word(&own["primaryEnv"]),
+            primary_env: word(&own["primaryEnv"]).or_else(|| seal.as_ref().map(|_| "SKILL_KEY".to_owned())),
+            seal,
             gates: Gates {
                 os: list(&own["os"]),
                 always: own["always"].as_str().and_then(flag).unwrap_or(false),

@@ -11,6 +11,7 @@ pub mod install;
 mod manifest;
 mod report;
 mod scan;
+mod seal;
 mod sources;
 mod yaml;
 
@@ -96,6 +97,11 @@ impl Skill {
         self.folder.join(MANIFEST)
     }
 
+    /// Those that the model's own commands can get.
+    fn open_keys(&self) -> &[(String, Secret)] {
+        if self.manifest.seal.is_some() { &[] } else { &self.keys }
+    }
+
     fn is_named_in(&self, command: &str) -> bool {
         let goes_on = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         let names = |word: &str| command.split(word).skip(1).any(|rest| !rest.starts_with(goes_on));
@@ -109,7 +115,7 @@ pub fn keys_for(settings: &Settings, command: &str) -> Vec<(String, String)> {
         return Vec::new();
     }
     let library = Library::load(settings);
-    let keys = library.ready().filter(|skill| skill.is_named_in(command)).flat_map(|skill| &skill.keys);
+    let keys = library.ready().filter(|skill| skill.is_named_in(command)).flat_map(Skill::open_keys);
     keys.map(|(variable, value)| (variable.clone(), value.expose().to_owned())).collect()
 }
 

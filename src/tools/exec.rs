@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::job::{Ending, Job, Run};
 use super::policy::{Policy, Verdict};
 use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, allowlist, gate, shell};
-use crate::config::{Ask, Privilege, Settings};
+use crate::config::{Ask, HostRule, Privilege, Settings};
 use crate::net::Target;
 use crate::sandbox::{Command, Egress};
 use crate::types::{LocalFuture, Permit, redact, text};
@@ -61,7 +61,11 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
         tmp_in_memory: call.host.spares_disk(),
     };
     let approval = if elevated { Some(elevation(call, &mut command)?) } else { confined_approval(call, &mut command)? };
-    Ok(Plan { approval, ..Plan::change(run(call, script, command, timeout, patience.unwrap_or(DEFAULT_YIELD))) })
+    #[cfg(feature = "skills")]
+    let (approval, hosts) = super::sealed::take_over(call, script, &mut command, approval)?;
+    #[cfg(not(feature = "skills"))]
+    let hosts = Vec::new();
+    Ok(Plan { approval, ..Plan::change(run(call, script, command, hosts, timeout, patience.unwrap_or(DEFAULT_YIELD))) })
 }
 
 /// The rule by which commands are asked about, if there is one.
@@ -127,7 +131,14 @@ fn shown(command: &Command) -> Result<String, Failure> {
     Ok(shown + &command.script)
 }
 
-async fn run(call: &Call<'_>, script: &str, mut command: Command, timeout: Duration, patience: Duration) -> Outcome {
+async fn run(
+    call: &Call<'_>,
+    script: &str,
+    mut command: Command,
+    hosts: Vec<HostRule>,
+    timeout: Duration,
+    patience: Duration,
+) -> Outcome {
     let job = Rc::new(Job::new(script, call.caller));
     if command.elevated {
         let (session, sender) = (call.caller.session.as_str(), &call.caller.sender.id);
@@ -142,6 +153,7 @@ async fn run(call: &Call<'_>, script: &str, mut command: Command, timeout: Durat
         job: job.clone(),
         host: call.host.clone(),
         script: script.to_owned(),
+        granted: hosts,
         may_ask: call.policy.grants(Privilege::Hosts),
         refused: Cell::new(0),
         unanswered: Cell::new(false),
@@ -186,6 +198,8 @@ struct HostAsker {
     job: Rc<Job>,
     host: Rc<dyn Host>,
     script: String,
+    /// For this command alone.
+    granted: Vec<HostRule>,
     may_ask: bool,
     refused: Cell<usize>,
     unanswered: Cell<bool>,
@@ -193,6 +207,9 @@ struct HostAsker {
 
 impl Egress for HostAsker {
     fn allow(&self, host: &str, port: u16) -> LocalFuture<'_, bool> {
+        if self.granted.iter().any(|rule| rule.matches(host, port)) {
+            return Box::pin(async { true });
+        }
         let place = format!("{host}:{port}");
         let permit = Permit::Host { host: host.to_owned(), port };
         Box::pin(async move {

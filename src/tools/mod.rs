@@ -30,6 +30,8 @@ mod recipients;
 #[cfg(any(feature = "mcp", feature = "browser"))]
 mod resident;
 mod rest;
+#[cfg(feature = "skills")]
+mod sealed;
 pub mod sessions;
 mod settings;
 mod shell;

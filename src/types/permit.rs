@@ -19,4 +19,6 @@ pub enum Permit {
     Settings { change: String, grave: bool },
     /// The model may write to this chat from another.
     Recipient(super::Address),
+    /// A sealed skill's script may run with these words.
+    Skill(String),
 }

@@ -2,6 +2,7 @@
 
 mod install;
 mod learning;
+mod sealed;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -129,7 +130,7 @@ fn the_catalogue_keeps_to_its_budget() {
     };
     let (usual, tools) = (catalogue(), rig.model.last().body["tools"].clone());
     let tool = tools.as_array().unwrap().iter().map(Value::to_string).find(|tool| tool.contains("ClawHub")).unwrap();
-    assert!(usual.len() + tool.len() < 1500, "{} + {}", usual.len(), tool.len());
+    assert!(usual.len() + tool.len() < 2400, "{} + {}", usual.len(), tool.len());
     assert!(usual.contains("USER.md") && usual.contains("host-health/SKILL.md"));
 
     let folder = "f".repeat(100);

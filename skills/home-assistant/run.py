@@ -1,0 +1,58 @@
+import json
+import os
+import re
+import sys
+from typing import Any
+from urllib.request import Request, urlopen
+
+HARMLESS = {"light", "fan", "climate", "humidifier", "media_player", "vacuum"}
+SHADES = {"awning", "blind", "curtain", "shade", "shutter"}
+
+
+def api(path: str, body: Any = None) -> Any:
+    account = os.environ.get("SKILL_KEY", "").split()
+    if len(account) != 2:
+        sys.exit("No server. See Set-up in SKILL.md.")
+    data = None if body is None else json.dumps(body).encode()
+    request = Request(f"{account[0].rstrip('/')}/api/{path}", data, {"Content-Type": "application/json"})
+    request.add_unredirected_header("Authorization", f"Bearer {account[1]}")
+    return json.load(urlopen(request, timeout=25))
+
+
+def line(state: Any) -> str:
+    more = (state["attributes"].get(key) for key in ("unit_of_measurement", "device_class", "friendly_name"))
+    return " ".join([state["entity_id"], state["state"], *map(str, filter(None, more))])
+
+
+def is_harmless(domain: str, state: Any) -> bool:
+    attributes = state["attributes"]
+    if domain == "switch":  # It may be a door's relay, or a group with one.
+        return "entity_id" not in attributes and not re.search("door|gate|garage|lock", line(state), re.I)
+    return domain in HARMLESS or domain == "cover" and attributes.get("device_class") in SHADES
+
+
+try:
+    match sys.argv[1:]:
+        case ["states", *words]:
+            found = [state for state in api("states") if all(word.lower() in line(state).lower() for word in words)]
+            print(
+                *map(line, found[:100]), found[0]["attributes"] if len(found) == 1 else f"{len(found)} found", sep="\n"
+            )
+        case ["call" | "confirm" as verb, service, entity, *rest]:
+            if not re.fullmatch(r"\w+\.\w+ \w+\.\w+", f"{service} {entity}", re.ASCII):
+                sys.exit("Give one service and one entity, such as light.turn_on light.kitchen.")
+            domain, state, data = (
+                service.split(".")[0],
+                api(f"states/{entity}"),
+                dict(json.loads("".join(rest) or "{}")),
+            )
+            if data.keys() & {"entity_id", "device_id", "area_id", "floor_id", "label_id", "target"}:
+                sys.exit("The JSON may name no other target.")
+            if verb == "call" and not (entity.startswith(f"{domain}.") and is_harmless(domain, state)):
+                sys.exit("That could open a door. Use confirm.")
+            changed = api(f"services/{service.replace('.', '/')}", {**data, "entity_id": entity})
+            print("Called.", *map(line, changed), sep="\n")
+        case _:
+            sys.exit("See SKILL.md for the verbs.")
+except (OSError, ValueError, TypeError) as error:
+    sys.exit(f"Failed: {error}")
