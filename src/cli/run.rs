@@ -182,27 +182,46 @@ impl Service {
                 () = saved(&mut watch) => {}
             }
             systemd::reloading();
-            self.reload().await;
+            let earlier = self.reload().await;
             systemd::ready();
+            if let Some(earlier) = earlier {
+                self.prove_connection(&earlier).await;
+            }
         }
     }
 
-    async fn reload(&self) {
+    /// Returns the earlier settings if the new ones are on trial: they connect differently, and the earlier worked.
+    async fn reload(&self) -> Option<Rc<Settings>> {
         let source = self.source.clone();
         // A secret may come from a program, which takes its time.
-        let Ok(loaded) = tokio::task::spawn_blocking(move || source.load()).await else { return };
-        let (old, new) = match loaded {
-            Ok(new) => (self.settings.get(), new),
-            Err(problem) => return self.gateway.set_settings_problem(Some(problem.to_string())),
-        };
-        if new.state_dir != old.state_dir {
-            let problem = "state_dir cannot change while I run. Send /restart to use the new one.";
-            return self.gateway.set_settings_problem(Some(problem.to_owned()));
-        }
+        let loaded = tokio::task::spawn_blocking(move || source.load()).await.ok()?;
+        let old = self.settings.get();
+        let usable =
+            loaded.map_err(|problem| problem.to_string()).and_then(|new| match new.state_dir == old.state_dir {
+                true => Ok(new),
+                false => Err("state_dir cannot change while I run. Send /restart to use the new one.".to_owned()),
+            });
+        let new = usable.map_err(|problem| self.gateway.set_settings_problem(Some(problem))).ok()?;
+        let on_trial = !old.connects_like(&new) && !new.bots().is_empty() && self.gateway.hears_all().is_ok();
+        self.gateway.take_leave(&new).await;
         tracing::info!(changed = old.changed_keys(&new).join(", "), "reloaded the settings");
         self.settings.set(new);
         self.follow();
-        self.announce(None);
+        if !on_trial {
+            self.announce(None);
+        }
+        on_trial.then_some(old)
+    }
+
+    async fn prove_connection(&self, earlier: &Settings) {
+        match self.gateway.wait_to_hear().await {
+            Ok(()) => self.announce(None),
+            Err(why) => {
+                self.settings.set(earlier.clone());
+                self.follow();
+                self.gateway.set_settings_problem(Some(format!("With the new ones I cannot connect: {why}")));
+            }
+        }
     }
 
     async fn follow_the_chat(&self) -> Ending {

@@ -209,7 +209,8 @@ pub(super) fn load(input: Input) -> Result<Settings, ConfigError> {
 }
 
 fn fingerprint(file: &Document, key: &str) -> u64 {
-    text::fingerprint(&file.under(key).map(|(key, value)| format!("{key}={value}\n")).collect::<String>())
+    let around = file.under("").filter(|(other, value)| overlap(other, key) && *value != "{}");
+    text::fingerprint(&around.map(|(key, value)| format!("{key}={value}\n")).collect::<String>())
 }
 
 impl Settings {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::Change;
 use super::{Gateway, Mode};
+use crate::config::Settings;
 use crate::host::board::{Board, Trouble};
 use crate::store::{Key, Kind, Record};
 use crate::types::{Address, ChannelId, UnixMs, text};
@@ -80,6 +81,18 @@ impl Gateway {
         }
         self.settings_problem.replace(problem);
         self.publish_status();
+    }
+
+    /// Tells those whom `new` no longer names as owners, while they can still be reached.
+    pub async fn take_leave(self: &Rc<Self>, new: &Settings) {
+        let (staying, mut change) = (self.owners_by(new), Change::default());
+        for owner in self.owners().iter().filter(|owner| new.bots().is_empty() || !staying.contains(owner)) {
+            change.say(owner, "My settings file has changed, and by it you are no longer my owner here.");
+        }
+        if !change.is_empty() && self.hears_all().is_ok() {
+            self.commit_or_owe(change);
+            super::wait_while(Duration::from_secs(3), || new.bots().is_empty() && self.unsent() > 0).await;
+        }
     }
 
     pub fn note_overlay_problem(self: &Rc<Self>, why: &str) {

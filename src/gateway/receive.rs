@@ -20,6 +20,7 @@ use crate::types::{ChannelId, text};
 /// A service offers 100 unconfirmed messages at most.
 const HANDLED: usize = 100;
 const STORE_RETRY: Duration = Duration::from_secs(3);
+const FIRST_ANSWER: Duration = Duration::from_secs(30);
 /// Every poll ends well within this, one way or another.
 const STALLED: Duration = Duration::from_secs(300);
 
@@ -97,6 +98,23 @@ impl Gateway {
     /// Whether every channel's polls are still ending. An outage is no stall, since a restart would not help.
     pub fn is_making_progress(&self) -> bool {
         self.links.borrow().values().all(|link| link.polling_since.get().elapsed() < STALLED)
+    }
+
+    /// Whether there are channels, and each has heard from its service with no trouble since.
+    pub fn hears_all(&self) -> Result<(), String> {
+        let links = self.links.borrow();
+        match links.values().find_map(|link| link.problem.borrow().clone()) {
+            Some(why) => Err(why),
+            None if links.is_empty() || links.values().any(|link| link.heard.get().is_none()) => {
+                Err("no answer".into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub async fn wait_to_hear(&self) -> Result<(), String> {
+        super::wait_while(FIRST_ANSWER, || self.hears_all().is_err()).await;
+        self.hears_all()
     }
 
     pub(super) fn channel(&self, id: ChannelId) -> Option<Arc<dyn Channel>> {

@@ -164,3 +164,22 @@ fn a_stranger_and_a_new_group_are_let_in_by_a_button() {
     rig.telegram.say_in(group, STRANGER, "/whoami");
     rig.expect(group, "a guest here");
 }
+
+#[test]
+fn a_new_key_in_the_file_replaces_one_from_the_chat() {
+    let rig = Rig::new().started();
+    let provider = status(&rig)["model"].as_str().unwrap().split_once('/').unwrap().0.to_owned();
+    assert_has(&command(&rig, OWNER, &format!("/secret providers.{provider}.api_key from-the-chat")), "in use");
+    reload(&rig, &format!("[providers.{provider}]\napi_key = 'from-the-file'"));
+    rig.say(OWNER, "ping-a");
+    rig.expect(OWNER, "pong-a.");
+    assert_eq!(rig.model.last().key, "from-the-file");
+}
+
+#[test]
+fn a_saved_file_that_cannot_connect_is_set_aside() {
+    let (rig, deaf) = (Rig::new().started(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    command(&rig, OWNER, "/status");
+    rig.configure(&format!("[telegram]\napi_root = 'http://{}'", deaf.local_addr().unwrap()));
+    rig.expect(OWNER, "With the new ones I cannot connect");
+}

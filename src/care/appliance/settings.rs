@@ -23,7 +23,9 @@ pub fn apply(
 ) -> Result<Document, String> {
     let check =
         |document: &Document| source.parse(&document.to_string()).map(drop).map_err(|error| error.without_places());
-    for (key, _) in groups(old, &base).into_iter().flatten().flatten() {
+    // What works stays until there is something to put in its place.
+    let replaced = groups(old, &base).into_iter().zip(groups(new, &base)).filter(|(_, new)| new.is_ok());
+    for (key, _) in replaced.flat_map(|(old, _)| old).flatten() {
         base.remove(&key);
     }
     let mut refused = Vec::new();
@@ -64,6 +66,9 @@ fn model(answers: &Answers) -> Group {
     let by_model = model.and_then(|model| model.split_once('/')).map(|(provider, _)| provider.to_lowercase());
     let provider = match (url, by_key.or(by_model.as_deref())) {
         (Some(_), _) if model.is_none() => return Err("model_url needs model too: the name that your server uses"),
+        (Some(url), _) if by_key.is_some() && url.starts_with("http:") => {
+            return Err("model_key is a hosted provider's, but a model_url is kept. Write model_url = none");
+        }
         (Some(_), _) => OWN_SERVER,
         (None, Some(provider)) => provider,
         (None, None) if starts("sk-") => "openai",
@@ -104,7 +109,9 @@ mod tests {
         ] {
             assert_eq!(chosen(file).as_deref(), Ok(settings));
         }
-        for file in ["model_key=abc", "model=gpt-5", "model_url=http://pc/v1"] {
+        for file in
+            ["model_key=abc", "model=gpt-5", "model_url=http://pc/v1", "model_url=http://pc, model=m, model_key=gsk_1"]
+        {
             assert!(chosen(file).is_err(), "{file}");
         }
     }

@@ -16,7 +16,8 @@ pub(super) fn note_problems(device: &Device, problems: &[String]) -> Result<(), 
     save(&device.runtime(PROBLEMS), &problems, 0o600)?;
     // The full report follows in a few minutes, but the owner may pull the card before then.
     let shown = BootPartition::of(device).read(FILE).unwrap_or_default();
-    if shown.contains(&problems) { Ok(()) } else { write_status(device, &[]) }
+    let is_current = if problems.is_empty() { !shown.contains("PROBLEM: ") } else { shown.contains(&problems) };
+    if is_current { Ok(()) } else { write_status(device, &[]) }
 }
 
 pub fn write_status(device: &Device, lines: &[String]) -> Result<(), String> {
