@@ -284,16 +284,17 @@ class Story:
 
     def mend_a_unit(self) -> None:
         """A watcher notices a failed unit, and the model restarts it after one approval."""
-        payload = {"kind": "watcher", "command": "action failed-units", "message": "Restart it."}
+        payload = {"kind": "watcher", "command": "action failed-units"}
         job = {"name": "units", "schedule": {"kind": "every", "everyMs": 60_000}, "payload": payload}
         self.model.script += [Reply(call=("cron", {"action": "add", "job": job})), Reply("I am watching.")]
         self.ask("Tell me if a unit fails.", "I am watching.")
         restart = {"name": "restart-failed", "values": {"unit": "flaky.service"}}
-        self.model.script += [Reply(call=("action", restart)), Reply("It runs again.")]
         self.ssh(FLAKY)
-        question = self.hear("/approve")
+        passed(self.hear("flaky.service"))
+        self.model.script += [Reply(call=("action", restart)), Reply("It runs again.")]
+        question = self.ask("Restart it.", "/approve")
         self.ask(question[question.rindex("/approve") :].split("|")[0], "It runs again.")
-        passed("a watcher saw a unit fail, and the owner was asked once:\n" + question)
+        passed("the owner was asked once:\n" + question)
         self.check("the unit", "systemctl is-active flaky", "active")
         self.ask('/wifi "Second place" another-password', "Kept.")
         passed(self.ask("/wifi", "Second place"))

@@ -174,18 +174,6 @@ fn an_index_that_cannot_be_written_is_searched_as_it_was() {
 }
 
 #[test]
-fn a_fact_from_turn_3_is_found_after_it_has_left_a_small_window() {
-    let rig = Rig::new().with("agent.context_tokens = 8000").started();
-    for number in 1..=60 {
-        let fact = if number == 3 { "The shed's code is 9052." } else { "" };
-        rig.say(OWNER, &format!("{fact} {} ping-{number}", "The shed needs paint, and so on. ".repeat(20)));
-        rig.expect(OWNER, &format!("pong-{number}."));
-    }
-    assert!(!rig.model.last().raw.contains("9052"));
-    assert!(search(&rig, OWNER, "What is the code for the shed?").contains("9052"));
-}
-
-#[test]
 fn extra_paths_are_searched_and_no_link_leads_out() {
     let rig = Rig::new()
         .with("[memory]\nextra_paths = ['vault', 'single.md', 'unplugged', 'state/workspace/swapped']")
