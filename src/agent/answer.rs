@@ -7,6 +7,9 @@ const ANNOUNCING: [&str; 4] = ["Let me ", "I'll ", "I will ", "Now "];
 
 /// What to show of a final reply. `None` if the model chose silence.
 pub fn spoken(reply: &str) -> Option<String> {
+    // Beside a file, the token means that no words go with it.
+    let has_file = !reply.contains("```") && reply.lines().any(|line| line.trim_start().starts_with("MEDIA:"));
+    let reply: String = reply.split_inclusive('\n').filter(|line| !has_file || line.trim() != SILENCE).collect();
     let reply = reply.trim();
     let bare = reply
         .trim_start_matches("[[reply_to_current]]")
@@ -45,6 +48,7 @@ mod tests {
             assert_eq!(spoken(silent), None, "{silent}");
         }
         assert_eq!(spoken("Saved.\n\nNO_REPLY").as_deref(), Some("Saved."));
+        assert_eq!(spoken("NO_REPLY\nMEDIA:a.txt").as_deref(), Some("MEDIA:a.txt"));
         assert_eq!(spoken("NO_REPLY means silence").as_deref(), Some("NO_REPLY means silence"));
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::change::Change;
-use super::channel::{Button, Content, Extras, Inbound};
+use super::channel::{Button, Content, Extras, Inbound, holds_secret};
 use super::inbox::{Input, Row};
 use super::{Gateway, commands};
 use crate::config::{Bot, Revision, Settings, Verb};
@@ -87,6 +87,11 @@ impl Gateway {
     pub(super) fn admit(self: &Rc<Self>, message: &Inbound, change: &mut Change) -> Result<Urgency, StoreError> {
         let Inbound { address, place, sender, .. } = message;
         let rights = self.rights(address, *place, &sender.id)?;
+        if let Content::Text { text, extras, .. } = &message.content
+            && holds_secret(text)
+        {
+            return self.take_secret(message, (text, extras), rights, change).map(|()| Urgency::CanWait);
+        }
         if !self.is_for_us(message, rights) {
             rights.inspect(|_| self.recent.borrow_mut().heard(message, false));
             return Ok(Urgency::CanWait);
@@ -109,15 +114,15 @@ impl Gateway {
         {
             return Ok(Urgency::CanWait);
         }
-        if !self.within_rate(&caller, change) {
+        if !self.is_owners_command(message) && !self.within_rate(&caller, change) {
             return Ok(Urgency::CanWait);
         }
         let (reply, urgency) = match &message.content {
             Content::Text { text, quoted, extras } => {
                 // A caption is no command, which would lose its file.
-                let may_command = message.addressed && extras.files.is_empty() || commands::holds_secret(text);
+                let may_command = message.addressed && extras.files.is_empty();
                 let command = may_command.then(|| commands::run(self, &caller, text, change)).flatten();
-                let tells_secret = || commands::holds_secret(text) || redact::scrub_known(text) != *text;
+                let tells_secret = || redact::scrub_known(text) != *text;
                 if let Some(id) = extras.message.clone().filter(|_| command.is_some() && tells_secret()) {
                     change.post(address, Act::Delete(id), Vec::new(), Vec::new());
                 }
@@ -166,7 +171,20 @@ impl Gateway {
             return message.addressed;
         };
         extras.album.as_ref().is_some_and(|album| self.recent.borrow().has_taken(&message.address, album))
-            || self.route(&message.address, message.place, rights).is_ok_and(|session| self.habits(&session).always)
+            || self.has_room_for_chatter(&message.address)
+                && self.route(&message.address, message.place, rights).is_ok_and(|session| self.habits(&session).always)
+    }
+
+    /// Half of a group's hour is kept for those who call on us.
+    fn has_room_for_chatter(&self, at: &Address) -> bool {
+        let used = self.guest_rates.borrow().get(&at.chat).map_or(0, |rate| rate.count(Instant::now()));
+        used < self.settings().guests.messages_per_hour.div_ceil(2)
+    }
+
+    /// An owner is a guest in a group, but must be able to stop us there.
+    fn is_owners_command(&self, message: &Inbound) -> bool {
+        matches!(&message.content, Content::Text { text, .. } if message.addressed && text.starts_with('/'))
+            && self.is_owner(message.address.channel, &message.sender.id)
     }
 
     fn input(&self, message: &Inbound, text: &str, quoted: Option<&str>, extras: &Extras) -> Input {
@@ -201,7 +219,7 @@ impl Gateway {
     }
 
     /// A guest over the limit is told once, and then costs nothing until the hour is over.
-    fn within_rate(&self, caller: &Caller, change: &mut Change) -> bool {
+    pub(super) fn within_rate(&self, caller: &Caller, change: &mut Change) -> bool {
         // While the store fails, the same messages are offered again and again.
         if caller.rights == Rights::Owner || self.store.problem().is_some() {
             return true;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use super::secrets::holds_secret;
 pub use crate::types::Button;
 use crate::types::{Act, Address, ChannelId, Place, Sender};
 

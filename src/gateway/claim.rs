@@ -1,5 +1,6 @@
 //! Becoming an owner by sending the claim phrase, for those who do not know their numeric id.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -17,12 +18,18 @@ const FILE: &str = "owners.json";
 const TRIES_AN_HOUR: u32 = 5;
 /// No phrase is shorter, so a shorter message is no try.
 const SHORTEST: usize = 16;
+/// How many senders are told to wait in one lockout.
+const MOST_TOLD: usize = 32;
 
 /// Kept in a file of its own, so that a damaged store does not lock the owner out.
 pub struct Claims {
     dir: PathBuf,
     claims: Vec<Claim>,
+    /// Of all strangers together, since a new account costs nothing.
     wrong_tries: Rate,
+    told_to_wait: BTreeSet<String>,
+    /// Each guest has a count apart, so that ordinary talk uses up no one else's tries.
+    guests_tries: BTreeMap<String, Rate>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,7 +45,13 @@ impl Claims {
             serde_json::from_slice(&bytes).inspect_err(|error| tracing::error!(%error, "cannot read {FILE}")).ok()
         };
         let claims = std::fs::read(dir.join(FILE)).ok().and_then(parse).unwrap_or_default();
-        Self { dir: dir.to_owned(), claims, wrong_tries: Rate::new(Instant::now()) }
+        Self {
+            dir: dir.to_owned(),
+            claims,
+            wrong_tries: Rate::new(Instant::now()),
+            told_to_wait: BTreeSet::new(),
+            guests_tries: BTreeMap::new(),
+        }
     }
 
     pub fn owners(&self) -> Vec<Address> {
@@ -65,11 +78,15 @@ impl Claims {
     }
 }
 
-/// Phones change capitals, spaces and quotes as people type. Comparing digests takes no time that tells anything.
-fn phrase_sha256(phrase: &str) -> String {
+/// Phones change capitals, spaces, quotes, dots and dashes as people type.
+fn plain(phrase: &str) -> String {
     let words = phrase.to_lowercase().replace(['‘', '’'], "'").replace(['“', '”'], "\"");
-    let words = words.split_whitespace().collect::<Vec<_>>().join(" ");
-    digest(&SHA256, words.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    words.replace('…', "...").replace(['—', '–'], "--").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Comparing digests takes no time that tells anything.
+fn phrase_sha256(phrase: &str) -> String {
+    digest(&SHA256, plain(phrase).as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl Gateway {
@@ -88,7 +105,10 @@ impl Gateway {
         // A link to the bot sends its phrase after /start.
         let tried = text.trim().strip_prefix("/start ").unwrap_or(text).trim();
         let (mut claims, now, to) = (self.claims.borrow_mut(), Instant::now(), &message.address);
-        let locked = claims.wrong_tries.count(now) >= TRIES_AN_HOUR;
+        let sender = &message.sender.id;
+        claims.guests_tries.retain(|_, tries| tries.count(now) > 0);
+        let tries = if rights.is_some() { claims.guests_tries.get(sender) } else { Some(&claims.wrong_tries) };
+        let locked = tries.is_some_and(|tries| tries.count(now) >= TRIES_AN_HOUR);
         if !locked && phrase_sha256(tried) == phrase {
             let owner = Address::new(to.channel.service(), &message.sender.id);
             let mut all = claims.claims.clone();
@@ -102,14 +122,19 @@ impl Gateway {
             }
             return true;
         }
-        // A guest's ordinary talk must not use up the owner's tries. It has a limit of its own.
-        if rights.is_some() || tried.chars().count() < SHORTEST {
+        if plain(tried).chars().count() < SHORTEST {
             return false;
         }
-        match claims.wrong_tries.add(now) {
-            ..TRIES_AN_HOUR => change.say(to, "That is not the claim phrase."),
-            TRIES_AN_HOUR => change.say(to, "That is not the claim phrase. I will take no more tries for an hour."),
-            _ => {}
+        if rights.is_some() {
+            claims.guests_tries.entry(sender.clone()).or_insert(Rate::new(now)).add(now);
+        } else if !locked {
+            claims.told_to_wait.clear();
+            match claims.wrong_tries.add(now) {
+                ..TRIES_AN_HOUR => change.say(to, "That is not the claim phrase."),
+                _ => change.say(to, "That is not the claim phrase. I will take no more tries for an hour."),
+            }
+        } else if claims.told_to_wait.len() < MOST_TOLD && claims.told_to_wait.insert(sender.clone()) {
+            change.say(to, "There were too many wrong tries at the claim phrase. Send it again in an hour.");
         }
         false
     }

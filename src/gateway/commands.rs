@@ -8,8 +8,9 @@ use super::approvals::Verdict;
 use super::change::Change;
 use super::channel::MenuEntry;
 use super::inbox::Input;
+use super::secrets::{NOT_TAKEN, holds_secret};
 use crate::types::Rights::{self, Guest, Owner};
-use crate::types::{Caller, text};
+use crate::types::{Caller, ChannelId, text};
 
 /// A command being run.
 pub struct Invocation<'a> {
@@ -101,6 +102,9 @@ pub fn run(
         return None;
     }
     let Some(command) = COMMANDS.iter().find(|command| command.names.contains(&name.as_str())) else {
+        if holds_secret(text) {
+            return Some((Some(NOT_TAKEN.to_owned()), CanWait));
+        }
         #[cfg(feature = "skills")]
         if let Some(Ok(reply) | Err(reply)) =
             super::skills::by_command(Invocation { gateway, caller, arguments, change }, &name)
@@ -118,12 +122,6 @@ pub fn run(
     }
     let (Ok(reply) | Err(reply)) = (command.run)(Invocation { gateway, caller, arguments, change });
     Some(((!reply.is_empty()).then_some(reply), command.urgency))
-}
-
-/// Whether a command holds a key or a password, which should not stay in the chat.
-pub fn holds_secret(text: &str) -> bool {
-    let (name, arguments) = first_word(text.trim());
-    !arguments.is_empty() && ["/secret", "/wifi"].contains(&name.trim_end_matches(':').to_lowercase().as_str())
 }
 
 pub fn first_word(text: &str) -> (&str, &str) {
@@ -190,14 +188,18 @@ fn approvals(Invocation { gateway, arguments, change, .. }: Invocation) -> Reply
     }
 }
 
-fn pairing(Invocation { gateway, arguments, change, .. }: Invocation) -> Reply {
+fn pairing(Invocation { gateway, caller, arguments, change }: Invocation) -> Reply {
     // The channel's name may come between, as it does on the command line.
     let last = arguments.split_whitespace().last().unwrap_or_default();
+    let is_last_owner = || gateway.owners().iter().all(|owner| owner.chat == last);
     match first_word(arguments).0 {
         "" | "list" => Ok(gateway.list_pairings()?.text),
         "approve" => gateway.approve_pairing(last, change),
         // The code is left to lapse, or their next message would ask again.
         "deny" => Ok("They stay out.".to_owned()),
+        "revoke" if caller.address.channel != ChannelId::Terminal && is_last_owner() => {
+            Err("Nothing is changed: you are my only owner. Add another first.".to_owned())
+        }
         "revoke" => gateway.revoke_pairing(last, change),
         _ => Err("Send /pairing, /pairing approve CODE or /pairing revoke ID.".to_owned()),
     }

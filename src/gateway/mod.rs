@@ -47,6 +47,7 @@ mod reply;
 mod retention;
 mod route;
 mod run;
+mod secrets;
 #[cfg(feature = "media")]
 mod services;
 mod sessions;

@@ -35,10 +35,16 @@ pub fn config(Invocation { gateway, caller, arguments, change }: Invocation) -> 
 }
 
 fn show(settings: &Settings, key: &str) -> Reply {
-    Ok(match settings.show(key)? {
-        shown if shown.is_empty() => format!("Nothing is set there, so any default applies.\n{CONFIG_USAGE}"),
-        shown => shown,
-    })
+    let shown = settings.show(key)?;
+    if !shown.is_empty() {
+        return Ok(shown);
+    }
+    // Only the reader knows the keys, so it is asked what it would say to this one.
+    let objections = Revision::typed(Verb::Set, key, "0").and_then(|probe| Overlay::rehearse(settings, &probe)).err();
+    match objections.iter().flat_map(|all| all.split(". ")).find(|one| one.contains("unknown key")) {
+        Some(unknown) => Err(unknown.to_owned()),
+        None => Ok(format!("Nothing is set there, so any default applies.\n{CONFIG_USAGE}")),
+    }
 }
 
 pub fn secret(Invocation { gateway, caller, arguments, .. }: Invocation) -> Reply {
@@ -131,7 +137,10 @@ impl Gateway {
         let mut overlay = Overlay::of(&old);
         overlay.on_trial = None;
         let settled = match reached {
-            Ok(()) => overlay.save(&old.state_dir),
+            Ok(()) => {
+                tokio::task::spawn_local(self.clone().report_other_bots(owner));
+                overlay.save(&old.state_dir)
+            }
             Err(why) => {
                 let why = text::line(why.trim_end_matches('.'), 300);
                 change.say(&owner, format!("I could not reach you after that change ({why}), so I have undone it."));
@@ -142,6 +151,25 @@ impl Gateway {
         match settled {
             Ok(()) => self.commit_or_owe(change),
             Err(why) => tracing::error!("could not end the trial of a change of settings: {why}"),
+        }
+    }
+
+    /// A trial shows only that the owner's own bot works: they may never have pressed Start in the others.
+    async fn report_other_bots(self: Rc<Self>, owner: Address) {
+        let (start, mut change) = (Instant::now(), Change::default());
+        let mut untried: Vec<_> = self.links.borrow().keys().copied().filter(|id| *id != owner.channel).collect();
+        while !untried.is_empty() && start.elapsed() < TRIAL {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            untried.retain(|id| {
+                let Some(link) = self.links.borrow().get(id).cloned() else { return false };
+                let Some(why) = link.problem.borrow().clone() else { return link.heard.get().is_none() };
+                let why = text::line(why.trim_end_matches('.'), 300);
+                change.say(&owner, format!("The bot {id} does not work ({why}). /config undo takes the change back."));
+                false
+            });
+            if !change.is_empty() {
+                self.commit_or_owe(std::mem::take(&mut change));
+            }
         }
     }
 

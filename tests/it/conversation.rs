@@ -114,7 +114,7 @@ fn edits_quotes_and_reactions_reach_the_model() {
         rig.telegram.push(json!({"edited_message": message}));
     };
     edit(json!({"location": {"latitude": 1, "longitude": 2, "live_period": 900}}));
-    edit(json!({"text": "/secret KEY ping-never"}));
+    edit(json!({"text": "/model ping-never"}));
     rig.expect(OWNER, "edited commands");
     edit(json!({"text": "ping-b"}));
     rig.expect(OWNER, "pong-b");

@@ -119,3 +119,33 @@ fn a_second_bot_has_its_own_chats_groups_and_agent_and_the_same_owners() {
     assert_eq!(status(&rig)["channels"][1]["name"], "telegram-work");
     assert_eq!(work.take_refused(), [""; 0]);
 }
+
+#[test]
+fn chatter_leaves_half_of_the_hour_and_an_owners_commands_are_always_heard() {
+    let rig = Rig::new().with("[guests]\nmessages_per_hour = 2").started();
+    for (sender, text, answer) in [
+        (OWNER, "/activation always", Some("activation is always")),
+        (STRANGER, "ping-a", Some("pong-a")),
+        (STRANGER, "pizza at eight", None),
+        (STRANGER, "@sim_bot ping-b", Some("pong-b")),
+        (STRANGER, "@sim_bot ping-c", Some("more than 2 messages")),
+        (OWNER, "@sim_bot /activation mention", Some("activation is mention")),
+    ] {
+        rig.telegram.say_in(GROUP, sender, text);
+        if let Some(answer) = answer {
+            rig.expect(GROUP, answer);
+        }
+    }
+    assert_eq!(rig.model.requests().len(), 2);
+    assert_has(&rig.model.last().said, "pizza at eight\n[End of context]");
+}
+
+#[test]
+fn a_reply_to_something_in_another_chat_keeps_its_subject() {
+    let rig = Rig::new().started();
+    let origin = json!({"type": "channel", "chat": {"id": -5, "title": "News"}});
+    let elsewhere = json!({"origin": origin, "location": {"latitude": 52.5, "longitude": 13.4}});
+    rig.telegram.post(OWNER, OWNER, json!({"text": "ping-a", "external_reply": elsewhere}));
+    rig.expect(OWNER, "pong-a");
+    assert_has(&rig.model.last().said, "News: [Location: latitude 52.5");
+}

@@ -51,6 +51,8 @@ fn a_wrong_or_forbidden_change_changes_nothing() {
     ] {
         assert_has(&command(&rig, OWNER, &format!("/config {change}")), why);
     }
+    assert_has(&command(&rig, OWNER, "/config get agent.modle"), "unknown key; did you mean `model`");
+    assert_has(&command(&rig, OWNER, "/config get agent.fallbacks"), "Nothing is set");
     assert!(!rig.state_dir().join("overlay.json").exists());
 }
 
@@ -182,4 +184,41 @@ fn a_saved_file_that_cannot_connect_is_set_aside() {
     command(&rig, OWNER, "/status");
     rig.configure(&format!("[telegram]\napi_root = 'http://{}'", deaf.local_addr().unwrap()));
     rig.expect(OWNER, "With the new ones I cannot connect");
+}
+
+#[test]
+fn a_secret_sent_with_a_slip_is_deleted_and_reaches_no_model() {
+    let rig = Rig::new().with("[guests]\nmessages_per_hour = 1").started();
+    let said = "/secret K hush-hush";
+    rig.telegram.say_in(GROUP, STRANGER, "/whoami");
+    let mut ids = vec![
+        rig.telegram.say(OWNER, "/secrets K hush-hush"),
+        rig.telegram.say_in(GROUP, OWNER, "@sim_bot /secret K hush-hush"),
+        rig.telegram.say_in(GROUP, STRANGER, "/secret@other_bot K hush-hush"),
+        rig.telegram.say_in(GROUP - 1, OWNER, said),
+    ];
+    let id = rig.telegram.say(OWNER, "/secret");
+    let edited = json!({"message_id": id, "chat": {"id": OWNER}, "from": {"id": OWNER}, "edit_date": 5, "text": said});
+    rig.telegram.push(json!({"edited_message": edited}));
+    ids.push(id);
+    let is_deleted = |id: &i64| rig.telegram.calls("deleteMessage").iter().any(|call| call.params["message_id"] == *id);
+    wait_until(|| ids.iter().all(is_deleted));
+    rig.telegram.post(
+        OWNER,
+        OWNER,
+        json!({"text": "ping-a", "reply_to_message": edited, "quote": {"text": "hush-hush"}}),
+    );
+    rig.expect(OWNER, "pong-a");
+    reload(&rig, "[guests]\nmessages_per_hour = 60");
+    rig.telegram.say_in(GROUP, OWNER, "@sim_bot ping-b");
+    rig.expect(GROUP, "pong-b");
+    assert!(rig.model.requests().iter().all(|request| !request.raw.contains("hush-hush")));
+}
+
+#[test]
+fn a_second_bots_wrong_token_is_reported() {
+    let rig = Rig::new().started();
+    rig.say(OWNER, "/secret telegram.bots.work.token 987654321:AAsimulatedTokenForLoopbackOnly_0002");
+    rig.expect(OWNER, "telegram-work does not work");
+    rig.telegram.take_refused();
 }

@@ -138,7 +138,8 @@ fn a_server_that_fails_or_idles_is_reaped_and_started_again() {
 fn a_remote_server_s_session_is_renewed_and_closed() {
     // The session that the server knows. Closing it makes that 0.
     let session = Arc::new(AtomicU32::new(1));
-    let known = session.clone();
+    let (known, rejected) = (session.clone(), Arc::new(AtomicU32::new(0)));
+    let rejections = rejected.clone();
     let server = Server::new(Scheme::Http, move |exchange| {
         let request: Value = serde_json::from_slice(&exchange.body).unwrap_or_default();
         let (id, ours) = (&request["id"], known.load(SeqCst).to_string());
@@ -150,6 +151,9 @@ fn a_remote_server_s_session_is_renewed_and_closed() {
             exchange.answer(404, &[], "");
         } else if exchange.method == "DELETE" {
             known.store(0, SeqCst);
+        } else if request["params"]["name"] == "picky" {
+            rejections.fetch_add(1, SeqCst);
+            exchange.answer_json(400, &json!({"id": id, "error": {"code": -32602, "message": "no such city"}}));
         } else if id.is_null() {
             exchange.answer(202, &[], "");
         } else {
@@ -166,6 +170,8 @@ fn a_remote_server_s_session_is_renewed_and_closed() {
     assert_has(&call(&rig, "far__any", json!({})), "Check its `token`");
     reload(&rig, &format!("[mcp.far]\ntoken = '{SECRET}'"));
     assert_has(&call(&rig, "far__any", json!({})), "session 1");
+    assert_has(&call(&rig, "far__picky", json!({})), "no such city");
+    assert_eq!(rejected.load(SeqCst), 1);
     session.store(2, SeqCst);
     reload(&rig, "[mcp.far]\nidle = '100ms'");
     assert_has(&call(&rig, "far__any", json!({})), "session 2");

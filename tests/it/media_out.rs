@@ -120,6 +120,12 @@ fn the_model_reacts_polls_and_sends_files_and_hears_of_refusals() {
         (json!({"action": "send", "message": "x", "target": "@someone"}), "numeric id"),
         (json!({"action": "send", "message": "unsent", "media": "missing"}), "No such file"),
         (json!({"action": "pin"}), "send, react"),
+        (json!({"message": "unsent", "dryRun": true}), "Nothing was done"),
+        (json!({"message": "unsent", "targets": ["1002"]}), "`targets` is not supported"),
+        (json!({"message": "unsent", "accountId": "work"}), "`accountId` is not supported"),
+        (json!({"message": "unsent", "buffer": "aGk="}), "`buffer` is not supported"),
+        (json!({"message": "unsent", "buttons": [[{"text": "a", "url": "https://a.example"}]]}), "put the link"),
+        (json!({"media": "cat.jpg", "buttons": ["a"]}), "give `message` too"),
     ] {
         assert_has(&message(&rig, wrong), remedy);
     }
@@ -190,6 +196,9 @@ fn speaking_drawing_and_looking_are_offered_once_they_have_a_model() {
     let made: Vec<_> = uploads(&rig).into_iter().map(|file| (file.field, file.bytes)).collect();
     assert_eq!(made, [("voice".into(), br#"OggS"alloy""hi""#.to_vec()), ("photo".into(), jpeg("drawn"))]);
     assert_has(&called(&rig, OWNER, OWNER, "image_generate", json!({"prompt": "no"})), "safety system");
+    for more in [json!({"prompt": "a cat", "count": 2}), json!({"prompt": "a cat", "images": ["a.png"]})] {
+        assert_has(&called(&rig, OWNER, OWNER, "image_generate", more), "not supported");
+    }
     assert_has(&rig.ask(OWNER, "/usage").text, "studio/brush");
     assert_has(&called(&rig, GROUP, OWNER, "tts", json!({"text": "hi"})), "Refused");
 

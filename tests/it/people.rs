@@ -106,7 +106,25 @@ fn five_wrong_claims_close_the_door_for_the_hour() {
     let rig = Rig::new().with(&format!("[telegram]\nclaim_phrase = '{PHRASE}'")).started();
     (0..5).for_each(|attempt| rig.say(7, &format!("a long enough guess {attempt}")));
     rig.expect(7, "no more tries");
-    rig.say(7, PHRASE);
-    rig.ask(OWNER, "/whoami");
+    for (user, text) in [(7, PHRASE), (7, PHRASE), (8, "another long wrong guess")] {
+        rig.say(user, text);
+    }
+    rig.expect(8, "again in an hour");
+    wait_until(|| status(&rig)["unsent"] == 0);
+    assert_eq!(rig.telegram.showing(7, "again in an hour").len(), 1);
     assert!(!rig.cli(&["pairing", "list"]).ok().contains("owner"));
+}
+
+#[test]
+fn a_guest_has_five_tries_a_phone_may_respell_the_phrase_and_the_last_owner_stays() {
+    let rig = Rig::new().with("[telegram]\nallow_from = []\nclaim_phrase = 'wait... herons--wading'").started();
+    make_guest(&rig, STRANGER);
+    for attempt in ["a", "b", "c", "d", "e"] {
+        rig.say(STRANGER, &format!("a long enough guess ping-{attempt}"));
+        rig.expect(STRANGER, &format!("pong-{attempt}"));
+    }
+    assert!(!rig.ask(STRANGER, "wait... herons--wading").text.contains("my owner"));
+    assert!(rig.ask(7, "Wait… herons—wading").text.contains("You are my owner"));
+    assert!(rig.ask(7, "/pairing revoke 7").text.contains("only owner"));
+    assert!(rig.ask(7, "/whoami").text.contains("an owner"));
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{GENERAL, content};
-use crate::gateway::channel::{Content, Extras, Inbound};
+use crate::gateway::channel::{Content, Extras, Inbound, holds_secret};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 const LONGEST_NAME: usize = 64;
@@ -166,12 +166,13 @@ fn message(json: &RawValue, edited: bool, bot: &Bot) -> Option<Inbound> {
     let is_topic = |replied: &&Value| head.is_topic_message && replied["message_id"].as_i64() == head.message_thread_id;
     let replied = fields.get("reply_to_message").filter(|replied| !is_topic(replied)).unwrap_or(&Value::Null);
     let addressed = words.address(bot, head.place(), replied);
+    let replied = fields.get("external_reply").unwrap_or(replied);
     let mut extras = Extras { message: Some(head.message_id.to_string()), ..Extras::default() };
     let text = if edited {
         // A live location is edited as it moves, and a reaction can make a message count as edited.
         fields.get("edit_date").filter(|_| !words.text.is_empty())?;
-        // It is not run twice, and it may hold a secret, which no model should see.
-        if command(&words.text).is_some() {
+        // It is not run twice. One with a secret goes on, to be deleted.
+        if command(&words.text).is_some() && !holds_secret(&words.text) {
             return Some(head.inbound(bot, addressed, Content::Unreadable("edited commands")));
         }
         format!("[Edited to read:]\n{}", words.into_text(None))
@@ -192,12 +193,25 @@ fn message(json: &RawValue, edited: bool, bot: &Bot) -> Option<Inbound> {
 
 /// What a message replies to, and who said it. `selection` is the part of it that the user marked.
 fn quoted(selection: &Value, replied: &Value, bot: &Bot) -> Option<String> {
-    let words = [&selection["text"], &replied["text"], &replied["caption"]].into_iter().find_map(Value::as_str);
-    let otherwise =
-        || content::described(replied).or_else(|| Some(format!("[{}]", content::attachment(replied)?.name)));
-    let said = words.map(str::to_owned).or_else(otherwise)?;
+    let texts = [&selection["text"], &replied["text"], &replied["caption"]].map(Value::as_str);
+    if texts.into_iter().flatten().any(holds_secret) {
+        return Some("[a secret, which is not shown]".to_owned());
+    }
+    // Of a message in another chat or topic, Telegram gives the origin and any file, but only the quoted words.
+    let origin = replied.get("origin").and_then(|origin| Origin::deserialize(origin).ok());
+    let said = texts.into_iter().flatten().next().map(str::to_owned);
+    let said = said
+        .or_else(|| content::described(replied))
+        .or_else(|| Some(format!("[{}]", content::attachment(replied)?.name)))
+        .or_else(|| origin.as_ref().map(|_| "[a message elsewhere, whose words are not shown]".to_owned()))?;
     let author = if replied["from"]["id"] == bot.id { Some("you") } else { replied["from"]["first_name"].as_str() };
-    Some(format!("{}: {said}", author.unwrap_or("someone")))
+    Some(format!("{}: {said}", author.or(origin.as_ref().map(Origin::name)).unwrap_or("someone")))
+}
+
+impl Origin {
+    fn name(&self) -> &str {
+        self.chat.as_ref().map(|party| &party.first_name).or(self.sender_user_name.as_ref()).map_or("someone", |it| it)
+    }
 }
 
 impl Head {
@@ -239,6 +253,12 @@ impl Words {
         if self.author().is_some() {
             return to_us;
         }
+        if let Some((name, rest)) = self.text.strip_prefix('@').and_then(|text| text.split_once(char::is_whitespace))
+            && command(rest.trim_start()).is_some()
+            && bot.is_named(name)
+        {
+            self.text = rest.trim_start().to_owned();
+        }
         match command(&self.text) {
             Some((_, Some(name), _)) if !private && !bot.is_named(name) => false,
             Some((command, _, rest)) => {
@@ -252,8 +272,7 @@ impl Words {
     /// Who wrote the text, if the sender did not.
     fn author(&self) -> Option<&str> {
         match &self.forward_origin {
-            Some(Origin { chat: Some(party), .. }) => Some(&party.first_name),
-            Some(Origin { sender_user_name, .. }) => Some(sender_user_name.as_deref().unwrap_or("someone")),
+            Some(origin) => Some(origin.name()),
             None => self.via_bot.as_ref().map(|bot| bot.first_name.as_str()),
         }
     }

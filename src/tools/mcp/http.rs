@@ -69,7 +69,7 @@ impl Endpoint {
         let longest = match status {
             200..300 => LONGEST_MESSAGE,
             // The protocol says 404, and many servers say 400.
-            400 | 404 if self.session.is_some() => return Err(Fault::Forgotten),
+            400 | 404 if self.session.is_some() => return rejection(response, id).ok_or(Fault::Forgotten),
             401 | 403 => return Err(broken(format!("it answered HTTP {status}. Check its `token` or `headers`"))),
             _ => LONGEST_ERROR,
         };
@@ -105,6 +105,14 @@ impl Endpoint {
             }
         }
     }
+}
+
+/// An error that answers this very request. Sending it again could do its work twice.
+fn rejection(response: Response, id: &Value) -> Option<Value> {
+    let answer: Value = serde_json::from_slice(&response.bytes(LONGEST_ERROR).ok()?).ok()?;
+    let why = answer.get("error")?["message"].as_str().unwrap_or_default().to_lowercase();
+    let is_about_session = why.contains("session") || why.contains("not initialized");
+    (!id.is_null() && answer["id"] == *id && !is_about_session).then_some(answer)
 }
 
 fn broken(why: impl ToString) -> Fault {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::unsupported;
 use crate::tools::{Call, Failure, Plan, Tool, recipients};
 use crate::types::{Act, Address, Button, ChannelId, FileForm, Rights, text};
 
@@ -45,17 +46,27 @@ impl Letter {
 }
 
 fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    unsupported(call, "targets", "call once for each `target`")?;
+    unsupported(call, "accountId", "name another bot in `target`, as in telegram-work:1002")?;
+    unsupported(call, "buffer", "write the file, and give its path in `media`")?;
+    let is_dry = call.arguments.flag("dryRun")?;
     let (to, here) = (recipient(call)?, &call.caller.address);
     let letters = letters(call, &to)?;
+    if letters.iter().all(|letter| letter.buttons.is_empty()) && !buttons(call)?.is_empty() {
+        return Err("`buttons` go only under the words of a send or an edit, so give `message` too.".into());
+    }
     if to != *here && call.caller.rights == Rights::Guest {
         return Err(Failure::refused("tools.guests", "a guest's messages go only to this chat."));
     }
-    let approval = recipients::approval(call, MESSAGE.name, vec![to]);
+    let approval = if is_dry { None } else { recipients::approval(call, MESSAGE.name, vec![to]) };
     let work = async move {
         for letter in &letters {
             if let Act::File { path, .. } = &letter.act {
                 call.tools.readable(call.caller, path).await?;
             }
+        }
+        if is_dry {
+            return Ok("The call is well formed. Nothing was done, because of `dryRun`.".to_owned());
         }
         let mut fates = String::new();
         for letter in letters {
@@ -64,7 +75,7 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
         }
         Ok(fates + "If there is nothing to add, answer NO_REPLY.")
     };
-    Ok(Plan { approval, ..Plan::change(work) })
+    Ok(if is_dry { Plan::look(work) } else { Plan { approval, ..Plan::change(work) } })
 }
 
 /// The caller's own chat, or one in OpenClaw's forms: `1001`, `telegram:group:-4001:topic:55`, `-4001:55`.
@@ -136,6 +147,9 @@ fn letters(call: &Call, to: &Address) -> Result<Vec<Letter>, Failure> {
 fn buttons(call: &Call) -> Result<Vec<Button>, Failure> {
     let items = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
     let rows = call.arguments.value("buttons").as_ref().map(items).unwrap_or_default();
+    if rows.iter().flat_map(items).any(|item| item["url"].as_str().is_some_and(|url| !url.is_empty())) {
+        return Err("A button with a `url` is not supported: put the link in `message`.".into());
+    }
     let button = |item: Value| {
         let label = item.as_str().or(item["text"].as_str()).or(item["message"].as_str()).map(str::trim);
         let label = label.filter(|label| !label.is_empty())?;

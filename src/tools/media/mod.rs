@@ -109,6 +109,14 @@ fn route(model: &Option<ModelRef>) -> Result<&ModelRef, Failure> {
     model.as_ref().ok_or_else(|| "No model is set for this under [media].".into())
 }
 
+/// Refuses a parameter of OpenClaw's that we lack, where going on without it would do something else than was asked.
+fn unsupported(call: &Call, name: &str, instead: &str) -> Result<(), Failure> {
+    match call.arguments.spelled(name).filter(|value| value != "[]") {
+        Some(_) => Err(format!("`{name}` is not supported: {instead}.").into()),
+        None => Ok(()),
+    }
+}
+
 fn image<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     let (model, paths) = (route(&call.settings.media.image_model)?, call.arguments.texts("image")?);
     let prompt =
@@ -129,6 +137,12 @@ fn image<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
 }
 
 fn draw<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    for name in ["image", "images"] {
+        unsupported(call, name, "a picture is drawn from `prompt` alone, and none can be edited")?;
+    }
+    if call.arguments.number("count")? > Some(1) {
+        return Err("`count` over 1 is not supported: call once for each picture.".into());
+    }
     let (model, prompt) =
         (route(&call.settings.media.image_generation_model)?, call.arguments.text("prompt")?.to_owned());
     let size = call.arguments.optional_text("size")?.filter(|size| !size.is_empty()).map(str::to_owned);

@@ -29,6 +29,8 @@ fn commands_lose_our_name_and_those_for_other_bots_are_not_ours() {
         ("/new@our_BOT now", true, "/new now"),
         ("/model@our_bot: x", true, "/model: x"),
         ("/new", true, "/new"),
+        ("@our_bot  /new now", true, "/new now"),
+        ("@her_bot /new", false, "@her_bot /new"),
         ("/new@our_bot2", false, "/new@our_bot2"),
         ("/usr/bin is full", false, "/usr/bin is full"),
         ("/", false, "/"),
