@@ -30,7 +30,7 @@ use crate::model::{Models, Progress, Reply, Stop};
 use crate::store::Batch;
 use crate::tools::{Host, Tools};
 use crate::types::{
-    Block, Caller, Enclosure, LocalFuture, Message, ModelRef, ToolCall, ToolResult, Usage, redact, text,
+    Block, Caller, Enclosure, LocalFuture, Message, ModelRef, ToolCall, ToolResult, ToolSpec, Usage, redact, text,
 };
 use crate::workspace::Workspace;
 
@@ -156,7 +156,7 @@ impl Agent {
         let sections =
             prompt::sections(&self.workspace, Manner { model: None, light }.sight(caller.rights), usize::MAX);
         let system = prompt::system(&self.settings.get(), caller, &sections);
-        let tools: usize = self.tools.offered(caller).iter().map(|tool| tool.size()).sum();
+        let tools: usize = self.toolset(caller, light, usize::MAX).iter().map(|tool| tool.size()).sum();
         (system.len() + tools + said.len()) as u64 / 4
     }
 
@@ -193,7 +193,7 @@ impl Agent {
 
     /// Begins a new epoch if the model, the rights or the tools are not those of the present one.
     fn keep_epoch(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) {
-        let tools = toolset::choose(self.tools.offered(caller), self.window(conversation, model).room_for_tools());
+        let tools = self.toolset(caller, conversation.manner.light, self.window(conversation, model).room_for_tools());
         let same_model = |epoch: &Epoch| epoch.model == *model && epoch.stated_window == self.models.window(model);
         let holds = |epoch: &Epoch| same_model(epoch) && epoch.rights == caller.rights && epoch.tools == tools;
         if conversation.epoch().is_some_and(holds) {
@@ -215,11 +215,15 @@ impl Agent {
             rights: caller.rights,
             system: prompt::system(&self.settings.get(), caller, &sections)
                 + &prompt::summary(conversation.summary(), window.room_for_summary()),
-            tools: toolset::choose(self.tools.offered(caller), window.room_for_tools()),
+            tools: self.toolset(caller, conversation.manner.light, window.room_for_tools()),
             seen: sections.iter().map(prompt::Section::seen).collect(),
             window: self.learned_window(conversation, model),
             stated_window: self.models.window(model),
         });
+    }
+
+    fn toolset(&self, caller: &Caller, light: bool, room: usize) -> Vec<ToolSpec> {
+        toolset::choose(self.tools.offered(caller), if light { room.min(window::SMALL_TOOLS) } else { room })
     }
 
     /// The workspace's files and the catalogue of skills, together within `room` bytes.

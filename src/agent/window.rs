@@ -8,7 +8,7 @@ use crate::types::Message;
 const SMALL_WINDOW: u32 = 8192;
 /// With the rest of the system prompt and the JSON, these two make a first request of under 4 KB.
 const SMALL_FILES: usize = 1000;
-const SMALL_TOOLS: usize = 1900;
+pub const SMALL_TOOLS: usize = 1900;
 /// Leaves the files and the skills 4 KB of a first request of 14.
 const USUAL_TOOLS: usize = 9000;
 /// The most of the newest exchanges that a compaction leaves word for word.

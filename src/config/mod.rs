@@ -105,7 +105,7 @@ use reader::Table;
 pub use revision::toml_of;
 pub use revision::{Revision, Verb};
 pub use secret::{Program, Secret};
-pub use session::{DmScope, Peer, QueueMode, Session, Visibility};
+pub use session::{Peer, QueueMode, Session, Visibility};
 #[cfg(feature = "skills")]
 pub use skills::{SkillEntry, Skills};
 pub use source::Source;

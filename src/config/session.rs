@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agents::is_name;
 use super::reader::{Field, Table, Value};
-use crate::types::ChannelId;
+use crate::types::{Address, ChannelId, Rights};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Session {
@@ -110,6 +110,23 @@ impl Peer {
 }
 
 impl Session {
+    /// A guest shares a session with their own linked accounts at most, and never with one that an owner could have.
+    pub fn private_key(&self, Address { channel, chat, .. }: &Address, rights: Rights) -> String {
+        let at_terminal = *channel == ChannelId::Terminal;
+        let account = Peer { channel: *channel, chat: (!at_terminal).then(|| chat.to_lowercase()), thread: None };
+        let name = self.identities.get(&account);
+        match (self.dm_scope, rights, name) {
+            (DmScope::PerPeer, Rights::Owner, Some(name)) => format!("direct:{name}"),
+            _ if at_terminal => "main".to_owned(),
+            (DmScope::Main, Rights::Owner, _) => "main".to_owned(),
+            (DmScope::PerPeer, Rights::Owner, None) => format!("direct:{chat}"),
+            (DmScope::PerChannelPeer, Rights::Owner, Some(name)) => format!("{channel}:direct:{name}"),
+            (DmScope::PerChannelPeer, Rights::Guest, Some(name)) => format!("{channel}:direct:{name}:guest"),
+            (_, Rights::Guest, Some(name)) => format!("direct:{name}:guest"),
+            (_, _, None) => format!("{channel}:direct:{chat}"),
+        }
+    }
+
     pub(super) fn read(table: &mut Table) -> Self {
         let session = Self {
             dm_scope: table.get("dm_scope").unwrap_or(DmScope::PerChannelPeer),

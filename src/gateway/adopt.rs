@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{pairing, route};
+use super::pairing;
 use crate::agent::Conversation;
 use crate::care::import::{ForeignJob, History, Home, Report};
 use crate::config::Settings;
@@ -74,7 +74,7 @@ impl Adoption<'_> {
         let owner = self.settings.telegram.as_ref().and_then(|telegram| telegram.allow_from.first());
         let address =
             owner.map_or(Address::new(ChannelId::Terminal, "local"), |id| Address::new(ChannelId::Telegram, id));
-        let session = SessionKey::of(agent, &route::private_key(self.settings, &address, Rights::Owner));
+        let session = SessionKey::of(agent, &self.settings.session.private_key(&address, Rights::Owner));
         let sender = Sender { id: address.chat.clone(), name: "OpenClaw's owner".to_owned() };
         Caller { session, address, place: Place::Private, sender, rights: Rights::Owner }
     }

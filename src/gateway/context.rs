@@ -107,7 +107,7 @@ pub fn resolve_known(settings: &Settings, word: &str) -> Result<ModelRef, String
     })
 }
 
-fn resolve(settings: &Settings, word: &str) -> Result<ModelRef, String> {
+pub fn resolve(settings: &Settings, word: &str) -> Result<ModelRef, String> {
     let alias = aliases(settings).into_iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|(_, model)| model);
     let listed = || {
         let mut known = (1..).zip(known(settings));

@@ -24,6 +24,13 @@ pub struct Intake {
 impl Gateway {
     pub(super) async fn converse(&self, agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Vec<Event> {
         let caller = &turn.head().1.caller;
+        #[cfg(feature = "schedule")]
+        if let Some(job) = turn.head().1.input.job()
+            && !turn.is_resumed()
+            && self.is_too_late(job, crate::types::UnixMs::now())
+        {
+            return vec![Event::Failed(super::run::TOO_LATE.to_owned())];
+        }
         let rows = || turn.rows().iter().map(|(_, row)| row);
         let from_person = rows().any(|row| row.input.extras().is_some()) && caller.session.depth() == 0;
         if from_person {

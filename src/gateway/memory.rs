@@ -49,7 +49,7 @@ impl Gateway {
         let terminal = || terminal_session(&self.settings());
         let session = request.session.map_or_else(terminal, |key| SessionKey::new(&key));
         let agent = self.agents.of(&session)?;
-        let reader = Reader { session, reach: Reach::Everything };
+        let reader = Reader { session, home: None, reach: Reach::Everything };
         let (question, limit) = request.search.clone().unwrap_or_default();
         let findings = loop {
             let findings = agent.tools.memory.search(reader.clone(), question.clone(), limit).await;

@@ -13,7 +13,7 @@ use super::run::Ending;
 use super::{Gateway, Phase};
 use crate::store::{Batch, Key, Kind, Record};
 use crate::types::job::Receipt;
-use crate::types::{Act, Address, ChannelId};
+use crate::types::{Act, Address, ChannelId, UnixMs};
 
 /// Only a chat that has been unreachable for very long has this many waiting. It then loses its oldest.
 const CHAT_ROWS: usize = 500;
@@ -125,13 +125,27 @@ impl Gateway {
         let head = || self.chats.borrow().get(&to)?.rows.front().cloned();
         while let Some((id, mut outgoing)) = head() {
             let Some(channel) = self.channel(to.channel) else { break };
+            #[cfg(not(feature = "schedule"))]
+            let stale_at = None;
+            #[cfg(feature = "schedule")]
+            let stale_at = match self.weigh_delay(&mut outgoing, UnixMs::now()) {
+                Some(super::jobs::Delay::TooLong) => {
+                    let mut change = Change::default();
+                    change.end_run(outgoing.receipt, Ending::Missed);
+                    self.record_progress(id, outgoing, true, &mut change.batch);
+                    self.commit_or_owe(change);
+                    continue;
+                }
+                Some(super::jobs::Delay::FineUntil(at)) => Some(at),
+                None => None,
+            };
             let parts = outgoing.posts(&*channel);
             let mut change = Change::default();
             let mut done = true;
             if let Some(part) = parts.get(outgoing.parts_sent as usize) {
                 outgoing.parts_sent += 1;
                 done = outgoing.parts_sent as usize == parts.len();
-                match self.send_part(&to, part.clone()).await {
+                match self.send_part(&to, part.clone(), stale_at).await {
                     Ok(message) => {
                         self.note_sent(id, &outgoing, message, done);
                         change.end_run(outgoing.receipt.filter(|_| done), Ending::Delivered);
@@ -156,6 +170,7 @@ impl Gateway {
                         change.end_run(outgoing.receipt, Ending::Dropped(why));
                         done = true;
                     }
+                    Err(Fault::Wait(_)) => continue,
                     Err(_) => break,
                 }
             }
@@ -220,12 +235,15 @@ impl Gateway {
     }
 
     /// Tries for as long as there is hope. A send that may have arrived is repeated once, and only after a harmless
-    /// call has shown that the service answers again.
-    async fn send_part(&self, to: &Address, mut post: Post) -> Result<Option<String>, Fault> {
+    /// call has shown that the service answers again. `Wait` hands back a post that is surely unsent at `stale_at`.
+    async fn send_part(&self, to: &Address, mut post: Post, stale_at: Option<UnixMs>) -> Result<Option<String>, Fault> {
         let (mut failures, mut doubts, mut probe) = (0, 0, false);
         loop {
             while let Some(until) = self.held_until(to) {
                 tokio::time::sleep_until(until).await;
+            }
+            if doubts == 0 && stale_at.is_some_and(|at| at < UnixMs::now()) {
+                return Err(Fault::Wait(Duration::ZERO));
             }
             let channel = self.channel(to.channel).filter(|_| self.phase.get() != Phase::Stopping);
             let channel = channel.ok_or(Fault::Unavailable("the channel is closed".to_owned()))?;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Gateway;
 use super::change::Change;
-use crate::config::{DmScope, Peer, Settings};
+use crate::config::Settings;
 use crate::store::{Key, Kind, Record, StoreError};
 use crate::types::{Address, Caller, ChannelId, Place, Rights, SessionKey};
 
@@ -23,29 +23,14 @@ pub fn terminal_session(settings: &Settings) -> SessionKey {
 fn session_key(settings: &Settings, address: &Address, place: Place, rights: Rights) -> SessionKey {
     let Address { channel, chat, thread } = address;
     let rest = match (place, thread) {
-        (Place::Private, None) => private_key(settings, address, rights),
-        (Place::Private, Some(thread)) => format!("{}:thread:{chat}:{thread}", private_key(settings, address, rights)),
+        (Place::Private, None) => settings.session.private_key(address, rights),
+        (Place::Private, Some(thread)) => {
+            format!("{}:thread:{chat}:{thread}", settings.session.private_key(address, rights))
+        }
         (Place::Group, None) => format!("{channel}:group:{chat}"),
         (Place::Group, Some(thread)) => format!("{channel}:group:{chat}:topic:{thread}"),
     };
     SessionKey::of(settings.agents.bound_to(address), &rest)
-}
-
-/// A guest shares a session with their own linked accounts at most, and never with one that an owner could have.
-pub(super) fn private_key(settings: &Settings, Address { channel, chat, .. }: &Address, rights: Rights) -> String {
-    let at_terminal = *channel == ChannelId::Terminal;
-    let account = Peer { channel: *channel, chat: (!at_terminal).then(|| chat.to_lowercase()), thread: None };
-    let name = settings.session.identities.get(&account);
-    match (settings.session.dm_scope, rights, name) {
-        (DmScope::PerPeer, Rights::Owner, Some(name)) => format!("direct:{name}"),
-        _ if at_terminal => "main".to_owned(),
-        (DmScope::Main, Rights::Owner, _) => "main".to_owned(),
-        (DmScope::PerPeer, Rights::Owner, None) => format!("direct:{chat}"),
-        (DmScope::PerChannelPeer, Rights::Owner, Some(name)) => format!("{channel}:direct:{name}"),
-        (DmScope::PerChannelPeer, Rights::Guest, Some(name)) => format!("{channel}:direct:{name}:guest"),
-        (_, Rights::Guest, Some(name)) => format!("direct:{name}:guest"),
-        (_, _, None) => format!("{channel}:direct:{chat}"),
-    }
 }
 
 impl Gateway {

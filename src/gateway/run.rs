@@ -6,6 +6,10 @@ use super::spend::Cause;
 use crate::agent::{Conversation, Manner};
 use crate::types::job::{Prompt, Receipt};
 
+/// How a turn fails that was not started, because it is past its job's `maxLate`.
+#[cfg(feature = "schedule")]
+pub const TOO_LATE: &str = "It is too late to run it.";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobTurn {
     pub receipt: Receipt,
@@ -49,6 +53,9 @@ pub enum Ending {
         why: String,
         harmless: bool,
     },
+    /// It was held up for longer than its job allows.
+    #[cfg(feature = "schedule")]
+    Missed,
     /// The gateway died under it too often.
     Crashed,
     /// Its row was taken away, and whoever should know has been told.

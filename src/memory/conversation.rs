@@ -12,7 +12,6 @@ use crate::store::transcript::{self, Entry};
 use crate::store::{Order, Store};
 use crate::types::{Message, SessionKey, text};
 
-const PREFIX: &str = "conversation/";
 const PAGE_ENTRIES: u64 = 32;
 const MESSAGE_BYTES: usize = 24 << 10;
 
@@ -54,13 +53,22 @@ impl Conversation {
         Ok(Self { label: Self::label_of(session), store: store.clone(), session: session.clone(), entries, edition })
     }
 
+    /// A topic or a job is searched together with its private chat, so their pages need different names.
+    fn prefix(&self) -> &'static str {
+        match self.session.as_str() {
+            key if key.contains(":thread:") => "topic/",
+            key if key.contains(":cron:") => "job/",
+            _ => "conversation/",
+        }
+    }
+
     fn page(&self, page: u64) -> Range<u64> {
         let start = page.saturating_mul(PAGE_ENTRIES);
         start.max(self.entries.start)..start.saturating_add(PAGE_ENTRIES).min(self.entries.end)
     }
 
     fn entries_of(&self, name: &str) -> Option<Range<u64>> {
-        Some(self.page(name.strip_prefix(PREFIX)?.parse().ok()?)).filter(|entries| !entries.is_empty())
+        Some(self.page(name.strip_prefix(self.prefix())?.parse().ok()?)).filter(|entries| !entries.is_empty())
     }
 }
 
@@ -73,7 +81,7 @@ impl Shelf for Conversation {
         for page in self.entries.start / PAGE_ENTRIES..self.entries.end.div_ceil(PAGE_ENTRIES) {
             let entries = self.page(page);
             if !entries.is_empty() {
-                visit(&format!("{PREFIX}{page}"), hash_numbers(&[self.edition, entries.end]))?;
+                visit(&format!("{}{page}", self.prefix()), hash_numbers(&[self.edition, entries.end]))?;
             }
         }
         Ok(())

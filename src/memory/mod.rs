@@ -42,10 +42,12 @@ pub const DEFAULT_HITS: usize = 6;
 /// A network drive can hang, so the wait has an end.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Who is searching. Besides their notes they see this session's past, and no other's.
+/// Who is searching. Besides their notes they see the past of these sessions, and no other's.
 #[derive(Clone)]
 pub struct Reader {
     pub session: SessionKey,
+    /// The same person's private conversation, if `session` is a topic or a job of it.
+    pub home: Option<SessionKey>,
     pub reach: Reach,
 }
 
@@ -205,8 +207,8 @@ impl Job {
         for path in settings.memory.extra_paths.iter().filter(|_| reader.reach == Reach::Everything) {
             add(&path.to_string_lossy(), Notes::of_extra_path(path, settings).map(boxed));
         }
-        if settings.memory.conversations {
-            let past = Conversation::new(store, &reader.session);
+        for session in [&reader.session].into_iter().chain(&reader.home).filter(|_| settings.memory.conversations) {
+            let past = Conversation::new(store, session);
             add("the conversation", past.map(|past| Box::new(past) as _));
         }
         Ok(library)

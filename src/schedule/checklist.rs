@@ -24,12 +24,11 @@ pub fn alert(answer: &str) -> Option<String> {
     if !answer.contains(ALL_WELL) {
         return Some(answer.to_owned());
     }
-    let is_wrapping = |c: char| !c.is_alphanumeric();
-    let acknowledges = answer.lines().any(|line| {
-        let line = line.replace("<b>", "").replace("</b>", "");
-        let bare = line.trim_matches(is_wrapping);
-        bare.starts_with(ALL_WELL) || bare.ends_with(ALL_WELL)
-    });
+    let plain = answer.replace("<b>", "").replace("</b>", "");
+    let bare = plain.trim_matches(|c: char| !c.is_alphanumeric());
+    // A line without the token may be the one item that is not well.
+    let acknowledges = (bare.starts_with(ALL_WELL) || bare.ends_with(ALL_WELL))
+        && bare.lines().all(|line| line.contains(ALL_WELL) || !line.contains(char::is_alphanumeric));
     let rest = answer.replace(&format!("**{ALL_WELL}**"), "").replace(ALL_WELL, "");
     let rest = rest.trim();
     (!acknowledges || rest.chars().count() > SMALL_TALK_CHARS).then(|| rest.to_owned())

@@ -11,6 +11,8 @@ use crate::types::{UnixMs, text};
 const DAY: Duration = Duration::from_secs(86_400);
 /// A run that starts within this of its slot is on time.
 const ON_TIME: Duration = Duration::from_secs(60);
+/// A turn takes a while, so its answer has this long.
+const ANSWER_ON_TIME: Duration = Duration::from_secs(600);
 const HISTORY: usize = 20;
 /// Missed slots are counted up to here.
 pub const MOST_SKIPPED: usize = 1000;
@@ -52,6 +54,15 @@ pub enum Cause {
     Request,
 }
 
+/// When a run that has begun, and is held up, stops being on time and stops being of use.
+#[derive(Debug, PartialEq)]
+pub struct Deadlines {
+    pub due: UnixMs,
+    /// Absent if it began late, and so says that already.
+    pub late: Option<UnixMs>,
+    pub missed: Option<UnixMs>,
+}
+
 impl Job {
     /// Starts the schedule from `now`. A single time that has passed is due at once.
     pub fn plan(&mut self, now: UnixMs, home: &TimeZone) {
@@ -75,7 +86,12 @@ impl Job {
             return self.state.runs.last().filter(|_| !self.keep).map(|last| last.at.plus(LINGER));
         }
         let slot = self.slot(now).map(|slot| slot.max(self.held_until(now)));
-        slot.into_iter().chain(self.state.again.map(|again| again.at)).min().filter(|_| self.enabled)
+        // Nobody can press "Done" under a message that has not arrived.
+        let unseen = self.payload.nag().and(self.state.runs.last()).is_some_and(|last| last.status == Status::Sending);
+        slot.into_iter()
+            .chain(self.state.again.filter(|_| !unseen).map(|again| again.at))
+            .min()
+            .filter(|_| self.enabled)
     }
 
     /// The next run, as a person is told it.
@@ -129,11 +145,16 @@ impl Job {
             self.mark(firing.receipt, Status::Missed);
             return Step::Miss(firing);
         }
+        let snoozed = self.state.again.filter(|again| self.payload.is_reminder() && again.at > now);
         // A count of repeats goes on through later slots, or a frequent reminder would never be given up on.
-        self.state.again = self.payload.nag().map(|nag| {
-            let first_repeat = Again { at: now.plus(nag.every), left: nag.times, of: firing.receipt.run };
-            self.state.again.unwrap_or(first_repeat)
-        });
+        self.state.again = self
+            .payload
+            .nag()
+            .map(|nag| {
+                let first_repeat = Again { at: now.plus(nag.every), left: nag.times, of: firing.receipt.run };
+                self.state.again.unwrap_or(first_repeat)
+            })
+            .or(snoozed);
         Step::Run(firing)
     }
 
@@ -161,6 +182,26 @@ impl Job {
 
     pub fn status(&self, receipt: Receipt) -> Option<&Status> {
         self.state.runs.iter().find(|run| run.number == receipt.run).map(|run| &run.status)
+    }
+
+    /// A watcher reports the present, so it has none.
+    pub fn deadlines(&self, receipt: Receipt) -> Option<Deadlines> {
+        let run = self.state.runs.iter().find(|run| run.number == receipt.run && !self.payload.is_watcher())?;
+        let grace = if self.payload.is_reminder() { ON_TIME } else { ANSWER_ON_TIME };
+        let limit = self.max_late.filter(|_| run.status != Status::Delivered);
+        Some(Deadlines {
+            due: run.due,
+            late: (run.at.since(run.due) <= ON_TIME).then(|| run.due.plus(grace)),
+            missed: limit.map(|limit| run.due.plus(limit.max(ON_TIME))),
+        })
+    }
+
+    /// The wait for "Done" counts from here.
+    pub fn delivered(&mut self, receipt: Receipt, now: UnixMs) {
+        self.mark(receipt, Status::Delivered);
+        if let (Some(again), Some(nag)) = (&mut self.state.again, self.payload.nag()) {
+            again.at = again.at.max(now.plus(nag.every));
+        }
     }
 
     /// A run that reached one of several owners stays delivered.

@@ -13,15 +13,17 @@ const WEEKDAYS: [&str; 7] = ["sunday", "monday", "tuesday", "wednesday", "thursd
 /// For a day that is named without a time.
 const MORNING: Time = Time::constant(9, 0, 0, 0);
 
-/// Reads the time at the start of `words`, and returns the rest. A time with no offset is in `home`.
+/// Reads the time at the start of `words`, and returns the rest. A time with no offset is in `home`. `None` also if the
+/// rest goes on about the time, since half of a time is a wrong one.
 pub fn when<'a>(words: &'a str, now: UnixMs, home: &TimeZone) -> Option<(Schedule, &'a str)> {
     let mut words = Words(words.trim());
+    let time = words.time(false);
     let schedule = if words.skip("every") {
-        recurring(&mut words, now, home)?
+        recurring(&mut words, time, now, home)?
     } else {
-        Schedule::At(single(&mut words, now, home)?)
+        Schedule::At(single(&mut words, time, now, home)?)
     };
-    Some((schedule, words.0))
+    (!words.starts_with_time()).then_some((schedule, words.0))
 }
 
 /// Such as `1h30m`.
@@ -33,13 +35,17 @@ pub fn span(length: Duration) -> String {
     if text.is_empty() { "0s".to_owned() } else { text }
 }
 
-fn single(words: &mut Words, now: UnixMs, home: &TimeZone) -> Option<UnixMs> {
-    let _ = words.skip("in") || words.skip("on");
-    if let Some(delay) = words.duration() {
-        return Some(now.plus(delay));
-    }
-    if let Some(at) = words.take(1, &|word| iso(word, home)) {
-        return Some(at);
+/// `time` is one that stood before the day.
+fn single(words: &mut Words, time: Option<Time>, now: UnixMs, home: &TimeZone) -> Option<UnixMs> {
+    let before = words.0;
+    let introduced = words.skip("on") || (time.is_none() && words.skip("in"));
+    if time.is_none() {
+        if let Some(delay) = words.duration() {
+            return Some(now.plus(delay));
+        }
+        if let Some(at) = words.take(1, &|word| iso(word, home)) {
+            return Some(at);
+        }
     }
     let today = now.in_zone(home).date();
     let named = |word: &str| match word {
@@ -48,26 +54,35 @@ fn single(words: &mut Words, now: UnixMs, home: &TimeZone) -> Option<UnixMs> {
         _ => date(word),
     };
     if let Some(day) = words.take(1, &named) {
-        return instant(day, words.time().unwrap_or(MORNING), home);
+        return instant(day, time.or_else(|| words.time_of_day())?, home);
     }
-    // A weekday or a time alone means the next one.
-    let weekday = words.take(1, &weekday);
-    let time = words.time().or(weekday.map(|_| MORNING))?;
+    // A weekday or a time alone means the next one. "8:00 sun cream" may name no day.
+    let is_plain = |word: &str| time.is_none() || introduced || WEEKDAYS.contains(&word);
+    let weekday = words.take(1, &|word| weekday(word).filter(|_| is_plain(word)));
+    let time = match (time, weekday) {
+        (Some(time), Some(_)) => time,
+        (Some(time), None) => {
+            words.0 = before;
+            time
+        }
+        (None, Some(_)) => words.time_of_day()?,
+        (None, None) => words.time(false)?,
+    };
     let days = std::iter::successors(Some(today), |day| day.tomorrow().ok()).take(8);
     let days = days.filter(|day| weekday.is_none_or(|wanted| day.weekday().to_sunday_zero_offset() == wanted));
     days.filter_map(|day| instant(day, time, home)).find(|at| *at > now)
 }
 
-fn recurring(words: &mut Words, now: UnixMs, home: &TimeZone) -> Option<Schedule> {
+fn recurring(words: &mut Words, time: Option<Time>, now: UnixMs, home: &TimeZone) -> Option<Schedule> {
     if let Some(period) = words.duration() {
-        return Some(Schedule::Every { period, anchor: now });
+        return time.is_none().then_some(Schedule::Every { period, anchor: now });
     }
     let days = words.take(1, &|word| match word {
         "day" => Some("*".to_owned()),
         "weekday" => Some("1-5".to_owned()),
         _ => weekday(word).map(|number| number.to_string()),
     })?;
-    let time = words.time().unwrap_or(MORNING);
+    let time = time.or_else(|| words.time_of_day())?;
     Schedule::cron(&format!("{} {} * * {days}", time.minute(), time.hour()), None, home).ok()
 }
 
@@ -89,19 +104,49 @@ impl Words<'_> {
         self.take(1, &|word| (word == wanted).then_some(())).is_some()
     }
 
+    /// `20m`, `2 hours` or `1 hour and 30 mins`.
     fn duration(&mut self) -> Option<Duration> {
-        self.take(2, &duration).or_else(|| self.take(1, &duration))
+        let read = |word: &str| duration(word).or_else(|| duration(word.strip_suffix('s')?));
+        let part = |words: &mut Self| words.take(2, &read).or_else(|| words.take(1, &read));
+        let mut total = part(self)?;
+        loop {
+            let mut ahead = Self(self.0);
+            ahead.skip("and");
+            let Some(more) = part(&mut ahead) else { return Some(total) };
+            (total, self.0) = (total.saturating_add(more), ahead.0);
+        }
     }
 
-    fn time(&mut self) -> Option<Time> {
-        let before = self.0;
-        self.skip("at");
-        let half_day = |words: &str| time(words).filter(|_| words.ends_with('m'));
-        let found = self.take(2, &half_day).or_else(|| self.take(1, &time));
-        if found.is_none() {
-            self.0 = before;
-        }
-        found
+    /// After "at", `8` is a time. So is `18.30`, there or after a day; alone it may be a date.
+    fn time(&mut self, after_day: bool) -> Option<Time> {
+        let mut ahead = Self(self.0);
+        let after_at = ahead.skip("at");
+        let read = |word: &str| {
+            let dotted = || time(&word.replacen('.', ":", 1)).filter(|_| after_at || after_day);
+            time(word).or_else(dotted).or_else(|| time(&format!("{word}:00")).filter(|_| after_at))
+        };
+        let half_day = |words: &str| read(words).filter(|_| words.ends_with('m'));
+        ahead.take(2, &half_day).or_else(|| ahead.take(1, &read)).inspect(|_| self.0 = ahead.0)
+    }
+
+    /// The time after a day. Without one it is the morning, unless what follows looks like an attempt at one.
+    fn time_of_day(&mut self) -> Option<Time> {
+        let vague = ["noon", "midnight", "afternoon", "evening", "night"];
+        let attempt = |word: &str| word.starts_with(|c: char| c.is_ascii_digit()) || vague.contains(&word);
+        self.time(true).or_else(|| (!self.comes_next(&attempt)).then_some(MORNING))
+    }
+
+    fn starts_with_time(&self) -> bool {
+        let is_day = |word: &str| {
+            ["today", "tomorrow", "every"].contains(&word) || weekday(word).is_some() || date(word).is_some()
+        };
+        Self(self.0).time(false).is_some() || self.comes_next(&is_day)
+    }
+
+    /// Whether the next word is such a one, past any that only lead up to it.
+    fn comes_next(&self, is_such: &dyn Fn(&str) -> bool) -> bool {
+        let mut words = self.0.split_whitespace().map(str::to_ascii_lowercase);
+        words.find(|word| !["at", "on", "and", "next"].contains(&word.as_str())).is_some_and(|word| is_such(&word))
     }
 }
 

@@ -87,6 +87,25 @@ impl Fields {
         self.0.get(&fold(name)).map(read).transpose()
     }
 
+    /// Replaces the payload's `model`, which may be an alias, by the model that it means.
+    pub fn resolve_model(mut self, resolve: &dyn Fn(&str) -> Result<ModelRef, String>) -> Result<Self, String> {
+        if let Some(mut payload) = self.object("payload")?
+            && let Some(word) = payload.text("model")?
+        {
+            payload.0.insert("model".to_owned(), resolve(&word)?.to_string().into());
+            self.0.insert("payload".to_owned(), payload.0.into());
+        }
+        Ok(self)
+    }
+
+    fn names_a_change(&self) -> Result<bool, String> {
+        let any = |fields: &Self, names: &str| names.split(' ').any(|name| fields.has(name));
+        let (payload, delivery) = (self.object("payload")?, self.object("delivery")?);
+        Ok(any(self, "schedule name enabled deleteAfterRun maxLate sessionTarget")
+            || any(&payload.unwrap_or_default(), "kind text message command on repeat times tell model lightContext")
+            || any(&delivery.unwrap_or_default(), "mode to"))
+    }
+
     fn kind(&self) -> Result<Option<String>, String> {
         Ok(self.text("kind")?.map(|kind| fold(&kind)))
     }
@@ -121,6 +140,11 @@ impl Job {
     }
 
     pub fn patch(&mut self, fields: &Fields, now: UnixMs, home: &TimeZone) -> Result<(), String> {
+        if !fields.names_a_change()? {
+            return Err(
+                r#"Nothing was changed: that names no field of a job. One is {"payload":{"text":"Tea"}}."#.to_owned()
+            );
+        }
         let (old, shape) = (self.clone(), self.to_json(now, home));
         if let Some(schedule) = fields.object("schedule")? {
             let cron_only = schedule.has("expr") || (schedule.has("tz") && !schedule.has("at"));
@@ -128,7 +152,16 @@ impl Job {
             let schedule = if merges { schedule.over(&shape["schedule"])? } else { schedule };
             self.schedule = read_schedule(&schedule, now, home)?;
         }
-        if let Some(payload) = fields.object("payload")? {
+        if let Some(mut payload) = fields.object("payload")? {
+            // New words for a reminder must not turn it into something that calls the model.
+            let keeps_kind =
+                !payload.has("command") && payload.kind()?.is_none_or(|kind| kind == fold(old.payload.kind()));
+            if keeps_kind
+                && shape["payload"].get("text").is_some()
+                && let Some(words) = payload.0.remove("message")
+            {
+                payload.0.entry("text").or_insert(words);
+            }
             // Words that its kind has no use for mean another kind.
             let fits =
                 |name: &&str| shape["payload"].get(name).is_some() || (*name == "message" && old.payload.is_watcher());

@@ -58,11 +58,22 @@ fn f26_times_are_local_and_delays_are_elapsed() {
         ("2025-07-01T10:00-03:30 tea", "Tue 2025-07-01 15:30"),
         ("every day 8:00 tea", "Sun 2025-03-30 08:00"),
         ("every weekday tea", "Mon 2025-03-31 09:00"),
+        ("every day at 8 tea", "Sun 2025-03-30 08:00"),
+        ("tomorrow at 7 tea", "Sun 2025-03-30 07:00"),
+        ("tomorrow 18.30 tea", "Sun 2025-03-30 18:30"),
+        ("at 6pm on friday tea", "Fri 2025-04-04 18:00"),
+        ("6pm tomorrow tea", "Sun 2025-03-30 18:00"),
+        ("18:30 every monday tea", "Mon 2025-03-31 18:30"),
+        ("in 1 hour 30 minutes tea", "Sat 2025-03-29 13:30"),
         ("every 2h tea", "Sat 2025-03-29 14:00"),
     ] {
         let (schedule, rest) = phrase::when(words, now, &berlin()).expect(words);
         let first = schedule.after(now, &berlin()).next().unwrap();
         assert_eq!((first.display(&berlin()).as_str(), rest), (expected, "tea"), "{words}");
+    }
+    for words in ["tomorrow 25:00 x", "friday evening x", "2 days at 9:00 x", "6pm fri x", "every monday and friday x"]
+    {
+        assert_eq!(phrase::when(words, now, &berlin()), None, "{words}");
     }
     for words in ["", "tea", "9 tea", "25:00 tea", "13pm tea", "2025-02-30 tea", "every", "every é", "127pm", "-1:00"]
     {
@@ -139,7 +150,12 @@ fn a_patch_changes_what_it_names_and_a_new_task_loses_its_permits() {
     assert_eq!(changed.payload, Payload::Watcher { command: "curl b".into(), changes_only: false, wake });
     assert_eq!((changed.name.as_str(), changed.state.permits.len()), ("curl b", 0));
     assert!(patch(json!({"payload": {"text": "tea"}})).payload.is_reminder());
-    assert_eq!(patch(json!({"payload": {"message": "brief"}})).payload.kind(), "agentTurn");
+    let reworded = patch(json!({"payload": {"message": "coffee"}})).payload;
+    assert_eq!(reworded, Payload::Reminder { text: "coffee".into(), nag: None });
+    assert_eq!(patch(json!({"payload": {"kind": "agentTurn", "message": "brief"}})).payload.kind(), "agentTurn");
+    for idle in [json!({"time": "9:00"}), json!({"payload": {"words": "x"}, "delivery": {}})] {
+        assert!(job.patch(&Fields::of(&idle).unwrap(), at("2025-03-28 12:00"), &berlin()).is_err());
+    }
 }
 
 #[test]
@@ -175,8 +191,13 @@ fn f23_a_checklist_needs_a_task_and_the_token_is_never_shown() {
         assert!(!checklist::has_tasks(empty), "{empty}");
     }
     assert!(checklist::has_tasks("# Title\n<!-- x --> - [ ] disk") && checklist::has_tasks("#general is read"));
-    for quiet in ["HEARTBEAT_OK", "**HEARTBEAT_OK**!", "All fine. <b>HEARTBEAT_OK</b>.\n\n(Answered by b.)"] {
+    for quiet in
+        ["HEARTBEAT_OK", "**HEARTBEAT_OK**!", "All fine. <b>HEARTBEAT_OK</b>.\n", "a: HEARTBEAT_OK\nb: HEARTBEAT_OK"]
+    {
         assert_eq!(checklist::alert(quiet), None, "{quiet}");
+    }
+    for mixed in ["1. Backup: HEARTBEAT_OK\n2. Disk: 97% full", "Disk: 97% full\nHEARTBEAT_OK"] {
+        assert!(checklist::alert(mixed).is_some_and(|shown| shown.contains("97%") && !shown.contains("_OK")));
     }
     let long = "The disk is full. ".repeat(20);
     assert_eq!(checklist::alert(&format!("{long}HEARTBEAT_OK")).as_deref(), Some(long.trim()));
@@ -189,4 +210,32 @@ fn an_alert_is_news_again_after_a_day() {
     let news = [("a", 0), ("b", 30), ("a", 1439), ("a", 1440)]
         .map(|(alert, minutes)| job.note_alert(alert, now.plus(minutes * MINUTE)));
     assert_eq!(news, [true, true, false, true]);
+}
+
+#[test]
+fn repeats_wait_for_delivery_and_count_from_it() {
+    let (mut job, now) = (daily(json!({"text": "pills", "repeat": "10m"})), at("2025-03-29 9:00"));
+    let receipt = run(&mut job, now).receipt;
+    job.mark(receipt, Status::Sending);
+    assert_eq!(job.advance(now.plus(60 * MINUTE), &berlin()), None);
+    job.delivered(receipt, now.plus(60 * MINUTE));
+    assert_eq!(job.wake_at(now.plus(60 * MINUTE)), Some(now.plus(70 * MINUTE)));
+}
+
+#[test]
+fn a_snooze_outlasts_the_next_slot() {
+    let mut job = daily(json!({"text": "tea"}));
+    let first = run(&mut job, at("2025-03-29 9:00")).receipt.run;
+    job.snooze(first, at("2025-03-30 11:00"));
+    run(&mut job, at("2025-03-30 9:00"));
+    assert_eq!(run(&mut job, at("2025-03-30 11:00")).cause, Cause::Again);
+}
+
+#[test]
+fn a_turn_that_began_on_time_can_still_become_late_or_missed() {
+    let (mut job, now) = (daily(json!({"message": "m"})), at("2025-03-29 9:00"));
+    job.max_late = Some(30 * MINUTE);
+    let receipt = run(&mut job, now).receipt;
+    let times = job.deadlines(receipt).unwrap();
+    assert_eq!((times.late, times.missed), (Some(now.plus(10 * MINUTE)), Some(now.plus(30 * MINUTE))));
 }

@@ -6,7 +6,7 @@ use super::target::notes_folder;
 use super::{Call, Failure, Outcome, Plan, Tool};
 use crate::config::Privilege;
 use crate::memory::{Author, DEFAULT_HITS, Reach, Reader};
-use crate::types::{LocalFuture, Rights, text};
+use crate::types::{Caller, ChannelId, LocalFuture, Place, Rights, SessionKey, text};
 
 pub const TOOLS: &[Tool] = &[
     Tool {
@@ -80,7 +80,20 @@ fn reader(call: &Call) -> Reader {
         Rights::Guest if call.policy.grants(Privilege::Workspace) => Reach::Workspace,
         Rights::Guest => Reach::Folder(notes_folder(&call.caller.session)),
     };
-    Reader { session: call.caller.session.clone(), reach }
+    Reader { session: call.caller.session.clone(), home: home(call), reach }
+}
+
+/// The private conversation of the owner whose topic or job this is. A named session is shared by all owners' jobs, a
+/// terminal's job reports to them all, and a guest may have been an owner in that chat, so those have none.
+fn home(call: &Call) -> Option<SessionKey> {
+    let Caller { session, address, place, rights, .. } = &call.caller;
+    if (*place, *rights) != (Place::Private, Rights::Owner) || address.channel == ChannelId::Terminal {
+        return None;
+    }
+    let home = SessionKey::of(session.agent(), &call.tools.live.get().session.private_key(address, *rights));
+    let is_topic = session.as_str().starts_with(home.and("thread:").as_str());
+    let is_job = matches!(session.as_str().split(':').collect::<Vec<_>>()[..], [_, _, "cron", _]);
+    (is_topic || is_job).then_some(home)
 }
 
 /// Does a tool's work, and puts down to the tool whatever happens to the memory files meanwhile.

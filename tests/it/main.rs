@@ -36,6 +36,8 @@ mod policy;
 mod queue;
 #[cfg(feature = "schedule")]
 mod schedule;
+#[cfg(feature = "schedule")]
+mod schedule_delays;
 mod service;
 mod sessions;
 mod settings;

@@ -11,7 +11,8 @@ use crate::schedule::{Job, JobId, Payload, Request, phrase};
 use crate::types::{ChannelId, UnixMs, redact, text};
 
 const REMIND_HELP: &str = "Send /remind, a time and what to say:\n/remind 20m tea\n/remind tomorrow 9:00 call the \
-                           dentist\n/remind friday 6pm bins\n/remind every day 8:00 pills";
+                           dentist\n/remind friday 6pm bins\n/remind every day 8:00 pills\nIf the words \
+                           begin like a time or a day, put \"to\" before them.";
 const JOBS_HELP: &str = "Send /jobs, or /jobs with run, runs, pause, resume or delete, and a job's id.";
 const SNOOZE: Duration = Duration::from_secs(600);
 const PAGE: usize = 8;

@@ -7,7 +7,7 @@ use crate::gateway::Gateway;
 use crate::gateway::change::Change;
 use crate::gateway::channel::{Button, Segment};
 use crate::gateway::inbox::{Input, Row};
-use crate::gateway::spend;
+use crate::gateway::{spend, terminal};
 use crate::schedule::{Cause, Firing, Job, JobId, Payload, Prompt, Receipt, Session, Status, Step};
 use crate::store::StoreError;
 use crate::types::{Address, ChannelId, Place, UnixMs};
@@ -60,13 +60,7 @@ impl Gateway {
                 self.start_turn(job, &firing, Prompt { message, ..Prompt::default() }, change);
             }
             (Some(Step::Run(firing)), Payload::AgentTurn(prompt)) => self.start_turn(job, &firing, prompt, change),
-            (Some(Step::Miss(firing)), payload) => {
-                let (note, mut chats) = (show::miss(job, &firing, zone), self.audience(job.to.as_ref()));
-                // Nobody can press "Done" now.
-                let tell = payload.nag().and_then(|nag| nag.tell.clone()).filter(|tell| !chats.contains(tell));
-                chats.extend(tell);
-                chats.iter().for_each(|to| change.say(to, &note));
-            }
+            (Some(Step::Miss(firing)), _) => self.tell_missed(job, &firing, change),
             (Some(Step::GiveUp), Payload::Reminder { text, nag: Some(nag) }) => {
                 let chat = job.to.as_ref().map_or("the owner's", |to| &to.chat);
                 let note = format!("Nobody in chat {chat} has pressed Done on this reminder: {text}");
@@ -103,6 +97,7 @@ impl Gateway {
     ) {
         job.mark(receipt, Status::Sending);
         for to in self.audience(job.to.as_ref()) {
+            self.recent.borrow_mut().announced(&to, &terminal::plain(&message));
             change.answer(&to, &job.maker, message.clone(), buttons.clone(), None);
             change.want_receipt(receipt);
         }

@@ -13,7 +13,7 @@ use crate::schedule::checklist;
 use crate::schedule::{Cause, Firing, Job, JobId, Payload, Prompt, Schedule};
 use crate::store::StoreError;
 use crate::types::job::ALL_WELL;
-use crate::types::{UnixMs, redact, text};
+use crate::types::{Caller, SessionKey, UnixMs, redact, text};
 
 const CHECKLIST_BYTES: usize = 20_000;
 
@@ -64,7 +64,8 @@ impl Gateway {
     /// A built-in job before its first run. It has no slots of its own.
     pub(super) fn built_in(&self, id: JobId) -> Option<Job> {
         let payload = Payload::AgentTurn(Prompt { message: file(id)?.to_owned(), ..Prompt::default() });
-        Some(Job::new(id, &self.terminal_caller(), Schedule::At(UnixMs::default()), payload))
+        let maker = Caller { session: SessionKey::new("main"), ..self.terminal_caller() };
+        Some(Job::new(id, &maker, Schedule::At(UnixMs::default()), payload))
     }
 
     pub(super) fn start_checklist(&self, job: &mut Job, firing: Firing, now: UnixMs, change: &mut Change) {
@@ -86,7 +87,7 @@ impl Gateway {
 
     /// The file, if it asks for anything.
     fn checklist(&self, id: JobId) -> Option<String> {
-        let agent = self.agents.of(&self.terminal_caller().session).ok()?;
+        let agent = self.agents.of(&SessionKey::new("main")).ok()?;
         let tasks = agent.workspace.read_text(file(id)?, 1 << 20).ok().filter(|tasks| checklist::has_tasks(tasks))?;
         Some(text::clip(&redact::scrub_known(tasks.trim()), CHECKLIST_BYTES))
     }

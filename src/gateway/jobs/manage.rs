@@ -13,7 +13,7 @@ use crate::gateway::channel::Segment;
 use crate::gateway::control::Report;
 use crate::gateway::terminal::Event;
 use crate::gateway::turn::Turn;
-use crate::gateway::{Gateway, Mode, terminal};
+use crate::gateway::{Gateway, Mode, context, terminal};
 use crate::schedule::{Job, JobId, Payload, Request, Session};
 use crate::types::{Caller, ChannelId, Rights, UnixMs};
 
@@ -72,6 +72,7 @@ impl Gateway {
     pub(super) fn manage_jobs(&self, caller: &Caller, request: Request, change: &mut Change) -> Result<Report, String> {
         let (now, zone) = (UnixMs::now(), &self.settings().timezone);
         let done = |text: String| Report { json: json!({ "done": text }), text };
+        let model = |word: &str| context::resolve(&self.settings(), word);
         match request {
             Request::Status => {
                 let upcoming = self.upcoming_jobs(caller, false)?;
@@ -91,14 +92,14 @@ impl Gateway {
                 Ok(Report::list(text, "There are no jobs.", jobs.into()))
             }
             Request::Add(fields) => {
-                let job = Job::from_fields(self.new_job_id()?, caller, &fields, now, zone)?;
+                let job = Job::from_fields(self.new_job_id()?, caller, &fields.resolve_model(&model)?, now, zone)?;
                 self.add_job(&job, change)?;
                 Ok(self.confirm("Scheduled", &job, caller, change))
             }
             Request::Update(id, fields) => {
                 let mut job = self.editable_job(caller, id, change)?;
                 let was_finished = job.is_finished();
-                job.patch(&fields, now, zone)?;
+                job.patch(&fields.resolve_model(&model)?, now, zone)?;
                 self.vet(&job)?;
                 if was_finished && !job.is_finished() {
                     self.make_room(&job, change)?;

@@ -6,6 +6,7 @@
 mod commands;
 mod fire;
 mod heartbeat;
+mod late;
 mod manage;
 mod outcome;
 mod show;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 pub use commands::{jobs, remind};
+pub use late::Delay;
 
 use super::change::Change;
 use super::run::{Ending, JobTurn};

@@ -57,7 +57,8 @@ impl Gateway {
             // Another owner has it.
             Ending::Dropped(_) if job.status(receipt) == Some(&Status::Delivered) => {}
             Ending::Dropped(why) => drop(job.fail(receipt, &why, false, now)),
-            Ending::Delivered => job.mark(receipt, Status::Delivered),
+            Ending::Delivered => job.delivered(receipt, now),
+            Ending::Missed => self.miss_run(job, receipt, change),
         }
     }
 

@@ -5,6 +5,7 @@ use crate::agent::Conversation;
 use crate::gateway::Gateway;
 use crate::gateway::change::Change;
 use crate::gateway::channel::Segment;
+use crate::gateway::run::TOO_LATE;
 use crate::gateway::terminal::Event;
 use crate::gateway::turn::Journal;
 use crate::schedule::{JobId, Wanted, checklist};
@@ -56,6 +57,7 @@ impl Gateway {
         let forgettable = turn.isolated && harmless && answer.is_none();
         let mut change = if forgettable { Change::default() } else { Change::of(conversation.unsaved()) };
         let ending = match failure {
+            Some(why) if why == TOO_LATE => Ending::Missed,
             Some(why) => Ending::Failed { why, harmless },
             None => {
                 let late = turn.late.clone().filter(|_| answer.is_some()).map(Segment::Plain);

@@ -1,0 +1,62 @@
+//! Runs that are too late, whether at their start or after a wait in the inbox or the outbox.
+
+use super::{JobTurn, show};
+use crate::gateway::Gateway;
+use crate::gateway::change::Change;
+use crate::gateway::channel::Segment;
+use crate::gateway::outbox::Outgoing;
+use crate::schedule::{Cause, Firing, Job, Receipt, Status};
+use crate::types::UnixMs;
+
+pub enum Delay {
+    /// After this, the message must be weighed again.
+    FineUntil(UnixMs),
+    TooLong,
+}
+
+impl Gateway {
+    pub(super) fn tell_missed(&self, job: &Job, firing: &Firing, change: &mut Change) {
+        let (note, mut chats) = (show::miss(job, firing, &self.settings().timezone), self.audience(job.to.as_ref()));
+        // Nobody can press "Done" now.
+        let tell = job.payload.nag().and_then(|nag| nag.tell.clone()).filter(|tell| !chats.contains(tell));
+        chats.extend(tell);
+        chats.iter().for_each(|to| change.say(to, &note));
+    }
+
+    /// Ends a run that had begun. One that waited for several owners is told once.
+    pub(super) fn miss_run(&self, job: &mut Job, receipt: Receipt, change: &mut Change) {
+        let Some(times) = job.deadlines(receipt).filter(|_| job.status(receipt) != Some(&Status::Missed)) else {
+            return;
+        };
+        job.mark(receipt, Status::Missed);
+        job.state.again.take_if(|again| again.of <= receipt.run);
+        self.tell_missed(job, &late_firing(receipt, times.due), change);
+    }
+
+    /// Whether a turn that has done nothing yet should no longer start.
+    pub(in crate::gateway) fn is_too_late(&self, turn: &JobTurn, now: UnixMs) -> bool {
+        let job = self.job(turn.receipt.job, &Change::default()).ok().flatten();
+        let missed = job.and_then(|job| job.deadlines(turn.receipt)?.missed);
+        !turn.continues && !turn.requested && missed.is_some_and(|at| at < now)
+    }
+
+    /// Adds a note to a run's message that has become late. A turn's work is done, so its answer is never dropped.
+    pub(in crate::gateway) fn weigh_delay(&self, outgoing: &mut Outgoing, now: UnixMs) -> Option<Delay> {
+        let receipt = outgoing.receipt.filter(|_| outgoing.parts_sent == 0)?;
+        let job = self.job(receipt.job, &Change::default()).ok()??;
+        let times = job.deadlines(receipt)?;
+        let missed = times.missed.filter(|_| job.payload.is_reminder());
+        if missed.is_some_and(|at| at < now) {
+            return Some(Delay::TooLong);
+        }
+        if times.late.is_some_and(|at| at < now) {
+            let note = show::lateness(&late_firing(receipt, times.due), &self.settings().timezone);
+            outgoing.message.extend(note.map(Segment::Plain));
+        }
+        times.late.into_iter().chain(missed).filter(|at| *at >= now).min().map(Delay::FineUntil)
+    }
+}
+
+fn late_firing(receipt: Receipt, due: UnixMs) -> Firing {
+    Firing { receipt, cause: Cause::Slot, due, late: true, skipped: 0 }
+}
