@@ -67,6 +67,12 @@ smoke: (dist host)
 smoke-arm triple="arm-unknown-linux-musleabihf": (dist triple)
     cross/check.sh "$1" smoke
 
+# Find the functions that an ordinary day never runs, for the linker to keep apart (needs valgrind)
+rare-code:
+    CARGO_PROFILE_RELEASE_STRIP=false cross/dist.sh {{ host }}
+    python3 tests/sim/rare_code.py {{ static }} >target/rare.ld
+    mv target/rare.ld cross/rare.ld
+
 # Measure the static binary, and fail if it misses a budget. --jobs N stores that many scheduled jobs first
 bench *flags: (dist host)
     python3 tests/sim/bench.py {{ static }} "$@"

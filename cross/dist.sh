@@ -43,8 +43,12 @@ export RUSTFLAGS="-C link-self-contained=no -C force-unwind-tables=no"
 # A Pi 5 has 16 KiB pages, and some ARM servers 64 KiB.
 [[ $triple == x86_64-* ]] || RUSTFLAGS+=" -C link-arg=-Wl,-z,max-page-size=65536"
 
-RUSTC_BOOTSTRAP=1 CARGO_PROFILE_RELEASE_TRIM_PATHS=all cargo-zigbuild build --locked --release --target "$triple" \
-    --bin peaclaw -Ztrim-paths -Zbuild-std=std,panic_abort -Zbuild-std-features=optimize_for_size "$@"
+layout=(-C "link-arg=-Wl,-T,$PWD/cross/rare.ld")
+# That layout is untried on 32-bit ARM.
+[[ $triple != arm* ]] || layout=()
+
+RUSTC_BOOTSTRAP=1 CARGO_PROFILE_RELEASE_TRIM_PATHS=all cargo-zigbuild rustc --locked --release --target "$triple" \
+    --bin peaclaw -Ztrim-paths -Zbuild-std=std,panic_abort -Zbuild-std-features=optimize_for_size "$@" -- "${layout[@]}"
 
 name=peaclaw-$triple
 install -D "$build/$triple/release/peaclaw" "target/dist/$name"
