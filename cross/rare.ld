@@ -1,5 +1,5 @@
-/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions that an ordinary day never runs are kept
-   together, where they take no memory. A name that has gone out of date only loses that saving. */
+/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions that an ordinary day
+   never runs are kept together, where they take no memory. A name that has gone out of date only loses that. */
 SECTIONS { .text.rare : { *(
   .text.*10HeaderName*5Debug*3fmt*
   .text.*10PageNumber*6insert*1n*

@@ -12,8 +12,8 @@ from smoke import ask
 from telegram import Telegram
 
 SMALLEST = 900
-HEADING = """/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions that an ordinary day never runs are kept
-   together, where they take no memory. A name that has gone out of date only loses that saving. */"""
+HEADING = """/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions that an ordinary day
+   never runs are kept together, where they take no memory. A name that has gone out of date only loses that. */"""
 
 
 def functions_run(binary: str) -> set[str]:
