@@ -34,5 +34,6 @@ fn try_unpack(settings: &Settings) -> io::Result<()> {
     }
     bundle::make_folder(&settings.skills_dir())?;
     fs::remove_dir_all(&folder).ok();
-    wanted.write(&folder)
+    // What a power cut spoils, the next start finds and writes again.
+    wanted.write_unsynced(&folder)
 }

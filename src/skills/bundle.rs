@@ -82,8 +82,14 @@ impl Bundle {
         Ok(Self(inside.chain([(MANIFEST.to_owned(), manifest)]).collect()))
     }
 
-    /// Into a folder that is not there yet. Modes are set outright, since commands may run as another user.
+    /// Into a folder that is not there yet.
     pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
+        self.write_unsynced(folder)?;
+        self.0.keys().try_for_each(|name| File::open(folder.join(name))?.sync_all())
+    }
+
+    /// Modes are set outright, since commands may run as another user.
+    pub(super) fn write_unsynced(&self, folder: &Path) -> io::Result<()> {
         make_folder(folder)?;
         for (name, bytes) in &self.0 {
             for (slash, _) in name.match_indices('/') {
@@ -93,7 +99,6 @@ impl Bundle {
             let mut file = File::create_new(folder.join(name))?;
             file.set_permissions(Permissions::from_mode(if runs { 0o755 } else { 0o644 }))?;
             file.write_all(bytes)?;
-            file.sync_all()?;
         }
         Ok(())
     }
