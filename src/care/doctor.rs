@@ -206,7 +206,12 @@ impl Diagnosis {
         troubles.iter().for_each(|trouble| self.add("board", Verdict::Fault, &trouble.to_string()));
         let problem =
             inside.store_problem.as_ref().map(|why| format!("Nothing is saved: {why}. Free some room, or restart."));
-        self.judge("store", problem, "It can be used.");
+        let names = std::fs::read_dir(&settings.state_dir).into_iter().flatten().flatten().map(|file| file.file_name());
+        let damaged = names.filter_map(|name| name.into_string().ok()).find(|name| name.starts_with("damaged-"));
+        let damaged = damaged.map(|name| {
+            format!("A damaged store was set aside, and this one is new. Restore a backup if you have one, then delete {name}.")
+        });
+        self.judge("store", problem.or(damaged), "It can be used.");
     }
 
     fn unit(&mut self, inside: &Inside) {

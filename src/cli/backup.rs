@@ -110,6 +110,7 @@ fn restore(source: &Source, path: &Path, force: bool, replace_settings: bool) ->
     let found = Progress::during("checking", || archive.verify()).map_err(|error| about("use", path, &error))?;
     let had_settings = found.settings.is_some();
     let text = found.settings.filter(|_| replace_settings || !source.path().exists());
+    let text = text.map(|text| with_our_state_dir(source, text));
     let settings = match &text {
         Some(text) => source.parse(text)?,
         None if replace_settings => return Err("that backup holds no settings; nothing was changed".to_owned().into()),
@@ -135,9 +136,19 @@ fn restore(source: &Source, path: &Path, force: bool, replace_settings: bool) ->
     lines.extend(aside.map(|aside| format!("What was there is in {}.", aside.display())));
     lines.extend(match text {
         Some(_) => Some(format!("The settings are in {}.", source.path().display())),
-        None => had_settings.then(|| "Your settings file was kept; --settings takes the backup's.".to_owned()),
+        None if had_settings => Some("Your settings file was kept; --settings takes the backup's.".to_owned()),
+        None => Some("The backup holds no keys, so give again any that you gave with /secret.".to_owned()),
     });
     terminal::say(&lines.join("\n"))
+}
+
+/// Settings from elsewhere must not send the data to another installation's folder.
+fn with_our_state_dir(source: &Source, text: String) -> String {
+    let ours = source.load().ok().filter(|ours| ours.path.is_some());
+    let differs = |ours: &config::Settings| source.parse(&text).is_ok_and(|theirs| theirs.state_dir != ours.state_dir);
+    let (Some(ours), Some(mut document)) = (ours.filter(differs), config::Document::parse(&text)) else { return text };
+    document.set_text("state_dir", &ours.state_dir.to_string_lossy());
+    document.to_string()
 }
 
 fn open(source: &Source, path: &Path) -> Result<Archive, String> {

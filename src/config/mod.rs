@@ -73,7 +73,7 @@ pub use browser::{Browser, BrowserPlace};
 pub use budget::Budget;
 #[cfg(any(feature = "mcp", feature = "browser"))]
 use confined::Confined;
-#[cfg(any(feature = "appliance", feature = "import"))]
+#[cfg(any(feature = "appliance", feature = "care"))]
 pub use document::Document;
 #[cfg(feature = "import")]
 pub use document::key;

@@ -195,3 +195,23 @@ fn doctor_names_each_fault_and_fixes_the_modes() {
     let output = rig.cli(&["doctor"]);
     assert!(output.code == Some(1) && output.stdout.contains("did you mean `model`"), "{output:?}");
 }
+
+#[test]
+fn restoring_settings_twice_keeps_the_first_file_and_this_installations_folder() {
+    let (theirs, ours) = (Rig::new(), Rig::new());
+    let (file, before) = (theirs.path("backup"), fs::read_to_string(ours.settings_path()).unwrap());
+    theirs.cli(&["backup", "create", "--secrets", "--output", file.to_str().unwrap()]).ok();
+    for _ in 0..2 {
+        let said = ours.cli(&["backup", "restore", "--settings", "--force", file.to_str().unwrap()]).ok();
+        assert_has(&said, &format!("into {}", ours.state_dir().display()));
+    }
+    assert_eq!(fs::read_to_string(ours.path("peaclaw.toml.old")).unwrap(), before);
+}
+
+#[test]
+fn doctor_names_a_store_that_was_set_aside() {
+    let rig = Rig::new();
+    rig.cli(&["status"]).ok();
+    fs::write(rig.state_dir().join("store-v1.redb"), [7; 5000]).unwrap();
+    assert_has(&rig.cli(&["doctor"]).stdout, "A damaged store was set aside");
+}

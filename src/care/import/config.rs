@@ -26,6 +26,10 @@ impl Config {
             variables.extend(value.as_str().map(|value| (name, value.to_owned())));
         }
         variables.extend(read_text(&home.join(".env"))?.lines().filter_map(assignment));
+        if !variables.is_empty() {
+            let names = variables.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            report.leave(format!("Any of these variables that no setting, provider or skill uses: {names}."));
+        }
         let secrets = take(&mut json, "secrets");
         let config = Self { json: Value::Null, variables };
         config.resolve(&mut json, &|reference| from_file(home, &secrets, reference), report);

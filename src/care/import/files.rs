@@ -27,7 +27,10 @@ impl Copier<'_> {
         for (name, text) in self.starters {
             let untouched =
                 |folder: &&Workspace| folder.read_text(name, text.len() + 1).is_ok_and(|found| found == *text);
-            if let Some(folder) = present.as_ref().filter(untouched) {
+            if let Some(folder) = present.as_ref().filter(untouched)
+                // An assistant that has a past needs no first run.
+                && (from.join(name).exists() || *name == "BOOTSTRAP.md")
+            {
                 starters.push(*name);
                 if !self.dry {
                     folder.remove(name).map_err(about(to))?;

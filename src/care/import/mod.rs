@@ -102,7 +102,7 @@ impl Home {
         let agents = agents(&folder, &mut config)?;
         let strange = names(&folder).into_iter().filter(|name| {
             let is_workspace = agents.iter().any(|agent| agent.workspace == folder.join(name));
-            !is_workspace && !ACCOUNTED_FOR.iter().any(|known| name.starts_with(known)) && !name.contains(".json")
+            !is_workspace && !ACCOUNTED_FOR.contains(&name.as_str()) && !name.contains(".json")
         });
         let strange = strange.chain(
             names(&folder.join("credentials"))

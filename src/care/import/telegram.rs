@@ -47,7 +47,11 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
         draft.list(&groups_key, open.collect());
 
         // As in OpenClaw, those on the list are the owners unless others are named.
-        let mut people = ids(take(&mut account, "allowFrom"));
+        let listed = take(&mut account, "allowFrom");
+        for entry in items(listed.clone()).into_iter().filter(|entry| ids(json!([entry])).is_empty()) {
+            draft.report.leave(format!("allowFrom {entry}: only a numeric id lets someone in."));
+        }
+        let mut people = ids(listed);
         if owners.is_empty() && index == 0 {
             owners.clone_from(&people);
         }

@@ -55,6 +55,8 @@ pub struct Args {
     force: bool,
 }
 
+const MOST_COPIES: u32 = 99;
+
 struct Setup<'a> {
     source: &'a Source,
     args: Args,
@@ -160,7 +162,11 @@ pub(super) fn save(path: &Path, text: &str) -> io::Result<Option<PathBuf>> {
     let folder = path.parent().unwrap_or(path);
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let before = path.metadata().ok();
-    let copy = path.exists().then(|| path.with_added_extension("old"));
+    // An earlier copy may be all that is left of the owner's own file.
+    let numbered = (2..=MOST_COPIES).map(|number| format!("old.{number}"));
+    let mut copies = ["old".to_owned()].into_iter().chain(numbered).map(|ending| path.with_added_extension(ending));
+    let crowded = || io::Error::other("it has too many .old copies; delete some");
+    let copy = before.as_ref().map(|_| copies.find(|copy| !copy.exists()).ok_or_else(crowded)).transpose()?;
     if let Some(copy) = &copy {
         config::write_private(copy, &fs::read(path)?)?;
     }
