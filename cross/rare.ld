@@ -8,7 +8,6 @@ SECTIONS { .text.rare : { *(
   .text.*10btree_base*13BranchBuilder*11build_split*
   .text.*10public_key*5Inner*25from_modulus_and_exponent*
   .text.*10table_tree*12TableTreeMut*15relocate_tables*
-  .text.*10table_tree*9TableTree*16verify_checksums*
   .text.*10tree_store*14multimap_btree*17relocate_subtrees*
   .text.*11BoundsError*5Debug*3fmt*
   .text.*11FileHistory*7History*6append*
@@ -56,14 +55,11 @@ SECTIONS { .text.rare : { *(
   .text.*17AllocatorStateKey*27apply_child_deletion_result*8_*
   .text.*23InternalTableDefinition*27apply_child_deletion_result*8_*
   .text.*23ServerKeyExchangeParams*8KxDecode*6decode*
-  .text.*2db*8Database*23rebuild_allocator_state*
-  .text.*2db*8Database*24verify_primary_checksums*
   .text.*2hs*17ExpectClientHello*18with_certified_key*
   .text.*2hs*19ExtensionProcessing*14process_common*
   .text.*2io*7BufRead*7peaclaw*
   .text.*3Buf*15chunks_vectored*7peaclaw*
   .text.*3Job*9call_once*6vtable*
-  .text.*3Vec*6insert*7peaclaw*
   .text.*3age*6Chunks*13of_passphrase*
   .text.*3arg*3Arg*18stylize_arg_suffix*
   .text.*3cli*3ask*7approve*
@@ -80,7 +76,6 @@ SECTIONS { .text.rare : { *(
   .text.*3hub*3Hub*3get*
   .text.*3hub*3Hub*8download*
   .text.*3job*3Job*12read_options*
-  .text.*3job*3Job*6_*
   .text.*3job*3Job*7advance*
   .text.*3job*3Job*7to_json*
   .text.*3job*3Run*6finish*
@@ -123,7 +118,6 @@ SECTIONS { .text.rare : { *(
   .text.*4role*6Server*33encode_headers_with_original_case*
   .text.*4sha2*6sha256*11compress256*
   .text.*4span*4Span*7_*
-  .text.*4tree*9Workspace*7each_in*
   .text.*4turn*7Gateway*14answer_for_job*
   .text.*4turn*7Journal*6_*
   .text.*4undo*9Changeset*7peaclaw*
@@ -135,14 +129,12 @@ SECTIONS { .text.rare : { *(
   .text.*5Error*13invalid_value*4_*
   .text.*5Error*5Debug*3fmt*
   .text.*5Error*5print*4_*
-  .text.*5JobId*6insert*1d*
   .text.*5Proxy*10connection*8_*
   .text.*5Proxy*5serve*8_*
   .text.*5Tools*4call*8_*
   .text.*5Tools*8readable*8_*
   .text.*5alloc*6Global*2c_*
   .text.*5btree*15UntypedBtreeMut*15relocate_helper*
-  .text.*5btree*8RawBtree*22verify_checksum_helper*
   .text.*5clmul*3Key*6_*
   .text.*5embed*8Embedder*4post*
   .text.*5embed*8Embedder*5embed*
@@ -213,7 +205,6 @@ SECTIONS { .text.rare : { *(
   .text.*6String*4plan*8_*
   .text.*6String*4send*7peaclaw*
   .text.*6String*6insert*1d*
-  .text.*6UnixMs*6insert*1d*
   .text.*6agents*8Settings*8of_agent*
   .text.*6backup*7Gateway*7back_up*
   .text.*6backup*7Gateway*8snapshot*
@@ -249,7 +240,6 @@ SECTIONS { .text.rare : { *(
   .text.*6option*6Option*1f*
   .text.*6parser*6Parser*15match_arg_error*
   .text.*6parser*8document*20on_inline_table_open*
-  .text.*6permit*6Permit*2l_*
   .text.*6policy*4Tree*19grant_around_hidden*
   .text.*6reader*4File*15runs_unconfined*
   .text.*6report*5Skill*4info*
@@ -348,7 +338,6 @@ SECTIONS { .text.rare : { *(
   .text.*7unicode*3map*6lookup*
   .text.*7variant*14VariantDecoder*18decode_to_utf8_raw*
   .text.*8BTreeSet*6insert*6rustls*
-  .text.*8Database*23rebuild_allocator_state*9_*
   .text.*8Iterator*4next*2o_*
   .text.*8Iterator*4next*3z_*
   .text.*8OsString*6insert*1d*

@@ -144,7 +144,7 @@ fn restore(source: &Source, path: &Path, force: bool, replace_settings: bool) ->
 
 /// Settings from elsewhere must not send the data to another installation's folder.
 fn with_our_state_dir(source: &Source, text: String) -> String {
-    let ours = source.load().ok().filter(|ours| ours.path.is_some());
+    let ours = source.load().ok().filter(|ours| ours.show("state_dir").is_ok_and(|named| !named.is_empty()));
     let differs = |ours: &config::Settings| source.parse(&text).is_ok_and(|theirs| theirs.state_dir != ours.state_dir);
     let (Some(ours), Some(mut document)) = (ours.filter(differs), config::Document::parse(&text)) else { return text };
     document.set_text("state_dir", &ours.state_dir.to_string_lossy());

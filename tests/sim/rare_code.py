@@ -6,6 +6,7 @@ import sys
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from bench import store_jobs
 from model import Api, Model
 from rig import Provider, running, scratch, serve_tls
 from smoke import ask
@@ -23,7 +24,10 @@ def functions_run(binary: str) -> set[str]:
             tls = serve_tls(folder)
             telegram, model = Telegram(tls), Model(tls)
             profiler = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
-            with running([*profiler, binary], folder, Provider(api, model.url), telegram):
+            provider = Provider(api, model.url)
+            # One start is a first one, and the other finds a store with jobs in it.
+            store_jobs(Path(binary), folder, provider, 300 if api is Api.OPENAI else 0)
+            with running([*profiler, binary], folder, provider, telegram):
                 ask(telegram, "ping-smoke")
             for profile in folder.glob("callgrind.out.*"):
                 names.update(re.findall(r"^fn=([\w.$]+)", profile.read_text(), re.MULTILINE))
