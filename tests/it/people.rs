@@ -84,6 +84,7 @@ fn an_owner_who_becomes_a_guest_loses_the_conversation_held_as_an_owner() {
     rig.ask(STRANGER, "private-talk");
     assert!(rig.model.last().tools.contains(&"exec".to_owned()));
     reload(&rig, "[telegram]\nallow_from = [1001]");
+    rig.expect(STRANGER, "no longer my owner");
     rig.ask(STRANGER, "hello");
     assert!(!rig.model.last().raw.contains("private-talk"));
 }

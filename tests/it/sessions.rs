@@ -180,6 +180,7 @@ fn a_former_owner_gets_another_session() {
     let rig = Rig::new().started();
     rig.ask(OWNER, "private-talk");
     reload(&rig, "[telegram]\nallow_from = [7]");
+    rig.expect(OWNER, "no longer my owner");
     make_guest(&rig, OWNER);
     assert!(rig.ask(OWNER, "/whoami").text.ends_with("agent:main:telegram:direct:1001:guest"));
 }
