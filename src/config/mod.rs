@@ -77,6 +77,7 @@ use confined::Confined;
 pub use document::Document;
 #[cfg(feature = "import")]
 pub use document::key;
+pub use document::quoted;
 pub use error::ConfigError;
 pub use exec::{Ask, Exec};
 pub use fields::HostRule;

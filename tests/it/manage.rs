@@ -7,8 +7,7 @@ use crate::tools::{Order, assert_has, call, obedient};
 
 /// Sends a command and gives the next message in that chat.
 pub fn command(rig: &Rig, chat: i64, text: &str) -> String {
-    let id = rig.telegram.say(chat, text);
-    crate::support::wait_for(|| rig.telegram.sent().into_iter().find(|sent| sent.chat == chat && sent.id > id)).text
+    rig.ask(chat, text).text
 }
 
 #[test]

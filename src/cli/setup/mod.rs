@@ -10,7 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{Failure, terminal};
-use crate::config::{self, Settings, Source};
+use crate::config::{self, Settings, Source, quoted};
 use crate::host::identity;
 use crate::net;
 use crate::types::redact;
@@ -144,11 +144,6 @@ fn ask(question: &str) -> Result<String, Failure> {
 
 fn ask_secret(question: &str) -> Result<String, Failure> {
     terminal::prompt_secret(question).ok_or_else(|| nothing_written("setup was cancelled"))
-}
-
-/// A JSON string is a TOML string too.
-fn quoted(value: &str) -> String {
-    serde_json::Value::from(value).to_string()
 }
 
 fn put(text: &mut String, key: &str, value: Option<&str>) {
