@@ -33,7 +33,7 @@ lint-python:
     ruff check "${files[@]}"
     ruff format --check "${files[@]}"
     # A folder's scripts import one another, so each folder is one program to mypy.
-    dirname "${files[@]}" | sort -u | while read -r folder; do MYPYPATH=tests/sim mypy --strict "$folder"/*.py; done
+    dirname "${files[@]}" | sort -u | while read -r folder; do MYPYPATH=tests/sim:tests/channels mypy --strict "$folder"/*.py; done
 
 [private]
 lint-shell:

@@ -113,10 +113,10 @@ pub fn system(settings: &Settings, caller: &Caller, sections: &[Section]) -> Str
             writeln!(prompt, "You are in a group chat. Everyone in it is a guest. {NOTES}")
         }
     };
-    if caller.rights == Rights::Owner && settings.bots().iter().any(|bot| !bot.groups.is_empty()) {
+    if caller.rights == Rights::Owner && settings.channels.iter().any(|account| !account.groups.is_empty()) {
         prompt.push_str("Each group chat keeps its lists in a folder under notes/.\n");
     }
-    if cfg!(feature = "media") && !settings.bots().is_empty() {
+    if cfg!(feature = "media") && !settings.channels.is_empty() {
         prompt.push_str("To send a file, write MEDIA:path on its own line.\n");
     }
     let _ = writeln!(

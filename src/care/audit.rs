@@ -194,13 +194,17 @@ impl Review {
 
     fn services(&mut self, settings: &Settings) {
         let keyed = settings.providers.iter().filter(|(_, provider)| !provider.api_keys.is_empty());
-        let providers = keyed.map(|(name, provider)| (format!("providers.{name}.base_url"), &provider.base_url));
-        let telegram =
-            settings.bots().iter().map(|bot| (format!("{}.api_root", bot.channel), &bot.connection.api_root));
-        let keyed = providers.chain(telegram);
+        let providers =
+            keyed.map(|(name, provider)| (format!("providers.{name}.base_url"), provider.base_url.as_str()));
+        let channels = settings
+            .channels
+            .iter()
+            .filter_map(|it| it.connection.url().map(|(key, url)| (format!("{}.{key}", it.channel), url)));
+        let keyed = providers.chain(channels);
         #[cfg(feature = "web")]
-        let keyed =
-            keyed.chain(settings.web.credentials.iter().map(|own| (format!("web.credentials.{}", own.name), &own.url)));
+        let keyed = keyed.chain(
+            settings.web.credentials.iter().map(|own| (format!("web.credentials.{}", own.name), own.url.as_str())),
+        );
         for (key, _) in keyed.filter(|(_, url)| is_in_the_clear(url)) {
             self.add(
                 "net.cleartext",
@@ -208,9 +212,14 @@ impl Review {
                 format!("{key} sends a key over the network unencrypted. Use https."),
             );
         }
-        if settings.telegram.as_ref().is_some_and(|bot| bot.claim_phrase.is_some() && !bot.allow_from.is_empty()) {
-            let text = "telegram.claim_phrase is set although an owner is named. Remove it.";
-            self.add("telegram.claim_phrase", Severity::Warn, text.into());
+        let tables = settings.channels.iter().filter(|it| it.channel == it.channel.service());
+        for account in tables.filter(|it| it.claim_phrase.is_some() && !it.owners.is_empty()) {
+            let text = format!("{}.claim_phrase is set although an owner is named. Remove it.", account.channel);
+            self.add(
+                if account.bot().is_some() { "telegram.claim_phrase" } else { "channel.claim_phrase" },
+                Severity::Warn,
+                text,
+            );
         }
     }
 }

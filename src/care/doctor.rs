@@ -104,7 +104,7 @@ impl Diagnosis {
         if settings.agent.model.is_none() {
             self.add("model", Verdict::Fault, "None is set. Run `peaclaw setup`.");
         }
-        if settings.telegram.is_none() {
+        if settings.channels.is_empty() {
             self.add(
                 "telegram",
                 Verdict::Warn,
@@ -124,8 +124,8 @@ impl Diagnosis {
             }
         }
         let mut dates = Vec::new();
-        if let Some(bot) = settings.bots().first() {
-            self.reach(client, &bot.connection.api_root, &mut dates);
+        if let Some(bot) = settings.bots().next() {
+            self.reach(client, &bot.api_root, &mut dates);
         }
         for (name, provider) in &settings.providers {
             let used: Vec<_> = models.iter().filter(|model| model.provider == *name).collect();

@@ -63,7 +63,7 @@ fn report(device: &Device, gateway: &Gateway) -> Result<(), String> {
     if settings.as_ref().is_ok_and(|settings| settings.agent.model.is_none()) {
         lines.push("PROBLEM: there is no model. Fill in model_key in peaclaw.txt.".into());
     }
-    if settings.is_ok_and(|settings| settings.telegram.is_none()) {
+    if settings.is_ok_and(|settings| settings.channels.is_empty()) {
         lines.push("PROBLEM: there is no bot. Fill in telegram_token in peaclaw.txt.".into());
     } else if let Err(fault) = gateway.wait(&|| gateway.works()) {
         lines.push(format!("PROBLEM: {}.", appliance::network_fault(device).unwrap_or(fault).trim_end_matches('.')));

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Failure, terminal};
 use crate::config::{Settings, Source};
+use crate::types::ChannelId;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,13 +44,16 @@ fn summary(settings: &Settings) -> String {
         Some(path) => format!("{} is valid.", path.display()),
         None => "There is no settings file, so the defaults apply. `peaclaw setup` writes one.".into(),
     };
-    let telegram = match &settings.telegram {
-        Some(telegram) if telegram.allow_from.is_empty() => "on, with no owner named".into(),
-        Some(telegram) => format!("on, owned by {}", telegram.allow_from.join(", ")),
-        None => "off".into(),
+    let state = |account: &crate::config::Account| match account.owners.join(", ") {
+        owners if owners.is_empty() => "on, with no owner named".to_owned(),
+        owners => format!("on, owned by {owners}"),
     };
+    let mut channels = format!("Telegram: {}", settings.account(ChannelId::Telegram).map_or("off".into(), state));
+    for account in settings.channels.iter().filter(|account| account.bot().is_none()) {
+        channels += &format!("\nChannel {}: {}", account.channel, state(account));
+    }
     format!(
-        "{verdict}\nModel: {}\nTelegram: {telegram}\nTime zone: {}\nState: {}",
+        "{verdict}\nModel: {}\n{channels}\nTime zone: {}\nState: {}",
         settings.agent.model.as_ref().map_or("none".into(), ToString::to_string),
         settings.timezone.iana_name().unwrap_or("the host's"),
         settings.state_dir.display(),
@@ -62,7 +66,8 @@ fn to_json(settings: &Settings) -> serde_json::Value {
         "file": settings.path.as_ref().map(|path| path.to_string_lossy()),
         "warnings": settings.warnings,
         "model": settings.agent.model.as_ref().map(ToString::to_string),
-        "owners": settings.telegram.as_ref().map(|telegram| &telegram.allow_from),
+        "owners": settings.account(ChannelId::Telegram).map(|account| &account.owners),
+        "channels": settings.channels.iter().map(|account| account.channel.to_string()).collect::<Vec<_>>(),
         "timezone": settings.timezone.iana_name(),
         "state_dir": settings.state_dir.to_string_lossy(),
     })

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::progress::Progress;
 use super::{Failure, link, terminal};
 use crate::care::doctor::{Diagnosis, Verdict};
-use crate::channel::telegram;
+use crate::channel;
 use crate::config::Source;
 use crate::gateway::Request;
 use crate::net::Client;
@@ -48,9 +48,9 @@ fn examine(source: &Source) -> Result<Diagnosis, Failure> {
     let _progress = Progress::start("checking");
     let answer = link::ask(source, Request::Doctor, true)?;
     let mut found: Diagnosis = serde_json::from_str(&answer).map_err(|error| error.to_string())?;
-    for bot in settings.bots() {
-        match (bot.channel.to_string(), telegram::check(bot, &Client::new())) {
-            (channel, Ok(name)) => found.add(&channel, Verdict::Ok, &format!("The token is that of @{name}.")),
+    for account in &settings.channels {
+        match (account.channel.to_string(), channel::connect(account, &Client::new()).check()) {
+            (channel, Ok(who)) => found.add(&channel, Verdict::Ok, &who),
             (channel, Err(why)) => found.add(&channel, Verdict::Fault, &why),
         }
     }

@@ -3,20 +3,18 @@
 use std::cell::RefCell;
 use std::os::unix::process::CommandExt;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Failure, link};
 use crate::api::Server;
-use crate::channel::telegram::Telegram;
-use crate::config::{Bot, ConfigError, Live, Settings, Source};
-use crate::gateway::{self, Gateway, Mode};
+use crate::config::{Account, ConfigError, Live, Settings, Source};
+use crate::gateway::{Gateway, Mode};
 use crate::host::lock::{Holder, Lock, LockError};
 use crate::host::systemd;
 use crate::host::watch::FileWatch;
-use crate::net;
+use crate::{channel, net};
 
 /// The unit restarts us after this exit code.
 const RESTART_ME: u8 = 75;
@@ -84,7 +82,7 @@ async fn serve(
     let gateway = Gateway::new(settings.clone(), client.clone(), Mode::Service, crashed)?;
     let connected = RefCell::new(settings.get());
     let service = Service { source: source.clone(), settings, client, gateway: gateway.clone(), connected };
-    service.connect_telegram(&[])?;
+    service.connect(None);
     // The chat still works without it, as it must on a disk that is full or read-only.
     let server = Server::bind(&gateway.settings().socket_path())
         .inspect_err(|error| tracing::error!(%error, "terminal commands will not work: no control socket"))
@@ -145,20 +143,21 @@ async fn saved(watch: &mut Option<FileWatch>) {
 }
 
 impl Service {
-    /// Connects the bots that differ from those of `old`, and closes those that have gone.
-    fn connect_telegram(&self, old: &[Bot]) -> Result<(), String> {
+    /// Connects the channels that differ from those of `old`, and closes those that have gone.
+    fn connect(&self, old: Option<&Settings>) {
         let settings = self.settings.get();
-        let is_in = |bots: &[Bot], bot: &Bot| bots.iter().any(|other| other.connects_like(bot));
-        for bot in old.iter().filter(|bot| !is_in(settings.bots(), bot)) {
-            self.gateway.detach(bot.channel);
+        for account in old.iter().flat_map(|old| old.channels_unlike(&settings)) {
+            self.gateway.detach(account.channel);
         }
-        for bot in settings.bots().iter().filter(|bot| !is_in(old, bot)) {
-            self.gateway.attach(Arc::new(Telegram::new(bot, self.client.clone(), gateway::menu())))?;
+        let is_new =
+            |account: &&Account| !old.is_some_and(|old| old.channels.iter().any(|it| it.connects_like(account)));
+        for account in settings.channels.iter().filter(is_new).cloned() {
+            let client = self.client.clone();
+            self.gateway.attach(account.channel, Box::new(move || channel::connect(&account, &client)));
         }
-        if settings.bots().is_empty() {
-            tracing::warn!("no Telegram token is set, so only the terminal can talk to me");
+        if settings.channels.is_empty() {
+            tracing::warn!("no Telegram token is set, nor any other channel, so only the terminal can talk to me");
         }
-        Ok(())
     }
 
     fn announce(&self, problem: Option<ConfigError>) {
@@ -190,7 +189,7 @@ impl Service {
         }
     }
 
-    /// Returns the earlier settings if the new ones are on trial: they connect differently, and the earlier worked.
+    /// Returns the earlier settings if the new ones are on trial: they change a connection that worked.
     async fn reload(&self) -> Option<Rc<Settings>> {
         let source = self.source.clone();
         // A secret may come from a program, which takes its time.
@@ -202,7 +201,7 @@ impl Service {
                 false => Err("state_dir cannot change while I run. Send /restart to use the new one.".to_owned()),
             });
         let new = usable.map_err(|problem| self.gateway.set_settings_problem(Some(problem))).ok()?;
-        let on_trial = !old.connects_like(&new) && !new.bots().is_empty() && self.gateway.hears_all().is_ok();
+        let on_trial = !new.channels.is_empty() && old.channels_unlike(&new).any(|it| self.gateway.is_well(it.channel));
         self.gateway.take_leave(&new).await;
         tracing::info!(changed = old.changed_keys(&new).join(", "), "reloaded the settings");
         self.settings.set(new);
@@ -214,7 +213,8 @@ impl Service {
     }
 
     async fn prove_connection(&self, earlier: &Settings) {
-        match self.gateway.wait_to_hear().await {
+        let changed: Vec<_> = self.settings.get().channels_unlike(earlier).map(|account| account.channel).collect();
+        match self.gateway.wait_to_hear(&changed).await {
             Ok(()) => self.announce(None),
             Err(why) => {
                 self.settings.set(earlier.clone());
@@ -241,10 +241,8 @@ impl Service {
         #[cfg(feature = "care")]
         self.gateway.schedule_backups();
         let old = self.connected.replace(self.settings.get());
-        if !old.connects_like(&self.settings.get())
-            && let Err(why) = self.connect_telegram(old.bots())
-        {
-            tracing::error!("{why}");
+        if !old.connects_like(&self.settings.get()) {
+            self.connect(Some(&old));
         }
     }
 }

@@ -63,8 +63,8 @@ impl Settings {
                 .into_iter()
                 .for_each(|keys| document.set(&dotted, keys));
         }
-        if let Some(bot) = self.bots().first() {
-            document.set_text("telegram.token", bot.connection.token.expose());
+        if let Some(bot) = self.bots().next() {
+            document.set_text("telegram.token", bot.token.expose());
         }
         document.to_string()
     }

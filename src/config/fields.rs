@@ -98,20 +98,6 @@ impl Field for ModelRef {
     }
 }
 
-/// A Telegram user or chat.
-pub struct Id(pub i64);
-
-impl Field for Id {
-    fn read(value: &Value) -> Result<Self, String> {
-        let prefixed = || {
-            let (prefix, id) = value.text()?.split_once(':')?;
-            ["tg", "telegram"].contains(&prefix.to_ascii_lowercase().as_str()).then(|| id.trim().parse().ok())?
-        };
-        let expected = "expected a numeric id, which the bot's /whoami shows; a username can change hands";
-        Ok(Self(value.integer().or_else(prefixed).ok_or(expected)?))
-    }
-}
-
 /// An HTTP address that paths are appended to, so it has no trailing slash.
 pub struct Url(pub String);
 

@@ -12,6 +12,7 @@ mod backup;
 #[cfg(feature = "browser")]
 mod browser;
 mod budget;
+pub mod channels;
 #[cfg(any(feature = "mcp", feature = "browser"))]
 mod confined;
 mod document;
@@ -44,7 +45,6 @@ mod session;
 mod skills;
 mod source;
 mod subagents;
-mod telegram;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -71,6 +71,7 @@ pub use backup::Backup;
 #[cfg(feature = "browser")]
 pub use browser::{Browser, BrowserPlace};
 pub use budget::Budget;
+pub use channels::Account;
 #[cfg(any(feature = "mcp", feature = "browser"))]
 use confined::Confined;
 #[cfg(any(feature = "appliance", feature = "care"))]
@@ -111,9 +112,6 @@ pub use session::{Peer, QueueMode, Session, Visibility};
 pub use skills::{SkillEntry, Skills};
 pub use source::Source;
 pub use subagents::Subagents;
-#[cfg(feature = "webhook")]
-pub use telegram::Webhook;
-pub use telegram::{Bot, Telegram};
 pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
 pub use update::Update;
 #[cfg(feature = "web")]
@@ -137,7 +135,7 @@ pub struct Settings {
     pub session: Session,
     pub subagents: Subagents,
     pub providers: BTreeMap<String, Provider>,
-    pub telegram: Option<Telegram>,
+    pub channels: Vec<Account>,
     pub guests: Guests,
     #[cfg(feature = "care")]
     pub backup: Backup,
@@ -225,7 +223,7 @@ impl Settings {
             heartbeat: root.section("heartbeat", |table| Heartbeat::read(table, &providers)),
             subagents: root.section("subagents", |table| Subagents::read(table, &providers)),
             providers,
-            telegram: root.section("telegram", Telegram::read),
+            channels: channels::read(root),
             guests: root.section("guests", Guests::read),
             #[cfg(feature = "care")]
             backup: root.section("backup", Backup::read),
@@ -255,10 +253,6 @@ impl Settings {
             private_paths: Vec::new(),
             record: reader::Record::default(),
         }
-    }
-
-    pub fn bots(&self) -> &[Bot] {
-        self.telegram.as_ref().map_or(&[], |telegram| &telegram.bots)
     }
 
     pub fn workspace_dir(&self) -> PathBuf {
@@ -294,17 +288,6 @@ impl Settings {
         let (old, new) = (&self.record.digests, &newer.record.digests);
         let removed = old.keys().filter(|key| !new.contains_key(*key));
         new.keys().filter(|key| old.get(*key) != new.get(*key)).chain(removed).cloned().collect()
-    }
-
-    /// Whether the channels can stay connected as they are.
-    pub fn connects_like(&self, other: &Self) -> bool {
-        self.bots().len() == other.bots().len() && self.bots().iter().zip(other.bots()).all(|(a, b)| a.connects_like(b))
-    }
-
-    #[cfg(feature = "webhook")]
-    pub fn has_new_webhook(&self, old: &Self) -> bool {
-        let is_known = |hook| old.bots().iter().any(|bot| bot.connection.webhook.as_ref() == Some(hook));
-        !self.bots().iter().filter_map(|bot| bot.connection.webhook.as_ref()).all(is_known)
     }
 
     /// Settings from `text`, with nothing taken from the environment.

@@ -99,13 +99,11 @@ impl Field for Peer {
 
 impl Peer {
     fn parse(text: &str) -> Option<Self> {
-        let text = text.to_lowercase();
-        let (text, thread) = text.split_once(":topic:").map_or((&*text, None), |(chat, thread)| (chat, Some(thread)));
-        let (channel, chat) = text.split_once(':').map_or((text, None), |(channel, chat)| (channel, Some(chat)));
-        let channel = ChannelId::parse(channel)?;
-        let is_id = |id: &&str| channel.service() != ChannelId::Telegram || id.parse::<i64>().is_ok();
-        let valid = chat.iter().chain(&thread).all(is_id) && (chat.is_some() || thread.is_none());
-        valid.then(|| Self { channel, chat: chat.map(str::to_owned), thread: thread.map(str::to_owned) })
+        if let Some(channel) = ChannelId::parse(&text.to_lowercase()) {
+            return Some(Self { channel, chat: None, thread: None });
+        }
+        let Address { channel, chat, thread } = super::channels::address(text, ChannelId::Terminal)?;
+        Some(Self { channel, chat: Some(chat.to_lowercase()), thread })
     }
 }
 

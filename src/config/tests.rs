@@ -87,7 +87,7 @@ fn a_full_file_loads_and_tables_without_effect_are_named() {
     assert_eq!(settings.agent.model.unwrap().to_string(), "lan/qwen3");
     assert_eq!(settings.agent.context_tokens, Some(32000));
     assert_eq!((settings.exec.ask, settings.exec.timeout), (Ask::OnMiss, Duration::from_secs(1800)));
-    assert_eq!(settings.telegram.unwrap().bots[0].groups, ["-4001"]);
+    assert_eq!(settings.channels[0].groups, ["-4001"]);
     let warnings = settings.warnings.join("\n");
     assert!(warnings.contains(":5: agent.fallbacks: anthropic has no key; set ANTHROPIC_API_KEY"), "{warnings}");
     assert_eq!(warnings.contains(": gateway: this table has no effect"), !cfg!(feature = "port"), "{warnings}");
@@ -103,13 +103,13 @@ fn the_example_loads_as_it_is_and_with_every_key_in_use() {
     });
     let place = Place::with_variables(|name| name.ends_with("PHRASE").then(|| "sixteen-characters".into()));
     let settings = place.load(in_use.collect::<Vec<_>>().join("\n")).unwrap();
-    assert_eq!((settings.warnings, settings.telegram.unwrap().allow_from), (vec![], vec!["1001".to_owned()]));
+    assert_eq!((settings.warnings, &settings.channels[0].owners), (vec![], &vec!["1001".to_owned()]));
 }
 
 #[test]
 fn files_load_the_same_as_people_save_and_type_them() {
     let place = Place::new();
-    let essence = |settings: Settings| (settings.agent, settings.providers, settings.telegram, settings.exec);
+    let essence = |settings: Settings| (settings.agent, settings.providers, settings.channels, settings.exec);
     let expected = essence(place.load(FULL).unwrap());
     let utf16: Vec<u8> = format!("\u{feff}{FULL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(essence(place.load(utf16).unwrap()), expected);

@@ -7,9 +7,9 @@ use super::change::Change;
 use super::channel::{Button, Content, Extras, Inbound, holds_secret};
 use super::inbox::{Input, Row};
 use super::{Gateway, commands};
-use crate::config::{Bot, Revision, Settings, Verb};
+use crate::config::{Revision, Settings, Verb, channels};
 use crate::store::StoreError;
-use crate::types::{Act, Address, Caller, ChannelId, Place, Rights, redact};
+use crate::types::{Act, Address, Caller, ChannelId, Place, Rights, Sender, redact};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const LANE_FULL: &str = "Too many of your messages are waiting, so I have not taken this one. Send it again when I \
@@ -53,16 +53,18 @@ impl Gateway {
     }
 
     pub(super) fn owners_by(&self, settings: &Settings) -> Vec<Address> {
-        let listed = settings.telegram.iter().flat_map(|telegram| &telegram.allow_from);
-        let mut owners: Vec<_> = listed.map(|id| Address::new(ChannelId::Telegram, id)).collect();
+        let mut owners: Vec<_> = settings.owners().collect();
         owners.extend(self.claims.borrow().owners());
+        // One who claimed a channel that has since been taken out cannot be told anything.
+        owners.retain(|owner| settings.channels.is_empty() || settings.account(owner.channel).is_some());
         owners.sort();
         owners.dedup();
         owners
     }
 
     pub(super) fn is_owner(&self, channel: ChannelId, sender: &str) -> bool {
-        channel == ChannelId::Terminal || self.owners().contains(&Address::new(channel.service(), sender))
+        channel == ChannelId::Terminal
+            || !sender.starts_with(Sender::UNPROVEN) && self.owners().contains(&Address::new(channel.service(), sender))
     }
 
     /// `None` for a stranger.
@@ -71,14 +73,16 @@ impl Gateway {
         Ok(match place {
             // In a group an owner is a guest too, since everyone there reads the answer and can steer the model.
             Place::Group => {
-                let works_here = |bot: &Bot| bot.channel == at.channel && bot.groups.contains(&at.chat);
-                settings.bots().iter().any(works_here).then_some(Rights::Guest)
+                settings.account(at.channel).is_some_and(|it| it.groups.contains(&at.chat)).then_some(Rights::Guest)
             }
             #[cfg(feature = "port")]
             Place::Private if at.channel == ChannelId::Webhook => {
                 settings.outlets.contains_key(&at.chat).then_some(Rights::Guest)
             }
             Place::Private if self.is_owner(at.channel, sender) => Some(Rights::Owner),
+            Place::Private if sender.strip_prefix(Sender::UNPROVEN).is_some_and(|id| self.is_owner(at.channel, id)) => {
+                Some(Rights::Guest)
+            }
             Place::Private => self.is_paired(at.channel, sender)?.then_some(Rights::Guest),
         })
     }
@@ -156,7 +160,7 @@ impl Gateway {
     fn offer_group(&self, Inbound { address, sender, .. }: &Inbound, change: &mut Change) {
         let (owner, id) = (Address::new(address.channel, &sender.id), &address.chat);
         let question = "Shall I work in the group where you just called on me? Everyone there would be a guest.";
-        let key = Bot::groups_key(address.channel);
+        let key = channels::groups_key(address.channel);
         let revision = Revision::typed(Verb::Add, &key, id);
         let remedy = match revision.is_ok_and(|revision| self.offer(&owner, (question, revision), None, change)) {
             true => "I have asked you about it in private.".to_owned(),
@@ -177,7 +181,11 @@ impl Gateway {
 
     /// Half of a group's hour is kept for those who call on us.
     fn has_room_for_chatter(&self, at: &Address) -> bool {
-        let used = self.guest_rates.borrow().get(&at.chat).map_or(0, |rate| rate.count(Instant::now()));
+        let used = self
+            .guest_rates
+            .borrow()
+            .get(&Address::new(at.channel, &at.chat))
+            .map_or(0, |rate| rate.count(Instant::now()));
         used < self.settings().guests.messages_per_hour.div_ceil(2)
     }
 
@@ -227,7 +235,8 @@ impl Gateway {
         let (now, limit) = (Instant::now(), self.settings().guests.messages_per_hour);
         let mut rates = self.guest_rates.borrow_mut();
         rates.retain(|_, rate| rate.count(now) > 0);
-        let count = rates.entry(caller.address.chat.clone()).or_insert(Rate::new(now)).add(now);
+        let count =
+            rates.entry(Address::new(caller.address.channel, &caller.address.chat)).or_insert(Rate::new(now)).add(now);
         if count - 1 == limit {
             let note = format!("That is more than {limit} messages in an hour. I will listen again within the hour.");
             change.say(&caller.address, note);

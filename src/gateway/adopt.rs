@@ -71,9 +71,7 @@ impl Adoption<'_> {
 
     /// Only owners make jobs in OpenClaw, and it does not say which.
     fn maker(&self, agent: &str) -> Caller {
-        let owner = self.settings.telegram.as_ref().and_then(|telegram| telegram.allow_from.first());
-        let address =
-            owner.map_or(Address::new(ChannelId::Terminal, "local"), |id| Address::new(ChannelId::Telegram, id));
+        let address = self.settings.owners().next().unwrap_or(Address::new(ChannelId::Terminal, "local"));
         let session = SessionKey::of(agent, &self.settings.session.private_key(&address, Rights::Owner));
         let sender = Sender { id: address.chat.clone(), name: "OpenClaw's owner".to_owned() };
         Caller { session, address, place: Place::Private, sender, rights: Rights::Owner }

@@ -10,12 +10,19 @@ use serde::{Deserialize, Serialize};
 
 pub use super::secrets::holds_secret;
 pub use crate::types::Button;
-use crate::types::{Act, Address, ChannelId, Place, Sender};
+use crate::types::{Act, Address, Place, Sender};
+
+/// The gateway knows this many messages again when they are offered a second time.
+pub const MOST_IN_A_BATCH: usize = 100;
 
 pub trait Channel: Send + Sync {
-    fn id(&self) -> ChannelId;
+    fn traits(&self) -> Traits;
 
-    /// Waits for news, for a minute at most. Passing a batch's cursor tells the service that we have that batch.
+    /// Tries the settings, and says in a sentence who we are there. It disturbs no gateway that is running.
+    fn check(&self) -> Result<String, String>;
+
+    /// Waits for news, for a minute at most, but returns at once when it has just connected. Passing a batch's cursor
+    /// tells the service that we have that batch; until then its messages are offered again.
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault>;
 
     /// Ends a `receive` in progress, and makes later ones fail at once.
@@ -31,13 +38,28 @@ pub trait Channel: Send + Sync {
     #[cfg(feature = "media")]
     fn download(&self, handle: &str, cancel: &crate::net::Cancel) -> Result<Box<dyn std::io::Read>, Fault>;
 
-    /// Shows that an answer is coming, for about five seconds. Safe to repeat, so it also tests the way.
+    /// Shows that an answer is coming, for about five seconds. Safe to repeat, so it also tests the way, which is all that
+    /// it does where there is no such sign.
     fn typing(&self, to: &Address) -> Result<(), Fault>;
 
     /// Ends the spinner of a pressed button.
     fn acknowledge(&self, press: &str);
 }
 
+/// What a service can do. The gateway makes up for the rest.
+#[derive(Clone, Copy, Default)]
+pub struct Traits {
+    /// Without them, the choices are spelled out.
+    pub buttons: bool,
+    /// Whether a message can be edited and deleted without a trace, as a preview must be.
+    pub edits: bool,
+    /// Whether its apps pass on a message that begins with a slash. If not, commands are shown with `!`.
+    pub slash: bool,
+    /// Whether the cursor is all that marks our place, so that it must outlast a restart.
+    pub stored_cursor: bool,
+}
+
+#[derive(Default)]
 pub struct Batch {
     pub messages: Vec<Inbound>,
     /// Absent if nothing new came.
@@ -106,6 +128,8 @@ pub enum AttachmentKind {
 /// One call to the service.
 #[derive(Clone)]
 pub struct Post {
+    /// The same at each try, also after a restart, for a service that can tell a repeat by it.
+    pub key: u64,
     pub act: Act,
     /// A part from `split`, for an act that has words.
     pub text: String,
@@ -117,6 +141,7 @@ pub struct Post {
 impl Post {
     pub fn new(act: Act, text: String) -> Self {
         Self {
+            key: getrandom::u64().unwrap_or_default(),
             act,
             text,
             buttons: Vec::new(),
@@ -126,13 +151,6 @@ impl Post {
     }
 }
 
-/// An entry of the service's command menu.
-#[derive(Clone, Copy, Debug)]
-pub struct MenuEntry {
-    pub name: &'static str,
-    pub help: &'static str,
-}
-
 /// Why a call failed. Each text names the cause, and the remedy where the owner has one.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
@@ -140,6 +158,9 @@ pub enum Fault {
     Unavailable(String),
     /// The service said how long to wait.
     Wait(Duration),
+    /// The reader cannot be reached until they speak again, or a long while has passed.
+    #[cfg(feature = "channels")]
+    Away(String),
     /// The request left and no answer came, so a message may have been shown.
     Doubtful(String),
     /// It will never work, as when the user has blocked the bot.
@@ -152,6 +173,8 @@ impl fmt::Display for Fault {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Unavailable(why) | Self::Doubtful(why) | Self::Refused(why) => out.write_str(why),
+            #[cfg(feature = "channels")]
+            Self::Away(why) => out.write_str(why),
             Self::Wait(wait) => write!(out, "the service asks for a wait of {} s", wait.as_secs()),
             Self::Moved(_) => out.write_str("the chat has a new id"),
         }

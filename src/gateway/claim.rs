@@ -11,7 +11,7 @@ use super::Gateway;
 use super::admit::Rate;
 use super::change::Change;
 use super::channel::{Content, Inbound};
-use crate::types::{Address, Rights};
+use crate::types::{Address, ChannelId, Rights, Sender};
 use crate::workspace::Workspace;
 
 const FILE: &str = "owners.json";
@@ -91,17 +91,17 @@ fn phrase_sha256(phrase: &str) -> String {
 
 impl Gateway {
     /// Its digest.
-    pub(super) fn unused_claim_phrase(&self) -> Option<String> {
+    pub(super) fn unused_claim_phrase(&self, channel: ChannelId) -> Option<String> {
         let settings = self.settings();
-        let phrase = phrase_sha256(settings.telegram.as_ref()?.claim_phrase.as_ref()?.expose());
+        let phrase = phrase_sha256(settings.account(channel)?.claim_phrase.as_ref()?.expose());
         self.claims.borrow().claims.iter().all(|claim| claim.phrase_sha256 != phrase).then_some(phrase)
     }
 
     /// Says whether the message was a try at the phrase that needs no other answer.
     pub(super) fn try_claim(&self, message: &Inbound, rights: Option<Rights>, change: &mut Change) -> bool {
-        let (Content::Text { text, .. }, Some(phrase)) = (&message.content, self.unused_claim_phrase()) else {
-            return false;
-        };
+        let is_proven = !message.sender.id.starts_with(Sender::UNPROVEN);
+        let phrase = self.unused_claim_phrase(message.address.channel).filter(|_| is_proven);
+        let (Content::Text { text, .. }, Some(phrase)) = (&message.content, phrase) else { return false };
         // A link to the bot sends its phrase after /start.
         let tried = text.trim().strip_prefix("/start ").unwrap_or(text).trim();
         let (mut claims, now, to) = (self.claims.borrow_mut(), Instant::now(), &message.address);

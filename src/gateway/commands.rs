@@ -6,7 +6,6 @@ use super::Gateway;
 use super::admit::Urgency::{self, CanWait, Now};
 use super::approvals::Verdict;
 use super::change::Change;
-use super::channel::MenuEntry;
 use super::inbox::Input;
 use super::secrets::{NOT_TAKEN, holds_secret};
 use crate::types::Rights::{self, Guest, Owner};
@@ -80,11 +79,11 @@ const COMMANDS: &[Command] = &[
     Command { names: &["start"], help: "Say hello", rights: Guest, urgency: Now, run: start },
 ];
 
-pub fn menu() -> Vec<MenuEntry> {
-    COMMANDS.iter().map(|command| MenuEntry { name: command.names[0], help: command.help }).collect()
+/// Each command's name and help.
+pub fn menu() -> impl Iterator<Item = (&'static str, &'static str)> {
+    COMMANDS.iter().map(|command| (command.names[0], command.help))
 }
 
-#[cfg(feature = "skills")]
 pub fn names() -> Vec<&'static str> {
     COMMANDS.iter().flat_map(|command| command.names).copied().collect()
 }

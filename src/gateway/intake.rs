@@ -127,9 +127,8 @@ impl Gateway {
             let pause = match fetched.await.map_err(|error| error.to_string())? {
                 Ok(path) => return Ok(path),
                 Err(Fault::Wait(wait)) if tries < DOWNLOAD_TRIES && wait < Duration::from_secs(300) => wait,
-                Err(Fault::Unavailable(_)) if tries < DOWNLOAD_TRIES => backoff(tries),
-                Err(Fault::Unavailable(why) | Fault::Doubtful(why) | Fault::Refused(why)) => return Err(why),
-                Err(Fault::Wait(_) | Fault::Moved(_)) => return Err("the service asks me to wait".to_owned()),
+                Err(Fault::Unavailable(_) | Fault::Doubtful(_)) if tries < DOWNLOAD_TRIES => backoff(tries),
+                Err(fault) => return Err(fault.to_string()),
             };
             tokio::time::sleep(pause).await;
         }

@@ -20,6 +20,7 @@ mod control;
 mod converse;
 #[cfg(feature = "care")]
 mod doctor;
+mod fit;
 mod habits;
 mod inbox;
 #[cfg(feature = "media")]
@@ -27,6 +28,7 @@ mod intake;
 #[cfg(feature = "schedule")]
 mod jobs;
 mod lane;
+mod link;
 #[cfg(feature = "memory")]
 mod memory;
 mod neighbours;
@@ -87,7 +89,7 @@ use crate::config::{Live, Settings};
 use crate::net;
 use crate::store::{Batch, Store, StoreError};
 use crate::tools::hooks::Hooks;
-use crate::types::{Address, ChannelId, SessionKey};
+use crate::types::{Address, ChannelId, SessionKey, UnixMs};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -128,7 +130,7 @@ pub struct Gateway {
     #[cfg(feature = "media")]
     tidied: RefCell<BTreeMap<String, Instant>>,
     hooks: Hooks,
-    links: RefCell<BTreeMap<ChannelId, Rc<receive::Link>>>,
+    links: RefCell<BTreeMap<ChannelId, Rc<link::Link>>>,
     /// By the channel's name.
     handled: RefCell<BTreeMap<String, receive::Handled>>,
     recent: RefCell<recent::Recent>,
@@ -142,13 +144,15 @@ pub struct Gateway {
     sends_in_flight: Cell<usize>,
     /// Wakes deliveries that are waiting out a failure.
     back_online: Notify,
+    /// Wakes those that wait for their reader.
+    someone_spoke: Notify,
     approvals: RefCell<Vec<Rc<approvals::Approval>>>,
     missed_hosts: RefCell<Vec<approvals::Asked>>,
     /// Terminals that wait for an answer, by inbox row.
     watchers: RefCell<BTreeMap<u64, Watcher>>,
     claims: RefCell<claim::Claims>,
-    /// By chat.
-    guest_rates: RefCell<BTreeMap<String, admit::Rate>>,
+    /// By chat, whatever the topic.
+    guest_rates: RefCell<BTreeMap<Address, admit::Rate>>,
     today: RefCell<spend::Today>,
     troubles: RefCell<notices::Troubles>,
     #[cfg(feature = "schedule")]
@@ -196,6 +200,7 @@ impl Gateway {
             holds: RefCell::default(),
             sends_in_flight: Cell::default(),
             back_online: Notify::new(),
+            someone_spoke: Notify::new(),
             approvals: RefCell::default(),
             missed_hosts: RefCell::default(),
             watchers: RefCell::default(),
@@ -237,7 +242,9 @@ impl Gateway {
         self.today.replace(today.unwrap_or_default());
         let last_inbox = inbox.last().map_or(0, |(key, _): &(_, inbox::Row)| key.last_number());
         let last_outbox = outbox.last().map_or(0, |(key, _): &(_, outbox::Outgoing)| key.last_number());
-        self.next_id.set(last_inbox.max(last_outbox) + 1);
+        // No number comes again in a later run, since a service may tell a repeated message by it.
+        let by_the_clock = u64::try_from(UnixMs::now().0).unwrap_or(0) << 10;
+        self.next_id.set(last_inbox.max(last_outbox).max(by_the_clock) + 1);
         for (key, outgoing) in outbox {
             self.queue_outgoing(key.last_number(), outgoing);
         }
@@ -267,7 +274,7 @@ impl Gateway {
     /// Lets the turns in flight and their answers finish, for `patience` at most.
     pub async fn drain(&self, patience: Duration) {
         self.phase.set(Phase::Draining);
-        wait_while(patience, || self.turns_running() > 0 || self.unsent() > 0).await;
+        wait_while(patience, || self.turns_running() > 0 || self.is_sending()).await;
     }
 
     /// Leaves turns as the store has them, for the next start to resume. A send in flight is waited for, since one

@@ -59,7 +59,7 @@ impl Gateway {
     }
 
     pub(super) fn note_moved(self: &Rc<Self>, old: &Address, new: &Address) {
-        let key = crate::config::Bot::groups_key(old.channel);
+        let key = crate::config::channels::groups_key(old.channel);
         let note = format!("The group {} has a new id. Send /config add {key} {}", old.chat, new.chat);
         self.note_once(&note, &note);
     }
@@ -86,12 +86,13 @@ impl Gateway {
     /// Tells those whom `new` no longer names as owners, while they can still be reached.
     pub async fn take_leave(self: &Rc<Self>, new: &Settings) {
         let (staying, mut change) = (self.owners_by(new), Change::default());
-        for owner in self.owners().iter().filter(|owner| new.bots().is_empty() || !staying.contains(owner)) {
+        for owner in self.owners().iter().filter(|owner| new.channels.is_empty() || !staying.contains(owner)) {
             change.say(owner, "My settings file has changed, and by it you are no longer my owner here.");
         }
-        if !change.is_empty() && self.hears_all().is_ok() {
+        if !change.is_empty() && self.owners().iter().any(|owner| self.is_well(owner.channel)) {
             self.commit_or_owe(change);
-            super::wait_while(Duration::from_secs(3), || new.bots().is_empty() && self.unsent() > 0).await;
+            super::wait_while(Duration::from_secs(3), || !self.settings().connects_like(new) && self.is_sending())
+                .await;
         }
     }
 

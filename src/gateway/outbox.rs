@@ -10,10 +10,10 @@ use tokio::time::Instant;
 use super::change::Change;
 use super::channel::{Button, Channel, Fault, Post, Segment};
 use super::run::Ending;
-use super::{Gateway, Phase};
+use super::{Gateway, Phase, fit};
 use crate::store::{Batch, Key, Kind, Record};
 use crate::types::job::Receipt;
-use crate::types::{Act, Address, ChannelId, UnixMs};
+use crate::types::{Act, Address, ChannelId, UnixMs, text};
 
 /// Only a chat that has been unreachable for very long has this many waiting. It then loses its oldest.
 const CHAT_ROWS: usize = 500;
@@ -21,6 +21,8 @@ const CHAT_ROWS: usize = 500;
 const AMENDING_TRIES: u32 = 3;
 const MOST_DOUBTS: u32 = 6;
 const DOUBT_PAUSE: Duration = Duration::from_secs(20);
+#[cfg(feature = "channels")]
+const AWAY_PAUSE: Duration = Duration::from_secs(600);
 const UNCONFIRMED: &str = "I could not tell whether my last message reached you. If it did not, ask me to repeat it.";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,16 +47,20 @@ impl Outgoing {
     }
 
     /// The calls that it takes. What does not fit in the first part follows as plain messages.
-    fn posts(&self, channel: &dyn Channel) -> Vec<Post> {
+    fn posts(&self, id: u64, channel: &dyn Channel) -> Vec<Post> {
+        let (message, buttons) = fit::message(&self.message, &self.buttons, channel.traits());
         let (parts, later) = match self.act {
-            Act::Say { silent, .. } => (channel.split(&self.message), Act::Say { reply_to: None, silent }),
-            Act::Edit(_) => (channel.split(&self.message), Act::SAY),
+            Act::Say { silent, .. } => (channel.split(&message), Act::Say { reply_to: None, silent }),
+            Act::Edit(_) => (channel.split(&message), Act::SAY),
             _ => (vec![String::new()], Act::SAY),
         };
         let acts = [self.act.clone()].into_iter().chain(std::iter::repeat(later));
         let mut posts: Vec<Post> = acts.zip(parts).map(|(act, part)| Post::new(act, part)).collect();
         if let Some(last) = posts.last_mut() {
-            last.buttons.clone_from(&self.buttons);
+            last.buttons = buttons;
+        }
+        for (number, post) in posts.iter_mut().enumerate() {
+            post.key = text::fingerprint(&format!("{id} {number} {} {}", self.to.chat, post.text));
         }
         posts
     }
@@ -67,6 +73,8 @@ pub type Fate = Result<Option<String>, String>;
 pub struct Chat {
     rows: VecDeque<(u64, Outgoing)>,
     has_task: bool,
+    /// Its reader could not be reached at the last try.
+    is_away: bool,
 }
 
 /// The pause after so many failures in a row. It is short enough that the end of an outage is noticed soon.
@@ -121,6 +129,13 @@ impl Gateway {
         chats.iter().filter(|(to, _)| to.channel != ChannelId::Terminal).map(|(_, chat)| chat.rows.len()).sum()
     }
 
+    /// Whether a message waits that may soon be gone. One for a channel that is down can wait for days.
+    pub(super) fn is_sending(&self) -> bool {
+        let is_sending =
+            |(to, chat): (&Address, &Chat)| !chat.rows.is_empty() && !chat.is_away && self.is_well(to.channel);
+        self.chats.borrow().iter().any(is_sending)
+    }
+
     async fn deliver(self: Rc<Self>, to: Address) {
         let head = || self.chats.borrow().get(&to)?.rows.front().cloned();
         while let Some((id, mut outgoing)) = head() {
@@ -139,7 +154,7 @@ impl Gateway {
                 Some(super::jobs::Delay::FineUntil(at)) => Some(at),
                 None => None,
             };
-            let parts = outgoing.posts(&*channel);
+            let parts = outgoing.posts(id, &*channel);
             let mut change = Change::default();
             let mut done = true;
             if let Some(part) = parts.get(outgoing.parts_sent as usize) {
@@ -256,6 +271,8 @@ impl Gateway {
                 Ok(_) if doubts >= 2 => return Err(Fault::Doubtful("it may not have arrived".to_owned())),
                 ended @ (Ok(_) | Err(Fault::Refused(_) | Fault::Moved(_))) => return ended,
                 Err(Fault::Wait(_)) => {}
+                #[cfg(feature = "channels")]
+                Err(Fault::Away(_)) => drop(tokio::time::timeout(AWAY_PAUSE, self.someone_spoke.notified()).await),
                 Err(ref fault @ (Fault::Unavailable(ref why) | Fault::Doubtful(ref why))) => {
                     if failures == 0 {
                         tracing::warn!(chat = to.chat, "cannot send yet: {why}");
@@ -268,8 +285,8 @@ impl Gateway {
                         match doubts {
                             1 => {}
                             2 => {
-                                let text = channel.split(&[Segment::Plain(UNCONFIRMED.to_owned())]).concat();
-                                post = Post { buttons: post.buttons, ..Post::new(Act::SAY, text) };
+                                let words = channel.split(&[Segment::Plain(UNCONFIRMED.to_owned())]).concat();
+                                post = Post { buttons: post.buttons, ..Post::new(Act::SAY, words) };
                             }
                             // Only that sentence is repeated now, and slowly, so as to outlast a fault.
                             3..=MOST_DOUBTS => tokio::time::sleep(DOUBT_PAUSE * (doubts - 2)).await,
@@ -294,6 +311,10 @@ impl Gateway {
         });
         let sent = sent.await.unwrap_or_else(|error| Err(Fault::Doubtful(error.to_string())));
         self.sends_in_flight.set(self.sends_in_flight.get() - 1);
+        #[cfg(feature = "channels")]
+        if let Some(chat) = self.chats.borrow_mut().get_mut(to) {
+            chat.is_away = matches!(sent, Err(Fault::Away(_)));
+        }
         if let Err(Fault::Wait(wait)) = &sent {
             tracing::info!(chat = to.chat, secs = wait.as_secs(), "waiting as {} asks", to.channel);
             let (mut holds, now) = (self.holds.borrow_mut(), Instant::now());

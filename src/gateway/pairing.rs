@@ -69,7 +69,7 @@ impl Gateway {
             "I do not know you yet.\nYour id: {id}\nPairing code: {code}\n\nWithin the hour, my owner can let you in \
              with:\npeaclaw pairing approve {channel} {code}"
         );
-        if self.unused_claim_phrase().is_some() {
+        if self.unused_claim_phrase(channel).is_some() && !id.starts_with(Sender::UNPROVEN) {
             note.push_str("\n\nIf you are my owner, send me the claim phrase.");
         }
         change.say(&message.address, note);

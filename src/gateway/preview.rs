@@ -66,11 +66,12 @@ impl Draft {
 impl Gateway {
     /// Shows what the watcher is told, until it is dropped.
     pub(super) fn start_preview(self: &Rc<Self>, caller: &Caller) -> Option<Watcher> {
+        let channel = caller.address.channel;
         self.settings()
-            .telegram
-            .as_ref()
-            .filter(|telegram| telegram.preview)
-            .and(self.channel(caller.address.channel))?;
+            .account(channel)
+            .filter(|it| it.preview)
+            .and(self.channel(channel))
+            .filter(|it| it.traits().edits)?;
         let pace = if caller.place == Place::Group { GROUP_PACE } else { PRIVATE_PACE };
         let draft = Draft { verbose: self.habits(&caller.session).is_verbose(), ..Draft::default() };
         let (watcher, events) = Watcher::new();

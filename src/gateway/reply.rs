@@ -57,8 +57,9 @@ impl Reply {
         while let Some((before, (tag, after))) = line.split_once("[[").and_then(|(a, b)| Some((a, b.split_once("]]")?)))
         {
             kept += before;
-            let word = tag.split_whitespace().collect::<String>().to_lowercase();
-            match word.strip_prefix("reply_to:") {
+            let tight: String = tag.split_whitespace().collect();
+            let word = tight.to_ascii_lowercase();
+            match tight.get("reply_to:".len()..).filter(|_| word.starts_with("reply_to:")) {
                 Some(id) => self.reply_to = Some(Replied::Message(id.trim_start_matches('#').to_owned())),
                 None if word == "reply_to_current" => self.reply_to = Some(Replied::Current),
                 None if word == "audio_as_voice" => self.as_voice = true,
@@ -89,8 +90,7 @@ impl Change {
         let reply = Reply::parse(answer);
         let reply_to = match reply.reply_to {
             Some(Replied::Current) => current,
-            // The service refuses the whole message over an id that is no number.
-            Some(Replied::Message(id)) => Some(id).filter(|id| id.parse::<i32>().is_ok_and(|id| id > 0)),
+            Some(Replied::Message(id)) => Some(id),
             None => None,
         };
         // Marks alone are shown as they are, which is better than silence.

@@ -100,7 +100,7 @@ impl Gateway {
         let from_afar = by.channel != ChannelId::Terminal;
         let person = &Address::new(by.channel.service(), &by.chat);
         let is_dropped = self.owners().contains(person) && !self.owners_by(&new).contains(person);
-        if from_afar && (new.telegram.is_none() || is_dropped) {
+        if from_afar && (new.account(by.channel.service()).is_none() || is_dropped) {
             return Err("Nothing is changed: that would cut you off from me.".to_owned());
         }
         // No trial can show that Telegram reaches a webhook, and one that it does not would leave me deaf.
@@ -138,7 +138,7 @@ impl Gateway {
         overlay.on_trial = None;
         let settled = match reached {
             Ok(()) => {
-                tokio::task::spawn_local(self.clone().report_other_bots(owner));
+                tokio::task::spawn_local(self.clone().report_other_channels(owner));
                 overlay.save(&old.state_dir)
             }
             Err(why) => {
@@ -154,8 +154,8 @@ impl Gateway {
         }
     }
 
-    /// A trial shows only that the owner's own bot works: they may never have pressed Start in the others.
-    async fn report_other_bots(self: Rc<Self>, owner: Address) {
+    /// A trial shows only that the owner's own channel works: the others may have no way to them.
+    async fn report_other_channels(self: Rc<Self>, owner: Address) {
         let (start, mut change) = (Instant::now(), Change::default());
         let mut untried: Vec<_> = self.links.borrow().keys().copied().filter(|id| *id != owner.channel).collect();
         while !untried.is_empty() && start.elapsed() < TRIAL {
@@ -164,7 +164,10 @@ impl Gateway {
                 let Some(link) = self.links.borrow().get(id).cloned() else { return false };
                 let Some(why) = link.problem.borrow().clone() else { return link.heard.get().is_none() };
                 let why = text::line(why.trim_end_matches('.'), 300);
-                change.say(&owner, format!("The bot {id} does not work ({why}). /config undo takes the change back."));
+                change.say(
+                    &owner,
+                    format!("The channel {id} does not work ({why}). /config undo takes the change back."),
+                );
                 false
             });
             if !change.is_empty() {

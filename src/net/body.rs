@@ -55,6 +55,11 @@ impl Body {
         Self(pieces)
     }
 
+    #[cfg(feature = "channels")]
+    pub fn file(file: &OpenFile) -> Self {
+        Self(vec![Piece::File(file.clone())])
+    }
+
     /// A form with one file, and its content type.
     pub fn form(fields: &[(&str, String)], file_field: &str, file: &OpenFile) -> (Self, String) {
         let boundary = text::random_code(32);

@@ -25,7 +25,7 @@ const MAX_IDLE: Duration = Duration::from_secs(300);
 pub(super) struct Connection {
     pub origin: Origin,
     pub socket: Arc<TcpStream>,
-    tls: Option<Box<ClientConnection>>,
+    pub tls: Option<Box<ClientConnection>>,
 }
 
 impl Connection {

@@ -25,6 +25,11 @@ pub(super) enum Cause {
     Closed,
     Broken(io::ErrorKind),
     NotHttp,
+    /// The other end of a lasting connection ended it, with a WebSocket's code if it gave one.
+    #[cfg(feature = "channels")]
+    Ended(Option<u16>),
+    #[cfg(feature = "channels")]
+    NoUpgrade(u16),
     TooLong(usize),
 }
 
@@ -79,6 +84,12 @@ impl NetError {
         }
     }
 
+    /// What a WebSocket was closed with.
+    #[cfg(feature = "channels")]
+    pub fn close_code(&self) -> Option<u16> {
+        if let Cause::Ended(code) = self.cause { code } else { None }
+    }
+
     pub(super) fn is_disconnection(&self) -> bool {
         matches!(self.cause, Cause::Closed | Cause::Broken(_))
     }
@@ -116,6 +127,12 @@ impl fmt::Display for NetError {
             Cause::Closed => write!(f, "{host} closed the connection before its answer was complete"),
             Cause::Broken(kind) => write!(f, "the connection to {host} broke: {kind}"),
             Cause::NotHttp => write!(f, "{host} did not answer in valid HTTP"),
+            #[cfg(feature = "channels")]
+            Cause::Ended(None) => write!(f, "{host} closed the connection"),
+            #[cfg(feature = "channels")]
+            Cause::Ended(Some(code)) => write!(f, "{host} closed the connection, with the code {code}"),
+            #[cfg(feature = "channels")]
+            Cause::NoUpgrade(status) => write!(f, "{host} refused a WebSocket (HTTP {status})"),
             Cause::TooLong(cap) => write!(f, "the answer from {host} is longer than {cap} bytes"),
         }
     }

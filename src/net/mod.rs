@@ -10,10 +10,16 @@ mod dial;
 mod error;
 mod exchange;
 mod fence;
+#[cfg(any(feature = "browser", feature = "port", feature = "channels"))]
+mod frames;
 mod hosts;
 mod mdns;
 mod origin;
 mod proxy;
+#[cfg(feature = "channels")]
+mod socket;
+#[cfg(feature = "channels")]
+mod stream;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -44,13 +50,15 @@ pub use origin::Reach;
 use proxy::Proxies;
 #[cfg(feature = "port-tls")]
 pub use tls::provider as tls_provider;
+#[cfg(feature = "channels")]
+pub use {socket::Socket, stream::Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     Get,
     Post,
     /// Any other, by its name in capitals.
-    #[cfg(any(feature = "web", feature = "mcp"))]
+    #[cfg(any(feature = "web", feature = "mcp", feature = "channels"))]
     Named(&'static str),
 }
 
@@ -125,7 +133,7 @@ fn message(request: &Request) -> Result<http::Request<()>, Cause> {
     let method = match request.method {
         Method::Get => http::Method::GET,
         Method::Post => http::Method::POST,
-        #[cfg(any(feature = "web", feature = "mcp"))]
+        #[cfg(any(feature = "web", feature = "mcp", feature = "channels"))]
         Method::Named(name) => name.parse().map_err(|_| Cause::Header)?,
     };
     let mut builder = http::Request::builder().method(method).uri(request.url.parse::<Uri>().map_err(|_| Cause::Url)?);

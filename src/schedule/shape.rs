@@ -366,11 +366,7 @@ fn whole_number(text: &str) -> Option<u64> {
 
 /// `[CHANNEL:]CHAT[:topic:ID]`.
 pub fn address(text: &str) -> Option<Address> {
-    let channel = |(name, rest)| Some((serde_json::from_value(Value::from(name)).ok()?, rest));
-    let (channel, rest) = text.split_once(':').and_then(channel).unwrap_or((ChannelId::Telegram, text));
-    let (chat, thread) =
-        rest.split_once(":topic:").map_or((rest, None), |(chat, thread)| (chat, Some(thread.to_owned())));
-    (channel != ChannelId::Terminal && text.len() <= 200).then(|| Address { channel, chat: chat.to_owned(), thread })
+    crate::config::channels::address(text, ChannelId::Telegram)
 }
 
 fn spell(address: &Address) -> String {

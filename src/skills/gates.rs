@@ -52,8 +52,9 @@ pub fn obstacles(manifest: &Manifest, source: Source, settings: &Settings) -> Ve
             format!("needs {variable}: set it under [skills.entries.{name}.env]")
         });
     }
-    let unmet =
-        gates.config.iter().filter(|key| !(key.starts_with("channels.telegram") && settings.telegram.is_some()));
+    let is_channel =
+        |key: &str| settings.channels.iter().any(|it| key.starts_with(&format!("channels.{}", it.channel)));
+    let unmet = gates.config.iter().filter(|key| !is_channel(key));
     found.extend(unmet.map(|key| format!("needs OpenClaw's setting {key}")));
     found
 }

@@ -24,6 +24,7 @@ pub enum Kind {
     Person = 8,
     Permit = 9,
     Noted = 10,
+    Cursor = 11,
     SpentDay = 20,
     Choice = 21,
     #[cfg(feature = "schedule")]
@@ -49,7 +50,9 @@ impl Kind {
     /// one small table.
     pub(super) fn table(self) -> Table {
         TableDefinition::new(match self {
-            Self::Inbox | Self::Outbox | Self::Handled | Self::Turn | Self::Size | Self::Today => "queue",
+            Self::Inbox | Self::Outbox | Self::Handled | Self::Cursor | Self::Turn | Self::Size | Self::Today => {
+                "queue"
+            }
             Self::Transcript => "transcripts",
             _ => "records",
         })

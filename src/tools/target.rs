@@ -26,7 +26,8 @@ pub fn explain(policy: &Policy, caller: &Caller) -> String {
 pub fn notes_folder(session: &SessionKey) -> String {
     let mut folder = String::from("notes/");
     let key = session.as_str();
-    let group = key.split_once(":topic:").map(|(group, _)| group).filter(|group| group.contains(":group:-"));
+    let group =
+        key.split_once(":topic:").map(|(group, _)| group).filter(|group| group.split(':').nth(3) == Some("group"));
     for byte in group.unwrap_or(key).bytes() {
         match byte {
             b'a'..=b'z' | b'0'..=b'9' | b'-' => folder.push(byte.into()),

@@ -11,16 +11,24 @@ pub enum ChannelId {
     Terminal,
     Telegram,
     /// A further bot, `telegram-NAME`.
-    TelegramBot(BotName),
+    TelegramBot(ShortName),
     /// Its chats are the names under `[webhooks]`.
     Webhook,
+    Discord,
+    Slack,
+    Matrix,
+    Irc,
+    Signal,
+    Feishu,
+    /// A program, `bridge-NAME`.
+    Bridge(ShortName),
 }
 
 /// Short enough to be copied. Zeros fill the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct BotName([u8; 15]);
+pub struct ShortName([u8; 15]);
 
-impl BotName {
+impl ShortName {
     pub fn new(name: &str) -> Option<Self> {
         let mut bytes = [0; 15];
         bytes.get_mut(..name.len())?.copy_from_slice(name.as_bytes());
@@ -29,13 +37,30 @@ impl BotName {
     }
 }
 
+impl fmt::Display for ShortName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(String::from_utf8_lossy(&self.0).trim_end_matches('\0'))
+    }
+}
+
 impl ChannelId {
+    const NAMES: [(&str, Self); 9] = [
+        ("terminal", Self::Terminal),
+        ("telegram", Self::Telegram),
+        ("webhook", Self::Webhook),
+        ("discord", Self::Discord),
+        ("slack", Self::Slack),
+        ("matrix", Self::Matrix),
+        ("irc", Self::Irc),
+        ("signal", Self::Signal),
+        ("feishu", Self::Feishu),
+    ];
+
     pub fn parse(name: &str) -> Option<Self> {
-        match name {
-            "terminal" => Some(Self::Terminal),
-            "telegram" => Some(Self::Telegram),
-            "webhook" => Some(Self::Webhook),
-            _ => BotName::new(name.strip_prefix("telegram-")?).map(Self::TelegramBot),
+        match name.split_once('-') {
+            Some(("telegram", name)) => ShortName::new(name).map(Self::TelegramBot),
+            Some(("bridge", name)) => ShortName::new(name).map(Self::Bridge),
+            _ => Self::NAMES.iter().find(|(known, _)| *known == name).map(|(_, channel)| *channel),
         }
     }
 
@@ -48,12 +73,9 @@ impl ChannelId {
 impl fmt::Display for ChannelId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Terminal => f.write_str("terminal"),
-            Self::Telegram => f.write_str("telegram"),
-            Self::Webhook => f.write_str("webhook"),
-            Self::TelegramBot(name) => {
-                write!(f, "telegram-{}", String::from_utf8_lossy(&name.0).trim_end_matches('\0'))
-            }
+            Self::TelegramBot(name) => write!(f, "telegram-{name}"),
+            Self::Bridge(name) => write!(f, "bridge-{name}"),
+            _ => Self::NAMES.iter().filter(|(_, channel)| channel == self).try_for_each(|(name, _)| f.write_str(name)),
         }
     }
 }
@@ -72,7 +94,7 @@ impl TryFrom<String> for ChannelId {
     }
 }
 
-/// Where an answer goes. The topic is part of it, so that nothing falls back to another audience.
+/// Where an answer goes. A private chat has its person's id, whatever the service calls the room. The topic is part of it, so that nothing falls back to another audience.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Address {
     pub channel: ChannelId,
@@ -97,6 +119,11 @@ pub struct Sender {
     pub id: String,
     /// Chosen by the sender, so it proves nothing.
     pub name: String,
+}
+
+impl Sender {
+    /// Begins an id that anyone could have given, such as an IRC nick or a mail's From line. It is never an owner's.
+    pub const UNPROVEN: char = '~';
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ mod time;
 
 use std::pin::Pin;
 
-pub use conversation::{Address, BotName, Caller, ChannelId, MAIN_AGENT, Place, Rights, Sender, SessionKey};
+pub use conversation::{Address, Caller, ChannelId, MAIN_AGENT, Place, Rights, Sender, SessionKey, ShortName};
 #[cfg(feature = "media")]
 pub use file::{Format, OpenFile, Sink};
 #[cfg(feature = "media")]

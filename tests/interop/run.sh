@@ -18,7 +18,7 @@ apt_install() {
 try() {
     # shellcheck source=/dev/null
     source "tests/interop/$1.sh"
-    PYTHONPATH=tests/sim unshare --net sh -c 'ip link set lo up && exec "$@"' - python3 "tests/interop/$1.py" "$binary"
+    PYTHONPATH=tests/sim:tests/channels unshare --net sh -c 'ip link set lo up && exec "$@"' - python3 "tests/interop/$1.py" "$binary"
 }
 
 apt_install iproute2

@@ -8,6 +8,8 @@ mod approvals;
 mod browser;
 #[cfg(feature = "care")]
 mod care;
+#[cfg(all(feature = "media", feature = "schedule"))]
+mod channels;
 mod chat;
 mod clock;
 mod context;

@@ -33,7 +33,7 @@ class Exchange(BaseHTTPRequestHandler):
         except OSError:
             self.close_connection = True
 
-    do_GET = do_POST = serve
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = serve
 
     def _body(self) -> bytes:
         if "chunked" not in self.headers.get("Transfer-Encoding", "").lower():

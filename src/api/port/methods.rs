@@ -51,7 +51,7 @@ pub async fn call(gateway: &Rc<Gateway>, method: &str, params: &Value) -> Result
             Ok(json!({ "models": gateway.known_models().into_iter().map(shape).collect::<Value>() }))
         }
         "commands.list" => {
-            let commands = menu().into_iter().map(|entry| json!({ "name": entry.name, "description": entry.help }));
+            let commands = menu().map(|(name, help)| json!({ "name": name, "description": help }));
             Ok(json!({ "commands": commands.collect::<Value>() }))
         }
         "sessions.list" => {
@@ -101,7 +101,7 @@ pub fn session(params: &Value) -> SessionKey {
 
 pub fn health(gateway: &Gateway) -> Value {
     let (failing, mut channels, mut order) = (gateway.failing(), json!({}), Vec::new());
-    for name in gateway.settings().bots().iter().map(|bot| bot.channel.to_string()) {
+    for name in gateway.settings().channels.iter().map(|account| account.channel.to_string()) {
         channels[&name] =
             json!({ "accountId": "default", "configured": true, "probe": { "ok": !failing.contains(&name) } });
         order.push(name);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::config::{entries, items, leftovers, merge, take, word};
 use super::draft::Draft;
 use super::{Home, locate, read_json, read_text, rows};
-use crate::config::Bot;
+use crate::config::channels;
 use crate::types::ChannelId;
 
 const DEFAULT: &str = "default";
@@ -33,7 +33,7 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
             draft.report.leave(format!("The Telegram account {name}: it is off, or its name is too long."));
             continue;
         };
-        let groups_key = Bot::groups_key(channel);
+        let groups_key = channels::groups_key(channel);
         let table = groups_key.trim_end_matches(".groups");
         let file =
             word(&take(&mut account, "tokenFile")).map(|path| read_text(&locate(&home.folder, &path))).transpose()?;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::config::{self, Secret};
+use crate::config::Secret;
+use crate::config::channels::telegram::Connection;
 use crate::gateway::channel::Fault;
 use crate::net::{self, Cancel, NetError};
 use crate::types::{redact, text};
@@ -51,8 +52,7 @@ pub struct Parameters {
 }
 
 impl Api {
-    pub fn new(bot: &config::Bot, client: net::Client) -> Self {
-        let settings = &bot.connection;
+    pub fn new(settings: &Connection, client: net::Client) -> Self {
         Self { client, root: settings.api_root.clone(), token: settings.token.clone() }
     }
 

@@ -2,25 +2,23 @@
 
 mod api;
 mod content;
-mod document;
 #[cfg(feature = "media")]
 mod files;
-mod markdown;
+mod html;
 mod send;
-mod split;
-mod table;
 mod update;
 #[cfg(feature = "webhook")]
 mod webhook;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::config;
-use crate::gateway::channel::{Batch, Channel, Fault, Inbound, MenuEntry, Post, Segment};
+use super::locked;
+use crate::config::channels::telegram::Connection;
+use crate::gateway::channel::{Batch, Channel, Fault, Inbound, Post, Segment, Traits};
 use crate::net::{self, Cancel};
 use crate::types::{Address, ChannelId};
 use api::{Api, Failure};
@@ -45,42 +43,33 @@ pub struct Telegram {
     long_poll: Mutex<bool>,
     #[cfg(feature = "webhook")]
     webhook: Option<webhook::Webhook>,
-    menu: Arc<Mutex<Menu>>,
-}
-
-struct Menu {
-    entries: Vec<MenuEntry>,
-    /// When to try registering it. Absent during a try, and once that is settled.
-    due: Option<Instant>,
-}
-
-/// The bot's username, if the token works.
-pub fn check(settings: &config::Bot, client: &net::Client) -> Result<String, String> {
-    username(&Api::new(settings, client.clone()), &Cancel::default()).map_err(|failure| failure.explain())
-}
-
-fn username(api: &Api, cancel: &Cancel) -> Result<String, Failure> {
-    #[derive(Deserialize)]
-    struct Me {
-        username: String,
-    }
-    let me = api.call("getMe", &json!({}), GRACE, cancel)?;
-    serde_json::from_str(&me).map(|Me { username }| username).map_err(|_| Failure::Foreign(200))
+    /// When to try registering the menu. Absent during a try, and once that is settled.
+    menu: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Telegram {
-    pub fn new(settings: &config::Bot, client: net::Client, menu: Vec<MenuEntry>) -> Self {
+    pub fn new(id: ChannelId, settings: &Connection, client: net::Client) -> Self {
         Self {
-            id: settings.channel,
+            id,
             api: Api::new(settings, client),
-            poll_timeout: settings.connection.poll_timeout,
+            poll_timeout: settings.poll_timeout,
             closed: Cancel::default(),
             username: OnceLock::new(),
             long_poll: Mutex::default(),
             #[cfg(feature = "webhook")]
-            webhook: settings.connection.webhook.as_ref().map(webhook::Webhook::new),
-            menu: Arc::new(Mutex::new(Menu { entries: menu, due: Some(Instant::now()) })),
+            webhook: settings.webhook.as_ref().map(webhook::Webhook::new),
+            menu: Arc::new(Mutex::new(Some(Instant::now()))),
         }
+    }
+
+    /// The bot's username, if the token works.
+    pub fn name(&self) -> Result<String, String> {
+        #[derive(Deserialize)]
+        struct Me {
+            username: String,
+        }
+        let me = self.api.call("getMe", &json!({}), GRACE, &self.closed).map_err(|failure| failure.explain())?;
+        serde_json::from_str(&me).map(|Me { username }| username).map_err(|_| Failure::Foreign(200).explain())
     }
 
     fn poll(&self, offset: Option<i64>, timeout: Duration) -> Result<String, Failure> {
@@ -108,9 +97,9 @@ impl Telegram {
     /// Only groups need the name, so it is asked for when a message there names a bot.
     fn learn_username(&self) -> Option<String> {
         if self.username.get().is_none() {
-            match username(&self.api, &self.closed) {
+            match self.name() {
                 Ok(name) => drop(self.username.set(name)),
-                Err(failure) => tracing::warn!("cannot learn the bot's name: {}", failure.explain()),
+                Err(why) => tracing::warn!("cannot learn the bot's name: {why}"),
             }
         }
         self.username.get().cloned()
@@ -118,30 +107,34 @@ impl Telegram {
 
     /// On a thread of its own, so that it can never hold up a poll.
     fn register_menu(&self) {
-        if locked(&self.menu).due.take_if(|due| *due <= Instant::now()).is_none() {
+        if locked(&self.menu).take_if(|due| *due <= Instant::now()).is_none() {
             return;
         }
         let (api, menu, closed) = (self.api.clone(), self.menu.clone(), self.closed.clone());
         let register = move || {
-            let command = |entry: &MenuEntry| json!({"command": entry.name, "description": entry.help});
-            let params = json!({"commands": locked(&menu).entries.iter().map(command).collect::<Value>()});
+            let command = |(name, help)| json!({"command": name, "description": help});
+            let params = json!({"commands": crate::gateway::menu().map(command).collect::<Value>()});
             let Err(failure) = api.call("setMyCommands", &params, GRACE, &closed) else { return };
             tracing::warn!("cannot set the command menu: {}", failure.explain());
-            locked(&menu).due = match failure.in_sending() {
+            *locked(&menu) = match failure.in_sending() {
                 Fault::Refused(_) => None,
                 Fault::Wait(wait) => Some(Instant::now() + wait),
                 _ => Some(Instant::now() + GRACE),
             };
         };
         if std::thread::Builder::new().spawn(register).is_err() {
-            locked(&self.menu).due = Some(Instant::now());
+            *locked(&self.menu) = Some(Instant::now());
         }
     }
 }
 
 impl Channel for Telegram {
-    fn id(&self) -> ChannelId {
-        self.id
+    fn traits(&self) -> Traits {
+        Traits { buttons: true, edits: true, slash: true, stored_cursor: false }
+    }
+
+    fn check(&self) -> Result<String, String> {
+        Ok(format!("The token is that of @{}.", self.name()?))
     }
 
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault> {
@@ -184,7 +177,7 @@ impl Channel for Telegram {
     }
 
     fn split(&self, message: &[Segment]) -> Vec<String> {
-        split::parts(&markdown::render(message))
+        html::parts(message)
     }
 
     fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
@@ -210,8 +203,4 @@ impl Channel for Telegram {
             tracing::debug!("cannot acknowledge a press: {}", failure.explain());
         }
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::api::{Api, Failure};
-use super::{GENERAL, GRACE, document};
+use super::{GENERAL, GRACE};
+use crate::channel::markup;
 use crate::gateway::channel::Post;
 use crate::net::Cancel;
 use crate::types::{Act, Address, Button};
@@ -22,7 +23,8 @@ pub fn send(api: &Api, to: &Address, post: &Post) -> Result<String, Failure> {
     let mut params = destination(to);
     let outcome = match &post.act {
         Act::Say { reply_to, silent } => {
-            if let Some(message) = reply_to {
+            // Telegram refuses the whole message over an id that is no number.
+            if let Some(message) = reply_to.as_ref().filter(|id| id.parse::<i32>().is_ok_and(|id| id > 0)) {
                 params["reply_parameters"] = json!({"message_id": id(message), "allow_sending_without_reply": true});
             }
             if *silent {
@@ -74,7 +76,7 @@ fn with_text(
     match call(&formatted) {
         Err(failure) if failure.is(400, "entit") || failure.is(400, "url") => {
             tracing::warn!("sending as plain text: {}", failure.explain());
-            params["text"] = document::plain(&post.text).into();
+            params["text"] = markup::plain(&post.text).into();
             call(&params)
         }
         outcome => outcome,

@@ -35,7 +35,7 @@ const CALL_TIME: Duration = Duration::from_secs(60);
 type Call = (String, oneshot::Sender<()>);
 
 pub struct Webhook {
-    settings: config::Webhook,
+    settings: config::channels::telegram::Webhook,
     secret: String,
     runtime: Handle,
     server: OnceLock<AbortHandle>,
@@ -52,7 +52,7 @@ struct State {
 
 impl Webhook {
     /// On the runtime's thread.
-    pub fn new(settings: &config::Webhook) -> Self {
+    pub fn new(settings: &config::channels::telegram::Webhook) -> Self {
         let secret = settings.secret.as_ref().map_or_else(|| text::random_code(32), |given| given.expose().to_owned());
         redact::learn(&secret);
         let (server, state) = Default::default();

@@ -1,9 +1,11 @@
 //! Connecting a Telegram bot, and settling who owns it.
 
 use super::{Setup, ask, ask_secret, put, quoted};
-use crate::channel::telegram;
+use crate::channel::telegram::Telegram;
 use crate::cli::{Failure, terminal};
-use crate::config::{Secret, Telegram};
+use crate::config::Secret;
+use crate::config::channels::telegram::TOKEN_VARIABLE;
+use crate::types::ChannelId;
 
 const GROUPS: &str = "To use the bot in a group, add it and send /start there; it asks you whether to work \
     there. Telegram's privacy mode lets a bot see only commands and replies to it. To have it see mentions and \
@@ -44,7 +46,7 @@ impl Bot {
 }
 
 pub fn choose(setup: &Setup) -> Result<Option<Bot>, Failure> {
-    let from_environment = || std::env::var(Telegram::TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
+    let from_environment = || std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
     let mut given = setup.args.telegram_token.clone().or_else(from_environment);
     if given.is_none() && !setup.asking && !setup.args.owner.is_empty() {
         return Err(Failure { code: Failure::USAGE, message: "--owner needs --telegram-token".into() });
@@ -89,8 +91,9 @@ fn connect(setup: &Setup, token: &str) -> Result<Bot, String> {
     let api_root = setup.args.telegram_api_root.clone();
     let mut bot = Bot { token: Secret::new(token), api_root, username: None, owners: Vec::new(), claim_phrase: None };
     let settings = setup.parse(&bot.to_toml())?;
-    let checked = settings.bots().first().filter(|_| !setup.args.no_check);
-    bot.username = checked.map(|checked| telegram::check(checked, &setup.client)).transpose()?;
+    let checked = settings.bots().next().filter(|_| !setup.args.no_check);
+    bot.username =
+        checked.map(|checked| Telegram::new(ChannelId::Telegram, checked, setup.client.clone()).name()).transpose()?;
     Ok(bot)
 }
 

@@ -2,6 +2,8 @@
 
 mod bot;
 mod model;
+#[cfg(feature = "channels")]
+mod service;
 
 use std::fmt::Write as _;
 use std::fs::{self, DirBuilder, Permissions};
@@ -38,6 +40,14 @@ pub struct Args {
     /// An owner's numeric Telegram id [default: print a link that makes its first user the owner]
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     owner: Vec<String>,
+    /// Add a chat service other than Telegram, to the existing settings if there are any
+    #[cfg(feature = "channels")]
+    #[arg(long, value_name = "NAME")]
+    channel: Option<String>,
+    /// A key of that service's table, in place of a question. A list is written with commas
+    #[cfg(feature = "channels")]
+    #[arg(long, value_name = "KEY=VALUE", requires = "channel")]
+    set: Vec<String>,
     /// Such as Europe/Berlin [default: the host's]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
@@ -68,17 +78,25 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
     let asking = terminal::is_interactive() && !args.yes;
     let setup = Setup { source, args, asking, client: net::Client::new() };
     let path = source.path();
+    #[cfg(feature = "channels")]
+    if setup.args.channel.is_some() && path.exists() && !setup.args.force {
+        return service::add(&setup);
+    }
     setup.confirm_replacing()?;
     let general = setup.general()?;
     let model = model::choose(&setup)?;
     let bot = bot::choose(&setup)?;
-    if model.is_none() && bot.is_none() {
+    #[cfg(feature = "channels")]
+    let others = service::choose(&setup)?;
+    #[cfg(not(feature = "channels"))]
+    let others = None;
+    if model.is_none() && bot.is_none() && others.is_none() {
         return terminal::say("Nothing was written. Run `peaclaw setup` when you have a model.");
     }
-    let tables = [model.as_ref().map(model::Choice::to_toml), bot.as_ref().map(bot::Bot::to_toml)];
+    let tables = [model.as_ref().map(model::Choice::to_toml), bot.as_ref().map(bot::Bot::to_toml), others];
     let text = general + &tables.into_iter().flatten().collect::<String>();
     setup.parse(&text)?;
-    if bot.is_none() && source.load().is_ok_and(|earlier| earlier.telegram.is_some()) {
+    if bot.is_none() && source.load().is_ok_and(|earlier| earlier.bots().next().is_some()) {
         terminal::note("peaclaw: no bot token was given, so these settings switch Telegram off.");
     }
     let copy = save(path, &text).map_err(|error| format!("cannot write {}: {error}", path.display()))?;

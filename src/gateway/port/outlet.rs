@@ -6,18 +6,23 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::config::Outlet;
-use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment};
+use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::gateway::terminal;
 use crate::net::{Cancel, Client, Method, Request};
-use crate::types::{Act, Address, ChannelId};
+use crate::types::{Act, Address};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Outlets(pub BTreeMap<String, Outlet>);
 
 impl Channel for Outlets {
-    fn id(&self) -> ChannelId {
-        ChannelId::Webhook
+    fn traits(&self) -> Traits {
+        // A program reads it, so nothing is spelled out.
+        Traits { buttons: true, slash: true, ..Traits::default() }
+    }
+
+    fn check(&self) -> Result<String, String> {
+        Err(text_only().to_string())
     }
 
     fn split(&self, message: &[Segment]) -> Vec<String> {

@@ -46,7 +46,7 @@ impl Gateway {
             let link = links.get(&channel).filter(|link| link.problem.borrow().is_none());
             link.and_then(|link| link.heard.get()).is_some_and(|at| at.elapsed() < LATELY)
         };
-        let deaf = settings.bots().iter().filter(|bot| !is_well(bot.channel)).map(|bot| bot.channel.to_string());
+        let deaf = settings.channels.iter().filter(|it| !is_well(it.channel)).map(|it| it.channel.to_string());
         deaf.chain(self.store.problem().map(|_| "store".to_owned())).collect()
     }
 

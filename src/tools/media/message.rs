@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::unsupported;
+use crate::config::channels;
 use crate::tools::{Call, Failure, Plan, Tool, recipients};
 use crate::types::{Act, Address, Button, ChannelId, FileForm, Rights, text};
 
@@ -10,7 +11,7 @@ pub(in crate::tools) const TOOLS: &[Tool] = &[MESSAGE];
 
 const MESSAGE: Tool = Tool {
     name: "message",
-    description: "Act in a chat; not for ordinary answers. target: another chat's id. media: a file. A poll is message and options.",
+    description: "Act in a chat; not for ordinary answers. target: another chat, as CHANNEL:ID. media: a file. A poll is message and options.",
     parameters: r#"{"type":"object","properties":{"action":{"type":"string","enum":["send","react","edit","delete","poll"]},"message":{"type":"string"},"target":{"type":"string"},"media":{"type":"string"},"messageId":{"type":"string"},"emoji":{"type":"string"},"buttons":{"type":"array","items":{"type":"string"}},"options":{"type":"array","items":{"type":"string"}}},"required":["action"]}"#,
     aliases: &[
         ("to", "target"),
@@ -84,22 +85,19 @@ fn recipient(call: &Call) -> Result<Address, Failure> {
     let Some(target) = arguments.spelled("target") else {
         return Ok(Address { thread: arguments.spelled("threadId").or(here.thread.clone()), ..here.clone() });
     };
-    let mut words: Vec<&str> = target.split(':').filter(|word| !["group", "topic"].contains(word)).collect();
-    let named = words.first().and_then(|word| ChannelId::parse(word)).inspect(|_| drop(words.drain(..1)));
-    let named = named.or_else(|| ChannelId::parse(&arguments.spelled("channel")?));
-    let usual = if here.channel == ChannelId::Terminal { ChannelId::Telegram } else { here.channel };
-    words.extend(arguments.optional_text("threadId").ok().flatten());
-    let ids: Option<Vec<String>> = words.iter().map(|id| Some(id.parse::<i64>().ok()?.to_string())).collect();
-    let channel = Some(named.unwrap_or(usual)).filter(|id| call.settings.bots().iter().any(|bot| bot.channel == *id));
-    match (channel, ids.as_deref()) {
-        (Some(channel), Some([chat, thread @ ..])) if thread.len() < 2 => {
-            let thread = thread.first().cloned().or_else(|| arguments.spelled("threadId"));
-            // The caller's chat with no topic named is still the caller's topic.
-            let own = here.thread.clone().filter(|_| (channel, chat) == (here.channel, &here.chat));
-            Ok(Address { channel, chat: chat.clone(), thread: thread.or(own) })
-        }
-        _ => Err("`target` is a chat's numeric id, such as 1001 or -4001:topic:55. Leave it out for this chat.".into()),
-    }
+    let named = arguments.spelled("channel").and_then(|name| ChannelId::parse(&name.to_lowercase()));
+    let usual = call.settings.account(here.channel).map_or(call.settings.first_channel(), |it| it.channel);
+    let to = channels::address(&target, named.unwrap_or(usual));
+    let Some(mut to) = to.filter(|to| call.settings.account(to.channel).is_some()) else {
+        let names: Vec<_> = call.settings.channels.iter().map(|it| it.channel.to_string()).collect();
+        let hint =
+            "`target` is CHANNEL:ID, such as telegram:1001 or telegram:-4001:topic:55. Leave it out for this chat.";
+        return Err(format!("{hint} The channels: {}.", names.join(", ")).into());
+    };
+    // The caller's chat with no topic named is still the caller's topic.
+    let own = here.thread.clone().filter(|_| (to.channel, &to.chat) == (here.channel, &here.chat));
+    to.thread = to.thread.or_else(|| arguments.spelled("threadId")).or(own);
+    Ok(to)
 }
 
 fn letters(call: &Call, to: &Address) -> Result<Vec<Letter>, Failure> {

@@ -73,7 +73,7 @@ pub(super) fn missing_setting(tool: &str, settings: &Settings) -> Option<&'stati
         "image" if media.image_model.is_none() => Some("media.image_model"),
         "image_generate" if media.image_generation_model.is_none() => Some("media.image_generation_model"),
         "tts" if media.speech_model.is_none() => Some("media.speech_model"),
-        "message" if settings.bots().is_empty() => Some("telegram"),
+        "message" if settings.channels.is_empty() => Some("telegram"),
         _ => None,
     }
 }

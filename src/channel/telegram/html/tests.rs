@@ -1,7 +1,7 @@
 //! Rendering and splitting together, judged by the rules that the fake Telegram enforces.
 
-use super::super::{document::plain, markdown::render};
-use super::{is_visible, parts};
+use super::parts;
+use crate::channel::markup::{is_visible, plain, render};
 use crate::gateway::channel::Segment;
 
 #[path = "../../../../tests/it/support/html.rs"]
@@ -9,7 +9,7 @@ mod rules;
 
 /// The parts of a message, each checked in its HTML form and in its plain one.
 fn checked(message: &[Segment]) -> Vec<String> {
-    let parts = parts(&render(message));
+    let parts = parts(message);
     for part in &parts {
         let verdict = rules::shown(part, true).and(rules::shown(&plain(part), false));
         assert!(verdict.is_ok(), "{verdict:?} for {part:?}");
@@ -112,7 +112,7 @@ fn f13_any_text_gives_valid_parts_and_loses_no_word() {
         let message = [Segment::Markdown(source.clone())];
         let visible = |text: &str| text.chars().filter(|c| is_visible(*c)).collect::<String>();
         let shown: String = checked(&message).iter().map(|part| rules::shown(part, true).unwrap()).collect();
-        assert_eq!(visible(&shown), visible(&render(&message).text), "seed {seed}");
+        assert_eq!(visible(&shown), visible(&render(&message, 2048).text), "seed {seed}");
 
         let everything = visible(&shown) + &checked(&message).concat();
         let lost = words.iter().find(|word| !everything.contains(*word));

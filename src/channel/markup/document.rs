@@ -1,4 +1,4 @@
-//! Formatted text as one string and runs of tags over it. Any stretch of it can be written as valid Telegram HTML.
+//! Formatted text as one string and runs of tags over it. Any stretch of it can be written as valid markup.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -37,8 +37,7 @@ impl Tag {
         }
     }
 
-    /// The room it takes in a message. Counting a link's address leaves room for `plain` to spell it out, and keeps
-    /// the message under Telegram's limit on the total size of entities.
+    /// The room that a link's address or a block's language takes in HTML.
     pub fn weight(&self) -> usize {
         if matches!(self, Self::Link(_) | Self::Pre(_)) { self.start().len() } else { 0 }
     }
@@ -67,12 +66,17 @@ impl Document {
         self.runs[first..].iter().scan(start, |at, (end, tags)| Some((std::mem::replace(at, *end)..*end, &tags[..])))
     }
 
+    pub fn runs(&self, range: Range<usize>) -> impl Iterator<Item = (&str, &[Tag])> {
+        let runs = self.runs_from(range.start).take_while(move |(run, _)| run.start < range.end);
+        runs.map(move |(run, tags)| (&self.text[run.start..run.end.min(range.end)], tags))
+    }
+
     pub fn html(&self, range: Range<usize>) -> String {
         let (mut html, mut open) = (String::new(), &[][..]);
-        for (run, tags) in self.runs_from(range.start).take_while(|(run, _)| run.start < range.end) {
+        for (text, tags) in self.runs(range) {
             html.extend(added(tags, open).iter().rev().map(Tag::end));
             html.extend(added(open, tags).iter().map(Tag::start));
-            html += &escape(&self.text[run.start..run.end.min(range.end)]);
+            html += &escape(text);
             open = tags;
         }
         html.extend(open.iter().rev().map(Tag::end));

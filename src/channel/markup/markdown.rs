@@ -1,4 +1,4 @@
-//! Markdown in the few forms that Telegram can show. What has no such form stays as text, and nothing is left out.
+//! Markdown in the few forms that chat apps can show. What has no such form stays as text, and nothing is left out.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -10,13 +10,13 @@ use super::split::is_visible;
 use super::table;
 use crate::gateway::channel::Segment;
 
-const LONGEST_LINK_TAG: usize = 2048;
 const LONGEST_LANGUAGE: usize = 32;
 const DEEPEST_INDENT: usize = 8;
 const BULLETS: [char; 3] = ['•', '◦', '▪'];
 
-pub fn render(message: &[Segment]) -> Document {
-    let mut writer = Writer::default();
+/// A link whose tag weighs more than `longest_link` is spelled out, so that it can be cut.
+pub fn render(message: &[Segment], longest_link: usize) -> Document {
+    let mut writer = Writer { longest_link, ..Writer::default() };
     for segment in message {
         writer.newlines = 1;
         match segment {
@@ -35,13 +35,14 @@ fn is_dunder(source: &str) -> bool {
 #[derive(Default)]
 struct Writer {
     document: Document,
+    longest_link: usize,
     /// How many line ends must come before the next text.
     newlines: usize,
     /// A list item has its marker and nothing else yet, so its first block stays on that line.
     after_marker: bool,
     /// The last text was in a quote that is still open.
     quoting: bool,
-    // Markdown nests these and Telegram does not, so they are depths.
+    // Markdown nests these and chat apps do not, so they are depths.
     quotes: usize,
     bold: usize,
     italic: usize,
@@ -128,7 +129,7 @@ impl Writer {
             Md::Strong => self.bold += 1,
             Md::Emphasis => self.italic += 1,
             Md::Strikethrough => self.strike += 1,
-            // Telegram finds addresses in text by itself, and the brackets may be part of what was meant.
+            // Apps find addresses in text by themselves, and the brackets may be part of what was meant.
             Md::Link { link_type: LinkType::Autolink | LinkType::Email, .. } => {
                 self.write("<", None);
                 self.links.push((None, ">".into()));
@@ -227,7 +228,7 @@ impl Writer {
     fn start_link(&mut self, url: &str, title: &str, has_words: bool) {
         let tag = Tag::Link(url.into());
         let possible = has_words && self.links.is_empty() && self.table.is_empty();
-        let tag = (possible && is_web_address(url) && tag.weight() <= LONGEST_LINK_TAG).then_some(tag);
+        let tag = (possible && is_web_address(url) && tag.weight() <= self.longest_link).then_some(tag);
         let notes = [if tag.is_some() { "" } else { url }, title];
         let suffix = notes.iter().filter(|note| !note.is_empty()).map(|note| format!(" ({note})")).collect();
         self.links.push((tag, suffix));

@@ -1,0 +1,50 @@
+//! From a message to the parts that a service takes: Markdown is read once, and each channel writes its own markup.
+
+mod document;
+mod markdown;
+mod split;
+mod table;
+
+#[cfg(feature = "channels")]
+use std::ops::Range;
+
+pub use document::{Document, Tag, added, plain};
+pub use markdown::render;
+#[cfg(test)]
+pub use split::is_visible;
+pub use split::stretches;
+
+/// How a service wants its messages.
+#[cfg(feature = "channels")]
+pub struct Markup {
+    /// The most that `size` may give for a part.
+    pub limit: usize,
+    /// Counts as the service does: bytes, or characters.
+    pub size: fn(&str) -> usize,
+    /// Writes a stretch so that it is valid alone, and its text stays text.
+    pub write: fn(&Document, Range<usize>) -> String,
+}
+
+#[cfg(feature = "channels")]
+impl Markup {
+    pub fn parts(&self, message: &[crate::gateway::channel::Segment]) -> Vec<String> {
+        let document = render(message, self.limit / 4);
+        let stretches = stretches(&document, &|start| self.furthest(&document, start));
+        stretches.into_iter().map(|stretch| (self.write)(&document, stretch)).collect()
+    }
+
+    /// By bisection, since escapes and tags make the size of a stretch hard to foresee.
+    fn furthest(&self, document: &Document, start: usize) -> usize {
+        let text = &document.text;
+        let fits = |end| (self.size)(&(self.write)(document, start..text.floor_char_boundary(end))) <= self.limit;
+        let (mut good, mut bad) = (start, text.len().min(start + self.limit * char::MAX.len_utf8()));
+        if fits(bad) {
+            good = bad;
+        }
+        while good + 1 < bad {
+            let middle = good.midpoint(bad);
+            *(if fits(middle) { &mut good } else { &mut bad }) = middle;
+        }
+        text.floor_char_boundary(good)
+    }
+}

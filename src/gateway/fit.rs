@@ -1,0 +1,66 @@
+//! Making up for what a service lacks: buttons, and a slash that its apps keep for themselves.
+
+use super::channel::{Button, Segment, Traits};
+use super::commands;
+
+/// A message and its buttons, as a service with these traits can show them.
+pub fn message(message: &[Segment], buttons: &[Button], traits: Traits) -> (Vec<Segment>, Vec<Button>) {
+    let (mut message, mut buttons) = (message.to_vec(), buttons.to_vec());
+    if !traits.buttons {
+        let lines: Vec<_> = buttons.drain(..).filter_map(|button| spelled_out(&button, &message)).collect();
+        message.extend(lines.into_iter().map(Segment::Plain));
+    }
+    for segment in message.iter_mut().filter(|_| !traits.slash) {
+        if let Segment::Plain(text) = segment {
+            *text = text.split_inclusive(char::is_whitespace).map(|word| remarked(word, '/', '!')).collect();
+        }
+    }
+    (message, buttons)
+}
+
+/// `!status` is `/status`, on any channel.
+pub fn command(text: &mut String) {
+    if text.starts_with('!') {
+        *text = remarked(text, '!', '/');
+    }
+}
+
+/// Nothing, if the message says how to answer already.
+fn spelled_out(Button { label, data }: &Button, message: &[Segment]) -> Option<String> {
+    if data.starts_with(Button::CHOICE) {
+        return Some(format!("• {label}"));
+    }
+    let (stem, last) = data.rsplit_once(' ').unwrap_or((data, ""));
+    let says =
+        |segment: &Segment| matches!(segment, Segment::Plain(text) if text.starts_with(stem) && text.contains(last));
+    (!message.iter().any(says)).then(|| format!("{label}: {data}"))
+}
+
+/// `text` with another mark in front, if it begins with a command.
+fn remarked(text: &str, from: char, to: char) -> String {
+    let names_command = |rest: &&str| {
+        let name = commands::first_word(rest).0.trim_end_matches([':', ',', '.', ';']);
+        commands::names().iter().any(|known| known.eq_ignore_ascii_case(name))
+    };
+    text.strip_prefix(from).filter(names_command).map_or_else(|| text.to_owned(), |rest| format!("{to}{rest}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buttons_become_lines_and_only_commands_change_their_mark() {
+        let button = |label: &str, data: &str| Button { label: label.into(), data: data.into() };
+        let buttons = [button("Once", "/approve ab once"), button("No", "/pairing deny X"), button("Tea", "=Tea")];
+        let plain = |text: &str| Segment::Plain(text.into());
+        let asked = [Segment::Code("/stop".into()), plain("See /tmp or /help."), plain("/approve ab once|deny")];
+        let lines = ["See /tmp or !help.", "!approve ab once|deny", "No: !pairing deny X", "• Tea"].map(plain);
+        assert_eq!(message(&asked, &buttons, Traits::default()), ([&asked[..1], &lines].concat(), vec![]));
+        for (typed, meant) in [("!Status", "/Status"), ("!secret K v", "/secret K v"), ("!wow", "!wow"), ("!", "!")] {
+            let mut text = typed.to_owned();
+            command(&mut text);
+            assert_eq!(text, meant);
+        }
+    }
+}
