@@ -1,6 +1,6 @@
 //! Making up for what a service lacks: buttons, and a slash that its apps keep for themselves.
 
-use super::channel::{Button, Segment, Traits};
+use super::channel::{Button, Segment, Traits, holds_secret};
 use super::commands;
 
 /// A message and its buttons, as a service with these traits can show them.
@@ -18,10 +18,11 @@ pub fn message(message: &[Segment], buttons: &[Button], traits: Traits) -> (Vec<
     (message, buttons)
 }
 
-/// `!status` is `/status`, on any channel.
-pub fn command(text: &mut String) {
-    if text.starts_with('!') {
-        *text = remarked(text, '!', '/');
+/// Where the slash is taken, `!status` is `/status`.
+pub fn command(text: &mut String, traits: Traits) {
+    if let Some(rest) = text.strip_prefix('!').filter(|_| !traits.slash) {
+        let slashed = format!("/{rest}");
+        *text = if holds_secret(&slashed) { slashed } else { remarked(text, '!', '/') };
     }
 }
 
@@ -57,9 +58,9 @@ mod tests {
         let asked = [Segment::Code("/stop".into()), plain("See /tmp or /help."), plain("/approve ab once|deny")];
         let lines = ["See /tmp or !help.", "!approve ab once|deny", "No: !pairing deny X", "• Tea"].map(plain);
         assert_eq!(message(&asked, &buttons, Traits::default()), ([&asked[..1], &lines].concat(), vec![]));
-        for (typed, meant) in [("!Status", "/Status"), ("!secret K v", "/secret K v"), ("!wow", "!wow"), ("!", "!")] {
+        for (typed, meant) in [("!Status", "/Status"), ("!secert K v", "/secert K v"), ("!wow", "!wow"), ("!", "!")] {
             let mut text = typed.to_owned();
-            command(&mut text);
+            command(&mut text, Traits::default());
             assert_eq!(text, meant);
         }
     }

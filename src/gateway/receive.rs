@@ -65,7 +65,7 @@ impl Gateway {
         let (mut stored, channel) = (self.load().is_ok(), id.to_string());
         for message in &mut messages {
             if let Content::Text { text, .. } = &mut message.content {
-                fit::command(text);
+                fit::command(text, from.traits());
             }
             let fingerprint = fingerprint(message);
             if self.handled.borrow().get(&channel).is_some_and(|handled| handled.0.contains(&fingerprint)) {

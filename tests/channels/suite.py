@@ -104,7 +104,7 @@ def a_direct_message(bot: Bot, world: World) -> None:
     request = bot.model.requests[-1]
     require("<b> & größer 🙂" in request.said, f"the model was given {request.said!r}")
     require("exec" in request.tools, "the owner has no shell")
-    world.say(Chat.OWNER, "!whoami")
+    world.say(Chat.OWNER, "/whoami")
     bot.expect(Chat.OWNER, f"You are {world.owner} on {world.channel}, an owner")
 
 
@@ -116,7 +116,7 @@ def a_group_mention(bot: Bot, world: World) -> str | None:
     request = bot.model.requests[-1]
     require("exec" not in request.tools, "a group has a shell")
     require(len(world.shown(Chat.GROUP)) == 1, f"chatter was answered: {world.shown(Chat.GROUP)}")
-    world.say(Chat.GROUP, "!whoami", mention=True)
+    world.say(Chat.GROUP, "/whoami", mention=True)
     bot.expect(Chat.GROUP, "a guest here")
     return None
 
@@ -127,7 +127,7 @@ def a_stranger(bot: Bot, world: World) -> None:
     code = re.findall(r"Pairing code: (\w+)", bot.expect(Chat.STRANGER, "Pairing code").text)[0]
     bot.expect(Chat.OWNER, "Someone new")
     require(len(bot.model.requests) == calls, "a stranger cost tokens")
-    world.say(Chat.OWNER, f"!pairing approve {code}")
+    world.say(Chat.OWNER, f"/pairing approve {code}")
     bot.expect(Chat.STRANGER, "You are paired")
     bot.ping("guest", Chat.STRANGER)
     require("exec" not in bot.model.requests[-1].tools, "a guest has a shell")
@@ -189,7 +189,7 @@ def an_approval(bot: Bot, world: World) -> None:
 
 
 def a_reminder(bot: Bot, world: World) -> None:
-    world.say(Chat.OWNER, "!remind 2s the kettle")
+    world.say(Chat.OWNER, "/remind 2s the kettle")
     eventually(lambda: bot.showing(Chat.OWNER, "the kettle")[1:], "the reminder never came")
 
 
@@ -206,7 +206,7 @@ def a_dropped_connection(bot: Bot, world: World) -> str | None:
 
 
 def is_heard(bot: Bot, world: World) -> bool:
-    world.say(Chat.OWNER, "!start")
+    world.say(Chat.OWNER, "/start")
     time.sleep(1)
     return bool(bot.showing(Chat.OWNER, "Hello."))
 
@@ -227,7 +227,7 @@ def a_restart(bot: Bot, world: World) -> str | None:
     bot.start("session.dm_scope = 'main'" if bot.telegram else "")
     if world.replays_after_restart:
         bot.expect(Chat.STRANGER, "pong-meanwhile.")
-    world.say(Chat.OWNER, "!approve once")
+    world.say(Chat.OWNER, "/approve once")
     bot.expect(Chat.OWNER, "pong-interrupted.")
     require((bot.workspace / "approved").read_text() == "ran\nagain\n", "the command did not run once")
     return None if world.replays_after_restart else "nothing is replayed"

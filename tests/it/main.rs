@@ -49,6 +49,7 @@ mod skills;
 mod spend;
 mod state_dir;
 mod subagents;
+mod supervision;
 pub mod support;
 mod targets;
 mod telegram;
