@@ -112,6 +112,10 @@ skills-check binary="":
     [[ -f $cache/openclaw-2026.3.31.tgz ]] || npm pack --silent --pack-destination "$cache" openclaw@2026.3.31
     python3 tests/sim/openclaw_skills.py "${1:-${CARGO_TARGET_DIR:-target}/debug/peaclaw}" "$cache/openclaw-2026.3.31.tgz"
 
+# Cut the cable between a gateway and a node in mid-command, and wait for both to notice (a minute)
+cut-cable:
+    cargo test --test it -- --ignored node::
+
 # Check that `cargo install` gives a program that works outside the checkout
 install-check:
     tests/sim/install-check.sh

@@ -21,6 +21,8 @@ mod link;
 mod manual;
 #[cfg(feature = "memory")]
 mod memory;
+#[cfg(feature = "node")]
+mod node;
 mod paint;
 mod pairing;
 mod progress;
@@ -58,7 +60,7 @@ struct Cli {
     /// Keep settings and state apart, in ~/.peaclaw-NAME
     #[arg(long, global = true, value_name = "NAME", value_parser = profile_name, display_order = 101)]
     profile: Option<String>,
-    /// error, warn, info, debug or trace [default: info for run, else error]
+    /// error, warn, info, debug or trace [default: info for run and node, else error]
     #[arg(long, global = true, value_name = "LEVEL", display_order = 102)]
     log_level: Option<Level>,
     #[command(subcommand)]
@@ -79,6 +81,12 @@ enum Command {
     Service(service::Args),
     /// Run the gateway in the foreground
     Run,
+    /// Run commands for a gateway on another machine, in the foreground
+    #[cfg(feature = "node")]
+    Node,
+    /// Pair, list and revoke the machines that run `peaclaw node`
+    #[cfg(feature = "node")]
+    Nodes(Verbs<node::Verb>),
     /// Show how peaclaw is doing
     Status(Format),
     /// Show tokens and cost by day, model and cause
@@ -159,6 +167,10 @@ impl Command {
             Self::Config(args) => config::run(source, args),
             Self::Service(args) => service::run(args),
             Self::Run => run::run(source),
+            #[cfg(feature = "node")]
+            Self::Node => node::run(source),
+            #[cfg(feature = "node")]
+            Self::Nodes(args) => link::print(source, node::request(args.verb), args.format.json),
             Self::Status(format) => link::print(source, Request::Status, format.json),
             Self::Usage { days, format } => link::print(source, Request::Usage(days), format.json),
             Self::Sessions(args) => sessions::run(source, args.verb, args.format.json),
@@ -225,7 +237,8 @@ pub fn main() -> ExitCode {
     }
     let mut matches = command().get_matches();
     // Other commands tell the user themselves, and a gateway inside them must not chatter.
-    let usual_level = if matches.subcommand_name() == Some("run") { Level::INFO } else { Level::ERROR };
+    let usual_level =
+        if matches!(matches.subcommand_name(), Some("run" | "node")) { Level::INFO } else { Level::ERROR };
     let cli = Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit());
     log::init(cli.log_level.unwrap_or(usual_level));
     panic::install();

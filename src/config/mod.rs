@@ -30,6 +30,8 @@ mod mcp;
 mod media;
 #[cfg(feature = "memory")]
 mod memory;
+#[cfg(feature = "node")]
+mod node;
 mod overlay;
 mod paths;
 #[cfg(feature = "port")]
@@ -94,6 +96,8 @@ pub use mcp::{McpServer, McpTransport};
 pub use media::Media;
 #[cfg(feature = "memory")]
 pub use memory::Memory;
+#[cfg(feature = "node")]
+pub use node::Node;
 pub use overlay::Overlay;
 pub use paths::write_private;
 #[cfg(feature = "port-tls")]
@@ -165,6 +169,8 @@ pub struct Settings {
     pub port: Option<Port>,
     #[cfg(feature = "port")]
     pub outlets: BTreeMap<String, Outlet>,
+    #[cfg(feature = "node")]
+    pub node: Option<Node>,
     pub warnings: Vec<String>,
     /// Why some changes made from the chat are not in force.
     pub overlay_problem: Option<String>,
@@ -207,6 +213,8 @@ impl Settings {
         root.ignore("browser");
         #[cfg(not(feature = "care"))]
         root.ignore("backup");
+        #[cfg(not(feature = "node"))]
+        root.ignore("node");
         let agents = Agents::read(root, &providers);
         Self {
             path: None,
@@ -248,6 +256,8 @@ impl Settings {
             mcp,
             #[cfg(feature = "browser")]
             browser,
+            #[cfg(feature = "node")]
+            node: root.section("node", Node::read),
             warnings: Vec::new(),
             overlay_problem: None,
             private_paths: Vec::new(),

@@ -10,7 +10,7 @@ use super::document::{self, Document, inline, quoted, within};
 use crate::types::text;
 
 /// Root reads the overlay, which the service's user writes. So nothing in it may choose what root runs or opens.
-const FILE_ONLY: [&str; 3] = ["state_dir", "actions", "gateway.tls"];
+const FILE_ONLY: [&str; 4] = ["state_dir", "actions", "gateway.tls", "node"];
 const FILE_ONLY_SECRETS: [&str; 2] = ["exec", "file"];
 const MILD: [&str; 7] =
     ["timezone", "agent", "heartbeat", "budget", "exec.allow_hosts", "exec.readable", "exec.writable"];

@@ -22,6 +22,8 @@ pub struct Agents {
     client: net::Client,
     #[cfg(any(feature = "memory", feature = "mcp"))]
     store: Store,
+    #[cfg(feature = "node")]
+    nodes: Rc<crate::tools::nodes::Nodes>,
     /// The main agent's.
     pub sandbox: Rc<Sandbox>,
     built: RefCell<BTreeMap<String, Rc<Agent>>>,
@@ -32,6 +34,7 @@ impl Agents {
         settings: Live,
         client: net::Client,
         #[cfg(any(feature = "memory", feature = "mcp"))] store: Store,
+        #[cfg(feature = "node")] nodes: Rc<crate::tools::nodes::Nodes>,
     ) -> Result<Self, String> {
         #[cfg(feature = "skills")]
         crate::skills::unpack(&settings.get());
@@ -41,6 +44,8 @@ impl Agents {
             client,
             #[cfg(any(feature = "memory", feature = "mcp"))]
             store,
+            #[cfg(feature = "node")]
+            nodes,
             sandbox,
             built: RefCell::default(),
         };
@@ -107,6 +112,8 @@ impl Agents {
                 self.client.clone(),
                 #[cfg(feature = "mcp")]
                 self.store.clone(),
+                #[cfg(feature = "node")]
+                self.nodes.clone(),
             ),
             workspace,
         })

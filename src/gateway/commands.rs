@@ -58,6 +58,8 @@ const COMMANDS: &[Command] = &[
     Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: approve },
     Command { names: &["approvals"], help: "What is allowed; revoke ID", rights: Owner, urgency: CanWait, run: approvals },
     Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: pairing },
+    #[cfg(feature = "node")]
+    Command { names: &["nodes"], help: "My other machines; add, approve CODE, revoke NAME", rights: Owner, urgency: CanWait, run: super::nodes::command },
     #[cfg(feature = "memory")]
     Command { names: &["memory"], help: "Edits to my memory; show N, undo N", rights: Owner, urgency: CanWait, run: super::memory::command },
     Command { names: &["config"], help: "Settings: get, set, add, undo", rights: Owner, urgency: CanWait, run: super::settings::config },

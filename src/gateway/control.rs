@@ -51,6 +51,11 @@ pub enum Request {
     AllowJob(String, String),
     #[cfg(feature = "memory")]
     Memory(super::MemoryRequest),
+    #[cfg(feature = "node")]
+    Nodes,
+    /// With the words that follow `/nodes`.
+    #[cfg(feature = "node")]
+    ManageNodes(String),
 }
 
 /// The same facts for a person and for a program.
@@ -115,6 +120,10 @@ impl Gateway {
             }
             #[cfg(feature = "care")]
             Request::Snapshot(code) => return self.snapshot_for_terminal(&code).await,
+            #[cfg(feature = "node")]
+            Request::Nodes => return self.list_nodes(),
+            #[cfg(feature = "node")]
+            Request::ManageNodes(words) => self.manage_nodes(&words, &mut change)?,
             Request::Pairings => return self.list_pairings(),
             Request::Approvals => return self.list_approvals(),
             Request::Notify(text) => match self.tell_owners(&text, &mut change) {

@@ -34,6 +34,8 @@ mod memory;
 mod neighbours;
 #[cfg(not(feature = "schedule"))]
 mod no_jobs;
+#[cfg(feature = "node")]
+mod nodes;
 mod notices;
 mod offers;
 mod opening;
@@ -159,6 +161,10 @@ pub struct Gateway {
     agenda: jobs::Agenda,
     #[cfg(feature = "care")]
     backups: backup::Backups,
+    #[cfg(feature = "node")]
+    nodes: Rc<crate::tools::nodes::Nodes>,
+    #[cfg(feature = "node")]
+    applicants: RefCell<Vec<nodes::Applicant>>,
     restart: Notify,
     revised: Notify,
     #[cfg(feature = "port")]
@@ -170,11 +176,15 @@ impl Gateway {
     pub fn new(settings: Live, client: net::Client, mode: Mode, crashed: bool) -> Result<Rc<Self>, String> {
         let current = settings.get();
         let store = Store::open(&current.state_dir, crashed)?;
+        #[cfg(feature = "node")]
+        let nodes = Rc::new(crate::tools::nodes::Nodes::new(store.clone()));
         let agents = agents::Agents::new(
             settings.clone(),
             client,
             #[cfg(any(feature = "memory", feature = "mcp"))]
             store.clone(),
+            #[cfg(feature = "node")]
+            nodes.clone(),
         )?;
         let gateway = Rc::new(Self {
             mode,
@@ -212,6 +222,10 @@ impl Gateway {
             agenda: jobs::Agenda::default(),
             #[cfg(feature = "care")]
             backups: backup::Backups::default(),
+            #[cfg(feature = "node")]
+            nodes,
+            #[cfg(feature = "node")]
+            applicants: RefCell::default(),
             restart: Notify::new(),
             revised: Notify::new(),
             #[cfg(feature = "port")]

@@ -15,6 +15,8 @@ mod frames;
 mod hosts;
 mod mdns;
 mod origin;
+#[cfg(feature = "node")]
+pub mod pinned;
 mod proxy;
 #[cfg(feature = "channels")]
 mod socket;

@@ -18,7 +18,7 @@ pub struct WebSocket {
 }
 
 impl WebSocket {
-    #[cfg(feature = "browser")]
+    #[cfg(any(feature = "browser", feature = "node"))]
     pub fn client(stream: Box<dyn Stream>, longest: usize) -> Self {
         let mut socket = Self::server(stream, longest);
         socket.frames.is_client = true;

@@ -41,6 +41,10 @@ pub enum Kind {
     Backup = 110,
     #[cfg(feature = "import")]
     Imported = 111,
+    #[cfg(feature = "node")]
+    Node = 140,
+    #[cfg(feature = "node")]
+    NodeDoor = 141,
 }
 
 pub(super) type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::job::{Ending, Job, Run};
+use super::job::{Ending, Job, Run, Source};
 use super::policy::{Policy, Verdict};
 use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, allowlist, gate, shell};
 use crate::config::{Ask, HostRule, Privilege, Settings};
@@ -37,18 +37,7 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     if script.trim().is_empty() || script.contains('\0') {
         return Err("`command` is empty, or holds a NUL.".into());
     }
-    let longest = call.settings.exec.timeout.max(MAX_TIMEOUT);
-    let timeout = arguments.number("timeout")?.filter(|seconds| *seconds > 0).map(Duration::from_secs);
-    let timeout = timeout.map_or(call.settings.exec.timeout, |timeout| timeout.min(longest));
-    let background = arguments.flag("background")?;
-    let patience =
-        if background { Some(Duration::ZERO) } else { arguments.number("yieldMs")?.map(Duration::from_millis) };
-    if background && !call.policy.allows("process") {
-        return Err("Background commands need the `process` tool, which is not allowed here.".into());
-    }
-    if background && !call.tools.jobs.has_room(call.caller.rights) {
-        return Err("Too many background commands are running. Wait for one, or kill one with `process`.".into());
-    }
+    let (timeout, patience) = timing(call)?;
     let elevated = arguments.flag("elevated")?;
     let mut command = Command {
         script: script.to_owned(),
@@ -65,7 +54,25 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     let (approval, hosts) = super::sealed::take_over(call, script, &mut command, approval)?;
     #[cfg(not(feature = "skills"))]
     let hosts = Vec::new();
-    Ok(Plan { approval, ..Plan::change(run(call, script, command, hosts, timeout, patience.unwrap_or(DEFAULT_YIELD))) })
+    Ok(Plan { approval, ..Plan::change(run(call, script, command, hosts, timeout, patience)) })
+}
+
+/// How long a command may run, and how long it keeps its chat waiting if the model has said so.
+pub fn timing(call: &Call) -> Result<(Duration, Option<Duration>), Failure> {
+    let arguments = &call.arguments;
+    let longest = call.settings.exec.timeout.max(MAX_TIMEOUT);
+    let timeout = arguments.number("timeout")?.filter(|seconds| *seconds > 0).map(Duration::from_secs);
+    let timeout = timeout.map_or(call.settings.exec.timeout, |timeout| timeout.min(longest));
+    let background = arguments.flag("background")?;
+    let patience =
+        if background { Some(Duration::ZERO) } else { arguments.number("yieldMs")?.map(Duration::from_millis) };
+    if background && !call.policy.allows("process") {
+        return Err("Background commands need the `process` tool, which is not allowed here.".into());
+    }
+    if background && !call.tools.jobs.has_room(call.caller.rights) {
+        return Err("Too many background commands are running. Wait for one, or kill one with `process`.".into());
+    }
+    Ok((timeout, patience))
 }
 
 /// The rule by which commands are asked about, if there is one.
@@ -137,7 +144,7 @@ async fn run(
     mut command: Command,
     hosts: Vec<HostRule>,
     timeout: Duration,
-    patience: Duration,
+    patience: Option<Duration>,
 ) -> Outcome {
     let job = Rc::new(Job::new(script, call.caller));
     if command.elevated {
@@ -163,11 +170,16 @@ async fn run(
     if let Some(stdin) = running.take_stdin() {
         *job.stdin.lock().await = Some(Box::pin(stdin));
     }
-    let mut run = Run::new(job.clone(), running, timeout);
+    attend(call, Run::new(job, Source::Here(Box::new(running)), timeout), patience, &asker.unanswered).await
+}
+
+/// Waits for a command's end, or moves it to the background. `unanswered` says that it waits for a host.
+pub async fn attend(call: &Call<'_>, mut run: Run, patience: Option<Duration>, unanswered: &Cell<bool>) -> Outcome {
+    let job = run.job.clone();
     let early = tokio::select! {
         biased;
         ending = run.finish() => Some(ending),
-        () = job.clock.reaches(patience) => None,
+        () = job.clock.reaches(patience.unwrap_or(DEFAULT_YIELD)) => None,
     };
     let ending = match early {
         Some(ending) => ending,
@@ -181,7 +193,7 @@ async fn run(
             run.finish().await
         }
     };
-    if asker.unanswered.get() {
+    if unanswered.get() {
         job.record("[It ended while the owner was still being asked to allow a host. Say so, and wait for them.]\n");
     }
     let report = job.report(&if ending == Ending::Succeeded { String::new() } else { ending.to_string() }, call.room);
@@ -244,6 +256,8 @@ impl HostAsker {
             Answer::Denied => Some("the owner said no"),
             Answer::Expired => Some("no owner answered the request in time"),
             Answer::Unattended => Some(gate::UNATTENDED),
+            #[cfg(feature = "node")]
+            Answer::OnNode => Some(gate::ON_NODE),
         }
     }
 }

@@ -6,12 +6,14 @@ use std::time::Instant;
 
 use super::arguments::Arguments;
 use super::policy::{Policy, Verdict};
-use super::{Answer, Call, Failure, Host, Outcome, Question, Tool, Tools};
+use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, Tools};
 use crate::types::{Caller, Permit, ToolCall, ToolResult, redact, text};
 
 /// An owner is shown the whole of what they approve, and nobody reads more than this in a chat.
 const MAX_SHOWN: usize = 16 * 1024;
 pub(super) const UNATTENDED: &str = "it is not approved, and a scheduled job asks nobody";
+#[cfg(feature = "node")]
+pub(super) const ON_NODE: &str = "the node's own settings would ask about it, and only they can allow it";
 
 impl Tools {
     /// Decides a call by the caller's present rights, and runs it. The result has at most `room` bytes.
@@ -57,7 +59,7 @@ impl Tools {
         let parse = || if is_lent { Arguments::verbatim(json) } else { Arguments::parse(json, tool.aliases) };
         let arguments = parse()?;
         let call = Call { tools: self, name, settings: &settings, policy, caller, host, arguments, room };
-        let plan = (tool.plan)(&call)?;
+        let plan = plan(tool, &call)?;
         self.hooks.before_tool(caller, call.name, &call.arguments).await?;
 
         let by_policy = |rule| {
@@ -76,7 +78,7 @@ impl Tools {
             let (settings, arguments) = (self.live.get(), parse()?);
             let again = Call { settings: &settings, policy: Policy::new(&settings.tools, caller), arguments, ..call };
             admit(&again.policy, tool, name)?;
-            (tool.plan)(&again)?;
+            self::plan(tool, &again)?;
         }
         if plan.effects {
             host.starting().await.map_err(|cause| format!("It was not started: {cause}"))?;
@@ -93,6 +95,14 @@ impl Tools {
     }
 }
 
+fn plan<'a>(tool: &Tool, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+    #[cfg(feature = "node")]
+    if let Some(plan) = super::nodes::plan(call)? {
+        return Ok(plan);
+    }
+    (tool.plan)(call)
+}
+
 /// An owner's approval, or a refusal in the name of the rule that asked for it.
 pub(super) async fn obtain(host: &dyn Host, question: Question, rule: &str) -> Result<(), Failure> {
     match host.ask(question).await {
@@ -100,6 +110,8 @@ pub(super) async fn obtain(host: &dyn Host, question: Question, rule: &str) -> R
         Answer::Denied => Err(Failure::refused(rule, "the owner said no. Do not try another way.")),
         Answer::Expired => Err(Failure::refused(rule, "no owner answered the request in time.")),
         Answer::Unattended => Err(Failure::refused(rule, &format!("{UNATTENDED}. Go on without it."))),
+        #[cfg(feature = "node")]
+        Answer::OnNode => Err(Failure::refused(rule, &format!("{ON_NODE}."))),
     }
 }
 

@@ -161,38 +161,53 @@ impl Job {
     }
 }
 
-/// A job with its processes. Dropping it kills them all.
-pub struct Run {
-    pub job: Rc<Job>,
-    running: Running,
-    decoder: Decoder,
-    timeout: Duration,
+/// Where a command runs.
+pub enum Source {
+    Here(Box<Running>),
+    /// It records its own output.
+    #[cfg(feature = "node")]
+    Node(crate::types::LocalFuture<'static, Ending>),
 }
 
-impl Run {
-    pub fn new(job: Rc<Job>, running: Running, timeout: Duration) -> Self {
-        Self { job, running, decoder: Decoder::default(), timeout }
-    }
-
-    /// Collects output until the command ends. Cancel-safe.
-    pub async fn finish(&mut self) -> Ending {
-        let job = &self.job;
-        let collect = async {
-            loop {
-                match self.running.next().await {
-                    Event::Output(bytes) => job.record(&self.decoder.push(&bytes)),
+impl Source {
+    async fn collect(&mut self, job: &Job, decoder: &mut Decoder) -> Ending {
+        match self {
+            Self::Here(running) => loop {
+                match running.next().await {
+                    Event::Output(bytes) => job.record(&decoder.push(&bytes)),
                     Event::Ended(exit) if exit.success() => return Ending::Succeeded,
                     Event::Ended(exit) => return Ending::Failed(exit.to_string()),
                 }
                 // Endless output must not keep the one thread from other chats.
                 tokio::task::yield_now().await;
-            }
-        };
+            },
+            #[cfg(feature = "node")]
+            Self::Node(ending) => ending.await,
+        }
+    }
+}
+
+/// A job with its processes. Dropping it kills them all.
+pub struct Run {
+    pub job: Rc<Job>,
+    source: Source,
+    decoder: Decoder,
+    timeout: Duration,
+}
+
+impl Run {
+    pub fn new(job: Rc<Job>, source: Source, timeout: Duration) -> Self {
+        Self { job, source, decoder: Decoder::default(), timeout }
+    }
+
+    /// Collects output until the command ends. Cancel-safe.
+    pub async fn finish(&mut self) -> Ending {
+        let job = &self.job;
         let ending = tokio::select! {
             biased;
             () = job.ended() => Ending::Killed,
             () = job.clock.reaches(self.timeout) => Ending::TimedOut(self.timeout),
-            ending = collect => ending,
+            ending = self.source.collect(job, &mut self.decoder) => ending,
         };
         job.record(&self.decoder.finish());
         job.end(ending)

@@ -21,6 +21,8 @@ mod mcp;
 pub mod media;
 #[cfg(feature = "memory")]
 mod memory;
+#[cfg(feature = "node")]
+pub mod nodes;
 mod output;
 mod patch;
 mod policy;
@@ -59,6 +61,8 @@ const FAMILIES: &[&[Tool]] = &[
     patch::TOOLS,
     exec::TOOLS,
     process::TOOLS,
+    #[cfg(feature = "node")]
+    nodes::TOOLS,
     #[cfg(feature = "schedule")]
     cron::TOOLS,
     settings::TOOLS,
@@ -131,6 +135,9 @@ pub enum Answer {
     Expired,
     /// It is for a scheduled job, so nobody was asked.
     Unattended,
+    /// It is for a gateway, whose owner is not this machine's to ask.
+    #[cfg(feature = "node")]
+    OnNode,
 }
 
 struct Tool {
@@ -221,6 +228,8 @@ pub struct Tools {
     servers: mcp::Servers,
     #[cfg(feature = "browser")]
     browser: resident::Slot<browser::Chromium>,
+    #[cfg(feature = "node")]
+    nodes: Rc<nodes::Nodes>,
     hooks: hooks::Hooks,
     jobs: job::Jobs,
     rests: RefCell<rest::Rests>,
@@ -234,6 +243,7 @@ impl Tools {
         #[cfg(feature = "memory")] memory: Memory,
         #[cfg(any(feature = "web", feature = "mcp"))] client: crate::net::Client,
         #[cfg(feature = "mcp")] store: crate::store::Store,
+        #[cfg(feature = "node")] nodes: Rc<nodes::Nodes>,
     ) -> Self {
         let hooks = hooks::Hooks::new(live.clone());
         Self {
@@ -250,6 +260,8 @@ impl Tools {
             servers: mcp::Servers::default(),
             #[cfg(feature = "browser")]
             browser: resident::Slot::default(),
+            #[cfg(feature = "node")]
+            nodes,
             hooks,
             jobs: job::Jobs::default(),
             rests: RefCell::default(),
@@ -264,12 +276,23 @@ impl Tools {
         };
         let settings = self.live.get();
         let policy = Policy::new(&settings.tools, caller);
-        let specs = policy.usable().filter(|tool| missing_setting(tool.name, &settings).is_none()).map(spec);
+        let specs = policy.usable().filter(|tool| self.lacks(tool, &settings).is_none()).map(spec);
+        #[cfg(feature = "node")]
+        let specs = nodes::tailor(specs.collect()).into_iter();
         #[cfg(feature = "web")]
         let specs = specs.map(|spec| web::tailor(spec, &settings.web, &policy));
         #[cfg(feature = "mcp")]
         let specs = mcp::offer(specs.collect(), &settings, &policy, &self.store);
         specs.collect()
+    }
+
+    /// What must be set up before this tool is offered.
+    fn lacks(&self, tool: &Tool, settings: &Settings) -> Option<&'static str> {
+        #[cfg(feature = "node")]
+        if tool.name == "nodes" && self.nodes.paired().unwrap_or_default().is_empty() {
+            return Some("/nodes add");
+        }
+        missing_setting(tool.name, settings)
     }
 
     /// What applies to this caller, and by which rule.
@@ -278,7 +301,7 @@ impl Tools {
         let policy = Policy::new(&settings.tools, caller);
         let mut text = String::from("Tools here:");
         for tool in all() {
-            let verdict = match (policy.verdict(tool), missing_setting(tool.name, &settings)) {
+            let verdict = match (policy.verdict(tool), self.lacks(tool, &settings)) {
                 (Verdict::Deny(rule), _) => format!("not allowed ({rule})"),
                 (_, Some(setting)) => format!("not set up ({setting})"),
                 (Verdict::Allow, _) => "allowed".to_owned(),

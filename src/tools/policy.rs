@@ -47,6 +47,9 @@ impl<'a> Policy<'a> {
         if self.is_subagent && NOT_FOR_SUBAGENTS.contains(&name) {
             return Verdict::Deny("subagents".to_owned());
         }
+        if name == "nodes" && self.rights != Rights::Owner {
+            return Verdict::Deny("owners only".to_owned());
+        }
         let names = |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.matches(name));
         let opens = |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.opens(name));
         for table in &self.tables {

@@ -52,10 +52,15 @@ pub fn fingerprint(text: &str) -> u64 {
 
 /// Letters and digits that are hard to mistake for each other, from the kernel's randomness.
 pub fn random_code(length: usize) -> String {
-    const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
     let mut bytes = vec![0; length];
     // Every kernel that can run us has the call, and it waits rather than fails.
     while getrandom::fill(&mut bytes).is_err() {}
+    code(&bytes)
+}
+
+/// Five bits of each byte, as such letters and digits.
+pub fn code(bytes: &[u8]) -> String {
+    const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
     bytes.iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect()
 }
 

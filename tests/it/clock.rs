@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::*;
 
-fn with_clock(rig: Rig, offset: &str) -> Rig {
+pub fn with_clock(rig: Rig, offset: &str) -> Rig {
     set_clock(&rig, offset);
     let file = rig.path("clock");
     rig.with_env("LD_PRELOAD", "/usr/$LIB/faketime/libfaketimeMT.so.1")
@@ -14,7 +14,7 @@ fn with_clock(rig: Rig, offset: &str) -> Rig {
         .with_env("NO_FAKE_STAT", "1")
 }
 
-fn set_clock(rig: &Rig, offset: &str) {
+pub fn set_clock(rig: &Rig, offset: &str) {
     fs::write(rig.path("clock.new"), offset).unwrap();
     fs::rename(rig.path("clock.new"), rig.path("clock")).unwrap();
 }

@@ -33,6 +33,8 @@ mod media_out;
 mod memory;
 mod models;
 mod network;
+#[cfg(feature = "node")]
+mod node;
 mod people;
 mod policy;
 mod queue;

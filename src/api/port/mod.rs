@@ -50,7 +50,7 @@ struct Port {
 struct Visit {
     port: Rc<Port>,
     peer: IpAddr,
-    /// Whether it has shown that it is an owner's.
+    /// Whether it has shown that it is an owner's, or a paired node.
     known: Cell<bool>,
     upgrade: Cell<Option<(OnUpgrade, guard::Visitor)>>,
 }
@@ -116,7 +116,7 @@ async fn bind(port: &Port) -> TcpListener {
     loop {
         let bound = TcpListener::bind(address).await;
         #[cfg(feature = "port-tls")]
-        let bound = port.settings.tls.as_ref().map(tls::acceptor).transpose().and(bound);
+        let bound = port.settings.tls.as_ref().map(tls::config).transpose().and(bound);
         match bound {
             Ok(listener) => {
                 tracing::info!(%address, tls = port.settings.is_encrypted(), "the port is open");
@@ -137,13 +137,13 @@ async fn bind(port: &Port) -> TcpListener {
 async fn attend(visit: Rc<Visit>, stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_TIME))?;
+    #[cfg(not(feature = "port-tls"))]
     let stream: Box<dyn Stream> = Box::new(stream);
     #[cfg(feature = "port-tls")]
-    let stream: Box<dyn Stream> = match &visit.port.settings.tls {
-        Some(identity) => {
-            Box::new(tokio::time::timeout(GREETING_TIME, tls::acceptor(identity)?.accept(stream)).await??)
-        }
-        None => stream,
+    let stream: Box<dyn Stream> = match tokio::time::timeout(GREETING_TIME, tls::greet(&visit.port, stream)).await?? {
+        tls::Greeted::Web(stream) => stream,
+        #[cfg(feature = "node")]
+        tls::Greeted::Node(stream) => return visit.port.gateway.attend_node(stream, visit.peer, &visit.known).await,
     };
     let service = hyper::service::service_fn(|request| {
         let visit = visit.clone();

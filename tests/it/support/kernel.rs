@@ -107,7 +107,12 @@ pub fn in_own_namespaces(name: &str, body: impl FnOnce()) {
     } else if !namespaces_work() {
         skip("this user cannot make namespaces");
     } else if installed("ip") {
-        pass(unshare().arg(std::env::current_exe().unwrap()).args(["--exact", name]).env(INSIDE, "1"));
+        pass(
+            unshare()
+                .arg(std::env::current_exe().unwrap())
+                .args(["--include-ignored", "--exact", name])
+                .env(INSIDE, "1"),
+        );
     }
 }
 

@@ -215,9 +215,14 @@ impl Rig {
 
     /// Starts the gateway without waiting for it.
     pub fn spawn(&self) {
+        self.spawn_as("run");
+    }
+
+    /// Starts a command that keeps running, in the gateway's place.
+    pub fn spawn_as(&self, name: &str) {
         assert!(!self.running(), "the gateway is running already");
         let log = File::options().create(true).append(true).open(self.path("gateway.log")).unwrap();
-        let mut command = self.command(&["run"]);
+        let mut command = self.command(&[name]);
         self.gateway.replace(Some(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()));
     }
 
