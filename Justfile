@@ -14,6 +14,14 @@ default:
 test *flags:
     cargo test "$@"
 
+# Cut the power 10,000 times on a simulated disk, then fill and break that disk
+power-cuts:
+    cargo test --lib power_cuts::all -- --ignored --nocapture --test-threads 1
+
+# Keep a store written by this version in tests/fixtures (needs faketime)
+store-fixture:
+    cargo test --test it keep_a_store_of_this_version -- --ignored
+
 # Check format and lints of the Rust, Python and shell code, and the unit's hardening
 lint: lint-rust lint-python lint-shell lint-unit
 

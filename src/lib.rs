@@ -6,6 +6,7 @@ mod care;
 mod channel;
 mod cli;
 mod config;
+mod disk;
 mod gateway;
 mod host;
 #[cfg(feature = "memory")]

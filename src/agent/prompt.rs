@@ -32,11 +32,17 @@ const NOTES: &str =
 const READ_BYTES: usize = 2 << 20;
 
 /// Fills a new workspace. One that has any of the files is someone's own, and gets nothing.
+/// The first file is written last, so that a filling which was cut short can be told, and finished.
 pub fn seed(workspace: &Workspace) -> io::Result<()> {
-    if FILES.iter().any(|file| workspace.exists(file.name)) {
+    let is_own = |file: &PromptFile| match workspace.read_text(file.name, FILE_BYTES) {
+        Ok(text) => file.starter != Some(&text),
+        Err(_) => workspace.exists(file.name),
+    };
+    if workspace.exists(FILES[0].name) || FILES.iter().any(is_own) {
         return Ok(());
     }
-    starters().into_iter().try_for_each(|(name, text)| workspace.write(name, text.as_bytes()))
+    let mut missing = starters().into_iter().rev().filter(|(name, _)| !workspace.exists(name));
+    missing.try_for_each(|(name, text)| workspace.write(name, text.as_bytes()))
 }
 
 /// The names and texts of a new workspace's files.

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Failure, link};
-use crate::config::{Live, Node, Settings, Source, write_private};
+use crate::config::{Live, Node, Settings, Source};
+use crate::disk;
 use crate::gateway::Request;
 use crate::host::lock::{Holder, Lock};
 use crate::host::systemd;
@@ -101,7 +102,7 @@ fn secret(settings: &Settings) -> Result<String, String> {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
         _ => {
             let secret = text::random_code(52);
-            write_private(&path, secret.as_bytes()).map(|()| secret)
+            disk::write(&path, disk::PRIVATE, secret.as_bytes()).map(|()| secret)
         }
     };
     secret.inspect(|secret| redact::learn(secret)).map_err(|error| format!("cannot use {}: {error}", path.display()))

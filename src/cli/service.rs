@@ -1,8 +1,7 @@
 //! `peaclaw service install|uninstall`: does for a bare binary what the Debian package does.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,6 +9,7 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::geteuid;
 
 use super::{Failure, terminal};
+use crate::disk;
 
 const UNIT_TEXT: &str = include_str!("../../systemd/peaclaw.service");
 const ACTIONS_UNIT_TEXT: &str = include_str!("../../systemd/peaclaw-actions@.service");
@@ -131,7 +131,9 @@ impl System {
 
     fn put(&self, path: &str, content: &mut dyn Read, mode: u32) -> Result<(), String> {
         let path = self.path(path);
-        replace(&path, content, mode).map_err(|error| format!("cannot write {}: {error}", path.display()))
+        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+        let written = folder.and_then(|()| disk::replace(&path, mode, &mut |file| io::copy(content, file).map(drop)));
+        written.map_err(|error| format!("cannot write {}: {error}", path.display()))
     }
 
     /// Runs one of systemd's programs on this system.
@@ -148,15 +150,4 @@ impl System {
         }
         Err(format!("{program} {} failed: {}", arguments.join(" "), String::from_utf8_lossy(&output.stderr).trim()))
     }
-}
-
-/// By rename, so that a running program can be replaced and a power cut leaves the old file or the new one.
-fn replace(path: &Path, content: &mut dyn Read, mode: u32) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let draft = path.with_extension("new");
-    let mut file = File::create(&draft)?;
-    io::copy(content, &mut file)?;
-    file.set_permissions(Permissions::from_mode(mode))?;
-    file.sync_all()?;
-    fs::rename(draft, path)
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::error::near_miss;
 use super::{ConfigError, Settings, Source, paths, source};
+use crate::disk;
 
 const NAME: &str = "last-good.toml";
 
@@ -34,7 +35,8 @@ impl Source {
         if text.trim().is_empty() || read(&settings.state_dir, origin).is_some_and(|copy| copy == text) {
             return;
         }
-        if let Err(error) = paths::write_private(&settings.state_dir.join(NAME), (heading(origin) + text).as_bytes()) {
+        let copy = heading(origin) + text;
+        if let Err(error) = disk::write(&settings.state_dir.join(NAME), disk::PRIVATE, copy.as_bytes()) {
             tracing::warn!(%error, "cannot keep a copy of the working settings");
         }
     }

@@ -99,7 +99,6 @@ pub use memory::Memory;
 #[cfg(feature = "node")]
 pub use node::Node;
 pub use overlay::Overlay;
-pub use paths::write_private;
 #[cfg(feature = "port-tls")]
 pub use port::Identity;
 #[cfg(feature = "port")]

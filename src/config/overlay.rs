@@ -14,6 +14,7 @@ use super::document::{Document, overlap, quoted, within};
 use super::reader::{self, Input};
 use super::revision::{self, Edit, Revision, Verb};
 use super::{ConfigError, Secret, Settings, paths, source};
+use crate::disk;
 use crate::types::{Address, text};
 
 const NAME: &str = "overlay.json";
@@ -27,6 +28,8 @@ pub struct Overlay {
     earlier: Vec<Layer>,
     /// Who must be reached with these settings for them to stay.
     pub on_trial: Option<Address>,
+    /// The fingerprint of the message that last changed it.
+    pub cause: Option<u64>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -63,7 +66,8 @@ impl Overlay {
 
     pub fn save(&self, state_dir: &Path) -> Result<(), String> {
         let json = serde_json::to_vec(self).unwrap_or_default();
-        paths::write_private(&state_dir.join(NAME), &json).map_err(|error| format!("I could not save that: {error}."))
+        disk::write(&state_dir.join(NAME), disk::PRIVATE, &json)
+            .map_err(|error| format!("I could not save that: {error}."))
     }
 
     pub fn revised(mut self, settings: &Settings, revision: &Revision) -> Self {
@@ -85,7 +89,7 @@ impl Overlay {
     }
 
     pub fn undone(mut self) -> Option<Self> {
-        Some(Self { now: self.earlier.pop()?, earlier: self.earlier, on_trial: None })
+        Some(Self { now: self.earlier.pop()?, earlier: self.earlier, ..Self::default() })
     }
 
     #[cfg(feature = "care")]

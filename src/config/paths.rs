@@ -1,8 +1,7 @@
 //! Paths in the settings, and the small files around them.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
+use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
 use super::reader::Variables;
@@ -58,18 +57,4 @@ pub fn read_text(file: impl Read, cap: u64) -> io::Result<String> {
         return Err(io::Error::other(format!("it is larger than {} KB", cap / 1024)));
     }
     Ok(text::decode(&bytes))
-}
-
-/// Replaces a file with one of mode 0600. After a power cut, the old or the new one is there whole.
-pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let draft = path.with_added_extension("new");
-    // Never through a link, or with the mode of a leftover.
-    fs::remove_file(&draft).ok();
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-    let written = file.write_all(bytes).and_then(|()| file.sync_all()).and_then(|()| fs::rename(&draft, path));
-    if written.is_err() {
-        fs::remove_file(&draft).ok();
-    }
-    written?;
-    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }

@@ -241,6 +241,10 @@ impl Gateway {
             _ => return Err("Several questions are open. Give the id of one.".to_owned()),
         };
         let mut asked = approval.asked.borrow_mut();
+        let key = Key::name(asked.caller.session.as_str());
+        // Without the journal, a restart would find the message handled and the question still open.
+        let journal = self.record::<Journal>(&key, change);
+        let journal = journal.map_err(|error| format!("Answer {} again in a while: {error}.", asked.id))?;
         if verdict == Verdict::Always {
             if !asked.always {
                 return Err("This can only be allowed once at a time.".to_owned());
@@ -248,8 +252,7 @@ impl Gateway {
             remember(asked.permit.clone(), asked.caller.rights, asked.caller.session.agent(), change);
         }
         asked.verdict = Some(verdict);
-        let key = Key::name(asked.caller.session.as_str());
-        if let Ok(Some(mut journal)) = self.store.get::<Journal>(&key)
+        if let Some(mut journal) = journal
             && journal.asked.as_ref().is_some_and(|stored| stored.id == asked.id)
         {
             journal.asked = Some(asked.clone());

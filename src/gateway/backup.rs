@@ -15,7 +15,7 @@ use super::commands::{Invocation, Reply};
 use super::control::Report;
 use super::{Gateway, Mode};
 use crate::care::backup::{self, Backup, Scope, Spool};
-use crate::store::{Key, Kind, Record};
+use crate::store::{self, Key, Kind, Record};
 use crate::types::{Act, FileForm, OpenFile, UnixMs};
 
 const RETRY: Duration = Duration::from_secs(6 * 3600);
@@ -24,6 +24,8 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 const LARGEST_FOR_A_CHAT: u64 = 50 << 20;
 const NO_PASSPHRASE: &str = "Backups are off. Make up a passphrase of 16 characters or more, write it down somewhere \
                              safe, and send /secret backup.passphrase followed by it.";
+const AFTER_DAMAGE: &str = "My store was damaged, so this backup and later ones lack the conversations, jobs and \
+                            guests from before that. Keep the last earlier backup, which has them.";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct History {
@@ -120,7 +122,13 @@ impl Gateway {
         let mut history = History { tried: Some(now), ..self.backup_history() };
         self.record_backup(&history, Change::default());
 
-        let outcome = self.make_backup(now).await;
+        let mut outcome = self.make_backup(now).await;
+        // The history was lost with the store, so this is the first since.
+        if let (Ok((news, notable)), None) = (&mut outcome, history.made)
+            && !store::times_damaged(&self.settings().state_dir).is_empty()
+        {
+            (*news, *notable) = (format!("{news}\n{AFTER_DAMAGE}"), true);
+        }
         let news = match &outcome {
             Ok((news, notable)) => (asked || *notable || history.problem.is_some()).then(|| news.clone()),
             Err(why) => {

@@ -8,7 +8,7 @@ use super::inbox::{Input, Row};
 use super::outbox::Outgoing;
 use super::run::Ending;
 use super::{Gateway, Phase};
-use crate::store::{Batch, Key, StoreError};
+use crate::store::{Batch, Key, Record, StoreError};
 use crate::tools::hooks;
 use crate::types::job::Receipt;
 use crate::types::{Act, Address, redact};
@@ -81,6 +81,7 @@ impl Gateway {
     /// All of `change` happens, or none. Returns the id of its first inbox row.
     pub(super) fn commit(self: &Rc<Self>, mut change: Change) -> Result<u64, StoreError> {
         self.load()?;
+        change.endings.splice(..0, self.owed_endings.borrow().iter().cloned());
         self.settle_runs(&mut change)?;
         #[cfg(feature = "port")]
         self.readdress_all(&mut change);
@@ -91,7 +92,14 @@ impl Gateway {
             return Err(error);
         }
         self.owed.take();
+        self.owed_endings.take();
         Ok(self.enact(change))
+    }
+
+    /// A record as it will be once `change` and all that is owed are stored.
+    pub(super) fn record<R: Record>(&self, key: &Key, change: &Change) -> Result<Option<R>, StoreError> {
+        let pending = change.batch.get(key).or_else(|| self.owed.borrow().get(key));
+        pending.map_or_else(|| self.store.get(key), Ok)
     }
 
     /// For what must happen even if it cannot be stored yet.
@@ -103,8 +111,8 @@ impl Gateway {
 
     /// Acts on `change` now, and stores it with the next commit.
     pub(super) fn owe(self: &Rc<Self>, mut change: Change) {
-        if let Err(error) = self.settle_runs(&mut change) {
-            tracing::warn!(%error, "could not record the end of a job's run");
+        if self.settle_runs(&mut change).is_err() {
+            self.owed_endings.borrow_mut().append(&mut change.endings);
         }
         #[cfg(feature = "port")]
         self.readdress_all(&mut change);

@@ -69,7 +69,7 @@ const COMMANDS: &[Command] = &[
     #[cfg(feature = "care")]
     Command { names: &["doctor"], help: "Look for faults", rights: Owner, urgency: Now, run: super::doctor::command },
     #[cfg(feature = "care")]
-    Command { names: &["backup"], help: "Make an encrypted backup now", rights: Owner, urgency: CanWait, run: super::backup::command },
+    Command { names: &["backup"], help: "Make an encrypted backup now", rights: Owner, urgency: Now, run: super::backup::command },
     Command { names: &["logs"], help: "The last lines of my log", rights: Owner, urgency: Now, run: logs },
     #[cfg(feature = "skills")]
     Command { names: &["skills"], help: "My skills; search, install, remove", rights: Owner, urgency: CanWait, run: super::skills::manage },
@@ -216,6 +216,8 @@ fn restart(Invocation { gateway, .. }: Invocation) -> Reply {
     if gateway.mode != super::Mode::Service {
         return Err("The gateway is not running, so there is nothing to restart.".to_owned());
     }
-    gateway.restart.notify_one();
+    // Only once the message is stored as handled, or it would be obeyed again at each start.
+    let gateway = gateway.clone();
+    tokio::task::spawn_local(async move { gateway.store.problem().is_none().then(|| gateway.restart.notify_one()) });
     Ok("Restarting as soon as the work in hand is done.".to_owned())
 }

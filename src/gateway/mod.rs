@@ -9,6 +9,7 @@ mod adopt;
 mod agents;
 mod album;
 mod approvals;
+mod background;
 #[cfg(feature = "care")]
 mod backup;
 mod change;
@@ -43,6 +44,8 @@ mod outbox;
 mod pairing;
 #[cfg(feature = "port")]
 mod port;
+#[cfg(all(test, feature = "schedule", feature = "web"))]
+mod power_cuts;
 mod preview;
 mod queue;
 mod receive;
@@ -91,6 +94,7 @@ use crate::config::{Live, Settings};
 use crate::net;
 use crate::store::{Batch, Store, StoreError};
 use crate::tools::hooks::Hooks;
+use crate::types::job::Receipt;
 use crate::types::{Address, ChannelId, SessionKey, UnixMs};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -124,6 +128,8 @@ pub struct Gateway {
     store: Store,
     /// Changes that ride on the next commit: counters, and whatever a failed commit left behind.
     owed: RefCell<Batch>,
+    /// The ends of runs whose jobs could not be read.
+    owed_endings: RefCell<Vec<(Receipt, run::Ending)>>,
     next_id: Cell<u64>,
     agents: agents::Agents,
     subagents: subagents::Subagents,
@@ -135,6 +141,8 @@ pub struct Gateway {
     links: RefCell<BTreeMap<ChannelId, Rc<link::Link>>>,
     /// By the channel's name.
     handled: RefCell<BTreeMap<String, receive::Handled>>,
+    /// The fingerprint of the message that is being admitted.
+    admitting: Cell<Option<u64>>,
     recent: RefCell<recent::Recent>,
     lanes: RefCell<BTreeMap<SessionKey, inbox::Lane>>,
     slots: Arc<Semaphore>,
@@ -193,6 +201,7 @@ impl Gateway {
             settings_problem: RefCell::default(),
             store,
             owed: RefCell::default(),
+            owed_endings: RefCell::default(),
             next_id: Cell::new(change::UNLOADED_IDS),
             agents,
             subagents: subagents::Subagents::default(),
@@ -202,6 +211,7 @@ impl Gateway {
             hooks: Hooks::new(settings.clone()),
             links: RefCell::default(),
             handled: RefCell::default(),
+            admitting: Cell::default(),
             recent: RefCell::default(),
             lanes: RefCell::default(),
             slots: Arc::new(Semaphore::new(lane::SLOTS as usize)),
@@ -247,7 +257,7 @@ impl Gateway {
     fn load(self: &Rc<Self>) -> Result<(), StoreError> {
         let Phase::Loading { crashed } = self.phase.get() else { return Ok(()) };
         let (inbox, outbox, journals) = (self.store.all()?, self.store.all()?, self.store.all()?);
-        let children = self.store.all()?;
+        let (children, detached) = (self.store.all()?, self.store.all()?);
         let (handled, today) = (self.store.all()?, self.store.get(&Default::default())?);
         self.phase.set(Phase::Running);
         for (key, stored) in handled {
@@ -264,6 +274,7 @@ impl Gateway {
         }
         self.restore_approvals(journals);
         self.resume(inbox, crashed);
+        self.report_lost_commands(detached);
         self.restore_children(children);
         if crashed {
             self.note_crash();
@@ -293,7 +304,7 @@ impl Gateway {
 
     /// Leaves turns as the store has them, for the next start to resume. A send in flight is waited for, since one
     /// that is not recorded is repeated.
-    pub async fn stop(&self) {
+    pub async fn stop(self: &Rc<Self>) {
         self.phase.set(Phase::Stopping);
         self.abandon_turns();
         self.agents.interrupt_commands();
@@ -301,7 +312,7 @@ impl Gateway {
             link.close();
         }
         wait_while(Duration::from_secs(3), || self.sends_in_flight.get() > 0).await;
-        if let Err(error) = self.store.commit(&self.owed.take()) {
+        if let Err(error) = self.commit(change::Change::default()) {
             tracing::warn!(%error, "could not save the last changes");
         }
         self.store.close();

@@ -72,7 +72,10 @@ impl Gateway {
                 continue;
             }
             let mut change = Change::default();
-            let Ok(urgency) = self.admit(message, &mut change) else {
+            self.admitting.set(Some(fingerprint));
+            let admitted = self.admit(message, &mut change);
+            self.admitting.take();
+            let Ok(urgency) = admitted else {
                 stored = false;
                 continue;
             };

@@ -22,7 +22,7 @@ const STEP_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
 pub struct Sweeps {
-    running: bool,
+    pub running: bool,
     /// When the last one ended, and the bytes that it left.
     last: Option<(Instant, u64)>,
 }

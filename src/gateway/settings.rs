@@ -88,6 +88,11 @@ impl Gateway {
     }
 
     fn put_in_force(self: &Rc<Self>, mut overlay: Overlay, by: &Address) -> Result<Rc<Settings>, String> {
+        // This file is saved before the message is marked as handled, so after a power cut the message may come again.
+        overlay.cause = self.admitting.get();
+        if overlay.cause.is_some() && overlay.cause == Overlay::of(&self.settings()).cause {
+            return Ok(self.settings());
+        }
         // The message could not be marked as handled, so it would be obeyed again and again.
         if let Some(why) = self.store.problem() {
             return Err(format!("I cannot change settings while I cannot save anything, because {why}."));

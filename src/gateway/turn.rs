@@ -8,7 +8,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::approvals::Asked;
 use super::change::Change;
-use super::inbox::{Input, Row};
+use super::inbox::Row;
 use super::spend::Cause;
 use super::terminal::{Event, Stream, Watcher};
 use super::{Gateway, lane};
@@ -170,7 +170,7 @@ impl Turn {
             return None;
         }
         self.0.call.replace(Some(Call { number, unsaved, journalled: false }));
-        Some(Rc::new(CallHost { turn: self.clone(), number }))
+        Some(Rc::new(CallHost { turn: self.clone(), number, detached: Cell::default() }))
     }
 
     /// No more than the sender had when they spoke, and no more than they have now.
@@ -263,6 +263,8 @@ impl Stage for Turn {
 struct CallHost {
     turn: Turn,
     number: u64,
+    /// The record of its command, while that runs in the background.
+    detached: Cell<Option<Key>>,
 }
 
 impl CallHost {
@@ -362,16 +364,13 @@ impl Host for CallHost {
         Ok(&self.turn)
     }
 
-    fn notice(&self, text: String) {
-        let (gateway, caller) = (&self.turn.0.gateway, &self.turn.head().1.caller);
-        let mut change = Change::default();
-        if gateway.lane_is_full(&caller.session) {
-            change.say(&caller.address, text);
-        } else if let Some(job) = self.turn.head().1.input.job() {
-            change.start(Row::new(caller, Input::Job(job.sequel(text))));
-        } else {
-            change.start(Row::new(caller, Input::Notice(text)));
+    fn detach(&self, if_lost: String) {
+        self.detached.set(Some(self.turn.0.gateway.note_detached(self.turn.head().1, if_lost)));
+    }
+
+    fn ended(&self, notice: Option<String>) {
+        if let Some(key) = self.detached.take() {
+            self.turn.0.gateway.end_detached(&key, self.turn.head().1, notice);
         }
-        gateway.commit_or_owe(change);
     }
 }

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::bundle::{self, Bundle};
 use super::sources::MANIFEST_BYTES;
 use super::{Library, MANIFEST, Manifest, Skill, Source, gates, scan, slug};
-use crate::config::{Settings, write_private};
+use crate::config::Settings;
+use crate::disk;
 use crate::types::{UnixMs, text};
 
 /// In an offer's folder, and so in an installed skill's. No bundle can hold it, since it is hidden.
@@ -119,7 +120,7 @@ impl Candidate {
             let kept: Vec<_> = others.take(MAX_OFFERS - 1).map(|(id, _)| all.join(id)).collect();
             self.bundle.write(&folder)?;
             // Last, so that an offer with a receipt is whole.
-            write_private(&folder.join(RECEIPT), &serde_json::to_vec(&self.receipt)?)?;
+            disk::write(&folder.join(RECEIPT), disk::PRIVATE, &serde_json::to_vec(&self.receipt)?)?;
             let paths = fs::read_dir(&all)?.flatten().map(|entry| entry.path());
             paths.filter(|path| *path != folder && !kept.contains(path)).try_for_each(fs::remove_dir_all)
         };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use redb::{Database, ReadableTable};
+use redb::{Database, ReadableDatabase, ReadableTable, TableError};
 use serde::{Deserialize, Serialize};
 
 use super::record::{self, Key, Kind, Record};
@@ -32,7 +32,6 @@ impl Batch {
     }
 
     /// What the batch would leave of a record, if it changes it.
-    #[cfg(feature = "schedule")]
     pub fn get<R: Record>(&self, key: &Key) -> Option<Option<R>> {
         self.changes.get(&key.stored(R::KIND)).map(|(_, value)| value.as_deref().and_then(record::decode))
     }
@@ -50,19 +49,37 @@ impl Batch {
         self.changes.insert(key.stored(kind), (kind, value));
     }
 
-    pub(super) fn write(&self, db: &Database) -> Result<(), redb::Error> {
+    /// Whether writing it would change nothing.
+    pub(super) fn is_stored(&self, db: &Database) -> Result<bool, redb::Error> {
+        let transaction = db.begin_read()?;
+        for (key, (kind, value)) in &self.changes {
+            let stored = match transaction.open_table(kind.table()) {
+                Err(TableError::TableDoesNotExist(_)) => None,
+                table => table?.get(key.as_slice())?.map(|stored| stored.value().to_vec()),
+            };
+            if stored != *value {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The first attempt that gets as far as its commit leaves in `undo` what would take it back.
+    pub(super) fn write(&self, db: &Database, undo: &mut Option<Self>) -> Result<(), redb::Error> {
         let transaction = db.begin_write()?;
-        let (mut added, mut removed) = (0, 0);
+        let (mut before, mut added, mut removed) = (Self::default(), 0, 0);
         for (key, (kind, value)) in &self.changes {
             let mut table = transaction.open_table(kind.table())?;
             let old = match value {
                 Some(value) => table.insert(key.as_slice(), value.as_slice())?,
                 None => table.remove(key.as_slice())?,
             };
+            let old = old.map(|old| old.value().to_vec());
             if matches!(kind, Kind::Transcript | Kind::Session) {
                 added += value.as_ref().map_or(0, |value| (key.len() + value.len()) as u64);
-                removed += old.map_or(0, |old| (key.len() + old.value().len()) as u64);
+                removed += old.as_ref().map_or(0, |old| (key.len() + old.len()) as u64);
             }
+            before.changes.insert(key.clone(), (*kind, old));
         }
         if added != removed {
             let (mut table, key) = (transaction.open_table(Kind::Size.table())?, Key::default().stored(Kind::Size));
@@ -70,6 +87,7 @@ impl Batch {
                 table.get(key.as_slice())?.and_then(|size| record::decode(size.value())).unwrap_or_default();
             table.insert(key.as_slice(), record::encode(&Size((old + added).saturating_sub(removed))).as_slice())?;
         }
+        undo.get_or_insert(before);
         Ok(transaction.commit()?)
     }
 }

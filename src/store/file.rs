@@ -6,9 +6,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use redb::backends::FileBackend;
 use redb::{Builder, CompactionMode, Database};
 
-use super::StoreError;
+use super::{Batch, StoreError};
+use crate::disk;
 use crate::host::{panic, systemd};
 use crate::types::UnixMs;
 
@@ -26,6 +28,8 @@ pub struct StoreFile {
     db: Option<Database>,
     /// The last failure and its time, until a write succeeds.
     failure: Option<(String, Instant)>,
+    /// Takes back a commit that was reported as failed, and may have reached the file all the same.
+    undo: Option<Batch>,
     reserved: bool,
     set_aside: Option<PathBuf>,
 }
@@ -36,10 +40,10 @@ impl StoreFile {
             return Err(StoreError::Newer(newer));
         }
         let reserved = dir.join("reserve").exists();
-        let mut file = Self { dir: dir.to_owned(), db: None, failure: None, reserved, set_aside: None };
+        let mut file = Self { dir: dir.to_owned(), db: None, failure: None, undo: None, reserved, set_aside: None };
         let small = fs::metadata(file.path()).is_ok_and(|file| file.len() <= ALWAYS_CHECK_BYTES);
         // A failure here is met again, and handled, at the first use.
-        file.db = file.connect(suspect || small).ok();
+        file.db = file.connect(suspect || small).inspect_err(|_| file.disconnect()).ok();
         Ok(file)
     }
 
@@ -54,15 +58,16 @@ impl StoreFile {
             (None, Some((why, at))) if at.elapsed() < REOPEN_PAUSE => return Err(StoreError::Unavailable(why.clone())),
             (None, _) => {}
         }
-        self.db = None;
+        self.disconnect();
         self.reserved = false;
         let _ = fs::remove_file(self.dir.join("reserve"));
-        match self.connect(true).and_then(|db| work(&db).map(|()| db)) {
+        match self.reconnect().and_then(|db| work(&db).map(|()| db)) {
             Ok(db) => {
                 self.db = Some(db);
                 Ok(())
             }
             Err(error) => {
+                self.disconnect();
                 let why = describe(&error);
                 self.failure = Some((why.clone(), Instant::now()));
                 Err(StoreError::Unavailable(why))
@@ -70,9 +75,15 @@ impl StoreFile {
         }
     }
 
-    pub fn note_written(&mut self) {
+    pub fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
+        let mut undo = None;
+        if let Err(error) = self.with(&mut |db| batch.write(db, &mut undo)) {
+            self.undo = self.undo.take().or(undo);
+            return Err(error);
+        }
         self.failure = None;
         self.reserved = self.reserved || self.reserve().is_ok();
+        Ok(())
     }
 
     pub fn shrink_if_over(&mut self, bytes: u64) {
@@ -99,6 +110,22 @@ impl StoreFile {
         path(&self.dir)
     }
 
+    fn disconnect(&mut self) {
+        self.db = None;
+        disk::forget_cached(&self.path());
+    }
+
+    fn reconnect(&mut self) -> Result<Database, redb::Error> {
+        let db = self.connect(true)?;
+        if let Some(undo) = &self.undo
+            && !undo.is_stored(&db)?
+        {
+            undo.write(&db, &mut None)?;
+        }
+        self.undo = None;
+        Ok(db)
+    }
+
     fn connect(&mut self, check: bool) -> Result<Database, redb::Error> {
         // redb can panic on a damaged file, and a panic ends the process. The marker keeps that from repeating.
         let marker = self.dir.join("store-panicked");
@@ -115,6 +142,7 @@ impl StoreFile {
             Err(error) => return Err(error.into()),
         }
         let _ = fs::remove_file(marker);
+        self.undo = None;
         create(&self.path(), false)
     }
 
@@ -132,6 +160,13 @@ pub fn path(dir: &Path) -> PathBuf {
     dir.join(format!("store-v{FORMAT}.redb"))
 }
 
+/// When each of the damaged stores that lie in `dir` was set aside.
+#[cfg(feature = "care")]
+pub fn times_damaged(dir: &Path) -> Vec<UnixMs> {
+    let time = |name: &str| name.strip_prefix("damaged-")?.strip_suffix(".redb")?.parse().ok().map(UnixMs);
+    fs::read_dir(dir).into_iter().flatten().flatten().filter_map(|file| time(file.file_name().to_str()?)).collect()
+}
+
 fn private_file(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }
@@ -139,18 +174,27 @@ fn private_file(path: &Path) -> io::Result<File> {
 fn create(path: &Path, check: bool) -> Result<Database, redb::Error> {
     if !path.exists() {
         // Made under another name, so that a power cut now leaves no half-made store to be taken for damage.
-        let fresh = path.with_extension("new");
-        private_file(&fresh)?.set_len(0)?;
-        Builder::new().create(&fresh)?.close()?;
-        fs::rename(&fresh, path)?;
-        File::open(path.parent().unwrap_or(path))?.sync_all()?;
+        let made = disk::replace(path, disk::PRIVATE, &mut |draft| {
+            let made =
+                Builder::new().create_with_backend(FileBackend::new(draft.try_clone()?)).and_then(Database::close);
+            made.map_err(|error| match error.into() {
+                redb::Error::Io(error) => error,
+                error => io::Error::other(error.to_string()),
+            })
+        });
+        // Nothing may be stored under a name that a power cut could still take away.
+        made.inspect_err(|_| drop(fs::remove_file(path)))?;
     }
-    let database = Builder::new()
+    let mut builder = Builder::new();
+    builder
         .set_cache_size(CACHE_BYTES)
         .set_check_integrity_on_open(check)
-        .set_repair_callback(|_| systemd::extend_start(Duration::from_secs(300)))
-        .open(path)?;
-    Ok(database)
+        .set_repair_callback(|_| systemd::extend_start(Duration::from_secs(300)));
+    #[cfg(all(test, feature = "schedule", feature = "web"))]
+    if let Some(backend) = disk::simulated::backend(path) {
+        return Ok(builder.create_with_backend(backend)?);
+    }
+    Ok(builder.open(path)?)
 }
 
 fn is_damage(error: &redb::Error) -> bool {

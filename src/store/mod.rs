@@ -21,6 +21,8 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableError};
 
 pub use batch::Batch;
 use file::StoreFile;
+#[cfg(feature = "care")]
+pub use file::times_damaged;
 pub use record::{Key, Kind, Record};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,10 +79,7 @@ impl Store {
         if batch.is_empty() {
             return Ok(());
         }
-        let mut file = self.file();
-        file.with(&mut |db| batch.write(db))?;
-        file.note_written();
-        Ok(())
+        self.file().commit(batch)
     }
 
     pub fn get<R: Record>(&self, key: &Key) -> Result<Option<R>, StoreError> {

@@ -33,6 +33,7 @@ pub enum Kind {
     Origin = 41,
     QueueMode = 42,
     Child = 43,
+    Background = 44,
     #[cfg(feature = "mcp")]
     McpTools = 60,
     Habits = 70,

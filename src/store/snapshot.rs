@@ -7,7 +7,7 @@ use redb::{ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, Ta
 use super::{Kind, Store, StoreError};
 
 /// Work in hand is left out, or a restore would run commands and send messages a second time.
-const IN_HAND: [u8; 3] = [Kind::Inbox as u8, Kind::Outbox as u8, Kind::Turn as u8];
+const IN_HAND: [u8; 4] = [Kind::Inbox as u8, Kind::Outbox as u8, Kind::Turn as u8, Kind::Background as u8];
 const LONGEST_FIELD: u32 = 64 << 20;
 const COMMIT_BYTES: usize = 1 << 20;
 

@@ -1,7 +1,4 @@
 use std::fs;
-use std::sync::{Arc, Mutex};
-
-use redb::{BackendError, Builder, ReadableDatabase, ReadableTableMetadata, StorageBackend};
 
 use super::transcript::{self, Entry};
 use super::*;
@@ -66,79 +63,4 @@ fn any_zeroed_page_leaves_the_store_whole_or_set_aside_as_it_was() {
         }
     }
     assert!(set_aside > 10);
-}
-
-/// A disk that keeps, at each write, what a power cut just then could leave: all that was synced, and any of the
-/// writes since.
-#[derive(Clone, Debug, Default)]
-struct Disk(Arc<Mutex<Platter>>);
-
-#[derive(Debug, Default)]
-struct Platter {
-    seen: Vec<u8>,
-    synced: Vec<u8>,
-    unsynced: Vec<(usize, Vec<u8>)>,
-    cuts: Option<Vec<Vec<u8>>>,
-}
-
-impl StorageBackend for Disk {
-    fn len(&self) -> Result<u64, BackendError> {
-        Ok(self.0.lock().unwrap().seen.len() as u64)
-    }
-
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        out.copy_from_slice(&self.0.lock().unwrap().seen[offset as usize..][..out.len()]);
-        Ok(())
-    }
-
-    fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        self.0.lock().unwrap().seen.resize(len as usize, 0);
-        Ok(())
-    }
-
-    fn sync_data(&self) -> Result<(), BackendError> {
-        let mut platter = self.0.lock().unwrap();
-        platter.synced = platter.seen.clone();
-        platter.unsynced.clear();
-        Ok(())
-    }
-
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        let platter = &mut *self.0.lock().unwrap();
-        platter.seen[offset as usize..][..data.len()].copy_from_slice(data);
-        platter.unsynced.push((offset as usize, data.to_vec()));
-        if let Some(cuts) = &mut platter.cuts {
-            let mut rng = fastrand::Rng::with_seed(cuts.len() as u64);
-            let mut left = platter.synced.clone();
-            left.resize(left.len().max(platter.seen.len()), 0);
-            for (offset, data) in platter.unsynced.iter().filter(|_| rng.bool()) {
-                left[*offset..][..data.len()].copy_from_slice(data);
-            }
-            cuts.push(left);
-        }
-        Ok(())
-    }
-}
-
-#[test]
-fn f04_a_power_cut_during_a_commit_leaves_all_of_it_or_none() {
-    let disk = Disk::default();
-    let db = Builder::new().create_with_backend(disk.clone()).unwrap();
-    let mut cuts = 0;
-    for commit in 0..5 {
-        let mut batch = Batch::default();
-        for number in commit * 3..commit * 3 + 3 {
-            batch.put(&Key::number(number), &entry(&"x".repeat(3000)));
-        }
-        disk.0.lock().unwrap().cuts = Some(Vec::new());
-        batch.write(&db).unwrap();
-        for seen in disk.0.lock().unwrap().cuts.take().unwrap() {
-            let left = Disk(Arc::new(Mutex::new(Platter { seen, ..Platter::default() })));
-            let db = Builder::new().set_check_integrity_on_open(true).create_with_backend(left).unwrap();
-            let rows = db.begin_read().unwrap().open_table(Kind::Transcript.table()).map_or(0, |t| t.len().unwrap());
-            assert!(rows == commit * 3 || rows == commit * 3 + 3, "{rows} rows in commit {commit}");
-            cuts += 1;
-        }
-    }
-    assert!(cuts > 15);
 }

@@ -244,6 +244,7 @@ impl Jobs {
             ended -= usize::from(forget);
             !forget
         });
+        host.detach(run.job.notice("killed by a crash or a power cut. It may have partly run"));
         let watchers = Rc::new(());
         let watching = Rc::downgrade(&watchers);
         entries.push(Background { job: run.job.clone(), watchers, host: Rc::downgrade(&host) });
@@ -251,9 +252,8 @@ impl Jobs {
             let ending = run.finish().await;
             let job = run.job.clone();
             drop(run);
-            if ending != Ending::Killed && watching.strong_count() == 1 {
-                host.notice(job.notice(&ending.to_string()));
-            }
+            let is_news = ending != Ending::Killed && watching.strong_count() == 1;
+            host.ended(is_news.then(|| job.notice(&ending.to_string())));
             job.stdin.lock().await.take();
         });
     }
@@ -266,8 +266,9 @@ impl Jobs {
 
     pub fn interrupt(&self) {
         for Background { job, host, .. } in self.0.take() {
-            if let (true, Some(host)) = (job.kill(), host.upgrade()) {
-                host.notice(job.notice("killed, since peaclaw was stopped or restarted. It may have partly run"));
+            let cause = "killed, since peaclaw was stopped or restarted. It may have partly run";
+            if let Some(host) = host.upgrade() {
+                host.ended(job.kill().then(|| job.notice(cause)));
             }
         }
     }

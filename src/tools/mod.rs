@@ -99,8 +99,10 @@ pub trait Host {
     fn offer(&self, _question: &str, _revision: Revision) -> bool {
         false
     }
-    /// Starts a later turn in the caller's session.
-    fn notice(&self, text: String);
+    /// The call's command goes on in the background. `if_lost` is for its session, should the gateway die first.
+    fn detach(&self, _if_lost: String) {}
+    /// That command has ended. A `notice` starts a later turn in the caller's session.
+    fn ended(&self, _notice: Option<String>) {}
     /// Whether the call may come every minute for years, so that even a temporary folder would wear the disk.
     fn spares_disk(&self) -> bool {
         false

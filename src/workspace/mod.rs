@@ -15,11 +15,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat, openat2, renameat};
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat, openat2};
 use nix::sys::stat::{Mode, fstat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
-use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, fsync, geteuid, setfsgid, setfsuid, unlinkat};
+use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, geteuid, setfsgid, setfsuid, unlinkat};
 
+use crate::disk;
 use crate::types::text;
 use walk::{Entry, Last};
 
@@ -143,7 +144,7 @@ impl Workspace {
     pub fn remove(&self, path: &str) -> io::Result<()> {
         let entry = self.walk(path, Last::Keep)?;
         unlinkat(&entry.folder, entry.name.as_os_str(), UnlinkatFlags::NoRemoveDir)?;
-        Ok(fsync(&entry.folder)?)
+        disk::sync(&entry.folder)
     }
 
     /// While the guard lives, a thread of root's has only the access of this folder's owner, as commands do.
@@ -163,23 +164,13 @@ impl Workspace {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(error),
         };
-        let discard = || unlinkat(&entry.folder, DRAFT, UnlinkatFlags::NoRemoveDir).ok();
-        discard();
-        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
-        let mut draft = File::from(openat(&entry.folder, DRAFT, flags, Mode::from_bits_truncate(0o666))?);
-        let mut save = || -> io::Result<()> {
+        disk::replace_in(&entry.folder, DRAFT.as_ref(), &entry.name, 0o666, &mut |draft| {
             if let Some(mode) = mode {
                 // A FAT drive has no modes to keep, and says so with an error.
                 draft.set_permissions(Permissions::from_mode(mode)).ok();
             }
-            self.hand_over(&draft);
-            draft.write_all(bytes)?;
-            draft.sync_all()?;
-            renameat(&entry.folder, DRAFT, &entry.folder, entry.name.as_os_str())?;
-            Ok(fsync(&entry.folder)?)
-        };
-        save().inspect_err(|_| {
-            discard();
+            self.hand_over(draft);
+            draft.write_all(bytes)
         })
     }
 

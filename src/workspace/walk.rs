@@ -9,9 +9,9 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat, readlinkat};
 use nix::sys::stat::{Mode, mkdirat};
-use nix::unistd::fsync;
 
 use super::{FOLDER, Workspace};
+use crate::disk;
 
 /// Bounds open descriptors, and ends loops of links.
 const MAX_STEPS: usize = 128;
@@ -66,7 +66,7 @@ impl Workspace {
                 let inner = openat(&folder, name.as_os_str(), FOLDER | OFlag::O_NOFOLLOW, Mode::empty())?;
                 if made {
                     self.hand_over(&inner);
-                    fsync(&folder)?;
+                    disk::sync(&folder)?;
                 }
                 parents.push(std::mem::replace(&mut folder, inner));
             }

@@ -139,6 +139,21 @@ fn a_missing_drive_is_reported_and_a_present_one_keeps_the_newest() {
 }
 
 #[test]
+fn backups_of_a_store_begun_anew_never_displace_the_last_from_before_the_damage() {
+    let rig = Rig::new().with(&format!("[backup]\npassphrase = '{PASSPHRASE}'\nfolder = 'drive'\nkeep = 1"));
+    shell(
+        &rig,
+        "mkdir -m 777 drive; cd drive; touch peaclaw-2020-01-01-000000.tar.gz.age peaclaw-2021-01-01-000000.tar.gz.age",
+    );
+    rig.cli(&["status"]).ok();
+    fs::write(rig.state_dir().join("store-v1.redb"), [7; 5000]).unwrap();
+    rig.start();
+    let saved = rig.expect(OWNER, "Keep the last earlier backup").text;
+    let name = saved.split(' ').nth(1).unwrap();
+    assert_eq!(shell(&rig, "ls -A drive"), format!("peaclaw-2021-01-01-000000.tar.gz.age\n{name}\n"));
+}
+
+#[test]
 fn the_real_age_opens_ours_and_we_open_its() {
     if Command::new("age").arg("--version").output().is_err() {
         return skip("age is not installed");

@@ -113,6 +113,7 @@ fn a_child_waits_for_its_own_children_and_depth_is_limited() {
 #[test]
 fn a_child_reports_after_its_background_command_or_says_that_a_crash_took_it() {
     let rig = rig_with(|request| match request.results.len() {
+        _ if request.said.contains("killed by a crash") => Reply::text("it-was-lost"),
         _ if request.said.contains("all-done") && !request.said.contains("sub-agent") => Reply::text("the-finding"),
         0 => Reply::call(
             "exec",
@@ -128,7 +129,7 @@ fn a_child_reports_after_its_background_command_or_says_that_a_crash_took_it() {
     start(&rig, "second");
     settle(&rig);
     rig.restart();
-    rig.expect(OWNER, "(second) was cut short by a crash");
+    assert!(rig.expect(OWNER, "(second) has finished").text.contains("it-was-lost"));
 }
 
 #[test]

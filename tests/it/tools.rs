@@ -318,15 +318,25 @@ fn f01_background_commands_are_bounded_and_end_by_kill_or_stop() {
 }
 
 #[test]
-fn a_restart_tells_the_session_that_its_background_command_is_gone() {
+fn a_restart_or_a_crash_tells_the_session_once_that_its_background_command_is_gone() {
     let rig = obedient("");
-    let (command, alive) = tracked(&rig, "lock");
-    let id = background(&rig, &command);
-    wait_until(&alive);
-    rig.terminate();
-    wait_until(|| !alive());
-    rig.start();
-    rig.expect(OWNER, "noted");
-    let said = rig.model.last().said;
-    assert!(said.contains(&id) && said.contains("restarted"), "{said}");
+    for (done, cause) in ["restarted", "a crash or a power cut"].into_iter().enumerate() {
+        let ended = background(&rig, "sleep 600");
+        call(&rig, "process", json!({"action": "kill", "sessionId": ended}));
+        let (command, alive) = tracked(&rig, ["first", "second"][done]);
+        let id = background(&rig, &command);
+        wait_until(&alive);
+        if cause == "restarted" {
+            rig.terminate();
+        }
+        rig.kill();
+        wait_until(|| !alive());
+        rig.start();
+        wait_until(|| rig.telegram.showing(OWNER, "noted").len() > done);
+        let said = rig.model.last().said;
+        assert!(said.contains(&id) && said.contains(cause), "{said}");
+    }
+    rig.restart();
+    exec(&rig, "true");
+    assert_eq!(rig.model.last().raw.matches("System: Background command").count(), 2);
 }

@@ -18,10 +18,8 @@ mod submit;
 mod trial;
 mod wifi;
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 pub use actions::{Order, Runner, serve_actions};
 pub use install::serve_install;
@@ -69,16 +67,8 @@ fn save(path: &Path, text: &str, mode: u32) -> Result<(), String> {
     if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
         return Ok(());
     }
-    let (folder, draft) = (path.parent().unwrap_or(path), path.with_extension("new"));
-    let replace = || {
-        fs::create_dir_all(folder)?;
-        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&draft)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, path)?;
-        File::open(folder)?.sync_all()
-    };
-    replace().map_err(about(path))
+    let folder = fs::create_dir_all(path.parent().unwrap_or(path));
+    folder.and_then(|()| crate::disk::write(path, mode, text.as_bytes())).map_err(about(path))
 }
 
 fn hex(bytes: &[u8]) -> String {

@@ -5,8 +5,9 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use super::{Backup, create_private};
+use super::Backup;
 use crate::types::UnixMs;
+use crate::{disk, store};
 
 const PREFIX: &str = "peaclaw-";
 const SUFFIX: &str = ".tar.gz.age";
@@ -23,23 +24,21 @@ impl Backup<'_> {
 /// Adds `name`, and only then deletes all but the newest `keep`. The folder is never made, since one that is missing
 /// is a drive that is not mounted.
 pub fn to_folder(backup: &Backup, folder: &Path, name: &str, keep: usize) -> io::Result<Vec<String>> {
-    let draft = folder.join(".peaclaw-draft");
-    fs::remove_file(&draft).ok();
-    let write = || -> io::Result<Vec<String>> {
-        let mut file = create_private(&draft)?;
-        let missed = backup.write(&mut file)?;
-        file.sync_all()?;
-        fs::rename(&draft, folder.join(name))?;
-        File::open(folder)?.sync_all().map(|()| missed)
-    };
-    let missed = write().inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    let mut missed = Vec::new();
+    disk::replace_in(&File::open(folder)?, ".peaclaw-draft".as_ref(), name.as_ref(), disk::PRIVATE, &mut |file| {
+        missed = backup.write(file)?;
+        Ok(())
+    })?;
     let mut others = BTreeSet::new();
     for other in fs::read_dir(folder)?.flatten().filter_map(|entry| entry.file_name().into_string().ok()) {
         if other != name && other.len() == name.len() && other.starts_with(PREFIX) && other.ends_with(SUFFIX) {
             others.insert(other);
         }
     }
-    for old in others.iter().rev().skip(keep.saturating_sub(1)) {
+    // Later ones lack what a damaged store held.
+    let last_before = |at| others.range(..Backup::file_name(at)).next_back();
+    let spared: Vec<_> = store::times_damaged(&backup.settings.state_dir).into_iter().filter_map(last_before).collect();
+    for old in others.iter().rev().skip(keep.saturating_sub(1)).filter(|old| !spared.contains(old)) {
         fs::remove_file(folder.join(old))?;
     }
     Ok(missed)

@@ -12,7 +12,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{Failure, terminal};
-use crate::config::{self, Settings, Source, quoted};
+use crate::config::{Settings, Source, quoted};
+use crate::disk;
 use crate::host::identity;
 use crate::net;
 use crate::types::redact;
@@ -181,9 +182,9 @@ pub(super) fn save(path: &Path, text: &str) -> io::Result<Option<PathBuf>> {
     let crowded = || io::Error::other("it has too many .old copies; delete some");
     let copy = before.as_ref().map(|_| copies.find(|copy| !copy.exists()).ok_or_else(crowded)).transpose()?;
     if let Some(copy) = &copy {
-        config::write_private(copy, &fs::read(path)?)?;
+        disk::write(copy, disk::PRIVATE, &fs::read(path)?)?;
     }
-    config::write_private(path, text.as_bytes())?;
+    disk::write(path, disk::PRIVATE, text.as_bytes())?;
     // Under sudo, the file stays its user's.
     if let Some(before) = before.filter(|before| before.uid() != 0) {
         std::os::unix::fs::chown(path, Some(before.uid()), Some(before.gid())).ok();

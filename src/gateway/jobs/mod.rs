@@ -144,10 +144,8 @@ impl Gateway {
         }
     }
 
-    /// A job as it will be once `change` and all that is owed are stored.
     fn job(&self, id: JobId, change: &Change) -> Result<Option<Job>, StoreError> {
-        let pending = change.batch.get(&id.key()).or_else(|| self.owed.borrow().get(&id.key()));
-        pending.map_or_else(|| self.store.get(&id.key()), Ok)
+        self.record(&id.key(), change)
     }
 
     /// One at a time, so that memory does not follow their number.

@@ -9,11 +9,13 @@ use crate::store::StoreError;
 use crate::types::UnixMs;
 
 impl Gateway {
-    /// Turns the endings in `change` into records and messages.
+    /// Turns the endings in `change` into records and messages. An error leaves the rest of them there.
     pub(in crate::gateway) fn settle_runs(&self, change: &mut Change) -> Result<(), StoreError> {
-        for (receipt, ending) in std::mem::take(&mut change.endings) {
+        while let Some((receipt, _)) = change.endings.first() {
+            let job = self.job(receipt.job, change)?;
+            let (receipt, ending) = change.endings.remove(0);
             self.agenda.unpark();
-            let Some(mut job) = self.job(receipt.job, change)? else {
+            let Some(mut job) = job else {
                 self.take_wanted(receipt.job);
                 continue;
             };

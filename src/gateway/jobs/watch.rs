@@ -100,8 +100,6 @@ impl Host for CheckHost {
         Box::pin(async { self.gateway.answer_for_job(self.job, &self.caller, question) })
     }
 
-    fn notice(&self, _: String) {}
-
     fn spares_disk(&self) -> bool {
         true
     }

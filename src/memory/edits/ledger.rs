@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::memory::disk::{damaged, decode, encode, make_folder, save};
+use crate::disk;
+use crate::memory::disk::{damaged, decode, encode, make_folder};
 use crate::memory::notes::{is_markdown, stamp};
 use crate::types::UnixMs;
 use crate::workspace::Workspace;
@@ -216,7 +217,7 @@ impl<'a> Ledger<'a> {
         encode(&(VERSION, &self.record), &mut record)?;
         // One flush for all the new copies, of which the first look can make thousands.
         nix::unistd::syncfs(File::open(&self.folder)?)?;
-        save(&self.folder.join(LEDGER), &record)?;
+        disk::write(&self.folder.join(LEDGER), disk::PRIVATE, &record)?;
 
         let older = self.record.edits.iter().flat_map(|edit| &edit.changes).map(|change| change.before);
         let mut named = Vec::new();

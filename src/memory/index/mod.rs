@@ -17,7 +17,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::disk::{decode, encode, make_folder, save, seal, unseal};
+use super::disk::{decode, encode, make_folder, seal, unseal};
+use crate::disk;
 use live::Live;
 use postings::Packer;
 pub use postings::{Posting, Postings};
@@ -228,7 +229,7 @@ impl Index {
         let mut manifest = Vec::new();
         encode(&(&self.state, roots), &mut manifest)?;
         seal(&mut manifest, VERSION);
-        save(&self.folder.join(MANIFEST), &manifest)?;
+        disk::write(&self.folder.join(MANIFEST), disk::PRIVATE, &manifest)?;
         self.committed = self.state.tables_made;
         self.sweep()
     }

@@ -97,8 +97,6 @@ impl Host for Unattended {
         Box::pin(async { Answer::OnNode })
     }
 
-    fn notice(&self, _: String) {}
-
     fn schedule(&self, _: crate::schedule::Request) -> Result<String, String> {
         Err("A node has no jobs.".to_owned())
     }

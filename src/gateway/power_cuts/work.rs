@@ -1,0 +1,151 @@
+//! The workload: what people ask for, and what the model does about it.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+pub const OWNER: &str = "1";
+/// An owner whose requests to a server need approval.
+pub const CAREFUL_OWNER: &str = "2";
+pub const CLAIMANT: &str = "3";
+pub const PHRASE: &str = "open sesame, if you please";
+pub const REMIND: &str = "/remind 20ms tea";
+pub const COMPACT: &str = "/compact";
+pub const SET: &str = "/config set agent.max_rounds 17";
+pub const SET_AGAIN: &str = "/config set agent.max_rounds 18";
+pub const UNDO: &str = "/config undo";
+pub const POSTED: &str = "posted";
+pub const PUZZLED: &str = "What do you mean?";
+pub const NEXT_PART: &str = " | ";
+pub const EDITED: &str = "memory/list.md";
+pub const PATCHED: &str = "patched.txt";
+pub const WRITTEN: &str = "pages/page.txt";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Chat,
+    /// An answer of two parts.
+    Long,
+    Post,
+    Edit,
+    Patch,
+    Write,
+    /// Schedules a turn that does a `Post`.
+    Job,
+}
+
+use Kind::{Chat, Edit, Job, Long, Patch, Post, Write};
+
+const KINDS: [Kind; 7] = [Chat, Long, Post, Edit, Patch, Write, Job];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Task {
+    pub number: u32,
+    pub kind: Kind,
+}
+
+pub enum Step {
+    /// Messages that come at once, by chat.
+    Say(Vec<(&'static str, String)>),
+    /// Puts an old conversation in the store, so large that retention deletes it and the file is compacted.
+    Age,
+}
+
+impl Task {
+    pub fn words(self) -> String {
+        format!("do-{}-{:?}", self.number, self.kind).to_lowercase()
+    }
+
+    pub fn all_in(text: &str) -> Vec<Self> {
+        let task = |rest: &str| {
+            let number = rest.split('-').next()?.parse().ok()?;
+            KINDS.map(|kind| Self { number, kind }).into_iter().find(|task| text.contains(&task.words()))
+        };
+        let mut tasks: Vec<_> = text.split("do-").skip(1).filter_map(task).collect();
+        tasks.sort();
+        tasks.dedup();
+        tasks
+    }
+
+    /// What a `Job` schedules.
+    pub fn sequel(self) -> Self {
+        Self { number: self.number + 100, kind: Post }
+    }
+
+    pub fn answer(self) -> Vec<String> {
+        let parts = if self.kind == Long { &["done", "more"][..] } else { &["done"] };
+        parts.iter().map(|part| format!("{part}-{}.", self.number)).collect()
+    }
+
+    pub fn page(number: u32) -> String {
+        format!("{number}\n").repeat(1500)
+    }
+
+    /// What its tool's result holds if all went well.
+    pub fn success(self) -> &'static str {
+        match self.kind {
+            Post => POSTED,
+            Edit => "Edited",
+            Patch => "Updated",
+            Write => "Wrote",
+            Job => "Scheduled",
+            Chat | Long => unreachable!(),
+        }
+    }
+
+    fn call(self, port: u16) -> Option<Value> {
+        let number = self.number;
+        let patch = format!("*** Begin Patch\n*** Update File: {PATCHED}\n@@\n+{number}\n end\n*** End Patch");
+        let job = json!({
+            "schedule": {"kind": "at", "at": "20ms"},
+            "payload": {"kind": "agentTurn", "message": self.sequel().words()},
+        });
+        let (name, arguments) = match self.kind {
+            Chat | Long => return None,
+            Post => ("web_fetch", json!({"url": format!("http://127.0.0.1:{port}/"), "body": {"effect": number}})),
+            Edit => ("edit", json!({"path": EDITED, "oldText": "end", "newText": format!("{number}\nend")})),
+            Patch => ("apply_patch", json!({"input": patch})),
+            Write => ("write", json!({"path": WRITTEN, "content": Self::page(number)})),
+            Job => ("cron", json!({"action": "add", "job": job})),
+        };
+        Some(json!({"name": name, "arguments": arguments.to_string()}))
+    }
+}
+
+/// One of everything and some of it twice, in an order and in bunches that the seed decides.
+pub fn script(rng: &mut Rng) -> Vec<Step> {
+    let mut kinds: Vec<_> = KINDS.into_iter().chain([Post, Edit, Write]).map(|kind| (OWNER, kind)).collect();
+    kinds.extend([(CAREFUL_OWNER, Post), (CAREFUL_OWNER, Post), (CAREFUL_OWNER, Long)]);
+    rng.shuffle(&mut kinds);
+    let mut said: Vec<_> =
+        (1..).zip(kinds).map(|(number, (chat, kind))| (chat, Task { number, kind }.words())).collect();
+    for (chat, text) in [(OWNER, REMIND), (OWNER, COMPACT), (CLAIMANT, PHRASE)] {
+        said.insert(rng.usize(3..said.len()), (chat, text.to_owned()));
+    }
+    let at = rng.usize(..said.len());
+    said.splice(at..at, [SET, SET_AGAIN, UNDO].map(|text| (OWNER, text.to_owned())));
+    let mut steps = Vec::new();
+    while !said.is_empty() {
+        steps.push(Step::Say(said.drain(..rng.usize(1..=3).min(said.len())).collect()));
+    }
+    steps.insert(rng.usize(1..steps.len()), Step::Age);
+    steps
+}
+
+/// The model's reply, and the results that it was given.
+pub fn think(messages: &[Value], port: u16) -> (Value, Vec<(Task, String)>) {
+    let turn = &messages[messages.iter().rposition(|message| message["role"] == "user").unwrap()..];
+    let said = turn[0]["content"].to_string();
+    if said.contains("<conversation>") {
+        return (json!({"content": "- Work was done."}), Vec::new());
+    }
+    let tasks = Task::all_in(&said);
+    let calls: Vec<_> = tasks.iter().filter_map(|task| Some((*task, task.call(port)?))).collect();
+    let results: Vec<_> = turn.iter().filter(|message| message["role"] == "tool").collect();
+    if results.is_empty() && !calls.is_empty() {
+        let call = |(index, (task, call)): (usize, &(Task, Value))| json!({"index": index, "id": format!("call{}", task.number), "type": "function", "function": call});
+        return (json!({"tool_calls": calls.iter().enumerate().map(call).collect::<Vec<_>>()}), Vec::new());
+    }
+    let answer: Vec<_> = tasks.iter().map(|task| task.answer().join(NEXT_PART)).collect();
+    let told = calls.iter().zip(results).map(|((task, _), result)| (*task, result["content"].to_string()));
+    (json!({"content": if tasks.is_empty() { PUZZLED.to_owned() } else { answer.join(" ") }}), told.collect())
+}
