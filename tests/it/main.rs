@@ -35,6 +35,8 @@ mod models;
 mod network;
 #[cfg(feature = "node")]
 mod node;
+#[cfg(all(feature = "import", feature = "mcp", feature = "node"))]
+mod old_stores;
 mod people;
 mod policy;
 mod queue;

@@ -28,7 +28,7 @@ impl Home {
         Self::at("127.0.0.1", Rig::new().with(settings))
     }
 
-    fn at(address: &str, rig: Rig) -> Self {
+    pub fn at(address: &str, rig: Rig) -> Self {
         let held = Server::new(Scheme::Http, |_| {});
         held.go_down();
         let port = format!("[gateway]\nlisten = '{address}:{}'\ntoken = '{PORT_TOKEN}'", held.port);
