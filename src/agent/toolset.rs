@@ -1,5 +1,5 @@
-//! Which tools' schemas are sent. Those that do not fit are reached through one tool, so the list never changes within
-//! an epoch, and a server that lets the model call only listed tools can still reach them all.
+//! Which tools' schemas are sent. Rare ones, and those that do not fit, are reached through one tool, so the list never
+//! changes within an epoch, and a server that lets the model call only listed tools can still reach them all.
 
 use serde_json::Value;
 
@@ -10,28 +10,52 @@ const MORE_PARAMETERS: &str =
     r#"{"type":"object","properties":{"name":{"type":"string"},"arguments":{"type":"object"}},"required":["name"]}"#;
 /// Sent before any other, in this order.
 const FIRST: [&str; 5] = ["exec", "read", "memory_search", "write", "edit"];
+/// Most conversations never need these, and every request would pay for their schemas. A name that does not say what
+/// the tool is for has a hint.
+const RARE: [(&str, &str); 11] = [
+    ("action", " (systemd, reboot)"),
+    ("apply_patch", ""),
+    ("gateway", " (settings)"),
+    ("memory_get", ""),
+    ("pdf", ""),
+    ("session_status", ""),
+    ("sessions_history", ""),
+    ("sessions_list", ""),
+    ("sessions_send", ""),
+    ("skills", ""),
+    ("subagents", ""),
+];
+/// Holding back fewer saves less than `more_tools` costs.
+const FEWEST_HELD: usize = 3;
 
 /// The tools to send, within about `room` bytes.
-pub fn choose(offered: Vec<ToolSpec>, room: usize) -> Vec<ToolSpec> {
-    if offered.iter().map(ToolSpec::size).sum::<usize>() <= room {
+pub fn choose(mut offered: Vec<ToolSpec>, room: usize) -> Vec<ToolSpec> {
+    let rare = offered.iter().filter(|tool| hint(tool).is_some()).count();
+    if rare < FEWEST_HELD && offered.iter().map(ToolSpec::size).sum::<usize>() <= room {
         return offered;
     }
-    let first = FIRST.iter().filter_map(|name| offered.iter().find(|tool| tool.name == *name));
-    let ranked: Vec<_> = first.chain(offered.iter().filter(|tool| !FIRST.contains(&tool.name.as_str()))).collect();
+    let place = |tool: &ToolSpec| FIRST.iter().position(|name| tool.name == *name).unwrap_or(FIRST.len());
+    offered.sort_by_key(|tool| (hint(tool).is_some(), place(tool)));
     let size =
-        |sent: usize| ranked[..sent].iter().map(|tool| tool.size()).sum::<usize>() + more(&ranked[sent..], room).size();
-    let sent = (1..ranked.len()).take_while(|sent| size(*sent) <= room).count();
-    ranked[..sent].iter().map(|tool| (*tool).clone()).chain([more(&ranked[sent..], room)]).collect()
+        |sent: usize| offered[..sent].iter().map(ToolSpec::size).sum::<usize>() + more(&offered[sent..], room).size();
+    let sent = (1..=offered.len() - rare.max(1)).take_while(|sent| size(*sent) <= room).count();
+    let held_back = offered.split_off(sent);
+    offered.push(more(&held_back, room));
+    offered
 }
 
-fn more(held_back: &[&ToolSpec], room: usize) -> ToolSpec {
-    let names = text::line(&names(held_back.iter().copied()), room / 5);
+fn hint(tool: &ToolSpec) -> Option<&'static str> {
+    RARE.iter().find(|(name, _)| tool.name == *name).map(|(_, hint)| *hint)
+}
+
+fn more(held_back: &[ToolSpec], room: usize) -> ToolSpec {
+    let names = text::line(&names(held_back), room / 5);
     let description = format!("Give a name to see how that tool is used, then add arguments to run it. Names: {names}");
     ToolSpec { name: MORE.to_owned(), description, parameters: MORE_PARAMETERS.to_owned() }
 }
 
-fn names<'a>(tools: impl Iterator<Item = &'a ToolSpec>) -> String {
-    tools.map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ")
+fn names(tools: &[ToolSpec]) -> String {
+    tools.iter().map(|tool| format!("{}{}", tool.name, hint(tool).unwrap_or_default())).collect::<Vec<_>>().join(", ")
 }
 
 /// What a call comes to.
@@ -48,7 +72,7 @@ pub fn meant(call: &ToolCall, offered: impl FnOnce() -> Vec<ToolSpec>) -> Meant 
     }
     let (given, offered) = (serde_json::from_str::<Value>(&call.arguments).unwrap_or_default(), offered());
     let Some(tool) = offered.iter().find(|tool| given["name"] == tool.name) else {
-        return Meant::Usage(format!("Give one of these names: {}.", names(offered.iter())));
+        return Meant::Usage(format!("Give one of these names: {}.", names(&offered)));
     };
     let arguments = match &given["arguments"] {
         Value::Object(_) => given["arguments"].to_string(),

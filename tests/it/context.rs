@@ -181,8 +181,8 @@ fn a_first_request_keeps_to_its_size() {
     for api in [Api::OpenAi, Api::Anthropic] {
         let rig = Rig::new().with_api(api).started();
         rig.ask(OWNER, "hello");
-        assert!(rig.model.last().raw.len() <= 14_000, "{}", rig.model.last().raw.len());
-        assert!(!rig.model.last().tools.contains(&"more_tools".to_owned()));
+        assert!(rig.model.last().raw.len() <= 8_400, "{}", rig.model.last().raw.len());
+        assert!(rig.model.last().schemas.contains(&"process".to_owned()));
         for settings in ["prompt = 'small'", "context_tokens = 4096"] {
             let rig = Rig::new().with_api(api).with(&format!("[agent]\n{settings}")).started();
             rig.write("MEMORY.md", "A line of a long file, as people keep them.\n".repeat(400));
@@ -214,7 +214,7 @@ fn tools_that_were_left_out_are_reached_by_name_and_pass_the_gate() {
     rig.model.script([more(json!({"name": "apply_patch"})), more(json!({"name": "apply_patch", "arguments": patch}))]);
     rig.ask(OWNER, "go");
     let request = rig.model.last();
-    assert!(!request.tools.contains(&"apply_patch".to_owned()) && request.results[0].contains("Begin Patch"));
+    assert!(!request.schemas.contains(&"apply_patch".to_owned()) && request.results[0].contains("Begin Patch"));
     assert_eq!(rig.read("made").as_deref(), Some("yes\n"));
 
     let rig = Rig::new().with("[agent]\nprompt = 'small'\n[tools]\ndeny = 'apply_patch'").started();

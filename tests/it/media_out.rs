@@ -117,7 +117,7 @@ fn the_model_reacts_polls_and_sends_files_and_hears_of_refusals() {
     for (wrong, remedy) in [
         (json!({"action": "poll", "message": "Tea?"}), "two or more"),
         (json!({"action": "send"}), "`message` is missing"),
-        (json!({"action": "send", "message": "x", "target": "@someone"}), "numeric id"),
+        (json!({"action": "send", "message": "x", "target": "@someone"}), "CHANNEL:ID"),
         (json!({"action": "send", "message": "unsent", "media": "missing"}), "No such file"),
         (json!({"action": "pin"}), "send, react"),
         (json!({"message": "unsent", "dryRun": true}), "Nothing was done"),

@@ -1,9 +1,11 @@
-"""Prints cross/rare.ld: the largest functions that starting and answering a message never run."""
+"""Prints cross/rare.ld: patterns for the functions that starting and answering a message never run."""
 
+import heapq
 import re
 import subprocess
 import sys
-from fnmatch import fnmatchcase
+from collections import defaultdict
+from itertools import combinations
 from pathlib import Path
 
 from bench import store_jobs
@@ -12,7 +14,9 @@ from rig import Provider, running, scratch, serve_tls
 from smoke import ask
 from telegram import Telegram
 
-SMALLEST = 900
+# A pattern that moves fewer bytes than this is not worth its line.
+SMALLEST = 500
+MOST_WORDS = 16
 HEADING = """/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions that an ordinary day
    never runs are kept together, where they take no memory. A name that has gone out of date only loses that. */"""
 
@@ -44,6 +48,38 @@ def words(symbol: str) -> list[str]:
     return found
 
 
+def patterns_of(symbol: str) -> set[tuple[str, ...]]:
+    """Names that the symbol has, in their order. A C function has only its own."""
+    if not symbol.startswith("_R"):
+        return {(symbol,)}
+    names = [name for name in words(symbol) if re.fullmatch(r"\w+", name)]
+    some = names if len(names) <= MOST_WORDS else names[: MOST_WORDS // 2] + names[-MOST_WORDS // 2 :]
+    return {*combinations(some, 1), *combinations(some, 2), tuple(names[-3:])} - {()}
+
+
+def cover(rare: dict[str, int], hot: list[str]) -> list[str]:
+    """Takes the pattern that moves the most bytes and no hot function, again and again."""
+    matches: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for symbol in rare:
+        for pattern in patterns_of(symbol):
+            matches[pattern].append(symbol)
+    surely_hot = {pattern for symbol in hot for pattern in patterns_of(symbol)}
+    queue = [(-sum(map(rare.__getitem__, symbols)), it) for it, symbols in matches.items() if it not in surely_hot]
+    heapq.heapify(queue)
+    left, chosen, all_hot = dict(rare), [], "\n".join(hot)
+    while queue and -queue[0][0] >= SMALLEST:
+        promised, pattern = heapq.heappop(queue)
+        if (gain := sum(left.get(symbol, 0) for symbol in matches[pattern])) < -promised:
+            heapq.heappush(queue, (-gain, pattern))
+        elif not re.search(".*".join(map(re.escape, pattern)), all_hot):
+            chosen.append(f"*{'*'.join(pattern)}*" if pattern[0][0].isdigit() else pattern[0])
+            for symbol in matches[pattern]:
+                left.pop(symbol, None)
+    total = sum(rare.values())
+    print(f"{len(chosen)} patterns move {total - sum(left.values())} of {total} rare bytes", file=sys.stderr)
+    return chosen
+
+
 def main() -> None:
     binary = str(Path(sys.argv[1]).resolve())
     run = functions_run(binary)
@@ -52,12 +88,8 @@ def main() -> None:
     # Equal functions share an address, and the profile has only one of their names.
     hot_addresses = {address for address, _, name in functions if name in run}
     hot = [name for address, _, name in functions if address in hot_addresses]
-    patterns = set()
-    for address, size, name in functions:
-        if address not in hot_addresses and int(size, 16) >= SMALLEST:
-            pattern = "*" + "*".join(words(name)[-3:]) + "*" if name.startswith("_R") else name
-            if re.fullmatch(r"[\w*]+", pattern) and not any(fnmatchcase(other, pattern) for other in hot):
-                patterns.add(pattern)
+    rare = {name: int(size, 16) for address, size, name in functions if address not in hot_addresses}
+    patterns = cover(rare, hot)
     lines = "".join(f"  .text.{pattern}\n" for pattern in sorted(patterns))
     print(f"{HEADING}\nSECTIONS {{ .text.rare : {{ *(\n{lines}) }} }} INSERT AFTER .text;")
 

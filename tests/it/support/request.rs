@@ -33,8 +33,10 @@ pub struct Request {
     pub body: Value,
     pub model: String,
     pub system: String,
-    /// The names of the tools on offer.
+    /// The names of the tools on offer, also through `more_tools`.
     pub tools: Vec<String>,
+    /// Of those whose schemas were sent.
+    pub schemas: Vec<String>,
     pub steps: Vec<Step>,
     /// What the user said since the last final answer.
     pub said: String,
@@ -74,10 +76,8 @@ impl Request {
             headers: exchange.headers.clone(),
             key: key.unwrap_or_default().to_owned(),
             model: flat(&body["model"]),
-            tools: list(&body["tools"])
-                .iter()
-                .map(|tool| flat(&tool.get("function").unwrap_or(tool)["name"]))
-                .collect(),
+            tools: list(&body["tools"]).iter().flat_map(offered_by).collect(),
+            schemas: list(&body["tools"]).iter().map(|tool| part(tool, "name")).collect(),
             said: said.join("\n"),
             abandoned: Arc::default(),
             raw,
@@ -167,5 +167,19 @@ fn flat(content: &Value) -> String {
         Value::Array(parts) => parts.iter().map(flat).filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n"),
         Value::Object(part) => part.get("text").or(part.get("content")).map(flat).unwrap_or_default(),
         _ => String::new(),
+    }
+}
+
+fn part(tool: &Value, key: &str) -> String {
+    flat(&tool.get("function").unwrap_or(tool)[key])
+}
+
+fn offered_by(tool: &Value) -> Vec<String> {
+    match part(tool, "description").split_once("Names: ").filter(|_| part(tool, "name") == "more_tools") {
+        Some((_, names)) => {
+            let bare = names.split(" (").map(|piece| piece.rsplit(')').next().unwrap()).collect::<String>();
+            bare.split(", ").map(str::to_owned).collect()
+        }
+        None => vec![part(tool, "name")],
     }
 }
