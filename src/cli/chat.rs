@@ -153,7 +153,7 @@ impl Input {
         };
         match editor.readline("> ") {
             Ok(line) => {
-                if line.len() <= LONGEST_REMEMBERED {
+                if line.len() <= LONGEST_REMEMBERED && !gateway::channel::holds_secret(&line) {
                     editor.add_history_entry(redact::scrub(&line)).and_then(|_| editor.append_history(history)).ok();
                 }
                 Ok(Some(line))

@@ -54,17 +54,22 @@ pub fn prompt(question: &str) -> Option<String> {
 
 /// Like `prompt`, without showing what is typed.
 pub fn prompt_secret(question: &str) -> Option<String> {
+    const CTRL_C: char = '\u{3}';
     let stdin = io::stdin();
     let shown = termios::tcgetattr(&stdin).ok()?;
     let mut hidden = shown.clone();
-    hidden.local_flags.remove(LocalFlags::ECHO);
+    // Ctrl-C ends the line instead of the program, which would leave the terminal blind.
+    hidden.local_flags.remove(LocalFlags::ECHO | LocalFlags::ISIG);
+    hidden.control_chars[termios::SpecialCharacterIndices::VEOL as usize] = CTRL_C as u8;
     hidden.local_flags.insert(LocalFlags::ECHONL);
     termios::tcsetattr(&stdin, SetArg::TCSANOW, &hidden).ok()?;
     write(question).ok();
-    let mut answer = String::new();
-    let read = stdin.read_line(&mut answer);
+    // A terminal gives one line to a read, and its lines are no longer than this.
+    let mut answer = [0; 4096];
+    let read = nix::unistd::read(&stdin, &mut answer);
     termios::tcsetattr(&stdin, SetArg::TCSANOW, &shown).ok();
-    (read.ok()? > 0).then(|| answer.trim().to_owned())
+    let answer = String::from_utf8_lossy(&answer[..read.ok()?]);
+    (!answer.is_empty() && !answer.contains(CTRL_C)).then(|| answer.trim().to_owned())
 }
 
 /// Drops what was typed before a question was shown, so that it cannot pass for the answer.

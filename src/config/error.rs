@@ -79,6 +79,9 @@ pub(super) fn near_miss<'a>(word: &str, candidates: &[&'a str]) -> Option<&'a st
 pub(super) fn suggest(word: &str, candidates: &[&str]) -> String {
     match near_miss(word, candidates) {
         Some(candidate) => format!("did you mean `{candidate}`?"),
-        None => format!("the choices are {}", candidates.join(", ")),
+        None => {
+            let once = candidates.iter().enumerate().filter(|(at, name)| !candidates[..*at].contains(name));
+            format!("the choices are {}", once.map(|(_, name)| *name).collect::<Vec<_>>().join(", "))
+        }
     }
 }

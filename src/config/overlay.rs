@@ -194,14 +194,25 @@ pub(super) fn load(input: Input) -> Result<Settings, ConfigError> {
         Ok(overlay) => (overlay.now, None),
         Err(error) => (Layer::default(), Some(format!("{}: {error}", state_dir.join(NAME).display()))),
     };
-    let mut left_out = Vec::new();
+    let (mut left_out, mut first_error) = (Vec::new(), None);
     loop {
         let error = match layer.parse(input) {
             Ok(mut settings) => {
                 (settings.overlay_problem, settings.record.left_out) = (trouble, left_out);
                 return Ok(settings);
             }
-            Err(error) if layer.entries.is_empty() => return Err(error),
+            Err(mut error) if layer.entries.is_empty() => {
+                // What is wrong only for lack of the overlay is no mistake in the file.
+                let was_wrong = |key: &Option<String>| {
+                    first_error
+                        .as_ref()
+                        .is_none_or(|first: &ConfigError| first.problems.iter().any(|it| it.key == *key))
+                };
+                if error.problems.iter().any(|problem| was_wrong(&problem.key)) {
+                    error.problems.retain(|problem| was_wrong(&problem.key));
+                }
+                return Err(error);
+            }
             Err(error) => error,
         };
         let mut keys = error.problems.iter().filter_map(|problem| problem.key.as_deref());
@@ -209,6 +220,7 @@ pub(super) fn load(input: Input) -> Result<Settings, ConfigError> {
         let dropped = layer.entries.drain(blamed.map_or(0..layer.entries.len(), |index| index..index + 1));
         left_out.extend(dropped.map(|entry| entry.edit.key));
         trouble.get_or_insert(error.without_places());
+        first_error.get_or_insert(error);
     }
 }
 

@@ -64,7 +64,11 @@ impl Gateway {
             return Ok(Report::list(lines, "Nothing found.", json!(findings.hits)));
         }
         let (passages, bytes, complete) = (findings.passages, findings.index_bytes, findings.warnings.is_empty());
-        let text = format!("{passages} passages are indexed, in {} KB.", bytes.div_ceil(1000));
+        let text = format!(
+            "{passages} {} indexed, in {} KB.",
+            if passages == 1 { "passage is" } else { "passages are" },
+            bytes.div_ceil(1000)
+        );
         Ok(Report { text, json: json!({ "passages": passages, "bytes": bytes, "complete": complete }) })
     }
 }

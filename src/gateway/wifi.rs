@@ -21,15 +21,18 @@ pub fn wifi(Invocation { gateway, caller, arguments, .. }: Invocation) -> Reply 
         return Err(format!("I cannot do that while I cannot save anything, because {why}."));
     }
     let network = name_and_password(arguments).map(|(name, password)| (name.to_owned(), password.to_owned()));
-    let reply = if network.is_some() { "Trying that network. I may be silent for a few minutes." } else { "" };
     let (gateway, owner) = (gateway.clone(), caller.address.clone());
     tokio::task::spawn_local(async move {
         let news = talk_to_root(&gateway, &owner, network).await.unwrap_or_else(|why| format!("Wi-Fi: {why}."));
-        let mut change = Change::default();
-        change.say(&owner, news);
-        gateway.commit_or_owe(change);
+        tell(&gateway, &owner, news);
     });
-    Ok(reply.to_owned())
+    Ok(String::new())
+}
+
+fn tell(gateway: &Rc<Gateway>, owner: &Address, news: String) {
+    let mut change = Change::default();
+    change.say(owner, news);
+    gateway.commit_or_owe(change);
 }
 
 async fn talk_to_root(gateway: &Rc<Gateway>, owner: &Address, network: Option<(String, String)>) -> Reply {
@@ -38,6 +41,8 @@ async fn talk_to_root(gateway: &Rc<Gateway>, owner: &Address, network: Option<(S
         return Ok(format!("{}\n{USAGE}", runner.order(&Order::ShowWifi).await?));
     };
     redact::learn(&password);
+    tell(gateway, owner, "Trying that network. I may be silent for a few minutes.".to_owned());
+    super::wait_while(Duration::from_secs(3), || gateway.is_sending()).await;
     runner.order(&Order::TryWifi { name: name.clone(), password }).await?;
     let cut_off = |_| format!("I could not reach you with {name}, so I have forgotten it");
     gateway.reach(owner, TRIAL).await.map_err(cut_off)?;

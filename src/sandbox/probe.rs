@@ -126,6 +126,7 @@ pub async fn run(sandbox: &Sandbox) -> Vec<Probe> {
     }
     // Only what is really there: that a missing file cannot be read proves nothing.
     let state = fs::read_dir(&settings.state_dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let state = state.filter(|path| !settings.private_paths.contains(path));
     for path in settings.private_paths.iter().cloned().chain(state).filter(|path| path.is_file()) {
         forbidden.push((format!("{} cannot be read", path.display()), Attempt::Read, word(&path)));
     }

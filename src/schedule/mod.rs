@@ -18,5 +18,4 @@ pub use life::{Cause, Firing, MOST_SKIPPED, Step};
 pub use request::Request;
 pub use shape::Fields;
 #[cfg(feature = "port")]
-pub use shape::address;
 pub use timing::Schedule;

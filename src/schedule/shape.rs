@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use serde_json::{Map, Value, json};
 
 use super::{Job, JobId, Nag, Payload, Prompt, Schedule, Session, phrase};
+use crate::config::channels;
 use crate::config::duration;
 use crate::types::{Address, Caller, ChannelId, ModelRef, UnixMs, redact, text};
 
@@ -46,7 +47,7 @@ impl Fields {
         Ok(Some(text).filter(|text| !text.is_empty()))
     }
 
-    fn read<T>(&self, name: &str, expected: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>, String> {
+    fn read<T>(&self, name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, String> {
         self.text(name)?.map(|text| parse(&text).ok_or_else(|| format!("`{name}` must be {expected}."))).transpose()
     }
 
@@ -65,21 +66,25 @@ impl Fields {
         })
     }
 
-    fn address(&self, name: &str) -> Result<Option<Address>, String> {
+    /// `here` is the chat of whoever makes the job.
+    fn address(&self, name: &str, here: &Address) -> Result<Option<Address>, String> {
         if self.text("mode")?.is_some_and(|mode| mode == "webhook") {
             let named = self.text(name)?.filter(|name| !name.contains('/'));
             let named =
                 named.ok_or("`to` must be the NAME of a [webhooks.NAME] in the settings, which holds the URL.")?;
             return Ok(Some(Address::new(ChannelId::Webhook, named.trim_start_matches("webhook:"))));
         }
-        self.read(name, "a chat's id, such as 1001 or telegram:-4001:topic:55", address)
+        let in_a_chat = ![ChannelId::Terminal, ChannelId::Webhook].contains(&here.channel);
+        self.read(name, "a chat's id, such as 1001 or telegram:-4001:topic:55", |text| match text {
+            MAKER if in_a_chat => Some(here.clone()),
+            _ => channels::address(text, if in_a_chat { here.channel } else { ChannelId::Telegram }),
+        })
     }
 
     /// The chats that a job with these fields would write to, where they name any.
-    pub fn recipients(&self) -> Result<Vec<Address>, String> {
-        let named = |object, name| self.object(object)?.unwrap_or_default().address(name);
-        let tell = named("payload", "tell")?.filter(|to| to.chat != MAKER);
-        Ok(named("delivery", "to")?.into_iter().chain(tell).collect())
+    pub fn recipients(&self, here: &Address) -> Result<Vec<Address>, String> {
+        let named = |object, name| self.object(object)?.unwrap_or_default().address(name, here);
+        Ok(named("delivery", "to")?.into_iter().chain(named("payload", "tell")?).collect())
     }
 
     pub(super) fn object(&self, name: &str) -> Result<Option<Self>, String> {
@@ -231,7 +236,7 @@ impl Job {
             _ => None,
         })?;
         self.announce = announce.unwrap_or(self.announce);
-        self.to = delivery.address("to")?.or_else(|| self.to.clone());
+        self.to = delivery.address("to", &self.maker.address)?.or_else(|| self.to.clone());
         Ok(())
     }
 
@@ -342,10 +347,7 @@ fn read_payload(fields: &Fields, maker: &Caller) -> Result<Payload, String> {
 
 fn read_nag(fields: &Fields, maker: &Caller) -> Result<Option<Nag>, String> {
     let times = fields.number("times")?.unwrap_or(3);
-    let tell = match fields.address("tell")? {
-        Some(to) if to.chat == MAKER && maker.address.channel != ChannelId::Terminal => Some(maker.address.clone()),
-        named => named,
-    };
+    let tell = fields.address("tell", &maker.address)?;
     if times > MOST_REPEATS {
         return Err(format!("`times` can be {MOST_REPEATS} at most."));
     }
@@ -362,11 +364,6 @@ fn fold(name: &str) -> String {
 /// Small models write `10.0`.
 fn whole_number(text: &str) -> Option<u64> {
     text.strip_suffix(".0").unwrap_or(text).parse().ok()
-}
-
-/// `[CHANNEL:]CHAT[:topic:ID]`.
-pub fn address(text: &str) -> Option<Address> {
-    crate::config::channels::address(text, ChannelId::Telegram)
 }
 
 fn spell(address: &Address) -> String {

@@ -239,3 +239,10 @@ fn a_turn_that_began_on_time_can_still_become_late_or_missed() {
     let times = job.deadlines(receipt).unwrap();
     assert_eq!((times.late, times.missed), (Some(now.plus(10 * MINUTE)), Some(now.plus(30 * MINUTE))));
 }
+
+#[test]
+fn a_chat_without_a_channel_is_on_its_makers_and_me_is_the_makers_own() {
+    let here = Address::new(ChannelId::parse("telegram-work").unwrap(), "7");
+    let job = json!({"delivery": {"to": "-4"}, "payload": {"tell": "me"}});
+    assert_eq!(Fields::of(&job).unwrap().recipients(&here), Ok(vec![Address::new(here.channel, "-4"), here]));
+}

@@ -28,7 +28,7 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     // A guest's job for another chat is refused outright.
     let approval = match &request {
         Request::Add(job) | Request::Update(_, job) if call.caller.rights == Rights::Owner => {
-            recipients::approval(call, "cron", job.recipients()?)
+            recipients::approval(call, "cron", job.recipients(&call.caller.address)?)
         }
         _ => None,
     };

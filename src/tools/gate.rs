@@ -41,8 +41,7 @@ impl Tools {
         let name = name.trim().to_ascii_lowercase();
         let name = if name == "bash" { "exec" } else { &name };
         super::all().find(|tool| tool.name == name).ok_or_else(|| {
-            let usable: Vec<&str> =
-                Policy::new(&self.live.get().tools, caller).usable().map(|tool| tool.name).collect();
+            let usable: Vec<String> = self.offered(caller).into_iter().map(|tool| tool.name).collect();
             format!("There is no tool `{}`. The tools are: {}.", text::line(name, 64), usable.join(", ")).into()
         })
     }

@@ -336,6 +336,8 @@ impl Tools {
 /// What the settings lack for this tool to be offered.
 fn missing_setting(tool: &str, settings: &Settings) -> Option<&'static str> {
     match (tool, settings) {
+        #[cfg(feature = "appliance")]
+        ("action", Settings { actions, .. }) if actions.is_empty() => Some("[actions.NAME]"),
         #[cfg(feature = "browser")]
         ("browser", Settings { browser: None, .. }) => Some("[browser]"),
         #[cfg(feature = "mcp")]

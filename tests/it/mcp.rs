@@ -41,7 +41,8 @@ fn a_small_server_s_tools_are_offered_once_known_and_a_large_one_s_are_not() {
     rig.restart();
     exec(&rig, "true");
     let request = rig.model.last();
-    assert!(request.tools.ends_with(&["notes__Tool0".into(), "notes__Tool1".into()]), "{:?}", request.tools);
+    let last = ["notes__Tool0", "notes__Tool1", "more_tools"].map(String::from);
+    assert!(request.schemas.ends_with(&last), "{:?}", request.schemas);
     assert_eq!((request.body["tools"].to_string().contains("pattern"), children(&rig)), (false, 0));
 
     let rig = self::rig(100, "");

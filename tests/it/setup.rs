@@ -144,3 +144,21 @@ fn the_chat_opens_when_setup_is_skipped_or_cannot_ask() {
     assert_eq!(terminal.exit_code(), Some(0));
     assert!(!rig.path("home/.peaclaw-first/peaclaw.toml").exists());
 }
+
+#[test]
+fn ctrl_c_at_a_hidden_question_cancels_and_no_secret_is_kept_in_the_chats_history() {
+    let rig = fresh();
+    let mut terminal = Pty::spawn(rig.command(&["--profile", "first", "setup"]));
+    terminal.answer("Model [skip]: ", "");
+    terminal.answer("Enter to skip (not shown): ", "half\u{3}");
+    terminal.expect("setup was cancelled");
+
+    let rig = Rig::new();
+    let mut terminal = Pty::spawn(rig.command(&["chat"]));
+    terminal.answer("> ", "/secret SOME_KEY plain words");
+    terminal.answer("> ", "/whoami");
+    terminal.expect("an owner");
+
+    let history = std::fs::read_to_string(rig.path("state/chat-history")).unwrap();
+    assert!(history.contains("/whoami") && !history.contains("plain words"), "{history}");
+}

@@ -24,7 +24,10 @@ impl Origin {
         match place {
             Some(url) if is_url(url) => Ok(Origin::Url(url.into())),
             Some(path) => Ok(Origin::File(path.into())),
-            None => Err("Name a bundle's address or file, or set update_url in peaclaw.txt on the card.".into()),
+            None => {
+                Err("Name a bundle's address or file, or set update.url (on the image: update_url in peaclaw.txt)."
+                    .into())
+            }
         }
     }
 

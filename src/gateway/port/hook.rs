@@ -8,7 +8,6 @@ use crate::gateway::change::Change;
 use crate::gateway::channel::Segment;
 use crate::gateway::inbox::Input;
 use crate::gateway::outbox::Outgoing;
-use crate::schedule;
 use crate::types::{Act, Address, Caller, ChannelId, Place, Rights, Sender, SessionKey, redact};
 
 /// With the hook's name, the chat of its address, whose thread is where its answer goes.
@@ -71,7 +70,8 @@ impl Gateway {
 
     fn known_chat(&self, to: &str) -> Option<Address> {
         let is_known = |to: &Address, place| matches!(self.rights(to, place, &to.chat), Ok(Some(_)));
-        schedule::address(to).filter(|to| is_known(to, Place::Group) || is_known(to, Place::Private))
+        let to = crate::config::channels::address(to, self.settings().first_channel());
+        to.filter(|to| is_known(to, Place::Group) || is_known(to, Place::Private))
     }
 
     fn hooks_waiting(&self) -> usize {
