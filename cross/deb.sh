@@ -30,6 +30,7 @@ install -Dm644 systemd/peaclaw.tmpfiles "$root/usr/lib/tmpfiles.d/peaclaw.conf"
 install -Dm644 LICENSE "$root/usr/share/doc/peaclaw/copyright"
 install -Dm644 -t "$root/usr/share/doc/peaclaw/examples" config/*.toml
 install -Dm644 -t "$root/usr/share/doc/peaclaw" docs/*.md
+install -Dm644 -t "$root/usr/share/peaclaw/bridges" config/bridges/*.py
 PEACLAW_WRITE_MANUAL=$root/usr/share cargo run --quiet --locked --features manual
 gzip -9n "$root"/usr/share/man/man1/*
 
@@ -43,6 +44,7 @@ Maintainer: peaclaw <root@localhost>
 Installed-Size: $(du -sk "$root/usr" | cut -f 1)
 Depends: systemd (>= 252)
 Recommends: tzdata
+Suggests: python3 (>= 3.11)
 Section: net
 Priority: optional
 Description: personal AI assistant for Telegram

@@ -28,6 +28,11 @@ impl Backlog {
         self.0.is_empty()
     }
 
+    #[cfg(feature = "bridge")]
+    pub fn is_full(&self) -> bool {
+        self.0.len() >= MOST_IN_A_BATCH
+    }
+
     /// All that is unconfirmed.
     pub fn batch(&self) -> Batch {
         let messages = self.0.iter().map(|(_, message)| message.clone()).collect();

@@ -2,23 +2,35 @@
 
 #[cfg(feature = "channels")]
 mod backlog;
+#[cfg(feature = "bridge")]
+mod bridge;
 mod markup;
 #[cfg(feature = "channels")]
 mod rest;
+#[cfg(feature = "signal")]
+mod signal;
 pub mod telegram;
 
+use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::config::Account;
 use crate::config::channels::Connection;
+use crate::gateway::Gateway;
 use crate::gateway::channel::Channel;
 use crate::net::Client;
 
-/// Does no I/O: a channel connects in its first `receive`.
-pub fn connect(account: &Account, client: &Client) -> Arc<dyn Channel> {
+/// Does no I/O: a channel connects in its first `receive`. A bridge does so only under a gateway.
+pub fn connect(account: &Account, client: &Client, gateway: Option<&Rc<Gateway>>) -> Arc<dyn Channel> {
+    #[cfg(not(feature = "bridge"))]
+    let _ = gateway;
     let client = client.clone();
     match &account.connection {
         Connection::Telegram(settings) => Arc::new(telegram::Telegram::new(account.channel, settings, client)),
+        #[cfg(feature = "signal")]
+        Connection::Signal(settings) => Arc::new(signal::Signal::new(settings, client)),
+        #[cfg(feature = "bridge")]
+        Connection::Bridge(settings) => Arc::new(bridge::Bridge::new(account.channel, settings, gateway)),
     }
 }
 

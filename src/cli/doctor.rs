@@ -49,7 +49,7 @@ fn examine(source: &Source) -> Result<Diagnosis, Failure> {
     let answer = link::ask(source, Request::Doctor, true)?;
     let mut found: Diagnosis = serde_json::from_str(&answer).map_err(|error| error.to_string())?;
     for account in &settings.channels {
-        match (account.channel.to_string(), channel::connect(account, &Client::new()).check()) {
+        match (account.channel.to_string(), channel::connect(account, &Client::new(), None).check()) {
             (channel, Ok(who)) => found.add(&channel, Verdict::Ok, &who),
             (channel, Err(why)) => found.add(&channel, Verdict::Fault, &why),
         }

@@ -152,8 +152,8 @@ impl Service {
         let is_new =
             |account: &&Account| !old.is_some_and(|old| old.channels.iter().any(|it| it.connects_like(account)));
         for account in settings.channels.iter().filter(is_new).cloned() {
-            let client = self.client.clone();
-            self.gateway.attach(account.channel, Box::new(move || channel::connect(&account, &client)));
+            let (client, gateway) = (self.client.clone(), self.gateway.clone());
+            self.gateway.attach(account.channel, Box::new(move || channel::connect(&account, &client, Some(&gateway))));
         }
         if settings.channels.is_empty() {
             tracing::warn!("no Telegram token is set, nor any other channel, so only the terminal can talk to me");

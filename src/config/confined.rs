@@ -5,6 +5,8 @@ use std::path::Path;
 use super::reader::Table;
 use super::sandbox::Sandbox;
 use super::{Exec, HostRule, Settings};
+#[cfg(any(feature = "mcp", feature = "bridge"))]
+use {super::Secret, super::reader::Field, super::reader::Value, crate::types::redact};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Confined {
@@ -33,5 +35,33 @@ impl Settings {
     pub fn of_program(&self, name: &str, program: &Confined, allow_hosts: &[HostRule]) -> Self {
         let exec = Exec { sandbox: program.sandbox.clone(), allow_hosts: allow_hosts.to_vec(), ..self.exec.clone() };
         Self { agent_id: format!("{}.{name}", self.agent_id), exec, ..self.clone() }
+    }
+}
+
+/// Plain text counts as a secret only under a name that suggests one, or a folder's name would vanish from the chat.
+#[cfg(any(feature = "mcp", feature = "bridge"))]
+pub(super) fn values(table: &mut Table) -> Vec<(String, Secret)> {
+    let names = table.names();
+    let value = |name| {
+        let lower = str::to_ascii_lowercase(name);
+        if !["key", "token", "secret", "pass", "auth", "cookie"].iter().any(|word| lower.contains(word)) {
+            return Some((name.to_owned(), table.get::<Loose>(name)?.0));
+        }
+        let secret: Secret = table.get(name)?;
+        if let Some(token) = secret.expose().strip_prefix("Bearer ").filter(|_| !table.file.input.rehearsal) {
+            redact::learn(token);
+        }
+        Some((name.to_owned(), secret))
+    };
+    names.into_iter().filter_map(value).collect()
+}
+
+#[cfg(any(feature = "mcp", feature = "bridge"))]
+struct Loose(Secret);
+
+#[cfg(any(feature = "mcp", feature = "bridge"))]
+impl Field for Loose {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.text().map_or_else(|| Secret::read(value), |text| Ok(Secret::unlisted(text))).map(Self)
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::confined::values;
 use super::fields::Url;
-use super::reader::{Field, Table, Value};
+use super::reader::Table;
 use super::{Confined, HostRule, Secret, agents};
-use crate::types::redact;
 
 const LONGEST_NAME: usize = 30;
 
@@ -67,29 +67,4 @@ fn http(table: &mut Table) -> Option<McpTransport> {
         table.reject("url", r#"expected an address such as "https://example.com/mcp", with no user name"#);
     }
     Some(McpTransport::Http { url, headers })
-}
-
-/// Plain text counts as a secret only under a name that suggests one, or a folder's name would vanish from the chat.
-fn values(table: &mut Table) -> Vec<(String, Secret)> {
-    let names = table.names();
-    let value = |name| {
-        let lower = str::to_ascii_lowercase(name);
-        if !["key", "token", "secret", "pass", "auth", "cookie"].iter().any(|word| lower.contains(word)) {
-            return Some((name.to_owned(), table.get::<Loose>(name)?.0));
-        }
-        let secret: Secret = table.get(name)?;
-        if let Some(token) = secret.expose().strip_prefix("Bearer ").filter(|_| !table.file.input.rehearsal) {
-            redact::learn(token);
-        }
-        Some((name.to_owned(), secret))
-    };
-    names.into_iter().filter_map(value).collect()
-}
-
-struct Loose(Secret);
-
-impl Field for Loose {
-    fn read(value: &Value) -> Result<Self, String> {
-        value.text().map_or_else(|| Secret::read(value), |text| Ok(Secret::unlisted(text))).map(Self)
-    }
 }

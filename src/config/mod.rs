@@ -13,7 +13,7 @@ mod backup;
 mod browser;
 mod budget;
 pub mod channels;
-#[cfg(any(feature = "mcp", feature = "browser"))]
+#[cfg(any(feature = "mcp", feature = "browser", feature = "bridge"))]
 mod confined;
 mod document;
 mod error;

@@ -125,6 +125,19 @@ pub enum AttachmentKind {
     Document,
 }
 
+#[cfg(feature = "channels")]
+impl AttachmentKind {
+    /// By the media type that its sender named.
+    pub fn of(media_type: &str) -> Self {
+        match media_type.split('/').next() {
+            Some("image") => Self::Photo,
+            Some("audio") => Self::Speech,
+            Some("video") => Self::Video,
+            _ => Self::Document,
+        }
+    }
+}
+
 /// One call to the service.
 #[derive(Clone)]
 pub struct Post {

@@ -287,6 +287,11 @@ impl Gateway {
         self.settings.get()
     }
 
+    #[cfg(feature = "bridge")]
+    pub fn sandbox(&self) -> &crate::sandbox::Sandbox {
+        &self.agents.sandbox
+    }
+
     pub fn sandbox_report(&self) -> crate::sandbox::Report {
         self.agents.sandbox.report()
     }

@@ -25,6 +25,8 @@ mod memory;
 pub mod nodes;
 mod output;
 mod patch;
+#[cfg(any(feature = "mcp", feature = "browser", feature = "bridge"))]
+pub mod pipe;
 mod policy;
 mod process;
 #[cfg(any(feature = "media", feature = "schedule"))]

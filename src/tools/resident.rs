@@ -6,18 +6,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 
-use super::{Call, Outcome, shell, target};
-use crate::config::{Live, Settings};
-use crate::sandbox::{Command, Event, Running};
-use crate::types::{LocalFuture, redact, text};
+use super::{Call, Outcome, target};
+use crate::types::LocalFuture;
 
 const FAREWELL: Duration = Duration::from_secs(5);
-const LAST_WORDS: usize = 1000;
 
 pub trait Resident: 'static {
     /// Answers whatever it says between calls, and resolves when it has gone. Cancel-safe.
@@ -76,109 +72,6 @@ impl<T: Resident> Drop for Afterwards<'_, T> {
 pub async fn dismiss(resident: Option<impl Resident>) {
     if let Some(mut resident) = resident {
         timeout(FAREWELL, resident.dismiss()).await.ok();
-    }
-}
-
-/// How a program takes and gives JSON messages.
-pub struct Framing {
-    /// Shell words after the command. They give it its input and output, which are on descriptors 0 and 4.
-    pub plumbing: &'static str,
-    pub delimiter: u8,
-    pub longest: usize,
-}
-
-/// A confined program. Dropping this kills it and all that it started.
-pub struct Pipe {
-    running: Running,
-    framing: &'static Framing,
-    input: Option<Box<dyn AsyncWrite + Unpin>>,
-    unsent: Vec<u8>,
-    unread: Vec<u8>,
-    /// How much of `unread` is known to hold no delimiter.
-    scanned: usize,
-    noise: String,
-}
-
-impl Pipe {
-    pub async fn start(
-        call: &Call<'_>,
-        settings: Settings,
-        words: &[String],
-        framing: &'static Framing,
-        command: Command,
-    ) -> Result<Self, String> {
-        let words: Vec<String> = words.iter().map(|word| shell::quote(word)).collect();
-        // The sandbox has one output, so the program's complaints wait in `tail` until it ends.
-        let script = format!("{{ {} 2>&1 {} | tail -c {LAST_WORDS}; }} 4>&1", words.join(" "), framing.plumbing);
-        let sandbox = call.tools.sandbox.with_settings(Live::new(settings));
-        let started = sandbox.spawn(Command { script, stdin: true, ..command }).await;
-        let mut running = started.map_err(|error| error.to_string().replace("[exec]", "its table"))?;
-        let input = running.take_stdin().map(|input| Box::new(input) as _);
-        Ok(Self { running, framing, input, unsent: Vec::new(), unread: Vec::new(), scanned: 0, noise: String::new() })
-    }
-
-    /// It is written during `receive`, so neither side can block the other and no message is left half sent.
-    pub fn send(&mut self, message: &str) {
-        // A program that asks and asks without reading gets no more answers.
-        if self.unsent.len() < self.framing.longest {
-            self.unsent.extend(message.bytes().chain([self.framing.delimiter]));
-        }
-    }
-
-    /// The next message. After an error the pipe is of no more use. Cancel-safe.
-    pub async fn receive(&mut self) -> Result<Vec<u8>, String> {
-        loop {
-            if let Some(message) = self.next_line() {
-                if message.trim_ascii_start().starts_with(b"{") {
-                    return Ok(message);
-                }
-                self.note(&message);
-                continue;
-            }
-            if self.unread.len() > self.framing.longest {
-                return Err(format!("it sent a message of more than {} MiB", self.framing.longest >> 20));
-            }
-            let (input, unsent) = (&mut self.input, &self.unsent);
-            let writing = !unsent.is_empty() && input.is_some();
-            tokio::select! {
-                written = async { input.as_mut()?.write(unsent).await.ok() }, if writing => match written {
-                    Some(length) => drop(self.unsent.drain(..length)),
-                    None => self.input = None,
-                },
-                event = self.running.next() => match event {
-                    Event::Output(bytes) => self.unread.extend(bytes),
-                    Event::Ended(exit) => {
-                        let rest = std::mem::take(&mut self.unread);
-                        self.note(&rest);
-                        self.scanned = 0;
-                        let how = if exit.success() { String::new() } else { format!(" ({exit})") };
-                        return Err(format!("it ended{how}. {}", self.noise.trim()).trim_end().to_owned());
-                    }
-                },
-            }
-            // Endless output must not keep the one thread from other chats.
-            tokio::task::yield_now().await;
-        }
-    }
-
-    /// Closes its input, and waits for its end.
-    pub async fn close(&mut self) {
-        self.input = None;
-        while self.receive().await.is_ok() {}
-    }
-
-    fn next_line(&mut self) -> Option<Vec<u8>> {
-        let scanned = std::mem::replace(&mut self.scanned, self.unread.len());
-        let end = scanned + self.unread[scanned..].iter().position(|byte| *byte == self.framing.delimiter)?;
-        let rest = self.unread.split_off(end + 1);
-        self.scanned = 0;
-        self.unread.pop();
-        Some(std::mem::replace(&mut self.unread, rest))
-    }
-
-    fn note(&mut self, bytes: &[u8]) {
-        let noise = format!("{}\n{}", self.noise, redact::scrub_known(&String::from_utf8_lossy(bytes)));
-        self.noise = text::tail(&noise, LAST_WORDS).to_owned();
     }
 }
 

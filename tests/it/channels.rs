@@ -17,3 +17,21 @@ fn conforms(world: &str) {
 fn telegram() {
     conforms("telegram");
 }
+
+#[test]
+#[cfg(feature = "bridge")]
+fn bridge() {
+    conforms("bridge");
+}
+
+#[test]
+#[cfg(feature = "bridge")]
+fn mail() {
+    conforms("mail");
+}
+
+#[test]
+#[cfg(feature = "signal")]
+fn signal() {
+    conforms("signal");
+}

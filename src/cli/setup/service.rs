@@ -3,14 +3,16 @@
 use super::{Setup, ask, ask_secret, put, quoted, save};
 use crate::channel;
 use crate::cli::{Failure, terminal};
-use crate::config::channels::{Form, SERVICES, Service};
+use crate::config::channels::{BRIDGES, Form, SERVICES, Service};
 
 /// Appends a table to the settings that exist, and leaves the rest as it was written.
 pub fn add(setup: &Setup) -> Result<(), Failure> {
     let path = setup.source.path();
     let failed = |error| format!("cannot change {}: {error}", path.display());
     let (earlier, name) = (setup.source.load()?, setup.args.channel.as_deref().unwrap_or_default().to_lowercase());
-    if earlier.channels.iter().any(|account| account.channel.to_string() == name) {
+    let is_there = earlier.channels.iter().any(|account| account.channel.to_string() == name);
+    let name = name.replace('-', ".");
+    if is_there {
         return Err(format!("[{name}] is in the settings already; edit it there").into());
     }
     let text = std::fs::read_to_string(path).map_err(failed)? + &choose(setup)?.unwrap_or_default();
@@ -21,14 +23,15 @@ pub fn add(setup: &Setup) -> Result<(), Failure> {
 
 /// The table of the service that was named, if one was.
 pub fn choose(setup: &Setup) -> Result<Option<String>, Failure> {
-    let names = SERVICES.iter().map(|service| service.name).collect::<Vec<_>>().join(", ");
+    let services = || SERVICES.iter().chain(BRIDGES);
+    let names = services().map(|service| service.name).collect::<Vec<_>>().join(", ");
     let Some(name) = &setup.args.channel else {
         if setup.asking {
             terminal::say(&format!("Later, `peaclaw setup --channel NAME` adds another chat service: {names}."))?;
         }
         return Ok(None);
     };
-    let service = SERVICES.iter().find(|service| service.name.eq_ignore_ascii_case(name));
+    let service = services().find(|service| service.name.eq_ignore_ascii_case(name));
     let service = service.ok_or(Failure { code: Failure::USAGE, message: format!("--channel is one of: {names}") })?;
     if setup.asking {
         terminal::say(&format!("\n{}", service.guide))?;
@@ -37,7 +40,7 @@ pub fn choose(setup: &Setup) -> Result<Option<String>, Failure> {
         let table = table(setup, service)?;
         let account = setup.parse(&table).map(|settings| settings.channels.into_iter().last());
         let account = account.map(|account| account.filter(|_| !setup.args.no_check));
-        match account.and_then(|it| it.map(|it| channel::connect(&it, &setup.client).check()).transpose()) {
+        match account.and_then(|it| it.map(|it| channel::connect(&it, &setup.client, None).check()).transpose()) {
             Ok(who) => return who.iter().try_for_each(|who| terminal::say(who)).map(|()| Some(table)),
             Err(why) if setup.args.set.is_empty() => setup.complain(why)?,
             Err(why) => return Err(super::nothing_written(&why)),
@@ -48,7 +51,9 @@ pub fn choose(setup: &Setup) -> Result<Option<String>, Failure> {
 fn table(setup: &Setup, service: &Service) -> Result<String, Failure> {
     let mut answers = Vec::new();
     for pair in &setup.args.set {
-        let is_key = |(key, _): &(&str, &str)| key.trim().bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let is_key = |(key, _): &(&str, &str)| {
+            key.trim().bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.".contains(&byte))
+        };
         let usage = Failure { code: Failure::USAGE, message: "--set takes KEY=VALUE, such as allow_from=anna".into() };
         let (key, value) = pair.split_once('=').filter(is_key).ok_or(usage)?;
         answers.push((key.trim(), value.to_owned()));
@@ -57,19 +62,34 @@ fn table(setup: &Setup, service: &Service) -> Result<String, Failure> {
         if answers.iter().all(|(key, _)| *key != question.key) {
             let answer = match question.form {
                 Form::Secret => ask_secret(&format!("{} (not shown): ", question.text))?,
-                Form::Text | Form::List => ask(&format!("{}: ", question.text))?,
+                Form::Text | Form::List | Form::Host => ask(&format!("{}: ", question.text))?,
+                Form::Fixed => continue,
             };
             answers.push((question.key, answer));
         }
     }
-    let mut table = format!("\n[{}]\n", service.name);
-    for (key, answer) in answers.iter().filter(|(_, answer)| !answer.is_empty()) {
-        if service.questions.iter().any(|question| question.key == *key && question.form == Form::List) {
-            let items: Vec<_> = answer.split([',', ' ']).filter(|item| !item.is_empty()).map(quoted).collect();
-            table += &format!("{key} = [{}]\n", items.join(", "));
-        } else {
-            put(&mut table, key, Some(answer));
+    let (mut table, mut hosts) = (format!("\n[{}]\n", service.name.replace('-', ".")), Vec::new());
+    for question in service.questions.iter().filter(|question| question.form == Form::Fixed) {
+        if answers.iter().all(|(key, _)| *key != question.key) {
+            table += &format!("{} = {}\n", question.key, question.text);
         }
+    }
+    for (key, answer) in answers.iter().filter(|(_, answer)| !answer.is_empty()) {
+        let form = service.questions.iter().find(|question| question.key == *key).map(|question| question.form);
+        if form == Some(Form::Host) {
+            hosts.push(quoted(answer));
+        }
+        match form {
+            Some(Form::List) => {
+                let items: Vec<_> = answer.split([',', ' ']).filter(|item| !item.is_empty()).map(quoted).collect();
+                table += &format!("{key} = [{}]\n", items.join(", "));
+            }
+            Some(Form::Fixed) => table += &format!("{key} = {answer}\n"),
+            _ => put(&mut table, key, Some(answer)),
+        }
+    }
+    if !hosts.is_empty() {
+        table += &format!("allow_hosts = [{}]\n", hosts.join(", "));
     }
     Ok(table)
 }

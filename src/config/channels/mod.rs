@@ -1,5 +1,9 @@
 //! The chat services' tables. Who may speak is read here, alike for all; how to connect, in a file for each.
 
+#[cfg(feature = "bridge")]
+pub mod bridge;
+#[cfg(feature = "signal")]
+pub mod signal;
 pub mod telegram;
 
 use super::reader::{Field, Table, Value};
@@ -10,9 +14,18 @@ const SHORTEST_CLAIM_PHRASE: usize = 16;
 const LONGEST_ID: usize = 300;
 
 /// The services that have a table of their own name and a step in `setup`, Telegram aside.
-pub const SERVICES: &[&Service] = &[];
-/// Every table of a chat service, in this build or not.
-const TABLES: [&str; 7] = ["discord", "slack", "matrix", "irc", "signal", "feishu", "bridge"];
+pub const SERVICES: &[&Service] = &[
+    #[cfg(feature = "signal")]
+    &signal::SERVICE,
+];
+/// The bridges that come with peaclaw, which have a step in `setup` too.
+#[cfg(feature = "channels")]
+pub const BRIDGES: &[&Service] = &[
+    #[cfg(feature = "bridge")]
+    &bridge::MAIL,
+];
+/// Every such table, in this build or not.
+const TABLES: [&str; 6] = ["discord", "slack", "matrix", "irc", "signal", "feishu"];
 
 /// One login at a chat service.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +44,10 @@ pub struct Account {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Connection {
     Telegram(telegram::Connection),
+    #[cfg(feature = "signal")]
+    Signal(signal::Connection),
+    #[cfg(feature = "bridge")]
+    Bridge(bridge::Connection),
 }
 
 /// Gives an id as the channel spells it, or says what was expected.
@@ -61,6 +78,10 @@ pub enum Form {
     Text,
     Secret,
     List,
+    /// Text that also goes into `allow_hosts`.
+    Host,
+    /// Not asked: the text is the value, as TOML.
+    Fixed,
 }
 
 pub(super) fn read(root: &mut Table) -> Vec<Account> {
@@ -72,11 +93,19 @@ pub(super) fn read(root: &mut Table) -> Vec<Account> {
     for name in TABLES.into_iter().filter(|name| SERVICES.iter().all(|service| service.name != *name)) {
         root.ignore(name);
     }
+    #[cfg(feature = "bridge")]
+    accounts.extend(root.section("bridge", bridge::read));
+    #[cfg(not(feature = "bridge"))]
+    root.ignore("bridge");
     accounts
 }
 
 impl Service {
     fn of(channel: ChannelId) -> Option<&'static Self> {
+        #[cfg(feature = "bridge")]
+        if let ChannelId::Bridge(_) = channel {
+            return Some(&bridge::SERVICE);
+        }
         let name = channel.to_string();
         let name = name.split('-').next().unwrap_or_default();
         SERVICES.iter().copied().chain([&telegram::SERVICE]).find(|service| service.name == name)
@@ -157,6 +186,10 @@ impl Connection {
     pub fn url(&self) -> Option<(&'static str, &str)> {
         match self {
             Self::Telegram(it) => Some(("api_root", &it.api_root)),
+            #[cfg(feature = "signal")]
+            Self::Signal(it) => Some(("url", &it.url)),
+            #[cfg(feature = "bridge")]
+            Self::Bridge(_) => None,
         }
     }
 }

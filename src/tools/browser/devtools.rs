@@ -14,15 +14,20 @@ use crate::config::{Ask, BrowserPlace, HostRule, Live};
 use crate::net::Target;
 use crate::net::websocket::WebSocket;
 use crate::sandbox::{Command, Egress};
-use crate::tools::resident::{Framing, Pipe, Resident};
+use crate::tools::pipe::{Framing, Pipe};
+use crate::tools::resident::Resident;
 use crate::tools::{Call, Failure};
 use crate::types::{LocalFuture, text};
 
 /// A long page's accessibility tree comes as one message.
 pub const LONGEST_MESSAGE: usize = 32 << 20;
 /// Only a proxy that is named in a flag is used for loopback too.
-const MESSAGES: Framing =
-    Framing { plumbing: r#"--proxy-server="$http_proxy" 3<&0"#, delimiter: 0, longest: LONGEST_MESSAGE };
+const MESSAGES: Framing = Framing {
+    plumbing: r#"--proxy-server="$http_proxy" 3<&0"#,
+    delimiter: 0,
+    longest: LONGEST_MESSAGE,
+    is_logged: false,
+};
 /// For a click to start a navigation, or a script to fill the page.
 const REACTION: Duration = Duration::from_millis(500);
 const LOADING: Duration = Duration::from_secs(20);
@@ -122,7 +127,7 @@ impl Chromium {
                     program.command.iter().cloned().chain(FLAGS.split(' ').map(str::to_owned)).collect();
                 let settings = call.settings.of_program("browser", program, hosts);
                 let command = Command { egress: Some(passage.clone()), ..Command::default() };
-                Link::Local(Box::new(Pipe::start(call, settings, &words, &MESSAGES, command).await?))
+                Link::Local(Box::new(Pipe::start(&call.tools.sandbox, settings, &words, &MESSAGES, command).await?))
             }
         };
         let (source, opened, notes) = ((place.clone(), hosts.clone()), Vec::new(), Vec::new());

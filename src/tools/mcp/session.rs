@@ -9,14 +9,15 @@ use super::http::Endpoint;
 use crate::config::{McpServer, McpTransport, Secret};
 use crate::sandbox::{Command, Egress};
 use crate::tools::Call;
-use crate::tools::resident::{Framing, Pipe, Resident};
+use crate::tools::pipe::{Framing, Pipe};
+use crate::tools::resident::Resident;
 use crate::types::LocalFuture;
 
 pub const LONGEST_MESSAGE: usize = 4 << 20;
 const WITH_HANDSHAKE: &str = "2025-11-25";
 const STATELESS: &str = "2026-07-28";
 const METHOD_NOT_FOUND: i32 = -32601;
-const LINES: Framing = Framing { plumbing: ">&4 4>&-", delimiter: b'\n', longest: LONGEST_MESSAGE };
+const LINES: Framing = Framing { plumbing: ">&4 4>&-", delimiter: b'\n', longest: LONGEST_MESSAGE, is_logged: false };
 
 pub enum Fault {
     /// The server answered with an error, and is otherwise well.
@@ -57,7 +58,7 @@ impl Session {
             McpTransport::Stdio { program, env, allow_hosts } => {
                 let settings = call.settings.of_program(&format!("mcp.{name}"), program, allow_hosts);
                 let command = Command { env: exposed(env), egress: Some(egress), ..Command::default() };
-                let pipe = Pipe::start(call, settings, &program.command, &LINES, command).await;
+                let pipe = Pipe::start(&call.tools.sandbox, settings, &program.command, &LINES, command).await;
                 Link::Stdio(Box::new(pipe.map_err(Fault::Broken)?))
             }
             McpTransport::Http { url, headers } => {

@@ -1,0 +1,225 @@
+"""Reading and writing mail, for mail.py. Nothing here does I/O."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from email import message_from_bytes, policy
+from email.message import EmailMessage, MIMEPart
+from email.utils import formatdate
+from html.parser import HTMLParser
+
+# The subject of mail that answers no thread. A reply to it, or a mail with no subject, goes on with the main chat.
+MAIN_SUBJECT = "peaclaw"
+ADDRESS = re.compile(r"[a-z0-9_+='-][a-z0-9._+='-]{0,63}@[a-z0-9.-]{1,180}")
+MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,250}>")
+ROBOT = re.compile(r"(mailer-daemon|postmaster|.*no[-_.]?reply.*|bounces?([-+].*)?)@")
+# What comes after an answer's own words. Outlook quotes with no marks, under a copy of the headers.
+ORIGINAL = re.compile(r"^(-{3,} ?Original Message ?-{3,}|(_{10,}\n)?From: .*\n(Sent|Date): )", re.MULTILINE | re.I)
+LONGEST_TEXT = 60_000
+MOST_FILES = 20
+WRITING = policy.SMTP.clone(cte_type="7bit", refold_source="none")
+
+
+@dataclass
+class Thread:
+    subject: str
+    # The first mail's id and the latest ones.
+    references: list[str]
+
+
+@dataclass
+class File:
+    name: str
+    media_type: str
+    content: bytes
+
+
+@dataclass
+class Letter:
+    sender: str
+    name: str
+    proven: bool
+    # None for the main chat.
+    thread_id: str | None
+    thread: Thread
+    text: str
+    files: list[File]
+
+
+class Unwanted(Exception):
+    """A mail that must not be answered."""
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def one_line(text: str) -> str:
+    words = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    # A header's parser would decode "=?...?=", which may hide a line break.
+    return words.replace("=?", "= ?")[:200]
+
+
+def raw_headers(mail: EmailMessage, name: str) -> list[str]:
+    """From the top down, and not decoded."""
+    return [" ".join(str(value).lower().split()) for key, value in mail.raw_items() if key.lower() == name]
+
+
+def read(raw: bytes, own_address: str, verifier: str) -> Letter:
+    mail = message_from_bytes(raw, policy=policy.default)
+    sender, name = sender_of(mail)
+    if sender == own_address or is_automatic(mail, sender):
+        raise Unwanted(f"it is from a machine or a list ({sender})")
+    recipients = [it.addr_spec.lower() for key in ("To", "Cc") if mail[key] for it in mail[key].addresses]
+    # A signed mail to someone else is still signed when they send it on to us.
+    proven = own_address in recipients and passed_dmarc(mail, sender.partition("@")[2], verifier)
+    earlier = MESSAGE_ID.findall(str(mail["References"] or mail["In-Reply-To"] or ""))
+    ids = earlier + MESSAGE_ID.findall(str(mail["Message-ID"] or ""))[:1]
+    subject = re.sub(r"(?i)^((re|aw|sv): *)+", "", one_line(str(mail["Subject"] or ""))) or MAIN_SUBJECT
+    text = own_words(mail, is_reply=bool(earlier) and not re.match(r"(?i)(fwd?|wg):", subject))
+    if re.match(r"[!/]\w", text):
+        # A command ends before "Sent from my phone".
+        text = text.partition("\n\n")[0]
+    elif not earlier and subject != MAIN_SUBJECT:
+        text = f"Subject: {subject}\n\n{text}" if text else subject
+    thread_id = None if subject == MAIN_SUBJECT else digest(ids[0] if ids else subject)
+    thread = Thread(subject, ids[:1] + ids[1:][-9:])
+    return Letter(sender, name, proven, thread_id, thread, text[:LONGEST_TEXT], files_of(mail)[:MOST_FILES])
+
+
+def sender_of(mail: EmailMessage) -> tuple[str, str]:
+    """Only from a line that every parser reads alike, since the server has judged its own reading."""
+    lines, header = raw_headers(mail, "from"), mail["From"]
+    if len(lines) == 1 and len(header.addresses) == 1:
+        address = header.addresses[0].addr_spec.lower()
+        form = rf'(?:"[^"\\]*"|[^"<>@(),;:\\])*<{re.escape(address)}>|{re.escape(address)}(?: \([^()\\]*\))?'
+        if ADDRESS.fullmatch(address) and re.fullmatch(form, lines[0]):
+            return address, one_line(header.addresses[0].display_name) or address
+    raise Unwanted("it has not just one plain From address")
+
+
+def is_automatic(mail: EmailMessage, sender: str) -> bool:
+    return (
+        any(not value.startswith("no") for value in raw_headers(mail, "auto-submitted"))
+        or any(value in ("bulk", "list", "junk", "auto_reply") for value in raw_headers(mail, "precedence"))
+        or any(name in mail for name in ("List-Id", "List-Unsubscribe", "X-Autoreply", "X-Autorespond"))
+        or "<>" in raw_headers(mail, "return-path")
+        or mail.get_content_type() == "multipart/report"
+        or bool(ROBOT.match(sender))
+    )
+
+
+def passed_dmarc(mail: EmailMessage, domain: str, verifier: str) -> bool:
+    """By the topmost Authentication-Results alone (RFC 8601), since the sender may have written any other."""
+    top = without_remarks(next(iter(raw_headers(mail, "authentication-results")), ""))
+    server, *results = (result.split() for result in top.split(";"))
+    verdicts = [result for result in results if result and result[0].startswith("dmarc")]
+    if not verifier or server[:1] != [verifier.lower()] or len(verdicts) != 1:
+        return False
+    return verdicts[0][0] == "dmarc=pass" and f"header.from={domain}" in verdicts[0]
+
+
+def without_remarks(header: str) -> str:
+    """Comments and quoted strings repeat what the sender chose. Nothing is left if they do not close."""
+    kept, depth, is_quoted = "", 0, False
+    for token in re.findall(r"\\.|.", header):
+        if token == '"' and not depth:
+            is_quoted = not is_quoted
+        elif token in ("(", ")") and not is_quoted:
+            depth += 1 if token == "(" else -1
+            if depth < 0:
+                return ""
+        elif not depth and not is_quoted:
+            kept += token
+    return "" if depth or is_quoted else kept
+
+
+class Page(HTMLParser):
+    """HTML as text, with its quotations marked as plain mail marks them."""
+
+    def __init__(self, html: str) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+        self.quotes, self.is_hidden = 0, False
+        self.feed(html)
+        self.close()
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.is_hidden = tag in ("script", "style", "title")
+        self.quotes += tag == "blockquote"
+        self.end_line(tag)
+
+    def handle_endtag(self, tag: str) -> None:
+        self.is_hidden = False
+        self.quotes = max(0, self.quotes - (tag == "blockquote"))
+        self.end_line(tag)
+
+    def end_line(self, tag: str) -> None:
+        if tag in ("br", "p", "div", "li", "tr", "blockquote", "h1", "h2", "h3"):
+            self.pieces.append("\n> " if self.quotes else "\n")
+
+    def handle_data(self, data: str) -> None:
+        if not self.is_hidden:
+            self.pieces.append(re.sub(r"\s+", " ", data))
+
+
+def own_words(mail: EmailMessage, is_reply: bool) -> str:
+    if (body := mail.get_body(("plain", "html"))) is None:
+        return ""
+    content = bytes_of(body)[: 10 * LONGEST_TEXT]
+    try:
+        text = content.decode(body.get_content_charset("utf-8"), "replace")
+    except (LookupError, ValueError):
+        text = content.decode("utf-8", "replace")
+    if body.get_content_subtype() == "html":
+        text = re.sub(r"\n\s*\n", "\n\n", "".join(Page(text).pieces))
+    text = text.replace("\r\n", "\n").encode(errors="replace").decode()
+    if not is_reply:
+        return text.strip()
+    lines = ORIGINAL.split(text)[0].partition("\n-- \n")[0].rstrip().split("\n")
+    # Only the quotation at the end goes, with its "Anna wrote:". One that is answered line by line is needed.
+    was_quoted = lines[-1].startswith(">")
+    while lines and (lines[-1].startswith(">") or not lines[-1].strip()):
+        lines.pop()
+    if was_quoted and lines[1:] and lines[-1].rstrip().endswith(":"):
+        last = lines.pop()
+        if lines and lines[-1].startswith("On ") and not last.startswith("On "):
+            lines.pop()
+    return "\n".join(lines).strip()
+
+
+def bytes_of(part: MIMEPart) -> bytes:
+    content = part.get_payload(decode=True)
+    return content if isinstance(content, bytes) else b""
+
+
+def files_of(mail: EmailMessage) -> list[File]:
+    if mail.get_content_maintype() == "multipart":
+        return [file for part in mail.iter_parts() if isinstance(part, EmailMessage) for file in files_of(part)]
+    name, kind = one_line(mail.get_filename() or ""), mail.get_content_type()
+    if kind == "message/rfc822":
+        return [File(name or "mail.eml", kind, b"".join(part.as_bytes() for part in mail.iter_parts()))]
+    is_body = kind in ("text/plain", "text/html") and not mail.is_attachment()
+    return [] if is_body else [File(name or "attachment", kind, bytes_of(mail))]
+
+
+def write(sender: str, to: str, key: str, thread: Thread | None, text: str, html: str, file: File | None) -> bytes:
+    """The words go into the body alone. A repeat has the same Message-ID, by which many mailboxes drop it."""
+    mail = EmailMessage(WRITING)
+    mail["From"], mail["To"], mail["Date"] = sender, to, formatdate(localtime=True)
+    mail["Message-ID"] = f"<{key}@{sender.partition('@')[2]}>"
+    mail["Subject"] = f"Re: {thread.subject}" if thread else MAIN_SUBJECT
+    # These keep an absence notice from answering us (RFC 3834).
+    mail["Auto-Submitted"] = "auto-replied" if thread else "auto-generated"
+    mail["X-Auto-Response-Suppress"] = "All"
+    if thread and thread.references:
+        # As they are, since a long id that is folded is no longer the same.
+        mail.set_raw("In-Reply-To", thread.references[-1])
+        mail.set_raw("References", "\n ".join(thread.references))
+    mail.set_content(text, cte="quoted-printable")
+    if "<" in html:
+        mail.add_alternative(f'<div style="white-space: pre-wrap">{html}</div>', subtype="html", cte="quoted-printable")
+    if file:
+        kind, _, subtype = file.media_type.partition("/")
+        mail.add_attachment(file.content, maintype=kind, subtype=subtype, filename=one_line(file.name))
+    return mail.as_bytes()

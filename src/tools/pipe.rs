@@ -1,0 +1,146 @@
+//! Exchanging JSON messages with a program in a sandbox of its own.
+
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+use super::shell;
+use crate::config::{Live, Settings};
+use crate::sandbox::{Command, Event, Running, Sandbox};
+use crate::types::{redact, text};
+
+const LAST_WORDS: usize = 1000;
+/// Passes on each line between two NULs, which neither JSON nor `read` lets through, and in one write. So it can be
+/// told from the middle of a message.
+const RELAY: &str = r#"while IFS= read -r line || [ -n "$line" ]; do printf '\000%.500s\000' "$line"; done"#;
+
+/// How a program takes and gives JSON messages.
+pub struct Framing {
+    /// Shell words after the command. They give it its input and output, which are on descriptors 0 and 4.
+    pub plumbing: &'static str,
+    pub delimiter: u8,
+    pub longest: usize,
+    /// Whether its standard error goes to the log as it comes. Not with a NUL as the delimiter.
+    pub is_logged: bool,
+}
+
+/// A confined program. Dropping this kills it and all that it started.
+pub struct Pipe {
+    running: Running,
+    framing: &'static Framing,
+    input: Option<Box<dyn AsyncWrite + Unpin>>,
+    unsent: Vec<u8>,
+    unread: Vec<u8>,
+    /// How much of `unread` is known to hold no delimiter.
+    scanned: usize,
+    noise: String,
+    name: String,
+    /// The line of standard error that has begun to come.
+    complaint: Option<Vec<u8>>,
+}
+
+impl Pipe {
+    pub async fn start(
+        sandbox: &Sandbox,
+        settings: Settings,
+        words: &[String],
+        framing: &'static Framing,
+        command: Command,
+    ) -> Result<Self, String> {
+        let words: Vec<String> = words.iter().map(|word| shell::quote(word)).collect();
+        // The sandbox has one output, so complaints that are not logged wait in `tail` until the program ends.
+        let complaints = if framing.is_logged { RELAY.to_owned() } else { format!("tail -c {LAST_WORDS}") };
+        let script = format!("{{ {} 2>&1 {} | {complaints}; }} 4>&1", words.join(" "), framing.plumbing);
+        let name = settings.agent_id.clone();
+        let sandbox = sandbox.with_settings(Live::new(settings));
+        let started = sandbox.spawn(Command { script, stdin: true, ..command }).await;
+        let mut running = started.map_err(|error| error.to_string().replace("[exec]", "its table"))?;
+        let input = running.take_stdin().map(|input| Box::new(input) as _);
+        let (unsent, unread, noise) = Default::default();
+        Ok(Self { running, framing, input, unsent, unread, scanned: 0, noise, name, complaint: None })
+    }
+
+    /// It is written during `receive`, so neither side can block the other and no message is left half sent.
+    pub fn send(&mut self, message: &str) {
+        // A program that asks and asks without reading gets no more answers.
+        if self.unsent.len() < self.framing.longest {
+            self.unsent.extend(message.bytes().chain([self.framing.delimiter]));
+        }
+    }
+
+    /// The next message. After an error the pipe is of no more use. Cancel-safe.
+    pub async fn receive(&mut self) -> Result<Vec<u8>, String> {
+        loop {
+            if let Some(message) = self.next_line() {
+                if message.trim_ascii_start().starts_with(b"{") {
+                    return Ok(message);
+                }
+                self.note(&message);
+                continue;
+            }
+            if self.unread.len() > self.framing.longest {
+                return Err(format!("it sent a message of more than {} MiB", self.framing.longest >> 20));
+            }
+            let (input, unsent) = (&mut self.input, &self.unsent);
+            let writing = !unsent.is_empty() && input.is_some();
+            tokio::select! {
+                written = async { input.as_mut()?.write(unsent).await.ok() }, if writing => match written {
+                    Some(length) => drop(self.unsent.drain(..length)),
+                    None => self.input = None,
+                },
+                event = self.running.next() => match event {
+                    Event::Output(bytes) if self.framing.is_logged => self.sort(&bytes),
+                    Event::Output(bytes) => self.unread.extend(bytes),
+                    Event::Ended(exit) => {
+                        let rest = std::mem::take(&mut self.unread);
+                        self.note(&rest);
+                        self.scanned = 0;
+                        let how = if exit.success() { String::new() } else { format!(" ({exit})") };
+                        return Err(format!("it ended{how}. {}", self.noise()).trim_end().to_owned());
+                    }
+                },
+            }
+            // Endless output must not keep the one thread from other chats.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// The last of what it wrote that was no message.
+    pub fn noise(&self) -> &str {
+        self.noise.trim()
+    }
+
+    /// Closes its input, and waits for its end.
+    #[cfg(any(feature = "mcp", feature = "browser"))]
+    pub async fn close(&mut self) {
+        self.input = None;
+        while self.receive().await.is_ok() {}
+    }
+
+    fn sort(&mut self, bytes: &[u8]) {
+        for byte in bytes {
+            match (&mut self.complaint, byte) {
+                (None, 0) => self.complaint = Some(Vec::new()),
+                (None, _) => self.unread.push(*byte),
+                (Some(line), 1..) if line.len() < 4 * LAST_WORDS => line.push(*byte),
+                (Some(_), _) => {
+                    let line = self.complaint.take().unwrap_or_default();
+                    tracing::info!(program = self.name, "{}", text::line(&String::from_utf8_lossy(&line), LAST_WORDS));
+                    self.note(&line);
+                }
+            }
+        }
+    }
+
+    fn next_line(&mut self) -> Option<Vec<u8>> {
+        let scanned = std::mem::replace(&mut self.scanned, self.unread.len());
+        let end = scanned + self.unread[scanned..].iter().position(|byte| *byte == self.framing.delimiter)?;
+        let rest = self.unread.split_off(end + 1);
+        self.scanned = 0;
+        self.unread.pop();
+        Some(std::mem::replace(&mut self.unread, rest))
+    }
+
+    fn note(&mut self, bytes: &[u8]) {
+        let noise = format!("{}\n{}", self.noise, redact::scrub_known(&String::from_utf8_lossy(bytes)));
+        self.noise = text::tail(&noise, LAST_WORDS).to_owned();
+    }
+}
