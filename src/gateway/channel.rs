@@ -19,6 +19,7 @@ pub trait Channel: Send + Sync {
     fn traits(&self) -> Traits;
 
     /// Tries the settings, and says in a sentence who we are there. It disturbs no gateway that is running.
+    #[cfg(any(feature = "care", feature = "channels"))]
     fn check(&self) -> Result<String, String>;
 
     /// Waits for news, for a minute at most, but returns at once when it has just connected. Passing a batch's cursor

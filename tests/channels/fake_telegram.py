@@ -3,11 +3,12 @@
 import re
 from typing import Any
 
-from server import Exchange, Json
 from suite import conform
-from telegram import BOT, TOKEN, Telegram, private_chat
 from wire import Fake
 from world import Chat, Shown, World
+
+from server import Exchange, Json
+from telegram import BOT, TOKEN, Telegram, private_chat
 
 IDS = {Chat.OWNER: 1001, Chat.STRANGER: 2002, Chat.GROUP: -4001}
 
@@ -62,7 +63,9 @@ class TelegramWorld(World):
 
         # Telegram has no way to alert a room. A link to a user alerts that user.
         return [
-            Shown(it.text, buttons(it.source[1]), self.service.uploads.get(it.id), bool(re.search('"tg:', it.source[0])))
+            Shown(
+                it.text, buttons(it.source[1]), self.service.uploads.get(it.id), bool(re.search('"tg:', it.source[0]))
+            )
             for it in list(self.service.sent)
             if it.chat == IDS[chat]
         ]

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from world import Chat, Shown, World
+
 from model import Api, Model, Reply
 from rig import OWNERS, PATIENCE, Provider, environment, require, scratch, write_settings
 from telegram import Telegram
-from world import Chat, Shown, World
 
 T = TypeVar("T")
 
@@ -280,7 +281,9 @@ def conform(world: World, *own: Case) -> None:
             bot.start()
             for case in [*CASES, *own, nothing_twice]:
                 note = case(bot, world)
-                print(f"ok  {world.channel}: {case.__name__.replace('_', ' ')}{f' ({note})' if note else ''}", flush=True)
+                print(
+                    f"ok  {world.channel}: {case.__name__.replace('_', ' ')}{f' ({note})' if note else ''}", flush=True
+                )
         except BaseException:
             print(f"Complaints: {world.complaints()}\nThe log:\n{bot.log.read_text()[-6000:]}", file=sys.stderr)
             raise

@@ -133,6 +133,7 @@ impl Channel for Telegram {
         Traits { buttons: true, edits: true, slash: true, stored_cursor: false }
     }
 
+    #[cfg(any(feature = "care", feature = "channels"))]
     fn check(&self) -> Result<String, String> {
         Ok(format!("The token is that of @{}.", self.name()?))
     }

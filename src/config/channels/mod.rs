@@ -62,17 +62,21 @@ pub struct Service {
     group: Spelling,
     read: fn(&mut Table) -> Option<Connection>,
     /// How to get an account, for `setup` to show before its questions.
+    #[cfg(feature = "channels")]
     pub guide: &'static str,
+    #[cfg(feature = "channels")]
     pub questions: &'static [Question],
 }
 
 /// A key that `setup` asks for. An empty answer leaves it out.
+#[cfg(feature = "channels")]
 pub struct Question {
     pub key: &'static str,
     pub text: &'static str,
     pub form: Form,
 }
 
+#[cfg(feature = "channels")]
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
     Text,
@@ -206,6 +210,7 @@ impl Settings {
     }
 
     /// The channel of a chat that is named without one, by someone who is on none.
+    #[cfg(feature = "media")]
     pub fn first_channel(&self) -> ChannelId {
         self.channels.first().map_or(ChannelId::Telegram, |account| account.channel)
     }

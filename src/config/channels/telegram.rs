@@ -18,7 +18,9 @@ pub(super) const SERVICE: Service = Service {
     person: |id| number(id, 1, "a user's id is above zero; a group's goes in groups"),
     group: |id| number(id, -1, "a group's id starts with a minus sign"),
     read: |table| Connection::read(table, None).map(super::Connection::Telegram),
+    #[cfg(feature = "channels")]
     guide: "",
+    #[cfg(feature = "channels")]
     questions: &[],
 };
 

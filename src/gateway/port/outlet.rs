@@ -21,6 +21,7 @@ impl Channel for Outlets {
         Traits { buttons: true, slash: true, ..Traits::default() }
     }
 
+    #[cfg(any(feature = "care", feature = "channels"))]
     fn check(&self) -> Result<String, String> {
         Err(text_only().to_string())
     }
