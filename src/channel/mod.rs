@@ -4,7 +4,11 @@
 mod backlog;
 #[cfg(feature = "bridge")]
 mod bridge;
+#[cfg(feature = "irc")]
+mod irc;
 mod markup;
+#[cfg(feature = "matrix")]
+mod matrix;
 #[cfg(feature = "channels")]
 mod rest;
 #[cfg(feature = "signal")]
@@ -31,6 +35,10 @@ pub fn connect(account: &Account, client: &Client, gateway: Option<&Rc<Gateway>>
         Connection::Signal(settings) => Arc::new(signal::Signal::new(settings, client)),
         #[cfg(feature = "bridge")]
         Connection::Bridge(settings) => Arc::new(bridge::Bridge::new(account.channel, settings, gateway)),
+        #[cfg(feature = "irc")]
+        Connection::Irc(settings) => Arc::new(irc::Irc::new(settings, &account.owners, client)),
+        #[cfg(feature = "matrix")]
+        Connection::Matrix(settings) => Arc::new(matrix::Matrix::new(settings, &account.owners, client)),
     }
 }
 

@@ -164,7 +164,7 @@ impl<'a> File<'a> {
         let problems = &mut self.notes.borrow_mut().problems;
         // A key is read again for each agent that inherits it.
         let inherited = |known: &Problem| known.line == problem.line && known.message == problem.message;
-        if !(key.starts_with("agents") && problems.iter().any(inherited)) {
+        if !(problems.contains(&problem) || key.starts_with("agents") && problems.iter().any(inherited)) {
             problems.insert(problems.partition_point(|earlier| earlier.line <= problem.line), problem);
         }
     }

@@ -26,6 +26,13 @@ pub trait Channel: Send + Sync {
     /// tells the service that we have that batch; until then its messages are offered again.
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault>;
 
+    /// Takes what the owners should be told of a trouble that does not stop it listening, such as being put out of a
+    /// group. It is asked after each `receive`, and does not block.
+    #[cfg(feature = "channels")]
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Ends a `receive` in progress, and makes later ones fail at once.
     fn close(&self);
 

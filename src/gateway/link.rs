@@ -136,6 +136,11 @@ impl Gateway {
                 }
             };
             self.report_outage(&link);
+            #[cfg(feature = "channels")]
+            for note in Arc::clone(&link.channel.borrow()).notes() {
+                tracing::warn!(channel = %link.id, "{note}");
+                self.note_once(&note, &format!("On {}: {note}", link.id));
+            }
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }

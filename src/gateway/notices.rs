@@ -40,7 +40,7 @@ impl Gateway {
         owners.len()
     }
 
-    fn note_once(self: &Rc<Self>, topic: &str, text: &str) {
+    pub(super) fn note_once(self: &Rc<Self>, topic: &str, text: &str) {
         let (topic, now) = (text::fingerprint(topic), UnixMs::now());
         let mut noted: Noted = self.store.get(&Key::default()).ok().flatten().unwrap_or_default();
         // The clock may have been set back since, as it is at each boot of a board without a battery.

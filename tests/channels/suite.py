@@ -47,13 +47,24 @@ class Bot:
     def start(self, tables: str = "") -> None:
         provider = Provider(Api.OPENAI, self.model.url, context_tokens=200_000)
         write_settings(self.folder, provider, self.telegram, f"exec.ask = 'always'\n{tables}\n{self.world.settings()}")
+        self._launch()
+        self.wait_until_listening()
+
+    def _launch(self) -> None:
         with self.log.open("a") as output:
             starts = self.log.read_text().count(" started; ")
             self.process = subprocess.Popen(
                 self._command("run"), stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=self._environment()
             )
         eventually(lambda: self.log.read_text().count(" started; ") > starts or self._has_ended(), "it never started")
-        self.wait_until_listening()
+
+    def fails_to_listen(self, remedy: str) -> None:
+        """Starts it again with the world's table as it is now, which must not work."""
+        self.kill()
+        settings, before = self.folder / "peaclaw.toml", len(self.log.read_text())
+        settings.write_text(settings.read_text().partition(f"[{self.world.channel}]")[0] + self.world.settings())
+        self._launch()
+        eventually(lambda: remedy in self.log.read_text()[before:], f"the log never said {remedy!r}")
 
     def kill(self) -> None:
         if self.process:

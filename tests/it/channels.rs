@@ -35,3 +35,15 @@ fn mail() {
 fn signal() {
     conforms("signal");
 }
+
+#[cfg(feature = "irc")]
+#[test]
+fn irc() {
+    conforms("irc");
+}
+
+#[cfg(feature = "matrix")]
+#[test]
+fn matrix() {
+    conforms("matrix");
+}

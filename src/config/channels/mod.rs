@@ -2,6 +2,10 @@
 
 #[cfg(feature = "bridge")]
 pub mod bridge;
+#[cfg(feature = "irc")]
+pub mod irc;
+#[cfg(feature = "matrix")]
+pub mod matrix;
 #[cfg(feature = "signal")]
 pub mod signal;
 pub mod telegram;
@@ -15,6 +19,10 @@ const LONGEST_ID: usize = 300;
 
 /// The services that have a table of their own name and a step in `setup`, Telegram aside.
 pub const SERVICES: &[&Service] = &[
+    #[cfg(feature = "irc")]
+    &irc::SERVICE,
+    #[cfg(feature = "matrix")]
+    &matrix::SERVICE,
     #[cfg(feature = "signal")]
     &signal::SERVICE,
 ];
@@ -48,6 +56,10 @@ pub enum Connection {
     Signal(signal::Connection),
     #[cfg(feature = "bridge")]
     Bridge(bridge::Connection),
+    #[cfg(feature = "irc")]
+    Irc(irc::Connection),
+    #[cfg(feature = "matrix")]
+    Matrix(matrix::Connection),
 }
 
 /// Gives an id as the channel spells it, or says what was expected.
@@ -194,6 +206,10 @@ impl Connection {
             Self::Signal(it) => Some(("url", &it.url)),
             #[cfg(feature = "bridge")]
             Self::Bridge(_) => None,
+            #[cfg(feature = "irc")]
+            Self::Irc(_) => None,
+            #[cfg(feature = "matrix")]
+            Self::Matrix(it) => Some(("homeserver", &it.homeserver)),
         }
     }
 }

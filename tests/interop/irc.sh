@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+apt_install ngircd inspircd anope openssl
