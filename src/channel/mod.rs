@@ -1,9 +1,15 @@
 //! The chat services, each behind the gateway's `Channel` trait.
 
+#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
+mod app;
 #[cfg(feature = "channels")]
 mod backlog;
 #[cfg(feature = "bridge")]
 mod bridge;
+#[cfg(feature = "discord")]
+mod discord;
+#[cfg(feature = "feishu")]
+mod feishu;
 #[cfg(feature = "irc")]
 mod irc;
 mod markup;
@@ -13,6 +19,8 @@ mod matrix;
 mod rest;
 #[cfg(feature = "signal")]
 mod signal;
+#[cfg(feature = "slack")]
+mod slack;
 pub mod telegram;
 
 use std::rc::Rc;
@@ -39,6 +47,12 @@ pub fn connect(account: &Account, client: &Client, gateway: Option<&Rc<Gateway>>
         Connection::Irc(settings) => Arc::new(irc::Irc::new(settings, &account.owners, client)),
         #[cfg(feature = "matrix")]
         Connection::Matrix(settings) => Arc::new(matrix::Matrix::new(settings, &account.owners, client)),
+        #[cfg(feature = "discord")]
+        Connection::Discord(settings) => Arc::new(discord::Discord::new(settings, client)),
+        #[cfg(feature = "feishu")]
+        Connection::Feishu(settings) => Arc::new(feishu::Feishu::new(settings, client)),
+        #[cfg(feature = "slack")]
+        Connection::Slack(settings) => Arc::new(slack::Slack::new(settings, client)),
     }
 }
 

@@ -19,6 +19,7 @@ pub struct Call<'a> {
     pub url: &'a str,
     /// The `Authorization` header, or empty for none.
     pub authorization: &'a str,
+    pub headers: &'a [(&'a str, &'a str)],
     /// With its content type.
     pub body: Option<(Body, String)>,
     pub silence: Duration,
@@ -26,7 +27,7 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn new(method: Method, url: &'a str, authorization: &'a str) -> Self {
-        Self { method, url, authorization, body: None, silence: SILENCE }
+        Self { method, url, authorization, headers: &[], body: None, silence: SILENCE }
     }
 
     pub fn json(self, body: &Value) -> Self {
@@ -39,6 +40,7 @@ impl<'a> Call<'a> {
         let (body, kind) = self.body.unwrap_or_default();
         let mut headers = vec![("Authorization", self.authorization), ("Content-Type", kind.as_str())];
         headers.retain(|(_, value)| !value.is_empty());
+        headers.extend(self.headers);
         let request =
             Request { method: self.method, url: self.url, headers: &headers, body: &[], silence: self.silence };
         // What killed this connection, such as a restarted router, has killed the idle ones too.

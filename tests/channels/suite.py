@@ -17,6 +17,7 @@ from rig import OWNERS, PATIENCE, Provider, environment, require, scratch, write
 from telegram import Telegram
 
 T = TypeVar("T")
+W = TypeVar("W", bound=World)
 
 # Whatever alerts a room, or is a command, on any of the services. Each line must arrive as words.
 HOSTILE = (
@@ -54,7 +55,13 @@ class Bot:
         with self.log.open("a") as output:
             starts = self.log.read_text().count(" started; ")
             self.process = subprocess.Popen(
-                self._command("run"), stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=self._environment()
+                self._command("run"),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=self._environment(),
+                # SIGXFSZ stays ignored, so that a test can make writes fail by a limit.
+                restore_signals=False,
             )
         eventually(lambda: self.log.read_text().count(" started; ") > starts or self._has_ended(), "it never started")
 
@@ -284,7 +291,7 @@ CASES: list[Case] = [
 ]
 
 
-def conform(world: World, *own: Case) -> None:
+def conform(world: W, *own: Callable[[Bot, W], str | None]) -> None:
     """Tries the binary that the script was given. `own` are cases for what only this service has."""
     with scratch() as folder:
         bot = Bot(os.path.realpath(sys.argv[1]), world, folder)

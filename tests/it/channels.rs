@@ -47,3 +47,21 @@ fn irc() {
 fn matrix() {
     conforms("matrix");
 }
+
+#[test]
+#[cfg(feature = "discord")]
+fn discord() {
+    conforms("discord");
+}
+
+#[test]
+#[cfg(feature = "feishu")]
+fn feishu() {
+    conforms("feishu");
+}
+
+#[test]
+#[cfg(feature = "slack")]
+fn slack() {
+    conforms("slack");
+}

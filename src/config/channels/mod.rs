@@ -2,12 +2,18 @@
 
 #[cfg(feature = "bridge")]
 pub mod bridge;
+#[cfg(feature = "discord")]
+pub mod discord;
+#[cfg(feature = "feishu")]
+pub mod feishu;
 #[cfg(feature = "irc")]
 pub mod irc;
 #[cfg(feature = "matrix")]
 pub mod matrix;
 #[cfg(feature = "signal")]
 pub mod signal;
+#[cfg(feature = "slack")]
+pub mod slack;
 pub mod telegram;
 
 use super::reader::{Field, Table, Value};
@@ -23,6 +29,12 @@ pub const SERVICES: &[&Service] = &[
     &irc::SERVICE,
     #[cfg(feature = "matrix")]
     &matrix::SERVICE,
+    #[cfg(feature = "discord")]
+    &discord::SERVICE,
+    #[cfg(feature = "feishu")]
+    &feishu::SERVICE,
+    #[cfg(feature = "slack")]
+    &slack::SERVICE,
     #[cfg(feature = "signal")]
     &signal::SERVICE,
 ];
@@ -60,6 +72,12 @@ pub enum Connection {
     Irc(irc::Connection),
     #[cfg(feature = "matrix")]
     Matrix(matrix::Connection),
+    #[cfg(feature = "discord")]
+    Discord(discord::Connection),
+    #[cfg(feature = "feishu")]
+    Feishu(feishu::Connection),
+    #[cfg(feature = "slack")]
+    Slack(slack::Connection),
 }
 
 /// Gives an id as the channel spells it, or says what was expected.
@@ -151,6 +169,17 @@ impl Service {
     }
 }
 
+/// A secret that is needed, and that goes in a header.
+#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
+fn key(table: &mut Table, name: &'static str, prefix: &str, expected: &str) -> Option<Secret> {
+    let secret: Option<Secret> = table.get(name);
+    let is_wrong = |secret: &Secret| !secret.is_one_word() || !secret.expose().starts_with(prefix);
+    if secret.as_ref().map_or(!table.has(name), is_wrong) {
+        table.reject(name, &format!("expected {expected}"));
+    }
+    secret
+}
+
 /// An id, with or without quotes.
 struct Written(String);
 
@@ -210,6 +239,12 @@ impl Connection {
             Self::Irc(_) => None,
             #[cfg(feature = "matrix")]
             Self::Matrix(it) => Some(("homeserver", &it.homeserver)),
+            #[cfg(feature = "discord")]
+            Self::Discord(it) => Some(("api_root", &it.api_root)),
+            #[cfg(feature = "feishu")]
+            Self::Feishu(it) => Some(("domain", &it.domain)),
+            #[cfg(feature = "slack")]
+            Self::Slack(it) => Some(("api_root", &it.api_root)),
         }
     }
 }

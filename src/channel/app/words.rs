@@ -1,0 +1,68 @@
+//! Taking text apart for services that want it in pieces.
+
+#[cfg(any(feature = "slack", feature = "feishu"))]
+use std::ops::Range;
+
+#[cfg(any(feature = "slack", feature = "feishu"))]
+use crate::channel::markup::Document;
+use crate::channel::markup::Tag;
+
+pub fn link(tags: &[Tag]) -> Option<&str> {
+    tags.iter().find_map(|tag| if let Tag::Link(url) = tag { Some(&**url) } else { None })
+}
+
+/// Pairs of words and the web address that follows them. Either may be empty.
+#[cfg(any(feature = "discord", feature = "slack"))]
+pub fn addresses(mut text: &str) -> Vec<(&str, &str)> {
+    let mut pairs = Vec::new();
+    while !text.is_empty() {
+        let is_start = |at: &usize| text[*at..].starts_with("http://") || text[*at..].starts_with("https://");
+        let start = text.match_indices("http").map(|(at, _)| at).find(is_start).unwrap_or(text.len());
+        let (words, rest) = text.split_at(start);
+        let ends = |c: char| !(c.is_ascii_graphic() || c.is_alphanumeric()) || "<>\"`\\|".contains(c);
+        let mut url =
+            rest.split(ends).next().unwrap_or_default().trim_end_matches(['.', ',', ';', ':', '!', '?', '\'']);
+        if !url.contains('(') {
+            url = url.trim_end_matches(')');
+        }
+        let length = start + url.len();
+        pairs.push(if url.ends_with("//") { (&text[..length], "") } else { (words, url) });
+        text = &text[length..];
+    }
+    pairs
+}
+
+#[cfg(any(feature = "slack", feature = "feishu"))]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Block {
+    Paragraph,
+    Quote,
+    Code,
+}
+
+#[cfg(any(feature = "slack", feature = "feishu"))]
+type Runs<'a> = Vec<(&'a str, &'a [Tag])>;
+
+/// A stretch as blocks, none of them empty. Each begins a line by itself, so the line ends between them are left out.
+#[cfg(any(feature = "slack", feature = "feishu"))]
+pub fn blocks(document: &Document, range: Range<usize>) -> Vec<(Block, Runs<'_>)> {
+    let mut blocks: Vec<(Block, Runs)> = Vec::new();
+    for run @ (_, tags) in document.runs(range) {
+        let block = match tags {
+            [.., Tag::Pre(_)] => Block::Code,
+            [Tag::Quote, ..] => Block::Quote,
+            _ => Block::Paragraph,
+        };
+        match blocks.last_mut() {
+            Some((last, runs)) if *last == block => runs.push(run),
+            _ => blocks.push((block, vec![run])),
+        }
+    }
+    for (_, runs) in blocks.iter_mut().filter(|(block, _)| *block != Block::Code) {
+        runs.first_mut().into_iter().for_each(|(text, _)| *text = text.trim_start_matches('\n'));
+        runs.last_mut().into_iter().for_each(|(text, _)| *text = text.trim_end_matches('\n'));
+        runs.retain(|(text, _)| !text.is_empty());
+    }
+    blocks.retain(|(_, runs)| !runs.is_empty());
+    blocks
+}

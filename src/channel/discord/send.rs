@@ -1,0 +1,74 @@
+//! The gateway's posts as calls of Discord's API. Each can be repeated unseen.
+
+use serde_json::{Value, json};
+
+use super::api::Api;
+use crate::channel::app::{Trouble, at, label, some};
+use crate::channel::rest::escaped;
+use crate::gateway::channel::Post;
+use crate::net::{Body, Method};
+use crate::types::{Act, Address, Button};
+
+/// To make an embed Discord fetches the link, so a fooled model could leak data in one with nobody clicking.
+const SUPPRESS_EMBEDS: u32 = 1 << 2;
+const SUPPRESS_NOTIFICATIONS: u32 = 1 << 12;
+const LARGEST_UPLOAD: u64 = 20 << 20;
+const DELETE: Method = Method::Named("DELETE");
+
+pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, Trouble> {
+    let messages = format!("channels/{}/messages", api.room(to)?);
+    let one = |message: &str| format!("{messages}/{}", escaped(message));
+    let mut body = json!({
+        "content": post.text,
+        "components": rows(&post.buttons),
+        "allowed_mentions": {"parse": []},
+        "flags": SUPPRESS_EMBEDS,
+    });
+    if !post.act.amends() {
+        body["nonce"] = post.key.to_string().into();
+        body["enforce_nonce"] = true.into();
+    }
+    let sent = match &post.act {
+        Act::Say { reply_to, silent } => {
+            // Discord refuses the whole message over an id that is no number.
+            if let Some(message) = reply_to.as_ref().filter(|id| id.parse::<i64>().is_ok_and(|id| id > 0)) {
+                body["message_reference"] = json!({"message_id": message, "fail_if_not_exists": false});
+            }
+            if *silent {
+                body["flags"] = (SUPPRESS_EMBEDS | SUPPRESS_NOTIFICATIONS).into();
+            }
+            api.call(Method::Post, &messages, &body)
+        }
+        Act::Edit(message) => api.call(Method::Named("PATCH"), &one(message), &body),
+        Act::Delete(message) => api.call(DELETE, &one(message), &Value::Null),
+        Act::React { message, emoji } => {
+            let (method, emoji) = match some(emoji) {
+                Some(emoji) => (Method::Named("PUT"), emoji),
+                None => (DELETE, api.reactions.reaction(message)?),
+            };
+            let path = format!("{}/reactions/{}/@me", one(message), escaped(&emoji));
+            api.call(method, &path, &Value::Null).inspect(|_| api.reactions.set(message, &emoji))
+        }
+        Act::Poll { question, options, multiple } => {
+            let answers: Value = options.iter().map(|option| json!({"poll_media": {"text": option}})).collect();
+            body["poll"] = json!({"question": {"text": question}, "answers": answers, "allow_multiselect": multiple});
+            api.call(Method::Post, &messages, &body)
+        }
+        Act::File { .. } => {
+            let file = post.file.as_ref().filter(|file| file.size <= LARGEST_UPLOAD);
+            let file = file.ok_or_else(|| Trouble::refused("Discord takes no file over 20 MB."))?;
+            api.upload(&messages, Body::form(&[("payload_json", body.to_string())], "files[0]", file))
+        }
+    };
+    Ok(some(at(&sent?, "/id")))
+}
+
+fn rows(buttons: &[Button]) -> Value {
+    // The number makes each id unique in its message, as it must be.
+    let button = |(number, button): (usize, &Button)| {
+        let id = format!("{number} {}", button.data);
+        json!({"type": 2, "style": 2, "label": label(&button.label, 80), "custom_id": id})
+    };
+    let buttons: Vec<Value> = buttons.iter().enumerate().map(button).collect();
+    buttons.chunks(5).map(|row| json!({"type": 1, "components": row})).collect()
+}

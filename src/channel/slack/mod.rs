@@ -1,0 +1,72 @@
+//! Slack: events by Socket Mode, and everything else by the Web API.
+
+mod api;
+mod blocks;
+mod event;
+mod send;
+mod socket;
+
+use std::io::Read;
+use std::sync::{Arc, Mutex};
+
+use super::app::{Feed, at};
+use super::locked;
+use crate::config::channels::slack::Connection;
+use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment, Traits};
+use crate::net::{Cancel, Client};
+use crate::types::Address;
+use api::Api;
+
+pub struct Slack {
+    api: Arc<Api>,
+    feed: Mutex<Feed>,
+}
+
+impl Slack {
+    pub fn new(settings: &Connection, client: Client) -> Self {
+        let api = Arc::new(Api::new(settings, client));
+        Self { feed: Mutex::new(Feed::new(Box::new(socket::Listener::new(api.clone())))), api }
+    }
+}
+
+impl Channel for Slack {
+    fn traits(&self) -> Traits {
+        Traits { buttons: true, edits: true, slash: false, stored_cursor: false }
+    }
+
+    /// An address that is never opened takes no events from a gateway that is running.
+    fn check(&self) -> Result<String, String> {
+        let me = self.api.ask("auth.test", &[])?;
+        self.api.socket_url()?;
+        Ok(format!("The tokens work: the bot is {} in {}.", at(&me, "/user"), at(&me, "/team")))
+    }
+
+    fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault> {
+        locked(&self.feed).receive(cursor)
+    }
+
+    fn close(&self) {
+        self.api.closed.cancel();
+    }
+
+    fn split(&self, message: &[Segment]) -> Vec<String> {
+        blocks::MARKUP.parts(message)
+    }
+
+    fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
+        Ok(send::send(&self.api, to, post)?)
+    }
+
+    fn download(&self, handle: &str, cancel: &Cancel) -> Result<Box<dyn Read>, Fault> {
+        Ok(Box::new(self.api.download(handle, cancel)?))
+    }
+
+    /// Slack gives bots no such sign.
+    fn typing(&self, _: &Address) -> Result<(), Fault> {
+        self.api.ask("auth.test", &[])?;
+        Ok(())
+    }
+
+    /// Acknowledging its envelope does that.
+    fn acknowledge(&self, _: &str) {}
+}
