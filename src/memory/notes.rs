@@ -122,13 +122,6 @@ pub fn is_markdown(path: &str) -> bool {
     path.rsplit_once('.').is_some_and(|(_, end)| end.eq_ignore_ascii_case("md") || end.eq_ignore_ascii_case("markdown"))
 }
 
-/// Changes when a file does, even if a program puts its modification time back. A file that changed within the last
-/// tick of the file system's clock could change again unseen, so its stamp is one that will not recur.
 pub fn stamp(status: &FileStat, now: UnixMs) -> u64 {
-    let (seconds, nanoseconds) = (status.st_ctime as u64, status.st_ctime_nsec as u64);
-    let tick_ms = if status.st_mtime_nsec == 0 { 2000 } else { 20 };
-    let age_ms = (now.0 as u64).abs_diff(seconds.wrapping_mul(1000).wrapping_add(nanoseconds / 1_000_000));
-    let unsettled = if age_ms <= tick_ms { getrandom::u64().unwrap_or(age_ms) } else { 0 };
-    let modified = (status.st_mtime as u64) << 30 | status.st_mtime_nsec as u64;
-    hash_numbers(&[status.st_size as u64, modified, seconds, nanoseconds, unsettled])
+    hash_numbers(&Workspace::stamp(status, now))
 }

@@ -1,6 +1,10 @@
 //! What the prompt says about skills.
 
-use super::{Library, Skill};
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::{Library, Skill, gates, sources};
+use crate::config::Settings;
 use crate::types::text;
 
 /// The most that it takes, however large the model's window.
@@ -13,9 +17,46 @@ const KEYS: &str =
 const LEARNING: &str = "After a hard task that went well, or where a skill proved wrong, propose a skill or a fix with \
                         the skills tool. When you learn something lasting about the owner, update USER.md.";
 
+/// Every turn needs the catalogue, so the last one is kept for as long as all that it was made from is the same.
+#[derive(Default)]
+pub struct Catalogue(RefCell<Option<Made>>);
+
+struct Made {
+    settings: Rc<Settings>,
+    /// The room, whether the model may propose skills, and the stamp of the manifests.
+    terms: (usize, bool, u64),
+    /// Those that any skill needs, and which of them were there.
+    programs: Vec<String>,
+    present: Vec<bool>,
+    text: String,
+}
+
+impl Catalogue {
+    pub fn text(&self, settings: Rc<Settings>, room: usize, may_propose: bool) -> String {
+        let terms = (room, may_propose, sources::stamp(&settings));
+        let holds = |made: &Made| {
+            Rc::ptr_eq(&made.settings, &settings)
+                && made.terms == terms
+                && made.present == gates::present(&made.programs, &settings)
+        };
+        let made = self.0.take().filter(holds).unwrap_or_else(|| {
+            let library = Library::load(&settings);
+            let mut programs: Vec<String> = Vec::new();
+            for gates in library.skills.iter().map(|skill| &skill.manifest.gates) {
+                programs.extend(gates.bins.iter().chain(&gates.any_bins).cloned());
+            }
+            programs.sort();
+            programs.dedup();
+            let (present, text) = (gates::present(&programs, &settings), library.catalogue(room, may_propose));
+            Made { settings, terms, programs, present, text }
+        });
+        self.0.borrow_mut().insert(made).text.clone()
+    }
+}
+
 impl Library {
     /// Within `room` bytes: descriptions are shortened, then left out, and then the weakest skills are.
-    pub fn catalogue(&self, room: usize, may_propose: bool) -> String {
+    fn catalogue(&self, room: usize, may_propose: bool) -> String {
         let room = room.min(MAX_BYTES);
         let skills: Vec<_> = self.ready().filter(|skill| skill.manifest.model_invocable).collect();
         let has_keys = skills.iter().any(|skill| !skill.open_keys().is_empty());

@@ -34,8 +34,7 @@ pub fn obstacles(manifest: &Manifest, source: Source, settings: &Settings) -> Ve
     }
 
     let environment = sandbox::environment(settings, Some(&settings.home_dir()));
-    let path = environment.iter().find(|(variable, _)| variable == "PATH").map_or("", |(_, path)| path);
-    let lacks = |program: &&String| !is_on(path, program);
+    let lacks = |program: &&String| !is_on_path(&environment, program);
     let mut found: Vec<_> =
         gates.bins.iter().filter(lacks).map(|program| format!("needs the program {program}")).collect();
     if !gates.any_bins.is_empty() && gates.any_bins.iter().all(|program| lacks(&program)) {
@@ -59,7 +58,14 @@ pub fn obstacles(manifest: &Manifest, source: Source, settings: &Settings) -> Ve
     found
 }
 
-fn is_on(path: &str, program: &str) -> bool {
+/// Whether commands have each of these programs.
+pub fn present(programs: &[String], settings: &Settings) -> Vec<bool> {
+    let environment = sandbox::environment(settings, Some(&settings.home_dir()));
+    programs.iter().map(|program| is_on_path(&environment, program)).collect()
+}
+
+fn is_on_path(environment: &[(String, String)], program: &str) -> bool {
+    let path = environment.iter().find(|(variable, _)| variable == "PATH").map_or("", |(_, path)| path);
     let runs = |folder| {
         let found = Path::new(folder).join(program).metadata();
         found.is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 
 pub use built_in::unpack;
 pub use bundle::Bundle;
+pub use catalogue::Catalogue;
 use manifest::Manifest;
 use sources::Source;
 

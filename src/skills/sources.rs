@@ -1,12 +1,14 @@
 //! Where skills are looked for.
 
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use super::manifest::{HEAD_BYTES, Manifest};
 use super::{MANIFEST, Skill, built_in};
 use crate::config::Settings;
-use crate::types::text;
+use crate::types::{UnixMs, text};
 use crate::workspace::Workspace;
 
 pub const MANIFEST_BYTES: usize = 256_000;
@@ -45,6 +47,39 @@ impl Source {
 
 /// Every skill, strongest first and not yet gated, and what could not be loaded.
 pub fn discover(settings: &Settings) -> (Vec<Skill>, Vec<String>) {
+    let mut skills = Vec::new();
+    let problems = search(settings, &mut |source, root, folder, file| {
+        let (manifest, folder, root) = (read(file, folder)?, folder.to_owned(), root.to_owned());
+        skills.push(Skill { manifest, source, folder, root, obstacles: Vec::new(), keys: Vec::new() });
+        Ok(())
+    });
+    (skills, problems)
+}
+
+/// Changes when any manifest does. It reads none of them.
+pub fn stamp(settings: &Settings) -> u64 {
+    let (mut hasher, now) = (DefaultHasher::new(), UnixMs::now());
+    search(settings, &mut |_, _, folder, file| {
+        (folder.as_os_str(), Workspace::stamp(&nix::sys::stat::fstat(file)?, now)).hash(&mut hasher);
+        Ok(())
+    });
+    hasher.finish()
+}
+
+fn read(file: File, folder: &Path) -> io::Result<Manifest> {
+    if file.metadata()?.len() > MANIFEST_BYTES as u64 {
+        return Err(io::Error::other("it is larger than 256 KB"));
+    }
+    let mut head = Vec::new();
+    file.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+    Manifest::parse(&head, &folder.file_name().unwrap_or_default().to_string_lossy()).map_err(io::Error::other)
+}
+
+/// Takes a skill's source, that source's folder, the skill's own, and its manifest.
+type Found<'a> = dyn FnMut(Source, &Path, &Path, File) -> io::Result<()> + 'a;
+
+/// Returns what could not be loaded.
+fn search(settings: &Settings, found: &mut Found) -> Vec<String> {
     let mut places = vec![
         (Source::Workspace, settings.workspace_dir(), "skills"),
         (Source::Workspace, settings.workspace_dir(), ".agents/skills"),
@@ -55,20 +90,19 @@ pub fn discover(settings: &Settings) -> (Vec<Skill>, Vec<String>) {
     places.extend([(Source::Installed, settings.skills_dir(), ""), (Source::BuiltIn, built_in::folder(settings), "")]);
     places.extend(settings.skills.extra_dirs.iter().rev().map(|folder| (Source::Extra, folder.clone(), "")));
 
-    let (mut skills, mut problems) = (Vec::new(), Vec::new());
+    let mut problems = Vec::new();
     for (source, root, start) in places {
         let outside = matches!(source, Source::Extra | Source::Personal);
         let fault = outside.then(|| settings.skill_dir_fault(&root)).flatten();
         match fault.map_or_else(|| Workspace::existing(&root), |fault| Err(io::Error::other(fault))) {
             Ok(handle) => {
-                let (skills, problems) = (&mut skills, &mut problems);
-                Search { source, root: &root, handle, visits: 0, skills, problems }.visit(start, 0);
+                Search { source, root: &root, handle, visits: 0, found, problems: &mut problems }.visit(start, 0);
             }
             Err(error) if error.kind() == ErrorKind::NotFound && !outside => {}
             Err(error) => problems.push(format!("{}: {error}", root.display())),
         }
     }
-    (skills, problems)
+    problems
 }
 
 struct Search<'a> {
@@ -76,7 +110,7 @@ struct Search<'a> {
     root: &'a Path,
     handle: Workspace,
     visits: usize,
-    skills: &'a mut Vec<Skill>,
+    found: &'a mut Found<'a>,
     problems: &'a mut Vec<String>,
 }
 
@@ -84,15 +118,12 @@ impl Search<'_> {
     fn visit(&mut self, inner: &str, depth: usize) {
         let folder = self.root.join(inner).components().collect::<std::path::PathBuf>();
         self.visits += 1;
-        let problem = match self.manifest(inner, &folder) {
-            _ if self.visits > MAX_VISITS => {
-                format!("it and those after it are past the limit of {MAX_VISITS} folders")
-            }
-            Ok(manifest) => {
-                let (source, root) = (self.source, self.root.to_owned());
-                let (obstacles, keys) = (Vec::new(), Vec::new());
-                return self.skills.push(Skill { manifest, source, folder, root, obstacles, keys });
-            }
+        let file = match self.visits {
+            ..=MAX_VISITS => self.handle.file(&Path::new(inner).join(MANIFEST).to_string_lossy()),
+            _ => Err(io::Error::other(format!("it and those after it are past the limit of {MAX_VISITS} folders"))),
+        };
+        let problem = match file.and_then(|file| (self.found)(self.source, self.root, &folder, file)) {
+            Ok(()) => return,
             Err(error) if error.kind() == ErrorKind::NotADirectory => return,
             Err(error) if error.kind() == ErrorKind::NotFound => return self.descend(inner, depth),
             Err(error) if error.kind() == ErrorKind::PermissionDenied && error.raw_os_error().is_none() => {
@@ -114,15 +145,5 @@ impl Search<'_> {
                 self.visit(&Path::new(inner).join(name).to_string_lossy(), depth + 1);
             }
         }
-    }
-
-    fn manifest(&self, inner: &str, folder: &Path) -> io::Result<Manifest> {
-        let file = self.handle.file(&Path::new(inner).join(MANIFEST).to_string_lossy())?;
-        if file.metadata()?.len() > MANIFEST_BYTES as u64 {
-            return Err(io::Error::other("it is larger than 256 KB"));
-        }
-        let mut head = Vec::new();
-        file.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
-        Manifest::parse(&head, &folder.file_name().unwrap_or_default().to_string_lossy()).map_err(io::Error::other)
     }
 }

@@ -234,6 +234,8 @@ pub struct Tools {
     browser: resident::Slot<browser::Chromium>,
     #[cfg(feature = "node")]
     nodes: Rc<nodes::Nodes>,
+    #[cfg(feature = "skills")]
+    catalogue: crate::skills::Catalogue,
     hooks: hooks::Hooks,
     jobs: job::Jobs,
     rests: RefCell<rest::Rests>,
@@ -266,6 +268,8 @@ impl Tools {
             browser: resident::Slot::default(),
             #[cfg(feature = "node")]
             nodes,
+            #[cfg(feature = "skills")]
+            catalogue: crate::skills::Catalogue::default(),
             hooks,
             jobs: job::Jobs::default(),
             rests: RefCell::default(),

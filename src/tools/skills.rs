@@ -27,15 +27,19 @@ impl Tools {
     /// `None` for a caller who could not read them.
     pub fn skills(&self, caller: &Caller) -> Option<Library> {
         let settings = self.live.get();
-        let policy = Policy::new(&settings.tools, caller);
-        (policy.grants(Privilege::Workspace) && policy.allows("read")).then(|| Library::load(&settings))
+        may_read(&Policy::new(&settings.tools, caller)).then(|| Library::load(&settings))
     }
 
     pub fn skill_catalogue(&self, caller: &Caller, room: usize) -> String {
-        let may_propose =
-            caller.rights == Rights::Owner && Policy::new(&self.live.get().tools, caller).allows("skills");
-        self.skills(caller).map(|library| library.catalogue(room, may_propose)).unwrap_or_default()
+        let settings = self.live.get();
+        let policy = Policy::new(&settings.tools, caller);
+        let may_propose = caller.rights == Rights::Owner && policy.allows("skills");
+        if may_read(&policy) { self.catalogue.text(settings.clone(), room, may_propose) } else { String::new() }
     }
+}
+
+fn may_read(policy: &Policy) -> bool {
+    policy.grants(Privilege::Workspace) && policy.allows("read")
 }
 
 fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {

@@ -1,4 +1,4 @@
-//! Visiting the files under a folder.
+//! Visiting the files under a folder, and telling when one has changed.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -9,6 +9,7 @@ use nix::sys::stat::{FileStat, Mode, SFlag, fstat, fstatat};
 
 use super::walk::Last;
 use super::{FOLDER, Workspace};
+use crate::types::UnixMs;
 
 const MAX_DEPTH: usize = 16;
 
@@ -26,6 +27,17 @@ impl Workspace {
         }
         let folder = Dir::openat(&entry.folder, entry.name.as_os_str(), FOLDER | OFlag::O_NOFOLLOW, Mode::empty())?;
         self.each_in(folder, &if path.is_empty() { String::new() } else { format!("{path}/") }, 0, visit)
+    }
+
+    /// Changes when a file does, even if a program puts its modification time back. A file that changed within the
+    /// last tick of the file system's clock could change again unseen, so its stamp is one that will not recur.
+    pub fn stamp(status: &FileStat, now: UnixMs) -> [u64; 5] {
+        let (seconds, nanoseconds) = (status.st_ctime as u64, status.st_ctime_nsec as u64);
+        let tick_ms = if status.st_mtime_nsec == 0 { 2000 } else { 20 };
+        let age_ms = (now.0 as u64).abs_diff(seconds.wrapping_mul(1000).wrapping_add(nanoseconds / 1_000_000));
+        let unsettled = if age_ms <= tick_ms { getrandom::u64().unwrap_or(age_ms) } else { 0 };
+        let modified = (status.st_mtime as u64) << 30 | status.st_mtime_nsec as u64;
+        [status.st_size as u64, modified, seconds, nanoseconds, unsettled]
     }
 
     fn each_in(&self, mut folder: Dir, prefix: &str, depth: usize, visit: Visit) -> io::Result<()> {

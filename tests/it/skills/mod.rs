@@ -121,6 +121,40 @@ fn f24_a_change_to_a_skill_rides_on_the_newest_message() {
 }
 
 #[test]
+fn a_turn_reads_no_unchanged_skill_and_misses_no_change() {
+    let rig = obedient("agent.context_tokens = 200000");
+    let news = || {
+        // Past the tick of the file system's clock, within which a file counts as changing still.
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        rig.ask(OWNER, "hello");
+        rig.model.last().said
+    };
+    let bytes_read = || -> u64 {
+        let counts = fs::read_to_string(format!("/proc/{}/io", rig.pid())).unwrap();
+        counts.split_whitespace().nth(1).unwrap().parse().unwrap()
+    };
+    for number in 0..50 {
+        rig.write(&format!("skills/{number}/SKILL.md"), manifest(&format!("s{number}"), "d", "") + &"x".repeat(30_000));
+    }
+    let gate = "metadata: {openclaw: {requires: {bins: [tidal]}}}\n";
+    rig.write("skills/tides/SKILL.md", manifest("tides", "First words", gate));
+    news();
+    let before = bytes_read();
+    news();
+    assert!(bytes_read() - before < 500_000);
+
+    let program = rig.state_dir().join("home/bin/tidal");
+    put(&program, "");
+    assert!(!news().contains("tides"));
+    fs::set_permissions(&program, Permissions::from_mode(0o755)).unwrap();
+    assert_has(&news(), "First words");
+    rig.write("skills/tides/SKILL.md", manifest("tides", "Other words", gate));
+    assert_has(&news(), "Other words");
+    fs::rename(rig.workspace().join("skills/tides"), rig.workspace().join("skills/moved")).unwrap();
+    assert_has(&news(), "moved/SKILL.md");
+}
+
+#[test]
 fn the_catalogue_keeps_to_its_budget() {
     let rig = obedient("agent.context_tokens = 200000");
     let catalogue = || {
