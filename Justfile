@@ -81,9 +81,25 @@ rare-code:
     python3 tests/sim/rare_code.py {{ static }} >target/rare.ld
     mv target/rare.ld cross/rare.ld
 
-# Measure the static binary, and fail if it misses a budget. --jobs N stores that many scheduled jobs first
+# Measure the static binary beside OpenClaw (needs npm), and fail if it misses a budget. Flags: --alone, --jobs N
 bench *flags: (dist host)
+    #!/usr/bin/env bash
+    set -euo pipefail
+    source cross/tools.sh
+    [[ $* == *--alone* ]] || use_openclaw 2026.3.31
     python3 tests/sim/bench.py {{ static }} "$@"
+
+# Hold the static binary to the budgets that do not depend on timing
+budgets: (dist host)
+    python3 tests/sim/bench.py {{ static }} --untimed
+
+# Put the static binary through 100,000 turns with faults and kills (needs root). Flags: --turns N, --seed N
+soak *flags: (dist host)
+    python3 tests/sim/soak.py {{ static }} "$@"
+
+# Measure the static binary with ten and a hundred times the data. --only PART... grows just those parts
+growth *flags: (dist host)
+    python3 tests/sim/growth.py {{ static }} "$@"
 
 # Measure what large files cost in memory, and fail if one costs 2 MB
 bench-media: (dist host)

@@ -35,3 +35,14 @@ conda_install() {
     [[ $client ]] || return 1
     "$client" create --quiet --yes --override-channels --channel conda-forge --prefix "$@" >&2
 }
+
+# use_openclaw VERSION...: installs each in $OPENCLAWS/openclaw-VERSION, and the Node that it needs as $NODE.
+use_openclaw() {
+    local version
+    [[ -x $cache/node/bin/node ]] || conda_install "$cache/node" nodejs=24 || die "this needs micromamba, for Node 24"
+    export NODE=$cache/node/bin/node OPENCLAWS=$cache
+    for version; do
+        [[ -d $cache/openclaw-$version/node_modules/openclaw ]] || PATH=$cache/node/bin:$PATH \
+            npm install --silent --ignore-scripts --prefix "$cache/openclaw-$version" "openclaw@$version"
+    done
+}

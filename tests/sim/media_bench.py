@@ -5,9 +5,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import MB, Figure
 from model import Api, Model, Reply, Request
-from rig import OWNERS, PATIENCE, Provider, require, running, scratch, serve_tls
+from rig import MB, OWNERS, PATIENCE, Figure, Provider, judge, report, require, running, scratch, serve_tls
 from telegram import Telegram
 from usage import Usage
 
@@ -62,9 +61,8 @@ def main() -> None:
     parser.add_argument("binary", type=Path)
     binary = parser.parse_args().binary.resolve()
     transfers = {"A 20 MB download": download, "The same, sent on in base64": show, "A 50 MB upload": upload}
-    figures = [Figure(name, rise(binary, transfer), BUDGET_MB) for name, transfer in transfers.items()]
-    print(f"{'rise in peak memory, MB':52}{'value':>9}{'budget':>9}", *figures, sep="\n")
-    require(not any(figure.missed for figure in figures), "over budget")
+    figures = [Figure(name, [rise(binary, transfer)], BUDGET_MB) for name, transfer in transfers.items()]
+    judge(report(["rise in peak memory, MB"], figures))
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ class Request:
 
     def __init__(self, api: Api, raw: bytes) -> None:
         self.at = time.monotonic()
-        self.api, self.size = api, len(raw)
+        self.api, self.size, self._cache_marks = api, len(raw), raw.count(b'"cache_control":')
         self.body: Json = json.loads(raw)
         self.tools: list[str] = [tool.get("function", tool)["name"] for tool in self.body.get("tools") or []]
         self.steps = [step for message in self.body["messages"] for step in steps_of(message)]
@@ -100,7 +100,7 @@ class Request:
     def _anthropic_fault(self) -> str | None:
         if "max_tokens" not in self.body:
             return "max_tokens: Field required"
-        if json.dumps(self.body).count('"cache_control":') > 4:
+        if self._cache_marks > 4:
             return "A maximum of 4 blocks with cache_control may be provided"
         for content in (message.get("content") for message in self.body["messages"]):
             blocks = content if isinstance(content, list) else []
@@ -182,6 +182,9 @@ class Model(Service):
             return self._refuse(exchange, 400, fault)
         if not request.body.get("stream"):
             return self._refuse(exchange, 400, "this simulator only streams")
+        self._answer(exchange, request)
+
+    def _answer(self, exchange: Exchange, request: Request) -> None:
         exchange.stream(EVENTS[request.api](request, self._reply(request), next(self._numbers)))
 
     def _refuse(self, exchange: Exchange, status: int, message: str) -> None:

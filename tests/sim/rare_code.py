@@ -8,9 +8,9 @@ from collections import defaultdict
 from itertools import combinations
 from pathlib import Path
 
-from bench import store_jobs
+import past
 from model import Api, Model
-from rig import Provider, running, scratch, serve_tls
+from rig import Provider, running, scratch, serve_tls, write_settings
 from smoke import ask
 from telegram import Telegram
 
@@ -30,7 +30,9 @@ def functions_run(binary: str) -> set[str]:
             profiler = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
             provider = Provider(api, model.url)
             # One start is a first one, and the other finds a store with jobs in it.
-            store_jobs(Path(binary), folder, provider, 300 if api is Api.OPENAI else 0)
+            if api is Api.OPENAI:
+                write_settings(folder, provider, telegram)
+                past.store(Path(binary), folder, {}, jobs=300)
             with running([*profiler, binary], folder, provider, telegram):
                 ask(telegram, "ping-smoke")
             for profile in folder.glob("callgrind.out.*"):

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from model import Api
 from telegram import TOKEN, Telegram
 
 OWNERS = range(1001, 1011)
+KB, MB, MIB = 1000, 1000 * 1000, 1024 * 1024
 # Generous, since a busy machine must not fail a check.
 PATIENCE = 120
 
@@ -23,6 +24,40 @@ PATIENCE = 120
 def require(condition: object, complaint: str) -> None:
     if not condition:
         sys.exit(f"FAILED: {complaint}")
+
+
+@dataclass
+class Figure:
+    """A row of a report: values that are held to the budget, and then those that stand beside them."""
+
+    name: str
+    values: Sequence[float]
+    budget: float | None = None
+    beside: Sequence[float | None] = ()
+
+    @property
+    def missed(self) -> bool:
+        return self.budget is not None and max(self.values) > self.budget
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
+
+
+def report(columns: Sequence[str], figures: Sequence[Figure]) -> list[str]:
+    """Prints a Markdown table, and returns the names of the figures that are over budget."""
+    rows = [["figure", *columns, "budget"], ["---"] * (len(columns) + 2)]
+    for figure in figures:
+        values = [*figure.values, *figure.beside, *[None] * len(columns)][: len(columns)]
+        rows.append([figure.name, *map(number, values), number(figure.budget) + " MISSED" * figure.missed])
+    print("", *(f"| {' | '.join(row)} |" for row in rows), sep="\n", flush=True)
+    return [figure.name for figure in figures if figure.missed]
+
+
+def judge(missed: Sequence[str]) -> None:
+    require(not missed, f"over budget: {'; '.join(missed)}")
 
 
 @contextmanager
@@ -55,7 +90,9 @@ class Provider:
     max_output_tokens: int | None = None
 
 
-def write_settings(folder: Path, provider: Provider, telegram: Telegram | None = None, tables: str = "") -> Path:
+def write_settings(
+    folder: Path, provider: Provider, telegram: Telegram | None = None, tables: str = "", owners: range = OWNERS
+) -> Path:
     """Everything that is not named here keeps its default."""
     base_url = f"{provider.url}/v1" if provider.api is Api.OPENAI else provider.url
     values = {
@@ -71,7 +108,7 @@ def write_settings(folder: Path, provider: Provider, telegram: Telegram | None =
         values |= {"telegram.token": TOKEN, "telegram.api_root": telegram.url}
     lines = [f"{key} = {json.dumps(value)}" for key, value in values.items() if value is not None]
     if telegram:
-        lines.append(f"telegram.allow_from = {list(OWNERS)}")
+        lines.append(f"telegram.allow_from = {list(owners)}")
     path = folder / "peaclaw.toml"
     path.write_text("\n".join([*lines, tables]))
     path.chmod(0o600)
@@ -86,32 +123,62 @@ def environment(folder: Path) -> dict[str, str]:
     return variables
 
 
-@dataclass
 class Gateway:
-    pid: int
-    seconds_to_poll: float
+    """A program that polls Telegram."""
+
+    def __init__(self, command: Sequence[str], folder: Path, telegram: Telegram) -> None:
+        self.command, self.folder, self.telegram = command, folder, telegram
+        self.variables = environment(folder)
+        self.log = folder / "gateway.log"
+
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
+    def start(self) -> None:
+        """Returns at its first poll."""
+        polls = self.telegram.polls
+        with self.log.open("a") as log:
+            known, start = len(polls), time.monotonic()
+            self.process = subprocess.Popen(
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self.variables, cwd=self.folder
+            )
+        require(self.telegram.wait(lambda: len(polls) > known, PATIENCE), "the gateway never polled")
+        self.seconds_to_poll = polls[known] - start
+
+    def stop(self) -> None:
+        self.process.terminate()
+        require(self.process.wait(PATIENCE) == 0, f"the gateway ended with status {self.process.returncode}")
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    @contextmanager
+    def running(self) -> Iterator["Gateway"]:
+        """Its log is printed if anything fails, a clean stop included."""
+        try:
+            self.start()
+            yield self
+            self.stop()
+        except BaseException:
+            print(f"The gateway's log:\n{self.log.read_text()[-8000:]}", file=sys.stderr)
+            raise
+        finally:
+            self.kill()
 
 
-@contextmanager
 def running(
     program: Sequence[str], folder: Path, provider: Provider, telegram: Telegram, tables: str = ""
-) -> Iterator[Gateway]:
-    """`peaclaw run`, from its first poll on. Its log is printed if anything fails, a clean stop included."""
-    command = [*program, "--config", str(write_settings(folder, provider, telegram, tables)), "run"]
-    log = folder / "gateway.log"
-    with log.open("w") as output:
-        start = time.monotonic()
-        process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment(folder), cwd=folder
-        )
-    try:
-        require(telegram.wait(lambda: telegram.polls, PATIENCE), "the gateway never polled")
-        yield Gateway(process.pid, telegram.polls[0] - start)
-        process.terminate()
-        require(process.wait(PATIENCE) == 0, f"the gateway ended with status {process.returncode}")
-    except BaseException:
-        print(f"The gateway's log:\n{log.read_text()[-8000:]}", file=sys.stderr)
-        raise
-    finally:
-        process.kill()
-        process.wait()
+) -> AbstractContextManager[Gateway]:
+    """`peaclaw run`, from its first poll on."""
+    settings = write_settings(folder, provider, telegram, tables)
+    return Gateway([*program, "--config", str(settings), "run"], folder, telegram).running()
+
+
+def terminal(binary: Path, folder: Path, *arguments: str) -> str:
+    """The output of a command, with the folder's settings."""
+    command = [str(binary), "--config", str(folder / "peaclaw.toml"), *arguments]
+    done = subprocess.run(command, env=environment(folder), capture_output=True, text=True, check=False)
+    require(done.returncode == 0, f"{arguments[0]} failed: {done.stdout}{done.stderr}")
+    return done.stdout

@@ -66,8 +66,8 @@ class Exchange(BaseHTTPRequestHandler):
         data = json.dumps(body, separators=(",", ":")).encode()
         self.wfile.write(self._head(status, "application/json", f"Content-Length: {len(data)}") + data)
 
-    def send(self, content: bytes) -> None:
-        self.wfile.write(self._head(200, "application/octet-stream", f"Content-Length: {len(content)}") + content)
+    def send(self, content: bytes, status: int = 200, kind: str = "application/octet-stream") -> None:
+        self.wfile.write(self._head(status, kind, f"Content-Length: {len(content)}") + content)
 
     def stream(self, events: Iterable[bytes]) -> None:
         """Sends server-sent events, one HTTP chunk each, in a single write."""

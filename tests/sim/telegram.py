@@ -88,6 +88,10 @@ def private_chat(chat: int) -> Json:
     return {"id": chat, "type": "private", "first_name": f"User{chat}"}
 
 
+def chat_of(chat: int) -> Json:
+    return private_chat(chat) if chat > 0 else {"id": chat, "type": "group", "title": f"Group{-chat}"}
+
+
 class Telegram(Service):
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         self.sent: list[Sent] = []
@@ -112,9 +116,11 @@ class Telegram(Service):
 
     # The user's side
 
-    def say(self, user: int, text: str) -> None:
-        """A message in the user's private chat."""
-        self._post(user, {"text": text})
+    def say(self, chat: int, text: str) -> None:
+        """A message in a user's private chat or, with a negative id, a mention in a group."""
+        mention = f"@{BOT['username']}"
+        entities = [{"type": "mention", "offset": 0, "length": len(mention)}]
+        self._post(chat, {"text": text} if chat > 0 else {"text": f"{mention} {text}", "entities": entities})
 
     def send_file(self, user: int, kind: str, content: bytes, caption: str = "") -> None:
         """`kind` is the message's field, such as `voice` or `document`."""
@@ -122,12 +128,13 @@ class Telegram(Service):
         self.files[file_id] = content
         self._post(user, {kind: {"file_id": file_id, "file_size": len(content)}, "caption": caption})
 
-    def _post(self, user: int, fields: Json) -> None:
+    def _post(self, chat: int, fields: Json) -> None:
+        user = abs(chat)
         sender = {"id": user, "is_bot": False, "first_name": f"User{user}", "username": f"user{user}"}
         message = {"message_id": next(self._message_ids), "date": int(time.time()), **fields}
         with self.changed:
             self._updates.append(
-                {"update_id": self._next_update, "message": {**message, "chat": private_chat(user), "from": sender}}
+                {"update_id": self._next_update, "message": {**message, "chat": chat_of(chat), "from": sender}}
             )
             self._next_update += 1
             self.changed.notify_all()
@@ -221,5 +228,5 @@ class Telegram(Service):
 
     @staticmethod
     def _echo(message: Sent) -> Json:
-        chat = private_chat(message.chat)
+        chat = chat_of(message.chat)
         return {"message_id": message.id, "date": int(time.time()), "chat": chat, "from": BOT, "text": message.text}

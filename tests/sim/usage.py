@@ -25,10 +25,14 @@ def total(paths: list[Path], name: str) -> int:
     return sum(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
 
 
+def stat(process: Path) -> list[str]:
+    """The fields after the name."""
+    return read(process / "stat").rpartition(")")[2].split()
+
+
 def cpu_ms(process: Path) -> float:
     """User and system time, with that of ended threads and reaped children."""
-    ticks = read(process / "stat").rpartition(")")[2].split()[11:15]
-    return sum(map(int, ticks)) * 1000 / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, stat(process)[11:15])) * 1000 / os.sysconf("SC_CLK_TCK")
 
 
 def listening_ports(processes: list[Path]) -> int:
@@ -44,7 +48,10 @@ def listening_ports(processes: list[Path]) -> int:
 @dataclass
 class Usage:
     children: int
+    zombies: int
+    descriptors: int
     rss: int
+    heap: int
     peak_rss: int
     cpu_ms: float
     written: int
@@ -56,7 +63,10 @@ class Usage:
         threads = [thread for process in processes for thread in process.glob("task/*/status")]
         return cls(
             children=len(processes) - 1,
+            zombies=sum(stat(process)[:1] == ["Z"] for process in processes),
+            descriptors=len(os.listdir(processes[0] / "fd")),
             rss=1024 * total([process / "smaps_rollup" for process in processes], "Rss"),
+            heap=1024 * total([process / "smaps_rollup" for process in processes], "Anonymous"),
             peak_rss=1024 * total([process / "status" for process in processes], "VmHWM"),
             cpu_ms=sum(map(cpu_ms, processes)),
             written=total([process / "io" for process in processes], "write_bytes"),
