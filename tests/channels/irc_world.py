@@ -141,7 +141,14 @@ def a_nick_that_changes_hands(bot: Bot, world: World) -> None:
     require("exec" not in bot.model.requests[-1].tools, "a nick was taken for the account")
     anna.rename("elsewhere")
     require("anna on irc, an owner" in who_am_i(anna), "the account was not known under another nick")
+    # The line is on its way to the old nick when that is given up.
+    bot.settle()
+    line.flowing.clear()
+    bot.cli("cron", "add", "--at", "1s", "--reminder", "after the change", "--to", "irc:anna")
+    eventually(lambda: bot.status()["unsent"], "the reminder never came due")
     anna.rename("Anna")
+    line.flowing.set()
+    bot.expect(Chat.OWNER, "after the change")
 
 
 def an_owner_who_is_away(bot: Bot, world: World) -> None:

@@ -155,8 +155,8 @@ impl Session {
 
     fn conclude(&mut self, nick: &str, whois: &Whois, now: Instant) {
         let mut accounts = std::mem::take(&mut self.accounts);
-        for holder in accounts.holders.iter_mut().filter(|holder| self.same(&holder.nick, nick)) {
-            holder.is_there = false;
+        for holder in accounts.holders.iter_mut().filter(|holder| holder.is_there && self.same(&holder.nick, nick)) {
+            (holder.is_there, holder.until) = (false, now);
         }
         if let Some(account) = &whois.account {
             accounts.note(account, nick, true, if whois.shares_channel { now + WATCHED } else { now });

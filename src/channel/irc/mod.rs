@@ -125,7 +125,13 @@ impl Irc {
             None => (link.holder(chat)?, false),
         };
         *paid = now.max(*paid) + pace;
-        link.exchange(&target, &["PRIVMSG ", &target, " :", if guard { "\u{200b}" } else { "" }, words])
+        match link.exchange(&target, &["PRIVMSG ", &target, " :", if guard { "\u{200b}" } else { "" }, words]) {
+            // The account had that nick a moment ago, so it may just have taken another.
+            Err(Fault::Away(why)) if person(chat).is_ok() && !chat.starts_with(Sender::UNPROVEN) => {
+                Err(Fault::Unavailable(why))
+            }
+            sent => sent,
+        }
     }
 }
 
@@ -197,8 +203,10 @@ impl Link {
             if let Err(Fault::Doubtful(why) | Fault::Unavailable(why)) = self.exchange(nick, &["WHOIS ", nick]) {
                 return Err(Fault::Unavailable(why));
             }
-            if let Some((nick, true, _)) = known()? {
-                return Ok(nick);
+            match known()? {
+                Some((nick, true, _)) => return Ok(nick),
+                Some((new, ..)) if new != nick => return Err(Fault::Unavailable(format!("{nick} is now {new}"))),
+                _ => {}
             }
         }
         self.with(|session| session.accounts.note_absent(account, Instant::now()))?;
