@@ -140,6 +140,21 @@ skills-check binary="":
 cut-cable:
     cargo test --test it -- --ignored node::
 
+# Fuzz each parser for SECONDS_EACH (default: 20), or only the named checks (needs a C++ compiler)
+fuzz *names:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    source cross/tools.sh
+    PATH=$PATH:$cache/fuzz/bin
+    type -P cargo-fuzz >/dev/null || cargo install cargo-fuzz --locked --debug --root "$cache/fuzz"
+    cp Cargo.lock tests/fuzz/
+    RUSTFLAGS=-Awarnings cargo fuzz build --fuzz-dir tests/fuzz --target-dir target/fuzz --dev --sanitizer none
+    tests/fuzz/run.sh "target/fuzz/$(rustc --print host-tuple)/debug/check" "${SECONDS_EACH:-20}" "$@"
+
+# Give each parser inputs of two sizes, and fail if its time grows much faster than they do
+input-growth:
+    cargo test --lib -- --ignored fuzz::
+
 # Check that `cargo install` gives a program that works outside the checkout
 install-check:
     tests/sim/install-check.sh

@@ -7,6 +7,8 @@ mod channel;
 mod cli;
 mod config;
 mod disk;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gateway;
 mod host;
 #[cfg(feature = "memory")]
@@ -25,6 +27,8 @@ mod workspace;
 
 use std::process::ExitCode;
 
+// Without it, the fuzzer's build compiles only the parsers.
+#[cfg(not(fuzzing))]
 pub fn main() -> ExitCode {
     sandbox::launcher().unwrap_or_else(cli::main)
 }

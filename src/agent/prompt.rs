@@ -29,6 +29,7 @@ const FILES: [PromptFile; 7] = [
 const FILE_BYTES: usize = 20_000;
 const NOTES: &str =
     "This chat has a folder of its own: keep its lists and notes in files there, and read . to list them.";
+const GARBLED: &str = "\n[Some letters were lost, since this file is not saved as UTF-8.]";
 const READ_BYTES: usize = 2 << 20;
 
 /// Fills a new workspace. One that has any of the files is someone's own, and gets nothing.
@@ -36,7 +37,7 @@ const READ_BYTES: usize = 2 << 20;
 pub fn seed(workspace: &Workspace) -> io::Result<()> {
     let is_own = |file: &PromptFile| match workspace.read_text(file.name, FILE_BYTES) {
         Ok(text) => file.starter != Some(&text),
-        Err(_) => workspace.exists(file.name),
+        Err(_) => workspace.spellings(&[file.name]).any(|name| workspace.exists(&name)),
     };
     if workspace.exists(FILES[0].name) || FILES.iter().any(is_own) {
         return Ok(());
@@ -80,12 +81,13 @@ impl Section {
 pub fn sections(workspace: &Workspace, rights: Rights, room: usize) -> Vec<Section> {
     let read = |name: &str| {
         let text = workspace.read_text(name, READ_BYTES).ok()?;
-        Section::new(name, &text::clip(text.trim(), FILE_BYTES))
+        let note = if text::is_garbled(&text) { GARBLED } else { "" };
+        Section::new(name, &(text::clip(text.trim(), FILE_BYTES) + note))
     };
     let mut sections: Vec<Section> = FILES
         .iter()
         .filter(|file| file.rights <= rights)
-        .filter_map(|file| read(file.name).or_else(|| read(&file.name.to_lowercase())))
+        .filter_map(|file| workspace.spellings(&[file.name]).find_map(|name| read(&name)))
         .collect();
     let share = fair_share(sections.iter().map(|section| section.text.len()).collect(), room);
     for section in &mut sections {

@@ -10,6 +10,8 @@ mod bridge;
 mod discord;
 #[cfg(feature = "feishu")]
 mod feishu;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 #[cfg(feature = "irc")]
 mod irc;
 mod markup;

@@ -14,6 +14,8 @@ mod cron;
 #[cfg(feature = "care")]
 mod doctor;
 mod editor;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 #[cfg(feature = "import")]
 mod import;
 mod link;

@@ -37,7 +37,8 @@ impl Painter {
                 out += &self.end_line();
             }
         }
-        out + &self.early_words()
+        // Looking through a very long word or gap again at every piece would take quadratic time.
+        if self.held.len() > 2 * LONGEST_HELD { out } else { out + &self.early_words() }
     }
 
     /// Shows all that is held, and forgets any open block.

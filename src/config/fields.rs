@@ -18,7 +18,7 @@ impl Field for String {
 
 impl Field for bool {
     fn read(value: &Value) -> Result<Self, String> {
-        let quoted = || value.text()?.parse().ok();
+        let quoted = || value.text()?.to_ascii_lowercase().parse().ok();
         Ok(value.toml.as_bool().or_else(quoted).ok_or("expected true or false")?)
     }
 }
@@ -137,7 +137,7 @@ impl HostRule {
         let host = canonical_host(host.strip_prefix("*.").unwrap_or(host));
         let is_label =
             |label: &str| !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
-        let valid = host.split('.').all(is_label) || host.parse::<Ipv6Addr>().is_ok();
+        let valid = host.split('.').all(is_label) || !subdomains && host.parse::<Ipv6Addr>().is_ok();
         (valid && port != Some(0)).then_some(Self { host, subdomains, port })
     }
 
@@ -204,7 +204,9 @@ mod tests {
         ] {
             assert_eq!(HostRule::parse(rule).unwrap().matches(host, port), matches, "{rule} {host}");
         }
-        for rule in ["", "*", "*.", "a..b", "https://example.com", "example.com/", "a:0", "a:99999", "me@a", "[a]"] {
+        for rule in
+            ["", "*", "*.", "a..b", "https://example.com", "example.com/", "a:0", "a:99999", "me@a", "[a]", "*.[::1]"]
+        {
             assert_eq!(HostRule::parse(rule), None, "{rule}");
         }
     }

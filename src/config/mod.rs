@@ -19,6 +19,8 @@ mod document;
 mod error;
 mod exec;
 mod fields;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod guests;
 #[cfg(feature = "schedule")]
 mod heartbeat;

@@ -11,6 +11,12 @@ use toml::de::{DeTable, DeValue};
 
 use super::error::{ConfigError, Problem, suggest};
 use super::{Secret, Settings, paths};
+use crate::types::text;
+
+/// Each costs a pass over the file, to find its line.
+const MOST_PROBLEMS: usize = 100;
+/// In one table. Agents, providers and the like are each checked against the others.
+const MOST_NAMES: usize = 500;
 
 /// Looks up an environment variable. A blank one counts as unset.
 pub type Variables = fn(&str) -> Option<String>;
@@ -160,6 +166,9 @@ impl<'a> File<'a> {
     }
 
     fn complain(&self, offset: Option<usize>, key: &str, message: &str) {
+        if self.notes.borrow().problems.len() == MOST_PROBLEMS {
+            return;
+        }
         let problem = Problem::new(offset.and_then(|offset| self.line(offset)), key, message);
         let problems = &mut self.notes.borrow_mut().problems;
         // A key is read again for each agent that inherits it.
@@ -250,7 +259,9 @@ impl<'a> Value<'a> {
     }
 
     fn parse<T: Field>(&self) -> Option<T> {
-        T::read(self).map_err(|message| self.file.complain(Some(self.offset), &self.key, &message)).ok()
+        let read =
+            if self.text().is_some_and(text::is_garbled) { Err(text::GARBLED.to_owned()) } else { T::read(self) };
+        read.map_err(|message| self.file.complain(Some(self.offset), &self.key, &message)).ok()
     }
 }
 
@@ -354,9 +365,11 @@ impl<'a> Table<'a> {
     /// Unlike `section`, it does not check for unknown keys.
     pub(super) fn child(&mut self, key: &'a str) -> Self {
         self.asked.push(key);
-        let entries = self.find(key).and_then(|value| value.get_ref().as_table());
+        let mut entries = self.find(key).and_then(|value| value.get_ref().as_table());
         if self.has(key) && entries.is_none() {
             self.reject(key, &format!("expected a table, with its keys under the line [{}]", self.dotted(key)));
+        } else if entries.take_if(|entries| entries.len() > MOST_NAMES).is_some() {
+            self.reject(key, &format!("a table can have {MOST_NAMES} keys at most"));
         }
         Self::new(self.file, entries, self.dotted(key), self.offset_of(key))
     }

@@ -22,6 +22,8 @@ mod converse;
 #[cfg(feature = "care")]
 mod doctor;
 mod fit;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod habits;
 mod inbox;
 #[cfg(feature = "media")]

@@ -7,6 +7,8 @@ mod conversation;
 mod disk;
 mod edits;
 mod embed;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod index;
 mod library;
 mod notes;

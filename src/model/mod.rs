@@ -6,6 +6,8 @@ mod catalogue;
 mod dialect;
 mod draft;
 mod failure;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod history;
 mod openai;
 mod policy;

@@ -480,7 +480,9 @@ impl Chunks {
 }
 
 fn is_whole(call: &ToolCall) -> bool {
-    serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
+    // This is asked at every piece, so the cheap test comes first.
+    call.arguments.trim_end().ends_with(['}', ']'])
+        && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
 }
 
 /// Appends to the block at `position`, which starts as `empty`.

@@ -10,6 +10,7 @@ pub(super) type Handler<'a> = dyn FnMut(&str) -> Result<(), Failure> + 'a;
 pub(super) struct Events {
     line: Vec<u8>,
     data: String,
+    data_lines: usize,
     is_error: bool,
     form: Form,
 }
@@ -66,6 +67,7 @@ impl Events {
             ("data", data) => {
                 self.end_whole_event(handle)?;
                 self.data.push_str(data.trim());
+                self.data_lines += usize::from(!self.data.is_empty());
             }
             // Older llama.cpp.
             ("error", error) => return Err(Failure::from_body(None, error.trim())),
@@ -75,13 +77,15 @@ impl Events {
     }
 
     /// Some servers leave out the blank line between events, while the standard lets one event have several lines.
+    /// No server does both, and trying after each of many lines would take quadratic time.
     fn end_whole_event(&mut self, handle: &mut Handler) -> Result<(), Failure> {
-        let whole = !self.data.is_empty() && serde_json::from_str::<serde::de::IgnoredAny>(&self.data).is_ok();
+        let whole = self.data_lines == 1 && serde_json::from_str::<serde::de::IgnoredAny>(&self.data).is_ok();
         if whole { self.end_event(handle) } else { Ok(()) }
     }
 
     fn end_event(&mut self, handle: &mut Handler) -> Result<(), Failure> {
         let data = std::mem::take(&mut self.data);
+        self.data_lines = 0;
         if std::mem::take(&mut self.is_error) {
             return Err(Failure::from_body(None, &data));
         }

@@ -29,12 +29,12 @@ impl ThinkTags {
             Self::After if more.trim().is_empty() => *self = Self::After,
             Self::After => return more.trim_start().to_owned(),
             Self::Undecided(held) => {
-                let held = held + more;
-                if let Some(thought) = held.trim_start().strip_prefix(OPEN) {
+                let held = if held.is_empty() { more.trim_start().to_owned() } else { held + more };
+                if let Some(thought) = held.strip_prefix(OPEN) {
                     *self = Self::Inside(String::new());
                     return self.push(thought);
                 }
-                if !OPEN.starts_with(held.trim_start()) {
+                if !OPEN.starts_with(&held) {
                     return held;
                 }
                 *self = Self::Undecided(held);

@@ -12,6 +12,8 @@ pub struct Frames {
     pub is_client: bool,
     pub unsent: Vec<u8>,
     pub unread: Vec<u8>,
+    /// How much of `unread` has been dealt with.
+    taken: usize,
     /// The fragments so far.
     message: Vec<u8>,
 }
@@ -27,9 +29,18 @@ pub enum Received {
 impl Frames {
     /// Takes the next message from what has been read, and queues the answers to pings.
     pub fn next(&mut self, longest: usize) -> Received {
-        while self.unread.len() + self.message.len() <= longest {
-            let Some((first, payload, rest)) = frame(&self.unread) else { return Received::Nothing };
-            self.unread = rest.to_vec();
+        while let Some((first, length, mask, rest)) = head(&self.unread[self.taken..]) {
+            // By the length that it declares, so that it need not arrive first.
+            if length > longest.saturating_sub(self.message.len()) as u64 {
+                return Received::TooLong;
+            }
+            let Some((payload, rest)) = rest.split_at_checked(length as usize) else { break };
+            let payload = with_mask(payload, mask);
+            self.taken = self.unread.len() - rest.len();
+            // Copying the rest after every frame would take quadratic time.
+            if self.taken >= rest.len() {
+                (self.unread, self.taken) = (rest.to_vec(), 0);
+            }
             match first & 0x0f {
                 CLOSE => return Received::Closed(payload.first_chunk().copied().map(u16::from_be_bytes)),
                 PING => self.queue(PONG, &payload),
@@ -39,7 +50,7 @@ impl Frames {
                 _ => return Received::Message([std::mem::take(&mut self.message), payload].concat()),
             }
         }
-        Received::TooLong
+        Received::Nothing
     }
 
     pub fn queue(&mut self, opcode: u8, payload: &[u8]) {
@@ -63,8 +74,8 @@ fn with_mask(payload: &[u8], mask: [u8; 4]) -> Vec<u8> {
     payload.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask).collect()
 }
 
-/// A whole frame's first byte and payload, and what follows it.
-fn frame(bytes: &[u8]) -> Option<(u8, Vec<u8>, &[u8])> {
+/// A frame's first byte, length and mask, and what follows them.
+fn head(bytes: &[u8]) -> Option<(u8, u64, [u8; 4], &[u8])> {
     let ([first, second], rest) = bytes.split_first_chunk()?;
     let (length, rest) = match second & !MASKED {
         126 => rest.split_first_chunk().map(|(length, rest)| (u16::from_be_bytes(*length).into(), rest))?,
@@ -72,6 +83,16 @@ fn frame(bytes: &[u8]) -> Option<(u8, Vec<u8>, &[u8])> {
         length => (u64::from(length), rest),
     };
     let (mask, rest) = if second & MASKED == 0 { (&[0; 4], rest) } else { rest.split_first_chunk()? };
-    let (payload, rest) = rest.split_at_checked(length.try_into().ok()?)?;
-    Some((*first, with_mask(payload, *mask), rest))
+    Some((*first, length, *mask, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_that_is_too_long_is_refused_before_it_arrives() {
+        let mut frames = Frames { unread: b"\x01\x01a\x80\x0a".to_vec(), ..Frames::default() };
+        assert!(matches!(frames.next(11), Received::Nothing) && matches!(frames.next(10), Received::TooLong));
+    }
 }

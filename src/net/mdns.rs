@@ -41,7 +41,7 @@ fn question(id: [u8; 2], host: &str) -> Option<Vec<u8>> {
 }
 
 /// The IPv4 addresses in the answer to question `id`.
-fn addresses(id: [u8; 2], packet: &[u8]) -> Option<Vec<Ipv4Addr>> {
+pub(super) fn addresses(id: [u8; 2], packet: &[u8]) -> Option<Vec<Ipv4Addr>> {
     let (header, mut rest) = packet.split_first_chunk::<HEADER>()?;
     let count = |at: usize| u16::from_be_bytes([header[at], header[at + 1]]);
     if header[..2] != id || header[2] & 0x80 == 0 {

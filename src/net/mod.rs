@@ -12,6 +12,8 @@ mod exchange;
 mod fence;
 #[cfg(any(feature = "browser", feature = "port", feature = "channels"))]
 mod frames;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod hosts;
 mod mdns;
 mod origin;

@@ -4,6 +4,8 @@
 mod abilities;
 mod connect;
 mod folders;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod launcher;
 mod plan;
 mod policy;

@@ -26,6 +26,8 @@ const MOST_QUESTIONS: usize = 16;
 const MOST_ADDRESSES: usize = 8;
 const MOST_HEADERS: usize = 100;
 const LONGEST_HEAD: usize = 32 * 1024;
+const MALFORMED: &str =
+    "expected CONNECT host:port, or a request for an http:// address, with at most 100 headers in 32 KB";
 /// For the head of a request, and for a connection to its host.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// The head start of each address over the next, so that a dead address family costs no more than this.
@@ -40,11 +42,11 @@ pub struct Proxy {
     resolving: Mutex<()>,
 }
 
-struct Request {
-    target: Target,
-    tunnel: bool,
+pub(super) struct Request {
+    pub target: Target,
+    pub tunnel: bool,
     /// What to send to the host first.
-    onward: Vec<u8>,
+    pub onward: Vec<u8>,
 }
 
 enum Refusal {
@@ -169,7 +171,7 @@ async fn read_request(client: &mut TcpStream) -> io::Result<Option<Request>> {
     Ok(None)
 }
 
-fn understand(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
+pub(super) fn understand(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
     let (method, address) = (head.method?, head.path?);
     if method == "CONNECT" {
         return Some(Request { target: Target::parse(address, None)?, tunnel: true, onward: rest.to_vec() });
@@ -192,7 +194,7 @@ fn understand(head: &httparse::Request, rest: &[u8]) -> Option<Request> {
 
 async fn refuse(mut client: TcpStream, refusal: &Refusal, setting: &str) -> io::Result<()> {
     let (status, reason) = match refusal {
-        Refusal::Malformed => (400, "expected CONNECT host:port, or a request for an http:// address".to_owned()),
+        Refusal::Malformed => (400, MALFORMED.to_owned()),
         Refusal::NotAllowed(target) => (403, format!("{target} is not in {setting}, and the owner has not allowed it")),
         Refusal::Private(target, address) => {
             (403, format!("{target} leads to the private address {address}, which is not in {setting}"))

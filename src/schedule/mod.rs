@@ -1,6 +1,8 @@
 //! Jobs and when they run. Nothing here does I/O or reads a clock: the time is always an argument.
 
 pub mod checklist;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod job;
 mod life;
 pub mod phrase;

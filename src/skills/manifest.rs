@@ -54,7 +54,7 @@ impl Manifest {
     pub fn parse(bytes: &[u8], folder: &str) -> Result<Self, &'static str> {
         let file = text::decode(&bytes[..bytes.len().min(HEAD_BYTES)]);
         let (_, rest) = file.trim_start().strip_prefix("---").and_then(|rest| rest.split_once('\n')).ok_or(NO_FRONT)?;
-        let (block, _) = rest.split_once("\n---").ok_or(NO_FRONT)?;
+        let (block, _) = rest.split_once("\n---").ok_or(UNCLOSED)?;
         let front = Front { block, whole: yaml::parse(block) };
         let metadata = front.metadata();
         let spaces = ["openclaw", "clawdbot"];
@@ -85,12 +85,16 @@ impl Manifest {
                 config: list(&requires["config"]),
             },
             install_hints: installers.filter_map(install_hint).collect(),
-            warning: metadata.is_none().then_some("its `metadata` cannot be read, so nothing gates it"),
+            warning: match metadata {
+                None => Some("its `metadata` cannot be read, so nothing gates it"),
+                Some(_) => text::is_garbled(block).then_some(text::GARBLED),
+            },
         })
     }
 }
 
 const NO_FRONT: &str = "it must begin with front matter between two `---` lines";
+const UNCLOSED: &str = "its front matter must end with a `---` line, within 32 KB";
 
 struct Front<'a> {
     block: &'a str,
@@ -98,11 +102,13 @@ struct Front<'a> {
 }
 
 impl Front<'_> {
-    /// What follows `key:`, up to the next key at the margin.
+    /// What follows `key:` in any case, up to the next key at the margin.
     fn raw(&self, key: &str) -> Option<String> {
         let is_key = |line: &&str| line.starts_with(|c: char| c.is_ascii_alphabetic()) && line.contains(':');
         let mut lines = self.block.lines();
-        let first = lines.find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
+        let first = lines
+            .find_map(|line| line.split_once(':').filter(|(name, _)| name.trim_end().eq_ignore_ascii_case(key)))?
+            .1;
         Some([first].into_iter().chain(lines.take_while(|line| !is_key(line))).collect::<Vec<_>>().join("\n"))
     }
 
@@ -215,16 +221,7 @@ mod tests {
     }
 
     #[test]
-    fn no_front_matter_makes_it_panic() {
-        let pieces =
-            ["description:", "metadata:", " ", "\n", "{", "}", "[", "]", "'", "\"", "é", "&a", "*a", "- ", "|", "\t"];
-        let mut rng = fastrand::Rng::with_seed(5);
-        let mut loaded = 0;
-        for _ in 0..5000 {
-            let front: String = (0..rng.usize(..20)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
-            loaded += usize::from(Manifest::parse(format!("---\n{front}\n---").as_bytes(), "f").is_ok());
-        }
-        assert!(loaded > 100);
+    fn deep_metadata_is_reported() {
         assert!(parse(&format!("description: d\nmetadata: {}", "[".repeat(20_000))).warning.is_some());
     }
 }

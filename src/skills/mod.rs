@@ -5,6 +5,8 @@ mod archive;
 mod built_in;
 mod bundle;
 mod catalogue;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gates;
 pub mod hub;
 pub mod install;

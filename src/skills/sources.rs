@@ -141,7 +141,10 @@ impl Search<'_> {
         for name in self.handle.list(inner, MAX_VISITS).unwrap_or_default() {
             let name = name.trim_end_matches('/');
             let skipped = name.starts_with('.') || name == "node_modules" || name.contains(char::is_control);
-            if !skipped && self.visits <= MAX_VISITS {
+            if name.to_lowercase().trim_end_matches(".txt") == "skill.md" {
+                let path = self.root.join(inner).join(name);
+                self.problems.push(text::line(&format!("{}: rename it to {MANIFEST}", path.display()), 500));
+            } else if !skipped && self.visits <= MAX_VISITS {
                 self.visit(&Path::new(inner).join(name).to_string_lossy(), depth + 1);
             }
         }

@@ -43,6 +43,8 @@ pub const TOOLS: &[Tool] = &[
 const MAX_PAGE: usize = 64 * 1024;
 /// The largest file that is changed in memory.
 const MAX_EDIT: u64 = 1024 * 1024;
+/// Each change searches the whole file.
+const MAX_CHANGES: usize = 200;
 const MAX_NAMES: usize = 500;
 
 fn read<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
@@ -70,6 +72,7 @@ fn write<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
 fn edit<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     let target = Target::find(call, call.arguments.text("path")?, Access::Write)?;
     let listed = call.arguments.list("edits")?;
+    few_enough(listed.len())?;
     let single = listed.is_empty() || call.arguments.optional_text("oldText")?.is_some_and(|old| !old.is_empty());
     let mut edits = Vec::new();
     for edit in single.then_some(&call.arguments).into_iter().chain(&listed) {
@@ -83,6 +86,11 @@ fn edit<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
         target.attempt("edit", |folder, path| folder.update(path, &change))?;
         Ok(format!("Edited {}.", target.name))
     })))
+}
+
+pub fn few_enough(changes: usize) -> Result<(), String> {
+    let refusal = || format!("one call can make {MAX_CHANGES} changes to a file. Send them in several");
+    (changes <= MAX_CHANGES).then_some(()).ok_or_else(refusal)
 }
 
 fn list(folder: &Workspace, path: &str) -> io::Result<String> {

@@ -12,6 +12,8 @@ mod exec;
 #[cfg(any(feature = "web", feature = "mcp", feature = "port"))]
 pub mod fence;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gate;
 pub mod hooks;
 mod job;

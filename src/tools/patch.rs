@@ -20,29 +20,29 @@ pub const TOOLS: &[Tool] = &[Tool {
 const MAX_FILES: usize = 64;
 
 #[derive(Debug, PartialEq)]
-struct Section {
+pub(super) struct Section {
     path: String,
     move_to: Option<String>,
-    change: Change,
+    pub change: Change,
 }
 
 #[derive(Debug, PartialEq)]
-enum Change {
+pub(super) enum Change {
     Add(String),
     Delete,
     Update(Vec<Hunk>),
 }
 
 #[derive(Debug, Default, PartialEq)]
-struct Hunk {
+pub(super) struct Hunk {
     /// A line somewhere above the change, such as a function's first.
     anchor: Option<String>,
-    lines: Vec<Line>,
+    pub lines: Vec<Line>,
     at_end: bool,
 }
 
 #[derive(Debug, PartialEq)]
-enum Line {
+pub(super) enum Line {
     Keep(String),
     Remove(String),
     Add(String),
@@ -122,7 +122,7 @@ impl Step {
     }
 }
 
-fn parse(patch: &str) -> Result<Vec<Section>, String> {
+pub(super) fn parse(patch: &str) -> Result<Vec<Section>, String> {
     let mut lines = patch.lines().skip_while(|line| line.trim() != "*** Begin Patch").skip(1);
     let mut sections: Vec<Section> = Vec::new();
     loop {
@@ -183,7 +183,8 @@ impl Section {
     }
 }
 
-fn update(text: &str, hunks: &[Hunk]) -> Result<String, String> {
+pub(super) fn update(text: &str, hunks: &[Hunk]) -> Result<String, String> {
+    files::few_enough(hunks.len())?;
     let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut updated = String::new();
     let mut emit = |lines: &str| {
@@ -242,12 +243,12 @@ fn first_line(text: &str) -> &str {
 /// Where these lines start in `text`: with their indentation if possible, else without.
 fn seek(text: &str, wanted: &[&String], last: bool) -> Result<usize, String> {
     for trim in [str::trim_end, str::trim] {
-        let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1));
-        let mut found = starts.filter(|start| {
-            text[*start..].lines().take(wanted.len()).map(trim).eq(wanted.iter().map(|line| trim(line)))
-        });
-        if let Some(start) = if last { found.next_back() } else { found.next() } {
-            return Ok(start);
+        // A search in one string takes linear time, however alike the lines are.
+        let joined =
+            |lines: &mut dyn Iterator<Item = &str>| lines.fold("\n".to_owned(), |all, line| all + trim(line) + "\n");
+        let (all, sought) = (joined(&mut text.lines()), joined(&mut wanted.iter().map(|line| line.as_str())));
+        if let Some(at) = if last { all.rfind(&sought) } else { all.find(&sought) } {
+            return Ok(text.split_inclusive('\n').take(all[..at].matches('\n').count()).map(str::len).sum());
         }
     }
     let first = wanted.first().map(|line| text::line(line, 60)).unwrap_or_default();

@@ -6,6 +6,8 @@
 mod conversation;
 #[cfg(feature = "media")]
 mod file;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod job;
 mod message;
 mod permit;

@@ -18,6 +18,13 @@ pub fn decode(bytes: &[u8]) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
+pub const GARBLED: &str = "it has a character that cannot be read. Save the file as UTF-8";
+
+/// Whether `decode` met bytes of another encoding. Which one that was can only be guessed.
+pub fn is_garbled(text: &str) -> bool {
+    text.contains(char::REPLACEMENT_CHARACTER)
+}
+
 /// The longest start of `text` within `bytes`.
 pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

@@ -24,6 +24,8 @@ use crate::disk;
 use crate::types::text;
 use walk::{Entry, Last};
 
+/// How many names are looked through for another spelling of one.
+const MOST_SPELLINGS: usize = 5000;
 /// Without `O_NONBLOCK`, a planted FIFO would hang the reader.
 const READ: OFlag = OFlag::O_RDONLY.union(OFlag::O_NONBLOCK).union(OFlag::O_NOCTTY).union(OFlag::O_CLOEXEC);
 const FOLDER: OFlag = OFlag::O_RDONLY.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
@@ -82,6 +84,13 @@ impl Workspace {
         let mut text = text::decode(&bytes);
         text.truncate(text.floor_char_boundary(cap));
         Ok(text)
+    }
+
+    /// `names`, and then those at the top that differ from one only in case, which Windows and macOS let pass.
+    pub fn spellings(&self, names: &[&str]) -> impl Iterator<Item = String> {
+        let listed = std::iter::once_with(|| self.list("", MOST_SPELLINGS).unwrap_or_default()).flatten();
+        let differs = |other: &String| names.iter().any(|name| other != name && other.eq_ignore_ascii_case(name));
+        names.iter().map(|name| (*name).to_owned()).chain(listed.filter(differs))
     }
 
     /// Whether this is a regular file that can be read.

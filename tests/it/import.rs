@@ -178,12 +178,39 @@ fn a_home_of_databases_is_taken_over() {
 }
 
 #[test]
+fn a_home_reads_the_same_however_it_was_saved_or_typed() {
+    for (security, ask) in [(" AllowList ", "on-miss"), ("allowlist.", "always")] {
+        let rig = home();
+        let settings = fs::read_to_string(rig.path("claw/openclaw.json")).unwrap();
+        let typed = settings.replace("'allowlist'", &format!("'{security}'")).replace("'tg:1001'", "1001.0");
+        put(&rig, "openclaw.json", format!("\u{feff}{}", typed.replace('\n', "\r\n")));
+        put(&rig, "agents/ada/sessions/sessions.json", json!({"agent:ada:main": {"sessionId": "s1"}}));
+        let lines: String = events()[1..3].iter().map(|event| format!("{event}\r\n \r\n")).collect();
+        put(&rig, "agents/ada/sessions/s1.jsonl", format!("\u{feff}{lines}"));
+        let report = rig.cli(&["import", "claw"]).ok();
+        assert!(report.contains("of 2 messages") && !report.contains("Damaged"), "{report}");
+        assert_eq!(report.contains("every command asks first"), ask == "always");
+        let settings = fs::read_to_string(rig.settings_path()).unwrap();
+        assert_has(&settings, &format!("ask = \"{ask}\""));
+        assert_has(&settings, "allow_from = [\"1001\"]");
+    }
+}
+
+#[test]
 fn a_home_that_cannot_be_read_changes_nothing() {
     let rig = home();
-    for (text, why) in [("{\nmodels: oops }", "line 2"), ("{$include: './openclaw.json'}", "includes itself")] {
+    for (text, why) in [
+        ("{\nmodels: oops }", "line 2"),
+        ("{$include: './openclaw.json'}", "includes itself"),
+        ("{meta: [1 2]}", "line 1"),
+        (&"[".repeat(100_000), "line 1"),
+        (&format!("{{$include: [{}]}}", "'./models.json5',".repeat(200)), "limit of 200"),
+    ] {
         put(&rig, "openclaw.json", text);
         assert_has(&rig.cli(&["import", "claw"]).stderr, why);
     }
+    fs::File::create(rig.path("claw/openclaw.json")).unwrap().set_len((64 << 20) + 1).unwrap();
+    assert_has(&rig.cli(&["import", "claw"]).stderr, "over 64 MiB");
     assert_has(&rig.cli(&["import", "home"]).stderr, "no readable openclaw.json");
     assert!(!rig.state_dir().exists());
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// From the bottom. A module may use those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "types",
     "disk",
     "config",
@@ -24,6 +24,7 @@ const LAYERS: [&str; 19] = [
     "channel",
     "api",
     "cli",
+    "fuzz",
 ];
 
 fn sources(folder: &Path) -> Vec<PathBuf> {

@@ -20,6 +20,7 @@ mod hooks;
 mod hostile;
 #[cfg(feature = "import")]
 mod import;
+mod input;
 mod layering;
 mod lifecycle;
 mod manage;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::types::text;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Field {
     WifiName,
@@ -68,7 +70,7 @@ impl Field {
 
     /// The answer as it is kept, or what it should have been. The error never repeats the answer.
     pub fn accept(self, typed: &str) -> Result<String, &'static str> {
-        if typed.contains(char::REPLACEMENT_CHARACTER) {
+        if text::is_garbled(typed) {
             return Err("has a character that cannot be read. Save the file as UTF-8");
         }
         let answer = if self.is_free_text() { typed.to_owned() } else { straighten(typed) };

@@ -6,6 +6,8 @@ mod boot_file;
 mod boot_partition;
 mod bundle;
 mod free_space;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod imager;
 mod install;
 mod provision;

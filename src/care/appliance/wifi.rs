@@ -1,5 +1,6 @@
 //! Writes wpa_supplicant's settings. Names and keys go in as hexadecimal, so no character needs escaping.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::num::NonZeroU32;
 
@@ -100,11 +101,11 @@ fn join(device: &Device, added: &[Answers]) -> Result<(), String> {
     output_of(&["systemctl", "restart", "peaclaw-wifi.service"]).map(drop)
 }
 
-/// A curly quote may be the network's own, as on an iPhone, or the editor's doing. Both are tried.
-fn spellings(typed: &str) -> Vec<String> {
-    let mut spellings = vec![typed.to_owned(), straighten(typed)];
-    spellings.dedup();
-    spellings
+/// A curly quote may be the network's own, as on an iPhone, or the editor's doing. So may ` # words` be a comment.
+/// Each reading is tried.
+fn spellings(typed: &str) -> BTreeSet<String> {
+    let uncommented = typed.split_once(" #").map(|(answer, _)| answer.trim_end()).filter(|answer| !answer.is_empty());
+    [typed].into_iter().chain(uncommented).flat_map(|reading| [reading.to_owned(), straighten(reading)]).collect()
 }
 
 fn lock(name: &str, password: &str) -> String {
@@ -136,7 +137,9 @@ mod tests {
     }
 
     #[test]
-    fn a_curly_quote_is_tried_both_ways() {
+    fn a_curly_quote_or_a_comment_is_tried_both_ways() {
+        let both = settings("Flat #4", "password  # on the router");
+        assert!(both.contains(&settings("Flat", "password")) && both.contains(&hex(b"Flat #4")));
         let both = settings("Ana’s", "it’s secret");
         assert!(both.contains(&settings("Ana's", "it's secret")) && both.contains(&hex("Ana’s".as_bytes())));
     }

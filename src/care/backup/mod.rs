@@ -2,6 +2,8 @@
 
 mod age;
 mod drive;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod pack;
 mod tar;
 mod unpack;

@@ -6,8 +6,11 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{Report, locate, read_json, read_text};
+use crate::types::text;
 
 const DEEPEST_INCLUDE: u32 = 10;
+/// Ten files that each include the next ten times would never be done.
+const MOST_INCLUDES: u32 = 200;
 
 /// What is carried over is taken out, so that what remains can be listed.
 pub struct Config {
@@ -20,7 +23,7 @@ impl Config {
     pub fn read(home: &Path, report: &mut Report) -> Result<Self, String> {
         let file = ["openclaw.json", "clawdbot.json"].iter().map(|name| home.join(name)).find(|file| file.exists());
         let file = file.ok_or_else(|| format!("there is no readable openclaw.json in {}", home.display()))?;
-        let mut json = included(&file, 0)?;
+        let mut json = included(&file, 0, &mut 0)?;
         let mut variables = BTreeMap::new();
         for (name, value) in [entries(take(&mut json, "env.vars")), entries(take(&mut json, "env"))].concat() {
             variables.extend(value.as_str().map(|value| (name, value.to_owned())));
@@ -58,14 +61,19 @@ impl Config {
             (_, Value::String(text)) => self.expand(text),
             _ => return children(value).into_iter().for_each(|inner| self.resolve(inner, from_file, report)),
         };
+        let resolved = resolved.and_then(|it| match text::is_garbled(&it) {
+            true => Err(format!("A value in the settings or in .env: {}.", text::GARBLED)),
+            false => Ok(it),
+        });
         *value = resolved.map_err(|why| report.leave(why)).map_or(Value::Null, Value::from);
     }
 
-    fn expand(&self, mut rest: &str) -> Result<String, String> {
+    pub(super) fn expand(&self, mut rest: &str) -> Result<String, String> {
         let mut text = String::new();
         while let Some((before, after)) = rest.split_once("${") {
-            let named = after.split_once('}').filter(|(name, _)| is_variable(name) && !before.ends_with('$'));
-            let Some((name, after)) = named else {
+            let (name, rest_of_it) = after.split_at(after.find(['}', '$']).unwrap_or(0));
+            let named = rest_of_it.strip_prefix('}').filter(|_| is_variable(name) && !before.ends_with('$'));
+            let Some(after) = named else {
                 text.extend([before.strip_suffix('$').unwrap_or(before), "${"]);
                 rest = after;
                 continue;
@@ -84,7 +92,7 @@ pub fn is_variable(name: &str) -> bool {
         && name.bytes().all(|b| matches!(b, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
 }
 
-fn assignment(line: &str) -> Option<(String, String)> {
+pub(super) fn assignment(line: &str) -> Option<(String, String)> {
     let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
     let value = value.trim();
     let value = match value.chars().next() {
@@ -104,20 +112,23 @@ fn from_file(home: &Path, secrets: &Value, reference: &Value) -> Option<String> 
     }
 }
 
-fn included(file: &Path, depth: u32) -> Result<Value, String> {
-    if depth > DEEPEST_INCLUDE || !file.exists() {
+fn included(file: &Path, depth: u32, count: &mut u32) -> Result<Value, String> {
+    *count += 1;
+    if *count > MOST_INCLUDES {
+        return Err(format!("{} is past the limit of {MOST_INCLUDES} included files", file.display()));
+    } else if depth > DEEPEST_INCLUDE || !file.exists() {
         return Err(format!("{} is missing, or includes itself", file.display()));
     }
     let mut value = read_json(file)?;
-    include(&mut value, file, depth).map(|()| value)
+    include(&mut value, file, depth, count).map(|()| value)
 }
 
-fn include(value: &mut Value, file: &Path, depth: u32) -> Result<(), String> {
+fn include(value: &mut Value, file: &Path, depth: u32, count: &mut u32) -> Result<(), String> {
     let names = items(take(value, "$include"));
-    children(value).into_iter().try_for_each(|inner| include(inner, file, depth))?;
+    children(value).into_iter().try_for_each(|inner| include(inner, file, depth, count))?;
     let mut all = Value::Null;
     for name in names.iter().filter_map(Value::as_str) {
-        merge(&mut all, included(&file.with_file_name("").join(name), depth + 1)?);
+        merge(&mut all, included(&file.with_file_name("").join(name), depth + 1, count)?);
     }
     if !all.is_null() {
         entries(value.take()).into_iter().for_each(|entry| merge(&mut all, Value::from_iter([entry])));
@@ -166,9 +177,15 @@ pub fn items(value: Value) -> Vec<Value> {
     }
 }
 
-/// Text, or a number as text.
+/// Text without stray spaces, or a number as text.
 pub fn word(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned).or_else(|| value.is_number().then(|| value.to_string()))
+    let number = || value.is_number().then(|| value.to_string().trim_end_matches(".0").to_owned());
+    value.as_str().map(|text| text.trim().to_owned()).or_else(number)
+}
+
+/// One of a few words, which a person may have typed in any case.
+pub fn choice(value: &Value) -> Option<String> {
+    word(value).map(|word| word.to_lowercase())
 }
 
 /// Names what is left in `value`, down to `depth` levels.

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::config::{entries, word};
-use super::{Agent, Home, Report, about, names, read_json, rows, sqlite};
+use super::{Agent, Home, LARGEST_JSON, Report, about, names, read_json, rows, sqlite};
 use crate::store::transcript::Entry;
 use crate::types::{Assistant, Block, Message, ModelRef, SessionKey, ToolCall, ToolResult, UnixMs, redact, text};
 
@@ -61,7 +61,9 @@ impl Home {
                 }
                 let mut tree = Tree::default();
                 let read = match file {
-                    Some(file) => tree.read_file(&file),
+                    Some(file) => File::open(&file)
+                        .and_then(|opened| tree.read(&mut BufReader::new(opened)))
+                        .map_err(about(&file)),
                     None => tree.read_database(agent, &id),
                 };
                 match read {
@@ -107,7 +109,7 @@ enum Event {
 }
 
 #[derive(Default)]
-struct Tree {
+pub(super) struct Tree {
     /// Each with its parent, which always comes earlier.
     events: Vec<(Option<usize>, Event)>,
     ids: BTreeMap<String, usize>,
@@ -115,14 +117,22 @@ struct Tree {
 }
 
 impl Tree {
-    fn read_file(&mut self, file: &Path) -> Result<(), String> {
-        for line in BufReader::new(File::open(file).map_err(about(file))?).split(b'\n') {
-            let line = line.map_err(about(file))?;
-            if !line.is_empty() {
-                self.add(serde_json::from_slice(&line).unwrap_or_default());
+    pub fn read(&mut self, file: &mut dyn BufRead) -> io::Result<()> {
+        loop {
+            let mut line = Vec::new();
+            match (file.take(LARGEST_JSON + 1).read_until(b'\n', &mut line)? as u64, &line[..]) {
+                (0, _) => return Ok(()),
+                (length, _) if length > LARGEST_JSON => return Err(io::Error::other("it has a line of over 64 MiB")),
+                (_, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..]) => {
+                    return Err(io::Error::other("it is in UTF-16. Save it as UTF-8"));
+                }
+                _ => {}
+            }
+            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+            if !line.trim_ascii().is_empty() {
+                self.add(serde_json::from_slice(line).unwrap_or_default());
             }
         }
-        Ok(())
     }
 
     fn read_database(&mut self, agent: &Agent, id: &str) -> Result<(), String> {
@@ -194,11 +204,15 @@ impl Tree {
                 let model = ModelRef { provider: "openclaw".to_owned(), name: words(&message["model"]) };
                 (!blocks.is_empty()).then_some(Message::Assistant(Assistant { model, blocks }))
             }
-            _ => None,
+            "assistant" => None,
+            _ => {
+                self.lose("Messages that are neither a person's, the model's nor a tool's");
+                None
+            }
         }
     }
 
-    fn history(mut self) -> History {
+    pub fn history(mut self) -> History {
         let (mut path, mut next) = (Vec::new(), self.events.len().checked_sub(1));
         while let Some(index) = next {
             self.events.truncate(index + 1);

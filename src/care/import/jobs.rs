@@ -24,7 +24,7 @@ impl Home {
         Ok(all.into_iter().filter(Value::is_object).filter_map(|job| self.job(job, report)).collect())
     }
 
-    fn job(&self, mut job: Value, report: &mut Report) -> Option<ForeignJob> {
+    pub(super) fn job(&self, mut job: Value, report: &mut Report) -> Option<ForeignJob> {
         let id = word(&job["id"]).or(word(&job["jobId"])).unwrap_or_else(|| job.to_string());
         let name = word(&job["name"]).unwrap_or_else(|| id.clone());
         if job["declarationKey"].is_string() {

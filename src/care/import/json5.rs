@@ -17,7 +17,7 @@ pub fn parse(text: &str) -> Result<Value, String> {
                 }
             }
             (',', _) if !comma => comma = true,
-            _ if c.is_whitespace() => json.extend((c == '\n').then_some(c)),
+            _ if c.is_whitespace() => json.push(if c == '\n' { c } else { ' ' }),
             _ => {
                 json.extend((std::mem::take(&mut comma) && !"]}".contains(c)).then_some(','));
                 match c {

@@ -3,6 +3,8 @@
 mod config;
 mod draft;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod history;
 mod jobs;
 mod json5;
@@ -130,7 +132,7 @@ impl Home {
         let query = "SELECT json_array(agent_id, content) FROM cron_job_scratch JOIN cron_jobs USING (store_key, job_id) \
                      WHERE payload_kind = 'heartbeat'";
         let rows = rows(&self.database, query)?;
-        Ok(rows.iter().filter(|row| row[0] == *agent.theirs).find_map(|row| config::word(&row[1])))
+        Ok(rows.iter().filter(|row| row[0] == *agent.theirs).find_map(|row| row[1].as_str().map(str::to_owned)))
     }
 
     fn our_agent(&self, theirs: Option<&str>) -> &str {
@@ -191,8 +193,9 @@ fn about(path: &Path) -> impl Fn(io::Error) -> String {
 /// Empty if there is no such file.
 fn read_text(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(LARGEST_JSON).read_to_end(&mut bytes)) {
+    match File::open(path).and_then(|file| file.take(LARGEST_JSON + 1).read_to_end(&mut bytes)) {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(about(path)(error)),
+        _ if bytes.len() as u64 > LARGEST_JSON => Err(format!("{}: it is over 64 MiB", path.display())),
         _ => Ok(text::decode(&bytes)),
     }
 }

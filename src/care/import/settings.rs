@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::config::{entries, items, leftovers, take, word};
+use super::config::{choice, entries, items, leftovers, take, word};
 use super::draft::Draft;
 use super::{Home, read_json, rows};
 use crate::config::key;
@@ -22,6 +22,7 @@ const SAME: [(&str, &str); 11] = [
     ("plugins.entries.brave.config.webSearch.apiKey", "web.search.api_key"),
     ("tools.web.search.apiKey", "web.search.api_key"),
 ];
+const EXEC_RULES: [&str; 8] = ["deny", "allowlist", "full", "off", "on-miss", "always", "ask", "auto"];
 /// OpenClaw's own bookkeeping.
 const MEANINGLESS: [&str; 4] = ["meta", "wizard", "$schema", "plugins.entries.telegram"];
 
@@ -50,9 +51,9 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
 
 fn sessions(home: &mut Home, draft: &mut Draft) {
     // OpenClaw's default differs from ours, and decides in which conversation an owner goes on.
-    let scope = word(&home.config.take("session.dmScope")).unwrap_or("main".to_owned());
+    let scope = choice(&home.config.take("session.dmScope")).unwrap_or("main".to_owned());
     draft.set("session.dm_scope", json!(scope.replace("per-account-", "per-")));
-    let idle = home.config.take("session.reset.idleMinutes").as_u64();
+    let idle = word(&home.config.take("session.reset.idleMinutes"));
     draft.set("session.reset_idle", json!(idle.map(|minutes| format!("{minutes}m"))));
     for (name, accounts) in entries(home.config.take("session.identityLinks")) {
         draft.list(&format!("session.identity_links.{}", key(&name.to_lowercase())), items(accounts));
@@ -66,7 +67,12 @@ fn tools(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
     let mut rules = Vec::new();
     for name in ["security", "ask", "mode"] {
         let stated = home.config.take(&format!("tools.exec.{name}"));
-        rules.extend([&stated, &own[name], &approvals["defaults"][name]].into_iter().filter_map(word));
+        rules.extend([&stated, &own[name], &approvals["defaults"][name]].into_iter().filter_map(choice));
+    }
+    // A slip of the pen must not take a restriction away.
+    for rule in rules.iter_mut().filter(|rule| !EXEC_RULES.contains(&rule.as_str())) {
+        let rule = std::mem::replace(rule, "always".to_owned());
+        draft.report.leave(format!("The rule \"{rule}\" for commands: it is not known, so every command asks first."));
     }
     // The strictest of them holds.
     let says = |words: &[&str]| rules.iter().any(|rule| words.contains(&rule.as_str()));

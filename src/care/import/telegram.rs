@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::config::{entries, items, leftovers, merge, take, word};
+use super::config::{choice, entries, items, leftovers, merge, take, word};
 use super::draft::Draft;
 use super::{Home, locate, read_json, read_text, rows};
 use crate::config::channels;
@@ -41,7 +41,7 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
         draft.set(&format!("{table}.token"), json!(token.as_deref().map(str::trim)));
         draft.set(&format!("{table}.api_root"), take(&mut account, "apiRoot"));
 
-        let closed = take(&mut account, "groupPolicy") == "disabled";
+        let closed = choice(&take(&mut account, "groupPolicy")).is_some_and(|policy| policy == "disabled");
         let groups = account.get_mut("groups").and_then(Value::as_object_mut).into_iter().flatten();
         let open = groups.filter_map(|(id, group)| (!closed && take(group, "enabled") != false).then(|| json!(id)));
         draft.list(&groups_key, open.collect());
@@ -55,7 +55,7 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
         if owners.is_empty() && index == 0 {
             owners.clone_from(&people);
         }
-        match word(&take(&mut account, "dmPolicy")).as_deref() {
+        match choice(&take(&mut account, "dmPolicy")).as_deref() {
             None | Some("pairing") => people.extend(paired(home, &name)?),
             Some("disabled") => people.clear(),
             Some(policy) => draft.report.leave(format!("dmPolicy {policy}: here, an owner lets each stranger in.")),

@@ -11,6 +11,23 @@ pub fn link(tags: &[Tag]) -> Option<&str> {
     tags.iter().find_map(|tag| if let Tag::Link(url) = tag { Some(&**url) } else { None })
 }
 
+/// Puts `@name` for each key, the longest where several fit. It is one pass, or names that hold keys would multiply.
+#[cfg(any(feature = "discord", feature = "feishu"))]
+pub fn with_names(mut rest: &str, mentions: &[(String, String)]) -> String {
+    const MOST_MENTIONS: usize = 200;
+    let mut text = String::new();
+    while let Some(next) = rest.chars().next() {
+        let fitting = mentions.iter().take(MOST_MENTIONS).filter(|(key, _)| !key.is_empty() && rest.starts_with(key));
+        let (length, shown) = match fitting.max_by_key(|(key, _)| key.len()) {
+            Some((key, name)) => (key.len(), ["@", name]),
+            None => (next.len_utf8(), ["", &rest[..next.len_utf8()]]),
+        };
+        text.extend(shown);
+        rest = &rest[length..];
+    }
+    text
+}
+
 /// Pairs of words and the web address that follows them. Either may be empty.
 #[cfg(any(feature = "discord", feature = "slack"))]
 pub fn addresses(mut text: &str) -> Vec<(&str, &str)> {

@@ -1,6 +1,8 @@
 //! A channel that is a confined program. It runs under a task on the gateway's thread, to which these methods hand
 //! their orders.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod lines;
 mod program;
 

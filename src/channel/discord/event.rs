@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::api::Api;
+use crate::channel::app::words::with_names;
 use crate::channel::app::{Trouble, at, attachment, items, some};
 use crate::channel::rest::escaped;
 use crate::gateway::channel::{Content, Extras, Fault, Inbound};
@@ -51,14 +52,13 @@ pub fn read(api: &Api, me: &str, name: &str, event: &Value) -> Result<Option<Inb
     Ok(Some(Inbound { id: at(event, "/id").to_owned(), address, place, sender, addressed, content }))
 }
 
-fn message(message: &Value, me: &str) -> Content {
+pub(super) fn message(message: &Value, me: &str) -> Content {
     let mut text = at(message, "/content").replace("<@!", "<@");
     if let Some(rest) = text.trim_start().strip_prefix(&format!("<@{me}>")).filter(|rest| !rest.trim().is_empty()) {
         text = rest.trim_start().to_owned();
     }
-    for user in items(&message["mentions"]) {
-        text = text.replace(&format!("<@{}>", at(user, "/id")), &format!("@{}", called(user)));
-    }
+    let named = |user| (format!("<@{}>", at(user, "/id")), called(user));
+    text = with_names(&text, &items(&message["mentions"]).iter().map(named).collect::<Vec<_>>());
     let forwarded = &message["message_snapshots"][0]["message"];
     if forwarded.is_object() {
         text += &format!("[Forwarded:] {}", at(forwarded, "/content"));

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::api::Api;
+use crate::channel::app::words::with_names;
 use crate::channel::app::{Trouble, at, attachment, items, some};
 use crate::channel::rest::escaped;
 use crate::gateway::channel::{Attachment, Content, Extras, Fault, Inbound};
@@ -41,15 +42,15 @@ pub fn read(api: &Api, me: &str, payload: &Value) -> Option<Inbound> {
     Some(Inbound { id: id.to_owned(), address, place, sender, addressed, content })
 }
 
-fn content(message: &Value, parent: &Value, me: &str) -> Content {
-    let (mut text, files) = parts(message, at(message, "/message_type"), at(message, "/content"));
-    // From the last, since "@_user_1" begins "@_user_10".
-    for mention in items(&message["mentions"]).iter().rev().filter(|mention| !at(mention, "/key").is_empty()) {
-        let key = at(mention, "/key");
-        let rest = text.trim_start().strip_prefix(key).filter(|_| mention["id"]["open_id"] == me);
-        let rest = rest.map(str::trim_start).filter(|rest| !rest.is_empty());
-        text = rest.unwrap_or(&text).replace(key, &format!("@{}", at(mention, "/name")));
-    }
+pub(super) fn content(message: &Value, parent: &Value, me: &str) -> Content {
+    let (text, files) = parts(message, at(message, "/message_type"), at(message, "/content"));
+    let mentions = items(&message["mentions"]);
+    let ours = mentions.iter().find(|mention| mention["id"]["open_id"] == me);
+    // "@_user_1" also begins "@_user_10".
+    let rest = ours.and_then(|ours| text.strip_prefix(at(ours, "/key")));
+    let rest = rest.filter(|rest| !rest.is_empty() && !rest.starts_with(|c: char| c.is_ascii_digit()));
+    let named = |mention| (at(mention, "/key").to_owned(), text::line(at(mention, "/name"), 64));
+    let text = with_names(rest.unwrap_or(&text).trim_start(), &mentions.iter().map(named).collect::<Vec<_>>());
     if text.is_empty() && files.is_empty() {
         return Content::Unreadable("stickers, cards and the like");
     }

@@ -3,6 +3,8 @@
 mod api;
 mod event;
 mod frame;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod post;
 mod send;
 mod socket;

@@ -1,6 +1,8 @@
 //! IRC, over one connection. The thread that receives does all the reading, also for those who send.
 
 mod accounts;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod line;
 mod login;
 mod session;

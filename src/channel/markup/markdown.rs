@@ -11,6 +11,8 @@ use super::table;
 use crate::gateway::channel::Segment;
 
 const LONGEST_LANGUAGE: usize = 32;
+/// Nested marks share their text, so looking at all of it for each would take quadratic time.
+const LONGEST_NAME: usize = 200;
 const DEEPEST_INDENT: usize = 8;
 const BULLETS: [char; 3] = ['•', '◦', '▪'];
 
@@ -29,7 +31,9 @@ pub fn render(message: &[Segment], longest_link: usize) -> Document {
 }
 
 fn is_dunder(source: &str) -> bool {
-    source.starts_with("__") && source.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+    source.starts_with("__")
+        && source.len() <= LONGEST_NAME
+        && source.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
 }
 
 #[derive(Default)]
@@ -135,7 +139,7 @@ impl Writer {
                 self.links.push((None, ">".into()));
             }
             Md::Link { dest_url, title, .. } | Md::Image { dest_url, title, .. } => {
-                let has_words = source.split(']').next().is_some_and(|words| words.contains(char::is_alphanumeric));
+                let has_words = source.chars().take(LONGEST_NAME).take_while(|c| *c != ']').any(char::is_alphanumeric);
                 self.start_link(&dest_url, &title, has_words);
             }
             _ => {}

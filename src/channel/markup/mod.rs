@@ -10,7 +10,7 @@ use std::ops::Range;
 
 pub use document::{Document, Tag, added, plain};
 pub use markdown::render;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub use split::is_visible;
 pub use split::stretches;
 

@@ -2,8 +2,11 @@
 
 use unicode_width::UnicodeWidthStr;
 
+use crate::types::text;
+
 /// About what a phone shows of a code block before it breaks the lines.
 const WIDEST: usize = 36;
+const LONGEST_HEADING: usize = 80;
 const GAP: &str = " | ";
 
 /// Aligned columns with a rule under the first row, unless they would be too wide.
@@ -30,11 +33,15 @@ pub fn columns(rows: &[Vec<String>]) -> Option<String> {
     Some(text)
 }
 
-/// Each row under the heading as lines of "heading: cell".
+/// Each row under the heading as lines of "heading: cell". The first has every heading in full. Later ones have them
+/// short, and only where there is a cell, or a small table could become a huge text.
 pub fn records(rows: &[Vec<String>]) -> impl Iterator<Item = Vec<String>> {
-    let line = |(column, cell): (usize, &String)| match rows[0].get(column).filter(|heading| !heading.is_empty()) {
-        Some(heading) => format!("{heading}: {cell}"),
-        None => cell.clone(),
-    };
-    rows.iter().skip(1).map(move |row| row.iter().enumerate().map(line).collect())
+    rows.iter().enumerate().skip(1).map(move |(number, row)| {
+        let line = |(column, cell): (usize, &String)| match rows[0].get(column).filter(|heading| !heading.is_empty()) {
+            Some(heading) if number == 1 => format!("{heading}: {cell}"),
+            Some(heading) => format!("{}: {cell}", text::line(heading, LONGEST_HEADING)),
+            None => cell.clone(),
+        };
+        row.iter().enumerate().filter(|(_, cell)| number == 1 || !cell.is_empty()).map(line).collect()
+    })
 }

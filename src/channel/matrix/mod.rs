@@ -2,6 +2,8 @@
 
 mod api;
 mod event;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod rooms;
 mod send;
 mod sync;

@@ -1,6 +1,8 @@
 //! Signal, through the HTTP interface of a signal-cli daemon: events come as a stream, and calls are JSON-RPC.
 
 mod envelope;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod rpc;
 mod styles;
 

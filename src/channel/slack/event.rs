@@ -71,7 +71,7 @@ fn message(api: &Api, me: &str, event: &Value) -> Content {
 }
 
 /// What the person typed, before Slack made links of it. It asks Slack nothing, so a repeat reads the same.
-fn typed(text: &str) -> String {
+pub(super) fn typed(text: &str) -> String {
     let mut pieces = text.split('<');
     let mut typed = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

@@ -3,6 +3,8 @@
 mod api;
 mod blocks;
 mod event;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod send;
 mod socket;
 

@@ -4,9 +4,9 @@ mod api;
 mod content;
 #[cfg(feature = "media")]
 mod files;
-mod html;
+pub(super) mod html;
 mod send;
-mod update;
+pub(super) mod update;
 #[cfg(feature = "webhook")]
 mod webhook;
 

@@ -88,7 +88,9 @@ impl Gateway {
     /// The file, if it asks for anything.
     fn checklist(&self, id: JobId) -> Option<String> {
         let agent = self.agents.of(&SessionKey::new("main")).ok()?;
-        let tasks = agent.workspace.read_text(file(id)?, 1 << 20).ok().filter(|tasks| checklist::has_tasks(tasks))?;
+        let read = |name: String| agent.workspace.read_text(&name, 1 << 20).ok();
+        let tasks =
+            agent.workspace.spellings(&[file(id)?]).filter_map(read).find(|tasks| checklist::has_tasks(tasks))?;
         Some(text::clip(&redact::scrub_known(tasks.trim()), CHECKLIST_BYTES))
     }
 }

@@ -125,10 +125,10 @@ impl<'a> Ledger<'a> {
         let (mut changes, mut restamped) = (Vec::new(), 0);
         let mut room = TOTAL_BYTES.saturating_sub(self.record.files.iter().map(|file| file.version.bytes()).sum());
         let workspace = self.workspace;
-        for start in WATCHED {
+        for start in workspace.spellings(&WATCHED) {
             let mut outcome = Ok(());
             // What cannot be listed counts as gone.
-            let listed = workspace.each_file(start, &mut |path, status| {
+            let listed = workspace.each_file(&start, &mut |path, status| {
                 let stamp = stamp(status, now);
                 let Some(at) = self.watch(path) else { return };
                 let Watched { stamp: old_stamp, version: before, .. } = self.record.files[at];

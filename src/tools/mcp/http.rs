@@ -87,23 +87,30 @@ impl Endpoint {
     }
 
     fn follow(&self, response: Response, id: &Value, cancel: &Cancel) -> Result<Value, Fault> {
-        let (mut events, mut data) = (BufReader::new(response), Vec::new());
+        let mut events = BufReader::new(response);
         loop {
-            let (mut line, room) = (Vec::new(), LONGEST_MESSAGE.saturating_sub(data.len()));
-            let length = events.by_ref().take(room as u64).read_until(b'\n', &mut line).map_err(broken)?;
-            if length == room {
-                return Err(broken(format!("it sent a message of more than {} MiB", LONGEST_MESSAGE >> 20)));
-            } else if !line.trim_ascii().is_empty() {
-                data.extend(line.strip_prefix(b"data:").unwrap_or_default());
-                continue;
-            }
-            match Heard::sort(&std::mem::take(&mut data), id) {
+            let data = event(&mut events)?.ok_or_else(|| broken("it closed the stream before it had answered"))?;
+            match Heard::sort(&data, id) {
                 Heard::Answer(answer) => return Ok(answer),
-                _ if length == 0 => return Err(broken("it closed the stream before it had answered")),
                 Heard::Question { reply } => drop(self.send(Method::Post, &reply, cancel)?),
                 Heard::Other => {}
             }
         }
+    }
+}
+
+/// The next event's data, or `None` at the end of the stream.
+pub(super) fn event(stream: &mut dyn BufRead) -> Result<Option<Vec<u8>>, Fault> {
+    let mut data = Vec::new();
+    loop {
+        let (mut line, room) = (Vec::new(), LONGEST_MESSAGE.saturating_sub(data.len()));
+        let length = stream.take(room as u64).read_until(b'\n', &mut line).map_err(broken)?;
+        if length == room {
+            return Err(broken(format!("it sent a message of more than {} MiB", LONGEST_MESSAGE >> 20)));
+        } else if line.trim_ascii().is_empty() {
+            return Ok((length > 0 || !data.is_empty()).then_some(data));
+        }
+        data.extend(line.strip_prefix(b"data:").unwrap_or_default());
     }
 }
 

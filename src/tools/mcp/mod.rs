@@ -2,6 +2,8 @@
 //! run, and no schema has to be sent, before it is wanted.
 
 mod catalogue;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod http;
 mod session;
 

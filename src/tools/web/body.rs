@@ -91,7 +91,7 @@ fn first_bytes(source: &mut dyn Read) -> io::Result<Vec<u8>> {
 }
 
 /// A byte-order mark decides, then the header, then the document's own word, then whether it reads as UTF-8.
-fn sniff(content_type: &str, start: &[u8]) -> (Kind, &'static Encoding) {
+pub(super) fn sniff(content_type: &str, start: &[u8]) -> (Kind, &'static Encoding) {
     let opening = String::from_utf8_lossy(start).to_ascii_lowercase();
     let opening = opening.trim_start_matches('\u{feff}').trim_start();
     let stated = Encoding::for_bom(start).map(|(encoding, _)| encoding).or_else(|| named(content_type, "charset"));

@@ -2,6 +2,8 @@
 
 mod body;
 mod fetch;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod html;
 mod markdown;
 mod page;

@@ -1,11 +1,9 @@
 //! Rendering and splitting together, judged by the rules that the fake Telegram enforces.
 
 use super::parts;
+use crate::channel::fuzz::telegram_rules as rules;
 use crate::channel::markup::{is_visible, plain, render};
 use crate::gateway::channel::Segment;
-
-#[path = "../../../../tests/it/support/html.rs"]
-mod rules;
 
 /// The parts of a message, each checked in its HTML form and in its plain one.
 fn checked(message: &[Segment]) -> Vec<String> {
@@ -31,7 +29,7 @@ fn markdown_becomes_what_telegram_can_show() {
         ("- a\n  - b\n    - c", "• a\n   ◦ b\n      ▪ c"),
         (
             "||Plan|Why|\n|-|-|-|\n|1|Train|It is cheaper than flying there|\n|2|Bus|",
-            "<b>1</b>\nPlan: Train\nWhy: It is cheaper than flying there\n\n<b>2</b>\nPlan: Bus\nWhy: ",
+            "<b>1</b>\nPlan: Train\nWhy: It is cheaper than flying there\n\n<b>2</b>\nPlan: Bus",
         ),
         ("7. a\n\n8. b", "7. a\n8. b"),
         ("> a\n>\n> > b\n\n> c", "<blockquote>a\n\nb</blockquote>\n\n<blockquote>c</blockquote>"),

@@ -1,0 +1,134 @@
+use serde_json::value::RawValue;
+
+use super::markup::{self, is_visible};
+use super::telegram;
+use crate::gateway::channel::Segment;
+use crate::types::ChannelId;
+use crate::types::fuzz::{Check, MARKDOWN, text};
+
+#[cfg(feature = "channels")]
+pub use shared::*;
+
+#[path = "../../tests/it/support/html.rs"]
+pub(super) mod telegram_rules;
+
+const UPDATES: &[&[u8]] = &[
+    br#"{"update_id":1,"message":{"message_id":5,"chat":{"id":-4,"is_forum":true},"from":{"id":7,"first_name":"A"},"text":"/new@our_bot b c",
+        "entities":[{"type":"bot_command","offset":0,"length":12},{"type":"text_link","offset":13,"length":1,"url":"d"}],
+        "reply_to_message":{"message_id":4,"chat":{"id":-4},"from":{"id":42},"text":"e"}}}"#,
+    br#"{"update_id":2,"message":{"message_id":5,"chat":{"id":7},"from":{"id":7},"photo":[{"file_id":"a","width":9,"height":9}]}}"#,
+    br#"{"update_id":3,"callback_query":{"id":"a","from":{"id":7},"message":{"message_id":5,"chat":{"id":7}},"data":"b"}}"#,
+];
+
+pub const CHECKS: &[Check] = &[
+    Check { name: "splitter", run: splitter, samples: MARKDOWN },
+    Check { name: "telegram-markup", run: telegram_markup, samples: MARKDOWN },
+    Check { name: "telegram-update", run: telegram_update, samples: UPDATES },
+    #[cfg(feature = "bridge")]
+    super::bridge::fuzz::MARKUP,
+    #[cfg(feature = "bridge")]
+    super::bridge::fuzz::EVENT,
+    #[cfg(feature = "signal")]
+    super::signal::fuzz::MARKUP,
+    #[cfg(feature = "signal")]
+    super::signal::fuzz::EVENT,
+    #[cfg(feature = "discord")]
+    super::discord::fuzz::MARKUP,
+    #[cfg(feature = "discord")]
+    super::discord::fuzz::EVENT,
+    #[cfg(feature = "feishu")]
+    super::feishu::fuzz::MARKUP,
+    #[cfg(feature = "feishu")]
+    super::feishu::fuzz::EVENT,
+    #[cfg(feature = "feishu")]
+    super::feishu::fuzz::FRAME,
+    #[cfg(feature = "irc")]
+    super::irc::fuzz::MARKUP,
+    #[cfg(feature = "irc")]
+    super::irc::fuzz::EVENT,
+    #[cfg(feature = "matrix")]
+    super::matrix::fuzz::MARKUP,
+    #[cfg(feature = "matrix")]
+    super::matrix::fuzz::EVENT,
+    #[cfg(feature = "slack")]
+    super::slack::fuzz::MARKUP,
+    #[cfg(feature = "slack")]
+    super::slack::fuzz::EVENT,
+];
+
+fn visible(text: &str) -> String {
+    text.chars().filter(|c| is_visible(*c)).collect()
+}
+
+/// The input as each kind of segment.
+pub fn messages(bytes: &[u8]) -> [[Segment; 1]; 3] {
+    [Segment::Markdown, Segment::Plain, Segment::Code].map(|kind| [kind(text(bytes).into_owned())])
+}
+
+fn splitter(bytes: &[u8]) -> Option<()> {
+    let (document, longest) = (markup::render(&messages(bytes)[0], 40), 4 + bytes.len() % 60);
+    let text = &document.text;
+    assert!(text.len() <= 60 * bytes.len(), "{} bytes became {}", bytes.len(), text.len());
+    let stretches = markup::stretches(&document, &|start| text.floor_char_boundary(start + longest));
+    let parts: Vec<&str> = stretches.into_iter().map(|stretch| &text[stretch]).collect();
+    assert!(parts.iter().all(|part| part.len() <= longest && part.contains(is_visible)));
+    assert_eq!(visible(&parts.concat()), visible(text));
+    Some(())
+}
+
+fn telegram_markup(bytes: &[u8]) -> Option<()> {
+    for message in messages(bytes) {
+        let mut shown = String::new();
+        for part in telegram::html::parts(&message) {
+            telegram_rules::shown(&markup::plain(&part), false).unwrap();
+            shown += &telegram_rules::shown(&part, true).unwrap();
+        }
+        assert_eq!(visible(&shown), visible(&markup::render(&message, 2048).text));
+    }
+    Some(())
+}
+
+/// A sender's name is put before their words for the model, so it must not be able to start a line.
+fn telegram_update(bytes: &[u8]) -> Option<()> {
+    let (update, name): (&RawValue, _) = (serde_json::from_slice(bytes).ok()?, || Some("our_bot".to_owned()));
+    let message = telegram::update::read(update, &telegram::update::Bot::new(ChannelId::Telegram, 42, &name))?;
+    assert!(!message.sender.name.contains(char::is_control), "{message:?}");
+    Some(())
+}
+
+/// For the checks of the further channels, each of which uses some.
+#[cfg(feature = "channels")]
+mod shared {
+    use super::{Segment, markup, messages, visible};
+    use crate::gateway::channel::{Content, Inbound};
+    use crate::types::Place;
+
+    /// Every part fits, at a limit small enough to be met. `shown` checks a part, and gives its text.
+    pub fn written(real: markup::Markup, bytes: &[u8], shown: fn(&str) -> String) -> Option<()> {
+        let small = markup::Markup { limit: 500, ..real };
+        for message in messages(bytes) {
+            let parts = small.parts(&message);
+            assert!(parts.iter().all(|part| (small.size)(part) <= small.limit), "{parts:?}");
+            assert_shown(&message, small.limit / 4, &parts.iter().map(|part| shown(part)).collect::<String>());
+        }
+        Some(())
+    }
+
+    /// Nothing is lost or out of order, though marks and addresses may be added.
+    pub fn assert_shown(message: &[Segment], longest_link: usize, shown: &str) {
+        let mut rest = shown.chars();
+        let lost = visible(&markup::render(message, longest_link).text).chars().find(|c| !rest.any(|it| it == *c));
+        assert_eq!(lost, None, "{shown:?}");
+    }
+
+    /// A private chat goes by its person's id, on which their rights depend.
+    pub fn heard(message: &Inbound, event: &[u8]) -> Option<()> {
+        assert!(message.place == Place::Group || message.address.chat == message.sender.id, "{message:?}");
+        assert_small(&message.content, event)
+    }
+
+    pub fn assert_small(content: &Content, event: &[u8]) -> Option<()> {
+        assert!(!matches!(content, Content::Text { text, .. } if text.len() > 70 * event.len()));
+        Some(())
+    }
+}

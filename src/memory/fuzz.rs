@@ -1,0 +1,32 @@
+use super::chunks::{Chunker, LONGEST};
+use super::words;
+use crate::types::fuzz::{Check, MARKDOWN, text};
+
+pub const CHECKS: &[Check] = &[
+    Check { name: "passages", run: passages, samples: MARKDOWN },
+    Check {
+        name: "search-terms", run: terms, samples: &["Where are the Straße cafés? ＡＢ 東京タワー".as_bytes()]
+    },
+];
+
+/// Each passage is where it says it is, and only blank space is in none.
+fn passages(bytes: &[u8]) -> Option<()> {
+    let (mut chunker, mut covered) = (Chunker::new(bytes), 0);
+    while let Some(chunk) = chunker.next().ok()? {
+        let start = chunk.offset as usize;
+        assert!(chunk.bytes.len() <= LONGEST && bytes[start..].starts_with(&chunk.bytes));
+        assert!(bytes[covered..start].trim_ascii().is_empty());
+        covered = start + chunk.bytes.len();
+    }
+    assert!(bytes[covered..].trim_ascii().is_empty());
+    Some(())
+}
+
+/// A text is found by asking for it.
+fn terms(bytes: &[u8]) -> Option<()> {
+    let (text, mut indexed) = (text(bytes), std::collections::BTreeSet::new());
+    words::terms(&text, &mut |term| indexed.extend([term]));
+    let asked = words::question(&text.to_ascii_uppercase());
+    assert!(asked.is_empty() == indexed.is_empty() && asked.iter().all(|term| indexed.contains(term)));
+    Some(())
+}
