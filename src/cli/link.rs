@@ -3,7 +3,7 @@
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
-use std::sync::{Mutex, Once, PoisonError, mpsc};
+use std::sync::{Mutex, Once, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use crate::config::{Live, Settings, Source};
 use crate::gateway::{Event, Gateway, Mode, Request, Verdict};
 use crate::host::lock::{Holder, Lock, LockError};
 use crate::net;
+use crate::types::locked;
 
 pub const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 const BLOCKING_THREADS: usize = 12;
@@ -56,11 +57,11 @@ pub fn talk(source: &Source, text: &str, on_event: &mut dyn FnMut(Event)) -> Res
 
 /// Has `talk` and Ctrl-C go to this session from now on.
 pub fn talk_in(session: String) {
-    *SESSION.lock().unwrap_or_else(PoisonError::into_inner) = Some(session);
+    *locked(&SESSION) = Some(session);
 }
 
 fn saying(text: &str) -> Call {
-    let request = match SESSION.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+    let request = match locked(&SESSION).clone() {
         Some(session) => Request::TalkIn(session, text.to_owned()),
         None => Request::Talk(text.to_owned()),
     };
@@ -192,7 +193,7 @@ async fn serve(
 }
 
 fn set_talking_to(socket: Option<PathBuf>) -> Option<PathBuf> {
-    std::mem::replace(&mut TALKING_TO.lock().unwrap_or_else(PoisonError::into_inner), socket)
+    std::mem::replace(&mut locked(&TALKING_TO), socket)
 }
 
 /// The first Ctrl-C of a turn is `/stop`. Any other ends the program, as usual.

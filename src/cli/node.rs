@@ -78,20 +78,12 @@ pub fn run(source: &Source) -> Result<(), Failure> {
         Ok(tokio::select! {
             _ = terminate.recv() => None,
             _ = interrupt.recv() => None,
-            () = feed_watchdog() => None,
+            never = systemd::feed_watchdog(|| true) => match never {},
             why = worker.work() => Some(why),
         })
     });
     store.close();
     refusal?.map_or(Ok(()), |why| Err(lasting(format!("the gateway refuses: {}", text::line(&why, 200)))))
-}
-
-async fn feed_watchdog() {
-    let Some(interval) = systemd::watchdog_interval() else { return std::future::pending().await };
-    loop {
-        systemd::feed_watchdog();
-        tokio::time::sleep(interval).await;
-    }
 }
 
 /// Made at the first start. Commands cannot read it.

@@ -12,8 +12,8 @@ use crate::api::Server;
 use crate::config::{Account, ConfigError, Live, Settings, Source};
 use crate::gateway::{Gateway, Mode};
 use crate::host::lock::{Holder, Lock, LockError};
-use crate::host::systemd;
 use crate::host::watch::FileWatch;
+use crate::host::{systemd, task};
 use crate::{channel, net};
 
 /// The unit restarts us after this exit code.
@@ -89,7 +89,7 @@ async fn serve(
         .ok();
     service.announce(problem);
     #[cfg(feature = "port")]
-    let port = tokio::task::spawn_local(crate::api::port::serve(gateway.clone()));
+    let port = task::spawn(crate::api::port::serve(gateway.clone()));
     #[cfg(feature = "care")]
     gateway.schedule_backups();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started; sandbox: {}", gateway.sandbox_report());
@@ -105,7 +105,7 @@ async fn serve(
         _ = interrupt.recv() => Ending::Stop,
         ending = restart => ending,
         ending = answer_terminals(server, &gateway) => ending,
-        ending = feed_watchdog(&gateway) => ending,
+        never = systemd::feed_watchdog(|| gateway.is_making_progress()) => match never {},
         ending = service.follow_settings(hangup, watch) => ending,
         ending = service.follow_the_chat() => ending,
     };
@@ -121,17 +121,6 @@ async fn answer_terminals(server: Option<Server>, gateway: &Rc<Gateway>) -> Endi
     let Some(mut server) = server else { return std::future::pending().await };
     loop {
         server.step(gateway).await;
-    }
-}
-
-/// It runs on the gateway's own thread, so a gateway that is stuck feeds nothing.
-async fn feed_watchdog(gateway: &Gateway) -> Ending {
-    let Some(interval) = systemd::watchdog_interval() else { return std::future::pending().await };
-    loop {
-        if gateway.is_making_progress() {
-            systemd::feed_watchdog();
-        }
-        tokio::time::sleep(interval).await;
     }
 }
 
@@ -193,7 +182,7 @@ impl Service {
     async fn reload(&self) -> Option<Rc<Settings>> {
         let source = self.source.clone();
         // A secret may come from a program, which takes its time.
-        let loaded = tokio::task::spawn_blocking(move || source.load()).await.ok()?;
+        let loaded = task::blocking(move || source.load()).await.ok()?;
         let old = self.settings.get();
         let usable =
             loaded.map_err(|problem| problem.to_string()).and_then(|new| match new.state_dir == old.state_dir {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::task::{JoinHandle, spawn_blocking, spawn_local};
+use tokio::task::JoinHandle;
 
 use super::change::Change;
 use super::channel::Post;
@@ -15,6 +15,7 @@ use super::commands::{Invocation, Reply};
 use super::control::Report;
 use super::{Gateway, Mode};
 use crate::care::backup::{self, Backup, Scope, Spool};
+use crate::host::task;
 use crate::store::{self, Key, Kind, Record};
 use crate::types::{Act, FileForm, OpenFile, UnixMs};
 
@@ -64,7 +65,7 @@ pub fn command(Invocation { gateway, caller, .. }: Invocation) -> Reply {
         return Err("A backup is being made already.".to_owned());
     }
     tracing::info!(audit = "backup", sender = caller.sender.id, "an owner asked for a backup");
-    spawn_local(gateway.clone().back_up(true));
+    task::spawn(gateway.clone().back_up(true));
     Ok("Making a backup.".to_owned())
 }
 
@@ -79,13 +80,13 @@ impl Gateway {
                 let nowhere = settings.backup.folder.is_none() && gateway.owners().is_empty();
                 if wait.is_zero() && !nowhere && !gateway.backups.busy.replace(true) {
                     // A task of its own, which a change of the settings does not cut off.
-                    spawn_local(gateway.clone().back_up(false));
+                    task::spawn(gateway.clone().back_up(false));
                 }
                 tokio::time::sleep(if wait.is_zero() { LONGEST_SLEEP } else { wait.min(LONGEST_SLEEP) }).await;
             }
         };
         let wanted = self.settings().backup.passphrase.is_some() && !every.is_zero();
-        if let Some(old) = self.backups.timer.replace(wanted.then(|| spawn_local(keep_time))) {
+        if let Some(old) = self.backups.timer.replace(wanted.then(|| task::spawn(keep_time))) {
             old.abort();
         }
     }
@@ -112,7 +113,7 @@ impl Gateway {
         self.commit(Change::default()).ok();
         let snapshot = self.store.snapshot()?;
         let write = move || spool.and_then(|mut file| snapshot.write(&mut file).map(|()| file));
-        let written = spawn_blocking(write).await.map_err(io::Error::other).flatten();
+        let written = task::blocking(write).await.flatten();
         written.map_err(|error| format!("cannot copy the store: {error}"))
     }
 
@@ -171,7 +172,7 @@ impl Gateway {
             let news = "That file is my backup, with my settings and keys. Only your passphrase opens it.";
             Ok::<_, String>((news.to_owned(), missed, Some(file)))
         };
-        let (news, missed, file) = spawn_blocking(write).await.map_err(|error| error.to_string())??;
+        let (news, missed, file) = task::blocking(write).await.map_err(|error| error.to_string())??;
         let notable = file.is_some() || !missed.is_empty();
         if let Some(file) = file {
             self.send_backup(file).await?;

@@ -9,6 +9,7 @@ use super::Gateway;
 use super::approvals::Verdict;
 use super::change::Change;
 use super::terminal::{Event, Watcher};
+use crate::host::task;
 use crate::types::{Rights, SessionKey, redact};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,7 +85,7 @@ impl Gateway {
             _ => {}
         }
         let gateway = self.clone();
-        tokio::task::spawn_local(async move {
+        task::spawn(async move {
             watcher.tell(match gateway.report(request, &watcher).await {
                 Ok(report) if as_json => Event::Answer(redact::scrub_known(&report.json.to_string())),
                 Ok(report) => Event::Answer(redact::scrub_known(&report.text)),

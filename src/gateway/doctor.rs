@@ -4,6 +4,7 @@ use super::change::Change;
 use super::commands::{Invocation, Reply};
 use super::{Gateway, Mode};
 use crate::care::doctor::{Diagnosis, Inside};
+use crate::host::task;
 use crate::types::ChannelId;
 
 pub fn command(Invocation { gateway, caller, .. }: Invocation) -> Reply {
@@ -42,6 +43,6 @@ impl Gateway {
             backup_made: backups.made,
             backup_problem: backups.problem,
         };
-        tokio::task::spawn_blocking(move || Diagnosis::of(&settings, inside)).await.map_err(|error| error.to_string())
+        task::blocking(move || Diagnosis::of(&settings, inside)).await.map_err(|error| error.to_string())
     }
 }

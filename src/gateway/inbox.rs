@@ -13,6 +13,7 @@ use super::terminal::Event;
 use super::turn::Journal;
 use super::{Gateway, Mode, album, lane};
 use crate::agent::Agent;
+use crate::host::task;
 use crate::store::{Key, Kind, Record};
 use crate::types::{Caller, ChannelId, SessionKey, UnixMs, redact, text};
 
@@ -161,7 +162,7 @@ impl Gateway {
         lane.rows.push_back((id, row));
         if runs_here && !lane.has_task {
             lane.has_task = true;
-            tokio::task::spawn_local(lane::run(self.clone(), session));
+            task::spawn(lane::run(self.clone(), session));
         }
     }
 

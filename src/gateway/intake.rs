@@ -9,6 +9,7 @@ use super::converse::Intake;
 use super::outbox::backoff;
 use super::turn::Turn;
 use crate::agent::{Agent, Conversation, Stage};
+use crate::host::task;
 use crate::model::Task;
 use crate::net::Cancel;
 use crate::tools::media::{Services, Shelf};
@@ -50,7 +51,7 @@ impl Gateway {
             && let Ok(shelf) = agent.tools.shelf(caller)
         {
             tidied.insert(id.to_owned(), Instant::now());
-            tokio::task::spawn_blocking(move || shelf.tidy());
+            task::blocking(move || shelf.tidy());
         }
     }
 
@@ -119,7 +120,7 @@ impl Gateway {
         loop {
             let channel = self.channel(caller.address.channel).ok_or("its chat is no longer connected")?;
             let (sink, handle, cancel) = (shelf.inbox(&sent.name, &sent.handle)?, sent.handle.clone(), cancel.clone());
-            let fetched = tokio::task::spawn_blocking(move || {
+            let fetched = task::blocking(move || {
                 let mut source = Watched { source: channel.download(&handle, &cancel)?, broke: false };
                 sink(&mut source).map_err(if source.broke { Fault::Unavailable } else { Fault::Refused })
             });

@@ -15,6 +15,7 @@ use super::turn::{Journal, NO_ACCESS, Turn};
 use super::{Gateway, Phase, album};
 use crate::agent::{self, Agent, Conversation, Outcome, Stage};
 use crate::config::QueueMode;
+use crate::host::task;
 use crate::store::{Batch, Key};
 use crate::tools::hooks;
 use crate::types::{Place, SessionKey, ToolCall, ToolResult, text};
@@ -256,7 +257,7 @@ async fn keep_typing(gateway: &Gateway, turn: &Turn) {
         let is_due = turn.holds_slot() && is_awaited && gateway.held_until(to).is_none();
         if let Some(channel) = gateway.channel(to.channel).filter(|_| is_due) {
             let to = to.clone();
-            let _ = tokio::task::spawn_blocking(move || channel.typing(&to)).await;
+            let _ = task::blocking(move || channel.typing(&to)).await;
         }
         tokio::time::sleep(TYPING_EVERY).await;
     }

@@ -14,6 +14,7 @@ use super::channel::{Fault, Post, Segment};
 use super::outbox::Outgoing;
 use super::reply::Reply;
 use super::terminal::{Event, Watcher};
+use crate::host::task;
 use crate::store::Key;
 use crate::types::{Act, Address, Caller, Place, text};
 
@@ -75,7 +76,7 @@ impl Gateway {
         let pace = if caller.place == Place::Group { GROUP_PACE } else { PRIVATE_PACE };
         let draft = Draft { verbose: self.habits(&caller.session).is_verbose(), ..Draft::default() };
         let (watcher, events) = Watcher::new();
-        tokio::task::spawn_local(self.clone().preview(caller.address.clone(), pace, draft, events));
+        task::spawn(self.clone().preview(caller.address.clone(), pace, draft, events));
         Some(watcher)
     }
 

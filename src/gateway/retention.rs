@@ -9,6 +9,7 @@ use super::queue::Chosen;
 use super::route::Origin;
 use super::{Gateway, Phase};
 use crate::agent::Conversation;
+use crate::host::task;
 use crate::store::transcript::{self, Entry};
 use crate::store::{Batch, Key, Order, StoreError};
 use crate::types::{Message, SessionKey, UnixMs};
@@ -38,7 +39,7 @@ impl Gateway {
         }
         sweeps.running = true;
         let gateway = self.clone();
-        tokio::task::spawn_local(async move {
+        task::spawn(async move {
             if let Err(error) = gateway.sweep(stored > limit).await {
                 tracing::warn!(%error, "could not delete old conversations");
             }

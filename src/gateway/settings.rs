@@ -7,6 +7,7 @@ use super::change::Change;
 use super::commands::{Invocation, Reply, first_word};
 use super::{Gateway, Mode};
 use crate::config::{Overlay, Revision, Secret, Settings, Verb};
+use crate::host::task;
 use crate::types::{Address, ChannelId, text};
 
 const TRIAL: Duration = Duration::from_secs(30);
@@ -143,7 +144,7 @@ impl Gateway {
         overlay.on_trial = None;
         let settled = match reached {
             Ok(()) => {
-                tokio::task::spawn_local(self.clone().report_other_channels(owner));
+                task::spawn(self.clone().report_other_channels(owner));
                 overlay.save(&old.state_dir)
             }
             Err(why) => {
@@ -191,7 +192,7 @@ impl Gateway {
                 (_, Some(problem)) => why = problem,
                 (Some(channel), None) => {
                     let to = owner.clone();
-                    match tokio::time::timeout(left, tokio::task::spawn_blocking(move || channel.typing(&to))).await {
+                    match tokio::time::timeout(left, task::blocking(move || channel.typing(&to))).await {
                         Ok(Ok(Ok(()))) => return Ok(()),
                         Ok(Ok(Err(fault))) => why = fault.to_string(),
                         _ => {}

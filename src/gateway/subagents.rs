@@ -17,6 +17,7 @@ use super::inbox::{Input, Row};
 use super::terminal::Event;
 use super::{Gateway, Mode, context, lane};
 use crate::agent::Choice;
+use crate::host::task;
 use crate::store::{Key, Kind, Record, transcript};
 use crate::tools::sessions::Spawn;
 use crate::types::{Caller, SessionKey, text};
@@ -169,7 +170,7 @@ impl Gateway {
 
     fn watch_child(self: &Rc<Self>, session: SessionKey, child: Child) {
         let (gateway, key, timeout) = (self.clone(), session.clone(), child.timeout);
-        let deadline = tokio::task::spawn_local(async move {
+        let deadline = task::spawn(async move {
             tokio::time::sleep(timeout).await;
             gateway.give_up_on(&key, &format!("was stopped at its time limit of {} s.", timeout.as_secs()));
         });

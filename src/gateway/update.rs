@@ -4,6 +4,7 @@ use super::Mode;
 use super::change::Change;
 use super::commands::{Invocation, Reply};
 use crate::care::appliance::{self, Device, Origin};
+use crate::host::task;
 use crate::net::{Cancel, Client};
 
 pub fn update(Invocation { gateway, caller, arguments, .. }: Invocation) -> Reply {
@@ -22,7 +23,7 @@ pub fn update(Invocation { gateway, caller, arguments, .. }: Invocation) -> Repl
         let cancel = Cancel::default();
         let _cancel_at_exit = cancel.on_drop();
         let submit = move || appliance::submit(&Device::new(), &origin, &Client::new(), &cancel);
-        let outcome = tokio::task::spawn_blocking(submit).await.unwrap_or_else(|error| Err(error.to_string()));
+        let outcome = task::blocking(submit).await.unwrap_or_else(|error| Err(error.to_string()));
         let (Ok(news) | Err(news)) = outcome;
         let mut change = Change::default();
         change.say(&to, news);

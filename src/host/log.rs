@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt::{self, Write as _};
 use std::io::{self, Write as _};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use tracing::field::{Field, Value, Visit};
 use tracing::level_filters::LevelFilter;
@@ -13,7 +13,7 @@ use tracing_journald::{Priority, PriorityMappings};
 use tracing_subscriber::Registry;
 use tracing_subscriber::layer::{Layered, SubscriberExt};
 
-use crate::types::{redact, text};
+use crate::types::{locked, redact, text};
 
 const LONGEST_VALUE: usize = 4096;
 const RECENT_LINES: usize = 100;
@@ -31,13 +31,13 @@ pub fn init(level: Level) {
 
 /// The last `count` lines that hold `word`, oldest first.
 pub fn recent(count: usize, word: &str) -> Vec<String> {
-    let (recent, word) = (RECENT.lock().unwrap_or_else(PoisonError::into_inner), word.to_lowercase());
+    let (recent, word) = (locked(&RECENT), word.to_lowercase());
     let mut lines: Vec<_> = recent.iter().filter(|line| line.to_lowercase().contains(&word)).cloned().collect();
     lines.split_off(lines.len().saturating_sub(count))
 }
 
 fn keep_recent(line: &str) {
-    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut recent = locked(&RECENT);
     if recent.len() == RECENT_LINES {
         recent.pop_front();
     }

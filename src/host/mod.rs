@@ -1,4 +1,4 @@
-//! The machine underneath: who we run as, the lock, systemd, the log and the board's health.
+//! The machine underneath: who we run as, the lock, systemd, tasks, the log and the board's health.
 
 #[cfg(feature = "schedule")]
 pub mod alarm;
@@ -9,4 +9,5 @@ pub mod log;
 pub mod panic;
 pub mod sys;
 pub mod systemd;
+pub mod task;
 pub mod watch;

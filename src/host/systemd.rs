@@ -1,5 +1,7 @@
 //! Telling systemd how the service is. Without systemd, none of this does anything.
 
+use std::convert::Infallible;
+use std::future::pending;
 use std::time::Duration;
 
 use sd_notify::NotifyState;
@@ -26,13 +28,16 @@ pub fn stopping() {
     notify(&[NotifyState::Stopping]);
 }
 
-/// How often to feed the watchdog: half of the time after which systemd ends the service.
-pub fn watchdog_interval() -> Option<Duration> {
-    sd_notify::watchdog_enabled().map(|limit| limit / 2).filter(|interval| !interval.is_zero())
-}
-
-pub fn feed_watchdog() {
-    notify(&[NotifyState::Watchdog]);
+/// Feeds the watchdog while `is_well`, twice in the time after which systemd ends the service. It runs on the
+/// caller's thread, so a thread that is stuck feeds nothing.
+pub async fn feed_watchdog(is_well: impl Fn() -> bool) -> Infallible {
+    let Some(limit) = sd_notify::watchdog_enabled().filter(|limit| !limit.is_zero()) else { return pending().await };
+    loop {
+        if is_well() {
+            notify(&[NotifyState::Watchdog]);
+        }
+        tokio::time::sleep(limit / 2).await;
+    }
 }
 
 /// Asks for this much more time, from now, to become ready.

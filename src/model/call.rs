@@ -17,6 +17,7 @@ use super::{
     openai,
     sse::Events,
 };
+use crate::host::task;
 use crate::{
     config::{Api, Provider, Secret},
     net::{self, Body, Cancel, Method, Reach},
@@ -135,7 +136,7 @@ impl Call<'_> {
         let cancel = Cancel::default();
         let guard = cancel.on_drop();
         let (client, endpoint) = (client.clone(), Endpoint::new(provider, self.key, path, JSON));
-        tokio::task::spawn_blocking(move || {
+        task::blocking(move || {
             let response = endpoint.send(&client, Method::Post, &body, patience + LINGER, &cancel);
             drop(body);
             if let Err(failure) = response.and_then(|response| forward(response, &sender)) {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::call::{Endpoint, JSON};
 use super::failure::{Class, Failure};
 use super::{ModelError, Models, Request, Think, routes};
+use crate::host::task;
 use crate::net::{self, Body, Cancel};
 use crate::types::{Enclosure, Message, ModelRef, OpenFile, Sight, Sink, Usage, text};
 
@@ -120,9 +121,7 @@ impl Models {
             }
             Err(last)
         };
-        tokio::task::spawn_blocking(work)
-            .await
-            .unwrap_or_else(|error| Err(Failure::new(Class::Outage, &error.to_string())))
+        task::blocking(work).await.unwrap_or_else(|error| Err(Failure::new(Class::Outage, &error.to_string())))
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::{
     net::{Shutdown, TcpStream},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use super::Cause;
+use crate::types::locked;
 
 /// Once cancelled it stays so, and later requests under it fail at once.
 #[derive(Clone, Default)]
@@ -47,7 +48,7 @@ impl Cancel {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 

@@ -4,7 +4,7 @@ use std::{
     io::{self, Read, Write},
     net::TcpStream,
     os::fd::AsFd,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
@@ -17,6 +17,7 @@ use super::{
     proxy::Proxy,
     tls,
 };
+use crate::types::locked;
 
 const MAX_KEPT: usize = 6;
 /// Old connections are dropped at the next request, since a timer would wake an idle process.
@@ -126,6 +127,6 @@ impl Pool {
     }
 
     fn kept(&self) -> MutexGuard<'_, Vec<(Instant, Connection)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }

@@ -17,6 +17,7 @@ use nix::{
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
 use super::{Cancel, Cause, Reach, Target, mdns};
+use crate::host::task;
 
 /// For each step of making a connection: the look-up, TCP, a proxy's answer, a TLS message.
 pub(super) const STEP: Duration = Duration::from_secs(8);
@@ -28,7 +29,7 @@ const MAX_ADDRESSES: usize = 8;
 pub async fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
     let (Target { host, port }, cancel) = (target.clone(), Cancel::default());
     let _guard = cancel.on_drop();
-    let found = tokio::task::spawn_blocking(move || look_up(&host, port, &cancel)).await?;
+    let found = task::blocking(move || look_up(&host, port, &cancel)).await?;
     found.map_err(|_| io::Error::other("the network is down or the name is wrong"))
 }
 

@@ -15,12 +15,14 @@ pub mod transcript;
 use std::fmt;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use redb::{Database, ReadableDatabase, ReadableTable, TableError};
 
 pub use batch::Batch;
 use file::StoreFile;
+
+use crate::types::locked;
 #[cfg(feature = "care")]
 pub use file::times_damaged;
 pub use record::{Key, Kind, Record};
@@ -145,7 +147,7 @@ impl Store {
     }
 
     fn file(&self) -> MutexGuard<'_, StoreFile> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     fn visit(

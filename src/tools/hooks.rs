@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 use super::arguments::Arguments;
 use super::{Failure, Outcome, allowlist, gate};
 use crate::config::{Hook, HookEvent, Live};
+use crate::host::task;
 use crate::types::{Address, Caller, SessionKey, redact, text};
 
 const MAX_WAITING: usize = 32;
@@ -82,7 +83,7 @@ impl Hooks {
                 continue;
             }
             let (queue, input) = (self.queue.clone(), line(event, fields()));
-            tokio::task::spawn_local(async move {
+            task::spawn(async move {
                 let _turn = queue.lock().await;
                 if let Err(reason) = run(&hook, &input).await {
                     tracing::warn!(hook = hook.name, event = event.name(), reason, "a hook failed");

@@ -11,6 +11,7 @@ use tokio::sync::{Mutex, Notify};
 
 use super::Host;
 use super::output::{Decoder, Output};
+use crate::host::task;
 use crate::sandbox::{Event, Running};
 use crate::types::{Caller, Rights, SessionKey, redact, text};
 
@@ -248,7 +249,7 @@ impl Jobs {
         let watchers = Rc::new(());
         let watching = Rc::downgrade(&watchers);
         entries.push(Background { job: run.job.clone(), watchers, host: Rc::downgrade(&host) });
-        tokio::task::spawn_local(async move {
+        task::spawn(async move {
             let ending = run.finish().await;
             let job = run.job.clone();
             drop(run);

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use tokio::sync::{Mutex, MutexGuard};
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::{Call, Outcome, target};
+use crate::host::task;
 use crate::types::LocalFuture;
 
 const FAREWELL: Duration = Duration::from_secs(5);
@@ -59,7 +60,7 @@ impl<T: Resident> Drop for Afterwards<'_, T> {
     fn drop(&mut self) {
         let (held, idle) = (self.0.held.clone(), self.1);
         // The lock is fair, so calls that are waiting come first.
-        self.0.replace_keeper(Some(spawn_local(async move {
+        self.0.replace_keeper(Some(task::spawn(async move {
             let mut held = held.lock().await;
             if let Some(resident) = held.as_mut() {
                 timeout(idle, resident.attend()).await.ok();

@@ -6,6 +6,7 @@ use super::policy::Policy;
 use super::target::{Access, Target};
 use super::{Call, Failure, Outcome, Plan, Tool, Tools};
 use crate::config::{Privilege, Settings};
+use crate::host::task;
 use crate::net::Cancel;
 use crate::skills::hub::{self, Hub};
 use crate::skills::install::{Candidate, Origin};
@@ -98,6 +99,6 @@ async fn off_thread<T: Send + 'static>(
 ) -> Result<T, Failure> {
     let (settings, cancel) = (call.settings.clone(), Cancel::default());
     let _cancelled = cancel.on_drop();
-    let done = tokio::time::timeout(PATIENCE, tokio::task::spawn_blocking(move || work(&settings, &cancel))).await;
+    let done = tokio::time::timeout(PATIENCE, task::blocking(move || work(&settings, &cancel))).await;
     done.ok().and_then(Result::ok).unwrap_or_else(|| Err(Failure::TimedOut("That took too long.".to_owned())))
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::policy::Policy;
 use super::{Call, Failure, Outcome, Tools};
 use crate::config::{Privilege, Revision, Verb};
+use crate::host::task;
 use crate::types::{Caller, MAIN_AGENT, Rights, SessionKey, text};
 use crate::workspace::Workspace;
 
@@ -167,7 +168,7 @@ pub async fn blocking(work: impl FnOnce() -> Outcome + Send + 'static) -> Outcom
 }
 
 async fn wait_for(work: Box<dyn FnOnce() -> Outcome + Send>) -> Outcome {
-    match tokio::time::timeout(PATIENCE, tokio::task::spawn_blocking(work)).await {
+    match tokio::time::timeout(PATIENCE, task::blocking(work)).await {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(_)) => Err("The tool was interrupted, and its outcome is unknown.".into()),
         Err(_) => Err(Failure::TimedOut("The disk did not answer in time, and the outcome is unknown.".into())),

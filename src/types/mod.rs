@@ -10,6 +10,7 @@ mod file;
 pub mod fuzz;
 pub mod job;
 mod message;
+mod mutex;
 mod permit;
 mod post;
 pub mod redact;
@@ -24,6 +25,7 @@ pub use file::{Format, OpenFile, Sink};
 #[cfg(feature = "media")]
 pub use message::Sight;
 pub use message::{Assistant, Block, Enclosure, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};
+pub use mutex::locked;
 pub use permit::Permit;
 #[cfg(feature = "media")]
 pub use post::FileForm;

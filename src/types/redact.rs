@@ -1,6 +1,8 @@
 //! Removing secrets from text: the values that the settings named, and whatever looks like a key.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+
+use super::locked;
 
 const MASK: &str = "[redacted]";
 /// Local servers take placeholders such as `ollama` for a key, and removing those would mangle ordinary text.
@@ -30,16 +32,12 @@ const KEY_PREFIXES: [&str; 16] = [
 
 static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-fn known() -> MutexGuard<'static, Vec<String>> {
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Adds a value to those that this process removes.
 pub fn learn(secret: &str) {
     if secret.len() < SHORTEST || PLACEHOLDERS.split(' ').any(|word| word.eq_ignore_ascii_case(secret)) {
         return;
     }
-    let mut known = known();
+    let mut known = locked(&KNOWN);
     // Tool arguments and hooks' input are scrubbed as JSON.
     for form in [secret.to_owned(), secret.replace('\\', "\\\\").replace('"', "\\\"")] {
         known.retain(|old| *old != form);
@@ -94,7 +92,7 @@ impl Scrubber {
 
 /// Returns the masked text, and the ending that cannot be judged before `more` arrives.
 fn mask_known(mut rest: &str, more: bool) -> (String, &str) {
-    let known = known();
+    let known = locked(&KNOWN);
     let mut clean = String::with_capacity(rest.len());
     while let Some(next) = rest.chars().next() {
         let first = rest.as_bytes().first();

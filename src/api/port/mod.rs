@@ -28,6 +28,7 @@ use tokio::task::JoinHandle;
 
 use crate::config;
 use crate::gateway::{Gateway, Request};
+use crate::host::task;
 use crate::net::websocket::Stream;
 
 const CONNECTIONS: usize = 64;
@@ -101,7 +102,7 @@ async fn listen(port: Rc<Port>) {
         let peer = peer.ip().to_canonical();
         let visit = Rc::new(Visit { port: port.clone(), peer, known: Cell::new(false), upgrade: Cell::new(None) });
         let served = visit.clone();
-        let task = tokio::task::spawn_local(async move {
+        let task = task::spawn(async move {
             if let Err(error) = attend(served, stream).await {
                 tracing::debug!(%error, %peer, "a connection to the port ended");
             }

@@ -12,6 +12,7 @@ use super::Port;
 use super::http::{self, Content, Refusal, Response, header, items, word};
 use super::run::{self, Run, Step};
 use crate::gateway::Order;
+use crate::host::task;
 use crate::types::{MAIN_AGENT, SessionKey, UnixMs, Usage, text};
 
 const NAMES: [&str; 2] = ["peaclaw", "openclaw"];
@@ -88,7 +89,7 @@ pub async fn complete(port: &Port, dialect: Dialect, headers: &HeaderMap, reques
     let completion = Completion { dialect, id, model, created: UnixMs::now().0 / 1000, tells_usage, events: 0 };
     if streams {
         let (sender, pieces) = mpsc::channel(1);
-        tokio::task::spawn_local(completion.stream(run, sender));
+        task::spawn(completion.stream(run, sender));
         return Ok(http::response(StatusCode::OK, "text/event-stream", Content::Pieces(pieces)));
     }
     let text = run.finish().await.map_err(|why| Refusal::new(StatusCode::BAD_GATEWAY, &why))?;

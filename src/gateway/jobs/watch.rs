@@ -6,6 +6,7 @@ use super::{Ending, STORE_RETRY, show};
 use crate::gateway::Gateway;
 use crate::gateway::change::Change;
 use crate::gateway::channel::Segment;
+use crate::host::task;
 use crate::schedule::{Cause, Job, JobId, Payload, Prompt, Request, Step};
 use crate::store::StoreError;
 use crate::tools::{Answer, Host, Question};
@@ -15,7 +16,7 @@ impl Gateway {
     pub(super) fn start_check(self: &Rc<Self>, job: Job) {
         self.agenda.set(job.id, None);
         self.agenda.checking.borrow_mut().insert(job.id);
-        tokio::task::spawn_local(self.clone().check(job));
+        task::spawn(self.clone().check(job));
     }
 
     async fn check(self: Rc<Self>, job: Job) {

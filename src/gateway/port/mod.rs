@@ -19,6 +19,7 @@ use super::commands::{self, Invocation, Reply};
 use super::inbox::Input;
 use super::terminal::{self, Event, Watcher};
 use super::{Gateway, context, habits};
+use crate::host::task;
 use crate::types::{Caller, Rights, Sender, SessionKey, Usage, redact, text};
 
 /// Each call may have a session of its own, so the bound on a lane is not enough.
@@ -163,7 +164,7 @@ impl Gateway {
             let save = async {
                 let sink =
                     self.agents.of(&caller.session)?.tools.shelf(caller)?.inbox(&name, &text::random_code(16))?;
-                let saved = tokio::task::spawn_blocking(move || sink(&mut bytes.as_slice())).await;
+                let saved = task::blocking(move || sink(&mut bytes.as_slice())).await;
                 saved.map_err(|error| error.to_string())?
             };
             let saved: Result<String, String> = save.await;
