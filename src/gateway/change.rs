@@ -1,5 +1,6 @@
 //! The one way that the gateway's state changes: commit first, then act.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,11 +12,14 @@ use super::{Gateway, Phase};
 use crate::store::{Batch, Key, Record, StoreError};
 use crate::tools::hooks;
 use crate::types::job::Receipt;
-use crate::types::{Act, Address, redact};
+use crate::types::{Act, Address, LocalFuture, redact};
 
 /// Rows made before the store could be read are numbered from here, clear of any that it holds. They are never stored.
 pub const UNLOADED_IDS: u64 = 1 << 62;
 const RETRY_PAUSE: Duration = Duration::from_secs(3);
+
+/// Shared by the copies of a change, so that it starts once at most.
+type Work = Rc<Cell<Option<LocalFuture<'static, ()>>>>;
 
 #[derive(Clone, Default)]
 pub struct Change {
@@ -23,6 +27,7 @@ pub struct Change {
     inbox: Vec<Row>,
     outbox: Vec<Outgoing>,
     pub(super) endings: Vec<(Receipt, Ending)>,
+    work: Vec<Work>,
 }
 
 impl Change {
@@ -68,12 +73,19 @@ impl Change {
         self.outbox.push(outgoing);
     }
 
+    /// Starts `work` when the change takes effect. A command that started it sooner would be obeyed again if its
+    /// message could not be stored as handled.
+    pub fn then(&mut self, work: impl Future<Output = ()> + 'static) {
+        self.work.push(Rc::new(Cell::new(Some(Box::pin(work)))));
+    }
+
     pub fn rows_started(&self) -> u64 {
         self.inbox.len() as u64
     }
 
     pub fn is_empty(&self) -> bool {
-        self.batch.is_empty() && self.inbox.is_empty() && self.outbox.is_empty() && self.endings.is_empty()
+        let Self { batch, inbox, outbox, endings, work } = self;
+        batch.is_empty() && inbox.is_empty() && outbox.is_empty() && endings.is_empty() && work.is_empty()
     }
 }
 
@@ -107,6 +119,19 @@ impl Gateway {
         if self.commit(change.clone()).is_err() {
             self.owe(change);
         }
+    }
+
+    #[cfg(any(feature = "appliance", feature = "care"))]
+    pub(super) fn say(self: &Rc<Self>, to: &Address, text: String) {
+        let mut change = Change::default();
+        change.say(to, text);
+        self.commit_or_owe(change);
+    }
+
+    /// Refuses what is not safe to `act` on while the store fails.
+    pub(super) fn needs_store(&self, act: &str) -> Result<(), String> {
+        let refusal = |why| format!("I cannot {act} while I cannot save anything, because {why}.");
+        self.store.problem().map(refusal).map_or(Ok(()), Err)
     }
 
     /// Acts on `change` now, and stores it with the next commit.
@@ -161,6 +186,9 @@ impl Gateway {
         }
         for (outgoing, id) in change.outbox.into_iter().zip(&mut ids) {
             self.queue_outgoing(id, outgoing);
+        }
+        for work in change.work.iter().filter_map(|work| work.take()) {
+            tokio::task::spawn_local(work);
         }
         #[cfg(feature = "port")]
         self.publish_news();

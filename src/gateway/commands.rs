@@ -212,12 +212,11 @@ fn logs(call: Invocation) -> Reply {
     Ok(if lines.is_empty() { "There is no such line since I started.".to_owned() } else { lines.join("\n") })
 }
 
-fn restart(Invocation { gateway, .. }: Invocation) -> Reply {
+fn restart(Invocation { gateway, change, .. }: Invocation) -> Reply {
     if gateway.mode != super::Mode::Service {
         return Err("The gateway is not running, so there is nothing to restart.".to_owned());
     }
-    // Only once the message is stored as handled, or it would be obeyed again at each start.
     let gateway = gateway.clone();
-    tokio::task::spawn_local(async move { gateway.store.problem().is_none().then(|| gateway.restart.notify_one()) });
+    change.then(async move { gateway.restart.notify_one() });
     Ok("Restarting as soon as the work in hand is done.".to_owned())
 }

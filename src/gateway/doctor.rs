@@ -1,26 +1,23 @@
 //! `/doctor`, and the gateway's share of `peaclaw doctor`.
 
-use super::change::Change;
 use super::commands::{Invocation, Reply};
 use super::{Gateway, Mode};
 use crate::care::doctor::{Diagnosis, Inside};
 use crate::host::task;
 use crate::types::ChannelId;
 
-pub fn command(Invocation { gateway, caller, .. }: Invocation) -> Reply {
+pub fn command(Invocation { gateway, caller, change, .. }: Invocation) -> Reply {
     if caller.address.channel == ChannelId::Terminal {
         return Err("In a terminal, run `peaclaw doctor`.".to_owned());
     }
     let (gateway, to) = (gateway.clone(), caller.address.clone());
-    tokio::task::spawn_local(async move {
+    change.then(async move {
         let found = gateway.diagnose().await.map(|mut found| {
             found.modes(&gateway.settings(), false);
             found.to_string()
         });
         let (Ok(text) | Err(text)) = found;
-        let mut change = Change::default();
-        change.say(&to, text);
-        gateway.commit_or_owe(change);
+        gateway.say(&to, text);
     });
     Ok("Checking.".to_owned())
 }

@@ -95,9 +95,7 @@ impl Gateway {
             return Ok(self.settings());
         }
         // The message could not be marked as handled, so it would be obeyed again and again.
-        if let Some(why) = self.store.problem() {
-            return Err(format!("I cannot change settings while I cannot save anything, because {why}."));
-        }
+        self.needs_store("change settings")?;
         let old = self.settings();
         if self.mode == Mode::Service && Overlay::of(&old).on_trial.is_some() {
             return Err("I am still trying the last change. Send that again in half a minute.".to_owned());

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::change::Change;
 use super::commands::{Invocation, Reply};
 use super::{Gateway, Mode};
 use crate::care::appliance::{Order, Runner};
@@ -13,26 +12,18 @@ use crate::types::{Address, ChannelId, redact};
 const TRIAL: Duration = Duration::from_secs(180);
 const USAGE: &str = "To add a network, send /wifi \"NAME\" PASSWORD. I delete the message.";
 
-pub fn wifi(Invocation { gateway, caller, arguments, .. }: Invocation) -> Reply {
+pub fn wifi(Invocation { gateway, caller, arguments, change }: Invocation) -> Reply {
     if gateway.mode != Mode::Service || caller.address.channel == ChannelId::Terminal {
         return Err("/wifi works only in a chat, where I can tell whether it cut you off.".to_owned());
     }
-    if let Some(why) = gateway.store.problem() {
-        return Err(format!("I cannot do that while I cannot save anything, because {why}."));
-    }
+    gateway.needs_store("do that")?;
     let network = name_and_password(arguments).map(|(name, password)| (name.to_owned(), password.to_owned()));
     let (gateway, owner) = (gateway.clone(), caller.address.clone());
-    tokio::task::spawn_local(async move {
+    change.then(async move {
         let news = talk_to_root(&gateway, &owner, network).await.unwrap_or_else(|why| format!("Wi-Fi: {why}."));
-        tell(&gateway, &owner, news);
+        gateway.say(&owner, news);
     });
     Ok(String::new())
-}
-
-fn tell(gateway: &Rc<Gateway>, owner: &Address, news: String) {
-    let mut change = Change::default();
-    change.say(owner, news);
-    gateway.commit_or_owe(change);
 }
 
 async fn talk_to_root(gateway: &Rc<Gateway>, owner: &Address, network: Option<(String, String)>) -> Reply {
@@ -41,7 +32,7 @@ async fn talk_to_root(gateway: &Rc<Gateway>, owner: &Address, network: Option<(S
         return Ok(format!("{}\n{USAGE}", runner.order(&Order::ShowWifi).await?));
     };
     redact::learn(&password);
-    tell(gateway, owner, "Trying that network. I may be silent for a few minutes.".to_owned());
+    gateway.say(owner, "Trying that network. I may be silent for a few minutes.".to_owned());
     super::wait_while(Duration::from_secs(3), || gateway.is_sending()).await;
     runner.order(&Order::TryWifi { name: name.clone(), password }).await?;
     let cut_off = |_| format!("I could not reach you with {name}, so I have forgotten it");
