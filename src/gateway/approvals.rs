@@ -181,15 +181,18 @@ impl Gateway {
     }
 
     /// Joins the same question if it is open already, as it is after a restart. Says whether it must still be asked.
-    pub(super) fn open_approval(self: &Rc<Self>, caller: &Caller, question: Question) -> (Waiting, bool) {
+    /// `None` if the session has too many open.
+    pub(super) fn open_approval(self: &Rc<Self>, caller: &Caller, question: Question) -> Option<(Waiting, bool)> {
         let mut approvals = self.approvals.borrow_mut();
         let ours = || approvals.iter().filter(|open| open.asked.borrow().caller.session == caller.session);
         let open = ours().find(|open| {
             let asked = open.asked.borrow();
             asked.permit == question.permit && asked.command == question.command
         });
-        let (open, crowded) = (open.cloned(), ours().count() >= PENDING_PER_SESSION);
-        let is_new = open.is_none() && !crowded;
+        let (is_new, open) = (open.is_none(), open.cloned());
+        if is_new && ours().count() >= PENDING_PER_SESSION {
+            return None;
+        }
         let approval = open.unwrap_or_else(|| {
             approvals.push(approval(Asked {
                 id: text::random_code(8).to_lowercase(),
@@ -198,29 +201,31 @@ impl Gateway {
                 permit: question.permit,
                 command: question.command,
                 expires: UnixMs::now().plus(self.settings().approvals.expire),
-                verdict: crowded.then_some(Verdict::Deny),
+                verdict: None,
             }));
             approvals[approvals.len() - 1].clone()
         });
         approval.waiters.set(approval.waiters.get() + 1);
-        (Waiting { gateway: self.clone(), approval }, is_new)
+        Some((Waiting { gateway: self.clone(), approval }, is_new))
     }
 
     /// An owner is asked where they spoke. For anyone else, every owner is asked.
+    pub(super) fn approvers(&self, from: &Caller) -> Vec<Address> {
+        let here = from.rights == Rights::Owner && from.address.channel != ChannelId::Terminal;
+        if here { vec![from.address.clone()] } else { self.owners() }
+    }
+
     pub(super) fn prompt_owners(&self, asked: &Asked, change: &mut Change) {
         let id = &asked.id;
         let choices = [("Allow once", "once"), ("Always", "always"), ("Deny", "deny")];
         let choices = choices.into_iter().filter(|(_, word)| asked.always || *word != "always");
         let words: Vec<_> = choices.clone().map(|(_, word)| word).collect();
-        let button =
-            |(label, word): (&str, &str)| Button { label: label.into(), data: format!("/approve {id} {word}") };
-        let buttons: Vec<_> = choices.map(button).collect();
+        let buttons: Vec<_> = choices.map(|choice| button(id, choice)).collect();
         let mut prompt = asked.prompt();
         prompt.push(Segment::Plain(format!("/approve {id} {}", words.join("|"))));
 
         let from = &asked.caller;
-        let here = from.rights == Rights::Owner && from.address.channel != ChannelId::Terminal;
-        for to in if here { vec![from.address.clone()] } else { self.owners() } {
+        for to in self.approvers(from) {
             change.send(&to, prompt.clone(), buttons.clone());
         }
         if from.rights == Rights::Guest {
@@ -356,6 +361,10 @@ impl Gateway {
         let wanted = |open: &Rc<Approval>| open.waiters.get() > 0 || open.asked.borrow().caller.session != *session;
         self.approvals.borrow_mut().retain(wanted);
     }
+}
+
+pub(super) fn button(id: &str, (label, word): (&str, &str)) -> Button {
+    Button { label: label.into(), data: format!("/approve {id} {word}") }
 }
 
 fn approval(asked: Asked) -> Rc<Approval> {

@@ -5,14 +5,14 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::Gateway;
-use super::approvals::{Verdict, visible};
+use super::approvals::{Verdict, button, visible};
 use super::change::Change;
-use super::channel::{Button, Segment};
+use super::channel::Segment;
 use super::commands::{self, Invocation, Reply, first_word};
 use super::inbox::Input;
 use crate::skills::install::{self, Candidate};
 use crate::skills::{Library, Skill, hub};
-use crate::types::{Caller, ChannelId, Rights};
+use crate::types::{Caller, Rights};
 
 const USAGE: &str =
     "Send /skills, or /skills with info NAME, check, search WORDS, install NAME, update NAME or remove NAME.";
@@ -107,14 +107,11 @@ pub fn offer_prompt(id: &str, candidate: &Candidate, caller: &Caller) -> Vec<Seg
 }
 
 impl Gateway {
-    /// An owner is asked where they spoke. For anyone else, every owner is asked.
     pub(super) fn send_offer(self: &Rc<Self>, id: &str, prompt: &[Segment], from: &Caller) {
-        let button =
-            |(label, word): (&str, &str)| Button { label: label.into(), data: format!("/approve {id} {word}") };
-        let here = from.rights == Rights::Owner && from.address.channel != ChannelId::Terminal;
+        let buttons = [("Install", "once"), ("Discard", "deny")].map(|choice| button(id, choice));
         let mut change = Change::default();
-        for to in if here { vec![from.address.clone()] } else { self.owners() } {
-            change.send(&to, prompt.to_vec(), [("Install", "once"), ("Discard", "deny")].map(button).into());
+        for to in self.approvers(from) {
+            change.send(&to, prompt.to_vec(), buttons.to_vec());
         }
         self.commit_or_owe(change);
     }

@@ -296,7 +296,7 @@ impl Host for CallHost {
             if gateway.is_remembered(&caller, &question) {
                 return Answer::Allowed;
             }
-            let (waiting, is_new) = gateway.open_approval(&caller, question);
+            let Some((waiting, is_new)) = gateway.open_approval(&caller, question) else { return Answer::Crowded };
             let asked = waiting.asked();
             if is_new {
                 // A command that wants a host has started, so a restart ends it and its question with it.

@@ -255,6 +255,7 @@ impl HostAsker {
             Answer::Allowed => None,
             Answer::Denied => Some("the owner said no"),
             Answer::Expired => Some("no owner answered the request in time"),
+            Answer::Crowded => Some(gate::CROWDED),
             Answer::Unattended => Some(gate::UNATTENDED),
             #[cfg(feature = "node")]
             Answer::OnNode => Some(gate::ON_NODE),

@@ -11,6 +11,7 @@ use crate::types::{Caller, Permit, ToolCall, ToolResult, redact, text};
 
 /// An owner is shown the whole of what they approve, and nobody reads more than this in a chat.
 const MAX_SHOWN: usize = 16 * 1024;
+pub(super) const CROWDED: &str = "too many questions are open, so the owner was not asked";
 pub(super) const UNATTENDED: &str = "it is not approved, and a scheduled job asks nobody";
 #[cfg(feature = "node")]
 pub(super) const ON_NODE: &str = "the node's own settings would ask about it, and only they can allow it";
@@ -108,6 +109,7 @@ pub(super) async fn obtain(host: &dyn Host, question: Question, rule: &str) -> R
         Answer::Allowed => Ok(()),
         Answer::Denied => Err(Failure::refused(rule, "the owner said no. Do not try another way.")),
         Answer::Expired => Err(Failure::refused(rule, "no owner answered the request in time.")),
+        Answer::Crowded => Err(Failure::refused(rule, &format!("{CROWDED}. Try again when they are answered."))),
         Answer::Unattended => Err(Failure::refused(rule, &format!("{UNATTENDED}. Go on without it."))),
         #[cfg(feature = "node")]
         Answer::OnNode => Err(Failure::refused(rule, &format!("{ON_NODE}."))),

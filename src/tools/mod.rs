@@ -139,6 +139,8 @@ pub enum Answer {
     Allowed,
     Denied,
     Expired,
+    /// Too many questions are open, so nobody was asked.
+    Crowded,
     /// It is for a scheduled job, so nobody was asked.
     Unattended,
     /// It is for a gateway, whose owner is not this machine's to ask.
