@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from email import message_from_bytes, policy
 from email.message import EmailMessage, MIMEPart
 from email.utils import formatdate
+from functools import lru_cache
 from html.parser import HTMLParser
+from itertools import count
+from typing import Any
 
 # The subject of mail that answers no thread. A reply to it, or a mail with no subject, goes on with the main chat.
 MAIN_SUBJECT = "peaclaw"
@@ -17,6 +20,11 @@ ROBOT = re.compile(r"(mailer-daemon|postmaster|.*no[-_.]?reply.*|bounces?([-+].*
 ORIGINAL = re.compile(r"^(-{3,} ?Original Message ?-{3,}|(_{10,}\n)?From: .*\n(Sent|Date): )", re.MULTILINE | re.I)
 LONGEST_TEXT = 60_000
 MOST_FILES = 20
+# The parser's time grows with the square of a header's length, so a stranger could keep it busy for hours.
+LONGEST_HEADER = 2000
+MOST_PARTS = 200
+# A signature covers the last header of a name, and the parser takes the first.
+SINGLE = ("to", "subject", "content-type", "content-transfer-encoding")
 WRITING = policy.SMTP.clone(cte_type="7bit", refold_source="none")
 
 
@@ -65,14 +73,28 @@ def raw_headers(mail: EmailMessage, name: str) -> list[str]:
     return [" ".join(str(value).lower().split()) for key, value in mail.raw_items() if key.lower() == name]
 
 
+def parse(raw: bytes) -> EmailMessage:
+    parts = count()
+
+    @lru_cache(maxsize=8)
+    def header(name: str, value: str) -> Any:
+        return policy.default.header_factory(name, value[:LONGEST_HEADER])
+
+    def part(policy: Any) -> EmailMessage:
+        if next(parts) > MOST_PARTS:
+            raise Unwanted(f"it has over {MOST_PARTS} parts")
+        return EmailMessage(policy)
+
+    reading = policy.default.clone(header_factory=header, message_factory=part, refold_source="none")
+    return message_from_bytes(raw, policy=reading)
+
+
 def read(raw: bytes, own_address: str, verifier: str) -> Letter:
-    mail = message_from_bytes(raw, policy=policy.default)
+    mail = parse(raw)
     sender, name = sender_of(mail)
     if sender == own_address or is_automatic(mail, sender):
         raise Unwanted(f"it is from a machine or a list ({sender})")
-    recipients = [it.addr_spec.lower() for key in ("To", "Cc") if mail[key] for it in mail[key].addresses]
-    # A signed mail to someone else is still signed when they send it on to us.
-    proven = own_address in recipients and passed_dmarc(mail, sender.partition("@")[2], verifier)
+    proven = is_meant_for(mail, own_address) and passed_dmarc(mail, sender.partition("@")[2], verifier)
     earlier = MESSAGE_ID.findall(str(mail["References"] or mail["In-Reply-To"] or ""))
     ids = earlier + MESSAGE_ID.findall(str(mail["Message-ID"] or ""))[:1]
     subject = re.sub(r"(?i)^((re|aw|sv): *)+", "", one_line(str(mail["Subject"] or ""))) or MAIN_SUBJECT
@@ -96,6 +118,12 @@ def sender_of(mail: EmailMessage) -> tuple[str, str]:
         if ADDRESS.fullmatch(address) and re.fullmatch(form, lines[0]):
             return address, one_line(header.addresses[0].display_name) or address
     raise Unwanted("it has not just one plain From address")
+
+
+def is_meant_for(mail: EmailMessage, address: str) -> bool:
+    """A signed mail to someone else is still signed when they add a Cc or a second To, and send it on to us."""
+    recipients = [it.addr_spec.lower() for it in mail["To"].addresses] if mail["To"] else []
+    return address in recipients and all(len(raw_headers(mail, name)) <= 1 for name in SINGLE)
 
 
 def is_automatic(mail: EmailMessage, sender: str) -> bool:
@@ -196,7 +224,7 @@ def bytes_of(part: MIMEPart) -> bytes:
 def files_of(mail: EmailMessage) -> list[File]:
     if mail.get_content_maintype() == "multipart":
         return [file for part in mail.iter_parts() if isinstance(part, EmailMessage) for file in files_of(part)]
-    name, kind = one_line(mail.get_filename() or ""), mail.get_content_type()
+    name, kind = one_line(mail.get_filename() or ""), one_line(mail.get_content_type())
     if kind == "message/rfc822":
         return [File(name or "mail.eml", kind, b"".join(part.as_bytes() for part in mail.iter_parts()))]
     is_body = kind in ("text/plain", "text/html") and not mail.is_attachment()

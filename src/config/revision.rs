@@ -12,8 +12,8 @@ use crate::types::text;
 /// Root reads the overlay, which the service's user writes. So nothing in it may choose what root runs or opens.
 const FILE_ONLY: [&str; 4] = ["state_dir", "actions", "gateway.tls", "node"];
 const FILE_ONLY_SECRETS: [&str; 2] = ["exec", "file"];
-const MILD: [&str; 7] =
-    ["timezone", "agent", "heartbeat", "budget", "exec.allow_hosts", "exec.readable", "exec.writable"];
+/// No grant of a folder is among them: it may hold a bridge's login, or code that a bridge loads.
+const MILD: [&str; 5] = ["timezone", "agent", "heartbeat", "budget", "exec.allow_hosts"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Revision(pub(super) Vec<Edit>);
@@ -199,6 +199,13 @@ mod tests {
         ] {
             assert_eq!(Revision::typed(Verb::Set, "a.b", typed).unwrap().to_string(), format!("a.b = {toml}"));
         }
+    }
+
+    #[test]
+    fn every_way_to_a_bridge_is_grave() {
+        let is_grave = |key| Revision::typed(Verb::Add, key, "/opt/chat/lib").unwrap().is_grave();
+        assert!(["bridge.chat.command", "exec.writable", "exec.readable"].into_iter().all(is_grave));
+        assert!(!is_grave("agent.fallbacks"));
     }
 
     #[test]

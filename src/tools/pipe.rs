@@ -1,5 +1,7 @@
 //! Exchanging JSON messages with a program in a sandbox of its own.
 
+use std::time::{Duration, Instant};
+
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::shell;
@@ -8,6 +10,8 @@ use crate::sandbox::{Command, Event, Running, Sandbox};
 use crate::types::{redact, text};
 
 const LAST_WORDS: usize = 1000;
+/// More would wear out the card, and have the journal drop peaclaw's own lines.
+const LOGGED_IN_A_MINUTE: u32 = 300;
 /// Passes on each line between two NULs, which neither JSON nor `read` lets through, and in one write. So it can be
 /// told from the middle of a message.
 const RELAY: &str = r#"while IFS= read -r line || [ -n "$line" ]; do printf '\000%.500s\000' "$line"; done"#;
@@ -18,7 +22,7 @@ pub struct Framing {
     pub plumbing: &'static str,
     pub delimiter: u8,
     pub longest: usize,
-    /// Whether its standard error goes to the log as it comes. Not with a NUL as the delimiter.
+    /// Whether all that is no message goes to the log as it comes. Not with a NUL as the delimiter.
     pub is_logged: bool,
 }
 
@@ -35,6 +39,8 @@ pub struct Pipe {
     name: String,
     /// The line of standard error that has begun to come.
     complaint: Option<Vec<u8>>,
+    /// When this minute began, and how many lines it has had for the log.
+    logged: (Instant, u32),
 }
 
 impl Pipe {
@@ -55,7 +61,8 @@ impl Pipe {
         let mut running = started.map_err(|error| error.to_string().replace("[exec]", "its table"))?;
         let input = running.take_stdin().map(|input| Box::new(input) as _);
         let (unsent, unread, noise) = Default::default();
-        Ok(Self { running, framing, input, unsent, unread, scanned: 0, noise, name, complaint: None })
+        let logged = (Instant::now(), 0);
+        Ok(Self { running, framing, input, unsent, unread, scanned: 0, noise, name, complaint: None, logged })
     }
 
     /// It is written during `receive`, so neither side can block the other and no message is left half sent.
@@ -108,6 +115,18 @@ impl Pipe {
         self.noise.trim()
     }
 
+    /// Whether the log has room for another line that this program causes.
+    pub fn may_log(&mut self) -> bool {
+        if self.logged.0.elapsed() > Duration::from_secs(60) {
+            self.logged = (Instant::now(), 0);
+        }
+        self.logged.1 = self.logged.1.saturating_add(1);
+        if self.logged.1 == LOGGED_IN_A_MINUTE + 1 {
+            tracing::warn!(program = self.name, "it writes too much, so the rest of this minute is not logged");
+        }
+        self.logged.1 <= LOGGED_IN_A_MINUTE
+    }
+
     /// Closes its input, and waits for its end.
     #[cfg(any(feature = "mcp", feature = "browser"))]
     pub async fn close(&mut self) {
@@ -120,10 +139,14 @@ impl Pipe {
             match (&mut self.complaint, byte) {
                 (None, 0) => self.complaint = Some(Vec::new()),
                 (None, _) => self.unread.push(*byte),
+                // The relay sends no line end, so that NUL was the program's own. It must not swallow what follows.
+                (Some(_), b'\n') => {
+                    self.complaint = None;
+                    self.unread.push(*byte);
+                }
                 (Some(line), 1..) if line.len() < 4 * LAST_WORDS => line.push(*byte),
                 (Some(_), _) => {
                     let line = self.complaint.take().unwrap_or_default();
-                    tracing::info!(program = self.name, "{}", text::line(&String::from_utf8_lossy(&line), LAST_WORDS));
                     self.note(&line);
                 }
             }
@@ -140,7 +163,12 @@ impl Pipe {
     }
 
     fn note(&mut self, bytes: &[u8]) {
-        let noise = format!("{}\n{}", self.noise, redact::scrub_known(&String::from_utf8_lossy(bytes)));
+        let words = String::from_utf8_lossy(bytes);
+        let words = redact::scrub_known(&words);
+        if self.framing.is_logged && !words.trim().is_empty() && self.may_log() {
+            tracing::info!(program = self.name, "{}", text::line(&words, LAST_WORDS));
+        }
+        let noise = format!("{}\n{words}", self.noise);
         self.noise = text::tail(&noise, LAST_WORDS).to_owned();
     }
 }

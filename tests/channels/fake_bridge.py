@@ -111,6 +111,16 @@ class BridgeWorld(World):
             require("its program failed: it ended. " in bot.log.read_text(), "the log does not tell")
             require(re.search("its program failed.*my last words", bot.log.read_text()), "its words are lost")
 
+        def rubbish_costs_no_message(bot: Bot, _: World) -> None:
+            self.write(do="rubbish")
+            bot.expect(Chat.OWNER, "pong-half.")
+            require("\ufffd \\ud83d \U0001f600" in bot.model.requests[-1].said, bot.model.requests[-1].said)
+            require("plain words" in bot.log.read_text(), "the log does not show what it wrote")
+            self.write(do="chatter")
+            bot.ping("chattered")
+            log = bot.log.read_text()
+            require("writes too much" in log and log.count("chatter") < 600, "it may fill the log")
+
         def an_endless_line(bot: Bot, _: World) -> None:
             self.write(do="flood")
             eventually(lambda: "more than 1 MiB" in bot.log.read_text(), "it was let go on")
@@ -133,6 +143,7 @@ class BridgeWorld(World):
             bad_lines_hold_nothing_up,
             it_is_confined,
             a_death_in_a_send,
+            rubbish_costs_no_message,
             an_endless_line,
             a_hang_and_the_example,
         ]

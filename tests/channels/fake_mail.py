@@ -130,6 +130,9 @@ class MailWorld(World):
                 letter(self.owner, "", f'{VERIFIER}; spf=none smtp.mailfrom="; {planted}"@example.net'),
                 letter(self.owner, "", f"{VERIFIER}; spf=none (a (b); {planted})"),
                 letter(self.owner, "", To="someone@example.net"),
+                letter(self.owner, "", To="someone@example.net", Cc=BOT),
+                letter(self.owner, "", to="someone@example.net"),
+                letter(self.owner, "", Subject="Added", subject="Signed"),
             ]
             for number, mail in enumerate(forgeries):
                 mail.set_content(f"ping-forged{number}")
@@ -148,7 +151,9 @@ class MailWorld(World):
             self.post(letter(BOT, "ping-mirror"))
             self.post(letter(self.owner, "ping-two", From=f"{self.owner}, other@example.net"))
             self.post(letter(self.owner, "ping-odd", From=f"{self.owner}(<other@example.net>"))
-            eventually(lambda: bot.log.read_text().count("left out") >= 7, "the log does not tell of them")
+            head = f"From: {self.owner}\r\nContent-Type: multipart/mixed; boundary=b{';' * 60_000}\r\n\r\n"
+            self.deliver((head.replace(";;" * 100, ";;" * 100 + "\r\n ") + "--b\r\n\r\nping-part\r\n" * 300).encode())
+            eventually(lambda: bot.log.read_text().count("left out") >= 8, "the log does not tell of them")
             bot.ping("person")
             require(len(bot.model.requests) == calls + 1, "one of them cost tokens")
             require(len(self.mailbox(self.owner)) == mails + 1 and not self.mailbox("victim@example.org"), "answered")

@@ -43,6 +43,13 @@ def misbehave(order: dict[str, Any]) -> None:
             with OUTPUT:
                 while True:
                     print("{" * 9999, end="")
+        case "rubbish":
+            with OUTPUT:
+                os.write(1, b"\0\xff\nplain words\n")
+                say(type="message", id="half", sender="anna", proven=True, text="\ud83d \\ud83d \U0001f600 ping-half")
+        case "chatter":
+            with OUTPUT:
+                print("{chatter\nchatter\n" * 2000, flush=True)
         case "link":
             shutil.rmtree(order["name"], ignore_errors=True)
             os.symlink(order["target"], order["name"])

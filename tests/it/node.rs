@@ -109,7 +109,7 @@ fn a_node_is_paired_used_and_revoked() {
     assert_has(&listing.result(), "desk: connected; ");
     assert!(listing.request().tools.contains(&"nodes".to_owned()) && listing.request().raw.contains(r#""node":{"#));
 
-    call(rig, "write", json!({"path": "note", "content": "one\n", "node": "desk"}));
+    call(rig, "write", json!({"path": "note", "content": "one\n", "host": "node"}));
     call(rig, "edit", json!({"file_path": "note", "oldText": "one", "newText": "two", "node": "Desk"}));
     let patch = "*** Begin Patch\n*** Update File: note\n@@\n two\n+three\n*** End Patch";
     call(rig, "apply_patch", json!({"input": patch, "node": "desk"}));

@@ -12,6 +12,26 @@ const LONGEST_QUOTE: usize = 4 << 10;
 const LONGEST_PATH: usize = 512;
 const MOST_FILES: usize = 20;
 
+/// Null if it is no JSON. A program that cuts a text can leave half a character, which must not cost the message.
+pub fn parse(mut line: Vec<u8>) -> Value {
+    let is_first_half = |line: &[u8], at: usize| match line.get(at..at + 6)? {
+        [b'\\', b'u', b'd' | b'D', digit, ..] if *digit >= b'8' => Some(digit.to_ascii_lowercase() < b'c'),
+        _ => None,
+    };
+    let mut at = 0;
+    while let Some(byte) = line.get(at) {
+        at += match (is_first_half(&line, at), is_first_half(&line, at + 6)) {
+            (Some(true), Some(false)) => 12,
+            (Some(_), _) => {
+                line[at..at + 6].copy_from_slice(br"\ufffd");
+                6
+            }
+            (None, _) => 1 + usize::from(*byte == b'\\'),
+        };
+    }
+    serde_json::from_str(&String::from_utf8_lossy(&line)).unwrap_or_default()
+}
+
 /// A `message`, or the name of the field that is wrong in it.
 pub fn inbound(channel: ChannelId, line: &Value) -> Result<Inbound, &'static str> {
     let optional = |key: &'static str| match &line[key] {

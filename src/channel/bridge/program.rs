@@ -113,7 +113,7 @@ impl Supervisor {
             Ok(pipe) => pipe,
             Err(why) => return why,
         };
-        self.trouble = Some("its program has not said that it is ready".to_owned());
+        self.trouble = Some("its program has not said that it is ready. Does it flush its output?".to_owned());
         let (timeout, mut on_probation) = (self.connection.timeout, probation_secs > 0);
         let period = TICK.min(timeout);
         let mut tick = Instant::now() + if on_probation { Duration::from_secs(probation_secs) } else { period };
@@ -122,7 +122,7 @@ impl Supervisor {
             tokio::select! {
                 order = self.orders.recv(), if !self.is_closed => self.obey(order, Some(&mut pipe)),
                 line = pipe.receive(), if !self.backlog.is_full() => match line {
-                    Ok(line) => self.hear(&serde_json::from_slice(&line).unwrap_or_default(), &mut pipe),
+                    Ok(line) => self.hear(&lines::parse(line), &mut pipe),
                     Err(why) => return why,
                 },
                 () = sleep_until(tick) => {
@@ -183,11 +183,17 @@ impl Supervisor {
             Some("message") => {
                 // It is acknowledged all the same, or one bad message would hold up all later ones.
                 if let Err(why) = self.take(line) {
-                    tracing::warn!(channel = %self.channel, "left out a message, since {why}");
+                    self.complain(&format!("left out a message, since {why}"), pipe);
                     pipe.send(&json!({"type": "ack", "id": line["id"], "error": why}).to_string());
                 }
             }
-            _ => tracing::warn!(channel = %self.channel, "its program wrote a line that is no JSON with a known type"),
+            _ => self.complain("its program wrote a line that is no JSON with a known type", pipe),
+        }
+    }
+
+    fn complain(&self, words: &str, pipe: &mut Pipe) {
+        if pipe.may_log() {
+            tracing::warn!(channel = %self.channel, "{words}");
         }
     }
 

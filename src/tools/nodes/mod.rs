@@ -73,7 +73,7 @@ pub(super) fn plan<'a>(call: &'a Call<'a>) -> Result<Option<Plan<'a>>, Failure> 
     let (arguments, is_command) = (&call.arguments, call.name == "exec");
     let named = arguments.optional_text("node")?.map(str::trim).filter(|name| !name.is_empty());
     // OpenClaw's way to mean the only node.
-    if named.is_none() && !(is_command && arguments.optional_text("host") == Ok(Some("node"))) {
+    if named.is_none() && arguments.optional_text("host") != Ok(Some("node")) {
         return Ok(None);
     }
     let rule = ask_rule(&call.policy)?;

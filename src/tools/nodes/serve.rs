@@ -75,7 +75,7 @@ impl Tools {
 /// The arguments as this machine takes them. Of a command, the gateway chooses the text, the folder and a shorter time.
 fn narrow(tool: &str, arguments: &str, seconds: u64) -> Option<String> {
     let mut fields: Map<String, Value> = serde_json::from_str(arguments).ok().filter(|_| REMOTE.contains(&tool))?;
-    fields.remove("node");
+    fields.retain(|name, _| name != "node" && name != "host");
     if tool == "exec" {
         let wanted = fields.get("timeout").and_then(Value::as_u64).unwrap_or(seconds);
         fields.retain(|name, _| name == "command" || name == "workdir");
