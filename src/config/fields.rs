@@ -150,10 +150,11 @@ impl HostRule {
 }
 
 fn canonical_host(host: &str) -> String {
+    let host = host.strip_suffix('.').unwrap_or(host);
     let bare = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
     match bare.parse::<Ipv6Addr>() {
         Ok(address) => address.to_string(),
-        Err(_) => host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase(),
+        Err(_) => host.to_ascii_lowercase(),
     }
 }
 
