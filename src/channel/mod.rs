@@ -1,6 +1,6 @@
 //! The chat services, each behind the gateway's `Channel` trait.
 
-#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
+#[cfg(any(feature = "discord", feature = "feishu", feature = "signal", feature = "slack"))]
 mod app;
 #[cfg(feature = "channels")]
 mod backlog;

@@ -53,7 +53,9 @@ impl Stream {
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
                 Err(error) => return Err(self.broken(&error)),
             }
-            let left = PollTimeout::try_from(wait.saturating_sub(start.elapsed())).unwrap_or(PollTimeout::MAX);
+            // Rounded up, or a caller with a deadline would spin through its last millisecond.
+            let left = wait.saturating_sub(start.elapsed()).as_micros().div_ceil(1000);
+            let left = PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX);
             match poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], left) {
                 Ok(0) => return Ok(false),
                 ready => is_readable = ready.is_ok(),

@@ -2,6 +2,7 @@
 
 import json
 import resource
+import ssl
 import subprocess
 import threading
 from collections.abc import Iterator
@@ -41,14 +42,14 @@ class Message:
 
 
 class App(Fake):
-    def __init__(self) -> None:
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         self.lock = threading.RLock()
         self.messages: list[Message] = []
         self.files: dict[str, bytes] = {}
         self.is_revoked = False
         # The next message is taken, and the connection is cut in place of the answer.
         self.loses_answer = False
-        super().__init__()
+        super().__init__(tls)
 
     def find(self, message: str, code: int | str) -> Message:
         found = [it for it in self.messages if it.id == message]
@@ -123,6 +124,16 @@ def failing_store(bot: Bot) -> Iterator[None]:
         yield
     finally:
         resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
+
+
+def a_full_disk(bot: Bot, world: World) -> None:
+    """A command gets past a message that cannot be stored."""
+    reports = len(bot.showing(Chat.OWNER, "Store: "))
+    with failing_store(bot):
+        world.say(Chat.OWNER, "ping-waiting")
+        world.say(Chat.OWNER, "/status")
+        eventually(lambda: bot.showing(Chat.OWNER, "Store: ")[reports:], "/status was not answered")
+    bot.expect(Chat.OWNER, "pong-waiting.")
 
 
 def edits_and_reactions(bot: Bot, world: AppWorld) -> None:

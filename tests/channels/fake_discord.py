@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from apps import CASES, App, AppWorld, Message, Refusal, a_lost_answer, a_revoked_key, check, restart, use
+from apps import CASES, App, AppWorld, Message, Refusal, a_full_disk, a_lost_answer, a_revoked_key, check, restart, use
 from suite import Bot, conform, eventually
 from wire import WebSocket, respond
 from world import Chat, Shown
@@ -21,6 +21,7 @@ BOT, OWNER, STRANGER, GUILD = "900000000000001000", "900000000000001001", "90000
 GROUP, THREAD, ELSEWHERE = "4001", "4002", "4003"
 ROOMS = {OWNER: "5001", STRANGER: "5002"}
 CHANNELS = {GROUP: (0, "4000"), THREAD: (11, GROUP), ELSEWHERE: (0, "4000")}
+OWN_ROLE, OTHER_ROLE = "6001", "6002"
 MESSAGE_INTENTS = 1 << 9 | 1 << 12 | 1 << 15
 
 
@@ -122,6 +123,8 @@ class Discord(App):
             case "POST", "users", "@me", "channels":
                 check(str(body["recipient_id"]) in ROOMS, 50033, "invalid recipient")
                 answer = channel(ROOMS[str(body["recipient_id"])])
+            case "GET", "guilds", "3000", "roles":
+                return respond(exchange, 200, [{"id": OTHER_ROLE}, {"id": OWN_ROLE, "tags": {"bot_id": BOT}}])
             case "GET", "channels", room:
                 answer = channel(room)
             case "POST", "channels", _, "typing":
@@ -299,6 +302,20 @@ def threads_and_replies(bot: Bot, world: DiscordWorld) -> None:
     require(rooms == [[THREAD], []], f"they went to {rooms}")
 
 
+def a_mention_of_its_role(bot: Bot, world: DiscordWorld) -> None:
+    answers = len(bot.showing(Chat.GROUP, "a guest here"))
+    for role, text in [(OTHER_ROLE, "ping-others"), (OWN_ROLE, "!whoami")]:
+        world.write(GROUP, f"<@&{role}> {text}", mention_roles=[role])
+    eventually(lambda: bot.showing(Chat.GROUP, "a guest here")[answers:], "its role did not count")
+    bot.settle()
+    require(not world.service.holding("pong-others"), "another role counted")
+
+
+def an_id_is_no_path(bot: Bot, world: DiscordWorld) -> None:
+    use(bot, "path", {"action": "delete", "messageId": ".."})
+    require(not world.complaints(), f"it asked Discord: {world.complaints()}")
+
+
 def a_new_channel_is_offered(bot: Bot, world: DiscordWorld) -> None:
     world.write(ELSEWHERE, f"<@{BOT}> hello")
     world.press(bot.expect(Chat.OWNER, "Shall I work in the group"), "Allow")
@@ -362,5 +379,6 @@ def refused_logins_are_explained(bot: Bot, world: DiscordWorld) -> None:
 
 if __name__ == "__main__":
     own = [threads_and_replies, a_new_channel_is_offered, a_poll_and_a_reaction_to_it, a_lost_answer, rate_limits]
+    own += [a_mention_of_its_role, an_id_is_no_path, a_full_disk]
     own += [heartbeats_find_a_dead_connection, an_invalid_session, refused_logins_are_explained, a_revoked_key]
     conform(DiscordWorld(), one_session_through_a_cut_and_a_restart, *CASES, *own)

@@ -63,6 +63,8 @@ class Feishu(App):
         self.known: dict[str, Json] = {}
         # How long the next message is told to wait, and when that ends.
         self.reset, self.wait_end = 0, 0.0
+        # How many of the next connections end as soon as they are open.
+        self.flaps = 0
         super().__init__()
 
     def push(self, kind: str, event: Json) -> None:
@@ -84,6 +86,9 @@ class Feishu(App):
     def converse(self, exchange: Exchange) -> None:
         with self.lock:
             self.socket = socket = WebSocket(exchange)
+            if self.flaps:
+                self.flaps -= 1
+                return
             # The real retries come by the clock.
             for id in list(self.unacknowledged):
                 self.offer(id)
@@ -325,7 +330,17 @@ def pings_as_the_pong_asks(bot: Bot, world: FeishuWorld) -> None:
     world.service.ping_interval = 120
 
 
+def connections_that_end_at_once(bot: Bot, world: FeishuWorld) -> None:
+    """Each that counts as a recovery ends the back-off."""
+    bot.ping("steady")
+    bot.settle()
+    world.service.flaps, log = 4, len(bot.log.read_text())
+    world.drop()
+    bot.ping("flapped")
+    require(bot.log.read_text()[log:].count(" listening") <= 3, "it took each for a recovery")
+
+
 if __name__ == "__main__":
     own = [acknowledged_only_when_stored, fragments_and_a_repeat, topics_and_replies, a_picture_each_way, a_lost_answer]
-    own += [the_token_is_renewed, a_rate_limit, pings_as_the_pong_asks, a_revoked_key]
+    own += [the_token_is_renewed, a_rate_limit, pings_as_the_pong_asks, connections_that_end_at_once, a_revoked_key]
     conform(FeishuWorld(), *CASES, *own)

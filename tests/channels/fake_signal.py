@@ -6,6 +6,7 @@ import json
 import re
 from urllib.parse import parse_qs, urlsplit
 
+from apps import a_full_disk
 from suite import Bot, Case, conform, eventually
 from wire import Fake, respond
 from world import Chat, Shown, World
@@ -96,12 +97,13 @@ class Daemon(Fake):
                 at += 1
             exchange.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
 
-    def push(self, sender: Chat, **content: Json) -> None:
+    def push(self, sender: Chat, more: Json | None = None, **content: Json) -> None:
         # The stranger hides their number, as Signal does by default.
         number = OWNER if sender is Chat.OWNER else None
         source = {"source": number or UUIDS[sender], "sourceNumber": number, "sourceUuid": UUIDS[sender]}
         with self.changed:
-            self.events.append({"envelope": {**source, "sourceName": "Zoë", **content}, "account": ACCOUNT})
+            event = {"envelope": {**source, "sourceName": "Zoë", **content}, "account": ACCOUNT}
+            self.events.append(event | (more or {}))
             self.changed.notify_all()
 
 
@@ -192,7 +194,18 @@ class SignalWorld(World):
             self.say(Chat.STRANGER, "ping-untrusted")
             eventually(lambda: "signal-cli trust" in bot.log.read_text(), "the remedy was not named")
 
-        return [styles, reactions, a_reply_in_the_group, what_cannot_be_read, sends_that_fail]
+        def what_is_left_out_is_told(bot: Bot, _: World) -> None:
+            self.daemon.push(Chat.OWNER, {"account": "+12025550199"}, dataMessage={"timestamp": 1, "message": "ping-x"})
+            bot.expect(Chat.OWNER, "I ignore messages to +12025550199")
+            self.daemon.push(Chat.STRANGER, {"exception": {"message": "", "type": "UntrustedIdentityException"}})
+            bot.expect(Chat.OWNER, "withholds the messages")
+            self.say(Chat.OWNER, "ping-x " * 200_000)
+            bot.expect(Chat.OWNER, "over 1 MiB")
+            bot.ping("after")
+            require(not bot.showing(Chat.OWNER, "pong-x"), "it was answered")
+
+        messages: list[Case] = [styles, reactions, a_reply_in_the_group, what_cannot_be_read]
+        return [*messages, sends_that_fail, a_full_disk, what_is_left_out_is_told]
 
 
 if __name__ == "__main__":

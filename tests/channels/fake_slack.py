@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import ssl
 import time
 from html import escape
 
@@ -11,7 +12,7 @@ from suite import Bot, conform, eventually
 from wire import WebSocket, respond
 from world import Chat, Shown
 
-from rig import require
+from rig import require, scratch, serve_tls
 from server import Exchange, Json
 
 BOT_TOKEN, APP_TOKEN = "xoxb-1-fake-bot-token", "xapp-1-fake-app-token"
@@ -44,7 +45,7 @@ def read(arguments: Json) -> Shown:
 
 
 class Slack(App):
-    def __init__(self) -> None:
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         self.numbers = itertools.count(1)
         self.sockets: list[WebSocket] = []
         self.tickets: set[str] = set()
@@ -53,7 +54,7 @@ class Slack(App):
         self.lengths: dict[str, int] = {}
         # How long the next message is told to wait, and when that ends.
         self.retry_after, self.wait_end = 0, 0.0
-        super().__init__()
+        super().__init__(tls)
 
     def timestamp(self) -> str:
         return f"1767225600.{next(self.numbers):06}"
@@ -169,8 +170,8 @@ class SlackWorld(AppWorld):
     channel, owner, group, secret, thumb = "slack", OWNER, GROUP, "app_token", "+1"
     rooms = {Chat.OWNER: ROOMS[OWNER], Chat.STRANGER: ROOMS[STRANGER], Chat.GROUP: GROUP}
 
-    def __init__(self) -> None:
-        self.service = Slack()
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+        self.service = Slack(tls)
         self.keys = {"bot_token": BOT_TOKEN, "app_token": APP_TOKEN, "api_root": f"{self.service.url}/api"}
 
     def message(self, chat: Chat, text: str) -> Json:
@@ -274,7 +275,21 @@ def socket_mode_turned_off(bot: Bot, world: SlackWorld) -> None:
     restart(bot)
 
 
+def a_socket_over_tls(bot: Bot, world: SlackWorld) -> None:
+    with scratch() as folder:
+        secure = Bot(bot.binary, SlackWorld(serve_tls(folder)), folder)
+        try:
+            secure.start()
+            secure.world.say(Chat.OWNER, "ping-records " + "长" * 9000)
+            secure.expect(Chat.OWNER, "pong-records.")
+            secure.settle()
+            secure.world.drop()
+            secure.ping("again")
+        finally:
+            secure.kill()
+
+
 if __name__ == "__main__":
     own = [acknowledged_only_when_stored, retries_and_twins_count_once, threads_and_reactions, a_refresh_leaves_no_gap]
-    own += [retry_after, the_token_stays_at_slack, socket_mode_turned_off, a_revoked_key]
+    own += [retry_after, the_token_stays_at_slack, socket_mode_turned_off, a_revoked_key, a_socket_over_tls]
     conform(SlackWorld(), *CASES, *own)

@@ -7,6 +7,9 @@ use crate::channel::backlog::Backlog;
 use crate::gateway::channel::{Batch, Fault, Inbound};
 
 const POLL: Duration = Duration::from_secs(60);
+/// After so many connections in a row have ended early, a new one is no good news until it has lasted. Otherwise each
+/// would end the gateway's back-off, and we would log in twice a second.
+const MOST_FLAPS: u32 = 3;
 
 pub enum Heard {
     /// With its mark, which comes back once it is stored.
@@ -29,11 +32,13 @@ pub trait Source: Send {
 pub struct Feed {
     source: Box<dyn Source>,
     backlog: Backlog,
+    is_connected: bool,
+    flaps: u32,
 }
 
 impl Feed {
     pub fn new(source: Box<dyn Source>) -> Self {
-        Self { source, backlog: Backlog::default() }
+        Self { source, backlog: Backlog::default(), is_connected: false, flaps: 0 }
     }
 
     /// While the store fails it goes on reading, so that the connection lives and an owner's commands get through.
@@ -42,18 +47,24 @@ impl Feed {
         let start = Instant::now();
         while let Some(left) = POLL.checked_sub(start.elapsed()) {
             let is_idle = self.backlog.is_empty();
-            match self.source.hear(cursor, if is_idle { left } else { Duration::ZERO }) {
+            let heard = self.source.hear(cursor, if is_idle { left } else { Duration::ZERO });
+            let was_connected = std::mem::replace(&mut self.is_connected, heard.is_ok());
+            self.flaps += u32::from(was_connected && heard.is_err());
+            match heard {
                 Ok(Heard::Message(mark, message)) => {
                     self.backlog.push(mark, *message);
                     break;
                 }
-                Ok(Heard::Alive(cursor)) if is_idle => return Ok(Batch { messages: Vec::new(), cursor }),
+                Ok(Heard::Alive(cursor)) if is_idle && self.flaps < MOST_FLAPS => {
+                    return Ok(Batch { messages: Vec::new(), cursor });
+                }
                 Ok(Heard::Nothing) if !is_idle => break,
                 Ok(_) => {}
                 Err(Trouble::Login(why)) => return Err(Fault::Refused(why)),
                 Err(Trouble::Other(fault)) => return Err(fault),
             }
         }
+        self.flaps = 0;
         Ok(self.backlog.batch())
     }
 }

@@ -1,7 +1,9 @@
-//! What Discord, Slack and Feishu have in common: events are pushed down a WebSocket, and all else is JSON over HTTP.
+//! What Discord, Slack, Feishu and Signal have in common: events are pushed to us, and all else is JSON over HTTP.
 
 mod feed;
+#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 mod memo;
+#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 pub mod words;
 
 use serde_json::Value;
@@ -10,6 +12,7 @@ use crate::gateway::channel::{Attachment, AttachmentKind, Fault};
 use crate::net::NetError;
 use crate::types::text;
 pub use feed::{Feed, Heard, Source};
+#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 pub use memo::Memo;
 
 pub enum Trouble {
@@ -45,6 +48,7 @@ impl From<Trouble> for String {
     }
 }
 
+#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 impl Trouble {
     pub fn passing(why: &str) -> Self {
         Fault::Unavailable(why.to_owned()).into()
@@ -77,16 +81,17 @@ pub fn items(list: &Value) -> &[Value] {
 }
 
 pub fn attachment(media_type: &str, handle: &str, name: &str) -> Attachment {
-    let kind = match media_type.split_once('/') {
-        Some(("image", "jpeg" | "png" | "gif" | "webp")) => AttachmentKind::Photo,
-        Some(("audio", _)) => AttachmentKind::Speech,
-        Some(("video", _)) => AttachmentKind::Video,
-        _ => AttachmentKind::Document,
+    let kind = match (AttachmentKind::of(media_type), media_type.trim_start_matches("image/")) {
+        (kind, "jpeg" | "png" | "gif" | "webp") => kind,
+        // A model cannot look at it, but its tools may read it.
+        (AttachmentKind::Photo, _) => AttachmentKind::Document,
+        (kind, _) => kind,
     };
     Attachment { kind, handle: handle.to_owned(), name: text::line(name, 255) }
 }
 
 /// A button's label, in so many characters at most.
+#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 pub fn label(label: &str, most: usize) -> String {
     label.chars().take(most).collect()
 }

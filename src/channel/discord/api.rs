@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::limits::{Limits, Route};
-use crate::channel::app::{Memo, Trouble, at};
+use crate::channel::app::{Memo, Trouble, at, items};
 use crate::channel::locked;
 use crate::channel::rest::{Answer, Call, escaped, seconds};
 use crate::config::channels::discord::Connection;
@@ -30,13 +30,15 @@ pub struct Api {
     pub reactions: Memo,
     /// The parent of each channel that is a thread, and "" for the others.
     parents: Memo,
+    /// For the roles that a message mentions, the one that is the bot's own, or "".
+    roles: Memo,
     limits: Mutex<Limits>,
 }
 
 impl Api {
     pub fn new(settings: &Connection, client: Client) -> Self {
-        let (rooms, reactions, parents, limits) = Default::default();
-        Self { settings: settings.clone(), client, closed: Cancel::default(), rooms, reactions, parents, limits }
+        let (rooms, reactions, parents, roles, limits) = Default::default();
+        Self { settings: settings.clone(), client, closed: Cancel::default(), rooms, reactions, parents, roles, limits }
     }
 
     pub fn get(&self, path: &str) -> Result<Value, Trouble> {
@@ -82,6 +84,15 @@ impl Api {
         })
     }
 
+    /// Discord gives a bot a role of the same name, and offers both to whoever types a mention.
+    pub fn own_role(&self, me: &str, guild: &str, mentioned: &Value) -> Result<String, Trouble> {
+        self.roles.or_ask(&mentioned.to_string(), &|| {
+            let roles = self.get(&format!("guilds/{}/roles", escaped(guild)))?;
+            let is_own = |role: &&Value| role["tags"]["bot_id"] == me && items(mentioned).contains(&role["id"]);
+            Ok(items(&roles).iter().find(is_own).map_or("", |role| at(role, "/id")).to_owned())
+        })
+    }
+
     fn request(
         &self,
         method: Method,
@@ -112,7 +123,7 @@ impl Api {
         let answer = Answer::read(response)?;
         let why = match (answer.status, answer.json["code"].as_u64(), answer.json["retry_after"].as_f64()) {
             (204, ..) => return Ok(Value::Null),
-            (200..300, ..) if answer.json.is_object() => return Ok(answer.json),
+            (200..300, ..) if answer.json.is_object() || answer.json.is_array() => return Ok(answer.json),
             // An earlier try, whose answer was lost, has done it.
             (_, Some(UNKNOWN_MESSAGE), _) if method == Method::Named("DELETE") => return Ok(Value::Null),
             (401, ..) => return Err(Trouble::Login(WRONG_TOKEN.to_owned())),

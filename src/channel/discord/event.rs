@@ -1,6 +1,6 @@
 //! Discord's events as the gateway's messages.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::api::Api;
 use crate::channel::app::words::with_names;
@@ -23,6 +23,8 @@ pub fn read(api: &Api, me: &str, name: &str, event: &Value) -> Result<Option<Inb
     let is_private = event["guild_id"].is_null();
     let (content, addressed) = match (name, event["type"].as_u64()) {
         ("MESSAGE_CREATE", Some(PLAIN_MESSAGE | REPLY)) => {
+            let plain = without_own_role(api, me, event);
+            let event = plain.as_ref().unwrap_or(event);
             let is_named = items(&event["mentions"]).iter().any(|user| user["id"] == me);
             (message(event, me), is_private || is_named || at(event, "/referenced_message/author/id") == me)
         }
@@ -73,6 +75,16 @@ pub(super) fn message(message: &Value, me: &str) -> Content {
         return Content::Unreadable(if message["poll"].is_object() { "polls" } else { "messages of this kind" });
     }
     Content::Text { text, quoted: some(at(message, "/referenced_message/content")), extras }
+}
+
+/// A message that mentions the bot's role, as if it mentioned the bot.
+fn without_own_role(api: &Api, me: &str, message: &Value) -> Option<Value> {
+    let mentioned = message.get("mention_roles").filter(|roles| !items(roles).is_empty())?;
+    let role = some(&api.own_role(me, at(message, "/guild_id"), mentioned).ok()?)?;
+    let mut plain = message.clone();
+    plain["content"] = at(message, "/content").replace(&format!("<@&{role}>"), &format!("<@{me}>")).into();
+    plain["mentions"] = [items(&message["mentions"]), &[json!({"id": me, "username": "you"})]].concat().into();
+    Some(plain)
 }
 
 fn called(user: &Value) -> String {

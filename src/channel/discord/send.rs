@@ -17,7 +17,11 @@ const DELETE: Method = Method::Named("DELETE");
 
 pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, Trouble> {
     let messages = format!("channels/{}/messages", api.room(to)?);
-    let one = |message: &str| format!("{messages}/{}", escaped(message));
+    // A server may read an escaped ".." as a step up, and deleting that would delete the channel.
+    let one = |message: &str| match is_id(message) {
+        true => Ok(format!("{messages}/{message}")),
+        false => Err(Trouble::refused("That is not the id of a message on Discord.")),
+    };
     let mut body = json!({
         "content": post.text,
         "components": rows(&post.buttons),
@@ -31,7 +35,7 @@ pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, Trou
     let sent = match &post.act {
         Act::Say { reply_to, silent } => {
             // Discord refuses the whole message over an id that is no number.
-            if let Some(message) = reply_to.as_ref().filter(|id| id.parse::<i64>().is_ok_and(|id| id > 0)) {
+            if let Some(message) = reply_to.as_ref().filter(|id| is_id(id)) {
                 body["message_reference"] = json!({"message_id": message, "fail_if_not_exists": false});
             }
             if *silent {
@@ -39,14 +43,14 @@ pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, Trou
             }
             api.call(Method::Post, &messages, &body)
         }
-        Act::Edit(message) => api.call(Method::Named("PATCH"), &one(message), &body),
-        Act::Delete(message) => api.call(DELETE, &one(message), &Value::Null),
+        Act::Edit(message) => api.call(Method::Named("PATCH"), &one(message)?, &body),
+        Act::Delete(message) => api.call(DELETE, &one(message)?, &Value::Null),
         Act::React { message, emoji } => {
             let (method, emoji) = match some(emoji) {
                 Some(emoji) => (Method::Named("PUT"), emoji),
                 None => (DELETE, api.reactions.reaction(message)?),
             };
-            let path = format!("{}/reactions/{}/@me", one(message), escaped(&emoji));
+            let path = format!("{}/reactions/{}/@me", one(message)?, escaped(&emoji));
             api.call(method, &path, &Value::Null).inspect(|_| api.reactions.set(message, &emoji))
         }
         Act::Poll { question, options, multiple } => {
@@ -61,6 +65,10 @@ pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, Trou
         }
     };
     Ok(some(at(&sent?, "/id")))
+}
+
+fn is_id(id: &str) -> bool {
+    id.parse::<i64>().is_ok_and(|id| id > 0)
 }
 
 fn rows(buttons: &[Button]) -> Value {

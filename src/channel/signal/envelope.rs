@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
+use crate::channel::app::{at, attachment, items, some};
 use crate::config::channels::signal::Connection;
-use crate::gateway::channel::{Attachment, AttachmentKind, Content, Extras, Fault, Inbound};
-use crate::types::{Address, ChannelId, Place, Sender};
+use crate::gateway::channel::{Content, Extras, Fault, Inbound};
+use crate::types::{Address, ChannelId, Place, Sender, text};
 
 /// Stands in the text where someone is mentioned.
 const MENTION: char = '\u{fffc}';
@@ -22,7 +23,7 @@ pub fn named(id: &str) -> Result<(u64, &str), Fault> {
 /// Nothing for receipts, typing, changes to a group, and what the account's other devices send.
 pub fn inbound(event: &Value, Connection { account, numbers, .. }: &Connection) -> Option<Inbound> {
     let (envelope, is_us) = (&event["envelope"], |number: &Value| number == account);
-    if is_us(&envelope["sourceNumber"]) || event["account"].as_str().is_some_and(|to| to != account) {
+    if is_us(&envelope["sourceNumber"]) {
         return None;
     }
     let number = envelope["sourceNumber"].as_str();
@@ -31,10 +32,14 @@ pub fn inbound(event: &Value, Connection { account, numbers, .. }: &Connection) 
     let is_edit = envelope["editMessage"].is_object();
     let data = &(if is_edit { &envelope["editMessage"] } else { envelope })["dataMessage"];
     let (id, group) = (name(data["timestamp"].as_u64()?, author), data["groupInfo"]["groupId"].as_str());
-    let mut mentions: Vec<&Value> = data["mentions"].as_array().into_iter().flatten().collect();
+    let mut mentions: Vec<&Value> = items(&data["mentions"]).iter().collect();
     mentions.sort_by_key(|mention| mention["start"].as_u64());
-    let text = words(data["message"].as_str().unwrap_or_default(), &mentions, account);
-    let files: Vec<_> = data["attachments"].as_array().into_iter().flatten().filter_map(attachment).collect();
+    let text = words(at(data, "/message"), &mentions, account);
+    let file = |file: &Value| {
+        let id = file["id"].as_str()?;
+        Some(attachment(at(file, "/contentType"), id, file["filename"].as_str().unwrap_or(id)))
+    };
+    let files: Vec<_> = items(&data["attachments"]).iter().filter_map(file).collect();
     let (reaction, quote) = (&data["reaction"], &data["quote"]);
     let calls_us = mentions.iter().any(|mention| is_us(&mention["number"])) || is_us(&quote["authorNumber"]);
     let mut addressed = group.is_none() || calls_us;
@@ -47,7 +52,7 @@ pub fn inbound(event: &Value, Connection { account, numbers, .. }: &Connection) 
     } else if is_edit {
         Content::Unreadable("edits")
     } else if !text.is_empty() || !files.is_empty() {
-        let quoted = quote["text"].as_str().map(str::to_owned);
+        let quoted = some(at(quote, "/text"));
         Content::Text { text, quoted, extras: Extras { message: Some(id.clone()), album: None, files } }
     } else {
         let kinds =
@@ -55,11 +60,12 @@ pub fn inbound(event: &Value, Connection { account, numbers, .. }: &Connection) 
         let has = |key| data[key].is_object() || data[key][0].is_object();
         Content::Unreadable(kinds.into_iter().find(|(key, _)| has(*key))?.1)
     };
+    let name = envelope["sourceName"].as_str().filter(|name| !name.is_empty()).unwrap_or(sender);
     Some(Inbound {
         id,
         address: Address::new(ChannelId::Signal, group.unwrap_or(sender)),
         place: if group.is_some() { Place::Group } else { Place::Private },
-        sender: Sender { id: sender.to_owned(), name: envelope["sourceName"].as_str().unwrap_or(sender).to_owned() },
+        sender: Sender { id: sender.to_owned(), name: text::line(name, 64) },
         addressed,
         content,
     })
@@ -77,9 +83,4 @@ fn words(message: &str, mentions: &[&Value], account: &str) -> String {
         text += piece;
     }
     text.trim().to_owned()
-}
-
-fn attachment(file: &Value) -> Option<Attachment> {
-    let (handle, kind) = (file["id"].as_str()?, AttachmentKind::of(file["contentType"].as_str().unwrap_or_default()));
-    Some(Attachment { kind, handle: handle.to_owned(), name: file["filename"].as_str().unwrap_or(handle).to_owned() })
 }

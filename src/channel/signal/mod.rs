@@ -1,73 +1,35 @@
 //! Signal, through the HTTP interface of a signal-cli daemon: events come as a stream, and calls are JSON-RPC.
 
 mod envelope;
+mod events;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod rpc;
 mod styles;
 
-use std::io::{BufRead, BufReader, Read};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::io::Read;
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::backlog::Backlog;
-use super::{locked, rest};
+use super::app::Feed;
+use super::locked;
 use crate::config::channels::signal::{Connection, is_group};
 use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment, Traits};
-use crate::net::{Cancel, Client, Method, Request, Response};
-use crate::types::{Act, Address, text};
-
-/// The daemon writes a comment every 15 seconds.
-const SILENCE: Duration = Duration::from_secs(60);
-const POLL: Duration = Duration::from_secs(40);
-const LONGEST_LINE: u64 = 1 << 20;
+use crate::net::{Cancel, Client};
+use crate::types::{Act, Address};
+use rpc::Daemon;
 
 pub struct Signal {
-    connection: Connection,
-    client: Client,
-    closing: Cancel,
-    inbox: Mutex<(Option<BufReader<Response>>, Backlog)>,
+    daemon: Arc<Daemon>,
+    feed: Mutex<Feed>,
 }
 
 impl Signal {
     pub fn new(connection: &Connection, client: Client) -> Self {
-        Self { connection: connection.clone(), client, closing: Cancel::default(), inbox: Mutex::default() }
-    }
-
-    fn listen(&self, cursor: Option<&str>) -> Result<BufReader<Response>, Fault> {
-        let Connection { url, account, .. } = &self.connection;
-        let url = format!("{url}/api/v1/events?account={}", rest::escaped(account));
-        let headers = Vec::from_iter(cursor.map(|id| ("Last-Event-ID", id)));
-        let request = Request { method: Method::Get, url: &url, headers: &headers, body: &[], silence: SILENCE };
-        let response = self.client.send(&request, &self.closing).map_err(|error| rpc::absent(&error))?;
-        match response.status {
-            200 => Ok(BufReader::new(response)),
-            400 => Err(Fault::Unavailable(format!("signal-cli has no account {account}; check [signal] account"))),
-            status => Err(rpc::strange(status)),
-        }
-    }
-
-    /// Until a message has come, or it is time to say that all is well. The daemon writes each event's JSON in one line.
-    fn read(&self, events: &mut BufReader<Response>, backlog: &mut Backlog) -> Result<(), Fault> {
-        let (start, mut id) = (Instant::now(), None);
-        while backlog.is_empty() && (id.is_some() || start.elapsed() < POLL) {
-            let mut line = Vec::new();
-            if events.take(LONGEST_LINE).read_until(b'\n', &mut line).map_err(|error| rpc::absent(&error))? == 0 {
-                return Err(rpc::absent(&"it ended the stream of messages"));
-            }
-            if let Some(value) = line.strip_prefix(b"id:") {
-                id = Some(text::head(&value.trim_ascii().escape_ascii().to_string(), 100).to_owned());
-            } else if let Some(data) = line.strip_prefix(b"data:") {
-                let (event, id) = (serde_json::from_slice(data).unwrap_or_default(), id.take());
-                if let Some(message) = envelope::inbound(&event, &self.connection) {
-                    // Older daemons do not number their events.
-                    backlog.push(id.unwrap_or_else(|| text::random_code(8)), message);
-                }
-            }
-        }
-        Ok(())
+        let (closed, note) = Default::default();
+        let daemon = Arc::new(Daemon { connection: connection.clone(), client, closed, note });
+        Self { feed: Mutex::new(Feed::new(Box::new(events::Listener::new(daemon.clone())))), daemon }
     }
 }
 
@@ -77,22 +39,20 @@ impl Channel for Signal {
     }
 
     fn check(&self) -> Result<String, String> {
-        self.call("listGroups", json!({}), None).map_err(|fault| fault.to_string())?;
-        Ok(format!("signal-cli answers for {}.", self.connection.account))
+        self.daemon.call("listGroups", json!({}), None).map_err(|fault| fault.to_string())?;
+        Ok(format!("signal-cli answers for {}.", self.daemon.connection.account))
     }
 
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault> {
-        let (stream, backlog) = &mut *locked(&self.inbox);
-        backlog.confirm(cursor);
-        *stream = Some(match stream.take() {
-            Some(mut events) => self.read(&mut events, backlog).map(|()| events)?,
-            None => self.listen(cursor)?,
-        });
-        Ok(backlog.batch())
+        locked(&self.feed).receive(cursor)
+    }
+
+    fn notes(&self) -> Vec<String> {
+        Vec::from_iter(locked(&self.daemon.note).take())
     }
 
     fn close(&self) {
-        self.closing.cancel();
+        self.daemon.closed.cancel();
     }
 
     fn split(&self, message: &[Segment]) -> Vec<String> {
@@ -100,7 +60,7 @@ impl Channel for Signal {
     }
 
     fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
-        let (mut params, account) = (recipient(to), &self.connection.account);
+        let (mut params, account) = (recipient(to), &self.daemon.connection.account);
         let own = |id| match envelope::named(id)? {
             (timestamp, author) if author == account => Ok(timestamp),
             _ => Err(Fault::Refused("On Signal I can change only my own messages.".to_owned())),
@@ -128,16 +88,16 @@ impl Channel for Signal {
             }
             Act::Poll { .. } => return Err(Fault::Refused("I cannot make polls on Signal.".to_owned())),
         }
-        let sent = self.call(method, params, post.file.as_ref())?;
+        let sent = self.daemon.call(method, params, post.file.as_ref())?;
         Ok(sent["timestamp"].as_u64().filter(|_| method == "send").map(|timestamp| envelope::name(timestamp, account)))
     }
 
     fn download(&self, handle: &str, cancel: &Cancel) -> Result<Box<dyn Read>, Fault> {
-        self.attachment(handle, cancel)
+        self.daemon.attachment(handle, cancel)
     }
 
     fn typing(&self, to: &Address) -> Result<(), Fault> {
-        self.call("sendTyping", recipient(to), None).map(drop)
+        self.daemon.call("sendTyping", recipient(to), None).map(drop)
     }
 
     fn acknowledge(&self, _: &str) {}

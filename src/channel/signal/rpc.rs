@@ -2,15 +2,16 @@
 
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use base64::{prelude::BASE64_STANDARD, read::DecoderReader};
 use serde_json::{Value, json};
 
-use super::Signal;
 use crate::channel::rest::{self, Answer, Call};
+use crate::config::channels::signal::Connection;
 use crate::gateway::channel::Fault;
-use crate::net::{Body, Cancel, Method, Response};
+use crate::net::{Body, Cancel, Client, Method, Response};
 use crate::types::{OpenFile, text};
 
 /// The daemon answers only when Signal has taken the message and its file.
@@ -19,12 +20,20 @@ const SILENCE: Duration = Duration::from_secs(150);
 const OPENING: &[u8] = br#""result":{"data":""#;
 const LONGEST_OPENING: u64 = 4096;
 
-impl Signal {
-    pub(super) fn call(&self, method: &str, params: Value, file: Option<&OpenFile>) -> Result<Value, Fault> {
+pub struct Daemon {
+    pub connection: Connection,
+    pub client: Client,
+    pub closed: Cancel,
+    /// Why a message was left out, for the owners.
+    pub note: Mutex<Option<String>>,
+}
+
+impl Daemon {
+    pub fn call(&self, method: &str, params: Value, file: Option<&OpenFile>) -> Result<Value, Fault> {
         outcome(Answer::read(self.post(method, params, file, &Cancel::default())?)?.json)
     }
 
-    pub(super) fn attachment(&self, id: &str, cancel: &Cancel) -> Result<Box<dyn Read>, Fault> {
+    pub fn attachment(&self, id: &str, cancel: &Cancel) -> Result<Box<dyn Read>, Fault> {
         let response = self.post("getAttachment", json!({ "id": id }), None, cancel)?;
         let (mut body, mut opening) = (BufReader::new(response).take(LONGEST_OPENING), Vec::new());
         while !opening.ends_with(OPENING) {

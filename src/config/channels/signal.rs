@@ -45,7 +45,7 @@ fn person(id: &str) -> Result<String, &'static str> {
     let id = without(id, &["uuid"]);
     let is_uuid =
         id.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && id.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit());
-    let expected = r#"expected a number in quotes, such as "+4915112345678", or the id that !whoami shows"#;
+    let expected = r#"expected a number in quotes, such as "+4915112345678", or the id that /whoami shows"#;
     (is_uuid || is_number(id)).then(|| id.to_ascii_lowercase()).ok_or(expected)
 }
 
