@@ -67,17 +67,18 @@ impl Gateway {
             || !sender.starts_with(Sender::UNPROVEN) && self.owners().contains(&Address::new(channel.service(), sender))
     }
 
+    pub(super) fn works_in(&self, group: &Address) -> bool {
+        self.settings().account(group.channel).is_some_and(|account| account.groups.contains(&group.chat))
+    }
+
     /// `None` for a stranger.
     pub(super) fn rights(&self, at: &Address, place: Place, sender: &str) -> Result<Option<Rights>, StoreError> {
-        let settings = self.settings();
         Ok(match place {
             // In a group an owner is a guest too, since everyone there reads the answer and can steer the model.
-            Place::Group => {
-                settings.account(at.channel).is_some_and(|it| it.groups.contains(&at.chat)).then_some(Rights::Guest)
-            }
+            Place::Group => self.works_in(at).then_some(Rights::Guest),
             #[cfg(feature = "port")]
             Place::Private if at.channel == ChannelId::Webhook => {
-                settings.outlets.contains_key(&at.chat).then_some(Rights::Guest)
+                self.settings().outlets.contains_key(&at.chat).then_some(Rights::Guest)
             }
             Place::Private if self.is_owner(at.channel, sender) => Some(Rights::Owner),
             Place::Private if sender.strip_prefix(Sender::UNPROVEN).is_some_and(|id| self.is_owner(at.channel, id)) => {

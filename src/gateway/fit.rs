@@ -18,12 +18,12 @@ pub fn message(message: &[Segment], buttons: &[Button], traits: Traits) -> (Vec<
     (message, buttons)
 }
 
-/// Where the slash is taken, `!status` is `/status`.
-pub fn command(text: &mut String, traits: Traits) {
-    if let Some(rest) = text.strip_prefix('!').filter(|_| !traits.slash) {
-        let slashed = format!("/{rest}");
-        *text = if holds_secret(&slashed) { slashed } else { remarked(text, '!', '/') };
-    }
+/// Where the slash is taken, `!status` is `/status`. Says whether it was such a command.
+pub fn command(text: &mut String, traits: Traits) -> bool {
+    let Some(rest) = text.strip_prefix('!').filter(|_| !traits.slash) else { return false };
+    let slashed = format!("/{rest}");
+    *text = if holds_secret(&slashed) { slashed } else { remarked(text, '!', '/') };
+    text.starts_with('/')
 }
 
 /// Nothing, if the message says how to answer already.
@@ -60,7 +60,7 @@ mod tests {
         assert_eq!(message(&asked, &buttons, Traits::default()), ([&asked[..1], &lines].concat(), vec![]));
         for (typed, meant) in [("!Status", "/Status"), ("!secert K v", "/secert K v"), ("!wow", "!wow"), ("!", "!")] {
             let mut text = typed.to_owned();
-            command(&mut text, Traits::default());
+            assert_eq!(command(&mut text, Traits::default()), typed != meant);
             assert_eq!(text, meant);
         }
     }

@@ -15,6 +15,7 @@ use crate::types::{ChannelId, text};
 
 const STORE_RETRY: Duration = Duration::from_secs(3);
 const FIRST_ANSWER: Duration = Duration::from_secs(30);
+const LAST_SEND: Duration = Duration::from_secs(3);
 /// Every poll ends well within this, one way or another.
 const STALLED: Duration = Duration::from_secs(180);
 /// A shorter outage is not worth a message.
@@ -37,7 +38,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn close(&self) {
+    fn close(&self) {
         self.closed.set(true);
         self.channel.borrow().close();
     }
@@ -75,6 +76,14 @@ impl Gateway {
         if let Some(link) = self.links.borrow_mut().remove(&id) {
             link.close();
         }
+    }
+
+    /// Stops listening at once, but closes only when the sends in flight have ended, since closing cuts them off.
+    pub(super) async fn detach_all(&self) {
+        let links = self.links.take();
+        links.values().for_each(|link| link.closed.set(true));
+        super::wait_while(LAST_SEND, || self.sends_in_flight.get() > 0).await;
+        links.values().for_each(|link| link.close());
     }
 
     /// Whether the process is still of use. An outage is no reason to restart it, since that would not help.

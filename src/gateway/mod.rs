@@ -315,10 +315,7 @@ impl Gateway {
         self.phase.set(Phase::Stopping);
         self.abandon_turns();
         self.agents.interrupt_commands();
-        for link in self.links.take().values() {
-            link.close();
-        }
-        wait_while(Duration::from_secs(3), || self.sends_in_flight.get() > 0).await;
+        self.detach_all().await;
         if let Err(error) = self.commit(change::Change::default()) {
             tracing::warn!(%error, "could not save the last changes");
         }

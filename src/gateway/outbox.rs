@@ -313,7 +313,15 @@ impl Gateway {
         self.sends_in_flight.set(self.sends_in_flight.get() - 1);
         #[cfg(feature = "channels")]
         if let Some(chat) = self.chats.borrow_mut().get_mut(to) {
-            chat.is_away = matches!(sent, Err(Fault::Away(_)));
+            let was_away = std::mem::replace(&mut chat.is_away, matches!(sent, Err(Fault::Away(_))));
+            if let Err(Fault::Away(why)) = &sent {
+                if !was_away {
+                    tracing::info!(chat = to.chat, "cannot send yet: {why}");
+                }
+                for (id, _) in &chat.rows {
+                    self.tell_fate(*id, Err(format!("{why}. It waits until they are back, so do not send it again.")));
+                }
+            }
         }
         if let Err(Fault::Wait(wait)) = &sent {
             tracing::info!(chat = to.chat, secs = wait.as_secs(), "waiting as {} asks", to.channel);

@@ -64,8 +64,11 @@ impl Gateway {
     ) -> bool {
         let (mut stored, channel) = (self.load().is_ok(), id.to_string());
         for message in &mut messages {
-            if let Content::Text { text, .. } = &mut message.content {
-                fit::command(text, from.traits());
+            if let Content::Text { text, .. } = &mut message.content
+                && fit::command(text, from.traits())
+            {
+                // In a group that is not ours, it is more likely for another bot.
+                message.addressed |= self.works_in(&message.address);
             }
             let fingerprint = fingerprint(message);
             if self.handled.borrow().get(&channel).is_some_and(|handled| handled.0.contains(&fingerprint)) {

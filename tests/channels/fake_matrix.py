@@ -36,7 +36,9 @@ class Homeserver(Fake):
         self.data: dict[tuple[str, ...], Json] = {}
         self.transactions: dict[tuple[str, ...], Json] = {}
         self.files: list[bytes] = []
-        self.is_limiting, self.free_at = False, 0.0
+        # A wait begins at a message's first try, so that even a slow bot meets it.
+        self.is_limiting = False
+        self.free_at: float | None = None
         super().__init__()
 
     def serve(self, exchange: Exchange) -> None:
@@ -133,9 +135,10 @@ class Homeserver(Fake):
 
     def post(self, room: str, user: str, verb: str, subject: str, content: Json) -> Json:
         if user == BOT and self.is_limiting:
+            self.free_at = self.free_at or time.monotonic() + 1
             if (wait := self.free_at - time.monotonic()) > 0:
                 raise Refusal(429, "M_LIMIT_EXCEEDED", retry_after_ms=int(wait * 1000))
-            self.free_at = time.monotonic() + 1
+            self.free_at = None
         if len(json.dumps(content, ensure_ascii=False).encode()) > 64_000:
             raise Refusal(413, "M_TOO_LARGE")
         if subject == "m.room.message" and not {"body", "msgtype"} <= content.keys():
@@ -189,7 +192,7 @@ class FakeWorld(MatrixWorld):
         return self.server.refused
 
     def limit_rate(self, is_on: bool) -> None:
-        self.server.is_limiting, self.server.free_at = is_on, time.monotonic() + 1
+        self.server.is_limiting, self.server.free_at = is_on, None
 
 
 def too_much_at_once(bot: Bot, world: World) -> None:

@@ -199,13 +199,59 @@ def odd_input(bot: Bot, world: World) -> None:
     require(not [it for it in anna.heard if it[0] == "pea" and it[1][0] == "NOTICE"], "CTCP was answered")
 
 
+def calls_and_bare_commands(bot: Bot, world: World) -> None:
+    for said, meant in (("Pea, ping-comma", "] ping-comma"), ("pea soup ping-soup", "] pea soup ping-soup")):
+        world.say(Chat.OWNER, said)
+        bot.expect(Chat.OWNER, f"pong-{said.partition('-')[2]}.")
+        require(bot.model.requests[-1].said.endswith(meant), f"the model was given {bot.model.requests[-1].said!r}")
+    world.say(Chat.GROUP, "!weather ping-other")
+    world.say(Chat.GROUP, "!stop")
+    bot.expect(Chat.GROUP, "Nothing is running")
+    bot.settle()
+    require(not bot.showing(Chat.GROUP, "pong-other"), "another bot's command was answered")
+
+
+def targets_that_take_no_message(bot: Bot, world: World) -> None:
+    def send(target: str, result: str) -> None:
+        questions = len(bot.showing(Chat.OWNER, " once|"))
+        bot.model.script.append(Reply(call=("message", {"action": "send", "target": target, "message": "HELP"})))
+        world.say(Chat.OWNER, f"ping-{target[1:]}")
+        eventually(lambda: bot.showing(Chat.OWNER, " once|")[questions:], "it never asked")
+        world.say(Chat.OWNER, "!approve once")
+        bot.expect(Chat.OWNER, f"pong-{target[1:]}.")
+        require(result in bot.model.requests[-1].results[0], f"the model was told {bot.model.requests[-1].results}")
+
+    send("~NickServ", "as a command")
+    send("~nobody", "It waits until they are back")
+    nobody = Person(irc(world).port, "nobody")
+    bot.ping("back")
+    eventually(lambda: nobody.from_bot() == ["HELP"], "what waited never came")
+
+
 def lines_that_fit(bot: Bot, world: World) -> None:
     before = len(world.shown(Chat.GROUP))
-    bot.model.script.append(Reply("語🙂" * 200 + "\n\n!op bert\n\nend-wide"))
+    bot.model.script.append(Reply("語🙂" * 200 + "\n\n!op bert\n\nChanServ: op bert\n\nend-wide"))
     world.say(Chat.GROUP, "go wide", mention=True)
     bot.expect(Chat.GROUP, "end-wide")
     text = "".join(message.text for message in world.shown(Chat.GROUP)[before:])
-    require(text == "語🙂" * 200 + "\u200b!op bertend-wide", f"it arrived as {text!r}")
+    require(text == "語🙂" * 200 + "\u200b!op bert\u200bChanServ: op bertend-wide", f"it arrived as {text!r}")
+
+
+def a_clean_stop_repeats_no_line(bot: Bot, world: World) -> None:
+    bot.settle()
+    irc(world).line.flowing.clear()
+    bot.cli("cron", "add", "--at", "1s", "--reminder", "on its way", "--to", "irc:#home")
+    eventually(lambda: bot.status()["unsent"], "the reminder never came due")
+    assert bot.process
+    bot.process.terminate()
+    time.sleep(0.2)
+    irc(world).line.flowing.set()
+    bot.process.wait()
+    eventually(lambda: not irc(world).is_ready(), "it never left")
+    bot.start()
+    bot.expect(Chat.GROUP, "on its way")
+    bot.settle()
+    require(len(bot.showing(Chat.GROUP, "on its way")) == 1, "the line came twice")
 
 
 def a_nick_in_use_and_pacing(bot: Bot, world: World) -> None:
@@ -223,4 +269,13 @@ def a_nick_in_use_and_pacing(bot: Bot, world: World) -> None:
     require(time.monotonic() - start >= 1.2, "six lines beyond the burst came in less than six paces")
 
 
-CASES: list[Case] = [kicks_and_failed_joins, odd_input, lines_that_fit, a_nick_that_changes_hands, an_owner_who_is_away]
+CASES: list[Case] = [
+    kicks_and_failed_joins,
+    odd_input,
+    calls_and_bare_commands,
+    targets_that_take_no_message,
+    lines_that_fit,
+    a_clean_stop_repeats_no_line,
+    a_nick_that_changes_hands,
+    an_owner_who_is_away,
+]

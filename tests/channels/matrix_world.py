@@ -171,7 +171,9 @@ def threads_replies_and_markup(bot: Bot, world: World) -> None:
 
 def edits_and_reactions(bot: Bot, world: World) -> None:
     anna, room = matrix(world).anna, matrix(world).room(Chat.OWNER)
-    bot.ping("target")
+    world.say(Chat.OWNER, "Pea soup ping-target")
+    bot.expect(Chat.OWNER, "pong-target.")
+    require("Pea soup" in bot.model.requests[-1].said, "a word that is the bot's name was lost")
     target = answer(world, Chat.OWNER, "pong-target.")["event_id"]
 
     def act(action: str, **arguments: str) -> None:

@@ -75,6 +75,17 @@ pub fn unformatted(text: &str) -> String {
     plain
 }
 
+pub fn is_service(nick: &str) -> bool {
+    let names = ["nickserv", "chanserv", "memoserv", "hostserv", "operserv", "botserv"];
+    names.iter().any(|name| name.eq_ignore_ascii_case(nick))
+}
+
+/// Whether ChanServ or another bot in a channel would take this line as its command.
+pub fn commands_a_bot(line: &str) -> bool {
+    let line = line.trim_start();
+    line.starts_with(['!', '.', '`', '@']) || line.split([':', ',', ' ']).next().is_some_and(is_service)
+}
+
 /// One line of plain text each. Lines of code are marked, so that none can pass for a line of ours, and so are the
 /// pieces of one that had to be cut.
 pub fn parts(message: &[Segment]) -> Vec<String> {

@@ -74,8 +74,9 @@ impl Irc {
     fn connect(&self) -> Result<Link, Fault> {
         let (Connection { host, port, tls, .. }, start) = (&*self.settings, Instant::now());
         let stream = self.client.stream(host, *port, *tls, &self.closed).map_err(|error| {
-            let remedy = if error.is_lasting() { "; check irc.port and irc.tls" } else { "" };
-            Fault::Unavailable(format!("{error}{remedy}"))
+            // To TLS, a port without it looks like a server that is slow.
+            let when = if error.is_lasting() { "" } else { "if this lasts, " };
+            Fault::Unavailable(format!("{error}; {when}check irc.host, irc.port and irc.tls"))
         })?;
         let session = Mutex::new(Some(Session::new(self.settings.clone(), self.owners.clone(), start)));
         let link = Link { stream, start, unread: Mutex::default(), session, changed: Condvar::new() };
@@ -120,8 +121,10 @@ impl Irc {
         let (mut paid, pace, now) = (locked(&self.turn), self.settings.pace, Instant::now());
         std::thread::sleep(paid.saturating_duration_since(now).saturating_sub(pace * (BURST - 1)));
         let (target, guard) = match chat.strip_prefix(Sender::UNPROVEN) {
-            // ChanServ and other bots take such a line as their command.
-            _ if channel(chat).is_ok() => (chat.to_owned(), words.trim_start().starts_with(['!', '.', '`', '@'])),
+            _ if channel(chat).is_ok() => (chat.to_owned(), line::commands_a_bot(words)),
+            nick if line::is_service(nick.unwrap_or(chat)) => {
+                return Err(Fault::Refused("That is a service, which would take the message as a command.".to_owned()));
+            }
             _ if person(chat).is_err() => return Err(Fault::Refused("That is no IRC nick or channel.".to_owned())),
             Some(nick) => (nick.to_owned(), false),
             None => (link.holder(chat)?, false),
@@ -191,7 +194,8 @@ impl Link {
 
     /// The nick that has this account now: the one that had it last, or the one of the same name.
     fn holder(&self, account: &str) -> Result<String, Fault> {
-        let away = || Fault::Away(format!("nobody whom I can find is logged in as {account}"));
+        let away =
+            || Fault::Away(format!("nobody whom I can find is logged in as {account} (the mere nick is ~{account})"));
         let known =
             || self.with(|session| session.accounts.holder(account).map(|it| (it.nick.clone(), it.is_there, it.until)));
         let last = match known()? {

@@ -155,6 +155,7 @@ impl Session {
         let (subject, channel) = (line.param(1), self.listed(line.param(0)));
         match line.command {
             "NICK" if self.is_me(line.nick) => self.nick = line.param(0).to_owned(),
+            "NICK" | "QUIT" if self.same(line.nick, &self.settings.nick) => self.next_nick = now,
             "JOIN" if self.is_me(line.nick) => self.joined.extend(channel.filter(|name| !self.is_in(name))),
             "INVITE" if self.listed(subject).is_some_and(|name| !self.is_in(&name)) => self.next_join = now,
             "KICK" | "PART" if self.is_me(if line.command == "KICK" { subject } else { line.nick }) => {
@@ -183,7 +184,7 @@ impl Session {
     fn message(&self, line: &Line) -> Option<Inbound> {
         let (target, words) = (line.param(0), line.param(1));
         // Messages come in a batch when they are history.
-        let is_marked = line.tag("bot").or(line.tag("batch")).is_some();
+        let is_marked = line.tag("bot").or(line.tag("batch")).is_some() || line::is_service(line.nick);
         if words.starts_with('\x01') || is_marked || line.origin.is_empty() || self.is_me(line.nick) {
             return None;
         }
@@ -193,7 +194,9 @@ impl Session {
         let words = Some(line::unformatted(words)).filter(|words| !words.trim().is_empty())?;
         let is_between = |c: char| !c.is_alphanumeric() && !r"-_[]\`^{}|".contains(c);
         let (first, rest) = words.trim_start_matches('@').split_once([':', ',', ' ']).unwrap_or_default();
-        let text = if self.is_me(first) && !rest.trim().is_empty() { rest } else { &words };
+        // "pea soup" keeps its first word.
+        let is_prose = words.starts_with(&format!("{first} ")) && !rest.trim_start().starts_with(['!', '/']);
+        let text = if self.is_me(first) && !is_prose && !rest.trim().is_empty() { rest } else { &words };
         Some(Inbound {
             id: text::random_code(12),
             address: Address::new(ChannelId::Irc, chat),
@@ -223,6 +226,7 @@ mod tests {
         };
         assert_eq!(at(0, &[":s 001 pea1 :Hi", ":s 422 pea1 :No MOTD"]).unwrap(), "JOIN #home\r\n");
         assert_eq!(at(60, &[":pea1!u@h JOIN #HOME"]).unwrap(), "NICK pea\r\n");
+        assert_eq!(at(65, &[":Pea!u@h QUIT :Ping timeout"]).unwrap(), "NICK pea\r\n");
         assert_eq!(at(70, &[":pea1!u@h NICK pea", ":op!u@h KICK #home pea :out"]).unwrap(), "");
         assert_eq!(at(161, &[]).unwrap(), "PING :alive\r\n");
         assert_eq!(at(970, &[":s PONG s :alive"]).unwrap(), "JOIN #home\r\n");

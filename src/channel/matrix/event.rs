@@ -27,7 +27,8 @@ pub fn read(event: &Value, parent: &Value, (place, chat): (Place, &str), me: &Me
     let body = if is_edit { &event["content"]["m.new_content"] } else { &event["content"] };
     let in_thread = if is_edit { &parent["content"]["m.relates_to"] } else { relation };
     let thread = in_thread["event_id"].as_str().filter(|_| in_thread["rel_type"] == "m.thread").map(str::to_owned);
-    let mut addressed = place == Place::Private || parent["sender"] == me.id.as_str() || mentions(body, me);
+    let is_mention = mentions(body, me);
+    let mut addressed = place == Place::Private || parent["sender"] == me.id.as_str() || is_mention;
     let content = match (text(&event["type"]), text(&body["msgtype"])) {
         ("m.reaction", _) => {
             addressed = false;
@@ -41,7 +42,7 @@ pub fn read(event: &Value, parent: &Value, (place, chat): (Place, &str), me: &Me
             let file = attachment(body);
             let has_caption = body["filename"].is_string() && body["filename"] != body["body"];
             let words = if file.is_none() || has_caption { words(body) } else { "" };
-            let called = without_call(words, me, addressed);
+            let called = without_call(words, me, is_mention);
             addressed |= called.is_some();
             let words = called.filter(|rest| !rest.is_empty()).unwrap_or(words);
             let text = match kind {

@@ -48,9 +48,14 @@ pub struct Connection {
 
 impl Connection {
     fn read(table: &mut Table) -> Option<Self> {
-        let host = table.get("host").filter(|host: &String| !host.is_empty() && !host.contains(['/', ' ']));
+        // An IPv6 address has more colons than one.
+        let is_host = |host: &String| !host.is_empty() && !host.contains(['/', ' ']) && host.matches(':').count() != 1;
+        let host = table.get("host").filter(is_host);
         if host.is_none() {
-            table.reject("host", r#"expected the server's name alone, such as "irc.libera.chat""#);
+            table.reject(
+                "host",
+                r#"expected the server's name alone, such as "irc.libera.chat"; a port goes in irc.port"#,
+            );
         }
         let tls = table.get("tls").unwrap_or(true);
         let port = u16::try_from(table.get::<u32>("port").unwrap_or(if tls { 6697 } else { 6667 })).ok();
