@@ -76,10 +76,17 @@ smoke-arm triple="arm-unknown-linux-musleabihf": (dist triple)
     cross/check.sh "$1" smoke
 
 # Find the functions that an ordinary day never runs, for the linker to keep apart (needs valgrind)
-rare-code:
-    CARGO_PROFILE_RELEASE_STRIP=false cross/dist.sh {{ host }}
+rare-code: with-symbols
     python3 tests/sim/rare_code.py {{ static }} >target/rare.ld
     mv target/rare.ld cross/rare.ld
+
+# List the bytes of code by crate
+weigh: with-symbols
+    python3 tests/sim/weigh.py {{ static }}
+
+[private]
+with-symbols:
+    CARGO_PROFILE_RELEASE_STRIP=false cross/dist.sh {{ host }}
 
 # Measure the static binary beside OpenClaw (needs npm), and fail if it misses a budget. Flags: --alone, --jobs N
 bench *flags: (dist host)
