@@ -11,3 +11,9 @@ pub mod doctor;
 pub mod import;
 #[cfg(feature = "care")]
 mod tree;
+
+/// Names the file in an error.
+#[cfg(any(feature = "appliance", feature = "import"))]
+fn about(path: &std::path::Path) -> impl Fn(std::io::Error) -> String {
+    move |error| format!("{}: {error}", path.display())
+}

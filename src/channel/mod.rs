@@ -26,13 +26,14 @@ mod slack;
 pub mod telegram;
 
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use crate::config::Account;
 use crate::config::channels::Connection;
 use crate::gateway::Gateway;
 use crate::gateway::channel::Channel;
 use crate::net::Client;
+use crate::types::locked;
 
 /// Does no I/O: a channel connects in its first `receive`. A bridge does so only under a gateway.
 pub fn connect(account: &Account, client: &Client, gateway: Option<&Rc<Gateway>>) -> Arc<dyn Channel> {
@@ -56,8 +57,4 @@ pub fn connect(account: &Account, client: &Client, gateway: Option<&Rc<Gateway>>
         #[cfg(feature = "slack")]
         Connection::Slack(settings) => Arc::new(slack::Slack::new(settings, client)),
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -138,7 +138,10 @@ impl AttachmentKind {
     /// By the media type that its sender named.
     pub fn of(media_type: &str) -> Self {
         match media_type.split('/').next() {
-            Some("image") => Self::Photo,
+            // A model cannot look at any other picture, but its tools may read it.
+            Some("image") if ["/jpeg", "/png", "/gif", "/webp"].iter().any(|it| media_type.ends_with(it)) => {
+                Self::Photo
+            }
             Some("audio") => Self::Speech,
             Some("video") => Self::Video,
             _ => Self::Document,

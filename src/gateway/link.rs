@@ -11,6 +11,7 @@ use super::Gateway;
 use super::change::Change;
 use super::channel::{Batch, Channel, Fault};
 use super::outbox::backoff;
+use crate::host::task;
 use crate::types::{ChannelId, text};
 
 const STORE_RETRY: Duration = Duration::from_secs(3);
@@ -68,7 +69,7 @@ impl Gateway {
         self.links.borrow_mut().insert(id, link.clone());
         let cursor = link.channel.borrow().traits().stored_cursor.then(|| self.stored_cursor(id)).flatten();
         let polls = start_polling(&link, cursor.clone());
-        tokio::task::spawn_local(self.clone().listen(link, make, polls, cursor));
+        task::spawn(self.clone().listen(link, make, polls, cursor));
         self.deliver_waiting();
     }
 

@@ -250,7 +250,7 @@ impl Gateway {
         if mode == Mode::Service {
             gateway.hooks.notify(crate::tools::hooks::Event::Start);
             #[cfg(feature = "schedule")]
-            tokio::task::spawn_local(gateway.clone().keep_schedule());
+            crate::host::task::spawn(gateway.clone().keep_schedule());
         }
         Ok(gateway)
     }

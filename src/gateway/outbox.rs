@@ -11,6 +11,7 @@ use super::change::Change;
 use super::channel::{Button, Channel, Fault, Post, Segment};
 use super::run::Ending;
 use super::{Gateway, Phase, fit};
+use crate::host::task;
 use crate::store::{Batch, Key, Kind, Record};
 use crate::types::job::Receipt;
 use crate::types::{Act, Address, ChannelId, UnixMs, text};
@@ -110,7 +111,7 @@ impl Gateway {
         for (to, chat) in self.chats.borrow_mut().iter_mut() {
             if !chat.has_task && self.channel(to.channel).is_some() {
                 chat.has_task = true;
-                tokio::task::spawn_local(self.clone().deliver(to.clone()));
+                task::spawn(self.clone().deliver(to.clone()));
             }
         }
     }
@@ -305,7 +306,7 @@ impl Gateway {
         let channel = self.channel(to.channel).ok_or(Fault::Unavailable("the channel is closed".to_owned()))?;
         let at = to.clone();
         self.sends_in_flight.set(self.sends_in_flight.get() + 1);
-        let sent = tokio::task::spawn_blocking(move || match post {
+        let sent = task::blocking(move || match post {
             Some(post) => channel.send(&at, &post),
             None => channel.typing(&at).map(|()| None),
         });

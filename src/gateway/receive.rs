@@ -10,6 +10,7 @@ use super::admit::Urgency;
 use super::change::Change;
 use super::channel::{Channel, Content, Inbound, MOST_IN_A_BATCH};
 use super::{Gateway, fit};
+use crate::host::task;
 use crate::store::{Key, Kind, Record};
 use crate::types::{ChannelId, Place, text};
 
@@ -108,7 +109,7 @@ impl Gateway {
         }
         if let Content::Press { press, .. } = &message.content {
             let (channel, press) = (channel.clone(), press.clone());
-            tokio::task::spawn_blocking(move || channel.acknowledge(&press));
+            task::blocking(move || channel.acknowledge(&press));
         }
     }
 }

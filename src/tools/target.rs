@@ -158,7 +158,8 @@ fn offer_folder(call: &Call, path: &Path, access: Access) -> bool {
         MAIN_AGENT => format!("exec.{list}"),
         agent => format!("agents.{agent}.exec.{list}"),
     };
-    let question = format!("I was refused a folder. May I {verb} there from now on?");
+    let risk = if access == Access::Read { "" } else { " Say no if it holds a program that I run, such as a bridge." };
+    let question = format!("I was refused a folder. May I {verb} there from now on?{risk}");
     Revision::of_text(Verb::Add, &key, &folder.to_string_lossy()).is_ok_and(|add| call.host.offer(&question, add))
 }
 

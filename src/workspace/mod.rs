@@ -12,7 +12,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat, openat2};
@@ -21,6 +21,7 @@ use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, geteuid, setfsgid, setfsuid, unlinkat};
 
 use crate::disk;
+use crate::types::locked;
 use crate::types::text;
 use walk::{Entry, Last};
 
@@ -115,20 +116,20 @@ impl Workspace {
 
     /// Replaces or creates a file, and its folders. Whatever happens, the old or the new content survives whole.
     pub fn write(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
-        let _writing = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _writing = locked(&WRITING);
         self.replace(&self.walk(path, Last::Create)?, bytes)
     }
 
     /// Like `write`, with content made from the file's present one and no other write in between.
     pub fn update(&self, path: &str, change: &dyn Fn(File) -> io::Result<Vec<u8>>) -> io::Result<()> {
-        let _writing = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _writing = locked(&WRITING);
         let entry = self.walk(path, Last::Follow)?;
         self.replace(&entry, &change(entry.open()?)?)
     }
 
     /// Adds lines to a text file, made if it is missing. One of more than `cap` bytes is refused, and left as it is.
     pub fn append(&self, path: &str, lines: &str, cap: usize) -> io::Result<()> {
-        let _writing = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _writing = locked(&WRITING);
         let (entry, mut bytes) = (self.walk(path, Last::Create)?, Vec::new());
         match entry.open() {
             Ok(file) => drop(file.take(cap as u64 + 1).read_to_end(&mut bytes)?),

@@ -30,11 +30,11 @@ fn main_s_heartbeat_has_few_tools_and_its_alert_rides_on_the_next_message() {
     rig.model.script([Reply::text(format!("1. {}\n2. The disk is full", "Fine. ".repeat(100)))]);
     rig.cli(&["cron", "run", "heartbeat"]).ok();
     rig.expect(OWNER, "The disk is full");
-    let tools = rig.model.last().tools.len();
+    let tools = rig.model.last().schemas.len();
     rig.say(OWNER, "ping-a");
     rig.expect(OWNER, "pong-a.");
     assert!(rig.model.last().said.contains("2. The disk is full"));
-    assert!(tools < 10 && rig.model.last().tools.len() > 10);
+    assert!(tools < 10 && rig.model.last().schemas.len() > 10);
 }
 
 #[test]

@@ -20,9 +20,10 @@ mod submit;
 mod trial;
 mod wifi;
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
+use super::about;
 pub use actions::{Order, Runner, serve_actions};
 pub use install::serve_install;
 pub use provision::provision;
@@ -60,10 +61,6 @@ impl Device {
 }
 
 /// Turns an I/O error into a sentence that names the file.
-fn about(path: &Path) -> impl Fn(io::Error) -> String {
-    move |error| format!("{}: {error}", path.display())
-}
-
 /// Replaces a file so that a power cut leaves the old or the new one. An equal file is left alone.
 fn save(path: &Path, text: &str, mode: u32) -> Result<(), String> {
     if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {

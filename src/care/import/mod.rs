@@ -15,7 +15,7 @@ mod telegram;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -25,6 +25,7 @@ pub use files::Copier;
 pub use history::History;
 pub use jobs::ForeignJob;
 
+use super::about;
 use crate::config::{Document, Source};
 use crate::types::{ChannelId, MAIN_AGENT, redact, text};
 use config::{Config, entries, items, take};
@@ -184,10 +185,6 @@ fn names(folder: &Path) -> BTreeSet<String> {
         names.insert(entry.file_name().to_string_lossy().into_owned());
     }
     names
-}
-
-fn about(path: &Path) -> impl Fn(io::Error) -> String {
-    move |error| format!("{}: {error}", path.display())
 }
 
 /// Empty if there is no such file.

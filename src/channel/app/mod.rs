@@ -81,13 +81,7 @@ pub fn items(list: &Value) -> &[Value] {
 }
 
 pub fn attachment(media_type: &str, handle: &str, name: &str) -> Attachment {
-    let kind = match (AttachmentKind::of(media_type), media_type.trim_start_matches("image/")) {
-        (kind, "jpeg" | "png" | "gif" | "webp") => kind,
-        // A model cannot look at it, but its tools may read it.
-        (AttachmentKind::Photo, _) => AttachmentKind::Document,
-        (kind, _) => kind,
-    };
-    Attachment { kind, handle: handle.to_owned(), name: text::line(name, 255) }
+    Attachment { kind: AttachmentKind::of(media_type), handle: handle.to_owned(), name: text::line(name, 255) }
 }
 
 /// A button's label, in so many characters at most.

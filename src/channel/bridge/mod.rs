@@ -17,6 +17,7 @@ use super::markup::{self, Document, Markup};
 use crate::config::channels::bridge::Connection;
 use crate::gateway::Gateway;
 use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment, Traits};
+use crate::host::task;
 use crate::net::Cancel;
 use crate::sandbox::SYSTEM_PATH;
 use crate::types::{Address, ChannelId, OpenFile};
@@ -51,7 +52,7 @@ impl Bridge {
         if let Some(gateway) = gateway {
             let supervisor = Supervisor::new(channel, connection.clone(), gateway.clone(), queue);
             folder = supervisor.settings().workspace_dir();
-            tokio::task::spawn_local(supervisor.run());
+            task::spawn(supervisor.run());
         }
         Self { orders, command: connection.program.command.clone(), max_chars: connection.max_chars, folder }
     }

@@ -33,12 +33,24 @@ pub struct Api {
     /// For the roles that a message mentions, the one that is the bot's own, or "".
     roles: Memo,
     limits: Mutex<Limits>,
+    /// What the owners have yet to be told.
+    pub note: Mutex<Option<String>>,
 }
 
 impl Api {
     pub fn new(settings: &Connection, client: Client) -> Self {
-        let (rooms, reactions, parents, roles, limits) = Default::default();
-        Self { settings: settings.clone(), client, closed: Cancel::default(), rooms, reactions, parents, roles, limits }
+        let (rooms, reactions, parents, roles, limits, note) = Default::default();
+        Self {
+            settings: settings.clone(),
+            client,
+            closed: Cancel::default(),
+            rooms,
+            reactions,
+            parents,
+            roles,
+            limits,
+            note,
+        }
     }
 
     pub fn get(&self, path: &str) -> Result<Value, Trouble> {

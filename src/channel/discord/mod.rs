@@ -51,6 +51,10 @@ impl Channel for Discord {
         locked(&self.feed).receive(cursor)
     }
 
+    fn notes(&self) -> Vec<String> {
+        Vec::from_iter(locked(&self.api.note).take())
+    }
+
     /// With no close frame, which would end the session that the next start resumes.
     fn close(&self) {
         self.api.closed.cancel();

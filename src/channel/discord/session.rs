@@ -11,7 +11,7 @@ use crate::channel::app::{Heard, Source, Trouble, at};
 use crate::channel::rest::seconds;
 use crate::gateway::channel::Fault;
 use crate::net::{NetError, Socket};
-use crate::types::text;
+use crate::types::{locked, text};
 
 const DISPATCH: u64 = 0;
 const HEARTBEAT: u64 = 1;
@@ -186,7 +186,11 @@ impl Listener {
     }
 
     fn forget(&mut self) -> Trouble {
-        Trouble::passing(if self.session.take().is_some() { FORGOTTEN } else { "Discord turned the login away" })
+        if self.session.take().is_none() {
+            return Trouble::passing("Discord turned the login away");
+        }
+        *locked(&self.api.note) = Some(format!("{FORGOTTEN}. Please repeat anything there that got no answer."));
+        Trouble::passing(FORGOTTEN)
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::session::{Fault, Heard, LONGEST_MESSAGE};
+use crate::host::task;
 use crate::net::{Cancel, Client, Method, Request, Response};
 
 const LONGEST_ERROR: usize = 16 * 1024;
@@ -29,7 +30,7 @@ impl Endpoint {
     pub async fn post(&mut self, message: Value) -> Result<Value, Fault> {
         let (mut copy, cancel) = (self.clone(), Cancel::default());
         let _guard = cancel.on_drop();
-        let work = tokio::task::spawn_blocking(move || (copy.converse(&message, &cancel), copy.session));
+        let work = task::blocking(move || (copy.converse(&message, &cancel), copy.session));
         let (answer, session) = work.await.map_err(broken)?;
         self.session = session;
         answer
@@ -39,9 +40,7 @@ impl Endpoint {
         let (copy, cancel) = (self.clone(), Cancel::default());
         let _guard = cancel.on_drop();
         if self.session.is_some() {
-            tokio::task::spawn_blocking(move || drop(copy.send(Method::Named("DELETE"), &Value::Null, &cancel)))
-                .await
-                .ok();
+            task::blocking(move || drop(copy.send(Method::Named("DELETE"), &Value::Null, &cancel))).await.ok();
         }
     }
 

@@ -17,6 +17,7 @@ use std::time::Duration;
 use super::policy::Policy;
 use super::{Call, Failure, Question, Tool};
 use crate::config::{Ask, HostRule, Privilege, Web};
+use crate::host::task;
 use crate::net::{Cancel, Target};
 use crate::types::{Permit, ToolSpec};
 #[cfg(feature = "browser")]
@@ -70,7 +71,7 @@ pub async fn within<T: Send + 'static>(
 ) -> Result<T, Failure> {
     let cancel = Cancel::default();
     let _guard = cancel.on_drop();
-    match tokio::time::timeout(limit, tokio::task::spawn_blocking(move || work(&cancel))).await {
+    match tokio::time::timeout(limit, task::blocking(move || work(&cancel))).await {
         Ok(outcome) => outcome.unwrap_or_else(|_| Err("The request was interrupted.".into())),
         Err(_) => Err(Failure::TimedOut(format!("The answer was not complete after {} s.", limit.as_secs()))),
     }

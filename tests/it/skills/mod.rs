@@ -162,9 +162,8 @@ fn the_catalogue_keeps_to_its_budget() {
         rig.ask(OWNER, "hello");
         rig.model.last().system.split_once("## Skills").unwrap().1.to_owned()
     };
-    let (usual, tools) = (catalogue(), rig.model.last().body["tools"].clone());
-    let tool = tools.as_array().unwrap().iter().map(Value::to_string).find(|tool| tool.contains("ClawHub")).unwrap();
-    assert!(usual.len() + tool.len() < 2400, "{} + {}", usual.len(), tool.len());
+    let usual = catalogue();
+    assert!(usual.len() < 2000, "{}", usual.len());
     assert!(usual.contains("USER.md") && usual.contains("host-health/SKILL.md"));
 
     let folder = "f".repeat(100);
