@@ -21,6 +21,8 @@ const LAST_SEND: Duration = Duration::from_secs(3);
 const STALLED: Duration = Duration::from_secs(180);
 /// A shorter outage is not worth a message.
 const DOWN: Duration = Duration::from_secs(300);
+/// A connection that ends sooner, and brought no message, was no recovery.
+const STEADY: Duration = Duration::from_secs(10);
 /// With this many threads of one channel that would not end, only a new process helps.
 const MOST_STUCK: usize = 3;
 
@@ -34,6 +36,8 @@ pub struct Link {
     pub problem: RefCell<Option<String>>,
     /// Since when it has been well, or has not.
     since: Cell<Instant>,
+    /// When it was last seen to be of use.
+    worked: Cell<Instant>,
     /// Whether the owners were told that it is down.
     reported: Cell<bool>,
 }
@@ -46,6 +50,10 @@ impl Link {
 
     fn is_well(&self) -> bool {
         self.heard.get().is_some() && self.problem.borrow().is_none()
+    }
+
+    fn is_well_for(&self, time: Duration) -> bool {
+        self.is_well() && self.since.get().elapsed() >= time
     }
 }
 
@@ -64,6 +72,7 @@ impl Gateway {
             heard: Cell::new(None),
             problem: RefCell::new(None),
             since: Cell::new(Instant::now()),
+            worked: Cell::new(Instant::now()),
             reported: Cell::new(false),
         });
         self.links.borrow_mut().insert(id, link.clone());
@@ -128,9 +137,13 @@ impl Gateway {
             }
             let (polled, next) = polled.unzip();
             let stalled = || Err(Fault::Unavailable("it stalled, so I am starting it afresh".to_owned()));
-            let pause = match polled.unwrap_or_else(stalled) {
+            let polled = polled.unwrap_or_else(stalled);
+            if link.is_well_for(STEADY) || polled.as_ref().is_ok_and(|batch| !batch.messages.is_empty()) {
+                failures = 0;
+                link.worked.set(Instant::now());
+            }
+            let pause = match polled {
                 Ok(batch) => {
-                    failures = 0;
                     self.set_health(&link, None);
                     if self.take_batch(&link, batch, &mut cursor) { Duration::ZERO } else { STORE_RETRY }
                 }
@@ -204,21 +217,21 @@ impl Gateway {
 
     /// Only on channels that were well all the while, so that an outage of the whole network brings no report.
     fn report_outage(self: &Rc<Self>, link: &Link) {
-        let (id, is_long) = (link.id, |link: &Link| link.since.get().elapsed() >= DOWN);
+        let (id, is_down) = (link.id, link.worked.get().elapsed() >= DOWN);
         let note = match (link.problem.borrow().as_ref(), link.reported.get()) {
-            (Some(why), false) if is_long(link) => {
+            (Some(why), false) if is_down => {
                 format!("My channel {id} is down: {}. I keep trying.", text::line(why.trim_end_matches('.'), 300))
             }
-            (None, true) => format!("My channel {id} works again."),
+            (None, true) if !is_down => format!("My channel {id} works again."),
             _ => return,
         };
         let mut change = Change::default();
         for owner in self.owners().iter().filter(|owner| owner.channel != id) {
-            if self.links.borrow().get(&owner.channel).is_some_and(|other| other.is_well() && is_long(other)) {
+            if self.links.borrow().get(&owner.channel).is_some_and(|other| other.is_well_for(DOWN)) {
                 change.say(owner, &note);
             }
         }
-        link.reported.set(!link.is_well() && !change.is_empty());
+        link.reported.set(is_down && !change.is_empty());
         if !change.is_empty() {
             self.commit_or_owe(change);
         }

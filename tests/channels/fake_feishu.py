@@ -331,13 +331,13 @@ def pings_as_the_pong_asks(bot: Bot, world: FeishuWorld) -> None:
 
 
 def connections_that_end_at_once(bot: Bot, world: FeishuWorld) -> None:
-    """Each that counts as a recovery ends the back-off."""
+    """None is a recovery, so the pauses grow: half a second, one and two."""
     bot.ping("steady")
     bot.settle()
-    world.service.flaps, log = 4, len(bot.log.read_text())
+    world.service.flaps, start = 2, time.monotonic()
     world.drop()
     bot.ping("flapped")
-    require(bot.log.read_text()[log:].count(" listening") <= 3, "it took each for a recovery")
+    require(time.monotonic() - start >= 3.5, "it took each for a recovery")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -15,11 +17,22 @@ use crate::support::*;
 use crate::tools::{Order, assert_has, background, call, obey};
 
 const STORE: &str = "store-v1.redb";
-/// The one kind of record that Telegram gives no occasion for.
-const CURSOR: u8 = 11;
 
 fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
+}
+
+/// Just enough of Matrix to be given a cursor. It notes the path of each sync.
+fn homeserver(rig: &Rig, token: &'static str, syncs: Arc<Mutex<Vec<String>>>) -> Server {
+    let server = Server::new(Scheme::Http, move |exchange| {
+        if exchange.path.contains("/sync") {
+            syncs.lock().unwrap().push(exchange.path.clone());
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        exchange.answer_json(200, &json!({"user_id": "@pea:example.org", "next_batch": token}));
+    });
+    rig.configure(&format!("[matrix]\nhomeserver = '{}'\naccess_token = 'a-simulated-access-token'", server.url));
+    server
 }
 
 #[test]
@@ -33,8 +46,12 @@ fn every_kept_store_opens_whole_and_its_work_in_hand_is_finished() {
         fs::create_dir(rig.state_dir()).unwrap();
         let mut store = File::create(rig.state_dir().join(STORE)).unwrap();
         io::copy(&mut GzDecoder::new(File::open(&fixture).unwrap()), &mut store).unwrap();
+        let syncs = Arc::default();
+        let _matrix = homeserver(&rig, "new", Arc::clone(&syncs));
         rig.start();
 
+        let resumed = wait_for(|| syncs.lock().unwrap().iter().find(|path| path.contains("since=")).cloned());
+        assert_has(&resumed, "since=kept");
         rig.expect(STRANGER, "an answer that was not sent");
         rig.expect(STRANGER, "a message that was not answered");
         rig.expect(OWNER, "interrupted, outcome unknown");
@@ -90,6 +107,7 @@ fn keep_a_store_of_this_version() {
     let server = rig.path("server.py");
     fs::write(&server, include_str!("support/mcp.py")).unwrap();
     rig.configure(&format!("[mcp.notes]\ncommand = ['python3', {server:?}, '1']\nreadable = [{server:?}]"));
+    let matrix = homeserver(&rig, "kept", Arc::default());
     let home = Home::at("127.0.0.1", rig);
     home.paired("desk", "");
     let rig = &home.rig;
@@ -128,12 +146,13 @@ fn keep_a_store_of_this_version() {
     rig.say(STRANGER, "a message that was not answered");
     wait_until(|| rig.model.last().said.contains("a message that was not answered"));
     rig.kill();
+    drop(matrix);
 
     let store = rig.state_dir().join(STORE);
     let fixture = fixtures().join(format!("store-{}.redb.gz", env!("CARGO_PKG_VERSION")));
     let bytes = fs::read(&store).unwrap();
     let missing: Vec<_> = kinds_in_the_source().difference(&kinds_in(&store)).copied().collect();
-    assert_eq!(missing, [CURSOR], "make one record of each kind above");
+    assert_eq!(missing, [0; 0], "make one record of each kind above");
     fs::create_dir_all(fixtures()).unwrap();
     let mut packed =
         GzEncoder::new(File::create_new(fixture).expect("a kept store is never replaced"), Compression::best());

@@ -46,3 +46,15 @@ fn a_channel_that_stays_down_is_reported_once_on_another_and_so_is_its_return() 
     rig.expect(OWNER, "My channel telegram-work works again.");
     assert_eq!(rig.telegram.showing(OWNER, "My channel").len(), 2);
 }
+
+#[test]
+fn a_channel_that_is_thrown_out_each_time_it_connects_is_down_too() {
+    if !installed("faketime") {
+        return;
+    }
+    let (rig, work) = two_channels();
+    work.fail("getUpdates", Fault::drop().when(|poll| poll["timeout"] != 0).always());
+    rig.start();
+    rig.expect(OWNER, "My channel telegram-work is down");
+    assert!(rig.log().matches("listening channel=telegram-work").count() > 1);
+}

@@ -7,9 +7,6 @@ use crate::channel::backlog::Backlog;
 use crate::gateway::channel::{Batch, Fault, Inbound};
 
 const POLL: Duration = Duration::from_secs(60);
-/// After so many connections in a row have ended early, a new one is no good news until it has lasted. Otherwise each
-/// would end the gateway's back-off, and we would log in twice a second.
-const MOST_FLAPS: u32 = 3;
 
 pub enum Heard {
     /// With its mark, which comes back once it is stored.
@@ -32,13 +29,11 @@ pub trait Source: Send {
 pub struct Feed {
     source: Box<dyn Source>,
     backlog: Backlog,
-    is_connected: bool,
-    flaps: u32,
 }
 
 impl Feed {
     pub fn new(source: Box<dyn Source>) -> Self {
-        Self { source, backlog: Backlog::default(), is_connected: false, flaps: 0 }
+        Self { source, backlog: Backlog::default() }
     }
 
     /// While the store fails it goes on reading, so that the connection lives and an owner's commands get through.
@@ -47,15 +42,12 @@ impl Feed {
         let start = Instant::now();
         while let Some(left) = POLL.checked_sub(start.elapsed()) {
             let is_idle = self.backlog.is_empty();
-            let heard = self.source.hear(cursor, if is_idle { left } else { Duration::ZERO });
-            let was_connected = std::mem::replace(&mut self.is_connected, heard.is_ok());
-            self.flaps += u32::from(was_connected && heard.is_err());
-            match heard {
+            match self.source.hear(cursor, if is_idle { left } else { Duration::ZERO }) {
                 Ok(Heard::Message(mark, message)) => {
                     self.backlog.push(mark, *message);
                     break;
                 }
-                Ok(Heard::Alive(cursor)) if is_idle && self.flaps < MOST_FLAPS => {
+                Ok(Heard::Alive(cursor)) if is_idle => {
                     return Ok(Batch { messages: Vec::new(), cursor });
                 }
                 Ok(Heard::Nothing) if !is_idle => break,
@@ -64,7 +56,6 @@ impl Feed {
                 Err(Trouble::Other(fault)) => return Err(fault),
             }
         }
-        self.flaps = 0;
         Ok(self.backlog.batch())
     }
 }
