@@ -71,6 +71,7 @@ SECTIONS { .text.rare : { *(
   .text.*11encoding_rs*
   .text.*11kernel_copy*
   .text.*11line_buffer*
+  .text.*11make_backup*
   .text.*11miniz_oxide*7deflate*
   .text.*11note_wanted*
   .text.*11resolve_tag*
@@ -113,7 +114,6 @@ SECTIONS { .text.rare : { *(
   .text.*12tokio_rustls*
   .text.*12transactions*13delete_helper*
   .text.*12unicode_data*
-  .text.*12work_in_hand*
   .text.*13FlattenCompat*4fold*
   .text.*13FlattenCompat*7Flatten*
   .text.*13OccupiedEntry*1S*
@@ -140,7 +140,6 @@ SECTIONS { .text.rare : { *(
   .text.*14ask_the_system*
   .text.*14backup_history*
   .text.*14commit_watched*
-  .text.*14current_thread*1f*
   .text.*14http_body_util*
   .text.*14implementation*
   .text.*14list_approvals*
@@ -163,7 +162,6 @@ SECTIONS { .text.rare : { *(
   .text.*15remove_dir_impl*24remove_dir_all_recursive*
   .text.*15runs_unconfined*
   .text.*15start_checklist*
-  .text.*15try_read_output*14current_thread*
   .text.*16CertificateError*
   .text.*16EchConfigPayload*5Codec*
   .text.*16ServerExtensions*6encode*
@@ -187,7 +185,6 @@ SECTIONS { .text.rare : { *(
   .text.*21CompressionCacheEntry*
   .text.*21SavepointRegistration*1c*
   .text.*21p256_elem_inv_squared*
-  .text.*21report_other_channels*
   .text.*21sha1_block_data_order*
   .text.*22chacha20_poly1305_open*
   .text.*22chacha20_poly1305_seal*
@@ -218,7 +215,6 @@ SECTIONS { .text.rare : { *(
   .text.*31CertificateCompressionAlgorithm*
   .text.*3Buf*7peaclaw*
   .text.*3Job*7advance*
-  .text.*3Map*6Cloned*
   .text.*3Mut*4port*
   .text.*3Mut*6Action*
   .text.*3Vec*9wrap_copy*
@@ -227,8 +223,6 @@ SECTIONS { .text.rare : { *(
   .text.*3api*3tls*
   .text.*3api*5Visit*
   .text.*3api*6events*
-  .text.*3api*6listen*
-  .text.*3api*6stream*
   .text.*3api*7methods*
   .text.*3app*
   .text.*3cli*3job*
@@ -240,7 +234,6 @@ SECTIONS { .text.rare : { *(
   .text.*3cli*6Helper*
   .text.*3cli*6System*
   .text.*3cli*6backup*
-  .text.*3cli*6reload*
   .text.*3cli*7Gateway*
   .text.*3cli*7_*
   .text.*3cli*7matches*
@@ -308,12 +301,12 @@ SECTIONS { .text.rare : { *(
   .text.*4Turn*8steering*
   .text.*4aead*8fallback*
   .text.*4call*4list*
+  .text.*4call*5delta*
   .text.*4care*4tree*
   .text.*4care*6backup*
   .text.*4care*6review*
   .text.*4care*9appliance*
   .text.*4chat*
-  .text.*4core*10attachment*
   .text.*4core*16TypedValueParser*
   .text.*4core*3log*
   .text.*4core*7entries*
@@ -359,8 +352,9 @@ SECTIONS { .text.rare : { *(
   .text.*4page*5focus*
   .text.*4page*5press*
   .text.*4page*8location*
+  .text.*4plan*3ops*
   .text.*4pool*9wrap_copy*
-  .text.*4port*6Global*
+  .text.*4port*5alloc*
   .text.*4port*6openai*
   .text.*4port*6outlet*
   .text.*4port*7Gateway*
@@ -379,14 +373,9 @@ SECTIONS { .text.rare : { *(
   .text.*4sse2*
   .text.*4sync*10serde_json*
   .text.*4talk*
-  .text.*4task*4plan*
-  .text.*4task*5check*
-  .text.*4task*5tools*
-  .text.*4task*6backup*
-  .text.*4task*6within*
-  .text.*4task*9subagents*
   .text.*4tell*8_*
   .text.*4time*3fmt*
+  .text.*4time*5tools*
   .text.*4undo*
   .text.*4ureq*3cmp*
   .text.*4util*6escape*
@@ -436,6 +425,7 @@ SECTIONS { .text.rare : { *(
   .text.*5hyper*6common*
   .text.*5hyper*7headers*
   .text.*5image*
+  .text.*5inbox*11ControlFlow*
   .text.*5inbox*7Gateway*9stop_lane*
   .text.*5model*4task*
   .text.*5model*8sentence*
@@ -451,7 +441,6 @@ SECTIONS { .text.rare : { *(
   .text.*5plain*
   .text.*5probe*
   .text.*5queue*5queue*
-  .text.*5reach*8_*
   .text.*5setup*
   .text.*5shape*
   .text.*5shelf*9safe_name*
@@ -460,13 +449,12 @@ SECTIONS { .text.rare : { *(
   .text.*5slack*3Api*
   .text.*5slack*4send*
   .text.*5slack*5event*
+  .text.*5slice*6Cloned*
   .text.*5spend*6budget*
   .text.*5spend*6report*
   .text.*5store*6Choice*
   .text.*5store*6vtable*
   .text.*5tls12*
-  .text.*5tokio*3fmt*
-  .text.*5tokio*3mcp*
   .text.*5tokio*7Command*
   .text.*5tokio*8telegram*
   .text.*5tools*3Job*
@@ -480,6 +468,7 @@ SECTIONS { .text.rare : { *(
   .text.*5tools*5Clone*
   .text.*5tools*5alloc*
   .text.*5tools*6Action*
+  .text.*5tools*6FnOnce*
   .text.*5tools*6action*
   .text.*5tools*6finish*
   .text.*5tools*6memory*
@@ -501,20 +490,22 @@ SECTIONS { .text.rare : { *(
   .text.*6Bundle*4open*
   .text.*6Bundle*8narrowed*
   .text.*6Client*6stream*
+  .text.*6Filter*7Gateway*
   .text.*6Markup*
   .text.*6Memory*3run*
   .text.*6Method*10from_bytes*
+  .text.*6Models*3ops*
   .text.*6Option*10dying_next*7peaclaw*
   .text.*6Option*3fmt*
   .text.*6Option*6insert*7peaclaw*
   .text.*6Option*8Internal*
   .text.*6Status*
-  .text.*6String*4sync*
+  .text.*6String*5tokio*
   .text.*6Target*
   .text.*6Values*6String*
   .text.*6agents*8Settings*8of_agent*
   .text.*6attend*
-  .text.*6backup*7Gateway*7back_up*
+  .text.*6backup*7back_up*
   .text.*6blocks*
   .text.*6bridge*4core*
   .text.*6config*11fingerprint*
@@ -538,6 +529,7 @@ SECTIONS { .text.rare : { *(
   .text.*6import*
   .text.*6intake*7Watched*
   .text.*6keymap*
+  .text.*6listen*9_*
   .text.*6manage*
   .text.*6matrix*
   .text.*6memory*12conversation*
@@ -559,6 +551,8 @@ SECTIONS { .text.rare : { *(
   .text.*6skills*7Library*8commands*
   .text.*6string*5range*
   .text.*6timing*4cron*
+  .text.*6traits*2r_*
+  .text.*6update*6update*
   .text.*6webpki*3fmt*
   .text.*6x86_64*
   .text.*7Backlog*
@@ -571,9 +565,7 @@ SECTIONS { .text.rare : { *(
   .text.*7Flatten*6String*
   .text.*7Gateway*5erase*
   .text.*7Gateway*6status*
-  .text.*7Gateway*8accepted*
   .text.*7Gateway*9note_once*
-  .text.*7Harness*14drop_reference*
   .text.*7Mapping*4core*
   .text.*7Overlay*5parse*
   .text.*7Request*
@@ -598,12 +590,10 @@ SECTIONS { .text.rare : { *(
   .text.*7gateway*6doctor*
   .text.*7gateway*6secret*
   .text.*7gateway*6skills*
-  .text.*7gateway*6update*
   .text.*7gateway*7command*
   .text.*7gateway*7context*
   .text.*7gateway*7control*
   .text.*7gateway*7pairing*
-  .text.*7gateway*7restart*
   .text.*7gateway*8commands*6status*
   .text.*7gateway*8sessions*
   .text.*7gateway*9Subagents*
@@ -612,7 +602,6 @@ SECTIONS { .text.rare : { *(
   .text.*7ip_addr*7peaclaw*
   .text.*7oneshot*6result*
   .text.*7peaclaw*4http*
-  .text.*7peaclaw*6Result*
   .text.*7peaclaw*6client*
   .text.*7peaclaw*6settle*
   .text.*7peaclaw*6signal*
@@ -620,12 +609,12 @@ SECTIONS { .text.rare : { *(
   .text.*7peaclaw*8Progress*
   .text.*7peaclaw*8approval*
   .text.*7peaclaw*8describe*
+  .text.*7peaclaw*8download*
   .text.*7peaclaw*8snapshot*
   .text.*7peaclaw*9supervise*
   .text.*7process*3env*
   .text.*7process*5Child*
   .text.*7remains*
-  .text.*7runtime*6String*
   .text.*7sandbox*4send*
   .text.*7sandbox*5proxy*
   .text.*7sandbox*6limits*
@@ -643,7 +632,6 @@ SECTIONS { .text.rare : { *(
   .text.*8commands*3new*
   .text.*8commands*5names*
   .text.*8datetime*
-  .text.*8download*
   .text.*8duration*
   .text.*8heapsort*7peaclaw*
   .text.*8httpdate*
@@ -651,6 +639,7 @@ SECTIONS { .text.rare : { *(
   .text.*8revision*
   .text.*8schedule*4core*
   .text.*8schedule*5parse*
+  .text.*8settings*8_*
   .text.*9ErrorKind*
   .text.*9FilterMap*3str*
   .text.*9SetValZST*8Internal*
