@@ -15,6 +15,7 @@ use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
 use socket2::{Domain, Socket, TcpKeepalive, Type};
+use tokio::sync::Semaphore;
 
 use super::{Cancel, Cause, Reach, Target, mdns};
 use crate::host::task;
@@ -27,7 +28,13 @@ const MAX_ADDRESSES: usize = 8;
 
 /// `look_up` on the blocking pool, for a caller that makes its own connection.
 pub async fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
+    // With a dead name server each takes seconds, so programs get only a part of the pool.
+    static ASKING: Semaphore = Semaphore::const_new(4);
     let (Target { host, port }, cancel) = (target.clone(), Cancel::default());
+    if let Some(addresses) = known(&host, port) {
+        return Ok(addresses);
+    }
+    let _turn = ASKING.acquire().await;
     let _guard = cancel.on_drop();
     let found = task::blocking(move || look_up(&host, port, &cancel)).await?;
     found.map_err(|_| io::Error::other("the network is down or the name is wrong"))
@@ -35,17 +42,23 @@ pub async fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
 
 /// Asks afresh. The families alternate, starting with the one that the system prefers.
 pub(super) fn look_up(host: &str, port: u16, cancel: &Cancel) -> Result<Vec<SocketAddr>, Cause> {
-    if let Ok(ip) = host.parse::<IpAddr>() {
-        return Ok(vec![(ip, port).into()]);
-    }
-    if Reach::of_host(host) == Reach::Loopback {
-        return Ok(vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]);
+    if let Some(addresses) = known(host, port) {
+        return Ok(addresses);
     }
     match ask_the_system(host, port, cancel) {
         Err(Cause::Lookup) if host.ends_with(".local") => {
             Ok(mdns::look_up(host, cancel)?.into_iter().map(|ip| (ip, port).into()).collect())
         }
         outcome => outcome,
+    }
+}
+
+/// The addresses of a host that needs no asking.
+fn known(host: &str, port: u16) -> Option<Vec<SocketAddr>> {
+    let loopback = || vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
+    match host.parse::<IpAddr>() {
+        Ok(ip) => Some(vec![(ip, port).into()]),
+        Err(_) => (Reach::of_host(host) == Reach::Loopback).then(loopback),
     }
 }
 

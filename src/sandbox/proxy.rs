@@ -38,8 +38,6 @@ pub struct Proxy {
     egress: Option<Rc<dyn Egress>>,
     answers: RefCell<Vec<(Target, bool)>>,
     asking: Mutex<()>,
-    /// A lookup takes a thread from the gateway's small pool, so a command gets one at a time.
-    resolving: Mutex<()>,
 }
 
 pub(super) struct Request {
@@ -58,7 +56,7 @@ enum Refusal {
 
 impl Proxy {
     pub fn new(settings: Live, egress: Option<Rc<dyn Egress>>) -> Proxy {
-        Proxy { settings, egress, answers: RefCell::default(), asking: Mutex::new(()), resolving: Mutex::new(()) }
+        Proxy { settings, egress, answers: RefCell::default(), asking: Mutex::new(()) }
     }
 
     /// Aborting the task closes every connection, and withdraws any open question.
@@ -113,10 +111,7 @@ impl Proxy {
             return Err(Refusal::NotAllowed(target.clone()));
         }
         let unreachable = |error| Refusal::Unreachable(target.clone(), error);
-        let mut addresses: Vec<SocketAddr> = {
-            let _turn = self.resolving.lock().await;
-            net::resolve(target).await.map_err(unreachable)?
-        };
+        let mut addresses: Vec<SocketAddr> = net::resolve(target).await.map_err(unreachable)?;
         let is_named = |address: &SocketAddr| {
             target.looks_local() && !only_public || self.is_listed(&address.ip().to_string(), target.port)
         };
