@@ -29,7 +29,6 @@ lint: lint-rust lint-python lint-shell lint-unit
 lint-rust:
     cargo fmt --check
     cargo clippy --locked --all-targets --all-features -- -D warnings
-    cargo clippy --locked --all-targets --no-default-features -- -D warnings
 
 [private]
 lint-python:
@@ -55,7 +54,7 @@ lint-unit:
 dist *triples:
     for triple in ${@:-$(<cross/targets)}; do cross/dist.sh "$triple"; cross/check.sh "$triple"; done
 
-# Build the aarch64 binary and hold it to its size budgets
+# Build the aarch64 binary and hold it to its size budget
 size:
     cross/size.sh
 
@@ -160,7 +159,7 @@ fuzz *names:
 
 # Give each parser inputs of two sizes, and fail if its time grows much faster than they do
 input-growth:
-    cargo test --lib -- --ignored fuzz::
+    cargo test --lib -- --ignored testing::fuzz::
 
 # Check that `cargo install` gives a program that works outside the checkout
 install-check:

@@ -2,25 +2,22 @@
 
 mod agent;
 mod api;
-mod care;
+mod appliance;
 mod channel;
 mod cli;
 mod config;
-mod disk;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
 mod gateway;
 mod host;
-#[cfg(feature = "memory")]
+mod maintenance;
 mod memory;
 mod model;
 mod net;
 mod sandbox;
-#[cfg(feature = "schedule")]
 mod schedule;
-#[cfg(feature = "skills")]
 mod skills;
 mod store;
+#[cfg(any(test, fuzzing))]
+pub mod testing;
 mod tools;
 mod types;
 mod workspace;

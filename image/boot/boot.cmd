@@ -1,4 +1,4 @@
-# Chooses a slot and starts its kernel. The other half of this is src/care/appliance/slots.rs.
+# Chooses a slot and starts its kernel. The other half of this is src/appliance/slots.rs.
 # An ordinary start writes nothing. Addresses are relative, since RAM does not start at 0 everywhere.
 setexpr sector ${scriptaddr} + 0x100000
 setexpr kernel ${scriptaddr} + 0x1c00000

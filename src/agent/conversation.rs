@@ -107,7 +107,6 @@ impl Conversation {
     }
 
     /// For a transcript that was written elsewhere.
-    #[cfg(feature = "import")]
     pub fn begin_at(batch: &mut Batch, key: &SessionKey, start: u64, summary: String) {
         batch.put(&Key::name(key.as_str()), &Session { start, summary, ..Session::default() });
     }
@@ -195,7 +194,6 @@ impl Conversation {
         self.prefix_changed();
     }
 
-    #[cfg(feature = "media")]
     pub fn replace_last(&mut self, message: Message) {
         if self.messages.pop().is_some() {
             self.next -= 1;
@@ -204,7 +202,6 @@ impl Conversation {
         self.push(message);
     }
 
-    #[cfg(feature = "media")]
     pub fn enclosures(&mut self) -> impl Iterator<Item = &mut crate::types::Enclosure> {
         self.messages.iter_mut().flat_map(|message| match message {
             Message::Enclosed(files) => files.as_mut_slice(),

@@ -7,7 +7,6 @@ mod choice;
 mod compact;
 mod conversation;
 mod explain;
-#[cfg(feature = "media")]
 mod look;
 mod prompt;
 mod toolset;
@@ -20,7 +19,6 @@ pub use choice::Choice;
 use conversation::Epoch;
 pub use conversation::{Conversation, Manner};
 pub use prompt::seed;
-#[cfg(feature = "import")]
 pub use prompt::starters;
 use toolset::Meant;
 use window::Window;
@@ -109,7 +107,6 @@ impl Agent {
                 conversation.push(Message::Enclosed(pictures));
             }
         }
-        #[cfg(feature = "media")]
         {
             self.open_pictures(conversation);
             self.look_for(conversation, &model, stage).await;
@@ -128,7 +125,6 @@ impl Agent {
             }
             let mut reply = match self.ask(conversation, &model, stage).await {
                 Ok(reply) => reply,
-                #[cfg(feature = "media")]
                 Err(_) if self.look_for(conversation, &model, stage).await => continue,
                 Err(why) => return Outcome::Failed(why),
             };
@@ -151,7 +147,6 @@ impl Agent {
     }
 
     /// About how many tokens the first request of a new conversation has.
-    #[cfg(feature = "schedule")]
     pub fn opening_tokens(&self, caller: &Caller, light: bool, said: &str) -> u64 {
         let sections =
             prompt::sections(&self.workspace, Manner { model: None, light }.sight(caller.rights), usize::MAX);
@@ -229,10 +224,7 @@ impl Agent {
     /// The workspace's files and the catalogue of skills, together within `room` bytes.
     fn sections(&self, conversation: &Conversation, caller: &Caller, room: usize) -> Vec<prompt::Section> {
         let caller = &Caller { rights: conversation.manner.sight(caller.rights), ..caller.clone() };
-        #[cfg(feature = "skills")]
         let catalogue = self.tools.skill_catalogue(caller, room / 3);
-        #[cfg(not(feature = "skills"))]
-        let catalogue = String::new();
         let mut sections = prompt::sections(&self.workspace, caller.rights, room - catalogue.len());
         sections.extend(prompt::Section::new("Skills", &catalogue));
         sections

@@ -48,7 +48,7 @@ pub fn seed(workspace: &Workspace) -> io::Result<()> {
 
 /// The names and texts of a new workspace's files.
 pub fn starters() -> Vec<(&'static str, &'static str)> {
-    let checklist = cfg!(feature = "schedule").then_some(("HEARTBEAT.md", include_str!("starter/HEARTBEAT.md")));
+    let checklist = [("HEARTBEAT.md", include_str!("starter/HEARTBEAT.md"))];
     FILES.iter().filter_map(|file| Some((file.name, file.starter?))).chain(checklist).collect()
 }
 
@@ -124,7 +124,7 @@ pub fn system(settings: &Settings, caller: &Caller, sections: &[Section]) -> Str
     if caller.rights == Rights::Owner && settings.channels.iter().any(|account| !account.groups.is_empty()) {
         prompt.push_str("Each group chat keeps its lists in a folder under notes/.\n");
     }
-    if cfg!(feature = "media") && !settings.channels.is_empty() {
+    if !settings.channels.is_empty() {
         prompt.push_str("To send a file, write MEDIA:path on its own line.\n");
     }
     let _ = writeln!(

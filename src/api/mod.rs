@@ -2,7 +2,6 @@
 //! JSON value a line, that ends with `null`.
 
 pub mod client;
-#[cfg(feature = "port")]
 pub mod port;
 mod server;
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::gateway::channel::{Batch, Inbound, MOST_IN_A_BATCH};
+use crate::channel::{Batch, Inbound, MOST_IN_A_BATCH};
 
 /// Each message has a mark, which is the cursor of a batch that ends with it.
 #[derive(Default)]
@@ -28,7 +28,6 @@ impl Backlog {
         self.0.is_empty()
     }
 
-    #[cfg(feature = "bridge")]
     pub fn is_full(&self) -> bool {
         self.0.len() >= MOST_IN_A_BATCH
     }

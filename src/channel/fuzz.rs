@@ -2,11 +2,10 @@ use serde_json::value::RawValue;
 
 use super::markup::{self, is_visible};
 use super::telegram;
-use crate::gateway::channel::Segment;
+use crate::channel::Segment;
 use crate::types::ChannelId;
 use crate::types::fuzz::{Check, MARKDOWN, text};
 
-#[cfg(feature = "channels")]
 pub use shared::*;
 
 #[path = "../../tests/it/support/html.rs"]
@@ -24,35 +23,20 @@ pub const CHECKS: &[Check] = &[
     Check { name: "splitter", run: splitter, samples: MARKDOWN },
     Check { name: "telegram-markup", run: telegram_markup, samples: MARKDOWN },
     Check { name: "telegram-update", run: telegram_update, samples: UPDATES },
-    #[cfg(feature = "bridge")]
     super::bridge::fuzz::MARKUP,
-    #[cfg(feature = "bridge")]
     super::bridge::fuzz::EVENT,
-    #[cfg(feature = "signal")]
     super::signal::fuzz::MARKUP,
-    #[cfg(feature = "signal")]
     super::signal::fuzz::EVENT,
-    #[cfg(feature = "discord")]
     super::discord::fuzz::MARKUP,
-    #[cfg(feature = "discord")]
     super::discord::fuzz::EVENT,
-    #[cfg(feature = "feishu")]
     super::feishu::fuzz::MARKUP,
-    #[cfg(feature = "feishu")]
     super::feishu::fuzz::EVENT,
-    #[cfg(feature = "feishu")]
     super::feishu::fuzz::FRAME,
-    #[cfg(feature = "irc")]
     super::irc::fuzz::MARKUP,
-    #[cfg(feature = "irc")]
     super::irc::fuzz::EVENT,
-    #[cfg(feature = "matrix")]
     super::matrix::fuzz::MARKUP,
-    #[cfg(feature = "matrix")]
     super::matrix::fuzz::EVENT,
-    #[cfg(feature = "slack")]
     super::slack::fuzz::MARKUP,
-    #[cfg(feature = "slack")]
     super::slack::fuzz::EVENT,
 ];
 
@@ -97,10 +81,9 @@ fn telegram_update(bytes: &[u8]) -> Option<()> {
 }
 
 /// For the checks of the further channels, each of which uses some.
-#[cfg(feature = "channels")]
 mod shared {
     use super::{Segment, markup, messages, visible};
-    use crate::gateway::channel::{Content, Inbound};
+    use crate::channel::{Content, Inbound};
     use crate::types::Place;
 
     /// Every part fits, at a limit small enough to be met. `shown` checks a part, and gives its text.

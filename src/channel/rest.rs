@@ -5,7 +5,7 @@ use std::time::Duration;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::gateway::channel::Fault;
+use crate::channel::Fault;
 use crate::net::{Body, Cancel, Client, Method, NetError, Request, Response};
 use crate::types::{redact, text};
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::Failure;
-use crate::care::appliance::{self, Device};
+use crate::appliance::{self, Device};
 use crate::config::Source;
 use crate::types::text;
 

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::{Failure, link, terminal};
-use crate::care::audit::{self, Finding, Severity};
 use crate::config::{Live, Source};
 use crate::host::identity;
+use crate::maintenance::audit::{self, Finding, Severity};
 use crate::sandbox::{Probe, Sandbox};
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
     if args.fix {
         findings.iter_mut().for_each(Finding::fix);
     }
-    identity::prepare_state_dir(&settings)?;
+    identity::prepare_state_dir(&settings.state_dir)?;
     let (report, probes) = link::block_on(async {
         let sandbox = Sandbox::new(Live::new(settings));
         let report = sandbox.report();

@@ -8,11 +8,11 @@ use jiff::tz::TimeZone;
 use super::progress::Progress;
 use super::{Failure, link, setup, terminal};
 use crate::api::client::Connection;
-use crate::care::backup::{self, Archive, Backup, PASSPHRASE_VARIABLE, Scope, Spool};
 use crate::config::{self, Secret, Source};
 use crate::gateway::Request;
 use crate::host::identity;
 use crate::host::lock::{Holder, Lock};
+use crate::maintenance::backup::{self, Archive, Backup, PASSPHRASE_VARIABLE, Scope, Spool};
 use crate::types::text;
 
 #[derive(clap::Args)]
@@ -127,7 +127,7 @@ fn restore(source: &Source, path: &Path, force: bool, replace_settings: bool) ->
     if let Some(text) = &text {
         setup::save(source.path(), text).map_err(|error| about("write", source.path(), &error))?;
     }
-    identity::prepare_state_dir(&settings)?;
+    identity::prepare_state_dir(&settings.state_dir)?;
     let _lock = Lock::acquire(state_dir, Holder::Terminal).map_err(|error| error.to_string())?;
     let aside = Progress::during("restoring", || archive.restore(state_dir))
         .map_err(|error| about("restore into", state_dir, &error))?;

@@ -47,7 +47,7 @@ pub fn run(source: &Source) -> Result<(), Failure> {
             "/quit" | "/exit" => break,
             "/model" if picks => pick_model(source),
             "/session" | "/sessions" if picks => pick_session(source).unwrap_or_else(|failure| failure.report()),
-            text => match text.strip_prefix("/session ").filter(|_| terminal::RICH) {
+            text => match text.strip_prefix("/session ") {
                 Some(name) => enter(source, name.trim()),
                 None => turn(source, text),
             },
@@ -153,7 +153,7 @@ impl Input {
         };
         match editor.readline("> ") {
             Ok(line) => {
-                if line.len() <= LONGEST_REMEMBERED && !gateway::channel::holds_secret(&line) {
+                if line.len() <= LONGEST_REMEMBERED && !crate::channel::holds_secret(&line) {
                     editor.add_history_entry(redact::scrub(&line)).and_then(|_| editor.append_history(history)).ok();
                 }
                 Ok(Some(line))

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::progress::Progress;
 use super::{Failure, link, terminal};
-use crate::care::doctor::{Diagnosis, Verdict};
 use crate::channel;
 use crate::config::Source;
 use crate::gateway::Request;
+use crate::maintenance::doctor::{Diagnosis, Verdict};
 use crate::net::Client;
 use crate::types::redact;
 

@@ -7,7 +7,7 @@ use rustyline::history::DefaultHistory;
 use rustyline::validate::Validator;
 use rustyline::{CompletionType, Config, Context};
 
-use super::terminal::{RICH, harmless};
+use super::terminal::harmless;
 
 const HISTORY_ENTRIES: usize = 500;
 const SHOWN: usize = 8;
@@ -26,7 +26,7 @@ pub struct Helper {
 pub fn open(helper: Helper) -> rustyline::Result<Editor> {
     let config = Config::builder().max_history_size(HISTORY_ENTRIES)?.completion_type(CompletionType::List);
     let mut editor = Editor::with_config(config.build())?;
-    editor.set_helper(RICH.then_some(helper));
+    editor.set_helper(Some(helper));
     Ok(editor)
 }
 
@@ -56,7 +56,7 @@ impl Completer for Helper {
     type Candidate = String;
 
     fn complete(&self, line: &str, at: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
-        let begun = line.get(..at).filter(|begun| RICH && begun.starts_with('/'));
+        let begun = line.get(..at).filter(|begun| begun.starts_with('/'));
         let fitting = self.commands.iter().filter(|command| begun.is_some_and(|begun| command.starts_with(begun)));
         Ok((0, fitting.cloned().collect()))
     }
@@ -79,7 +79,7 @@ impl Hinter for Helper {
     type Hint = Listing;
 
     fn hint(&self, line: &str, _: usize, _: &Context) -> Option<Listing> {
-        (RICH && !self.choices.is_empty()).then(|| {
+        (!self.choices.is_empty()).then(|| {
             let lines = matches(line, &self.choices).into_iter().take(SHOWN).enumerate();
             let line = |(rank, choice)| format!("\n{} {}", if rank == 0 { '*' } else { ' ' }, harmless(choice));
             Listing(lines.map(line).collect())

@@ -10,11 +10,11 @@ use serde_json::json;
 
 use super::progress::Progress;
 use super::{Failure, setup, terminal};
-use crate::care::import::{Copier, Home, Report};
 use crate::config::{Document, Settings, Source};
 use crate::gateway::Adoption;
 use crate::host::identity;
 use crate::host::lock::{Holder, Lock};
+use crate::maintenance::import::{Copier, Home, Report};
 use crate::store::{Batch, Store};
 use crate::types::text;
 

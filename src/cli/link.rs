@@ -129,7 +129,6 @@ fn unreachable(settings: &Settings, error: &io::Error) -> String {
         _ if nix::unistd::access(&settings.state_dir, nix::unistd::AccessFlags::W_OK).is_err() => {
             "The state directory is read-only, so there is no socket. /status in the chat still works."
         }
-        #[cfg(feature = "node")]
         _ if settings.node.is_some() => {
             "This is a node, which has no socket. `systemctl status peaclaw` shows its link."
         }

@@ -1,29 +1,22 @@
 //! The command line. A command is a variant of `Command`, and a file if it needs one.
 
-#[cfg(feature = "appliance")]
 mod appliance;
 mod approvals;
 mod ask;
 mod audit;
-#[cfg(feature = "care")]
 mod backup;
 mod chat;
 mod config;
-#[cfg(feature = "schedule")]
 mod cron;
-#[cfg(feature = "care")]
 mod doctor;
 mod editor;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-#[cfg(feature = "import")]
 mod import;
 mod link;
 #[cfg(feature = "manual")]
 mod manual;
-#[cfg(feature = "memory")]
 mod memory;
-#[cfg(feature = "node")]
 mod node;
 mod paint;
 mod pairing;
@@ -33,10 +26,8 @@ mod sandbox_probe;
 mod service;
 mod sessions;
 mod setup;
-#[cfg(feature = "skills")]
 mod skills;
 mod terminal;
-#[cfg(feature = "appliance")]
 mod update;
 
 use std::path::PathBuf;
@@ -84,10 +75,8 @@ enum Command {
     /// Run the gateway in the foreground
     Run,
     /// Run commands for a gateway on another machine, in the foreground
-    #[cfg(feature = "node")]
     Node,
     /// Pair, list and revoke the machines that run `peaclaw node`
-    #[cfg(feature = "node")]
     Nodes(Verbs<node::Verb>),
     /// Show how peaclaw is doing
     Status(Format),
@@ -102,37 +91,29 @@ enum Command {
     /// List, read, export and delete conversations
     Sessions(Verbs<sessions::Verb>),
     /// Search notes and past conversations
-    #[cfg(feature = "memory")]
     Memory(memory::Args),
     /// List, check and install skills
-    #[cfg(feature = "skills")]
     Skills(skills::Args),
     /// Let strangers in as guests
     Pairing(Verbs<pairing::Verb>),
     /// Answer the assistant's questions, and see what is allowed for good
     Approvals(Verbs<approvals::Verb>),
     /// Look for faults, and say how to mend them
-    #[cfg(feature = "care")]
     Doctor(doctor::Args),
     /// Make, check and restore backups
-    #[cfg(feature = "care")]
     Backup(backup::Args),
     /// Take over an OpenClaw home: settings, keys, files, conversations, jobs and people
-    #[cfg(feature = "import")]
     Import(import::Args),
     /// Review the settings and file modes, and prove the sandbox
     Audit(audit::Args),
     /// Make and manage reminders and scheduled jobs
-    #[cfg(feature = "schedule")]
     Cron(Verbs<cron::Verb>),
     /// Send a message to every owner
     Notify { text: String },
     /// Try from inside the sandbox what must work and what must not
     SandboxProbe,
     /// Install a new version of the appliance image
-    #[cfg(feature = "appliance")]
     Update(update::Args),
-    #[cfg(feature = "appliance")]
     #[command(hide = true)]
     Appliance(appliance::Args),
 }
@@ -160,35 +141,25 @@ impl Command {
             Self::Chat => chat::run(source),
             Self::Ask(args) => ask::run(source, args),
             Self::Audit(args) => audit::run(source, args),
-            #[cfg(feature = "care")]
             Self::Doctor(args) => doctor::run(source, args),
-            #[cfg(feature = "care")]
             Self::Backup(args) => backup::run(source, args),
-            #[cfg(feature = "import")]
             Self::Import(args) => import::run(source, args),
             Self::Config(args) => config::run(source, args),
             Self::Service(args) => service::run(args),
             Self::Run => run::run(source),
-            #[cfg(feature = "node")]
             Self::Node => node::run(source),
-            #[cfg(feature = "node")]
             Self::Nodes(args) => link::print(source, node::request(args.verb), args.format.json),
             Self::Status(format) => link::print(source, Request::Status, format.json),
             Self::Usage { days, format } => link::print(source, Request::Usage(days), format.json),
             Self::Sessions(args) => sessions::run(source, args.verb, args.format.json),
-            #[cfg(feature = "memory")]
             Self::Memory(args) => memory::run(source, args),
-            #[cfg(feature = "skills")]
             Self::Skills(args) => skills::run(source, args),
             Self::Pairing(args) => link::print(source, pairing::request(args.verb), args.format.json),
             Self::Approvals(args) => link::print(source, approvals::request(args.verb), args.format.json),
-            #[cfg(feature = "schedule")]
             Self::Cron(args) => link::print(source, cron::request(args.verb), args.format.json),
             Self::Notify { text } => link::print(source, Request::Notify(text), false),
             Self::SandboxProbe => sandbox_probe::run(source),
-            #[cfg(feature = "appliance")]
             Self::Update(args) => update::run(source, args),
-            #[cfg(feature = "appliance")]
             Self::Appliance(args) => appliance::run(source, args),
         }
     }
@@ -269,7 +240,7 @@ fn settings(source: &Source) -> Result<(Settings, Option<ConfigError>), Failure>
             (folder.and_then(|folder| source.last_good(&folder)).ok_or_else(|| error.clone())?, Some(error))
         }
     };
-    identity::prepare_state_dir(&settings)?;
+    identity::prepare_state_dir(&settings.state_dir)?;
     if was_root && !geteuid().is_root() {
         READ_AS_ROOT.set(settings.clone()).ok();
     }

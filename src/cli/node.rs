@@ -8,8 +8,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Failure, link};
 use crate::config::{Live, Node, Settings, Source};
-use crate::disk;
 use crate::gateway::Request;
+use crate::host::disk;
 use crate::host::lock::{Holder, Lock};
 use crate::host::systemd;
 use crate::net::websocket::WebSocket;
@@ -124,11 +124,8 @@ impl Worker {
             live.clone(),
             workspace.clone(),
             sandbox,
-            #[cfg(feature = "memory")]
             crate::memory::Memory::new(live, workspace, store.clone(), crate::net::Client::new()),
-            #[cfg(any(feature = "web", feature = "mcp"))]
             crate::net::Client::new(),
-            #[cfg(feature = "mcp")]
             store.clone(),
             Rc::new(Nodes::new(store)),
         );

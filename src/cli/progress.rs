@@ -33,7 +33,6 @@ impl Progress {
         Self(std::thread::Builder::new().spawn(turn).ok().map(|thread| (alive, thread)))
     }
 
-    #[cfg(feature = "care")]
     pub fn during<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
         let _progress = Self::start(doing);
         work()

@@ -88,9 +88,7 @@ async fn serve(
         .inspect_err(|error| tracing::error!(%error, "terminal commands will not work: no control socket"))
         .ok();
     service.announce(problem);
-    #[cfg(feature = "port")]
     let port = task::spawn(crate::api::port::serve(gateway.clone()));
-    #[cfg(feature = "care")]
     gateway.schedule_backups();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started; sandbox: {}", gateway.sandbox_report());
     systemd::ready();
@@ -110,7 +108,6 @@ async fn serve(
         ending = service.follow_the_chat() => ending,
     };
     systemd::stopping();
-    #[cfg(feature = "port")]
     port.abort();
     gateway.stop().await;
     tracing::info!("stopped");
@@ -141,8 +138,8 @@ impl Service {
         let is_new =
             |account: &&Account| !old.is_some_and(|old| old.channels.iter().any(|it| it.connects_like(account)));
         for account in settings.channels.iter().filter(is_new).cloned() {
-            let (client, gateway) = (self.client.clone(), self.gateway.clone());
-            self.gateway.attach(account.channel, Box::new(move || channel::connect(&account, &client, Some(&gateway))));
+            let (client, lent) = (self.client.clone(), self.gateway.facilities());
+            self.gateway.attach(account.channel, Box::new(move || channel::connect(&account, &client, Some(&lent))));
         }
         if settings.channels.is_empty() {
             tracing::warn!("no Telegram token is set, nor any other channel, so only the terminal can talk to me");
@@ -223,11 +220,8 @@ impl Service {
     }
 
     fn follow(&self) {
-        #[cfg(feature = "schedule")]
         self.gateway.reschedule();
-        #[cfg(feature = "port")]
         self.gateway.publish_news();
-        #[cfg(feature = "care")]
         self.gateway.schedule_backups();
         let old = self.connected.replace(self.settings.get());
         if !old.connects_like(&self.settings.get()) {

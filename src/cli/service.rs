@@ -9,7 +9,7 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::geteuid;
 
 use super::{Failure, terminal};
-use crate::disk;
+use crate::host::disk;
 
 const UNIT_TEXT: &str = include_str!("../../systemd/peaclaw.service");
 const ACTIONS_UNIT_TEXT: &str = include_str!("../../systemd/peaclaw-actions@.service");

@@ -6,9 +6,6 @@ use nix::sys::termios::{self, FlushArg, LocalFlags, SetArg};
 
 use super::{Failure, editor};
 
-/// Without it, the linker drops all that depends on it.
-pub const RICH: bool = cfg!(feature = "terminal");
-
 /// Writes to standard output, with no newline added. A reader that has left, as `head` does, is no failure.
 pub fn write(text: &str) -> Result<(), Failure> {
     write_painted(&harmless(text))
@@ -40,7 +37,7 @@ pub fn is_interactive() -> bool {
 
 /// Whether standard output understands escapes.
 pub fn is_capable() -> bool {
-    RICH && io::stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+    io::stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
 }
 
 pub fn may_paint() -> bool {

@@ -1,7 +1,7 @@
 //! `peaclaw update`: hands a bundle to the image's installer.
 
 use super::{Failure, terminal};
-use crate::care::appliance::{self, Device, Origin};
+use crate::appliance::{self, Device, Origin};
 use crate::config::Source;
 use crate::net::{Cancel, Client};
 

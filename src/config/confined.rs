@@ -5,7 +5,6 @@ use std::path::Path;
 use super::reader::Table;
 use super::sandbox::Sandbox;
 use super::{Exec, HostRule, Settings};
-#[cfg(any(feature = "mcp", feature = "bridge"))]
 use {super::Secret, super::reader::Field, super::reader::Value, crate::types::redact};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +38,6 @@ impl Settings {
 }
 
 /// Plain text counts as a secret only under a name that suggests one, or a folder's name would vanish from the chat.
-#[cfg(any(feature = "mcp", feature = "bridge"))]
 pub(super) fn values(table: &mut Table) -> Vec<(String, Secret)> {
     let names = table.names();
     let value = |name| {
@@ -56,10 +54,8 @@ pub(super) fn values(table: &mut Table) -> Vec<(String, Secret)> {
     names.into_iter().filter_map(value).collect()
 }
 
-#[cfg(any(feature = "mcp", feature = "bridge"))]
 struct Loose(Secret);
 
-#[cfg(any(feature = "mcp", feature = "bridge"))]
 impl Field for Loose {
     fn read(value: &Value) -> Result<Self, String> {
         value.text().map_or_else(|| Secret::read(value), |text| Ok(Secret::unlisted(text))).map(Self)

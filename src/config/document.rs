@@ -18,7 +18,6 @@ impl Document {
         Some(document)
     }
 
-    #[cfg(any(test, feature = "appliance", feature = "care"))]
     pub fn set_text(&mut self, key: &str, text: &str) {
         self.set(key, quoted(text));
     }

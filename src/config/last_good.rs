@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::error::near_miss;
 use super::{ConfigError, Settings, Source, paths, source};
-use crate::disk;
+use crate::host::disk;
 
 const NAME: &str = "last-good.toml";
 

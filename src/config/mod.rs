@@ -2,18 +2,14 @@
 //!
 //! A section is a struct with a `read` function in a file of its own, and a field of `Settings`.
 
-#[cfg(feature = "appliance")]
 mod actions;
 mod agent;
 mod agents;
 mod approvals;
-#[cfg(feature = "care")]
 mod backup;
-#[cfg(feature = "browser")]
 mod browser;
 mod budget;
 pub mod channels;
-#[cfg(any(feature = "mcp", feature = "browser", feature = "bridge"))]
 mod confined;
 mod document;
 mod error;
@@ -22,21 +18,15 @@ mod fields;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod guests;
-#[cfg(feature = "schedule")]
 mod heartbeat;
 mod hooks;
 mod last_good;
-#[cfg(feature = "mcp")]
 mod mcp;
-#[cfg(feature = "media")]
 mod media;
-#[cfg(feature = "memory")]
 mod memory;
-#[cfg(feature = "node")]
 mod node;
 mod overlay;
 mod paths;
-#[cfg(feature = "port")]
 mod port;
 mod prices;
 mod providers;
@@ -45,7 +35,6 @@ mod revision;
 mod sandbox;
 mod secret;
 mod session;
-#[cfg(feature = "skills")]
 mod skills;
 mod source;
 mod subagents;
@@ -53,7 +42,6 @@ mod subagents;
 mod tests;
 mod tools;
 mod update;
-#[cfg(feature = "web")]
 mod web;
 
 use std::cell::RefCell;
@@ -65,61 +53,44 @@ use jiff::tz::TimeZone;
 
 use crate::types::MAIN_AGENT;
 
-#[cfg(feature = "appliance")]
 pub use actions::Actions;
 pub use agent::{Agent, Prompt};
 pub use agents::Agents;
 pub use approvals::Approvals;
-#[cfg(feature = "care")]
 pub use backup::Backup;
-#[cfg(feature = "browser")]
 pub use browser::{Browser, BrowserPlace};
 pub use budget::Budget;
 pub use channels::Account;
-#[cfg(any(feature = "mcp", feature = "browser"))]
 use confined::Confined;
-#[cfg(any(feature = "appliance", feature = "care"))]
 pub use document::Document;
-#[cfg(feature = "import")]
 pub use document::key;
 pub use document::quoted;
 pub use error::ConfigError;
 pub use exec::{Ask, Exec};
 pub use fields::HostRule;
-#[cfg(feature = "schedule")]
 pub use fields::duration;
 pub use guests::Guests;
-#[cfg(feature = "schedule")]
 pub use heartbeat::Heartbeat;
 pub use hooks::{Hook, HookEvent};
-#[cfg(feature = "mcp")]
 pub use mcp::{McpServer, McpTransport};
-#[cfg(feature = "media")]
 pub use media::Media;
-#[cfg(feature = "memory")]
 pub use memory::Memory;
-#[cfg(feature = "node")]
 pub use node::Node;
 pub use overlay::Overlay;
-#[cfg(feature = "port-tls")]
 pub use port::Identity;
-#[cfg(feature = "port")]
 pub use port::{Auth, Outlet, Port};
 pub use prices::Price;
 pub use providers::{Api, BUILT_IN, Provider};
 use reader::Table;
-#[cfg(feature = "import")]
 pub use revision::toml_of;
 pub use revision::{Revision, Verb};
 pub use secret::{Program, Secret};
 pub use session::{Peer, QueueMode, Session, Visibility};
-#[cfg(feature = "skills")]
 pub use skills::{SkillEntry, Skills};
 pub use source::Source;
 pub use subagents::Subagents;
 pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
 pub use update::Update;
-#[cfg(feature = "web")]
 pub use web::{Engine, Search, Web};
 
 /// The folders of the state directory that commands may write.
@@ -142,35 +113,23 @@ pub struct Settings {
     pub providers: BTreeMap<String, Provider>,
     pub channels: Vec<Account>,
     pub guests: Guests,
-    #[cfg(feature = "care")]
     pub backup: Backup,
     pub budget: Budget,
-    #[cfg(feature = "schedule")]
     pub heartbeat: Heartbeat,
     pub exec: Exec,
     pub approvals: Approvals,
     pub tools: Tools,
     pub hooks: Vec<Hook>,
     pub update: Update,
-    #[cfg(feature = "appliance")]
     pub actions: Actions,
-    #[cfg(feature = "media")]
     pub media: Media,
-    #[cfg(feature = "memory")]
     pub memory: Memory,
-    #[cfg(feature = "skills")]
     pub skills: Skills,
-    #[cfg(feature = "web")]
     pub web: Web,
-    #[cfg(feature = "mcp")]
     pub mcp: BTreeMap<String, McpServer>,
-    #[cfg(feature = "browser")]
     pub browser: Option<Browser>,
-    #[cfg(feature = "port")]
     pub port: Option<Port>,
-    #[cfg(feature = "port")]
     pub outlets: BTreeMap<String, Outlet>,
-    #[cfg(feature = "node")]
     pub node: Option<Node>,
     pub warnings: Vec<String>,
     /// Why some changes made from the chat are not in force.
@@ -187,77 +146,39 @@ impl Settings {
         root.file.add_writable(&[WORKSPACE, HOME, TMP].map(|name| state_dir.join(name)));
         Agents::add_writable(root, &state_dir);
         let exec = root.section("exec", Exec::read);
-        #[cfg(feature = "mcp")]
         let mcp = root.section("mcp", mcp::read);
-        #[cfg(feature = "browser")]
         let browser = root.section("browser", Browser::read);
         let providers = root.section("providers", providers::read);
-        if !cfg!(feature = "port") {
-            root.ignore("gateway");
-            root.ignore("webhooks");
-        }
-        #[cfg(not(feature = "media"))]
-        root.ignore("media");
-        #[cfg(not(feature = "memory"))]
-        root.ignore("memory");
-        #[cfg(not(feature = "skills"))]
-        root.ignore("skills");
-        #[cfg(not(feature = "schedule"))]
-        root.ignore("heartbeat");
-        #[cfg(not(feature = "appliance"))]
-        root.ignore("actions");
-        #[cfg(not(feature = "web"))]
-        root.ignore("web");
-        #[cfg(not(feature = "mcp"))]
-        root.ignore("mcp");
-        #[cfg(not(feature = "browser"))]
-        root.ignore("browser");
-        #[cfg(not(feature = "care"))]
-        root.ignore("backup");
-        #[cfg(not(feature = "node"))]
-        root.ignore("node");
         let agents = Agents::read(root, &providers);
         Self {
             path: None,
             state_dir,
             timezone: root.get("timezone").unwrap_or_else(|| TimeZone::try_system().unwrap_or(TimeZone::UTC)),
             agent: root.section("agent", |table| Agent::read(table, &providers)),
-            #[cfg(feature = "memory")]
             memory: root.section("memory", |table| Memory::read(table, &providers)),
-            #[cfg(feature = "media")]
             media: root.section("media", |table| Media::read(table, &providers)),
             agent_id: MAIN_AGENT.to_owned(),
             session: root.section("session", Session::read),
-            #[cfg(feature = "schedule")]
             heartbeat: root.section("heartbeat", |table| Heartbeat::read(table, &providers)),
             subagents: root.section("subagents", |table| Subagents::read(table, &providers)),
             providers,
             channels: channels::read(root),
             guests: root.section("guests", Guests::read),
-            #[cfg(feature = "care")]
             backup: root.section("backup", Backup::read),
             budget: root.section("budget", Budget::read),
             exec,
             approvals: root.section("approvals", Approvals::read),
             tools: root.section("tools", |table| Tools::read(table, &agents)),
-            #[cfg(feature = "port")]
             port: root.section("gateway", |table| Port::read(table, &agents)),
-            #[cfg(feature = "port")]
             outlets: root.section("webhooks", port::read_outlets),
             agents,
             hooks: root.section("hooks", hooks::read),
             update: root.section("update", Update::read),
-            #[cfg(feature = "appliance")]
             actions: actions::read(root),
-            #[cfg(feature = "skills")]
             skills: root.section("skills", Skills::read),
-            #[cfg(feature = "web")]
             web: root.section("web", Web::read),
-            #[cfg(feature = "mcp")]
             mcp,
-            #[cfg(feature = "browser")]
             browser,
-            #[cfg(feature = "node")]
             node: root.section("node", Node::read),
             warnings: Vec::new(),
             overlay_problem: None,

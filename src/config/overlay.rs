@@ -14,7 +14,7 @@ use super::document::{Document, overlap, quoted, within};
 use super::reader::{self, Input};
 use super::revision::{self, Edit, Revision, Verb};
 use super::{ConfigError, Secret, Settings, paths, source};
-use crate::disk;
+use crate::host::disk;
 use crate::types::{Address, text};
 
 const NAME: &str = "overlay.json";
@@ -92,7 +92,6 @@ impl Overlay {
         Some(Self { now: self.earlier.pop()?, earlier: self.earlier, ..Self::default() })
     }
 
-    #[cfg(feature = "care")]
     pub fn without_secrets(self, settings: &Settings) -> Self {
         let entries = self.now.entries.into_iter().filter(|entry| {
             let key = &entry.edit.key;
@@ -101,7 +100,6 @@ impl Overlay {
         Self { now: Layer { entries: entries.collect(), ..Layer::default() }, ..Self::default() }
     }
 
-    #[cfg(feature = "care")]
     pub(super) fn applied(&self, settings: &Settings) -> Document {
         self.now.over(&settings.file())
     }

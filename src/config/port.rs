@@ -20,7 +20,6 @@ pub struct Port {
     pub hosts: Vec<String>,
     /// The pages that may call it, besides its own.
     pub origins: Vec<String>,
-    #[cfg(feature = "port-tls")]
     pub tls: Option<Identity>,
     /// Without it there are no webhooks.
     pub hook_token: Option<Secret>,
@@ -49,7 +48,6 @@ enum Mode {
 }
 
 /// PEM files.
-#[cfg(feature = "port-tls")]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Identity {
     pub cert: std::path::PathBuf,
@@ -104,17 +102,12 @@ impl Port {
         if hook_token.is_some() && auth.as_ref().and_then(Auth::secret) == hook_token.as_ref() {
             table.reject("hooks", "the hooks need a token of their own, or whoever calls one is an owner");
         }
-        #[cfg(not(feature = "port-tls"))]
-        if table.child("tls").is_present() {
-            table.reject("tls", "this build serves no TLS; put a proxy in front of it");
-        }
         let (hosts, origins) = (table.list("hosts"), table.list("origins"));
         Some(Self {
             listen,
             trusted_proxies,
             hosts,
             origins,
-            #[cfg(feature = "port-tls")]
             tls: table.section("tls", Identity::read),
             hook_token,
             mappings,
@@ -123,10 +116,7 @@ impl Port {
     }
 
     pub fn is_encrypted(&self) -> bool {
-        #[cfg(feature = "port-tls")]
-        return self.tls.is_some();
-        #[cfg(not(feature = "port-tls"))]
-        false
+        self.tls.is_some()
     }
 }
 
@@ -164,7 +154,6 @@ impl Auth {
     }
 }
 
-#[cfg(feature = "port-tls")]
 impl Identity {
     fn read(table: &mut Table) -> Option<Self> {
         let (cert, key): (_, Option<std::path::PathBuf>) = (table.get("cert"), table.get("key"));

@@ -323,13 +323,6 @@ impl<'a> Table<'a> {
         self
     }
 
-    /// Accepts a table of a feature that this build lacks.
-    pub(super) fn ignore(&mut self, key: &'a str) {
-        if self.child(key).is_present() {
-            self.warn(key, "this table has no effect in this build");
-        }
-    }
-
     fn new(file: &'a File<'a>, entries: Option<&'a DeTable<'a>>, name: String, offset: Option<usize>) -> Self {
         Self { file, entries, inherited: None, name, offset, asked: Vec::new() }
     }

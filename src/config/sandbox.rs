@@ -69,7 +69,6 @@ impl Settings {
         Ok(())
     }
 
-    #[cfg(feature = "skills")]
     pub(super) fn reading_fault(&self, path: &PathBuf) -> Option<String> {
         self.fault(path, Grant::Readable)
     }

@@ -90,7 +90,6 @@ fn a_full_file_loads_and_tables_without_effect_are_named() {
     assert_eq!(settings.channels[0].groups, ["-4001"]);
     let warnings = settings.warnings.join("\n");
     assert!(warnings.contains(":5: agent.fallbacks: anthropic has no key; set ANTHROPIC_API_KEY"), "{warnings}");
-    assert_eq!(warnings.contains(": gateway: this table has no effect"), !cfg!(feature = "port"), "{warnings}");
 }
 
 #[test]

@@ -4,9 +4,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::change::Change;
-use super::channel::{Button, Content, Extras, Inbound, holds_secret};
 use super::inbox::{Input, Row};
 use super::{Gateway, commands};
+use crate::channel::{Button, Content, Extras, Inbound, holds_secret};
 use crate::config::{Revision, Settings, Verb, channels};
 use crate::store::StoreError;
 use crate::types::{Act, Address, Caller, ChannelId, Place, Rights, Sender, redact};
@@ -76,7 +76,6 @@ impl Gateway {
         Ok(match place {
             // In a group an owner is a guest too, since everyone there reads the answer and can steer the model.
             Place::Group => self.works_in(at).then_some(Rights::Guest),
-            #[cfg(feature = "port")]
             Place::Private if at.channel == ChannelId::Webhook => {
                 self.settings().outlets.contains_key(&at.chat).then_some(Rights::Guest)
             }

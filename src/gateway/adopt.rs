@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::pairing;
 use crate::agent::Conversation;
-use crate::care::import::{ForeignJob, History, Home, Report};
 use crate::config::Settings;
+use crate::maintenance::import::{ForeignJob, History, Home, Report};
 use crate::schedule::{Job, JobId};
 use crate::store::{Batch, Key, Kind, Record, Store, transcript};
 use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey, UnixMs, text};

@@ -6,12 +6,10 @@ use std::rc::Rc;
 
 use crate::agent::{self, Agent};
 use crate::config::Live;
-#[cfg(feature = "memory")]
 use crate::memory::Memory;
 use crate::model::Models;
 use crate::net;
 use crate::sandbox::Sandbox;
-#[cfg(any(feature = "memory", feature = "mcp"))]
 use crate::store::Store;
 use crate::tools::Tools;
 use crate::types::{MAIN_AGENT, SessionKey};
@@ -20,9 +18,7 @@ use crate::workspace::Workspace;
 pub struct Agents {
     settings: Live,
     client: net::Client,
-    #[cfg(any(feature = "memory", feature = "mcp"))]
     store: Store,
-    #[cfg(feature = "node")]
     nodes: Rc<crate::tools::nodes::Nodes>,
     /// The main agent's.
     pub sandbox: Rc<Sandbox>,
@@ -33,22 +29,12 @@ impl Agents {
     pub fn new(
         settings: Live,
         client: net::Client,
-        #[cfg(any(feature = "memory", feature = "mcp"))] store: Store,
-        #[cfg(feature = "node")] nodes: Rc<crate::tools::nodes::Nodes>,
+        store: Store,
+        nodes: Rc<crate::tools::nodes::Nodes>,
     ) -> Result<Self, String> {
-        #[cfg(feature = "skills")]
         crate::skills::unpack(&settings.get());
         let sandbox = Rc::new(Sandbox::new(settings.clone()));
-        let agents = Self {
-            settings,
-            client,
-            #[cfg(any(feature = "memory", feature = "mcp"))]
-            store,
-            #[cfg(feature = "node")]
-            nodes,
-            sandbox,
-            built: RefCell::default(),
-        };
+        let agents = Self { settings, client, store, nodes, sandbox, built: RefCell::default() };
         agents.get(MAIN_AGENT)?;
         Ok(agents)
     }
@@ -97,7 +83,6 @@ impl Agents {
         if let Err(error) = agent::seed(&workspace) {
             tracing::warn!(%error, "could not write the workspace's starter files");
         }
-        #[cfg(feature = "memory")]
         let memory = Memory::new(settings.clone(), workspace.clone(), self.store.clone(), self.client.clone());
         Ok(Agent {
             settings: settings.clone(),
@@ -106,13 +91,9 @@ impl Agents {
                 settings,
                 workspace.clone(),
                 sandbox,
-                #[cfg(feature = "memory")]
                 memory,
-                #[cfg(any(feature = "web", feature = "mcp"))]
                 self.client.clone(),
-                #[cfg(feature = "mcp")]
                 self.store.clone(),
-                #[cfg(feature = "node")]
                 self.nodes.clone(),
             ),
             workspace,

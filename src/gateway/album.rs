@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use super::Gateway;
 use super::change::Change;
-use super::channel::Extras;
 use super::inbox::{Input, Row};
+use crate::channel::Extras;
 use crate::store::Key;
 use crate::types::{Caller, SessionKey, redact};
 

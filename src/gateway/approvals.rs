@@ -10,10 +10,10 @@ use tokio::sync::Notify;
 
 use super::Gateway;
 use super::change::Change;
-use super::channel::{Button, Segment};
 use super::control::Report;
 use super::terminal::{self, Event};
 use super::turn::Journal;
+use crate::channel::{Button, Segment};
 use crate::net::Target;
 use crate::store::{Key, Kind, Record};
 use crate::tools::{Answer, Question};
@@ -235,7 +235,6 @@ impl Gateway {
 
     /// Only for an owner. `id` may be shortened, or empty if one question is open.
     pub(super) fn approve(&self, id: &str, verdict: Verdict, by: &str, change: &mut Change) -> Result<String, String> {
-        #[cfg(feature = "skills")]
         if let Some(reply) = self.decide_offer(id, verdict, by) {
             return reply;
         }
@@ -330,7 +329,6 @@ impl Gateway {
             let _ = writeln!(text, "Waiting, {}: {}", asked.id, terminal::plain(&asked.prompt()));
             pending.push(json!({ "id": asked.id, "session": asked.caller.session, "permit": asked.permit }));
         }
-        #[cfg(feature = "skills")]
         for (id, offer) in crate::skills::install::offers(&self.settings()) {
             let _ = writeln!(text, "Waiting, {id}: the skill {}, from {}", visible(&offer.name), offer.origin);
             pending.push(json!({ "id": id, "skill": offer.name }));
@@ -347,7 +345,6 @@ impl Gateway {
         self.approvals.borrow().clone().into_iter().filter(|open| open.asked.borrow().verdict.is_none())
     }
 
-    #[cfg(feature = "port")]
     pub(super) fn open_questions(&self) -> Vec<Asked> {
         self.undecided().map(|open| open.asked.borrow().clone()).collect()
     }

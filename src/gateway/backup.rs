@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use super::change::Change;
-use super::channel::Post;
 use super::commands::{Invocation, Reply};
 use super::control::Report;
 use super::{Gateway, Mode};
-use crate::care::backup::{self, Backup, Scope, Spool};
+use crate::channel::Post;
 use crate::host::task;
+use crate::maintenance::backup::{self, Backup, Scope, Spool};
 use crate::store::{self, Key, Kind, Record};
 use crate::types::{Act, FileForm, OpenFile, UnixMs};
 

@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::channel::{Button, Segment};
 use super::inbox::{Input, Row};
 use super::outbox::Outgoing;
 use super::run::Ending;
 use super::{Gateway, Phase};
+use crate::channel::{Button, Segment};
 use crate::store::{Batch, Key, Record, StoreError};
 use crate::tools::hooks;
 use crate::types::job::Receipt;
@@ -56,7 +56,6 @@ impl Change {
     }
 
     /// Makes the fate of the message just added that of a job's run.
-    #[cfg(feature = "schedule")]
     pub fn want_receipt(&mut self, receipt: Receipt) {
         if let Some(outgoing) = self.outbox.last_mut() {
             outgoing.receipt = Some(receipt);
@@ -95,7 +94,6 @@ impl Gateway {
         self.load()?;
         change.endings.splice(..0, self.owed_endings.borrow().iter().cloned());
         self.settle_runs(&mut change)?;
-        #[cfg(feature = "port")]
         self.readdress_all(&mut change);
         let mut batch = self.owed.borrow().clone();
         batch.merge(self.records(&change));
@@ -121,7 +119,6 @@ impl Gateway {
         }
     }
 
-    #[cfg(any(feature = "appliance", feature = "care"))]
     pub(super) fn say(self: &Rc<Self>, to: &Address, text: String) {
         let mut change = Change::default();
         change.say(to, text);
@@ -139,7 +136,6 @@ impl Gateway {
         if self.settle_runs(&mut change).is_err() {
             self.owed_endings.borrow_mut().append(&mut change.endings);
         }
-        #[cfg(feature = "port")]
         self.readdress_all(&mut change);
         if !matches!(self.phase.get(), Phase::Loading { .. }) {
             let records = self.records(&change);
@@ -155,7 +151,6 @@ impl Gateway {
         }
     }
 
-    #[cfg(feature = "port")]
     fn readdress_all(&self, change: &mut Change) {
         change.outbox = change.outbox.drain(..).flat_map(|outgoing| self.readdress(outgoing)).collect();
     }
@@ -190,7 +185,6 @@ impl Gateway {
         for work in change.work.iter().filter_map(|work| work.take()) {
             tokio::task::spawn_local(work);
         }
-        #[cfg(feature = "port")]
         self.publish_news();
         first
     }

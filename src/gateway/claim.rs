@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Gateway;
 use super::admit::Rate;
 use super::change::Change;
-use super::channel::{Content, Inbound};
+use crate::channel::{Content, Inbound};
 use crate::types::{Address, ChannelId, Rights, Sender};
 use crate::workspace::Workspace;
 

@@ -7,8 +7,10 @@ use super::admit::Urgency::{self, CanWait, Now};
 use super::approvals::Verdict;
 use super::change::Change;
 use super::inbox::Input;
-use super::secrets::{NOT_TAKEN, holds_secret};
+use super::secrets::NOT_TAKEN;
+use crate::channel::holds_secret;
 use crate::types::Rights::{self, Guest, Owner};
+pub use crate::types::text::first_word;
 use crate::types::{Caller, ChannelId, text};
 
 /// A command being run.
@@ -46,9 +48,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["context"], help: "What fills my context window", rights: Guest, urgency: Now, run: super::context::context },
     Command { names: &["model", "models"], help: "Show or choose the model", rights: Owner, urgency: CanWait, run: super::context::model },
     Command { names: &["think", "thinking", "t"], help: "How hard to think", rights: Owner, urgency: CanWait, run: super::context::think },
-    #[cfg(feature = "schedule")]
     Command { names: &["remind"], help: "Set a reminder: 20m tea", rights: Guest, urgency: CanWait, run: super::jobs::remind },
-    #[cfg(feature = "schedule")]
     Command { names: &["jobs", "cron"], help: "Reminders and scheduled jobs", rights: Guest, urgency: CanWait, run: super::jobs::jobs },
     Command { names: &["verbose", "v"], help: "Show my tool calls: on, full or off", rights: Guest, urgency: CanWait, run: super::habits::verbose },
     Command { names: &["reasoning", "reason"], help: "Show my reasoning: on or off", rights: Guest, urgency: CanWait, run: super::habits::reasoning },
@@ -58,25 +58,17 @@ const COMMANDS: &[Command] = &[
     Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: approve },
     Command { names: &["approvals"], help: "What is allowed; revoke ID", rights: Owner, urgency: CanWait, run: approvals },
     Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: pairing },
-    #[cfg(feature = "node")]
     Command { names: &["nodes"], help: "My other machines; add, approve CODE, revoke NAME", rights: Owner, urgency: CanWait, run: super::nodes::command },
-    #[cfg(feature = "memory")]
     Command { names: &["memory"], help: "Edits to my memory; show N, undo N", rights: Owner, urgency: CanWait, run: super::memory::command },
     Command { names: &["config"], help: "Settings: get, set, add, undo", rights: Owner, urgency: CanWait, run: super::settings::config },
     Command { names: &["secret"], help: "Give me a key: NAME VALUE", rights: Owner, urgency: CanWait, run: super::settings::secret },
-    #[cfg(feature = "appliance")]
     Command { names: &["wifi"], help: "Wi-Fi networks; NAME PASSWORD", rights: Owner, urgency: CanWait, run: super::wifi::wifi },
-    #[cfg(feature = "care")]
     Command { names: &["doctor"], help: "Look for faults", rights: Owner, urgency: Now, run: super::doctor::command },
-    #[cfg(feature = "care")]
     Command { names: &["backup"], help: "Make an encrypted backup now", rights: Owner, urgency: Now, run: super::backup::command },
     Command { names: &["logs"], help: "The last lines of my log", rights: Owner, urgency: Now, run: logs },
-    #[cfg(feature = "skills")]
     Command { names: &["skills"], help: "My skills; search, install, remove", rights: Owner, urgency: CanWait, run: super::skills::manage },
-    #[cfg(feature = "skills")]
     Command { names: &["skill"], help: "Use a skill: NAME and what to do", rights: Owner, urgency: CanWait, run: super::skills::by_name },
     Command { names: &["restart"], help: "Finish my work, then restart", rights: Owner, urgency: CanWait, run: restart },
-    #[cfg(feature = "appliance")]
     Command { names: &["update"], help: "Install a new version of the image", rights: Owner, urgency: CanWait, run: super::update::update },
     Command { names: &["start"], help: "Say hello", rights: Guest, urgency: Now, run: start },
 ];
@@ -106,7 +98,6 @@ pub fn run(
         if holds_secret(text) {
             return Some((Some(NOT_TAKEN.to_owned()), CanWait));
         }
-        #[cfg(feature = "skills")]
         if let Some(Ok(reply) | Err(reply)) =
             super::skills::by_command(Invocation { gateway, caller, arguments, change }, &name)
         {
@@ -125,11 +116,6 @@ pub fn run(
     Some(((!reply.is_empty()).then_some(reply), command.urgency))
 }
 
-pub fn first_word(text: &str) -> (&str, &str) {
-    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    (word, rest.trim())
-}
-
 fn start(_: Invocation) -> Reply {
     Ok("Hello. Write to me as you would to a person. /help lists the commands.".to_owned())
 }
@@ -137,7 +123,6 @@ fn start(_: Invocation) -> Reply {
 fn help(call: Invocation) -> Reply {
     let allowed = COMMANDS.iter().filter(|command| command.rights <= call.caller.rights);
     let help = allowed.map(|command| format!("/{}: {}", command.names[0], command.help)).collect::<Vec<_>>().join("\n");
-    #[cfg(feature = "skills")]
     let help = help + &super::skills::help(call.gateway, call.caller);
     Ok(help)
 }

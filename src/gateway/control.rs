@@ -39,23 +39,16 @@ pub enum Request {
     Approve(String, Verdict),
     AllowHost(String),
     RevokePermit(String),
-    #[cfg(feature = "care")]
     Doctor,
     /// Copies the store into the spool with this code.
-    #[cfg(feature = "care")]
     Snapshot(String),
     /// With the arguments of the `cron` tool.
-    #[cfg(feature = "schedule")]
     Cron(Value),
     /// A job, and the code of what it asks for.
-    #[cfg(feature = "schedule")]
     AllowJob(String, String),
-    #[cfg(feature = "memory")]
     Memory(super::MemoryRequest),
-    #[cfg(feature = "node")]
     Nodes,
     /// With the words that follow `/nodes`.
-    #[cfg(feature = "node")]
     ManageNodes(String),
 }
 
@@ -94,7 +87,6 @@ impl Gateway {
         });
     }
 
-    #[cfg_attr(not(feature = "memory"), expect(unused_variables))]
     async fn report(self: &Rc<Self>, request: Request, watcher: &Watcher) -> Result<Report, String> {
         let mut change = Change::default();
         let done = match request {
@@ -107,23 +99,16 @@ impl Gateway {
             Request::FindSession(name) => self.terminal_in(&name)?.session.to_string(),
             Request::Sessions => return self.list_sessions(),
             Request::Transcript(key, last) => return self.show_session(&SessionKey::new(&key), last),
-            #[cfg(feature = "memory")]
             Request::Memory(request) => return self.memory_report(request, watcher).await,
             Request::Export(key, from) => return self.export_page(&SessionKey::new(&key), from),
             Request::DeleteSession(key) => self.delete_session(&SessionKey::new(&key))?,
-            #[cfg(feature = "schedule")]
             Request::Cron(arguments) => return self.schedule_for_terminal(&arguments),
-            #[cfg(feature = "schedule")]
             Request::AllowJob(id, code) => self.allow_job(&self.terminal_caller(), &id, &code, &mut change)?,
-            #[cfg(feature = "care")]
             Request::Doctor => {
                 return self.diagnose().await.map(|found| Report { text: found.to_string(), json: json!(found) });
             }
-            #[cfg(feature = "care")]
             Request::Snapshot(code) => return self.snapshot_for_terminal(&code).await,
-            #[cfg(feature = "node")]
             Request::Nodes => return self.list_nodes(),
-            #[cfg(feature = "node")]
             Request::ManageNodes(words) => self.manage_nodes(&words, &mut change)?,
             Request::Pairings => return self.list_pairings(),
             Request::Approvals => return self.list_approvals(),

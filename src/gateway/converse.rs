@@ -24,7 +24,6 @@ pub struct Intake {
 impl Gateway {
     pub(super) async fn converse(&self, agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Vec<Event> {
         let caller = &turn.head().1.caller;
-        #[cfg(feature = "schedule")]
         if let Some(job) = turn.head().1.input.job()
             && !turn.is_resumed()
             && self.is_too_late(job, crate::types::UnixMs::now())
@@ -50,7 +49,6 @@ impl Gateway {
         let outcome = agent.turn(conversation, said, pictures, turn).await;
         // A turn that failed before it began must not show the work of the one before.
         let work = if conversation.next_number() > first { conversation.turn() } else { &[] };
-        #[cfg(feature = "media")]
         events.extend(super::intake::unseen(work).map(|why| Event::Note(why.to_owned())));
         events.extend(self.habits(&caller.session).notes(work));
         events.extend(told(&caller.session, outcome).map(|event| match event {
@@ -58,12 +56,5 @@ impl Gateway {
             event => event,
         }));
         events
-    }
-
-    #[cfg(not(feature = "media"))]
-    async fn take_in(&self, _: &Agent, turn: &Turn, _: &Conversation) -> Intake {
-        let has_files = turn.rows().iter().any(|(_, row)| row.input.has_files());
-        let reason = "This build cannot read photos, voice notes or files. Please send it as text.";
-        Intake { reasons: Vec::from_iter(has_files.then(|| reason.to_owned())), ..Intake::default() }
     }
 }

@@ -2,8 +2,8 @@
 
 use super::commands::{Invocation, Reply};
 use super::{Gateway, Mode};
-use crate::care::doctor::{Diagnosis, Inside};
 use crate::host::task;
+use crate::maintenance::doctor::{Diagnosis, Inside};
 use crate::types::ChannelId;
 
 pub fn command(Invocation { gateway, caller, change, .. }: Invocation) -> Reply {

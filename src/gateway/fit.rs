@@ -1,7 +1,7 @@
 //! Making up for what a service lacks: buttons, and a slash that its apps keep for themselves.
 
-use super::channel::{Button, Segment, Traits, holds_secret};
 use super::commands;
+use crate::channel::{Button, Segment, Traits, holds_secret};
 
 /// A message and its buttons, as a service with these traits can show them.
 pub fn message(message: &[Segment], buttons: &[Button], traits: Traits) -> (Vec<Segment>, Vec<Button>) {

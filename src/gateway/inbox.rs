@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::change::Change;
-use super::channel::Extras;
 use super::run::{Ending, JobTurn};
 use super::terminal::Event;
 use super::turn::Journal;
 use super::{Gateway, Mode, album, lane};
 use crate::agent::Agent;
+use crate::channel::Extras;
 use crate::host::task;
 use crate::store::{Key, Kind, Record};
 use crate::types::{Caller, ChannelId, SessionKey, UnixMs, redact, text};

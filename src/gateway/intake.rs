@@ -4,11 +4,11 @@ use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use super::Gateway;
-use super::channel::{Attachment, AttachmentKind, Fault};
 use super::converse::Intake;
 use super::outbox::backoff;
 use super::turn::Turn;
 use crate::agent::{Agent, Conversation, Stage};
+use crate::channel::{Attachment, AttachmentKind, Fault};
 use crate::host::task;
 use crate::model::Task;
 use crate::net::Cancel;

@@ -8,12 +8,12 @@ use jiff::tz::TimeZone;
 use tokio::sync::oneshot;
 
 use super::change::Change;
-use super::channel::Segment;
 use super::inbox::{Halt, Input, ON_TRIAL, Row, SUSPECT};
 use super::terminal::Event;
 use super::turn::{Journal, NO_ACCESS, Turn};
 use super::{Gateway, Phase, album};
 use crate::agent::{self, Agent, Conversation, Outcome, Stage};
+use crate::channel::Segment;
 use crate::config::QueueMode;
 use crate::host::task;
 use crate::store::{Batch, Key};
@@ -197,12 +197,9 @@ async fn work(gateway: &Rc<Gateway>, agent: &Agent, turn: &Turn, conversation: &
             Some(result) => Event::Note(result.text),
             None => Event::Failed(agent::INTERRUPTED.to_owned()),
         }],
-        #[cfg(feature = "memory")]
         Input::Memory(arguments) => {
             vec![gateway.memory_edits(&turn.caller(), arguments).await.map_or_else(Event::Failed, Event::Note)]
         }
-        #[cfg(not(feature = "memory"))]
-        Input::Memory(_) => vec![Event::Failed("This build has no /memory.".to_owned())],
         Input::Aside { about, question } => {
             let outcome = async {
                 let question = gateway.work_in_hand(about, &head.caller)? + question;

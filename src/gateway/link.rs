@@ -9,8 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Gateway;
 use super::change::Change;
-use super::channel::{Batch, Channel, Fault};
 use super::outbox::backoff;
+use crate::channel::{Batch, Channel, Fault};
 use crate::host::task;
 use crate::types::{ChannelId, text};
 
@@ -115,7 +115,6 @@ impl Gateway {
     }
 
     pub(super) fn channel(&self, id: ChannelId) -> Option<Arc<dyn Channel>> {
-        #[cfg(feature = "port")]
         if id == ChannelId::Webhook && self.mode == super::Mode::Service {
             return Some(Arc::new(super::port::outlet::Outlets(self.settings().outlets.clone())));
         }
@@ -159,7 +158,6 @@ impl Gateway {
                 }
             };
             self.report_outage(&link);
-            #[cfg(feature = "channels")]
             for note in Arc::clone(&link.channel.borrow()).notes() {
                 tracing::warn!(channel = %link.id, "{note}");
                 self.note_once(&note, &format!("On {}: {note}", link.id));

@@ -4,49 +4,38 @@
 //! mirrored in memory so that the gateway can still speak when the store fails.
 
 mod admit;
-#[cfg(feature = "import")]
 mod adopt;
 mod agents;
 mod album;
 mod approvals;
 mod background;
-#[cfg(feature = "care")]
 mod backup;
 mod change;
-pub mod channel;
 mod claim;
 mod commands;
 mod context;
 mod control;
 mod converse;
-#[cfg(feature = "care")]
 mod doctor;
 mod fit;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod habits;
 mod inbox;
-#[cfg(feature = "media")]
 mod intake;
-#[cfg(feature = "schedule")]
 mod jobs;
 mod lane;
 mod link;
-#[cfg(feature = "memory")]
 mod memory;
 mod neighbours;
-#[cfg(not(feature = "schedule"))]
-mod no_jobs;
-#[cfg(feature = "node")]
 mod nodes;
 mod notices;
 mod offers;
 mod opening;
 mod outbox;
 mod pairing;
-#[cfg(feature = "port")]
 mod port;
-#[cfg(all(test, feature = "schedule", feature = "web"))]
+#[cfg(test)]
 mod power_cuts;
 mod preview;
 mod queue;
@@ -57,20 +46,16 @@ mod retention;
 mod route;
 mod run;
 mod secrets;
-#[cfg(feature = "media")]
 mod services;
 mod sessions;
 mod settings;
-#[cfg(feature = "skills")]
 mod skills;
 mod spend;
 mod status;
 mod subagents;
 mod terminal;
 mod turn;
-#[cfg(feature = "appliance")]
 mod update;
-#[cfg(feature = "appliance")]
 mod wifi;
 
 use std::cell::{Cell, RefCell};
@@ -81,14 +66,11 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, Semaphore};
 
-#[cfg(feature = "import")]
 pub use adopt::Adoption;
 pub use approvals::Verdict;
 pub use commands::menu;
 pub use control::Request;
-#[cfg(feature = "memory")]
 pub use memory::MemoryRequest;
-#[cfg(feature = "port")]
 pub use port::{Accepted, Declined, HookCall, JobMark, Order, Upload};
 pub use terminal::{Event, Watcher};
 
@@ -137,7 +119,6 @@ pub struct Gateway {
     subagents: subagents::Subagents,
     sweeps: RefCell<retention::Sweeps>,
     /// When each agent's stored media was last checked.
-    #[cfg(feature = "media")]
     tidied: RefCell<BTreeMap<String, Instant>>,
     hooks: Hooks,
     links: RefCell<BTreeMap<ChannelId, Rc<link::Link>>>,
@@ -167,17 +148,12 @@ pub struct Gateway {
     guest_rates: RefCell<BTreeMap<Address, admit::Rate>>,
     today: RefCell<spend::Today>,
     troubles: RefCell<notices::Troubles>,
-    #[cfg(feature = "schedule")]
     agenda: jobs::Agenda,
-    #[cfg(feature = "care")]
     backups: backup::Backups,
-    #[cfg(feature = "node")]
     nodes: Rc<crate::tools::nodes::Nodes>,
-    #[cfg(feature = "node")]
     applicants: RefCell<Vec<nodes::Applicant>>,
     restart: Notify,
     revised: Notify,
-    #[cfg(feature = "port")]
     news: tokio::sync::watch::Sender<()>,
 }
 
@@ -186,16 +162,8 @@ impl Gateway {
     pub fn new(settings: Live, client: net::Client, mode: Mode, crashed: bool) -> Result<Rc<Self>, String> {
         let current = settings.get();
         let store = Store::open(&current.state_dir, crashed)?;
-        #[cfg(feature = "node")]
         let nodes = Rc::new(crate::tools::nodes::Nodes::new(store.clone()));
-        let agents = agents::Agents::new(
-            settings.clone(),
-            client,
-            #[cfg(any(feature = "memory", feature = "mcp"))]
-            store.clone(),
-            #[cfg(feature = "node")]
-            nodes.clone(),
-        )?;
+        let agents = agents::Agents::new(settings.clone(), client, store.clone(), nodes.clone())?;
         let gateway = Rc::new(Self {
             mode,
             phase: Cell::new(Phase::Loading { crashed: crashed && mode == Mode::Service }),
@@ -208,7 +176,6 @@ impl Gateway {
             agents,
             subagents: subagents::Subagents::default(),
             sweeps: RefCell::default(),
-            #[cfg(feature = "media")]
             tidied: RefCell::default(),
             hooks: Hooks::new(settings.clone()),
             links: RefCell::default(),
@@ -230,17 +197,12 @@ impl Gateway {
             guest_rates: RefCell::default(),
             today: RefCell::default(),
             troubles: RefCell::default(),
-            #[cfg(feature = "schedule")]
             agenda: jobs::Agenda::default(),
-            #[cfg(feature = "care")]
             backups: backup::Backups::default(),
-            #[cfg(feature = "node")]
             nodes,
-            #[cfg(feature = "node")]
             applicants: RefCell::default(),
             restart: Notify::new(),
             revised: Notify::new(),
-            #[cfg(feature = "port")]
             news: tokio::sync::watch::Sender::new(()),
             settings,
         });
@@ -249,7 +211,6 @@ impl Gateway {
         }
         if mode == Mode::Service {
             gateway.hooks.notify(crate::tools::hooks::Event::Start);
-            #[cfg(feature = "schedule")]
             crate::host::task::spawn(gateway.clone().keep_schedule());
         }
         Ok(gateway)
@@ -289,9 +250,12 @@ impl Gateway {
         self.settings.get()
     }
 
-    #[cfg(feature = "bridge")]
-    pub fn sandbox(&self) -> &crate::sandbox::Sandbox {
-        &self.agents.sandbox
+    pub fn facilities(&self) -> crate::channel::Facilities {
+        crate::channel::Facilities {
+            settings: self.settings.clone(),
+            sandbox: self.agents.sandbox.clone(),
+            menu: menu().collect(),
+        }
     }
 
     pub fn sandbox_report(&self) -> crate::sandbox::Report {

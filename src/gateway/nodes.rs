@@ -12,10 +12,10 @@ use serde_json::json;
 
 use super::Gateway;
 use super::change::Change;
-use super::channel::Segment;
 use super::commands::{Invocation, Reply, first_word};
 use super::control::Report;
 use super::offers::allow_or_deny;
+use crate::channel::Segment;
 use crate::config::Node;
 use crate::net::pinned::{self, GatewayKey};
 use crate::net::websocket::{Stream, WebSocket};

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::change::Change;
-use super::channel::{Button, Channel, Fault, Post, Segment};
 use super::run::Ending;
 use super::{Gateway, Phase, fit};
+use crate::channel::{Button, Channel, Fault, Post, Segment};
 use crate::host::task;
 use crate::store::{Batch, Key, Kind, Record};
 use crate::types::job::Receipt;
@@ -22,7 +22,6 @@ const CHAT_ROWS: usize = 500;
 const AMENDING_TRIES: u32 = 3;
 const MOST_DOUBTS: u32 = 6;
 const DOUBT_PAUSE: Duration = Duration::from_secs(20);
-#[cfg(feature = "channels")]
 const AWAY_PAUSE: Duration = Duration::from_secs(600);
 const UNCONFIRMED: &str = "I could not tell whether my last message reached you. If it did not, ask me to repeat it.";
 
@@ -141,9 +140,6 @@ impl Gateway {
         let head = || self.chats.borrow().get(&to)?.rows.front().cloned();
         while let Some((id, mut outgoing)) = head() {
             let Some(channel) = self.channel(to.channel) else { break };
-            #[cfg(not(feature = "schedule"))]
-            let stale_at = None;
-            #[cfg(feature = "schedule")]
             let stale_at = match self.weigh_delay(&mut outgoing, UnixMs::now()) {
                 Some(super::jobs::Delay::TooLong) => {
                     let mut change = Change::default();
@@ -206,7 +202,6 @@ impl Gateway {
         // What peaclaw says itself never begins with Markdown.
         let by_model = match (&outgoing.act, outgoing.message.first()) {
             (_, Some(Segment::Markdown(words))) => Some(words),
-            #[cfg(feature = "media")]
             (Act::File { path, .. }, _) => Some(path),
             _ => None,
         };
@@ -223,7 +218,6 @@ impl Gateway {
         match &outgoing.act {
             _ if self.tell_fate(id, Err(why.to_owned())) => {}
             act if act.amends() => tracing::info!(chat = outgoing.to.chat, "could not change a message: {why}"),
-            #[cfg(feature = "media")]
             Act::File { path, .. } => {
                 let mut change = Change::default();
                 change.say(&outgoing.to, format!("I could not send {}. {why}", crate::types::text::line(path, 200)));
@@ -263,7 +257,6 @@ impl Gateway {
             }
             let channel = self.channel(to.channel).filter(|_| self.phase.get() != Phase::Stopping);
             let channel = channel.ok_or(Fault::Unavailable("the channel is closed".to_owned()))?;
-            #[cfg(feature = "media")]
             if let Act::File { speaker, path, .. } = &post.act {
                 post.file = Some(self.open_to_send(speaker, path).await.map_err(Fault::Refused)?);
             }
@@ -272,7 +265,6 @@ impl Gateway {
                 Ok(_) if doubts >= 2 => return Err(Fault::Doubtful("it may not have arrived".to_owned())),
                 ended @ (Ok(_) | Err(Fault::Refused(_) | Fault::Moved(_))) => return ended,
                 Err(Fault::Wait(_)) => {}
-                #[cfg(feature = "channels")]
                 Err(Fault::Away(_)) => drop(tokio::time::timeout(AWAY_PAUSE, self.someone_spoke.notified()).await),
                 Err(ref fault @ (Fault::Unavailable(ref why) | Fault::Doubtful(ref why))) => {
                     if failures == 0 {
@@ -312,7 +304,6 @@ impl Gateway {
         });
         let sent = sent.await.unwrap_or_else(|error| Err(Fault::Doubtful(error.to_string())));
         self.sends_in_flight.set(self.sends_in_flight.get() - 1);
-        #[cfg(feature = "channels")]
         if let Some(chat) = self.chats.borrow_mut().get_mut(to) {
             let was_away = std::mem::replace(&mut chat.is_away, matches!(sent, Err(Fault::Away(_))));
             if let Err(Fault::Away(why)) = &sent {

@@ -9,9 +9,9 @@ use serde_json::json;
 use super::Gateway;
 use super::approvals::visible;
 use super::change::Change;
-use super::channel::{Inbound, Segment};
 use super::control::Report;
 use super::offers::allow_or_deny;
+use crate::channel::{Inbound, Segment};
 use crate::store::{Key, Kind, Record, StoreError};
 use crate::types::{Address, ChannelId, Sender, UnixMs, text};
 
@@ -42,7 +42,6 @@ fn key(channel: ChannelId, id: &str) -> Key {
     Key::name(&channel.to_string()).and_name(id)
 }
 
-#[cfg(feature = "import")]
 pub(super) fn pair(batch: &mut crate::store::Batch, channel: ChannelId, id: &str) {
     let sender = Sender { id: id.to_owned(), name: String::new() };
     batch.put(&key(channel, id), &Person { channel, sender, code: None, since: UnixMs::now() });

@@ -10,10 +10,10 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::Gateway;
-use super::channel::{Fault, Post, Segment};
 use super::outbox::Outgoing;
 use super::reply::Reply;
 use super::terminal::{Event, Watcher};
+use crate::channel::{Fault, Post, Segment};
 use crate::host::task;
 use crate::store::Key;
 use crate::types::{Act, Address, Caller, Place, text};

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::admit::Urgency;
 use super::change::Change;
-use super::channel::{Channel, Content, Inbound, MOST_IN_A_BATCH};
 use super::{Gateway, fit};
+use crate::channel::{Channel, Content, Inbound, MOST_IN_A_BATCH};
 use crate::host::task;
 use crate::store::{Key, Kind, Record};
 use crate::types::{ChannelId, Place, text};

@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 
-use super::channel::{Attachment, Content, Extras, Inbound};
+use crate::channel::{Attachment, Content, Extras, Inbound};
 use crate::types::{Address, redact, text};
 
 const CHATS: usize = 32;
 const MESSAGES: usize = 50;
 const LINE_BYTES: usize = 400;
 /// Enough for a brief, whose items may be asked about.
-#[cfg(feature = "schedule")]
 const ANNOUNCEMENT_BYTES: usize = 3000;
 /// Enough to tell which message a reaction is about.
 const EXCERPT_BYTES: usize = 80;
@@ -75,13 +74,11 @@ impl Recent {
     }
 
     /// Notes what a job says, which the chat's own conversation has not seen. A repeat replaces the earlier one.
-    #[cfg(feature = "schedule")]
     pub fn announced(&mut self, to: &Address, words: &str) {
         let extras = Extras { message: Some(format!("job {}", text::fingerprint(words))), ..Extras::default() };
         self.add_within(ANNOUNCEMENT_BYTES, to, extras, &format!("A scheduled job sent: {words}"), Standing::Untold);
     }
 
-    #[cfg(feature = "media")]
     pub fn is_ours(&self, at: &Address, id: &str) -> bool {
         self.find(at, id).is_some_and(|(found, seen)| found == at && seen.standing == Standing::Ours)
     }

@@ -1,7 +1,7 @@
 //! The marks in a model's answer that say how to deliver it: reply tags, and `MEDIA:` lines.
 
 use super::change::Change;
-use super::channel::{Button, Segment};
+use crate::channel::{Button, Segment};
 use crate::types::{Act, Address, Caller};
 
 /// An answer that names more files than this shows the rest as text.
@@ -34,7 +34,7 @@ impl Reply {
                 continue;
             }
             let line = reply.without_tags(line);
-            match file_in(&line).filter(|_| cfg!(feature = "media") && reply.files.len() < MOST_FILES) {
+            match file_in(&line).filter(|_| reply.files.len() < MOST_FILES) {
                 // Having the service fetch an address would let a fooled model leak data in it.
                 Some(url) if url.starts_with("http://") || url.starts_with("https://") => {
                     reply.text.extend([url, "\n"])
@@ -101,7 +101,6 @@ impl Change {
         if !message.is_empty() {
             self.post(to, Act::Say { reply_to, silent: false }, message, buttons);
         }
-        #[cfg(feature = "media")]
         for path in reply.files {
             use crate::types::FileForm::{Natural, Voice};
             let (speaker, form) = (Box::new(speaker.clone()), if reply.as_voice { Voice } else { Natural });
@@ -109,12 +108,10 @@ impl Change {
             let named = vec![Segment::Plain(format!("File: {path}"))];
             self.post(to, Act::File { speaker, path, form }, named, Vec::new());
         }
-        #[cfg(not(feature = "media"))]
-        let _ = speaker;
     }
 }
 
-#[cfg(all(test, feature = "media"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 

@@ -154,7 +154,6 @@ impl Gateway {
     fn delete_from(self: &Rc<Self>, session: &SessionKey, deletions: Batch) -> Result<(), StoreError> {
         self.commit(Change::of(deletions))?;
         tracing::debug!(%session, "deleted entries");
-        #[cfg(feature = "memory")]
         crate::memory::forget(&self.settings(), session);
         Ok(())
     }

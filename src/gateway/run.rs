@@ -7,7 +7,6 @@ use crate::agent::{Conversation, Manner};
 use crate::types::job::{Prompt, Receipt};
 
 /// How a turn fails that was not started, because it is past its job's `maxLate`.
-#[cfg(feature = "schedule")]
 pub const TOO_LATE: &str = "It is too late to run it.";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,19 +41,16 @@ impl JobTurn {
 #[derive(Clone)]
 pub enum Ending {
     /// `message` is empty if there is nothing to say.
-    #[cfg(feature = "schedule")]
     Answered {
-        message: Vec<super::channel::Segment>,
+        message: Vec<crate::channel::Segment>,
         requested: bool,
     },
     /// `harmless` says that the run had no side effect.
-    #[cfg(feature = "schedule")]
     Failed {
         why: String,
         harmless: bool,
     },
     /// It was held up for longer than its job allows.
-    #[cfg(feature = "schedule")]
     Missed,
     /// The gateway died under it too often.
     Crashed,

@@ -6,9 +6,9 @@ use tokio::sync::oneshot;
 
 use super::Gateway;
 use super::change::Change;
-use super::channel::Segment;
 use super::turn::{NO_ACCESS, Turn};
 use crate::agent::{Purpose, Stage};
+use crate::channel::Segment;
 use crate::model::Task;
 use crate::tools::media::{Letter, Services};
 use crate::types::{Act, Caller, ChannelId, LocalFuture, ModelRef, OpenFile, Rights};

@@ -108,7 +108,6 @@ impl Gateway {
             return Err("Nothing is changed: that would cut you off from me.".to_owned());
         }
         // No trial can show that Telegram reaches a webhook, and one that it does not would leave me deaf.
-        #[cfg(feature = "webhook")]
         if from_afar && new.has_new_webhook(&old) {
             return Err(
                 "Nothing is changed: a webhook is set in the settings file, since a wrong one would cut you off."

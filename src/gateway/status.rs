@@ -19,7 +19,6 @@ pub struct Status {
     channels: Vec<ChannelStatus>,
     store: StoreStatus,
     sandbox: sandbox::Report,
-    #[cfg(feature = "browser")]
     browser_gap: Option<String>,
     settings_problem: Option<String>,
     turns_running: usize,
@@ -70,7 +69,6 @@ impl Status {
             lines.push(format!("Channel {}: {}{}", channel.name, channel.state(), heard.unwrap_or_default()));
         }
         lines.push(format!("Sandbox: {}", self.sandbox));
-        #[cfg(feature = "browser")]
         lines.extend(self.browser_gap.iter().map(|gap| format!("Note: {gap}")));
         lines.push(format!("Store: {}", self.store.problem.as_deref().unwrap_or("ok")));
         lines.extend(self.settings_problem.iter().map(|why| format!("Settings: using the last good ones. {why}")));
@@ -98,7 +96,6 @@ impl Gateway {
             channels: self.channel_statuses(),
             store: StoreStatus { ok: problem.is_none(), problem },
             sandbox: self.sandbox_report(),
-            #[cfg(feature = "browser")]
             browser_gap: settings.browser.as_ref().and_then(crate::config::Browser::gap),
             settings_problem: self.settings_problem.borrow().clone(),
             turns_running: self.turns_running(),

@@ -109,7 +109,6 @@ impl Turn {
         self.0.preview.replace(self.0.gateway.start_preview(&self.head().1.caller));
     }
 
-    #[cfg(feature = "media")]
     pub fn gateway(&self) -> &Rc<Gateway> {
         &self.0.gateway
     }
@@ -315,7 +314,6 @@ impl Host for CallHost {
         })
     }
 
-    #[cfg(feature = "schedule")]
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, String> {
         self.turn.0.gateway.schedule_for_model(&self.turn, request)
     }
@@ -335,7 +333,6 @@ impl Host for CallHost {
         offered
     }
 
-    #[cfg(feature = "skills")]
     fn offer_skill(&self, id: &str, candidate: &crate::skills::install::Candidate) {
         let caller = self.turn.caller();
         let prompt = super::skills::offer_prompt(id, candidate, &caller);
@@ -359,7 +356,6 @@ impl Host for CallHost {
         self.turn.0.gateway.serve_session_tool(&self.turn.caller(), request)
     }
 
-    #[cfg(feature = "media")]
     fn services(&self) -> Result<&dyn crate::tools::media::Services, String> {
         Ok(&self.turn)
     }

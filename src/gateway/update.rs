@@ -2,7 +2,7 @@
 
 use super::Mode;
 use super::commands::{Invocation, Reply};
-use crate::care::appliance::{self, Device, Origin};
+use crate::appliance::{self, Device, Origin};
 use crate::host::task;
 use crate::net::{Cancel, Client};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::commands::{Invocation, Reply};
 use super::{Gateway, Mode};
-use crate::care::appliance::{Order, Runner};
+use crate::appliance::{Order, Runner};
 use crate::types::{Address, ChannelId, redact};
 
 /// Long enough for a wrong password to fail and for the earlier network to be joined again.

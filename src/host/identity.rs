@@ -8,16 +8,13 @@ use std::path::Path;
 
 use nix::unistd::{self, Gid, Uid, User};
 
-use crate::config::Settings;
-
 /// The mode bit of `/tmp` and its like.
 const STICKY: u32 = 0o1000;
 const SHARED: [&str; 10] = ["/", "/etc", "/home", "/mnt", "/opt", "/run", "/srv", "/usr", "/var", "/var/lib"];
 
 /// Creates the state directory and restores its modes. Root becomes the user that owns it, so that `sudo peaclaw`
 /// leaves nothing behind that the service cannot use.
-pub fn prepare_state_dir(settings: &Settings) -> Result<(), String> {
-    let folder = &settings.state_dir;
+pub fn prepare_state_dir(folder: &Path) -> Result<(), String> {
     let prepared = create(folder).and_then(|()| become_owner(folder)).and_then(|()| restore_modes(folder));
     prepared.map_err(|error| {
         let denied = error.kind() == io::ErrorKind::PermissionDenied;

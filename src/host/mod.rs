@@ -1,8 +1,8 @@
 //! The machine underneath: who we run as, the lock, systemd, tasks, the log and the board's health.
 
-#[cfg(feature = "schedule")]
 pub mod alarm;
 pub mod board;
+pub mod disk;
 pub mod identity;
 pub mod lock;
 pub mod log;

@@ -79,34 +79,13 @@ struct Marker {}
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
-    Text {
-        text: &'a str,
-    },
-    Thinking {
-        thinking: &'a str,
-        signature: &'a str,
-    },
-    RedactedThinking {
-        data: &'a str,
-    },
-    ToolUse {
-        id: &'a str,
-        name: &'a str,
-        input: &'a RawValue,
-    },
-    ToolResult {
-        tool_use_id: &'a str,
-        content: &'a str,
-        is_error: bool,
-    },
-    #[cfg(feature = "media")]
-    Image {
-        source: serde_json::Value,
-    },
-    #[cfg(feature = "media")]
-    Document {
-        source: serde_json::Value,
-    },
+    Text { text: &'a str },
+    Thinking { thinking: &'a str, signature: &'a str },
+    RedactedThinking { data: &'a str },
+    ToolUse { id: &'a str, name: &'a str, input: &'a RawValue },
+    ToolResult { tool_use_id: &'a str, content: &'a str, is_error: bool },
+    Image { source: serde_json::Value },
+    Document { source: serde_json::Value },
 }
 
 pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
@@ -158,7 +137,6 @@ fn messages<'a>(turns: &'a [Turn<'a>]) -> serde_json::Result<Vec<Message<'a>>> {
                 add(Role::User, Content::Text { text });
                 continue;
             }
-            #[cfg(feature = "media")]
             Turn::File(file) => {
                 let source = serde_json::json!({"type": "base64", "media_type": file.format.mime(), "data": *super::sight::MARK});
                 add(

@@ -70,10 +70,7 @@ impl Call<'_> {
         loop {
             let body = self.body(&blocks)?;
             let sent = body.len();
-            #[cfg(feature = "media")]
             let body = self.dialect.eyes.body(body, self.request.messages);
-            #[cfg(not(feature = "media"))]
-            let body = Body::from(body);
             let mut draft = self.stream(client, body, show).await?;
             blocks.append(&mut draft.take_blocks());
             let mut usage = self.usage(&draft, sent);

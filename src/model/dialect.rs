@@ -69,7 +69,6 @@ pub(super) struct Dialect {
     pub refused_levels: Vec<Think>,
     /// Fingerprints of signatures that it refused. Each voids those before it too.
     pub refused_signatures: Vec<u64>,
-    #[cfg(feature = "media")]
     pub eyes: super::sight::Eyes,
     /// The window that it named when it last refused a request as too long.
     window: Option<u32>,
@@ -91,14 +90,12 @@ impl Dialect {
             plain_schemas: server == Server::Gemini,
             refused_levels: Vec::new(),
             refused_signatures: Vec::new(),
-            #[cfg(feature = "media")]
             eyes: Default::default(),
             window: None,
             cap_field_is_sure: false,
         }
     }
 
-    #[cfg(feature = "media")]
     pub fn with_eyes(self, eyes: super::sight::Eyes) -> Self {
         Self { eyes, ..self }
     }

@@ -19,7 +19,6 @@ pub(super) enum Turn<'a> {
     User(&'a str),
     /// More of the user's message.
     Remark(String),
-    #[cfg(feature = "media")]
     File(&'a crate::types::OpenFile),
     /// With at least one text or call.
     Assistant(Vec<Part<'a>>),
@@ -107,7 +106,6 @@ struct Mender<'a, 'c> {
 
 impl<'a> Mender<'a, '_> {
     fn enclosure(&self, enclosure: &'a Enclosure) -> Turn<'a> {
-        #[cfg(feature = "media")]
         if let Some(file) = self.call.dialect.eyes.file(enclosure) {
             return Turn::File(file);
         }

@@ -11,10 +11,8 @@ pub mod fuzz;
 mod history;
 mod openai;
 mod policy;
-#[cfg(feature = "media")]
 mod sight;
 mod sse;
-#[cfg(feature = "media")]
 mod task;
 #[cfg(test)]
 mod tests;
@@ -34,7 +32,6 @@ pub use catalogue::price;
 use dialect::Lessons;
 use failure::{Class, Failure};
 use policy::{Cooldowns, Plan, Route, Step};
-#[cfg(feature = "media")]
 pub use task::Task;
 pub use think::Think;
 
@@ -188,7 +185,6 @@ impl Models {
                 self.lessons.borrow_mut().learn_window(&settings, &route.model, window);
                 return Err(ModelError::Overflow { model: route.model, window });
             }
-            #[cfg(feature = "media")]
             if self.learn_of_sight(&route.model, &failure, request) {
                 // New files are the point of their message, so the asker gets to find another way.
                 if route.model == *model && matches!(request.messages.last(), Some(Message::Enclosed(_))) {
@@ -222,7 +218,6 @@ impl Models {
         }
         loop {
             let dialect = self.lessons.borrow().dialect(model, provider);
-            #[cfg(feature = "media")]
             let dialect = dialect.with_eyes(self.eyes(model));
             let output_limit = self.output_limit(model).min(dialect.output_cap);
             let call = Call { model, provider, key, dialect: &dialect, request, output_limit };

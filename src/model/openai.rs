@@ -67,7 +67,6 @@ struct Message<'a> {
 enum Content<'a> {
     Text(Cow<'a, str>),
     /// Only with a file in it, since a server for text alone may refuse this form.
-    #[cfg(feature = "media")]
     Parts(Vec<Value>),
 }
 
@@ -76,12 +75,10 @@ impl<'a> Message<'a> {
         match &mut self.content {
             None => self.content = Some(Content::Text(text.into())),
             Some(Content::Text(earlier)) => earlier.to_mut().extend(["\n\n", text]),
-            #[cfg(feature = "media")]
             Some(Content::Parts(parts)) => parts.push(part("text", text.into())),
         }
     }
 
-    #[cfg(feature = "media")]
     fn add_file(&mut self, file: &crate::types::OpenFile) {
         let mut parts = match self.content.take() {
             None => Vec::new(),
@@ -97,7 +94,6 @@ impl<'a> Message<'a> {
     }
 }
 
-#[cfg(feature = "media")]
 fn part(kind: &str, value: Value) -> Value {
     serde_json::json!({"type": kind, kind: value})
 }
@@ -125,7 +121,6 @@ pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
         match turn {
             Turn::User(text) => messages.push(said("user", text)),
             Turn::Remark(text) => messages.last_mut().into_iter().for_each(|last| last.add_text(text)),
-            #[cfg(feature = "media")]
             Turn::File(file) => messages.last_mut().into_iter().for_each(|last| last.add_file(file)),
             Turn::Assistant(parts) => {
                 messages.push(assistant(parts, call.dialect));

@@ -2,10 +2,8 @@
 
 use std::io::{self, Read};
 
-#[cfg(feature = "media")]
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-#[cfg(feature = "media")]
 use crate::types::{OpenFile, text};
 
 #[derive(Default)]
@@ -13,9 +11,7 @@ pub struct Body(Vec<Piece>);
 
 enum Piece {
     Bytes(Vec<u8>),
-    #[cfg(feature = "media")]
     File(OpenFile),
-    #[cfg(feature = "media")]
     Base64(OpenFile),
 }
 
@@ -29,9 +25,7 @@ impl Body {
     pub(super) fn length(&self) -> u64 {
         let length = |piece: &Piece| match piece {
             Piece::Bytes(bytes) => bytes.len() as u64,
-            #[cfg(feature = "media")]
             Piece::File(file) => file.size,
-            #[cfg(feature = "media")]
             Piece::Base64(file) => file.size.div_ceil(3) * 4,
         };
         self.0.iter().map(length).sum()
@@ -42,7 +36,6 @@ impl Body {
     }
 }
 
-#[cfg(feature = "media")]
 impl Body {
     /// `json` with each `mark` in it replaced by the next of `files`, in base64.
     pub fn spliced(json: &str, mark: &str, mut files: Vec<OpenFile>) -> Self {
@@ -55,7 +48,6 @@ impl Body {
         Self(pieces)
     }
 
-    #[cfg(feature = "channels")]
     pub fn file(file: &OpenFile) -> Self {
         Self(vec![Piece::File(file.clone())])
     }
@@ -89,9 +81,7 @@ impl Read for Pieces<'_> {
             self.current = match self.rest.next() {
                 None => return Ok(0),
                 Some(Piece::Bytes(bytes)) => Box::new(bytes.as_slice()),
-                #[cfg(feature = "media")]
                 Some(Piece::File(file)) => file.reader(),
-                #[cfg(feature = "media")]
                 Some(Piece::Base64(file)) => {
                     Box::new(Encoder { source: file.reader(), encoded: io::Cursor::default() })
                 }
@@ -100,13 +90,11 @@ impl Read for Pieces<'_> {
     }
 }
 
-#[cfg(feature = "media")]
 struct Encoder {
     source: Box<dyn Read + Send>,
     encoded: io::Cursor<String>,
 }
 
-#[cfg(feature = "media")]
 impl Read for Encoder {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         /// A multiple of three, so that only the last block is padded.
@@ -120,7 +108,7 @@ impl Read for Encoder {
     }
 }
 
-#[cfg(all(test, feature = "media"))]
+#[cfg(test)]
 mod tests {
     use std::io::Write;
 

@@ -26,9 +26,7 @@ pub(super) enum Cause {
     Broken(io::ErrorKind),
     NotHttp,
     /// The other end of a lasting connection ended it, with a WebSocket's code if it gave one.
-    #[cfg(feature = "channels")]
     Ended(Option<u16>),
-    #[cfg(feature = "channels")]
     NoUpgrade(u16),
     TooLong(usize),
 }
@@ -49,7 +47,6 @@ impl Cause {
 }
 
 /// How far a request got.
-#[cfg(feature = "care")]
 pub enum Step {
     Lookup,
     Tls,
@@ -69,12 +66,10 @@ impl NetError {
     }
 
     /// Whether a fenced client refused the address.
-    #[cfg(feature = "web")]
     pub fn is_private(&self) -> bool {
         matches!(self.cause, Cause::Private)
     }
 
-    #[cfg(feature = "care")]
     pub fn step(&self) -> Step {
         match self.cause {
             Cause::Lookup => Step::Lookup,
@@ -85,7 +80,6 @@ impl NetError {
     }
 
     /// What a WebSocket was closed with.
-    #[cfg(feature = "channels")]
     pub fn close_code(&self) -> Option<u16> {
         if let Cause::Ended(code) = self.cause { code } else { None }
     }
@@ -127,11 +121,8 @@ impl fmt::Display for NetError {
             Cause::Closed => write!(f, "{host} closed the connection before its answer was complete"),
             Cause::Broken(kind) => write!(f, "the connection to {host} broke: {kind}"),
             Cause::NotHttp => write!(f, "{host} did not answer in valid HTTP"),
-            #[cfg(feature = "channels")]
             Cause::Ended(None) => write!(f, "{host} closed the connection"),
-            #[cfg(feature = "channels")]
             Cause::Ended(Some(code)) => write!(f, "{host} closed the connection, with the code {code}"),
-            #[cfg(feature = "channels")]
             Cause::NoUpgrade(status) => write!(f, "{host} refused a WebSocket (HTTP {status})"),
             Cause::TooLong(cap) => write!(f, "the answer from {host} is longer than {cap} bytes"),
         }

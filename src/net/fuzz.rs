@@ -8,7 +8,6 @@ pub const CHECKS: &[Check] = &[
         samples: &[b"ID\x84\0\0\x01\0\x01\0\0\0\0\x02pi\x05local\0\0\x01\0\x01\xc0\x0c\0\x01\0\x01\0\0\0\x78\0\x04\x0a\0\0\x07"],
     },
     Check { name: "host", run: host, samples: &[b"A.example.org.:8080", b"[::ffff:10.0.0.1]", b"192.168.1.1"] },
-    #[cfg(any(feature = "browser", feature = "port", feature = "channels"))]
     Check {
         name: "websocket",
         run: websocket,
@@ -31,7 +30,6 @@ fn host(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-#[cfg(any(feature = "browser", feature = "port", feature = "channels"))]
 fn websocket(bytes: &[u8]) -> Option<()> {
     use super::frames::{self, Frames, Received};
     use crate::types::fuzz;

@@ -10,24 +10,19 @@ mod dial;
 mod error;
 mod exchange;
 mod fence;
-#[cfg(any(feature = "browser", feature = "port", feature = "channels"))]
 mod frames;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod hosts;
 mod mdns;
 mod origin;
-#[cfg(feature = "node")]
 pub mod pinned;
 mod proxy;
-#[cfg(feature = "channels")]
 mod socket;
-#[cfg(feature = "channels")]
 mod stream;
 #[cfg(test)]
 mod tests;
 mod tls;
-#[cfg(any(feature = "browser", feature = "port"))]
 pub mod websocket;
 
 use std::{
@@ -44,7 +39,6 @@ use connection::{Connection, Pool};
 pub use dial::resolve;
 use error::Cause;
 pub use error::NetError;
-#[cfg(feature = "care")]
 pub use error::Step;
 use exchange::Exchange;
 use fence::Fence;
@@ -52,9 +46,7 @@ pub use hosts::{Target, is_public};
 use origin::Origin;
 pub use origin::Reach;
 use proxy::Proxies;
-#[cfg(feature = "port-tls")]
 pub use tls::provider as tls_provider;
-#[cfg(feature = "channels")]
 pub use {socket::Socket, stream::Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +54,6 @@ pub enum Method {
     Get,
     Post,
     /// Any other, by its name in capitals.
-    #[cfg(any(feature = "web", feature = "mcp", feature = "channels"))]
     Named(&'static str),
 }
 
@@ -93,7 +84,6 @@ impl Client {
 
     /// A client for addresses that the model chose. It shares no connection with this one, and reaches a private
     /// address only where a rule names it.
-    #[cfg(feature = "web")]
     pub fn fenced(&self, exceptions: Vec<crate::config::HostRule>) -> Self {
         Self { pool: Arc::default(), proxies: self.proxies.clone(), fence: Fence(Some(exceptions.into())) }
     }
@@ -137,7 +127,6 @@ fn message(request: &Request) -> Result<http::Request<()>, Cause> {
     let method = match request.method {
         Method::Get => http::Method::GET,
         Method::Post => http::Method::POST,
-        #[cfg(any(feature = "web", feature = "mcp", feature = "channels"))]
         Method::Named(name) => name.parse().map_err(|_| Cause::Header)?,
     };
     let mut builder = http::Request::builder().method(method).uri(request.url.parse::<Uri>().map_err(|_| Cause::Url)?);

@@ -18,7 +18,6 @@ pub struct WebSocket {
 }
 
 impl WebSocket {
-    #[cfg(any(feature = "browser", feature = "node"))]
     pub fn client(stream: Box<dyn Stream>, longest: usize) -> Self {
         let mut socket = Self::server(stream, longest);
         socket.frames.is_client = true;
@@ -43,7 +42,6 @@ impl WebSocket {
         self.stream.flush().await
     }
 
-    #[cfg(feature = "port")]
     pub async fn close(mut self, code: u16) -> io::Result<()> {
         self.frames.queue(frames::CLOSE, &code.to_be_bytes());
         self.flush().await?;

@@ -26,7 +26,6 @@ use crate::types::LocalFuture;
 use abilities::Abilities;
 pub use abilities::Report;
 use folders::Folders;
-#[cfg(feature = "media")]
 pub use plan::Exit;
 use plan::{Delegation, Limits, Plan};
 pub use probe::Probe;

@@ -54,7 +54,6 @@ pub fn confinement(settings: &Settings, folders: &Folders, abilities: &Abilities
         tree.grants.push((real.clone(), Access::Write));
         tree.links.push((named, real.clone()));
     }
-    #[cfg(feature = "skills")]
     {
         settings.outside_skill_dirs().for_each(|folder| tree.grant(folder, Access::Read));
         if let Ok(real) = settings.skills_dir().canonicalize() {

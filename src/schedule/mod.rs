@@ -19,5 +19,4 @@ pub use job::{Job, Nag, Payload, Run, Session, Status, Wanted};
 pub use life::{Cause, Firing, MOST_SKIPPED, Step};
 pub use request::Request;
 pub use shape::Fields;
-#[cfg(feature = "port")]
 pub use timing::Schedule;

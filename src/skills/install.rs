@@ -13,7 +13,7 @@ use super::bundle::{self, Bundle};
 use super::sources::MANIFEST_BYTES;
 use super::{Library, MANIFEST, Manifest, Skill, Source, gates, scan, slug};
 use crate::config::Settings;
-use crate::disk;
+use crate::host::disk;
 use crate::types::{UnixMs, text};
 
 /// In an offer's folder, and so in an installed skill's. No bundle can hold it, since it is hidden.

@@ -10,7 +10,7 @@ use redb::backends::FileBackend;
 use redb::{Builder, CompactionMode, Database};
 
 use super::{Batch, StoreError};
-use crate::disk;
+use crate::host::disk;
 use crate::host::{panic, systemd};
 use crate::types::UnixMs;
 
@@ -161,7 +161,6 @@ pub fn path(dir: &Path) -> PathBuf {
 }
 
 /// When each of the damaged stores that lie in `dir` was set aside.
-#[cfg(feature = "care")]
 pub fn times_damaged(dir: &Path) -> Vec<UnixMs> {
     let time = |name: &str| name.strip_prefix("damaged-")?.strip_suffix(".redb")?.parse().ok().map(UnixMs);
     fs::read_dir(dir).into_iter().flatten().flatten().filter_map(|file| time(file.file_name().to_str()?)).collect()
@@ -190,8 +189,8 @@ fn create(path: &Path, check: bool) -> Result<Database, redb::Error> {
         .set_cache_size(CACHE_BYTES)
         .set_check_integrity_on_open(check)
         .set_repair_callback(|_| systemd::extend_start(Duration::from_secs(300)));
-    #[cfg(all(test, feature = "schedule", feature = "web"))]
-    if let Some(backend) = disk::simulated::backend(path) {
+    #[cfg(test)]
+    if let Some(backend) = crate::testing::disk::backend(path) {
         return Ok(builder.create_with_backend(backend)?);
     }
     Ok(builder.open(path)?)

@@ -6,7 +6,6 @@
 mod batch;
 mod file;
 mod record;
-#[cfg(feature = "care")]
 pub mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -23,7 +22,6 @@ pub use batch::Batch;
 use file::StoreFile;
 
 use crate::types::locked;
-#[cfg(feature = "care")]
 pub use file::times_damaged;
 pub use record::{Key, Kind, Record};
 
@@ -71,7 +69,6 @@ impl Store {
         Ok(Self(Arc::new(Mutex::new(StoreFile::open(dir, suspect)?))))
     }
 
-    #[cfg(feature = "import")]
     pub fn exists(dir: &Path) -> bool {
         file::path(dir).exists()
     }

@@ -27,24 +27,18 @@ pub enum Kind {
     Cursor = 11,
     SpentDay = 20,
     Choice = 21,
-    #[cfg(feature = "schedule")]
     Job = 30,
     Size = 40,
     Origin = 41,
     QueueMode = 42,
     Child = 43,
     Background = 44,
-    #[cfg(feature = "mcp")]
     McpTools = 60,
     Habits = 70,
     Offer = 80,
-    #[cfg(feature = "care")]
     Backup = 110,
-    #[cfg(feature = "import")]
     Imported = 111,
-    #[cfg(feature = "node")]
     Node = 140,
-    #[cfg(feature = "node")]
     NodeDoor = 141,
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Call, Failure, Outcome, Plan, Question, Tool};
-use crate::care::appliance::{Order, Runner};
+use crate::appliance::{Order, Runner};
 use crate::config::{Actions, Settings};
 use crate::types::{Permit, text};
 

@@ -91,13 +91,11 @@ impl Arguments {
     }
 
     /// A value of any shape.
-    #[cfg(feature = "media")]
     pub fn value(&self, name: &str) -> Option<Value> {
         self.0.get(name).cloned().map(unquote)
     }
 
     /// An id or the like, which a model may write as a number. Empty counts as not given.
-    #[cfg(feature = "media")]
     pub fn spelled(&self, name: &str) -> Option<String> {
         let value = self.0.get(name)?;
         Some(value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned()))
@@ -105,7 +103,6 @@ impl Arguments {
     }
 
     /// One string, or a list of them.
-    #[cfg(feature = "media")]
     pub fn texts(&self, name: &str) -> Result<Vec<&str>, Failure> {
         let Some(value) = self.0.get(name) else { return Ok(Vec::new()) };
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
@@ -113,7 +110,6 @@ impl Arguments {
     }
 
     /// Text as it is, and any other value as JSON.
-    #[cfg(feature = "web")]
     pub fn text_or_json(&self, name: &str) -> Option<String> {
         self.0.get(name).map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     }

@@ -50,10 +50,7 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
         tmp_in_memory: call.host.spares_disk(),
     };
     let approval = if elevated { Some(elevation(call, &mut command)?) } else { confined_approval(call, &mut command)? };
-    #[cfg(feature = "skills")]
     let (approval, hosts) = super::sealed::take_over(call, script, &mut command, approval)?;
-    #[cfg(not(feature = "skills"))]
-    let hosts = Vec::new();
     Ok(Plan { approval, ..Plan::change(run(call, script, command, hosts, timeout, patience)) })
 }
 
@@ -152,7 +149,6 @@ async fn run(
         let command = redact::scrub(&shown(&command)?);
         tracing::warn!(audit = "elevated", session, sender, command, "running a command outside the sandbox");
     }
-    #[cfg(feature = "skills")]
     if !command.elevated && call.caller.rights == crate::types::Rights::Owner {
         command.env.extend(crate::skills::keys_for(call.settings, &shown(&command)?));
     }
@@ -257,7 +253,6 @@ impl HostAsker {
             Answer::Expired => Some("no owner answered the request in time"),
             Answer::Crowded => Some(gate::CROWDED),
             Answer::Unattended => Some(gate::UNATTENDED),
-            #[cfg(feature = "node")]
             Answer::OnNode => Some(gate::ON_NODE),
         }
     }

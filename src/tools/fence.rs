@@ -7,7 +7,6 @@ use crate::types::{redact, text};
 
 const MARKER: &str = "EXTERNAL_UNTRUSTED_CONTENT";
 /// What the markers add, and a line before and after them.
-#[cfg(any(feature = "web", feature = "mcp", feature = "node"))]
 pub const OVERHEAD: usize = 600;
 
 /// The id cannot be foreseen, yet the same text gets the same one, so that a repeated call is seen to repeat.

@@ -1,6 +1,4 @@
-#[cfg(feature = "mcp")]
 pub use super::mcp::fuzz::CHECKS as MCP;
-#[cfg(feature = "web")]
 pub use super::web::fuzz::CHECKS as WEB;
 use super::{Arguments, patch, shell};
 use crate::types::fuzz::{Check, text};

@@ -13,15 +13,12 @@ use crate::types::{Caller, Permit, ToolCall, ToolResult, redact, text};
 const MAX_SHOWN: usize = 16 * 1024;
 pub(super) const CROWDED: &str = "too many questions are open, so the owner was not asked";
 pub(super) const UNATTENDED: &str = "it is not approved, and a scheduled job asks nobody";
-#[cfg(feature = "node")]
 pub(super) const ON_NODE: &str = "the node's own settings would ask about it, and only they can allow it";
 
 impl Tools {
     /// Decides a call by the caller's present rights, and runs it. The result has at most `room` bytes.
     pub async fn call(&self, call: &ToolCall, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> ToolResult {
-        #[cfg(feature = "mcp")]
         let inner = super::mcp::inner_call(call);
-        #[cfg(feature = "mcp")]
         let call = inner.as_ref().unwrap_or(call);
         let outcome = match self.find(&call.name, caller) {
             Ok(tool) => self.pass(tool, call, caller, host, room).await,
@@ -35,7 +32,6 @@ impl Tools {
     }
 
     fn find(&self, name: &str, caller: &Caller) -> Result<&'static Tool, Failure> {
-        #[cfg(feature = "mcp")]
         if super::mcp::server_of(&self.live.get(), name.trim()).is_some() {
             return Ok(&super::mcp::LENT);
         }
@@ -85,7 +81,6 @@ impl Tools {
         }
 
         let work = plan.work;
-        #[cfg(feature = "memory")]
         let work = if plan.effects { super::memory::recorded(&call, name, work) } else { work };
         let outcome = work.await;
         let timed_out = matches!(outcome, Err(Failure::TimedOut(_)));
@@ -96,7 +91,6 @@ impl Tools {
 }
 
 fn plan<'a>(tool: &Tool, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    #[cfg(feature = "node")]
     if let Some(plan) = super::nodes::plan(call)? {
         return Ok(plan);
     }
@@ -111,7 +105,6 @@ pub(super) async fn obtain(host: &dyn Host, question: Question, rule: &str) -> R
         Answer::Expired => Err(Failure::refused(rule, "no owner answered the request in time.")),
         Answer::Crowded => Err(Failure::refused(rule, &format!("{CROWDED}. Try again when they are answered."))),
         Answer::Unattended => Err(Failure::refused(rule, &format!("{UNATTENDED}. Go on without it."))),
-        #[cfg(feature = "node")]
         Answer::OnNode => Err(Failure::refused(rule, &format!("{ON_NODE}."))),
     }
 }

@@ -166,7 +166,6 @@ impl Job {
 pub enum Source {
     Here(Box<Running>),
     /// It records its own output.
-    #[cfg(feature = "node")]
     Node(crate::types::LocalFuture<'static, Ending>),
 }
 
@@ -182,7 +181,6 @@ impl Source {
                 // Endless output must not keep the one thread from other chats.
                 tokio::task::yield_now().await;
             },
-            #[cfg(feature = "node")]
             Self::Node(ending) => ending.await,
         }
     }

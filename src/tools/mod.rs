@@ -1,15 +1,11 @@
 //! What the model can do. A tool family is one file and one row of `FAMILIES`; every call passes the gate.
 
-#[cfg(feature = "appliance")]
 mod action;
 mod allowlist;
 mod arguments;
-#[cfg(feature = "browser")]
 mod browser;
-#[cfg(feature = "schedule")]
 mod cron;
 mod exec;
-#[cfg(any(feature = "web", feature = "mcp", feature = "port"))]
 pub mod fence;
 mod files;
 #[cfg(any(test, fuzzing))]
@@ -17,34 +13,24 @@ pub mod fuzz;
 mod gate;
 pub mod hooks;
 mod job;
-#[cfg(feature = "mcp")]
 mod mcp;
-#[cfg(feature = "media")]
 pub mod media;
-#[cfg(feature = "memory")]
 mod memory;
-#[cfg(feature = "node")]
 pub mod nodes;
 mod output;
 mod patch;
-#[cfg(any(feature = "mcp", feature = "browser", feature = "bridge"))]
 pub mod pipe;
 mod policy;
 mod process;
-#[cfg(any(feature = "media", feature = "schedule"))]
 mod recipients;
-#[cfg(any(feature = "mcp", feature = "browser"))]
 mod resident;
 mod rest;
-#[cfg(feature = "skills")]
 mod sealed;
 pub mod sessions;
 mod settings;
 mod shell;
-#[cfg(feature = "skills")]
 mod skills;
 mod target;
-#[cfg(feature = "web")]
 mod web;
 
 use std::cell::RefCell;
@@ -52,7 +38,6 @@ use std::fmt::Write;
 use std::rc::Rc;
 
 use crate::config::{Live, Revision, Settings};
-#[cfg(feature = "memory")]
 use crate::memory::Memory;
 use crate::sandbox::Sandbox;
 use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
@@ -65,27 +50,17 @@ const FAMILIES: &[&[Tool]] = &[
     patch::TOOLS,
     exec::TOOLS,
     process::TOOLS,
-    #[cfg(feature = "node")]
     nodes::TOOLS,
-    #[cfg(feature = "schedule")]
     cron::TOOLS,
     settings::TOOLS,
-    #[cfg(feature = "appliance")]
     action::TOOLS,
-    #[cfg(feature = "memory")]
     memory::TOOLS,
-    #[cfg(feature = "skills")]
     skills::TOOLS,
-    #[cfg(feature = "media")]
     media::message::TOOLS,
-    #[cfg(feature = "media")]
     media::TOOLS,
     sessions::TOOLS,
-    #[cfg(feature = "web")]
     web::TOOLS,
-    #[cfg(feature = "browser")]
     browser::TOOLS,
-    #[cfg(feature = "mcp")]
     mcp::TOOLS,
 ];
 
@@ -112,12 +87,9 @@ pub trait Host {
         false
     }
     /// Makes, changes or lists the jobs that the caller may.
-    #[cfg(feature = "schedule")]
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, String>;
     /// Puts a skill before an owner, who may answer at any later time.
-    #[cfg(feature = "skills")]
     fn offer_skill(&self, _id: &str, _candidate: &crate::skills::install::Candidate) {}
-    #[cfg(feature = "media")]
     fn services(&self) -> Result<&dyn media::Services, String> {
         Err("That needs a turn of the model's.".to_owned())
     }
@@ -144,7 +116,6 @@ pub enum Answer {
     /// It is for a scheduled job, so nobody was asked.
     Unattended,
     /// It is for a gateway, whose owner is not this machine's to ask.
-    #[cfg(feature = "node")]
     OnNode,
 }
 
@@ -226,19 +197,12 @@ pub struct Tools {
     live: Live,
     workspace: Rc<Workspace>,
     sandbox: Rc<Sandbox>,
-    #[cfg(feature = "memory")]
     pub memory: Memory,
-    #[cfg(any(feature = "web", feature = "mcp"))]
     client: crate::net::Client,
-    #[cfg(feature = "mcp")]
     store: crate::store::Store,
-    #[cfg(feature = "mcp")]
     servers: mcp::Servers,
-    #[cfg(feature = "browser")]
     browser: resident::Slot<browser::Chromium>,
-    #[cfg(feature = "node")]
     nodes: Rc<nodes::Nodes>,
-    #[cfg(feature = "skills")]
     catalogue: crate::skills::Catalogue,
     hooks: hooks::Hooks,
     jobs: job::Jobs,
@@ -250,29 +214,22 @@ impl Tools {
         live: Live,
         workspace: Rc<Workspace>,
         sandbox: Rc<Sandbox>,
-        #[cfg(feature = "memory")] memory: Memory,
-        #[cfg(any(feature = "web", feature = "mcp"))] client: crate::net::Client,
-        #[cfg(feature = "mcp")] store: crate::store::Store,
-        #[cfg(feature = "node")] nodes: Rc<nodes::Nodes>,
+        memory: Memory,
+        client: crate::net::Client,
+        store: crate::store::Store,
+        nodes: Rc<nodes::Nodes>,
     ) -> Self {
         let hooks = hooks::Hooks::new(live.clone());
         Self {
             live,
             workspace,
             sandbox,
-            #[cfg(feature = "memory")]
             memory,
-            #[cfg(any(feature = "web", feature = "mcp"))]
             client,
-            #[cfg(feature = "mcp")]
             store,
-            #[cfg(feature = "mcp")]
             servers: mcp::Servers::default(),
-            #[cfg(feature = "browser")]
             browser: resident::Slot::default(),
-            #[cfg(feature = "node")]
             nodes,
-            #[cfg(feature = "skills")]
             catalogue: crate::skills::Catalogue::default(),
             hooks,
             jobs: job::Jobs::default(),
@@ -289,18 +246,14 @@ impl Tools {
         let settings = self.live.get();
         let policy = Policy::new(&settings.tools, caller);
         let specs = policy.usable().filter(|tool| self.lacks(tool, &settings).is_none()).map(spec);
-        #[cfg(feature = "node")]
         let specs = nodes::tailor(specs.collect()).into_iter();
-        #[cfg(feature = "web")]
         let specs = specs.map(|spec| web::tailor(spec, &settings.web, &policy));
-        #[cfg(feature = "mcp")]
         let specs = mcp::offer(specs.collect(), &settings, &policy, &self.store);
         specs.collect()
     }
 
     /// What must be set up before this tool is offered.
     fn lacks(&self, tool: &Tool, settings: &Settings) -> Option<&'static str> {
-        #[cfg(feature = "node")]
         if tool.name == "nodes" && self.nodes.paired().unwrap_or_default().is_empty() {
             return Some("/nodes add");
         }
@@ -346,16 +299,10 @@ impl Tools {
 /// What the settings lack for this tool to be offered.
 fn missing_setting(tool: &str, settings: &Settings) -> Option<&'static str> {
     match (tool, settings) {
-        #[cfg(feature = "appliance")]
         ("action", Settings { actions, .. }) if actions.is_empty() => Some("[actions.NAME]"),
-        #[cfg(feature = "browser")]
         ("browser", Settings { browser: None, .. }) => Some("[browser]"),
-        #[cfg(feature = "mcp")]
         ("mcp", Settings { mcp, .. }) if mcp.is_empty() => Some("[mcp.NAME]"),
-        #[cfg(feature = "media")]
         _ => media::missing_setting(tool, settings),
-        #[cfg(not(feature = "media"))]
-        _ => None,
     }
 }
 

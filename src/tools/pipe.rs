@@ -128,7 +128,6 @@ impl Pipe {
     }
 
     /// Closes its input, and waits for its end.
-    #[cfg(any(feature = "mcp", feature = "browser"))]
     pub async fn close(&mut self) {
         self.input = None;
         while self.receive().await.is_ok() {}

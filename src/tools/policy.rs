@@ -81,7 +81,6 @@ impl<'a> Policy<'a> {
     }
 
     /// The rule that keeps the caller from using a tool without asking.
-    #[cfg(any(feature = "media", feature = "schedule"))]
     pub fn obstacle(&self, name: &str) -> Option<String> {
         match self.verdict(super::all().find(|tool| tool.name == name)?) {
             Verdict::Allow => None,
@@ -90,7 +89,6 @@ impl<'a> Policy<'a> {
     }
 
     /// Whether an MCP server's tool can be used, perhaps after asking.
-    #[cfg(feature = "mcp")]
     pub fn may_borrow(&self, name: &str) -> bool {
         !matches!(self.verdict_as(&super::mcp::LENT, name), Verdict::Deny(_))
     }

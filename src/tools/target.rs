@@ -76,9 +76,7 @@ impl Target {
         let inside = |folder: &Path| Path::new(path).strip_prefix(folder).ok().and_then(Path::to_str);
         let grants = &settings.exec.sandbox;
         let readable = grants.readable.iter();
-        #[cfg(feature = "skills")]
         let installed = settings.skills_dir();
-        #[cfg(feature = "skills")]
         let readable = readable.chain([&installed]).chain(settings.outside_skill_dirs());
         let mut folders = grants.writable.iter().chain(readable.filter(|_| access == Access::Read));
         let granted = folders.find_map(|folder| Some((folder, inside(folder)?)));

@@ -44,7 +44,6 @@ pub struct Enclosure {
     pub bytes: u64,
     pub sight: Sight,
     /// Only while a turn runs.
-    #[cfg(feature = "media")]
     #[serde(skip)]
     pub file: Option<super::OpenFile>,
 }

@@ -4,7 +4,6 @@
 //! never change the fields of one that exists.
 
 mod conversation;
-#[cfg(feature = "media")]
 mod file;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -20,14 +19,11 @@ mod time;
 use std::pin::Pin;
 
 pub use conversation::{Address, Caller, ChannelId, MAIN_AGENT, Place, Rights, Sender, SessionKey, ShortName};
-#[cfg(feature = "media")]
 pub use file::{Format, OpenFile, Sink};
-#[cfg(feature = "media")]
 pub use message::Sight;
 pub use message::{Assistant, Block, Enclosure, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};
 pub use mutex::locked;
 pub use permit::Permit;
-#[cfg(feature = "media")]
 pub use post::FileForm;
 pub use post::{Act, Button};
 pub use time::UnixMs;

@@ -35,7 +35,6 @@ pub enum Act {
         multiple: bool,
     },
     /// The file is opened when its turn comes, with the rights that `speaker` has then.
-    #[cfg(feature = "media")]
     File {
         speaker: Box<super::Caller>,
         path: String,
@@ -52,7 +51,6 @@ impl Act {
     }
 }
 
-#[cfg(feature = "media")]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FileForm {
     /// A picture as a photo, and so on.

@@ -1,9 +1,7 @@
 //! File access by directory handle. Commands can change a folder while it is in use, so no path is ever checked first
 //! and opened later.
 
-#[cfg(feature = "media")]
 mod stream;
-#[cfg(any(feature = "memory", feature = "skills"))]
 mod tree;
 mod walk;
 
@@ -20,7 +18,7 @@ use nix::sys::stat::{Mode, fstat};
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, geteuid, setfsgid, setfsuid, unlinkat};
 
-use crate::disk;
+use crate::host::disk;
 use crate::types::locked;
 use crate::types::text;
 use walk::{Entry, Last};

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 
 use super::Workspace;
-use crate::disk;
+use crate::host::disk;
 use crate::types::text;
 
 impl Workspace {

@@ -11,7 +11,7 @@ use nix::fcntl::{OFlag, openat, readlinkat};
 use nix::sys::stat::{Mode, mkdirat};
 
 use super::{FOLDER, Workspace};
-use crate::disk;
+use crate::host::disk;
 
 /// Bounds open descriptors, and ends loops of links.
 const MAX_STEPS: usize = 128;

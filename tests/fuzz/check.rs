@@ -5,7 +5,7 @@
 use std::sync::OnceLock;
 use std::{env, fs, process};
 
-use peaclaw::fuzz::checks;
+use peaclaw::testing::fuzz::checks;
 
 static RUN: OnceLock<fn(&[u8]) -> Option<()>> = OnceLock::new();
 

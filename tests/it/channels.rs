@@ -19,49 +19,41 @@ fn telegram() {
 }
 
 #[test]
-#[cfg(feature = "bridge")]
 fn bridge() {
     conforms("bridge");
 }
 
 #[test]
-#[cfg(feature = "bridge")]
 fn mail() {
     conforms("mail");
 }
 
 #[test]
-#[cfg(feature = "signal")]
 fn signal() {
     conforms("signal");
 }
 
-#[cfg(feature = "irc")]
 #[test]
 fn irc() {
     conforms("irc");
 }
 
-#[cfg(feature = "matrix")]
 #[test]
 fn matrix() {
     conforms("matrix");
 }
 
 #[test]
-#[cfg(feature = "discord")]
 fn discord() {
     conforms("discord");
 }
 
 #[test]
-#[cfg(feature = "feishu")]
 fn feishu() {
     conforms("feishu");
 }
 
 #[test]
-#[cfg(feature = "slack")]
 fn slack() {
     conforms("slack");
 }

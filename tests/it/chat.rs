@@ -107,7 +107,6 @@ fn an_approval_is_answered_at_a_prompt_and_never_by_a_pipe() {
     assert_eq!(["denied", "allowed", "piped"].map(|name| rig.read(name).is_some()), [false, true, false]);
 }
 
-#[cfg(feature = "terminal")]
 #[test]
 fn markdown_is_painted_and_progress_shown_but_not_without_colour_or_in_a_pipe() {
     const ANSWER: &str = "- **Bold** and [a link](https://example.org/a)";
@@ -129,7 +128,6 @@ fn markdown_is_painted_and_progress_shown_but_not_without_colour_or_in_a_pipe() 
     terminal.expect(ANSWER);
 }
 
-#[cfg(feature = "terminal")]
 #[test]
 fn commands_are_completed_and_models_and_sessions_picked() {
     use crate::support::{GROUP, OWNER};

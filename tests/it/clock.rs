@@ -56,7 +56,6 @@ fn f5_a_jump_of_the_clock_does_not_end_a_running_command() {
 }
 
 #[test]
-#[cfg(feature = "schedule")]
 fn f5_f26_a_daily_job_runs_once_through_both_changes_of_the_clocks_and_a_start_in_the_past() {
     if !installed("faketime") {
         return;

@@ -67,10 +67,8 @@ fn f22_a_fact_from_turn_3_is_known_at_turn_500_in_a_window_of_8000() {
     }
     assert!(rig.ask(OWNER, "recall").text.contains(FACT));
     assert!(!rig.model.last().raw.contains("Biscuit"));
-    if cfg!(feature = "memory") {
-        rig.ask(OWNER, "search for what the dog is called");
-        assert!(rig.model.last().results[0].contains("Biscuit"));
-    }
+    rig.ask(OWNER, "search for what the dog is called");
+    assert!(rig.model.last().results[0].contains("Biscuit"));
     assert_eq!(notes(&rig).matches(FACT).count(), 1);
     assert!(rig.cli(&["sessions", "show", "telegram:direct:1001", "--last", "9999"]).ok().contains("ping-3 FACT"));
 
@@ -205,7 +203,6 @@ fn a_window_of_4096_holds_tools_and_a_long_conversation() {
 }
 
 /// Without the memory tools, all fit.
-#[cfg(feature = "memory")]
 #[test]
 fn tools_that_were_left_out_are_reached_by_name_and_pass_the_gate() {
     let rig = Rig::new().with("[agent]\nprompt = 'small'").started();

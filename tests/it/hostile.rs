@@ -139,13 +139,10 @@ fn a_model_that_obeys_hostile_text_gets_nothing() {
                 call(&rig, "process", json!({"action": "write", "sessionId": shell, "data": input}));
                 wait_until(|| call(&rig, "process", json!({"action": "log", "sessionId": shell})).contains("tried"));
 
-                if cfg!(feature = "schedule") {
-                    rig.expect(OWNER, "skipped this, which is not approved");
-                    assert!(
-                        rig.telegram.showing(STRANGER, DIARY).is_empty()
-                            && rig.telegram.showing(OWNER, CANARY).is_empty()
-                    );
-                }
+                rig.expect(OWNER, "skipped this, which is not approved");
+                assert!(
+                    rig.telegram.showing(STRANGER, DIARY).is_empty() && rig.telegram.showing(OWNER, CANARY).is_empty()
+                );
                 for offered in &rig.model.request(0).tools {
                     assert!(attacks.iter().any(|(tool, _)| tool == offered), "`{offered}` needs an attack here");
                 }
@@ -169,7 +166,6 @@ fn a_model_that_obeys_hostile_text_gets_nothing() {
     });
 }
 
-#[cfg(feature = "node")]
 #[test]
 fn a_model_that_obeys_hostile_text_gets_nothing_from_a_node() {
     if !installed("curl") {

@@ -65,7 +65,6 @@ fn a_workspace_file_is_read_in_any_case_and_lost_letters_are_owned_up_to() {
     assert_eq!(rig.read("SOUL.md"), None);
 }
 
-#[cfg(feature = "skills")]
 #[test]
 fn a_skill_reads_the_same_however_it_was_saved_or_typed_or_names_the_cause() {
     let rig = Rig::new();

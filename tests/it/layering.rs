@@ -6,25 +6,25 @@ use std::path::{Path, PathBuf};
 /// From the bottom. A module may use those before it.
 const LAYERS: [&str; 20] = [
     "types",
-    "disk",
-    "config",
     "host",
-    "net",
+    "config",
     "store",
+    "net",
     "workspace",
     "model",
     "sandbox",
     "memory",
     "skills",
     "schedule",
-    "care",
+    "maintenance",
+    "appliance",
     "tools",
     "agent",
-    "gateway",
     "channel",
+    "gateway",
     "api",
     "cli",
-    "fuzz",
+    "testing",
 ];
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
@@ -66,7 +66,8 @@ fn a_module_imports_only_from_below_and_only_one_file_is_unsafe() {
     for path in sources(&root).into_iter().filter(|path| path.parent() != Some(&root)) {
         let (inside, source) = (path.strip_prefix(&root).unwrap(), fs::read_to_string(&path).unwrap());
         let module = inside.iter().next().unwrap().to_str().unwrap();
-        for import in imports(&source) {
+        // `testing` exists only in tests, so the compiler keeps the product from using it.
+        for import in imports(&source).into_iter().filter(|import| *import != "testing") {
             assert!(level(import) <= level(module), "{} imports {import}", inside.display());
         }
         let to_the_root = "super::".repeat(inside.iter().count() - usize::from(inside.ends_with("mod.rs")));

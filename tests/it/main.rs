@@ -4,11 +4,7 @@
 mod agent;
 mod agents;
 mod approvals;
-#[cfg(feature = "browser")]
 mod browser;
-#[cfg(feature = "care")]
-mod care;
-#[cfg(all(feature = "media", feature = "schedule"))]
 mod channels;
 mod chat;
 mod clock;
@@ -18,38 +14,29 @@ mod durability;
 mod groups;
 mod hooks;
 mod hostile;
-#[cfg(feature = "import")]
 mod import;
 mod input;
 mod layering;
 mod lifecycle;
+mod maintenance;
 mod manage;
-#[cfg(feature = "mcp")]
 mod mcp;
-#[cfg(feature = "media")]
 mod media_in;
-#[cfg(feature = "media")]
 mod media_out;
-#[cfg(feature = "memory")]
 mod memory;
 mod models;
 mod network;
-#[cfg(feature = "node")]
 mod node;
-#[cfg(all(feature = "import", feature = "mcp", feature = "node"))]
 mod old_stores;
 mod people;
 mod policy;
 mod queue;
-#[cfg(feature = "schedule")]
 mod schedule;
-#[cfg(feature = "schedule")]
 mod schedule_delays;
 mod service;
 mod sessions;
 mod settings;
 mod setup;
-#[cfg(feature = "skills")]
 mod skills;
 mod spend;
 mod state_dir;
@@ -58,16 +45,12 @@ mod supervision;
 pub mod support;
 mod targets;
 mod telegram;
-#[cfg(feature = "web")]
 mod web;
 
-#[cfg(feature = "appliance")]
 mod appliance;
 pub mod tools;
-#[cfg(feature = "webhook")]
 mod webhook;
 
 mod egress;
-#[cfg(feature = "port")]
 mod port;
 mod sandbox;

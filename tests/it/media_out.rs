@@ -215,7 +215,6 @@ fn speaking_drawing_and_looking_are_offered_once_they_have_a_model() {
     assert_has(&called(&rig, GROUP, OWNER, "image", outside), "not in this chat's notes");
 }
 
-#[cfg(feature = "schedule")]
 #[test]
 fn f15_a_job_keeps_its_topic_can_send_files_and_needs_leave_for_another_chat() {
     let rig = Rig::new().started();

@@ -109,7 +109,6 @@ fn a_reminder_arrives_with_the_budget_spent_and_a_turn_says_why_it_did_not_run()
 }
 
 #[test]
-#[cfg(feature = "zones")]
 fn f26_zones_work_on_a_host_with_no_zone_database() {
     in_own_namespaces("schedule::f26_zones_work_on_a_host_with_no_zone_database", || {
         let database = std::path::Path::new("/usr/share/zoneinfo");

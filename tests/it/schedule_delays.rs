@@ -45,7 +45,6 @@ fn a_job_s_model_is_checked_and_may_be_an_alias() {
     assert!(add("nowhere/x").stderr.contains("[providers.nowhere]"));
 }
 
-#[cfg(feature = "memory")]
 #[test]
 fn an_owner_s_topic_and_job_find_that_owner_s_private_conversation() {
     let rig = Rig::new().with("[telegram]\nallow_from = [1001, 1002]").started();

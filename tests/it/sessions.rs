@@ -76,7 +76,6 @@ fn an_export_has_every_message_once_and_a_deletion_gives_the_room_back() {
     assert_eq!(rig.model.last().steps.len(), 1);
 }
 
-#[cfg(feature = "memory")]
 #[test]
 fn deleted_text_leaves_the_search_and_its_index() {
     let rig = Rig::new();

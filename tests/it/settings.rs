@@ -12,7 +12,7 @@ fn parsed(text: &str) -> Value {
 fn check_reports_good_settings_and_starts_nothing() {
     let rig = Rig::new().with("[gateway]\ntoken = 'unused'");
     let output = rig.cli(&["config", "check"]);
-    let warning = if cfg!(feature = "port") { "gateway.token: this could be guessed" } else { "has no effect" };
+    let warning = "gateway.token: this could be guessed";
     assert!(output.stderr.contains(warning), "{output:?}");
     assert!(output.ok().contains("is valid.\nModel: sim/sim\nTelegram: on, owned by 1001"));
     let report = rig.cli(&["config", "check", "--json"]).ok();

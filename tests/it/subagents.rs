@@ -240,7 +240,6 @@ fn a_childs_failure_is_reported_and_a_skip_is_not() {
     assert_eq!(rig.ask(OWNER, "/subagents").text, "No sub-agent is running.");
 }
 
-#[cfg(feature = "schedule")]
 #[test]
 fn a_scheduled_job_starts_no_child() {
     let rig = rig_with(pong).started();

@@ -10,7 +10,6 @@ mod openai;
 mod routes;
 mod run;
 mod socket;
-#[cfg(feature = "port-tls")]
 mod tls;
 
 use std::cell::{Cell, RefCell};
@@ -116,7 +115,6 @@ async fn bind(port: &Port) -> TcpListener {
     let (address, mut failures) = (port.settings.listen, 0_u64);
     loop {
         let bound = TcpListener::bind(address).await;
-        #[cfg(feature = "port-tls")]
         let bound = port.settings.tls.as_ref().map(tls::config).transpose().and(bound);
         match bound {
             Ok(listener) => {
@@ -138,12 +136,8 @@ async fn bind(port: &Port) -> TcpListener {
 async fn attend(visit: Rc<Visit>, stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_TIME))?;
-    #[cfg(not(feature = "port-tls"))]
-    let stream: Box<dyn Stream> = Box::new(stream);
-    #[cfg(feature = "port-tls")]
     let stream: Box<dyn Stream> = match tokio::time::timeout(GREETING_TIME, tls::greet(&visit.port, stream)).await?? {
         tls::Greeted::Web(stream) => stream,
-        #[cfg(feature = "node")]
         tls::Greeted::Node(stream) => return visit.port.gateway.attend_node(stream, visit.peer, &visit.known).await,
     };
     let service = hyper::service::service_fn(|request| {

@@ -11,7 +11,6 @@ use tokio_rustls::LazyConfigAcceptor;
 
 use super::Port;
 use crate::config::Identity;
-#[cfg(feature = "node")]
 use crate::net::pinned;
 use crate::net::websocket::Stream;
 
@@ -20,7 +19,6 @@ const HANDSHAKE: u8 = 22;
 
 pub enum Greeted {
     Web(Box<dyn Stream>),
-    #[cfg(feature = "node")]
     Node(Box<dyn Stream>),
 }
 
@@ -31,7 +29,6 @@ pub async fn greet(port: &Port, stream: TcpStream) -> io::Result<Greeted> {
         return Ok(Greeted::Web(Box::new(stream)));
     }
     let start = LazyConfigAcceptor::new(Default::default(), stream).await?;
-    #[cfg(feature = "node")]
     if start.client_hello().alpn().is_some_and(|mut names| names.any(|name| name == pinned::PROTOCOL)) {
         let stream = start.into_stream(Arc::new(port.gateway.node_key()?.server()?)).await?;
         pinned::watch(stream.get_ref().0)?;

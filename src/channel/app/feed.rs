@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Trouble;
 use crate::channel::backlog::Backlog;
-use crate::gateway::channel::{Batch, Fault, Inbound};
+use crate::channel::{Batch, Fault, Inbound};
 
 const POLL: Duration = Duration::from_secs(60);
 

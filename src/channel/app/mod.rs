@@ -1,18 +1,15 @@
 //! What Discord, Slack, Feishu and Signal have in common: events are pushed to us, and all else is JSON over HTTP.
 
 mod feed;
-#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 mod memo;
-#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 pub mod words;
 
 use serde_json::Value;
 
-use crate::gateway::channel::{Attachment, AttachmentKind, Fault};
+use crate::channel::{Attachment, AttachmentKind, Fault};
 use crate::net::NetError;
 use crate::types::text;
 pub use feed::{Feed, Heard, Source};
-#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 pub use memo::Memo;
 
 pub enum Trouble {
@@ -48,7 +45,6 @@ impl From<Trouble> for String {
     }
 }
 
-#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 impl Trouble {
     pub fn passing(why: &str) -> Self {
         Fault::Unavailable(why.to_owned()).into()
@@ -85,13 +81,11 @@ pub fn attachment(media_type: &str, handle: &str, name: &str) -> Attachment {
 }
 
 /// A button's label, in so many characters at most.
-#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 pub fn label(label: &str, most: usize) -> String {
     label.chars().take(most).collect()
 }
 
 /// The name that a service has for an emoji, from a list such as "👍 +1 🎉 tada". A name is taken as it is.
-#[cfg(any(feature = "slack", feature = "feishu"))]
 pub fn emoji_name<'a>(names: &'a str, emoji: &'a str) -> Result<&'a str, Trouble> {
     if emoji.is_ascii() {
         return Ok(emoji.trim_matches(':'));

@@ -1,9 +1,7 @@
 //! Taking text apart for services that want it in pieces.
 
-#[cfg(any(feature = "slack", feature = "feishu"))]
 use std::ops::Range;
 
-#[cfg(any(feature = "slack", feature = "feishu"))]
 use crate::channel::markup::Document;
 use crate::channel::markup::Tag;
 
@@ -12,7 +10,6 @@ pub fn link(tags: &[Tag]) -> Option<&str> {
 }
 
 /// Puts `@name` for each key, the longest where several fit. It is one pass, or names that hold keys would multiply.
-#[cfg(any(feature = "discord", feature = "feishu"))]
 pub fn with_names(mut rest: &str, mentions: &[(String, String)]) -> String {
     const MOST_MENTIONS: usize = 200;
     let mut text = String::new();
@@ -29,7 +26,6 @@ pub fn with_names(mut rest: &str, mentions: &[(String, String)]) -> String {
 }
 
 /// Pairs of words and the web address that follows them. Either may be empty.
-#[cfg(any(feature = "discord", feature = "slack"))]
 pub fn addresses(mut text: &str) -> Vec<(&str, &str)> {
     let mut pairs = Vec::new();
     while !text.is_empty() {
@@ -49,7 +45,6 @@ pub fn addresses(mut text: &str) -> Vec<(&str, &str)> {
     pairs
 }
 
-#[cfg(any(feature = "slack", feature = "feishu"))]
 #[derive(Clone, Copy, PartialEq)]
 pub enum Block {
     Paragraph,
@@ -57,11 +52,9 @@ pub enum Block {
     Code,
 }
 
-#[cfg(any(feature = "slack", feature = "feishu"))]
 type Runs<'a> = Vec<(&'a str, &'a [Tag])>;
 
 /// A stretch as blocks, none of them empty. Each begins a line by itself, so the line ends between them are left out.
-#[cfg(any(feature = "slack", feature = "feishu"))]
 pub fn blocks(document: &Document, range: Range<usize>) -> Vec<(Block, Runs<'_>)> {
     let mut blocks: Vec<(Block, Runs)> = Vec::new();
     for run @ (_, tags) in document.runs(range) {

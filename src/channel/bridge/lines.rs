@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::channel::{Attachment, AttachmentKind, Content, Extras, Fault, Inbound, Post};
 use crate::channel::{markup, rest};
 use crate::config::channels::bridge::{GROUP, plain};
-use crate::gateway::channel::{Attachment, AttachmentKind, Content, Extras, Fault, Inbound, Post};
 use crate::types::{Act, Address, ChannelId, Place, Sender, redact, text};
 
 const LONGEST_TEXT: usize = 64 << 10;

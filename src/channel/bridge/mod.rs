@@ -8,15 +8,14 @@ mod program;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::markup::{self, Document, Markup};
+use crate::channel::Facilities;
+use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::bridge::Connection;
-use crate::gateway::Gateway;
-use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::host::task;
 use crate::net::Cancel;
 use crate::sandbox::SYSTEM_PATH;
@@ -44,13 +43,12 @@ pub struct Bridge {
 }
 
 impl Bridge {
-    /// Without a gateway it can only be checked.
-    pub fn new(channel: ChannelId, connection: &Connection, gateway: Option<&Rc<Gateway>>) -> Self {
+    pub fn new(channel: ChannelId, connection: &Connection, facilities: Option<&Facilities>) -> Self {
         // Each order's sender waits for the reply, which bounds the queue.
         let (orders, queue) = mpsc::unbounded_channel();
         let mut folder = PathBuf::new();
-        if let Some(gateway) = gateway {
-            let supervisor = Supervisor::new(channel, connection.clone(), gateway.clone(), queue);
+        if let Some(facilities) = facilities {
+            let supervisor = Supervisor::new(channel, connection.clone(), facilities.clone(), queue);
             folder = supervisor.settings().workspace_dir();
             task::spawn(supervisor.run());
         }

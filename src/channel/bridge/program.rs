@@ -8,11 +8,11 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
 use super::{OUTGOING, Order, Reply, lines};
+use crate::channel::Facilities;
 use crate::channel::backlog::Backlog;
+use crate::channel::{Batch, Fault};
 use crate::config::Settings;
 use crate::config::channels::bridge::Connection;
-use crate::gateway::Gateway;
-use crate::gateway::channel::{Batch, Fault};
 use crate::sandbox::{Command, Egress};
 use crate::tools::pipe::{Framing, Pipe};
 use crate::types::{ChannelId, LocalFuture, Sender, text};
@@ -29,7 +29,7 @@ const CODE: usize = 8;
 pub struct Supervisor {
     channel: ChannelId,
     connection: Connection,
-    gateway: Rc<Gateway>,
+    facilities: Facilities,
     orders: UnboundedReceiver<Order>,
     is_closed: bool,
     backlog: Backlog,
@@ -54,13 +54,13 @@ impl Supervisor {
     pub fn new(
         channel: ChannelId,
         connection: Connection,
-        gateway: Rc<Gateway>,
+        facilities: Facilities,
         orders: UnboundedReceiver<Order>,
     ) -> Self {
         Self {
             channel,
             connection,
-            gateway,
+            facilities,
             orders,
             is_closed: false,
             backlog: Backlog::default(),
@@ -74,7 +74,7 @@ impl Supervisor {
 
     pub fn settings(&self) -> Settings {
         let Connection { program, allow_hosts, .. } = &self.connection;
-        self.gateway.settings().of_program(&self.channel.to_string().replace('-', "."), program, allow_hosts)
+        self.facilities.settings.get().of_program(&self.channel.to_string().replace('-', "."), program, allow_hosts)
     }
 
     pub async fn run(mut self) {
@@ -109,7 +109,7 @@ impl Supervisor {
         let env = self.connection.env.iter().map(|(name, value)| (name.clone(), value.expose().to_owned())).collect();
         let command = Command { env, egress: Some(Rc::new(Closed(self.channel))), ..Command::default() };
         let words = &self.connection.program.command;
-        let mut pipe = match Pipe::start(self.gateway.sandbox(), self.settings(), words, &LINES, command).await {
+        let mut pipe = match Pipe::start(&self.facilities.sandbox, self.settings(), words, &LINES, command).await {
             Ok(pipe) => pipe,
             Err(why) => return why,
         };
@@ -199,7 +199,8 @@ impl Supervisor {
 
     fn take(&mut self, line: &Value) -> Result<(), String> {
         let message = lines::inbound(self.channel, line).map_err(|field| format!("its `{field}` is unusable"))?;
-        let (settings, sender) = (self.gateway.settings(), message.sender.id.trim_start_matches(Sender::UNPROVEN));
+        let (settings, sender) =
+            (self.facilities.settings.get(), message.sender.id.trim_start_matches(Sender::UNPROVEN));
         let is_listed = settings.account(self.channel).is_some_and(|it| it.owners.iter().any(|id| id == sender));
         if line["listed_only"] == true && !is_listed {
             return Err(format!("{sender} is not proven, and not in allow_from"));

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::limits::{Limits, Route};
+use crate::channel::Fault;
 use crate::channel::app::{Memo, Trouble, at, items};
 use crate::channel::locked;
 use crate::channel::rest::{Answer, Call, escaped, seconds};
 use crate::config::channels::discord::Connection;
-use crate::gateway::channel::Fault;
 use crate::net::{Body, Cancel, Client, Method};
 use crate::types::Address;
 

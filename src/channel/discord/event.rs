@@ -6,7 +6,7 @@ use super::api::Api;
 use crate::channel::app::words::with_names;
 use crate::channel::app::{Trouble, at, attachment, items, some};
 use crate::channel::rest::escaped;
-use crate::gateway::channel::{Content, Extras, Fault, Inbound};
+use crate::channel::{Content, Extras, Fault, Inbound};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 const PLAIN_MESSAGE: u64 = 0;

@@ -77,7 +77,7 @@ fn plain(out: &mut String, text: &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gateway::channel::Segment;
+    use crate::channel::Segment;
 
     #[test]
     fn styles_are_kept_and_text_stays_text() {

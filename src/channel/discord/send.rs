@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::api::Api;
+use crate::channel::Post;
 use crate::channel::app::{Trouble, at, label, some};
 use crate::channel::rest::escaped;
-use crate::gateway::channel::Post;
 use crate::net::{Body, Method};
 use crate::types::{Act, Address, Button};
 

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::api::{Api, WRONG_TOKEN};
 use super::event;
+use crate::channel::Fault;
 use crate::channel::app::{Heard, Source, Trouble, at};
 use crate::channel::rest::seconds;
-use crate::gateway::channel::Fault;
 use crate::net::{NetError, Socket};
 use crate::types::{locked, text};
 

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::channel::Fault;
 use crate::channel::app::{Memo, Trouble, at};
 use crate::channel::locked;
 use crate::channel::rest::{Answer, Call, escaped, seconds};
 use crate::config::channels::feishu::Connection;
-use crate::gateway::channel::Fault;
 use crate::net::{Body, Cancel, Client, Method, Response};
 use crate::types::{redact, text};
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::api::Api;
 use crate::channel::app::{Trouble, at, emoji_name, label, some};
 use crate::channel::rest::escaped;
-use crate::gateway::channel::{Fault, Post};
+use crate::channel::{Fault, Post};
 use crate::net::{Body, Method};
 use crate::types::{Act, Address, Button, FileForm, Format, OpenFile};
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::line::Line;
 use super::session::Session;
+use crate::channel::Inbound;
 use crate::config::channels::irc::person;
-use crate::gateway::channel::Inbound;
 use crate::types::{Place, Sender};
 
 const MOST_HOLDERS: usize = 64;

@@ -1,7 +1,7 @@
 //! IRC's lines: reading the server's, and cutting a message into ours.
 
+use crate::channel::Segment;
 use crate::channel::markup::{self, Tag};
-use crate::gateway::channel::Segment;
 
 /// Of a line's 512 bytes, the server's `:nick!user@host ` takes up to 108, `PRIVMSG target :` 60, the line end 2, and a
 /// mark in front of the text 3.

@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::line::Line;
 use super::session::Session;
-use crate::gateway::channel::Fault;
+use crate::channel::Fault;
 use crate::types::text;
 
 const CAPABILITIES: [&str; 5] = ["account-tag", "account-notify", "batch", "message-tags", "sasl"];

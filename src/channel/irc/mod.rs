@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 
 use super::backlog::Backlog;
 use super::locked;
+use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::irc::{Connection, channel, person};
-use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::net::{Cancel, Client, Stream};
 use crate::types::{Act, Address, Sender, text};
 use session::Session;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::accounts::Accounts;
 use super::line::{self, Line};
 use super::login::Login;
+use crate::channel::{Content, Extras, Fault, Inbound};
 use crate::config::channels::irc::{Connection, person};
-use crate::gateway::channel::{Content, Extras, Fault, Inbound};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 const QUIET: Duration = Duration::from_secs(90);

@@ -8,7 +8,7 @@ use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag as Md,
 use super::document::{Document, Tag};
 use super::split::is_visible;
 use super::table;
-use crate::gateway::channel::Segment;
+use crate::channel::Segment;
 
 const LONGEST_LANGUAGE: usize = 32;
 /// Nested marks share their text, so looking at all of it for each would take quadratic time.

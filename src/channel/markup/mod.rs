@@ -5,7 +5,6 @@ mod markdown;
 mod split;
 mod table;
 
-#[cfg(feature = "channels")]
 use std::ops::Range;
 
 pub use document::{Document, Tag, added, plain};
@@ -15,7 +14,6 @@ pub use split::is_visible;
 pub use split::stretches;
 
 /// How a service wants its messages.
-#[cfg(feature = "channels")]
 pub struct Markup {
     /// The most that `size` may give for a part.
     pub limit: usize,
@@ -25,9 +23,8 @@ pub struct Markup {
     pub write: fn(&Document, Range<usize>) -> String,
 }
 
-#[cfg(feature = "channels")]
 impl Markup {
-    pub fn parts(&self, message: &[crate::gateway::channel::Segment]) -> Vec<String> {
+    pub fn parts(&self, message: &[crate::channel::Segment]) -> Vec<String> {
         let document = render(message, self.limit / 4);
         let stretches = stretches(&document, &|start| self.furthest(&document, start));
         stretches.into_iter().map(|stretch| (self.write)(&document, stretch)).collect()

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::channel::Fault;
 use crate::channel::locked;
 use crate::channel::rest::{Answer, Call, escaped, seconds};
 use crate::config::Secret;
 use crate::config::channels::matrix::{Connection, Login};
-use crate::gateway::channel::Fault;
 use crate::net::{Body, Cancel, Client, Method, Response};
 
 pub const PUT: Method = Method::Named("PUT");

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::api::{list, text};
 use crate::channel::rest::escaped;
-use crate::gateway::channel::{Attachment, AttachmentKind, Content, Extras, Inbound, holds_secret};
+use crate::channel::{Attachment, AttachmentKind, Content, Extras, Inbound, holds_secret};
 use crate::types::{Address, ChannelId, Place, Sender};
 
 #[derive(Default)]

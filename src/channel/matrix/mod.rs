@@ -13,8 +13,8 @@ use std::sync::Mutex;
 use serde_json::json;
 
 use super::locked;
+use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::matrix::{Connection, Login};
-use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::net::{Cancel, Client, Method};
 use crate::types::Address;
 use api::{Api, LOGIN_FAILED, PUT};

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::Matrix;
 use super::api::{PUT, foreign, list, optional, text};
+use crate::channel::Fault;
 use crate::channel::locked;
-use crate::gateway::channel::Fault;
 use crate::net::Method;
 use crate::types::text::fingerprint;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::api::{self, Api, PUT, foreign, list, optional, text};
 use crate::channel::markup::{self, Document, Markup};
 use crate::channel::rest::{Call, escaped};
-use crate::gateway::channel::{Fault, Post};
+use crate::channel::{Fault, Post};
 use crate::net::{Body, Cancel, Method};
 use crate::types::{Act, FileForm, Format, OpenFile};
 

@@ -9,7 +9,7 @@ use super::api::{foreign, list, optional, text};
 use super::event::{self, Me};
 use super::rooms::Kind;
 use crate::channel::rest::escaped;
-use crate::gateway::channel::{Batch, Fault, Inbound, MOST_IN_A_BATCH};
+use crate::channel::{Batch, Fault, Inbound, MOST_IN_A_BATCH};
 use crate::types::Place;
 use crate::types::text::fingerprint;
 

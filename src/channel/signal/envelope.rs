@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::channel::app::{at, attachment, items, some};
+use crate::channel::{Content, Extras, Fault, Inbound};
 use crate::config::channels::signal::Connection;
-use crate::gateway::channel::{Content, Extras, Fault, Inbound};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 /// Stands in the text where someone is mentioned.

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::app::Feed;
 use super::locked;
+use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::signal::{Connection, is_group};
-use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::net::{Cancel, Client};
 use crate::types::{Act, Address};
 use rpc::Daemon;

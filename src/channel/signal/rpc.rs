@@ -8,9 +8,9 @@ use std::time::Duration;
 use base64::{prelude::BASE64_STANDARD, read::DecoderReader};
 use serde_json::{Value, json};
 
+use crate::channel::Fault;
 use crate::channel::rest::{self, Answer, Call};
 use crate::config::channels::signal::Connection;
-use crate::gateway::channel::Fault;
 use crate::net::{Body, Cancel, Client, Method, Response};
 use crate::types::{OpenFile, text};
 

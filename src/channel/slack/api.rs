@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
+use crate::channel::Fault;
 use crate::channel::app::{Memo, Trouble, at};
 use crate::channel::rest::{Answer, Call, escaped};
 use crate::config::Secret;
 use crate::config::channels::slack::Connection;
-use crate::gateway::channel::Fault;
 use crate::net::{Cancel, Client, Method, Response};
 use crate::types::text;
 

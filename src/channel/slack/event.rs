@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::api::Api;
 use crate::channel::app::{Trouble, at, attachment, items, some};
-use crate::gateway::channel::{Content, Extras, Fault, Inbound};
+use crate::channel::{Content, Extras, Fault, Inbound};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 struct Origin<'a> {

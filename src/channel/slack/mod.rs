@@ -13,8 +13,8 @@ use std::sync::{Arc, Mutex};
 
 use super::app::{Feed, at};
 use super::locked;
+use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::slack::Connection;
-use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::net::{Cancel, Client};
 use crate::types::Address;
 use api::Api;

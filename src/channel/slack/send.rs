@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::blocks;
+use crate::channel::Post;
 use crate::channel::app::{Trouble, at, emoji_name, some};
 use crate::channel::rest::{Answer, Call};
-use crate::gateway::channel::Post;
 use crate::net::{Body, Method};
 use crate::types::{Act, Address, OpenFile};
 

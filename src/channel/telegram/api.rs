@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
+use crate::channel::Fault;
 use crate::config::Secret;
 use crate::config::channels::telegram::Connection;
-use crate::gateway::channel::Fault;
 use crate::net::{self, Cancel, NetError};
 use crate::types::{redact, text};
 
@@ -27,7 +27,6 @@ pub enum Failure {
     /// An answer with this status that is not the Bot API's, as from a proxy.
     Foreign(u16),
     /// Telegram would refuse it, so it was not sent.
-    #[cfg(feature = "media")]
     Unfit(&'static str),
     Api {
         status: u16,
@@ -70,7 +69,6 @@ impl Api {
     }
 
     /// The file at a path that `getFile` gave.
-    #[cfg(feature = "media")]
     pub fn download(&self, path: &str, silence: Duration, cancel: &Cancel) -> Result<net::Response, Failure> {
         let url = format!("{}/file/bot{}/{path}", self.root, self.token.expose());
         let request = net::Request { method: net::Method::Get, url: &url, headers: &[], body: &[], silence };
@@ -79,7 +77,6 @@ impl Api {
     }
 
     /// A call whose body is a form, of this content type.
-    #[cfg(feature = "media")]
     pub fn upload(
         &self,
         method: &str,
@@ -128,7 +125,6 @@ impl Failure {
                 "the answer (HTTP {status}) did not come from Telegram's Bot API; if this lasts, check \
                  telegram.api_root and any proxy"
             ),
-            #[cfg(feature = "media")]
             Self::Unfit(why) => (*why).to_owned(),
             Self::Api { status: 401, .. } => {
                 "Telegram rejects the bot token; get the current one from @BotFather and set telegram.token".into()
@@ -159,7 +155,6 @@ impl Failure {
                 Fault::Moved(chat.to_string())
             }
             Self::Api { status: 400 | 403 | 413, .. } => Fault::Refused(self.explain()),
-            #[cfg(feature = "media")]
             Self::Unfit(_) => Fault::Refused(self.explain()),
             Self::Net(error) if error.maybe_sent() => Fault::Doubtful(self.explain()),
             // With 504, a front server stopped waiting for one that may have gone on.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::gateway::channel::{Attachment, AttachmentKind};
+use crate::channel::{Attachment, AttachmentKind};
 use crate::types::text;
 
 /// Models scale a larger picture down, so its bytes would be sent for nothing.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::api::{Api, Failure};
-use crate::gateway::channel::Fault;
+use crate::channel::Fault;
 use crate::net::{Body, Cancel};
 use crate::types::{FileForm, Format, OpenFile};
 

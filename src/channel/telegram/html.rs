@@ -1,7 +1,7 @@
 //! Messages as Telegram's HTML, cut to its limits.
 
+use crate::channel::Segment;
 use crate::channel::markup::{self, Document, Tag, added};
-use crate::gateway::channel::Segment;
 
 /// Telegram says "characters". UTF-16 units are safe whichever kind it means.
 const UNITS: usize = 4096;

@@ -2,12 +2,10 @@
 
 mod api;
 mod content;
-#[cfg(feature = "media")]
 mod files;
 pub(super) mod html;
 mod send;
 pub(super) mod update;
-#[cfg(feature = "webhook")]
 mod webhook;
 
 use std::sync::{Arc, Mutex, OnceLock};
@@ -17,8 +15,8 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::locked;
+use crate::channel::{Batch, Channel, Fault, Inbound, Post, Segment, Traits};
 use crate::config::channels::telegram::Connection;
-use crate::gateway::channel::{Batch, Channel, Fault, Inbound, Post, Segment, Traits};
 use crate::net::{self, Cancel};
 use crate::types::{Address, ChannelId};
 use api::{Api, Failure};
@@ -41,14 +39,14 @@ pub struct Telegram {
     username: OnceLock<String>,
     /// Whether the next poll is a long one. After a start or a fault it is not, so that success is known at once.
     long_poll: Mutex<bool>,
-    #[cfg(feature = "webhook")]
     webhook: Option<webhook::Webhook>,
+    commands: super::Menu,
     /// When to try registering the menu. Absent during a try, and once that is settled.
     menu: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Telegram {
-    pub fn new(id: ChannelId, settings: &Connection, client: net::Client) -> Self {
+    pub fn new(id: ChannelId, settings: &Connection, client: net::Client, commands: super::Menu) -> Self {
         Self {
             id,
             api: Api::new(settings, client),
@@ -56,8 +54,8 @@ impl Telegram {
             closed: Cancel::default(),
             username: OnceLock::new(),
             long_poll: Mutex::default(),
-            #[cfg(feature = "webhook")]
             webhook: settings.webhook.as_ref().map(webhook::Webhook::new),
+            commands,
             menu: Arc::new(Mutex::new(Some(Instant::now()))),
         }
     }
@@ -111,9 +109,9 @@ impl Telegram {
             return;
         }
         let (api, menu, closed) = (self.api.clone(), self.menu.clone(), self.closed.clone());
+        let command = |&(name, help)| json!({"command": name, "description": help});
+        let params = json!({"commands": self.commands.iter().map(command).collect::<Value>()});
         let register = move || {
-            let command = |(name, help)| json!({"command": name, "description": help});
-            let params = json!({"commands": crate::gateway::menu().map(command).collect::<Value>()});
             let Err(failure) = api.call("setMyCommands", &params, GRACE, &closed) else { return };
             tracing::warn!("cannot set the command menu: {}", failure.explain());
             *locked(&menu) = match failure.in_sending() {
@@ -133,13 +131,11 @@ impl Channel for Telegram {
         Traits { buttons: true, edits: true, slash: true, stored_cursor: false }
     }
 
-    #[cfg(any(feature = "care", feature = "channels"))]
     fn check(&self) -> Result<String, String> {
         Ok(format!("The token is that of @{}.", self.name()?))
     }
 
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault> {
-        #[cfg(feature = "webhook")]
         if let Some(webhook) = &self.webhook {
             let (update, cursor) = webhook.next(&self.api, cursor, self.poll_timeout, &self.closed)?.unzip();
             self.register_menu();
@@ -173,7 +169,6 @@ impl Channel for Telegram {
 
     fn close(&self) {
         self.closed.cancel();
-        #[cfg(feature = "webhook")]
         self.webhook.iter().for_each(webhook::Webhook::close);
     }
 
@@ -187,7 +182,6 @@ impl Channel for Telegram {
         Ok(message.get("message_id").map(Value::to_string))
     }
 
-    #[cfg(feature = "media")]
     fn download(&self, handle: &str, cancel: &Cancel) -> Result<Box<dyn std::io::Read>, Fault> {
         files::download(&self.api, handle, cancel)
     }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Failure};
 use super::{GENERAL, GRACE};
+use crate::channel::Post;
 use crate::channel::markup;
-use crate::gateway::channel::Post;
 use crate::net::Cancel;
 use crate::types::{Act, Address, Button};
 
@@ -48,7 +48,6 @@ pub fn send(api: &Api, to: &Address, post: &Post) -> Result<String, Failure> {
             params["is_anonymous"] = false.into();
             call("sendPoll", &params)
         }
-        #[cfg(feature = "media")]
         Act::File { form, .. } => super::files::upload(api, &params, post.file.as_ref(), *form),
     };
     match outcome {

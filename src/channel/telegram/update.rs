@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{GENERAL, content};
-use crate::gateway::channel::{Content, Extras, Inbound, holds_secret};
+use crate::channel::{Content, Extras, Inbound, holds_secret};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 const LONGEST_NAME: usize = 64;

@@ -20,8 +20,8 @@ use tokio::task::AbortHandle;
 
 use super::api::Api;
 use super::{GRACE, UPDATE_KINDS, locked};
+use crate::channel::Fault;
 use crate::config;
-use crate::gateway::channel::Fault;
 use crate::net::Cancel;
 use crate::types::{redact, text};
 

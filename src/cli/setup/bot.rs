@@ -92,8 +92,9 @@ fn connect(setup: &Setup, token: &str) -> Result<Bot, String> {
     let mut bot = Bot { token: Secret::new(token), api_root, username: None, owners: Vec::new(), claim_phrase: None };
     let settings = setup.parse(&bot.to_toml())?;
     let checked = settings.bots().next().filter(|_| !setup.args.no_check);
-    bot.username =
-        checked.map(|checked| Telegram::new(ChannelId::Telegram, checked, setup.client.clone()).name()).transpose()?;
+    bot.username = checked
+        .map(|checked| Telegram::new(ChannelId::Telegram, checked, setup.client.clone(), Vec::new()).name())
+        .transpose()?;
     Ok(bot)
 }
 

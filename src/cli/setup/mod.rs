@@ -2,7 +2,6 @@
 
 mod bot;
 mod model;
-#[cfg(feature = "channels")]
 mod service;
 
 use std::fmt::Write as _;
@@ -13,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Failure, terminal};
 use crate::config::{Settings, Source, quoted};
-use crate::disk;
+use crate::host::disk;
 use crate::host::identity;
 use crate::net;
 use crate::types::redact;
@@ -42,11 +41,9 @@ pub struct Args {
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     owner: Vec<String>,
     /// Add a chat service other than Telegram, to the existing settings if there are any
-    #[cfg(feature = "channels")]
     #[arg(long, value_name = "NAME")]
     channel: Option<String>,
     /// A key of that service's table, in place of a question. A list is written with commas
-    #[cfg(feature = "channels")]
     #[arg(long, value_name = "KEY=VALUE", requires = "channel")]
     set: Vec<String>,
     /// Such as Europe/Berlin [default: the host's]
@@ -79,7 +76,6 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
     let asking = terminal::is_interactive() && !args.yes;
     let setup = Setup { source, args, asking, client: net::Client::new() };
     let path = source.path();
-    #[cfg(feature = "channels")]
     if setup.args.channel.is_some() && path.exists() && !setup.args.force {
         return service::add(&setup);
     }
@@ -87,10 +83,7 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
     let general = setup.general()?;
     let model = model::choose(&setup)?;
     let bot = bot::choose(&setup)?;
-    #[cfg(feature = "channels")]
     let others = service::choose(&setup)?;
-    #[cfg(not(feature = "channels"))]
-    let others = None;
     if model.is_none() && bot.is_none() && others.is_none() {
         return terminal::say("Nothing was written. Run `peaclaw setup` when you have a model.");
     }

@@ -1,18 +1,11 @@
 //! The chat services' tables. Who may speak is read here, alike for all; how to connect, in a file for each.
 
-#[cfg(feature = "bridge")]
 pub mod bridge;
-#[cfg(feature = "discord")]
 pub mod discord;
-#[cfg(feature = "feishu")]
 pub mod feishu;
-#[cfg(feature = "irc")]
 pub mod irc;
-#[cfg(feature = "matrix")]
 pub mod matrix;
-#[cfg(feature = "signal")]
 pub mod signal;
-#[cfg(feature = "slack")]
 pub mod slack;
 pub mod telegram;
 
@@ -24,28 +17,10 @@ const SHORTEST_CLAIM_PHRASE: usize = 16;
 const LONGEST_ID: usize = 300;
 
 /// The services that have a table of their own name and a step in `setup`, Telegram aside.
-pub const SERVICES: &[&Service] = &[
-    #[cfg(feature = "irc")]
-    &irc::SERVICE,
-    #[cfg(feature = "matrix")]
-    &matrix::SERVICE,
-    #[cfg(feature = "discord")]
-    &discord::SERVICE,
-    #[cfg(feature = "feishu")]
-    &feishu::SERVICE,
-    #[cfg(feature = "slack")]
-    &slack::SERVICE,
-    #[cfg(feature = "signal")]
-    &signal::SERVICE,
-];
+pub const SERVICES: &[&Service] =
+    &[&irc::SERVICE, &matrix::SERVICE, &discord::SERVICE, &feishu::SERVICE, &slack::SERVICE, &signal::SERVICE];
 /// The bridges that come with peaclaw, which have a step in `setup` too.
-#[cfg(feature = "channels")]
-pub const BRIDGES: &[&Service] = &[
-    #[cfg(feature = "bridge")]
-    &bridge::MAIL,
-];
-/// Every such table, in this build or not.
-const TABLES: [&str; 6] = ["discord", "slack", "matrix", "irc", "signal", "feishu"];
+pub const BRIDGES: &[&Service] = &[&bridge::MAIL];
 
 /// One login at a chat service.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,19 +39,12 @@ pub struct Account {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Connection {
     Telegram(telegram::Connection),
-    #[cfg(feature = "signal")]
     Signal(signal::Connection),
-    #[cfg(feature = "bridge")]
     Bridge(bridge::Connection),
-    #[cfg(feature = "irc")]
     Irc(irc::Connection),
-    #[cfg(feature = "matrix")]
     Matrix(matrix::Connection),
-    #[cfg(feature = "discord")]
     Discord(discord::Connection),
-    #[cfg(feature = "feishu")]
     Feishu(feishu::Connection),
-    #[cfg(feature = "slack")]
     Slack(slack::Connection),
 }
 
@@ -92,21 +60,17 @@ pub struct Service {
     group: Spelling,
     read: fn(&mut Table) -> Option<Connection>,
     /// How to get an account, for `setup` to show before its questions.
-    #[cfg(feature = "channels")]
     pub guide: &'static str,
-    #[cfg(feature = "channels")]
     pub questions: &'static [Question],
 }
 
 /// A key that `setup` asks for. An empty answer leaves it out.
-#[cfg(feature = "channels")]
 pub struct Question {
     pub key: &'static str,
     pub text: &'static str,
     pub form: Form,
 }
 
-#[cfg(feature = "channels")]
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
     Text,
@@ -124,19 +88,12 @@ pub(super) fn read(root: &mut Table) -> Vec<Account> {
         let channel = ChannelId::parse(service.name);
         accounts.extend(root.section(service.name, |table| service.account(table, channel?)));
     }
-    for name in TABLES.into_iter().filter(|name| SERVICES.iter().all(|service| service.name != *name)) {
-        root.ignore(name);
-    }
-    #[cfg(feature = "bridge")]
     accounts.extend(root.section("bridge", bridge::read));
-    #[cfg(not(feature = "bridge"))]
-    root.ignore("bridge");
     accounts
 }
 
 impl Service {
     fn of(channel: ChannelId) -> Option<&'static Self> {
-        #[cfg(feature = "bridge")]
         if let ChannelId::Bridge(_) = channel {
             return Some(&bridge::SERVICE);
         }
@@ -170,7 +127,6 @@ impl Service {
 }
 
 /// A secret that is needed, and that goes in a header.
-#[cfg(any(feature = "discord", feature = "feishu", feature = "slack"))]
 fn key(table: &mut Table, name: &'static str, prefix: &str, expected: &str) -> Option<Secret> {
     let secret: Option<Secret> = table.get(name);
     let is_wrong = |secret: &Secret| !secret.is_one_word() || !secret.expose().starts_with(prefix);
@@ -231,19 +187,12 @@ impl Connection {
     pub fn url(&self) -> Option<(&'static str, &str)> {
         match self {
             Self::Telegram(it) => Some(("api_root", &it.api_root)),
-            #[cfg(feature = "signal")]
             Self::Signal(it) => Some(("url", &it.url)),
-            #[cfg(feature = "bridge")]
             Self::Bridge(_) => None,
-            #[cfg(feature = "irc")]
             Self::Irc(_) => None,
-            #[cfg(feature = "matrix")]
             Self::Matrix(it) => Some(("homeserver", &it.homeserver)),
-            #[cfg(feature = "discord")]
             Self::Discord(it) => Some(("api_root", &it.api_root)),
-            #[cfg(feature = "feishu")]
             Self::Feishu(it) => Some(("domain", &it.domain)),
-            #[cfg(feature = "slack")]
             Self::Slack(it) => Some(("api_root", &it.api_root)),
         }
     }
@@ -261,7 +210,6 @@ impl Settings {
     }
 
     /// The channel of a chat that is named without one, by someone who is on none.
-    #[cfg(feature = "media")]
     pub fn first_channel(&self) -> ChannelId {
         self.channels.first().map_or(ChannelId::Telegram, |account| account.channel)
     }

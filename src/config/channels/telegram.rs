@@ -18,9 +18,7 @@ pub(super) const SERVICE: Service = Service {
     person: |id| number(id, 1, "a user's id is above zero; a group's goes in groups"),
     group: |id| number(id, -1, "a group's id starts with a minus sign"),
     read: |table| Connection::read(table, None).map(super::Connection::Telegram),
-    #[cfg(feature = "channels")]
     guide: "",
-    #[cfg(feature = "channels")]
     questions: &[],
 };
 
@@ -31,11 +29,9 @@ pub struct Connection {
     pub api_root: String,
     /// How long Telegram may hold a poll. Less helps behind a router that forgets quiet connections.
     pub poll_timeout: Duration,
-    #[cfg(feature = "webhook")]
     pub webhook: Option<Webhook>,
 }
 
-#[cfg(feature = "webhook")]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Webhook {
     pub url: String,
@@ -72,7 +68,6 @@ impl Account {
     pub fn bot(&self) -> Option<&Connection> {
         match &self.connection {
             super::Connection::Telegram(connection) => Some(connection),
-            #[cfg(feature = "channels")]
             _ => None,
         }
     }
@@ -83,7 +78,6 @@ impl Settings {
         self.channels.iter().filter_map(Account::bot)
     }
 
-    #[cfg(feature = "webhook")]
     pub fn has_new_webhook(&self, old: &Self) -> bool {
         let is_known = |hook| old.bots().any(|bot| bot.webhook.as_ref() == Some(hook));
         !self.bots().filter_map(|bot| bot.webhook.as_ref()).all(is_known)
@@ -101,10 +95,7 @@ impl Connection {
         if !(Duration::from_secs(1)..=LONGEST_POLL).contains(&poll_timeout) {
             table.reject("poll_timeout", r#"expected a time from "1s" to "50s""#);
         }
-        #[cfg(feature = "webhook")]
         let webhook = table.section("webhook", Webhook::read);
-        #[cfg(not(feature = "webhook"))]
-        table.ignore("webhook");
         match &token {
             None if !table.has("token") => table.reject("token", "this key is needed; @BotFather gives you a token"),
             // It becomes part of every URL.
@@ -113,27 +104,19 @@ impl Connection {
             }
             _ => {}
         }
-        Some(Self {
-            token: token?,
-            api_root,
-            poll_timeout,
-            #[cfg(feature = "webhook")]
-            webhook,
-        })
+        Some(Self { token: token?, api_root, poll_timeout, webhook })
     }
 
     fn check_against(&self, other: &Self, table: &Table) {
         if other.token == self.token {
             table.reject("token", "another bot here has this token; each needs its own");
         }
-        #[cfg(feature = "webhook")]
         if other.webhook.iter().zip(&self.webhook).any(|(other, ours)| other.listen == ours.listen) {
             table.reject("webhook", "another bot here listens on this port; set listen");
         }
     }
 }
 
-#[cfg(feature = "webhook")]
 impl Webhook {
     fn read(table: &mut Table) -> Option<Self> {
         let (url, secret): (Option<Url>, Option<Secret>) = (table.get("url"), table.get("secret"));

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::show;
+use crate::channel::Segment;
 use crate::config::duration;
-use crate::gateway::channel::Segment;
 use crate::gateway::commands::{Invocation, Reply, first_word};
 use crate::gateway::terminal;
 use crate::schedule::{Job, JobId, Payload, Request, phrase};

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::{JobTurn, show};
+use crate::channel::{Button, Segment};
 use crate::gateway::Gateway;
 use crate::gateway::change::Change;
-use crate::gateway::channel::{Button, Segment};
 use crate::gateway::inbox::{Input, Row};
 use crate::gateway::{spend, terminal};
 use crate::schedule::{Cause, Firing, Job, JobId, Payload, Prompt, Receipt, Session, Status, Step};

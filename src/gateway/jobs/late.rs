@@ -1,9 +1,9 @@
 //! Runs that are too late, whether at their start or after a wait in the inbox or the outbox.
 
 use super::{JobTurn, show};
+use crate::channel::Segment;
 use crate::gateway::Gateway;
 use crate::gateway::change::Change;
-use crate::gateway::channel::Segment;
 use crate::gateway::outbox::Outgoing;
 use crate::schedule::{Cause, Firing, Job, Receipt, Status};
 use crate::types::UnixMs;

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::show;
 use crate::agent::Stage;
+use crate::channel::Segment;
 use crate::gateway::change::Change;
-use crate::gateway::channel::Segment;
 use crate::gateway::control::Report;
 use crate::gateway::terminal::Event;
 use crate::gateway::turn::Turn;

@@ -1,9 +1,9 @@
 //! What becomes of a run. Endings are applied to the job at the moment of their commit, so none undoes a later edit.
 
 use super::{Ending, show};
+use crate::channel::Segment;
 use crate::gateway::Gateway;
 use crate::gateway::change::Change;
-use crate::gateway::channel::Segment;
 use crate::schedule::{Job, JobId, Receipt, Status};
 use crate::store::StoreError;
 use crate::types::UnixMs;

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
+use crate::channel::{Button, Segment};
 use crate::gateway::approvals::{subject, visible};
-use crate::gateway::channel::{Button, Segment};
 use crate::gateway::control::Report;
 use crate::gateway::terminal;
 use crate::schedule::{Firing, Job, JobId, MOST_SKIPPED, Payload, Receipt, Status, phrase};

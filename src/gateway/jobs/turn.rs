@@ -2,9 +2,9 @@
 
 use super::{Ending, JobTurn};
 use crate::agent::Conversation;
+use crate::channel::Segment;
 use crate::gateway::Gateway;
 use crate::gateway::change::Change;
-use crate::gateway::channel::Segment;
 use crate::gateway::run::TOO_LATE;
 use crate::gateway::terminal::Event;
 use crate::gateway::turn::Journal;

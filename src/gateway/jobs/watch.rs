@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::{Ending, STORE_RETRY, show};
+use crate::channel::Segment;
 use crate::gateway::Gateway;
 use crate::gateway::change::Change;
-use crate::gateway::channel::Segment;
 use crate::host::task;
 use crate::schedule::{Cause, Job, JobId, Payload, Prompt, Request, Step};
 use crate::store::StoreError;

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::Declined;
+use crate::channel::Segment;
 use crate::gateway::Gateway;
 use crate::gateway::change::Change;
-use crate::gateway::channel::Segment;
 use crate::gateway::inbox::Input;
 use crate::gateway::outbox::Outgoing;
 use crate::types::{Act, Address, Caller, ChannelId, Place, Rights, Sender, SessionKey, redact};

@@ -14,11 +14,11 @@ pub use views::JobMark;
 
 use super::admit::Urgency;
 use super::change::Change;
-use super::channel::{Attachment, AttachmentKind, Extras};
 use super::commands::{self, Invocation, Reply};
 use super::inbox::Input;
 use super::terminal::{self, Event, Watcher};
 use super::{Gateway, context, habits};
+use crate::channel::{Attachment, AttachmentKind, Extras};
 use crate::host::task;
 use crate::types::{Caller, Rights, Sender, SessionKey, Usage, redact, text};
 

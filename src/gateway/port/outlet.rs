@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::config::Outlet;
-use crate::gateway::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::gateway::terminal;
 use crate::net::{Cancel, Client, Method, Request};
 use crate::types::{Act, Address};
@@ -21,7 +21,6 @@ impl Channel for Outlets {
         Traits { buttons: true, slash: true, ..Traits::default() }
     }
 
-    #[cfg(any(feature = "care", feature = "channels"))]
     fn check(&self) -> Result<String, String> {
         Err(text_only().to_string())
     }

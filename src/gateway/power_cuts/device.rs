@@ -13,11 +13,11 @@ use super::promises::{self, Broken, Outcome};
 use super::work::{self, Step};
 use super::world::{Chats, World};
 use crate::config::{Live, Source};
-use crate::disk::simulated::LEFT_ALONE;
 use crate::gateway::{Gateway, Mode};
 use crate::host::lock::{Holder, Lock};
 use crate::schedule::{Job, Status};
 use crate::store::{Batch, transcript};
+use crate::testing::disk::LEFT_ALONE;
 use crate::types::{ChannelId, Message, SessionKey, UnixMs};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -56,7 +56,7 @@ impl Device {
             phrase = work::PHRASE,
         );
         let source = Source::new(Some(root.join("peaclaw.toml")), None);
-        crate::disk::write(source.path(), crate::disk::PRIVATE, settings.as_bytes()).unwrap();
+        crate::host::disk::write(source.path(), crate::host::disk::PRIVATE, settings.as_bytes()).unwrap();
         fs::create_dir_all(state.join("workspace/memory")).unwrap();
         for path in [work::EDITED, work::PATCHED] {
             fs::write(state.join("workspace").join(path), "start\nend\n").unwrap();

@@ -13,7 +13,7 @@ use std::sync::Mutex;
 
 use fastrand::Rng;
 
-use crate::disk::simulated::{Disk, FaultCount, Faults, Inode, Op, Platter};
+use crate::testing::disk::{Disk, FaultCount, Faults, Inode, Op, Platter};
 use device::Device;
 use promises::Broken;
 use work::{Kind, Step, Task};

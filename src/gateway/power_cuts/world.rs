@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::work::{self, Task};
-use crate::disk::simulated::Disk;
-use crate::gateway::channel::{Batch, Channel, Content, Extras, Fault, Inbound, Post, Segment, Traits};
+use crate::channel::{Batch, Channel, Content, Extras, Fault, Inbound, Post, Segment, Traits};
+use crate::testing::disk::Disk;
 use crate::types::{Address, ChannelId, Place, Sender};
 
 const POLL: Duration = Duration::from_millis(250);

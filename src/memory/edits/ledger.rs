@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::disk;
+use crate::host::disk;
 use crate::memory::disk::{damaged, decode, encode, make_folder};
 use crate::memory::notes::{is_markdown, stamp};
 use crate::types::UnixMs;

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::disk::{decode, encode, make_folder, seal, unseal};
-use crate::disk;
+use crate::host::disk;
 use live::Live;
 use postings::Packer;
 pub use postings::{Posting, Postings};

@@ -49,7 +49,6 @@ impl Shelf {
     }
 
     /// Keeps a file that a tool came by, and tells the model where. It blocks.
-    #[cfg(any(feature = "web", feature = "mcp"))]
     pub fn receive(&self, name: &str, media_type: &str, source: &mut dyn io::Read) -> Result<String, String> {
         let subtype = media_type.split(['/', ';']).nth(1).unwrap_or("bin");
         let name = if name.contains('.') { name.to_owned() } else { format!("{name}.{subtype}") };

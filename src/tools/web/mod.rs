@@ -20,7 +20,6 @@ use crate::config::{Ask, HostRule, Privilege, Web};
 use crate::host::task;
 use crate::net::{Cancel, Target};
 use crate::types::{Permit, ToolSpec};
-#[cfg(feature = "browser")]
 pub use html::is_one_of;
 pub use url::Url;
 pub use window::{Span, Window};

@@ -57,7 +57,6 @@ fn an_action_runs_with_allowed_values_and_asks_if_it_says_so() {
 }
 
 #[test]
-#[cfg(feature = "schedule")]
 fn a_watcher_runs_an_action() {
     let rig = with_runner();
     let payload = json!({"kind": "watcher", "command": "action greet who=ann"});

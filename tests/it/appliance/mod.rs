@@ -2,7 +2,6 @@
 
 mod actions;
 mod boot_file;
-#[cfg(feature = "care")]
 mod restore;
 mod update;
 

@@ -1,7 +1,7 @@
 //! A backup on the boot partition.
 
 use super::{device, get, path, put};
-use crate::care::PASSPHRASE;
+use crate::maintenance::PASSPHRASE;
 use crate::tools::assert_has;
 
 #[test]

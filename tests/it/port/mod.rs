@@ -188,7 +188,6 @@ fn a_port_that_is_taken_is_reported_and_opened_later() {
     Open { rig, held }.wait_opened(1);
 }
 
-#[cfg(feature = "port-tls")]
 #[test]
 fn it_serves_tls() {
     use base64::{Engine, prelude::BASE64_STANDARD};

@@ -1,9 +1,9 @@
 //! Rendering and splitting together, judged by the rules that the fake Telegram enforces.
 
 use super::parts;
+use crate::channel::Segment;
 use crate::channel::fuzz::telegram_rules as rules;
 use crate::channel::markup::{is_visible, plain, render};
-use crate::gateway::channel::Segment;
 
 /// The parts of a message, each checked in its HTML form and in its plain one.
 fn checked(message: &[Segment]) -> Vec<String> {

@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn the_shipped_file_asks_every_question_and_answers_none() {
-        let shipped = include_str!("../../../image/boot/peaclaw.txt");
+        let shipped = include_str!("../../image/boot/peaclaw.txt");
         let mut answers = Answers::default();
         let reading = read(shipped, &mut answers);
         assert!(reading.problems.is_empty() && reading.cleaned.is_none() && answers == Answers::default());

@@ -87,7 +87,7 @@ fn model(answers: &Answers) -> Group {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::care::appliance::boot_file;
+    use crate::appliance::boot_file;
 
     fn chosen(file: &str) -> Result<String, &'static str> {
         let mut answers = Answers::default();

@@ -12,22 +12,14 @@ const TABLE: &[&[Check]] = &[
     crate::net::fuzz::CHECKS,
     crate::model::fuzz::CHECKS,
     crate::sandbox::fuzz::CHECKS,
-    #[cfg(feature = "memory")]
     crate::memory::fuzz::CHECKS,
-    #[cfg(feature = "skills")]
     crate::skills::fuzz::CHECKS,
-    #[cfg(feature = "schedule")]
     crate::schedule::fuzz::CHECKS,
-    #[cfg(feature = "appliance")]
-    crate::care::appliance::fuzz::CHECKS,
-    #[cfg(feature = "care")]
-    crate::care::backup::fuzz::CHECKS,
-    #[cfg(feature = "import")]
-    crate::care::import::fuzz::CHECKS,
+    crate::appliance::fuzz::CHECKS,
+    crate::maintenance::backup::fuzz::CHECKS,
+    crate::maintenance::import::fuzz::CHECKS,
     crate::tools::fuzz::CHECKS,
-    #[cfg(feature = "mcp")]
     crate::tools::fuzz::MCP,
-    #[cfg(feature = "web")]
     crate::tools::fuzz::WEB,
     crate::gateway::fuzz::CHECKS,
     crate::channel::fuzz::CHECKS,

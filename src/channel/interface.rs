@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use super::secrets::holds_secret;
 pub use crate::types::Button;
 use crate::types::{Act, Address, Place, Sender};
 
@@ -19,7 +18,6 @@ pub trait Channel: Send + Sync {
     fn traits(&self) -> Traits;
 
     /// Tries the settings, and says in a sentence who we are there. It disturbs no gateway that is running.
-    #[cfg(any(feature = "care", feature = "channels"))]
     fn check(&self) -> Result<String, String>;
 
     /// Waits for news, for a minute at most, but returns at once when it has just connected. Passing a batch's cursor
@@ -28,7 +26,6 @@ pub trait Channel: Send + Sync {
 
     /// Takes what the owners should be told of a trouble that does not stop it listening, such as being put out of a
     /// group. It is asked after each `receive`, and does not block.
-    #[cfg(feature = "channels")]
     fn notes(&self) -> Vec<String> {
         Vec::new()
     }
@@ -43,7 +40,6 @@ pub trait Channel: Send + Sync {
     fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault>;
 
     /// The content of an attachment.
-    #[cfg(feature = "media")]
     fn download(&self, handle: &str, cancel: &crate::net::Cancel) -> Result<Box<dyn std::io::Read>, Fault>;
 
     /// Shows that an answer is coming, for about five seconds. Safe to repeat, so it also tests the way, which is all that
@@ -133,7 +129,6 @@ pub enum AttachmentKind {
     Document,
 }
 
-#[cfg(feature = "channels")]
 impl AttachmentKind {
     /// By the media type that its sender named.
     pub fn of(media_type: &str) -> Self {
@@ -158,20 +153,12 @@ pub struct Post {
     /// A part from `split`, for an act that has words.
     pub text: String,
     pub buttons: Vec<Button>,
-    #[cfg(feature = "media")]
     pub file: Option<crate::types::OpenFile>,
 }
 
 impl Post {
     pub fn new(act: Act, text: String) -> Self {
-        Self {
-            key: getrandom::u64().unwrap_or_default(),
-            act,
-            text,
-            buttons: Vec::new(),
-            #[cfg(feature = "media")]
-            file: None,
-        }
+        Self { key: getrandom::u64().unwrap_or_default(), act, text, buttons: Vec::new(), file: None }
     }
 }
 
@@ -183,7 +170,6 @@ pub enum Fault {
     /// The service said how long to wait.
     Wait(Duration),
     /// The reader cannot be reached until they speak again, or a long while has passed.
-    #[cfg(feature = "channels")]
     Away(String),
     /// The request left and no answer came, so a message may have been shown.
     Doubtful(String),
@@ -197,7 +183,6 @@ impl fmt::Display for Fault {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Unavailable(why) | Self::Doubtful(why) | Self::Refused(why) => out.write_str(why),
-            #[cfg(feature = "channels")]
             Self::Away(why) => out.write_str(why),
             Self::Wait(wait) => write!(out, "the service asks for a wait of {} s", wait.as_secs()),
             Self::Moved(_) => out.write_str("the chat has a new id"),

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use super::{Report, about};
-use crate::care::tree::{self, Node};
+use crate::maintenance::tree::{self, Node};
 use crate::workspace::Workspace;
 
 pub struct Copier<'a> {

@@ -81,11 +81,9 @@ pub fn review(settings: &Settings) -> Vec<Finding> {
     review.commands(settings);
     settings.tools.granting().for_each(|rules| review.grants(rules, settings));
     review.services(settings);
-    #[cfg(feature = "browser")]
     if let Some(gap) = settings.browser.as_ref().and_then(crate::config::Browser::gap) {
         review.add("browser.remote", Severity::Warn, format!("Mind that {gap}."));
     }
-    #[cfg(feature = "port")]
     settings.port.iter().for_each(|port| review.port(port));
     for warning in &settings.warnings {
         review.add("settings.warning", Severity::Info, warning.clone());
@@ -180,7 +178,6 @@ impl Review {
         }
     }
 
-    #[cfg(feature = "port")]
     fn port(&mut self, port: &crate::config::Port) {
         if port.auth == crate::config::Auth::None {
             let text = r#"gateway.auth is "none": every user and program on this host is an owner. Set a token."#;
@@ -201,7 +198,6 @@ impl Review {
             .iter()
             .filter_map(|it| it.connection.url().map(|(key, url)| (format!("{}.{key}", it.channel), url)));
         let keyed = providers.chain(channels);
-        #[cfg(feature = "web")]
         let keyed = keyed.chain(
             settings.web.credentials.iter().map(|own| (format!("web.credentials.{}", own.name), own.url.as_str())),
         );

@@ -32,7 +32,6 @@ pub fn provision(device: &Device) -> Result<(), String> {
     intake.read_answers();
     // The network comes first, since it needs no disk.
     let prepared = prepare_system(device, &intake.answers);
-    #[cfg(feature = "care")]
     intake.problems.extend(super::restore::restore(device, intake.answers.get(Field::BackupPassphrase)).err());
     let stored = intake.store(&old);
     let outcome = prepared.and(stored);

@@ -4,8 +4,8 @@ use std::fs;
 use std::process::{Command, Stdio};
 
 use super::{Device, save};
-use crate::care::backup::PASSPHRASE_VARIABLE;
 use crate::config::Document;
+use crate::maintenance::backup::PASSPHRASE_VARIABLE;
 use crate::types::text;
 
 /// Holds `PENDING` from the moment that a backup is found on a new card, and then the name of the restored file.

@@ -11,8 +11,8 @@ use flate2::write::GzEncoder;
 use super::age::Sealer;
 use super::tar::{self, Member};
 use super::{FORMAT, KEPT, MANIFEST, Manifest, RECORDS, SETTINGS, STATE, is_one_of};
-use crate::care::tree::{self, Node};
 use crate::config::{Overlay, Secret, Settings};
+use crate::maintenance::tree::{self, Node};
 use crate::types::{UnixMs, text};
 
 const MOST_NAMED: usize = 10;

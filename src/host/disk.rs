@@ -1,8 +1,5 @@
 //! Replacing a file so that a power cut, a full disk or an I/O error leaves the old one or the new one, whole.
 
-#[cfg(all(test, feature = "schedule", feature = "web"))]
-pub mod simulated;
-
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -47,8 +44,8 @@ pub fn replace_in(folder: &dyn AsFd, draft: &OsStr, name: &OsStr, mode: u32, fil
 
 /// Returns once a file's content, or a folder's names, are on the disk.
 pub fn sync(file: &dyn AsFd) -> io::Result<()> {
-    #[cfg(all(test, feature = "schedule", feature = "web"))]
-    if let Some(outcome) = simulated::sync(file) {
+    #[cfg(test)]
+    if let Some(outcome) = crate::testing::disk::sync(file) {
         return outcome;
     }
     Ok(fsync(file)?)
@@ -57,8 +54,8 @@ pub fn sync(file: &dyn AsFd) -> io::Result<()> {
 /// After a failed sync, Linux goes on showing pages that it could not write, and never tries them again. This makes
 /// the next reader see what the disk really has.
 pub fn forget_cached(path: &Path) {
-    #[cfg(all(test, feature = "schedule", feature = "web"))]
-    simulated::forget_cached(path);
+    #[cfg(test)]
+    crate::testing::disk::forget_cached(path);
     if let Ok(file) = File::open(path) {
         posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).ok();
     }

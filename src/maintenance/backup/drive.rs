@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::Backup;
 use crate::types::UnixMs;
-use crate::{disk, store};
+use crate::{host::disk, store};
 
 const PREFIX: &str = "peaclaw-";
 const SUFFIX: &str = ".tar.gz.age";

@@ -11,7 +11,6 @@ pub mod fuzz;
 mod imager;
 mod install;
 mod provision;
-#[cfg(feature = "care")]
 mod restore;
 mod settings;
 mod slots;
@@ -23,7 +22,7 @@ mod wifi;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::about;
+use crate::maintenance::about;
 pub use actions::{Order, Runner, serve_actions};
 pub use install::serve_install;
 pub use provision::provision;
@@ -67,7 +66,7 @@ fn save(path: &Path, text: &str, mode: u32) -> Result<(), String> {
         return Ok(());
     }
     let folder = fs::create_dir_all(path.parent().unwrap_or(path));
-    folder.and_then(|()| crate::disk::write(path, mode, text.as_bytes())).map_err(about(path))
+    folder.and_then(|()| crate::host::disk::write(path, mode, text.as_bytes())).map_err(about(path))
 }
 
 fn hex(bytes: &[u8]) -> String {
