@@ -28,7 +28,7 @@ impl Media {
         let mut route = |key: &'static str, only_openai: bool| {
             let model: ModelRef = table.get(key)?;
             check_provider(table, key, &model, providers);
-            if only_openai && providers.get(&model.provider).is_some_and(|provider| provider.api != Api::OpenAi) {
+            if only_openai && providers.get(&model.provider).is_some_and(|provider| provider.api == Api::Anthropic) {
                 table.reject(key, r#"this API cannot do that; name a provider with api = "openai""#);
             }
             Some(model)

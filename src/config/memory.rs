@@ -29,7 +29,7 @@ impl Memory {
         }
         if let Some(model) = &memory.embeddings {
             check_provider(table, "embeddings", model, providers);
-            if providers.get(&model.provider).is_some_and(|provider| provider.api != Api::OpenAi) {
+            if providers.get(&model.provider).is_some_and(|provider| provider.api == Api::Anthropic) {
                 table.reject("embeddings", r#"this API has no embeddings; name a provider with api = "openai""#);
             }
         }

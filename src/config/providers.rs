@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use ureq::http::{HeaderName, HeaderValue};
+
 use super::error::near_miss;
 use super::fields::Url;
 use super::reader::{Field, File, Table, Value};
-use super::{Price, Secret, prices};
+use super::{Price, Secret, confined, prices};
 use crate::types::ModelRef;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
+    /// Chat Completions.
     OpenAi,
+    OpenAiResponses,
     Anthropic,
 }
 
@@ -21,6 +25,7 @@ impl Field for Api {
         // The longer names are OpenClaw's.
         value.choice(&[
             ("openai", Self::OpenAi),
+            ("openai-responses", Self::OpenAiResponses),
             ("anthropic", Self::Anthropic),
             ("openai-completions", Self::OpenAi),
             ("anthropic-messages", Self::Anthropic),
@@ -34,6 +39,8 @@ pub struct Provider {
     /// With no trailing slash.
     pub base_url: String,
     pub api_keys: Vec<Secret>,
+    /// Sent with every request, in place of any of ours by the same name. The names are in lower case.
+    pub headers: Vec<(String, Secret)>,
     /// Where the key usually is, for a provider that needs one.
     pub key_variable: Option<&'static str>,
     pub context_tokens: Option<u32>,
@@ -92,9 +99,14 @@ impl BuiltIn {
             }
         };
         Provider {
-            api: if self.name == "anthropic" { Api::Anthropic } else { Api::OpenAi },
+            api: match self.name {
+                "anthropic" => Api::Anthropic,
+                "openai" => Api::OpenAiResponses,
+                _ => Api::OpenAi,
+            },
             base_url,
             api_keys: key_variables.iter().find_map(|name| keys_in(name, file)).unwrap_or_default(),
+            headers: Vec::new(),
             key_variable: key_variables.first().copied(),
             context_tokens: None,
             timeout: None,
@@ -152,6 +164,7 @@ impl Provider {
             api: Api::OpenAi,
             base_url: String::new(),
             api_keys: Vec::new(),
+            headers: Vec::new(),
             key_variable: None,
             context_tokens: None,
             timeout: None,
@@ -168,6 +181,7 @@ impl Provider {
         if table.has("api_key") {
             provider.api_keys = keys;
         }
+        provider.headers = table.section("headers", headers);
         provider.context_tokens = table.get("context_tokens").map(NonZeroU32::get);
         provider.timeout = table.get("timeout");
         if provider.timeout.is_some_and(|timeout| timeout < Duration::from_secs(1)) {
@@ -178,11 +192,26 @@ impl Provider {
     }
 }
 
+fn headers(table: &mut Table) -> Vec<(String, Secret)> {
+    let mut headers = confined::values(table);
+    for (name, value) in &mut headers {
+        if HeaderName::try_from(name.as_str()).is_err() {
+            table.reject(name, "a header's name has only letters, digits and hyphens");
+        } else if !value.expose().is_ascii() || HeaderValue::try_from(value.expose()).is_err() {
+            table.reject(name, "a header's value is one line of plain ASCII; copy it again");
+        }
+        name.make_ascii_lowercase();
+    }
+    headers
+}
+
 impl Api {
     /// Providers' guides show the whole endpoint, and people paste that.
     fn base_of(self, url: &str) -> &str {
         match self {
-            Self::OpenAi => url.trim_end_matches("/chat/completions"),
+            Self::OpenAi | Self::OpenAiResponses => {
+                url.trim_end_matches("/chat/completions").trim_end_matches("/responses")
+            }
             Self::Anthropic => url.trim_end_matches("/v1/messages").trim_end_matches("/v1"),
         }
     }

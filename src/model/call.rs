@@ -59,7 +59,7 @@ impl Call<'_> {
         });
         turns.extend((!paused.is_empty()).then(|| Turn::Assistant(resumed.collect())));
         let body = match self.provider.api {
-            Api::OpenAi => openai::body(self, &turns),
+            Api::OpenAi | Api::OpenAiResponses => openai::body(self, &turns),
             Api::Anthropic => anthropic::body(self, &turns),
         };
         body.map_err(|error| Failure::new(Class::Unusable, &format!("a tool's schema is not JSON ({error})")))
@@ -126,7 +126,7 @@ impl Call<'_> {
         let hosted = Reach::of_url(&provider.base_url) == Reach::Internet;
         let patience = provider.timeout.unwrap_or(if hosted { HOSTED_PATIENCE } else { LOCAL_PATIENCE });
         let path = match provider.api {
-            Api::OpenAi => "/chat/completions",
+            Api::OpenAi | Api::OpenAiResponses => "/chat/completions",
             Api::Anthropic => "/v1/messages",
         };
         let (sender, mut pieces) = mpsc::channel(4);
@@ -180,7 +180,7 @@ pub(super) struct Stream {
 impl Stream {
     pub fn new(api: Api) -> Self {
         let reader: Box<dyn Reader> = match api {
-            Api::OpenAi => Box::new(openai::Chunks::default()),
+            Api::OpenAi | Api::OpenAiResponses => Box::new(openai::Chunks::default()),
             Api::Anthropic => Box::new(anthropic::Events::default()),
         };
         Self { events: Events::default(), reader, draft: Draft::default() }
@@ -218,19 +218,24 @@ fn forward(mut response: net::Response, sender: &mpsc::Sender<Result<Vec<u8>, Fa
 
 pub(super) struct Endpoint {
     url: String,
-    headers: Vec<(&'static str, String)>,
+    headers: Vec<(String, String)>,
 }
 
 impl Endpoint {
     pub fn new(provider: &Provider, key: Option<&str>, path: &str, content_type: &str) -> Self {
         let mut headers = vec![("content-type", content_type.to_owned())];
         match provider.api {
-            Api::OpenAi => headers.extend(key.map(|key| ("authorization", format!("Bearer {key}")))),
+            Api::OpenAi | Api::OpenAiResponses => {
+                headers.extend(key.map(|key| ("authorization", format!("Bearer {key}"))))
+            }
             Api::Anthropic => {
                 headers.push(("anthropic-version", "2023-06-01".to_owned()));
                 headers.extend(key.map(|key| ("x-api-key", key.to_owned())));
             }
         }
+        headers.retain(|(ours, _)| provider.headers.iter().all(|(set, _)| set != ours));
+        let set = provider.headers.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
+        let headers = headers.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(set).collect();
         Self { url: format!("{}{path}", provider.base_url), headers }
     }
 
@@ -243,7 +248,7 @@ impl Endpoint {
         silence: Duration,
         cancel: &Cancel,
     ) -> Result<net::Response, Failure> {
-        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
         let request = net::Request { method, url: &self.url, headers: &headers, body: &[], silence };
         let response = client.send_body(&request, body, cancel)?;
         match response.status {
@@ -285,7 +290,7 @@ pub fn list(client: &net::Client, provider: &Provider) -> Result<Vec<String>, St
         id: String,
     }
     let path = match provider.api {
-        Api::OpenAi => "/models",
+        Api::OpenAi | Api::OpenAiResponses => "/models",
         Api::Anthropic => "/v1/models?limit=1000",
     };
     let endpoint = Endpoint::new(provider, provider.api_keys.first().map(Secret::expose), path, JSON);

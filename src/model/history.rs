@@ -155,7 +155,7 @@ impl<'a> Mender<'a, '_> {
         let id = &call.id;
         let acceptable = match self.call.provider.api {
             // Some models go astray unless they see their own form, such as `functions.exec:0`.
-            Api::OpenAi if own => !id.is_empty(),
+            Api::OpenAi | Api::OpenAiResponses if own => !id.is_empty(),
             _ if self.call.dialect.server == Server::Mistral => id.len() == 9 && id.chars().all(char::is_alphanumeric),
             _ => (1..=40).contains(&id.len()) && id.chars().all(is_plain),
         };
