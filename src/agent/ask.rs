@@ -43,7 +43,7 @@ impl Agent {
                     }
                     return Ok(reply);
                 }
-                Err(ModelError::Failed(why)) => return Err(why),
+                Err(ModelError::Failed(why)) => return Err(why.to_string()),
                 Err(ModelError::Overflow { model: refuser, window }) => {
                     refused = size;
                     for_fallback |= refuser != *model;

@@ -236,7 +236,7 @@ impl Compaction<'_> {
             ModelError::Overflow { model, .. } => {
                 Failure::Failed(format!("{} is not available, and the window of {model} is too small.", self.model))
             }
-            ModelError::Failed(why) => Failure::Failed(why),
+            ModelError::Failed(why) => Failure::Failed(why.to_string()),
         })?;
         self.stage.spent(&reply.message.model, reply.usage, Purpose::Compaction);
         let said = answer::spoken(&redact::scrub_known(&reply.message.text()));

@@ -113,12 +113,12 @@ impl Call<'_> {
                 return Err(Failure::new(Class::Unusable, remedy));
             }
             Some(Stop::Done) if is_empty && !after_results => {
-                let class = if mute_overflow { Class::Overflow(None) } else { Class::Dud };
+                let class = if mute_overflow { Class::Overflow(None) } else { Class::NoAnswer };
                 return Err(Failure::new(class, "the answer was empty"));
             }
             Some(stop) => stop,
         };
-        Ok(Reply { message: Assistant { model: self.model.clone(), blocks }, usage, stop })
+        Ok(Reply { message: Assistant { model: self.model.clone(), blocks }, usage, cost: None, stop })
     }
 
     async fn stream(&self, client: &net::Client, body: Body, show: &dyn Fn(&str)) -> Result<Draft, Failure> {

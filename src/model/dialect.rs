@@ -13,7 +13,7 @@ use crate::{
 
 /// What every model can write.
 const SAFE_OUTPUT: u32 = 4_096;
-const MAX_LESSONS: usize = 32;
+const MOST_REMEMBERED: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Server {
@@ -117,7 +117,7 @@ impl Dialect {
         } else if failure.says(&["signature", "cannot be modified"]) {
             let last = history::last_signature(call.request.messages)?;
             if !next.refused_signatures.contains(&last) {
-                next.refused_signatures.truncate(MAX_LESSONS);
+                next.refused_signatures.truncate(MOST_REMEMBERED);
                 next.refused_signatures.insert(0, last);
             }
         } else if failure.says(&["must be passed back", "reasoning_content is missing"]) {
@@ -144,9 +144,9 @@ impl Dialect {
 
 /// Dialects by model and address, for as long as the process lives.
 #[derive(Default)]
-pub(super) struct Lessons(Vec<(ModelRef, String, Dialect)>);
+pub(super) struct Dialects(Vec<(ModelRef, String, Dialect)>);
 
-impl Lessons {
+impl Dialects {
     pub fn dialect(&self, model: &ModelRef, provider: &Provider) -> Dialect {
         let learnt = self.0.iter().find(|lesson| lesson.0 == *model && lesson.1 == provider.base_url);
         learnt.map_or_else(|| Dialect::new(Server::of(&model.provider, provider)), |lesson| lesson.2.clone())
@@ -154,7 +154,7 @@ impl Lessons {
 
     pub fn learn(&mut self, model: &ModelRef, provider: &Provider, dialect: Dialect) {
         self.0.retain(|lesson| lesson.0 != *model);
-        self.0.truncate(MAX_LESSONS);
+        self.0.truncate(MOST_REMEMBERED);
         self.0.insert(0, (model.clone(), provider.base_url.clone(), dialect));
     }
 

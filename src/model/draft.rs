@@ -38,7 +38,7 @@ impl Draft {
     /// Returns the block's position.
     pub fn open(&mut self, block: Block) -> Result<usize, Failure> {
         if self.blocks.len() == MAX_BLOCKS {
-            return Err(Failure::new(Class::Dud, "it made too many tool calls at once"));
+            return Err(Failure::new(Class::NoAnswer, "it made too many tool calls at once"));
         }
         self.grow(1)?;
         self.blocks.push(block);
@@ -47,7 +47,7 @@ impl Draft {
 
     pub fn grow(&mut self, bytes: usize) -> Result<(), Failure> {
         self.size += bytes;
-        if self.size > MAX_BYTES { Err(Failure::new(Class::Dud, "it wrote over 1 MiB")) } else { Ok(()) }
+        if self.size > MAX_BYTES { Err(Failure::new(Class::NoAnswer, "it wrote over 1 MiB")) } else { Ok(()) }
     }
 
     /// Adds to the text, thinking or arguments of the block at `position`.
@@ -104,7 +104,7 @@ pub(super) fn unreadable(data: &str, error: &serde_json::Error) -> Failure {
     match error.classify() {
         serde_json::error::Category::Eof => broke_off(),
         _ if data.contains("\"error\"") => Failure::from_body(None, data),
-        _ => Failure::new(Class::Dud, &format!("its stream could not be read ({error})")),
+        _ => Failure::new(Class::NoAnswer, &format!("its stream could not be read ({error})")),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a server's error means. Statuses are used loosely, so the wording counts too.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use serde_json::Value;
 
@@ -10,16 +10,22 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Class {
+pub enum Class {
     /// The network, the server or the stream failed.
     Outage,
     /// The service is overloaded, which is nobody's quota.
     Busy,
     RateLimit,
+    /// The provider needs a key, and has none.
+    NoKey,
+    /// The server refuses the key.
     Key,
+    /// Anthropic wants to be told which workspace the key acts in.
+    NoWorkspace,
     Billing,
     /// The model wrote nothing, or nothing that could be read. It may do better next time.
-    Dud,
+    NoAnswer,
+    /// The server has no such model.
     NotFound,
     /// The server objects to this request.
     Refused,
@@ -38,6 +44,37 @@ pub(super) struct Failure {
     /// All that the server said, in lower case.
     words: String,
 }
+
+/// The last failure of each model that was tried, in order. Its text tells the user the true cause and the remedy.
+#[derive(Clone, Debug, Default)]
+pub struct Failures(Vec<(ModelRef, Failure)>);
+
+impl Failures {
+    pub(super) fn one(model: &ModelRef, failure: Failure) -> Self {
+        Self(vec![(model.clone(), failure)])
+    }
+
+    pub(super) fn note(&mut self, model: &ModelRef, failure: Failure) {
+        match self.0.iter_mut().find(|(tried, _)| tried == model) {
+            Some((_, last)) => *last = failure,
+            None => self.0.push((model.clone(), failure)),
+        }
+    }
+
+    /// How `model` failed, if it was tried.
+    pub fn class_of(&self, model: &ModelRef) -> Option<Class> {
+        self.0.iter().find(|(tried, _)| tried == model).map(|(_, failure)| failure.class)
+    }
+}
+
+impl fmt::Display for Failures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sentences: Vec<_> = self.0.iter().take(3).map(|(model, failure)| failure.sentence(model)).collect();
+        f.write_str(&sentences.join("\n"))
+    }
+}
+
+impl std::error::Error for Failures {}
 
 const OVERFLOW: [&str; 14] = [
     "prompt is too long",
@@ -123,10 +160,15 @@ impl Failure {
             Class::RateLimit => format!("{model} is over its rate limit: {detail}. {later}"),
             Class::Key => format!("{model} refused the API key: {detail}. Check api_key under [providers.{provider}]."),
             Class::Billing => format!("{model} is out of credit: {detail}. Top up the account or raise its limit."),
-            Class::Dud => format!("{model} gave no usable answer: {detail}. Try other words, or /new."),
+            Class::NoAnswer => format!("{model} gave no usable answer: {detail}. Try other words, or /new."),
             Class::NotFound => format!("{model} was not found: {detail}. Check the model's name and base_url."),
             Class::Refused | Class::Overflow(_) => format!("{model} refused the request: {detail}."),
-            Class::Unusable => format!("{model} cannot be used: {detail}."),
+            Class::NoWorkspace => format!(
+                "Anthropic needs to know which workspace your key is for. Open platform.claude.com, go to Settings, \
+                 then Workspaces, and copy the ID that starts with wrkspc_. Then send me this line, with your ID in \
+                 place of the last word:\n`/config set providers.{provider}.headers.anthropic-workspace-id wrkspc_ID`"
+            ),
+            Class::NoKey | Class::Unusable => format!("{model} cannot be used: {detail}."),
         }
     }
 }
@@ -154,6 +196,7 @@ fn says(words: &str, any: &[&str]) -> bool {
 fn classify(status: Option<u16>, words: &str) -> Class {
     let says = |any: &[&str]| says(words, any);
     match status {
+        _ if says(&["anthropic-workspace-id"]) => Class::NoWorkspace,
         Some(402) => Class::Billing,
         _ if says(&BILLING) => Class::Billing,
         Some(401) => Class::Key,
@@ -169,7 +212,7 @@ fn classify(status: Option<u16>, words: &str) -> Class {
         _ if says(&["overloaded"]) => Class::Busy,
         Some(429) => Class::RateLimit,
         None if says(&["rate_limit", "rate limit"]) => Class::RateLimit,
-        _ if says(&["tool_use_failed", "failed_generation"]) => Class::Dud,
+        _ if says(&["tool_use_failed", "failed_generation"]) => Class::NoAnswer,
         Some(404) => Class::NotFound,
         _ if says(&["model_not_found", "not_found_error"]) => Class::NotFound,
         Some(408 | 409 | 425 | 499..) => Class::Outage,
@@ -244,7 +287,7 @@ mod tests {
             (400, "Your credit balance is too low", Class::Billing),
             (400, "You have reached your specified API usage limits", Class::Billing),
             (400, "API key not valid. Please pass a valid API key.", Class::Key),
-            (400, "tool_use_failed", Class::Dud),
+            (400, "tool_use_failed", Class::NoAnswer),
             (401, "invalid x-api-key", Class::Key),
             (402, "This request requires more credits, or fewer max_tokens", Class::Billing),
             (403, "no permission", Class::Key),

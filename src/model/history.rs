@@ -130,6 +130,7 @@ impl<'a> Mender<'a, '_> {
                     Thinking::Details(json) => {
                         assistant.model == *model && if json.contains("\"anthropic-claude") { fresh } else { trusted }
                     }
+                    Thinking::Encrypted { .. } => fresh && assistant.model == *model,
                     Thinking::Reasoning(_) | Thinking::ReasoningContent(_) => same_provider,
                 }
                 .then_some(Part::Thinking(thinking)),

@@ -21,7 +21,6 @@ mod think_tags;
 
 use std::{
     cell::{Cell, RefCell},
-    fmt,
     hash::{DefaultHasher, Hash, Hasher},
     time::Instant,
 };
@@ -29,8 +28,9 @@ use std::{
 use call::Call;
 pub use call::list;
 pub use catalogue::price;
-use dialect::Lessons;
-use failure::{Class, Failure};
+use dialect::Dialects;
+use failure::Failure;
+pub use failure::{Class, Failures};
 use policy::{Cooldowns, Plan, Route, Step};
 pub use task::Task;
 pub use think::Think;
@@ -75,6 +75,8 @@ pub struct Reply {
     pub message: Assistant,
     /// An estimate if the server gave none.
     pub usage: Usage,
+    /// In US dollars, if the server said. It wins over any table of prices.
+    pub cost: Option<f64>,
     pub stop: Stop,
 }
 
@@ -85,44 +87,34 @@ pub enum Stop {
     Refusal,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, thiserror::Error)]
 pub enum ModelError {
+    #[error("The conversation is too long for the model. /new starts a fresh one.")]
     Overflow {
         /// The one asked for, or a fallback.
         model: ModelRef,
         window: Option<u32>,
     },
-    /// For the user: the true cause and the remedy.
-    Failed(String),
-}
-
-impl fmt::Display for ModelError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Overflow { .. } => {
-                f.write_str("The conversation is too long for the model. /new starts a fresh one.")
-            }
-            Self::Failed(sentence) => f.write_str(sentence),
-        }
-    }
+    #[error(transparent)]
+    Failed(Failures),
 }
 
 pub struct Models {
     settings: Live,
     client: net::Client,
     cooldowns: RefCell<Cooldowns>,
-    lessons: RefCell<Lessons>,
+    dialects: RefCell<Dialects>,
 }
 
 impl Models {
     pub fn new(settings: Live, client: net::Client) -> Self {
-        Self { settings, client, cooldowns: RefCell::default(), lessons: RefCell::default() }
+        Self { settings, client, cooldowns: RefCell::default(), dialects: RefCell::default() }
     }
 
     /// In tokens.
     pub fn window(&self, model: &ModelRef) -> u32 {
         let settings = self.settings.get();
-        catalogue::window(&settings, model, self.lessons.borrow().window(&settings, model))
+        catalogue::window(&settings, model, self.dialects.borrow().window(&settings, model))
     }
 
     /// The part of the window that is kept for the answer.
@@ -161,7 +153,7 @@ impl Models {
                     tokio::time::sleep_until(until.into()).await;
                     continue;
                 }
-                Step::GiveUp(sentence) => return Err(ModelError::Failed(sentence)),
+                Step::GiveUp(failures) => return Err(ModelError::Failed(failures)),
             };
             // The request was made to fit another model, and some servers cut a long prompt without a word.
             let window = self.window(&route.model);
@@ -182,13 +174,13 @@ impl Models {
             };
             tracing::warn!(model = %route.model, class = ?failure.class, "model call failed: {}", failure.detail);
             if let Class::Overflow(window) = failure.class {
-                self.lessons.borrow_mut().learn_window(&settings, &route.model, window);
+                self.dialects.borrow_mut().learn_window(&settings, &route.model, window);
                 return Err(ModelError::Overflow { model: route.model, window });
             }
             if self.learn_of_sight(&route.model, &failure, request) {
                 // New files are the point of their message, so the asker gets to find another way.
                 if route.model == *model && matches!(request.messages.last(), Some(Message::Enclosed(_))) {
-                    return Err(ModelError::Failed(failure.sentence(model)));
+                    return Err(ModelError::Failed(Failures::one(model, failure)));
                 }
                 continue;
             }
@@ -214,10 +206,10 @@ impl Models {
             (key, provider.key_variable, net::Reach::of_url(&provider.base_url))
         {
             let remedy = format!("there is no key. Set {variable}, or api_key under [providers.{name}]");
-            return Err(Failure::new(Class::Unusable, &remedy));
+            return Err(Failure::new(Class::NoKey, &remedy));
         }
         loop {
-            let dialect = self.lessons.borrow().dialect(model, provider);
+            let dialect = self.dialects.borrow().dialect(model, provider);
             let dialect = dialect.with_eyes(self.eyes(model));
             let output_limit = self.output_limit(model).min(dialect.output_cap);
             let call = Call { model, provider, key, dialect: &dialect, request, output_limit };
@@ -226,7 +218,7 @@ impl Models {
             // Each amendment can be made only once, so this ends.
             let Some(amended) = dialect.amended(failure, &call) else { return outcome };
             tracing::info!(%model, "rewording a refused request: {}", failure.detail);
-            self.lessons.borrow_mut().learn(model, provider, amended);
+            self.dialects.borrow_mut().learn(model, provider, amended);
         }
     }
 }

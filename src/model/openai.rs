@@ -151,7 +151,7 @@ fn assistant<'a>(parts: &'a [Part<'a>], dialect: &Dialect) -> Message<'a> {
             Part::Thinking(Thinking::ReasoningContent(text)) => message.reasoning_content = Some(text),
             Part::Thinking(Thinking::Reasoning(text)) => message.reasoning = Some(text),
             Part::Thinking(Thinking::Details(json)) => message.reasoning_details = serde_json::from_str(json).ok(),
-            Part::Thinking(Thinking::Signed { .. } | Thinking::Redacted { .. }) => {}
+            Part::Thinking(Thinking::Signed { .. } | Thinking::Redacted { .. } | Thinking::Encrypted { .. }) => {}
             Part::Call(pair) => {
                 // Of parallel calls only the first is signed.
                 let stand_in = (dialect.needs_signature && message.tool_calls.is_empty()).then_some(NO_SIGNATURE);
@@ -344,7 +344,7 @@ impl Reader for Chunks {
             "insufficient_system_resource" => return Err(Failure::new(Class::Busy, "it ran out of capacity")),
             "length" | "model_length" => Some(Stop::Length),
             reason if reason.contains("MALFORMED") => {
-                return Err(Failure::new(Class::Dud, "its tool call was malformed"));
+                return Err(Failure::new(Class::NoAnswer, "its tool call was malformed"));
             }
             reason if reason.starts_with("content_filter") => Some(Stop::Refusal),
             _ => Some(Stop::Done),

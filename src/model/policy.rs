@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::failure::{Class, Failure};
+use super::failure::{Class, Failure, Failures};
 use crate::types::ModelRef;
 
 /// From the start of trouble to the last answer we wait for: over a 20 s outage, and under 30 s of silence.
@@ -12,7 +12,7 @@ const LONGEST_REFUSAL: Duration = Duration::from_secs(8);
 /// A failure this quick may be a blip, which is worth one retry before a change of model loses the prompt cache.
 const BLIP: Duration = Duration::from_secs(2);
 const LAST_ATTEMPT: Duration = Duration::from_secs(3);
-const DUD_RETRIES: u32 = 2;
+const NO_ANSWER_RETRIES: u32 = 2;
 const MAX_COOLDOWNS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,11 +22,10 @@ pub(super) struct Route {
     pub key: u64,
 }
 
-#[derive(Debug, PartialEq, Eq)]
 pub(super) enum Step {
     Try(Route),
     Wait(Instant),
-    GiveUp(String),
+    GiveUp(Failures),
 }
 
 /// The routes that failed lately. They are tried last, and never left out.
@@ -74,8 +73,7 @@ impl Cooldowns {
 pub(super) struct Plan {
     slots: Vec<Slot>,
     deadline: Option<Instant>,
-    /// The last failure of each model.
-    failures: Vec<(ModelRef, Failure)>,
+    failures: Failures,
 }
 
 struct Slot {
@@ -100,7 +98,7 @@ impl Plan {
         let cooling = |route: &Route| cooldowns.find(route).is_some_and(|cooldown| cooldown.until > now);
         let (last, first): (Vec<_>, Vec<_>) = routes.into_iter().partition(cooling);
         let slot = |route| Slot { route, state: State::Untried, failures: 0, cost: Duration::ZERO };
-        Self { slots: first.into_iter().chain(last).map(slot).collect(), deadline: None, failures: Vec::new() }
+        Self { slots: first.into_iter().chain(last).map(slot).collect(), deadline: None, failures: Failures::default() }
     }
 
     /// Every route gets one attempt however late it is. Only retries are held to the deadline.
@@ -119,10 +117,7 @@ impl Plan {
         match soonest {
             Some((until, _)) if until > now => Step::Wait(until),
             Some((_, slot)) => Step::Try(slot.route.clone()),
-            None => {
-                let sentences = self.failures.iter().take(3).map(|(model, failure)| failure.sentence(model));
-                Step::GiveUp(sentences.collect::<Vec<_>>().join("\n"))
-            }
+            None => Step::GiveUp(self.failures.clone()),
         }
     }
 
@@ -134,7 +129,7 @@ impl Plan {
         let aim = deadline - LAST_ATTEMPT;
         let longest_pause = if now < aim { (aim - now).saturating_sub(cost).max(backoff(1)) } else { Duration::MAX };
         // Another key helps only where the key was the trouble.
-        let whole_model = !matches!(failure.class, Class::RateLimit | Class::Key | Class::Billing);
+        let whole_model = !matches!(failure.class, Class::RateLimit | Class::Key | Class::NoWorkspace | Class::Billing);
         let hit = |other: &Route| other == route || (whole_model && other.model == route.model);
         for slot in self.slots.iter_mut().filter(|slot| hit(&slot.route) && slot.state != State::Spent) {
             slot.failures += 1;
@@ -144,17 +139,14 @@ impl Plan {
             slot.state = match failure.class {
                 Class::Outage | Class::Busy if slot.failures == 1 && took.max(asked) <= BLIP => State::Holding(again),
                 Class::Outage | Class::Busy | Class::RateLimit => State::Resting(again),
-                Class::Dud if slot.failures <= DUD_RETRIES => State::Holding(now),
+                Class::NoAnswer if slot.failures <= NO_ANSWER_RETRIES => State::Holding(now),
                 _ => State::Spent,
             };
             if !matches!(slot.state, State::Holding(_)) {
                 all.start(&slot.route, &failure, now);
             }
         }
-        match self.failures.iter_mut().find(|(model, _)| *model == route.model) {
-            Some((_, last)) => *last = failure,
-            None => self.failures.push((route.model.clone(), failure)),
-        }
+        self.failures.note(&route.model, failure);
     }
 }
 
@@ -200,7 +192,7 @@ mod tests {
             loop {
                 match plan.next(self.now) {
                     Step::Wait(until) => self.now = until,
-                    Step::GiveUp(sentence) => return Err(sentence),
+                    Step::GiveUp(failures) => return Err(failures.to_string()),
                     Step::Try(route) => {
                         let (name, started) = (format!("{}{}", route.model.name, route.key), self.now);
                         self.tried.push(name.clone());
@@ -256,7 +248,7 @@ mod tests {
             (Class::RateLimit, &["a1", "a2", "b1"]),
             (Class::Key, &["a1", "a2", "b1"]),
             (Class::Billing, &["a1", "a2", "b1"]),
-            (Class::Dud, &["a1", "a1", "a1", "b1"]),
+            (Class::NoAnswer, &["a1", "a1", "a1", "b1"]),
             (Class::NotFound, &["a1", "b1"]),
             (Class::Refused, &["a1", "b1"]),
         ] {

@@ -68,7 +68,7 @@ impl Models {
 
     pub(super) fn eyes(&self, model: &ModelRef) -> Eyes {
         let settings = self.settings.get();
-        let learnt = settings.providers.get(&model.provider).map(|it| self.lessons.borrow().dialect(model, it).eyes);
+        let learnt = settings.providers.get(&model.provider).map(|it| self.dialects.borrow().dialect(model, it).eyes);
         let learnt = learnt.unwrap_or_default();
         Eyes { blind: learnt.blind || settings.media.blind.contains(model), ..learnt }
     }
@@ -78,8 +78,8 @@ impl Models {
         let settings = self.settings.get();
         let lesson = settings.providers.get(&model.provider).zip(amended(&self.eyes(model), failure, request.messages));
         let Some((provider, eyes)) = lesson else { return false };
-        let dialect = self.lessons.borrow().dialect(model, provider).with_eyes(eyes);
-        self.lessons.borrow_mut().learn(model, provider, dialect);
+        let dialect = self.dialects.borrow().dialect(model, provider).with_eyes(eyes);
+        self.dialects.borrow_mut().learn(model, provider, dialect);
         true
     }
 }

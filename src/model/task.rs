@@ -84,7 +84,7 @@ impl Models {
         let mut own = routes(&self.settings.get(), model);
         own.retain(|route| route.model == *model);
         let reply = self.complete_by(own, model, &request, &|_| {}).await.map_err(|error| match error {
-            ModelError::Failed(why) => why,
+            ModelError::Failed(why) => why.to_string(),
             ModelError::Overflow { .. } => format!("That is more than {model} can take at once."),
         })?;
         Ok((reply.message.text(), reply.usage))

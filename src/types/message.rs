@@ -84,6 +84,7 @@ impl Message {
             | Block::Thinking(
                 Thinking::Signed { text, .. }
                 | Thinking::Redacted { data: text }
+                | Thinking::Encrypted { content: text, .. }
                 | Thinking::ReasoningContent(text)
                 | Thinking::Reasoning(text)
                 | Thinking::Details(text),
@@ -147,6 +148,12 @@ pub enum Thinking {
     Reasoning(String),
     /// A `reasoning_details` array, as JSON.
     Details(String),
+    /// A reasoning item of the Responses API.
+    Encrypted {
+        id: String,
+        summary: String,
+        content: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

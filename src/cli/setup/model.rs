@@ -197,7 +197,7 @@ fn try_out(setup: &Setup, settings: Settings) -> Result<(), String> {
     link::block_on(async {
         match Models::new(Live::new(settings), setup.client.clone()).complete(&model, &request, &|_| {}).await {
             Ok(_) => Ok(()),
-            Err(ModelError::Failed(why)) => Err(why),
+            Err(ModelError::Failed(why)) => Err(why.to_string()),
             Err(ModelError::Overflow { .. }) => Err("the model's window is too small for even a greeting".into()),
         }
     })

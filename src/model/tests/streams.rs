@@ -185,7 +185,7 @@ fn f21_only_a_proper_ending_is_an_answer() {
         (vec![delta(json!({"refusal": "no"})), ends("stop")], Ok(Stop::Refusal)),
         (vec![], Err(Class::Outage)),
         (vec![json!("{\"choices\":[{\"del")], Err(Class::Outage)),
-        (vec![json!({"choices": 7}), done()], Err(Class::Dud)),
+        (vec![json!({"choices": 7}), done()], Err(Class::NoAnswer)),
         (vec![json!({"error": {"message": "x"}}), done()], Err(Class::Outage)),
         (vec![json!([{"error": {"code": 429}}])], Err(Class::RateLimit)),
         (vec![json!({"error": {"code": "402"}, "choices": [{"finish_reason": "error"}]})], Err(Class::Billing)),
@@ -201,7 +201,7 @@ fn f21_only_a_proper_ending_is_an_answer() {
 #[test]
 fn f21_an_empty_answer_fails_except_right_after_tool_results() {
     let empty = [says(" \n"), ends("stop")];
-    assert_eq!(read("groq/m", &empty).unwrap_err().class, Class::Dud);
+    assert_eq!(read("groq/m", &empty).unwrap_err().class, Class::NoAnswer);
     assert_eq!(play(&Scene::new("groq/m", &[result("a", "out")]), &empty).unwrap().0.message.blocks, []);
     let spent = read("groq/m", &[delta(json!({"reasoning": "hm"})), ends("length")]).unwrap_err();
     assert!(spent.detail.contains("max_output_tokens"));
@@ -225,7 +225,7 @@ fn an_endless_answer_is_cut_off() {
     let calls: Vec<_> =
         (0..200).map(|n| delta(json!({"tool_calls": [{"index": n, "function": {"name": "x"}}]}))).collect();
     for events in [words, calls] {
-        assert_eq!(read("groq/m", &events).unwrap_err().class, Class::Dud);
+        assert_eq!(read("groq/m", &events).unwrap_err().class, Class::NoAnswer);
     }
 }
 

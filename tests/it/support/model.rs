@@ -1,4 +1,4 @@
-//! A scripted model behind both APIs, which refuses what the real services refuse.
+//! A scripted model behind each wire API, which refuses what the real services refuse.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
@@ -161,6 +161,7 @@ impl Model {
 fn handle(state: &Mutex<State>, exchange: &mut Exchange) {
     let api = match (exchange.method.as_str(), exchange.path.split('?').next().unwrap_or_default()) {
         ("POST", "/v1/chat/completions") => Api::OpenAi,
+        ("POST", "/v1/responses") => Api::Responses,
         ("POST", "/v1/messages") => Api::Anthropic,
         ("GET", "/v1/models") => return exchange.answer_json(200, &json!({"object": "list", "data": [{"id": "sim"}]})),
         _ => return exchange.answer_json(404, &json!({"error": {"message": "no such route"}})),
@@ -187,7 +188,7 @@ impl State {
             }
             _ if tokens <= window => return None,
             (None, Api::Anthropic) => format!("prompt is too long: {tokens} tokens > {window} maximum"),
-            (None, Api::OpenAi) => format!(
+            (None, Api::OpenAi | Api::Responses) => format!(
                 "This model's maximum context length is {window} tokens. However, your messages resulted in {tokens} tokens."
             ),
         };

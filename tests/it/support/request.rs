@@ -1,4 +1,4 @@
-//! One call to the model, read the same way for both APIs.
+//! One call to the model, read the same way for every API.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,7 +11,9 @@ use super::Exchange;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Api {
+    /// Chat Completions.
     OpenAi,
+    Responses,
     Anthropic,
 }
 
@@ -50,14 +52,24 @@ impl Request {
         let raw = String::from_utf8(exchange.body.clone()).unwrap();
         let body: Value = serde_json::from_str(&raw).unwrap();
         let key = match api {
-            Api::OpenAi => exchange.headers.get("authorization").and_then(|value| value.strip_prefix("Bearer ")),
+            Api::OpenAi | Api::Responses => {
+                exchange.headers.get("authorization").and_then(|value| value.strip_prefix("Bearer "))
+            }
             Api::Anthropic => exchange.headers.get("x-api-key").map(String::as_str),
         };
-        let mut system = flat(&body["system"]);
+        let mut system = flat(&body["system"]) + &flat(&body["instructions"]);
         let mut steps = Vec::new();
-        for message in list(&body["messages"]) {
-            match message["role"].as_str() {
+        for message in list(&body["messages"]).iter().chain(list(&body["input"])) {
+            match message["role"].as_str().or(message["type"].as_str()) {
                 Some("system" | "developer") => system += &flat(&message["content"]),
+                Some("reasoning") => {}
+                Some("function_call") => match steps.last_mut() {
+                    Some(Step::Assistant { calls, .. }) => calls.push(flat(&message["call_id"])),
+                    _ => steps.push(Step::Assistant { text: String::new(), calls: vec![flat(&message["call_id"])] }),
+                },
+                Some("function_call_output") => {
+                    steps.push(Step::Result { call: flat(&message["call_id"]), text: flat(&message["output"]) });
+                }
                 _ => steps.extend(steps_of(message)),
             }
         }
@@ -100,7 +112,31 @@ impl Request {
 
     /// Why the real service would answer 400, if it would.
     pub(super) fn flaw(&self) -> Option<String> {
-        self.pairing_flaw().or_else(|| self.anthropic_flaw().filter(|_| self.api == Api::Anthropic).map(str::to_owned))
+        let of_api = match self.api {
+            Api::OpenAi => None,
+            Api::Responses => self.responses_flaw(),
+            Api::Anthropic => self.anthropic_flaw(),
+        };
+        self.pairing_flaw().or(of_api.map(str::to_owned))
+    }
+
+    fn responses_flaw(&self) -> Option<&'static str> {
+        let (items, tools) = (list(&self.body["input"]), list(&self.body["tools"]));
+        let is_reasoning = |item: &Value| item["type"] == "reasoning";
+        let is_bare = |item: &Value| is_reasoning(item) && !item["encrypted_content"].is_string();
+        let is_output =
+            |item: &Value| item["role"] == "assistant" || item["type"] == "function_call" || is_reasoning(item);
+        let of_chat = ["messages", "max_tokens", "max_completion_tokens", "reasoning_effort", "stream_options"];
+        let rules = [
+            (of_chat.iter().all(|name| self.body.get(name).is_none()), "Unsupported parameter"),
+            (tools.iter().all(|tool| tool["name"].is_string()), "Missing required parameter: 'tools[0].name'"),
+            (!items.iter().any(is_bare), "Item not found. Items are not persisted when `store` is set to false"),
+            (
+                items.windows(2).all(|pair| !is_reasoning(&pair[0]) || is_output(&pair[1])),
+                "Item of type 'reasoning' was provided without its required following item",
+            ),
+        ];
+        rules.into_iter().find(|(kept, _)| !kept).map(|(_, flaw)| flaw)
     }
 
     fn pairing_flaw(&self) -> Option<String> {

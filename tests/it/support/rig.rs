@@ -96,7 +96,11 @@ impl Rig {
     }
 
     pub fn with_api(self, api: Api) -> Self {
-        let (api, path) = if api == Api::OpenAi { ("openai", "/v1") } else { ("anthropic", "") };
+        let (api, path) = match api {
+            Api::OpenAi => ("openai", "/v1"),
+            Api::Responses => ("openai-responses", "/v1"),
+            Api::Anthropic => ("anthropic", ""),
+        };
         let toml = format!("[providers.sim]\napi = '{api}'\nbase_url = '{}{path}'", self.model.server.url);
         self.with(&toml)
     }

@@ -13,6 +13,7 @@ pub(super) struct ToolCall<'a> {
 pub(super) fn events(request: &Request, text: &str, calls: &[ToolCall]) -> Vec<Vec<u8>> {
     let events = match request.api {
         Api::OpenAi => openai(request, text, calls),
+        Api::Responses => responses(request, text, calls),
         Api::Anthropic => anthropic(request, text, calls),
     };
     events.into_iter().map(String::into_bytes).collect()
@@ -70,5 +71,43 @@ fn anthropic(request: &Request, text: &str, calls: &[ToolCall]) -> Vec<String> {
     let stop = json!({"stop_reason": if calls.is_empty() { "end_turn" } else { "tool_use" }});
     events.push(json!({"type": "message_delta", "delta": stop, "usage": {"output_tokens": text.len() / 4 + 1}}));
     events.push(json!({"type": "message_stop"}));
+    named(&events)
+}
+
+/// Reasoning comes first, encrypted, as it does from a model that stores nothing.
+fn responses(request: &Request, text: &str, calls: &[ToolCall]) -> Vec<String> {
+    let number = request.steps.len();
+    let mut reasoning = json!({"type": "reasoning", "id": format!("rs_{number}"), "summary": []});
+    if request.body["include"] == json!(["reasoning.encrypted_content"]) {
+        reasoning["encrypted_content"] = format!("sealed-{number}").into();
+    }
+    let mut items = vec![(reasoning, "encrypted_content", "", "")];
+    if !text.is_empty() {
+        let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
+        let message =
+            json!({"type": "message", "id": format!("msg_{number}"), "role": "assistant", "content": content});
+        items.push((message, "content", "response.output_text.delta", text));
+    }
+    for ToolCall { id, name, arguments } in calls {
+        let call = json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": arguments});
+        items.push((call, "arguments", "response.function_call_arguments.delta", arguments));
+    }
+    let mut events = vec![json!({"type": "response.created", "response": {"status": "in_progress", "output": []}})];
+    for (index, (item, streamed, kind, content)) in items.iter().enumerate() {
+        let mut begun = item.clone();
+        begun[streamed].take();
+        events.push(json!({"type": "response.output_item.added", "output_index": index, "item": begun}));
+        let delta = |slice| json!({"type": kind, "output_index": index, "item_id": item["id"], "delta": slice});
+        events.extend(slices(content).into_iter().map(delta));
+        events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
+    }
+    let output: Vec<_> = items.iter().map(|item| &item.0).collect();
+    let usage = json!({"input_tokens": request.tokens(), "output_tokens": text.len() / 4 + 1});
+    let response = json!({"status": "completed", "error": null, "output": output, "usage": usage});
+    events.push(json!({"type": "response.completed", "response": response}));
+    named(&events)
+}
+
+fn named(events: &[Value]) -> Vec<String> {
     events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect()
 }
