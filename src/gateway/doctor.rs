@@ -29,6 +29,7 @@ impl Gateway {
             running: self.mode == Mode::Service,
             settings_problem: self.settings_problem.borrow().clone(),
             store_problem: self.store.problem(),
+            unreadable: self.store.unreadable(),
             sandbox: self.sandbox_report(),
             owners: self.owners().len(),
             channels: self

@@ -133,6 +133,9 @@ impl Gateway {
             }
             return self.commit_or_owe(change);
         }
+        if let Some(unreadable) = self.store.take_unreadable() {
+            self.note_once(&unreadable.to_string(), &unreadable.notice());
+        }
         let problem = self.store.problem();
         if std::mem::replace(&mut self.troubles.borrow_mut().store_failing, problem.is_some()) == problem.is_some() {
             return;

@@ -12,6 +12,7 @@ use crate::host::board::Board;
 use crate::model;
 use crate::net::{Cancel, Client, Method, Request, Step};
 use crate::sandbox;
+use crate::store::Unreadable;
 use crate::types::{MAIN_AGENT, ModelRef, UnixMs};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -45,6 +46,7 @@ pub struct Inside {
     pub running: bool,
     pub settings_problem: Option<String>,
     pub store_problem: Option<String>,
+    pub unreadable: Option<Unreadable>,
     pub sandbox: sandbox::Report,
     pub owners: usize,
     /// Each with its problem.
@@ -211,7 +213,11 @@ impl Diagnosis {
         let damaged = damaged.map(|name| {
             format!("A damaged store was set aside, and this one is new. Restore a backup if you have one, then delete {name}.")
         });
-        self.judge("store", problem.or(damaged), "It can be used.");
+        self.judge(
+            "store",
+            problem.or(damaged).or(inside.unreadable.as_ref().map(Unreadable::notice)),
+            "It can be used.",
+        );
     }
 
     fn unit(&mut self, inside: &Inside) {

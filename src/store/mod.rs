@@ -10,6 +10,7 @@ pub mod snapshot;
 #[cfg(test)]
 mod tests;
 pub mod transcript;
+mod unreadable;
 
 use std::fmt;
 use std::ops::Bound;
@@ -20,10 +21,12 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableError};
 
 pub use batch::Batch;
 use file::StoreFile;
+pub use file::times_damaged;
+pub use record::{Key, Kind, Record, decode_body};
+use unreadable::PassedOver;
+pub use unreadable::Unreadable;
 
 use crate::types::locked;
-pub use file::times_damaged;
-pub use record::{Key, Kind, Record};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum StoreError {
@@ -60,13 +63,16 @@ pub enum Order {
 
 /// A handle that any thread may hold.
 #[derive(Clone)]
-pub struct Store(Arc<Mutex<StoreFile>>);
+pub struct Store {
+    file: Arc<Mutex<StoreFile>>,
+    passed_over: Arc<Mutex<PassedOver>>,
+}
 
 impl Store {
     /// Fails only for a newer format. A store that cannot be opened yet, on a full disk say, is tried again at each
     /// use. `suspect` asks for every page to be checked, however large the file.
     pub fn open(dir: &Path, suspect: bool) -> Result<Self, StoreError> {
-        Ok(Self(Arc::new(Mutex::new(StoreFile::open(dir, suspect)?))))
+        Ok(Self { file: Arc::new(Mutex::new(StoreFile::open(dir, suspect)?)), passed_over: Arc::default() })
     }
 
     pub fn exists(dir: &Path) -> bool {
@@ -85,7 +91,7 @@ impl Store {
         let mut found = None;
         let name = key.stored(R::KIND);
         self.visit(R::KIND, Bound::Included(&name), Bound::Included(&name), Order::OldestFirst, &mut |_, bytes| {
-            found = record::decode(bytes);
+            found = self.decode(key, bytes);
             false
         })?;
         Ok(found)
@@ -112,7 +118,8 @@ impl Store {
     ) -> Result<(), StoreError> {
         let (start, end) = (prefix.max(from).stored(R::KIND), prefix.end(R::KIND));
         self.visit(R::KIND, Bound::Included(&start), Bound::Excluded(&end), order, &mut |key, bytes| {
-            record::decode(bytes).is_none_or(|record| each(Key::from_stored(key), record))
+            let key = Key::from_stored(key);
+            self.decode(&key, bytes).is_none_or(|record| each(key, record))
         })
     }
 
@@ -138,13 +145,32 @@ impl Store {
         self.file().take_set_aside()
     }
 
+    /// The rows that reads have passed over since the last call. Each is handed over once in a run.
+    pub fn take_unreadable(&self) -> Option<Unreadable> {
+        locked(&self.passed_over).take()
+    }
+
+    /// All the rows that reads have passed over in this run.
+    pub fn unreadable(&self) -> Option<Unreadable> {
+        locked(&self.passed_over).all()
+    }
+
     /// Spares the next start a repair.
     pub fn close(&self) {
         self.file().close();
     }
 
     fn file(&self) -> MutexGuard<'_, StoreFile> {
-        locked(&self.0)
+        locked(&self.file)
+    }
+
+    /// A row that cannot be read is left where it is and passed over, so that it blocks nothing else.
+    fn decode<R: Record>(&self, key: &Key, bytes: &[u8]) -> Option<R> {
+        let record = record::decode(bytes);
+        if record.is_none() {
+            locked(&self.passed_over).note(R::KIND, key, bytes.first().copied());
+        }
+        record
     }
 
     fn visit(

@@ -4,11 +4,20 @@ use redb::TableDefinition;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// A type that is stored. postcard does not describe itself, so a change of fields needs a new `VERSION` and a
-/// decoder for the old one.
+/// A type that is stored. postcard goes by position, and a reader stops after the last field that it knows.
+///
+/// To change one, add fields at its end, keep `VERSION`, and read the shorter rows in `upgrade`. An earlier build then
+/// still reads every row, as it must when an update fails its trial. Any other change needs a higher `VERSION` as well,
+/// and an earlier build passes over those rows.
 pub trait Record: Serialize + DeserializeOwned {
     const KIND: Kind;
     const VERSION: u8 = 1;
+
+    /// Reads a row that an earlier build wrote: one of a lower version, or of this one with fewer fields. The row
+    /// itself stays as it is until it is next put.
+    fn upgrade(_version: u8, _body: &[u8]) -> Option<Self> {
+        None
+    }
 }
 
 /// The first byte of every key. A number is never reused.
@@ -55,6 +64,23 @@ impl Kind {
             Self::Transcript => "transcripts",
             _ => "records",
         })
+    }
+
+    /// What an owner would call these rows.
+    pub(super) fn in_words(self) -> &'static str {
+        match self {
+            Self::Inbox => "messages waiting for an answer",
+            Self::Outbox => "messages waiting to be sent",
+            Self::Turn | Self::Child | Self::Background => "tasks under way",
+            Self::Transcript => "earlier messages",
+            Self::Person => "paired people",
+            Self::Permit => "standing approvals",
+            Self::Job => "reminders and schedules",
+            Self::Today | Self::SpentDay => "records of spending",
+            Self::Node | Self::NodeDoor => "paired computers",
+            Self::Session | Self::Choice | Self::Origin | Self::QueueMode | Self::Habits => "settings of a chat",
+            _ => "notes of my own",
+        }
     }
 }
 
@@ -114,18 +140,13 @@ pub(super) fn encode<R: Record>(record: &R) -> Vec<u8> {
     postcard::to_extend(record, vec![R::VERSION]).unwrap_or_default()
 }
 
-/// A record that cannot be read is left where it is and passed over, so that it blocks nothing else.
 pub(super) fn decode<R: Record>(bytes: &[u8]) -> Option<R> {
-    let record = match bytes.split_first() {
-        Some((version, body)) if *version == R::VERSION => postcard::from_bytes(body).ok(),
-        _ => None,
-    };
-    if record.is_none() {
-        unreadable(R::KIND);
-    }
-    record
+    let (&version, body) = bytes.split_first().filter(|(version, _)| **version <= R::VERSION)?;
+    let current = if version == R::VERSION { decode_body(body) } else { None };
+    current.or_else(|| R::upgrade(version, body))
 }
 
-fn unreadable(kind: Kind) {
-    tracing::error!(?kind, "passed over a stored record that this version cannot read");
+/// Reads the body that `Record::upgrade` is given, as the type that wrote it.
+pub fn decode_body<Old: DeserializeOwned>(body: &[u8]) -> Option<Old> {
+    postcard::from_bytes(body).ok()
 }

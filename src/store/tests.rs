@@ -1,5 +1,7 @@
 use std::fs;
 
+use serde::{Deserialize, Serialize};
+
 use super::transcript::{self, Entry};
 use super::*;
 use crate::types::{Message, SessionKey, UnixMs};
@@ -38,6 +40,72 @@ fn a_session_whose_name_begins_another_sees_only_its_own_entries() {
 fn the_bytes_of_an_entry_stay_as_they_were_first_stored() {
     assert_eq!(record::encode(&entry("hi")), [1, 0xd0, 0x0f, 0, 2, b'h', b'i']);
     assert_eq!(record::decode::<Entry>(&[2, 0xd0, 0x0f, 0, 2, b'h', b'i']), None);
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct First(String);
+
+impl Record for First {
+    const KIND: Kind = Kind::Job;
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Longer(String, Option<u8>);
+
+impl Record for Longer {
+    const KIND: Kind = Kind::Job;
+
+    fn upgrade(_: u8, body: &[u8]) -> Option<Self> {
+        decode_body(body).map(|First(name)| Self(name, None))
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Reshaped(usize);
+
+impl Record for Reshaped {
+    const KIND: Kind = Kind::Job;
+    const VERSION: u8 = 2;
+
+    fn upgrade(_: u8, body: &[u8]) -> Option<Self> {
+        decode_body(body).map(|First(name)| Self(name.len()))
+    }
+}
+
+fn one_of_each_shape(dir: &Path) -> Store {
+    let (store, mut batch) = (Store::open(dir, false).unwrap(), Batch::default());
+    batch.put(&Key::number(1), &First("a".into()));
+    batch.put(&Key::number(2), &Longer("bb".into(), Some(7)));
+    batch.put(&Key::number(3), &Reshaped(9));
+    store.commit(&batch).unwrap();
+    store
+}
+
+fn records<R: Record>(store: &Store) -> Vec<R> {
+    store.all().unwrap().into_iter().map(|(_, record)| record).collect()
+}
+
+#[test]
+fn a_later_build_reads_every_shape_and_an_earlier_one_those_that_only_grew() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = one_of_each_shape(dir.path());
+    assert_eq!(records::<Reshaped>(&store), [1, 2, 9].map(Reshaped));
+    assert_eq!(store.take_unreadable(), None);
+    assert_eq!(records::<Longer>(&store), [Longer("a".into(), None), Longer("bb".into(), Some(7))]);
+    assert_eq!(records::<First>(&store), [First("a".into()), First("bb".into())]);
+}
+
+#[test]
+fn a_row_that_cannot_be_read_is_handed_over_once_and_kept() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = one_of_each_shape(dir.path());
+    assert_eq!(store.get::<First>(&Key::number(3)), Ok(None));
+    records::<First>(&store);
+    assert_eq!(store.take_unreadable().unwrap().to_string(), "reminders and schedules (1)");
+    records::<First>(&store);
+    assert_eq!(store.take_unreadable(), None);
+    assert_eq!(store.unreadable(), Some(Unreadable([(Kind::Job, 1)].into())));
+    assert_eq!(store.get(&Key::number(3)), Ok(Some(Reshaped(9))));
 }
 
 #[test]
