@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::reader::{Field, Value};
-use crate::types::ModelRef;
+use crate::types::{ModelRef, host};
 
 impl Field for String {
     fn read(value: &Value) -> Result<Self, String> {
@@ -50,7 +50,7 @@ impl Field for PathBuf {
 
 impl Field for Duration {
     fn read(value: &Value) -> Result<Self, String> {
-        let expected = r#"expected a time with its unit, such as "45s", "30m", "1h30m" or "2d", of at most ten years"#;
+        let expected = r#"expected a time with its unit, such as "45s", "30m", "1.5h" or "2d", of at most ten years"#;
         Ok(value.text().and_then(duration).ok_or(expected)?)
     }
 }
@@ -58,25 +58,15 @@ impl Field for Duration {
 pub fn duration(text: &str) -> Option<Duration> {
     // The bound keeps every deadline that is computed from a setting from overflowing.
     const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
-    let text = text.to_ascii_lowercase().replace(' ', "");
-    let (mut rest, mut total) = (text.as_str(), 0u64);
-    loop {
-        let (number, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
-        let (unit, after) = after.split_at(after.find(|c: char| c.is_ascii_digit()).unwrap_or(after.len()));
-        let milliseconds = match unit {
-            "ms" => 1,
-            "s" | "sec" | "second" | "seconds" => 1000,
-            "m" | "min" | "minute" | "minutes" => 60_000,
-            "h" | "hour" | "hours" => 3_600_000,
-            "d" | "day" | "days" => 86_400_000,
-            _ => return None,
-        };
-        total = total.checked_add(number.parse::<u64>().ok()?.checked_mul(milliseconds)?)?;
-        if after.is_empty() {
-            return Some(Duration::from_millis(total)).filter(|total| *total <= LONGEST);
-        }
-        rest = after;
-    }
+    // humantime panics on a sum of exactly 2^64 seconds, which takes more digits than this.
+    const MOST_DIGITS: usize = 16;
+    let text = text.to_ascii_lowercase();
+    let is_short = text.bytes().filter(u8::is_ascii_digit).count() <= MOST_DIGITS;
+    // Months and years have no fixed length.
+    let is_fixed = !text.contains("month") && !text.replace("day", "").contains('y');
+    (is_short && is_fixed && text.contains(char::is_alphabetic))
+        .then(|| humantime::parse_duration(&text).ok())?
+        .filter(|total| *total <= LONGEST)
 }
 
 impl Field for TimeZone {
@@ -110,12 +100,9 @@ impl Field for Url {
 
 impl Url {
     pub fn parse(text: &str) -> Option<Self> {
-        let (scheme, rest) = text.split_once("://")?;
-        let (scheme, rest) = (scheme.to_ascii_lowercase(), rest.trim_end_matches('/'));
-        let plain = rest.bytes().all(|b| b.is_ascii_graphic() && !b"?#\"<>\\".contains(&b));
-        let host = HostRule::parse(rest.split('/').next()?)?;
-        (plain && !host.subdomains && ["http", "https"].contains(&scheme.as_str()))
-            .then(|| Self(format!("{scheme}://{rest}")))
+        let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+        let is_plain = host::and_port(url.authority()).is_some() && url.query().or(url.fragment()).is_none();
+        (is_plain && !text.contains(char::is_whitespace)).then(|| Self(url.as_str().trim_end_matches('/').to_owned()))
     }
 }
 
@@ -129,42 +116,26 @@ pub struct HostRule {
 
 impl HostRule {
     pub fn parse(text: &str) -> Option<Self> {
-        let (host, port) = match text.rsplit_once(':') {
-            Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, Some(port.parse().ok()?)),
-            _ => (text, None),
+        let domain = text.strip_prefix("*.");
+        let (host, port) = match text.parse::<Ipv6Addr>() {
+            Ok(_) => (host::canonical(text)?, None),
+            Err(_) => host::and_port(domain.unwrap_or(text))?,
         };
-        let subdomains = host.starts_with("*.");
-        let host = canonical_host(host.strip_prefix("*.").unwrap_or(host));
-        let is_label =
-            |label: &str| !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
-        let valid = host.split('.').all(is_label) || !subdomains && host.parse::<Ipv6Addr>().is_ok();
-        (valid && port != Some(0)).then_some(Self { host, subdomains, port })
+        let subdomains = domain.is_some();
+        (!subdomains || host.parse::<IpAddr>().is_err()).then_some(Self { host, subdomains, port })
     }
 
     pub fn matches(&self, host: &str, port: u16) -> bool {
-        let host = canonical_host(host);
+        let Some(host) = host::canonical(host) else { return false };
         let below = || host.strip_suffix(&self.host).is_some_and(|start| start.ends_with('.'));
-        let named = if self.subdomains { host.parse::<IpAddr>().is_err() && below() } else { host == self.host };
+        let named = if self.subdomains { below() } else { host == self.host };
         named && self.port.is_none_or(|allowed| allowed == port)
-    }
-}
-
-fn canonical_host(host: &str) -> String {
-    let host = host.strip_suffix('.').unwrap_or(host);
-    let bare = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
-    match bare.parse::<Ipv6Addr>() {
-        Ok(address) => address.to_string(),
-        Err(_) => host.to_ascii_lowercase(),
     }
 }
 
 impl fmt::Display for HostRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.host {
-            host if self.subdomains => write!(f, "*.{host}")?,
-            host if host.contains(':') => write!(f, "[{host}]")?,
-            host => f.write_str(host)?,
-        }
+        write!(f, "{}{}", if self.subdomains { "*." } else { "" }, host::bracketed(&self.host))?;
         self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
     }
 }
@@ -182,10 +153,14 @@ mod tests {
 
     #[test]
     fn durations_need_a_unit_and_have_a_bound() {
-        for (text, seconds) in [("30m", 1800), ("1h30m", 5400), ("2 Days", 172_800), ("0s", 0), ("2000ms", 2)] {
+        let whole = [("30m", 1800), ("1h30m", 5400), ("2 Days", 172_800), ("0s", 0), ("2000ms", 2), ("1M", 60)];
+        let weeks = [("1w", 604_800), ("2 weeks 1d", 1_296_000), ("2 hrs 5 mins", 7500)];
+        let fractions = [("1.5h", 5400), ("0.5 days", 43_200), ("2.25m", 135), ("1.5w", 907_200)];
+        for (text, seconds) in whole.into_iter().chain(weeks).chain(fractions) {
             assert_eq!(duration(text), Some(Duration::from_secs(seconds)), "{text}");
         }
-        for text in ["", "30", "m", "1h30", "-5m", "1.5h", "5é", "99999d", "18446744073709551615d"] {
+        let huge = ["99999d", "18446744073709551615d", "18446744073709551615s 1000ms"];
+        for text in ["", "0", "30", "m", "1h30", "-5m", "1.h", "5é", "1 month", "2y"].into_iter().chain(huge) {
             assert_eq!(duration(text), None, "{text}");
         }
     }
@@ -199,15 +174,26 @@ mod tests {
             ("*.example.com", "a.b.example.com", 443, true),
             ("*.example.com", "badexample.com", 443, false),
             ("*.example.com", "example.com", 443, false),
-            ("*.0.1", "10.0.0.1", 80, false),
+            ("*.müller.de", "www.xn--mller-kva.de", 443, true),
             ("[fd00:0::1]:8123", "fd00::1", 8123, true),
             ("fd00::1", "[fd00::1]", 1, true),
         ] {
             assert_eq!(HostRule::parse(rule).unwrap().matches(host, port), matches, "{rule} {host}");
         }
-        for rule in
-            ["", "*", "*.", "a..b", "https://example.com", "example.com/", "a:0", "a:99999", "me@a", "[a]", "*.[::1]"]
-        {
+        for rule in [
+            "",
+            "*",
+            "*.",
+            "a..b",
+            "https://example.com",
+            "example.com/",
+            "a:0",
+            "a:99999",
+            "me@a",
+            "[a]",
+            "*.[::1]",
+            "*.0.1",
+        ] {
             assert_eq!(HostRule::parse(rule), None, "{rule}");
         }
     }

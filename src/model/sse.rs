@@ -1,96 +1,65 @@
 //! Cuts a response body into events. A server that ignores `stream` sends plain JSON, which is one event.
 
 use super::failure::{Class, Failure};
+use crate::net::sse::{Decoder, Event, Item};
 
 const MAX_EVENT: usize = 2 * 1024 * 1024;
 
 pub(super) type Handler<'a> = dyn FnMut(&str) -> Result<(), Failure> + 'a;
 
 #[derive(Default)]
-pub(super) struct Events {
-    line: Vec<u8>,
-    data: String,
-    data_lines: usize,
-    is_error: bool,
-    form: Form,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Form {
+pub(super) enum Events {
     #[default]
     Unknown,
-    Stream,
-    Json,
+    Stream(Box<Decoder>),
+    Json(Vec<u8>),
 }
 
 impl Events {
-    pub fn push(&mut self, bytes: &[u8], handle: &mut Handler) -> Result<(), Failure> {
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            self.line.extend_from_slice(piece);
-            if self.line.len() + self.data.len() > MAX_EVENT {
-                return Err(Failure::new(Class::Refused, "one piece of its answer is over 2 MiB"));
+    pub fn push(&mut self, mut bytes: &[u8], handle: &mut Handler) -> Result<(), Failure> {
+        let too_long = || Failure::new(Class::Refused, "one piece of its answer is over 2 MiB");
+        match self {
+            Self::Unknown => {
+                let Some(start) = bytes.iter().position(u8::is_ascii_graphic) else { return Ok(()) };
+                *self = match bytes[start] {
+                    b'{' | b'[' => Self::Json(Vec::new()),
+                    b'<' => return Err(Failure::new(Class::Outage, "it answered with a web page. Check base_url")),
+                    _ => Self::Stream(Box::new(Decoder::new(MAX_EVENT))),
+                };
+                return self.push(&bytes[start..], handle);
             }
-            if piece.ends_with(b"\n") {
-                self.end_line(handle)?;
+            Self::Json(body) if body.len() + bytes.len() > MAX_EVENT => return Err(too_long()),
+            Self::Json(body) => body.extend_from_slice(bytes),
+            Self::Stream(decoder) => {
+                while let Some(item) = decoder.next(&mut bytes) {
+                    match item {
+                        Item::Event(event) => pass_on(&event, handle)?,
+                        Item::Comment => {}
+                        Item::TooLong => return Err(too_long()),
+                    }
+                }
             }
         }
         Ok(())
     }
 
     pub fn finish(&mut self, handle: &mut Handler) -> Result<(), Failure> {
-        self.end_line(handle)?;
-        self.end_event(handle)
-    }
-
-    fn end_line(&mut self, handle: &mut Handler) -> Result<(), Failure> {
-        let bytes = std::mem::take(&mut self.line);
-        let line = String::from_utf8_lossy(&bytes);
-        let line = line.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        if self.form == Form::Unknown {
-            self.form = match line.trim_start().chars().next() {
-                None => Form::Unknown,
-                Some('{' | '[') => Form::Json,
-                Some('<') => return Err(Failure::new(Class::Outage, "it answered with a web page. Check base_url")),
-                Some(_) => Form::Stream,
-            };
-        }
-        if self.form == Form::Json {
-            self.data.push_str(line);
-            return Ok(());
-        }
-        match line.split_once(':').unwrap_or((line, "")) {
-            ("", _) if line.is_empty() => self.end_event(handle)?,
-            ("event", name) => {
-                self.end_whole_event(handle)?;
-                self.is_error = name.trim() == "error";
+        match std::mem::take(self) {
+            Self::Unknown => Ok(()),
+            Self::Json(body) => handle(String::from_utf8_lossy(&body).trim()),
+            Self::Stream(mut decoder) => {
+                std::iter::from_fn(|| decoder.finish()).try_for_each(|event| pass_on(&event, handle))
             }
-            ("data", data) => {
-                self.end_whole_event(handle)?;
-                self.data.push_str(data.trim());
-                self.data_lines += usize::from(!self.data.is_empty());
-            }
-            // Older llama.cpp.
-            ("error", error) => return Err(Failure::from_body(None, error.trim())),
-            _ => {}
         }
-        Ok(())
     }
+}
 
-    /// Some servers leave out the blank line between events, while the standard lets one event have several lines.
-    /// No server does both, and trying after each of many lines would take quadratic time.
-    fn end_whole_event(&mut self, handle: &mut Handler) -> Result<(), Failure> {
-        let whole = self.data_lines == 1 && serde_json::from_str::<serde::de::IgnoredAny>(&self.data).is_ok();
-        if whole { self.end_event(handle) } else { Ok(()) }
-    }
-
-    fn end_event(&mut self, handle: &mut Handler) -> Result<(), Failure> {
-        let data = std::mem::take(&mut self.data);
-        self.data_lines = 0;
-        if std::mem::take(&mut self.is_error) {
-            return Err(Failure::from_body(None, &data));
-        }
-        // Anything else is some server's keep-alive.
-        if data.trim_start().starts_with(['{', '[']) { handle(data.trim()) } else { Ok(()) }
+fn pass_on(event: &Event, handle: &mut Handler) -> Result<(), Failure> {
+    match event.data.trim() {
+        data if event.name.trim() == "error" => Err(Failure::from_body(None, data)),
+        data if data.starts_with(['{', '[']) => handle(data),
+        // Some server's keep-alive.
+        _ => Ok(()),
     }
 }
 
@@ -101,7 +70,7 @@ mod tests {
     fn events(body: &str, step: usize) -> Result<Vec<String>, Failure> {
         let (mut events, mut found) = (Events::default(), Vec::new());
         let mut handle = |data: &str| {
-            found.push(data.to_owned());
+            found.push(data.replace('\n', ""));
             Ok(())
         };
         body.as_bytes().chunks(step).try_for_each(|bytes| events.push(bytes, &mut handle))?;
@@ -131,7 +100,6 @@ mod tests {
     #[test]
     fn errors_pages_and_endless_lines_fail() {
         for (body, words) in [
-            ("error: {\"message\":\"slot died\"}\n\ndata: [DONE]\n\n", "slot died"),
             ("event: error\ndata: {\"message\":\"slot died\"}\n\n", "slot died"),
             ("<!doctype html>\n", "base_url"),
             (&"x".repeat(MAX_EVENT + 1), "2 MiB"),

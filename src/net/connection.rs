@@ -12,9 +12,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustls::ClientConnection;
 
 use super::{
-    Cancel, Cause, Fence, Origin,
-    dial::{STEP, look_up, race},
-    proxy::Proxy,
+    Cancel, Cause, Origin, PrivateAccess,
+    dial::{STEP, keep_alive},
+    proxy::{Proxy, ProxyFault},
     tls,
 };
 use crate::types::locked;
@@ -30,20 +30,27 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn open(origin: &Origin, proxy: Option<&Proxy>, fence: &Fence, cancel: &Cancel) -> Result<Self, Cause> {
+    pub fn open(
+        origin: &Origin,
+        proxy: Option<&Proxy>,
+        private: &PrivateAccess,
+        cancel: &Cancel,
+    ) -> Result<Self, Cause> {
         let first_hop = proxy.map_or(origin, |proxy| &proxy.origin);
         let dialled = if proxy.is_some() {
-            fence.check_before_proxy(origin, cancel)?;
-            look_up(&first_hop.host, first_hop.port, cancel).and_then(|addresses| race(&addresses, cancel))
+            private.check_before_proxy(&origin.target, cancel)?;
+            PrivateAccess::Any.dial(&first_hop.target, cancel)
         } else {
-            fence.dial(origin, cancel)
+            private.dial(&origin.target, cancel)
         };
         let socket = dialled.map_err(|cause| match cause {
             Cause::Lookup | Cause::Connect(_) if proxy.is_some() => {
-                Cause::Proxy(format!("{first_hop} does not answer"))
+                Cause::Proxy(ProxyFault::Silent(first_hop.to_string()))
             }
             cause => cause,
         })?;
+        // Emulators may lack these options.
+        let _ = keep_alive((&socket).into(), Duration::from_secs(60), Duration::from_secs(20));
         let mut connection = Self { origin: origin.clone(), socket: Arc::new(socket), tls: None };
         if origin.tls {
             let _watch = cancel.watch(&connection.socket)?;
@@ -57,9 +64,9 @@ impl Connection {
         let broken = |error| Cause::from_io(&error, STEP);
         self.set_patience(STEP).map_err(broken)?;
         if let Some(proxy) = proxy {
-            proxy.tunnel(&self.socket, &self.origin)?;
+            proxy.tunnel(&self.socket, &self.origin.target)?;
         }
-        let tls = self.tls.insert(Box::new(tls::start(&self.origin.host)?));
+        let tls = self.tls.insert(Box::new(tls::start(&self.origin.target.host)?));
         while tls.is_handshaking() {
             tls.complete_io(&mut &*self.socket).map_err(broken)?;
         }

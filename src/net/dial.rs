@@ -14,31 +14,16 @@ use nix::{
     errno::Errno,
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
-use socket2::{Domain, Socket, TcpKeepalive, Type};
-use tokio::sync::Semaphore;
+use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
-use super::{Cancel, Cause, Reach, Target, mdns};
-use crate::host::task;
+use super::{Cancel, Cause, Reach, mdns};
 
 /// For each step of making a connection: the look-up, TCP, a proxy's answer, a TLS message.
 pub(super) const STEP: Duration = Duration::from_secs(8);
 /// The head start of one address over the next, and the longest that a cancel goes unnoticed here.
 const STAGGER: Duration = Duration::from_millis(200);
 const MAX_ADDRESSES: usize = 8;
-
-/// `look_up` on the blocking pool, for a caller that makes its own connection.
-pub async fn resolve(target: &Target) -> io::Result<Vec<SocketAddr>> {
-    // With a dead name server each takes seconds, so programs get only a part of the pool.
-    static ASKING: Semaphore = Semaphore::const_new(4);
-    let (Target { host, port }, cancel) = (target.clone(), Cancel::default());
-    if let Some(addresses) = known(&host, port) {
-        return Ok(addresses);
-    }
-    let _turn = ASKING.acquire().await;
-    let _guard = cancel.on_drop();
-    let found = task::blocking(move || look_up(&host, port, &cancel)).await?;
-    found.map_err(|_| io::Error::other("the network is down or the name is wrong"))
-}
+pub(super) const SMALL_STACK: usize = 256 * 1024;
 
 /// Asks afresh. The families alternate, starting with the one that the system prefers.
 pub(super) fn look_up(host: &str, port: u16, cancel: &Cancel) -> Result<Vec<SocketAddr>, Cause> {
@@ -66,7 +51,7 @@ fn ask_the_system(host: &str, port: u16, cancel: &Cancel) -> Result<Vec<SocketAd
     // The C library's resolver has no deadline and cannot be interrupted, so it gets a thread that we can walk away from.
     let (sender, answer) = mpsc::channel();
     let name = (host.to_owned(), port);
-    let asking = thread::Builder::new().stack_size(256 * 1024).spawn(move || {
+    let asking = thread::Builder::new().stack_size(SMALL_STACK).spawn(move || {
         let _ = sender.send(name.to_socket_addrs().map(Iterator::collect).unwrap_or_default());
     });
     asking.map_err(|error| Cause::Connect(error.kind()))?;
@@ -140,11 +125,14 @@ fn finish(socket: Socket) -> io::Result<TcpStream> {
     }
     socket.set_nonblocking(false)?;
     socket.set_tcp_nodelay(true)?;
-    // The kernel then finds a peer that vanished, or that a router forgot, without waking us. Emulators may lack these.
-    let probes = TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
-    let _ = socket.set_tcp_keepalive(&probes);
-    let _ = socket.set_tcp_user_timeout(Some(Duration::from_secs(20)));
     Ok(socket.into())
+}
+
+/// Has the kernel find a peer that vanished, or that a router forgot, without waking us. It probes after `quiet`, and
+/// gives up once the peer has left something unanswered for `dead`.
+pub(super) fn keep_alive(socket: SockRef, quiet: Duration, dead: Duration) -> io::Result<()> {
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(quiet).with_interval(Duration::from_secs(10)))?;
+    socket.set_tcp_user_timeout(Some(dead))
 }
 
 #[cfg(test)]

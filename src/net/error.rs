@@ -2,6 +2,8 @@
 
 use std::{fmt, io, time::Duration};
 
+use super::proxy::ProxyFault;
+
 #[derive(Debug)]
 pub struct NetError {
     host: String,
@@ -17,7 +19,7 @@ pub(super) enum Cause {
     Lookup,
     Connect(io::ErrorKind),
     Private,
-    Proxy(String),
+    Proxy(ProxyFault),
     Tls(String),
     /// A certificate's dates do not fit our clock, which may be set at any moment.
     Clock(String),
@@ -25,6 +27,7 @@ pub(super) enum Cause {
     Closed,
     Broken(io::ErrorKind),
     NotHttp,
+    NotWebSocket,
     /// The other end of a lasting connection ended it, with a WebSocket's code if it gave one.
     Ended(Option<u16>),
     NoUpgrade(u16),
@@ -65,7 +68,7 @@ impl NetError {
         matches!(self.cause, Cause::Url | Cause::Header | Cause::Tls(_))
     }
 
-    /// Whether a fenced client refused the address.
+    /// Whether the address was refused for being private.
     pub fn is_private(&self) -> bool {
         matches!(self.cause, Cause::Private)
     }
@@ -121,6 +124,7 @@ impl fmt::Display for NetError {
             Cause::Closed => write!(f, "{host} closed the connection before its answer was complete"),
             Cause::Broken(kind) => write!(f, "the connection to {host} broke: {kind}"),
             Cause::NotHttp => write!(f, "{host} did not answer in valid HTTP"),
+            Cause::NotWebSocket => write!(f, "{host} did not keep to the WebSocket protocol"),
             Cause::Ended(None) => write!(f, "{host} closed the connection"),
             Cause::Ended(Some(code)) => write!(f, "{host} closed the connection, with the code {code}"),
             Cause::NoUpgrade(status) => write!(f, "{host} refused a WebSocket (HTTP {status})"),

@@ -126,7 +126,7 @@ impl Transport for Exchange {
         let mut output = &self.buffers.output()[..amount];
         if std::mem::take(&mut self.needs_whole_url) {
             let (method, rest) = output.split_at(output.iter().position(|byte| *byte == b'/').unwrap_or(0));
-            self.unwritten = [method, b"http://", self.origin.authority().as_bytes()].concat();
+            self.unwritten = [method, b"http://", self.origin.target.to_string().as_bytes()].concat();
             output = rest;
         }
         self.unwritten.extend_from_slice(output);

@@ -1,89 +1,111 @@
-//! WebSocket frames, for either end, after the handshake. No extensions, and no I/O.
+//! tungstenite's WebSocket, run on bytes in memory, so that one copy of it serves both threads and the runtime.
 
-pub const TEXT: u8 = 1;
-pub const CLOSE: u8 = 8;
-pub const PING: u8 = 9;
-const PONG: u8 = 10;
-const LAST: u8 = 0x80;
-const MASKED: u8 = 0x80;
+use std::io::{self, Read, Write};
+
+use tungstenite::handshake::MidHandshake;
+use tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+use tungstenite::{ClientHandshake, Error, HandshakeError, Message, WebSocket};
+
+use super::Cause;
 
 #[derive(Default)]
-pub struct Frames {
-    pub is_client: bool,
-    pub unsent: Vec<u8>,
+pub(super) struct Buffers {
     pub unread: Vec<u8>,
-    /// How much of `unread` has been dealt with.
-    taken: usize,
-    /// The fragments so far.
-    message: Vec<u8>,
+    pub unsent: Vec<u8>,
 }
 
-pub enum Received {
-    Message(Vec<u8>),
-    /// More must be read first.
-    Nothing,
-    Closed(Option<u16>),
-    TooLong,
+pub(super) struct Frames(WebSocket<Buffers>);
+
+/// A client's handshake. While it is `Waiting`, exchange its buffers with the server and `resume` it.
+pub(super) enum Handshake {
+    Waiting(Waiting),
+    Done(Frames),
+}
+
+pub(super) struct Waiting(MidHandshake<ClientHandshake<Buffers>>);
+
+fn config() -> Option<WebSocketConfig> {
+    Some(WebSocketConfig::default().read_buffer_size(4096).write_buffer_size(0))
+}
+
+impl Handshake {
+    pub fn start(url: &str) -> Result<Self, Cause> {
+        Self::of(tungstenite::client::client_with_config(url, Buffers::default(), config()))
+    }
+
+    fn of<T>(step: Result<(WebSocket<Buffers>, T), HandshakeError<ClientHandshake<Buffers>>>) -> Result<Self, Cause> {
+        match step {
+            Ok((socket, _)) => Ok(Self::Done(Frames(socket))),
+            Err(HandshakeError::Interrupted(rest)) => Ok(Self::Waiting(Waiting(rest))),
+            Err(HandshakeError::Failure(Error::Http(answer))) => Err(Cause::NoUpgrade(answer.status().as_u16())),
+            Err(HandshakeError::Failure(Error::Url(_) | Error::HttpFormat(_))) => Err(Cause::Url),
+            Err(HandshakeError::Failure(_)) => Err(Cause::NotWebSocket),
+        }
+    }
+}
+
+impl Waiting {
+    pub fn buffers(&mut self) -> &mut Buffers {
+        self.0.get_mut().get_mut()
+    }
+
+    pub fn resume(self) -> Result<Handshake, Cause> {
+        Handshake::of(self.0.handshake())
+    }
 }
 
 impl Frames {
-    /// Takes the next message from what has been read, and queues the answers to pings.
-    pub fn next(&mut self, longest: usize) -> Received {
-        while let Some((first, length, mask, rest)) = head(&self.unread[self.taken..]) {
-            // By the length that it declares, so that it need not arrive first.
-            if length > longest.saturating_sub(self.message.len()) as u64 {
-                return Received::TooLong;
-            }
-            let Some((payload, rest)) = rest.split_at_checked(length as usize) else { break };
-            let payload = with_mask(payload, mask);
-            self.taken = self.unread.len() - rest.len();
-            // Copying the rest after every frame would take quadratic time.
-            if self.taken >= rest.len() {
-                (self.unread, self.taken) = (rest.to_vec(), 0);
-            }
-            match first & 0x0f {
-                CLOSE => return Received::Closed(payload.first_chunk().copied().map(u16::from_be_bytes)),
-                PING => self.queue(PONG, &payload),
-                PONG => {}
-                _ if first & LAST == 0 => self.message.extend(payload),
-                _ if self.message.is_empty() => return Received::Message(payload),
-                _ => return Received::Message([std::mem::take(&mut self.message), payload].concat()),
-            }
-        }
-        Received::Nothing
+    /// For a connection that needs no handshake, or has had it.
+    pub fn new(role: Role) -> Self {
+        Self(WebSocket::from_raw_socket(Buffers::default(), role, config()))
     }
 
-    pub fn queue(&mut self, opcode: u8, payload: &[u8]) {
-        let masked = if self.is_client { MASKED } else { 0 };
-        self.unsent.push(LAST | opcode);
-        match u16::try_from(payload.len()) {
-            Ok(length @ ..126) => self.unsent.push(masked | length as u8),
-            Ok(length) => self.unsent.extend([masked | 126].into_iter().chain(length.to_be_bytes())),
-            Err(_) => self.unsent.extend([masked | 127].into_iter().chain((payload.len() as u64).to_be_bytes())),
-        }
-        if self.is_client {
-            let mask = getrandom::u32().unwrap_or_default().to_be_bytes();
-            self.unsent.extend(mask.into_iter().chain(with_mask(payload, mask)));
-        } else {
-            self.unsent.extend(payload);
+    pub fn buffers(&mut self) -> &mut Buffers {
+        self.0.get_mut()
+    }
+
+    pub fn queue(&mut self, message: Message) {
+        // It fails only once the connection is closed, which `next` reports.
+        let _ = self.0.send(message);
+    }
+
+    pub fn close(&mut self, frame: CloseFrame) {
+        let _ = self.0.close(Some(frame));
+    }
+
+    /// Takes the next message from what has been read, and queues the answers to pings. `None` if more must be read.
+    pub fn next(&mut self, longest: usize) -> Result<Option<Vec<u8>>, Cause> {
+        self.0.set_config(|config| (config.max_message_size, config.max_frame_size) = (Some(longest), Some(longest)));
+        loop {
+            return match self.0.read() {
+                Ok(Message::Ping(_) | Message::Pong(_)) => continue,
+                Ok(Message::Close(frame)) => Err(Cause::Ended(frame.map(|frame| frame.code.into()))),
+                Ok(message) => Ok(Some(message.into_data().into())),
+                Err(Error::Io(_)) => Ok(None),
+                Err(Error::Capacity(_)) => Err(Cause::TooLong(longest)),
+                Err(Error::ConnectionClosed | Error::AlreadyClosed) => Err(Cause::Ended(None)),
+                Err(_) => Err(Cause::NotWebSocket),
+            };
         }
     }
 }
 
-fn with_mask(payload: &[u8], mask: [u8; 4]) -> Vec<u8> {
-    payload.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask).collect()
+impl Read for Buffers {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let length = self.unread.as_slice().read(into)?;
+        self.unread.drain(..length);
+        if length == 0 { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(length) }
+    }
 }
 
-/// A frame's first byte, length and mask, and what follows them.
-fn head(bytes: &[u8]) -> Option<(u8, u64, [u8; 4], &[u8])> {
-    let ([first, second], rest) = bytes.split_first_chunk()?;
-    let (length, rest) = match second & !MASKED {
-        126 => rest.split_first_chunk().map(|(length, rest)| (u16::from_be_bytes(*length).into(), rest))?,
-        127 => rest.split_first_chunk().map(|(length, rest)| (u64::from_be_bytes(*length), rest))?,
-        length => (u64::from(length), rest),
-    };
-    let (mask, rest) = if second & MASKED == 0 { (&[0; 4], rest) } else { rest.split_first_chunk()? };
-    Some((*first, length, *mask, rest))
+impl Write for Buffers {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.unsent.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 #[cfg(test)]
@@ -92,7 +114,20 @@ mod tests {
 
     #[test]
     fn a_frame_that_is_too_long_is_refused_before_it_arrives() {
-        let mut frames = Frames { unread: b"\x01\x01a\x80\x0a".to_vec(), ..Frames::default() };
-        assert!(matches!(frames.next(11), Received::Nothing) && matches!(frames.next(10), Received::TooLong));
+        let next = |bytes: &[u8], longest| {
+            let mut frames = Frames::new(Role::Client);
+            frames.buffers().unread.extend(bytes);
+            frames.next(longest)
+        };
+        assert!(matches!(next(b"\x81\x0b", 11), Ok(None)) && matches!(next(b"\x81\x0b", 10), Err(Cause::TooLong(10))));
+        assert!(matches!(next(b"\x01\x02ab\x00\x02cd", 3), Err(Cause::TooLong(3))), "fragments add up");
+    }
+
+    #[test]
+    fn a_server_that_only_says_101_is_no_websocket() {
+        let Ok(Handshake::Waiting(mut waiting)) = Handshake::start("ws://a.example/b?c") else { panic!() };
+        assert!(waiting.buffers().unsent.starts_with(b"GET /b?c HTTP/1.1\r\nHost: a.example\r\n"));
+        waiting.buffers().unread.extend(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
+        assert!(matches!(waiting.resume(), Err(Cause::NotWebSocket)));
     }
 }

@@ -1,5 +1,5 @@
-use super::{Origin, Target, mdns};
-use crate::types::fuzz::{Check, text};
+use super::{Origin, Target, Url, mdns, sse};
+use crate::types::fuzz::{Check, pieces, text};
 
 pub const CHECKS: &[Check] = &[
     Check {
@@ -8,10 +8,11 @@ pub const CHECKS: &[Check] = &[
         samples: &[b"ID\x84\0\0\x01\0\x01\0\0\0\0\x02pi\x05local\0\0\x01\0\x01\xc0\x0c\0\x01\0\x01\0\0\0\x78\0\x04\x0a\0\0\x07"],
     },
     Check { name: "host", run: host, samples: &[b"A.example.org.:8080", b"[::ffff:10.0.0.1]", b"192.168.1.1"] },
+    Check { name: "url", run: url, samples: &[b"HTTPS://A.org:8443/b/../c d?e=<f>#g", b"../a/./b?c", b"//[::1]/%zz"] },
     Check {
-        name: "websocket",
-        run: websocket,
-        samples: &[b"\x01\x02he\x89\x01p\x80\x83mask\x01\x0d\x1c\x82\x7e\0\x02ab\x81\x7f\0\0\0\0\0\0\0\x01c\x88\x02\x03\xe8"],
+        name: "events",
+        run: events,
+        samples: &[b": hi\r\nid: 1\r\nretry: 5\r\ndata: {}\r\n\r\nevent: message\ndata: [1,\ndata: 2]\n\n"],
     },
 ];
 
@@ -25,36 +26,27 @@ fn answer(bytes: &[u8]) -> Option<()> {
 fn host(bytes: &[u8]) -> Option<()> {
     let target = Target::parse(&text(bytes), Some(80))?;
     assert_eq!(Target::parse(&target.to_string(), None).as_ref(), Some(&target));
-    let origin = Origin::parse(&format!("http://{target}/"))?;
-    assert_eq!((origin.host, origin.port), (target.host, target.port));
+    assert_eq!(Origin::of_url(&format!("http://{target}/"), ["http", "https"]).ok()?.1.target, target);
     Some(())
 }
 
-fn websocket(bytes: &[u8]) -> Option<()> {
-    use super::frames::{self, Frames, Received};
-    use crate::types::fuzz;
-
-    let read = |pieces: &mut dyn Iterator<Item = &[u8]>, longest| {
-        let (mut frames, mut messages) = (Frames::default(), Vec::new());
-        for piece in pieces {
-            frames.unread.extend(piece);
-            loop {
-                match frames.next(longest) {
-                    Received::Message(message) => messages.push(message),
-                    Received::Nothing => break,
-                    Received::Closed(code) => return (messages, frames.unsent, Some(Ok(code))),
-                    Received::TooLong => return (messages, frames.unsent, Some(Err(()))),
-                }
-            }
-        }
-        (messages, frames.unsent, None)
-    };
-    let whole = read(&mut [bytes].into_iter(), 200);
-    assert_eq!(read(&mut fuzz::pieces(bytes), 200), whole);
-    assert!(whole.0.iter().all(|message| message.len() <= 200));
-    let mut client = Frames::default();
-    client.is_client = true;
-    client.queue(frames::TEXT, bytes);
-    assert_eq!(read(&mut fuzz::pieces(&client.unsent), bytes.len()).0, [bytes]);
+/// The address that is shown is the one that is checked, and is safe in a request's first line.
+fn url(bytes: &[u8]) -> Option<()> {
+    let url = Url::parse("https://a.org/b/c?d")?.join(&text(bytes))?;
+    let shown = url.to_string();
+    assert!(shown.bytes().all(|byte| byte.is_ascii_graphic()), "{shown}");
+    assert_eq!(Url::parse(&shown)?, url);
     Some(())
+}
+
+/// How the bytes are cut makes no difference.
+fn events(bytes: &[u8]) -> Option<()> {
+    let read = |pieces: &mut dyn Iterator<Item = &[u8]>| {
+        let (mut decoder, mut items) = (sse::Decoder::new(200), Vec::new());
+        pieces.for_each(|mut piece| items.extend(std::iter::from_fn(|| decoder.next(&mut piece))));
+        (items, decoder.last_id, decoder.retry)
+    };
+    let whole = read(&mut [bytes].into_iter());
+    assert_eq!(read(&mut pieces(bytes)), whole);
+    whole.0.first().map(drop)
 }

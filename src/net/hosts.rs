@@ -1,12 +1,11 @@
-//! Which addresses are private, for whatever connects on the model's word.
+//! Where a connection goes, and which addresses are private.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
-/// Endings that no public name has, so that whoever allows one knows that it is at home.
-const LOCAL_ENDINGS: [&str; 6] = [".localhost", ".local", ".lan", ".home", ".home.arpa", ".internal"];
+use crate::types::host;
 
-/// A host and port in the one spelling that is shown to the owner, matched and resolved.
+/// A host, in its canonical spelling, and a port.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub host: String,
@@ -15,41 +14,58 @@ pub struct Target {
 
 impl Target {
     pub fn parse(authority: &str, default_port: Option<u16>) -> Option<Target> {
-        let (host, port) = match authority.rsplit_once(':') {
-            Some((host, port)) if !port.ends_with(']') => (host, port.parse().ok()?),
-            _ => (authority, default_port?),
-        };
-        let host = match host.strip_prefix('[') {
-            Some(rest) => rest.strip_suffix(']')?.parse::<Ipv6Addr>().ok()?.to_canonical().to_string(),
-            None => {
-                let host = host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase();
-                (host.parse::<Ipv4Addr>().is_ok() || is_name(&host)).then_some(host)?
-            }
-        };
-        (port != 0).then_some(Target { host, port })
+        let (host, port) = host::and_port(authority)?;
+        Some(Target { host, port: port.or(default_port)? })
+    }
+
+    pub fn of(url: &url::Url) -> Option<Target> {
+        let port = url.port_or_known_default().filter(|port| *port != 0)?;
+        Some(Target { host: host::canonical(url.host_str()?)?, port })
     }
 
     /// Whether a person who reads it can tell that it may be a device at home.
     pub fn looks_local(&self) -> bool {
-        self.host.parse::<IpAddr>().is_ok()
-            || !self.host.contains('.')
-            || LOCAL_ENDINGS.iter().any(|ending| self.host.ends_with(ending))
+        self.host.parse::<IpAddr>().is_ok() || Reach::of_host(&self.host) != Reach::Internet
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Target { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+        write!(f, "{}:{}", host::bracketed(&self.host), self.port)
     }
 }
 
-/// The resolver would read `2130706433` and `0x7f.1` as addresses, which a person would not.
-fn is_name(host: &str) -> bool {
-    let is_label =
-        |label: &str| !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
-    let ends_in_word = host.rsplit('.').next().is_some_and(|last| last.starts_with(|c: char| c.is_ascii_alphabetic()));
-    host.len() <= 253 && host.split('.').all(is_label) && ends_in_word
+/// How far away a host is, going by how it is written. Nothing is looked up, so this is no security check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Loopback,
+    Home,
+    Internet,
+}
+
+impl Reach {
+    pub fn of_url(url: &str) -> Self {
+        let target = url::Url::parse(url).ok().and_then(|url| Target::of(&url));
+        target.map_or(Self::Internet, |target| Self::of_host(&target.host))
+    }
+
+    pub(super) fn of_host(host: &str) -> Self {
+        match host.parse::<IpAddr>().map(|ip| ip.to_canonical()) {
+            Ok(ip) if ip.is_loopback() || ip.is_unspecified() => Self::Loopback,
+            // 100.64.0.0/10 is where mesh VPNs put the owner's other machines.
+            Ok(IpAddr::V4(ip)) if ip.is_private() || matches!(ip.octets(), [100, 64..128, ..]) => Self::Home,
+            Ok(IpAddr::V6(ip)) if ip.is_unique_local() => Self::Home,
+            Ok(_) => Self::Internet,
+            Err(_) => match host.rsplit_once('.') {
+                None if host == "localhost" => Self::Loopback,
+                Some((_, "localhost")) => Self::Loopback,
+                // No public name ends so.
+                None | Some((_, "local" | "lan" | "home" | "internal")) => Self::Home,
+                Some(_) if host.ends_with(".home.arpa") => Self::Home,
+                Some(_) => Self::Internet,
+            },
+        }
+    }
 }
 
 pub fn is_public(address: IpAddr) -> bool {
@@ -85,16 +101,30 @@ mod tests {
         for (authority, spelling) in [
             ("Example.COM.:443", "example.com:443"),
             ("example.com", "example.com:80"),
+            ("É.com", "xn--9ca.com:80"),
             ("[FD00:0::1]", "[fd00::1]:80"),
             ("[::ffff:10.0.0.1]:22", "10.0.0.1:22"),
         ] {
             assert_eq!(Target::parse(authority, Some(80)).unwrap().to_string(), spelling);
         }
-        let disguises = ["2130706433", "0x7f.1", "127.1", "010.0.0.1", "good.com@evil.com", "a\nb", "é.com", "a b"];
+        let disguises = ["2130706433", "0x7f.1", "127.1", "010.0.0.1", "good.com@evil.com", "a\nb", "a b"];
         for authority in disguises.into_iter().chain(["", ":80", "a:0", "a:70000", "a..b", "::1", "[a]", "[::1"]) {
             assert_eq!(Target::parse(authority, Some(80)), None, "{authority}");
         }
         assert_eq!(Target::parse("example.com", None), None);
+    }
+
+    #[test]
+    fn reach_follows_the_written_host() {
+        for (reach, hosts) in [
+            (Reach::Loopback, ["localhost", "a.localhost", "127.8.0.1", "[::1]"]),
+            (Reach::Home, ["192.168.1.9", "desktop", "nas.local", "[fd00::1]"]),
+            (Reach::Internet, ["example.org", "203.0.113.1", "localhost.example.org", "[2001:db8::1]"]),
+        ] {
+            for host in hosts {
+                assert_eq!(Reach::of_url(&format!("http://{host}:1/v1")), reach, "{host}");
+            }
+        }
     }
 
     #[test]

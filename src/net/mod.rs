@@ -9,7 +9,6 @@ mod connection;
 mod dial;
 mod error;
 mod exchange;
-mod fence;
 mod frames;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -17,12 +16,15 @@ mod hosts;
 mod mdns;
 mod origin;
 pub mod pinned;
+mod private;
 mod proxy;
 mod socket;
+pub mod sse;
 mod stream;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod url;
 pub mod websocket;
 
 use std::{
@@ -36,18 +38,15 @@ use ureq::http::{self, HeaderMap, Uri};
 pub use body::Body;
 pub use cancel::Cancel;
 use connection::{Connection, Pool};
-pub use dial::resolve;
 use error::Cause;
-pub use error::NetError;
-pub use error::Step;
+pub use error::{NetError, Step};
 use exchange::Exchange;
-use fence::Fence;
-pub use hosts::{Target, is_public};
+pub use hosts::{Reach, Target, is_public};
 use origin::Origin;
-pub use origin::Reach;
+pub use private::{PrivateAccess, connect};
 use proxy::Proxies;
 pub use tls::provider as tls_provider;
-pub use {socket::Socket, stream::Stream};
+pub use {self::url::BadUrl, self::url::Url, socket::Socket, stream::Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -70,7 +69,7 @@ pub struct Request<'a> {
 pub struct Client {
     pool: Arc<Pool>,
     proxies: Arc<Proxies>,
-    fence: Fence,
+    private: PrivateAccess,
 }
 
 impl Client {
@@ -79,13 +78,13 @@ impl Client {
     }
 
     fn with_proxies(proxies: Proxies) -> Self {
-        Self { pool: Arc::default(), proxies: Arc::new(proxies), fence: Fence::default() }
+        Self { pool: Arc::default(), proxies: Arc::new(proxies), private: PrivateAccess::Any }
     }
 
     /// A client for addresses that the model chose. It shares no connection with this one, and reaches a private
     /// address only where a rule names it.
-    pub fn fenced(&self, exceptions: Vec<crate::config::HostRule>) -> Self {
-        Self { pool: Arc::default(), proxies: self.proxies.clone(), fence: Fence(Some(exceptions.into())) }
+    pub fn public_only(&self, exceptions: Vec<crate::config::HostRule>) -> Self {
+        Self { pool: Arc::default(), proxies: self.proxies.clone(), private: PrivateAccess::Listed(exceptions.into()) }
     }
 
     /// Closes the idle connections, so that the next request makes a new one.
@@ -100,11 +99,11 @@ impl Client {
 
     /// Like `send`, with `body` in place of the request's own.
     pub fn send_body(&self, request: &Request, body: &Body, cancel: &Cancel) -> Result<Response, NetError> {
-        let origin = Origin::parse(request.url).ok_or_else(|| NetError::unsent("the server", Cause::Url))?;
+        let (url, origin) = Origin::of_url(request.url, ["http", "https"])?;
         let unsent = |cause| NetError::unsent(&origin.to_string(), cause);
         let proxy = self.proxies.choose(&origin).map_err(unsent)?;
         let exchange = |connection| {
-            let mut message = message(request).map_err(unsent)?;
+            let mut message = message(request, &url).map_err(unsent)?;
             let forwarder = proxy.filter(|_| !origin.tls);
             if let Some(credentials) = forwarder.and_then(|proxy| proxy.authorization.clone()) {
                 message.headers_mut().insert(http::header::PROXY_AUTHORIZATION, credentials);
@@ -119,17 +118,17 @@ impl Client {
                 outcome => return outcome,
             }
         }
-        exchange(Connection::open(&origin, proxy, &self.fence, cancel).map_err(unsent)?)
+        exchange(Connection::open(&origin, proxy, &self.private, cancel).map_err(unsent)?)
     }
 }
 
-fn message(request: &Request) -> Result<http::Request<()>, Cause> {
+fn message(request: &Request, url: &::url::Url) -> Result<http::Request<()>, Cause> {
     let method = match request.method {
         Method::Get => http::Method::GET,
         Method::Post => http::Method::POST,
         Method::Named(name) => name.parse().map_err(|_| Cause::Header)?,
     };
-    let mut builder = http::Request::builder().method(method).uri(request.url.parse::<Uri>().map_err(|_| Cause::Url)?);
+    let mut builder = http::Request::builder().method(method).uri(url.as_str().parse::<Uri>().map_err(|_| Cause::Url)?);
     for (name, value) in request.headers {
         builder = builder.header(*name, *value);
     }

@@ -15,12 +15,11 @@ use rustls::server::AlwaysResolvesServerRawPublicKeys;
 use rustls::sign::{CertifiedKey, SigningKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, ServerConfig, SignatureScheme};
 use serde::{Deserialize, Serialize};
-use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::websocket::Stream;
-use super::{Target, tls};
+use super::{PrivateAccess, Target, dial, tls};
 use crate::config::Node;
 use crate::types::text;
 
@@ -68,15 +67,12 @@ pub fn fingerprint(bytes: &[u8]) -> String {
 
 /// Has the kernel find a peer that has vanished, without waking us.
 pub fn watch(stream: &TcpStream) -> io::Result<()> {
-    let socket = SockRef::from(stream);
-    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(QUIET).with_interval(QUIET / 3))?;
-    socket.set_tcp_user_timeout(Some(DEAD))
+    dial::keep_alive(stream.into(), QUIET, DEAD)
 }
 
 /// Succeeds only with the holder of the key that has this fingerprint.
 pub async fn connect(target: &Target, key: &str) -> io::Result<Box<dyn Stream>> {
-    let stream = TcpStream::connect(super::resolve(target).await?.as_slice()).await?;
-    stream.set_nodelay(true)?;
+    let stream = super::connect(target, PrivateAccess::Any).await.map_err(io::Error::other)?;
     watch(&stream)?;
     let builder = ClientConfig::builder_with_provider(tls::provider());
     let builder = builder.with_protocol_versions(&[&rustls::version::TLS13]).map_err(io::Error::other)?;

@@ -6,11 +6,26 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use ipnet::IpNet;
 use ureq::http::HeaderValue;
 
-use super::{Cause, Origin, Reach, dial::STEP};
+use super::{Cause, Origin, Reach, Target, dial::STEP};
 
 const MAX_HEAD: usize = 8 * 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ProxyFault {
+    #[error("{0} must look like http://host:port")]
+    Variable(&'static str),
+    #[error("{0} does not answer")]
+    Silent(String),
+    #[error("it wants a valid user name and password in its URL")]
+    Login,
+    #[error("it answered {0}")]
+    Status(u16),
+    #[error("it did not answer in HTTP")]
+    NotHttp,
+}
 
 pub(super) struct Proxy {
     pub origin: Origin,
@@ -43,46 +58,40 @@ impl Proxies {
     }
 
     pub fn choose(&self, origin: &Origin) -> Result<Option<&Proxy>, Cause> {
-        if Reach::of_host(&origin.host) == Reach::Loopback || self.exempt.iter().any(|rule| exempts(rule, origin)) {
+        let target = &origin.target;
+        if Reach::of_host(&target.host) == Reach::Loopback || self.exempt.iter().any(|rule| exempts(rule, target)) {
             return Ok(None);
         }
         let choice = if origin.tls { &self.https } else { &self.http };
         let proxy = choice.as_ref().map(Result::as_ref).transpose();
-        proxy.map_err(|variable| Cause::Proxy(format!("{variable} must look like http://host:port")))
+        proxy.map_err(|variable| Cause::Proxy(ProxyFault::Variable(variable)))
     }
 }
 
-fn exempts(rule: &str, origin: &Origin) -> bool {
-    if let Some((network, bits)) = rule.split_once('/') {
-        let (Ok(network), Ok(host), Ok(bits)) = (network.parse(), origin.host.parse(), bits.parse::<u32>()) else {
-            return false;
-        };
-        return match (network, host) {
-            (IpAddr::V4(network), IpAddr::V4(host)) => (network.to_bits() ^ host.to_bits()).leading_zeros() >= bits,
-            (IpAddr::V6(network), IpAddr::V6(host)) => (network.to_bits() ^ host.to_bits()).leading_zeros() >= bits,
-            _ => false,
-        };
+fn exempts(rule: &str, target: &Target) -> bool {
+    if let Ok(network) = rule.parse::<IpNet>() {
+        return target.host.parse::<IpAddr>().is_ok_and(|host| network.contains(&host));
     }
     let domain = rule.trim_start_matches(['*', '.']).trim_matches(['[', ']']);
     let within = |name: &str| name.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-    rule == "*" || rule == origin.authority() || within(&origin.host) || within(&origin.authority())
+    rule == "*" || rule == target.to_string() || within(&target.host) || within(&target.to_string())
 }
 
 impl Proxy {
     fn parse(text: &str) -> Option<Self> {
-        let rest = text.strip_prefix("http://").or((!text.contains("://")).then_some(text))?;
-        let (credentials, address) = rest.rsplit_once('@').map_or((None, rest), |(user, host)| (Some(user), host));
-        let authorization = credentials.and_then(|credentials| {
-            let plain: Vec<u8> = percent_encoding::percent_decode_str(credentials).collect();
+        let text = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+        let (url, origin) = Origin::of_url(&text, ["http", "https"]).ok().filter(|(_, origin)| !origin.tls)?;
+        let authorization = url.authority().rsplit_once('@').and_then(|_| {
+            let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let plain: Vec<u8> = percent_encoding::percent_decode_str(&login).collect();
             HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(plain))).ok()
         });
-        Some(Self { origin: Origin::parse(&format!("http://{address}"))?, authorization })
+        Some(Self { origin, authorization })
     }
 
     /// Asks the proxy on `socket` to join it to `target`.
-    pub fn tunnel(&self, mut socket: &TcpStream, target: &Origin) -> Result<(), Cause> {
-        let authority = target.authority();
-        let mut request = format!("CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n");
+    pub fn tunnel(&self, mut socket: &TcpStream, target: &Target) -> Result<(), Cause> {
+        let mut request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n");
         if let Some(credentials) = self.authorization.as_ref().and_then(|value| value.to_str().ok()) {
             request += &format!("Proxy-Authorization: {credentials}\r\n");
         }
@@ -95,11 +104,12 @@ impl Proxy {
             socket.read_exact(&mut byte).map_err(broken)?;
             head.extend(byte);
         }
-        match String::from_utf8_lossy(&head).split_whitespace().nth(1).and_then(|status| status.parse::<u16>().ok()) {
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut answer = httparse::Response::new(&mut headers);
+        match answer.parse(&head).ok().and(answer.code) {
             Some(200..300) => Ok(()),
-            Some(407) => Err(Cause::Proxy("it wants a valid user name and password in its URL".to_owned())),
-            Some(status) => Err(Cause::Proxy(format!("it answered {status}"))),
-            None => Err(Cause::Proxy("it did not answer in HTTP".to_owned())),
+            Some(407) => Err(Cause::Proxy(ProxyFault::Login)),
+            status => Err(Cause::Proxy(status.map_or(ProxyFault::NotHttp, ProxyFault::Status))),
         }
     }
 }
@@ -110,7 +120,8 @@ mod tests {
 
     fn route(variables: &[(&str, &str)], url: &str) -> Result<Option<String>, Cause> {
         let proxies = Proxies::read(&|name| variables.iter().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()));
-        Ok(proxies.choose(&Origin::parse(url).unwrap())?.map(|proxy| proxy.origin.authority()))
+        let (_, origin) = Origin::of_url(url, ["http", "https"]).unwrap();
+        Ok(proxies.choose(&origin)?.map(|proxy| proxy.origin.target.to_string()))
     }
 
     #[test]
@@ -137,6 +148,6 @@ mod tests {
     #[test]
     fn a_proxy_we_cannot_use_is_an_error_and_not_a_direct_connection() {
         let outcome = route(&[("ALL_PROXY", "socks5://proxy:1080")], "https://example.org");
-        assert!(matches!(outcome, Err(Cause::Proxy(why)) if why.contains("ALL_PROXY")));
+        assert!(matches!(outcome, Err(Cause::Proxy(ProxyFault::Variable("ALL_PROXY")))));
     }
 }

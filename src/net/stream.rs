@@ -10,8 +10,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::cancel::Watch;
 use super::dial::STEP;
-use super::{Cancel, Cause, Client, Connection, NetError, Origin};
-use crate::types::locked;
+use super::{Cancel, Cause, Client, Connection, NetError, Origin, Target};
+use crate::types::{host, locked};
 
 pub struct Stream {
     pub(super) host: String,
@@ -23,11 +23,12 @@ pub struct Stream {
 impl Client {
     /// `cancel` closes it too. Only a secure one goes through a proxy, since only that has a tunnel.
     pub fn stream(&self, host: &str, port: u16, tls: bool, cancel: &Cancel) -> Result<Stream, NetError> {
-        let origin = Origin { tls, host: host.to_ascii_lowercase(), port };
+        let host = host::canonical(host).ok_or_else(|| NetError::unsent(host, Cause::Lookup))?;
+        let origin = Origin { tls, target: Target { host, port } };
         let host = origin.to_string();
         let open = || {
             let proxy = self.proxies.choose(&origin)?.filter(|_| tls);
-            let connection = Connection::open(&origin, proxy, &self.fence, cancel)?;
+            let connection = Connection::open(&origin, proxy, &self.private, cancel)?;
             connection.set_patience(STEP).map_err(|error| Cause::from_io(&error, STEP))?;
             Ok((cancel.watch(&connection.socket)?, connection))
         };

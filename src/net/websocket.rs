@@ -1,10 +1,14 @@
-//! A WebSocket on the runtime, for either end, after the handshake.
+//! A WebSocket on the runtime, for either end.
 
 use std::io;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tungstenite::Message;
+pub use tungstenite::handshake::derive_accept_key as accept_key;
+use tungstenite::protocol::{CloseFrame, Role};
 
-use super::frames::{self, Frames, Received};
+use super::frames::{Buffers, Frames, Handshake};
+use super::{Cause, NetError};
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 
@@ -18,32 +22,43 @@ pub struct WebSocket {
 }
 
 impl WebSocket {
-    pub fn client(stream: Box<dyn Stream>, longest: usize) -> Self {
-        let mut socket = Self::server(stream, longest);
-        socket.frames.is_client = true;
-        socket
+    /// Makes the handshake for `url` on a stream that leads there.
+    pub async fn open(mut stream: Box<dyn Stream>, url: &str, longest: usize) -> io::Result<Self> {
+        let mut handshake = Handshake::start(url);
+        loop {
+            match handshake.map_err(failed)? {
+                Handshake::Done(frames) => return Ok(Self { longest, stream, frames }),
+                Handshake::Waiting(mut waiting) => {
+                    exchange(&mut stream, waiting.buffers()).await?;
+                    handshake = waiting.resume();
+                }
+            }
+        }
     }
 
+    /// With no handshake.
+    pub fn client(stream: Box<dyn Stream>, longest: usize) -> Self {
+        Self { longest, stream, frames: Frames::new(Role::Client) }
+    }
+
+    /// After any handshake.
     pub fn server(stream: Box<dyn Stream>, longest: usize) -> Self {
-        Self { longest, stream, frames: Frames::default() }
+        Self { longest, stream, frames: Frames::new(Role::Server) }
     }
 
     /// It is written during `flush` or `receive`.
     pub fn send(&mut self, message: &str) {
-        self.frames.queue(frames::TEXT, message.as_bytes());
+        self.frames.queue(Message::text(message));
     }
 
     /// Cancel-safe.
     pub async fn flush(&mut self) -> io::Result<()> {
-        while !self.frames.unsent.is_empty() {
-            let written = self.stream.write(&self.frames.unsent).await?;
-            self.frames.unsent.drain(..written);
-        }
-        self.stream.flush().await
+        write(&mut self.stream, &mut self.frames.buffers().unsent).await
     }
 
     pub async fn close(mut self, code: u16) -> io::Result<()> {
-        self.frames.queue(frames::CLOSE, &code.to_be_bytes());
+        // If the other end closed first, its own code is echoed.
+        self.frames.close(CloseFrame { code: code.into(), reason: "".into() });
         self.flush().await?;
         self.stream.shutdown().await
     }
@@ -52,19 +67,33 @@ impl WebSocket {
     pub async fn receive(&mut self) -> io::Result<Vec<u8>> {
         self.flush().await?;
         loop {
-            match self.frames.next(self.longest) {
-                Received::Message(message) => return Ok(message),
-                Received::Nothing => self.flush().await?,
-                Received::Closed(_) => break,
-                Received::TooLong => {
-                    return Err(io::Error::other(format!("it sent a message of more than {} MiB", self.longest >> 20)));
-                }
-            }
-            self.frames.unread.reserve(1024);
-            if self.stream.read_buf(&mut self.frames.unread).await? == 0 {
-                break;
+            match self.frames.next(self.longest).map_err(failed)? {
+                Some(message) => return Ok(message),
+                None => exchange(&mut self.stream, self.frames.buffers()).await?,
             }
         }
-        Err(io::Error::other("it closed the connection"))
+    }
+}
+
+async fn write(stream: &mut Box<dyn Stream>, unsent: &mut Vec<u8>) -> io::Result<()> {
+    while !unsent.is_empty() {
+        let written = stream.write(unsent).await?;
+        unsent.drain(..written);
+    }
+    *unsent = Vec::new();
+    stream.flush().await
+}
+
+/// Writes what waits, and then reads a little.
+async fn exchange(stream: &mut Box<dyn Stream>, buffers: &mut Buffers) -> io::Result<()> {
+    write(stream, &mut buffers.unsent).await?;
+    buffers.unread.reserve(4096);
+    if stream.read_buf(&mut buffers.unread).await? == 0 { Err(failed(Cause::Ended(None))) } else { Ok(()) }
+}
+
+fn failed(cause: Cause) -> io::Error {
+    match cause {
+        Cause::TooLong(longest) => io::Error::other(format!("it sent a message of more than {} MiB", longest >> 20)),
+        cause => io::Error::other(NetError::sent("it", cause)),
     }
 }

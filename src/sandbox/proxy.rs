@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
@@ -15,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Egress;
 use crate::config::Live;
-use crate::net::{self, Target, is_public};
+use crate::net::{self, NetError, PrivateAccess, Target};
 use crate::types::LocalFuture;
 
 /// More wait in the listener's queue.
@@ -23,15 +22,13 @@ pub const MOST_CONNECTIONS: usize = 32;
 pub const SETTING: &str = "[exec] allow_hosts";
 /// So that one command cannot bury the owner in questions.
 const MOST_QUESTIONS: usize = 16;
-const MOST_ADDRESSES: usize = 8;
 const MOST_HEADERS: usize = 100;
 const LONGEST_HEAD: usize = 32 * 1024;
 const MALFORMED: &str =
     "expected CONNECT host:port, or a request for an http:// address, with at most 100 headers in 32 KB";
-/// For the head of a request, and for a connection to its host.
+/// For the head of a request.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// The head start of each address over the next, so that a dead address family costs no more than this.
-const STAGGER: Duration = Duration::from_millis(250);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Proxy {
     settings: Live,
@@ -50,8 +47,8 @@ pub(super) struct Request {
 enum Refusal {
     Malformed,
     NotAllowed(Target),
-    Private(Target, SocketAddr),
-    Unreachable(Target, io::Error),
+    Private(Target),
+    Unreachable(NetError),
 }
 
 impl Proxy {
@@ -71,7 +68,7 @@ impl Proxy {
                     accepted = listener.accept(), if open.len() < most => match accepted {
                         Ok((client, _)) => open.push(Box::pin(self.connection(client))),
                         // Out of descriptors, most likely. Trying again at once would spin.
-                        Err(_) => sleep(STAGGER).await,
+                        Err(_) => sleep(ACCEPT_PAUSE).await,
                     },
                     _ = first_done(&mut open) => {}
                 }
@@ -87,14 +84,13 @@ impl Proxy {
         let (mut server, Request { tunnel, onward, .. }) = match opened {
             Ok(opened) => opened,
             Err(refusal) => {
-                if let (Refusal::Private(target, _), Some(egress)) = (&refusal, &self.egress) {
+                if let (Refusal::Private(target), Some(egress)) = (&refusal, &self.egress) {
                     egress.refused_private(target);
                 }
                 return refuse(client, &refusal, self.egress.as_ref().map_or(SETTING, |egress| egress.setting())).await;
             }
         };
         client.set_nodelay(true)?;
-        server.set_nodelay(true)?;
         if tunnel {
             client.write_all(b"HTTP/1.1 200 Connected\r\n\r\n").await?;
         }
@@ -103,34 +99,24 @@ impl Proxy {
         copy_bidirectional(&mut client, &mut server).await.map(drop)
     }
 
-    /// A name is resolved only once it is allowed, since a lookup alone carries data out. What was checked is dialled.
+    /// A name is resolved only once it is allowed, since a lookup alone carries data out.
     async fn open(&self, target: &Target) -> Result<TcpStream, Refusal> {
-        let listed = self.is_listed(&target.host, target.port);
+        let rules = self.settings.get().exec.allow_hosts.clone();
+        let listed = rules.iter().any(|rule| rule.matches(&target.host, target.port));
         let only_public = !listed && self.egress.as_ref().is_some_and(|egress| egress.allows_if_public(target));
         if !listed && !only_public && !self.ask(target).await {
             return Err(Refusal::NotAllowed(target.clone()));
         }
-        let unreachable = |error| Refusal::Unreachable(target.clone(), error);
-        let mut addresses: Vec<SocketAddr> = net::resolve(target).await.map_err(unreachable)?;
-        let is_named = |address: &SocketAddr| {
-            target.looks_local() && !only_public || self.is_listed(&address.ip().to_string(), target.port)
+        // Whoever allows a name that looks public has not agreed to where it may lead at home.
+        let access = match target.looks_local() && !only_public {
+            true => PrivateAccess::Any,
+            false => PrivateAccess::ListedAddresses(rules.into()),
         };
-        let private = addresses.extract_if(.., |address| !is_public(address.ip()) && !is_named(address)).last();
-        if let (Some(address), []) = (private, addresses.as_slice()) {
-            return Err(Refusal::Private(target.clone(), address));
-        }
-        let server = timeout(PATIENCE, dial(&addresses)).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
-        let server = server.map_err(unreachable)?;
-        // The host's own public address is as private as its loopback.
-        let (ours, theirs) = (server.local_addr().map_err(unreachable)?, server.peer_addr().map_err(unreachable)?);
-        if ours.ip() == theirs.ip() && !is_named(&theirs) {
-            return Err(Refusal::Private(target.clone(), theirs));
-        }
-        Ok(server)
-    }
-
-    fn is_listed(&self, host: &str, port: u16) -> bool {
-        self.settings.get().exec.allow_hosts.iter().any(|rule| rule.matches(host, port))
+        let refusal = |error: NetError| match error.is_private() {
+            true => Refusal::Private(target.clone()),
+            false => Refusal::Unreachable(error),
+        };
+        net::connect(target, access).await.map_err(refusal)
     }
 
     async fn ask(&self, target: &Target) -> bool {
@@ -191,10 +177,8 @@ async fn refuse(mut client: TcpStream, refusal: &Refusal, setting: &str) -> io::
     let (status, reason) = match refusal {
         Refusal::Malformed => (400, MALFORMED.to_owned()),
         Refusal::NotAllowed(target) => (403, format!("{target} is not in {setting}, and the owner has not allowed it")),
-        Refusal::Private(target, address) => {
-            (403, format!("{target} leads to the private address {address}, which is not in {setting}"))
-        }
-        Refusal::Unreachable(target, error) => (502, format!("could not reach {target}: {error}")),
+        Refusal::Private(target) => (403, format!("{target} leads to a private address that is not in {setting}")),
+        Refusal::Unreachable(error) => (502, format!("could not reach the host: {error}")),
     };
     // The reason is in the status line too, since that is all that most programs show of a refused tunnel.
     let body = format!("peaclaw: {reason}\n");
@@ -204,27 +188,6 @@ async fn refuse(mut client: TcpStream, refusal: &Refusal, setting: &str) -> io::
     // Closing with an upload unread would reset the connection, and the reason would be lost.
     let discard = async { while client.read(&mut [0; 1024]).await.is_ok_and(|length| length > 0) {} };
     Ok(timeout(PATIENCE, discard).await?)
-}
-
-/// Races the addresses, with the families taking turns.
-async fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
-    let mut attempts: Vec<LocalFuture<io::Result<TcpStream>>> = Vec::new();
-    for (index, address) in addresses.iter().enumerate() {
-        let earlier = addresses.iter().take(index).filter(|other| other.is_ipv4() == address.is_ipv4()).count();
-        let other_family = addresses.first().is_some_and(|first| first.is_ipv4() != address.is_ipv4());
-        let place = 2 * earlier + usize::from(other_family);
-        if place < MOST_ADDRESSES {
-            attempts.push(Box::pin(async move {
-                sleep(STAGGER * place as u32).await;
-                TcpStream::connect(address).await
-            }));
-        }
-    }
-    let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
-    while outcome.is_err() && !attempts.is_empty() {
-        outcome = first_done(&mut attempts).await;
-    }
-    outcome
 }
 
 /// Drives all the futures until one ends, and takes that one out. With none, it waits for ever.

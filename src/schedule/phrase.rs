@@ -106,8 +106,7 @@ impl Words<'_> {
 
     /// `20m`, `2 hours` or `1 hour and 30 mins`.
     fn duration(&mut self) -> Option<Duration> {
-        let read = |word: &str| duration(word).or_else(|| duration(word.strip_suffix('s')?));
-        let part = |words: &mut Self| words.take(2, &read).or_else(|| words.take(1, &read));
+        let part = |words: &mut Self| words.take(2, &duration).or_else(|| words.take(1, &duration));
         let mut total = part(self)?;
         loop {
             let mut ahead = Self(self.0);

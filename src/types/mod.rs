@@ -7,6 +7,7 @@ mod conversation;
 mod file;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+pub mod host;
 pub mod job;
 mod message;
 mod mutex;

@@ -129,12 +129,11 @@ fn a_long_page_is_read_in_parts_and_a_slow_or_circling_one_ends() {
 fn a_private_address_is_refused_on_every_hop_unless_it_is_listed() {
     let (open, closed) = (Site::plain(), Site::plain());
     let (rig, port) = (obedient(&open.allowed()), closed.server.port);
-    for host in ["127.0.0.1", "localhost", "a.localhost", "[::ffff:127.0.0.1]", "LOCALHOST."] {
+    for host in ["127.0.0.1", "localhost", "a.localhost", "[::ffff:127.0.0.1]", "LOCALHOST.", "2130706433", "0x7f.1"] {
         let url = format!("http://{host}:{port}/echo");
         assert_has(&fetch(&rig, &url), "Refused by web.allow_hosts");
         assert_has(&fetch(&rig, &open.url(&format!("/go?302,{url}"))), "Refused by web.allow_hosts");
     }
-    assert_has(&fetch(&rig, &format!("http://2130706433:{port}/")), "`url` must be");
     assert_has(&fetch(&rig, &open.url("/go?302,file:///etc/passwd")), "not a web address");
     assert_eq!(closed.server.connections(), 0);
     // The gateway has a connection open to this one, which must not be lent.

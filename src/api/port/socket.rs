@@ -4,9 +4,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use hyper::StatusCode;
-use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -17,7 +15,7 @@ use super::http::{self, Content, Response, items, word};
 use super::routes::MESSAGE_BYTES;
 use super::{GREETING_TIME, Port, Visit, chat, methods};
 use crate::config::Auth;
-use crate::net::websocket::{Stream, WebSocket};
+use crate::net::websocket::{Stream, WebSocket, accept_key};
 use crate::types::{UnixMs, redact, text};
 
 const GREETING_BYTES: usize = 64 << 10;
@@ -47,12 +45,11 @@ impl Client {
 }
 
 pub fn accept(key: &str) -> Response {
-    let proof = digest(&SHA1_FOR_LEGACY_USE_ONLY, format!("{key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11").as_bytes());
     let mut response = Response::new(Content::Whole(None));
     *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
     http::set(&mut response, "connection", "Upgrade");
     http::set(&mut response, "upgrade", "websocket");
-    http::set(&mut response, "sec-websocket-accept", &BASE64_STANDARD.encode(proof));
+    http::set(&mut response, "sec-websocket-accept", &accept_key(key.as_bytes()));
     response
 }
 

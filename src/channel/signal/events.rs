@@ -1,6 +1,6 @@
-//! The daemon's stream of server-sent events. It writes each event's JSON in one line.
+//! The daemon's stream of server-sent events.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::BufReader;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,18 +10,19 @@ use super::envelope;
 use super::rpc::{self, Daemon};
 use crate::channel::app::{Heard, Source, Trouble, at};
 use crate::channel::{locked, rest};
+use crate::net::sse::{Decoder, Item};
 use crate::net::{Method, Request, Response};
 use crate::types::text;
 
 /// The daemon writes a comment every 15 seconds.
 const SILENCE: Duration = Duration::from_secs(60);
-const LONGEST_LINE: u64 = 1 << 20;
+const LONGEST_EVENT: usize = 1 << 20;
 const UNTRUSTED: &str =
     "signal-cli withholds the messages of someone whose safety number has changed. Accept it with `signal-cli trust`.";
 
 pub struct Listener {
     daemon: Arc<Daemon>,
-    stream: Option<BufReader<Response>>,
+    stream: Option<(BufReader<Response>, Decoder)>,
 }
 
 impl Listener {
@@ -45,25 +46,16 @@ impl Listener {
     }
 
     /// Up to the next event or comment.
-    fn step(&self, stream: &mut BufReader<Response>) -> Result<Heard, Trouble> {
-        let mut id = None;
-        loop {
-            let mut line = Vec::new();
-            if stream.take(LONGEST_LINE).read_until(b'\n', &mut line).map_err(|error| rpc::absent(&error))? == 0 {
-                return Err(rpc::absent(&"it ended the stream of messages").into());
+    fn step(&self, (stream, events): &mut (BufReader<Response>, Decoder)) -> Result<Heard, Trouble> {
+        Ok(match events.read(stream).map_err(|error| rpc::absent(&error))? {
+            None => return Err(rpc::absent(&"it ended the stream of messages").into()),
+            Some(Item::Comment) => Heard::Nothing,
+            Some(Item::TooLong) => self.note("I left out a message that was over 1 MiB.".to_owned()),
+            Some(Item::Event(event)) => {
+                let id = events.last_id.take().map(|id| text::head(&id.escape_default().to_string(), 100).to_owned());
+                self.read(id, &serde_json::from_str(&event.data).unwrap_or_default())
             }
-            if !line.ends_with(b"\n") {
-                // Or its rest would be read as a line of its own.
-                stream.skip_until(b'\n').map_err(|error| rpc::absent(&error))?;
-                return Ok(self.note("I left out a message that was cut off or over 1 MiB.".to_owned()));
-            } else if line.starts_with(b":") {
-                return Ok(Heard::Nothing);
-            } else if let Some(value) = line.strip_prefix(b"id:") {
-                id = Some(text::head(&value.trim_ascii().escape_ascii().to_string(), 100).to_owned());
-            } else if let Some(data) = line.strip_prefix(b"data:") {
-                return Ok(self.read(id, &serde_json::from_slice(data).unwrap_or_default()));
-            }
-        }
+        })
     }
 
     fn read(&self, id: Option<String>, event: &Value) -> Heard {
@@ -76,7 +68,7 @@ impl Listener {
             return self.note(UNTRUSTED.to_owned());
         }
         let Some(message) = envelope::inbound(event, connection) else { return Heard::Noise };
-        // Older daemons do not number their events.
+        // An event need not have an id.
         Heard::Message(id.unwrap_or_else(|| text::random_code(8)), Box::new(message))
     }
 
@@ -91,7 +83,7 @@ impl Source for Listener {
     fn hear(&mut self, cursor: Option<&str>, _: Duration) -> Result<Heard, Trouble> {
         let (heard, stream) = match self.stream.take() {
             Some(mut stream) => (self.step(&mut stream)?, stream),
-            None => (Heard::Alive(None), self.connect(cursor)?),
+            None => (Heard::Alive(None), (self.connect(cursor)?, Decoder::new(LONGEST_EVENT))),
         };
         self.stream = Some(stream);
         Ok(heard)

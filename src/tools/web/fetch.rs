@@ -69,7 +69,7 @@ fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
 async fn follow(call: &Call<'_>, mut hop: Hop, view: View) -> Outcome {
     let web = &call.settings.web;
     let trusted = call.policy.grants(Privilege::Web);
-    let client = call.tools.client.fenced(if trusted { web.allow_hosts.clone() } else { Vec::new() });
+    let client = call.tools.client.public_only(if trusted { web.allow_hosts.clone() } else { Vec::new() });
     let is_bound = |url: &str| trusted && Url::parse(url).is_some_and(|url| url.origin() == hop.url.origin());
     let mut credential = web.credentials.iter().find(|credential| is_bound(&credential.url)).map(|credential| {
         let token = credential.token.expose();

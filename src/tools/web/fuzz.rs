@@ -7,10 +7,7 @@ const PAGES: &[&[u8]] = &[
     b"<meta charset=latin1><base href=//b.org><table><tr><th>a|<td><code>b</code><tr><td hidden>c<td><h2>d</table>",
 ];
 
-pub const CHECKS: &[Check] = &[
-    Check { name: "html", run: html, samples: PAGES },
-    Check { name: "url", run: url, samples: &[b"HTTPS://A.org:8443/b/../c d?e=<f>#g", b"../a/./b?c", b"//[::1]/%zz"] },
-];
+pub const CHECKS: &[Check] = &[Check { name: "html", run: html, samples: PAGES }];
 
 /// A window holds no more than it may, and is a stretch of the whole page.
 fn html(bytes: &[u8]) -> Option<()> {
@@ -23,14 +20,5 @@ fn html(bytes: &[u8]) -> Option<()> {
         window.finish().0
     };
     assert_eq!(read(5, 20), read(0, 1000).chars().skip(5).take(20).collect::<String>());
-    Some(())
-}
-
-/// The address that is shown is the one that is checked, and is safe in a request's first line.
-fn url(bytes: &[u8]) -> Option<()> {
-    let url = Url::parse("https://a.org/b/c?d")?.join(&text(bytes))?;
-    let shown = url.to_string();
-    assert!(shown.bytes().all(|byte| byte.is_ascii_graphic()), "{shown}");
-    assert_eq!(Url::parse(&shown)?, url);
     Some(())
 }

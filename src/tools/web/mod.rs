@@ -8,7 +8,6 @@ mod html;
 mod markdown;
 mod page;
 mod search;
-mod url;
 mod window;
 
 use std::fmt::Write;
@@ -18,16 +17,22 @@ use super::policy::Policy;
 use super::{Call, Failure, Question, Tool};
 use crate::config::{Ask, HostRule, Privilege, Web};
 use crate::host::task;
-use crate::net::{Cancel, Target};
+pub use crate::net::Url;
+use crate::net::{BadUrl, Cancel, Target};
 use crate::types::{Permit, ToolSpec};
 pub use html::is_one_of;
-pub use url::Url;
 pub use window::{Span, Window};
 
 pub const TOOLS: &[Tool] = &[fetch::TOOL, search::TOOL];
 
 /// Some sites refuse a name that does not begin like a browser's.
 const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; peaclaw/", env!("CARGO_PKG_VERSION"), ")");
+
+impl From<BadUrl> for Failure {
+    fn from(error: BadUrl) -> Self {
+        error.to_string().into()
+    }
+}
 
 /// Tells those who may send data how to, and where a credential awaits.
 pub fn tailor(mut spec: ToolSpec, web: &Web, policy: &Policy) -> ToolSpec {

@@ -3,11 +3,11 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::html::{Token, Tokens};
-use super::{USER_AGENT, within};
+use super::{USER_AGENT, Url, within};
 use crate::config::{Engine, Search};
 use crate::net::{Cancel, Client, Method, Request};
 use crate::tools::{Call, Failure, Plan, Tool, fence};
@@ -180,9 +180,8 @@ fn from_page(page: &str) -> Result<Vec<Hit>, Failure> {
             }
             (Token::Start(tag), ..) if tag.classes().any(|class| class == "result__a") => {
                 let link = tag.get("href").unwrap_or_default();
-                let inner = link.split_once("uddg=").and_then(|(_, rest)| rest.split('&').next());
-                let url = inner.map_or(link.into(), |inner| percent_decode_str(inner).decode_utf8_lossy());
-                hits.push(Hit { url: url.into_owned(), ..Hit::default() });
+                let inner = Url::parse("https://duckduckgo.com/").and_then(|base| base.join(link)?.parameter("uddg"));
+                hits.push(Hit { url: inner.unwrap_or_else(|| link.to_owned()), ..Hit::default() });
                 gathering = Some((tag.name, true));
             }
             (Token::Start(tag), ..) if tag.classes().any(|class| class == "result__snippet") => {
