@@ -1,17 +1,41 @@
 //! One answer from the model, to a request that is first made to fit.
 
 use super::window::{self, Cut};
-use super::{Agent, Conversation, Purpose, Stage};
-use crate::model::{ModelError, Reply, Request};
-use crate::types::{Caller, ModelRef};
+use super::{Agent, Conversation, Outcome, Purpose, Stage, conclude};
+use crate::model::{ModelError, Progress, Reply, Request, Stop};
+use crate::types::{Caller, Message, ModelRef};
 
 const OVERFLOW_RETRIES: usize = 3;
+const AFTER_CALL_AS_TEXT: &str = "[Your last reply had a tool call written as text, so nothing ran. Make a real tool \
+                                  call, or answer without one. To quote such text, put it in a code block.]";
+const AFTER_SILENCE: &str = "[Your last reply was empty. Go on, or tell me what came of it.]";
 
 impl Agent {
-    pub(super) async fn ask(
+    /// A reply that can be neither run nor shown is dropped, and the model is asked once more.
+    pub(super) async fn usable_reply(
         &self,
         conversation: &mut Conversation,
         model: &ModelRef,
+        stage: &dyn Stage,
+    ) -> Result<Reply, String> {
+        let reply = self.ask(conversation, model, None, stage).await?;
+        let is_mute = reply.message.calls().next().is_none()
+            && matches!(conclude(&reply, conversation.turn()), Outcome::Failed(_));
+        let reminder = match reply.stop {
+            Stop::CallAsText => AFTER_CALL_AS_TEXT,
+            Stop::Done if is_mute => AFTER_SILENCE,
+            _ => return Ok(reply),
+        };
+        stage.show(Progress::Restart);
+        self.ask(conversation, model, Some(reminder), stage).await
+    }
+
+    /// `reminder` ends this request, and is not kept.
+    async fn ask(
+        &self,
+        conversation: &mut Conversation,
+        model: &ModelRef,
+        reminder: Option<&str>,
         stage: &dyn Stage,
     ) -> Result<Reply, String> {
         // A plain cut is made on a copy, so that an outage costs no history. The copy is kept only if it was answered,
@@ -26,10 +50,11 @@ impl Agent {
             let (shown, caller) = (copy.as_mut().unwrap_or(&mut *conversation), stage.caller());
             let size = self.cut_to_fit(shown, model, &caller);
             let Some(epoch) = shown.epoch().filter(|_| size < refused) else { break };
+            let reminded = reminder.map(|text| [shown.messages(), &[Message::User(text.to_owned())]].concat());
             let request = Request {
                 system: &epoch.system,
                 tools: &epoch.tools,
-                messages: shown.messages(),
+                messages: reminded.as_deref().unwrap_or(shown.messages()),
                 fresh_from: shown.fresh_from(),
                 cache_key: shown.key().as_str(),
                 think: shown.choice().think,

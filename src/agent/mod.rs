@@ -35,6 +35,8 @@ use crate::workspace::Workspace;
 pub const INTERRUPTED: &str = "interrupted, outcome unknown: peaclaw stopped while this was running, and has not run \
                                it again. Check what it did before repeating it.";
 const NO_MODEL: &str = "No model is set up yet. Run `peaclaw setup`, or name one under [agent] in the settings.";
+const CALL_AS_TEXT: &str = "The model tried to use a tool but did not ask for it properly, so that step was not done. \
+                            Try again, or choose another model with /model.";
 /// The same call with the same result this many times, with nothing new between, earns a warning. Two more end the turn.
 const REPEATS: usize = 3;
 const REPEAT_WARNING: &str = "\n[You have made this call with this result several times. Try something else.]";
@@ -98,6 +100,7 @@ impl Agent {
         let Some(model) = conversation.manner.model.clone().or_else(chosen) else {
             return Outcome::Failed(NO_MODEL.to_owned());
         };
+        self.models.prepare(&model).await;
         if let Some(said) = said {
             conversation.close_open_calls(INTERRUPTED);
             if let Err(why) = self.hear(conversation, &model, &stage.caller(), &said) {
@@ -107,10 +110,8 @@ impl Agent {
                 conversation.push(Message::Enclosed(pictures));
             }
         }
-        {
-            self.open_pictures(conversation);
-            self.look_for(conversation, &model, stage).await;
-        }
+        self.open_pictures(conversation);
+        self.look_for(conversation, &model, stage).await;
         loop {
             while let Some(call) = conversation.open_call() {
                 self.run_call(conversation, &model, &call, stage).await;
@@ -123,7 +124,7 @@ impl Agent {
             {
                 conversation.push(Message::User(more));
             }
-            let mut reply = match self.ask(conversation, &model, stage).await {
+            let mut reply = match self.usable_reply(conversation, &model, stage).await {
                 Ok(reply) => reply,
                 Err(_) if self.look_for(conversation, &model, stage).await => continue,
                 Err(why) => return Outcome::Failed(why),
@@ -298,6 +299,9 @@ fn stuck(turn: &[Message], max_rounds: u32) -> Option<String> {
 }
 
 fn conclude(reply: &Reply, turn: &[Message]) -> Outcome {
+    if reply.stop == Stop::CallAsText {
+        return Outcome::Failed(CALL_AS_TEXT.to_owned());
+    }
     let Some(last) = answer::spoken(&reply.message.text()) else { return Outcome::Silence };
     let earlier = turn.iter().filter_map(|message| match message {
         Message::Assistant(reply) => answer::spoken(&reply.text()),
@@ -306,7 +310,7 @@ fn conclude(reply: &Reply, turn: &[Message]) -> Outcome {
     let mut answer = answer::whole(earlier, last);
     if answer.is_empty() {
         let why = match reply.stop {
-            Stop::Done => "The model finished without saying anything.",
+            Stop::Done | Stop::CallAsText => "The model finished without saying anything.",
             Stop::Length => "The model reached its output limit before it said anything. Raise max_output_tokens.",
             Stop::Refusal => "The model declined to answer that.",
         };

@@ -7,9 +7,12 @@ use super::{
     Stop, Think,
     call::Call,
     catalogue::plain_name,
+    dialect::Extra,
     draft::{Draft, Reader, unreadable},
     failure::Failure,
     history::{Part, Turn, pairs},
+    usage::Cost,
+    vision,
 };
 use crate::types::{Block, Thinking, ToolCall};
 
@@ -35,8 +38,13 @@ struct Body<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Mode {
     Disabled,
-    Adaptive,
-    Enabled { budget_tokens: u32 },
+    /// Newer models send none of their thinking unless a summary is asked for.
+    Adaptive {
+        display: &'static str,
+    },
+    Enabled {
+        budget_tokens: u32,
+    },
 }
 
 #[derive(Serialize)]
@@ -84,8 +92,15 @@ enum Content<'a> {
     RedactedThinking { data: &'a str },
     ToolUse { id: &'a str, name: &'a str, input: &'a RawValue },
     ToolResult { tool_use_id: &'a str, content: &'a str, is_error: bool },
-    Image { source: serde_json::Value },
-    Document { source: serde_json::Value },
+    Image { source: Source },
+    Document { source: Source },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct Source {
+    media_type: &'static str,
+    data: &'static str,
 }
 
 pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
@@ -93,7 +108,7 @@ pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
     let mut messages = messages(turns)?;
     // One marker writes the cache for the next request. Another stands where the last request ended, since a marker
     // looks back only 20 blocks. The third keeps tools and system prompt across conversations.
-    let marker = call.dialect.cache_hints.then_some(Marker {});
+    let marker = call.dialect.takes(Extra::CacheHints).then_some(Marker {});
     let from_user = messages.iter_mut().rev().filter(|message| message.role == Role::User);
     for last in from_user.take(2).filter_map(|message| message.content.last_mut()) {
         last.cache_control = marker;
@@ -138,7 +153,7 @@ fn messages<'a>(turns: &'a [Turn<'a>]) -> serde_json::Result<Vec<Message<'a>>> {
                 continue;
             }
             Turn::File(file) => {
-                let source = serde_json::json!({"type": "base64", "media_type": file.format.mime(), "data": *super::sight::MARK});
+                let source = Source { media_type: file.format.mime(), data: &vision::MARK };
                 add(
                     Role::User,
                     if file.format.is_picture() { Content::Image { source } } else { Content::Document { source } },
@@ -167,6 +182,7 @@ fn messages<'a>(turns: &'a [Turn<'a>]) -> serde_json::Result<Vec<Message<'a>>> {
 }
 
 fn thinking(call: &Call, turns: &[Turn]) -> (Option<Mode>, Option<Effort>) {
+    let version = claude_version(&plain_name(call.model));
     let (effort, budget) = match call.think() {
         Think::Default => return (None, None),
         Think::Off => return (Some(Mode::Disabled), None),
@@ -174,11 +190,12 @@ fn thinking(call: &Call, turns: &[Turn]) -> (Option<Mode>, Option<Effort>) {
         Think::Low => (Some("low"), 2_048),
         Think::Medium => (Some("medium"), 8_192),
         Think::High => (Some("high"), 16_384),
-        Think::XHigh => (Some("max"), 32_768),
+        Think::XHigh => (Some(if version >= Some((4, 7)) { "xhigh" } else { "max" }), 32_768),
         Think::Adaptive => (None, 4_096),
     };
-    if is_adaptive(&plain_name(call.model)) {
-        return (Some(Mode::Adaptive), effort.map(|effort| Effort { effort }));
+    // Earlier ones, and other makers' models behind this API, take a budget.
+    if version >= Some((4, 6)) {
+        return (Some(Mode::Adaptive { display: "summarized" }), effort.map(|effort| Effort { effort }));
     }
     // With a budget, a round of tools must have begun with thinking. Another model's did not, nor did a voided one.
     let round = turns.iter().rev().map_while(|turn| match turn {
@@ -190,10 +207,10 @@ fn thinking(call: &Call, turns: &[Turn]) -> (Option<Mode>, Option<Effort>) {
     ((may_think && budget_tokens >= MIN_BUDGET).then_some(Mode::Enabled { budget_tokens }), None)
 }
 
-/// Claude from 4.6 on. Earlier ones, and other makers' models behind this API, take a budget.
-fn is_adaptive(name: &str) -> bool {
-    let mut version = name.split('-').filter_map(|word| word.parse::<u32>().ok());
-    name.starts_with("claude-") && (version.next().unwrap_or(u32::MAX), version.next().unwrap_or(0)) >= (4, 6)
+/// A name with no number is taken for the newest.
+fn claude_version(name: &str) -> Option<(u32, u32)> {
+    let mut numbers = name.split_once("claude-")?.1.split('-').filter_map(|word| word.parse().ok());
+    Some((numbers.next().unwrap_or(u32::MAX), numbers.next().unwrap_or(0)))
 }
 
 #[derive(Deserialize)]
@@ -236,6 +253,8 @@ struct Counts {
     output_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
+    /// From a gateway.
+    cost: Option<Cost>,
 }
 
 #[derive(Default)]
@@ -255,15 +274,13 @@ impl Reader for Events {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
         let unreadable = |error| unreadable(data, &error);
         let kind = serde_json::from_str::<Tagged>(data).map_err(unreadable)?.kind;
-        if kind == "error" || (kind.is_empty() && data.contains("\"error\"")) {
-            return Err(Failure::from_body(None, data));
-        }
         if !kind.starts_with("message") && !kind.starts_with("content_block") {
             return Ok(());
         }
         let event: Event = serde_json::from_str(data).map_err(unreadable)?;
         // Counts are running totals, and a later event may leave some out.
         if let Some(counts) = event.usage.or(event.message.and_then(|message| message.usage)) {
+            draft.cost = counts.cost.and_then(Cost::dollars).or(draft.cost);
             let usage = &mut draft.usage;
             usage.input = counts.input_tokens.filter(|count| *count > 0).unwrap_or(usage.input);
             usage.output = counts.output_tokens.unwrap_or(usage.output);

@@ -9,12 +9,13 @@ use tokio::{
 };
 
 use super::{
-    Reply, Request, Stop, Think, anthropic,
-    dialect::{Dialect, Server},
+    Progress, Reply, Request, Stop, Think, anthropic, chat,
+    dialect::{Dialect, Extra, Server, Wire},
     draft::{Draft, Reader, broke_off},
     failure::{Class, Failure},
+    fingerprint,
     history::{self, Part, Turn},
-    openai,
+    ollama, responses,
     sse::Events,
 };
 use crate::host::task;
@@ -41,12 +42,55 @@ pub(super) struct Call<'a> {
     pub key: Option<&'a str>,
     pub dialect: &'a Dialect,
     pub request: &'a Request<'a>,
+    /// In tokens, for a server that lets a request choose it.
+    pub window: u32,
     pub output_limit: u32,
+}
+
+/// The longest wait for the server to write something.
+pub(super) fn patience(provider: &Provider) -> Duration {
+    let hosted = Reach::of_url(&provider.base_url) == Reach::Internet;
+    provider.timeout.unwrap_or(if hosted { HOSTED_PATIENCE } else { LOCAL_PATIENCE })
+}
+
+/// The text that the user has been shown of an answer.
+pub(super) struct Preview<'a> {
+    shown: String,
+    progress: &'a dyn Fn(Progress),
+}
+
+impl<'a> Preview<'a> {
+    pub fn new(progress: &'a dyn Fn(Progress)) -> Self {
+        Self { shown: String::new(), progress }
+    }
+
+    pub fn show(&mut self, text: String) {
+        if !text.starts_with(&self.shown) {
+            self.shown.clear();
+            (self.progress)(Progress::Restart);
+        }
+        if text.len() > self.shown.len() {
+            (self.progress)(Progress::Text(&text[self.shown.len()..]));
+        }
+        self.shown = text;
+    }
 }
 
 impl Call<'_> {
     pub fn think(&self) -> Think {
-        if self.dialect.refused_levels.contains(&self.request.think) { Think::Default } else { self.request.think }
+        let Dialect { wire, skip_thinking, tools_bar_thinking, refused_levels, .. } = self.dialect;
+        let is_barred = *tools_bar_thinking && *wire == Wire::Chat && !self.request.tools.is_empty();
+        let mut think = if *skip_thinking || is_barred { Think::Off } else { self.request.think };
+        while think != Think::Default && refused_levels.contains(&think) {
+            think = think.nearest();
+        }
+        think
+    }
+
+    /// OpenAI sends requests with the same key to the same cache.
+    pub fn cache_key(&self) -> Option<String> {
+        let is_read = self.dialect.server == Server::OpenAi && self.dialect.takes(Extra::CacheHints);
+        is_read.then(|| format!("{:x}", fingerprint(self.request.cache_key)))
     }
 
     /// `paused` is the start of an answer for the model to go on with.
@@ -58,28 +102,40 @@ impl Call<'_> {
             Block::Call(_) => None,
         });
         turns.extend((!paused.is_empty()).then(|| Turn::Assistant(resumed.collect())));
-        let body = match self.provider.api {
-            Api::OpenAi | Api::OpenAiResponses => openai::body(self, &turns),
-            Api::Anthropic => anthropic::body(self, &turns),
+        let body = match self.dialect.wire {
+            Wire::Chat => chat::body(self, &turns),
+            Wire::Responses => responses::body(self, &turns),
+            Wire::Anthropic => anthropic::body(self, &turns),
+            Wire::Ollama => ollama::body(self, &turns),
         };
         body.map_err(|error| Failure::new(Class::Unusable, &format!("a tool's schema is not JSON ({error})")))
     }
 
-    pub async fn run(&self, client: &net::Client, show: &dyn Fn(&str)) -> Result<Reply, Failure> {
-        let (mut blocks, mut earlier_output, mut pauses) = (Vec::new(), 0, 0);
+    pub async fn run(&self, client: &net::Client, preview: &mut Preview<'_>) -> Result<Reply, Failure> {
+        let (mut blocks, mut earlier_output, mut earlier_cost, mut pauses) = (Vec::new(), 0, 0.0, 0);
         loop {
             let body = self.body(&blocks)?;
             let sent = body.len();
-            let body = self.dialect.eyes.body(body, self.request.messages);
-            let mut draft = self.stream(client, body, show).await?;
-            blocks.append(&mut draft.take_blocks());
+            let body = self.dialect.vision.body(body, self.request.messages);
+            // After a pause, what came before it stays on show.
+            let mut draft = self
+                .stream(client, body, &mut |text| {
+                    if pauses == 0 {
+                        preview.show(text)
+                    }
+                })
+                .await?;
+            blocks.append(&mut draft.take_blocks(self.request.tools));
             let mut usage = self.usage(&draft, sent);
             usage.output = usage.output.saturating_add(earlier_output);
+            let cost = draft.cost.map(|cost| cost + earlier_cost);
             if !draft.paused || pauses == MAX_PAUSES || blocks.iter().any(|block| matches!(block, Block::Call(_))) {
                 let stop = if draft.paused { Some(Stop::Length) } else { draft.stop };
-                return self.judge(blocks, usage, stop);
+                let reply = Reply { cost, ..self.judge(blocks, usage, stop)? };
+                preview.show(reply.message.text());
+                return Ok(reply);
             }
-            (earlier_output, pauses) = (usage.output, pauses + 1);
+            (earlier_output, earlier_cost, pauses) = (usage.output, cost.unwrap_or(0.0), pauses + 1);
         }
     }
 
@@ -88,7 +144,9 @@ impl Call<'_> {
         let mut usage = draft.usage;
         if usage.prompt() == 0 {
             usage.input = sent.div_ceil(4) as u64;
-        } else if self.dialect.server == Server::Ollama && usage.prompt() < sent as u64 / 8 {
+        } else if (self.dialect.server, self.dialect.wire) == (Server::Ollama, Wire::Chat)
+            && usage.prompt() < sent as u64 / 8
+        {
             tracing::warn!(
                 model = %self.model,
                 "Ollama seems to have cut the prompt; raise OLLAMA_CONTEXT_LENGTH or lower context_tokens"
@@ -109,8 +167,9 @@ impl Call<'_> {
             None if mute_overflow => return Err(Failure::new(Class::Overflow(None), "an empty stream")),
             None => return Err(broke_off()),
             Some(Stop::Length) if is_empty => {
-                let remedy = "it used up its output before it answered. Raise max_output_tokens, or lower /think";
-                return Err(Failure::new(Class::Unusable, remedy));
+                let remedy =
+                    "thought for so long that it had no room to answer. Lower /think, or raise max_output_tokens";
+                return Err(Failure::new(Class::OnlyThought, remedy));
             }
             Some(Stop::Done) if is_empty && !after_results => {
                 let class = if mute_overflow { Class::Overflow(None) } else { Class::NoAnswer };
@@ -121,18 +180,25 @@ impl Call<'_> {
         Ok(Reply { message: Assistant { model: self.model.clone(), blocks }, usage, cost: None, stop })
     }
 
-    async fn stream(&self, client: &net::Client, body: Body, show: &dyn Fn(&str)) -> Result<Draft, Failure> {
-        let provider = self.provider;
-        let hosted = Reach::of_url(&provider.base_url) == Reach::Internet;
-        let patience = provider.timeout.unwrap_or(if hosted { HOSTED_PATIENCE } else { LOCAL_PATIENCE });
-        let path = match provider.api {
-            Api::OpenAi | Api::OpenAiResponses => "/chat/completions",
-            Api::Anthropic => "/v1/messages",
+    fn endpoint(&self) -> Endpoint {
+        let at = |path| Endpoint::new(self.provider, self.key.filter(|_| !self.dialect.google_key), path, JSON);
+        let mut endpoint = match self.dialect.wire {
+            Wire::Chat => at("/chat/completions"),
+            Wire::Responses => at("/responses"),
+            Wire::Anthropic => at("/v1/messages"),
+            Wire::Ollama => at("").beside_v1("/api/chat"),
         };
+        let google_key = self.key.filter(|_| self.dialect.google_key);
+        endpoint.headers.extend(google_key.map(|key| ("x-goog-api-key".to_owned(), key.to_owned())));
+        endpoint
+    }
+
+    async fn stream(&self, client: &net::Client, body: Body, show: &mut dyn FnMut(String)) -> Result<Draft, Failure> {
+        let patience = patience(self.provider);
         let (sender, mut pieces) = mpsc::channel(4);
         let cancel = Cancel::default();
         let guard = cancel.on_drop();
-        let (client, endpoint) = (client.clone(), Endpoint::new(provider, self.key, path, JSON));
+        let (client, endpoint) = (client.clone(), self.endpoint());
         task::blocking(move || {
             let response = endpoint.send(&client, Method::Post, &body, patience + LINGER, &cancel);
             drop(body);
@@ -141,7 +207,8 @@ impl Call<'_> {
             }
         });
 
-        let mut stream = Stream::new(provider.api);
+        let mut stream = Stream::new(self.dialect.wire);
+        let mut previewed = 0;
         let mut deadline = Instant::now() + patience;
         while !stream.draft.closed {
             let before = (stream.draft.size, stream.draft.stop);
@@ -154,7 +221,11 @@ impl Call<'_> {
                 Some(Err(failure)) if stream.draft.stop.is_none() => return Err(failure),
                 _ => break,
             }
-            stream.show(show);
+            // Each look reads all the text, so a long answer is looked at less often.
+            if stream.draft.size > previewed + previewed / 256 {
+                previewed = stream.draft.size;
+                show(stream.draft.preview(self.request.tools));
+            }
             if (stream.draft.size, stream.draft.stop) != before {
                 deadline = Instant::now() + if stream.draft.stop.is_some() { LINGER } else { patience };
             }
@@ -165,7 +236,6 @@ impl Call<'_> {
             drop(guard);
         }));
         stream.finish()?;
-        stream.show(show);
         Ok(stream.draft)
     }
 }
@@ -173,37 +243,54 @@ impl Call<'_> {
 /// From the bytes of a body to a draft.
 pub(super) struct Stream {
     events: Events,
+    /// Each line is an event's JSON, with nothing round it.
+    bare_lines: bool,
     reader: Box<dyn Reader>,
     pub draft: Draft,
 }
 
 impl Stream {
-    pub fn new(api: Api) -> Self {
-        let reader: Box<dyn Reader> = match api {
-            Api::OpenAi | Api::OpenAiResponses => Box::new(openai::Chunks::default()),
-            Api::Anthropic => Box::new(anthropic::Events::default()),
+    pub fn new(wire: Wire) -> Self {
+        let reader: Box<dyn Reader> = match wire {
+            Wire::Chat => Box::new(chat::Chunks::default()),
+            Wire::Responses => Box::new(responses::Events::default()),
+            Wire::Anthropic => Box::new(anthropic::Events::default()),
+            Wire::Ollama => Box::new(ollama::Lines::default()),
         };
-        Self { events: Events::default(), reader, draft: Draft::default() }
+        let mut stream =
+            Self { events: Events::default(), bare_lines: wire == Wire::Ollama, reader, draft: Draft::default() };
+        if stream.bare_lines {
+            stream.push(b"\n").ok();
+        }
+        stream
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        let Self { events, reader, draft } = self;
-        events.push(bytes, &mut |data| if draft.closed { Ok(()) } else { reader.event(data, draft) })
+        let Self { events, bare_lines, reader, draft } = self;
+        let handle = &mut |data: &str| read(reader.as_mut(), data, draft);
+        for line in bytes.split_inclusive(|byte| *byte == b'\n') {
+            events.push(line, handle)?;
+            if *bare_lines && line.ends_with(b"\n") {
+                events.push(b"\ndata:", handle)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn finish(&mut self) -> Result<(), Failure> {
-        let Self { events, reader, draft } = self;
-        let rest = if draft.closed { Ok(()) } else { events.finish(&mut |data| reader.event(data, draft)) };
+        let Self { events, reader, draft, .. } = self;
+        let rest = events.finish(&mut |data| read(reader.as_mut(), data, draft));
         reader.finish(draft);
         // Half a line of token counts does not spoil a whole answer.
         if draft.stop.is_some() { Ok(()) } else { rest }
     }
+}
 
-    fn show(&mut self, show: &dyn Fn(&str)) {
-        if !self.draft.unshown.is_empty() {
-            show(&std::mem::take(&mut self.draft.unshown));
-        }
+fn read(reader: &mut dyn Reader, data: &str, draft: &mut Draft) -> Result<(), Failure> {
+    if draft.closed {
+        return Ok(());
     }
+    Failure::in_event(data).map_or_else(|| reader.event(data, draft), Err)
 }
 
 fn forward(mut response: net::Response, sender: &mpsc::Sender<Result<Vec<u8>, Failure>>) -> Result<(), Failure> {
@@ -239,6 +326,11 @@ impl Endpoint {
         Self { url: format!("{}{path}", provider.base_url), headers }
     }
 
+    /// For a server whose own API lies beside the `/v1` of its imitation of OpenAI's.
+    pub fn beside_v1(self, path: &str) -> Self {
+        Self { url: format!("{}{path}", self.url.trim_end_matches("/v1")), ..self }
+    }
+
     /// Blocks. Only a success is `Ok`.
     pub fn send(
         &self,
@@ -255,7 +347,9 @@ impl Endpoint {
             200..300 => Ok(response),
             300..400 => {
                 let place = response.header("location").unwrap_or("another address");
-                Err(Failure::new(Class::Unusable, &format!("it redirects to {place}. Correct base_url")))
+                let mut failure = Failure::new(Class::Unusable, &format!("it redirects to {place}. Correct base_url"));
+                failure.status = Some(response.status);
+                Err(failure)
             }
             status => {
                 let retry_after = retry_after(&|name| response.header(name));

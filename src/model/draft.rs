@@ -1,11 +1,12 @@
-//! An answer while it arrives, in neither API's shape.
+//! An answer while it arrives, in no API's shape.
 
 use super::{
-    Stop,
+    Stop, arguments,
     failure::{Class, Failure},
     history::universal_id,
+    markup,
 };
-use crate::types::{Block, Thinking, Usage};
+use crate::types::{Block, Thinking, ToolCall, ToolSpec, Usage};
 
 const MAX_BYTES: usize = 1024 * 1024;
 const MAX_BLOCKS: usize = 128;
@@ -15,21 +16,20 @@ pub(super) trait Reader {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure>;
 
     /// After the last event.
-    fn finish(&mut self, draft: &mut Draft);
+    fn finish(&mut self, _draft: &mut Draft) {}
 }
 
 #[derive(Default)]
 pub(super) struct Draft {
     pub blocks: Vec<Block>,
     pub usage: Usage,
+    pub cost: Option<f64>,
     /// Set once the server has said why it stopped. Without it the answer is not whole.
     pub stop: Option<Stop>,
     /// The server will go on if it is sent the answer so far.
     pub paused: bool,
     /// The stream's last event has come.
     pub closed: bool,
-    /// Text that the user has not seen yet.
-    pub unshown: String,
     /// All that the model has written. Growth is the only sign of progress.
     pub size: usize,
 }
@@ -53,50 +53,86 @@ impl Draft {
     /// Adds to the text, thinking or arguments of the block at `position`.
     pub fn append(&mut self, position: usize, more: &str) -> Result<(), Failure> {
         self.grow(more.len())?;
-        let after_text = self.blocks.iter().take(position).any(is_text);
-        let target = match self.blocks.get_mut(position) {
-            Some(Block::Text(text)) => {
-                if after_text && text.is_empty() && !more.is_empty() {
-                    self.unshown.push_str("\n\n");
-                }
-                self.unshown.push_str(more);
-                text
-            }
-            Some(Block::Thinking(
-                Thinking::Signed { text, .. } | Thinking::Reasoning(text) | Thinking::ReasoningContent(text),
-            )) => text,
-            Some(Block::Call(call)) => &mut call.arguments,
-            _ => return Ok(()),
-        };
-        target.push_str(more);
+        if let Some(
+            Block::Text(text)
+            | Block::Call(ToolCall { arguments: text, .. })
+            | Block::Thinking(
+                Thinking::Signed { text, .. }
+                | Thinking::Encrypted { summary: text, .. }
+                | Thinking::Reasoning(text)
+                | Thinking::ReasoningContent(text),
+            ),
+        ) = self.blocks.get_mut(position)
+        {
+            text.push_str(more);
+        }
         Ok(())
     }
 
-    /// The blocks worth keeping. Every call has arguments and an id of its own.
-    pub fn take_blocks(&mut self) -> Vec<Block> {
-        let mut blocks = std::mem::take(&mut self.blocks);
-        blocks.retain(|block| match block {
-            Block::Text(_) => is_text(block),
-            Block::Call(call) => !call.name.is_empty() || !call.arguments.is_empty(),
-            Block::Thinking(_) => true,
+    /// Appends to the block at `position`, which is opened as `empty` once there is something to put in it.
+    pub fn add(&mut self, position: &mut Option<usize>, empty: Block, more: &str) -> Result<(), Failure> {
+        let position = match *position {
+            _ if more.is_empty() => return Ok(()),
+            Some(position) => position,
+            None => *position.insert(self.open(empty)?),
+        };
+        self.append(position, more)
+    }
+
+    /// What the user may see so far.
+    pub fn preview(&self, tools: &[ToolSpec]) -> String {
+        let texts = self.blocks.iter().filter_map(|block| match block {
+            Block::Text(text) => Some(markup::clean(text, tools, true).text).filter(|text| !text.is_empty()),
+            _ => None,
         });
-        let mut ids = Vec::new();
-        for (position, block) in blocks.iter_mut().enumerate() {
-            let Block::Call(call) = block else { continue };
-            if call.id.is_empty() || ids.contains(&call.id) {
-                call.id = universal_id(getrandom::u64().unwrap_or(position as u64));
-            }
-            if call.arguments.trim().is_empty() {
-                call.arguments = "{}".to_owned();
-            }
-            ids.push(call.id.clone());
+        texts.collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// The blocks worth keeping. Text is free of markup, and every call has arguments and an id of its own.
+    pub fn take_blocks(&mut self, tools: &[ToolSpec]) -> Vec<Block> {
+        // Some servers close the JSON of a call that was cut off. Reopened, it cannot run.
+        if let (Some(Stop::Length | Stop::Refusal), Some(Block::Call(call))) = (self.stop, self.blocks.last_mut()) {
+            call.arguments = format!("{{{}", call.arguments.trim().trim_start_matches('{').trim_end_matches('}'));
         }
-        blocks
+        let (mut kept, mut as_sent, mut had_text_call) = (Vec::new(), Vec::<ToolCall>::new(), false);
+        for block in std::mem::take(&mut self.blocks) {
+            match block {
+                Block::Text(text) => {
+                    let cleaned = markup::clean(&text, tools, false);
+                    had_text_call |= cleaned.had_call;
+                    kept.extend((!cleaned.text.is_empty()).then_some(Block::Text(cleaned.text)));
+                }
+                Block::Call(call) if call.name.is_empty() && call.arguments.is_empty() => {}
+                Block::Call(mut call) => {
+                    if call.arguments.trim().is_empty() {
+                        call.arguments = "{}".to_owned();
+                    }
+                    call.arguments = arguments::mended(&call.arguments).unwrap_or(call.arguments);
+                    let namesakes = || as_sent.iter().filter(|earlier| !call.id.is_empty() && earlier.id == call.id);
+                    if namesakes().any(|earlier| is_same(earlier, &call)) {
+                        continue;
+                    }
+                    let needs_id = call.id.is_empty() || namesakes().next().is_some();
+                    as_sent.push(call.clone());
+                    if needs_id {
+                        call.id = universal_id(getrandom::u64().unwrap_or(kept.len() as u64));
+                    }
+                    kept.push(Block::Call(call));
+                }
+                Block::Thinking(_) => kept.push(block),
+            }
+        }
+        if had_text_call && as_sent.is_empty() && self.stop == Some(Stop::Done) {
+            self.stop = Some(Stop::CallAsText);
+        }
+        kept
     }
 }
 
-fn is_text(block: &Block) -> bool {
-    matches!(block, Block::Text(text) if !text.trim().is_empty())
+fn is_same(one: &ToolCall, other: &ToolCall) -> bool {
+    let meaning = |call: &ToolCall| serde_json::from_str::<serde_json::Value>(&call.arguments).ok();
+    one.name == other.name
+        && (one.arguments == other.arguments || meaning(one).is_some_and(|it| Some(it) == meaning(other)))
 }
 
 /// Skipping an event that cannot be read could lose words from the middle of an answer.

@@ -2,6 +2,7 @@
 
 use std::{fmt, time::Duration};
 
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use crate::{
@@ -27,6 +28,8 @@ pub enum Class {
     NoAnswer,
     /// The server has no such model.
     NotFound,
+    /// The model used up its output before it answered.
+    OnlyThought,
     /// The server objects to this request.
     Refused,
     /// A setting is wrong, and the detail says which.
@@ -41,6 +44,8 @@ pub(super) struct Failure {
     /// One line, free of secrets.
     pub detail: String,
     pub retry_after: Option<Duration>,
+    /// Of the HTTP answer, if that was the failure.
+    pub status: Option<u16>,
     /// All that the server said, in lower case.
     words: String,
 }
@@ -76,7 +81,7 @@ impl fmt::Display for Failures {
 
 impl std::error::Error for Failures {}
 
-const OVERFLOW: [&str; 14] = [
+const OVERFLOW: [&str; 23] = [
     "prompt is too long",
     "exceeds the context window",
     "context_length_exceeded",
@@ -89,6 +94,15 @@ const OVERFLOW: [&str; 14] = [
     "maximum prompt length",
     "exceed context limit",
     "exceeded model token limit",
+    "exceeds the context length",
+    "context length exceeded",
+    "context_window_exceeded",
+    "contextwindowexceeded",
+    "context window exceeds limit",
+    "longer than the model's context length",
+    "range of input length",
+    "input is too long",
+    "prompt too long",
     "request_too_large",
     "request too large",
 ];
@@ -117,7 +131,13 @@ const BILLING: [&str; 7] = [
 
 impl Failure {
     pub fn new(class: Class, detail: &str) -> Self {
-        Self { class, detail: text::line(&redact::scrub(detail), 300), retry_after: None, words: String::new() }
+        Self {
+            class,
+            detail: text::line(&redact::scrub(detail), 300),
+            retry_after: None,
+            status: None,
+            words: String::new(),
+        }
     }
 
     /// `status` is absent for an error inside a stream.
@@ -140,7 +160,40 @@ impl Failure {
             None => said,
         };
         let class = classify(status.or(code.filter(|code| (400..600).contains(code))), &words);
-        Self { retry_after: wait_in(&words), words, ..Self::new(class, &detail) }
+        Self { retry_after: wait_in(&words), status, words, ..Self::new(class, &detail) }
+    }
+
+    /// The error that an event of a stream holds, in any of the shapes that servers give one.
+    pub fn in_event(data: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Event {
+            #[serde(rename = "type")]
+            kind: Option<String>,
+            object: Option<String>,
+            error: Option<Value>,
+            error_type: Option<String>,
+            error_message: Option<String>,
+            detail: Option<IgnoredAny>,
+            code: Option<Value>,
+            message: Option<Value>,
+            /// MiniMax sends this with every chunk.
+            base_resp: Option<Outcome>,
+        }
+        #[derive(Deserialize)]
+        struct Outcome {
+            status_code: i64,
+        }
+        let event: Event = serde_json::from_str(data).ok()?;
+        let is_given = |text: Option<String>| text.is_some_and(|text| !text.is_empty());
+        let is_error = [event.kind, event.object].into_iter().flatten().any(|kind| kind.ends_with("error"))
+            || event.error.is_some_and(|error| error != false && error != "")
+            || is_given(event.error_type)
+            || is_given(event.error_message)
+            || event.detail.is_some()
+            || (event.code.is_some_and(|code| code != 0 && code != 200)
+                && event.message.is_some_and(|it| it.is_string()))
+            || event.base_resp.is_some_and(|outcome| outcome.status_code != 0);
+        is_error.then(|| Self::from_body(None, data))
     }
 
     pub fn says(&self, any: &[&str]) -> bool {
@@ -163,6 +216,7 @@ impl Failure {
             Class::NoAnswer => format!("{model} gave no usable answer: {detail}. Try other words, or /new."),
             Class::NotFound => format!("{model} was not found: {detail}. Check the model's name and base_url."),
             Class::Refused | Class::Overflow(_) => format!("{model} refused the request: {detail}."),
+            Class::OnlyThought => format!("{model} {detail}."),
             Class::NoWorkspace => format!(
                 "Anthropic needs to know which workspace your key is for. Open platform.claude.com, go to Settings, \
                  then Workspaces, and copy the ID that starts with wrkspc_. Then send me this line, with your ID in \
@@ -185,7 +239,8 @@ fn message(error: &Value) -> Option<String> {
         let inner: Value = serde_json::from_str(raw).unwrap_or_default();
         return Some(inner["error"]["message"].as_str().unwrap_or(raw).to_owned());
     }
-    let places = [error, &error["message"], &error["detail"]];
+    let places =
+        [error, &error["message"], &error["detail"], &error["error_message"], &error["base_resp"]["status_msg"]];
     places.into_iter().filter_map(Value::as_str).find(|message| !message.is_empty()).map(str::to_owned)
 }
 
@@ -205,7 +260,14 @@ fn classify(status: Option<u16>, words: &str) -> Class {
         Some(400) if words.trim().is_empty() => Class::Overflow(None),
         Some(403) if says(&["moderation", "flagged"]) => Class::Refused,
         Some(403) => Class::Key,
-        _ if says(&["authentication_error", "permission_error", "api key not valid", "incorrect api key"]) => {
+        _ if says(&[
+            "authentication_error",
+            "permission_error",
+            "api key not valid",
+            "invalid authorization header",
+            "incorrect api key",
+        ]) =>
+        {
             Class::Key
         }
         Some(498 | 529) => Class::Busy,
@@ -217,7 +279,7 @@ fn classify(status: Option<u16>, words: &str) -> Class {
         _ if says(&["model_not_found", "not_found_error"]) => Class::NotFound,
         Some(408 | 409 | 425 | 499..) => Class::Outage,
         Some(_) => Class::Refused,
-        None if says(&["invalid_request_error"]) => Class::Refused,
+        None if says(&["invalid_request_error", "invalid_prompt", "invalid_image"]) => Class::Refused,
         None => Class::Outage,
     }
 }

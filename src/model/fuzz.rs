@@ -1,9 +1,9 @@
 use super::call::Stream;
+use super::dialect::Wire;
 use super::failure::Failure;
-use super::think_tags::ThinkTags;
-use crate::config::Api;
-use crate::types::fuzz::{Check, pieces, text, text_pieces};
-use crate::types::{Block, ModelRef};
+use super::{arguments, markup};
+use crate::types::fuzz::{Check, pieces, text};
+use crate::types::{Block, ModelRef, ToolSpec};
 
 const OPENAI: &[&[u8]] = &[
     br#"data: {"choices":[{"delta":{"content":"<think>a</think>Hi","reasoning":"r","reasoning_details":[{"type":"reasoning.text","text":"t","index":0}]}}]}
@@ -36,15 +36,33 @@ data: {"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"outpu
 
 data: {"type":"message_stop"}
 "#;
+const RESPONSES: &[u8] = br#"data: {"type":"response.output_item.added","output_index":0,"item":{"type":"reasoning","id":"r"}}
+
+data: {"type":"response.output_text.delta","item_id":"m","delta":"Hi"}
+
+data: {"type":"response.output_item.done","output_index":2,"item":{"type":"function_call","call_id":"a","name":"exec","arguments":"{}"}}
+
+data: {"type":"response.completed","response":{"output":[{"type":"reasoning","encrypted_content":"x"}],"usage":{"input_tokens":9,"cost":0.1}}}
+"#;
+const OLLAMA: &[u8] = br#"{"message":{"thinking":"hm","content":"Hi"},"done":false}
+{"message":{"tool_calls":[{"function":{"name":"exec","arguments":{"n":1}}}]},"done":true,"eval_count":2}
+"#;
 
 pub const CHECKS: &[Check] = &[
-    Check { name: "openai-stream", run: |bytes| stream(Api::OpenAi, bytes), samples: OPENAI },
-    Check { name: "anthropic-stream", run: |bytes| stream(Api::Anthropic, bytes), samples: &[ANTHROPIC] },
+    Check { name: "openai-stream", run: |bytes| stream(Wire::Chat, bytes), samples: OPENAI },
+    Check { name: "anthropic-stream", run: |bytes| stream(Wire::Anthropic, bytes), samples: &[ANTHROPIC] },
+    Check { name: "responses-stream", run: |bytes| stream(Wire::Responses, bytes), samples: &[RESPONSES] },
+    Check { name: "ollama-stream", run: |bytes| stream(Wire::Ollama, bytes), samples: &[OLLAMA] },
     Check {
-        name: "think-tags",
-        run: think_tags,
-        samples: &[b" \n<think>a < b</think>\n\n yes <think>", b"  <thin ice"],
+        name: "model-markup",
+        run: markup,
+        samples: &[
+            b" \n<think>a < b</think>\n\n yes <think>",
+            b"  <thin ice",
+            b"a</thought>`<tool_call>`\n<tool_call>{",
+        ],
     },
+    Check { name: "call-arguments", run: mended, samples: &[b"{}{\"a\":[\"1\n\\\"\",],}"] },
     Check {
         name: "model-error",
         run: error,
@@ -55,17 +73,17 @@ pub const CHECKS: &[Check] = &[
     },
 ];
 
-fn stream(api: Api, bytes: &[u8]) -> Option<()> {
+fn stream(wire: Wire, bytes: &[u8]) -> Option<()> {
     let read = |pieces: &mut dyn Iterator<Item = &[u8]>| {
-        let mut stream = Stream::new(api);
+        let mut stream = Stream::new(wire);
         let pushed = pieces.map(|piece| stream.push(piece)).find(Result::is_err);
         let failure = pushed.unwrap_or_else(|| stream.finish()).err().map(|failure| failure.detail);
         (failure, stream.draft)
     };
     let ((failure, mut whole), (other_failure, cut)) = (read(&mut [bytes].into_iter()), read(&mut pieces(bytes)));
-    assert_eq!((&failure, &whole.blocks, &whole.unshown), (&other_failure, &cut.blocks, &cut.unshown));
+    assert_eq!((&failure, &whole.blocks), (&other_failure, &cut.blocks));
     let mut ids = Vec::new();
-    for block in whole.take_blocks() {
+    for block in whole.take_blocks(&[]) {
         let Block::Call(call) = block else { continue };
         assert!(!call.id.is_empty() && !ids.contains(&call.id) && !call.arguments.is_empty());
         ids.push(call.id);
@@ -73,11 +91,19 @@ fn stream(api: Api, bytes: &[u8]) -> Option<()> {
     failure.is_none().then_some(())
 }
 
-fn think_tags(bytes: &[u8]) -> Option<()> {
-    let (text, mut tags) = (text(bytes), ThinkTags::default());
-    let shown: String = text_pieces(&text).map(|piece| tags.push(piece)).collect();
-    assert_eq!(shown, ThinkTags::default().push(&text));
-    assert!(text.ends_with(&shown) && (text.contains('<') || shown.trim() == text.trim()));
+fn markup(bytes: &[u8]) -> Option<()> {
+    let (text, tools) =
+        (text(bytes), [ToolSpec { name: "t".into(), description: String::new(), parameters: String::new() }]);
+    for more_may_come in [true, false] {
+        let shown = markup::clean(&text, &tools, more_may_come).text;
+        assert!(shown.len() <= text.len() && (text.contains(['<', '[', '◁', '{']) || shown.trim() == text.trim()));
+    }
+    Some(())
+}
+
+fn mended(bytes: &[u8]) -> Option<()> {
+    let mended = arguments::mended(&text(bytes))?;
+    assert!(serde_json::from_str::<serde_json::Value>(&mended).is_ok_and(|value| value.is_object()));
     Some(())
 }
 

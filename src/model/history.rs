@@ -7,11 +7,12 @@ use std::{borrow::Cow, collections::BTreeSet};
 
 use serde_json::Value;
 
-use super::{call::Call, dialect::Server, fingerprint};
-use crate::{
-    config::Api,
-    types::{Assistant, Block, Enclosure, Message, Thinking, ToolCall, ToolResult},
+use super::{
+    call::Call,
+    dialect::{Server, Wire},
+    fingerprint,
 };
+use crate::types::{Assistant, Block, Enclosure, Message, Thinking, ToolCall, ToolResult};
 
 const INTERRUPTED: &str = "Interrupted, outcome unknown.";
 
@@ -106,7 +107,7 @@ struct Mender<'a, 'c> {
 
 impl<'a> Mender<'a, '_> {
     fn enclosure(&self, enclosure: &'a Enclosure) -> Turn<'a> {
-        if let Some(file) = self.call.dialect.eyes.file(enclosure) {
+        if let Some(file) = self.call.dialect.vision.file(enclosure) {
             return Turn::File(file);
         }
         Turn::Remark(enclosure.words())
@@ -124,7 +125,7 @@ impl<'a> Mender<'a, '_> {
                 Block::Text(text) => (!text.trim().is_empty()).then_some(Part::Text(text)),
                 Block::Thinking(thinking) => match thinking {
                     Thinking::Signed { .. } | Thinking::Redacted { .. } => {
-                        fresh && self.call.provider.api == Api::Anthropic
+                        fresh && self.call.dialect.wire == Wire::Anthropic
                     }
                     // A router's models have different makers. Of their signatures only Anthropic's cover the prefix.
                     Thinking::Details(json) => {
@@ -154,9 +155,10 @@ impl<'a> Mender<'a, '_> {
     /// Unique in the request, and in a form that this server takes.
     fn id(&mut self, call: &ToolCall, own: bool) -> String {
         let id = &call.id;
-        let acceptable = match self.call.provider.api {
+        let acceptable = match self.call.dialect.wire {
             // Some models go astray unless they see their own form, such as `functions.exec:0`.
-            Api::OpenAi | Api::OpenAiResponses if own => !id.is_empty(),
+            Wire::Chat | Wire::Ollama if own => !id.is_empty(),
+            Wire::Responses if own => (1..=64).contains(&id.len()),
             _ if self.call.dialect.server == Server::Mistral => id.len() == 9 && id.chars().all(char::is_alphanumeric),
             _ => (1..=40).contains(&id.len()) && id.chars().all(is_plain),
         };
@@ -204,14 +206,23 @@ fn signatures(message: &Message) -> impl Iterator<Item = u64> {
     let blocks = if let Message::Assistant(assistant) = message { assistant.blocks.as_slice() } else { &[] };
     blocks.iter().filter_map(|block| match block {
         Block::Thinking(
-            Thinking::Signed { signature, .. } | Thinking::Redacted { data: signature } | Thinking::Details(signature),
+            Thinking::Signed { signature, .. }
+            | Thinking::Redacted { data: signature }
+            | Thinking::Details(signature)
+            | Thinking::Encrypted { content: signature, .. },
         )
         | Block::Call(ToolCall { signature: Some(signature), .. }) => Some(fingerprint(signature)),
         _ => None,
     })
 }
 
-/// Its fingerprint.
-pub(super) fn last_signature(messages: &[Message]) -> Option<u64> {
-    messages.iter().rev().flat_map(signatures).next()
+/// The fingerprint of the newest sealed reasoning, if this call sends any.
+pub(super) fn last_sealed(call: &Call) -> Option<u64> {
+    let is_sealed = |part: &Part| match part {
+        Part::Thinking(thinking) => !matches!(thinking, Thinking::Reasoning(_) | Thinking::ReasoningContent(_)),
+        Part::Call(pair) => pair.signature.is_some(),
+        Part::Text(_) => false,
+    };
+    let sends = mend(call).iter().any(|turn| matches!(turn, Turn::Assistant(parts) if parts.iter().any(is_sealed)));
+    call.request.messages.iter().rev().flat_map(signatures).next().filter(|_| sends)
 }

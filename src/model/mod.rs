@@ -1,34 +1,39 @@
-//! Asking a model: two wire APIs behind one call that retries, rotates keys and falls back by itself.
+//! Asking a model: four wire APIs behind one call that retries, rotates keys and falls back by itself.
 
 mod anthropic;
+mod arguments;
 mod call;
 mod catalogue;
+mod chat;
 mod dialect;
 mod draft;
 mod failure;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod history;
-mod openai;
+mod markup;
+mod ollama;
 mod policy;
-mod sight;
+mod responses;
+mod schema;
 mod sse;
 mod task;
 #[cfg(test)]
 mod tests;
 mod think;
-mod think_tags;
+mod usage;
+mod vision;
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     hash::{DefaultHasher, Hash, Hasher},
     time::Instant,
 };
 
-use call::Call;
 pub use call::list;
+use call::{Call, Preview};
 pub use catalogue::price;
-use dialect::Dialects;
+use dialect::{Dialect, Dialects, Wire};
 use failure::Failure;
 pub use failure::{Class, Failures};
 use policy::{Cooldowns, Plan, Route, Step};
@@ -71,7 +76,7 @@ pub enum Progress<'a> {
 
 #[derive(Debug)]
 pub struct Reply {
-    /// It has no text and no call only right after tool results, or with `Stop::Refusal`.
+    /// It has no text and no call only right after tool results, or with `Stop::Refusal` or `Stop::CallAsText`.
     pub message: Assistant,
     /// An estimate if the server gave none.
     pub usage: Usage,
@@ -85,6 +90,8 @@ pub enum Stop {
     Done,
     Length,
     Refusal,
+    /// The model wrote a tool call into its text. It has been taken out, and is not run.
+    CallAsText,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -122,6 +129,27 @@ impl Models {
         catalogue::output_limit(&self.settings.get(), model, self.window(model))
     }
 
+    /// Lets `window` give the server's own figure before the first request is made to fit it.
+    pub async fn prepare(&self, model: &ModelRef) {
+        // The request will meet the same failure, and tell it.
+        self.ask_window(model).await.ok();
+    }
+
+    /// Fails only if the server cannot be reached.
+    async fn ask_window(&self, model: &ModelRef) -> Result<(), Failure> {
+        let settings = self.settings.get();
+        let Some(provider) = settings.providers.get(&model.provider) else { return Ok(()) };
+        let Dialect { wire, window, .. } = self.dialects.borrow().dialect(model, provider);
+        if wire == Wire::Ollama && window.is_none() && provider.context_tokens.is_none() {
+            match ollama::window(&self.client, provider, &model.name).await {
+                Ok(window) => self.dialects.borrow_mut().learn_window(&settings, model, Some(window)),
+                Err(failure) if failure.status.is_none() => return Err(failure),
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
     /// Dropping the future closes its connection.
     pub async fn complete(
         &self,
@@ -141,11 +169,7 @@ impl Models {
     ) -> Result<Reply, ModelError> {
         let settings = self.settings.get();
         let mut plan = Plan::new(routes, &self.cooldowns.borrow(), Instant::now());
-        let shown = Cell::new(false);
-        let show = |text: &str| {
-            shown.set(true);
-            progress(Progress::Text(text));
-        };
+        let mut preview = Preview::new(progress);
         loop {
             let route = match plan.next(Instant::now()) {
                 Step::Try(route) => route,
@@ -155,16 +179,17 @@ impl Models {
                 }
                 Step::GiveUp(failures) => return Err(ModelError::Failed(failures)),
             };
+            let started = Instant::now();
+            let asked = self.ask_window(&route.model).await;
             // The request was made to fit another model, and some servers cut a long prompt without a word.
             let window = self.window(&route.model);
             if route.model != *model && request.size() / BYTES_PER_TOKEN > window as usize {
                 return Err(ModelError::Overflow { model: route.model, window: Some(window) });
             }
-            let started = Instant::now();
-            let outcome = self.attempt(&settings, &route, request, &show).await;
-            if outcome.is_err() && shown.take() {
-                progress(Progress::Restart);
-            }
+            let outcome = match asked {
+                Ok(()) => self.attempt(&settings, &route, request, &mut preview).await,
+                Err(unreachable) => Err(unreachable),
+            };
             let failure = match outcome {
                 Ok(reply) => {
                     self.cooldowns.borrow_mut().clear(&route);
@@ -177,7 +202,7 @@ impl Models {
                 self.dialects.borrow_mut().learn_window(&settings, &route.model, window);
                 return Err(ModelError::Overflow { model: route.model, window });
             }
-            if self.learn_of_sight(&route.model, &failure, request) {
+            if self.learn_of_vision(&route.model, &failure, request) {
                 // New files are the point of their message, so the asker gets to find another way.
                 if route.model == *model && matches!(request.messages.last(), Some(Message::Enclosed(_))) {
                     return Err(ModelError::Failed(Failures::one(model, failure)));
@@ -194,7 +219,7 @@ impl Models {
         settings: &Settings,
         route: &Route,
         request: &Request<'_>,
-        show: &dyn Fn(&str),
+        preview: &mut Preview<'_>,
     ) -> Result<Reply, Failure> {
         let model = &route.model;
         let name = &model.provider;
@@ -202,23 +227,43 @@ impl Models {
             return Err(Failure::new(Class::Unusable, &format!("the settings have no [providers.{name}]")));
         };
         let key = provider.api_keys.iter().map(Secret::expose).find(|key| fingerprint(key) == route.key);
-        if let (None, Some(variable), net::Reach::Internet) =
-            (key, provider.key_variable, net::Reach::of_url(&provider.base_url))
+        let in_header =
+            provider.headers.iter().any(|(name, _)| name.ends_with("authorization") || name.ends_with("key"));
+        if let (None, false, Some(variable), net::Reach::Internet) =
+            (key, in_header, provider.key_variable, net::Reach::of_url(&provider.base_url))
         {
             let remedy = format!("there is no key. Set {variable}, or api_key under [providers.{name}]");
             return Err(Failure::new(Class::NoKey, &remedy));
         }
+        let known = self.dialects.borrow().dialect(model, provider);
+        let mut dialect = known.clone().with_vision(self.vision(model));
+        // A window under [agent] was chosen with the usual model in mind, and may be too much for a fallback's machine.
+        let is_usual = settings.agent.model.as_ref() == Some(model);
+        let is_set = provider.context_tokens.is_some() || (is_usual && settings.agent.context_tokens.is_some());
         loop {
-            let dialect = self.dialects.borrow().dialect(model, provider);
-            let dialect = dialect.with_eyes(self.eyes(model));
-            let output_limit = self.output_limit(model).min(dialect.output_cap);
-            let call = Call { model, provider, key, dialect: &dialect, request, output_limit };
-            let outcome = call.run(&self.client, show).await;
-            let Err(failure) = &outcome else { return outcome };
-            // Each amendment can be made only once, so this ends.
-            let Some(amended) = dialect.amended(failure, &call) else { return outcome };
+            let window = if is_set { self.window(model) } else { dialect.window.unwrap_or(ollama::LEAST_WINDOW) };
+            let output_limit = match dialect.wire {
+                // Ollama stops at the end of the window, so thinking may have all that the prompt leaves.
+                Wire::Ollama => settings.agent.max_output_tokens.unwrap_or(window),
+                _ => self.output_limit(model),
+            };
+            let output_limit = output_limit.min(dialect.output_cap);
+            let call = Call { model, provider, key, dialect: &dialect, request, window, output_limit };
+            let failure = match call.run(&self.client, preview).await {
+                Ok(reply) => {
+                    // Only a wording that worked is kept, so a wrong guess at a refusal's cause does no lasting harm.
+                    let proven = dialect.proven().with_vision(known.vision.clone());
+                    if proven != known {
+                        self.dialects.borrow_mut().learn(model, provider, proven);
+                    }
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
+            };
+            preview.show(String::new());
+            let Some(amended) = dialect.amended(&failure, &call) else { return Err(failure) };
             tracing::info!(%model, "rewording a refused request: {}", failure.detail);
-            self.dialects.borrow_mut().learn(model, provider, amended);
+            dialect = amended;
         }
     }
 }

@@ -35,7 +35,25 @@ impl Think {
         })
     }
 
-    pub(super) fn name(self) -> &'static str {
+    /// As OpenAI's APIs name it. They have no word for leaving it to the model.
+    pub(super) fn effort(self) -> Option<&'static str> {
+        match self {
+            Self::Default | Self::Adaptive => None,
+            Self::Off => Some("none"),
+            level => Some(level.name()),
+        }
+    }
+
+    /// What to ask of a model that lacks this level.
+    pub(super) fn nearest(self) -> Self {
+        match self {
+            Self::XHigh => Self::High,
+            Self::Minimal => Self::Low,
+            _ => Self::Default,
+        }
+    }
+
+    fn name(self) -> &'static str {
         match self {
             Self::Default => "default",
             Self::Off => "off",

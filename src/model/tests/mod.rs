@@ -1,6 +1,7 @@
 //! What each kind of server is sent, and what is made of its answers, with no sockets.
 
 mod requests;
+mod responses;
 mod streams;
 
 use std::path::Path;
@@ -10,7 +11,7 @@ use serde_json::Value;
 use super::{
     Request, Think,
     call::Call,
-    dialect::{Dialect, Server},
+    dialect::{Dialect, Wire},
     failure::Failure,
 };
 use crate::{
@@ -26,6 +27,9 @@ pub fn settings(text: &str) -> Settings {
     Settings::for_test(Path::new("/nonexistent"), text)
 }
 
+const PROVIDERS: &str = "providers.lmstudio.base_url = 'http://desktop:1234/v1'
+providers.openai-chat.base_url = 'https://api.openai.com/v1'";
+
 /// A conversation about to be sent to one model.
 struct Scene {
     model: ModelRef,
@@ -39,8 +43,8 @@ struct Scene {
 
 impl Scene {
     fn new(name: &str, messages: &[Message]) -> Self {
-        let (model, settings) = (model(name), settings("[providers.lmstudio]\nbase_url = 'http://desktop:1234/v1'"));
-        let dialect = Dialect::new(Server::of(&model.provider, &settings.providers[&model.provider]));
+        let (model, settings) = (model(name), settings(PROVIDERS));
+        let dialect = Dialect::new(&model, &settings.providers[&model.provider]);
         let messages = messages.to_vec();
         Self { model, settings, dialect, tools: Vec::new(), messages, fresh_from: 0, think: Think::Default }
     }
@@ -50,7 +54,15 @@ impl Scene {
         let (fresh_from, think) = (self.fresh_from, self.think);
         let request = &Request { system: "Be brief.", tools, messages, fresh_from, cache_key: "direct:1001", think };
         let provider = &self.settings.providers[&model.provider];
-        act(&Call { model, provider, key: None, dialect, request, output_limit: dialect.output_cap.min(16_384) })
+        act(&Call {
+            model,
+            provider,
+            key: None,
+            dialect,
+            request,
+            window: 8_192,
+            output_limit: dialect.output_cap.min(16_384),
+        })
     }
 
     fn body(&self) -> Value {
@@ -59,7 +71,11 @@ impl Scene {
 
     /// Whether the request is reworded after this refusal.
     fn refuse(&mut self, message: &str) -> bool {
-        let failure = Failure::from_body(Some(400), message);
+        self.fail(400, message)
+    }
+
+    fn fail(&mut self, status: u16, message: &str) -> bool {
+        let failure = Failure::from_body(Some(status), message);
         let amended = self.with_call(|call| self.dialect.amended(&failure, call));
         amended.map(|dialect| self.dialect = dialect).is_some()
     }

@@ -11,6 +11,10 @@ fn signed(signature: &str) -> Block {
     Block::Thinking(Thinking::Signed { text: "hm".to_owned(), signature: signature.to_owned() })
 }
 
+fn encrypted(content: &str) -> Block {
+    Block::Thinking(Thinking::Encrypted { id: "rs_1".into(), summary: String::new(), content: content.into() })
+}
+
 fn round(by: &str, thinking: Block) -> Vec<Message> {
     vec![user("go"), assistant(by, &[thinking, call("a", "exec", "{}")]), result("a", "out")]
 }
@@ -140,7 +144,9 @@ fn f20_thinking_goes_back_verbatim_and_only_to_its_maker() {
         (CLAUDE, signed("MARK"), "/messages/1/content/0/signature"),
         (CLAUDE, Block::Thinking(Thinking::Redacted { data: mark() }), "/messages/1/content/0/data"),
         ("deepseek/m", Block::Thinking(Thinking::ReasoningContent(mark())), "/messages/2/reasoning_content"),
-        ("ollama/m", Block::Thinking(Thinking::Reasoning(mark())), "/messages/2/reasoning"),
+        ("ollama/m:cloud", Block::Thinking(Thinking::Reasoning(mark())), "/messages/2/reasoning"),
+        ("ollama/m", Block::Thinking(Thinking::Reasoning(mark())), "/messages/2/thinking"),
+        ("openai/m", encrypted("MARK"), "/input/1/encrypted_content"),
         ("openrouter/m", Block::Thinking(Thinking::Details("[\"MARK\"]".into())), "/messages/2/reasoning_details/0"),
         ("gemini/m", Block::Call(gemini), "/messages/2/tool_calls/0/extra_content/google/thought_signature"),
     ] {
@@ -178,10 +184,19 @@ fn each_server_gets_the_fields_that_it_reads() {
         (
             "openai/gpt-5",
             Think::Low,
+            json!({"max_output_tokens": 16384, "store": false, "reasoning": {"effort": "low", "summary": "auto"}}),
+        ),
+        ("openai/gpt-5", Think::Default, json!({"include": ["reasoning.encrypted_content"], "reasoning": null})),
+        (
+            "openai-chat/gpt-5",
+            Think::Low,
             json!({"max_completion_tokens": 16384, "max_tokens": null, "reasoning_effort": "low"}),
         ),
+        ("ollama/m", Think::Off, json!({"truncate": false, "shift": false, "think": false})),
+        ("anthropic/claude-opus-4-6", Think::XHigh, json!({"output_config": {"effort": "max"}})),
+        ("anthropic/claude-sonnet-5", Think::XHigh, json!({"output_config": {"effort": "xhigh"}})),
         (
-            "ollama/m",
+            "ollama/m:cloud",
             Think::Off,
             json!({"max_tokens": 16384, "max_completion_tokens": null, "reasoning_effort": "none"}),
         ),
@@ -204,7 +219,7 @@ fn each_server_gets_the_fields_that_it_reads() {
         (
             "anthropic/claude-opus-4-6",
             Think::Low,
-            json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": "low"}}),
+            json!({"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": "low"}}),
         ),
     ] {
         let body = Scene { think, ..Scene::new(name, &[user("hi")]) }.body();
@@ -257,4 +272,66 @@ fn a_refusal_of_form_is_answered_once_by_rewording() {
         assert!((0..2).any(|_| !scene.refuse(refusal)), "{refusal}");
     }
     assert!(!Scene::new("groq/m", &[]).refuse("something else"));
+}
+
+#[test]
+fn sealed_reasoning_is_left_out_whatever_the_status_or_the_words() {
+    let details = || Block::Thinking(Thinking::Details("[\"MARK\"]".into()));
+    for (maker, sealed) in [("openrouter/auto", details()), ("openai/m", encrypted("MARK")), (CLAUDE, signed("MARK"))] {
+        for (status, words) in [
+            (404, "Your request contains reasoning that was produced under a different model"),
+            (400, "The encrypted content for item rs_1 could not be verified"),
+            (403, "reasoning `encrypted_content` was not issued to this caller"),
+            (502, "Corrupted thought signature"),
+            (422, "words that nobody has seen before"),
+        ] {
+            let mut scene = Scene::new(maker, &round(maker, sealed.clone()));
+            assert!(scene.body().to_string().contains("MARK"));
+            assert!(scene.fail(status, words) && !scene.fail(status, words), "{maker} {words}");
+            assert!(!scene.body().to_string().contains("MARK"), "{maker} {words}");
+        }
+        assert!(!Scene::new(maker, &round(maker, sealed)).fail(503, "try later"));
+    }
+}
+
+#[test]
+fn what_a_responses_server_refuses_is_left_out() {
+    for (refusal, place) in [
+        ("Unsupported parameter: max_output_tokens", "/max_output_tokens"),
+        ("Encrypted content is not supported with this model.", "/include"),
+        ("Your organization must be verified to generate reasoning summaries.", "/reasoning/summary"),
+        ("Unsupported parameter: 'reasoning.effort' is not supported with this model.", "/reasoning"),
+        ("Unknown parameter: 'input[1].phase'.", "/input/1/phase"),
+    ] {
+        let messages = [user("hi"), assistant("openai/m", &[text("yes")]), user("and?")];
+        let mut scene = Scene { think: Think::Low, ..Scene::new("openai/m", &messages) };
+        assert!(scene.body().pointer(place).is_some() && scene.refuse(refusal), "{refusal}");
+        assert_eq!((scene.body().pointer(place), scene.dialect.wire), (None, Wire::Responses), "{refusal}");
+    }
+}
+
+#[test]
+fn a_level_that_a_model_lacks_gives_way_to_the_nearest() {
+    let mut scene = Scene { think: Think::XHigh, ..Scene::new("openai/m", &[]) };
+    assert!(scene.refuse("Unsupported value: 'xhigh' for 'reasoning.effort'"));
+    assert_eq!(scene.body()["reasoning"]["effort"], "high");
+}
+
+#[test]
+fn deepseek_gets_reasoning_content_on_every_message_of_the_assistant() {
+    let body = Scene::new("deepseek/m", &[user("hi"), assistant(CLAUDE, &[text("yes")]), user("and?")]).body();
+    assert!(body["messages"][2]["reasoning_content"].is_string());
+}
+
+#[test]
+fn a_bare_object_can_be_filled_in_and_an_enum_has_a_type() {
+    let written = json!({"type": "object", "properties": {"any": {"type": "object"}, "one": {"enum": ["a"]}}});
+    for (name, any) in [
+        ("gemini/m", json!({"type": "string", "description": "A JSON object, written as a string."})),
+        ("llamacpp/m", json!({"type": "object", "additionalProperties": true})),
+    ] {
+        let tools = vec![ToolSpec { name: "t".into(), description: "d".into(), parameters: written.to_string() }];
+        let sent = &Scene { tools, ..Scene::new(name, &[]) }.body()["tools"][0]["function"]["parameters"];
+        assert_eq!(sent["properties"], json!({"any": any, "one": {"type": "string", "enum": ["a"]}}));
+    }
 }

@@ -9,20 +9,24 @@ use crate::{
 const CLAUDE: &str = "anthropic/claude";
 
 /// The reply, and the text that was shown on the way.
-fn play(scene: &Scene, events: &[Value]) -> Result<(Reply, String), Failure> {
+pub fn play(scene: &Scene, events: &[Value]) -> Result<(Reply, String), Failure> {
     scene.with_call(|call| {
-        let mut stream = Stream::new(call.provider.api);
+        let (mut stream, mut shown) = (Stream::new(call.dialect.wire), String::new());
+        let mut show = |text: String| shown = if text.starts_with(&shown) { text } else { format!("{shown}|{text}") };
         for event in events {
             let data = event.as_str().map_or_else(|| event.to_string(), str::to_owned);
             stream.push(format!("data: {data}\n\n").as_bytes())?;
+            show(stream.draft.preview(&scene.tools));
         }
         stream.finish()?;
         let mut draft = stream.draft;
-        Ok((call.judge(draft.take_blocks(), draft.usage, draft.stop)?, draft.unshown))
+        let reply = Reply { cost: draft.cost, ..call.judge(draft.take_blocks(&scene.tools), draft.usage, draft.stop)? };
+        show(reply.message.text());
+        Ok((reply, shown))
     })
 }
 
-fn read(name: &str, events: &[Value]) -> Result<Reply, Failure> {
+pub fn read(name: &str, events: &[Value]) -> Result<Reply, Failure> {
     Ok(play(&Scene::new(name, &[user("hi")]), events)?.0)
 }
 
@@ -294,5 +298,94 @@ fn f21_each_of_anthropics_endings_is_understood() {
     ] {
         let reply = read(CLAUDE, &[start(0, json!({"type": "text", "text": "half"})), last]);
         assert_eq!(reply.map(|reply| reply.stop).map_err(|failure| failure.class), outcome);
+    }
+}
+
+fn arguments(reply: &Reply) -> Vec<&str> {
+    reply.message.calls().map(|call| call.arguments.as_str()).collect()
+}
+
+#[test]
+fn f35_a_call_that_was_cut_off_cannot_run_even_if_the_server_closed_its_json() {
+    for last in ["", "{\"n\":\"rm -r /tmp", "{\"n\":\"rm -r /tmp\"}", "{}", "{\"n\":{}}"] {
+        let piece = |n, arguments| {
+            delta(json!({"tool_calls": [{"index": n, "function": {"name": "exec", "arguments": arguments}}]}))
+        };
+        let chat = read("groq/m", &[piece(0, "{}"), piece(1, last), ends("length")]);
+        let begin = |n| start(n, json!({"type": "tool_use", "id": n.to_string(), "name": "exec", "input": {}}));
+        let anthropic =
+            read(CLAUDE, &[begin(0), begin(1), more(1, json!({"partial_json": last})), stops("max_tokens")]);
+        for reply in [chat.unwrap(), anthropic.unwrap()] {
+            let valid: Vec<_> = arguments(&reply).iter().map(|it| serde_json::from_str::<Value>(it).is_ok()).collect();
+            assert_eq!(valid, [true, false], "{last}");
+        }
+    }
+}
+
+#[test]
+fn f36_a_call_that_arrives_twice_is_one_call() {
+    let whole = "{\"n\":1}";
+    let piece = |index: Option<u8>, id: Option<&str>, name: Option<&str>, arguments: &str| {
+        delta(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]}))
+    };
+    let full = |index, id| piece(index, id, Some("exec"), whole);
+    let (zero, a) = (Some(0), Some("a"));
+    for chunks in [
+        vec![full(zero, a); 3],
+        vec![full(None, a); 2],
+        vec![full(zero, None); 2],
+        vec![full(zero, a), full(Some(1), a)],
+        vec![full(zero, a), piece(zero, None, None, whole)],
+        vec![
+            piece(zero, a, Some("exec"), "{\"n\""),
+            piece(zero, None, None, ":1}"),
+            piece(zero, a, Some("exec"), "{\"n\": 1}"),
+        ],
+    ] {
+        assert_eq!(
+            arguments(&read("groq/m", &[chunks.clone(), vec![ends("stop")]].concat()).unwrap()),
+            [whole],
+            "{chunks:?}"
+        );
+    }
+    let block = |n| start(n, json!({"type": "tool_use", "id": "a", "name": "exec", "input": {"n": 1}}));
+    assert_eq!(arguments(&read(CLAUDE, &[block(0), block(1), stops("tool_use")]).unwrap()), [whole]);
+    let two = read("groq/m", &[full(zero, a), full(zero, Some("b")), ends("stop")]).unwrap();
+    assert_eq!(arguments(&two), [whole, whole]);
+}
+
+#[test]
+fn f38_an_error_in_a_stream_is_known_in_any_shape_on_any_wire() {
+    let words = "The input is longer than the model's context length";
+    for event in [
+        json!({"choices": null, "error_type": "context_length_exceeded", "error_message": "no"}),
+        json!({"object": "error", "message": words}),
+        json!({"type": "error", "code": "context_length_exceeded", "message": "no"}),
+        json!({"code": "InvalidParameter", "message": words}),
+        json!({"detail": words}),
+        json!({"error": words}),
+        json!({"choices": null, "base_resp": {"status_code": 2013, "status_msg": "context window exceeds limit"}}),
+    ] {
+        for name in ["groq/m", "openai/m", CLAUDE] {
+            let failure = read(name, &[event.clone(), json!("[DONE]")]).unwrap_err();
+            assert!(failure.class == Class::Overflow(None) && !failure.detail.contains('{'), "{name} {event}");
+        }
+    }
+    let fine =
+        json!({"error": null, "error_type": "", "code": 0, "message": "Success", "base_resp": {"status_code": 0}});
+    assert!(read("groq/m", &[says("yes"), fine, ends("stop")]).is_ok());
+}
+
+#[test]
+fn a_cost_is_taken_only_if_it_is_the_whole_cost() {
+    for (usage, cost) in [
+        (json!({"cost": 0.25, "is_byok": false, "cost_details": {"upstream_inference_cost": 0.25}}), Some(0.25)),
+        (json!({"cost": 0.25, "is_byok": true, "cost_details": {"upstream_inference_cost": 1}}), Some(1.25)),
+        (json!({"cost": 0.25, "is_byok": true}), None),
+        (json!({"cost": {"total_cost": 2}}), Some(2.0)),
+        (json!({"cost": -1}), None),
+        (json!({"cost": "dear"}), None),
+    ] {
+        assert_eq!(read("openrouter/m", &[says("yes"), ends("stop"), json!({"usage": usage})]).unwrap().cost, cost);
     }
 }

@@ -6,16 +6,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    Stop, Think,
+    Stop, Think, arguments,
     call::Call,
-    dialect::{Dialect, Server},
+    dialect::{Dialect, Extra, Server},
     draft::{Draft, Reader, unreadable},
     failure::{Class, Failure},
-    fingerprint,
     history::{Part, Turn, pairs},
-    think_tags::ThinkTags,
+    schema,
+    usage::Counts,
+    vision,
 };
-use crate::types::{Block, Thinking, ToolCall, Usage};
+use crate::types::{Block, OpenFile, Thinking, ToolCall};
 
 /// Gemini takes this for a call that it did not sign.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -24,17 +25,54 @@ const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 struct Body<'a> {
     model: &'a str,
     stream: bool,
-    /// Which of these a server reads, and under what name, depends on the server.
     #[serde(flatten)]
-    options: serde_json::Map<String, Value>,
+    cap: Cap,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream_options: Option<StreamOptions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Typed>,
+    #[serde(flatten)]
+    level: Option<Level>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
     messages: Vec<Message<'a>>,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Cap {
+    MaxTokens(u32),
+    MaxCompletionTokens(u32),
+}
+
+#[derive(Serialize)]
+struct StreamOptions {
+    include_usage: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Typed {
+    Ephemeral,
+    Enabled,
+    Disabled,
+}
+
+/// Each server's way to say how hard to think.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Level {
+    ReasoningEffort(&'static str),
+    Reasoning { effort: &'static str },
+    Thinking(Typed),
+    ChatTemplateKwargs { enable_thinking: bool },
+}
+
+#[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
-struct Tool<'a> {
+pub(super) struct Tool<'a> {
     function: Function<'a>,
 }
 
@@ -67,7 +105,26 @@ struct Message<'a> {
 enum Content<'a> {
     Text(Cow<'a, str>),
     /// Only with a file in it, since a server for text alone may refuse this form.
-    Parts(Vec<Value>),
+    Parts(Vec<ContentPart<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum ContentPart<'a> {
+    Text { text: Cow<'a, str> },
+    ImageUrl { image_url: Picture },
+    File { file: Document<'a> },
+}
+
+#[derive(Serialize)]
+struct Picture {
+    url: String,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    filename: &'a str,
+    file_data: String,
 }
 
 impl<'a> Message<'a> {
@@ -75,27 +132,23 @@ impl<'a> Message<'a> {
         match &mut self.content {
             None => self.content = Some(Content::Text(text.into())),
             Some(Content::Text(earlier)) => earlier.to_mut().extend(["\n\n", text]),
-            Some(Content::Parts(parts)) => parts.push(part("text", text.into())),
+            Some(Content::Parts(parts)) => parts.push(ContentPart::Text { text: text.into() }),
         }
     }
 
-    fn add_file(&mut self, file: &crate::types::OpenFile) {
+    fn add_file(&mut self, file: &'a OpenFile) {
         let mut parts = match self.content.take() {
             None => Vec::new(),
-            Some(Content::Text(text)) => vec![part("text", text.into())],
+            Some(Content::Text(text)) => vec![ContentPart::Text { text }],
             Some(Content::Parts(parts)) => parts,
         };
-        let url = format!("data:{};base64,{}", file.format.mime(), *super::sight::MARK);
+        let url = vision::data_url(file);
         parts.push(match file.format.is_picture() {
-            true => part("image_url", only("url", url.into())),
-            false => part("file", serde_json::json!({"filename": file.name, "file_data": url})),
+            true => ContentPart::ImageUrl { image_url: Picture { url } },
+            false => ContentPart::File { file: Document { filename: &file.name, file_data: url } },
         });
         self.content = Some(Content::Parts(parts));
     }
-}
-
-fn part(kind: &str, value: Value) -> Value {
-    serde_json::json!({"type": kind, kind: value})
 }
 
 #[derive(Serialize)]
@@ -104,7 +157,17 @@ struct MadeCall<'a> {
     id: &'a str,
     function: Invocation<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    extra_content: Option<Value>,
+    extra_content: Option<ExtraContent>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ExtraContent {
+    google: Option<Signed>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Signed {
+    thought_signature: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -130,16 +193,29 @@ pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
             }
         }
     }
+    let (dialect, limit) = (call.dialect, call.output_limit);
+    // Claude caches nothing unless asked.
+    let is_claude = dialect.server == Server::OpenRouter && call.model.name.starts_with("anthropic/");
+    serde_json::to_vec(&Body {
+        model: &call.model.name,
+        stream: true,
+        cap: if dialect.new_cap_field { Cap::MaxCompletionTokens(limit) } else { Cap::MaxTokens(limit) },
+        stream_options: dialect.takes(Extra::StreamOptions).then_some(StreamOptions { include_usage: true }),
+        prompt_cache_key: call.cache_key(),
+        cache_control: (is_claude && dialect.takes(Extra::CacheHints)).then_some(Typed::Ephemeral),
+        level: level(dialect.server, call.think()),
+        tools: tools(call)?,
+        messages,
+    })
+}
+
+pub(super) fn tools<'a>(call: &Call<'a>) -> serde_json::Result<Vec<Tool<'a>>> {
     let mut tools = Vec::new();
     for tool in call.request.tools {
-        let parameters = RawValue::from_string(if call.dialect.plain_schemas {
-            plain_schema(serde_json::from_str(&tool.parameters)?).to_string()
-        } else {
-            tool.parameters.clone()
-        })?;
+        let parameters = schema::for_server(&tool.parameters, call.dialect)?;
         tools.push(Tool { function: Function { name: &tool.name, description: &tool.description, parameters } });
     }
-    serde_json::to_vec(&Body { model: &call.model.name, stream: true, options: options(call), tools, messages })
+    Ok(tools)
 }
 
 fn assistant<'a>(parts: &'a [Part<'a>], dialect: &Dialect) -> Message<'a> {
@@ -159,65 +235,27 @@ fn assistant<'a>(parts: &'a [Part<'a>], dialect: &Dialect) -> Message<'a> {
                 message.tool_calls.push(MadeCall {
                     id: &pair.id,
                     function: Invocation { name: &pair.name, arguments: &pair.arguments },
-                    extra_content: signature.map(|text| only("google", only("thought_signature", text.into()))),
+                    extra_content: signature
+                        .map(|text| ExtraContent { google: Some(Signed { thought_signature: Some(text.to_owned()) }) }),
                 });
             }
         }
     }
-    if dialect.needs_reasoning && !message.tool_calls.is_empty() {
+    if dialect.needs_reasoning {
         message.reasoning_content.get_or_insert(" ");
     }
     message
 }
 
-fn only(key: &str, value: Value) -> Value {
-    Value::Object([(key.to_owned(), value)].into_iter().collect())
-}
-
-fn options(call: &Call) -> serde_json::Map<String, Value> {
-    let (dialect, think) = (call.dialect, call.think());
-    let cap = if dialect.new_cap_field { "max_completion_tokens" } else { "max_tokens" };
-    let usage = dialect.stream_options.then(|| ("stream_options", only("include_usage", true.into())));
-    let cache = match dialect.server {
-        _ if !dialect.cache_hints => None,
-        Server::OpenAi => Some(("prompt_cache_key", format!("{:x}", fingerprint(call.request.cache_key)).into())),
-        // Claude caches nothing unless asked.
-        Server::OpenRouter if call.model.name.starts_with("anthropic/") => {
-            Some(("cache_control", only("type", "ephemeral".into())))
-        }
-        _ => None,
-    };
-    let (on, effort) = if think == Think::Off { (false, "none") } else { (true, think.name()) };
-    let thinking = match dialect.server {
-        _ if think == Think::Default => None,
-        Server::DeepSeek | Server::Moonshot => {
-            Some(("thinking", only("type", if on { "enabled" } else { "disabled" }.into())))
-        }
-        Server::LlamaCpp => Some(("chat_template_kwargs", only("enable_thinking", on.into()))),
-        _ if think == Think::Adaptive => None,
-        Server::OpenRouter => Some(("reasoning", only("effort", effort.into()))),
-        _ => Some(("reasoning_effort", effort.into())),
-    };
-    let options = [Some((cap, call.output_limit.into())), usage, cache, thinking];
-    options.into_iter().flatten().map(|(name, value)| (name.to_owned(), value)).collect()
-}
-
-/// Keeps the keywords that Gemini is known to take. The tools check their arguments themselves.
-fn plain_schema(schema: Value) -> Value {
-    let Value::Object(keywords) = schema else { return schema };
-    let kept = keywords.into_iter().filter_map(|(keyword, value)| {
-        let value = match (keyword.as_str(), value) {
-            ("properties", Value::Object(all)) => {
-                all.into_iter().map(|(name, one)| (name, plain_schema(one))).collect()
-            }
-            ("anyOf", Value::Array(all)) => all.into_iter().map(plain_schema).collect(),
-            ("items", one) => plain_schema(one),
-            ("type" | "description" | "enum" | "required" | "minimum" | "maximum", value) => value,
-            _ => return None,
-        };
-        Some((keyword, value))
-    });
-    Value::Object(kept.collect())
+fn level(server: Server, think: Think) -> Option<Level> {
+    let on = think != Think::Off;
+    Some(match server {
+        _ if think == Think::Default => return None,
+        Server::DeepSeek | Server::Moonshot => Level::Thinking(if on { Typed::Enabled } else { Typed::Disabled }),
+        Server::LlamaCpp => Level::ChatTemplateKwargs { enable_thinking: on },
+        Server::OpenRouter => Level::Reasoning { effort: think.effort()? },
+        _ => Level::ReasoningEffort(think.effort()?),
+    })
 }
 
 // Any field of a chunk may be absent or null.
@@ -227,7 +265,6 @@ struct Chunk {
     choices: Option<Vec<Choice>>,
     usage: Option<Counts>,
     x_groq: Option<Groq>,
-    error: Option<serde::de::IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -262,7 +299,7 @@ struct CallDelta {
     index: Option<u64>,
     id: Option<String>,
     function: Option<FunctionDelta>,
-    extra_content: Option<Value>,
+    extra_content: Option<ExtraContent>,
 }
 
 #[derive(Default, Deserialize)]
@@ -270,33 +307,6 @@ struct FunctionDelta {
     name: Option<String>,
     /// A piece of JSON text, or from some servers the object itself.
     arguments: Option<Value>,
-}
-
-#[derive(Deserialize)]
-struct Counts {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    total_tokens: Option<u64>,
-    prompt_tokens_details: Option<CacheCounts>,
-    /// DeepSeek's name.
-    prompt_cache_hit_tokens: Option<u64>,
-}
-
-#[derive(Default, Deserialize)]
-struct CacheCounts {
-    cached_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-}
-
-impl Counts {
-    fn usage(self) -> Usage {
-        let (prompt, details) = (self.prompt_tokens.unwrap_or(0), self.prompt_tokens_details.unwrap_or_default());
-        let cache_read = details.cached_tokens.or(self.prompt_cache_hit_tokens).unwrap_or(0).min(prompt);
-        let cache_write = details.cache_write_tokens.unwrap_or(0).min(prompt - cache_read);
-        // Gemini counts thinking in the total alone, and bills it as output.
-        let output = self.completion_tokens.unwrap_or(0).max(self.total_tokens.unwrap_or(0).saturating_sub(prompt));
-        Usage { input: prompt - cache_read - cache_write, output, cache_read, cache_write }
-    }
 }
 
 #[derive(Default)]
@@ -307,7 +317,6 @@ pub(super) struct Chunks {
     /// The server's index for each call, and its position.
     calls: Vec<(Option<u64>, usize)>,
     details: Vec<Value>,
-    tags: ThinkTags,
     refused: bool,
 }
 
@@ -319,15 +328,12 @@ impl Reader for Chunks {
             return Ok(());
         }
         let chunk: Chunk = serde_json::from_str(data).map_err(|error| unreadable(data, &error))?;
-        if chunk.error.is_some() {
-            return Err(Failure::from_body(None, data));
-        }
         let (groq_counts, groq_error) = chunk.x_groq.map_or((None, None), |groq| (groq.usage, groq.error));
         if let Some(error) = groq_error {
             return Err(Failure::from_body(None, &error));
         }
         if let Some(counts) = chunk.usage.or(groq_counts) {
-            draft.usage = counts.usage();
+            counts.enter(draft);
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(error) = choice.error {
@@ -353,10 +359,6 @@ impl Reader for Chunks {
     }
 
     fn finish(&mut self, draft: &mut Draft) {
-        if let ThinkTags::Undecided(held) = std::mem::take(&mut self.tags) {
-            draft.unshown.push_str(held.trim());
-            draft.blocks.push(Block::Text(held));
-        }
         if !self.details.is_empty() {
             let details = Value::Array(std::mem::take(&mut self.details));
             draft.blocks.insert(0, Block::Thinking(Thinking::Details(details.to_string())));
@@ -371,9 +373,9 @@ impl Chunks {
     fn delta(&mut self, delta: Delta, draft: &mut Draft) -> Result<(), Failure> {
         let some = |text: Option<String>| text.filter(|text| !text.is_empty());
         if let Some(text) = some(delta.reasoning_content) {
-            add(draft, &mut self.reasoning, Block::Thinking(Thinking::ReasoningContent(String::new())), &text)?;
+            draft.add(&mut self.reasoning, Block::Thinking(Thinking::ReasoningContent(String::new())), &text)?;
         } else if let Some(text) = some(delta.reasoning) {
-            add(draft, &mut self.reasoning, Block::Thinking(Thinking::Reasoning(String::new())), &text)?;
+            draft.add(&mut self.reasoning, Block::Thinking(Thinking::Reasoning(String::new())), &text)?;
         }
         for detail in delta.reasoning_details.into_iter().flatten() {
             self.detail(detail, draft)?;
@@ -388,11 +390,7 @@ impl Chunks {
             }
             _ => String::new(),
         } + &refusal.unwrap_or_default();
-        let visible = self.tags.push(&text);
-        draft.grow(text.len().saturating_sub(visible.len()))?;
-        if !visible.is_empty() {
-            add(draft, &mut self.text, Block::Text(String::new()), &visible)?;
-        }
+        draft.add(&mut self.text, Block::Text(String::new()), &text)?;
         let legacy = delta.function_call.map(|function| CallDelta { function: Some(function), ..CallDelta::default() });
         delta.tool_calls.into_iter().flatten().chain(legacy).try_for_each(|call| self.call(call, draft))
     }
@@ -400,30 +398,27 @@ impl Chunks {
     fn call(&mut self, delta: CallDelta, draft: &mut Draft) -> Result<(), Failure> {
         let (id, function) = (delta.id.unwrap_or_default(), delta.function.unwrap_or_default());
         let name = function.name.unwrap_or_default();
-        let arguments = match function.arguments {
-            Some(Value::String(piece)) => piece,
-            whole => whole.map(|object| object.to_string()).unwrap_or_default(),
-        };
+        let arguments = function.arguments.map(arguments::as_text).unwrap_or_default();
         let position = match self.continued(delta.index, &id, &name, &arguments, draft) {
             Some(position) => position,
             None => {
-                let empty =
-                    ToolCall { id: String::new(), name: String::new(), arguments: String::new(), signature: None };
-                let position = draft.open(Block::Call(empty))?;
+                let position = draft.open(Block::Call(ToolCall::default()))?;
                 self.calls.push((delta.index, position));
                 position
             }
         };
-        let extra = delta.extra_content.unwrap_or_default();
-        let signature = extra["google"]["thought_signature"].as_str();
-        draft.grow(id.len() + name.len() + signature.map_or(0, str::len))?;
+        let signature = delta.extra_content.and_then(|extra| extra.google?.thought_signature);
+        draft.grow(id.len() + name.len() + signature.as_ref().map_or(0, String::len))?;
         if let Some(Block::Call(call)) = draft.blocks.get_mut(position) {
             for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
                 if field.is_empty() {
                     *field = value;
                 }
             }
-            call.signature = signature.map(str::to_owned).or(call.signature.take());
+            call.signature = signature.or(call.signature.take());
+            if call.arguments == arguments && is_whole(call) {
+                return Ok(());
+            }
         }
         draft.append(position, &arguments)
     }
@@ -442,7 +437,8 @@ impl Chunks {
             return (by_id.is_some() || id.is_empty() || !is_whole(call)).then_some(position);
         }
         let same_id = by_id.is_some() || id.is_empty() || call.id.is_empty();
-        let starts_anew = is_whole(call) && (by_id.is_none() || !arguments.trim().is_empty());
+        let is_repeat = index.is_some() && call.arguments == arguments;
+        let starts_anew = !is_repeat && is_whole(call) && (by_id.is_none() || !arguments.trim().is_empty());
         (same_id && name == call.name && !starts_anew).then_some(position)
     }
 
@@ -478,13 +474,4 @@ fn is_whole(call: &ToolCall) -> bool {
     // This is asked at every piece, so the cheap test comes first.
     call.arguments.trim_end().ends_with(['}', ']'])
         && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
-}
-
-/// Appends to the block at `position`, which starts as `empty`.
-fn add(draft: &mut Draft, position: &mut Option<usize>, empty: Block, text: &str) -> Result<(), Failure> {
-    let position = match *position {
-        Some(position) => position,
-        None => *position.insert(draft.open(empty)?),
-    };
-    draft.append(position, text)
 }

@@ -15,6 +15,10 @@ use crate::{
 /// Stands in a request's JSON for a file's base64. It never leaves this process, so no text can hold it.
 pub(super) static MARK: LazyLock<String> = LazyLock::new(|| text::random_code(24));
 
+pub(super) fn data_url(file: &OpenFile) -> String {
+    format!("data:{};base64,{}", file.format.mime(), *MARK)
+}
+
 const MOST_REFUSED: usize = 256;
 const OF_PICTURES: [&str; 4] = ["image", "vision", "multimodal", "multi-modal"];
 const BLIND: [&str; 8] = [
@@ -32,13 +36,13 @@ const BAD_PICTURE: [&str; 4] = ["format", "dimension", "exceed", "media type"];
 
 /// What a model's refusals have taught.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Eyes {
+pub(super) struct Vision {
     pub blind: bool,
     /// Fingerprints of paths. Without them one bad picture would fail every later request.
     refused: Vec<u64>,
 }
 
-impl Eyes {
+impl Vision {
     pub fn file<'a>(&self, enclosure: &'a Enclosure) -> Option<&'a OpenFile> {
         let sees = |file: &&OpenFile| !(self.blind && file.format.is_picture());
         let wanted = enclosure.sight == Sight::Shown && !self.refused.contains(&fingerprint(&enclosure.path));
@@ -58,42 +62,43 @@ fn enclosures(messages: &[Message]) -> impl Iterator<Item = &Enclosure> {
 
 impl Models {
     pub fn is_blind(&self, model: &ModelRef) -> bool {
-        self.eyes(model).blind
+        self.vision(model).blind
     }
 
     /// Whether a request to `model` would hold the file itself.
     pub fn is_shown(&self, model: &ModelRef, enclosure: &Enclosure) -> bool {
-        self.eyes(model).file(enclosure).is_some()
+        self.vision(model).file(enclosure).is_some()
     }
 
-    pub(super) fn eyes(&self, model: &ModelRef) -> Eyes {
+    pub(super) fn vision(&self, model: &ModelRef) -> Vision {
         let settings = self.settings.get();
-        let learnt = settings.providers.get(&model.provider).map(|it| self.dialects.borrow().dialect(model, it).eyes);
+        let learnt = settings.providers.get(&model.provider).map(|it| self.dialects.borrow().dialect(model, it).vision);
         let learnt = learnt.unwrap_or_default();
-        Eyes { blind: learnt.blind || settings.media.blind.contains(model), ..learnt }
+        Vision { blind: learnt.blind || settings.media.blind.contains(model), ..learnt }
     }
 
     /// Says whether the next request will show less.
-    pub(super) fn learn_of_sight(&self, model: &ModelRef, failure: &Failure, request: &Request) -> bool {
+    pub(super) fn learn_of_vision(&self, model: &ModelRef, failure: &Failure, request: &Request) -> bool {
         let settings = self.settings.get();
-        let lesson = settings.providers.get(&model.provider).zip(amended(&self.eyes(model), failure, request.messages));
-        let Some((provider, eyes)) = lesson else { return false };
-        let dialect = self.dialects.borrow().dialect(model, provider).with_eyes(eyes);
+        let lesson =
+            settings.providers.get(&model.provider).zip(amended(&self.vision(model), failure, request.messages));
+        let Some((provider, vision)) = lesson else { return false };
+        let dialect = self.dialects.borrow().dialect(model, provider).with_vision(vision);
         self.dialects.borrow_mut().learn(model, provider, dialect);
         true
     }
 }
 
 /// Leaves out what `failure` may be about. Each time it shows less, so repeating it ends.
-fn amended(eyes: &Eyes, failure: &Failure, messages: &[Message]) -> Option<Eyes> {
+fn amended(vision: &Vision, failure: &Failure, messages: &[Message]) -> Option<Vision> {
     let shown = |message| {
-        let shown = enclosures(std::slice::from_ref(message)).filter(|one| eyes.file(one).is_some());
+        let shown = enclosures(std::slice::from_ref(message)).filter(|one| vision.file(one).is_some());
         Some(shown.collect::<Vec<_>>()).filter(|shown| !shown.is_empty())
     };
     let newest = messages.iter().rev().find_map(shown)?;
     let (named, just_sent) = (failure.says(&OF_PICTURES), messages.last().and_then(shown).is_some());
-    let are_pictures = newest.iter().filter_map(|one| eyes.file(one)).all(|file| file.format.is_picture());
-    let mut next = eyes.clone();
+    let are_pictures = newest.iter().filter_map(|one| vision.file(one)).all(|file| file.format.is_picture());
+    let mut next = vision.clone();
     match failure.class {
         // OpenRouter says it with 404, and llama.cpp and Ollama with 500.
         Class::Refused | Class::NotFound | Class::Outage
@@ -108,5 +113,5 @@ fn amended(eyes: &Eyes, failure: &Failure, messages: &[Message]) -> Option<Eyes>
         _ => return None,
     }
     // Past the bound, a lesson could undo one that this very request needs.
-    (next != *eyes && enclosures(messages).count() <= MOST_REFUSED / 2).then_some(next)
+    (next != *vision && enclosures(messages).count() <= MOST_REFUSED / 2).then_some(next)
 }
