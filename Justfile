@@ -18,9 +18,13 @@ test *flags:
 power-cuts:
     cargo test --lib power_cuts::all -- --ignored --nocapture --test-threads 1
 
-# Keep a store written by this version in tests/fixtures (needs faketime)
+# Keep a store and a backup written by this version in tests/fixtures (needs faketime)
 store-fixture:
     cargo test --test it keep_a_store_of_this_version -- --ignored
+
+# Update from an earlier binary, go back to it and update again, on one state folder
+rollback binary:
+    PEACLAW_EARLIER="$(realpath {{ quote(binary) }})" cargo test --test it a_rollback -- --ignored
 
 # Check format and lints of the Rust, Python and shell code, and the unit's hardening
 lint: lint-rust lint-python lint-shell lint-unit

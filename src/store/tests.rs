@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::transcript::{self, Entry};
 use super::*;
+use crate::testing::disk::{Disk, Platter};
 use crate::types::{Message, SessionKey, UnixMs};
 
 fn entry(text: &str) -> Entry {
@@ -106,6 +107,44 @@ fn a_row_that_cannot_be_read_is_handed_over_once_and_kept() {
     assert_eq!(store.take_unreadable(), None);
     assert_eq!(store.unreadable(), Some(Unreadable([(Kind::Job, 1)].into())));
     assert_eq!(store.get(&Key::number(3)), Ok(Some(Reshaped(9))));
+}
+
+/// Keys and values as they are stored.
+fn rows(store: &Store) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let mut rows = Vec::new();
+    for table in [Kind::Inbox, Kind::Transcript, Kind::Job] {
+        let all = store.visit(table, Bound::Unbounded, Bound::Unbounded, Order::OldestFirst, &mut |key, value| {
+            rows.extend((key != [Kind::Size as u8]).then(|| (key.to_vec(), value.to_vec())));
+            true
+        });
+        all.unwrap();
+    }
+    rows
+}
+
+#[test]
+fn a_power_cut_in_the_first_start_on_an_earlier_store_loses_no_row() {
+    let (dir, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(16));
+    let mut kept = flate2::read::GzDecoder::new(&include_bytes!("../../tests/fixtures/peaclaw-48c4caf.redb.gz")[..]);
+    std::io::copy(&mut kept, &mut fs::File::create(file::path(dir.path())).unwrap()).unwrap();
+    let disk = Disk::under(&dir.path().canonicalize().unwrap());
+    let start = disk.now();
+    let store = Store::open(&dir.path().canonicalize().unwrap(), true).unwrap();
+    let (before, mut batch) = (rows(&store), Batch::default());
+    batch.put(&transcript::key(&SessionKey::new("new"), 0), &entry("hi"));
+    store.commit(&batch).unwrap();
+    store.close();
+    let ((root, log), mut platter) = (disk.finish(), Platter::default());
+    assert!(before.len() > 30 && log.len() > start + 10);
+    for (at, (inode, op)) in log.iter().enumerate() {
+        if at >= start {
+            let cut = tempfile::tempdir().unwrap();
+            platter.cut(root, cut.path(), &mut rng);
+            let after = rows(&Store::open(cut.path(), true).unwrap());
+            assert!(before.iter().all(|row| after.contains(row)), "cut at {at}");
+        }
+        platter.take(*inode, op);
+    }
 }
 
 #[test]

@@ -17,6 +17,26 @@ use crate::support::*;
 use crate::tools::{Order, assert_has, background, call, obey};
 
 const STORE: &str = "store-v1.redb";
+/// A second owner, who is asked before each `write`.
+const CAREFUL: i64 = 1003;
+
+/// Its questions last for ten years, so that a kept store has one open.
+fn household() -> Rig {
+    Rig::new().with(&format!(
+        "telegram.allow_from = [{OWNER}, {CAREFUL}]\ntools.senders.{CAREFUL}.ask = ['write']\napprovals.expire = '3650d'"
+    ))
+}
+
+fn kept(suffix: &str) -> Vec<PathBuf> {
+    let all = fs::read_dir(fixtures()).unwrap().map(|file| file.unwrap().path());
+    let kept: Vec<_> = all.filter(|path| path.to_string_lossy().ends_with(suffix)).collect();
+    assert!(!kept.is_empty());
+    kept
+}
+
+fn earlier_binary() -> Option<PathBuf> {
+    std::env::var_os("PEACLAW_EARLIER").map(PathBuf::from)
+}
 
 fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
@@ -37,11 +57,8 @@ fn homeserver(rig: &Rig, token: &'static str, syncs: Arc<Mutex<Vec<String>>>) ->
 
 #[test]
 fn every_kept_store_opens_whole_and_its_work_in_hand_is_finished() {
-    let kept = fs::read_dir(fixtures()).unwrap().map(|file| file.unwrap().path());
-    let kept: Vec<_> = kept.filter(|path| path.to_string_lossy().ends_with(".redb.gz")).collect();
-    assert!(!kept.is_empty());
-    for fixture in kept {
-        let rig = Rig::new().with("mcp.notes.command = ['python3', 'server.py']");
+    for fixture in kept(".redb.gz") {
+        let rig = household().with("mcp.notes.command = ['python3', 'server.py']");
         rig.model.set_brain(|request| Reply::text(format!("```\n{} {}\n```", request.said, request.results.concat())));
         fs::create_dir(rig.state_dir()).unwrap();
         let mut store = File::create(rig.state_dir().join(STORE)).unwrap();
@@ -59,39 +76,132 @@ fn every_kept_store_opens_whole_and_its_work_in_hand_is_finished() {
         rig.expect(OWNER, "Your sub-agent");
         assert_eq!(rig.read("ran"), None);
 
-        let guests_session = format!("agent:main:telegram:direct:{STRANGER}");
-        for (args, shown) in [
-            (&["sessions", "list"][..], guests_session.as_str()),
-            (&["sessions", "show", &guests_session], "pong-first."),
-            (&["cron", "list"], "water the ferns"),
-            (&["cron", "list"], "imported"),
-            (&["pairing", "list"], "guest    telegram 2002"),
-            (&["approvals", "list"], "example.com:443"),
-            (&["nodes"], "desk"),
-        ] {
-            assert_has(&rig.cli(args).stdout, shown);
-        }
-        for (chat, command, shown) in [
-            (STRANGER, "/queue", "mode: followup"),
-            (STRANGER, "/reasoning", "reasoning is on"),
-            (OWNER, "/think", "high"),
-        ] {
-            rig.say(chat, command);
-            rig.expect(chat, shown);
-        }
-        // These read the remaining kinds.
-        rig.cli(&["usage"]).ok();
-        rig.cli(&["doctor"]);
-        let log = rig.log();
-        assert!(!log.contains("passed over") && !log.contains("damaged"), "{}", fixture.display());
+        assert_has(&rig.ask(OWNER, "/approvals").text, "asked-for");
+        assert_eq!(rig.read("asked-for"), None);
+        rig.say(CAREFUL, "/approve once");
+        wait_until(|| rig.read("asked-for").is_some_and(|text| text == "allowed later"));
+        assert_has_all_that_lasts(&rig);
     }
+}
+
+#[test]
+fn every_kept_backup_is_restored_whole() {
+    for fixture in kept(".tar.gz") {
+        let rig = household();
+        rig.cli(&["backup", "restore", fixture.to_str().unwrap()]).ok();
+        rig.start();
+        assert_eq!(rig.read("ran").as_deref(), Some(""));
+        assert_has_all_that_lasts(&rig);
+    }
+}
+
+fn assert_has_all_that_lasts(rig: &Rig) {
+    let guests_session = format!("agent:main:telegram:direct:{STRANGER}");
+    for (args, shown) in [
+        (&["sessions", "list"][..], guests_session.as_str()),
+        (&["sessions", "show", &guests_session], "pong-first."),
+        (&["cron", "list"], "water the ferns"),
+        (&["cron", "list"], "imported"),
+        (&["pairing", "list"], "guest    telegram 2002"),
+        (&["approvals", "list"], "example.com:443"),
+        (&["nodes"], "desk"),
+    ] {
+        assert_has(&rig.cli(args).stdout, shown);
+    }
+    for (chat, command, shown) in
+        [(STRANGER, "/queue", "mode: followup"), (STRANGER, "/reasoning", "reasoning is on"), (OWNER, "/think", "high")]
+    {
+        rig.say(chat, command);
+        rig.expect(chat, shown);
+    }
+    // These read the remaining kinds.
+    rig.cli(&["usage"]).ok();
+    rig.cli(&["doctor"]);
+    let log = rig.log();
+    assert!(!log.contains("passed over") && !log.contains("damaged"));
+}
+
+#[test]
+fn rows_of_an_unknown_version_are_kept_and_named_to_the_owner_and_by_doctor() {
+    let rig = Rig::new().started();
+    rig.ask(OWNER, "/remind 3000d water the ferns");
+    rig.terminate();
+    let queue = TableDefinition::<&[u8], &[u8]>::new("queue");
+    let keys = [[1, 0, 0, 0, 0, 0, 0, 0, 1], [1, 0, 0, 0, 0, 0, 0, 0, 2]];
+    let open = || redb::Database::open(rig.state_dir().join(STORE)).unwrap();
+    let database = open();
+    let transaction = database.begin_write().unwrap();
+    for key in keys {
+        transaction.open_table(queue).unwrap().insert(&key[..], &[200, 1, 2, 3][..]).unwrap();
+    }
+    transaction.commit().unwrap();
+    drop(database);
+
+    rig.start();
+    let named = "messages waiting for an answer (2)";
+    rig.expect(OWNER, named);
+    assert_has(&rig.cli(&["doctor"]).stdout, named);
+    assert_eq!(rig.ask(OWNER, "ping-after").text, "pong-after.");
+    assert_eq!(rig.telegram.showing(OWNER, named).len(), 1);
+    rig.terminate();
+    let database = open();
+    let table = database.begin_read().unwrap().open_table(queue).unwrap();
+    assert!(keys.iter().all(|key| table.get(&key[..]).unwrap().is_some()));
+}
+
+/// Each binary is killed with a message unanswered and an answer unsent, and the other takes over.
+#[test]
+#[ignore = "needs an earlier binary: just rollback BINARY"]
+fn a_rollback_and_a_second_update_lose_nothing_and_repeat_nothing() {
+    let rig = Rig::new();
+    let (this, earlier) = (rig.binary.borrow().clone(), earlier_binary().expect("PEACLAW_EARLIER names no binary"));
+    let lives = [("before", &earlier), ("trial", &this), ("back", &earlier), ("again", &this)];
+    for (count, (life, binary)) in lives.into_iter().enumerate() {
+        rig.binary.replace(binary.clone());
+        rig.model.set_brain(|request| if request.said.contains("ORDER") { obey(request) } else { pong(request) });
+        rig.start();
+        for (past, _) in &lives[..count] {
+            rig.expect(OWNER, &format!("pong-unsent{past}."));
+            rig.expect(OWNER, &format!("pong-unanswered{past}."));
+        }
+        rig.say(OWNER, &format!("/remind 3000d ferns-{life}"));
+        call(&rig, "exec", json!({"command": format!("echo {life} >> ran")}));
+        let (request, jobs) = (rig.model.last().raw, rig.cli(&["cron", "list"]).ok());
+        for (past, _) in &lives[..count] {
+            for words in ["echo ", "ping-unsent", "pong-unsent", "ping-unanswered", "pong-unanswered"] {
+                assert!(request.contains(&format!("{words}{past}")), "{life}: {words}{past}");
+            }
+            assert_has(&jobs, &format!("ferns-{past}"));
+            assert_eq!(rig.telegram.showing(OWNER, &format!("pong-unanswered{past}.")).len(), 1);
+        }
+        wait_until(|| status(&rig)["unsent"] == 0);
+        let never = Gate::new();
+        rig.model.set_brain(move |request| match request.said.contains("unanswered") {
+            true => Reply::text("never").held(&never),
+            false => pong(request),
+        });
+        rig.telegram.fail("sendMessage", Fault::hang().always());
+        rig.say(OWNER, &format!("ping-unsent{life}"));
+        wait_until(|| status(&rig)["unsent"] == 1);
+        rig.say(OWNER, &format!("ping-unanswered{life}"));
+        wait_until(|| rig.model.last().said.contains("unanswered"));
+        rig.kill();
+        rig.telegram.heal();
+    }
+    assert_eq!(rig.read("ran").unwrap(), "before\ntrial\nback\nagain\n");
+    assert!(!rig.log().contains("passed over"));
 }
 
 /// Makes one record of each kind with the real binary, and kills it with work in hand.
 #[test]
 #[ignore = "writes a fixture: just store-fixture"]
 fn keep_a_store_of_this_version() {
-    let rig = Rig::new();
+    let rig = household();
+    let mut name = format!("peaclaw-{}", env!("CARGO_PKG_VERSION"));
+    if let Some(binary) = earlier_binary() {
+        name = binary.file_name().unwrap().to_string_lossy().into_owned();
+        rig.binary.replace(binary);
+    }
     let job = json!({
         "id": "imported", "name": "imported", "schedule": {"kind": "cron", "expr": "0 7 1 1 *"},
         "payload": {"kind": "agentTurn", "message": "Sum up"},
@@ -140,7 +250,9 @@ fn keep_a_store_of_this_version() {
     call(rig, "sessions_spawn", json!({"task": "a task that was not answered"}));
     background(rig, "sleep 600");
     Order::by_owner(rig, "exec", json!({"command": "touch ran; sleep 600"}));
+    Order::place(rig, CAREFUL, CAREFUL, "write", json!({"path": "asked-for", "content": "allowed later"})).prompt();
     wait_until(|| rig.read("ran").is_some() && status(rig)["unsent"] == 0);
+    rig.cli(&["backup", "create", "--output", "backup.tar.gz"]).ok();
     rig.telegram.fail("sendMessage", Fault::hang().always());
     rig.say(STRANGER, "a message whose answer was not sent");
     rig.say(STRANGER, "a message that was not answered");
@@ -149,7 +261,7 @@ fn keep_a_store_of_this_version() {
     drop(matrix);
 
     let store = rig.state_dir().join(STORE);
-    let fixture = fixtures().join(format!("store-{}.redb.gz", env!("CARGO_PKG_VERSION")));
+    let fixture = fixtures().join(format!("{name}.redb.gz"));
     let bytes = fs::read(&store).unwrap();
     let missing: Vec<_> = kinds_in_the_source().difference(&kinds_in(&store)).copied().collect();
     assert_eq!(missing, [0; 0], "make one record of each kind above");
@@ -158,6 +270,7 @@ fn keep_a_store_of_this_version() {
         GzEncoder::new(File::create_new(fixture).expect("a kept store is never replaced"), Compression::best());
     packed.write_all(&bytes).unwrap();
     packed.finish().unwrap();
+    fs::copy(rig.path("backup.tar.gz"), fixtures().join(format!("{name}.tar.gz"))).unwrap();
 }
 
 fn kinds_in(store: &Path) -> BTreeSet<u8> {

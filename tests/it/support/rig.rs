@@ -25,6 +25,8 @@ pub const MODEL_KEY: &str = "simulated-model-key-0001";
 pub struct Rig {
     pub telegram: Telegram,
     pub model: Model,
+    /// What is started from now on.
+    pub binary: RefCell<PathBuf>,
     folder: TempDir,
     settings: RefCell<Value>,
     env: Vec<(String, String)>,
@@ -74,7 +76,8 @@ impl Rig {
         // A preview appears only when a turn is slow, which on a busy machine is any turn. Its own tests turn it on.
         settings.borrow_mut()["telegram"]["preview"] = false.into();
         let model = Model::new(scheme);
-        let mut rig = Self { telegram, model, folder, settings, env: Vec::new(), gateway: RefCell::new(None) };
+        let binary = RefCell::new(env!("CARGO_BIN_EXE_peaclaw").into());
+        let mut rig = Self { telegram, model, binary, folder, settings, env: Vec::new(), gateway: RefCell::new(None) };
         if scheme == Scheme::Https {
             let root = rig.path("root.pem");
             fs::write(&root, TEST_ROOT).unwrap();
@@ -176,7 +179,7 @@ impl Rig {
 impl Rig {
     /// The binary with our settings and a clean environment.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_peaclaw"));
+        let mut command = Command::new(&*self.binary.borrow());
         command.args(args).current_dir(&self.folder).stdin(Stdio::null()).env_clear();
         command.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", self.path("home")).env("TZ", "UTC");
         command.env("PEACLAW_CONFIG", self.settings_path()).envs(self.env.iter().cloned());
