@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use super::{Device, about, wifi};
+use super::{ActionError, Device, about, wifi};
 use crate::config::{Actions, Source};
 use crate::types::text;
 
@@ -37,18 +37,23 @@ pub enum Order {
     ShowWifi,
 }
 
-type Outcome = Result<String, String>;
+type Outcome = Result<String, ActionError>;
+
+/// An outcome, as it goes back to the gateway.
+#[derive(Serialize, Deserialize)]
+enum Answer {
+    Ok(String),
+    Err(String),
+}
 
 /// The gateway's end.
 pub struct Runner(tokio::io::BufReader<UnixStream>);
 
 impl Runner {
-    pub async fn connect() -> Result<Self, String> {
+    pub async fn connect() -> Result<Self, ActionError> {
         let stream = UnixStream::connect(Device::new().path(SOCKET)).await.map_err(|error| match error.kind() {
-            ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
-                "nothing here runs actions. They need the service: sudo peaclaw service install".to_owned()
-            }
-            _ => format!("the unit that runs actions cannot be reached: {error}"),
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused => ActionError::NoRunner,
+            _ => ActionError::Unreachable(error),
         })?;
         Ok(Self(tokio::io::BufReader::new(stream)))
     }
@@ -60,32 +65,37 @@ impl Runner {
             (&mut self.0).take(8 * LONGEST_OUTPUT).read_line(&mut reply).await
         };
         tokio::time::timeout(PATIENCE, exchange).await.ok();
-        serde_json::from_str(&reply).unwrap_or_else(|_| Err("it gave no answer, so its outcome is unknown".to_owned()))
+        match serde_json::from_str(&reply).map_err(|_| ActionError::NoAnswer)? {
+            Answer::Ok(output) => Ok(output),
+            Answer::Err(why) => Err(ActionError::Refused(why)),
+        }
     }
 }
 
 /// Root's end, for one connection on standard input and output.
-pub fn serve_actions(device: &Device, source: &Source) -> Result<(), String> {
+pub fn serve_actions(device: &Device, source: &Source) -> Result<(), ActionError> {
     let mut orders = BufReader::new(io::stdin().take(2 * LONGEST_REQUEST)).lines();
     let mut next = || serde_json::from_str::<Order>(&orders.next()?.ok()?).ok();
-    match next().ok_or("the request was not understood")? {
-        Order::Run { name, values } => answer(&run(source, &name, &values)),
-        Order::ShowWifi | Order::KeepWifi => answer(&wifi::show(device)),
-        Order::TryWifi { name, password } => {
-            let tried = wifi::Trial::begin(device, &name, &password);
-            answer(&tried.as_ref().map(|_| String::new()).map_err(String::clone));
+    match next().ok_or(ActionError::NotUnderstood)? {
+        Order::Run { name, values } => answer(run(source, &name, &values)),
+        Order::ShowWifi | Order::KeepWifi => answer(Ok(wifi::show(device))),
+        Order::TryWifi { name, password } => match wifi::Trial::begin(device, &name, &password) {
+            Err(error) => answer(Err(error)),
             // Dropping the trial goes back to the networks before it.
-            if let (Ok(trial), Some(Order::KeepWifi)) = (tried, next()) {
-                answer(&trial.keep().map(|()| String::new()));
+            Ok(trial) => {
+                answer(Ok(String::new()));
+                if let Some(Order::KeepWifi) = next() {
+                    answer(trial.keep().map(|()| String::new()));
+                }
             }
-        }
+        },
     }
     Ok(())
 }
 
-fn answer(outcome: &Outcome) {
-    let mut output = io::stdout();
-    output.write_all(json_line(outcome).as_bytes()).and_then(|()| output.flush()).ok();
+fn answer(outcome: Outcome) {
+    let (answer, mut output) = (outcome.map_or_else(|error| Answer::Err(error.to_string()), Answer::Ok), io::stdout());
+    output.write_all(json_line(&answer).as_bytes()).and_then(|()| output.flush()).ok();
 }
 
 fn json_line(value: &impl Serialize) -> String {
@@ -96,9 +106,9 @@ fn run(source: &Source, name: &str, values: &[(String, String)]) -> Outcome {
     let mut actions = Actions::new();
     for file in source.action_files().iter().filter(|file| file.exists()) {
         only_root_writes(file)?;
-        actions.extend(source.actions_in(file).map_err(|error| error.to_string())?);
+        actions.extend(source.actions_in(file)?);
     }
-    let words = actions.get(name).ok_or("root's settings have no such action")?.with(values)?;
+    let words = actions.get(name).ok_or(ActionError::Unknown)?.with(values).map_err(ActionError::Refused)?;
     // A script among the arguments is as good as the program.
     words.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file()).try_for_each(only_root_writes)?;
     tracing::info!(audit = "action", name, command = words.join(" "), "running an action");
@@ -107,7 +117,7 @@ fn run(source: &Source, name: &str, values: &[(String, String)]) -> Outcome {
 
 /// Both streams, as a terminal would show them.
 pub(super) fn output_of(words: &[impl AsRef<str>]) -> Outcome {
-    let (program, arguments) = words.split_first().ok_or("there is no command")?;
+    let (program, arguments) = words.split_first().ok_or(ActionError::Unknown)?;
     let run = || {
         let (mut reader, writer) = io::pipe()?;
         let mut command = Command::new(program.as_ref());
@@ -121,14 +131,14 @@ pub(super) fn output_of(words: &[impl AsRef<str>]) -> Outcome {
         }
         io::Result::Ok((child.wait()?, text::decode(&output).trim().to_owned()))
     };
-    match run().map_err(|error| format!("cannot run {}: {error}", program.as_ref()))? {
+    match run().map_err(|error| ActionError::CannotRun(program.as_ref().to_owned(), error))? {
         (status, output) if status.success() => Ok(output),
-        (status, output) => Err(format!("it ended with {status}\n{output}")),
+        (status, output) => Err(ActionError::Failed(status, output)),
     }
 }
 
 /// Also of each folder on the way, before and after links are followed.
-fn only_root_writes(path: &Path) -> Result<(), String> {
+fn only_root_writes(path: &Path) -> Result<(), ActionError> {
     const OTHERS_WRITE: u32 = 0o022;
     const STICKY: u32 = 0o1000;
     let (us, real): (_, PathBuf) = (nix::unistd::geteuid().as_raw(), path.canonicalize().map_err(about(path))?);
@@ -136,7 +146,7 @@ fn only_root_writes(path: &Path) -> Result<(), String> {
         let found = step.metadata().map_err(about(step))?;
         let shared = found.mode() & OTHERS_WRITE != 0 && !(found.is_dir() && found.mode() & STICKY != 0);
         if shared || ![0, us].contains(&found.uid()) {
-            return Err(format!("others than root can change {}. Mend its owner and mode", step.display()));
+            return Err(ActionError::NotRoots(step.to_owned()));
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::mount::{MsFlags, mount};
 use nix::sys::statfs::{MSDOS_SUPER_MAGIC, statfs};
 
-use super::{Device, about, free_space};
+use super::{Device, FileError, ProvisionError, about, free_space};
 use crate::types::text;
 
 const LARGEST_FILE: u64 = 256 * 1024;
@@ -30,24 +30,21 @@ impl BootPartition {
             .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.file_name().into_string().ok()?)))
             .filter(|(_, found)| found.to_lowercase().trim_end_matches(".txt") == name)
             .collect();
-        let mut names = Vec::new();
-        while let Some(oldest) = (0..found.len()).min_by_key(|index| found.get(*index)) {
-            names.push(found.swap_remove(oldest).1);
-        }
-        names
+        found.sort();
+        found.into_iter().map(|(_, name)| name).collect()
     }
 
-    pub fn read(&self, name: &str) -> Result<String, String> {
+    pub fn read(&self, name: &str) -> Result<String, ProvisionError> {
         let mut bytes = Vec::new();
         let file = File::open(self.folder.join(name));
         match file.and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut bytes)) {
-            Ok(length) if length as u64 == LARGEST_FILE => Err("it is too large to be settings".into()),
+            Ok(length) if length as u64 == LARGEST_FILE => Err(ProvisionError::TooLarge),
             Ok(_) => Ok(text::decode(&bytes)),
-            Err(error) => Err(format!("it cannot be read: {error}")),
+            Err(error) => Err(ProvisionError::Unreadable(error)),
         }
     }
 
-    pub fn write(&self, name: &str, text: &str) -> Result<(), String> {
+    pub fn write(&self, name: &str, text: &str) -> Result<(), FileError> {
         self.change(&|| {
             let mut file = File::create(self.folder.join(name))?;
             file.write_all(text.as_bytes())?;
@@ -56,7 +53,7 @@ impl BootPartition {
     }
 
     /// Writes over files that hold secrets, and deletes those for which no text is left.
-    pub fn erase_secrets(&self, files: &[(String, String)]) -> Result<(), String> {
+    pub fn erase_secrets(&self, files: &[(String, String)]) -> Result<(), FileError> {
         self.change(&|| files.iter().try_for_each(|(name, text)| overwrite(&self.folder.join(name), text)))?;
         match OpenOptions::new().read(true).write(true).open(&self.partition) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -65,7 +62,7 @@ impl BootPartition {
     }
 
     /// The partition is writable only for as long as `work` runs.
-    fn change(&self, work: &dyn Fn() -> io::Result<()>) -> Result<(), String> {
+    fn change(&self, work: &dyn Fn() -> io::Result<()>) -> Result<(), FileError> {
         let is_fat = statfs(&self.folder).is_ok_and(|found| found.filesystem_type() == MSDOS_SUPER_MAGIC);
         let remount = |access| {
             let flags = MsFlags::MS_REMOUNT | MsFlags::MS_NOATIME | MsFlags::MS_NOSUID | MsFlags::MS_NODEV | access;

@@ -3,7 +3,7 @@
 use ring::signature::{ED25519, UnparsedPublicKey};
 use serde::Deserialize;
 
-use super::{Device, about};
+use super::{Device, UpdateError, about};
 
 pub const HEADER_BYTES: usize = 1024;
 const SIGNATURE_BYTES: usize = 64;
@@ -33,33 +33,30 @@ pub struct Part {
 }
 
 impl Release {
-    pub fn read(device: &Device) -> Result<Release, String> {
+    pub fn read(device: &Device) -> Result<Release, UpdateError> {
         let path = device.path("usr/lib/peaclaw/release.json");
         let text = std::fs::read_to_string(&path).map_err(about(&path))?;
-        serde_json::from_str(&text).map_err(|error| format!("{}: {error}", path.display()))
+        Ok(serde_json::from_str(&text).map_err(|error| about(&path)(error.into()))?)
     }
 
     /// Nothing in the header is parsed before its signature is known to be good.
-    pub fn accept(&self, header: &[u8; HEADER_BYTES]) -> Result<Manifest, String> {
+    pub fn accept(&self, header: &[u8; HEADER_BYTES]) -> Result<Manifest, UpdateError> {
         let (signed, signature) = header.split_at(HEADER_BYTES - SIGNATURE_BYTES);
-        let json = signed.strip_prefix(MAGIC).ok_or("it is not a peaclaw bundle. Check the address or file name")?;
+        let json = signed.strip_prefix(MAGIC).ok_or(UpdateError::NotABundle)?;
         let byte = |at| u8::from_str_radix(self.key.get(at..at + 2)?, 16).ok();
         let key: Vec<u8> = (0..self.key.len()).step_by(2).filter_map(byte).collect();
-        UnparsedPublicKey::new(&ED25519, key)
-            .verify(signed, signature)
-            .map_err(|_| "its signature is not from the key that this image was built with")?;
-        let manifest: Manifest = serde_json::from_str(&String::from_utf8_lossy(json))
-            .map_err(|error| format!("its header cannot be read: {error}"))?;
+        UnparsedPublicKey::new(&ED25519, key).verify(signed, signature).map_err(|_| UpdateError::Signature)?;
+        let manifest: Manifest = serde_json::from_slice(json).map_err(UpdateError::Header)?;
         if manifest.board != self.board {
-            return Err(format!("it is for the board {}, and this is {}", manifest.board, self.board));
+            return Err(UpdateError::OtherBoard { theirs: manifest.board, ours: self.board.clone() });
         }
         if numbers(&manifest.version)? <= numbers(&self.version)? {
-            return Err(format!("it is version {}, which is not newer than {}", manifest.version, self.version));
+            return Err(UpdateError::NotNewer { theirs: manifest.version, ours: self.version.clone() });
         }
         Ok(manifest)
     }
 }
 
-fn numbers(version: &str) -> Result<Vec<u64>, String> {
-    version.split('.').map(|part| part.parse().map_err(|_| format!("{version} is not a version number"))).collect()
+fn numbers(version: &str) -> Result<Vec<u64>, UpdateError> {
+    version.split('.').map(|part| part.parse().map_err(|_| UpdateError::Version(version.to_owned()))).collect()
 }

@@ -10,9 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bundle::{HEADER_BYTES, Part, Release};
 use super::slots::Slots;
-use super::{Device, about, hex, trial};
-
-const CUT_SHORT: &str = "it was cut short. Try again";
+use super::{Device, UpdateError, about, hex, trial};
 
 /// The one line that goes back to whoever sent the bundle.
 #[derive(Serialize, Deserialize)]
@@ -22,24 +20,24 @@ pub enum Verdict {
 }
 
 /// Takes a bundle from standard input and answers on standard output, which systemd joins to a socket.
-pub fn serve_install(device: &Device) -> Result<(), String> {
+pub fn serve_install(device: &Device) -> Result<(), UpdateError> {
     let outcome = install(device, &mut io::stdin().lock());
-    let verdict = match outcome.clone() {
-        Ok(version) => Verdict::Installed { version },
-        Err(reason) => Verdict::Refused { reason },
+    let verdict = match &outcome {
+        Ok(version) => Verdict::Installed { version: version.clone() },
+        Err(error) => Verdict::Refused { reason: error.to_string() },
     };
     // The sender may be gone, which does not undo the work.
     let _ = writeln!(io::stdout(), "{}", serde_json::to_string(&verdict).unwrap_or_default());
     outcome.map(drop)
 }
 
-fn install(device: &Device, bundle: &mut dyn Read) -> Result<String, String> {
+fn install(device: &Device, bundle: &mut dyn Read) -> Result<String, UpdateError> {
     let slots = Slots::open(device)?;
     if slots.on_trial() {
-        return Err("the last update is still on trial. Try again in ten minutes".into());
+        return Err(UpdateError::OnTrial);
     }
     let mut header = [0; HEADER_BYTES];
-    bundle.read_exact(&mut header).map_err(|_| "it is cut short, or not a peaclaw bundle")?;
+    bundle.read_exact(&mut header).map_err(|_| UpdateError::NoHeader)?;
     let manifest = Release::read(device)?.accept(&header)?;
 
     let idle = slots.running.other();
@@ -62,23 +60,23 @@ struct Partition<'a> {
 }
 
 impl Partition<'_> {
-    fn open(path: PathBuf, part: &Part) -> Result<Partition<'_>, String> {
+    fn open(path: PathBuf, part: &Part) -> Result<Partition<'_>, UpdateError> {
         let mut file = OpenOptions::new().read(true).write(true).open(&path).map_err(about(&path))?;
         if file.seek(SeekFrom::End(0)).map_err(about(&path))? < part.size {
-            return Err("it is too large for this card's slots, so this version needs a newly flashed card".into());
+            return Err(UpdateError::TooLarge);
         }
         Ok(Partition { file, path, part })
     }
 
-    fn fill(&mut self, bundle: &mut dyn Read) -> Result<(), String> {
+    fn fill(&mut self, bundle: &mut dyn Read) -> Result<(), UpdateError> {
         let mut file = &self.file;
         file.rewind().map_err(about(&self.path))?;
         let written = pour(bundle, self.part.size, &mut |piece| file.write_all(piece)).map_err(about(&self.path))?;
         if written < self.part.size {
-            return Err(CUT_SHORT.into());
+            return Err(UpdateError::CutShort);
         }
         if self.stored_hash().map_err(about(&self.path))? != self.part.sha256 {
-            return Err("it does not match its checksum: the file is damaged, or the card is failing".into());
+            return Err(UpdateError::Checksum);
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod answers;
 mod boot_file;
 mod boot_partition;
 mod bundle;
+mod error;
 mod free_space;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -22,12 +23,13 @@ mod wifi;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::maintenance::about;
+use crate::host::disk::{FileError, about};
 pub use actions::{Order, Runner, serve_actions};
+pub use error::{ActionError, ProvisionError, UpdateError};
 pub use install::serve_install;
 pub use provision::provision;
 pub use status::{network_fault, write_status};
-pub use submit::{Origin, submit};
+pub use submit::{Origin, describe_update, submit};
 pub use trial::{fail_trial, forget_update, keep_trial, update_ending};
 
 /// Only root reads this folder. It is on the data partition.
@@ -59,9 +61,8 @@ impl Device {
     }
 }
 
-/// Turns an I/O error into a sentence that names the file.
 /// Replaces a file so that a power cut leaves the old or the new one. An equal file is left alone.
-fn save(path: &Path, text: &str, mode: u32) -> Result<(), String> {
+fn save(path: &Path, text: &str, mode: u32) -> Result<(), FileError> {
     if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
         return Ok(());
     }

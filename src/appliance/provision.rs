@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use super::answers::{Answers, Field};
 use super::boot_partition::BootPartition;
-use super::{Device, about, boot_file, imager, save, settings, status, wifi};
+use super::{Device, FileError, ProvisionError, about, boot_file, imager, save, settings, status, wifi};
 use crate::config::{Document, Source};
 use crate::types::text;
 
@@ -20,7 +20,7 @@ const UNREAD: [(&str, &str); 2] = [
 ];
 
 /// Mistakes in the owner's files are not failures: they go to the status file, and the rest is applied.
-pub fn provision(device: &Device) -> Result<(), String> {
+pub fn provision(device: &Device) -> Result<(), ProvisionError> {
     let old = kept_answers(device);
     let mut intake = Intake {
         device,
@@ -32,14 +32,16 @@ pub fn provision(device: &Device) -> Result<(), String> {
     intake.read_answers();
     // The network comes first, since it needs no disk.
     let prepared = prepare_system(device, &intake.answers);
-    intake.problems.extend(super::restore::restore(device, intake.answers.get(Field::BackupPassphrase)).err());
+    let restored = super::restore::restore(device, intake.answers.get(Field::BackupPassphrase));
+    intake.problems.extend(restored.err().map(|error| error.to_string()));
     let stored = intake.store(&old);
-    let outcome = prepared.and(stored);
+    let outcome = prepared.map_err(ProvisionError::File).and(stored);
 
     let mut problems = intake.problems;
     problems.truncate(MOST_PROBLEMS);
-    problems.extend(outcome.clone().err());
-    status::note_problems(device, &problems).and(outcome)
+    problems.extend(outcome.as_ref().err().map(ToString::to_string));
+    status::note_problems(device, &problems)?;
+    outcome
 }
 
 pub fn kept_answers(device: &Device) -> Answers {
@@ -66,7 +68,7 @@ impl Intake<'_> {
         for file in self.boot.find(name) {
             match self.boot.read(&file) {
                 Ok(text) => files.push((file, text)),
-                Err(problem) => self.complain(&file, [problem]),
+                Err(problem) => self.complain(&file, [problem.to_string()]),
             }
         }
         files
@@ -91,16 +93,16 @@ impl Intake<'_> {
     }
 
     /// Nothing is erased until it is safe on the data partition. A power cut before that only repeats the work.
-    fn store(&mut self, old: &Answers) -> Result<(), String> {
+    fn store(&mut self, old: &Answers) -> Result<(), ProvisionError> {
         self.write_settings(old)?;
         save(&self.device.state(ANSWERS), &self.answers.to_json(), 0o600)?;
         if self.device.runtime("no-data").exists() {
-            return Err("the card's data partition is damaged, so nothing is kept. Flash a new card".into());
+            return Err(ProvisionError::NoDataPartition);
         }
-        if self.to_erase.is_empty() { Ok(()) } else { self.boot.erase_secrets(&self.to_erase) }
+        if self.to_erase.is_empty() { Ok(()) } else { Ok(self.boot.erase_secrets(&self.to_erase)?) }
     }
 
-    fn write_settings(&mut self, old: &Answers) -> Result<(), String> {
+    fn write_settings(&mut self, old: &Answers) -> Result<(), FileError> {
         let path = self.device.path("etc/peaclaw/peaclaw.toml");
         let source = Source::new(Some(path.clone()), None);
         let text = fs::read(&path).ok().map(|bytes| text::decode(&bytes));
@@ -137,7 +139,7 @@ fn load(source: &Source, text: &str) -> Result<Document, String> {
 }
 
 /// Each of these files switches on the unit that reads it.
-fn prepare_system(device: &Device, answers: &Answers) -> Result<(), String> {
+fn prepare_system(device: &Device, answers: &Answers) -> Result<(), FileError> {
     let hostname = answers.get(Field::Hostname).unwrap_or("peaclaw");
     for (name, text) in [
         ("hostname", Some(hostname.to_owned())),

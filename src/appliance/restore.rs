@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::{Command, Stdio};
 
-use super::{Device, save};
+use super::{Device, ProvisionError, about, save};
 use crate::config::Document;
 use crate::maintenance::backup::PASSPHRASE_VARIABLE;
 use crate::types::text;
@@ -13,7 +13,7 @@ const PROGRESS: &str = "restore";
 const PENDING: &str = "pending";
 
 /// A card that had a bot before the backup was put on it is in use, and is left alone.
-pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<(), String> {
+pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<(), ProvisionError> {
     let entries = fs::read_dir(device.path("boot")).into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     let Some(name) = names.filter(|name| name.starts_with("peaclaw") && name.ends_with(".age")).max() else {
@@ -26,16 +26,17 @@ pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<(), String> 
         Some(done) if done == name => return Ok(()),
         Some(PENDING) => {}
         None if is_new => save(&progress, PENDING, 0o600)?,
-        _ => return Err(format!("{name}: it was not restored, since this card is in use. Flash the card anew first")),
+        _ => return Err(ProvisionError::CardInUse(name)),
     }
-    let passphrase =
-        passphrase.ok_or_else(|| format!("{name}: to restore it, fill in backup_passphrase in peaclaw.txt"))?;
+    let passphrase = passphrase.ok_or_else(|| ProvisionError::NoPassphrase(name.clone()))?;
     // A process of its own, since it gives up root.
     let mut command = Command::new("/proc/self/exe");
     command.arg("--config").arg(settings).args(["backup", "restore", "--force", "--settings"]);
     command.arg(device.path("boot").join(&name)).env(PASSPHRASE_VARIABLE, passphrase).stdin(Stdio::null());
-    match command.output().map_err(|error| format!("{name}: {error}"))? {
-        output if output.status.success() => save(&progress, &name, 0o600),
-        output => Err(format!("{name}: {}", text::line(&String::from_utf8_lossy(&output.stderr), 300))),
+    let output = command.output().map_err(about(name.as_ref()))?;
+    if !output.status.success() {
+        let said = text::line(&String::from_utf8_lossy(&output.stderr), 300);
+        return Err(ProvisionError::NotRestored { backup: name, said });
     }
+    Ok(save(&progress, &name, 0o600)?)
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Device, about};
+use super::{Device, FileError, UpdateError, about};
 
 const MIB: u64 = 1 << 20;
 /// The first whole copy counts.
@@ -42,10 +42,10 @@ pub struct Slots {
 }
 
 impl Slots {
-    pub fn open(device: &Device) -> Result<Slots, String> {
+    pub fn open(device: &Device) -> Result<Slots, UpdateError> {
         let arguments = fs::read_to_string(device.path("proc/cmdline")).unwrap_or_default();
         let running = Slot::find(|slot| arguments.contains(&format!("peaclaw.slot={}", slot.letter())));
-        let running = running.ok_or("this system was not started from the peaclaw image")?;
+        let running = running.ok_or(UpdateError::NotTheImage)?;
         let path = device.path("dev/card/disk");
         let disk = OpenOptions::new().read(true).write(true).open(&path).map_err(about(&path))?;
         Ok(Slots { running, disk, path })
@@ -62,16 +62,16 @@ impl Slots {
     }
 
     /// The spare copy goes first, so that one copy is whole at every moment.
-    pub fn keep_running(&self) -> Result<(), String> {
+    pub fn keep_running(&self) -> Result<(), FileError> {
         KEPT_AT.into_iter().rev().try_for_each(|offset| self.write(offset, &record("slot", self.running)))
     }
 
     /// Asks for the next start, and that one only, to be from `slot`. `None` withdraws the request.
-    pub fn try_next(&self, slot: Option<Slot>) -> Result<(), String> {
+    pub fn try_next(&self, slot: Option<Slot>) -> Result<(), FileError> {
         self.write(TRY_AT, &slot.map_or([0; 512], |slot| record("try", slot)))
     }
 
-    fn write(&self, offset: u64, sector: &Sector) -> Result<(), String> {
+    fn write(&self, offset: u64, sector: &Sector) -> Result<(), FileError> {
         self.disk.write_all_at(sector, offset).and_then(|()| self.disk.sync_data()).map_err(about(&self.path))
     }
 }

@@ -3,14 +3,14 @@
 use std::fs;
 
 use super::boot_partition::BootPartition;
-use super::{Device, save};
+use super::{Device, FileError, save};
 use crate::types::{redact, text};
 
 const FILE: &str = "peaclaw-status.txt";
 const PROBLEMS: &str = "problems";
 
 /// Keeps what was wrong with the owner's files, for every report of this start.
-pub(super) fn note_problems(device: &Device, problems: &[String]) -> Result<(), String> {
+pub(super) fn note_problems(device: &Device, problems: &[String]) -> Result<(), FileError> {
     let line = |problem: &String| format!("PROBLEM: {}.\n", text::line(problem, 600).trim_end_matches('.'));
     let problems = problems.iter().map(line).collect::<String>().replace("?.\n", "?\n");
     save(&device.runtime(PROBLEMS), &problems, 0o600)?;
@@ -20,7 +20,7 @@ pub(super) fn note_problems(device: &Device, problems: &[String]) -> Result<(), 
     if is_current { Ok(()) } else { write_status(device, &[]) }
 }
 
-pub fn write_status(device: &Device, lines: &[String]) -> Result<(), String> {
+pub fn write_status(device: &Device, lines: &[String]) -> Result<(), FileError> {
     let problems = fs::read_to_string(device.runtime(PROBLEMS)).unwrap_or_default();
     let lines: String = lines.iter().map(|line| format!("{line}\n")).collect();
     let status = redact::scrub_known(&format!("How peaclaw's last start went\n\n{problems}{lines}"));

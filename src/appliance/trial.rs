@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bundle::Release;
 use super::slots::{Slot, Slots};
-use super::{Device, about, save};
+use super::{Device, FileError, UpdateError, about, save};
 
 const RECORD: &str = "update.json";
 
@@ -24,7 +24,7 @@ impl Update {
         serde_json::from_str(&fs::read_to_string(device.state(RECORD)).ok()?).ok()
     }
 
-    fn write(&self, device: &Device) -> Result<(), String> {
+    fn write(&self, device: &Device) -> Result<(), FileError> {
         save(&device.state(RECORD), &serde_json::to_string(self).unwrap_or_default(), 0o600)
     }
 }
@@ -47,16 +47,16 @@ impl fmt::Display for Ending {
     }
 }
 
-pub(super) fn begin(device: &Device, version: &str, slot: Slot) -> Result<(), String> {
+pub(super) fn begin(device: &Device, version: &str, slot: Slot) -> Result<(), FileError> {
     Update { version: version.to_owned(), slot, fault: None }.write(device)
 }
 
-pub fn keep_trial(device: &Device) -> Result<(), String> {
-    Slots::open(device)?.keep_running()
+pub fn keep_trial(device: &Device) -> Result<(), UpdateError> {
+    Ok(Slots::open(device)?.keep_running()?)
 }
 
 /// Leaves the cause for the old version to pass on.
-pub fn fail_trial(device: &Device, fault: &str) -> Result<(), String> {
+pub fn fail_trial(device: &Device, fault: &str) -> Result<(), FileError> {
     Update::read(device).map_or(Ok(()), |update| Update { fault: Some(fault.to_owned()), ..update }.write(device))
 }
 
@@ -70,7 +70,7 @@ pub fn update_ending(device: &Device) -> Option<Ending> {
     Some(Ending::Undone { version, running: Release::read(device).ok()?.version, fault })
 }
 
-pub fn forget_update(device: &Device) -> Result<(), String> {
+pub fn forget_update(device: &Device) -> Result<(), FileError> {
     let path = device.state(RECORD);
     fs::remove_file(&path).map_err(about(&path))
 }

@@ -9,7 +9,7 @@ use ring::pbkdf2;
 use super::actions::output_of;
 use super::answers::{Answers, Field, is_raw_wifi_key, straighten};
 use super::provision::kept_answers;
-use super::{Device, hex, save};
+use super::{ActionError, Device, hex, save};
 
 const ROUNDS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
 /// Networks that were added from the chat, oldest first.
@@ -44,13 +44,13 @@ pub fn added(device: &Device) -> Vec<Answers> {
     fs::read_to_string(device.state(ADDED)).unwrap_or_default().lines().map(Answers::from_json).collect()
 }
 
-pub fn show(device: &Device) -> Result<String, String> {
+pub fn show(device: &Device) -> String {
     let (added, first) = (added(device), kept_answers(device));
     let names: Vec<_> = added.iter().rev().chain([&first]).filter_map(|known| known.get(Field::WifiName)).collect();
     if names.is_empty() {
-        return Ok("I know no Wi-Fi network.".to_owned());
+        return "I know no Wi-Fi network.".to_owned();
     }
-    Ok(format!("I join the first of these that is in range: {}.", names.join(", ")))
+    format!("I join the first of these that is in range: {}.", names.join(", "))
 }
 
 /// A network that is in use but not stored, so that a power cut forgets it too.
@@ -60,14 +60,14 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn begin(device: &'a Device, name: &str, password: &str) -> Result<Self, String> {
+    pub fn begin(device: &'a Device, name: &str, password: &str) -> Result<Self, ActionError> {
         if !device.runtime("hostname").exists() {
-            return Err("I manage it only on the peaclaw image".into());
+            return Err(ActionError::NotTheImage);
         }
         let mut network = Answers::default();
-        network.set(Field::WifiName, name).map_err(|rule| format!("the name {rule}"))?;
+        network.set(Field::WifiName, name).map_err(ActionError::WifiName)?;
         if !password.is_empty() {
-            network.set(Field::WifiPassword, password).map_err(|rule| format!("the password {rule}"))?;
+            network.set(Field::WifiPassword, password).map_err(ActionError::WifiPassword)?;
         }
         let mut trial = Self { device, networks: added(device) };
         // An earlier password for the same name stays, in case this one is wrong.
@@ -77,7 +77,7 @@ impl<'a> Trial<'a> {
         Ok(trial)
     }
 
-    pub fn keep(mut self) -> Result<(), String> {
+    pub fn keep(mut self) -> Result<(), ActionError> {
         let newest = &self.networks[self.networks.len().saturating_sub(MOST_ADDED)..];
         let lines: String = newest.iter().map(|network| network.to_json() + "\n").collect();
         save(&self.device.state(ADDED), &lines, 0o600)?;
@@ -96,7 +96,7 @@ impl Drop for Trial<'_> {
     }
 }
 
-fn join(device: &Device, added: &[Answers]) -> Result<(), String> {
+fn join(device: &Device, added: &[Answers]) -> Result<(), ActionError> {
     save(&device.runtime("wifi.conf"), &supplicant_settings(&kept_answers(device), added).unwrap_or_default(), 0o600)?;
     output_of(&["systemctl", "restart", "peaclaw-wifi.service"]).map(drop)
 }

@@ -4,11 +4,11 @@ use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::Failure;
 use crate::appliance::{self, Device};
-use crate::config::Source;
+use crate::config::{ConfigError, Source};
 use crate::types::text;
 
 const PAUSE: Duration = Duration::from_secs(3);
@@ -32,27 +32,76 @@ enum Verb {
     Actions,
 }
 
+/// Why the gateway does not count as working.
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("{}", text::line(&.0.to_string(), 300))]
+    Settings(#[from] ConfigError),
+    #[error("the program is not running")]
+    NotRunning,
+    #[error(transparent)]
+    CannotAsk(#[from] std::io::Error),
+    /// With the command's own words.
+    #[error("{0}")]
+    CommandFailed(String),
+    #[error("its store cannot be used")]
+    Store,
+    #[error("it has not heard from the chat service ({})", .0.as_deref().unwrap_or("no answer"))]
+    Deaf(Option<String>),
+    #[error("it cannot confine commands")]
+    Unconfined,
+    #[error("its sandbox does not hold ({0})")]
+    SandboxLeaks(Box<Fault>),
+}
+
+/// The part of `peaclaw status --json` that a trial goes by.
+#[derive(Deserialize)]
+struct Status {
+    store: StoreStatus,
+    sandbox: SandboxStatus,
+    channels: Vec<ChannelStatus>,
+}
+
+#[derive(Deserialize)]
+struct StoreStatus {
+    ok: bool,
+}
+
+#[derive(Deserialize)]
+struct SandboxStatus {
+    enforced: bool,
+}
+
+#[derive(Deserialize)]
+struct ChannelStatus {
+    heard_secs_ago: Option<u64>,
+    problem: Option<String>,
+}
+
 pub fn run(source: &Source, Args { verb, seconds }: Args) -> Result<(), Failure> {
     let device = Device::new();
     let gateway = Gateway { source, deadline: Instant::now() + Duration::from_secs(seconds.into()) };
-    Ok(match verb {
-        Verb::Provision => appliance::provision(&device),
-        Verb::Install => appliance::serve_install(&device),
+    match verb {
+        Verb::Provision => Ok(appliance::provision(&device)?),
+        Verb::Install => Ok(appliance::serve_install(&device)?),
         Verb::Trial => trial(&device, &gateway),
         Verb::Report => report(&device, &gateway),
-        Verb::Actions => appliance::serve_actions(&device, source),
-    }?)
-}
-
-/// Failing is enough to end the trial: the unit then restarts the board, and U-Boot takes the kept slot.
-fn trial(device: &Device, gateway: &Gateway) -> Result<(), String> {
-    match gateway.wait(&|| gateway.works().and_then(|()| gateway.confines())) {
-        Ok(()) => appliance::keep_trial(device),
-        Err(fault) => appliance::fail_trial(device, &fault).and(Err(fault)),
+        Verb::Actions => Ok(appliance::serve_actions(&device, source)?),
     }
 }
 
-fn report(device: &Device, gateway: &Gateway) -> Result<(), String> {
+/// Failing is enough to end the trial: the unit then restarts the board, and U-Boot takes the kept slot.
+fn trial(device: &Device, gateway: &Gateway) -> Result<(), Failure> {
+    match gateway.wait(&|| gateway.works().and_then(|()| gateway.confines())) {
+        Ok(()) => Ok(appliance::keep_trial(device)?),
+        Err(fault) => {
+            appliance::fail_trial(device, &fault.to_string())?;
+            Err(fault.to_string().into())
+        }
+    }
+}
+
+fn report(device: &Device, gateway: &Gateway) -> Result<(), Failure> {
     let ending = appliance::update_ending(device).map(|ending| ending.to_string());
     // If the gateway never takes the news, the record stays for the next start.
     if ending.as_ref().is_some_and(|ending| gateway.wait(&|| gateway.run(&["notify", ending]).map(drop)).is_ok()) {
@@ -66,7 +115,8 @@ fn report(device: &Device, gateway: &Gateway) -> Result<(), String> {
     if settings.is_ok_and(|settings| settings.channels.is_empty()) {
         lines.push("PROBLEM: there is no bot. Fill in telegram_token in peaclaw.txt.".into());
     } else if let Err(fault) = gateway.wait(&|| gateway.works()) {
-        lines.push(format!("PROBLEM: {}.", appliance::network_fault(device).unwrap_or(fault).trim_end_matches('.')));
+        let fault = appliance::network_fault(device).unwrap_or_else(|| fault.to_string());
+        lines.push(format!("PROBLEM: {}.", fault.trim_end_matches('.')));
     } else {
         lines.push("The bot is connected. If it is not yours yet, send it your claim_phrase.".into());
     }
@@ -82,7 +132,7 @@ struct Gateway<'a> {
 }
 
 impl Gateway<'_> {
-    fn wait(&self, check: &dyn Fn() -> Result<(), String>) -> Result<(), String> {
+    fn wait(&self, check: &dyn Fn() -> Result<(), Fault>) -> Result<(), Fault> {
         loop {
             let outcome = check();
             if outcome.is_ok() || Instant::now() >= self.deadline {
@@ -92,42 +142,41 @@ impl Gateway<'_> {
         }
     }
 
-    fn status(&self) -> Result<Value, String> {
-        Ok(serde_json::from_str(&self.run(&["status", "--json"])?).unwrap_or_default())
+    fn status(&self) -> Result<Status, Fault> {
+        Ok(serde_json::from_str(&self.run(&["status", "--json"])?).map_err(std::io::Error::from)?)
     }
 
-    fn works(&self) -> Result<(), String> {
-        let status = self.status()?;
-        if status["store"]["ok"] != true {
-            return Err("its store cannot be used".into());
+    fn works(&self) -> Result<(), Fault> {
+        let Status { store, channels, .. } = self.status()?;
+        if !store.ok {
+            return Err(Fault::Store);
         }
-        let channels = status["channels"].as_array().map_or(&[][..], Vec::as_slice);
-        if channels.iter().any(|channel| !channel["heard_secs_ago"].is_null()) {
+        if channels.iter().any(|channel| channel.heard_secs_ago.is_some()) {
             return Ok(());
         }
-        let cause = channels.iter().find_map(|channel| channel["problem"].as_str());
-        Err(format!("it has not heard from the chat service ({})", cause.unwrap_or("no answer")))
+        Err(Fault::Deaf(channels.into_iter().find_map(|channel| channel.problem)))
     }
 
     /// The probe runs outside the service's unit, so the service is asked as well.
-    fn confines(&self) -> Result<(), String> {
-        if self.status()?["sandbox"]["enforced"] != true {
-            return Err("it cannot confine commands".into());
+    fn confines(&self) -> Result<(), Fault> {
+        if !self.status()?.sandbox.enforced {
+            return Err(Fault::Unconfined);
         }
-        self.run(&["sandbox-probe"]).map(drop).map_err(|error| format!("its sandbox does not hold ({error})"))
+        self.run(&["sandbox-probe"]).map(drop).map_err(|fault| Fault::SandboxLeaks(Box::new(fault)))
     }
 
-    fn run(&self, arguments: &[&str]) -> Result<String, String> {
+    fn run(&self, arguments: &[&str]) -> Result<String, Fault> {
         // With no gateway a command would start one of its own, and take the service's lock.
-        let (settings, _) = self.source.load_or_last_good().map_err(|error| text::line(&error.to_string(), 300))?;
-        UnixStream::connect(settings.socket_path()).map_err(|_| "the program is not running")?;
+        let (settings, _) = self.source.load_or_last_good()?;
+        UnixStream::connect(settings.socket_path()).map_err(|_| Fault::NotRunning)?;
         let mut command = Command::new("/proc/self/exe");
         command.arg("--config").arg(self.source.path()).args(arguments).stdin(Stdio::null());
-        let output = command.output().map_err(|error| error.to_string())?;
+        let output = command.output()?;
         let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         if output.status.success() {
             return Ok(stdout.into_owned());
         }
-        Err(text::line(stdout.lines().find(|line| line.starts_with("FAIL")).unwrap_or(&stderr), 300))
+        let complaint = stdout.lines().find(|line| line.starts_with("FAIL")).unwrap_or(&stderr);
+        Err(Fault::CommandFailed(text::line(complaint, 300)))
     }
 }

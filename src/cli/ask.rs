@@ -48,10 +48,10 @@ fn question(Args { mut text }: Args) -> Result<String, Failure> {
 }
 
 /// The text of a read from standard input that was allowed one byte too many.
-pub fn message(read: io::Result<usize>, bytes: &[u8]) -> Result<String, String> {
+pub fn message(read: io::Result<usize>, bytes: &[u8]) -> Result<String, Failure> {
     match read.map_err(|error| format!("cannot read standard input: {error}"))? as u64 {
         ..=LONGEST_INPUT => Ok(text::decode(bytes)),
-        _ => Err(format!("a message can be {} KB at most; put more in a workspace file", LONGEST_INPUT / 1024)),
+        _ => Err(format!("a message can be {} KB at most; put more in a workspace file", LONGEST_INPUT / 1024).into()),
     }
 }
 

@@ -54,7 +54,7 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
         Verb::Create { output, secrets, encrypt } => {
             let passphrase = encrypt.then(|| new_passphrase(source)).transpose()?;
             // Before root becomes the service's user, who may be unable to write there.
-            let file = backup::create_private(&output).map_err(|error| about("create", &output, &error))?;
+            let file = backup::create_private(&output).map_err(Failure::cannot("create", &output))?;
             let scope = if secrets { Scope::Whole } else { Scope::NoSecrets };
             create(source, &file, &output, scope, passphrase.as_ref()).inspect_err(|_| {
                 file.set_len(0).ok();
@@ -63,8 +63,7 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
         }
         Verb::Verify { file } => {
             let archive = open(source, &file)?;
-            let found =
-                Progress::during("checking", || archive.verify()).map_err(|error| about("use", &file, &error))?;
+            let found = Progress::during("checking", || archive.verify()).map_err(Failure::cannot("use", &file))?;
             terminal::say(&format!(
                 "The backup is whole. peaclaw {} made it on {} UTC. It holds {} records, {} files and {}.",
                 text::line(&found.version, 32),
@@ -78,10 +77,6 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
     }
 }
 
-fn about(verb: &str, path: &Path, error: &std::io::Error) -> String {
-    format!("cannot {verb} {}: {error}", path.display())
-}
-
 fn create(
     source: &Source,
     mut file: &File,
@@ -90,13 +85,13 @@ fn create(
     passphrase: Option<&Secret>,
 ) -> Result<(), Failure> {
     let settings = link::settings(source)?;
-    let spool = Spool::new(&settings.state_dir).map_err(|error| about("write in", &settings.state_dir, &error))?;
+    let spool = Spool::new(&settings.state_dir).map_err(Failure::cannot("write in", &settings.state_dir))?;
     link::ask(source, Request::Snapshot(spool.code.clone()), false)?;
     let written = Progress::during("saving", || {
         Backup { settings: &settings, records: &spool.file, scope, passphrase }.write(&mut file)
     });
     let missed = written.and_then(|missed| file.sync_all().map(|()| missed));
-    missed.map_err(|error| about("write", path, &error))?.iter().for_each(|line| terminal::note(line));
+    missed.map_err(Failure::cannot("write", path))?.iter().for_each(|line| terminal::note(line));
     let secrets = match (scope, passphrase) {
         (Scope::NoSecrets, _) => "It holds no settings or keys; --secrets adds them.",
         (_, None) => "It holds your keys unencrypted, so keep it safe.",
@@ -107,30 +102,30 @@ fn create(
 
 fn restore(source: &Source, path: &Path, force: bool, replace_settings: bool) -> Result<(), Failure> {
     let archive = open(source, path)?;
-    let found = Progress::during("checking", || archive.verify()).map_err(|error| about("use", path, &error))?;
+    let found = Progress::during("checking", || archive.verify()).map_err(Failure::cannot("use", path))?;
     let had_settings = found.settings.is_some();
     let text = found.settings.filter(|_| replace_settings || !source.path().exists());
     let text = text.map(|text| with_our_state_dir(source, text));
     let settings = match &text {
         Some(text) => source.parse(text)?,
-        None if replace_settings => return Err("that backup holds no settings; nothing was changed".to_owned().into()),
+        None if replace_settings => return Err("that backup holds no settings; nothing was changed".into()),
         None => source.load()?,
     };
     let state_dir = &settings.state_dir;
     if Connection::open(&settings.socket_path()).is_ok() {
-        return Err("the gateway is running. Stop it first, as with `systemctl stop peaclaw`".to_owned().into());
+        return Err("the gateway is running. Stop it first, as with `systemctl stop peaclaw`".into());
     }
     if !force && !backup::occupants(state_dir).is_empty() {
         let at = state_dir.display();
         return Err(format!("{at} is not empty, so nothing was changed. --force sets its data aside").into());
     }
     if let Some(text) = &text {
-        setup::save(source.path(), text).map_err(|error| about("write", source.path(), &error))?;
+        setup::save(source.path(), text).map_err(Failure::cannot("write", source.path()))?;
     }
     identity::prepare_state_dir(&settings.state_dir)?;
-    let _lock = Lock::acquire(state_dir, Holder::Terminal).map_err(|error| error.to_string())?;
+    let _lock = Lock::acquire(state_dir, Holder::Terminal)?;
     let aside = Progress::during("restoring", || archive.restore(state_dir))
-        .map_err(|error| about("restore into", state_dir, &error))?;
+        .map_err(Failure::cannot("restore into", state_dir))?;
     let mut lines =
         vec![format!("Restored {} records and {} files into {}.", found.records, found.files, state_dir.display())];
     lines.extend(aside.map(|aside| format!("What was there is in {}.", aside.display())));
@@ -151,8 +146,8 @@ fn with_our_state_dir(source: &Source, text: String) -> String {
     document.to_string()
 }
 
-fn open(source: &Source, path: &Path) -> Result<Archive, String> {
-    let file = File::open(path).map_err(|error| about("open", path, &error))?;
+fn open(source: &Source, path: &Path) -> Result<Archive, Failure> {
+    let file = File::open(path).map_err(Failure::cannot("open", path))?;
     let mut archive = Archive { file, passphrase: String::new() };
     if archive.is_encrypted() {
         archive.passphrase = known_passphrase(source).map_or_else(|| typed("Passphrase: "), Ok)?.expose().to_owned();
@@ -165,20 +160,20 @@ fn known_passphrase(source: &Source) -> Option<Secret> {
     given.map(|words| Secret::new(&words)).or_else(|| source.load().ok()?.backup.passphrase)
 }
 
-fn typed(question: &str) -> Result<Secret, String> {
+fn typed(question: &str) -> Result<Secret, Failure> {
     let words = terminal::prompt_secret(question).map(|words| Secret::new(&words));
-    words.ok_or_else(|| format!("a passphrase is needed. Type it at a terminal, or set {PASSPHRASE_VARIABLE}"))
+    words.ok_or_else(|| format!("a passphrase is needed. Type it at a terminal, or set {PASSPHRASE_VARIABLE}").into())
 }
 
-fn new_passphrase(source: &Source) -> Result<Secret, String> {
+fn new_passphrase(source: &Source) -> Result<Secret, Failure> {
     let (words, again) = match known_passphrase(source) {
         Some(known) => (known.clone(), known),
         None => (typed("Passphrase: ")?, typed("Again: ")?),
     };
     if words != again {
-        Err("the two passphrases differ".to_owned())
+        Err("the two passphrases differ".into())
     } else if words.expose().chars().count() < config::Backup::SHORTEST_PASSPHRASE {
-        Err("the passphrase must have 16 characters or more".to_owned())
+        Err("the passphrase must have 16 characters or more".into())
     } else {
         Ok(words)
     }

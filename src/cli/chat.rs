@@ -131,7 +131,7 @@ enum Input {
 }
 
 impl Input {
-    fn open(settings: &Settings) -> Result<Self, String> {
+    fn open(settings: &Settings) -> Result<Self, Failure> {
         if !terminal::is_interactive() {
             return Ok(Self::Piped);
         }
@@ -145,7 +145,7 @@ impl Input {
         Ok(Self::Terminal { editor, history })
     }
 
-    fn next(&mut self) -> Result<Option<String>, String> {
+    fn next(&mut self) -> Result<Option<String>, Failure> {
         let Self::Terminal { editor, history } = self else {
             let mut line = Vec::new();
             let read = io::stdin().lock().take(ask::LONGEST_INPUT + 1).read_until(b'\n', &mut line);
@@ -160,7 +160,7 @@ impl Input {
             }
             Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
             Err(ReadlineError::Eof) => Ok(None),
-            Err(error) => Err(format!("cannot read the terminal: {error}")),
+            Err(error) => Err(format!("cannot read the terminal: {error}").into()),
         }
     }
 }

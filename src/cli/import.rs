@@ -14,7 +14,7 @@ use crate::config::{Document, Settings, Source};
 use crate::gateway::Adoption;
 use crate::host::identity;
 use crate::host::lock::{Holder, Lock};
-use crate::maintenance::import::{Copier, Home, Report};
+use crate::maintenance::import::{Copier, Home, ImportError, Report};
 use crate::store::{Batch, Store};
 use crate::types::text;
 
@@ -34,7 +34,7 @@ pub struct Args {
 pub fn run(source: &Source, Args { home, dry_run, json }: Args) -> Result<(), Failure> {
     let (mut report, path) = (Report::default(), source.path());
     let old = match fs::read(path) {
-        Err(error) if error.kind() != ErrorKind::NotFound => return Err(format!("{}: {error}", path.display()).into()),
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(Failure::cannot("read", path)(error)),
         read => text::decode(&read.unwrap_or_default()),
     };
     source.parse(&old)?;
@@ -45,23 +45,22 @@ pub fn run(source: &Source, Args { home, dry_run, json }: Args) -> Result<(), Fa
     let settings = source.parse(&document.to_string())?;
     let state_dir = &settings.state_dir;
     if state_dir.starts_with(&home.folder) || path.starts_with(&home.folder) {
-        return Err("peaclaw's settings and state must lie outside the home that is imported".to_owned().into());
+        return Err("peaclaw's settings and state must lie outside the home that is imported".into());
     }
 
     if !dry_run {
-        identity::create(state_dir).map_err(|error| format!("cannot make {}: {error}", state_dir.display()))?;
+        identity::create(state_dir).map_err(Failure::cannot("make", state_dir))?;
     }
     let has_store = !dry_run || Store::exists(state_dir);
     let lock = || as_owner(state_dir, || Lock::acquire(state_dir, Holder::Terminal));
-    let _lock = has_store.then(lock).transpose().map_err(|error| error.to_string())?;
+    let _lock = has_store.then(lock).transpose()?;
     if !dry_run && document != present {
         let copy = setup::save(path, &format!("# With the settings that `peaclaw import` found.\n{document}"));
-        let copy = copy.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        let copy = copy.map_err(Failure::cannot("write", path))?;
         report.carried.extend(copy.map(|copy| format!("Your earlier settings file is kept as {}.", copy.display())));
     }
     copy_files(&home, &settings, dry_run, &mut report)?;
-    let store =
-        has_store.then(|| as_owner(state_dir, || Store::open(state_dir, false))).transpose().map_err(String::from)?;
+    let store = has_store.then(|| as_owner(state_dir, || Store::open(state_dir, false))).transpose()?;
     let commit = |batch: &Batch| match store.as_ref().filter(|_| !dry_run) {
         Some(store) => Ok(as_owner(state_dir, || store.commit(batch))?),
         None => Ok(()),
@@ -73,7 +72,7 @@ pub fn run(source: &Source, Args { home, dry_run, json }: Args) -> Result<(), Fa
     terminal::say(&if json { json!(report).to_string() } else { describe(&report, dry_run) })
 }
 
-fn copy_files(home: &Home, settings: &Settings, dry: bool, report: &mut Report) -> Result<(), String> {
+fn copy_files(home: &Home, settings: &Settings, dry: bool, report: &mut Report) -> Result<(), ImportError> {
     let copier = Copier { state_dir: &settings.state_dir, starters: &crate::agent::starters(), dry };
     for agent in &home.agents {
         let to = settings.of_agent(&agent.ours).workspace_dir();

@@ -30,7 +30,8 @@ mod skills;
 mod terminal;
 mod update;
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
@@ -38,9 +39,15 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use nix::unistd::geteuid;
 use tracing::Level;
 
+use crate::appliance::{ActionError, ProvisionError, UpdateError};
 use crate::config::{ConfigError, Settings, Source};
 use crate::gateway::Request;
-use crate::host::{identity, log, panic};
+use crate::host::disk::FileError;
+use crate::host::identity::{self, StateDirError};
+use crate::host::lock::LockError;
+use crate::host::{log, panic};
+use crate::maintenance::import::ImportError;
+use crate::store::StoreError;
 use crate::types::redact;
 
 /// A personal AI assistant as an appliance
@@ -180,6 +187,11 @@ impl Failure {
         Self { code, message: String::new() }
     }
 
+    /// For `map_err`: "cannot VERB PATH", and why.
+    fn cannot(verb: &str, path: &Path) -> impl Fn(io::Error) -> Self {
+        move |error| format!("cannot {verb} {}: {error}", path.display()).into()
+    }
+
     fn report(&self) {
         if !self.message.is_empty() {
             terminal::note(&format!("peaclaw: {}", redact::scrub(&self.message)));
@@ -187,11 +199,18 @@ impl Failure {
     }
 }
 
-impl From<String> for Failure {
-    fn from(message: String) -> Self {
-        Self { code: 1, message }
-    }
+macro_rules! fails_with_its_sentence {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Failure {
+            fn from(error: $error) -> Self {
+                Self { code: 1, message: error.to_string() }
+            }
+        }
+    )*};
 }
+
+fails_with_its_sentence!(String, &str, FileError, LockError, StateDirError, StoreError, ImportError);
+fails_with_its_sentence!(ActionError, ProvisionError, UpdateError);
 
 impl From<ConfigError> for Failure {
     fn from(error: ConfigError) -> Self {

@@ -46,13 +46,13 @@ enum Verb {
 }
 
 pub fn run(Args { root, verb }: Args) -> Result<(), Failure> {
-    let root = root.canonicalize().map_err(|error| format!("cannot use {}: {error}", root.display()))?;
+    let root = root.canonicalize().map_err(Failure::cannot("use", &root))?;
     let system = System { root };
     if !geteuid().is_root() {
-        return Err("this changes the system, so run it with sudo".to_owned().into());
+        return Err("this changes the system, so run it with sudo".into());
     }
     if system.path(PACKAGED_UNIT).exists() {
-        return Err("the package or the image manages the service here; use systemctl".to_owned().into());
+        return Err("the package or the image manages the service here; use systemctl".into());
     }
     terminal::say(match verb {
         Verb::Install => system.install()?,
@@ -65,7 +65,7 @@ struct System {
 }
 
 impl System {
-    fn install(&self) -> Result<&'static str, String> {
+    fn install(&self) -> Result<&'static str, Failure> {
         // Finds out that there is no systemd before anything is written.
         self.tool("systemd-sysusers", &["--version"])?;
         // Whatever the caller's mask, the service's user must be able to get to the program.
@@ -95,7 +95,7 @@ impl System {
         Ok(if upgrade { "Upgraded and restarted." } else { "Installed and started. Its log: journalctl -u peaclaw" })
     }
 
-    fn uninstall(&self) -> Result<&'static str, String> {
+    fn uninstall(&self) -> Result<&'static str, Failure> {
         if !self.path(UNIT).exists() {
             return Ok("The service is not installed.");
         }
@@ -106,7 +106,7 @@ impl System {
         for path in [USERS, FOLDERS, ACTIONS_UNIT, ACTIONS_SOCKET, UNIT].map(|path| self.path(path)) {
             match fs::remove_file(&path) {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
-                    return Err(format!("cannot remove {}: {error}", path.display()));
+                    return Err(Failure::cannot("remove", &path)(error));
                 }
                 _ => {}
             }
@@ -129,15 +129,15 @@ impl System {
         self.is_host() && Path::new("/run/systemd/system").exists()
     }
 
-    fn put(&self, path: &str, content: &mut dyn Read, mode: u32) -> Result<(), String> {
+    fn put(&self, path: &str, content: &mut dyn Read, mode: u32) -> Result<(), Failure> {
         let path = self.path(path);
         let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
         let written = folder.and_then(|()| disk::replace(&path, mode, &mut |file| io::copy(content, file).map(drop)));
-        written.map_err(|error| format!("cannot write {}: {error}", path.display()))
+        written.map_err(Failure::cannot("write", &path))
     }
 
     /// Runs one of systemd's programs on this system.
-    fn tool(&self, program: &str, arguments: &[&str]) -> Result<(), String> {
+    fn tool(&self, program: &str, arguments: &[&str]) -> Result<(), Failure> {
         let mut command = Command::new(program);
         if !self.is_host() {
             command.arg("--root").arg(&self.root);
@@ -148,6 +148,7 @@ impl System {
         if output.status.success() {
             return Ok(());
         }
-        Err(format!("{program} {} failed: {}", arguments.join(" "), String::from_utf8_lossy(&output.stderr).trim()))
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        Err(format!("{program} {} failed: {}", arguments.join(" "), complaint.trim()).into())
     }
 }

@@ -18,5 +18,7 @@ pub fn run(source: &Source, Args { bundle }: Args) -> Result<(), Failure> {
         None => source.load_or_last_good()?.0.update.url,
     };
     let origin = Origin::new(bundle.as_deref())?;
-    terminal::say(&appliance::submit(&Device::new(), &origin, &Client::new(), &Cancel::default())?)
+    let outcome = appliance::submit(&Device::new(), &origin, &Client::new(), &Cancel::default());
+    let news = appliance::describe_update(&outcome);
+    if outcome.is_ok() { terminal::say(&news) } else { Err(news.into()) }
 }

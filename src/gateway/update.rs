@@ -20,9 +20,8 @@ pub fn update(Invocation { gateway, caller, arguments, change }: Invocation) -> 
         let cancel = Cancel::default();
         let _cancel_at_exit = cancel.on_drop();
         let submit = move || appliance::submit(&Device::new(), &origin, &Client::new(), &cancel);
-        let outcome = task::blocking(submit).await.unwrap_or_else(|error| Err(error.to_string()));
-        let (Ok(news) | Err(news)) = outcome;
-        gateway.say(&to, news);
+        let outcome = task::blocking(submit).await.unwrap_or(Err(appliance::UpdateError::NoAnswer));
+        gateway.say(&to, appliance::describe_update(&outcome));
     });
     Ok("Fetching the update. This can take several minutes.".to_owned())
 }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::fcntl::{OFlag, PosixFadviseAdvice, openat, posix_fadvise, renameat};
 use nix::sys::stat::Mode;
@@ -12,6 +12,18 @@ use nix::unistd::{UnlinkatFlags, fsync, unlinkat};
 
 /// The mode of a file that only its owner may read.
 pub const PRIVATE: u32 = 0o600;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct FileError {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+/// Names the file in an error.
+pub fn about(path: &Path) -> impl Fn(io::Error) -> FileError {
+    move |cause| FileError { path: path.to_owned(), cause }
+}
 
 /// Writes a draft's content.
 pub type Fill<'a> = &'a mut dyn FnMut(&mut File) -> io::Result<()>;

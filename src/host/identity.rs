@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::unistd::{self, Gid, Uid, User};
 
@@ -12,14 +12,21 @@ use nix::unistd::{self, Gid, Uid, User};
 const STICKY: u32 = 0o1000;
 const SHARED: [&str; 10] = ["/", "/etc", "/home", "/mnt", "/opt", "/run", "/srv", "/usr", "/var", "/var/lib"];
 
+#[derive(Debug, thiserror::Error)]
+pub enum StateDirError {
+    #[error("cannot use the state directory {0}: {1}; use sudo, or --profile NAME for one of your own")]
+    Denied(PathBuf, io::Error),
+    #[error("cannot use the state directory {0}: {1}; check state_dir")]
+    Unusable(PathBuf, io::Error),
+}
+
 /// Creates the state directory and restores its modes. Root becomes the user that owns it, so that `sudo peaclaw`
 /// leaves nothing behind that the service cannot use.
-pub fn prepare_state_dir(folder: &Path) -> Result<(), String> {
+pub fn prepare_state_dir(folder: &Path) -> Result<(), StateDirError> {
     let prepared = create(folder).and_then(|()| become_owner(folder)).and_then(|()| restore_modes(folder));
-    prepared.map_err(|error| {
-        let denied = error.kind() == io::ErrorKind::PermissionDenied;
-        let remedy = if denied { "use sudo, or --profile NAME for one of your own" } else { "check state_dir" };
-        format!("cannot use the state directory {}: {error}; {remedy}", folder.display())
+    prepared.map_err(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => StateDirError::Denied(folder.to_owned(), error),
+        _ => StateDirError::Unusable(folder.to_owned(), error),
     })
 }
 

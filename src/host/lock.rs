@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fmt, process, thread};
+use std::{process, thread};
 
 const NAME: &str = "peaclaw.lock";
 /// Marks a file whose presence, with no live holder, means that the service ended badly.
@@ -30,27 +30,17 @@ impl Holder {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum LockError {
     /// The pid is unknown if the holder could not write the file.
-    Held {
-        pid: Option<u32>,
-        holder: Holder,
-    },
+    #[error(
+        "another peaclaw{} is already running{} with this state; stop it, or use --profile",
+        pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default(),
+        if *holder == Holder::Terminal { " in a terminal" } else { "" }
+    )]
+    Held { pid: Option<u32>, holder: Holder },
+    #[error("cannot lock the state directory: {0}")]
     Io(io::Error),
-}
-
-impl fmt::Display for LockError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Held { pid, holder } => {
-                let pid = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
-                let place = if *holder == Holder::Terminal { " in a terminal" } else { "" };
-                write!(f, "another peaclaw{pid} is already running{place} with this state; stop it, or use --profile")
-            }
-            Self::Io(error) => write!(f, "cannot lock the state directory: {error}"),
-        }
-    }
 }
 
 #[derive(Debug)]

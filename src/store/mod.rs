@@ -12,7 +12,6 @@ mod tests;
 pub mod transcript;
 mod unreadable;
 
-use std::fmt;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -28,24 +27,20 @@ pub use unreadable::Unreadable;
 
 use crate::types::locked;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum StoreError {
-    /// Written by a later version, so it is left untouched.
+    #[error(
+        "{0} was written by a newer peaclaw and has been left untouched. Install that version again, or move the file \
+         away to start with an empty store."
+    )]
     Newer(PathBuf),
+    #[error("the store cannot be used: {0}")]
     Unavailable(String),
 }
 
-impl fmt::Display for StoreError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Newer(path) => write!(
-                f,
-                "{} was written by a newer peaclaw and has been left untouched. Install that version again, or move \
-                 the file away to start with an empty store.",
-                path.display()
-            ),
-            Self::Unavailable(why) => write!(f, "the store cannot be used: {why}"),
-        }
+impl From<StoreError> for std::io::Error {
+    fn from(error: StoreError) -> Self {
+        Self::other(error)
     }
 }
 

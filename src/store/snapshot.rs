@@ -63,15 +63,14 @@ impl Store {
                 bytes += row.iter().map(Vec::len).sum::<usize>();
                 rows.push(row);
             }
-            let written = self.file().with(&mut |db| {
+            self.file().with(&mut |db| {
                 let transaction = db.begin_write()?;
                 for [table, key, value] in &rows {
                     let name = String::from_utf8_lossy(table);
                     transaction.open_table(definition(&name))?.insert(key.as_slice(), value.as_slice())?;
                 }
                 Ok(transaction.commit()?)
-            });
-            written.map_err(|error| io::Error::other(error.to_string()))?;
+            })?;
             total += rows.len() as u64;
             if bytes < COMMIT_BYTES {
                 return Ok(total);

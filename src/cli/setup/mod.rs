@@ -93,7 +93,7 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
     if bot.is_none() && source.load().is_ok_and(|earlier| earlier.bots().next().is_some()) {
         terminal::note("peaclaw: no bot token was given, so these settings switch Telegram off.");
     }
-    let copy = save(path, &text).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    let copy = save(path, &text).map_err(Failure::cannot("write", path))?;
     terminal::say(&format!("Wrote {}.", path.display()))?;
     if let Some(copy) = copy {
         terminal::say(&format!("The earlier settings are in {}.", copy.display()))?;

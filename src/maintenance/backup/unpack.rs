@@ -90,7 +90,7 @@ impl Archive {
         let mut links = Vec::new();
         self.read(&mut |part, content| {
             let Part::State(path, member) = part else {
-                let store = Store::open(stage, false).map_err(|error| io::Error::other(error.to_string()))?;
+                let store = Store::open(stage, false)?;
                 return store.absorb(content).inspect(|_| store.close());
             };
             let path = stage.join(path);

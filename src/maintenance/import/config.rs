@@ -5,12 +5,23 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Report, locate, read_json, read_text};
+use super::{ImportError, Report, locate, read_json, read_text};
 use crate::types::text;
 
 const DEEPEST_INCLUDE: u32 = 10;
 /// Ten files that each include the next ten times would never be done.
 const MOST_INCLUDES: u32 = 200;
+
+/// A value that is left behind.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unresolved {
+    #[error("The secret {id} ({kind}) could not be read. Give it with /secret.")]
+    Secret { id: String, kind: String },
+    #[error("What uses the variable {0}, which is not set.")]
+    Variable(String),
+    #[error("A value in the settings or in .env: {}.", text::GARBLED)]
+    Garbled,
+}
 
 /// What is carried over is taken out, so that what remains can be listed.
 pub struct Config {
@@ -20,9 +31,9 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn read(home: &Path, report: &mut Report) -> Result<Self, String> {
+    pub fn read(home: &Path, report: &mut Report) -> Result<Self, ImportError> {
         let file = ["openclaw.json", "clawdbot.json"].iter().map(|name| home.join(name)).find(|file| file.exists());
-        let file = file.ok_or_else(|| format!("there is no readable openclaw.json in {}", home.display()))?;
+        let file = file.ok_or_else(|| ImportError::NoSettings(home.to_owned()))?;
         let mut json = included(&file, 0, &mut 0)?;
         let mut variables = BTreeMap::new();
         for (name, value) in [entries(take(&mut json, "env.vars")), entries(take(&mut json, "env"))].concat() {
@@ -56,19 +67,19 @@ impl Config {
                     "file" => from_file(value),
                     _ => None,
                 };
-                secret.ok_or_else(|| format!("The secret {id} ({source}) could not be read. Give it with /secret."))
+                secret.ok_or_else(|| Unresolved::Secret { id: id.to_owned(), kind: source.to_owned() })
             }
             (_, Value::String(text)) => self.expand(text),
             _ => return children(value).into_iter().for_each(|inner| self.resolve(inner, from_file, report)),
         };
         let resolved = resolved.and_then(|it| match text::is_garbled(&it) {
-            true => Err(format!("A value in the settings or in .env: {}.", text::GARBLED)),
+            true => Err(Unresolved::Garbled),
             false => Ok(it),
         });
-        *value = resolved.map_err(|why| report.leave(why)).map_or(Value::Null, Value::from);
+        *value = resolved.map_err(|why| report.leave(why.to_string())).map_or(Value::Null, Value::from);
     }
 
-    pub(super) fn expand(&self, mut rest: &str) -> Result<String, String> {
+    pub(super) fn expand(&self, mut rest: &str) -> Result<String, Unresolved> {
         let mut text = String::new();
         while let Some((before, after)) = rest.split_once("${") {
             let (name, rest_of_it) = after.split_at(after.find(['}', '$']).unwrap_or(0));
@@ -78,8 +89,7 @@ impl Config {
                 rest = after;
                 continue;
             };
-            let value =
-                self.variable(name).ok_or_else(|| format!("What uses the variable {name}, which is not set."))?;
+            let value = self.variable(name).ok_or_else(|| Unresolved::Variable(name.to_owned()))?;
             text.extend([before, &value]);
             rest = after;
         }
@@ -112,18 +122,18 @@ fn from_file(home: &Path, secrets: &Value, reference: &Value) -> Option<String> 
     }
 }
 
-fn included(file: &Path, depth: u32, count: &mut u32) -> Result<Value, String> {
+fn included(file: &Path, depth: u32, count: &mut u32) -> Result<Value, ImportError> {
     *count += 1;
     if *count > MOST_INCLUDES {
-        return Err(format!("{} is past the limit of {MOST_INCLUDES} included files", file.display()));
+        return Err(ImportError::TooManyIncludes(file.to_owned(), MOST_INCLUDES));
     } else if depth > DEEPEST_INCLUDE || !file.exists() {
-        return Err(format!("{} is missing, or includes itself", file.display()));
+        return Err(ImportError::BadInclude(file.to_owned()));
     }
     let mut value = read_json(file)?;
     include(&mut value, file, depth, count).map(|()| value)
 }
 
-fn include(value: &mut Value, file: &Path, depth: u32, count: &mut u32) -> Result<(), String> {
+fn include(value: &mut Value, file: &Path, depth: u32, count: &mut u32) -> Result<(), ImportError> {
     let names = items(take(value, "$include"));
     children(value).into_iter().try_for_each(|inner| include(inner, file, depth, count))?;
     let mut all = Value::Null;
@@ -188,16 +198,16 @@ pub fn choice(value: &Value) -> Option<String> {
     word(value).map(|word| word.to_lowercase())
 }
 
-/// Names what is left in `value`, down to `depth` levels.
-pub fn leftovers(path: &str, value: &Value, depth: u32, names: &mut Vec<String>) {
+/// Reports what is left in `value`, down to `depth` levels.
+pub fn leftovers(path: &str, value: &Value, depth: u32, report: &mut Report) {
     match value {
         Value::Object(table) if depth > 0 => {
             for (name, inner) in table {
-                leftovers(format!("{path}.{name}").trim_start_matches('.'), inner, depth - 1, names);
+                leftovers(format!("{path}.{name}").trim_start_matches('.'), inner, depth - 1, report);
             }
         }
         _ if is_empty(value) => {}
-        _ => names.push(path.to_owned()),
+        _ => report.leave(format!("The setting {path}.")),
     }
 }
 

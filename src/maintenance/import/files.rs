@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use super::{Report, about};
+use super::{ImportError, Report, about};
 use crate::maintenance::tree::{self, Node};
 use crate::workspace::Workspace;
 
@@ -18,9 +18,9 @@ pub struct Copier<'a> {
 
 impl Copier<'_> {
     /// `to` is in the state directory.
-    pub fn copy(&self, from: &Path, to: &Path, report: &mut Report) -> Result<(), String> {
+    pub fn copy(&self, from: &Path, to: &Path, report: &mut Report) -> Result<(), ImportError> {
         if self.state_dir.starts_with(from) {
-            return Err(format!("{} holds peaclaw's own state, so it cannot be copied into it", from.display()));
+            return Err(ImportError::HoldsOurState(from.to_owned()));
         }
         let (present, mut target) = (Workspace::existing(to).ok(), None);
         let mut starters = Vec::new();
@@ -65,7 +65,7 @@ impl Copier<'_> {
             }
             Ok(true)
         });
-        walked.map_err(|error| format!("cannot copy {} to {}: {error}", from.display(), to.display()))?;
+        walked.map_err(|cause| ImportError::Copy { from: from.to_owned(), to: to.to_owned(), cause })?;
         if copied > 0 {
             report.carry(format!("{copied} files from {}.", from.display()));
         }
@@ -73,7 +73,7 @@ impl Copier<'_> {
     }
 
     /// Says whether it was missing.
-    pub fn add(&self, to: &Path, name: &str, text: &str) -> Result<bool, String> {
+    pub fn add(&self, to: &Path, name: &str, text: &str) -> Result<bool, ImportError> {
         let missing = !to.join(name).exists();
         if missing && !self.dry {
             self.folder(to).and_then(|folder| folder.write(name, text.as_bytes())).map_err(about(to))?;

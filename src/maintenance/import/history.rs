@@ -5,10 +5,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::config::{entries, word};
-use super::{Agent, Home, LARGEST_JSON, Report, about, names, read_json, rows, sqlite};
+use super::config::{entries, items, word};
+use super::{Agent, Home, ImportError, LARGEST_JSON, Report, about, names, read_json, rows, sqlite};
 use crate::store::transcript::Entry;
 use crate::types::{Assistant, Block, Message, ModelRef, SessionKey, ToolCall, ToolResult, UnixMs, redact, text};
 
@@ -24,18 +25,16 @@ pub struct History {
     pub summary: String,
 }
 
-type Each<'a> = &'a mut dyn FnMut(SessionKey, History, &mut Report) -> Result<(), String>;
+type Each<'a, E> = &'a mut dyn FnMut(SessionKey, History, &mut Report) -> Result<(), E>;
 
 impl Home {
     /// One at a time, so that memory follows the longest and not their sum.
-    pub fn each_history(&self, report: &mut Report, each: Each) -> Result<(), String> {
+    pub fn each_history<E: From<ImportError>>(&self, report: &mut Report, each: Each<E>) -> Result<(), E> {
         for agent in &self.agents {
             let folder = self.folder.join("agents").join(&agent.theirs).join("sessions");
             let query = "SELECT json_array(session_key, current_session_id) FROM session_nodes";
-            let mut sessions = Vec::new();
-            for row in rows(&agent.database, query)? {
-                sessions.extend(word(&row[0]).zip(word(&row[1])).map(|(key, id)| (key, id, None)));
-            }
+            let stored: Vec<(String, String)> = rows(&agent.database, query)?;
+            let mut sessions: Vec<_> = stored.into_iter().map(|(key, id)| (key, id, None)).collect();
             for (key, about) in entries(read_json(&folder.join("sessions.json"))?) {
                 let Some(id) = word(&about["sessionId"]).filter(|_| sessions.iter().all(|known| known.0 != key)) else {
                     continue;
@@ -50,7 +49,7 @@ impl Home {
             }
             let earlier =
                 "SELECT 1 FROM session_windows WHERE session_id NOT IN (SELECT current_session_id FROM session_nodes)";
-            let mut ended = rows(&agent.database, earlier)?.len();
+            let mut ended = rows::<u8>(&agent.database, earlier)?.len();
             ended += names(&folder).iter().filter(|name| name.contains(".jsonl.")).count();
             for (key, id, file) in sessions {
                 let rest =
@@ -63,7 +62,7 @@ impl Home {
                 let read = match file {
                     Some(file) => File::open(&file)
                         .and_then(|opened| tree.read(&mut BufReader::new(opened)))
-                        .map_err(about(&file)),
+                        .map_err(|error| about(&file)(error).into()),
                     None => tree.read_database(agent, &id),
                 };
                 match read {
@@ -98,6 +97,47 @@ impl Home {
     }
 }
 
+/// A line of a transcript. A link that is null marks a root, and the oldest format has no links.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Line {
+    r#type: String,
+    id: Option<String>,
+    #[serde(default, deserialize_with = "present")]
+    parent_id: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present")]
+    target_id: Option<Option<String>>,
+    first_kept_entry_id: Option<String>,
+    summary: Option<String>,
+    message: Option<ForeignMessage>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ForeignMessage {
+    role: String,
+    /// Text, or a list of blocks.
+    content: Value,
+    timestamp: Value,
+    model: Option<String>,
+    tool_call_id: Option<String>,
+    is_error: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ForeignBlock {
+    r#type: String,
+    text: Option<String>,
+    id: Option<String>,
+    name: Option<String>,
+    arguments: Value,
+}
+
+fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(from).map(Some)
+}
+
 enum Event {
     Said(Entry),
     /// A compaction or a reset: the model sees the summary, and the entries from `kept` on.
@@ -130,12 +170,12 @@ impl Tree {
             }
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
             if !line.trim_ascii().is_empty() {
-                self.add(serde_json::from_slice(line).unwrap_or_default());
+                self.add(serde_json::from_slice(line).ok());
             }
         }
     }
 
-    fn read_database(&mut self, agent: &Agent, id: &str) -> Result<(), String> {
+    fn read_database(&mut self, agent: &Agent, id: &str) -> Result<(), ImportError> {
         let query = format!(
             "SELECT coalesce(json(event_json), json_quote(hex(event_zstd))) FROM transcript_events \
              WHERE session_id = '{}' ORDER BY seq",
@@ -143,7 +183,8 @@ impl Tree {
         );
         agent.database.iter().try_for_each(|database| {
             database.each(&query, &mut |row| {
-                self.add(if let Value::String(hex) = &row { sqlite::unzstd(hex)? } else { row });
+                let row = if let Value::String(hex) = &row { sqlite::unzstd(hex)? } else { row };
+                self.add(serde_json::from_value(row).ok());
                 Ok(())
             })
         })
@@ -153,55 +194,68 @@ impl Tree {
         self.lost.extend((!self.lost.contains(&what)).then_some(what));
     }
 
-    fn add(&mut self, line: Value) {
-        let Some(kind) = line["type"].as_str() else { return self.lose("Damaged lines") };
-        let find = |name: &str| line[name].as_str().and_then(|id| self.ids.get(id).copied());
-        let link = if kind == "leaf" { "targetId" } else { "parentId" };
-        // The oldest format has no ids, and a damaged line leaves its child without a parent.
-        let is_root = line.get(link).is_some_and(Value::is_null);
-        let parent = find(link).or(self.events.len().checked_sub(1).filter(|_| !is_root));
-        let event = match kind {
-            "compaction" | "reset" => Event::Cut { summary: words(&line["summary"]), kept: find("firstKeptEntryId") },
-            "message" => self.message(&line["message"]).map_or(Event::Other, |message| {
-                Event::Said(Entry { at: line["message"]["timestamp"].as_i64().map_or(UnixMs::now(), UnixMs), message })
-            }),
+    fn add(&mut self, line: Option<Line>) {
+        let Some(line) = line else { return self.lose("Damaged lines") };
+        let find = |id: Option<String>| self.ids.get(&id?).copied();
+        let parent = match if line.r#type == "leaf" { line.target_id } else { line.parent_id } {
+            Some(None) => None,
+            // A damaged line leaves its child without a parent.
+            link => find(link.flatten()).or(self.events.len().checked_sub(1)),
+        };
+        let event = match (line.r#type.as_str(), line.message) {
+            ("compaction" | "reset", _) => {
+                Event::Cut { summary: words(line.summary), kept: find(line.first_kept_entry_id) }
+            }
+            ("message", Some(message)) => {
+                let at = message.timestamp.as_i64().map_or(UnixMs::now(), UnixMs);
+                self.message(message).map_or(Event::Other, |message| Event::Said(Entry { at, message }))
+            }
             _ => Event::Other,
         };
-        self.ids.extend(word(&line["id"]).map(|id| (id, self.events.len())));
+        self.ids.extend(line.id.map(|id| (id, self.events.len())));
         self.events.push((parent, event));
     }
 
     /// Thinking is left out, since it is signed against OpenClaw's prompt.
-    fn message(&mut self, message: &Value) -> Option<Message> {
-        let blocks = message["content"].as_array().map_or(&[][..], Vec::as_slice);
-        let mut texts: Vec<_> =
-            blocks.iter().filter(|block| block["type"] == "text").map(|block| words(&block["text"])).collect();
-        texts.extend(message["content"].is_string().then(|| words(&message["content"])));
-        if blocks.iter().any(|block| block["type"] == "image") {
-            self.lose("Pictures");
-            texts.push("[A picture that is not shown here.]".to_owned());
+    fn message(&mut self, message: ForeignMessage) -> Option<Message> {
+        let (mut texts, mut calls) = (Vec::new(), Vec::new());
+        for part in items(message.content) {
+            let Value::String(text) = part else {
+                let ForeignBlock { r#type, text, id, name, arguments } =
+                    serde_json::from_value(part).unwrap_or_default();
+                match r#type.as_str() {
+                    "text" => texts.push(words(text)),
+                    "image" => {
+                        self.lose("Pictures");
+                        texts.push("[A picture that is not shown here.]".to_owned());
+                    }
+                    "toolCall" => {
+                        let arguments = words(Some(arguments.to_string()));
+                        calls.push(Block::Call(ToolCall {
+                            id: words(id),
+                            name: words(name),
+                            arguments,
+                            signature: None,
+                        }));
+                    }
+                    _ => {}
+                }
+                continue;
+            };
+            texts.push(words(Some(text)));
         }
-        let said = texts.join("\n");
-        match message["role"].as_str()? {
+        let (said, model) = (texts.join("\n"), words(message.model));
+        match message.role.as_str() {
             "user" => (!said.is_empty()).then_some(Message::User(said)),
             "toolResult" => Some(Message::ToolResult(ToolResult {
-                call_id: words(&message["toolCallId"]),
+                call_id: words(message.tool_call_id),
                 text: text::clip(&said, RESULT_BYTES),
-                failed: message["isError"] == true,
+                failed: message.is_error == Some(true),
             })),
-            "assistant" if message["model"] != "delivery-mirror" && message["model"] != "gateway-injected" => {
-                let calls = blocks.iter().filter(|block| block["type"] == "toolCall").map(|call| {
-                    let arguments = redact::scrub_known(&call["arguments"].to_string());
-                    Block::Call(ToolCall {
-                        id: words(&call["id"]),
-                        name: words(&call["name"]),
-                        arguments,
-                        signature: None,
-                    })
-                });
+            "assistant" if model != "delivery-mirror" && model != "gateway-injected" => {
                 let blocks: Vec<_> = (!said.is_empty()).then_some(Block::Text(said)).into_iter().chain(calls).collect();
                 // Under a name that no provider has, so that each is sent the calls in a form that it takes.
-                let model = ModelRef { provider: "openclaw".to_owned(), name: words(&message["model"]) };
+                let model = ModelRef { provider: "openclaw".to_owned(), name: model };
                 (!blocks.is_empty()).then_some(Message::Assistant(Assistant { model, blocks }))
             }
             "assistant" => None,
@@ -239,6 +293,6 @@ impl Tree {
 }
 
 /// OpenClaw's commands can read its keys, so its transcripts may hold them.
-fn words(value: &Value) -> String {
-    redact::scrub_known(value.as_str().unwrap_or_default())
+fn words(text: Option<String>) -> String {
+    redact::scrub_known(&text.unwrap_or_default())
 }

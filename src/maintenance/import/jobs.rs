@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::config::{items, take, word};
 use super::models::model_name;
-use super::{Home, Report, read_json, rows};
+use super::{Home, ImportError, Report, read_json, rows};
 use crate::schedule::Fields;
 use crate::types::ModelRef;
 
@@ -17,9 +17,9 @@ pub struct ForeignJob {
 }
 
 impl Home {
-    pub fn jobs(&self, report: &mut Report) -> Result<Vec<ForeignJob>, String> {
+    pub fn jobs(&self, report: &mut Report) -> Result<Vec<ForeignJob>, ImportError> {
         let query = "SELECT json_set(job_json, '$.id', job_id, '$.declarationKey', declaration_key) FROM cron_jobs";
-        let mut all = rows(&self.database, query)?;
+        let mut all: Vec<Value> = rows(&self.database, query)?;
         all.extend(items(take(&mut read_json(&self.folder.join("cron/jobs.json"))?, "jobs")));
         Ok(all.into_iter().filter(Value::is_object).filter_map(|job| self.job(job, report)).collect())
     }

@@ -15,18 +15,20 @@ mod telegram;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use files::Copier;
 pub use history::History;
 pub use jobs::ForeignJob;
 
-use super::about;
 use crate::config::{Document, Source};
+use crate::host::disk::{FileError, about};
+use crate::store::StoreError;
 use crate::types::{ChannelId, MAIN_AGENT, redact, text};
 use config::{Config, entries, items, take};
 use sqlite::Database;
@@ -58,6 +60,36 @@ const ACCOUNTED_FOR: [&str; 23] = [
     "config-journal",
     "plugin-skills",
 ];
+
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error("there is no readable openclaw.json in {0}")]
+    NoSettings(PathBuf),
+    #[error("{0}: it is over 64 MiB")]
+    TooLarge(PathBuf),
+    #[error("{0} is past the limit of {1} included files")]
+    TooManyIncludes(PathBuf, u32),
+    #[error("{0} is missing, or includes itself")]
+    BadInclude(PathBuf),
+    #[error("{0} holds peaclaw's own state, so it cannot be copied into it")]
+    HoldsOurState(PathBuf),
+    #[error("cannot copy {from} to {to}: {cause}")]
+    Copy { from: PathBuf, to: PathBuf, cause: io::Error },
+    #[error("this home is in SQLite, and reading it needs {0} ({1}). On Debian: apt install sqlite3 zstd")]
+    NoProgram(&'static str, io::Error),
+    #[error("zstd could not unpack a message")]
+    Unpacking,
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<ImportError> for String {
+    fn from(error: ImportError) -> Self {
+        error.to_string()
+    }
+}
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -97,7 +129,7 @@ pub struct Home {
 }
 
 impl Home {
-    pub fn open(folder: &Path, report: &mut Report) -> Result<Self, String> {
+    pub fn open(folder: &Path, report: &mut Report) -> Result<Self, ImportError> {
         let folder = folder.canonicalize().map_err(about(folder))?;
         let mut config = Config::read(&folder, report)?;
         let database = Database::open(&folder.join("state/openclaw.sqlite"))?;
@@ -120,7 +152,12 @@ impl Home {
     }
 
     /// `present` with the home's settings added. A key that it has already is never changed.
-    pub fn settings(&mut self, source: &Source, present: Document, report: &mut Report) -> Result<Document, String> {
+    pub fn settings(
+        &mut self,
+        source: &Source,
+        present: Document,
+        report: &mut Report,
+    ) -> Result<Document, ImportError> {
         let mut draft = draft::Draft::new(source, present, report);
         models::translate(self, &mut draft)?;
         telegram::translate(self, &mut draft)?;
@@ -129,11 +166,11 @@ impl Home {
     }
 
     /// 2026.9.6 keeps the heartbeat's checklist in its database.
-    pub fn checklist(&self, agent: &Agent) -> Result<Option<String>, String> {
+    pub fn checklist(&self, agent: &Agent) -> Result<Option<String>, ImportError> {
         let query = "SELECT json_array(agent_id, content) FROM cron_job_scratch JOIN cron_jobs USING (store_key, job_id) \
                      WHERE payload_kind = 'heartbeat'";
-        let rows = rows(&self.database, query)?;
-        Ok(rows.iter().filter(|row| row[0] == *agent.theirs).find_map(|row| row[1].as_str().map(str::to_owned)))
+        let rows: Vec<(String, String)> = rows(&self.database, query)?;
+        Ok(rows.into_iter().find(|(id, _)| *id == agent.theirs).map(|(_, checklist)| checklist))
     }
 
     fn our_agent(&self, theirs: Option<&str>) -> &str {
@@ -143,7 +180,7 @@ impl Home {
 }
 
 /// The default one first.
-fn agents(home: &Path, config: &mut Config) -> Result<Vec<Agent>, String> {
+fn agents(home: &Path, config: &mut Config) -> Result<Vec<Agent>, ImportError> {
     let listed = items(config.take("agents.list")).into_iter();
     let mut all: Vec<_> =
         listed.filter_map(|mut agent| Some((config::word(&take(&mut agent, "id"))?, agent))).collect();
@@ -169,8 +206,16 @@ fn agents(home: &Path, config: &mut Config) -> Result<Vec<Agent>, String> {
     Ok(agents)
 }
 
-fn rows(database: &Option<Database>, query: &str) -> Result<Vec<Value>, String> {
-    database.as_ref().map_or(Ok(Vec::new()), |database| database.rows(query))
+/// Those that have the shape of `Row`.
+fn rows<Row: DeserializeOwned>(database: &Option<Database>, query: &str) -> Result<Vec<Row>, ImportError> {
+    let mut rows = Vec::new();
+    if let Some(database) = database {
+        database.each(query, &mut |row| {
+            rows.extend(serde_json::from_value(row).ok());
+            Ok(())
+        })?;
+    }
+    Ok(rows)
 }
 
 /// A path from the settings, in a home that may have been copied from another host.
@@ -188,19 +233,19 @@ fn names(folder: &Path) -> BTreeSet<String> {
 }
 
 /// Empty if there is no such file.
-fn read_text(path: &Path) -> Result<String, String> {
+fn read_text(path: &Path) -> Result<String, ImportError> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(LARGEST_JSON + 1).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(about(path)(error)),
-        _ if bytes.len() as u64 > LARGEST_JSON => Err(format!("{}: it is over 64 MiB", path.display())),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(about(path)(error).into()),
+        _ if bytes.len() as u64 > LARGEST_JSON => Err(ImportError::TooLarge(path.to_owned())),
         _ => Ok(text::decode(&bytes)),
     }
 }
 
 /// Null if there is no such file.
-fn read_json(path: &Path) -> Result<Value, String> {
+fn read_json(path: &Path) -> Result<Value, ImportError> {
     match read_text(path)?.trim_end() {
         "" => Ok(Value::Null),
-        text => json5::parse(text).map_err(|why| format!("{}: {why}", path.display())),
+        text => Ok(json5::parse(text).map_err(io::Error::other).map_err(about(path))?),
     }
 }

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::config::{entries, is_variable, items, leftovers, take, word};
 use super::draft::Draft;
-use super::{Home, read_json, rows};
+use super::{Home, ImportError, read_json, rows};
 use crate::config::{BUILT_IN, key};
 use crate::types::MAIN_AGENT;
 
 /// By provider.
 type Keys = BTreeMap<String, Vec<Value>>;
 
-pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
+pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), ImportError> {
     let mut keys = stored_keys(home, draft)?;
     home.config.take("models.mode");
     for (name, mut provider) in entries(home.config.take("models.providers")) {
@@ -93,17 +93,15 @@ fn describe(name: &str, mut provider: Value, draft: &mut Draft) -> bool {
             [("input", "input"), ("output", "output"), ("cacheRead", "cache_read"), ("cacheWrite", "cache_write")];
         draft.set_all(&rates.map(|(theirs, ours)| (format!("{prices}.{ours}"), model["cost"][theirs].clone())));
     }
-    let mut rest = Vec::new();
-    leftovers(&format!("models.providers.{name}"), &provider, 1, &mut rest);
-    rest.into_iter().for_each(|name| draft.report.leave(format!("The setting {name}.")));
+    leftovers(&format!("models.providers.{name}"), &provider, 1, draft.report);
     true
 }
 
-fn stored_keys(home: &mut Home, draft: &mut Draft) -> Result<Keys, String> {
+fn stored_keys(home: &mut Home, draft: &mut Draft) -> Result<Keys, ImportError> {
     let shared = "SELECT json(value_json) FROM config_machine_state WHERE state_key = 'authProfiles.store'";
-    let (mut stores, mut keys) = (rows(&home.database, shared)?, Keys::new());
+    let (mut stores, mut keys) = (rows::<Value>(&home.database, shared)?, Keys::new());
     for agent in &home.agents {
-        stores.extend(rows(&agent.database, "SELECT json(store_json) FROM auth_profile_store")?);
+        stores.extend(rows::<Value>(&agent.database, "SELECT json(store_json) FROM auth_profile_store")?);
         stores.push(read_json(&home.folder.join("agents").join(&agent.theirs).join("agent/auth-profiles.json"))?);
     }
     home.config.take("auth.profiles");

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::config::{choice, entries, items, leftovers, take, word};
 use super::draft::Draft;
-use super::{Home, read_json, rows};
+use super::{Home, ImportError, read_json, rows};
 use crate::config::key;
 use crate::types::MAIN_AGENT;
 
@@ -26,7 +26,7 @@ const EXEC_RULES: [&str; 8] = ["deny", "allowlist", "full", "off", "on-miss", "a
 /// OpenClaw's own bookkeeping.
 const MEANINGLESS: [&str; 4] = ["meta", "wizard", "$schema", "plugins.entries.telegram"];
 
-pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
+pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), ImportError> {
     for (theirs, ours) in SAME {
         draft.set(ours, home.config.take(theirs));
     }
@@ -39,13 +39,13 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
     extensions(home, draft);
 
     MEANINGLESS.iter().for_each(|name| drop(home.config.take(name)));
-    let mut rest = Vec::new();
     for (name, _) in entries(home.config.take("channels")) {
         draft.report.leave(format!("The channel {name}."));
     }
-    leftovers("", &home.config.json, 3, &mut rest);
-    home.agents.iter().for_each(|agent| leftovers(&format!("agents.{}", agent.theirs), &agent.settings, 2, &mut rest));
-    rest.into_iter().for_each(|name| draft.report.leave(format!("The setting {name}.")));
+    leftovers("", &home.config.json, 3, draft.report);
+    home.agents
+        .iter()
+        .for_each(|agent| leftovers(&format!("agents.{}", agent.theirs), &agent.settings, 2, draft.report));
     Ok(())
 }
 
@@ -60,8 +60,8 @@ fn sessions(home: &mut Home, draft: &mut Draft) {
     }
 }
 
-fn tools(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
-    let stored = rows(&home.database, "SELECT json(raw_json) FROM exec_approvals_config")?.pop();
+fn tools(home: &mut Home, draft: &mut Draft) -> Result<(), ImportError> {
+    let stored = rows::<Value>(&home.database, "SELECT json(raw_json) FROM exec_approvals_config")?.pop();
     let approvals = stored.map_or_else(|| read_json(&home.folder.join("exec-approvals.json")), Ok)?;
     let own = home.agents.first().map_or(&Value::Null, |agent| &approvals["agents"][&agent.theirs]);
     let mut rules = Vec::new();

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use super::about;
+use super::{ImportError, about};
 use crate::types::text;
 
 /// A private copy, since even reading a database in WAL mode writes beside it.
@@ -18,7 +18,7 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn open(origin: &Path) -> Result<Option<Self>, String> {
+    pub fn open(origin: &Path) -> Result<Option<Self>, ImportError> {
         if !origin.exists() {
             return Ok(None);
         }
@@ -29,7 +29,7 @@ impl Database {
         let copy = Self { folder, origin: origin.to_owned() };
         for extension in ["sqlite", "sqlite-wal"] {
             match fs::copy(origin.with_extension(extension), copy.folder.join("copy").with_extension(extension)) {
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(about(origin)(error)),
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(about(origin)(error).into()),
                 _ => {}
             }
         }
@@ -37,7 +37,7 @@ impl Database {
     }
 
     /// Each row's one column, which must be JSON on one line. A table that does not exist has no rows.
-    pub fn each(&self, query: &str, each: &mut dyn FnMut(Value) -> Result<(), String>) -> Result<(), String> {
+    pub fn each(&self, query: &str, each: &mut dyn FnMut(Value) -> Result<(), ImportError>) -> Result<(), ImportError> {
         let mut command = Command::new("sqlite3");
         command.args(["-batch", "-init", "/dev/null"]).arg(self.folder.join("copy.sqlite")).arg(query);
         let mut child = start(command.stdin(Stdio::null()), "sqlite3")?;
@@ -49,17 +49,8 @@ impl Database {
         let complaint = String::from_utf8_lossy(&ended.stderr);
         match ended.status.success() || complaint.contains("no such table") {
             true => read,
-            false => read.and(Err(format!("{}: {}", self.origin.display(), text::line(&complaint, 300)))),
+            false => read.and(Err(about(&self.origin)(io::Error::other(text::line(&complaint, 300))).into())),
         }
-    }
-
-    pub fn rows(&self, query: &str) -> Result<Vec<Value>, String> {
-        let mut rows = Vec::new();
-        self.each(query, &mut |row| {
-            rows.push(row);
-            Ok(())
-        })?;
-        Ok(rows)
     }
 }
 
@@ -70,7 +61,7 @@ impl Drop for Database {
 }
 
 /// JSON from the hexadecimal digits of its compressed form.
-pub fn unzstd(hex: &str) -> Result<Value, String> {
+pub fn unzstd(hex: &str) -> Result<Value, ImportError> {
     let digit = |digit: u8| char::from(digit).to_digit(16).unwrap_or(0) as u8;
     let bytes: Vec<u8> = hex.as_bytes().chunks_exact(2).map(|pair| digit(pair[0]) << 4 | digit(pair[1])).collect();
     let mut child = start(Command::new("zstd").arg("-dc").stdin(Stdio::piped()), "zstd")?;
@@ -78,19 +69,17 @@ pub fn unzstd(hex: &str) -> Result<Value, String> {
     let feed = std::thread::Builder::new().spawn(move || drop(input.map(|mut input| input.write_all(&bytes))));
     match feed.and_then(|_| child.wait_with_output()) {
         Ok(ended) if ended.status.success() => Ok(serde_json::from_slice(&ended.stdout).unwrap_or_default()),
-        _ => Err("zstd could not unpack a message".to_owned()),
+        _ => Err(ImportError::Unpacking),
     }
 }
 
-pub fn has_programs() -> Result<(), String> {
+pub fn has_programs() -> Result<(), ImportError> {
     ["sqlite3", "zstd"].into_iter().try_for_each(|name| {
         let child = start(Command::new(name).arg("--version").stdin(Stdio::null()), name)?;
-        child.wait_with_output().map(drop).map_err(|error| error.to_string())
+        child.wait_with_output().map(drop).map_err(|error| ImportError::NoProgram(name, error))
     })
 }
 
-fn start(command: &mut Command, name: &str) -> Result<Child, String> {
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|error: io::Error| {
-        format!("this home is in SQLite, and reading it needs {name} ({error}). On Debian: apt install sqlite3 zstd")
-    })
+fn start(command: &mut Command, name: &'static str) -> Result<Child, ImportError> {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(|error| ImportError::NoProgram(name, error))
 }

@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 
 use super::config::{choice, entries, items, leftovers, merge, take, word};
 use super::draft::Draft;
-use super::{Home, locate, read_json, read_text, rows};
+use super::{Home, ImportError, locate, read_json, read_text, rows};
 use crate::config::channels;
 use crate::types::ChannelId;
 
 const DEFAULT: &str = "default";
 
-pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
+pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), ImportError> {
     let mut first = home.config.take("channels.telegram");
     if first.is_null() || take(&mut first, "enabled") == false {
         draft.report.leave("Telegram: OpenClaw has it switched off.".to_owned());
@@ -61,9 +61,7 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
             Some(policy) => draft.report.leave(format!("dmPolicy {policy}: here, an owner lets each stranger in.")),
         }
         home.guests.extend(people.into_iter().filter(|id| !owners.contains(id)).map(|id| (channel, id)));
-        let mut rest = Vec::new();
-        leftovers(&format!("channels.{channel}"), &account, 3, &mut rest);
-        rest.into_iter().for_each(|name| draft.report.leave(format!("The setting {name}.")));
+        leftovers(&format!("channels.{channel}"), &account, 3, draft.report);
         home.accounts.push((name.to_lowercase(), channel));
     }
     if !owners.is_empty() && !draft.has("telegram.allow_from") {
@@ -77,11 +75,11 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), String> {
     Ok(())
 }
 
-fn paired(home: &Home, account: &str) -> Result<Vec<String>, String> {
+fn paired(home: &Home, account: &str) -> Result<Vec<String>, ImportError> {
     let query =
         "SELECT json_array(account_id, entry) FROM channel_pairing_allow_entries WHERE channel_key = 'telegram'";
-    let stored = rows(&home.database, query)?;
-    let mut people = ids(stored.iter().filter(|row| row[0] == account).map(|row| row[1].clone()).collect());
+    let stored: Vec<(String, Value)> = rows(&home.database, query)?;
+    let mut people = ids(stored.into_iter().filter(|(id, _)| id == account).map(|(_, entry)| entry).collect());
     let infixes = [Some(format!("-{account}")), (account == DEFAULT).then(String::new)];
     for infix in infixes.into_iter().flatten() {
         let mut file = read_json(&home.folder.join(format!("credentials/telegram{infix}-allowFrom.json")))?;
