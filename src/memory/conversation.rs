@@ -10,7 +10,7 @@ use super::disk::hash_numbers;
 use super::shelf::{Shelf, Text};
 use crate::store::transcript::{self, Entry};
 use crate::store::{Order, Store};
-use crate::types::{Message, SessionKey, text};
+use crate::types::{Message, SessionKey, SessionKind, text};
 
 const PAGE_ENTRIES: u64 = 32;
 const MESSAGE_BYTES: usize = 24 << 10;
@@ -55,9 +55,9 @@ impl Conversation {
 
     /// A topic or a job is searched together with its private chat, so their pages need different names.
     fn prefix(&self) -> &'static str {
-        match self.session.as_str() {
-            key if key.contains(":thread:") => "topic/",
-            key if key.contains(":cron:") => "job/",
+        match self.session.kind() {
+            SessionKind::PrivateTopic => "topic/",
+            SessionKind::Job | SessionKind::SharedByJobs => "job/",
             _ => "conversation/",
         }
     }

@@ -6,7 +6,7 @@ use super::target::notes_folder;
 use super::{Call, Failure, Outcome, Plan, Tool};
 use crate::config::Privilege;
 use crate::memory::{Author, DEFAULT_HITS, Reach, Reader};
-use crate::types::{Caller, ChannelId, LocalFuture, Place, Rights, SessionKey, text};
+use crate::types::{Caller, ChannelId, LocalFuture, Place, Rights, SessionKey, SessionKind, text};
 
 pub const TOOLS: &[Tool] = &[
     Tool {
@@ -92,8 +92,7 @@ fn home(call: &Call) -> Option<SessionKey> {
     }
     let home = SessionKey::of(session.agent(), &call.tools.live.get().session.private_key(address, *rights));
     let is_topic = session.as_str().starts_with(home.and("thread:").as_str());
-    let is_job = matches!(session.as_str().split(':').collect::<Vec<_>>()[..], [_, _, "cron", _]);
-    (is_topic || is_job).then_some(home)
+    (is_topic || session.kind() == SessionKind::Job).then_some(home)
 }
 
 /// Does a tool's work, and puts down to the tool whatever happens to the memory files meanwhile.

@@ -26,10 +26,7 @@ pub fn explain(policy: &Policy, caller: &Caller) -> String {
 /// A group's topics share a folder, and no other sessions do: `_` stands only for a colon, and anything unusual is escaped.
 pub fn notes_folder(session: &SessionKey) -> String {
     let mut folder = String::from("notes/");
-    let key = session.as_str();
-    let group =
-        key.split_once(":topic:").map(|(group, _)| group).filter(|group| group.split(':').nth(3) == Some("group"));
-    for byte in group.unwrap_or(key).bytes() {
+    for byte in session.without_group_topic().as_str().bytes() {
         match byte {
             b'a'..=b'z' | b'0'..=b'9' | b'-' => folder.push(byte.into()),
             b':' => folder.push('_'),

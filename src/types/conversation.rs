@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::SessionKey;
+
 /// It is stored and shown by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -131,71 +133,6 @@ impl Sender {
 pub enum Rights {
     Guest,
     Owner,
-}
-
-pub const MAIN_AGENT: &str = "main";
-
-/// A conversation's name, in OpenClaw's form: `agent:main:telegram:direct:1001`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct SessionKey(String);
-
-impl SessionKey {
-    /// Completes a key as a person types it: `main` is `agent:main:main`.
-    pub fn new(key: &str) -> Self {
-        let key = key.trim().to_lowercase();
-        Self(if key.starts_with("agent:") { key } else { format!("agent:{MAIN_AGENT}:{key}") })
-    }
-
-    pub fn of(agent: &str, rest: &str) -> Self {
-        Self::new(&format!("agent:{agent}:{rest}"))
-    }
-
-    /// A session beside this one.
-    pub fn and(&self, suffix: &str) -> Self {
-        Self(format!("{self}:{suffix}"))
-    }
-
-    /// A sub-agent's id is a fingerprint of the chat's session, then a code for each level, so a key shows its lineage.
-    pub fn child(&self, code: &str) -> Self {
-        Self(self.lineage() + &code.to_lowercase())
-    }
-
-    /// How many sub-agents deep it is. A chat's session is at zero.
-    pub fn depth(&self) -> usize {
-        match self.0.splitn(3, ':').nth(2).and_then(|rest| rest.strip_prefix("subagent:")) {
-            Some(id) => id.matches('-').count(),
-            None => 0,
-        }
-    }
-
-    pub fn descends_from(&self, other: &Self) -> bool {
-        self.0.starts_with(&other.lineage())
-    }
-
-    pub fn is_child_of(&self, other: &Self) -> bool {
-        self.descends_from(other) && self.depth() == other.depth() + 1
-    }
-
-    fn lineage(&self) -> String {
-        match self.depth() {
-            0 => format!("agent:{}:subagent:{:016x}-", self.agent(), super::text::fingerprint(&self.0)),
-            _ => format!("{self}-"),
-        }
-    }
-
-    pub fn agent(&self) -> &str {
-        self.0.split(':').nth(1).unwrap_or_default()
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for SessionKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
 }
 
 /// On whose behalf a turn runs.

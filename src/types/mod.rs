@@ -14,12 +14,13 @@ mod mutex;
 mod permit;
 mod post;
 pub mod redact;
+mod session_key;
 pub mod text;
 mod time;
 
 use std::pin::Pin;
 
-pub use conversation::{Address, Caller, ChannelId, MAIN_AGENT, Place, Rights, Sender, SessionKey, ShortName};
+pub use conversation::{Address, Caller, ChannelId, Place, Rights, Sender, ShortName};
 pub use file::{Format, OpenFile, Sink};
 pub use message::Sight;
 pub use message::{Assistant, Block, Enclosure, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};
@@ -27,6 +28,7 @@ pub use mutex::locked;
 pub use permit::Permit;
 pub use post::FileForm;
 pub use post::{Act, Button};
+pub use session_key::{MAIN_AGENT, SessionKey, SessionKind};
 pub use time::UnixMs;
 
 /// What an async method of a `dyn` trait returns. The runtime has one thread, so nothing needs `Send`.
