@@ -1,6 +1,6 @@
 use jiff::tz::TimeZone;
 
-use super::{Fields, Job, JobId, Schedule, checklist, phrase};
+use super::{Job, JobFields, JobId, Schedule, checklist, phrase};
 use crate::types::fuzz::{Check, text};
 use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey, UnixMs};
 
@@ -52,11 +52,11 @@ fn job(bytes: &[u8]) -> Option<()> {
     let (home, address) = (home()?, Address::new(ChannelId::Telegram, "7"));
     let (session, sender) = (SessionKey::new("telegram:direct:7"), Sender { id: "7".into(), name: String::new() });
     let maker = Caller { session, address, place: Place::Private, sender, rights: Rights::Owner };
-    let read = |fields: &Fields| Job::from_fields(JobId::from_random(0), &maker, fields, NOW, &home);
-    let fields = Fields::of(&serde_json::from_slice(bytes).ok()?)?;
+    let read = |fields: &JobFields| Job::from_fields(JobId::from_random(0), &maker, fields, NOW, &home);
+    let fields = JobFields::of(&serde_json::from_slice(bytes).ok()?).ok()?;
     let mut job = read(&fields).ok()?;
     assert!(job.state.next.is_some());
-    let again = read(&Fields::of(&job.to_json(NOW, &home))?).unwrap();
+    let again = read(&JobFields::of(&job.to_json(NOW, &home)).unwrap()).unwrap();
     assert_eq!((&again.schedule, &again.payload, &again.to), (&job.schedule, &job.payload, &job.to));
     job.patch(&fields, NOW, &home).ok();
     Some(())

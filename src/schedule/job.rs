@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{JobId, Prompt, Schedule};
+use super::{JobError, JobId, Prompt, Schedule};
 use crate::store::{Key, Kind, Record};
 use crate::types::{Address, Caller, ChannelId, Permit, SessionKey, UnixMs, text};
 
@@ -18,13 +18,11 @@ impl JobId {
         Self(0xa0_0000 + random % 0x60_0000)
     }
 
-    pub fn parse(word: &str) -> Result<Self, String> {
+    pub fn parse(word: &str) -> Result<Self, JobError> {
         match word.trim() {
             "heartbeat" => Ok(Self::HEARTBEAT),
             "boot" => Ok(Self::BOOT),
-            digits => u32::from_str_radix(digits, 16)
-                .map(Self)
-                .map_err(|_| format!("\"{}\" is not a job's id. The list of jobs shows them.", text::line(word, 32))),
+            digits => u32::from_str_radix(digits, 16).map(Self).map_err(|_| JobError::NotAnId(text::line(word, 32))),
         }
     }
 

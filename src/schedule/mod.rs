@@ -1,13 +1,15 @@
 //! Jobs and when they run. Nothing here does I/O or reads a clock: the time is always an argument.
 
 pub mod checklist;
+mod error;
+mod fields;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod job;
-mod life;
+mod json;
 pub mod phrase;
 mod request;
-mod shape;
+mod runs;
 #[cfg(test)]
 mod tests;
 mod timing;
@@ -15,8 +17,9 @@ mod timing;
 mod year;
 
 pub use crate::types::job::{JobId, Prompt, Receipt};
+pub use error::JobError;
+pub use fields::JobFields;
 pub use job::{Job, Nag, Payload, Run, Session, Status, Wanted};
-pub use life::{Cause, Firing, MOST_SKIPPED, Step};
-pub use request::Request;
-pub use shape::Fields;
+pub use request::{CronArguments, Request};
+pub use runs::{Cause, Firing, MOST_SKIPPED, Step};
 pub use timing::Schedule;

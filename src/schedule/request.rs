@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Fields, JobId};
+use super::{JobError, JobFields, JobId};
+use crate::types::arguments::{self, ArgumentError, Inline, arguments, choices, given};
 
 pub enum Request {
     Status,
@@ -10,8 +11,8 @@ pub enum Request {
     List {
         all: bool,
     },
-    Add(Fields),
-    Update(JobId, Fields),
+    Add(Box<JobFields>),
+    Update(JobId, Box<JobFields>),
     Remove(JobId),
     /// Without `force`, only if it is due.
     Run {
@@ -21,29 +22,48 @@ pub enum Request {
     Runs(JobId),
 }
 
-impl Request {
-    /// Takes the tool's arguments.
-    pub fn parse(arguments: &Value) -> Result<Self, String> {
-        let fields = Fields::of(arguments).ok_or("The arguments must be a JSON object.")?;
-        let id = || JobId::parse(&fields.text("jobId")?.or(fields.text("id")?).ok_or("`jobId` is missing.")?);
-        // A job's fields may also stand at the top.
-        let job =
-            || Ok::<_, String>(fields.object("patch")?.or(fields.object("job")?).unwrap_or_else(|| fields.clone()));
-        Ok(match fields.text("action")?.unwrap_or_default().as_str() {
-            "status" => Self::Status,
-            "list" => Self::List { all: fields.flag("includeDisabled")?.unwrap_or(false) },
-            "add" => Self::Add(job()?),
-            "update" => Self::Update(id()?, job()?),
-            "remove" => Self::Remove(id()?),
-            "run" => Self::Run { id: id()?, force: fields.text("runMode")?.as_deref() != Some("due") },
-            "runs" => Self::Runs(id()?),
-            "wake" => {
-                let job =
-                    json!({"schedule": {"at": "0s"}, "payload": {"kind": "systemEvent", "text": fields.text("text")?}});
-                Self::Add(Fields::of(&job).unwrap_or_default())
+choices! {
+    enum Action { List = "list", Add = "add", Update = "update", Remove = "remove", Run = "run", Runs = "runs" }
+    rare { Status = "status", Wake = "wake" }
+}
+
+arguments! {
+    /// The parameters of the `cron` tool.
+    pub struct CronArguments { action: Action, job_id | id: Option<String>, job: Option<JobFields> } rare {
+        patch: Option<JobFields>,
+        /// A job's fields may also stand at the top.
+        fields: Inline<JobFields>,
+        include_disabled: bool,
+        run_mode: Option<String>,
+        text: Option<String>,
+    }
+}
+
+impl CronArguments {
+    pub fn request(self) -> Result<Request, JobError> {
+        let id = || JobId::parse(given(&self.job_id).ok_or(ArgumentError::Missing("jobId".into()))?);
+        let named = [self.patch, self.job].into_iter().flatten().find(JobFields::names_a_change);
+        let job = Box::new(named.unwrap_or(self.fields.0));
+        Ok(match self.action {
+            Action::Status => Request::Status,
+            Action::List => Request::List { all: self.include_disabled },
+            Action::Add => Request::Add(job),
+            Action::Update => Request::Update(id()?, job),
+            Action::Remove => Request::Remove(id()?),
+            Action::Run => Request::Run { id: id()?, force: given(&self.run_mode) != Some("due") },
+            Action::Runs => Request::Runs(id()?),
+            Action::Wake => {
+                let job = json!({"schedule": {"at": "0s"}, "payload": {"kind": "systemEvent", "text": self.text}});
+                Request::Add(Box::new(JobFields::of(&job)?))
             }
-            _ => return Err("`action` must be status, list, add, update, remove, run, runs or wake.".to_owned()),
         })
+    }
+}
+
+impl Request {
+    /// Takes the tool's arguments, which is also how `peaclaw cron` sends its requests.
+    pub fn parse(arguments: &Value) -> Result<Self, JobError> {
+        arguments::read::<CronArguments>(arguments)?.request()
     }
 
     pub fn changes_anything(&self) -> bool {

@@ -28,8 +28,8 @@ pub fn reminder(schedule: Schedule) -> Job {
 }
 
 /// Made on Friday 28 March 2025 at noon, two days before the clocks go forward.
-fn made(job: Value) -> Result<Job, String> {
-    Job::from_fields(JobId::from_random(0), &owner(), &Fields::of(&job).unwrap(), at("2025-03-28 12:00"), &berlin())
+fn made(job: Value) -> Result<Job, JobError> {
+    Job::from_fields(JobId::from_random(0), &owner(), &JobFields::of(&job)?, at("2025-03-28 12:00"), &berlin())
 }
 
 fn daily(payload: Value) -> Job {
@@ -140,7 +140,7 @@ fn a_patch_changes_what_it_names_and_a_new_task_loses_its_permits() {
     let mut job = daily(json!({"command": "curl a", "message": "judge", "on": "output"}));
     job.state.permits.push(Permit::Host { host: "a".into(), port: 443 });
     let mut patch = |patch: Value| {
-        job.patch(&Fields::of(&patch).unwrap(), at("2025-03-28 12:00"), &berlin()).unwrap();
+        job.patch(&JobFields::of(&patch).unwrap(), at("2025-03-28 12:00"), &berlin()).unwrap();
         job.clone()
     };
     let moved = patch(json!({"schedule": {"tz": "Asia/Tokyo"}}));
@@ -154,7 +154,7 @@ fn a_patch_changes_what_it_names_and_a_new_task_loses_its_permits() {
     assert_eq!(reworded, Payload::Reminder { text: "coffee".into(), nag: None });
     assert_eq!(patch(json!({"payload": {"kind": "agentTurn", "message": "brief"}})).payload.kind(), "agentTurn");
     for idle in [json!({"time": "9:00"}), json!({"payload": {"words": "x"}, "delivery": {}})] {
-        assert!(job.patch(&Fields::of(&idle).unwrap(), at("2025-03-28 12:00"), &berlin()).is_err());
+        assert!(job.patch(&JobFields::of(&idle).unwrap(), at("2025-03-28 12:00"), &berlin()).is_err());
     }
 }
 
@@ -172,7 +172,7 @@ fn a_job_that_cannot_run_is_refused_with_the_reason() {
         (json!({"expr": "0 9 * * *", "tz": "Mars/Olympus"}), "no time zone"),
         (json!({"kind": "cron", "at": "5m"}), "`cron` with `expr`"),
     ] {
-        let error = made(json!({"schedule": schedule, "payload": {"text": "t"}})).unwrap_err();
+        let error = made(json!({"schedule": schedule, "payload": {"text": "t"}})).unwrap_err().to_string();
         assert!(error.contains(reason), "{schedule}: {error}");
     }
 }
@@ -244,5 +244,5 @@ fn a_turn_that_began_on_time_can_still_become_late_or_missed() {
 fn a_chat_without_a_channel_is_on_its_makers_and_me_is_the_makers_own() {
     let here = Address::new(ChannelId::parse("telegram-work").unwrap(), "7");
     let job = json!({"delivery": {"to": "-4"}, "payload": {"tell": "me"}});
-    assert_eq!(Fields::of(&job).unwrap().recipients(&here), Ok(vec![Address::new(here.channel, "-4"), here]));
+    assert_eq!(JobFields::of(&job).unwrap().recipients(&here), Ok(vec![Address::new(here.channel, "-4"), here]));
 }

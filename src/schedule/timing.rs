@@ -7,7 +7,7 @@ use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::phrase;
+use super::{JobError, phrase};
 use crate::types::{UnixMs, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,16 +26,13 @@ pub enum Schedule {
 }
 
 impl Schedule {
-    pub fn cron(expression: &str, zone: Option<&str>, home: &TimeZone) -> Result<Self, String> {
-        let shown = text::line(expression, 80);
-        parse(expression)
-            .map_err(|error| format!("\"{shown}\" is not a cron expression such as \"30 6 * * 1-5\": {error}"))?;
-        if let Some(name) = zone.filter(|name| TimeZone::get(name).is_err()) {
-            return Err(format!(
-                "There is no time zone \"{}\". Use a name such as Europe/Berlin.",
-                text::line(name, 64)
-            ));
-        }
+    pub fn cron(expression: &str, zone: Option<&str>, home: &TimeZone) -> Result<Self, JobError> {
+        let refusal = |cause: croner::CronError| JobError::NotCron {
+            expression: text::line(expression, 80),
+            cause: cause.to_string(),
+        };
+        parse(expression).map_err(refusal)?;
+        zone.map(zone_named).transpose()?;
         Ok(Self::Cron { expression: expression.to_owned(), zone: zone.or(home.iana_name()).map(str::to_owned) })
     }
 
@@ -97,6 +94,10 @@ impl Schedule {
             }
         }
     }
+}
+
+pub(super) fn zone_named(name: &str) -> Result<TimeZone, JobError> {
+    TimeZone::get(name).map_err(|_| JobError::UnknownZone(text::line(name, 64)))
 }
 
 /// As in Vixie cron, a job with fixed hours and minutes runs once in a repeated hour, and right after a skipped one.

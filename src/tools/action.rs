@@ -2,30 +2,29 @@
 
 use std::fmt::Write;
 
-use super::{Call, Failure, Outcome, Plan, Question, Tool};
+use super::{Call, Failure, Outcome, Plan, Question, Tool, ToolRequest};
 use crate::appliance::{Order, Runner};
 use crate::config::{Actions, Settings};
+use crate::types::arguments::{Pairs, arguments};
 use crate::types::{Permit, text};
 
-pub const TOOLS: &[Tool] = &[Tool {
-    name: "action",
-    description: "Run a host action that the sandbox cannot (systemd, Docker, reboot). With no name, lists them. A watcher's command may be: action NAME.",
-    parameters: r#"{"type":"object","properties":{"name":{"type":"string"},"values":{"type":"object"}},"required":[]}"#,
-    aliases: &[("action", "name"), ("args", "values"), ("arguments", "values")],
-    guests: false,
-    plan,
-}];
+pub const TOOLS: &[Tool] = &[Tool::new::<RunAction>("action", "Run a host action that the sandbox cannot (systemd, Docker, reboot). With no name, lists them. A watcher's command may be: action NAME.").needs(|_, settings| settings.actions.is_empty().then_some("[actions.NAME]"))];
 
-fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let actions = &call.settings.actions;
-    let Some(name) = call.arguments.optional_text("name")?.filter(|name| !name.is_empty()) else {
-        return Ok(Plan::look(async { Ok(list(actions)) }));
-    };
-    let values = call.arguments.pairs("values")?;
-    let (command, ask) = resolve(call.settings, name, &values)?;
-    let question = Question { permit: Permit::Action(command), command: None, always: false };
-    let approval = ask.then(|| (question, format!("actions.{name}.ask")));
-    Ok(Plan { approval, ..Plan::change(run(name.to_owned(), values)) })
+arguments! {
+    struct RunAction { name | action: Option<String>, values | args | arguments: Pairs }
+}
+
+impl ToolRequest for RunAction {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let actions = &call.settings.actions;
+        let Some(name) = self.name.filter(|name| !name.is_empty()) else {
+            return Ok(Plan::look(async { Ok(list(actions)) }));
+        };
+        let (command, ask) = resolve(call.settings, &name, &self.values)?;
+        let question = Question { permit: Permit::Action(command), command: None, always: false };
+        let approval = ask.then(|| (question, format!("actions.{name}.ask")));
+        Ok(Plan { approval, ..Plan::change(run(name, self.values)) })
+    }
 }
 
 /// The command as an owner reads it, and whether they must be asked.

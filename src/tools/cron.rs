@@ -5,34 +5,35 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::{Call, Failure, Host, Plan, Tool, Tools, exec, recipients};
-use crate::schedule::Request;
+use super::{Call, Failure, Host, Plan, Tool, ToolRequest, Tools, exec, recipients};
+use crate::schedule::{CronArguments, JobError, Request};
 use crate::types::{Caller, Rights, ToolCall};
 
-pub const TOOLS: &[Tool] = &[Tool {
-    name: "cron",
-    description: "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done, then tells tell (me or a chat id). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message. at is a local ISO time or a delay (20m). A run later than maxLate is dropped. run tries a job now.",
-    parameters: r#"{"type":"object","properties":{"action":{"type":"string","enum":["list","add","update","remove","run","runs"]},"jobId":{"type":"string"},"job":{"type":"object","properties":{"name":{"type":"string"},"schedule":{"type":"object","properties":{"kind":{"type":"string","enum":["at","every","cron"]},"at":{"type":"string"},"everyMs":{"type":"integer"},"expr":{"type":"string"},"tz":{"type":"string"}}},"payload":{"type":"object","properties":{"kind":{"type":"string","enum":["reminder","agentTurn","watcher"]},"text":{"type":"string"},"message":{"type":"string"},"command":{"type":"string"},"repeat":{"type":"string"},"tell":{"type":"string"}}},"delivery":{"type":"object","properties":{"to":{"type":"string"}}},"maxLate":{"type":"string"},"enabled":{"type":"boolean"}}}},"required":["action"]}"#,
-    aliases: &[],
-    guests: true,
-    plan,
-}];
+pub const TOOLS: &[Tool] = &[Tool::new::<CronArguments>("cron", "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done, then tells tell (me or a chat id). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message. at is a local ISO time or a delay (20m). A run later than maxLate is dropped. run tries a job now.").for_guests()];
 
 const WATCHER_SECONDS: u64 = 60;
 /// A finding fits one chat message.
 const FINDING_BYTES: usize = 3000;
 
-fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let request = Request::parse(&json!(call.arguments))?;
-    let effects = request.changes_anything();
-    // A guest's job for another chat is refused outright.
-    let approval = match &request {
-        Request::Add(job) | Request::Update(_, job) if call.caller.rights == Rights::Owner => {
-            recipients::approval(call, "cron", job.recipients(&call.caller.address)?)
-        }
-        _ => None,
-    };
-    Ok(Plan { effects, approval, ..Plan::look(async { Ok(call.host.schedule(request)?) }) })
+impl ToolRequest for CronArguments {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let request = self.request()?;
+        let effects = request.changes_anything();
+        // A guest's job for another chat is refused outright.
+        let approval = match &request {
+            Request::Add(job) | Request::Update(_, job) if call.caller.rights == Rights::Owner => {
+                recipients::approval(call, job.recipients(&call.caller.address)?)
+            }
+            _ => None,
+        };
+        Ok(Plan { effects, approval, ..Plan::look(async { Ok(call.host.schedule(request)?) }) })
+    }
+}
+
+impl From<JobError> for Failure {
+    fn from(error: JobError) -> Self {
+        Self::Error(error.to_string())
+    }
 }
 
 impl Tools {

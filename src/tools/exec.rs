@@ -6,22 +6,29 @@ use std::time::Duration;
 
 use super::job::{Ending, Job, Run, Source};
 use super::policy::{Policy, Verdict};
-use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, allowlist, gate, shell};
+use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, ToolRequest, allowlist, gate, shell};
 use crate::config::{Ask, HostRule, Privilege, Settings};
 use crate::net::Target;
 use crate::sandbox::{Command, Egress};
+use crate::types::arguments::{Pairs, arguments};
 use crate::types::{LocalFuture, Permit, redact, text};
 
 pub const TOOLS: &[Tool] = &[EXEC];
 
-const EXEC: Tool = Tool {
-    name: "exec",
-    description: "Run a shell command in the sandboxed workspace. timeout is in seconds. A long command moves to the background; you are told when it ends. elevated asks the owner to run it unsandboxed.",
-    parameters: r#"{"type":"object","properties":{"command":{"type":"string"},"workdir":{"type":"string"},"timeout":{"type":"integer"},"background":{"type":"boolean"},"elevated":{"type":"boolean"}},"required":["command"]}"#,
-    aliases: &[("cmd", "command"), ("cwd", "workdir")],
-    guests: false,
-    plan,
-};
+const EXEC: Tool = Tool::new::<Exec>("exec", "Run a shell command in the sandboxed workspace. timeout is in seconds. A long command moves to the background; you are told when it ends. elevated asks the owner to run it unsandboxed.").on_nodes();
+
+arguments! {
+    pub struct Exec {
+        pub command | cmd: String,
+        pub workdir | cwd: Option<String>,
+        timeout: Option<u64>,
+        background: bool,
+        pub elevated: bool,
+    } rare {
+        pub env: Pairs,
+        yield_ms: Option<u64>,
+    }
+}
 
 pub const NO_OUTPUT: &str = "[no output]";
 /// How long a command keeps its chat waiting, unless the model says otherwise.
@@ -31,38 +38,37 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// After this many refusals, a command stops asking.
 const MAX_REFUSED_HOSTS: usize = 3;
 
-fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let arguments = &call.arguments;
-    let script = arguments.text("command")?;
-    if script.trim().is_empty() || script.contains('\0') {
-        return Err("`command` is empty, or holds a NUL.".into());
+impl ToolRequest for Exec {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let (timeout, patience) = timing(call, &self)?;
+        let Self { command: script, workdir, env, elevated, .. } = self;
+        if script.trim().is_empty() || script.contains('\0') {
+            return Err("`command` is empty, or holds a NUL.".into());
+        }
+        let mut command = Command {
+            script: script.clone(),
+            workdir: workdir.filter(|dir| !dir.is_empty()),
+            env,
+            elevated,
+            // A command that reads its input by mistake should see the end of it, and not hang.
+            stdin: patience.is_some_and(|patience| patience < timeout) && !elevated,
+            egress: None,
+            tmp_in_memory: call.host.spares_disk(),
+        };
+        let approval =
+            if elevated { Some(elevation(call, &mut command)?) } else { confined_approval(call, &mut command)? };
+        let (approval, hosts) = super::sealed::take_over(call, &script, &mut command, approval)?;
+        Ok(Plan { approval, ..Plan::change(run(call, script, command, hosts, timeout, patience)) })
     }
-    let (timeout, patience) = timing(call)?;
-    let elevated = arguments.flag("elevated")?;
-    let mut command = Command {
-        script: script.to_owned(),
-        workdir: arguments.optional_text("workdir")?.filter(|dir| !dir.is_empty()).map(str::to_owned),
-        env: arguments.pairs("env")?,
-        elevated,
-        // A command that reads its input by mistake should see the end of it, and not hang.
-        stdin: patience.is_some_and(|patience| patience < timeout) && !elevated,
-        egress: None,
-        tmp_in_memory: call.host.spares_disk(),
-    };
-    let approval = if elevated { Some(elevation(call, &mut command)?) } else { confined_approval(call, &mut command)? };
-    let (approval, hosts) = super::sealed::take_over(call, script, &mut command, approval)?;
-    Ok(Plan { approval, ..Plan::change(run(call, script, command, hosts, timeout, patience)) })
 }
 
 /// How long a command may run, and how long it keeps its chat waiting if the model has said so.
-pub fn timing(call: &Call) -> Result<(Duration, Option<Duration>), Failure> {
-    let arguments = &call.arguments;
+pub fn timing(call: &Call, exec: &Exec) -> Result<(Duration, Option<Duration>), Failure> {
     let longest = call.settings.exec.timeout.max(MAX_TIMEOUT);
-    let timeout = arguments.number("timeout")?.filter(|seconds| *seconds > 0).map(Duration::from_secs);
+    let timeout = exec.timeout.filter(|seconds| *seconds > 0).map(Duration::from_secs);
     let timeout = timeout.map_or(call.settings.exec.timeout, |timeout| timeout.min(longest));
-    let background = arguments.flag("background")?;
-    let patience =
-        if background { Some(Duration::ZERO) } else { arguments.number("yieldMs")?.map(Duration::from_millis) };
+    let background = exec.background;
+    let patience = if background { Some(Duration::ZERO) } else { exec.yield_ms.map(Duration::from_millis) };
     if background && !call.policy.allows("process") {
         return Err("Background commands need the `process` tool, which is not allowed here.".into());
     }
@@ -137,13 +143,13 @@ fn shown(command: &Command) -> Result<String, Failure> {
 
 async fn run(
     call: &Call<'_>,
-    script: &str,
+    script: String,
     mut command: Command,
     hosts: Vec<HostRule>,
     timeout: Duration,
     patience: Option<Duration>,
 ) -> Outcome {
-    let job = Rc::new(Job::new(script, call.caller));
+    let job = Rc::new(Job::new(&script, call.caller));
     if command.elevated {
         let (session, sender) = (call.caller.session.as_str(), &call.caller.sender.id);
         let command = redact::scrub(&shown(&command)?);
@@ -155,7 +161,7 @@ async fn run(
     let asker = Rc::new(HostAsker {
         job: job.clone(),
         host: call.host.clone(),
-        script: script.to_owned(),
+        script,
         granted: hosts,
         may_ask: call.policy.grants(Privilege::Hosts),
         refused: Cell::new(0),

@@ -5,39 +5,42 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use super::output::Decoder;
 use super::target::{Access, Target, blocking};
-use super::{Call, Failure, Plan, Tool};
+use super::{Call, Failure, Plan, Tool, ToolRequest};
+use crate::types::arguments::{ArgumentError, Expected, JsonText, arguments};
 use crate::types::text;
 use crate::workspace::Workspace;
 
-const ALIASES: &[(&str, &str)] =
-    &[("filePath", "path"), ("file", "path"), ("oldString", "oldText"), ("newString", "newText")];
-
 pub const TOOLS: &[Tool] = &[
-    Tool {
-        name: "read",
-        description: "Read a text file or list a folder. offset and limit count lines, from 1.",
-        parameters: r#"{"type":"object","properties":{"path":{"type":"string"},"offset":{"type":"integer"},"limit":{"type":"integer"}},"required":["path"]}"#,
-        aliases: ALIASES,
-        guests: true,
-        plan: read,
-    },
-    Tool {
-        name: "write",
-        description: "Create or replace a file.",
-        parameters: r#"{"type":"object","properties":{"path":{"type":"string"},"content":{"type":"string"}},"required":["path","content"]}"#,
-        aliases: ALIASES,
-        guests: true,
-        plan: write,
-    },
-    Tool {
-        name: "edit",
-        description: "Replace oldText, which must occur exactly once in the file.",
-        parameters: r#"{"type":"object","properties":{"path":{"type":"string"},"oldText":{"type":"string"},"newText":{"type":"string"}},"required":["path","oldText","newText"]}"#,
-        aliases: ALIASES,
-        guests: true,
-        plan: edit,
-    },
+    Tool::new::<ReadFile>("read", "Read a text file or list a folder. offset and limit count lines, from 1.")
+        .for_guests()
+        .on_nodes(),
+    Tool::new::<WriteFile>("write", "Create or replace a file.").for_guests().on_nodes(),
+    Tool::new::<EditFile>("edit", "Replace oldText, which must occur exactly once in the file.")
+        .for_guests()
+        .on_nodes(),
 ];
+
+arguments! {
+    struct ReadFile { path | file_path | file: String, offset: Option<u64>, limit: Option<u64> }
+}
+
+arguments! {
+    struct WriteFile { path | file_path | file: String, content: JsonText }
+}
+
+arguments! {
+    struct EditFile {
+        path | file_path | file: String,
+        old_text | old_string: Expected<String>,
+        new_text | new_string: Expected<String>,
+    } rare {
+        edits: Vec<Edit>,
+    }
+}
+
+arguments! {
+    struct Edit { old_text | old_string: String, new_text | new_string: String }
+}
 
 /// The most that one `read` returns, however large the model's window.
 const MAX_PAGE: usize = 64 * 1024;
@@ -47,45 +50,52 @@ const MAX_EDIT: u64 = 1024 * 1024;
 const MAX_CHANGES: usize = 200;
 const MAX_NAMES: usize = 500;
 
-fn read<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let target = Target::find(call, call.arguments.text("path")?, Access::Read)?;
-    let first = call.arguments.number("offset")?.unwrap_or(1).max(1);
-    let limit = call.arguments.number("limit")?.filter(|limit| *limit > 0).unwrap_or(u64::MAX);
-    let room = call.room.min(MAX_PAGE);
-    Ok(Plan::look(blocking(move || {
-        target.attempt("read", |folder, path| match folder.file(path) {
-            Err(error) if error.kind() == io::ErrorKind::IsADirectory || path.is_empty() => list(folder, path),
-            file => page(&mut text_of(file?)?, first, limit, room),
-        })
-    })))
-}
-
-fn write<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let target = Target::find(call, call.arguments.text("path")?, Access::Write)?;
-    let content = call.arguments.text("content")?.to_owned();
-    Ok(Plan::change(blocking(move || {
-        target.attempt("write", |folder, path| folder.write(path, content.as_bytes()))?;
-        Ok(format!("Wrote {} bytes to {}.", content.len(), target.name))
-    })))
-}
-
-fn edit<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let target = Target::find(call, call.arguments.text("path")?, Access::Write)?;
-    let listed = call.arguments.list("edits")?;
-    few_enough(listed.len())?;
-    let single = listed.is_empty() || call.arguments.optional_text("oldText")?.is_some_and(|old| !old.is_empty());
-    let mut edits = Vec::new();
-    for edit in single.then_some(&call.arguments).into_iter().chain(&listed) {
-        edits.push((edit.text("oldText")?.to_owned(), edit.text("newText")?.to_owned()));
+impl ToolRequest for ReadFile {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let target = Target::find(call, &self.path, Access::Read)?;
+        let first = self.offset.unwrap_or(1).max(1);
+        let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(u64::MAX);
+        let room = call.room.min(MAX_PAGE);
+        Ok(Plan::look(blocking(move || {
+            target.attempt("read", |folder, path| match folder.file(path) {
+                Err(error) if error.kind() == io::ErrorKind::IsADirectory || path.is_empty() => list(folder, path),
+                file => page(&mut text_of(file?)?, first, limit, room),
+            })
+        })))
     }
-    Ok(Plan::change(blocking(move || {
-        let change = |file| {
-            let text = edits.iter().try_fold(load(file)?, |text, (old, new)| replace_once(&text, old, new));
-            text.map(String::into_bytes).map_err(io::Error::other)
-        };
-        target.attempt("edit", |folder, path| folder.update(path, &change))?;
-        Ok(format!("Edited {}.", target.name))
-    })))
+}
+
+impl ToolRequest for WriteFile {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let target = Target::find(call, &self.path, Access::Write)?;
+        let content = self.content.0;
+        Ok(Plan::change(blocking(move || {
+            target.attempt("write", |folder, path| folder.write(path, content.as_bytes()))?;
+            Ok(format!("Wrote {} bytes to {}.", content.len(), target.name))
+        })))
+    }
+}
+
+impl ToolRequest for EditFile {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let target = Target::find(call, &self.path, Access::Write)?;
+        let mut edits = self.edits;
+        few_enough(edits.len())?;
+        if edits.is_empty() || self.old_text.0.as_ref().is_some_and(|old| !old.is_empty()) {
+            let old_text = self.old_text.0.ok_or(ArgumentError::Missing("oldText".into()))?;
+            let new_text = self.new_text.0.ok_or(ArgumentError::Missing("newText".into()))?;
+            edits.insert(0, Edit { old_text, new_text });
+        }
+        Ok(Plan::change(blocking(move || {
+            let change = |file| {
+                let text =
+                    edits.iter().try_fold(load(file)?, |text, it| replace_once(&text, &it.old_text, &it.new_text));
+                text.map(String::into_bytes).map_err(io::Error::other)
+            };
+            target.attempt("edit", |folder, path| folder.update(path, &change))?;
+            Ok(format!("Edited {}.", target.name))
+        })))
+    }
 }
 
 pub fn few_enough(changes: usize) -> Result<(), String> {

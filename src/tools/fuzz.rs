@@ -1,6 +1,7 @@
 pub use super::mcp::fuzz::CHECKS as MCP;
 pub use super::web::fuzz::CHECKS as WEB;
-use super::{Arguments, patch, shell};
+use super::{files, patch, shell};
+use crate::types::arguments;
 use crate::types::fuzz::{Check, text};
 
 const PATCH: &[u8] = b"*** Begin Patch\n*** Add File: a\n+b\n*** Delete File: c\n*** Update File: d\n*** Move to: e\n\
@@ -51,7 +52,7 @@ fn patched(bytes: &[u8]) -> Option<()> {
 
 /// Hooks and owners are shown one line, in which each name has its one spelling.
 fn arguments(bytes: &[u8]) -> Option<()> {
-    let shown = Arguments::parse(&text(bytes), &[("filePath", "path")]).ok()?.to_json();
+    let shown = files::TOOLS[2].schema().repair(arguments::parse(&text(bytes)).ok()?).ok()?.to_string();
     let fields: serde_json::Map<_, _> = serde_json::from_str(&shown).ok()?;
     assert!(!shown.contains('\n') && fields.keys().all(|name| !name.contains('_') && name != "filePath"));
     Some(())

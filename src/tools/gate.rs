@@ -4,10 +4,9 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::arguments::Arguments;
 use super::policy::{Policy, Verdict};
 use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, Tools};
-use crate::types::{Caller, Permit, ToolCall, ToolResult, redact, text};
+use crate::types::{Caller, ToolCall, ToolResult, arguments, redact, text};
 
 /// An owner is shown the whole of what they approve, and nobody reads more than this in a chat.
 const MAX_SHOWN: usize = 16 * 1024;
@@ -52,16 +51,13 @@ impl Tools {
         let ask_rule = admit(&policy, tool, name)?;
         self.rests.borrow_mut().check(&caller.session, name, Instant::now())?;
 
-        let parse = || if is_lent { Arguments::verbatim(json) } else { Arguments::parse(json, tool.aliases) };
-        let arguments = parse()?;
+        let given = arguments::parse(json)?;
+        let arguments = if is_lent { given } else { tool.schema().repair(given)? };
         let call = Call { tools: self, name, settings: &settings, policy, caller, host, arguments, room };
         let plan = plan(tool, &call)?;
         self.hooks.before_tool(caller, call.name, &call.arguments).await?;
 
-        let by_policy = |rule| {
-            let permit = Permit::Call { tool: name.to_owned(), arguments: call.arguments.to_json() };
-            (Question { permit, command: None, always: true }, rule)
-        };
+        let by_policy = |rule| (Question { permit: call.permit(), command: None, always: true }, rule);
         if let Some((question, rule)) = plan.approval.or_else(|| ask_rule.map(by_policy)) {
             if json.len() > MAX_SHOWN {
                 return Err(Failure::refused(
@@ -71,7 +67,7 @@ impl Tools {
             }
             obtain(&**host, question, &rule).await?;
             // The answer can take half an hour, and the settings can change meanwhile.
-            let (settings, arguments) = (self.live.get(), parse()?);
+            let (settings, arguments) = (self.live.get(), call.arguments.clone());
             let again = Call { settings: &settings, policy: Policy::new(&settings.tools, caller), arguments, ..call };
             admit(&again.policy, tool, name)?;
             self::plan(tool, &again)?;
@@ -91,7 +87,9 @@ impl Tools {
 }
 
 fn plan<'a>(tool: &Tool, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    if let Some(plan) = super::nodes::plan(call)? {
+    if tool.on_nodes
+        && let Some(plan) = super::nodes::plan(call)?
+    {
         return Ok(plan);
     }
     (tool.plan)(call)

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Mutex;
 
-use super::arguments::Arguments;
 use super::{Failure, Outcome, allowlist, gate};
 use crate::config::{Hook, HookEvent, Live};
 use crate::host::task;
@@ -54,7 +53,7 @@ impl Hooks {
     }
 
     /// Anything but every hook's success is a refusal.
-    pub(super) async fn before_tool(&self, caller: &Caller, tool: &str, arguments: &Arguments) -> Result<(), Failure> {
+    pub(super) async fn before_tool(&self, caller: &Caller, tool: &str, arguments: &Value) -> Result<(), Failure> {
         for hook in self.listening(HookEvent::BeforeTool, Some(tool)) {
             let input = line(HookEvent::BeforeTool, json!({ "caller": caller, "tool": tool, "arguments": arguments }));
             run(&hook, &input).await.map_err(|reason| Failure::refused(&format!("hooks.{}", hook.name), &reason))?;
@@ -62,7 +61,7 @@ impl Hooks {
         Ok(())
     }
 
-    pub(super) fn after_tool(&self, caller: &Caller, tool: &str, arguments: &Arguments, outcome: &Outcome) {
+    pub(super) fn after_tool(&self, caller: &Caller, tool: &str, arguments: &Value, outcome: &Outcome) {
         self.tell(HookEvent::AfterTool, Some(tool), &|| {
             let result = text::clip(&gate::describe(outcome), MAX_TEXT);
             json!({ "caller": caller, "tool": tool, "arguments": arguments, "result": result, "failed": outcome.is_err() })

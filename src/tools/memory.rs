@@ -3,75 +3,79 @@
 use std::fmt::Write;
 
 use super::target::notes_folder;
-use super::{Call, Failure, Outcome, Plan, Tool};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest};
 use crate::config::Privilege;
 use crate::memory::{Author, DEFAULT_HITS, Reach, Reader};
+use crate::types::arguments::arguments;
 use crate::types::{Caller, ChannelId, LocalFuture, Place, Rights, SessionKey, SessionKind, text};
 
 pub const TOOLS: &[Tool] = &[
-    Tool {
-        name: "memory_search",
-        description: "Search notes and past conversation. Use it before answering about earlier facts, people or plans.",
-        parameters: r#"{"type":"object","properties":{"query":{"type":"string"},"maxResults":{"type":"integer"}},"required":["query"]}"#,
-        aliases: &[("limit", "maxResults")],
-        guests: true,
-        plan: search,
-    },
-    Tool {
-        name: "memory_get",
-        description: "Read more around a memory_search hit.",
-        parameters: r#"{"type":"object","properties":{"path":{"type":"string"},"from":{"type":"integer"},"lines":{"type":"integer"}},"required":["path"]}"#,
-        aliases: &[("offset", "from"), ("limit", "lines")],
-        guests: true,
-        plan: get,
-    },
+    Tool::new::<Search>(
+        "memory_search",
+        "Search notes and past conversation. Use it before answering about earlier facts, people or plans.",
+    )
+    .for_guests(),
+    Tool::new::<Get>("memory_get", "Read more around a memory_search hit.").for_guests(),
 ];
+
+arguments! {
+    struct Search { query: String, max_results | limit: Option<u64> } rare { min_score: Option<f64> }
+}
+
+arguments! {
+    struct Get { path: String, from | offset: Option<u64>, lines | limit: Option<u64> }
+}
 
 const MAX_PAGE: usize = 16 * 1024;
 /// Kept free for the line that says how to go on.
 const FOOTER_BYTES: usize = 60;
 
-fn search<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let query = call.arguments.text("query")?;
-    if query.trim().is_empty() {
-        return Err("`query` is empty. Give a question or some words.".into());
-    }
-    let limit = count(call, "maxResults")?.map_or(DEFAULT_HITS, |limit| limit as usize);
-    let least = call.arguments.fraction("minScore")?.unwrap_or(0.0);
-    Ok(Plan::look(async move {
-        let findings = call.tools.memory.search(reader(call), query.to_owned(), limit).await;
-        let mut findings = findings.map_err(|error| format!("The search failed: {error}."))?;
-        findings.hits.retain(|hit| hit.score >= least);
-        let mut result: String = findings.warnings.iter().map(|warning| format!("[{warning}]\n")).collect();
-        if findings.hits.is_empty() {
-            result.push_str("Nothing found. Other words may find something.");
+impl ToolRequest for Search {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let query = self.query;
+        if query.trim().is_empty() {
+            return Err("`query` is empty. Give a question or some words.".into());
         }
-        // Whole hits, best first, serve a small window better than a cut through the middle of the list.
-        for (shown, hit) in findings.hits.iter().enumerate() {
-            let hit = format!("{hit}\n\n");
-            if shown > 0 && result.len() + hit.len() + FOOTER_BYTES > call.room {
-                write!(result, "[No room for {} weaker hits.]", findings.hits.len() - shown).ok();
-                break;
+        let limit = count(self.max_results).map_or(DEFAULT_HITS, |limit| limit as usize);
+        let least = self.min_score.unwrap_or(0.0);
+        Ok(Plan::look(async move {
+            let findings = call.tools.memory.search(reader(call), query, limit).await;
+            let mut findings = findings.map_err(|error| format!("The search failed: {error}."))?;
+            findings.hits.retain(|hit| hit.score >= least);
+            let mut result: String = findings.warnings.iter().map(|warning| format!("[{warning}]\n")).collect();
+            if findings.hits.is_empty() {
+                result.push_str("Nothing found. Other words may find something.");
             }
-            result.push_str(&hit);
-        }
-        Ok(result.trim_end().to_owned())
-    }))
+            // Whole hits, best first, serve a small window better than a cut through the middle of the list.
+            for (shown, hit) in findings.hits.iter().enumerate() {
+                let hit = format!("{hit}\n\n");
+                if shown > 0 && result.len() + hit.len() + FOOTER_BYTES > call.room {
+                    write!(result, "[No room for {} weaker hits.]", findings.hits.len() - shown).ok();
+                    break;
+                }
+                result.push_str(&hit);
+            }
+            Ok(result.trim_end().to_owned())
+        }))
+    }
 }
 
-fn get<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let path = call.arguments.text("path")?;
-    let (from, lines) = (count(call, "from")?.unwrap_or(1), count(call, "lines")?.unwrap_or(u32::MAX));
-    let room = call.room.saturating_sub(FOOTER_BYTES).clamp(1, MAX_PAGE);
-    Ok(Plan::look(async move {
-        let page = call.tools.memory.read(reader(call), path.trim_start_matches("./").to_owned(), from, lines, room);
-        page.await.map_err(|error| format!("Cannot read {}: {error}.", text::line(path, 200)).into())
-    }))
+impl ToolRequest for Get {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let path = self.path;
+        let (from, lines) = (count(self.from).unwrap_or(1), count(self.lines).unwrap_or(u32::MAX));
+        let room = call.room.saturating_sub(FOOTER_BYTES).clamp(1, MAX_PAGE);
+        Ok(Plan::look(async move {
+            let page =
+                call.tools.memory.read(reader(call), path.trim_start_matches("./").to_owned(), from, lines, room);
+            page.await.map_err(|error| format!("Cannot read {}: {error}.", text::line(&path, 200)).into())
+        }))
+    }
 }
 
 /// Zero counts as not given.
-fn count(call: &Call, name: &str) -> Result<Option<u32>, Failure> {
-    Ok(call.arguments.number(name)?.filter(|count| *count > 0).map(|count| count.try_into().unwrap_or(u32::MAX)))
+fn count(given: Option<u64>) -> Option<u32> {
+    given.filter(|count| *count > 0).map(|count| count.try_into().unwrap_or(u32::MAX))
 }
 
 fn reader(call: &Call) -> Reader {

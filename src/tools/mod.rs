@@ -2,7 +2,6 @@
 
 mod action;
 mod allowlist;
-mod arguments;
 mod browser;
 mod cron;
 mod exec;
@@ -37,12 +36,14 @@ use std::cell::RefCell;
 use std::fmt::Write;
 use std::rc::Rc;
 
-use crate::config::{Live, Revision, Settings};
+use serde_json::Value;
+
+use crate::config::{Live, Privilege, Revision, Settings};
 use crate::memory::Memory;
 use crate::sandbox::Sandbox;
+use crate::types::arguments::{Argument, ArgumentError, Schema};
 use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
 use crate::workspace::Workspace;
-use arguments::Arguments;
 use policy::{Policy, Verdict};
 
 const FAMILIES: &[&[Tool]] = &[
@@ -50,7 +51,7 @@ const FAMILIES: &[&[Tool]] = &[
     patch::TOOLS,
     exec::TOOLS,
     process::TOOLS,
-    nodes::TOOLS,
+    &[nodes::TOOL],
     cron::TOOLS,
     settings::TOOLS,
     action::TOOLS,
@@ -119,18 +120,54 @@ pub enum Answer {
     OnNode,
 }
 
+/// A tool's parameters, declared with `arguments!`, and what a call with them does.
+trait ToolRequest: Argument {
+    /// Checks the arguments and says what the call would do. It changes nothing.
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure>;
+}
+
 struct Tool {
     name: &'static str,
-    /// Sent with every request, like `parameters`: each byte counts.
+    /// Sent with every request, like the schema: each byte counts.
     description: &'static str,
-    /// A JSON Schema.
-    parameters: &'static str,
-    /// Other names for parameters, besides their snake_case: (alias, name).
-    aliases: &'static [(&'static str, &'static str)],
+    own_schema: fn() -> Schema,
+    plan: for<'a> fn(&'a Call<'a>) -> Result<Plan<'a>, Failure>,
     /// Whether guests have it without a grant.
     guests: bool,
-    /// Checks the arguments and says what the call would do. It changes nothing.
-    plan: for<'a> fn(&'a Call<'a>) -> Result<Plan<'a>, Failure>,
+    /// Whether a node offers it too.
+    on_nodes: bool,
+    /// What must still be set up before it is offered.
+    lacks: fn(&Tools, &Settings) -> Option<&'static str>,
+}
+
+impl Tool {
+    const fn new<R: ToolRequest>(name: &'static str, description: &'static str) -> Self {
+        Self {
+            name,
+            description,
+            own_schema: R::schema,
+            plan: |call| call.read::<R>()?.plan(call),
+            guests: false,
+            on_nodes: false,
+            lacks: |_, _| None,
+        }
+    }
+
+    const fn for_guests(self) -> Self {
+        Self { guests: true, ..self }
+    }
+
+    const fn on_nodes(self) -> Self {
+        Self { on_nodes: true, ..self }
+    }
+
+    const fn needs(self, lacks: fn(&Tools, &Settings) -> Option<&'static str>) -> Self {
+        Self { lacks, ..self }
+    }
+
+    fn schema(&self) -> Schema {
+        if self.on_nodes { (self.own_schema)().and(nodes::Machine::schema()) } else { (self.own_schema)() }
+    }
 }
 
 /// One call of a tool.
@@ -141,9 +178,21 @@ struct Call<'a> {
     policy: Policy<'a>,
     caller: &'a Caller,
     host: &'a Rc<dyn Host>,
-    arguments: Arguments,
+    /// Repaired, so that hooks and owners see the very values that the tool reads.
+    arguments: Value,
     /// The most bytes that the result may have.
     room: usize,
+}
+
+impl Call<'_> {
+    fn read<T: Argument>(&self) -> Result<T, ArgumentError> {
+        T::read("arguments", &self.arguments)
+    }
+
+    /// The permit for exactly this call.
+    fn permit(&self) -> Permit {
+        Permit::Call { tool: self.name.to_owned(), arguments: self.arguments.to_string() }
+    }
 }
 
 /// Work that has not begun. The gate decides whether it ever does.
@@ -178,6 +227,12 @@ enum Failure {
 impl Failure {
     fn refused(rule: &str, reason: &str) -> Self {
         Self::Refused { rule: rule.to_owned(), reason: reason.to_owned() }
+    }
+}
+
+impl From<ArgumentError> for Failure {
+    fn from(error: ArgumentError) -> Self {
+        Self::Error(error.to_string())
     }
 }
 
@@ -238,26 +293,21 @@ impl Tools {
     }
 
     pub fn offered(&self, caller: &Caller) -> Vec<ToolSpec> {
-        let spec = |tool: &Tool| ToolSpec {
-            name: tool.name.to_owned(),
-            description: tool.description.to_owned(),
-            parameters: tool.parameters.to_owned(),
-        };
         let settings = self.live.get();
         let policy = Policy::new(&settings.tools, caller);
-        let specs = policy.usable().filter(|tool| self.lacks(tool, &settings).is_none()).map(spec);
-        let specs = nodes::tailor(specs.collect()).into_iter();
-        let specs = specs.map(|spec| web::tailor(spec, &settings.web, &policy));
-        let specs = mcp::offer(specs.collect(), &settings, &policy, &self.store);
-        specs.collect()
-    }
-
-    /// What must be set up before this tool is offered.
-    fn lacks(&self, tool: &Tool, settings: &Settings) -> Option<&'static str> {
-        if tool.name == "nodes" && self.nodes.paired().unwrap_or_default().is_empty() {
-            return Some("/nodes add");
-        }
-        missing_setting(tool.name, settings)
+        let tools: Vec<_> = policy.usable().filter(|tool| (tool.lacks)(self, &settings).is_none()).collect();
+        let has_nodes = tools.iter().any(|tool| tool.name == nodes::TOOL.name);
+        let spec = |tool: &Tool| {
+            let (mut description, mut schema) = (tool.description.to_owned(), tool.schema());
+            if has_nodes && tool.on_nodes {
+                schema.show(&["node"]);
+            }
+            if tool.name == web::FETCH.name && policy.grants(Privilege::Web) {
+                web::offer_sending(&mut description, &mut schema, &settings.web);
+            }
+            ToolSpec { name: tool.name.to_owned(), description, parameters: schema.to_string() }
+        };
+        mcp::offer(tools.into_iter().map(spec).collect(), &settings, &policy, &self.store).collect()
     }
 
     /// What applies to this caller, and by which rule.
@@ -266,7 +316,7 @@ impl Tools {
         let policy = Policy::new(&settings.tools, caller);
         let mut text = String::from("Tools here:");
         for tool in all() {
-            let verdict = match (policy.verdict(tool), self.lacks(tool, &settings)) {
+            let verdict = match (policy.verdict(tool), (tool.lacks)(self, &settings)) {
                 (Verdict::Deny(rule), _) => format!("not allowed ({rule})"),
                 (_, Some(setting)) => format!("not set up ({setting})"),
                 (Verdict::Allow, _) => "allowed".to_owned(),
@@ -296,16 +346,6 @@ impl Tools {
     }
 }
 
-/// What the settings lack for this tool to be offered.
-fn missing_setting(tool: &str, settings: &Settings) -> Option<&'static str> {
-    match (tool, settings) {
-        ("action", Settings { actions, .. }) if actions.is_empty() => Some("[actions.NAME]"),
-        ("browser", Settings { browser: None, .. }) => Some("[browser]"),
-        ("mcp", Settings { mcp, .. }) if mcp.is_empty() => Some("[mcp.NAME]"),
-        _ => media::missing_setting(tool, settings),
-    }
-}
-
 fn all() -> impl Iterator<Item = &'static Tool> {
     FAMILIES.iter().copied().flatten()
 }
@@ -317,17 +357,21 @@ mod tests {
     #[test]
     fn every_tool_has_a_schema_and_a_name_that_settings_accept() {
         for tool in all() {
-            let schema: serde_json::Value = serde_json::from_str(tool.parameters).expect(tool.name);
-            for required in schema["required"].as_array().unwrap() {
+            let text = tool.schema().to_string();
+            let schema: Value = serde_json::from_str(&text).expect(tool.name);
+            for required in schema["required"].as_array().into_iter().flatten() {
                 assert!(schema["properties"].get(required.as_str().unwrap()).is_some(), "{}", tool.name);
             }
+            // Gemini, and servers with a grammar, need both.
+            assert_eq!(text.matches(r#""enum""#).count(), text.matches(r#""type":"string","enum""#).count());
+            assert_eq!(text.matches(r#""object""#).count(), text.matches(r#""properties""#).count(), "{text}");
             assert!(crate::config::ToolPattern::parse(tool.name).is_ok(), "{}", tool.name);
         }
     }
 
     #[test]
     fn tools_are_described_tersely() {
-        let bytes: usize = all().map(|tool| tool.description.len() + tool.parameters.len()).sum();
+        let bytes: usize = all().map(|tool| tool.description.len() + tool.schema().to_string().len()).sum();
         // `cron` describes a whole job, and has the room of four. `browser` has that of two.
         assert!(bytes < 320 * (all().count() + 4), "{bytes}");
     }

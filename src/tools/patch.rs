@@ -5,17 +5,15 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use super::target::{Access, Target, blocking};
-use super::{Call, Failure, Outcome, Plan, Tool, files};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, files};
+use crate::types::arguments::arguments;
 use crate::types::text;
 
-pub const TOOLS: &[Tool] = &[Tool {
-    name: "apply_patch",
-    description: "Apply a patch: *** Begin Patch, then *** Add File:, *** Delete File: or *** Update File: PATH with @@ hunks, then *** End Patch.",
-    parameters: r#"{"type":"object","properties":{"input":{"type":"string"}},"required":["input"]}"#,
-    aliases: &[("patch", "input")],
-    guests: false,
-    plan,
-}];
+pub const TOOLS: &[Tool] = &[Tool::new::<ApplyPatch>("apply_patch", "Apply a patch: *** Begin Patch, then *** Add File:, *** Delete File: or *** Update File: PATH with @@ hunks, then *** End Patch.").on_nodes()];
+
+arguments! {
+    struct ApplyPatch { input | patch: String }
+}
 
 const MAX_FILES: usize = 64;
 
@@ -54,13 +52,15 @@ struct Step {
     change: Change,
 }
 
-fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let mut steps = Vec::new();
-    for Section { path, move_to, change } in parse(call.arguments.text("input")?)? {
-        let move_to = move_to.map(|path| Target::find(call, &path, Access::Write)).transpose()?;
-        steps.push(Step { file: Target::find(call, &path, Access::Write)?, move_to, change });
+impl ToolRequest for ApplyPatch {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let mut steps = Vec::new();
+        for Section { path, move_to, change } in parse(&self.input)? {
+            let move_to = move_to.map(|path| Target::find(call, &path, Access::Write)).transpose()?;
+            steps.push(Step { file: Target::find(call, &path, Access::Write)?, move_to, change });
+        }
+        Ok(Plan::change(blocking(move || apply(&steps))))
     }
-    Ok(Plan::change(blocking(move || apply(&steps))))
 }
 
 fn apply(steps: &[Step]) -> Outcome {

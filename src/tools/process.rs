@@ -6,64 +6,75 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 
 use super::job::Job;
-use super::{Call, Failure, Outcome, Plan, Question, Tool, exec};
-use crate::types::Permit;
+use super::{Call, Failure, Outcome, Plan, Question, Tool, ToolRequest, exec};
+use crate::types::arguments::{ArgumentError, arguments, choices};
 
-pub const TOOLS: &[Tool] = &[Tool {
-    name: "process",
-    description: "Manage background commands. poll gives new output, waiting up to timeout ms; write sends data to stdin.",
-    parameters: r#"{"type":"object","properties":{"action":{"type":"string","enum":["list","poll","log","write","kill"]},"sessionId":{"type":"string"},"data":{"type":"string"},"eof":{"type":"boolean"},"timeout":{"type":"integer"}},"required":["action"]}"#,
-    aliases: &[("id", "sessionId"), ("text", "data")],
-    guests: false,
-    plan,
-}];
+pub const TOOLS: &[Tool] = &[Tool::new::<Process>(
+    "process",
+    "Manage background commands. poll gives new output, waiting up to timeout ms; write sends data to stdin.",
+)];
+
+choices! {
+    enum Action { List = "list", Poll = "poll", Log = "log", Write = "write" | "paste", Kill = "kill" }
+    rare { Submit = "submit", Remove = "remove" | "clear" }
+}
+
+arguments! {
+    struct Process {
+        action: Action,
+        session_id | id: Option<String>,
+        data | text: Option<String>,
+        eof: bool,
+        timeout: Option<u64>,
+    } rare {
+        offset: Option<u64>,
+        limit: Option<u64>,
+    }
+}
 
 const LOG_LINES: u64 = 200;
 const MAX_WAIT: Duration = Duration::from_secs(120);
 const WRITE_PATIENCE: Duration = Duration::from_secs(10);
 
-fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let (arguments, jobs) = (&call.arguments, &call.tools.jobs);
-    let mut visible = jobs.of(&call.caller.session);
-    visible.retain(|job| job.caller.rights <= call.caller.rights);
-    let action = arguments.text("action")?;
-    if action == "list" {
-        return Ok(Plan::look(async move { Ok(list(&visible)) }));
-    }
-    let id = arguments.text("sessionId")?;
-    let Some(job) = visible.iter().find(|job| job.id == id).cloned() else {
-        return Err(format!("No such command: a restart ends them all. Now:\n{}", list(&visible)).into());
-    };
-    Ok(match action {
-        "poll" => {
-            let patience = Duration::from_millis(arguments.number("timeout")?.unwrap_or(0)).min(MAX_WAIT);
-            Plan::look(async move {
-                jobs.watch(&job, patience).await;
-                Ok(job.report(&job.status(), call.room))
+impl ToolRequest for Process {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let jobs = &call.tools.jobs;
+        let mut visible = jobs.of(&call.caller.session);
+        visible.retain(|job| job.caller.rights <= call.caller.rights);
+        let named = || {
+            let id = self.session_id.ok_or(ArgumentError::Missing("sessionId".into()))?;
+            let job = visible.iter().find(|job| job.id == id).cloned();
+            job.ok_or_else(|| {
+                Failure::from(format!("No such command: a restart ends them all. Now:\n{}", list(&visible)))
             })
-        }
-        "log" => {
-            let (offset, limit) = (arguments.number("offset")?, arguments.number("limit")?.unwrap_or(LOG_LINES));
-            Plan::look(async move { Ok(log(&job, offset, limit)) })
-        }
-        "write" | "paste" | "submit" => {
-            let newline = if action == "submit" { "\n" } else { "" };
-            let data = format!("{}{newline}", arguments.optional_text("data")?.unwrap_or_default());
-            // Input to a shell is a command like any other.
-            let permit = Permit::Call { tool: "process".to_owned(), arguments: arguments.to_json() };
-            let approval = exec::ask_rule(call).map(|rule| (Question { permit, command: None, always: false }, rule));
-            Plan { approval, ..Plan::change(write(job, data, arguments.flag("eof")?)) }
-        }
-        "kill" => Plan::change(async move {
-            job.kill();
-            Ok(job.report(&job.status(), call.room))
-        }),
-        "clear" | "remove" => Plan::change(async move {
-            jobs.forget(&job);
-            Ok(format!("Removed {}.", job.id))
-        }),
-        _ => return Err("`action` must be list, poll, log, write or kill.".into()),
-    })
+        };
+        Ok(match (self.action, named()) {
+            (Action::List, _) => Plan::look(async move { Ok(list(&visible)) }),
+            (_, Err(unknown)) => return Err(unknown),
+            (Action::Poll, Ok(job)) => Plan::look(async move {
+                jobs.watch(&job, Duration::from_millis(self.timeout.unwrap_or(0)).min(MAX_WAIT)).await;
+                Ok(job.report(&job.status(), call.room))
+            }),
+            (Action::Log, Ok(job)) => {
+                Plan::look(async move { Ok(log(&job, self.offset, self.limit.unwrap_or(LOG_LINES))) })
+            }
+            (Action::Write | Action::Submit, Ok(job)) => {
+                let data = self.data.unwrap_or_default() + if self.action == Action::Submit { "\n" } else { "" };
+                // Input to a shell is a command like any other.
+                let approval = exec::ask_rule(call)
+                    .map(|rule| (Question { permit: call.permit(), command: None, always: false }, rule));
+                Plan { approval, ..Plan::change(write(job, data, self.eof)) }
+            }
+            (Action::Kill, Ok(job)) => Plan::change(async move {
+                job.kill();
+                Ok(job.report(&job.status(), call.room))
+            }),
+            (Action::Remove, Ok(job)) => Plan::change(async move {
+                jobs.forget(&job);
+                Ok(format!("Removed {}.", job.id))
+            }),
+        })
+    }
 }
 
 fn list(jobs: &[Rc<Job>]) -> String {

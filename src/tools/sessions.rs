@@ -2,60 +2,21 @@
 
 use std::time::Duration;
 
-use super::{Call, Failure, Plan, Tool};
+use super::{Call, Failure, Plan, Tool, ToolRequest};
+use crate::types::arguments::{ArgumentError, Expected, arguments, choices, given};
 
 pub(super) const TOOLS: &[Tool] = &[
-    Tool {
-        name: "sessions_spawn",
-        description: "Give a long task to a background sub-agent, which sees only task. Its result comes as a later message.",
-        parameters: r#"{"type":"object","properties":{"task":{"type":"string"},"label":{"type":"string"}},"required":["task"]}"#,
-        aliases: &[("timeoutSeconds", "runTimeoutSeconds")],
-        guests: false,
-        plan: spawn,
-    },
-    Tool {
-        name: "subagents",
-        description: "List running sub-agents, or kill one.",
-        parameters: r#"{"type":"object","properties":{"action":{"type":"string","enum":["list","kill"]},"target":{"type":"string"}},"required":["action"]}"#,
-        aliases: &[("sessionKey", "target"), ("label", "target")],
-        guests: false,
-        plan: subagents,
-    },
-    Tool {
-        name: "sessions_list",
-        description: "List sessions.",
-        parameters: NO_PARAMETERS,
-        aliases: &[],
-        guests: false,
-        plan: |call| Ok(plan(call, Request::List { limit: limit(call)? })),
-    },
-    Tool {
-        name: "sessions_history",
-        description: "Read a session.",
-        parameters: r#"{"type":"object","properties":{"sessionKey":{"type":"string"}},"required":["sessionKey"]}"#,
-        aliases: &[("label", "sessionKey")],
-        guests: false,
-        plan: history,
-    },
-    Tool {
-        name: "sessions_send",
-        description: "Message a sub-agent or session.",
-        parameters: r#"{"type":"object","properties":{"sessionKey":{"type":"string"},"message":{"type":"string"}},"required":["sessionKey","message"]}"#,
-        aliases: &[("label", "sessionKey")],
-        guests: false,
-        plan: send,
-    },
-    Tool {
-        name: "session_status",
-        description: "Time, model and session.",
-        parameters: NO_PARAMETERS,
-        aliases: &[],
-        guests: false,
-        plan: |call| Ok(plan(call, Request::Status)),
-    },
+    Tool::new::<SpawnSubagent>(
+        "sessions_spawn",
+        "Give a long task to a background sub-agent, which sees only task. Its result comes as a later message.",
+    ),
+    Tool::new::<Subagents>("subagents", "List running sub-agents, or kill one."),
+    Tool::new::<List>("sessions_list", "List sessions."),
+    Tool::new::<History>("sessions_history", "Read a session."),
+    Tool::new::<SendMessage>("sessions_send", "Message a sub-agent or session."),
+    Tool::new::<Status>("session_status", "Time, model and session."),
 ];
 
-const NO_PARAMETERS: &str = r#"{"type":"object","properties":{},"required":[]}"#;
 const MESSAGE_BYTES: usize = 32 << 10;
 
 /// A target is a session's key, or the label of a running sub-agent.
@@ -100,48 +61,112 @@ pub struct Spawn<'a> {
     pub timeout: Option<Duration>,
 }
 
-fn plan<'a>(call: &'a Call<'a>, request: Request<'a>) -> Plan<'a> {
-    Plan { effects: request.has_effects(), ..Plan::look(async move { Ok(call.host.sessions(request)?) }) }
-}
-
-fn spawn<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let given = |name| call.arguments.optional_text(name).map(|text| text.filter(|text| !text.trim().is_empty()));
-    if given("agentId")?.is_some_and(|id| !id.eq_ignore_ascii_case(call.caller.session.agent())) {
-        return Err(Failure::refused("agents", "a sub-agent belongs to its maker's agent. Leave `agentId` out."));
+arguments! {
+    struct SpawnSubagent { task: String, label: Option<String> } rare {
+        agent_id: Option<String>,
+        model: Option<String>,
+        run_timeout_seconds | timeout_seconds: Option<u64>,
     }
-    let timeout = call.arguments.number("runTimeoutSeconds")?.filter(|secs| *secs > 0).map(Duration::from_secs);
-    let spawn = Spawn { task: words(call, "task")?, label: given("label")?, model: given("model")?, timeout };
-    Ok(plan(call, Request::Spawn(spawn)))
 }
 
-fn subagents<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    match call.arguments.optional_text("action")?.unwrap_or("list") {
-        "list" => Ok(plan(call, Request::Running)),
-        "kill" => Ok(plan(call, Request::Kill { target: call.arguments.text("target")? })),
-        "steer" => {
-            Ok(plan(call, Request::Steer { target: call.arguments.text("target")?, message: words(call, "message")? }))
+impl ToolRequest for SpawnSubagent {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        if given(&self.agent_id).is_some_and(|id| !id.eq_ignore_ascii_case(call.caller.session.agent())) {
+            return Err(Failure::refused("agents", "a sub-agent belongs to its maker's agent. Leave `agentId` out."));
         }
-        _ => Err("`action` must be list, kill or steer.".into()),
+        let task = message("task", &self.task)?;
+        let timeout = self.run_timeout_seconds.filter(|seconds| *seconds > 0).map(Duration::from_secs);
+        Ok(Plan::change(async move {
+            let model = given(&self.model).filter(|model| !model.eq_ignore_ascii_case("default"));
+            let spawn = Spawn { task: &task, label: given(&self.label), model, timeout };
+            Ok(call.host.sessions(Request::Spawn(spawn))?)
+        }))
     }
 }
 
-fn history<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let (target, with_tools) = (call.arguments.text("sessionKey")?, call.arguments.flag("includeTools")?);
-    Ok(plan(call, Request::History { target, limit: limit(call)?, with_tools }))
+choices! {
+    enum Action { List = "list", Kill = "kill" } rare { Steer = "steer" }
 }
 
-fn send<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    Ok(plan(call, Request::Send { target: call.arguments.text("sessionKey")?, message: words(call, "message")? }))
+arguments! {
+    struct Subagents {
+        action: Expected<Action>,
+        target | session_key | label: Option<String>,
+    } rare {
+        message: Option<String>,
+    }
 }
 
-fn words<'a>(call: &'a Call, name: &str) -> Result<&'a str, Failure> {
-    match call.arguments.text(name)?.trim() {
+impl ToolRequest for Subagents {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        Ok(match (self.action.0.unwrap_or(Action::List), self.target) {
+            (Action::List, _) => Plan::look(async { Ok(call.host.sessions(Request::Running)?) }),
+            (_, None) => return Err(ArgumentError::Missing("target".into()).into()),
+            (Action::Kill, Some(target)) => {
+                Plan::change(async move { Ok(call.host.sessions(Request::Kill { target: &target })?) })
+            }
+            (Action::Steer, Some(target)) => {
+                let message = message("message", &self.message.unwrap_or_default())?;
+                Plan::change(
+                    async move { Ok(call.host.sessions(Request::Steer { target: &target, message: &message })?) },
+                )
+            }
+        })
+    }
+}
+
+arguments! {
+    struct List {} rare { limit: Option<u64> }
+}
+
+impl ToolRequest for List {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        Ok(Plan::look(async move { Ok(call.host.sessions(Request::List { limit: limit(self.limit) })?) }))
+    }
+}
+
+arguments! {
+    struct History { session_key | label: String } rare { limit: Option<u64>, include_tools: bool }
+}
+
+impl ToolRequest for History {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        Ok(Plan::look(async move {
+            let (target, limit, with_tools) = (&self.session_key, limit(self.limit), self.include_tools);
+            Ok(call.host.sessions(Request::History { target, limit, with_tools })?)
+        }))
+    }
+}
+
+arguments! {
+    struct SendMessage { session_key | label: String, message: String }
+}
+
+impl ToolRequest for SendMessage {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let (message, target) = (message("message", &self.message)?, self.session_key);
+        Ok(Plan::change(async move { Ok(call.host.sessions(Request::Send { target: &target, message: &message })?) }))
+    }
+}
+
+arguments! {
+    struct Status {}
+}
+
+impl ToolRequest for Status {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        Ok(Plan::look(async { Ok(call.host.sessions(Request::Status)?) }))
+    }
+}
+
+fn message(name: &str, text: &str) -> Result<String, Failure> {
+    match text.trim() {
         "" => Err(format!("`{name}` is empty.").into()),
         text if text.len() > MESSAGE_BYTES => Err(format!("`{name}` is over 32 KB. Put the rest in a file.").into()),
-        text => Ok(text),
+        text => Ok(text.to_owned()),
     }
 }
 
-fn limit(call: &Call) -> Result<usize, Failure> {
-    Ok(call.arguments.number("limit")?.unwrap_or(20).clamp(1, 200) as usize)
+fn limit(given: Option<u64>) -> usize {
+    given.unwrap_or(20).clamp(1, 200) as usize
 }

@@ -4,23 +4,28 @@ use std::time::Duration;
 
 use super::policy::Policy;
 use super::target::{Access, Target};
-use super::{Call, Failure, Outcome, Plan, Tool, Tools};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, Tools};
 use crate::config::{Privilege, Settings};
 use crate::host::task;
 use crate::net::Cancel;
 use crate::skills::hub::{self, Hub};
 use crate::skills::install::{Candidate, Origin};
 use crate::skills::{Bundle, Library};
+use crate::types::arguments::{ArgumentError, arguments, choices, given};
 use crate::types::{Caller, Rights};
 
-pub const TOOLS: &[Tool] = &[Tool {
-    name: "skills",
-    description: "search or install by name from ClawHub. propose a skill or fix: content (a whole SKILL.md) or path (its folder). The owner approves later.",
-    parameters: r#"{"type":"object","properties":{"action":{"type":"string","enum":["list","search","install","propose"]},"name":{"type":"string"},"content":{"type":"string"},"path":{"type":"string"}},"required":["action"]}"#,
-    aliases: &[("query", "name"), ("slug", "name")],
-    guests: false,
-    plan,
-}];
+pub const TOOLS: &[Tool] = &[Tool::new::<Skills>(
+    "skills",
+    "search or install by name from ClawHub. propose a skill or fix: content (a whole SKILL.md) or path (its folder). The owner approves later.",
+)];
+
+choices! {
+    enum Action { List = "list", Search = "search", Install = "install", Propose = "propose" }
+}
+
+arguments! {
+    struct Skills { action: Action, name | query | slug: Option<String>, content: Option<String>, path: Option<String> }
+}
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -43,36 +48,36 @@ fn may_read(policy: &Policy) -> bool {
     policy.grants(Privilege::Workspace) && policy.allows("read")
 }
 
-fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    if !call.policy.grants(Privilege::Workspace) {
-        return Err(Failure::refused("tools.guests.grant", "skills are part of the workspace."));
-    }
-    let given = |key| call.arguments.optional_text(key).map(|text| text.filter(|text| !text.trim().is_empty()));
-    let name = given("name")?.unwrap_or_default().to_owned();
-    match (call.arguments.text("action")?, given("path")?) {
-        ("list", _) => Ok(Plan::look(off_thread(call, |settings, _| Ok(Library::load(settings).listing())))),
-        ("search", _) => Ok(Plan::look(off_thread(call, move |settings, cancel| {
-            Ok(hub::describe(&Hub { settings, cancel }.search(&name)?))
-        }))),
-        ("install" | "propose", Some(path)) => {
-            let (target, path) = (Target::find(call, path, Access::Read)?, path.to_owned());
-            Ok(Plan::change(offer(call, move |settings, _| {
-                let bundle = target.attempt("read", Bundle::open)?;
-                Ok(Candidate::review(settings, bundle, Origin::Assistant, crate::skills::stem(&path))?)
-            })))
+impl ToolRequest for Skills {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        if !call.policy.grants(Privilege::Workspace) {
+            return Err(Failure::refused("tools.guests.grant", "skills are part of the workspace."));
         }
-        ("install", None) => Ok(Plan::change(offer(call, move |settings, cancel| {
-            let (bundle, origin) = Hub { settings, cancel }.download(&name, None)?;
-            Ok(Candidate::review(settings, bundle, origin, crate::skills::stem(&name))?)
-        }))),
-        ("propose", None) => {
-            let content = call.arguments.text("content")?.to_owned();
-            Ok(Plan::change(offer(call, move |settings, _| {
-                let bundle = Library::load(settings).revised(&content, &name)?;
-                Ok(Candidate::review(settings, bundle, Origin::Assistant, &name)?)
-            })))
+        let name = given(&self.name).unwrap_or_default().to_owned();
+        match (self.action, given(&self.path)) {
+            (Action::List, _) => Ok(Plan::look(off_thread(call, |settings, _| Ok(Library::load(settings).listing())))),
+            (Action::Search, _) => Ok(Plan::look(off_thread(call, move |settings, cancel| {
+                Ok(hub::describe(&Hub { settings, cancel }.search(&name)?))
+            }))),
+            (Action::Install | Action::Propose, Some(path)) => {
+                let (target, path) = (Target::find(call, path, Access::Read)?, path.to_owned());
+                Ok(Plan::change(offer(call, move |settings, _| {
+                    let bundle = target.attempt("read", Bundle::open)?;
+                    Ok(Candidate::review(settings, bundle, Origin::Assistant, crate::skills::stem(&path))?)
+                })))
+            }
+            (Action::Install, None) => Ok(Plan::change(offer(call, move |settings, cancel| {
+                let (bundle, origin) = Hub { settings, cancel }.download(&name, None)?;
+                Ok(Candidate::review(settings, bundle, origin, crate::skills::stem(&name))?)
+            }))),
+            (Action::Propose, None) => {
+                let content = self.content.ok_or(ArgumentError::Missing("content".into()))?;
+                Ok(Plan::change(offer(call, move |settings, _| {
+                    let bundle = Library::load(settings).revised(&content, &name)?;
+                    Ok(Candidate::review(settings, bundle, Origin::Assistant, &name)?)
+                })))
+            }
         }
-        _ => Err("`action` is list, search, install or propose.".into()),
     }
 }
 

@@ -3,6 +3,7 @@
 //! Types that derive `Serialize` are stored with postcard, which goes by position: add enum variants at the end, and
 //! never change the fields of one that exists.
 
+pub mod arguments;
 mod conversation;
 mod file;
 #[cfg(any(test, fuzzing))]

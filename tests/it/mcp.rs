@@ -35,9 +35,9 @@ fn a_small_server_s_tools_are_offered_once_known_and_a_large_one_s_are_not() {
     let rig = rig(2, "");
     assert_eq!((exec(&rig, "echo up").trim(), children(&rig)), ("up", 0));
     assert_has(&call(&rig, "mcp", json!({})), "notes__odd");
-    let arguments = json!({"some_word": null, "inner_list": [{"a_b": 1}]});
+    let arguments = json!({"other_word": null, "inner_list": [{"a_b": 1}]});
     let result = call(&rig, "mcp", json!({"server": "notes", "tool": "Tool1", "arguments": arguments}));
-    assert_has(&result, r#"Tool1 {"inner_list": [{"a_b": 1}], "some_word": null} not supported"#);
+    assert_has(&result, r#"Tool1 {"inner_list": [{"a_b": 1}], "other_word": null} not supported"#);
     rig.restart();
     exec(&rig, "true");
     let request = rig.model.last();
@@ -54,6 +54,20 @@ fn a_small_server_s_tools_are_offered_once_known_and_a_large_one_s_are_not() {
     assert!(
         !Order::by_owner(&obedient(""), "exec", json!({"command": "true"})).request().tools.contains(&"mcp".into())
     );
+}
+
+#[test]
+fn f35_slips_are_repaired_by_the_server_s_schema_and_hooks_see_the_result() {
+    if !installed("python3") {
+        return;
+    }
+    let guard = r#"! grep -q '"page_size":13'"#;
+    let rig = rig(0, &format!("[hooks.guard]\non = 'before_tool'\ncommand = ['sh', '-c', {guard:?}]"));
+    let slips = json!({"a": "1", "pageSize": "5", "tags": "[\"x\"]", "z": null});
+    let meant = r#"odd {"a": "1", "page_size": 5, "tags": ["x"]}"#;
+    assert_has(&call(&rig, "notes__odd", slips.clone()), meant);
+    assert_has(&call(&rig, "mcp", json!({"tool": "notes__odd", "arguments": slips.to_string()})), meant);
+    assert_has(&call(&rig, "notes__odd", json!({"pageSize": "13"})), "Refused by hooks.guard");
 }
 
 #[test]

@@ -62,6 +62,19 @@ fn a_reminder_needs_no_model_and_can_be_snoozed() {
 }
 
 #[test]
+fn f35_a_job_written_with_slips_is_the_job_that_was_meant() {
+    let rig = Rig::new().started();
+    let payload = json!({"kind": "agent_turn", "message": "brief", "model": "default", "text": "", "times": ""});
+    let job = json!({"schedule": {"kind": "Every", "every_ms": "3600000"}, "payload": payload, "enabled": "True"});
+    assert!(
+        tool(&rig, OWNER, json!({"action": "ADD", "jobId": null, "job": job.to_string()})).starts_with("Scheduled")
+    );
+    let job = &jobs(&rig)[0];
+    assert_eq!(job["payload"], json!({"kind": "agentTurn", "message": "brief", "model": null, "lightContext": false}));
+    assert_eq!((&job["schedule"]["everyMs"], &job["enabled"]), (&json!(3_600_000), &json!(true)));
+}
+
+#[test]
 fn f27_a_reminder_whose_time_passes_during_a_power_cut_arrives_once() {
     let rig = Rig::new().started();
     // Should the kill come late on a busy machine, the reminder still cannot have left.

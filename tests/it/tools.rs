@@ -178,7 +178,7 @@ fn mistakes_come_back_as_results() {
     rig.write("photo", b"\x89PNG\0\0");
     assert_has(&call(&rig, "teleport", json!({})), "The tools are: read, write");
     assert_has(&call(&rig, "write", json!({"path": "a"})), "`content` is missing");
-    assert_has(&call(&rig, "exec", json!({"command": 7})), "`command` must be a string");
+    assert_has(&call(&rig, "exec", json!({"command": ["ls", "-l"]})), "`command` must be a string");
     assert_has(&call(&rig, "read", json!({"path": "absent"})), "No such file");
     assert_has(&call(&rig, "read", json!({"path": "photo"})), "not text");
     assert_has(&exec(&rig, "mkfifo pipe; echo oops >&2; exit 3"), "oops\n[exit code 3]");

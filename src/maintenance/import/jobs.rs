@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::config::{items, take, word};
 use super::models::model_name;
 use super::{Home, ImportError, Report, read_json, rows};
-use crate::schedule::Fields;
+use crate::schedule::JobFields;
 use crate::types::ModelRef;
 
 pub struct ForeignJob {
@@ -13,7 +13,7 @@ pub struct ForeignJob {
     pub name: String,
     /// Ours.
     pub agent: String,
-    pub fields: Fields,
+    pub fields: JobFields,
 }
 
 impl Home {
@@ -63,6 +63,7 @@ impl Home {
         let mode = if delivery["mode"] == "none" || delivery["deliver"] == false { "none" } else { "announce" };
         job["delivery"] = json!({"mode": mode, "to": to});
         let agent = self.our_agent(job["agentId"].as_str()).to_owned();
-        Some(ForeignJob { id, name, agent, fields: Fields::of(&job)? })
+        let fields = JobFields::of(&job).map_err(|why| report.leave(format!("The job {name}: {why}"))).ok()?;
+        Some(ForeignJob { id, name, agent, fields })
     }
 }

@@ -9,25 +9,57 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::arguments::Arguments;
 use super::policy::Verdict;
-use super::web::{self, Purpose, Span, Url, Window};
-use super::{Call, Failure, Outcome, Plan, Tool, fence, gate, resident};
+use super::web::{self, Purpose, Span, SpanArguments, Url, Window};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, fence, gate, resident};
 use crate::config::Browser;
 use crate::net::{Target, is_public};
+use crate::types::arguments::{Inline, JsonText, arguments, choices, given};
 pub use devtools::Chromium;
 use page::{KEYS, NO_TAB};
 
 pub const TOOLS: &[Tool] = &[TOOL];
 
-const TOOL: Tool = Tool {
-    name: "browser",
-    description: "Drive a web browser, for pages that need scripts or forms. Results show the page, with refs to act on. select takes the option as text.",
-    parameters: r#"{"type":"object","properties":{"action":{"type":"string","enum":["open","navigate","snapshot","click","type","select","press","wait","screenshot","tabs","focus","close"]},"url":{"type":"string"},"ref":{"type":"string"},"text":{"type":"string"},"submit":{"type":"boolean"},"key":{"type":"string"},"targetId":{"type":"string"},"offset":{"type":"integer"}},"required":["action"]}"#,
-    aliases: &[("targetUrl", "url"), ("value", "text"), ("values", "text")],
-    guests: false,
-    plan,
-};
+const TOOL: Tool = Tool::new::<Browse>("browser", "Drive a web browser, for pages that need scripts or forms. Results show the page, with refs to act on. select takes the option as text.").needs(|_, settings| settings.browser.is_none().then_some("[browser]"));
+
+choices! {
+    enum Verb {
+        Open = "open", Navigate = "navigate", Snapshot = "snapshot", Click = "click", Type = "type" | "fill",
+        Select = "select", Press = "press", Wait = "wait", Screenshot = "screenshot",
+        Tabs = "tabs" | "status" | "start", Focus = "focus", Close = "close",
+    } rare {
+        Hover = "hover", Stop = "stop", Act = "act",
+    }
+}
+
+arguments! {
+    struct Browse {
+        action: Verb,
+        details: Inline<Details>,
+        target_id: Option<String>,
+        span: Inline<SpanArguments>,
+    } rare {
+        /// OpenClaw puts what is done to a page here.
+        request: Option<Details>,
+        interactive: bool,
+    }
+}
+
+arguments! {
+    struct Details {
+        url | target_url: Option<String>,
+        r#ref: Option<String>,
+        text | value | values: Option<JsonText>,
+        submit: bool,
+        key: Option<String>,
+    } rare {
+        /// What `act` does.
+        kind: Option<Verb>,
+        time_ms: Option<u64>,
+        full_page: bool,
+        accept: bool,
+    }
+}
 
 const USUAL_CHARS: usize = 12_000;
 const LONGEST_WAIT: u64 = 20_000;
@@ -55,27 +87,27 @@ struct Order {
     span: Span,
 }
 
-fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let settings = call.settings.browser.as_ref().ok_or("No browser is set up. The owner can add [browser].")?;
-    let arguments = &call.arguments;
-    // OpenClaw puts what is done to a page in `request`.
-    let request = arguments.text_or_json("request").map(|json| Arguments::parse(&json, TOOL.aliases)).transpose()?;
-    let details = request.as_ref().unwrap_or(arguments);
-    let order = Order {
-        action: Action::read(arguments.text("action")?, details)?,
-        tab: arguments.optional_text("targetId")?.filter(|id| !id.is_empty()).map(str::to_owned),
-        accept: details.flag("accept")?,
-        usable_only: arguments.flag("interactive")?,
-        span: Span::read(call, USUAL_CHARS)?,
-    };
-    let mut approval = None;
-    if let Action::Open(url) | Action::Navigate(url) = &order.action {
-        refuse_private(call, &url.target)?;
-        approval = web::approval(call, &url.target, Purpose::Reading, &format!("Opening {url} in the browser"))?;
+impl ToolRequest for Browse {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let settings = call.settings.browser.as_ref().ok_or("No browser is set up. The owner can add [browser].")?;
+        let details = self.request.unwrap_or(self.details.0);
+        let order = Order {
+            action: Action::new(self.action, &details)?,
+            tab: given(&self.target_id).map(str::to_owned),
+            accept: details.accept,
+            usable_only: self.interactive,
+            span: self.span.0.within(call.room, USUAL_CHARS),
+        };
+        let mut approval = None;
+        if let Action::Open(url) | Action::Navigate(url) = &order.action {
+            refuse_private(call, &url.target)?;
+            approval = web::approval(call, &url.target, Purpose::Reading, &format!("Opening {url} in the browser"))?;
+        }
+        let looks =
+            matches!(order.action, Action::Snapshot | Action::Wait(_) | Action::Tabs | Action::Screenshot { .. });
+        let approval = approval.filter(|_| call.policy.verdict(&TOOL) == Verdict::Allow);
+        Ok(Plan { approval, effects: !looks, work: Box::pin(run(call, settings, order)) })
     }
-    let looks = matches!(order.action, Action::Snapshot | Action::Wait(_) | Action::Tabs | Action::Screenshot { .. });
-    let approval = approval.filter(|_| call.policy.verdict(&TOOL) == Verdict::Allow);
-    Ok(Plan { approval, effects: !looks, work: Box::pin(run(call, settings, order)) })
 }
 
 /// For a local browser this only words the refusal well: the proxy checks every connection.
@@ -89,22 +121,21 @@ fn refuse_private(call: &Call, target: &Target) -> Result<(), Failure> {
 }
 
 impl Action {
-    fn read(name: &str, arguments: &Arguments) -> Result<Self, Failure> {
-        let url = || Ok::<_, Failure>(Url::given(arguments.text("url")?)?);
-        let text = || arguments.text_or_json("text").ok_or("`text` is missing.");
+    fn new(verb: Verb, details: &Details) -> Result<Self, Failure> {
+        let url = || Ok::<_, Failure>(Url::given(details.url.as_deref().ok_or("`url` is missing.")?)?);
+        let text = || details.text.as_ref().map(|text| text.0.clone()).ok_or("`text` is missing.");
         let element = || {
-            let number = arguments
-                .text_or_json("ref")
-                .and_then(|name| name.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok());
+            let number =
+                given(&details.r#ref).and_then(|name| name.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok());
             number.ok_or("`ref` must be one from a snapshot, such as e12.")
         };
-        Ok(match if name == "act" { arguments.text("kind")? } else { name } {
-            "open" => Self::Open(url()?),
-            "navigate" => Self::Navigate(url()?),
-            "snapshot" | "focus" => Self::Snapshot,
-            kind @ ("click" | "hover") => Self::Point { element: element()?, click: kind == "click" },
-            "type" | "fill" => Self::Type { element: element()?, text: text()?, submit: arguments.flag("submit")? },
-            "select" => {
+        Ok(match details.kind.filter(|_| verb == Verb::Act).unwrap_or(verb) {
+            Verb::Open => Self::Open(url()?),
+            Verb::Navigate => Self::Navigate(url()?),
+            Verb::Snapshot | Verb::Focus => Self::Snapshot,
+            kind @ (Verb::Click | Verb::Hover) => Self::Point { element: element()?, click: kind == Verb::Click },
+            Verb::Type => Self::Type { element: element()?, text: text()?, submit: details.submit },
+            Verb::Select => {
                 let text = text()?;
                 let name = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
                 let several = serde_json::from_str::<Value>(&text)
@@ -112,17 +143,17 @@ impl Action {
                     .and_then(|list| Some(list.as_array()?.iter().map(name).collect()));
                 Self::Select { element: element()?, options: several.unwrap_or(vec![text]) }
             }
-            "press" => {
-                let name = arguments.text("key")?;
+            Verb::Press => {
+                let name = given(&details.key).unwrap_or_default();
                 let key = KEYS.into_iter().find(|key| key.0.eq_ignore_ascii_case(name));
                 Self::Press(key.ok_or_else(|| format!("`key` must be one of {}.", KEYS.map(|key| key.0).join(", ")))?)
             }
-            "wait" => Self::Wait(Duration::from_millis(arguments.number("timeMs")?.unwrap_or(3000).min(LONGEST_WAIT))),
-            "screenshot" => Self::Screenshot { whole: arguments.flag("fullPage")? },
-            "tabs" | "status" | "start" => Self::Tabs,
-            "close" => Self::Close,
-            "stop" => Self::Stop,
-            _ => return Err("There is no such `action`. The tool's schema lists them.".into()),
+            Verb::Wait => Self::Wait(Duration::from_millis(details.time_ms.unwrap_or(3000).min(LONGEST_WAIT))),
+            Verb::Screenshot => Self::Screenshot { whole: details.full_page },
+            Verb::Tabs => Self::Tabs,
+            Verb::Close => Self::Close,
+            Verb::Stop => Self::Stop,
+            Verb::Act => return Err("`kind` is missing.".into()),
         })
     }
 }

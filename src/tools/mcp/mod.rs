@@ -16,23 +16,25 @@ use serde_json::{Value, json};
 
 use super::policy::Policy;
 use super::resident::{self, Slot};
-use super::{Call, Failure, Outcome, Plan, Tool, fence};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, fence};
 use crate::config::{McpServer, Settings};
 use crate::sandbox::Egress;
 use crate::store::Store;
+use crate::types::arguments::{self, JsonText, Schema, arguments, given};
 use crate::types::{LocalFuture, ToolCall, ToolSpec, text};
 use session::{Fault, Session};
 
 pub const TOOLS: &[Tool] = &[FINDER];
 
-const FINDER: Tool = Tool {
-    name: "mcp",
-    description: "More tools. Give server, and perhaps query, to list them; then tool and arguments to call one. Servers:",
-    parameters: r#"{"type":"object","properties":{"server":{"type":"string"},"query":{"type":"string"},"tool":{"type":"string"},"arguments":{"type":"object"}},"required":[]}"#,
-    aliases: &[],
-    guests: false,
-    plan: find,
-};
+const FINDER: Tool = Tool::new::<Find>(
+    "mcp",
+    "More tools. Give server, and perhaps query, to list them; then tool and arguments (JSON) to call one. Servers:",
+)
+.needs(|_, settings| settings.mcp.is_empty().then_some("[mcp.NAME]"));
+
+arguments! {
+    struct Find { server: Option<String>, query: Option<String>, tool: Option<String>, arguments: Option<JsonText> }
+}
 
 /// Stands for any tool of a server's, whose name is the call's.
 pub const LENT: Tool = Tool { name: "server__tool", plan: use_tool, ..FINDER };
@@ -65,13 +67,13 @@ pub fn inner_call(call: &ToolCall) -> Option<ToolCall> {
     if !call.name.trim().eq_ignore_ascii_case(FINDER.name) {
         return None;
     }
-    let fields: Value = serde_json::from_str(&call.arguments).ok()?;
-    let tool = fields["tool"].as_str().filter(|tool| !tool.is_empty())?;
-    let name = match fields["server"].as_str().filter(|server| !server.is_empty()) {
+    let request: Find = arguments::read(&arguments::parse(&call.arguments).ok()?).ok()?;
+    let tool = given(&request.tool)?;
+    let name = match given(&request.server) {
         Some(server) if !tool.starts_with(&format!("{server}__")) => format!("{server}__{tool}"),
         _ => tool.to_owned(),
     };
-    let arguments = if fields["arguments"].is_null() { String::new() } else { fields["arguments"].to_string() };
+    let arguments = request.arguments.map(|json| json.0).unwrap_or_default();
     name.contains("__").then(|| ToolCall { name, arguments, ..call.clone() })
 }
 
@@ -100,28 +102,42 @@ pub fn offer(
         .chain(catalogue::offered(settings, store).into_iter().filter(|spec| policy.may_borrow(&spec.name)))
 }
 
-fn find<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let servers = &call.settings.mcp;
-    let found = match call.arguments.optional_text("server")?.filter(|name| !name.is_empty()) {
-        Some(name) => servers.get_key_value(&name.to_ascii_lowercase()),
-        None => servers.first_key_value().filter(|_| servers.len() == 1),
-    };
-    let names: Vec<&str> = servers.keys().map(String::as_str).collect();
-    let (name, server) = found.ok_or_else(|| format!("`server` must be one of: {}.", names.join(", ")))?;
-    let query = call.arguments.optional_text("query")?.or(call.arguments.optional_text("tool")?).unwrap_or_default();
-    Ok(Plan::look(with_refusals(call, name, async move {
-        let mut tools = catalogue::read(name, &exchange(call, name, server, None).await?);
-        tools.retain(|tool| call.policy.may_borrow(&tool.name));
-        Ok(catalogue::show(tools, query, call.room.saturating_sub(fence::OVERHEAD)))
-    })))
+impl ToolRequest for Find {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let servers = &call.settings.mcp;
+        let found = match given(&self.server) {
+            Some(name) => servers.get_key_value(&name.to_ascii_lowercase()),
+            None => servers.first_key_value().filter(|_| servers.len() == 1),
+        };
+        let names: Vec<&str> = servers.keys().map(String::as_str).collect();
+        let (name, server) = found.ok_or_else(|| format!("`server` must be one of: {}.", names.join(", ")))?;
+        let query = given(&self.query).or(given(&self.tool)).unwrap_or_default().to_owned();
+        Ok(Plan::look(with_refusals(call, name, async move {
+            let mut tools = catalogue::read(name, &exchange(call, name, server, None).await?);
+            tools.retain(|tool| call.policy.may_borrow(&tool.name));
+            Ok(catalogue::show(tools, &query, call.room.saturating_sub(fence::OVERHEAD)))
+        })))
+    }
 }
 
 fn use_tool<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     let (name, server, tool) = server_of(call.settings, call.name).ok_or("There is no such server.")?;
     Ok(Plan::change(with_refusals(call, name, async move {
-        let request = json!({"name": tool, "arguments": call.arguments});
-        report(call, &exchange(call, name, server, Some(request)).await?).await
+        report(call, &exchange(call, name, server, Some(tool)).await?).await
     })))
+}
+
+/// The call's arguments, with slips repaired by the tool's own schema. That is known only once its server runs, so the
+/// hooks are shown the call again if it has changed.
+async fn repaired(call: &Call<'_>, session: &Session, tool: &str) -> Result<Value, Failure> {
+    let schema = session.schemas.get(tool).and_then(|schema| serde_json::from_str(schema).ok());
+    match schema.and_then(|schema| Schema::of_json(&schema).repair(call.arguments.clone()).ok()) {
+        Some(repaired) if repaired != call.arguments => {
+            call.tools.hooks.before_tool(call.caller, call.name, &repaired).await?;
+            Ok(repaired)
+        }
+        _ => Ok(call.arguments.clone()),
+    }
 }
 
 /// A server seldom says why it could not connect, and the owner needs to know which host to allow.
@@ -135,9 +151,9 @@ async fn with_refusals(call: &Call<'_>, name: &str, work: impl Future<Output = O
     outcome
 }
 
-/// The result of a call, or without one the list of tools. The session is out of its slot meanwhile, so a failure, a
+/// The result of calling the tool `request`, or without one the list of tools. The session is out of its slot meanwhile, so a failure, a
 /// time-out or `/stop` ends the server, and the next call starts a new one.
-async fn exchange(call: &Call<'_>, name: &str, server: &McpServer, request: Option<Value>) -> Result<Value, Failure> {
+async fn exchange(call: &Call<'_>, name: &str, server: &McpServer, request: Option<&str>) -> Result<Value, Failure> {
     let state = call.tools.servers.get(name);
     let work = async {
         let mut lease = state.slot.lease(server.idle).await;
@@ -153,10 +169,17 @@ async fn exchange(call: &Call<'_>, name: &str, server: &McpServer, request: Opti
                 if is_new || request.is_none() {
                     answer = session.list().await?;
                     catalogue::remember(&call.tools.store, name, server, &answer);
+                    let tools = answer.as_array().into_iter().flatten();
+                    let schema =
+                        |tool: &Value| Some((tool["name"].as_str()?.to_owned(), tool["inputSchema"].to_string()));
+                    session.schemas = tools.filter_map(schema).collect();
                 }
-                match &request {
-                    Some(request) => session.request("tools/call", request.clone()).await,
-                    None => Ok(answer),
+                let Some(tool) = request else { return Ok(Ok(answer)) };
+                match repaired(call, &session, tool).await {
+                    Ok(arguments) => {
+                        session.request("tools/call", json!({"name": tool, "arguments": arguments})).await.map(Ok)
+                    }
+                    Err(refusal) => Ok(Err(refusal)),
                 }
             };
             let outcome = outcome.await;
@@ -172,7 +195,7 @@ async fn exchange(call: &Call<'_>, name: &str, server: &McpServer, request: Opti
     let doubt = if request.is_some() { " The call may have taken effect." } else { "" };
     let room = call.room.saturating_sub(fence::OVERHEAD);
     match outcome {
-        Ok(Ok(answer)) => Ok(answer),
+        Ok(Ok(answer)) => answer,
         Ok(Err(Fault::Rejected(why))) => Err(format!("{name} refused:\n{}", fence::untrusted(&why, room)).into()),
         Ok(Err(fault)) => {
             let why = fault.to_string();

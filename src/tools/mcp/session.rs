@@ -1,5 +1,6 @@
 //! JSON-RPC with one server, in either era of the protocol: with a handshake, or stateless.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
 
@@ -39,6 +40,8 @@ impl fmt::Display for Fault {
 pub struct Session {
     /// The settings that it was opened with.
     pub transport: McpTransport,
+    /// Each tool's input schema as JSON, by its name.
+    pub schemas: BTreeMap<String, String>,
     link: Link,
     is_stateless: bool,
     last_id: u64,
@@ -65,7 +68,13 @@ impl Session {
                 Link::Http(Endpoint::new(call.tools.client.clone(), url, exposed(headers), 2 * server.timeout))
             }
         };
-        let mut session = Self { transport: server.transport.clone(), link, is_stateless: false, last_id: 0 };
+        let mut session = Self {
+            transport: server.transport.clone(),
+            schemas: BTreeMap::new(),
+            link,
+            is_stateless: false,
+            last_id: 0,
+        };
         session.greet().await?;
         Ok(session)
     }

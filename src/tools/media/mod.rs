@@ -11,46 +11,34 @@ pub use shelf::Shelf;
 
 use super::policy::Policy;
 use super::target::{Access, Target, blocking};
-use super::{Call, Failure, Outcome, Plan, Tool, Tools};
-use crate::config::Settings;
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, Tools};
 use crate::model::Task;
+use crate::types::arguments::{JsonText, OneOrMore, arguments, given};
 use crate::types::{Act, Caller, FileForm, LocalFuture, ModelRef, OpenFile, Sink, text};
 use crate::workspace::Workspace;
 
 pub(super) const TOOLS: &[Tool] = &[
-    Tool {
-        name: "pdf",
-        description: "Read a PDF file. pages is like 3-7.",
-        parameters: r#"{"type":"object","properties":{"pdf":{"type":"string"},"pages":{"type":"string"},"prompt":{"type":"string"}},"required":["pdf"]}"#,
-        aliases: &[("path", "pdf"), ("pdfs", "pdf")],
-        guests: true,
-        plan: pdf::plan,
-    },
-    Tool {
-        name: "image",
-        description: "Ask about a picture file.",
-        parameters: r#"{"type":"object","properties":{"image":{"type":"string"},"prompt":{"type":"string"}},"required":["image"]}"#,
-        aliases: &[("path", "image"), ("images", "image")],
-        guests: true,
-        plan: image,
-    },
-    Tool {
-        name: "image_generate",
-        description: "Draw a picture and send it here.",
-        parameters: r#"{"type":"object","properties":{"prompt":{"type":"string"},"size":{"type":"string"}},"required":["prompt"]}"#,
-        aliases: &[],
-        guests: false,
-        plan: draw,
-    },
-    Tool {
-        name: "tts",
-        description: "Send text here as a voice note.",
-        parameters: r#"{"type":"object","properties":{"text":{"type":"string"}},"required":["text"]}"#,
-        aliases: &[],
-        guests: false,
-        plan: speak,
-    },
+    Tool::new::<pdf::ReadPdf>("pdf", "Read a PDF file. pages is like 3-7.").for_guests(),
+    Tool::new::<Look>("image", "Ask about a picture file.")
+        .for_guests()
+        .needs(|_, settings| settings.media.image_model.is_none().then_some("media.image_model")),
+    Tool::new::<Draw>("image_generate", "Draw a picture and send it here.")
+        .needs(|_, settings| settings.media.image_generation_model.is_none().then_some("media.image_generation_model")),
+    Tool::new::<Speak>("tts", "Send text here as a voice note.")
+        .needs(|_, settings| settings.media.speech_model.is_none().then_some("media.speech_model")),
 ];
+
+arguments! {
+    struct Look { image | images | path: OneOrMore, prompt: Option<String> }
+}
+
+arguments! {
+    struct Draw { prompt: String, size: Option<String> } rare { image | images: Option<JsonText>, count: Option<u64> }
+}
+
+arguments! {
+    struct Speak { text: String }
+}
 
 const MOST_PICTURES: usize = 8;
 /// OpenAI's limit.
@@ -64,18 +52,6 @@ pub trait Services {
     fn post(&self, letter: Letter) -> LocalFuture<'_, Result<String, String>>;
     /// The id of the message that is being answered.
     fn current_message(&self) -> Option<String>;
-}
-
-/// The setting that a tool still needs, if any. It is not offered until then.
-pub(super) fn missing_setting(tool: &str, settings: &Settings) -> Option<&'static str> {
-    let media = &settings.media;
-    match tool {
-        "image" if media.image_model.is_none() => Some("media.image_model"),
-        "image_generate" if media.image_generation_model.is_none() => Some("media.image_generation_model"),
-        "tts" if media.speech_model.is_none() => Some("media.speech_model"),
-        "message" if settings.channels.is_empty() => Some("telegram"),
-        _ => None,
-    }
 }
 
 impl Tools {
@@ -110,55 +86,57 @@ fn route(model: &Option<ModelRef>) -> Result<&ModelRef, Failure> {
 }
 
 /// Refuses a parameter of OpenClaw's that we lack, where going on without it would do something else than was asked.
-fn unsupported(call: &Call, name: &str, instead: &str) -> Result<(), Failure> {
-    match call.arguments.spelled(name).filter(|value| value != "[]") {
+fn unsupported(name: &str, value: &Option<JsonText>, instead: &str) -> Result<(), Failure> {
+    match value.as_ref().filter(|value| !["", "[]"].contains(&value.0.trim())) {
         Some(_) => Err(format!("`{name}` is not supported: {instead}.").into()),
         None => Ok(()),
     }
 }
 
-fn image<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let (model, paths) = (route(&call.settings.media.image_model)?, call.arguments.texts("image")?);
-    let prompt =
-        call.arguments.optional_text("prompt")?.unwrap_or("Describe this, and copy any text in it.").to_owned();
-    if !(1..=MOST_PICTURES).contains(&paths.len()) {
-        return Err(format!("Give `image`: the path of a picture, or a list of up to {MOST_PICTURES}.").into());
-    }
-    Ok(Plan::look(async move {
-        let mut files = Vec::new();
-        for path in paths {
-            let file = Some(call.tools.readable(call.caller, path).await?).filter(OpenFile::can_be_shown);
-            let unfit =
-                || format!("{} is not a JPEG, PNG, GIF or WebP picture of up to 3.7 MB.", text::line(path, 200));
-            files.push(file.ok_or_else(unfit)?);
+impl ToolRequest for Look {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let (model, paths) = (route(&call.settings.media.image_model)?, self.image.0);
+        let prompt = given(&self.prompt).unwrap_or("Describe this, and copy any text in it.").to_owned();
+        if !(1..=MOST_PICTURES).contains(&paths.len()) {
+            return Err(format!("Give `image`: the path of a picture, or a list of up to {MOST_PICTURES}.").into());
         }
-        Ok(call.host.services()?.perform(model, Task::Read { prompt, files }).await?)
-    }))
+        Ok(Plan::look(async move {
+            let mut files = Vec::new();
+            for path in &paths {
+                let file = Some(call.tools.readable(call.caller, path).await?).filter(OpenFile::can_be_shown);
+                let unfit =
+                    || format!("{} is not a JPEG, PNG, GIF or WebP picture of up to 3.7 MB.", text::line(path, 200));
+                files.push(file.ok_or_else(unfit)?);
+            }
+            Ok(call.host.services()?.perform(model, Task::Read { prompt, files }).await?)
+        }))
+    }
 }
 
-fn draw<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    for name in ["image", "images"] {
-        unsupported(call, name, "a picture is drawn from `prompt` alone, and none can be edited")?;
+impl ToolRequest for Draw {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        unsupported("image", &self.image, "a picture is drawn from `prompt` alone, and none can be edited")?;
+        if self.count > Some(1) {
+            return Err("`count` over 1 is not supported: call once for each picture.".into());
+        }
+        let (model, prompt) = (route(&call.settings.media.image_generation_model)?, self.prompt);
+        let size = given(&self.size).map(str::to_owned);
+        let task = |sink| Task::Draw { prompt, size, sink };
+        Ok(Plan::change(make(call, model, "picture.png", FileForm::Natural, Box::new(task))))
     }
-    if call.arguments.number("count")? > Some(1) {
-        return Err("`count` over 1 is not supported: call once for each picture.".into());
-    }
-    let (model, prompt) =
-        (route(&call.settings.media.image_generation_model)?, call.arguments.text("prompt")?.to_owned());
-    let size = call.arguments.optional_text("size")?.filter(|size| !size.is_empty()).map(str::to_owned);
-    let task = |sink| Task::Draw { prompt, size, sink };
-    Ok(Plan::change(make(call, model, "picture.png", FileForm::Natural, Box::new(task))))
 }
 
-fn speak<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let (model, text) = (route(&call.settings.media.speech_model)?, call.arguments.text("text")?.trim().to_owned());
-    if !(1..=LONGEST_SPEECH).contains(&text.chars().count()) {
-        return Err(
-            format!("`text` must have from 1 to {LONGEST_SPEECH} characters. Send a longer one in parts.").into()
-        );
+impl ToolRequest for Speak {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let (model, text) = (route(&call.settings.media.speech_model)?, self.text.trim().to_owned());
+        if !(1..=LONGEST_SPEECH).contains(&text.chars().count()) {
+            return Err(
+                format!("`text` must have from 1 to {LONGEST_SPEECH} characters. Send a longer one in parts.").into()
+            );
+        }
+        let task = |sink| Task::Speak { text, voice: call.settings.media.voice.clone(), sink };
+        Ok(Plan::change(make(call, model, "speech.ogg", FileForm::Voice, Box::new(task))))
     }
-    let task = |sink| Task::Speak { text, voice: call.settings.media.voice.clone(), sink };
-    Ok(Plan::change(make(call, model, "speech.ogg", FileForm::Voice, Box::new(task))))
 }
 
 /// Has a model make a file, and sends it to the caller's chat if there is one.

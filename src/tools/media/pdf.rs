@@ -8,7 +8,8 @@ use tokio::io::AsyncWriteExt;
 use super::Services;
 use crate::model::Task;
 use crate::sandbox::{Command, Event, Exit};
-use crate::tools::{Call, Failure, Plan, Tools, allowlist};
+use crate::tools::{Call, Failure, Plan, ToolRequest, Tools, allowlist};
+use crate::types::arguments::{OneOrMore, arguments, given};
 use crate::types::{Format, OpenFile, text};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -21,14 +22,19 @@ const FOOTER_BYTES: usize = 100;
 /// The first and the last.
 type Pages = (u32, Option<u32>);
 
-pub(super) fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let [path] = call.arguments.texts("pdf")?[..] else { return Err("Give `pdf`: the path of one file.".into()) };
-    let prompt = call.arguments.optional_text("prompt")?.filter(|prompt| !prompt.is_empty());
-    let pages = pages(&call.arguments.spelled("pages").unwrap_or_default()).ok_or("`pages` is like 3, 3-7 or 3-.")?;
-    Ok(Plan::look(async move {
-        let file = call.tools.readable(call.caller, path).await?;
-        Ok(call.tools.pdf_text(call.host.services()?, file, pages, prompt, call.room).await?)
-    }))
+arguments! {
+    pub struct ReadPdf { pdf | pdfs | path: OneOrMore, pages: Option<String>, prompt: Option<String> }
+}
+
+impl ToolRequest for ReadPdf {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let [path]: [String; 1] = self.pdf.0.try_into().map_err(|_| "Give `pdf`: the path of one file.")?;
+        let pages = pages(given(&self.pages).unwrap_or_default()).ok_or("`pages` is like 3, 3-7 or 3-.")?;
+        Ok(Plan::look(async move {
+            let file = call.tools.readable(call.caller, &path).await?;
+            Ok(call.tools.pdf_text(call.host.services()?, file, pages, given(&self.prompt), call.room).await?)
+        }))
+    }
 }
 
 fn pages(text: &str) -> Option<Pages> {

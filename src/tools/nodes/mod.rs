@@ -12,49 +12,45 @@ pub use links::{Nodes, Paired};
 
 use super::job::{Ending, Job, Run, Source};
 use super::policy::{Policy, Verdict};
-use super::{Call, Failure, Outcome, Plan, Question, Tool, exec, fence};
-use crate::types::{Permit, ToolSpec, text};
+use super::{Call, Failure, Outcome, Plan, Question, Tool, ToolRequest, exec, fence};
+use crate::types::arguments::{arguments, given};
+use crate::types::text;
 use links::Sent;
 
-pub(super) const TOOLS: &[Tool] = &[NODES];
+pub(super) const TOOL: Tool = Tool::new::<ListNodes>(
+    "nodes",
+    "List the owner's other machines. Give one's name as node to exec or a file tool to work there.",
+)
+.needs(|tools, _| tools.nodes.paired().unwrap_or_default().is_empty().then_some("/nodes add"));
 
-const NODES: Tool = Tool {
-    name: "nodes",
-    description: "List the owner's other machines. Give one's name as node to exec or a file tool to work there.",
-    parameters: r#"{"type":"object","properties":{},"required":[]}"#,
-    aliases: &[],
-    guests: false,
-    plan: list,
-};
+arguments! {
+    struct ListNodes {} rare { action: Option<String> }
+}
 
-/// The tools that a node offers.
-const REMOTE: [&str; 5] = ["exec", "read", "write", "edit", "apply_patch"];
+arguments! {
+    /// The parameters that every tool gains which a node offers.
+    pub(super) struct Machine {} rare { node: Option<String>, host: Option<String> }
+}
+
 /// How much longer than the node's own limit its answer is waited for.
 const GRACE: Duration = Duration::from_secs(30);
 const FILE_PATIENCE: Duration = Duration::from_secs(90);
 
-/// Adds `node` to the tools that take it, if `nodes` is among them.
-pub(super) fn tailor(mut specs: Vec<ToolSpec>) -> Vec<ToolSpec> {
-    if specs.iter().any(|spec| spec.name == NODES.name) {
-        for spec in specs.iter_mut().filter(|spec| REMOTE.contains(&spec.name.as_str())) {
-            spec.parameters =
-                spec.parameters.replacen(r#"},"required""#, r#","node":{"type":"string"}},"required""#, 1);
+impl ToolRequest for ListNodes {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        if !matches!(given(&self.action), None | Some("status" | "describe" | "list")) {
+            return Err("This tool only lists. An owner pairs and revokes with /nodes, and exec takes `node`.".into());
         }
+        let mut lines = String::new();
+        for name in names(call)? {
+            let state =
+                call.tools.nodes.about(&name).map_or("not connected".into(), |about| format!("connected; {about}"));
+            writeln!(lines, "{name}: {state}").ok();
+        }
+        let text =
+            if lines.is_empty() { "No node is paired.".to_owned() } else { fence::untrusted(&lines, room(call)) };
+        Ok(Plan::look(async { Ok(text) }))
     }
-    specs
-}
-
-fn list<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    if !matches!(call.arguments.optional_text("action")?, None | Some("status" | "describe" | "list")) {
-        return Err("This tool only lists. An owner pairs and revokes with /nodes, and exec takes `node`.".into());
-    }
-    let mut lines = String::new();
-    for name in names(call)? {
-        let state = call.tools.nodes.about(&name).map_or("not connected".into(), |about| format!("connected; {about}"));
-        writeln!(lines, "{name}: {state}").ok();
-    }
-    let text = if lines.is_empty() { "No node is paired.".to_owned() } else { fence::untrusted(&lines, room(call)) };
-    Ok(Plan::look(async { Ok(text) }))
 }
 
 fn names(call: &Call) -> Result<Vec<String>, String> {
@@ -67,13 +63,10 @@ fn room(call: &Call) -> usize {
 
 /// The plan for a call that is meant for a node, and `None` for any other.
 pub(super) fn plan<'a>(call: &'a Call<'a>) -> Result<Option<Plan<'a>>, Failure> {
-    if !REMOTE.contains(&call.name) {
-        return Ok(None);
-    }
-    let (arguments, is_command) = (&call.arguments, call.name == "exec");
-    let named = arguments.optional_text("node")?.map(str::trim).filter(|name| !name.is_empty());
+    let machine: Machine = call.read()?;
+    let (named, is_command) = (given(&machine.node), call.name == "exec");
     // OpenClaw's way to mean the only node.
-    if named.is_none() && arguments.optional_text("host") != Ok(Some("node")) {
+    if named.is_none() && given(&machine.host) != Some("node") {
         return Ok(None);
     }
     let rule = ask_rule(&call.policy)?;
@@ -87,14 +80,13 @@ pub(super) fn plan<'a>(call: &'a Call<'a>) -> Result<Option<Plan<'a>>, Failure> 
         "read" => (Plan::look(file(call, name)), rule),
         _ => (Plan::change(file(call, name)), rule),
     };
-    let permit = Permit::Call { tool: call.name.to_owned(), arguments: arguments.to_json() };
-    let approval = rule.map(|rule| (Question { permit, command: None, always: !is_command }, rule));
+    let approval = rule.map(|rule| (Question { permit: call.permit(), command: None, always: !is_command }, rule));
     Ok(Some(Plan { approval, ..plan }))
 }
 
 /// The rules for `nodes` hold for all work on a node.
 fn ask_rule(policy: &Policy) -> Result<Option<String>, Failure> {
-    match policy.verdict(&NODES) {
+    match policy.verdict(&TOOL) {
         Verdict::Allow => Ok(None),
         Verdict::Ask(rule) => Ok(Some(rule)),
         Verdict::Deny(rule) => Err(Failure::refused(&rule, "other machines may not be used here.")),
@@ -113,21 +105,22 @@ fn choose(named: Option<&str>, paired: &[String]) -> Result<String, String> {
 }
 
 async fn file(call: &Call<'_>, name: String) -> Outcome {
-    let sent = call.tools.nodes.send(&name, call.name, call.arguments.to_json(), room(call))?;
+    let sent = call.tools.nodes.send(&name, call.name, call.arguments.to_string(), room(call))?;
     let (failed, text) = outcome(sent, &name, FILE_PATIENCE, room(call)).await?;
     if failed { Err(text.into()) } else { Ok(text) }
 }
 
 /// It is a job like any other, so it moves to the background, and `process` and `/stop` end it.
 fn command<'a>(call: &'a Call<'a>, name: String) -> Result<Plan<'a>, Failure> {
-    let (script, (timeout, patience)) = (call.arguments.text("command")?, exec::timing(call)?);
-    if call.arguments.flag("elevated")? || !call.arguments.pairs("env")?.is_empty() {
+    let request: exec::Exec = call.read()?;
+    let (timeout, patience) = exec::timing(call, &request)?;
+    if request.elevated || !request.env.is_empty() {
         return Err(Failure::refused("the node", "it takes neither `elevated` nor `env`."));
     }
-    let workdir = call.arguments.optional_text("workdir")?;
+    let (script, workdir) = (request.command, request.workdir);
     let arguments = serde_json::json!({ "command": script, "workdir": workdir, "timeout": timeout.as_secs() });
     Ok(Plan::change(async move {
-        let (job, room) = (Rc::new(Job::new(script, call.caller)), room(call));
+        let (job, room) = (Rc::new(Job::new(&script, call.caller)), room(call));
         let sent = call.tools.nodes.send(&name, call.name, arguments.to_string(), room)?;
         let recorder = job.clone();
         let remote = Box::pin(async move {
@@ -154,18 +147,14 @@ async fn outcome(mut sent: Sent, name: &str, patience: Duration, room: usize) ->
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
     #[test]
     fn every_remote_tool_gains_the_parameter() {
-        let spec = |tool: &Tool| ToolSpec {
-            name: tool.name.to_owned(),
-            description: String::new(),
-            parameters: tool.parameters.to_owned(),
-        };
-        for spec in tailor(crate::tools::all().map(spec).collect()) {
-            let schema: serde_json::Value = serde_json::from_str(&spec.parameters).unwrap();
-            assert_eq!(schema["properties"]["node"].is_object(), REMOTE.contains(&spec.name.as_str()), "{}", spec.name);
+        for tool in crate::tools::all() {
+            let mut schema = tool.schema();
+            schema.show(&["node"]);
+            let schema: serde_json::Value = serde_json::from_str(&schema.to_string()).unwrap();
+            let is_remote = ["exec", "read", "write", "edit", "apply_patch"].contains(&tool.name);
+            assert_eq!(schema["properties"]["node"].is_object(), is_remote, "{}", tool.name);
         }
     }
 }

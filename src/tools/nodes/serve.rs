@@ -7,7 +7,6 @@ use std::task::Poll;
 
 use serde_json::{Map, Value};
 
-use super::REMOTE;
 use super::wire::{Frame, RESULT_BYTES};
 use crate::net::websocket::WebSocket;
 use crate::tools::{Answer, Host, Question, Tools, sessions};
@@ -74,9 +73,11 @@ impl Tools {
 
 /// The arguments as this machine takes them. Of a command, the gateway chooses the text, the folder and a shorter time.
 fn narrow(tool: &str, arguments: &str, seconds: u64) -> Option<String> {
-    let mut fields: Map<String, Value> = serde_json::from_str(arguments).ok().filter(|_| REMOTE.contains(&tool))?;
-    fields.retain(|name, _| name != "node" && name != "host");
-    if tool == "exec" {
+    let tool = crate::tools::all().find(|known| known.on_nodes && known.name == tool)?;
+    let given = Value::Object(serde_json::from_str::<Map<_, _>>(arguments).ok()?);
+    // The tool's own schema has no `node`, so the call cannot be passed on.
+    let Ok(Value::Object(mut fields)) = (tool.own_schema)().repair(given) else { return None };
+    if tool.name == "exec" {
         let wanted = fields.get("timeout").and_then(Value::as_u64).unwrap_or(seconds);
         fields.retain(|name, _| name == "command" || name == "workdir");
         fields.insert("timeout".to_owned(), wanted.min(seconds).into());

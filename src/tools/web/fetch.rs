@@ -5,24 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::body::{Body, Kind};
-use super::{Purpose, Span, USER_AGENT, Url, Window, approval, page, within};
+use super::{Purpose, Span, SpanArguments, USER_AGENT, Url, Window, approval, page, within};
 use crate::config::Privilege;
 use crate::net::{Cancel, Client, Method, Request, Response};
 use crate::tools::media::Shelf;
 use crate::tools::policy::Verdict;
-use crate::tools::{Call, Failure, Outcome, Plan, Question, Tool, fence, gate};
+use crate::tools::{Call, Failure, Outcome, Plan, Question, Tool, ToolRequest, fence, gate};
+use crate::types::arguments::{Inline, JsonText, Pairs, arguments, given};
 use crate::types::text;
 
-pub const TOOL: Tool = Tool {
-    name: "web_fetch",
-    description: "Read a web page as Markdown, download a file, or call an HTTP API.",
-    parameters: r#"{"type":"object","properties":{"url":{"type":"string"},"offset":{"type":"integer"}},"required":["url"]}"#,
-    aliases: &[("data", "body"), ("json", "body")],
-    guests: true,
-    plan,
-};
+pub const TOOL: Tool =
+    Tool::new::<Fetch>("web_fetch", "Read a web page as Markdown, download a file, or call an HTTP API.").for_guests();
 
-pub const SENDING_PARAMETERS: &str = r#"{"type":"object","properties":{"url":{"type":"string"},"offset":{"type":"integer"},"method":{"type":"string"},"headers":{"type":"object"},"body":{"type":"string"}},"required":["url"]}"#;
+arguments! {
+    struct Fetch { url: String, span: Inline<SpanArguments> } rare {
+        method: Option<String>,
+        headers: Pairs,
+        body | data | json: Option<JsonText>,
+        extract_mode: Option<String>,
+    }
+}
 
 const MOST_REDIRECTS: usize = 5;
 const USUAL_CHARS: usize = 20_000;
@@ -54,16 +56,18 @@ enum Reply {
     Read(Outcome),
 }
 
-fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let (hop, arguments) = (Hop::read(call)?, &call.arguments);
-    let view = View {
-        span: Span::read(call, USUAL_CHARS)?,
-        links: arguments.optional_text("extractMode")? != Some("text"),
-        shelf: Arc::new(call.tools.shelf(call.caller)?),
-    };
-    // An owner who is asked about the whole call sees the host in it.
-    let approval = hop.approval(call)?.filter(|_| call.policy.verdict(&TOOL) == Verdict::Allow);
-    Ok(Plan { approval, effects: hop.purpose() == Purpose::Sending, work: Box::pin(follow(call, hop, view)) })
+impl ToolRequest for Fetch {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let view = View {
+            span: self.span.0.within(call.room, USUAL_CHARS),
+            links: given(&self.extract_mode) != Some("text"),
+            shelf: Arc::new(call.tools.shelf(call.caller)?),
+        };
+        let hop = Hop::first(call, self)?;
+        // An owner who is asked about the whole call sees the host in it.
+        let approval = hop.approval(call)?.filter(|_| call.policy.verdict(&TOOL) == Verdict::Allow);
+        Ok(Plan { approval, effects: hop.purpose() == Purpose::Sending, work: Box::pin(follow(call, hop, view)) })
+    }
 }
 
 async fn follow(call: &Call<'_>, mut hop: Hop, view: View) -> Outcome {
@@ -100,12 +104,10 @@ async fn follow(call: &Call<'_>, mut hop: Hop, view: View) -> Outcome {
 }
 
 impl Hop {
-    fn read(call: &Call) -> Result<Self, Failure> {
-        let arguments = &call.arguments;
-        let url = Url::given(arguments.text("url")?)?;
-        let body = arguments.text_or_json("body").unwrap_or_default();
-        let method = arguments.optional_text("method")?.map(str::trim).filter(|method| !method.is_empty());
-        let method = method.unwrap_or(if body.is_empty() { "GET" } else { "POST" });
+    fn first(call: &Call, request: Fetch) -> Result<Self, Failure> {
+        let url = Url::given(&request.url)?;
+        let body = request.body.map(|body| body.0).unwrap_or_default();
+        let method = given(&request.method).unwrap_or(if body.is_empty() { "GET" } else { "POST" });
         let known = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
             .into_iter()
             .find(|name| name.eq_ignore_ascii_case(method));
@@ -113,7 +115,7 @@ impl Hop {
         if matches!(method, "GET" | "HEAD") && !body.is_empty() {
             return Err(format!("{method} takes no `body`.").into());
         }
-        let mut headers = arguments.pairs("headers")?;
+        let mut headers = request.headers;
         headers.iter_mut().for_each(|(name, _)| name.make_ascii_lowercase());
         headers.retain(|(name, _)| !OUR_HEADERS.contains(&name.as_str()));
         let hop = Self { url, method, headers, body };

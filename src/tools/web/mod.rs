@@ -13,15 +13,16 @@ mod window;
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::policy::Policy;
 use super::{Call, Failure, Question, Tool};
 use crate::config::{Ask, HostRule, Privilege, Web};
 use crate::host::task;
 pub use crate::net::Url;
 use crate::net::{BadUrl, Cancel, Target};
-use crate::types::{Permit, ToolSpec};
+use crate::types::Permit;
+use crate::types::arguments::Schema;
+pub(super) use fetch::TOOL as FETCH;
 pub use html::is_one_of;
-pub use window::{Span, Window};
+pub use window::{Span, SpanArguments, Window};
 
 pub const TOOLS: &[Tool] = &[fetch::TOOL, search::TOOL];
 
@@ -35,14 +36,11 @@ impl From<BadUrl> for Failure {
 }
 
 /// Tells those who may send data how to, and where a credential awaits.
-pub fn tailor(mut spec: ToolSpec, web: &Web, policy: &Policy) -> ToolSpec {
-    if spec.name == fetch::TOOL.name && policy.grants(Privilege::Web) {
-        fetch::SENDING_PARAMETERS.clone_into(&mut spec.parameters);
-        for credential in &web.credentials {
-            write!(spec.description, " {} ({}) gets its token automatically.", credential.url, credential.name).ok();
-        }
+pub fn offer_sending(description: &mut String, schema: &mut Schema, web: &Web) {
+    schema.show(&["method", "headers", "body"]);
+    for credential in &web.credentials {
+        write!(description, " {} ({}) gets its token automatically.", credential.url, credential.name).ok();
     }
-    spec
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -10,17 +10,22 @@ use super::html::{Token, Tokens};
 use super::{USER_AGENT, Url, within};
 use crate::config::{Engine, Search};
 use crate::net::{Cancel, Client, Method, Request};
-use crate::tools::{Call, Failure, Plan, Tool, fence};
+use crate::tools::{Call, Failure, Plan, Tool, ToolRequest, fence};
+use crate::types::arguments::{arguments, choices, given};
 use crate::types::text;
 
-pub const TOOL: Tool = Tool {
-    name: "web_search",
-    description: "Search the web.",
-    parameters: r#"{"type":"object","properties":{"query":{"type":"string"},"count":{"type":"integer"},"freshness":{"type":"string","enum":["day","week","month","year"]}},"required":["query"]}"#,
-    aliases: &[("q", "query"), ("maxResults", "count"), ("searchLang", "language")],
-    guests: true,
-    plan,
-};
+pub const TOOL: Tool = Tool::new::<WebSearch>("web_search", "Search the web.").for_guests();
+
+choices! {
+    enum Freshness { Day = "day" | "pd", Week = "week" | "pw", Month = "month" | "pm", Year = "year" | "py" }
+}
+
+arguments! {
+    struct WebSearch { query | q: String, count | max_results: Option<u64>, freshness: Option<Freshness> } rare {
+        country: Option<String>,
+        language | search_lang: Option<String>,
+    }
+}
 
 const LONGEST_QUERY: usize = 1000;
 const LONGEST_ANSWER: usize = 512 * 1024;
@@ -41,36 +46,37 @@ struct Hit {
     snippet: String,
 }
 
-fn plan<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-    let arguments = &call.arguments;
-    let given =
-        |name| Ok::<_, Failure>(arguments.optional_text(name)?.map(str::to_lowercase).filter(|text| !text.is_empty()));
-    let period = |word: String| {
-        let known = ["day", "week", "month", "year"].into_iter().find(|period| *period == word);
-        known.ok_or("`freshness` must be day, week, month or year.")
-    };
-    let query = Query {
-        words: arguments.text("query")?.trim().to_owned(),
-        count: arguments.number("count")?.filter(|count| *count > 0).unwrap_or(5).min(10) as usize,
-        freshness: given("freshness")?.map(period).transpose()?,
-        country: given("country")?,
-        language: given("language")?,
-    };
-    if query.words.is_empty() || query.words.len() > LONGEST_QUERY {
-        return Err("`query` must have some words, and at most 1000 bytes.".into());
-    }
-    let (client, search, limit) =
-        (call.tools.client.clone(), call.settings.web.search.clone(), call.settings.web.timeout);
-    Ok(Plan::look(async move {
-        let hits = within(limit, move |cancel| query.run(&client, &search, 2 * limit, cancel)).await?;
-        let mut list = String::new();
-        for (number, Hit { title, url, snippet }) in (1..).zip(&hits) {
-            let (title, url, snippet) = (text::line(title, 200), text::line(url, 1000), text::line(snippet, 600));
-            write!(list, "{number}. {title}\n{url}\n{snippet}\n\n").ok();
+impl ToolRequest for WebSearch {
+    fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
+        let period = |freshness| match freshness {
+            Freshness::Day => "day",
+            Freshness::Week => "week",
+            Freshness::Month => "month",
+            Freshness::Year => "year",
+        };
+        let query = Query {
+            words: self.query.trim().to_owned(),
+            count: self.count.filter(|count| *count > 0).unwrap_or(5).min(10) as usize,
+            freshness: self.freshness.map(period),
+            country: given(&self.country).map(str::to_lowercase),
+            language: given(&self.language).map(str::to_lowercase),
+        };
+        if query.words.is_empty() || query.words.len() > LONGEST_QUERY {
+            return Err("`query` must have some words, and at most 1000 bytes.".into());
         }
-        let room = call.room.saturating_sub(fence::OVERHEAD);
-        Ok(if hits.is_empty() { "Nothing found.".to_owned() } else { fence::untrusted(&list, room) })
-    }))
+        let (client, search, limit) =
+            (call.tools.client.clone(), call.settings.web.search.clone(), call.settings.web.timeout);
+        Ok(Plan::look(async move {
+            let hits = within(limit, move |cancel| query.run(&client, &search, 2 * limit, cancel)).await?;
+            let mut list = String::new();
+            for (number, Hit { title, url, snippet }) in (1..).zip(&hits) {
+                let (title, url, snippet) = (text::line(title, 200), text::line(url, 1000), text::line(snippet, 600));
+                write!(list, "{number}. {title}\n{url}\n{snippet}\n\n").ok();
+            }
+            let room = call.room.saturating_sub(fence::OVERHEAD);
+            Ok(if hits.is_empty() { "Nothing found.".to_owned() } else { fence::untrusted(&list, room) })
+        }))
+    }
 }
 
 impl Query {

@@ -1,6 +1,7 @@
 //! The part of a long text that one result shows. The rest is only counted, so a page of any size takes no memory.
 
-use crate::tools::{Call, Failure, fence};
+use crate::tools::fence;
+use crate::types::arguments::arguments;
 use crate::types::redact::Scrubber;
 
 #[derive(Clone, Copy)]
@@ -11,14 +12,19 @@ pub struct Span {
     pub bytes: usize,
 }
 
-impl Span {
-    pub fn read(call: &Call, usual_chars: usize) -> Result<Self, Failure> {
+arguments! {
+    pub struct SpanArguments { offset: Option<u64> } rare { max_chars: Option<u64> }
+}
+
+impl SpanArguments {
+    /// `room` is the most bytes that the whole result may have.
+    pub fn within(&self, room: usize, usual_chars: usize) -> Span {
         let size = |number: u64| number.try_into().unwrap_or(usize::MAX);
-        Ok(Self {
-            offset: call.arguments.number("offset")?.map_or(0, size),
-            chars: call.arguments.number("maxChars")?.filter(|chars| *chars > 0).map_or(usual_chars, size),
-            bytes: call.room.saturating_sub(2 * fence::OVERHEAD).max(100),
-        })
+        Span {
+            offset: self.offset.map_or(0, size),
+            chars: self.max_chars.filter(|chars| *chars > 0).map_or(usual_chars, size),
+            bytes: room.saturating_sub(2 * fence::OVERHEAD).max(100),
+        }
     }
 }
 

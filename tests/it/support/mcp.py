@@ -11,7 +11,8 @@ PAGE = 40
 RUN = os.urandom(4).hex()
 SCHEMA = {"type": "object", "properties": {"some_word": {"type": "string", "pattern": "."}}}
 TOOLS = [{"name": f"Tool{n}", "description": f"Does job {n}.", "inputSchema": SCHEMA} for n in range(int(sys.argv[1]))]
-TOOLS += [{"name": "odd", "inputSchema": {"type": "object", "properties": {"a": {"$ref": "#/nowhere"}}}}]
+ODD = {"a": {"$ref": "#/nowhere"}, "page_size": {"type": "integer"}, "tags": {"type": "array"}, "z": {"type": "string"}}
+TOOLS += [{"name": "odd", "inputSchema": {"type": "object", "properties": ODD}}]
 
 
 def say(**message: Any) -> None:
