@@ -6,7 +6,6 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
-use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -40,7 +39,7 @@ impl Server {
     }
 
     /// Takes one connection, or sees one end. Safe to cancel.
-    pub async fn step(&mut self, gateway: &Rc<Gateway>) {
+    pub async fn step(&mut self, gateway: &Gateway) {
         tokio::select! {
             accepted = self.listener.accept(), if self.connections.len() < CONNECTIONS => match accepted {
                 Ok((stream, _)) => drop(self.connections.spawn_local(serve(gateway.clone(), stream))),
@@ -64,7 +63,7 @@ impl Drop for Server {
     }
 }
 
-async fn serve(gateway: Rc<Gateway>, stream: UnixStream) {
+async fn serve(gateway: Gateway, stream: UnixStream) {
     // The socket's mode says the same, but anything that runs as our user can change a mode.
     let ours = nix::unistd::geteuid().as_raw();
     if !stream.peer_cred().is_ok_and(|peer| peer.uid() == ours || peer.uid() == 0) {
@@ -77,7 +76,7 @@ async fn serve(gateway: Rc<Gateway>, stream: UnixStream) {
     }
 }
 
-async fn respond(gateway: &Rc<Gateway>, request: hyper::Request<Incoming>) -> Result<Response<Events>, Infallible> {
+async fn respond(gateway: &Gateway, request: hyper::Request<Incoming>) -> Result<Response<Events>, Infallible> {
     let (watcher, events) = Watcher::new();
     let mut response = Response::new(Events(Some(events)));
     match read_call(request).await {

@@ -28,6 +28,10 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
             failed = true;
             terminal::note(&why);
         }
+        Event::Stopped => {
+            failed = true;
+            terminal::note(Event::STOPPED);
+        }
         Event::Ask { id, text, always } => approve(source, &id, &text, always),
     })?;
     if failed { Err(Failure::said(1)) } else { printed }

@@ -135,7 +135,7 @@ impl Input {
         if !terminal::is_interactive() {
             return Ok(Self::Piped);
         }
-        let names = gateway::menu().map(|(name, _)| name).chain(["session", "quit"]);
+        let names = gateway::menu().into_iter().map(|(name, _)| name).chain(["session", "quit"]);
         let editor =
             editor::open(Helper { commands: names.map(|name| format!("/{name}")).collect(), ..Helper::default() });
         let mut editor = Box::new(editor.map_err(|error| format!("cannot use the terminal: {error}"))?);
@@ -197,6 +197,7 @@ impl Screen {
             }
             Event::Note(text) => return format!("{}{}\n", self.end_line(), text.trim_end()),
             Event::Failed(why) => why.clone(),
+            Event::Stopped => Event::STOPPED.to_owned(),
             Event::Ask { .. } => return self.end_line().to_owned(),
         };
         self.streamed.clear();

@@ -19,7 +19,6 @@ use crate::net;
 use crate::types::locked;
 
 pub const LOCK_PATIENCE: Duration = Duration::from_secs(10);
-const BLOCKING_THREADS: usize = 12;
 const CUT_OFF: &str = "The gateway stopped before it had finished. It will carry on when it next starts, and the \
                        answer will be shown with your next message.";
 
@@ -32,7 +31,7 @@ static SESSION: Mutex<Option<String>> = Mutex::new(None);
 pub fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .max_blocking_threads(BLOCKING_THREADS)
+        .max_blocking_threads(crate::host::task::MOST_THREADS)
         .build()
         .map_err(|error| format!("cannot start the runtime: {error}"))?;
     let tasks = tokio::task::LocalSet::new();
@@ -177,7 +176,8 @@ async fn serve(
     mut finished: oneshot::Receiver<()>,
 ) -> Result<(), String> {
     let socket = settings.socket_path();
-    let gateway = Gateway::new(Live::new(settings), net::Client::new(), Mode::Embedded, crashed)?;
+    let gateway = Gateway::start(Live::new(settings), net::Client::new(), Mode::Embedded, crashed)
+        .map_err(|why| why.to_string())?;
     let mut server = Server::bind(&socket).map_err(|error| format!("cannot make {}: {error}", socket.display()))?;
     let _ = ready.send(Ok(()));
     loop {

@@ -5,7 +5,7 @@ use crate::types::ChannelId;
 
 /// The pairing message names one, so it is taken, though a code or an id is enough.
 fn channel(name: &str) -> Result<String, &'static str> {
-    let known = ChannelId::parse(name).filter(|channel| *channel != ChannelId::Terminal);
+    let known = ChannelId::parse(name).filter(|channel| channel.is_chat());
     known.map(String::from).ok_or("expected telegram, or telegram-NAME for a further bot")
 }
 

@@ -1,6 +1,5 @@
 //! `peaclaw run`: the gateway, in the foreground.
 
-use std::cell::RefCell;
 use std::os::unix::process::CommandExt;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -9,12 +8,12 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Failure, link};
 use crate::api::Server;
-use crate::config::{Account, ConfigError, Live, Settings, Source};
+use crate::config::{ConfigError, Live, Settings, Source};
 use crate::gateway::{Gateway, Mode};
 use crate::host::lock::{Holder, Lock, LockError};
 use crate::host::watch::FileWatch;
 use crate::host::{systemd, task};
-use crate::{channel, net};
+use crate::net;
 
 /// The unit restarts us after this exit code.
 const RESTART_ME: u8 = 75;
@@ -28,10 +27,7 @@ enum Ending {
 struct Service {
     source: Source,
     settings: Live,
-    client: net::Client,
-    gateway: Rc<Gateway>,
-    /// The settings that the channels were made from.
-    connected: RefCell<Rc<Settings>>,
+    gateway: Gateway,
 }
 
 pub fn run(source: &Source) -> Result<(), Failure> {
@@ -78,18 +74,17 @@ async fn serve(
         .inspect_err(|error| tracing::info!(%error, "not watching the settings file; SIGHUP reloads it"))
         .ok();
 
-    let (settings, client) = (Live::new(settings), net::Client::new());
-    let gateway = Gateway::new(settings.clone(), client.clone(), Mode::Service, crashed)?;
-    let connected = RefCell::new(settings.get());
-    let service = Service { source: source.clone(), settings, client, gateway: gateway.clone(), connected };
-    service.connect(None);
+    let settings = Live::new(settings);
+    let gateway =
+        Gateway::start(settings.clone(), net::Client::new(), Mode::Service, crashed).map_err(|why| why.to_string())?;
+    let service = Service { source: source.clone(), settings: settings.clone(), gateway: gateway.clone() };
+    gateway.follow_settings();
     // The chat still works without it, as it must on a disk that is full or read-only.
-    let server = Server::bind(&gateway.settings().socket_path())
+    let server = Server::bind(&settings.get().socket_path())
         .inspect_err(|error| tracing::error!(%error, "terminal commands will not work: no control socket"))
         .ok();
     service.announce(problem);
-    let port = task::spawn(crate::api::port::serve(gateway.clone()));
-    gateway.schedule_backups();
+    let port = task::spawn(crate::api::port::serve(gateway.port()));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started; sandbox: {}", gateway.sandbox_report());
     systemd::ready();
 
@@ -105,7 +100,7 @@ async fn serve(
         ending = answer_terminals(server, &gateway) => ending,
         never = systemd::feed_watchdog(|| gateway.is_making_progress()) => match never {},
         ending = service.follow_settings(hangup, watch) => ending,
-        ending = service.follow_the_chat() => ending,
+        never = gateway.follow_the_chat() => match never {},
     };
     systemd::stopping();
     port.abort();
@@ -114,7 +109,7 @@ async fn serve(
     Ok(ending)
 }
 
-async fn answer_terminals(server: Option<Server>, gateway: &Rc<Gateway>) -> Ending {
+async fn answer_terminals(server: Option<Server>, gateway: &Gateway) -> Ending {
     let Some(mut server) = server else { return std::future::pending().await };
     loop {
         server.step(gateway).await;
@@ -129,25 +124,11 @@ async fn saved(watch: &mut Option<FileWatch>) {
 }
 
 impl Service {
-    /// Connects the channels that differ from those of `old`, and closes those that have gone.
-    fn connect(&self, old: Option<&Settings>) {
+    fn announce(&self, problem: Option<ConfigError>) {
         let settings = self.settings.get();
-        for account in old.iter().flat_map(|old| old.channels_unlike(&settings)) {
-            self.gateway.detach(account.channel);
-        }
-        let is_new =
-            |account: &&Account| !old.is_some_and(|old| old.channels.iter().any(|it| it.connects_like(account)));
-        for account in settings.channels.iter().filter(is_new).cloned() {
-            let (client, lent) = (self.client.clone(), self.gateway.facilities());
-            self.gateway.attach(account.channel, Box::new(move || channel::connect(&account, &client, Some(&lent))));
-        }
         if settings.channels.is_empty() {
             tracing::warn!("no Telegram token is set, nor any other channel, so only the terminal can talk to me");
         }
-    }
-
-    fn announce(&self, problem: Option<ConfigError>) {
-        let settings = self.settings.get();
         for warning in &settings.warnings {
             tracing::warn!("{warning}");
         }
@@ -169,8 +150,10 @@ impl Service {
             systemd::reloading();
             let earlier = self.reload().await;
             systemd::ready();
-            if let Some(earlier) = earlier {
-                self.prove_connection(&earlier).await;
+            if let Some(earlier) = earlier
+                && self.gateway.try_out_reloaded(&earlier).await
+            {
+                self.announce(None);
             }
         }
     }
@@ -187,45 +170,10 @@ impl Service {
                 false => Err("state_dir cannot change while I run. Send /restart to use the new one.".to_owned()),
             });
         let new = usable.map_err(|problem| self.gateway.set_settings_problem(Some(problem))).ok()?;
-        let on_trial = !new.channels.is_empty() && old.channels_unlike(&new).any(|it| self.gateway.is_well(it.channel));
-        self.gateway.take_leave(&new).await;
-        tracing::info!(changed = old.changed_keys(&new).join(", "), "reloaded the settings");
-        self.settings.set(new);
-        self.follow();
-        if !on_trial {
+        let earlier = self.gateway.reload(new).await;
+        if earlier.is_none() {
             self.announce(None);
         }
-        on_trial.then_some(old)
-    }
-
-    async fn prove_connection(&self, earlier: &Settings) {
-        let changed: Vec<_> = self.settings.get().channels_unlike(earlier).map(|account| account.channel).collect();
-        match self.gateway.wait_to_hear(&changed).await {
-            Ok(()) => self.announce(None),
-            Err(why) => {
-                self.settings.set(earlier.clone());
-                self.follow();
-                self.gateway.set_settings_problem(Some(format!("With the new ones I cannot connect: {why}")));
-            }
-        }
-    }
-
-    async fn follow_the_chat(&self) -> Ending {
-        loop {
-            self.gateway.settle_trial().await;
-            self.gateway.settings_revised().await;
-            self.follow();
-            self.gateway.publish_status();
-        }
-    }
-
-    fn follow(&self) {
-        self.gateway.reschedule();
-        self.gateway.publish_news();
-        self.gateway.schedule_backups();
-        let old = self.connected.replace(self.settings.get());
-        if !old.connects_like(&self.settings.get()) {
-            self.connect(Some(&old));
-        }
+        earlier
     }
 }

@@ -1,16 +1,27 @@
-//! What terminal commands can ask of the gateway.
+//! What terminal commands can ask of the gateway. This is an edge: an error is answered as its sentence.
 
+use std::error::Error;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Gateway;
 use super::approvals::Verdict;
-use super::change::Change;
-use super::terminal::{Event, Watcher};
+use super::commands::{device, permissions};
+use super::db::Tx;
+use super::message::Report;
+use super::state::State;
+use super::status::Status;
+use super::watcher::{Event, Watcher};
+use super::{history, terminal};
 use crate::host::task;
+use crate::maintenance::backup::Spool;
+use crate::memory::{Reach, Reader};
+use crate::schedule::{self, JobId};
 use crate::types::{Rights, SessionKey, redact};
+
+/// A report is built in memory, so it has a bound.
+const TRANSCRIPT_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,83 +57,126 @@ pub enum Request {
     Cron(Value),
     /// A job, and the code of what it asks for.
     AllowJob(String, String),
-    Memory(super::MemoryRequest),
+    Memory(MemoryRequest),
     Nodes,
     /// With the words that follow `/nodes`.
     ManageNodes(String),
 }
 
-/// The same facts for a person and for a program.
-pub struct Report {
-    pub text: String,
-    pub json: Value,
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MemoryRequest {
+    pub session: Option<String>,
+    /// The question, and the most hits. Without one, everything is indexed.
+    pub search: Option<(String, usize)>,
 }
 
-impl Report {
-    pub fn list(lines: String, if_empty: &str, json: Value) -> Self {
-        Self { text: if lines.is_empty() { if_empty } else { lines.trim_end() }.to_owned(), json }
-    }
-}
-
-impl Gateway {
-    /// Answers through `watcher`, and drops it at the end.
-    pub fn control(self: &Rc<Self>, request: Request, as_json: bool, watcher: Watcher) {
-        match &request {
-            Request::Talk(text) => return self.talk(self.terminal_caller(), text, watcher),
-            Request::TalkIn(session, text) => {
-                return match self.terminal_in(session) {
-                    Ok(caller) => self.talk(caller, text, watcher),
-                    Err(why) => watcher.tell(Event::Failed(why)),
-                };
-            }
-            _ => {}
-        }
-        let gateway = self.clone();
-        task::spawn(async move {
-            watcher.tell(match gateway.report(request, &watcher).await {
-                Ok(report) if as_json => Event::Answer(redact::scrub_known(&report.json.to_string())),
-                Ok(report) => Event::Answer(redact::scrub_known(&report.text)),
-                Err(why) => Event::Failed(why),
+/// Answers through `watcher`, and drops it at the end.
+pub fn serve(state: &Rc<State>, request: Request, as_json: bool, watcher: Watcher) {
+    match &request {
+        Request::Talk(text) => terminal::talk(state, &state.sessions.terminal_caller(), text, watcher),
+        Request::TalkIn(session, text) => match terminal::caller_in(state, session) {
+            Ok(caller) => terminal::talk(state, &caller, text, watcher),
+            Err(why) => watcher.tell(Event::Failed(why.to_string())),
+        },
+        _ => {
+            let state = state.clone();
+            task::spawn(async move {
+                watcher.tell(match report(&state, request, &watcher).await {
+                    Ok(report) if as_json => Event::Answer(redact::scrub_known(&report.json.to_string())),
+                    Ok(report) => Event::Answer(redact::scrub_known(&report.text)),
+                    Err(why) => Event::Failed(why.to_string()),
+                });
             });
-        });
+        }
     }
+}
 
-    async fn report(self: &Rc<Self>, request: Request, watcher: &Watcher) -> Result<Report, String> {
-        let mut change = Change::default();
-        let done = match request {
-            Request::Talk(_) | Request::TalkIn(..) | Request::Status => {
-                let status = self.status();
-                return Ok(Report { text: status.text(Rights::Owner), json: json!(status) });
-            }
-            Request::Usage(days) => return self.report_usage(days),
-            Request::OwnSessions => self.own_sessions()?,
-            Request::FindSession(name) => self.terminal_in(&name)?.session.to_string(),
-            Request::Sessions => return self.list_sessions(),
-            Request::Transcript(key, last) => return self.show_session(&SessionKey::new(&key), last),
-            Request::Memory(request) => return self.memory_report(request, watcher).await,
-            Request::Export(key, from) => return self.export_page(&SessionKey::new(&key), from),
-            Request::DeleteSession(key) => self.delete_session(&SessionKey::new(&key))?,
-            Request::Cron(arguments) => return self.schedule_for_terminal(&arguments),
-            Request::AllowJob(id, code) => self.allow_job(&self.terminal_caller(), &id, &code, &mut change)?,
-            Request::Doctor => {
-                return self.diagnose().await.map(|found| Report { text: found.to_string(), json: json!(found) });
-            }
-            Request::Snapshot(code) => return self.snapshot_for_terminal(&code).await,
-            Request::Nodes => return self.list_nodes(),
-            Request::ManageNodes(words) => self.manage_nodes(&words, &mut change)?,
-            Request::Pairings => return self.list_pairings(),
-            Request::Approvals => return self.list_approvals(),
-            Request::Notify(text) => match self.tell_owners(&text, &mut change) {
-                0 => return Err("There is no owner to tell. Add one to allow_from, or claim the bot.".to_owned()),
-                _ => "Queued for the owners.".to_owned(),
-            },
-            Request::ApprovePairing(code) => self.approve_pairing(&code, &mut change)?,
-            Request::RevokePairing(who) => self.revoke_pairing(&who, &mut change)?,
-            Request::Approve(id, verdict) => self.approve(&id, verdict, "terminal", &mut change)?,
-            Request::AllowHost(target) => self.allow_host(&target, &mut change)?,
-            Request::RevokePermit(target) => self.revoke_permit(&target, &mut change)?,
-        };
-        self.commit(change)?;
-        Ok(Report { json: json!({ "done": done }), text: done })
+async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Report, Box<dyn Error>> {
+    Ok(match request {
+        Request::Talk(_) | Request::TalkIn(..) | Request::Status => {
+            let status = Status::of(state);
+            Report::new(status.text(Rights::Owner), status)
+        }
+        Request::Usage(days) => state.budget.report(days)?,
+        Request::OwnSessions => Report::done(terminal::own_sessions(state)?),
+        Request::FindSession(name) => Report::done(terminal::caller_in(state, &name)?.session.to_string()),
+        Request::Sessions => history::list(state)?,
+        Request::Transcript(key, last) => {
+            history::newest_messages(state, &SessionKey::new(&key), last, TRANSCRIPT_BYTES, true)?
+        }
+        Request::Export(key, from) => history::export_page(state, &SessionKey::new(&key), from)?,
+        Request::DeleteSession(key) => Report::done(history::delete(state, &SessionKey::new(&key))?),
+        Request::Memory(request) => search_memory(state, request, watcher).await?,
+        Request::Nodes => state.nodes.list()?,
+        Request::Pairings => state.access.list_people()?,
+        Request::Approvals => state.approvals.list()?,
+        Request::Doctor => device::diagnose(state).await.map(|found| Report::new(found.to_string(), found))?,
+        Request::Snapshot(code) => {
+            state.backups.snapshot(Spool::claim(&state.settings().state_dir, &code)).await?;
+            Report::new("Copied.".to_owned(), true)
+        }
+        Request::Cron(arguments) => {
+            let (request, caller) = (schedule::Request::parse(&arguments)?, state.sessions.terminal_caller());
+            committed(state, |tx| state.scheduler.serve(tx, &caller, request))?.report
+        }
+        Request::AllowJob(id, code) => {
+            let (id, caller) = (JobId::parse(&id)?, state.sessions.terminal_caller());
+            Report::done(committed(state, |tx| state.scheduler.allow(tx, &caller, id, &code))?)
+        }
+        Request::Notify(_) if state.access.owners().is_empty() => {
+            return Err("There is no owner to tell. Add one to allow_from, or claim the bot.".into());
+        }
+        Request::Notify(text) => {
+            let mut tx = state.db.begin();
+            state.outbox.tell_owners(&mut tx, text);
+            tx.commit().map(|()| Report::done("Queued for the owners.".to_owned()))?
+        }
+        Request::ManageNodes(words) => {
+            Report::done(committed(state, |tx| permissions::manage_nodes(state, tx, &words))?)
+        }
+        Request::ApprovePairing(code) => Report::done(committed(state, |tx| permissions::pair(state, tx, &code))?),
+        Request::RevokePairing(who) => Report::done(committed(state, |tx| permissions::unpair(state, tx, &who))?),
+        Request::Approve(id, verdict) => {
+            Report::done(committed(state, |tx| permissions::decide(state, tx, &id, verdict, "terminal"))?)
+        }
+        Request::AllowHost(target) => Report::done(committed(state, |tx| permissions::allow_host(state, tx, &target))?),
+        Request::RevokePermit(target) => Report::done(committed(state, |tx| state.approvals.revoke(tx, &target))?),
+    })
+}
+
+pub fn committed<T, E: Into<Box<dyn Error>>>(
+    state: &State,
+    write: impl FnOnce(&mut Tx) -> Result<T, E>,
+) -> Result<T, Box<dyn Error>> {
+    let mut tx = state.db.begin();
+    let done = write(&mut tx).map_err(Into::into)?;
+    tx.commit()?;
+    Ok(done)
+}
+
+async fn search_memory(state: &State, request: MemoryRequest, watcher: &Watcher) -> Result<Report, Box<dyn Error>> {
+    let terminal = || state.sessions.terminal_caller().session;
+    let session = request.session.map_or_else(terminal, |key| SessionKey::new(&key));
+    let agent = state.agents.of(&session)?;
+    let reader = Reader { session, home: None, reach: Reach::Everything };
+    let (question, limit) = request.search.clone().unwrap_or_default();
+    let findings = loop {
+        let findings = agent.tools.memory.search(reader.clone(), question.clone(), limit).await;
+        let findings = findings.map_err(|error| format!("the search failed: {error}"))?;
+        findings.warnings.iter().for_each(|warning| watcher.tell(Event::Note(warning.clone())));
+        if request.search.is_some() || !findings.unfinished || !watcher.is_there() {
+            break findings;
+        }
+    };
+    if request.search.is_some() {
+        let lines = findings.hits.iter().map(|hit| format!("{hit}\n\n")).collect();
+        return Ok(Report::list(lines, "Nothing found.", findings.hits));
     }
+    let (passages, bytes, complete) = (findings.passages, findings.index_bytes, findings.warnings.is_empty());
+    let text = format!(
+        "{passages} {} indexed, in {} KB.",
+        if passages == 1 { "passage is" } else { "passages are" },
+        bytes.div_ceil(1000)
+    );
+    Ok(Report { text, json: json!({ "passages": passages, "bytes": bytes, "complete": complete }) })
 }

@@ -1,295 +1,252 @@
 //! Admission, lanes, chat commands and delivery.
 //!
-//! Whatever starts a turn is an inbox row, and whatever must be said is an outbox row. Both are in the store, and
-//! mirrored in memory so that the gateway can still speak when the store fails.
+//! Whatever starts a turn is an inbox row, and whatever must be said is an outbox row. Each piece of state has one
+//! owner, which holds only the owners below it. docs/architecture.md has their order.
 
+mod access;
 mod admit;
-mod adopt;
 mod agents;
-mod album;
 mod approvals;
-mod background;
-mod backup;
-mod change;
-mod claim;
+mod backups;
+mod budget;
+mod channels;
 mod commands;
-mod context;
 mod control;
-mod converse;
-mod doctor;
-mod fit;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
-mod habits;
+mod db;
+mod delivery;
+mod health;
+mod history;
 mod inbox;
-mod intake;
-mod jobs;
-mod lane;
-mod link;
-mod memory;
-mod neighbours;
+mod load;
+mod message;
+mod mode;
+mod model_names;
 mod nodes;
-mod notices;
-mod offers;
-mod opening;
 mod outbox;
-mod pairing;
 mod port;
-#[cfg(test)]
-mod power_cuts;
-mod preview;
-mod queue;
 mod receive;
 mod recent;
-mod reply;
 mod retention;
-mod route;
-mod run;
-mod secrets;
-mod services;
+mod scheduler;
 mod sessions;
 mod settings;
-mod skills;
-mod spend;
+mod state;
 mod status;
 mod subagents;
 mod terminal;
 mod turn;
-mod update;
-mod wifi;
+mod watcher;
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::sync::{Notify, Semaphore};
-
-pub use adopt::Adoption;
+pub use access::add_guest;
 pub use approvals::Verdict;
 pub use commands::menu;
-pub use control::Request;
-pub use memory::MemoryRequest;
-pub use port::{Accepted, Declined, HookCall, JobMark, Order, Upload};
-pub use terminal::{Event, Watcher};
+pub use control::{MemoryRequest, Request};
+#[cfg(test)]
+pub use message::plain_text;
+pub use mode::Mode;
+#[cfg(any(test, fuzzing))]
+pub use outbox::fuzz;
+pub use port::{Accepted, Declined, HookCall, JobMark, Order, PortApi, Upload, Via};
+pub use watcher::{Event, Watcher};
 
-use crate::config::{Live, Settings};
-use crate::net;
-use crate::store::{Batch, Store, StoreError};
-use crate::tools::hooks::Hooks;
-use crate::types::job::Receipt;
-use crate::types::{Address, ChannelId, SessionKey, UnixMs};
+use crate::channel::{self, Facilities};
+use crate::config::{Account, Live, Settings};
+use crate::host::task;
+use crate::store::StoreError;
+use crate::tools::hooks;
+use crate::{net, sandbox};
+use settings::{Proof, TRIAL};
+use state::State;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    /// `peaclaw run`.
-    Service,
-    /// Started inside a terminal command. It has no channels, and runs only the terminal's turns.
-    Embedded,
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Agent(#[from] agents::AgentError),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    /// The store has not been read yet.
-    Loading {
-        crashed: bool,
-    },
-    Running,
-    /// No new turn starts.
-    Draining,
-    /// No new send starts either.
-    Stopping,
-}
-
+#[derive(Clone)]
 pub struct Gateway {
-    mode: Mode,
-    phase: Cell<Phase>,
-    started: Instant,
-    settings: Live,
-    /// What is wrong with the settings file, while older settings are in force.
-    settings_problem: RefCell<Option<String>>,
-    store: Store,
-    /// Changes that ride on the next commit: counters, and whatever a failed commit left behind.
-    owed: RefCell<Batch>,
-    /// The ends of runs whose jobs could not be read.
-    owed_endings: RefCell<Vec<(Receipt, run::Ending)>>,
-    next_id: Cell<u64>,
-    agents: agents::Agents,
-    subagents: subagents::Subagents,
-    sweeps: RefCell<retention::Sweeps>,
-    /// When each agent's stored media was last checked.
-    tidied: RefCell<BTreeMap<String, Instant>>,
-    hooks: Hooks,
-    links: RefCell<BTreeMap<ChannelId, Rc<link::Link>>>,
-    /// By the channel's name.
-    handled: RefCell<BTreeMap<String, receive::Handled>>,
-    /// The fingerprint of the message that is being admitted.
-    admitting: Cell<Option<u64>>,
-    recent: RefCell<recent::Recent>,
-    lanes: RefCell<BTreeMap<SessionKey, inbox::Lane>>,
-    slots: Arc<Semaphore>,
-    chats: RefCell<BTreeMap<Address, outbox::Chat>>,
-    /// Tool calls that wait to hear what became of an outbox row.
-    awaited: RefCell<BTreeMap<u64, tokio::sync::oneshot::Sender<outbox::Fate>>>,
-    /// Until when each chat must be left alone, as its service has asked.
-    holds: RefCell<BTreeMap<Address, tokio::time::Instant>>,
-    sends_in_flight: Cell<usize>,
-    /// Wakes deliveries that are waiting out a failure.
-    back_online: Notify,
-    /// Wakes those that wait for their reader.
-    someone_spoke: Notify,
-    approvals: RefCell<Vec<Rc<approvals::Approval>>>,
-    missed_hosts: RefCell<Vec<approvals::Asked>>,
-    /// Terminals that wait for an answer, by inbox row.
-    watchers: RefCell<BTreeMap<u64, Watcher>>,
-    claims: RefCell<claim::Claims>,
-    /// By chat, whatever the topic.
-    guest_rates: RefCell<BTreeMap<Address, admit::Rate>>,
-    today: RefCell<spend::Today>,
-    troubles: RefCell<notices::Troubles>,
-    agenda: jobs::Agenda,
-    backups: backup::Backups,
-    nodes: Rc<crate::tools::nodes::Nodes>,
-    applicants: RefCell<Vec<nodes::Applicant>>,
-    restart: Notify,
-    revised: Notify,
-    news: tokio::sync::watch::Sender<()>,
+    state: Rc<State>,
 }
 
 impl Gateway {
-    /// `crashed` says that the service did not stop cleanly when it last ran.
-    pub fn new(settings: Live, client: net::Client, mode: Mode, crashed: bool) -> Result<Rc<Self>, String> {
-        let current = settings.get();
-        let store = Store::open(&current.state_dir, crashed)?;
-        let nodes = Rc::new(crate::tools::nodes::Nodes::new(store.clone()));
-        let agents = agents::Agents::new(settings.clone(), client, store.clone(), nodes.clone())?;
-        let gateway = Rc::new(Self {
+    /// Builds the owners and sets them going. `crashed` says that the service did not stop cleanly when it last ran.
+    pub fn start(live: Live, client: net::Client, mode: Mode, crashed: bool) -> Result<Self, StartError> {
+        let db = db::Db::open(&live.get().state_dir, crashed)?;
+        let agents = agents::Agents::new(&live, &client, &db)?;
+        let sessions = sessions::Sessions::new(&live, &db);
+        let access = access::Access::new(&live, &db);
+        let channels = channels::Channels::new(&live, &db, mode, commands::names());
+        let recent = Rc::default();
+        let outbox = outbox::Outbox::new(&live, &db, &agents, &access, &channels);
+        let approvals = approvals::Approvals::new(&live, &db, &access, &outbox);
+        let inbox = inbox::Inbox::new(&db, &agents, &sessions, mode);
+        let scheduler = scheduler::Scheduler::new(
+            &live, &db, &agents, &sessions, &access, &recent, &outbox, &approvals, &inbox, mode,
+        );
+        let subagents = subagents::Subagents::new(&live, &db, &agents, &inbox, &scheduler, mode);
+        let state = Rc::new(State {
+            budget: budget::Budget::new(&live, &db),
+            health: health::Health::new(&live, &db, &access, &channels, &outbox, mode),
+            editor: settings::SettingsEditor::new(&live, &db, &access, &channels, &outbox, mode),
+            nodes: nodes::Nodes::new(&live, &db, &agents, &outbox),
+            backups: backups::Backups::new(&live, &db, &sessions, &access, &outbox),
+            retention: retention::Retention::new(&live, &db, &sessions, &inbox, &subagents),
+            restart: Rc::default(),
             mode,
-            phase: Cell::new(Phase::Loading { crashed: crashed && mode == Mode::Service }),
-            started: Instant::now(),
-            settings_problem: RefCell::default(),
-            store,
-            owed: RefCell::default(),
-            owed_endings: RefCell::default(),
-            next_id: Cell::new(change::UNLOADED_IDS),
+            live,
+            client,
+            db,
             agents,
-            subagents: subagents::Subagents::default(),
-            sweeps: RefCell::default(),
-            tidied: RefCell::default(),
-            hooks: Hooks::new(settings.clone()),
-            links: RefCell::default(),
-            handled: RefCell::default(),
-            admitting: Cell::default(),
-            recent: RefCell::default(),
-            lanes: RefCell::default(),
-            slots: Arc::new(Semaphore::new(lane::SLOTS as usize)),
-            chats: RefCell::default(),
-            awaited: RefCell::default(),
-            holds: RefCell::default(),
-            sends_in_flight: Cell::default(),
-            back_online: Notify::new(),
-            someone_spoke: Notify::new(),
-            approvals: RefCell::default(),
-            missed_hosts: RefCell::default(),
-            watchers: RefCell::default(),
-            claims: RefCell::new(claim::Claims::load(&current.state_dir)),
-            guest_rates: RefCell::default(),
-            today: RefCell::default(),
-            troubles: RefCell::default(),
-            agenda: jobs::Agenda::default(),
-            backups: backup::Backups::default(),
-            nodes,
-            applicants: RefCell::default(),
-            restart: Notify::new(),
-            revised: Notify::new(),
-            news: tokio::sync::watch::Sender::new(()),
-            settings,
+            sessions,
+            access,
+            channels,
+            recent,
+            outbox,
+            approvals,
+            inbox,
+            scheduler,
+            subagents,
         });
-        if let Err(error) = gateway.load() {
+        let crashed = crashed && mode == Mode::Service;
+        if let Err(error) = load::load(&state, crashed) {
             tracing::error!(%error, "starting without the store; messages wait at their service until it works");
         }
+        task::spawn(turn::run_lanes(state.clone()));
+        task::spawn(delivery::run(state.clone()));
+        task::spawn(Self { state: state.clone() }.keep_store(crashed));
         if mode == Mode::Service {
-            gateway.hooks.notify(crate::tools::hooks::Event::Start);
-            crate::host::task::spawn(gateway.clone().keep_schedule());
+            state.agents.run_hooks(hooks::Event::Start);
         }
-        Ok(gateway)
+        Ok(Self { state })
     }
 
-    /// Takes up the work that the store holds, once.
-    fn load(self: &Rc<Self>) -> Result<(), StoreError> {
-        let Phase::Loading { crashed } = self.phase.get() else { return Ok(()) };
-        let (inbox, outbox, journals) = (self.store.all()?, self.store.all()?, self.store.all()?);
-        let (children, detached) = (self.store.all()?, self.store.all()?);
-        let (handled, today) = (self.store.all()?, self.store.get(&Default::default())?);
-        self.phase.set(Phase::Running);
-        for (key, stored) in handled {
-            self.handled.borrow_mut().entry(key.first_name()).or_default().absorb(stored);
+    /// Loads the store as soon as it can, starts the schedules, and from then on reports its failures.
+    async fn keep_store(self, crashed: bool) {
+        let state = &self.state;
+        while !state.db.is_loaded() {
+            state.health.check_store();
+            tokio::time::sleep(db::RETRY_PAUSE).await;
+            load::load(state, crashed).ok();
         }
-        self.today.replace(today.unwrap_or_default());
-        let last_inbox = inbox.last().map_or(0, |(key, _): &(_, inbox::Row)| key.last_number());
-        let last_outbox = outbox.last().map_or(0, |(key, _): &(_, outbox::Outgoing)| key.last_number());
-        // No number comes again in a later run, since a service may tell a repeated message by it.
-        let by_the_clock = u64::try_from(UnixMs::now().0).unwrap_or(0) << 10;
-        self.next_id.set(last_inbox.max(last_outbox).max(by_the_clock) + 1);
-        for (key, outgoing) in outbox {
-            self.queue_outgoing(key.last_number(), outgoing);
+        if state.mode == Mode::Service {
+            task::spawn(state.scheduler.clone().run());
         }
-        self.restore_approvals(journals);
-        self.resume(inbox, crashed);
-        self.report_lost_commands(detached);
-        self.restore_children(children);
-        if crashed {
-            self.note_crash();
-        }
-        self.check_store();
-        Ok(())
-    }
-
-    pub fn settings(&self) -> Rc<Settings> {
-        self.settings.get()
-    }
-
-    pub fn facilities(&self) -> crate::channel::Facilities {
-        crate::channel::Facilities {
-            settings: self.settings.clone(),
-            sandbox: self.agents.sandbox.clone(),
-            menu: menu().collect(),
+        loop {
+            state.db.failed().await;
+            state.health.check_store();
         }
     }
 
-    pub fn sandbox_report(&self) -> crate::sandbox::Report {
-        self.agents.sandbox.report()
+    /// Has every part take up the settings that are in force, and connects the channels that they name.
+    pub fn follow_settings(&self) {
+        let state = &self.state;
+        for account in state.channels.follow_settings() {
+            let lent =
+                Facilities { settings: state.live.clone(), sandbox: state.agents.sandbox().clone(), menu: menu() };
+            let (client, login) = (state.client.clone(), account.clone());
+            self.attach(account, Box::new(move || channel::connect(&login, &client, Some(&lent))));
+        }
+        state.scheduler.follow_settings();
+        state.backups.follow_settings();
+        state.health.publish_status();
+        state.db.publish_news();
+    }
+
+    pub fn attach(&self, account: Account, connect: channels::Connect) {
+        task::spawn(receive::listen(self.state.clone(), self.state.channels.attach(account, connect)));
+        self.state.outbox.wake();
+    }
+
+    /// Follows the changes that owners make from the chat. Never ends.
+    pub async fn follow_the_chat(&self) -> std::convert::Infallible {
+        loop {
+            self.state.editor.settle_overlay().await;
+            self.state.editor.revised().await;
+            self.follow_settings();
+        }
+    }
+
+    /// Puts a saved file's settings in force. Returns the earlier ones if it changes a connection that worked.
+    pub async fn reload(&self, new: Settings) -> Option<Rc<Settings>> {
+        let old = self.state.settings();
+        let is_risky =
+            !new.channels.is_empty() && old.channels_unlike(&new).any(|it| self.state.channels.is_well(it.channel));
+        self.state.editor.replace(new).await;
+        self.follow_settings();
+        is_risky.then_some(old)
+    }
+
+    /// Goes back to `earlier` unless the changed channels connect. Says whether the new settings stay.
+    pub async fn try_out_reloaded(&self, earlier: &Settings) -> bool {
+        let changed: Vec<_> = self.state.settings().channels_unlike(earlier).map(|account| account.channel).collect();
+        let undo = |why| {
+            self.state.live.set(earlier.clone());
+            self.follow_settings();
+            self.set_settings_problem(Some(format!("With the new ones I cannot connect: {why}")));
+            false
+        };
+        self.state.editor.try_out(Proof::Hears(&changed), TRIAL, async || true, undo).await
+    }
+
+    /// `problem` is what is wrong with the settings file, if older settings are in force.
+    pub fn set_settings_problem(&self, problem: Option<String>) {
+        self.state.health.set_settings_problem(problem);
+    }
+
+    pub fn note_overlay_problem(&self, why: &str) {
+        tracing::error!("leaving out changes made from the chat: {why}");
+        let note = format!("I am leaving out a change made from the chat, which no longer fits. {why}");
+        self.state.health.mention_now(why, &note);
+    }
+
+    /// Answers a terminal command through `watcher`.
+    pub fn control(&self, request: Request, as_json: bool, watcher: Watcher) {
+        control::serve(&self.state, request, as_json, watcher);
+    }
+
+    pub fn port(&self) -> PortApi {
+        PortApi::new(self.state.clone())
+    }
+
+    pub fn sandbox_report(&self) -> sandbox::Report {
+        self.state.agents.sandbox().report()
+    }
+
+    pub fn is_making_progress(&self) -> bool {
+        self.state.channels.is_making_progress()
     }
 
     /// Resolves when an owner asks for a restart.
     pub async fn restart_wanted(&self) {
-        self.restart.notified().await;
+        self.state.restart.notified().await;
     }
 
     /// Lets the turns in flight and their answers finish, for `patience` at most.
     pub async fn drain(&self, patience: Duration) {
-        self.phase.set(Phase::Draining);
-        wait_while(patience, || self.turns_running() > 0 || self.is_sending()).await;
+        let State { inbox, outbox, .. } = &*self.state;
+        inbox.close();
+        task::wait_while(patience, || inbox.turns_running() > 0 || outbox.is_sending()).await;
     }
 
     /// Leaves turns as the store has them, for the next start to resume. A send in flight is waited for, since one
     /// that is not recorded is repeated.
-    pub async fn stop(self: &Rc<Self>) {
-        self.phase.set(Phase::Stopping);
-        self.abandon_turns();
-        self.agents.interrupt_commands();
-        self.detach_all().await;
-        if let Err(error) = self.commit(change::Change::default()) {
-            tracing::warn!(%error, "could not save the last changes");
-        }
-        self.store.close();
+    pub async fn stop(&self) {
+        let state = &self.state;
+        state.inbox.close();
+        state.inbox.abandon_turns();
+        state.agents.interrupt_commands();
+        state.channels.close().await;
+        state.db.close();
     }
-}
 
-async fn wait_while(patience: Duration, busy: impl Fn() -> bool) {
-    let start = Instant::now();
-    while busy() && start.elapsed() < patience {
-        tokio::time::sleep(Duration::from_millis(20)).await;
+    #[cfg(test)]
+    pub fn state(&self) -> &State {
+        &self.state
     }
 }

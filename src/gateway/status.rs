@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
-use super::{Gateway, Mode};
+use super::channels::LinkStatus;
+use super::mode::Mode;
+use super::state::State;
 use crate::host::board::Board;
-use crate::host::systemd;
 use crate::sandbox;
-use crate::types::{ChannelId, Rights, Usage, redact};
+use crate::types::{Rights, Usage};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -16,7 +17,7 @@ pub struct Status {
     pid: u32,
     uptime_secs: u64,
     model: Option<String>,
-    channels: Vec<ChannelStatus>,
+    channels: Vec<LinkStatus>,
     store: StoreStatus,
     sandbox: sandbox::Report,
     browser_gap: Option<String>,
@@ -30,30 +31,34 @@ pub struct Status {
 }
 
 #[derive(Serialize)]
-struct ChannelStatus {
-    name: ChannelId,
-    /// Since a poll last completed.
-    heard_secs_ago: Option<u64>,
-    problem: Option<String>,
-}
-
-#[derive(Serialize)]
 struct StoreStatus {
     ok: bool,
     problem: Option<String>,
 }
 
-impl ChannelStatus {
-    fn state(&self) -> &str {
-        match (&self.problem, self.heard_secs_ago) {
-            (Some(problem), _) => problem,
-            (None, Some(_)) => "listening",
-            (None, None) => "connecting",
+impl Status {
+    pub fn of(state: &State) -> Self {
+        let (settings, problem) = (state.settings(), state.db.problem());
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            running: state.mode == Mode::Service,
+            pid: std::process::id(),
+            uptime_secs: state.health.uptime().as_secs(),
+            model: settings.agent.model.as_ref().map(ToString::to_string),
+            channels: state.channels.statuses(),
+            store: StoreStatus { ok: problem.is_none(), problem },
+            sandbox: state.agents.sandbox().report(),
+            browser_gap: settings.browser.as_ref().and_then(crate::config::Browser::gap),
+            settings_problem: state.health.settings_problem(),
+            turns_running: state.inbox.turns_running(),
+            unanswered: state.inbox.count(&|_| true),
+            unsent: state.outbox.unsent(),
+            approvals_waiting: state.approvals.questions().len(),
+            tokens_today: state.budget.spent_today(|_| true),
+            board: Board::read(&settings.state_dir),
         }
     }
-}
 
-impl Status {
     /// A guest learns nothing about the machine.
     pub fn text(&self, rights: Rights) -> String {
         let mut lines = vec![match self.running {
@@ -81,55 +86,6 @@ impl Status {
         lines.push(format!("Tokens today: {input} in ({cached}% from cache), {output} out"));
         lines.extend(self.board.lines());
         lines.join("\n")
-    }
-}
-
-impl Gateway {
-    pub(super) fn status(&self) -> Status {
-        let (settings, problem) = (self.settings(), self.store.problem());
-        Status {
-            version: env!("CARGO_PKG_VERSION"),
-            running: self.mode == Mode::Service,
-            pid: std::process::id(),
-            uptime_secs: self.started.elapsed().as_secs(),
-            model: settings.agent.model.as_ref().map(ToString::to_string),
-            channels: self.channel_statuses(),
-            store: StoreStatus { ok: problem.is_none(), problem },
-            sandbox: self.sandbox_report(),
-            browser_gap: settings.browser.as_ref().and_then(crate::config::Browser::gap),
-            settings_problem: self.settings_problem.borrow().clone(),
-            turns_running: self.turns_running(),
-            unanswered: self.unanswered(),
-            unsent: self.unsent(),
-            approvals_waiting: self.undecided().count(),
-            tokens_today: self.spent_today(|_| true),
-            board: Board::read(&settings.state_dir),
-        }
-    }
-
-    /// Sets the line that `systemctl status` shows.
-    pub fn publish_status(&self) {
-        if self.mode != Mode::Service {
-            return;
-        }
-        let channels = self.channel_statuses();
-        let mut parts: Vec<_> =
-            channels.iter().map(|channel| format!("{}: {}", channel.name, channel.state())).collect();
-        parts
-            .push(self.settings().agent.model.as_ref().map_or("no model".to_owned(), |model| format!("model {model}")));
-        parts.extend(self.store.problem().map(|why| format!("cannot save: {why}")));
-        parts.extend(self.settings_problem.borrow().iter().map(|_| "using the last good settings".to_owned()));
-        systemd::status(&redact::scrub(&parts.join("; ")));
-    }
-
-    fn channel_statuses(&self) -> Vec<ChannelStatus> {
-        let links = self.links.borrow();
-        let statuses = links.iter().map(|(name, link)| ChannelStatus {
-            name: *name,
-            heard_secs_ago: link.heard.get().map(|at| at.elapsed().as_secs()),
-            problem: link.problem.borrow().clone(),
-        });
-        statuses.collect()
     }
 }
 

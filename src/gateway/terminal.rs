@@ -1,160 +1,78 @@
-//! The terminal as a place to talk. Unlike a channel it stays connected for a turn, and sees the answer as it comes.
+//! The terminal as a place to talk. Whoever can reach the control socket is an owner.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
-
-use super::Gateway;
-use super::admit::Urgency;
-use super::change::Change;
+use super::agents::AgentError;
+use super::commands::{self, Reply, Urgency};
+use super::db::Tx;
+use super::delivery;
 use super::inbox::Input;
-use super::route::terminal_session;
-use crate::agent::may_be_silence;
-use crate::channel::Segment;
-use crate::model::Progress;
-use crate::store::transcript;
-use crate::types::redact::{self, Scrubber};
-use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey, Usage, text};
+use super::message::plain_text;
+use super::scheduler::Ending;
+use super::state::State;
+use super::watcher::{Event, Watcher};
+use crate::store::StoreError;
+use crate::types::{Caller, Place, Rights, SessionKey, SessionKind, text};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Event {
-    /// A piece of the model's text.
-    Text(String),
-    /// The text so far is void.
-    Restart,
-    /// One line about a tool call.
-    Tool(String),
-    /// The final text, which has usually come in pieces already.
-    Answer(String),
-    /// Something from peaclaw itself.
-    Note(String),
-    Failed(String),
-    Ask {
-        id: String,
-        text: String,
-        always: bool,
-    },
+#[derive(Debug, thiserror::Error)]
+pub enum TerminalError {
+    #[error("{0} is not an owner's private conversation. `peaclaw sessions show` reads any.")]
+    NotPrivate(SessionKey),
+    #[error(transparent)]
+    Agent(#[from] AgentError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }
 
-/// A terminal that waits for events, until this is dropped. They are bounded by the turn's limits on rounds and output.
-pub struct Watcher {
-    events: mpsc::UnboundedSender<Event>,
-    /// By the turn, once that has ended.
-    pub(super) spent: Rc<Cell<Usage>>,
+/// What an owner says is shown to the model ever after, so the terminal stays out of where guests speak.
+pub fn caller_in(state: &State, name: &str) -> Result<Caller, TerminalError> {
+    let usual = state.sessions.terminal_caller();
+    let session = match name.contains(':') {
+        true => SessionKey::new(name),
+        false if name == "main" => usual.session.clone(),
+        false => SessionKey::of(usual.session.agent(), &format!("terminal:{}", text::line(name, 64))),
+    };
+    let is_terminals = session == usual.session || session.kind() == SessionKind::Terminal;
+    let is_owners = |last: Caller| (last.rights, last.place) == (Rights::Owner, Place::Private);
+    state.agents.of(&session)?;
+    if is_terminals || session.depth() == 0 && state.sessions.origin(&session)?.is_some_and(is_owners) {
+        return Ok(Caller { session, ..usual });
+    }
+    Err(TerminalError::NotPrivate(session))
 }
 
-impl Watcher {
-    pub fn new() -> (Self, mpsc::UnboundedReceiver<Event>) {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        (Self { events: sender, spent: Rc::default() }, receiver)
-    }
-
-    pub fn tell(&self, event: Event) {
-        let _ = self.events.send(event);
-    }
-
-    pub fn is_there(&self) -> bool {
-        !self.events.is_closed()
-    }
+/// The keys of the sessions that the terminal may talk in, a line each.
+pub fn own_sessions(state: &State) -> Result<String, StoreError> {
+    let (usual, mut keys) = (state.sessions.terminal_caller().session, state.db.sessions()?);
+    keys.retain(|key| *key != usual && caller_in(state, key.as_str()).is_ok());
+    Ok([usual].iter().chain(&keys).map(SessionKey::as_str).collect::<Vec<_>>().join("\n"))
 }
 
-/// One reply's text on its way to a terminal, less any secret, and less a token that means silence.
-#[derive(Default)]
-pub struct Stream {
-    scrubber: Scrubber,
-    /// The start, until it is known to be real text.
-    held: String,
-    flowing: bool,
-}
-
-impl Stream {
-    pub fn pass(&mut self, progress: Progress) -> Option<Event> {
-        let Progress::Text(piece) = progress else { return std::mem::take(self).flowing.then_some(Event::Restart) };
-        self.held.push_str(piece);
-        self.flowing = self.flowing || !may_be_silence(&self.held);
-        let clean = self.flowing.then(|| self.scrubber.push(&std::mem::take(&mut self.held)))?;
-        (!clean.is_empty()).then_some(Event::Text(clean))
+/// Takes a message, slash command or `!command`, after showing what was said while nobody listened.
+pub fn talk(state: &Rc<State>, caller: &Caller, text: &str, watcher: Watcher) {
+    for (id, missed) in state.outbox.rows(&|_, row| row.to.channel.is_one_call()) {
+        watcher.tell(Event::Note(format!("Earlier: {}", plain_text(&missed.message))));
+        state.db.defer(|tx| delivery::close(state, tx, id, &missed, Ending::Delivered));
     }
-
-    pub fn finish(self) -> Option<Event> {
-        Some(self.scrubber.finish()).filter(|rest| !rest.is_empty()).map(Event::Text)
-    }
-}
-
-/// A message as plain lines. Code is marked line by line, so that it cannot pass for the text around it.
-pub fn plain(message: &[Segment]) -> String {
-    let lines = message.iter().map(|segment| match segment {
-        Segment::Markdown(text) | Segment::Plain(text) => text.clone(),
-        Segment::Code(code) => format!("  | {}", code.replace('\n', "\n  | ")),
+    let mut tx = state.db.begin();
+    let taken = commands::run(state, &mut tx, caller, text, None).unwrap_or_else(|| {
+        let input =
+            text.trim().strip_prefix('!').map_or_else(|| Input::said(text), |line| Input::Shell(line.to_owned()));
+        (commands::queue(state, &mut tx, caller, input), Urgency::CanWait)
     });
-    redact::scrub_known(&lines.collect::<Vec<_>>().join("\n"))
+    commit_watched(state, tx, taken, watcher);
 }
 
-impl Gateway {
-    pub(super) fn terminal_caller(&self) -> Caller {
-        let address = Address::new(ChannelId::Terminal, "local");
-        let sender = Sender { id: "local".to_owned(), name: "Terminal".to_owned() };
-        let session = terminal_session(&self.settings());
-        Caller { session, address, place: Place::Private, sender, rights: Rights::Owner }
+/// `watcher` follows the row that was queued, or else is told the reply.
+pub fn commit_watched(state: &State, mut tx: Tx, (reply, urgency): (Reply, Urgency), watcher: Watcher) {
+    match tx.commit() {
+        Err(error) if urgency == Urgency::CanWait => return watcher.tell(Event::Failed(error.to_string())),
+        Err(_) => tx.defer(),
+        Ok(()) => {}
     }
-
-    /// What an owner says is shown to the model ever after, so the terminal stays out of where guests speak.
-    pub(super) fn terminal_in(&self, name: &str) -> Result<Caller, String> {
-        let usual = self.terminal_caller();
-        let session = match name.contains(':') {
-            true => SessionKey::new(name),
-            false if name == "main" => usual.session.clone(),
-            false => SessionKey::of(usual.session.agent(), &format!("terminal:{}", text::line(name, 64))),
-        };
-        let is_terminals = session == usual.session || session.as_str().split(':').nth(2) == Some("terminal");
-        let is_owners = |last: Caller| (last.rights, last.place) == (Rights::Owner, Place::Private);
-        self.agents.of(&session)?;
-        if is_terminals || session.depth() == 0 && self.origin(&session)?.is_some_and(is_owners) {
-            return Ok(Caller { session, ..usual });
-        }
-        Err(format!("{session} is not an owner's private conversation. `peaclaw sessions show` reads any."))
-    }
-
-    pub(super) fn own_sessions(&self) -> Result<String, String> {
-        let (usual, mut keys) = (self.terminal_caller().session, transcript::sessions(&self.store)?);
-        keys.retain(|key| *key != usual && self.terminal_in(key.as_str()).is_ok());
-        Ok([usual].iter().chain(&keys).map(SessionKey::as_str).collect::<Vec<_>>().join("\n"))
-    }
-
-    /// Takes a message, slash command or `!command` from whoever can reach the control socket, who is an owner.
-    pub(super) fn talk(self: &Rc<Self>, caller: Caller, text: &str, watcher: Watcher) {
-        for missed in self.take_terminal_mail(&caller.address) {
-            watcher.tell(Event::Note(format!("Earlier: {}", plain(&missed.message))));
-        }
-
-        let mut change = Change::default();
-        let taken = match text.trim().strip_prefix('!') {
-            Some(command) => (self.enqueue(&caller, Input::Shell(command.to_owned()), &mut change), Urgency::CanWait),
-            None => self.take_text(&caller, text, None, &mut change),
-        };
-        self.commit_watched(change, taken, watcher);
-    }
-
-    /// `watcher` follows the last row that `change` starts, or if there is none is told the reply.
-    pub(super) fn commit_watched(
-        self: &Rc<Self>,
-        change: Change,
-        (reply, urgency): (Option<String>, Urgency),
-        watcher: Watcher,
-    ) {
-        let rows = change.rows_started();
-        match self.commit(change.clone()) {
-            Ok(first) if rows > 0 => drop(self.watchers.borrow_mut().insert(first + rows - 1, watcher)),
-            Err(error) if urgency == Urgency::CanWait => watcher.tell(Event::Failed(error.to_string())),
-            committed => {
-                if committed.is_err() {
-                    self.owe(change);
-                }
-                watcher.tell(Event::Answer(redact::scrub_known(&reply.unwrap_or_default())));
-            }
-        }
+    match reply {
+        Reply::Queued(row) => state.inbox.watch(row, watcher),
+        Reply::Say(message) => watcher.tell(Event::Answer(message.text())),
+        Reply::Later => watcher.tell(Event::Answer(String::new())),
     }
 }

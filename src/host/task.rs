@@ -5,10 +5,14 @@ use std::io;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
 
 use tokio::task::JoinHandle;
 
 use crate::types::LocalFuture;
+
+/// Threads are made as they are needed, and end when they are idle. Most of these are for sends that hang.
+pub const MOST_THREADS: usize = 256;
 
 type Outcome = Box<dyn Any + Send>;
 
@@ -21,6 +25,13 @@ pub fn spawn(work: impl Future<Output = ()> + 'static) -> JoinHandle<()> {
 pub fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Blocking<T> {
     let work: Box<dyn FnOnce() -> Outcome + Send> = Box::new(|| Box::new(work()));
     Blocking(tokio::task::spawn_blocking(work), PhantomData)
+}
+
+pub async fn wait_while(patience: Duration, busy: impl Fn() -> bool) {
+    let start = Instant::now();
+    while busy() && start.elapsed() < patience {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
 }
 
 /// Fails only if the work panics or the runtime is shutting down.

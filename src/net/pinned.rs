@@ -33,9 +33,9 @@ const DEAD: Duration = Duration::from_secs(60);
 pub struct GatewayKey(Vec<u8>);
 
 impl GatewayKey {
-    pub fn generate() -> Result<Self, String> {
+    pub fn generate() -> io::Result<Self> {
         let key = Ed25519KeyPair::generate_pkcs8(&ring::rand::SystemRandom::new());
-        Ok(Self(key.map_err(|_| "The kernel gave no randomness for a key.")?.as_ref().to_vec()))
+        Ok(Self(key.map_err(|_| io::Error::other("the kernel gave no randomness"))?.as_ref().to_vec()))
     }
 
     pub fn fingerprint(&self) -> io::Result<String> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{JobError, JobId, Prompt, Schedule};
 use crate::store::{Key, Kind, Record};
-use crate::types::{Address, Caller, ChannelId, Permit, SessionKey, UnixMs, text};
+use crate::types::{Address, Caller, Permit, SessionKey, UnixMs, text};
 
 impl JobId {
     pub const HEARTBEAT: Self = Self(0);
@@ -238,7 +238,7 @@ impl Job {
             schedule,
             session: if matches!(payload, Payload::SystemEvent(_)) { Session::Main } else { Session::Isolated },
             payload,
-            to: Some(maker.address.clone()).filter(|address| address.channel != ChannelId::Terminal),
+            to: Some(maker.address.clone()).filter(|address| !address.channel.is_one_call()),
             announce: true,
             max_late: None,
             keep: false,

@@ -45,6 +45,12 @@ impl Batch {
         self.changes.is_empty()
     }
 
+    /// The changes to stored keys from `start` and before `end`, in order.
+    pub(super) fn between(&self, start: &[u8], end: &[u8]) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
+        let within = self.changes.iter().filter(|(key, _)| (start..end).contains(&key.as_slice()));
+        within.map(|(key, (_, value))| (key.clone(), value.clone())).collect()
+    }
+
     fn set(&mut self, kind: Kind, key: &Key, value: Option<Vec<u8>>) {
         self.changes.insert(key.stored(kind), (kind, value));
     }

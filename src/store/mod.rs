@@ -60,6 +60,8 @@ pub enum Order {
 #[derive(Clone)]
 pub struct Store {
     file: Arc<Mutex<StoreFile>>,
+    /// Writes that ride on the next commit. Reads see them already.
+    deferred: Arc<Mutex<Batch>>,
     passed_over: Arc<Mutex<PassedOver>>,
 }
 
@@ -67,22 +69,37 @@ impl Store {
     /// Fails only for a newer format. A store that cannot be opened yet, on a full disk say, is tried again at each
     /// use. `suspect` asks for every page to be checked, however large the file.
     pub fn open(dir: &Path, suspect: bool) -> Result<Self, StoreError> {
-        Ok(Self { file: Arc::new(Mutex::new(StoreFile::open(dir, suspect)?)), passed_over: Arc::default() })
+        Ok(Self {
+            file: Arc::new(Mutex::new(StoreFile::open(dir, suspect)?)),
+            deferred: Arc::default(),
+            passed_over: Arc::default(),
+        })
     }
 
     pub fn exists(dir: &Path) -> bool {
         file::path(dir).exists()
     }
 
-    /// Applies all of `batch` or none, and returns once it is on the disk.
+    /// Applies all of `batch` and of what was deferred, or nothing, and returns once it is on the disk.
     pub fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
-        if batch.is_empty() {
-            return Ok(());
+        let mut deferred = locked(&self.deferred);
+        let mut all = deferred.clone();
+        all.merge(batch.clone());
+        if !all.is_empty() {
+            self.file().commit(&all)?;
         }
-        self.file().commit(batch)
+        *deferred = Batch::default();
+        Ok(())
+    }
+
+    pub fn defer(&self, batch: Batch) {
+        locked(&self.deferred).merge(batch);
     }
 
     pub fn get<R: Record>(&self, key: &Key) -> Result<Option<R>, StoreError> {
+        if let Some(deferred) = locked(&self.deferred).get(key) {
+            return Ok(deferred);
+        }
         let mut found = None;
         let name = key.stored(R::KIND);
         self.visit(R::KIND, Bound::Included(&name), Bound::Included(&name), Order::OldestFirst, &mut |_, bytes| {
@@ -112,10 +129,28 @@ impl Store {
         each: &mut dyn FnMut(Key, R) -> bool,
     ) -> Result<(), StoreError> {
         let (start, end) = (prefix.max(from).stored(R::KIND), prefix.end(R::KIND));
-        self.visit(R::KIND, Bound::Included(&start), Bound::Excluded(&end), order, &mut |key, bytes| {
+        let mut show = |key: &[u8], bytes: Option<&[u8]>| {
             let key = Key::from_stored(key);
-            self.decode(&key, bytes).is_none_or(|record| each(key, record))
-        })
+            bytes.and_then(|bytes| self.decode(&key, bytes)).is_none_or(|record| each(key, record))
+        };
+        // The deferred writes are merged in, from the end of this list.
+        let (mut deferred, mut goes_on) = (locked(&self.deferred).between(&start, &end), true);
+        if order == Order::OldestFirst {
+            deferred.reverse();
+        }
+        self.visit(R::KIND, Bound::Included(&start), Bound::Excluded(&end), order, &mut |key, bytes| {
+            let is_due = |other: &[u8]| if order == Order::OldestFirst { other <= key } else { other >= key };
+            let mut replaced = false;
+            while goes_on && let Some((other, value)) = deferred.pop_if(|(other, _)| is_due(other)) {
+                (goes_on, replaced) = (show(&other, value.as_deref()), other == key);
+            }
+            goes_on = goes_on && (replaced || show(key, Some(bytes)));
+            goes_on
+        })?;
+        while goes_on && let Some((key, value)) = deferred.pop() {
+            goes_on = show(&key, value.as_deref());
+        }
+        Ok(())
     }
 
     /// What the transcripts and sessions take, before the file's own overhead.

@@ -34,6 +34,7 @@ pub enum Kind {
     Permit = 9,
     Noted = 10,
     Cursor = 11,
+    PartsSent = 12,
     SpentDay = 20,
     Choice = 21,
     Job = 30,
@@ -43,12 +44,12 @@ pub enum Kind {
     Child = 43,
     Background = 44,
     McpTools = 60,
-    Habits = 70,
-    Offer = 80,
+    ChatOptions = 70,
+    Suggestion = 80,
     Backup = 110,
     Imported = 111,
     Node = 140,
-    NodeDoor = 141,
+    NodePairing = 141,
 }
 
 pub(super) type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;
@@ -58,9 +59,14 @@ impl Kind {
     /// one small table.
     pub(super) fn table(self) -> Table {
         TableDefinition::new(match self {
-            Self::Inbox | Self::Outbox | Self::Handled | Self::Cursor | Self::Turn | Self::Size | Self::Today => {
-                "queue"
-            }
+            Self::Inbox
+            | Self::Outbox
+            | Self::PartsSent
+            | Self::Handled
+            | Self::Cursor
+            | Self::Turn
+            | Self::Size
+            | Self::Today => "queue",
             Self::Transcript => "transcripts",
             _ => "records",
         })
@@ -77,8 +83,8 @@ impl Kind {
             Self::Permit => "standing approvals",
             Self::Job => "reminders and schedules",
             Self::Today | Self::SpentDay => "records of spending",
-            Self::Node | Self::NodeDoor => "paired computers",
-            Self::Session | Self::Choice | Self::Origin | Self::QueueMode | Self::Habits => "settings of a chat",
+            Self::Node | Self::NodePairing => "paired computers",
+            Self::Session | Self::Choice | Self::Origin | Self::QueueMode | Self::ChatOptions => "settings of a chat",
             _ => "notes of my own",
         }
     }

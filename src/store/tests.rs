@@ -171,3 +171,31 @@ fn any_zeroed_page_leaves_the_store_whole_or_set_aside_as_it_was() {
     }
     assert!(set_aside > 10);
 }
+
+#[test]
+fn reads_see_deferred_writes_in_their_order_and_the_next_commit_stores_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, mut stored, mut deferred) =
+        (Store::open(folder.path(), false).unwrap(), Batch::default(), Batch::default());
+    [2, 4, 6].into_iter().for_each(|number| stored.put(&Key::number(number), &batch::Size(number)));
+    [(1, 1), (4, 40), (5, 5), (7, 7)]
+        .into_iter()
+        .for_each(|(key, size)| deferred.put(&Key::number(key), &batch::Size(size)));
+    deferred.delete::<batch::Size>(&Key::number(2));
+    store.commit(&stored).unwrap();
+    store.defer(deferred);
+    let first = |store: &Store, order, most| {
+        let mut sizes = Vec::new();
+        let scanned = store.scan(&Key::default(), &Key::default(), order, &mut |_, batch::Size(size)| {
+            sizes.push(size);
+            sizes.len() < most
+        });
+        scanned.map(|()| sizes).unwrap()
+    };
+    assert_eq!(first(&store, Order::OldestFirst, 9), [1, 40, 5, 6, 7]);
+    assert_eq!(first(&store, Order::NewestFirst, 3), [7, 6, 5]);
+    assert!(store.get::<batch::Size>(&Key::number(2)).unwrap().is_none());
+    store.commit(&Batch::default()).unwrap();
+    store.close();
+    assert_eq!(first(&Store::open(folder.path(), false).unwrap(), Order::OldestFirst, 9), [1, 40, 5, 6, 7]);
+}

@@ -3,3 +3,5 @@
 #[cfg(test)]
 pub(crate) mod disk;
 pub mod fuzz;
+#[cfg(test)]
+mod power_cuts;

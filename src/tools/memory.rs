@@ -7,7 +7,7 @@ use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest};
 use crate::config::Privilege;
 use crate::memory::{Author, DEFAULT_HITS, Reach, Reader};
 use crate::types::arguments::arguments;
-use crate::types::{Caller, ChannelId, LocalFuture, Place, Rights, SessionKey, SessionKind, text};
+use crate::types::{Caller, LocalFuture, Place, Rights, SessionKey, SessionKind, text};
 
 pub const TOOLS: &[Tool] = &[
     Tool::new::<Search>(
@@ -91,7 +91,7 @@ fn reader(call: &Call) -> Reader {
 /// terminal's job reports to them all, and a guest may have been an owner in that chat, so those have none.
 fn home(call: &Call) -> Option<SessionKey> {
     let Caller { session, address, place, rights, .. } = &call.caller;
-    if (*place, *rights) != (Place::Private, Rights::Owner) || address.channel == ChannelId::Terminal {
+    if (*place, *rights) != (Place::Private, Rights::Owner) || address.channel.is_console() {
         return None;
     }
     let home = SessionKey::of(session.agent(), &call.tools.live.get().session.private_key(address, *rights));

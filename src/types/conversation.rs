@@ -24,6 +24,12 @@ pub enum ChannelId {
     Feishu,
     /// A program, `bridge-NAME`.
     Bridge(ShortName),
+    /// The port's web page. Its chats are sessions' keys.
+    Page,
+    /// Programs that call the port.
+    Api,
+    /// Webhooks that come in. Its chats are their names.
+    Hook,
 }
 
 /// Short enough to be copied. Zeros fill the rest.
@@ -46,7 +52,7 @@ impl fmt::Display for ShortName {
 }
 
 impl ChannelId {
-    const NAMES: [(&str, Self); 9] = [
+    const NAMES: [(&str, Self); 12] = [
         ("terminal", Self::Terminal),
         ("telegram", Self::Telegram),
         ("webhook", Self::Webhook),
@@ -56,6 +62,9 @@ impl ChannelId {
         ("irc", Self::Irc),
         ("signal", Self::Signal),
         ("feishu", Self::Feishu),
+        ("page", Self::Page),
+        ("api", Self::Api),
+        ("hook", Self::Hook),
     ];
 
     pub fn parse(name: &str) -> Option<Self> {
@@ -64,6 +73,21 @@ impl ChannelId {
             Some(("bridge", name)) => ShortName::new(name).map(Self::Bridge),
             _ => Self::NAMES.iter().find(|(known, _)| *known == name).map(|(_, channel)| *channel),
         }
+    }
+
+    /// Whether it is peaclaw's own, so that whoever gets to use it is an owner, and fetches what it has to say.
+    pub fn is_console(self) -> bool {
+        self.is_one_call() || self == Self::Page
+    }
+
+    /// Whether its user is gone as soon as they have their answer.
+    pub fn is_one_call(self) -> bool {
+        matches!(self, Self::Terminal | Self::Api)
+    }
+
+    /// Whether we send to it ourselves.
+    pub fn is_chat(self) -> bool {
+        !self.is_console() && self != Self::Hook
     }
 
     /// The service's first channel. A person has the same id on all of a service's channels.
@@ -107,6 +131,19 @@ pub struct Address {
 impl Address {
     pub fn new(channel: ChannelId, chat: impl Into<String>) -> Self {
         Self { channel, chat: chat.into(), thread: None }
+    }
+
+    pub fn terminal() -> Self {
+        Self::new(ChannelId::Terminal, "local")
+    }
+
+    pub fn page(session: &SessionKey) -> Self {
+        Self::new(ChannelId::Page, session.as_str())
+    }
+
+    /// Without the topic.
+    pub fn whole_chat(&self) -> Self {
+        Self::new(self.channel, &self.chat)
     }
 }
 

@@ -169,15 +169,7 @@ fn f04_a_damaged_store_is_set_aside_and_the_owner_is_told() {
 #[test]
 fn f04_a_full_disk_is_reported_status_still_answers_and_work_resumes_with_room() {
     let rig = Rig::new();
-    let state = rig.state_dir();
-    fs::create_dir(&state).unwrap();
-    // The namespace is this thread's own, and the gateway inherits it.
-    let mounted = unshare(CloneFlags::CLONE_NEWNS)
-        .and_then(|()| mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>))
-        .and_then(|()| mount(Some("tmpfs"), &state, Some("tmpfs"), MsFlags::empty(), Some("size=20m,mode=700")));
-    if let Err(error) = mounted {
-        return skip(&format!("a small disk to fill cannot be mounted: {error}"));
-    }
+    let Some(state) = on_a_small_disk(&rig) else { return };
     rig.start();
     rig.ask(OWNER, "ping-a");
     let fill = |name: &str| assert!(fs::write(state.join(name), vec![1; 21 << 20]).is_err());
@@ -230,4 +222,40 @@ fn f03_polls_and_ignored_messages_write_nothing() {
     assert!(files() == before);
     rig.ask(OWNER, "ping-b");
     assert!(files() != before);
+}
+
+fn on_a_small_disk(rig: &Rig) -> Option<std::path::PathBuf> {
+    let state = rig.state_dir();
+    fs::create_dir(&state).unwrap();
+    // The namespace is this thread's own, and the gateway inherits it.
+    let mounted = unshare(CloneFlags::CLONE_NEWNS)
+        .and_then(|()| mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>))
+        .and_then(|()| mount(Some("tmpfs"), &state, Some("tmpfs"), MsFlags::empty(), Some("size=20m,mode=700")));
+    mounted.map(|()| state).map_err(|error| skip(&format!("a small disk to fill cannot be mounted: {error}"))).ok()
+}
+
+#[test]
+fn f47_an_owner_who_has_blocked_the_bot_is_mentioned_once_even_on_a_full_disk() {
+    let rig = Rig::new().with("telegram.allow_from = [1001, 1002]");
+    let Some(state) = on_a_small_disk(&rig) else { return };
+    let blocked = Fault::api(403, "Forbidden: bot was blocked by the user");
+    rig.telegram.fail("sendMessage", blocked.always().when(|params| params["chat_id"].to_string().contains("1002")));
+    rig.start();
+    rig.ask(OWNER, "ping-a");
+    fs::remove_file(state.join("reserve")).unwrap();
+    assert!(fs::write(state.join("filler"), vec![1; 21 << 20]).is_err());
+    let seen = |text: &str| rig.telegram.showing(OWNER, text).len();
+    for said in 0.. {
+        rig.say(OWNER, &format!("ping-{said} {}", "x ".repeat(2000)));
+        wait_until(|| seen(&format!("pong-{said}.")) + seen("I cannot save anything") > 0);
+        if seen("I cannot save anything") > 0 {
+            break;
+        }
+    }
+    rig.expect(OWNER, "could not deliver");
+    for count in 1..=3 {
+        rig.say(OWNER, "/whoami");
+        wait_until(|| seen("You are 1001") == count);
+    }
+    assert_eq!(seen("could not deliver"), 1);
 }

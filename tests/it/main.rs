@@ -45,6 +45,7 @@ mod supervision;
 pub mod support;
 mod targets;
 mod telegram;
+mod waiting;
 mod web;
 
 mod appliance;

@@ -9,7 +9,7 @@ use super::http::{items, word};
 use super::methods::session;
 use super::run::{self, Run, Step};
 use super::socket::Client;
-use crate::gateway::Order;
+use crate::gateway::{Order, Via};
 use crate::types::{SessionKey, UnixMs, text};
 
 /// Each delta holds all the text so far, so they are spaced.
@@ -31,7 +31,9 @@ pub async fn send(client: &Client, request: &str, is_agent: bool, params: Value)
         let status = if port.gateway.is_busy(&relay.session) { "in_flight" } else { "ok" };
         return client.answer(request, Ok(json!({ "runId": relay.id, "status": status }))).await;
     }
-    let started = async { Ok::<_, String>(Run::start(&port.gateway, &relay.session, order(params)?).await?) };
+    let via = if client.is_page { Via::Page } else { Via::Api };
+    let started =
+        async { Run::start(&port.gateway, via, &relay.session, order(params)?).await.map_err(|why| why.to_string()) };
     let mut run = match started.await {
         Ok(run) => run,
         Err(why) => return client.answer(request, Err(why)).await,
@@ -86,7 +88,7 @@ impl Relay<'_> {
         let end = match &outcome {
             Ok(text) if text.is_empty() => json!({ "state": "final" }),
             Ok(text) => json!({ "state": "final", "message": message(text) }),
-            Err(why) if why == "Stopped." => json!({ "state": "aborted" }),
+            Err(_) if run.was_stopped => json!({ "state": "aborted" }),
             Err(why) => json!({ "state": "error", "errorMessage": why }),
         };
         self.emit("chat", end).await;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::methods;
 use super::socket::event;
-use crate::gateway::{Gateway, JobMark};
+use crate::gateway::{JobMark, PortApi};
 
 pub const NAMES: &str = "tick chat agent cron health exec.approval.requested exec.approval.resolved";
 
@@ -16,11 +16,11 @@ pub struct Told {
 
 impl Told {
     /// Open questions are news even to a client that has just come.
-    pub fn new(gateway: &Gateway) -> Self {
+    pub fn new(gateway: &PortApi) -> Self {
         Self { questions: Vec::new(), jobs: gateway.job_marks().unwrap_or_default(), failing: gateway.failing() }
     }
 
-    pub fn catch_up(&mut self, gateway: &Gateway) -> Vec<Value> {
+    pub fn catch_up(&mut self, gateway: &PortApi) -> Vec<Value> {
         let (mut events, open, failing) = (Vec::new(), gateway.questions(), gateway.failing());
         for (name, these, others) in
             [("exec.approval.resolved", &self.questions, &open), ("exec.approval.requested", &open, &self.questions)]

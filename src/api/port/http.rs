@@ -78,11 +78,11 @@ impl Refusal {
 impl From<Declined> for Refusal {
     fn from(declined: Declined) -> Self {
         let status = match declined {
-            Declined::Invalid(_) => StatusCode::BAD_REQUEST,
             Declined::Busy => StatusCode::TOO_MANY_REQUESTS,
-            Declined::Unsaved(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Declined::Unsaved(_) | Declined::FileUnsaved { .. } => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
         };
-        Self::new(status, &String::from(declined))
+        Self::new(status, &declined.to_string())
     }
 }
 

@@ -1,21 +1,21 @@
 //! The WebSocket methods that have one answer. Parameters that peaclaw has no use for are ignored.
 
-use std::rc::Rc;
+use std::error::Error;
 
 use serde_json::{Value, json};
 
 use super::http::{items, word};
 use super::run::{Run, report, report_as};
-use crate::gateway::{Gateway, Order, Request, Verdict, menu};
+use crate::gateway::{Order, PortApi, Request, Verdict, Via, menu};
 use crate::skills::Library;
 use crate::types::{MAIN_AGENT, ModelRef, SessionKey, UnixMs, text};
 
 pub const NAMES: &str = "health status chat.send chat.history chat.abort agent agents.list models.list commands.list \
     sessions.list sessions.describe sessions.create sessions.patch sessions.reset sessions.delete sessions.subscribe \
     cron.list cron.status cron.add cron.update cron.remove cron.run cron.runs wake exec.approval.list \
-    exec.approval.resolve plugin.approval.list question.list skills.status peaclaw.status peaclaw.usage";
+    exec.approval.resolve plugin.approval.list question.list skills.status peaclaw.status peaclaw.usage peaclaw.read";
 
-pub async fn call(gateway: &Rc<Gateway>, method: &str, params: &Value) -> Result<Value, String> {
+pub async fn call(gateway: &PortApi, method: &str, params: &Value) -> Result<Value, Box<dyn Error>> {
     let (key, settings) = (session(params), gateway.settings());
     let limit = params["limit"].as_u64().map_or(200, |limit| limit.clamp(1, 1000) as usize);
     let entry = || {
@@ -31,7 +31,11 @@ pub async fn call(gateway: &Rc<Gateway>, method: &str, params: &Value) -> Result
             Ok(status)
         }
         "peaclaw.status" => Ok(report_as(gateway, Request::Status, false).await?.into()),
-        "peaclaw.usage" => report(gateway, Request::Usage(Some(30))).await,
+        "peaclaw.usage" => Ok(report(gateway, Request::Usage(Some(30))).await?),
+        "peaclaw.read" => {
+            gateway.mark_read(&items(&params["ids"]).iter().filter_map(Value::as_str).collect::<Vec<_>>());
+            Ok(json!({ "ok": true }))
+        }
         "skills.status" => Ok(Library::load(&settings).to_json()),
         "chat.history" => {
             let mut history = gateway.session_row(&key)?;
@@ -51,7 +55,7 @@ pub async fn call(gateway: &Rc<Gateway>, method: &str, params: &Value) -> Result
             Ok(json!({ "models": gateway.known_models().into_iter().map(shape).collect::<Value>() }))
         }
         "commands.list" => {
-            let commands = menu().map(|(name, help)| json!({ "name": name, "description": help }));
+            let commands = menu().into_iter().map(|(name, help)| json!({ "name": name, "description": help }));
             Ok(json!({ "commands": commands.collect::<Value>() }))
         }
         "sessions.list" => {
@@ -71,24 +75,24 @@ pub async fn call(gateway: &Rc<Gateway>, method: &str, params: &Value) -> Result
             entry()
         }
         "sessions.reset" => {
-            Run::start(gateway, &key, Order::Typed("/new".to_owned(), Vec::new())).await?.finish().await?;
+            Run::start(gateway, Via::Api, &key, Order::Typed("/new".to_owned(), Vec::new())).await?.finish().await?;
             entry()
         }
-        "sessions.delete" if word(params, "key").is_none() => Err("`key` is missing.".to_owned()),
-        "sessions.delete" => report(gateway, Request::DeleteSession(key.to_string())).await.map(done),
+        "sessions.delete" if word(params, "key").is_none() => Err("`key` is missing.".into()),
+        "sessions.delete" => Ok(done(report(gateway, Request::DeleteSession(key.to_string())).await?)),
         "sessions.subscribe" => Ok(json!({ "subscribed": false })),
         "exec.approval.list" => Ok(gateway.questions().into()),
         "exec.approval.resolve" => {
             let answer = word(params, "id").zip(word(params, "decision").and_then(Verdict::parse));
             let (id, verdict) = answer.ok_or("Give an `id`, and a `decision`: allow-once, allow-always or deny.")?;
-            report(gateway, Request::Approve(id.to_owned(), verdict)).await.map(done)
+            Ok(done(report(gateway, Request::Approve(id.to_owned(), verdict)).await?))
         }
         // OpenClaw's terminal asks for these at each start, and peaclaw never has any.
         "plugin.approval.list" => Ok(json!([])),
         "question.list" => Ok(json!({ "questions": [] })),
         "wake" | "cron.list" | "cron.status" | "cron.add" | "cron.update" | "cron.remove" | "cron.run"
-        | "cron.runs" => cron(gateway, method.trim_start_matches("cron."), params).await,
-        _ => Err(format!("unknown method: {}", text::line(method, 64))),
+        | "cron.runs" => Ok(cron(gateway, method.trim_start_matches("cron."), params).await?),
+        _ => Err(format!("unknown method: {}", text::line(method, 64)).into()),
     }
 }
 
@@ -99,7 +103,7 @@ pub fn session(params: &Value) -> SessionKey {
     }
 }
 
-pub fn health(gateway: &Gateway) -> Value {
+pub fn health(gateway: &PortApi) -> Value {
     let (failing, mut channels, mut order) = (gateway.failing(), json!({}), Vec::new());
     for name in gateway.settings().channels.iter().map(|account| account.channel.to_string()) {
         channels[&name] =
@@ -112,7 +116,7 @@ pub fn health(gateway: &Gateway) -> Value {
     })
 }
 
-async fn cron(gateway: &Rc<Gateway>, action: &str, params: &Value) -> Result<Value, String> {
+async fn cron(gateway: &PortApi, action: &str, params: &Value) -> Result<Value, String> {
     let mut arguments = Value::Object(params.as_object().cloned().unwrap_or_default());
     (arguments["action"], arguments["runMode"]) = (action.into(), params["mode"].clone());
     let mut answer = report(gateway, Request::Cron(arguments)).await?;

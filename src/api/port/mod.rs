@@ -26,7 +26,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
 use crate::config;
-use crate::gateway::{Gateway, Request};
+use crate::gateway::{PortApi, Request};
 use crate::host::task;
 use crate::net::websocket::Stream;
 
@@ -39,7 +39,7 @@ const STALL_TIME: Duration = Duration::from_secs(60);
 const BIND_PAUSE: Duration = Duration::from_secs(5);
 
 struct Port {
-    gateway: Rc<Gateway>,
+    gateway: PortApi,
     settings: config::Port,
     lockouts: RefCell<guard::Lockouts>,
     /// The latest runs that were started over a WebSocket, so that a request which is repeated starts no other.
@@ -65,7 +65,7 @@ impl Drop for Task {
 }
 
 /// Follows the settings for ever. A change to `[gateway]` closes every connection, so that an old token opens nothing.
-pub async fn serve(gateway: Rc<Gateway>) {
+pub async fn serve(gateway: PortApi) {
     let mut news = gateway.news();
     loop {
         let settings = gateway.settings().port.clone();

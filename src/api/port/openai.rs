@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use super::Port;
 use super::http::{self, Content, Refusal, Response, header, items, word};
 use super::run::{self, Run, Step};
-use crate::gateway::Order;
+use crate::gateway::{Order, Via};
 use crate::host::task;
 use crate::types::{MAIN_AGENT, SessionKey, UnixMs, Usage, text};
 
@@ -81,7 +81,7 @@ pub async fn complete(port: &Port, dialect: Dialect, headers: &HeaderMap, reques
         order(&request, dialect, !port.gateway.has_transcript(&session)).map_err(|why| Refusal::invalid(&why))?;
     let (streams, tells_usage) = (request["stream"] == true, request["stream_options"]["include_usage"] == true);
     drop(request);
-    let mut run = Run::start(&port.gateway, &session, order).await?;
+    let mut run = Run::start(&port.gateway, Via::Api, &session, order).await?;
     let id = match dialect {
         Dialect::Chat => format!("chatcmpl-{code}"),
         Dialect::Responses => format!("resp_{code}{}", BASE64_URL_SAFE_NO_PAD.encode(session.as_str())),

@@ -9,7 +9,7 @@ use super::http::{self, Content, Refusal, Response, word};
 use super::openai::{self, Dialect};
 use super::run::Run;
 use super::{Port, Visit, hooks, socket};
-use crate::gateway::Order;
+use crate::gateway::{Order, Via};
 use crate::types::SessionKey;
 
 /// Room for a file of 5 MB in base64.
@@ -96,7 +96,8 @@ async fn invoke(port: &Port, mut request: Value) -> Result<Response, Refusal> {
     }
     let tool = word(&request, "tool").ok_or_else(|| Refusal::invalid("`tool` is missing."))?.to_owned();
     let session = SessionKey::new(word(&request, "sessionKey").unwrap_or("tools"));
-    let mut run = Run::start(&port.gateway, &session, Order::Call { tool, arguments: arguments.to_string() }).await?;
+    let mut run =
+        Run::start(&port.gateway, Via::Api, &session, Order::Call { tool, arguments: arguments.to_string() }).await?;
     match run.finish().await {
         Ok(text) => Ok(ok(&json!({ "ok": true, "result": { "content": [{ "type": "text", "text": text }] } }))),
         Err(why) if why.starts_with("There is no tool") => Err(Refusal::new(StatusCode::NOT_FOUND, &why)),

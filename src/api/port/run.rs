@@ -1,11 +1,9 @@
 //! A turn as a caller on the port follows it.
 
-use std::rc::Rc;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use crate::gateway::{Accepted, Declined, Event, Gateway, Order, Request, Upload, Watcher};
+use crate::gateway::{Accepted, Declined, Event, Order, PortApi, Request, Upload, Via, Watcher};
 use crate::types::{SessionKey, Usage};
 
 pub enum Step {
@@ -17,7 +15,7 @@ pub enum Step {
 }
 
 pub struct Run {
-    gateway: Rc<Gateway>,
+    gateway: PortApi,
     accepted: Accepted,
     /// Of the model's present reply.
     streamed: String,
@@ -28,13 +26,14 @@ pub struct Run {
     /// How many of them have gone out.
     notes_told: usize,
     failure: Option<String>,
+    pub was_stopped: bool,
 }
 
 impl Run {
-    pub async fn start(gateway: &Rc<Gateway>, session: &SessionKey, order: Order) -> Result<Self, Declined> {
-        let (gateway, accepted) = (gateway.clone(), gateway.submit(session, order).await?);
+    pub async fn start(gateway: &PortApi, via: Via, session: &SessionKey, order: Order) -> Result<Self, Declined> {
+        let (gateway, accepted) = (gateway.clone(), gateway.submit(via, session, order).await?);
         let (streamed, began, answer, notes, notes_told, failure) = Default::default();
-        Ok(Self { gateway, accepted, streamed, began, answer, notes, notes_told, failure })
+        Ok(Self { gateway, accepted, streamed, began, answer, notes, notes_told, failure, was_stopped: false })
     }
 
     /// Cancel-safe. peaclaw's own notes come last.
@@ -62,6 +61,7 @@ impl Run {
                 Event::Note(note) if self.notes.contains(&note) => {}
                 Event::Note(note) => self.notes.push(note),
                 Event::Failed(why) => self.failure = Some(why),
+                Event::Stopped => (self.failure, self.was_stopped) = (Some(Event::STOPPED.to_owned()), true),
                 Event::Ask { id, text, always } => {
                     self.gateway.forward_question(&id);
                     let choices = if always { "once|always|deny" } else { "once|deny" };
@@ -102,11 +102,11 @@ impl Run {
 }
 
 /// What the terminal's command would print with `--json`.
-pub async fn report(gateway: &Rc<Gateway>, request: Request) -> Result<Value, String> {
+pub async fn report(gateway: &PortApi, request: Request) -> Result<Value, String> {
     Ok(serde_json::from_str(&report_as(gateway, request, true).await?).unwrap_or_default())
 }
 
-pub async fn report_as(gateway: &Rc<Gateway>, request: Request, as_json: bool) -> Result<String, String> {
+pub async fn report_as(gateway: &PortApi, request: Request, as_json: bool) -> Result<String, String> {
     let (watcher, mut events) = Watcher::new();
     gateway.control(request, as_json, watcher);
     match events.recv().await {

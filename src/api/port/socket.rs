@@ -21,7 +21,7 @@ use crate::types::{UnixMs, redact, text};
 const GREETING_BYTES: usize = 64 << 10;
 const REQUESTS_AT_ONCE: usize = 32;
 const TICK: Duration = Duration::from_secs(30);
-/// What the built-in page asks for: an event at each change, with what was said while nobody listened.
+/// What the built-in page asks for: an event at each change, with what it has not shown yet.
 const NEWS: &str = "peaclaw.news";
 const POLICY_VIOLATION: u16 = 1008;
 
@@ -91,7 +91,7 @@ pub async fn attend(visit: &Visit, visitor: Visitor, stream: Box<dyn Stream>) ->
         _ = ticks.tick() => [vec![event("tick", json!({ "ts": UnixMs::now() }))], told.catch_up(gateway)].concat(),
                     _ = news.changed() => {
                         let mut frames = told.catch_up(gateway);
-                        frames.extend(client.is_page.then(|| event(NEWS, json!({ "mail": gateway.take_mail() }))));
+                        frames.extend(client.is_page.then(|| event(NEWS, json!({ "unread": gateway.unread() }))));
                         frames
                     }
                 };
@@ -105,7 +105,11 @@ async fn serve(client: Client, id: String, mut request: Value) {
     let params = request["params"].take();
     match word(&request, "method").unwrap_or_default() {
         method @ ("chat.send" | "agent") => chat::send(&client, &id, method == "agent", params).await,
-        method => client.answer(&id, methods::call(&client.port.gateway, method, &params).await).await,
+        method => {
+            client
+                .answer(&id, methods::call(&client.port.gateway, method, &params).await.map_err(|why| why.to_string()))
+                .await
+        }
     }
 }
 

@@ -1,26 +1,37 @@
-//! What the port needs of the gateway. Its callers are owners, as the terminal is, and have the terminal's address.
+//! What the port needs of the gateway. The page, the API and each webhook are channels, with outboxes of their own.
 
 mod hook;
-pub(super) mod outlet;
 mod views;
 
 use std::cell::Cell;
+use std::error::Error;
+use std::io;
+use std::net::IpAddr;
 use std::rc::Rc;
 
+use serde::Serialize;
 use tokio::sync::{mpsc, watch};
 
 pub use hook::HookCall;
 pub use views::JobMark;
 
-use super::admit::Urgency;
-use super::change::Change;
-use super::commands::{self, Invocation, Reply};
+use super::commands::{self, Invocation, Outcome, Urgency, model, options};
+use super::control::{self, Request};
+use super::db::RowId;
 use super::inbox::Input;
-use super::terminal::{self, Event, Watcher};
-use super::{Gateway, context, habits};
+use super::message::plain_text;
+use super::outbox::Outgoing;
+use super::scheduler::Ending;
+use super::state::State;
+use super::watcher::{Event, Watcher};
+use super::{delivery, terminal};
 use crate::channel::{Attachment, AttachmentKind, Extras};
+use crate::config::Settings;
 use crate::host::task;
-use crate::types::{Caller, Rights, Sender, SessionKey, Usage, redact, text};
+use crate::net::pinned::GatewayKey;
+use crate::net::websocket::Stream;
+use crate::store::StoreError;
+use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey, Usage, text};
 
 /// Each call may have a session of its own, so the bound on a lane is not enough.
 const MOST_WAITING: usize = 100;
@@ -49,129 +60,186 @@ pub struct Accepted {
     pub spent: Rc<Cell<Usage>>,
 }
 
+#[derive(Debug, thiserror::Error)]
 pub enum Declined {
-    Invalid(String),
+    #[error("A session's key is one line of {KEY_BYTES} bytes at most.")]
+    BadKey,
+    #[error("There is no agent \"{0}\".")]
+    NoAgent(String),
+    #[error("{0} belongs to guests or a sub-agent, so it can only be read from here.")]
+    ReadOnly(SessionKey),
+    #[error("A message can have {MOST_FILES} files at most.")]
+    TooManyFiles,
+    #[error("`to` must be an owner, a paired guest or an allowed group.")]
+    UnknownChat,
+    #[error("Too many messages are waiting, so I have not taken this one. Try again later.")]
     Busy,
-    Unsaved(String),
+    #[error("I could not save {name}: {why}.")]
+    FileUnsaved { name: String, why: Box<dyn Error> },
+    #[error(transparent)]
+    Unsaved(#[from] StoreError),
 }
 
-impl From<Declined> for String {
-    fn from(declined: Declined) -> Self {
-        match declined {
-            Declined::Invalid(why) | Declined::Unsaved(why) => why,
-            Declined::Busy => "Too many messages are waiting, so I have not taken this one. Try again later.".into(),
-        }
+/// Which of the port's channels an owner is using.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Via {
+    Page,
+    Api,
+}
+
+/// A message that waits for the page until it is read.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Unread {
+    /// As text, since it is too large for a JavaScript number.
+    id: String,
+    /// Absent if it belongs to no conversation of the page's.
+    session_key: Option<String>,
+    text: String,
+}
+
+#[derive(Clone)]
+pub struct PortApi {
+    state: Rc<State>,
+}
+
+impl PortApi {
+    pub(super) fn new(state: Rc<State>) -> Self {
+        Self { state }
     }
-}
 
-impl Gateway {
-    /// Changes with each commit, and with the settings.
+    pub fn settings(&self) -> Rc<Settings> {
+        self.state.settings()
+    }
+
+    /// Changes with each transaction, and with the settings.
     pub fn news(&self) -> watch::Receiver<()> {
-        self.news.subscribe()
+        self.state.db.news()
     }
 
-    pub fn publish_news(&self) {
-        self.news.send_replace(());
+    pub fn control(&self, request: Request, as_json: bool, watcher: Watcher) {
+        control::serve(&self.state, request, as_json, watcher);
     }
 
-    pub async fn submit(self: &Rc<Self>, session: &SessionKey, order: Order) -> Result<Accepted, Declined> {
-        let (caller, mut change) = (self.api_caller(session).map_err(Declined::Invalid)?, Change::default());
+    pub async fn submit(&self, via: Via, session: &SessionKey, order: Order) -> Result<Accepted, Declined> {
+        let (state, caller, mut tx) = (&self.state, &self.caller(via, session)?, self.state.db.begin());
         let command = match &order {
-            Order::Typed(text, files) if files.is_empty() => commands::run(self, &caller, text, &mut change),
+            Order::Typed(text, files) if files.is_empty() => commands::run(state, &mut tx, caller, text, None),
             _ => None,
         };
         let taken = match (command, order) {
             (Some(command), _) => command,
-            _ if self.lane_is_full(session) || self.unanswered() >= MOST_WAITING => return Err(Declined::Busy),
+            _ if state.inbox.has_room(session).is_err() || state.inbox.count(&|_| true) >= MOST_WAITING => {
+                return Err(Declined::Busy);
+            }
             (None, Order::Call { tool, arguments }) => {
-                let input = Input::Call { tool, arguments: redact::scrub_known(&arguments) };
-                (self.enqueue(&caller, input, &mut change), Urgency::CanWait)
+                (commands::queue(state, &mut tx, caller, Input::call(&tool, &arguments)), Urgency::CanWait)
             }
             (None, Order::Prompt(text, files) | Order::Typed(text, files)) => {
-                let extras = Extras { files: self.save_uploads(&caller, files).await?, ..Extras::default() };
-                (self.enqueue(&caller, Input::with_extras(&text, None, extras), &mut change), Urgency::CanWait)
+                let extras = Extras { files: self.save_uploads(caller, files).await?, ..Extras::default() };
+                (commands::queue(state, &mut tx, caller, Input::with_extras(&text, None, extras)), Urgency::CanWait)
             }
         };
         let (watcher, events) = Watcher::new();
         let spent = watcher.spent.clone();
-        self.commit_watched(change, taken, watcher);
+        terminal::commit_watched(state, tx, taken, watcher);
         Ok(Accepted { events, spent })
     }
 
     /// Does what the chat command for an OpenClaw session field does.
-    pub fn adjust(self: &Rc<Self>, session: &SessionKey, field: &str, value: Option<&str>) -> Result<(), String> {
-        let (command, cleared): (fn(Invocation) -> Reply, _) = match field {
-            "model" => (context::model, "default"),
-            "thinkingLevel" => (context::think, "default"),
-            "verboseLevel" => (habits::verbose, "off"),
-            "reasoningLevel" => (habits::reasoning, "off"),
-            _ => return Err(format!("peaclaw has no session setting {}.", text::line(field, 40))),
+    pub fn adjust(&self, session: &SessionKey, field: &str, value: Option<&str>) -> Result<(), Box<dyn Error>> {
+        let (command, cleared): (fn(Invocation) -> Outcome, _) = match field {
+            "model" => (model::model, "default"),
+            "thinkingLevel" => (model::think, "default"),
+            "verboseLevel" => (options::verbose, "off"),
+            "reasoningLevel" => (options::reasoning, "off"),
+            _ => return Err(format!("peaclaw has no session setting {}.", text::line(field, 40)).into()),
         };
-        let (caller, mut change) = (&self.api_caller(session)?, Change::default());
-        command(Invocation { gateway: self, caller, arguments: value.unwrap_or(cleared), change: &mut change })?;
-        self.commit(change)?;
-        Ok(())
+        let (state, caller, arguments) = (&self.state, &self.caller(Via::Api, session)?, value.unwrap_or(cleared));
+        control::committed(state, |tx| command(Invocation { state, tx, caller, arguments, message: None })).map(drop)
     }
 
     /// Says whether anything was running.
-    pub fn abort(self: &Rc<Self>, session: &SessionKey) -> bool {
-        let mut change = Change::default();
-        let stopped = self.stop_session(session, &mut change);
-        self.commit_or_owe(change);
-        stopped > 0
+    pub fn abort(&self, session: &SessionKey) -> bool {
+        let mut tx = self.state.db.begin();
+        let stopped = self.state.subagents.stop(&mut tx, session);
+        tx.commit_or_defer();
+        stopped
     }
 
     /// Puts a watched turn's question to the owners' chats as well, since a program cannot answer it.
-    pub fn forward_question(self: &Rc<Self>, id: &str) {
-        let mut change = Change::default();
-        for asked in self.open_questions().iter().filter(|asked| asked.id == id) {
-            self.prompt_owners(asked, &mut change);
+    pub fn forward_question(&self, id: &str) {
+        if let Some(asked) = self.state.approvals.questions().iter().find(|asked| asked.id == id) {
+            self.state.db.commit_or_defer(|tx| self.state.approvals.put_to_owners(tx, asked));
         }
-        self.commit_or_owe(change);
     }
 
-    /// What was said to the terminal and the port while nobody was listening.
-    pub fn take_mail(self: &Rc<Self>) -> Vec<String> {
-        let mail = self.take_terminal_mail(&self.terminal_caller().address);
-        mail.iter().map(|missed| terminal::plain(&missed.message)).collect()
+    /// The page's outbox, and the answers that the API's callers did not wait for.
+    pub fn unread(&self) -> Vec<Unread> {
+        let shown = |(id, row): (RowId, Outgoing)| Unread {
+            id: id.0.to_string(),
+            text: plain_text(&row.message),
+            session_key: (row.to.channel == ChannelId::Page).then_some(row.to.chat),
+        };
+        self.state.outbox.rows(&|_, row| is_for_the_page(row)).into_iter().map(shown).collect()
+    }
+
+    /// Only now do these count as delivered.
+    pub fn mark_read(&self, ids: &[&str]) {
+        let read = self.state.outbox.rows(&|id, row| is_for_the_page(row) && ids.contains(&id.0.to_string().as_str()));
+        self.state.db.commit_or_defer(|tx| {
+            read.iter().for_each(|(id, row)| delivery::close(&self.state, tx, *id, row, Ending::Delivered));
+        });
+    }
+
+    pub fn node_key(&self) -> io::Result<GatewayKey> {
+        self.state.nodes.key()
+    }
+
+    pub async fn attend_node(&self, stream: Box<dyn Stream>, address: IpAddr, known: &Cell<bool>) -> io::Result<()> {
+        self.state.nodes.attend(stream, address, known).await
     }
 
     /// What an owner says and is shown must not land where a guest could have it repeated.
-    fn api_caller(&self, session: &SessionKey) -> Result<Caller, String> {
+    fn caller(&self, via: Via, session: &SessionKey) -> Result<Caller, Declined> {
         let key = session.as_str();
         if key.len() > KEY_BYTES || key.contains(char::is_control) {
-            return Err(format!("A session's key is one line of {KEY_BYTES} bytes at most."));
+            return Err(Declined::BadKey);
         }
         if !self.settings().agents.has(session.agent()) {
-            return Err(format!("There is no agent \"{}\".", session.agent()));
+            return Err(Declined::NoAgent(session.agent().to_owned()));
         }
-        let is_linked_guest = key.contains(":direct:") && key.ends_with(":guest");
-        let for_guests = key.split(':').nth(2) == Some("hook") || key.contains(":group:") || is_linked_guest;
-        if for_guests || session.depth() > 0 || self.origin(session)?.is_some_and(|last| last.rights == Rights::Guest) {
-            return Err(format!("{key} belongs to guests or a sub-agent, so it can only be read from here."));
+        let has_guest = self.state.sessions.origin(session)?.is_some_and(|last| last.rights == Rights::Guest);
+        if session.is_guests() || has_guest || session.depth() > 0 {
+            return Err(Declined::ReadOnly(session.clone()));
         }
+        let address = if via == Via::Page { Address::page(session) } else { Address::new(ChannelId::Api, "local") };
         let sender = Sender { id: "api".to_owned(), name: "API".to_owned() };
-        Ok(Caller { session: session.clone(), sender, ..self.terminal_caller() })
+        Ok(Caller { session: session.clone(), address, place: Place::Private, sender, rights: Rights::Owner })
     }
 
     /// An attachment's handle is its path in the workspace.
     async fn save_uploads(&self, caller: &Caller, uploads: Vec<Upload>) -> Result<Vec<Attachment>, Declined> {
         if uploads.len() > MOST_FILES {
-            return Err(Declined::Invalid(format!("A message can have {MOST_FILES} files at most.")));
+            return Err(Declined::TooManyFiles);
         }
         let mut files = Vec::new();
         for Upload { name, bytes } in uploads {
             let save = async {
                 let sink =
-                    self.agents.of(&caller.session)?.tools.shelf(caller)?.inbox(&name, &text::random_code(16))?;
+                    self.state.agents.of(&caller.session)?.tools.shelf(caller)?.inbox(&name, &text::random_code(16))?;
                 let saved = task::blocking(move || sink(&mut bytes.as_slice())).await;
-                saved.map_err(|error| error.to_string())?
+                Ok(saved??)
             };
-            let saved: Result<String, String> = save.await;
+            let saved: Result<String, Box<dyn Error>> = save.await;
             let name = text::line(&name, 80);
-            let handle = saved.map_err(|why| Declined::Unsaved(format!("I could not save {name}: {why}.")))?;
+            let handle = saved.map_err(|why| Declined::FileUnsaved { name: name.clone(), why })?;
             files.push(Attachment { kind: AttachmentKind::Document, handle, name });
         }
         Ok(files)
     }
+}
+
+fn is_for_the_page(row: &Outgoing) -> bool {
+    matches!(row.to.channel, ChannelId::Page | ChannelId::Api)
 }

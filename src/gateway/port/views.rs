@@ -1,19 +1,19 @@
 //! The gateway's state in the shapes that OpenClaw's clients read.
 
-use std::time::Duration;
+use std::error::Error;
 
 use serde_json::{Value, json};
 
-use crate::agent::{Choice, Conversation};
-use crate::gateway::reply::Reply;
-use crate::gateway::{Gateway, approvals, context, terminal};
-use crate::store::Order;
-use crate::store::transcript::{self, Entry};
+use super::PortApi;
+use crate::gateway::message::visible;
+use crate::gateway::outbox::MarkedAnswer;
+use crate::gateway::{approvals, model_names};
+use crate::schedule::Job;
+use crate::store::transcript::Entry;
+use crate::store::{Order, StoreError};
 use crate::types::job::JobId;
-use crate::types::{Message, ModelRef, SessionKey, text};
+use crate::types::{Message, ModelRef, SessionKey, SessionKind, text};
 
-/// A poll ends within a minute, so this is three in a row.
-const LATELY: Duration = Duration::from_secs(180);
 const MESSAGE_BYTES: usize = 24_000;
 const HISTORY_BYTES: usize = 512 << 10;
 
@@ -27,11 +27,11 @@ pub struct JobMark {
     pub run: Option<(u32, &'static str)>,
 }
 
-impl Gateway {
+impl PortApi {
     /// In the order of their ids.
     pub fn job_marks(&self) -> Option<Vec<JobMark>> {
         let mut marks = Vec::new();
-        let read = self.each_job(&mut |job| {
+        let read = self.state.db.each(&mut |job: Job| {
             let terms = format!("{} {} {} {}", job.name, job.enabled, job.schedule.describe(), job.payload.words());
             let run = job.state.runs.last().map(|run| (run.number, run.status.name()));
             marks.push(JobMark { id: job.id, terms: text::fingerprint(&terms), run });
@@ -39,38 +39,35 @@ impl Gateway {
         read.ok().map(|()| marks)
     }
 
-    /// The channels that have not heard from their service lately, and the store if it cannot be written.
     pub fn failing(&self) -> Vec<String> {
-        let (settings, links) = (self.settings(), self.links.borrow());
-        let is_well = |channel| {
-            let link = links.get(&channel).filter(|link| link.problem.borrow().is_none());
-            link.and_then(|link| link.heard.get()).is_some_and(|at| at.elapsed() < LATELY)
-        };
-        let deaf = settings.channels.iter().filter(|it| !is_well(it.channel)).map(|it| it.channel.to_string());
-        deaf.chain(self.store.problem().map(|_| "store".to_owned())).collect()
+        self.state.health.failing()
+    }
+
+    pub fn is_busy(&self, session: &SessionKey) -> bool {
+        self.state.subagents.is_at_work(session)
     }
 
     pub fn uptime_ms(&self) -> u64 {
-        self.started.elapsed().as_millis() as u64
+        self.state.health.uptime().as_millis() as u64
     }
 
     pub fn known_models(&self) -> Vec<ModelRef> {
-        context::known(&self.settings())
+        model_names::known(&self.settings())
     }
 
     pub fn has_transcript(&self, session: &SessionKey) -> bool {
-        matches!(transcript::last(&self.store, session), Ok(Some(_)))
+        matches!(self.state.db.last_entry(session), Ok(Some(_)))
     }
 
-    pub fn session_row(&self, session: &SessionKey) -> Result<Value, String> {
-        let agent = self.agents.of(session)?;
-        let choice = Choice::load(&self.store, session)?;
-        let model = agent.model_for(&choice, &self.terminal_caller());
+    pub fn session_row(&self, session: &SessionKey) -> Result<Value, Box<dyn Error>> {
+        let agent = self.state.agents.of(session)?;
+        let choice = self.state.db.choice(session)?;
+        let model = agent.model_for(&choice, &self.state.sessions.terminal_caller());
         Ok(json!({
             "key": session,
             "sessionId": session,
-            "kind": if session.as_str().contains(":group:") { "group" } else { "direct" },
-            "updatedAt": transcript::last(&self.store, session)?.map(|(_, entry)| entry.at),
+            "kind": if session.kind() == SessionKind::Group { "group" } else { "direct" },
+            "updatedAt": self.state.db.last_entry(session)?.map(|(_, at)| at),
             "thinkingLevel": choice.think.to_string(),
             "modelProvider": model.as_ref().map(|model| &model.provider),
             "model": model.as_ref().map(|model| &model.name),
@@ -80,22 +77,22 @@ impl Gateway {
     }
 
     /// Newest first.
-    pub fn session_rows(&self, wanted: &dyn Fn(&SessionKey) -> bool, limit: usize) -> Result<Vec<Value>, String> {
+    pub fn session_rows(&self, wanted: &dyn Fn(&SessionKey) -> bool, limit: usize) -> Result<Vec<Value>, StoreError> {
         let mut sessions = std::collections::BinaryHeap::new();
-        for session in transcript::sessions(&self.store)?.into_iter().filter(wanted) {
-            sessions.extend(transcript::last(&self.store, &session)?.map(|(_, entry)| (entry.at, session)));
+        for session in self.state.db.sessions()?.into_iter().filter(wanted) {
+            sessions.extend(self.state.db.last_entry(&session)?.map(|(_, at)| (at, session)));
         }
         let newest = std::iter::from_fn(|| sessions.pop());
         Ok(newest.filter_map(|(_, session)| self.session_row(&session).ok()).take(limit).collect())
     }
 
     /// What was said since the last reset or compaction, oldest first.
-    pub fn history(&self, session: &SessionKey, limit: usize) -> Result<Vec<Value>, String> {
-        let (start, mut messages, mut bytes) = (Conversation::window_start(&self.store, session)?, Vec::new(), 0);
-        transcript::read(&self.store, session, start, Order::NewestFirst, &mut |_, Entry { at, message }| {
+    pub fn history(&self, session: &SessionKey, limit: usize) -> Result<Vec<Value>, StoreError> {
+        let (start, mut messages, mut bytes) = (self.state.db.window_start(session)?, Vec::new(), 0);
+        self.state.db.entries(session, start, Order::NewestFirst, &mut |_, Entry { at, message }| {
             let (role, words) = match message {
                 Message::User(said) => ("user", without_times(&said)),
-                Message::Assistant(reply) => ("assistant", Reply::parse(&reply.text()).for_terminal()),
+                Message::Assistant(reply) => ("assistant", MarkedAnswer::parse(&reply.text()).for_terminal()),
                 _ => return true,
             };
             if !words.is_empty() && words != "NO_REPLY" {
@@ -112,16 +109,16 @@ impl Gateway {
     pub fn questions(&self) -> Vec<Value> {
         let shape = |asked: &approvals::Asked| {
             let request = json!({
-                "command": approvals::visible(&approvals::subject(&asked.permit)),
+                "command": visible(&approvals::subject(&asked.permit)),
                 "agentId": asked.caller.session.agent(),
                 "sessionKey": asked.caller.session,
-                "prompt": terminal::plain(&asked.prompt()),
+                "prompt": asked.prompt().text(),
                 "allowedDecisions": &["allow-always", "allow-once", "deny"][usize::from(!asked.always)..],
             });
             let created = asked.expires.0 - self.settings().approvals.expire.as_millis() as i64;
             json!({ "id": asked.id, "request": request, "createdAtMs": created, "expiresAtMs": asked.expires })
         };
-        self.open_questions().iter().map(shape).collect()
+        self.state.approvals.questions().iter().map(shape).collect()
     }
 }
 

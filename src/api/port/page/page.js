@@ -9,9 +9,9 @@ let socket;
 let tab = "Chat";
 let session = sessionStorage.session ?? "agent:main:main";
 let secret = sessionStorage.secret ?? localStorage.secret;
-// The last answer shown, and the time of the transcript's end as the log has it.
-let lastAnswer = "";
+// The time of the transcript's end as the log has it.
 let seen;
+let unread = [];
 
 function make(tag, className, ...children) {
   const element = Object.assign(document.createElement(tag), { className });
@@ -91,7 +91,7 @@ function keepingEnd(change) {
 
 function say(kind, text) {
   const element = make("div", kind, ...(kind === "assistant" ? markdown(text).filter(Boolean) : [text]));
-  if (kind === "assistant" && text) lastAnswer = text;
+  element.dataset.text = text.trim();
   keepingEnd(() => $("log").append(element));
   return element;
 }
@@ -107,6 +107,15 @@ async function loadHistory() {
     if (!history.messages.length) say("note empty", "Nothing has been said here yet. /help lists the commands.");
   }
   seen = history.updatedAt;
+}
+
+// A message stays in the page's outbox until it has been on a screen that someone could see.
+function showUnread() {
+  if (document.hidden || tab !== "Chat" || !unread.length) return;
+  const isShown = (text) => [...$("log").children].slice(-unread.length - 2).some((it) => it.dataset.text === text.trim());
+  unread.filter(({ text }) => !isShown(text)).forEach(({ text }) => say("note", text));
+  call("peaclaw.read", { ids: unread.map(({ id }) => id) }).catch(() => {});
+  unread = [];
 }
 
 const events = {
@@ -126,14 +135,15 @@ const events = {
     $("tabs").hidden = false;
     attempt(() => show(tab));
   },
-  async "peaclaw.news"({ mail }) {
+  async "peaclaw.news"(news) {
+    unread = news.unread;
     if (!runs.size) await loadHistory().catch(() => {});
-    mail.filter((text) => text.trim() !== lastAnswer).forEach((text) => say("note", text));
+    showUnread();
   },
   chat({ runId, state, message, errorMessage }) {
     const bubble = runs.get(runId);
     if (!bubble) return;
-    if (message) keepingEnd(() => bubble.replaceChildren(...markdown((lastAnswer = message.content[0].text))));
+    if (message) keepingEnd(() => bubble.replaceChildren(...markdown((bubble.dataset.text = message.content[0].text))));
     if (state === "delta") return;
     if (!bubble.textContent) bubble.remove();
     if (state !== "final") say(errorMessage ? "failure" : "note", errorMessage ?? "Stopped.");
@@ -188,7 +198,7 @@ function chart(days, measure, format) {
 }
 
 const views = {
-  Chat: loadHistory,
+  Chat: () => loadHistory().then(showUnread),
   async Sessions() {
     const row = ({ key, updatedAt, model }) => {
       const remove = button("Delete", () => change("sessions.delete", { key }, `Delete ${key} for good?`));
@@ -276,6 +286,7 @@ async function send() {
 }
 
 $("tabs").append(...Object.keys(views).map((name) => button(name, () => show(name))));
+document.onvisibilitychange = showUnread;
 $("attach").onclick = () => $("files").click();
 $("files").onchange = () => ($("chosen").textContent = [...$("files").files].map((file) => file.name).join(", "));
 $("stop").onclick = () => attempt(() => call("chat.abort", { sessionKey: session }));

@@ -1,0 +1,99 @@
+//! What an owner has allowed for good.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{ApprovalError, Approvals, Asked, subject};
+use crate::gateway::db::Tx;
+use crate::gateway::message::{Report, visible};
+use crate::net::Target;
+use crate::store::{Key, Kind, Record, StoreError};
+use crate::tools::Question;
+use crate::types::{Caller, MAIN_AGENT, Permit, Rights, text};
+
+/// It holds for this agent's callers with at least these rights.
+#[derive(Serialize, Deserialize)]
+struct StandingPermit {
+    permit: Permit,
+    rights: Rights,
+    agent: String,
+}
+
+impl Record for StandingPermit {
+    const KIND: Kind = Kind::Permit;
+}
+
+impl Approvals {
+    pub fn is_allowed(&self, caller: &Caller, question: &Question) -> bool {
+        // An owner's own chat is no new recipient.
+        if matches!(&question.permit, Permit::Recipient(to) if self.access.is_owner(to.channel, &to.chat)) {
+            return true;
+        }
+        let agent = caller.session.agent();
+        let holds = |known: StandingPermit| {
+            known.permit == question.permit && caller.rights >= known.rights && known.agent == agent
+        };
+        question.always && self.db.get(&key(&question.permit, agent)).ok().flatten().is_some_and(holds)
+    }
+
+    /// Allows a host for good without waiting to be asked.
+    pub fn allow_host(&self, tx: &mut Tx, target: &str) -> Result<Permit, ApprovalError> {
+        let Target { host, port } =
+            Target::parse(target, Some(443)).ok_or_else(|| ApprovalError::NoHost(target.to_owned()))?;
+        let permit = Permit::Host { host, port };
+        tracing::info!(
+            audit = "approval",
+            verdict = "always",
+            by = "terminal",
+            subject = subject(&permit),
+            "approval given"
+        );
+        let standing = StandingPermit { permit, rights: Rights::Owner, agent: MAIN_AGENT.to_owned() };
+        tx.put(&key(&standing.permit, MAIN_AGENT), &standing);
+        Ok(standing.permit)
+    }
+
+    /// `target` is a permit's id or what it allows. Returns a line for each that it names.
+    pub fn revoke(&self, tx: &mut Tx, target: &str) -> Result<String, ApprovalError> {
+        let mut revoked = Vec::new();
+        for (key, known) in self.db.all::<StandingPermit>()? {
+            let subject = subject(&known.permit);
+            let host = matches!(&known.permit, Permit::Host { host, .. } if host == target);
+            if key.first_name() == target || subject == target || host {
+                tracing::info!(audit = "revocation", subject, "approval revoked");
+                tx.delete::<StandingPermit>(&key);
+                revoked.push(format!("Revoked: {}", visible(&subject)));
+            }
+        }
+        if revoked.is_empty() { Err(ApprovalError::NoPermit(target.to_owned())) } else { Ok(revoked.join("\n")) }
+    }
+
+    pub fn list(&self) -> Result<Report, StoreError> {
+        let (mut text, mut pending, mut allowed) = (String::new(), Vec::new(), Vec::new());
+        for asked in self.questions() {
+            let _ = writeln!(text, "Waiting, {}: {}", asked.id, asked.prompt().text());
+            pending.push(json!({ "id": asked.id, "session": asked.caller.session, "permit": asked.permit }));
+        }
+        for (id, offer) in crate::skills::install::offers(&self.settings.get()) {
+            let _ = writeln!(text, "Waiting, {id}: the skill {}, from {}", visible(&offer.name), offer.origin);
+            pending.push(json!({ "id": id, "skill": offer.name }));
+        }
+        for (key, known) in self.db.all::<StandingPermit>()? {
+            let whom = if known.agent == MAIN_AGENT { String::new() } else { format!(" for {}", known.agent) };
+            let _ = writeln!(text, "Allowed{whom}, {}: {}", key.first_name(), visible(&subject(&known.permit)));
+            allowed.push(json!({ "id": key.first_name(), "permit": known.permit, "agent": known.agent }));
+        }
+        Ok(Report::list(text, "Nothing is waiting or remembered.", json!({ "pending": pending, "allowed": allowed })))
+    }
+}
+
+pub(super) fn remember(tx: &mut Tx, Asked { permit, caller, .. }: &Asked) {
+    let agent = caller.session.agent();
+    tx.put(&key(permit, agent), &StandingPermit { permit: permit.clone(), rights: caller.rights, agent: agent.into() });
+}
+
+fn key(permit: &Permit, agent: &str) -> Key {
+    Key::name(&format!("{:010x}", text::fingerprint(&format!("{agent} {}", subject(permit))) >> 24))
+}

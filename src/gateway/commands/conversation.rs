@@ -1,0 +1,69 @@
+//! Commands about the conversation and the work in it.
+
+use super::{Invocation, Outcome, Reply};
+use crate::config::QueueMode;
+use crate::gateway::delivery;
+use crate::gateway::inbox::{Input, side_lane};
+use crate::gateway::scheduler::Ending;
+use crate::gateway::turn::memory_request;
+use crate::types::text::first_word;
+use crate::types::{Caller, redact};
+
+const MODES: &str = "/queue takes collect, followup, steer, interrupt or default.";
+
+pub fn new(mut call: Invocation) -> Outcome {
+    let reset = call.queue(Input::Reset);
+    if call.arguments.is_empty() { reset } else { call.queue(Input::said(call.arguments)) }
+}
+
+/// Ends the session's work, and what it is still sending.
+pub fn stop(Invocation { state, tx, caller, .. }: Invocation) -> Outcome {
+    let unsent = state.outbox.stoppable(caller);
+    for (id, row) in &unsent {
+        delivery::close(state, tx, *id, row, Ending::Dropped("it was stopped".to_owned()));
+    }
+    let stopped = state.subagents.stop(tx, &caller.session) || !unsent.is_empty();
+    Ok(if stopped { "Stopped." } else { "Nothing is running." }.into())
+}
+
+pub fn btw(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
+    if arguments.is_empty() {
+        return Err("Send /btw and a question. It is answered at once, and not recorded.".into());
+    }
+    let aside = Caller { session: side_lane(&caller.session), ..caller.clone() };
+    let input = Input::Aside { about: caller.session.clone(), question: redact::scrub_known(arguments) };
+    let full = |_| "Too many side questions are waiting. Send it again when I have answered.";
+    Ok(Reply::Queued(state.inbox.submit(tx, &aside, input).map_err(full)?))
+}
+
+pub fn queue_mode(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
+    let mode = match arguments.to_lowercase().as_str() {
+        "" => return Ok(format!("Queue mode: {}. {MODES}", state.sessions.queue_mode(&caller.session)).into()),
+        "default" | "reset" => None,
+        word => Some(QueueMode::NAMES.into_iter().find(|(name, _)| *name == word).ok_or(MODES)?.1),
+    };
+    state.sessions.set_queue_mode(tx, &caller.session, mode);
+    Ok(format!("Queue mode in this conversation: {}.", mode.unwrap_or(state.settings().session.queue)).into())
+}
+
+pub fn subagents(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
+    match first_word(arguments) {
+        ("" | "list", _) => Ok(state.subagents.list(&caller.session).into()),
+        ("kill", target) => Ok(state.subagents.kill(tx, &caller.session, target)?.into()),
+        _ => Err("Send /subagents, or /subagents kill with a label, a key or all.".into()),
+    }
+}
+
+pub fn compact(mut call: Invocation) -> Outcome {
+    call.queue(Input::Compact(redact::scrub_known(call.arguments)))
+}
+
+pub fn context(Invocation { state, caller, .. }: Invocation) -> Outcome {
+    Ok(state.agents.of(&caller.session)?.explain(state.db.conversation(&caller.session)?, caller)?.into())
+}
+
+/// It waits in the lane, so that nothing is undone under a turn in progress.
+pub fn memory(mut call: Invocation) -> Outcome {
+    memory_request(call.arguments).ok_or("Send /memory to list the edits, then /memory show N or /memory undo N.")?;
+    call.queue(Input::Memory(call.arguments.to_owned()))
+}

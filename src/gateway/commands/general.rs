@@ -1,0 +1,46 @@
+//! Commands that say how things stand: `/start`, `/status`, `/whoami`, `/tools`, `/usage` and `/budget`.
+
+use super::{Invocation, Outcome};
+use crate::gateway::budget::Amount;
+use crate::gateway::status::Status;
+use crate::types::text::first_word;
+use crate::types::{Caller, Rights};
+
+pub fn start(_: Invocation) -> Outcome {
+    Ok("Hello. Write to me as you would to a person. /help lists the commands.".into())
+}
+
+pub fn status(Invocation { state, caller, .. }: Invocation) -> Outcome {
+    let choice = state.db.choice(&caller.session).unwrap_or_default();
+    let chosen = choice.model.as_ref().and_then(|_| state.agents.of(&caller.session).ok()?.model_for(&choice, caller));
+    let here = chosen.map(|model| format!("\nThis conversation uses {model}")).unwrap_or_default();
+    Ok((Status::of(state).text(caller.rights) + &here).into())
+}
+
+pub fn whoami(Invocation { caller: Caller { sender, address, session, rights, .. }, .. }: Invocation) -> Outcome {
+    let (id, channel, chat) = (&sender.id, address.channel, &address.chat);
+    let rights = if *rights == Rights::Owner { "an owner" } else { "a guest" };
+    Ok(format!("You are {id} on {channel}, {rights} here.\nChat: {chat}\nSession: {session}").into())
+}
+
+pub fn tools(Invocation { state, caller, .. }: Invocation) -> Outcome {
+    Ok(state.agents.of(&caller.session)?.tools.explain(caller).into())
+}
+
+pub fn usage(Invocation { state, arguments, .. }: Invocation) -> Outcome {
+    let days = match arguments {
+        "" | "cost" | "tokens" | "full" => None,
+        days => Some(days.parse().map_err(|_| "Send /usage, or /usage 30 for that many days.")?),
+    };
+    Ok(state.budget.report(days)?.text.into())
+}
+
+pub fn budget(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
+    let (standing, (verb, amount)) = (state.budget.standing()?, first_word(arguments));
+    let more = match (verb, Amount::parse(amount)) {
+        ("", _) => return Ok(standing.into()),
+        ("raise", more) if more.is_some() || amount.is_empty() => more,
+        _ => return Err("Send /budget raise for one more day's worth, or name the amount, as 500k or $2.".into()),
+    };
+    Ok(format!("Raised until midnight: {}.", state.budget.raise(tx, more, caller)?).into())
+}

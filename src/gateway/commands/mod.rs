@@ -1,0 +1,190 @@
+//! Slash commands, which are also what buttons send. They bypass the lanes and need no model.
+//!
+//! This is an edge: whatever error a command meets is shown as its sentence.
+
+mod conversation;
+pub mod device;
+mod general;
+mod jobs;
+pub mod model;
+pub mod options;
+pub mod permissions;
+mod settings;
+mod skills;
+
+use std::error::Error;
+use std::rc::Rc;
+
+use Urgency::{CanWait, Now};
+
+use super::channels::Fingerprint;
+use super::db::{RowId, Tx};
+use super::inbox::Input;
+use super::message::ChatMessage;
+use super::settings::Author;
+use super::state::State;
+use crate::channel::{Menu, holds_secret};
+use crate::types::Rights::{self, Guest, Owner};
+use crate::types::text::first_word;
+use crate::types::{Address, Caller, text};
+
+pub const SECRET_NOT_TAKEN: &str = "That looked like a secret, so I have not kept it and no model has seen it. Delete it \
+    if it is still there. An owner gives one in private, in a new message: /secret NAME VALUE.";
+
+/// A command being run. If it fails, nothing that it put in `tx` is kept.
+pub struct Invocation<'a> {
+    pub state: &'a Rc<State>,
+    pub tx: &'a mut Tx,
+    pub caller: &'a Caller,
+    pub arguments: &'a str,
+    /// The chat's message that holds it.
+    pub message: Option<Fingerprint>,
+}
+
+impl<'a> Invocation<'a> {
+    fn author(&self) -> Author<'a> {
+        Author { at: &self.caller.address, message: self.message }
+    }
+
+    fn queue(&mut self, input: Input) -> Outcome {
+        Ok(Reply::Queued(self.state.inbox.submit(self.tx, self.caller, input)?))
+    }
+
+    /// Starts `work` once the command is stored, and says in the caller's chat what comes of it.
+    fn answer_later(
+        &mut self,
+        work: impl AsyncFnOnce(&Rc<State>, &Address) -> Result<ChatMessage, Box<dyn Error>> + 'static,
+    ) {
+        let (state, to) = (self.state.clone(), self.caller.address.clone());
+        self.tx.spawn(async move {
+            let answer = work(&state, &to).await.unwrap_or_else(|why| why.to_string().into());
+            state.outbox.say_now(&to, answer);
+        });
+    }
+}
+
+pub enum Reply {
+    Say(ChatMessage),
+    /// This row's turn gives the answer.
+    Queued(RowId),
+    /// The answer comes another way, if there is one.
+    Later,
+}
+
+impl<T: Into<ChatMessage>> From<T> for Reply {
+    fn from(message: T) -> Self {
+        Self::Say(message.into())
+    }
+}
+
+pub type Outcome = Result<Reply, Box<dyn Error>>;
+
+/// Whether a message is acted on even while the store cannot be written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Urgency {
+    Now,
+    CanWait,
+}
+
+struct Command {
+    /// The first is the one in the menu.
+    names: &'static [&'static str],
+    help: &'static str,
+    rights: Rights,
+    urgency: Urgency,
+    run: fn(Invocation) -> Outcome,
+}
+
+#[rustfmt::skip]
+const COMMANDS: &[Command] = &[
+    Command { names: &["help", "commands"], help: "List the commands", rights: Guest, urgency: Now, run: help },
+    Command { names: &["status"], help: "How I am doing", rights: Guest, urgency: Now, run: general::status },
+    Command { names: &["new", "reset"], help: "Start a new conversation", rights: Guest, urgency: CanWait, run: conversation::new },
+    Command { names: &["stop"], help: "Stop what I am doing", rights: Guest, urgency: Now, run: conversation::stop },
+    Command { names: &["btw"], help: "A side question, answered at once and not recorded", rights: Guest, urgency: CanWait, run: conversation::btw },
+    Command { names: &["queue"], help: "What to do with messages while I work", rights: Guest, urgency: CanWait, run: conversation::queue_mode },
+    Command { names: &["subagents"], help: "Running sub-agents; kill LABEL", rights: Owner, urgency: Now, run: conversation::subagents },
+    Command { names: &["whoami", "id"], help: "Your id and rights", rights: Guest, urgency: Now, run: general::whoami },
+    Command { names: &["tools"], help: "What I may do here", rights: Guest, urgency: Now, run: general::tools },
+    Command { names: &["compact"], help: "Summarise the conversation to make room", rights: Guest, urgency: CanWait, run: conversation::compact },
+    Command { names: &["context"], help: "What fills my context window", rights: Guest, urgency: Now, run: conversation::context },
+    Command { names: &["model", "models"], help: "Show or choose the model", rights: Owner, urgency: CanWait, run: model::model },
+    Command { names: &["think", "thinking", "t"], help: "How hard to think", rights: Owner, urgency: CanWait, run: model::think },
+    Command { names: &["remind"], help: "Set a reminder: 20m tea", rights: Guest, urgency: CanWait, run: jobs::remind },
+    Command { names: &["jobs", "cron"], help: "Reminders and scheduled jobs", rights: Guest, urgency: CanWait, run: jobs::jobs },
+    Command { names: &["verbose", "v"], help: "Show my tool calls: on, full or off", rights: Guest, urgency: CanWait, run: options::verbose },
+    Command { names: &["reasoning", "reason"], help: "Show my reasoning: on or off", rights: Guest, urgency: CanWait, run: options::reasoning },
+    Command { names: &["activation"], help: "In a group, answer on a mention or always", rights: Guest, urgency: CanWait, run: options::activation },
+    Command { names: &["usage"], help: "Tokens and cost", rights: Owner, urgency: Now, run: general::usage },
+    Command { names: &["budget"], help: "Today's budget; raise AMOUNT", rights: Owner, urgency: Now, run: general::budget },
+    Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: permissions::approve },
+    Command { names: &["approvals"], help: "What is allowed; revoke ID", rights: Owner, urgency: CanWait, run: permissions::approvals },
+    Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: permissions::pairing },
+    Command { names: &["nodes"], help: "My other machines; add, approve CODE, revoke NAME", rights: Owner, urgency: CanWait, run: permissions::nodes },
+    Command { names: &["memory"], help: "Edits to my memory; show N, undo N", rights: Owner, urgency: CanWait, run: conversation::memory },
+    Command { names: &["config"], help: "Settings: get, set, add, undo", rights: Owner, urgency: CanWait, run: settings::config },
+    Command { names: &["secret"], help: "Give me a key: NAME VALUE", rights: Owner, urgency: CanWait, run: settings::secret },
+    Command { names: &["wifi"], help: "Wi-Fi networks; NAME PASSWORD", rights: Owner, urgency: CanWait, run: device::wifi },
+    Command { names: &["doctor"], help: "Look for faults", rights: Owner, urgency: Now, run: device::doctor },
+    Command { names: &["backup"], help: "Make an encrypted backup now", rights: Owner, urgency: Now, run: device::backup },
+    Command { names: &["logs"], help: "The last lines of my log", rights: Owner, urgency: Now, run: device::logs },
+    Command { names: &["skills"], help: "My skills; search, install, remove", rights: Owner, urgency: CanWait, run: skills::manage },
+    Command { names: &["skill"], help: "Use a skill: NAME and what to do", rights: Owner, urgency: CanWait, run: skills::by_name },
+    Command { names: &["restart"], help: "Finish my work, then restart", rights: Owner, urgency: CanWait, run: device::restart },
+    Command { names: &["update"], help: "Install a new version of the image", rights: Owner, urgency: CanWait, run: device::update },
+    Command { names: &["start"], help: "Say hello", rights: Guest, urgency: Now, run: general::start },
+];
+
+pub fn menu() -> Menu {
+    COMMANDS.iter().map(|command| (command.names[0], command.help)).collect()
+}
+
+pub fn names() -> Vec<&'static str> {
+    COMMANDS.iter().flat_map(|command| command.names).copied().collect()
+}
+
+/// `None` if `text` is no command, as a path such as `/etc/hosts` is not.
+pub fn run(
+    state: &Rc<State>,
+    tx: &mut Tx,
+    caller: &Caller,
+    text: &str,
+    message: Option<Fingerprint>,
+) -> Option<(Reply, Urgency)> {
+    let (name, arguments) = first_word(text.trim().strip_prefix('/')?);
+    let name = name.trim_end_matches(':').to_lowercase();
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return None;
+    }
+    let mut invoke = |run: &dyn Fn(Invocation) -> Outcome| {
+        tx.attempt(|tx| run(Invocation { state, tx, caller, arguments, message }))
+            .unwrap_or_else(|why| why.to_string().into())
+    };
+    let reply = match COMMANDS.iter().find(|command| command.names.contains(&name.as_str())) {
+        Some(command) if caller.rights >= command.rights => return Some((invoke(&command.run), command.urgency)),
+        Some(_) => {
+            let (session, sender) = (&caller.session, &caller.sender.id);
+            tracing::info!(audit = "refusal", %session, sender, command = name, "a guest sent an owner's command");
+            format!("Only an owner can use /{name}, in a private chat.").into()
+        }
+        None if holds_secret(text) => SECRET_NOT_TAKEN.into(),
+        None => match skills::by_command(state, caller, &name) {
+            Some(run) => invoke(&run),
+            // With more after it, "/tmp is full" is a sentence.
+            None if !arguments.is_empty() => return None,
+            None => format!("There is no /{}. /help lists the commands.", text::line(&name, 32)).into(),
+        },
+    };
+    Some((reply, CanWait))
+}
+
+/// Puts what is no command in its lane.
+pub fn queue(state: &State, tx: &mut Tx, caller: &Caller, input: Input) -> Reply {
+    state.inbox.submit(tx, caller, input).map_or_else(|full| full.to_string().into(), Reply::Queued)
+}
+
+fn help(Invocation { state, caller, .. }: Invocation) -> Outcome {
+    let allowed = COMMANDS.iter().filter(|command| command.rights <= caller.rights);
+    let help = allowed.map(|command| format!("/{}: {}", command.names[0], command.help)).collect::<Vec<_>>().join("\n");
+    Ok((help + &skills::help(state, caller)).into())
+}

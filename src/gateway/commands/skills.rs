@@ -1,0 +1,77 @@
+//! `/skills`, and each skill's own command.
+
+use serde_json::json;
+
+use super::{Invocation, Outcome, names};
+use crate::gateway::inbox::Input;
+use crate::gateway::state::State;
+use crate::skills::{Library, Skill, hub, install};
+use crate::types::text::first_word;
+use crate::types::{Caller, text};
+
+const USAGE: &str =
+    "Send /skills, or /skills with info NAME, check, search WORDS, install NAME, update NAME or remove NAME.";
+
+pub fn manage(mut call: Invocation) -> Outcome {
+    let settings = call.state.agents.of(&call.caller.session)?.settings.get();
+    let library = Library::load(&settings);
+    let (verb, name) = first_word(call.arguments);
+    // What needs the network is the tool's work, and waits in the lane.
+    let arguments = match (verb.to_lowercase().as_str(), name) {
+        ("" | "list", _) => return Ok(library.list().into()),
+        ("check", _) => return Ok(library.check().into()),
+        ("search", _) => json!({ "action": "search", "name": name }),
+        (_, "") => return Err(USAGE.into()),
+        ("info", _) => return Ok(library.find(name)?.info().into()),
+        ("remove", _) => return Ok(install::remove(&settings, name)?.into()),
+        ("install", _) if hub::is_name(name) => json!({ "action": "install", "name": name }),
+        ("install", _) => json!({ "action": "install", "path": name }),
+        ("update", _) => json!({ "action": "install", "name": library.registry_name(name)? }),
+        _ => return Err(USAGE.into()),
+    };
+    call.queue(Input::call("skills", &arguments.to_string()))
+}
+
+/// `/skill NAME INPUT`.
+pub fn by_name(call: Invocation) -> Outcome {
+    let library = library(call.state, call.caller).ok_or("Skills are not available here.")?;
+    let (name, arguments) = first_word(call.arguments);
+    if name.is_empty() {
+        return Ok(format!("Send /skill NAME, or one of these:{}", help(call.state, call.caller)).into());
+    }
+    match library.find(name)? {
+        skill if skill.manifest.user_invocable => invoke(Invocation { arguments, ..call }, name, skill),
+        skill => Err(format!("The skill {} has no command.", skill.manifest.name).into()),
+    }
+}
+
+/// `None` if no skill has this command.
+pub fn by_command(state: &State, caller: &Caller, command: &str) -> Option<impl Fn(Invocation) -> Outcome> {
+    let library = library(state, caller)?;
+    let place = library.commands(&names()).iter().position(|(name, _)| name == command)?;
+    Some(move |call: Invocation| invoke(call, command, library.commands(&names())[place].1))
+}
+
+/// A line for the command of each skill that is ready.
+pub fn help(state: &State, caller: &Caller) -> String {
+    let Some(library) = library(state, caller) else { return String::new() };
+    let ready = library.commands(&names()).into_iter().filter(|(_, skill)| skill.obstacles.is_empty());
+    ready.map(|(name, skill)| format!("\n/{name}: {}", text::line(&skill.manifest.description, 60))).collect()
+}
+
+fn invoke(mut call: Invocation, command: &str, skill: &Skill) -> Outcome {
+    let (name, input) = (&skill.manifest.name, call.arguments);
+    if !skill.obstacles.is_empty() {
+        return Err(format!("The skill {name} is off: {}.", skill.obstacles.join("; ")).into());
+    }
+    call.queue(match &skill.manifest.command_tool {
+        Some(tool) => {
+            Input::call(tool, &json!({ "command": input, "commandName": command, "skillName": name }).to_string())
+        }
+        None => Input::said(&format!("Use the skill {name}: read {} first.\n{input}", skill.location().display())),
+    })
+}
+
+fn library(state: &State, caller: &Caller) -> Option<Library> {
+    state.agents.of(&caller.session).ok()?.tools.skills(caller)
+}

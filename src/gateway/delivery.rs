@@ -1,0 +1,153 @@
+//! From the outbox to the channels, and what each row's fate means for its job, its sender and the owners.
+
+use std::rc::Rc;
+
+use super::db::{RowId, Tx};
+use super::outbox::{Outgoing, SendError};
+use super::scheduler::{Delay, Ending};
+use super::state::State;
+use crate::channel::Segment;
+use crate::config::channels;
+use crate::host::task;
+use crate::types::{Act, Address, ChannelId, UnixMs, text};
+
+/// As the topic of a webhook's address, it says that its answer is for nobody.
+pub const TO_NOBODY: &str = "nobody";
+
+/// Gives each address that has something to say a task. Never ends.
+pub async fn run(state: Rc<State>) {
+    loop {
+        for (id, row) in state.outbox.overflow() {
+            tracing::error!(chat = row.to.chat, "dropped the oldest of too many undelivered messages");
+            let ending = Ending::Dropped("too many messages were waiting for that chat".to_owned());
+            state.db.defer(|tx| close(&state, tx, id, &row, ending));
+        }
+        for to in state.outbox.claim_waiting() {
+            task::spawn(deliver(state.clone(), to));
+        }
+        state.outbox.changed().await;
+    }
+}
+
+/// Takes a row out of the outbox, and ends the run that it belongs to.
+pub fn close(state: &State, tx: &mut Tx, id: RowId, row: &Outgoing, ending: Ending) {
+    state.outbox.remove(tx, &row.to, id);
+    state.scheduler.end_run(tx, row.receipt, ending);
+}
+
+/// An owner's, a guest's or a group's chat, as a webhook's caller or its settings name it.
+pub fn known_chat(state: &State, name: &str) -> Option<Address> {
+    let to = channels::address(name, state.settings().first_channel())?;
+    (to.channel != ChannelId::Hook && state.access.knows(&to).unwrap_or(false)).then_some(to)
+}
+
+async fn deliver(state: Rc<State>, to: Address) {
+    while let Some((id, row)) = state.outbox.head(&to) {
+        if to.channel == ChannelId::Hook {
+            relay(&state, id, row);
+        } else if let Err(SendError::Closed) = send(&state, id, row).await {
+            break;
+        }
+    }
+    state.outbox.release(&to);
+}
+
+/// A webhook's caller does not wait, so what is said to it is passed on to a chat.
+fn relay(state: &State, id: RowId, mut row: Outgoing) {
+    let (hook, mut tx) = (row.to.clone(), state.db.begin());
+    let named = hook.thread.as_deref().filter(|_| row.by_model().is_some());
+    state.outbox.remove(&mut tx, &hook, id);
+    row.message.insert(0, Segment::Plain(format!("From the webhook {}:", hook.chat)));
+    if named != Some(TO_NOBODY) {
+        for to in state.outbox.audience(named.and_then(|name| known_chat(state, name)).as_ref()) {
+            state.outbox.post(&mut tx, Outgoing { to, ..row.clone() });
+        }
+    }
+    // After a power cut it is simply passed on again, so this needs no write of its own.
+    tx.defer();
+}
+
+/// Sends what is left of a row. After an error the row is gone, or still waits as it was.
+async fn send(state: &State, id: RowId, mut row: Outgoing) -> Result<(), SendError> {
+    let mut stale_at = match state.scheduler.weigh_delay(&mut row, UnixMs::now()) {
+        Some(Delay::TooLong) => {
+            state.db.commit_or_defer(|tx| close(state, tx, id, &row, Ending::Missed));
+            return Ok(());
+        }
+        Some(Delay::FineUntil(at)) => Some(at),
+        None => None,
+    };
+    let (mut posts, mut tx) = (
+        state.outbox.split(id, &row).ok_or(SendError::Closed)?.into_iter().skip(row.parts_sent as usize),
+        state.db.begin(),
+    );
+    let mut message = None;
+    while let Some(post) = posts.next() {
+        let fate = state.outbox.send_part(id, &row.to, post, stale_at.take()).await;
+        if !state.outbox.has_row(&row.to, id) {
+            return Err(SendError::Removed);
+        }
+        match fate {
+            Ok(sent) => {
+                if let Some((sent, words)) = sent.clone().zip(row.by_model()) {
+                    state.recent.borrow_mut().said(&row.to, sent, words);
+                }
+                message = sent;
+            }
+            Err(error @ SendError::Unconfirmed) => {
+                state.scheduler.end_run(&mut tx, row.receipt.take(), Ending::Dropped(error.to_string()));
+                state.outbox.tell_fate(id, Err(error));
+            }
+            Err(SendError::Moved(new)) => return Ok(forward(state, id, row, new)),
+            Err(SendError::Refused(why)) => return Ok(give_up(state, id, &row, why)),
+            Err(error) => return Err(error),
+        }
+        row.parts_sent += 1;
+        if posts.len() > 0 {
+            state.outbox.record_progress(&mut tx, &row.to, id, row.parts_sent);
+            std::mem::replace(&mut tx, state.db.begin()).commit_or_defer();
+        }
+    }
+    state.outbox.tell_fate(id, Ok(message));
+    close(state, &mut tx, id, &row, Ending::Delivered);
+    finish(tx, &row);
+    Ok(())
+}
+
+/// The chat has a new id.
+fn forward(state: &State, id: RowId, row: Outgoing, new: String) {
+    let mut tx = state.db.begin();
+    state.outbox.remove(&mut tx, &row.to, id);
+    // In the new chat, its message's id would name another message.
+    if !row.act.amends() {
+        let key = channels::groups_key(row.to.channel);
+        let note = format!("The group {} has a new id. Send /config add {key} {new}", row.to.chat);
+        state.health.mention(&mut tx, &note, &note);
+        state.outbox.post(&mut tx, Outgoing { to: Address::new(row.to.channel, new), ..row });
+    }
+    tx.commit_or_defer();
+}
+
+/// Tells the tool call that waits for the row, or else whoever should know.
+fn give_up(state: &State, id: RowId, row: &Outgoing, why: String) {
+    let (to, mut tx) = (&row.to, state.db.begin());
+    match &row.act {
+        _ if state.outbox.tell_fate(id, Err(SendError::Refused(why.clone()))) => {}
+        act if act.amends() => tracing::info!(chat = to.chat, "could not change a message: {why}"),
+        Act::File { path, .. } => {
+            state.outbox.say(&mut tx, to, format!("I could not send {}. {why}", text::line(path, 200)))
+        }
+        _ => {
+            tracing::error!(chat = to.chat, "gave up on a message: {why}");
+            let note = format!("I could not deliver a message to {} on {}: {why}", to.chat, to.channel);
+            state.health.mention(&mut tx, &format!("undelivered {}", to.chat), &note);
+        }
+    }
+    close(state, &mut tx, id, row, Ending::Dropped(why));
+    finish(tx, row);
+}
+
+/// A deletion is harmless to repeat, so that of a preview needs no write.
+fn finish(tx: Tx, row: &Outgoing) {
+    if matches!(row.act, Act::Delete(_)) { tx.defer() } else { tx.commit_or_defer() }
+}

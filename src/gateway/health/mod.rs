@@ -1,0 +1,209 @@
+//! Troubles, and who has been told. The owners hear of each once, and never as a stream.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::access::Access;
+use super::channels::Channels;
+use super::db::{Db, Tx};
+use super::mode::Mode;
+use super::outbox::Outbox;
+use crate::config::Live;
+use crate::host::board::{Board, Trouble};
+use crate::host::systemd;
+use crate::store::{Key, Kind, Record};
+use crate::types::{ChannelId, UnixMs, redact, text};
+
+/// A trouble that comes and goes, or outlasts restarts, is mentioned no more often than this.
+const QUIET: Duration = Duration::from_secs(6 * 3600);
+const CHECK_EVERY: Duration = Duration::from_secs(45);
+/// A shorter outage is not worth a message.
+const DOWN: Duration = Duration::from_secs(300);
+/// A poll ends within a minute, so this is three in a row.
+const LATELY_SECS: u64 = 180;
+
+/// When each recent topic was last mentioned, by its fingerprint.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Mentioned(Vec<(u64, UnixMs)>);
+
+impl Record for Mentioned {
+    const KIND: Kind = Kind::Noted;
+}
+
+pub struct Health {
+    settings: Live,
+    db: Rc<Db>,
+    access: Rc<Access>,
+    channels: Rc<Channels>,
+    outbox: Rc<Outbox>,
+    mode: Mode,
+    started: Instant,
+    /// In memory too, since a store that fails is when it is needed most.
+    mentioned: RefCell<Mentioned>,
+    /// Those that have been mentioned and have not gone away.
+    board_troubles: RefCell<Vec<Trouble>>,
+    board_checked: Cell<Option<Instant>>,
+    store_failing: Cell<bool>,
+    /// What is wrong with the settings file, while older settings are in force.
+    settings_problem: RefCell<Option<String>>,
+    reported_down: RefCell<BTreeSet<ChannelId>>,
+    /// What systemd was last told.
+    status_line: RefCell<String>,
+}
+
+impl Health {
+    pub fn new(
+        settings: &Live,
+        db: &Rc<Db>,
+        access: &Rc<Access>,
+        channels: &Rc<Channels>,
+        outbox: &Rc<Outbox>,
+        mode: Mode,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            settings: settings.clone(),
+            db: db.clone(),
+            access: access.clone(),
+            channels: channels.clone(),
+            outbox: outbox.clone(),
+            mode,
+            started: Instant::now(),
+            mentioned: RefCell::default(),
+            board_troubles: RefCell::default(),
+            board_checked: Cell::default(),
+            store_failing: Cell::default(),
+            settings_problem: RefCell::default(),
+            reported_down: RefCell::default(),
+            status_line: RefCell::default(),
+        })
+    }
+
+    pub fn restore(&self, stored: Option<Mentioned>) {
+        self.mentioned.borrow_mut().0.extend(stored.unwrap_or_default().0);
+    }
+
+    /// Tells the owners, unless `topic` has come up lately.
+    pub fn mention(self: &Rc<Self>, tx: &mut Tx, topic: &str, text: &str) {
+        let (topic, now, mut mentioned) = (text::fingerprint(topic), UnixMs::now(), self.mentioned.borrow().clone());
+        mentioned.0.retain(|(_, at)| now.apart(*at) < QUIET);
+        if mentioned.0.iter().all(|(other, _)| *other != topic) && !self.access.owners().is_empty() {
+            self.outbox.tell_owners(tx, text);
+            mentioned.0.push((topic, now));
+            tx.put(&Key::default(), &mentioned);
+            tx.then(self, |health| drop(health.mentioned.replace(mentioned)));
+        }
+    }
+
+    pub fn mention_now(self: &Rc<Self>, topic: &str, text: &str) {
+        self.db.commit_or_defer(|tx| self.mention(tx, topic, text));
+    }
+
+    pub fn settings_problem(&self) -> Option<String> {
+        self.settings_problem.borrow().clone()
+    }
+
+    pub fn set_settings_problem(self: &Rc<Self>, problem: Option<String>) {
+        if let Some(problem) = &problem {
+            tracing::error!("keeping the last good settings: {problem}");
+            let note = format!("My settings file has a mistake, so I am keeping the last good settings.\n{problem}");
+            if self.mode == Mode::Service {
+                self.mention_now(problem, &note);
+            }
+        }
+        self.settings_problem.replace(problem);
+        self.publish_status();
+    }
+
+    /// Only on channels that were well all the while, so that an outage of the whole network brings no report.
+    pub fn check_channel(&self, id: ChannelId, useless_for: Duration) {
+        let (is_down, was_reported) = (useless_for >= DOWN, self.reported_down.borrow().contains(&id));
+        let note = match self.channels.problem(id) {
+            Some(why) if is_down && !was_reported => {
+                format!("My channel {id} is down: {}. I keep trying.", text::line(why.trim_end_matches('.'), 300))
+            }
+            None if !is_down && was_reported => format!("My channel {id} works again."),
+            _ => return,
+        };
+        let mut reachable = self.access.owners();
+        reachable.retain(|owner| owner.channel != id && self.channels.is_well_for(owner.channel, DOWN));
+        self.reported_down.borrow_mut().remove(&id);
+        self.reported_down.borrow_mut().extend((is_down && !reachable.is_empty()).then_some(id));
+        self.db.commit_or_defer(|tx| self.outbox.say_to_all(tx, &reachable, note));
+    }
+
+    /// Rides on the polls, so that it needs no timer.
+    pub fn check_board(self: &Rc<Self>, now: Instant) {
+        if self.board_checked.get().is_some_and(|at| now.duration_since(at) < CHECK_EVERY) {
+            return;
+        }
+        self.board_checked.set(Some(now));
+        let found = Board::read(&self.settings.get().state_dir).troubles();
+        let known = self.board_troubles.replace(found.clone());
+        for trouble in found.iter().filter(|trouble| !known.contains(trouble)) {
+            tracing::warn!("{trouble}");
+            // A disk that stopped the store has been reported as that.
+            if self.db.problem().is_none() || !matches!(trouble, Trouble::DiskFull | Trouble::DiskReadOnly) {
+                self.mention_now(&trouble.to_string(), &trouble.to_string());
+            }
+        }
+    }
+
+    pub fn check_store(self: &Rc<Self>) {
+        if let Some(path) = self.db.is_loaded().then(|| self.db.take_set_aside()).flatten() {
+            let note = format!(
+                "My store was damaged, so I have set it aside as {} and started a new one. Earlier conversations and \
+                 guests' pairings are not in it. Your files and settings are untouched.",
+                path.display()
+            );
+            tracing::error!("{note}");
+            self.db.commit_or_defer(|tx| self.outbox.say_to_all(tx, &self.outbox.audience(None), note));
+        }
+        if let Some(unreadable) = self.db.take_unreadable() {
+            self.mention_now(&unreadable.to_string(), &unreadable.notice());
+        }
+        let problem = self.db.problem();
+        match (self.store_failing.replace(problem.is_some()), problem) {
+            (false, Some(why)) => {
+                tracing::error!("the store cannot be written: {why}");
+                let note = format!(
+                    "I cannot save anything, because {why}. /status still works. Your other messages will wait, and I \
+                     will answer them by myself once I can."
+                );
+                self.db.defer(|tx| self.outbox.tell_owners(tx, note));
+            }
+            (true, None) => tracing::info!("the store can be written again"),
+            _ => {}
+        }
+        self.publish_status();
+    }
+
+    /// The channels that have not heard from their service lately, and the store if it cannot be written.
+    pub fn failing(&self) -> Vec<String> {
+        let (settings, mut well) = (self.settings.get(), self.channels.statuses());
+        well.retain(|link| link.problem.is_none() && link.heard_secs_ago.is_some_and(|secs| secs < LATELY_SECS));
+        let deaf = settings.channels.iter().filter(|account| well.iter().all(|link| link.name != account.channel));
+        deaf.map(|account| account.channel.to_string()).chain(self.db.problem().map(|_| "store".to_owned())).collect()
+    }
+
+    pub fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Sets the line that `systemctl status` shows.
+    pub fn publish_status(&self) {
+        let mut parts: Vec<_> =
+            self.channels.statuses().iter().map(|link| format!("{}: {}", link.name, link.state())).collect();
+        parts
+            .push(self.settings.get().agent.model.as_ref().map_or("no model".into(), |model| format!("model {model}")));
+        parts.extend(self.db.problem().map(|why| format!("cannot save: {why}")));
+        parts.extend(self.settings_problem().map(|_| "using the last good settings".to_owned()));
+        let line = parts.join("; ");
+        if self.mode == Mode::Service && self.status_line.replace(line.clone()) != line {
+            systemd::status(&redact::scrub(&line));
+        }
+    }
+}

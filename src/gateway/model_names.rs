@@ -1,0 +1,69 @@
+//! The names by which people and models choose a model: an alias, a number in the list, or `provider/model`.
+
+use crate::config::Settings;
+use crate::types::{ModelRef, text};
+
+/// They apply where the provider has a key, and `[agent.aliases]` does not take the name.
+const STOCK_ALIASES: [(&str, &str); 5] = [
+    ("opus", "anthropic/claude-opus-4-6"),
+    ("sonnet", "anthropic/claude-sonnet-4-6"),
+    ("haiku", "anthropic/claude-haiku-4-5"),
+    ("gpt", "openai/gpt-5.1"),
+    ("gpt-mini", "openai/gpt-5-mini"),
+];
+const NAME_BYTES: usize = 200;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ModelNameError {
+    #[error("I know no model \"{0}\". Write provider/model, or see /model.")]
+    Unknown(String),
+    #[error("The settings have no [providers.{0}].")]
+    NoProvider(String),
+    #[error("`model` must be one of {}.", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))]
+    NotListed(Vec<ModelRef>),
+}
+
+pub fn aliases(settings: &Settings) -> Vec<(&str, ModelRef)> {
+    let mut aliases: Vec<_> =
+        settings.agent.aliases.iter().map(|(name, model)| (name.as_str(), model.clone())).collect();
+    let has_key = |model: &ModelRef| settings.providers.get(&model.provider).is_some_and(|it| !it.api_keys.is_empty());
+    for (name, model) in STOCK_ALIASES {
+        let free = aliases.iter().all(|(taken, _)| *taken != name);
+        aliases.extend(ModelRef::parse(model).filter(|model| free && has_key(model)).map(|model| (name, model)));
+    }
+    aliases
+}
+
+/// Every model that has been named, once each, in the order in which `/model` numbers them.
+pub fn known(settings: &Settings) -> Vec<ModelRef> {
+    let named = settings.agent.model.iter().chain(&settings.agent.fallbacks).cloned();
+    let mut models = Vec::new();
+    for model in named.chain(aliases(settings).into_iter().map(|(_, model)| model)) {
+        if !models.contains(&model) {
+            models.push(model);
+        }
+    }
+    models
+}
+
+/// For a model's choice, which unlike an owner's is limited to those that the settings name.
+pub fn resolve_known(settings: &Settings, word: &str) -> Result<ModelRef, ModelNameError> {
+    let known = known(settings);
+    resolve(settings, word).ok().filter(|model| known.contains(model)).ok_or(ModelNameError::NotListed(known))
+}
+
+pub fn resolve(settings: &Settings, word: &str) -> Result<ModelRef, ModelNameError> {
+    let alias = aliases(settings).into_iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|(_, model)| model);
+    let listed = || {
+        let mut known = (1..).zip(known(settings));
+        known.find(|(number, model)| word.parse() == Ok(*number) || model.name == word).map(|(_, model)| model)
+    };
+    let written = || ModelRef::parse(word).filter(|_| word.len() <= NAME_BYTES && !word.contains(char::is_whitespace));
+    let Some(model) = alias.or_else(listed).or_else(written) else {
+        return Err(ModelNameError::Unknown(text::line(word, 64)));
+    };
+    if !settings.providers.contains_key(&model.provider) {
+        return Err(ModelNameError::NoProvider(model.provider));
+    }
+    Ok(model)
+}

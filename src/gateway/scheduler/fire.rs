@@ -1,0 +1,139 @@
+//! What a due job does.
+
+use std::rc::Rc;
+
+use super::{Scheduler, show};
+use crate::gateway::budget::Category;
+use crate::gateway::db::Tx;
+use crate::gateway::inbox::{self, Input, JobTurn, Pool, Row};
+use crate::gateway::message::ChatMessage;
+use crate::gateway::outbox::Outgoing;
+use crate::schedule::{Cause, Firing, Job, JobId, Payload, Prompt, Receipt, Session, Status, Step};
+use crate::store::StoreError;
+use crate::types::UnixMs;
+
+const CHECKS_AT_ONCE: usize = 3;
+
+/// Why a job may no longer run.
+#[derive(Debug, thiserror::Error)]
+pub enum Barred {
+    #[error("{0}, who made it, no longer has the rights for it")]
+    Maker(String),
+    #[error("chat {0} is not an owner, a paired guest or an allowed group")]
+    Chat(String),
+}
+
+impl Scheduler {
+    /// Takes a job's next step if it is due, and notes when to look at it again.
+    pub(super) fn attend(self: &Rc<Self>, id: JobId, now: UnixMs) -> Result<(), StoreError> {
+        let mut tx = self.db.begin();
+        let job = tx.get::<Job>(&id.key())?;
+        let wake_at = job.as_ref().and_then(|job| job.wake_at(now));
+        let Some(mut job) = job.filter(|_| wake_at.is_some_and(|at| at <= now)) else {
+            self.look_at(id, wake_at);
+            return Ok(());
+        };
+        if job.is_finished() {
+            self.delete(&mut tx, id);
+        } else if let Some(why) = self.barred(&job)? {
+            (job.enabled, job.state.requested) = (false, false);
+            self.outbox.tell_owners(&mut tx, format!("I have paused the job {}, because {why}.", show::title(&job)));
+            self.save(&mut tx, &job);
+        } else if !self.has_place_for(&job) {
+            self.park(id, now);
+            return Ok(());
+        } else if job.payload.is_watcher() {
+            self.start_check(job);
+            return Ok(());
+        } else {
+            self.take_step(&mut tx, &mut job, now);
+            self.save(&mut tx, &job);
+        }
+        tx.commit()
+    }
+
+    fn take_step(self: &Rc<Self>, tx: &mut Tx, job: &mut Job, now: UnixMs) {
+        let zone = &self.settings.get().timezone;
+        match (job.advance(now, zone), job.payload.clone()) {
+            (Some(Step::Run(firing)), _) if job.id.is_built_in() => self.start_checklist(tx, job, firing, now),
+            (Some(Step::Run(firing)), Payload::Reminder { text, .. }) => {
+                self.announce(tx, job, firing.receipt, show::reminder(&text, &firing, zone));
+            }
+            (Some(Step::Run(firing)), Payload::SystemEvent(message)) => {
+                self.start_turn(tx, job, &firing, Prompt { message, ..Prompt::default() });
+            }
+            (Some(Step::Run(firing)), Payload::AgentTurn(prompt)) => self.start_turn(tx, job, &firing, prompt),
+            (Some(Step::Miss(firing)), _) => self.tell_missed(tx, job, &firing),
+            (Some(Step::GiveUp), Payload::Reminder { text, nag: Some(nag) }) => {
+                let chat = job.to.as_ref().map_or("the owner's", |to| &to.chat);
+                let note = format!("Nobody in chat {chat} has pressed Done on this reminder: {text}");
+                self.outbox.say_to_all(tx, nag.tell.as_slice(), note);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn start_turn(&self, tx: &mut Tx, job: &Job, firing: &Firing, prompt: Prompt) {
+        let late = show::lateness(firing, &self.settings.get().timezone);
+        let heading = format!("Scheduled job {} is due. Nobody can be asked anything now.", show::title(job));
+        let message = [Some(heading), late.clone(), Some(prompt.message)].into_iter().flatten().collect::<Vec<_>>();
+        let turn = JobTurn {
+            receipt: firing.receipt,
+            prompt: Prompt { message: message.join("\n"), ..prompt },
+            isolated: job.session == Session::Isolated,
+            category: if job.id.is_built_in() { Category::Heartbeat } else { Category::Job },
+            late,
+            requested: firing.cause == Cause::Request,
+            continues: false,
+        };
+        self.inbox.add(tx, Row::new(&job.caller(), Input::Job(Box::new(turn)), inbox::Cause::Run(firing.receipt)));
+    }
+
+    /// Sends what a run has to say, with the receipt that will mark it as delivered.
+    pub(super) fn announce(&self, tx: &mut Tx, job: &mut Job, receipt: Receipt, message: ChatMessage) {
+        job.mark(receipt, Status::Sending);
+        for to in self.outbox.audience(job.to.as_ref()) {
+            let mut rows = Outgoing::answer(&to, &job.maker, message.clone(), None);
+            rows.last_mut().into_iter().for_each(|last| last.receipt = Some(receipt));
+            for row in rows {
+                self.outbox.post(tx, row);
+            }
+            let words = message.text();
+            tx.then(&self.recent, move |recent| recent.borrow_mut().announced(&to, &words));
+        }
+    }
+
+    pub(super) fn barred(&self, job: &Job) -> Result<Option<Barred>, StoreError> {
+        let maker = &job.maker;
+        if self.access.rights(&maker.address, maker.place, &maker.sender.id)? < Some(maker.rights) {
+            return Ok(Some(Barred::Maker(maker.sender.id.clone())));
+        }
+        for to in job.addresses() {
+            if !self.access.knows(to)? {
+                return Ok(Some(Barred::Chat(to.chat.clone())));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A job never overlaps itself, and only a few run at once. One that waits behind its own session's work takes no
+    /// other job's place.
+    fn has_place_for(&self, job: &Job) -> bool {
+        let (session, is_job) = (job.caller().session, |row: &Row| row.input.job().is_some());
+        let in_its_lane = self.inbox.count(&|row| is_job(row) && row.caller.session == session);
+        let no_turn = || self.inbox.count_heads(&is_job).max(in_its_lane) >= Pool::Unattended.size() as usize;
+        let crowded = match &job.payload {
+            Payload::Reminder { .. } => return true,
+            Payload::Watcher { wake, .. } => {
+                self.checking.borrow().len() >= CHECKS_AT_ONCE || wake.is_some() && no_turn()
+            }
+            _ => no_turn(),
+        };
+        !crowded && !self.is_running(job.id)
+    }
+
+    pub(super) fn is_running(&self, id: JobId) -> bool {
+        let is_its = |row: &Row| row.input.job().is_some_and(|turn| turn.receipt.job == id);
+        self.checking.borrow().contains(&id) || self.inbox.count(&is_its) > 0
+    }
+}

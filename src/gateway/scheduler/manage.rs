@@ -1,0 +1,280 @@
+//! Making, changing and listing jobs, for the tool, the chat and the command line, by the rights of whoever asks.
+
+use std::fmt::Write;
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::fire::Barred;
+use super::{Scheduler, show};
+use crate::gateway::db::Tx;
+use crate::gateway::inbox::Cause;
+use crate::gateway::message::{ChatMessage, Report};
+use crate::gateway::mode::Mode;
+use crate::gateway::model_names::{self, ModelNameError};
+use crate::schedule::{Job, JobError, JobId, Payload, Request, Session};
+use crate::store::StoreError;
+use crate::types::{Caller, Rights, UnixMs};
+
+const MOST_JOBS: usize = 2000;
+/// For all guests together, so that an owner always finds a place.
+const MOST_FOR_GUESTS: usize = 500;
+const MOST_IN_A_GUEST_CHAT: usize = 20;
+const GUEST_INTERVAL: Duration = Duration::from_secs(300);
+/// What a short answer adds to a run's tokens.
+const ANSWER_TOKENS: u64 = 300;
+
+/// The most jobs, whose they are in words, and which count.
+type Limit<'a> = (usize, &'static str, &'a dyn Fn(&Job) -> bool);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ManageError {
+    #[error("There is no job {0}. It may have been deleted.")]
+    Unknown(JobId),
+    #[error("That job is built in. To change or end it, edit or empty {0}.")]
+    BuiltIn(String),
+    #[error("A guest's job can only be a plain reminder, in the chat where it is made.")]
+    BeyondGuests,
+    #[error("A guest's reminder can come every five minutes at most.")]
+    TooOftenForGuests,
+    #[error("That job cannot run, because {0}.")]
+    Barred(#[from] Barred),
+    #[error("There are {limit} jobs {whose}, which is the most. /jobs can delete some.")]
+    TooMany { limit: usize, whose: &'static str },
+    #[error("Only an owner can allow that, in a private chat.")]
+    OwnersOnly,
+    #[error("The job no longer asks for that. Run it again to see what it needs.")]
+    NoLongerWanted,
+    #[error(transparent)]
+    Invalid(#[from] JobError),
+    #[error(transparent)]
+    Model(#[from] ModelNameError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// What came of a request.
+pub struct Done {
+    pub report: Report,
+    /// What a person must be shown of a change, since a model may claim one that it never made, or hide one.
+    pub confirmation: Option<ChatMessage>,
+}
+
+impl From<Report> for Done {
+    fn from(report: Report) -> Self {
+        Self { report, confirmation: None }
+    }
+}
+
+impl Scheduler {
+    /// The `cron` tool. A model that rewrites a job's task becomes its maker, or it could borrow another's rights.
+    pub fn serve_model(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, request: Request) -> Result<Done, ManageError> {
+        let edited = if let Request::Update(id, _) = &request { tx.get::<Job>(&id.key())? } else { None };
+        let done = self.serve(tx, caller, request)?;
+        if let Some(old) = edited
+            && let Some(new) = tx.get::<Job>(&old.id.key())?
+            && new.payload != old.payload
+            && !new.payload.is_reminder()
+        {
+            self.save(tx, &Job { maker: caller.clone(), ..new });
+        }
+        Ok(done)
+    }
+
+    pub fn serve(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, request: Request) -> Result<Done, ManageError> {
+        let (now, zone) = (UnixMs::now(), &self.settings.get().timezone);
+        let model = |word: &str| model_names::resolve(&self.settings.get(), word);
+        match request {
+            Request::Status => {
+                let upcoming = self.upcoming(caller, false)?;
+                let next = upcoming.iter().find_map(|(at, _)| *at);
+                let when = next.map_or("none".to_owned(), |at| at.display(zone));
+                let text = format!("Jobs: {}. Next run: {when}.", upcoming.len());
+                Ok(Report::new(text, json!({ "jobs": upcoming.len(), "nextRunAtMs": next })).into())
+            }
+            Request::List { all } => {
+                let (mut text, mut jobs) = (String::new(), Vec::new());
+                for (_, id) in self.upcoming(caller, all)? {
+                    let job = self.job_of(tx, caller, id)?;
+                    let _ = writeln!(text, "{}", show::line(&job, now, zone));
+                    // A model's list is cut to size anyway, and no chat reads the JSON.
+                    jobs.extend(caller.address.channel.is_console().then(|| job.to_json(now, zone)));
+                }
+                Ok(Report::list(text, "There are no jobs.", jobs).into())
+            }
+            Request::Add(fields) => {
+                let fields = fields.resolve_model(&model)?;
+                let job = Job::from_fields(self.new_id()?, caller, &fields, now, zone)?;
+                self.add(tx, caller, &job)
+            }
+            Request::Update(id, fields) => {
+                let mut job = self.editable(tx, caller, id)?;
+                let was_finished = job.is_finished();
+                job.patch(&fields.resolve_model(&model)?, now, zone)?;
+                self.vet(&job)?;
+                if was_finished && !job.is_finished() {
+                    self.make_room(tx, &job)?;
+                }
+                self.save(tx, &job);
+                Ok(self.confirm("Changed", &job, caller))
+            }
+            Request::Remove(id) => {
+                let job = self.editable(tx, caller, id)?;
+                self.delete(tx, id);
+                // A job that deletes itself may finish.
+                self.stop_rows(tx, &|row| {
+                    matches!(row.cause, Cause::Run(run) if run.job == id) && row.caller.session != caller.session
+                });
+                let text = format!("Deleted the job {}.", show::title(&job));
+                Ok(Done { confirmation: Some(text.as_str().into()), report: Report::done(text) })
+            }
+            Request::Run { id, force } => {
+                let mut job = self.job_of(tx, caller, id)?;
+                if !force {
+                    let text = format!("It runs by itself when it is due. {}", show::line(&job, now, zone));
+                    return Ok(Report::done(text).into());
+                }
+                // Someone is waiting, so a failure is told however many came before it.
+                (job.state.requested, job.state.failure_told_at) = (true, UnixMs::default());
+                self.save(tx, &job);
+                let (title, when) =
+                    (show::title(&job), if self.mode == Mode::Service { "now" } else { "when the gateway starts" });
+                Ok(Report::done(format!("The job {title} runs {when}, and reports as it always does.")).into())
+            }
+            Request::Runs(id) => Ok(show::history(&self.job_of(tx, caller, id)?, zone).into()),
+        }
+    }
+
+    /// The jobs that `caller` may see, soonest first.
+    pub fn upcoming(&self, caller: &Caller, all: bool) -> Result<Vec<(Option<UnixMs>, JobId)>, StoreError> {
+        let (now, settings, mut jobs) = (UnixMs::now(), self.settings.get(), Vec::new());
+        self.db.each(&mut |job: Job| {
+            if may_manage(caller, &job) && (all || !job.is_finished()) {
+                jobs.push((job.upcoming(now, &settings.timezone), job.id));
+            }
+        })?;
+        jobs.sort_by_key(|(at, _)| at.unwrap_or(UnixMs(i64::MAX)));
+        Ok(jobs)
+    }
+
+    pub fn job_of(&self, tx: &Tx, caller: &Caller, id: JobId) -> Result<Job, ManageError> {
+        tx.get(&id.key())?
+            .or_else(|| self.built_in(id))
+            .filter(|job| may_manage(caller, job))
+            .ok_or(ManageError::Unknown(id))
+    }
+
+    pub fn new_id(&self) -> Result<JobId, StoreError> {
+        let mut number = getrandom::u32().unwrap_or_default();
+        while self.db.get::<Job>(&JobId::from_random(number).key())?.is_some() {
+            number = number.wrapping_add(1);
+        }
+        Ok(JobId::from_random(number))
+    }
+
+    pub fn add(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, job: &Job) -> Result<Done, ManageError> {
+        self.vet(job)?;
+        self.make_room(tx, job)?;
+        self.save(tx, job);
+        Ok(self.confirm("Scheduled", job, caller))
+    }
+
+    /// Pauses or resumes a job.
+    pub fn switch(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, id: JobId, on: bool) -> Result<Job, ManageError> {
+        let mut job = self.job_of(tx, caller, id)?;
+        if !on {
+            job.enabled = false;
+        } else if let Some(why) = self.barred(&job)? {
+            return Err(why.into());
+        } else if !job.enabled {
+            job.resume(UnixMs::now(), &self.settings.get().timezone);
+        }
+        self.save(tx, &job);
+        Ok(job)
+    }
+
+    fn editable(&self, tx: &Tx, caller: &Caller, id: JobId) -> Result<Job, ManageError> {
+        let job = self.job_of(tx, caller, id)?;
+        if id.is_built_in() { Err(ManageError::BuiltIn(job.name)) } else { Ok(job) }
+    }
+
+    /// Refuses what its maker may not have, whoever is asking.
+    fn vet(&self, job: &Job) -> Result<(), ManageError> {
+        if job.maker.rights == Rights::Guest {
+            if !job.payload.is_reminder() || job.addresses().any(|to| *to != job.maker.address) {
+                return Err(ManageError::BeyondGuests);
+            }
+            let settings = self.settings.get();
+            let slots: Vec<_> = job.schedule.after(UnixMs::now(), &settings.timezone).take(100).collect();
+            let gaps = slots.iter().zip(slots.iter().skip(1)).map(|(earlier, later)| later.since(*earlier));
+            if gaps.chain(job.payload.nag().map(|nag| nag.every)).any(|gap| gap < GUEST_INTERVAL) {
+                return Err(ManageError::TooOftenForGuests);
+            }
+        }
+        self.barred(job)?.filter(|_| job.enabled).map_or(Ok(()), |why| Err(why.into()))
+    }
+
+    /// At a limit, the job that finished longest ago gives up its place.
+    fn make_room(self: &Rc<Self>, tx: &mut Tx, new: &Job) -> Result<(), ManageError> {
+        let is_guests = |job: &Job| job.maker.rights == Rights::Guest;
+        let limits: [Limit; 3] = [
+            (MOST_IN_A_GUEST_CHAT, "in this chat", &|job| {
+                is_guests(job) && job.maker.address.chat == new.maker.address.chat
+            }),
+            (MOST_FOR_GUESTS, "of guests", &is_guests),
+            (MOST_JOBS, "in all", &|_| true),
+        ];
+        let mut spare = None;
+        for (limit, whose, counts) in limits.into_iter().filter(|(.., counts)| counts(new)) {
+            let (mut count, mut finished) = (0, Vec::new());
+            self.db.each(&mut |job: Job| {
+                if counts(&job) && job.id != new.id && Some(job.id) != spare {
+                    count += 1;
+                    finished.extend(job.state.runs.last().filter(|_| job.is_finished()).map(|last| (last.at, job.id)));
+                }
+            })?;
+            if count >= limit {
+                spare = Some(finished.into_iter().min().ok_or(ManageError::TooMany { limit, whose })?.1);
+            }
+        }
+        spare.into_iter().for_each(|id| self.delete(tx, id));
+        Ok(())
+    }
+
+    /// Describes the job as it is stored.
+    fn confirm(&self, verb: &str, job: &Job, caller: &Caller) -> Done {
+        let (now, zone) = (UnixMs::now(), &self.settings.get().timezone);
+        let message = show::with_details(format!("{verb}: {}", show::line(job, now, zone)).into(), job, caller);
+        let idle = (self.mode == Mode::Embedded)
+            .then(|| "No job runs until the gateway does: `peaclaw run` starts it.".into());
+        let message = self.monthly_cost(job, now).into_iter().chain(idle).fold(message, ChatMessage::plain);
+        let report = Report::new(message.text(), job.to_json(now, zone));
+        Done { report, confirmation: Some(show::with_buttons(message, job)) }
+    }
+
+    fn monthly_cost(&self, job: &Job, now: UnixMs) -> Option<String> {
+        let (light, message) = match &job.payload {
+            Payload::SystemEvent(text) => (false, text),
+            Payload::AgentTurn(prompt) | Payload::Watcher { wake: Some(prompt), .. } => (prompt.light, &prompt.message),
+            _ => return None,
+        };
+        let caller = job.caller();
+        let agent = self.agents.of(&caller.session).ok().filter(|_| job.schedule.recurs())?;
+        let each = agent.opening_tokens(&caller, light, message) + ANSWER_TOKENS;
+        if job.payload.is_watcher() {
+            return Some(format!("Checks cost no tokens, and each finding about {each}."));
+        }
+        let runs = job.schedule.runs_a_month(now, &self.settings.get().timezone);
+        let more =
+            if job.session == Session::Isolated { "Tool calls" } else { "Tool calls and the conversation so far" };
+        Some(format!("About {} tokens a month: {runs} runs of {each}. {more} add to that.", runs * each))
+    }
+}
+
+/// A guest has the jobs that guests made in that chat.
+fn may_manage(caller: &Caller, job: &Job) -> bool {
+    let (here, there) = (&caller.address, &job.maker.address);
+    caller.rights == Rights::Owner
+        || (job.maker.rights == Rights::Guest && here.channel == there.channel && here.chat == there.chat)
+}

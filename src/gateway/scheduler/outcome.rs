@@ -1,0 +1,111 @@
+//! What becomes of a run. An ending is applied to the job as its transaction finds it, so none undoes a later edit.
+
+use std::rc::Rc;
+
+use super::{Scheduler, show};
+use crate::channel::Segment;
+use crate::gateway::db::Tx;
+use crate::gateway::inbox::Row;
+use crate::gateway::message::ChatMessage;
+use crate::schedule::{Job, JobId, Receipt, Status};
+use crate::store::StoreError;
+use crate::types::UnixMs;
+
+#[derive(Clone)]
+pub enum Ending {
+    /// `message` is empty if there is nothing to say.
+    Answered {
+        message: Vec<Segment>,
+        requested: bool,
+    },
+    /// `harmless` says that the run had no side effect.
+    Failed {
+        why: String,
+        harmless: bool,
+    },
+    /// It was held up for longer than its job allows.
+    Missed,
+    /// Its row was taken away, and whoever should know has been told.
+    Dropped(String),
+    Delivered,
+}
+
+impl Scheduler {
+    /// Records how a run ended, if the row was one.
+    pub fn end_run(self: &Rc<Self>, tx: &mut Tx, receipt: Option<Receipt>, ending: Ending) {
+        let Some(receipt) = receipt else { return };
+        tx.then(self, |scheduler| scheduler.unpark());
+        match tx.get::<Job>(&receipt.job.key()) {
+            Ok(Some(mut job)) => {
+                self.settle(tx, &mut job, receipt, ending);
+                job.state.lost = matches!(job.status(receipt), Some(Status::Failed(_)));
+                self.save(tx, &job);
+            }
+            Ok(None) => drop(self.take_wanted(tx, receipt.job)),
+            Err(error) => {
+                tx.spoil(error);
+                tx.then(self, move |scheduler| {
+                    scheduler.unsettled.borrow_mut().push((receipt, ending));
+                    scheduler.changed.notify_one();
+                });
+            }
+        }
+    }
+
+    /// Stops the inbox rows that `pick` chooses, and ends the runs among them. Returns how many rows that was.
+    pub fn stop_rows(self: &Rc<Self>, tx: &mut Tx, pick: &dyn Fn(&Row) -> bool) -> usize {
+        let rows = self.inbox.stop(tx, pick);
+        for row in &rows {
+            self.end_run(tx, row.input.job().map(|turn| turn.receipt), Ending::Dropped("it was stopped".to_owned()));
+        }
+        rows.len()
+    }
+
+    pub(super) fn settle_unsettled(self: &Rc<Self>) -> Result<(), StoreError> {
+        let (endings, mut tx) = (self.unsettled.borrow().clone(), self.db.begin());
+        if !endings.is_empty() {
+            endings.into_iter().for_each(|(receipt, ending)| self.end_run(&mut tx, Some(receipt), ending));
+            tx.commit()?;
+            self.unsettled.take();
+        }
+        Ok(())
+    }
+
+    pub(super) fn settle(self: &Rc<Self>, tx: &mut Tx, job: &mut Job, receipt: Receipt, ending: Ending) {
+        let now = UnixMs::now();
+        match ending {
+            Ending::Answered { message, requested } => {
+                let repeated = job.id == JobId::HEARTBEAT
+                    && !requested
+                    && matches!(message.first(), Some(Segment::Markdown(alert)) if !job.note_alert(alert, now));
+                let speaks = job.announce && !message.is_empty() && !repeated;
+                if speaks {
+                    self.announce(tx, job, receipt, message.into());
+                } else {
+                    job.mark(receipt, Status::Quiet);
+                }
+                if requested && !speaks {
+                    self.tell_maker(tx, job, format!("The job {} ran, and had nothing to say.", show::title(job)));
+                }
+                self.note_wanted(tx, job, speaks || requested);
+            }
+            Ending::Failed { why, harmless } => {
+                tracing::warn!(job = %job.id, "a job failed: {why}");
+                let tell = job.fail(receipt, &why, harmless, now);
+                if tell {
+                    self.tell_maker(tx, job, show::failure(job, &why, now, &self.settings.get().timezone));
+                }
+                self.note_wanted(tx, job, tell);
+            }
+            // Another owner has it.
+            Ending::Dropped(_) if job.status(receipt) == Some(&Status::Delivered) => {}
+            Ending::Dropped(why) => drop(job.fail(receipt, &why, false, now)),
+            Ending::Delivered => job.delivered(receipt, now),
+            Ending::Missed => self.miss_run(tx, job, receipt),
+        }
+    }
+
+    pub(super) fn tell_maker(&self, tx: &mut Tx, job: &Job, message: impl Into<ChatMessage>) {
+        self.outbox.say_to_all(tx, &self.outbox.audience(Some(&job.maker.address)), message);
+    }
+}

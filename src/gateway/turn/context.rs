@@ -1,0 +1,227 @@
+//! A turn in flight, as the agent's loop sees it: its rows, its slot, its watchers, and the journal that keeps a side
+//! effect from repeating.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::host::CallHost;
+use super::render::render;
+use crate::agent::{Purpose, Stage};
+use crate::gateway::approvals::Asked;
+use crate::gateway::budget::Category;
+use crate::gateway::db::{RowId, Tx, session_key};
+use crate::gateway::inbox::{Journal, Row, Slot};
+use crate::gateway::sessions::Verbosity;
+use crate::gateway::state::State;
+use crate::gateway::watcher::{Event, Stream, Watcher};
+use crate::model::Progress;
+use crate::store::Batch;
+use crate::tools::Host;
+use crate::types::{Caller, LocalFuture, ModelRef, Rights, SessionKey, ToolCall, Usage, redact, text};
+
+#[derive(Clone)]
+pub struct Turn(Rc<Shared>);
+
+struct Shared {
+    state: Rc<State>,
+    /// Never empty.
+    rows: Vec<(RowId, Row)>,
+    /// The rows that steered it, which follow `rows` in the lane.
+    joined: RefCell<Vec<RowId>>,
+    /// Whether the conversation has its rows.
+    heard: Cell<bool>,
+    /// As a restart found it.
+    resumed: Option<Journal>,
+    slot: RefCell<Option<Slot>>,
+    stream: RefCell<Stream>,
+    preview: RefCell<Option<Watcher>>,
+    usage: Cell<Usage>,
+    call: RefCell<Option<Call>>,
+}
+
+/// The tool call in progress.
+struct Call {
+    number: u64,
+    unsaved: Batch,
+    journalled: bool,
+}
+
+impl Turn {
+    pub fn new(state: Rc<State>, rows: Vec<(RowId, Row)>, journal: Option<Journal>, slot: Slot) -> Self {
+        let resumed = journal.filter(|journal| rows.iter().any(|(id, _)| journal.rows.contains(id)));
+        let (slot, heard) = (RefCell::new(Some(slot)), Cell::new(resumed.is_some()));
+        let (joined, stream, preview, usage, call) = Default::default();
+        Self(Rc::new(Shared { state, rows, joined, heard, resumed, slot, stream, preview, usage, call }))
+    }
+
+    pub fn state(&self) -> &State {
+        &self.0.state
+    }
+
+    pub fn rows(&self) -> &[(RowId, Row)] {
+        &self.0.rows
+    }
+
+    pub fn head(&self) -> &Row {
+        &self.0.rows[0].1
+    }
+
+    pub fn session(&self) -> &SessionKey {
+        &self.head().caller.session
+    }
+
+    /// Every row that this turn answers.
+    pub fn ids(&self) -> Vec<RowId> {
+        self.rows().iter().map(|(id, _)| *id).chain(self.0.joined.borrow().iter().copied()).collect()
+    }
+
+    /// The rows as the user's message, unless the conversation has them already.
+    pub fn hear(&self) -> Option<String> {
+        (!self.0.heard.replace(true)).then(|| render(self.rows(), &self.state().settings().timezone))
+    }
+
+    pub fn was_heard(&self) -> bool {
+        self.0.heard.get()
+    }
+
+    pub fn is_resumed(&self) -> bool {
+        self.0.resumed.is_some()
+    }
+
+    /// The service's id for the last of its messages.
+    pub fn last_message(&self) -> Option<String> {
+        self.rows().iter().rev().find_map(|(_, row)| row.input.extras()?.message.clone())
+    }
+
+    pub fn start_preview(&self) {
+        let verbose = self.state().sessions.options(self.session()).verbosity != Verbosity::Off;
+        self.0.preview.replace(self.state().outbox.start_preview(&self.head().caller, verbose));
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.0.usage.get()
+    }
+
+    /// Whether the terminal or a caller on the port is waiting for this turn.
+    pub fn is_watched(&self) -> bool {
+        self.ids().into_iter().any(|id| self.state().inbox.is_watched(id))
+    }
+
+    pub fn tell(&self, event: &Event) {
+        self.ids().into_iter().for_each(|id| self.state().inbox.tell_watcher(id, event));
+        self.0.preview.borrow().iter().for_each(|preview| preview.tell(event.clone()));
+    }
+
+    pub fn holds_slot(&self) -> bool {
+        self.0.slot.borrow().is_some()
+    }
+
+    pub fn give_up_slot(&self) {
+        self.0.slot.take();
+    }
+
+    pub async fn hold_slot(&self) {
+        if !self.holds_slot() {
+            let slot = self.state().inbox.wait_for_slot(self.session()).await;
+            self.0.slot.replace(Some(slot));
+        }
+    }
+
+    /// A background command may keep the turn's host, but not its slot or its watchers.
+    pub fn end(&self) {
+        self.0.slot.take();
+        self.0.preview.take();
+        self.0.call.take();
+        for watcher in self.ids().into_iter().filter_map(|id| self.state().inbox.take_watcher(id)) {
+            watcher.spent.set(self.usage());
+        }
+    }
+
+    /// The host for the call whose result will be entry `number`. `None` if it was started before a restart.
+    pub fn host(&self, number: u64, unsaved: Batch) -> Option<Rc<dyn Host>> {
+        if self.0.resumed.as_ref().is_some_and(|journal| journal.started == Some(number)) {
+            return None;
+        }
+        self.0.call.replace(Some(Call { number, unsaved, journalled: false }));
+        Some(Rc::new(CallHost::new(self.clone(), number)))
+    }
+
+    /// The transcript so far, for a journal entry of call `number`. `None` once that call is over.
+    pub fn unsaved_before(&self, number: u64) -> Option<Batch> {
+        let mut call = self.0.call.borrow_mut();
+        let call = call.as_mut().filter(|call| call.number == number)?;
+        call.journalled = true;
+        Some(call.unsaved.clone())
+    }
+
+    pub fn write_journal(&self, tx: &mut Tx, unsaved: &Batch, started: Option<u64>, asked: Option<Asked>) {
+        tx.write(unsaved.clone());
+        tx.put(&session_key(self.session()), &Journal { rows: self.ids(), started, asked });
+    }
+}
+
+impl Stage for Turn {
+    fn caller(&self) -> Caller {
+        let caller = &self.head().caller;
+        Caller { rights: self.state().access.rights_now(caller).unwrap_or(Rights::Guest), ..caller.clone() }
+    }
+
+    fn proceed(&self) -> LocalFuture<'_, Result<(), String>> {
+        Box::pin(async {
+            self.hold_slot().await;
+            self.0.stream.take();
+            self.state().access.still_admits(&self.head().caller).map_err(|why| why.to_string())?;
+            self.state().budget.allows(&self.head().caller).map_err(|why| why.to_string())
+        })
+    }
+
+    fn show(&self, progress: Progress) {
+        if (self.is_watched() || self.0.preview.borrow().is_some())
+            && let Some(event) = self.0.stream.borrow_mut().pass(progress)
+        {
+            self.tell(&event);
+        }
+    }
+
+    fn steering(&self) -> Option<String> {
+        let rows = self.state().inbox.take_steering(self.session());
+        self.0.joined.borrow_mut().extend(rows.iter().map(|(id, _)| id));
+        (!rows.is_empty()).then(|| render(&rows, &self.state().settings().timezone))
+    }
+
+    /// The counts ride on the turn's own commits, so they cost no write.
+    fn spent(&self, model: &ModelRef, usage: Usage, purpose: Purpose) {
+        if let Some(rest) = self.0.stream.take().finish() {
+            self.tell(&rest);
+        }
+        let mut total = self.usage();
+        total.add(usage);
+        self.0.usage.set(total);
+        let category = match self.head().category() {
+            category if purpose == Purpose::Answer || category == Category::Guest => category,
+            _ => Category::Compaction,
+        };
+        let (state, mut tx) = (self.state(), self.state().db.begin());
+        let Some(warning) = state.budget.record(&mut tx, category, model, usage) else { return tx.defer() };
+        state.outbox.tell_owners(&mut tx, warning.to_string());
+        tx.commit_or_defer();
+        if category != Category::Guest {
+            self.tell(&Event::Note(warning.to_string()));
+        }
+    }
+
+    fn begin_call(&self, call: &ToolCall, number: u64, unsaved: Batch) -> Option<Rc<dyn Host>> {
+        self.tell(&Event::Tool(text::line(&redact::scrub(&format!("{} {}", call.name, call.arguments)), 160)));
+        self.host(number, unsaved)
+    }
+
+    fn end_call(&self, unsaved: Batch) -> LocalFuture<'_, bool> {
+        Box::pin(async move {
+            let journalled = self.0.call.take().is_some_and(|call| call.journalled);
+            if journalled {
+                self.state().db.commit_patiently(&|tx| self.write_journal(tx, &unsaved, None, None)).await;
+            }
+            journalled
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! A turn that goes to the model: a reset that is due, a new thread's fork, and what is said besides the answer.
+
+use std::ops::RangeInclusive;
+
+use jiff::tz::TimeZone;
+
+use super::context::Turn;
+use super::{files, show_work};
+use crate::agent::{Agent, Conversation, Manner, Outcome, Stage};
+use crate::config::Session;
+use crate::gateway::inbox::{Input, Row};
+use crate::gateway::outbox::MarkedAnswer;
+use crate::gateway::state::State;
+use crate::gateway::watcher::Event;
+use crate::tools::hooks;
+use crate::types::{Address, Caller, Place, SessionKey, UnixMs};
+
+/// Telegram's number for a forum's first topic, which stands for the group itself.
+const GENERAL: &str = "1";
+
+pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Vec<Event> {
+    let (state, caller) = (turn.state(), &turn.head().caller);
+    let mut events = Vec::from_iter(prepare(agent, turn, conversation).await);
+    let rows = || turn.rows().iter().map(|(_, row)| row);
+    let from_person = rows().any(|row| row.input.extras().is_some()) && caller.session.depth() == 0;
+    if from_person {
+        turn.start_preview();
+    }
+    state.retention.tidy_files_if_due(agent, caller);
+    let received =
+        if turn.was_heard() { files::Received::default() } else { files::receive(agent, turn, conversation).await };
+    let files::Received { lines, pictures, reasons, useful } = received;
+    events.extend((!reasons.is_empty()).then(|| Event::Note(reasons.join("\n"))));
+    let is_wordless = |row: &Row| matches!(&row.input, Input::Said { text, .. } if text.is_empty());
+    if !reasons.is_empty() && !useful && rows().all(is_wordless) {
+        return events;
+    }
+
+    let context = || if from_person { state.recent.borrow_mut().take_context(&caller.address) } else { String::new() };
+    let (said, first) = (turn.hear().map(|said| context() + &said + &lines), conversation.next_number());
+    let outcome = agent.turn(conversation, said, pictures, turn).await;
+    // A turn that failed before it began must not show the work of the one before.
+    let work = if conversation.next_number() > first { conversation.turn() } else { &[] };
+    events.extend(files::unseen(work).map(|why| Event::Note(why.to_owned())));
+    events.extend(show_work::notes(state.sessions.options(&caller.session), work));
+    events.extend(told(&caller.session, outcome).map(|event| match event {
+        Event::Answer(text) if turn.is_watched() => Event::Answer(MarkedAnswer::parse(&text).for_terminal()),
+        event => event,
+    }));
+    events
+}
+
+pub fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
+    match outcome {
+        Outcome::Answer(text) => Some(Event::Answer(text)),
+        Outcome::Silence => None,
+        Outcome::Failed(why) => {
+            tracing::warn!(%session, "{why}");
+            Some(Event::Failed(why))
+        }
+    }
+}
+
+/// A reset or a fork is committed with the turn, so neither needs a timer or a write of its own. Returns what the user
+/// should be told of it.
+async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Option<Event> {
+    let (state, settings, session) = (turn.state(), turn.state().settings(), turn.session());
+    if let Some(job) = turn.head().input.job() {
+        conversation.manner = Manner { model: job.prompt.model.clone(), light: job.prompt.light && job.isolated };
+        if job.isolated && !turn.is_resumed() && !job.continues {
+            conversation.reset();
+        }
+    }
+    if !matches!(turn.head().input, Input::Said { .. }) || turn.is_resumed() {
+        return None;
+    }
+    if conversation.next_number() == 0 && settings.session.fork_threads {
+        conversation.fork(parent_of(state, &turn.caller())?);
+        return None;
+    }
+    let resets = settings.session.reset_idle.is_some() || settings.session.reset_at_hour.is_some();
+    if !resets || conversation.epoch().is_none() {
+        return None;
+    }
+    let (_, last) = state.db.last_entry(session).ok()??;
+    let (_, first) = state.db.first_entry(session, state.db.window_start(session).ok()?).ok()??;
+    if !is_stale(&settings.session, &settings.timezone, first..=last, UnixMs::now()) {
+        return None;
+    }
+    if let Err(why) = agent.save_notes(conversation, turn).await {
+        tracing::warn!(%session, "not starting a new conversation, since its notes were not saved: {why}");
+        return None;
+    }
+    conversation.reset();
+    state.agents.run_hooks(hooks::Event::Reset { session });
+    Some(Event::Note("It has been a while, so this is a new conversation.".to_owned()))
+}
+
+/// The conversation that a thread branches from. It has the same audience, rights and agent.
+fn parent_of(state: &State, caller: &Caller) -> Option<Conversation> {
+    caller.address.thread.as_ref()?;
+    let threads = [(caller.place == Place::Group).then(|| GENERAL.to_owned()), None];
+    threads.into_iter().find_map(|thread| {
+        let address = Address { thread, ..caller.address.clone() };
+        let parent = state.sessions.route(&address, caller.place, caller.rights).ok()?;
+        let conversation = state.db.conversation(&parent).ok()?;
+        (parent.agent() == caller.session.agent() && conversation.epoch().is_some()).then_some(conversation)
+    })
+}
+
+/// The day is that of the first message, or a notice in the early morning would put the reset off.
+fn is_stale(settings: &Session, zone: &TimeZone, span: RangeInclusive<UnixMs>, now: UnixMs) -> bool {
+    // Days that begin at the hour of the reset.
+    let day = |at: UnixMs, hour: u32| {
+        let local_secs = at.0.div_euclid(1000) + i64::from(at.in_zone(zone).offset().seconds());
+        (local_secs - i64::from(hour) * 3600).div_euclid(86_400)
+    };
+    settings.reset_idle.is_some_and(|idle| now.since(*span.end()) > idle)
+        || settings.reset_at_hour.is_some_and(|hour| day(now, hour) > day(*span.start(), hour))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::config::Settings;
+
+    #[test]
+    fn a_daily_reset_goes_by_the_local_hour_and_never_by_a_clock_set_back() {
+        let settings = Settings::for_test(Path::new("/nonexistent"), "session.reset_at_hour = 4");
+        let zone = TimeZone::fixed(jiff::tz::offset(2));
+        let utc = |hours: f64| UnixMs((hours * 3_600_000.0) as i64);
+        for (first, now, stale) in [(25.9, 26.0, true), (26.0, 49.9, false), (21.0, 25.0, false), (60.0, 20.0, false)] {
+            assert_eq!(is_stale(&settings.session, &zone, utc(first)..=utc(now), utc(now)), stale, "{first} {now}");
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! What a tool call gets from the gateway.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use super::context::Turn;
+use super::session_tools;
+use crate::agent::{Purpose, Stage};
+use crate::channel::Segment;
+use crate::config::Revision;
+use crate::gateway::approvals::skill_prompt;
+use crate::gateway::inbox::LostCommand;
+use crate::gateway::message::ChatMessage;
+use crate::gateway::outbox::Outgoing;
+use crate::gateway::settings::Author;
+use crate::gateway::watcher::Event;
+use crate::model::Task;
+use crate::skills::install::Candidate;
+use crate::store::Key;
+use crate::tools::media::{Letter, Services};
+use crate::tools::{Answer, Host, Question, sessions};
+use crate::types::{Act, LocalFuture, ModelRef, Permit, UnixMs, text};
+
+/// A chat that takes longer than this must not hold up the turn.
+const DELIVERY: Duration = Duration::from_secs(30);
+
+pub struct CallHost {
+    turn: Turn,
+    number: u64,
+    /// The record of its command, while that runs in the background.
+    detached: Cell<Option<Key>>,
+}
+
+impl CallHost {
+    pub fn new(turn: Turn, number: u64) -> Self {
+        Self { turn, number, detached: Cell::default() }
+    }
+}
+
+impl Host for CallHost {
+    fn starting(&self) -> LocalFuture<'_, Result<(), String>> {
+        Box::pin(async {
+            let (turn, unsaved) = (&self.turn, self.turn.unsaved_before(self.number).ok_or("the call is over")?);
+            turn.hold_slot().await;
+            turn.state().db.commit_patiently(&|tx| turn.write_journal(tx, &unsaved, Some(self.number), None)).await;
+            Ok(())
+        })
+    }
+
+    fn ask(&self, question: Question) -> LocalFuture<'_, Answer> {
+        Box::pin(async move {
+            let (turn, state, caller) = (&self.turn, self.turn.state(), self.turn.caller());
+            if let Some(job) = turn.head().input.job() {
+                return state.scheduler.answer_for(job.receipt.job, &caller, question);
+            }
+            if state.approvals.is_allowed(&caller, &question) {
+                return Answer::Allowed;
+            }
+            let Some(waiting) = state.approvals.wait_for(&caller, question, UnixMs::now()) else {
+                return Answer::Crowded;
+            };
+            let asked = waiting.asked();
+            // A command that wants a host has started, so a restart ends it and its question with it.
+            let unsaved =
+                if matches!(asked.permit, Permit::Host { .. }) { None } else { turn.unsaved_before(self.number) };
+            if waiting.is_new {
+                state.db.commit_or_defer(|tx| {
+                    unsaved.iter().for_each(|unsaved| turn.write_journal(tx, unsaved, None, Some(asked.clone())));
+                    if turn.is_watched() {
+                        turn.tell(&asked.for_watcher())
+                    } else {
+                        state.approvals.put_to_owners(tx, &asked)
+                    }
+                });
+            }
+            turn.give_up_slot();
+            let block_lane =
+                |blocks| unsaved.iter().for_each(|_| state.inbox.set_awaiting_approval(turn.session(), blocks));
+            block_lane(true);
+            let answer = waiting.answer().await;
+            block_lane(false);
+            answer
+        })
+    }
+
+    fn schedule(&self, request: crate::schedule::Request) -> Result<String, String> {
+        let (state, caller, mut tx) = (self.turn.state(), self.turn.caller(), self.turn.state().db.begin());
+        let done = state.scheduler.serve_model(&mut tx, &caller, request).map_err(|why| why.to_string())?;
+        let note = done.confirmation.as_ref().map(|message| Event::Note(message.text()));
+        if let Some(message) = done.confirmation.filter(|_| !self.turn.is_watched()) {
+            state.outbox.say_to_all(&mut tx, &state.outbox.audience(Some(&caller.address)), message);
+        }
+        tx.commit()?;
+        note.iter().for_each(|note| self.turn.tell(note));
+        Ok(done.report.text)
+    }
+
+    fn revise(&self, revision: &Revision) -> Result<(), String> {
+        let author = Author { at: &self.turn.head().caller.address, message: None };
+        self.turn.state().editor.revise(revision, author).map(drop).map_err(|why| why.to_string())
+    }
+
+    fn offer(&self, question: &str, revision: Revision) -> bool {
+        let (state, caller, mut tx) = (self.turn.state(), self.turn.caller(), self.turn.state().db.begin());
+        // The owner's answer could come after a sub-agent has ended, so asking is left to its maker.
+        let offered = caller.session.depth() == 0
+            && state.approvals.suggest(&mut tx, &caller.address, question, revision, Some(&caller));
+        tx.commit_or_defer();
+        offered
+    }
+
+    fn offer_skill(&self, id: &str, candidate: &Candidate) {
+        let (state, caller) = (self.turn.state(), self.turn.caller());
+        let prompt = skill_prompt(id, candidate, &caller);
+        if self.turn.is_watched() {
+            self.turn.tell(&Event::Note(prompt.text()));
+        } else {
+            state.db.commit_or_defer(|tx| state.outbox.say_to_all(tx, &state.approvals.approvers(&caller), prompt));
+        }
+    }
+
+    fn sessions(&self, request: sessions::Request) -> Result<String, String> {
+        session_tools::serve(&self.turn, request).map_err(|why| why.to_string())
+    }
+
+    fn services(&self) -> Result<&dyn Services, String> {
+        Ok(&self.turn)
+    }
+
+    /// It rides on the commit of the call's result, which is where the promise is made.
+    fn detach(&self, if_lost: String) {
+        let key = Key::name(&text::random_code(8));
+        self.turn.state().db.defer(|tx| tx.put(&key, &LostCommand(self.turn.head().sequel(if_lost))));
+        self.detached.set(Some(key));
+    }
+
+    fn ended(&self, notice: Option<String>) {
+        let (Some(key), state, head) = (self.detached.take(), self.turn.state(), self.turn.head()) else { return };
+        state.db.commit_or_defer(|tx| {
+            tx.delete::<LostCommand>(&key);
+            match (notice, state.inbox.has_room(&head.caller.session)) {
+                (Some(text), Ok(())) => state.inbox.add(tx, head.sequel(text)),
+                (Some(text), Err(_)) => state.outbox.say(tx, &head.caller.address, text),
+                (None, _) => {}
+            }
+        });
+    }
+}
+
+impl Services for Turn {
+    fn perform<'a>(&'a self, model: &'a ModelRef, task: Task) -> LocalFuture<'a, Result<String, String>> {
+        Box::pin(async move {
+            self.proceed().await?;
+            let agent = self.state().agents.of(self.session()).map_err(|why| why.to_string())?;
+            let (text, usage) = agent.models.perform(model, task).await?;
+            self.spent(model, usage, Purpose::Answer);
+            Ok(text)
+        })
+    }
+
+    fn post(&self, Letter { to, act, text, buttons }: Letter) -> LocalFuture<'_, Result<String, String>> {
+        Box::pin(async move {
+            let state = self.state();
+            if !to.channel.is_chat() {
+                return Err("Not sent: this is a terminal, and no chat.".to_owned());
+            }
+            if self.session().depth() > 0 {
+                return Err("Not sent: a sub-agent only reports to its maker.".to_owned());
+            }
+            // Or a fooled model could reword a question to an owner, or delete what people wrote.
+            if matches!(&act, Act::Edit(id) | Act::Delete(id) if !state.recent.borrow().is_ours(&to, id)) {
+                return Err("Only your own recent messages can be changed. Send a new one.".to_owned());
+            }
+            let (mut tx, message) =
+                (state.db.begin(), ChatMessage { segments: vec![Segment::Markdown(text)], buttons });
+            let id = state.outbox.post(&mut tx, Outgoing::new(&to, act, message));
+            tx.commit().map_err(|error| format!("Not sent: {error}"))?;
+            let patience = if state.channels.get(to.channel).is_some() { DELIVERY } else { Duration::ZERO };
+            match tokio::time::timeout(patience, state.outbox.await_fate(id)).await {
+                Ok(Ok(Ok(Some(message)))) => Ok(format!("Sent, as messageId {message}.")),
+                Ok(Ok(Ok(None))) => Ok("Done.".to_owned()),
+                Ok(Ok(Err(why))) => Err(format!("Not sent: {why}")),
+                _ => Ok("It is queued, and goes out as soon as it can. Do not send it again.".to_owned()),
+            }
+        })
+    }
+
+    fn current_message(&self) -> Option<String> {
+        self.last_message()
+    }
+}

@@ -1,0 +1,189 @@
+//! One session's turns, one after another, from its inbox rows to its outbox rows.
+
+mod context;
+mod converse;
+mod files;
+mod host;
+mod render;
+mod session_tools;
+mod show_work;
+mod work;
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+pub use work::memory_request;
+
+use super::db::{RETRY_PAUSE, Tx, session_key};
+use super::inbox::{Halt, JobTurn, Journal};
+use super::outbox::Outgoing;
+use super::scheduler::Ending;
+use super::state::State;
+use super::watcher::Event;
+use crate::agent::Conversation;
+use crate::channel::Segment;
+use crate::host::task;
+use crate::schedule::checklist;
+use crate::tools::hooks;
+use crate::types::{SessionKey, UnixMs};
+use context::Turn;
+
+/// A reply that comes sooner than this needs no typing notice, which could otherwise arrive after it.
+const TYPING_AFTER: Duration = Duration::from_millis(200);
+const TYPING_EVERY: Duration = Duration::from_millis(4500);
+
+/// Gives each lane that has rows a task. Never ends.
+pub async fn run_lanes(state: Rc<State>) {
+    loop {
+        task::spawn(run_lane(state.clone(), state.inbox.next_lane().await));
+    }
+}
+
+async fn run_lane(state: Rc<State>, session: SessionKey) {
+    while let Some(slot) = state.inbox.wait_for_turn(&session).await {
+        if state.inbox.is_closed() {
+            return;
+        }
+        let stored = state.db.conversation(&session).and_then(|it| Ok((it, state.db.get(&session_key(&session))?)));
+        let Ok((conversation, journal)) = stored else {
+            drop(slot);
+            tokio::time::sleep(RETRY_PAUSE).await;
+            continue;
+        };
+        let Some((rows, halted)) = state.inbox.begin_turn(&session, journal.as_ref()) else { break };
+        take_turn(&state, &Turn::new(state.clone(), rows, journal, slot), conversation, halted).await;
+    }
+    state.inbox.release_lane(&session);
+}
+
+async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, halted: oneshot::Receiver<Halt>) {
+    let (start, session) = (Instant::now(), turn.session());
+    let halt = tokio::select! {
+        biased;
+        halt = halted => halt.ok(),
+        () = keep_typing(state, turn) => None,
+        () = answer(state, turn, &mut conversation) => None,
+    };
+    match halt {
+        Some(Halt::Stopped) => {
+            conversation.close_open_calls("stopped by the user; it may have partly run");
+            state.db.commit_or_defer(|tx| tx.write(conversation.unsaved()));
+        }
+        Some(Halt::Withdrawn) => {
+            conversation.close_open_calls("not run: a newer message came in place of an approval. Words never approve");
+            give_way(
+                state,
+                turn,
+                &conversation,
+                "I have withdrawn my question and not done that, since a new message came.",
+                true,
+            );
+        }
+        // Rows that the conversation does not have yet stay, and are collected with the newer one.
+        Some(Halt::Interrupted) if turn.was_heard() => {
+            conversation.close_open_calls("interrupted by a newer message; it may have partly run");
+            give_way(state, turn, &conversation, "Interrupted by a newer message.", false);
+        }
+        Some(Halt::Interrupted | Halt::Abandoned) | None => {}
+    }
+    state.inbox.end_turn(session);
+    state.approvals.forget(session);
+    turn.end();
+    state.retention.sweep_if_due();
+    state.health.check_store();
+    let (ms, tokens) = (start.elapsed().as_millis() as u64, turn.usage().total());
+    tracing::info!(%session, ms, tokens, "{}", if halt.is_some() { "turn stopped" } else { "turn ended" });
+}
+
+/// Ends a turn for a newer message, and keeps what it has done. A watcher always gets the `note`.
+fn give_way(state: &State, turn: &Turn, conversation: &Conversation, note: &str, tells_chat: bool) {
+    state.db.commit_or_defer(|tx| {
+        tx.write(conversation.unsaved());
+        state.inbox.finish(tx, turn.session(), turn.ids());
+        if tells_chat && !turn.is_watched() {
+            state.outbox.say(tx, &turn.head().caller.address, note);
+        }
+    });
+    turn.tell(&Event::Note(note.to_owned()));
+}
+
+/// Works out the answer, and commits it together with the transcript and the removal of its rows.
+async fn answer(state: &State, turn: &Turn, conversation: &mut Conversation) {
+    let (head, session) = (turn.head(), turn.session());
+    state.inbox.note_last_chance(turn.rows()[0].0, head).await;
+    let job = head.input.job();
+    let is_too_late = job.is_some_and(|job| !turn.is_resumed() && state.scheduler.is_too_late(job, UnixMs::now()));
+    let events = if is_too_late { Vec::new() } else { work::work(state, turn, conversation).await };
+    let write = |tx: &mut Tx| {
+        state.inbox.finish(tx, session, turn.ids());
+        match job {
+            Some(job) if is_too_late => state.scheduler.end_run(tx, Some(job.receipt), Ending::Missed),
+            Some(job) => end_run(state, tx, job, &events, conversation),
+            None => tx.write(conversation.unsaved()),
+        }
+        // A sub-agent speaks only to its maker.
+        if session.depth() > 0 {
+            state.subagents.end_turn(tx, session, turn.ids().len(), events.last());
+        } else if job.is_none() && !turn.is_watched() {
+            events.iter().for_each(|event| say(state, tx, turn, event));
+        }
+    };
+    state.db.commit_patiently(&write).await;
+    for event in events.iter().filter(|_| session.depth() == 0) {
+        if let Event::Answer(text) = event {
+            state.agents.run_hooks(hooks::Event::MessageOut { to: &head.caller.address, text });
+        }
+        turn.tell(event);
+    }
+}
+
+fn say(state: &State, tx: &mut Tx, turn: &Turn, event: &Event) {
+    let caller = &turn.head().caller;
+    match event {
+        Event::Answer(text) => {
+            for row in Outgoing::answer(
+                &caller.address,
+                caller,
+                vec![Segment::Markdown(text.clone())].into(),
+                turn.last_message(),
+            ) {
+                state.outbox.post(tx, row);
+            }
+        }
+        Event::Note(text) | Event::Failed(text) => state.outbox.say(tx, &caller.address, text.as_str()),
+        _ => {}
+    }
+}
+
+/// A job's turn speaks through its job.
+fn end_run(state: &State, tx: &mut Tx, job: &JobTurn, events: &[Event], conversation: &Conversation) {
+    let harmless = matches!(state.db.get::<Journal>(&session_key(conversation.key())), Ok(None));
+    let answer =
+        events.iter().find_map(|event| if let Event::Answer(text) = event { checklist::alert(text) } else { None });
+    let failure = events.iter().find_map(|event| if let Event::Failed(why) = event { Some(why.clone()) } else { None });
+    // A run that changed nothing and found nothing would only crowd out real conversations.
+    if !(job.isolated && harmless && answer.is_none()) {
+        tx.write(conversation.unsaved());
+    }
+    let late = job.late.clone().filter(|_| answer.is_some()).map(Segment::Plain);
+    let message = answer.map(Segment::Markdown).into_iter().chain(late).collect();
+    let ending =
+        failure.map_or(Ending::Answered { message, requested: job.requested }, |why| Ending::Failed { why, harmless });
+    state.scheduler.end_run(tx, Some(job.receipt), ending);
+}
+
+/// Never ends.
+async fn keep_typing(state: &State, turn: &Turn) {
+    let to = &turn.head().caller.address;
+    let is_shown = turn.head().input.job().is_none() && turn.session().depth() == 0 && to.channel.is_chat();
+    tokio::time::sleep(TYPING_AFTER).await;
+    loop {
+        if is_shown && turn.holds_slot() && state.outbox.held_until(to).is_none() {
+            let at = to.clone();
+            state.channels.call(to.channel, move |channel| channel.typing(&at)).await.ok();
+        }
+        tokio::time::sleep(TYPING_EVERY).await;
+    }
+}

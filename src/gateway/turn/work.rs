@@ -1,0 +1,90 @@
+//! What a turn does for each kind of row.
+
+use std::error::Error;
+
+use super::context::Turn;
+use super::converse::{converse, told};
+use super::render::render;
+use crate::agent::{self, Agent, Conversation, Stage};
+use crate::gateway::db::{RowId, session_key};
+use crate::gateway::inbox::{Input, Journal, Row};
+use crate::gateway::state::State;
+use crate::gateway::watcher::Event;
+use crate::memory::EditsRequest;
+use crate::store::{Batch, StoreError};
+use crate::tools::hooks;
+use crate::types::text::first_word;
+use crate::types::{Caller, SessionKey, ToolCall, ToolResult, text};
+
+const SHELL_OUTPUT_BYTES: usize = 64 << 10;
+const IN_HAND_BYTES: usize = 2000;
+
+/// All that there is to say. This is where an error becomes a sentence.
+pub async fn work(state: &State, turn: &Turn, conversation: &mut Conversation) -> Vec<Event> {
+    try_work(state, turn, conversation).await.unwrap_or_else(|why| vec![Event::Failed(why.to_string())])
+}
+
+async fn try_work(state: &State, turn: &Turn, conversation: &mut Conversation) -> Result<Vec<Event>, Box<dyn Error>> {
+    let (head, session) = (turn.head(), turn.session());
+    let agent = &*state.agents.of(session)?;
+    state.access.still_admits(&head.caller)?;
+    Ok(match &head.input {
+        Input::Said { .. } | Input::Notice(_) | Input::Job(_) => converse(agent, turn, conversation).await,
+        Input::Reset => {
+            conversation.reset();
+            state.agents.run_hooks(hooks::Event::Reset { session });
+            vec![Event::Note("New conversation started.".to_owned())]
+        }
+        Input::Compact(instructions) => vec![Event::Answer(agent.compact(conversation, instructions, turn).await?)],
+        Input::Shell(command) => {
+            let arguments = serde_json::json!({ "command": command, "yieldMs": u32::MAX }).to_string();
+            let result = call_tool(agent, turn, "exec", arguments).await.ok_or(agent::INTERRUPTED)?;
+            let failure = result.failed.then(|| Event::Failed("The command failed.".to_owned()));
+            [Event::Answer(result.text)].into_iter().chain(failure).collect()
+        }
+        Input::Call { tool, arguments } => {
+            let result = call_tool(agent, turn, tool, arguments.clone()).await.ok_or(agent::INTERRUPTED)?;
+            vec![if result.failed { Event::Failed(result.text) } else { Event::Note(result.text) }]
+        }
+        Input::Memory(arguments) => {
+            let answer = agent.tools.memory.edits(memory_request(arguments).unwrap_or(EditsRequest::List)).await;
+            vec![Event::Note(answer.map_err(|error| format!("I could not do that: {error}."))?)]
+        }
+        Input::Aside { about, question } => {
+            let question = work_in_hand(state, about, &head.caller)? + question;
+            Vec::from_iter(told(session, agent.aside(state.db.conversation(about)?, &question, turn).await?))
+        }
+    })
+}
+
+/// The arguments of `/memory`. An undo must name its edit, so that running it again after a crash takes back no other.
+pub fn memory_request(arguments: &str) -> Option<EditsRequest> {
+    let (verb, number) = first_word(arguments);
+    match (verb.to_lowercase().as_str(), number.parse()) {
+        ("" | "list" | "edits", _) => Some(EditsRequest::List),
+        ("show", Ok(number)) => Some(EditsRequest::Show(number)),
+        ("undo", Ok(number)) => Some(EditsRequest::Undo(number)),
+        _ => None,
+    }
+}
+
+/// Runs a tool through the same gate as the model's calls, without telling the model. `None` if a restart cut it off.
+async fn call_tool(agent: &Agent, turn: &Turn, tool: &str, arguments: String) -> Option<ToolResult> {
+    let call = ToolCall { id: "direct".to_owned(), name: tool.to_owned(), arguments, signature: None };
+    let host = turn.host(0, Batch::default())?;
+    Some(agent.tools.call(&call, &turn.caller(), &host, SHELL_OUTPUT_BYTES).await)
+}
+
+/// For a side question: the messages that are accepted, but not yet in the stored conversation.
+fn work_in_hand(state: &State, session: &SessionKey, asker: &Caller) -> Result<String, StoreError> {
+    let (stored, mut rows) =
+        (state.db.get::<Journal>(&session_key(session))?.unwrap_or_default().rows, state.inbox.rows_of(session));
+    rows.retain(|(id, row): &(RowId, Row)| {
+        !stored.contains(id) && row.input.words().is_some() && row.caller.rights <= asker.rights
+    });
+    if rows.is_empty() {
+        return Ok(String::new());
+    }
+    let said = text::clip(&render(&rows, &state.settings().timezone), IN_HAND_BYTES);
+    Ok(format!("[These are being answered separately:]\n{said}\n[The side question:]\n"))
+}
