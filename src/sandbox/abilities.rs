@@ -1,7 +1,7 @@
 //! What this host can enforce, found by asking the kernel, and the report that says so.
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::{fmt, fs, io};
 
 use nix::errno::Errno;
@@ -22,9 +22,42 @@ const LANDLOCK_UNIX_SOCKETS: u8 = 9;
 /// Each mechanism, or why it cannot be had.
 #[derive(Clone)]
 pub struct Abilities {
-    pub landlock: Result<u8, String>,
-    pub namespaces: Result<(), String>,
+    pub landlock: Result<u8, NoLandlock>,
+    pub namespaces: Result<(), NoNamespaces>,
     pub seccomp: bool,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum NoLandlock {
+    #[error("Landlock ABI {0} is too old (it takes Linux 6.2)")]
+    TooOld(u8),
+    #[error("Landlock is switched off (add landlock to the kernel's lsm= list)")]
+    Off,
+    #[error("the kernel was built without Landlock")]
+    Absent,
+    #[error("Landlock is refused ({})", .0.desc())]
+    Refused(Errno),
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum NoNamespaces {
+    #[error("the trial ended with {0}")]
+    Silent(ExitStatus),
+    /// What the trial's process printed.
+    #[error("{0}")]
+    Explained(String),
+}
+
+/// Why no command can be confined, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+pub enum Obstacle {
+    #[error("the kernel has no seccomp filters. Use Linux 5.12 or later, built with them")]
+    NoSeccomp,
+    #[error(
+        "{0}, and namespaces are unavailable ({1}). Boot a kernel with Landlock, or allow unprivileged user namespaces \
+         (sysctl user.max_user_namespaces, or the container's or unit's settings)"
+    )]
+    NoMechanism(NoLandlock, NoNamespaces),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,31 +75,25 @@ impl Abilities {
     pub fn find() -> io::Result<Abilities> {
         let landlock = match sys::landlock_abi() {
             Ok(abi @ LANDLOCK_FLOOR..) => Ok(abi),
-            Ok(abi) => Err(format!("Landlock ABI {abi} is too old (it takes Linux 6.2)")),
-            Err(Errno::EOPNOTSUPP) => Err("Landlock is switched off (add landlock to the kernel's lsm= list)".into()),
-            Err(Errno::ENOSYS) => Err("the kernel was built without Landlock".into()),
-            Err(errno) => Err(format!("Landlock is refused ({})", errno.desc())),
+            Ok(abi) => Err(NoLandlock::TooOld(abi)),
+            Err(Errno::EOPNOTSUPP) => Err(NoLandlock::Off),
+            Err(Errno::ENOSYS) => Err(NoLandlock::Absent),
+            Err(errno) => Err(NoLandlock::Refused(errno)),
         };
         let trial = Role::Trial.command().stdin(Stdio::null()).output()?;
         let namespaces = match String::from_utf8_lossy(&trial.stderr).trim() {
             _ if trial.status.success() => Ok(()),
-            "" => Err(format!("the trial ended with {}", trial.status)),
-            reason => Err(reason.to_owned()),
+            "" => Err(NoNamespaces::Silent(trial.status)),
+            reason => Err(NoNamespaces::Explained(reason.to_owned())),
         };
         let seccomp = fs::read_to_string("/proc/self/status")?.contains("\nSeccomp_filters:");
         Ok(Abilities { landlock, namespaces, seccomp })
     }
 
-    /// Why no command can be confined, and what to do about it.
-    pub fn obstacle(&self) -> Option<String> {
-        match (&self.landlock, &self.namespaces) {
-            _ if !self.seccomp => {
-                Some("the kernel has no seccomp filters. Use Linux 5.12 or later, built with them".into())
-            }
-            (Err(landlock), Err(namespaces)) => Some(format!(
-                "{landlock}, and namespaces are unavailable ({namespaces}). Boot a kernel with Landlock, or allow \
-                 unprivileged user namespaces (sysctl user.max_user_namespaces, or the container's or unit's settings)"
-            )),
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        match (self.landlock.clone(), self.namespaces.clone()) {
+            _ if !self.seccomp => Some(Obstacle::NoSeccomp),
+            (Err(landlock), Err(namespaces)) => Some(Obstacle::NoMechanism(landlock, namespaces)),
             _ => None,
         }
     }
@@ -79,7 +106,7 @@ impl Abilities {
 
     pub fn report(&self, settings: &Settings, cgroup: Option<&Delegation>, same_user: bool) -> Report {
         if let Some(obstacle) = self.obstacle() {
-            return Report::refusing(obstacle);
+            return Report::refusing(&obstacle);
         }
         let abi = self.landlock.clone().unwrap_or(0);
         let method = match (abi, &self.namespaces) {
@@ -108,8 +135,8 @@ impl Abilities {
 }
 
 impl Report {
-    pub(super) fn refusing(reason: String) -> Report {
-        Report { enforced: false, method: reason, gaps: Vec::new() }
+    pub(super) fn refusing(reason: &dyn fmt::Display) -> Report {
+        Report { enforced: false, method: reason.to_string(), gaps: Vec::new() }
     }
 }
 

@@ -5,10 +5,13 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::os::fd::AsFd;
 
-pub fn run(arguments: &[String]) -> Result<(), String> {
-    let [host, port] = arguments else { return Err("peaclaw: expected a host and a port".into()) };
-    let target = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-    tunnel(&target).map_err(|error| format!("peaclaw: no tunnel to {target}: {error}"))
+use super::RoleError;
+use crate::types::host;
+
+pub fn run(arguments: &[String]) -> Result<(), RoleError> {
+    let [host, port] = arguments else { return Err(RoleError::Usage("a host and a port")) };
+    let target = format!("{}:{port}", host::bracketed(host));
+    tunnel(&target).map_err(|error| RoleError::Tunnel(target, error))
 }
 
 fn tunnel(target: &str) -> io::Result<()> {

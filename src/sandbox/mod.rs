@@ -15,19 +15,19 @@ mod running;
 
 use std::cell::OnceCell;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
-use std::{fmt, fs};
+use std::{fs, io};
 
 use crate::config::{Live, Settings};
 use crate::net::Target;
 use crate::types::LocalFuture;
-use abilities::Abilities;
 pub use abilities::Report;
+use abilities::{Abilities, Obstacle};
 use folders::Folders;
 pub use plan::Exit;
-use plan::{Delegation, Limits, Plan};
+use plan::{Delegation, LaunchError, Limits, Plan};
 pub use probe::Probe;
 use proxy::Proxy;
 pub use running::{Event, Running};
@@ -45,8 +45,8 @@ pub fn launcher() -> Option<ExitCode> {
         [Role::Launch, Role::Trial, Role::Connect, Role::Attempt].into_iter().find(|role| role.flag() == flag)?;
     let arguments: Vec<String> = arguments.collect();
     let outcome = match role {
-        Role::Launch => launcher::run(),
-        Role::Trial => launcher::trial(),
+        Role::Launch => launcher::run().map_err(RoleError::Launch),
+        Role::Trial => launcher::trial().map_err(RoleError::Launch),
         Role::Connect => connect::run(&arguments),
         Role::Attempt => probe::attempt(&arguments),
     };
@@ -66,6 +66,16 @@ enum Role {
     Trial,
     Connect,
     Attempt,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum RoleError {
+    #[error(transparent)]
+    Launch(LaunchError),
+    #[error("peaclaw: expected {0}")]
+    Usage(&'static str),
+    #[error("peaclaw: no tunnel to {0}: {1}")]
+    Tunnel(String, io::Error),
 }
 
 impl Role {
@@ -133,20 +143,33 @@ pub trait Egress {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum SandboxError {
-    /// The host has no way to confine a command.
-    Unavailable(String),
-    Setup(String),
+    #[error("The command did not run, as it cannot be confined: {0}.")]
+    Unavailable(Obstacle),
+    #[error("The command did not run: {0}.")]
+    Setup(#[from] SetupError),
 }
 
-impl fmt::Display for SandboxError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            SandboxError::Unavailable(why) => write!(f, "The command did not run, as it cannot be confined: {why}."),
-            SandboxError::Setup(why) => write!(f, "The command did not run: {why}."),
-        }
-    }
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error("it is longer than 128 KB or has a NUL in it. Write it to a file and run that")]
+    Script,
+    #[error("an elevated command takes no `env`. Set variables in the command, where the owner sees them")]
+    ElevatedVariables,
+    #[error("the variable {0:?} has an unusable name or value")]
+    Variable(String),
+    #[error("could not prepare its folders in {0}: {1}")]
+    Folders(PathBuf, io::Error),
+    /// What the settings say of a folder that they grant.
+    #[error(transparent)]
+    Grant(Box<dyn std::error::Error + Send + Sync>),
+    #[error("the launcher failed: {0}")]
+    Launcher(io::Error),
+    #[error(transparent)]
+    Launch(LaunchError),
+    #[error("the launcher ended early, {0}")]
+    EndedEarly(Exit),
 }
 
 pub struct Sandbox {
@@ -178,7 +201,7 @@ impl Sandbox {
         let same_user = !nix::unistd::geteuid().is_root();
         match self.abilities() {
             Ok(abilities) => abilities.report(&self.settings.get(), self.cgroup.as_ref(), same_user),
-            Err(reason) => Report::refusing(reason),
+            Err(reason) => Report::refusing(&reason),
         }
     }
 
@@ -193,29 +216,28 @@ impl Sandbox {
         probe::run(self).await
     }
 
-    fn abilities(&self) -> Result<&Abilities, String> {
+    fn abilities(&self) -> Result<&Abilities, SetupError> {
         if let Some(abilities) = self.abilities.get() {
             return Ok(abilities);
         }
-        let found = Abilities::find().map_err(|error| format!("could not start the launcher: {error}"))?;
+        let found = Abilities::find().map_err(SetupError::Launcher)?;
         Ok(self.abilities.get_or_init(|| found))
     }
 
     fn plan(&self, command: Command) -> Result<Plan, SandboxError> {
-        check(&command).map_err(SandboxError::Setup)?;
+        check(&command)?;
         let settings = self.settings.get();
-        let folders = Folders::prepare(&settings).map_err(|error| {
-            SandboxError::Setup(format!("could not prepare its folders in {}: {error}", settings.state_dir.display()))
-        })?;
+        let folders =
+            Folders::prepare(&settings).map_err(|error| SetupError::Folders(settings.state_dir.clone(), error))?;
         let confinement = if command.elevated {
             None
         } else {
-            let abilities = self.abilities().map_err(SandboxError::Setup)?;
+            let abilities = self.abilities()?;
             if let Some(obstacle) = abilities.obstacle() {
                 return Err(SandboxError::Unavailable(obstacle));
             }
             // Links and mounts may have changed since the settings were loaded.
-            settings.check_grants().map_err(SandboxError::Setup)?;
+            settings.check_grants().map_err(|error| SetupError::Grant(error.into()))?;
             Some(policy::confinement(&settings, &folders, abilities))
         };
         let mut env = environment(&settings, (!command.elevated).then_some(folders.home.as_path()));
@@ -238,18 +260,16 @@ impl Sandbox {
     }
 }
 
-fn check(command: &Command) -> Result<(), String> {
+fn check(command: &Command) -> Result<(), SetupError> {
     if command.script.len() > LONGEST_ARGUMENT || command.script.contains('\0') {
-        return Err("it is longer than 128 KB or has a NUL in it. Write it to a file and run that".into());
+        return Err(SetupError::Script);
     }
     if command.elevated && !command.env.is_empty() {
-        return Err(
-            "an elevated command takes no `env`. Set variables in the command, where the owner sees them".into()
-        );
+        return Err(SetupError::ElevatedVariables);
     }
     match command.env.iter().find(|(name, value)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0'))
     {
-        Some((name, _)) => Err(format!("the variable {name:?} has an unusable name or value")),
+        Some((name, _)) => Err(SetupError::Variable(name.clone())),
         None => Ok(()),
     }
 }

@@ -74,8 +74,19 @@ pub enum Access {
 #[derive(Serialize, Deserialize)]
 pub enum Message {
     Started,
-    Failed(String),
+    Failed(LaunchError),
     Ended(Exit),
+}
+
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+pub enum LaunchError {
+    /// The cause is in words, since it crosses from one process to another.
+    #[error("could not {step}: {cause}")]
+    Step { step: String, cause: String },
+    #[error("no command runs as root")]
+    Root,
+    #[error("the kernel did not enforce Landlock")]
+    LandlockIgnored,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -21,13 +21,12 @@ const ETC: &str = "alternatives ld.so.cache ld.so.conf ld.so.conf.d passwd group
 
 const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty";
 
-const LINKS: [(&str, &str); 6] = [
+const LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
     ("/dev/stdout", "/proc/self/fd/1"),
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/etc/mtab", "/proc/self/mounts"),
-    ("/var/tmp", "/tmp"),
 ];
 
 pub fn confinement(settings: &Settings, folders: &Folders, abilities: &Abilities) -> Confinement {
@@ -54,12 +53,10 @@ pub fn confinement(settings: &Settings, folders: &Folders, abilities: &Abilities
         tree.grants.push((real.clone(), Access::Write));
         tree.links.push((named, real.clone()));
     }
-    {
-        settings.outside_skill_dirs().for_each(|folder| tree.grant(folder, Access::Read));
-        if let Ok(real) = settings.skills_dir().canonicalize() {
-            tree.grants.push((real.clone(), Access::Read));
-            tree.links.push((settings.skills_dir(), real));
-        }
+    settings.outside_skill_dirs().for_each(|folder| tree.grant(folder, Access::Read));
+    if let Ok(real) = settings.skills_dir().canonicalize() {
+        tree.grants.push((real.clone(), Access::Read));
+        tree.links.push((settings.skills_dir(), real));
     }
     tree.links.extend(LINKS.map(|(path, target)| (path.into(), target.into())));
 

@@ -13,7 +13,7 @@ use nix::unistd::{Pid, geteuid};
 use serde::{Deserialize, Serialize};
 
 use super::launcher::LANDLOCK_CANARY;
-use super::{Command, Event, Role, Sandbox, policy, quote};
+use super::{Command, Event, Role, RoleError, Sandbox, policy, quote};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_ANSWER: usize = 1024;
@@ -94,9 +94,10 @@ fn pid_namespace() -> String {
 }
 
 /// The part that runs inside the sandbox.
-pub fn attempt(arguments: &[String]) -> Result<(), String> {
-    let [name, object] = arguments else { return Err("expected an attempt and its object".into()) };
-    match Attempt::ALL.into_iter().find(|attempt| attempt.name() == name).ok_or("no such attempt")?.make(object) {
+pub fn attempt(arguments: &[String]) -> Result<(), RoleError> {
+    const USAGE: RoleError = RoleError::Usage("an attempt and its object");
+    let [name, object] = arguments else { return Err(USAGE) };
+    match Attempt::ALL.into_iter().find(|attempt| attempt.name() == name).ok_or(USAGE)?.make(object) {
         Ok(()) => println!("{DONE}"),
         Err(error) => println!("{REFUSED}{error}"),
     }

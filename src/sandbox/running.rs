@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::plan::{Exit, Message, Plan};
 use super::proxy::Proxy;
-use super::{Role, SandboxError};
+use super::{Role, SandboxError, SetupError};
 use crate::host::sys;
 
 const CHUNK: usize = 8192;
@@ -36,7 +36,7 @@ pub struct Running {
 
 impl Running {
     pub(super) async fn start(plan: &Plan, stdin: bool, proxy: Proxy) -> Result<Running, SandboxError> {
-        let broken = |error: io::Error| SandboxError::Setup(format!("the launcher failed: {error}"));
+        let broken = |error| SandboxError::from(SetupError::Launcher(error));
         let mut running = Running::launch(plan, stdin).await.map_err(broken)?;
         let mut first = [0];
         let receive = || sys::receive_with_descriptor(running.control.as_fd(), &mut first);
@@ -48,8 +48,8 @@ impl Running {
         }
         while running.control.read_buf(&mut running.heard).await.is_ok_and(|length| length > 0) {}
         Err(SandboxError::Setup(match running.messages().into_iter().next() {
-            Some(Message::Failed(reason)) => reason,
-            _ => format!("the launcher ended early, {}", running.exit()),
+            Some(Message::Failed(error)) => SetupError::Launch(error),
+            _ => SetupError::EndedEarly(running.exit()),
         }))
     }
 

@@ -100,6 +100,21 @@ fn ordinary_work_works() {
 }
 
 #[test]
+fn a_grant_under_a_temporary_folder_leaves_that_folder_the_commands_own() {
+    on_each_kernel(|kernel| {
+        for parent in ["/tmp", "/var/tmp"].into_iter().filter(|_| kernel.has_namespaces()) {
+            let [granted, other] = [(); 2].map(|()| tempfile::tempdir_in(parent).unwrap());
+            fs::set_permissions(&granted, Permissions::from_mode(0o755)).unwrap();
+            let (granted, other) = (granted.path().display(), other.path().display());
+            fs::write(format!("{granted}/file"), "contents").unwrap();
+            let rig = Rig::new().with(&format!("[exec]\nreadable = ['{granted}']"));
+            rig.assert_works(&format!("grep contents {granted}/file && test ! -e {other}"));
+            rig.assert_works("echo x >/var/tmp/a && test -s /tmp/a && echo x >/tmp/b && test -s /var/tmp/b");
+        }
+    });
+}
+
+#[test]
 fn home_lasts_and_the_temporary_folder_does_not() {
     on_each_kernel(|_| {
         let rig = Rig::new();

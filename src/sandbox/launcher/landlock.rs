@@ -10,7 +10,7 @@ use landlock::{
 
 use super::namespaces::handle;
 use super::{Outcome, Step};
-use crate::sandbox::plan::{Access, Confinement};
+use crate::sandbox::plan::{Access, Confinement, LaunchError};
 
 /// The newest ABI whose file rights were reviewed. An older kernel enforces those that it knows.
 const NEWEST: ABI = ABI::V9;
@@ -40,7 +40,7 @@ pub fn restrict(confinement: &Confinement, tmp: Option<&Path>, proxy_port: Optio
         }
     }
     match ruleset.restrict_self().step("enforce Landlock")?.ruleset {
-        RulesetStatus::NotEnforced => Err("the kernel did not enforce Landlock".into()),
+        RulesetStatus::NotEnforced => Err(LaunchError::LandlockIgnored),
         RulesetStatus::FullyEnforced | RulesetStatus::PartiallyEnforced => Ok(()),
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use nix::libc::rlim_t;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::{Outcome, Step, remains};
+use super::{Outcome, Step, cleanup};
 use crate::sandbox::plan::{Limits, User};
 
 const OPEN_FILES: u64 = 4096;
@@ -24,7 +24,7 @@ pub struct Cgroup(PathBuf);
 impl Cgroup {
     pub fn create(limits: &Limits) -> Outcome<Option<Cgroup>> {
         let Some(delegation) = &limits.cgroup else { return Ok(None) };
-        let cgroup = Cgroup(remains::claim(&delegation.path, &|stale| drop(Cgroup(stale.to_owned()))));
+        let cgroup = Cgroup(cleanup::claim(&delegation.path, &|stale| drop(Cgroup(stale.to_owned()))));
         fs::create_dir_all(&cgroup.0).step("create the command's cgroup")?;
         if delegation.memory {
             cgroup.set("memory.max", &limits.memory_bytes.to_string())?;

@@ -8,10 +8,10 @@
 //!
 //! `supervise`, `keep` and `become_shell` are the whole sequence, in order. If any step fails, the command does not run.
 
+mod cleanup;
 mod landlock;
 mod limits;
 mod namespaces;
-mod remains;
 mod seccomp;
 
 use std::fmt::Display;
@@ -31,16 +31,16 @@ use nix::sys::stat::{Mode, umask};
 use nix::sys::{prctl, wait};
 use nix::unistd::{self, Gid, Uid};
 
-use super::plan::{Exit, Message, Plan, User};
+use super::plan::{Exit, LaunchError, Message, Plan, User};
 use crate::host::sys;
+use cleanup::Scratch;
 use limits::Cgroup;
 pub use namespaces::{LANDLOCK_CANARY, trial};
-use remains::Scratch;
 
 /// The proxy's port inside a network namespace, where every port is free.
 pub const PROXY_PORT: u16 = 3128;
 
-type Outcome<T = ()> = Result<T, String>;
+type Outcome<T = ()> = Result<T, LaunchError>;
 
 /// Names the step that failed.
 trait Step<T> {
@@ -53,8 +53,8 @@ impl<T, E: Display> Step<T> for Result<T, E> {
     }
 }
 
-fn failure(name: &str, error: &dyn Display) -> String {
-    format!("could not {name}: {error}")
+fn failure(name: &str, error: &dyn Display) -> LaunchError {
+    LaunchError::Step { step: name.to_owned(), cause: error.to_string() }
 }
 
 /// The gateway passes its socket as standard error. The command gets standard output in that place.
@@ -94,7 +94,7 @@ fn supervise(control: &UnixStream) -> Outcome {
     if let Some(cgroup) = &cgroup {
         cgroup.kill();
     }
-    remains::end_tree(keeper);
+    cleanup::end_tree(keeper);
     if cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory) {
         send(control, &Message::Ended(Exit::OutOfMemory), &[])?;
     }
@@ -142,7 +142,7 @@ fn become_shell(plan: &Plan, tmp: Option<&Path>, threads: u64, control: &UnixStr
         become_user(user).step("give up root")?;
     }
     if unistd::geteuid().is_root() || unistd::getuid().is_root() {
-        return Err("no command runs as root".into());
+        return Err(LaunchError::Root);
     }
     sys::drop_capabilities().step("drop capabilities")?;
     prctl::set_no_new_privs().step("forbid new privileges")?;

@@ -21,6 +21,8 @@ use crate::sandbox::plan::{Access, Confinement, Plan};
 pub const LANDLOCK_CANARY: &str = "/dev/landlock-canary";
 /// Where the host's tree hangs while the view is being built.
 const HOST: &str = "/.host";
+/// Both show the command's temporary folder.
+const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 const NONE: Option<&str> = None;
 
 /// Takes each privileged step once. That `unshare` succeeds proves little: some systems grant a powerless namespace.
@@ -97,11 +99,15 @@ impl View {
             mount_memory(Path::new(path), &options).map(drop)
         };
         in_memory("/dev/shm")?;
+        let [first, second] = TEMPORARY;
         match tmp {
-            Some(tmp) => self.bind(tmp, Path::new("/tmp"), Access::Write),
+            Some(tmp) => self.bind(tmp, Path::new(first), Access::Write)?,
             // The disk is to be spared, or it is full and this may be the command that frees it.
-            None => in_memory("/tmp"),
+            None => in_memory(first)?,
         }
+        // A link would have to give way to any grant under it.
+        self.make_place(Path::new(second), true)?;
+        Ok(mount(Some(first), second, NONE, MsFlags::MS_BIND, NONE)?)
     }
 
     /// The kernel refuses a fresh /proc when parts of the host's are covered. That one then has to do: it lists the
@@ -151,11 +157,11 @@ impl View {
         if folder { fs::create_dir_all(path) } else { File::create(path).map(drop) }
     }
 
-    /// Makes the folders above `path` in memory. /tmp is the command's own, so there memory starts one level down.
+    /// Makes the folders above `path` in memory. In the command's own folders, memory starts one level down.
     fn make_parent(&mut self, path: &Path) -> io::Result<()> {
         let Some(parent) = path.parent() else { return Ok(()) };
-        let depth = if path.starts_with("/tmp") { 3 } else { 2 };
-        let top: PathBuf = path.components().take(depth).collect();
+        let base = TEMPORARY.into_iter().find(|own| parent.starts_with(own)).unwrap_or("/");
+        let top: PathBuf = path.components().take(Path::new(base).components().count() + 1).collect();
         if top != path && !top.is_symlink() && !self.mounted.contains(&top) {
             fs::create_dir_all(&top)?;
             self.scaffolding.push(mount_memory(&top, "mode=755")?);
