@@ -9,7 +9,7 @@ use nix::sys::stat::FileStat;
 use super::disk::hash_numbers;
 use super::shelf::{Shelf, Text};
 use crate::config::Settings;
-use crate::types::{SessionKey, UnixMs};
+use crate::types::{SessionKey, UnixMs, text};
 use crate::workspace::Workspace;
 
 /// A UTF-16 file is converted in memory, so only this much of one is searched.
@@ -106,7 +106,7 @@ impl Shelf for Notes {
         let file = self.root.file(path)?;
         let mut start = [b' '; 2];
         file.read_at(&mut start, 0)?;
-        if matches!(start, [0xff, 0xfe] | [0xfe, 0xff] | [0, _] | [_, 0]) {
+        if text::is_utf16(&start) {
             return Ok(Box::new(Cursor::new(self.root.read_text(path, UTF16_BYTES)?)));
         }
         Ok(Box::new(file))

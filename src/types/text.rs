@@ -1,28 +1,30 @@
 //! Text as people save it, and cutting it to size.
 
-/// Reads a file's bytes whatever editor saved them: UTF-8 or UTF-16, with or without a byte-order mark, and with any
-/// line ending.
+use std::io::Read;
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// A file's text: UTF-8 unless a byte-order mark declares otherwise, with any line ending made `\n`.
 pub fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks::<2>().0.iter().map(|pair| unit(*pair)).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=0x7f, 0, 1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7f, 0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let text = text.trim_start_matches('\u{feff}');
-    text.replace("\r\n", "\n").replace('\r', "\n")
+    UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// A stream as UTF-8, from `encoding` unless a byte-order mark declares otherwise. Line endings stay.
+pub fn reader<'a>(source: Box<dyn Read + 'a>, encoding: &'static Encoding) -> Box<dyn Read + 'a> {
+    Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).strip_bom(true).build(source))
+}
+
+/// Whether a file that starts so declares itself UTF-16.
+pub fn is_utf16(start: &[u8]) -> bool {
+    Encoding::for_bom(start).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
 pub const GARBLED: &str = "it has a character that cannot be read. Save the file as UTF-8";
 
-/// Whether `decode` met bytes of another encoding. Which one that was can only be guessed.
+/// Whether `decode` met bytes of an encoding that was not declared.
 pub fn is_garbled(text: &str) -> bool {
-    text.contains(char::REPLACEMENT_CHARACTER)
+    text.contains([char::REPLACEMENT_CHARACTER, '\0'])
 }
 
 /// The longest start of `text` within `bytes`.
@@ -90,10 +92,12 @@ mod tests {
             [b"\xef\xbb\xbf", text.as_bytes()].concat(),
             [&[0xff, 0xfe][..], &little].concat(),
             [&[0xfe, 0xff][..], &big].concat(),
-            little,
-            big,
         ] {
             assert_eq!(decode(&bytes), "a = \"é\"\nb = 2\n");
+            assert_eq!(std::io::read_to_string(reader(Box::new(&bytes[..]), UTF_8)).unwrap(), text);
+        }
+        for undeclared in [little, big, b"a\0b\0".to_vec(), b"caf\xe9".to_vec()] {
+            assert!(is_garbled(&decode(&undeclared)));
         }
     }
 

@@ -138,7 +138,7 @@ impl Workspace {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         // UTF-8 after UTF-16 would be readable as neither.
-        if bytes.contains(&0) {
+        if text::is_utf16(&bytes) {
             bytes = text::decode(&bytes).into_bytes();
         }
         if bytes.last().is_some_and(|last| *last != b'\n') {

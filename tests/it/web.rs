@@ -65,10 +65,15 @@ fn as_guest(rig: &Rig, arguments: Value) -> String {
 
 #[test]
 fn a_page_is_fenced_markdown_whatever_its_character_set() {
-    let site = Site::new(|exchange| match exchange.path.as_str() {
+    let site = Site::new(|exchange| {
+        match exchange.path.as_str() {
         "/header" => serve(exchange, "Content-Type: text/html; charset=Shift_JIS", b"<h1>\x93\xfa\x96\x7b</h1>"),
         "/meta" => serve(exchange, "Content-Type: text/html", b"<meta charset='windows-1251'><b>\xec\xe8\xf0</b>"),
-        "/old" => serve(exchange, "Content-Type: text/plain", b"caf\xe9 <b>"),
+        "/old" => serve(exchange, "Content-Type: text/plain;charset=\"ISO-8859-1\"", b"caf\xe9 <b>"),
+        "/silent" => serve(exchange, "Content-Type: text/plain", b"caf\xe9 <b>"),
+        "/equiv" => serve(exchange, "Content-Type: text/html", b"<!-- <meta charset=koi8-r> --><meta http-equiv=Content-Type content='text/html; charset=latin1'>caf\xe9&#x92;s"),
+        "/feed" => serve(exchange, "Content-Type: text/xml", b"<?xml version='1.0' encoding='latin1'?><a>caf\xe9</a>"),
+        "/marked" => serve(exchange, "Content-Type: text/plain; charset=latin1", "\u{feff}café".as_bytes()),
         "/wide" => serve(exchange, "Content-Type: text/plain", b"\xff\xfeh\0\xe9\0"),
         "/packed" => {
             let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -79,12 +84,17 @@ fn a_page_is_fenced_markdown_whatever_its_character_set() {
         }
         "/picture" => serve(exchange, "Content-Type: image/png", b"\x89PNG"),
         _ => exchange.answer(404, &[], "no such page"),
+    }
     });
     let rig = obedient(&site.allowed());
     for (path, expected) in [
         ("/header", "\n# 日本\n<<<END_EXTERNAL"),
         ("/meta", "**мир**"),
         ("/old", "café <b>"),
+        ("/silent", "caf\u{fffd} <b>"),
+        ("/equiv", "café’s"),
+        ("/feed", "<a>café</a>"),
+        ("/marked", "\ncafé\n"),
         ("/wide", "\nhé\n"),
         ("/packed", &format!("Title: T\n\n[on]({})", site.url("/next"))),
         ("/picture", "This is not text"),

@@ -1,14 +1,17 @@
-//! An answer's body as characters, unpacked and decoded as it arrives.
+//! An answer's body, unpacked and decoded as it arrives.
 
 use std::io::{self, Cursor, Read};
+use std::ops::ControlFlow;
 
-use encoding_rs::{Decoder, Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 
+use super::html::{self, Token};
 use crate::net::Response;
+use crate::types::text;
 
-/// Counted after unpacking.
+/// Counted after unpacking and decoding.
 pub const MOST_BYTES: u64 = 32 * 1024 * 1024;
-/// How much is looked at to tell the kind and the character set.
+/// How much is looked at for the kind of document, and for its word on its character set.
 const START: u64 = 16 * 1024;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,15 +21,12 @@ pub enum Kind {
     Binary,
 }
 
+/// Reading gives UTF-8 in whole characters, and never fails.
 pub struct Body {
     pub kind: Kind,
-    /// Why the characters ended before the body did.
-    pub cut_short: Option<String>,
+    /// Why the text ended before the body did.
+    pub cut_short: Option<io::Error>,
     source: io::Take<Box<dyn Read>>,
-    /// `None` at the end.
-    decoder: Option<Decoder>,
-    text: String,
-    at: usize,
 }
 
 impl Body {
@@ -39,48 +39,28 @@ impl Body {
             source = Box::new(flate2::read::GzDecoder::new(Cursor::new(start).chain(source)));
             start = first_bytes(&mut source)?;
         }
-        let (kind, encoding) = sniff(&content_type, &start);
-        let source: Box<dyn Read> = Box::new(Cursor::new(start).chain(source));
-        let (source, decoder) = (source.take(MOST_BYTES), Some(encoding.new_decoder()));
-        Ok(Self { kind, cut_short: None, source, decoder, text: String::new(), at: 0 })
-    }
-
-    /// The bytes themselves, with no bound, if no character has been taken.
-    pub fn bytes(&mut self) -> &mut dyn Read {
-        self.source.get_mut()
-    }
-
-    fn refill(&mut self) -> Option<()> {
-        let (decoder, mut bytes) = (self.decoder.as_mut()?, [0; 4096]);
-        let length = self.source.read(&mut bytes).unwrap_or_else(|error| {
-            self.cut_short = Some(error.to_string());
-            0
-        });
-        let mut decoded = vec![0; decoder.max_utf8_buffer_length(length)?];
-        let (_, _, written, _) = decoder.decode_to_utf8(&bytes[..length], &mut decoded, length == 0);
-        decoded.truncate(written);
-        (self.text, self.at) = (String::from_utf8(decoded).ok()?, 0);
-        if length == 0 {
-            self.decoder = None;
-            if self.source.limit() == 0 {
-                self.cut_short = Some(format!("only the first {} MiB are read", MOST_BYTES >> 20));
-            }
+        let (kind, encoding) = describe(&content_type, &start);
+        let mut source: Box<dyn Read> = Box::new(Cursor::new(start).chain(source));
+        if kind != Kind::Binary {
+            source = text::reader(source, encoding);
         }
-        Some(())
+        Ok(Self { kind, cut_short: None, source: source.take(MOST_BYTES) })
+    }
+
+    /// The bytes of a `Binary` one, with no bound.
+    pub fn unbounded(&mut self) -> &mut dyn Read {
+        self.source.get_mut()
     }
 }
 
-impl Iterator for Body {
-    type Item = char;
-
-    fn next(&mut self) -> Option<char> {
-        loop {
-            if let Some(c) = self.text[self.at..].chars().next() {
-                self.at += c.len_utf8();
-                return Some(c);
-            }
-            self.refill()?;
-        }
+impl Read for Body {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = match self.source.limit() {
+            _ if self.cut_short.is_some() => Ok(0),
+            0 => Err(io::Error::other(format!("only the first {} MiB are read", MOST_BYTES >> 20))),
+            _ => self.source.read(buffer),
+        };
+        Ok(read.map_err(|error| self.cut_short = Some(error)).unwrap_or(0))
     }
 }
 
@@ -90,37 +70,43 @@ fn first_bytes(source: &mut dyn Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A byte-order mark decides, then the header, then the document's own word, then whether it reads as UTF-8.
-pub(super) fn sniff(content_type: &str, start: &[u8]) -> (Kind, &'static Encoding) {
-    let opening = String::from_utf8_lossy(start).to_ascii_lowercase();
-    let opening = opening.trim_start_matches('\u{feff}').trim_start();
-    let stated = Encoding::for_bom(start).map(|(encoding, _)| encoding).or_else(|| named(content_type, "charset"));
-    let is_wide = stated.is_some_and(|encoding| !encoding.is_ascii_compatible());
+/// The encoding is what the header declares, or else the document. One that declares none is UTF-8.
+fn describe(content_type: &str, start: &[u8]) -> (Kind, &'static Encoding) {
+    let in_header = declared(content_type, "charset");
+    let opening = in_header.unwrap_or(UTF_8).decode(start).0.trim_start().to_ascii_lowercase();
     let media =
         ["image/", "audio/", "video/", "font/", "application/pdf"].iter().any(|kind| content_type.starts_with(kind));
     let unlabelled = content_type.is_empty() || content_type.contains("octet-stream");
-    let kind =
-        if media && !content_type.contains("+xml") || opening.starts_with("%pdf-") || !is_wide && start.contains(&0) {
-            Kind::Binary
-        } else if content_type.contains("html")
-            || unlabelled && ["<!doctype html", "<html"].iter().any(|tag| opening.starts_with(tag))
-        {
-            Kind::Html
-        } else {
-            Kind::Text
-        };
-    let declared = opening.split('<').find_map(|tag| match tag.split_once(char::is_whitespace)?.0 {
-        "meta" if kind == Kind::Html => named(tag, "charset"),
-        "?xml" => named(tag, "encoding"),
-        _ => None,
-    });
-    // The last character may be cut in two.
-    let is_utf8 = str::from_utf8(start).map_or_else(|error| error.error_len().is_none(), |_| true);
-    let guessed = if is_utf8 { UTF_8 } else { WINDOWS_1252 };
-    (kind, stated.or(declared.map(Encoding::output_encoding)).unwrap_or(guessed))
+    let kind = if media && !content_type.contains("+xml") || opening.starts_with("%pdf-") || opening.contains('\0') {
+        Kind::Binary
+    } else if content_type.contains("html")
+        || unlabelled && ["<!doctype html", "<html"].iter().any(|tag| opening.starts_with(tag))
+    {
+        Kind::Html
+    } else {
+        Kind::Text
+    };
+    let in_xml = || declared(opening.strip_prefix("<?xml")?.split('>').next()?, "encoding");
+    let in_document = || (kind == Kind::Html).then(|| in_meta(&opening)).flatten().or_else(in_xml);
+    (kind, in_header.or_else(|| in_document().map(Encoding::output_encoding)).unwrap_or(UTF_8))
 }
 
-fn named(text: &str, key: &str) -> Option<&'static Encoding> {
+fn in_meta(page: &str) -> Option<&'static Encoding> {
+    let mut found = None;
+    html::tokenize(&mut page.as_bytes(), &mut |token| {
+        if let Token::Start(tag) = token
+            && tag.name == "meta"
+        {
+            let labelled = tag.get("charset").and_then(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+            found = labelled.or_else(|| declared(tag.get("http-equiv").and(tag.get("content"))?, "charset"));
+        }
+        found.map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+    });
+    found
+}
+
+/// The encoding that follows `key=` in `text`.
+fn declared(text: &str, key: &str) -> Option<&'static Encoding> {
     let value = text.split_once(key)?.1.trim_start().strip_prefix('=')?.trim_start_matches([' ', '"', '\'']);
-    Encoding::for_label_no_replacement(value.split([' ', '"', '\'', ';', '>', '/', '?']).next()?.as_bytes())
+    Encoding::for_label_no_replacement(value.split([' ', '"', '\'', ';', ',', '?']).next()?.as_bytes())
 }

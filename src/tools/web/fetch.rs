@@ -1,6 +1,7 @@
 //! `web_fetch`: one request and its redirects, each hop checked like the first.
 
 use std::fmt::Write;
+use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -191,7 +192,7 @@ impl Hop {
         let media_type = response.header("content-type").unwrap_or_default().to_owned();
         let mut body = Body::open(response).map_err(|error| format!("HTTP {status}, but then {error}."))?;
         let mut window = Window::new(view.span);
-        // The last address is the server's choice, and so it is inside the fence.
+        // The last address is the server's choice, and so it is marked as untrusted too.
         let mut content = format!("URL: {}\n", text::line(&self.url.to_string(), 300));
         match body.kind {
             _ if self.method == "HEAD" => content.extend(about.into_iter().flatten()),
@@ -202,11 +203,11 @@ impl Hop {
                 content.extend((!title.is_empty()).then(|| format!("Title: {title}\n")));
             }
             Kind::Text => {
-                while let piece = String::from_iter(body.by_ref().take(1024))
-                    && !piece.is_empty()
+                let mut piece = [0; 4096];
+                while let Ok(length @ 1..) = body.read(&mut piece)
                     && !window.is_full()
                 {
-                    window.push(&piece);
+                    window.push(&String::from_utf8_lossy(&piece[..length]));
                 }
             }
         }
@@ -215,7 +216,7 @@ impl Hop {
         let note = match (next, body.cut_short.take(), body.kind) {
             _ if self.method == "HEAD" || status >= 400 => None,
             (_, _, Kind::Binary) => {
-                let saved = view.shelf.receive(self.url.file_name(), &media_type, body.bytes());
+                let saved = view.shelf.receive(self.url.file_name(), &media_type, body.unbounded());
                 Some(format!("This is not text. {}", saved.unwrap_or_else(|why| why)))
             }
             (Some(_), ..) if self.purpose() == Purpose::Sending => Some("The rest is left out.".to_owned()),

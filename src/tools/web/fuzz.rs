@@ -1,4 +1,4 @@
-use super::{Span, Url, Window, body, page};
+use super::{Span, Url, Window, page};
 use crate::types::fuzz::{Check, text};
 
 const PAGES: &[&[u8]] = &[
@@ -11,11 +11,10 @@ pub const CHECKS: &[Check] = &[Check { name: "html", run: html, samples: PAGES }
 
 /// A window holds no more than it may, and is a stretch of the whole page.
 fn html(bytes: &[u8]) -> Option<()> {
-    body::sniff("", bytes);
     let (text, base) = (text(bytes), Url::parse("https://a.org/b/c")?);
     let read = |offset, chars| {
         let window = Window::new(Span { offset, chars, bytes: 4 * chars });
-        let (title, window) = page::convert(&mut text.chars(), base.clone(), true, window);
+        let (title, window) = page::convert(&mut text.as_bytes(), base.clone(), true, window);
         assert!(title.len() <= 200);
         window.finish().0
     };

@@ -1,15 +1,19 @@
-//! HTML as a stream of tags and text, none larger than a few KB whatever the page holds. Scripts, styles and comments
-//! are passed over unkept. The tokenizers on offer gather a whole script or attribute first, and each brings a second
-//! table of character names.
+//! HTML as a stream of tags and text, none larger than a few KB whatever the page holds. html5gum cuts it up, and this
+//! chooses what to keep: its own emitters would gather a whole script or inline picture first.
 
-use std::iter::Peekable;
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::io::{self, Read};
+use std::mem::take;
+use std::ops::ControlFlow;
 
-use pulldown_cmark::{Event, Parser};
+use html5gum::{Emitter, IoReader, State, Tokenizer};
 
 const MOST_TEXT: usize = 2048;
 const LONGEST_VALUE: usize = 4096;
 const LONGEST_NAME: usize = 40;
-const KEPT_ATTRIBUTES: &str = "href src alt class id role hidden aria-hidden style start";
+const LONGEST_WORD: usize = 64 * 1024;
+const KEPT_ATTRIBUTES: &str = "href src alt class id role hidden aria-hidden style start charset content http-equiv";
 /// Elements whose content is not markup, and not for reading.
 const UNREAD: &str = "script style textarea iframe noembed noframes";
 
@@ -41,130 +45,220 @@ pub fn is_one_of(word: &str, words: &str) -> bool {
     words.split(' ').any(|other| other.eq_ignore_ascii_case(word))
 }
 
-pub struct Tokens<'a>(Peekable<&'a mut dyn Iterator<Item = char>>);
+type Each<'a> = &'a mut dyn FnMut(Token) -> ControlFlow<()>;
 
-impl Iterator for Tokens<'_> {
-    type Item = Token;
+/// Gives `each` the tokens of `source`, which is UTF-8, until it has had enough or a read fails.
+pub fn tokenize(source: &mut dyn Read, each: Each) {
+    let is_done = Cell::new(false);
+    let source = IoReader::new(Source { source, is_done: &is_done, word: 0 });
+    let gatherer = Gatherer { each, is_done: &is_done, text: Vec::new(), tag: Draft::default(), raw: None };
+    Tokenizer::new_with_emitter(source, gatherer).finish().ok();
+}
 
-    fn next(&mut self) -> Option<Token> {
-        while self.eat('<') {
-            match self.0.peek() {
-                Some('/') => {
-                    self.0.next();
-                    return Some(Token::End(self.tag().name));
-                }
-                Some('!' | '?') => {
-                    let is_comment = self.eat('!') && self.eat('-') && self.eat('-') && self.0.peek() != Some(&'>');
-                    self.pass(if is_comment { "-->" } else { ">" });
-                }
-                Some(c) if c.is_ascii_alphabetic() => {
-                    let tag = self.tag();
-                    if !is_one_of(&tag.name, UNREAD) {
-                        return Some(Token::Start(tag));
-                    } else if !tag.self_closing {
-                        self.pass(&format!("</{}", tag.name));
-                        self.pass(">");
-                    }
-                }
-                _ => return Some(Token::Text("<".to_owned())),
-            }
+struct Source<'a> {
+    source: &'a mut dyn Read,
+    is_done: &'a Cell<bool>,
+    word: usize,
+}
+
+impl Read for Source<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // html5gum itself keeps the whole of what may be a name, so an endless one is broken by a space.
+        if self.word > LONGEST_WORD {
+            self.word = 0;
+            return b" ".as_slice().read(buffer);
         }
-        self.0.peek()?;
-        Some(Token::Text(self.text(&|c| c == '<', MOST_TEXT)))
+        let length = if self.is_done.get() { 0 } else { self.source.read(buffer)? };
+        let is_word = buffer[..length].iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
+        self.word = if is_word { self.word + length } else { 0 };
+        Ok(length)
     }
 }
 
-impl<'a> Tokens<'a> {
-    pub fn new(chars: &'a mut dyn Iterator<Item = char>) -> Self {
-        Self(chars.peekable())
-    }
+struct Gatherer<'a> {
+    each: Each<'a>,
+    is_done: &'a Cell<bool>,
+    text: Vec<u8>,
+    tag: Draft,
+    /// The open element, if its content is not markup.
+    raw: Option<String>,
+}
 
-    fn eat(&mut self, wanted: char) -> bool {
-        self.0.next_if_eq(&wanted).is_some()
-    }
+#[derive(Default)]
+struct Draft {
+    is_end: bool,
+    self_closing: bool,
+    name: Vec<u8>,
+    attributes: Vec<(String, String)>,
+    key: Vec<u8>,
+    value: Vec<u8>,
+}
 
-    fn skip_until(&mut self, ends: &dyn Fn(char) -> bool) {
-        while self.0.next_if(|c| !ends(*c)).is_some() {}
-    }
-
-    /// Goes on to just after `end`, which is in lower case.
-    fn pass(&mut self, end: &str) {
-        let mut last = vec![0; end.len()];
-        while last != end.as_bytes()
-            && let Some(c) = self.0.next()
-        {
-            last.copy_within(1.., 0);
-            last[end.len() - 1] = u8::try_from(c.to_ascii_lowercase()).unwrap_or(0);
+impl Draft {
+    /// A value that is too long, as an inline picture is, is left out.
+    fn end_attribute(&mut self) {
+        let (key, value) = (string(take(&mut self.key)), take(&mut self.value));
+        let is_first = self.attributes.iter().all(|(other, _)| *other != key);
+        if is_first && value.len() < LONGEST_VALUE && is_one_of(&key, KEPT_ATTRIBUTES) {
+            self.attributes.push((key, string(value)));
         }
     }
+}
 
-    fn name(&mut self) -> String {
-        let ends = |c: char| c.is_ascii_whitespace() || matches!(c, '/' | '>' | '=');
-        let name = self.text(&ends, LONGEST_NAME).to_ascii_lowercase();
-        self.skip_until(&ends);
-        name
+fn string(bytes: Vec<u8>) -> String {
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+fn extend(kept: &mut Vec<u8>, more: &[u8], longest: usize) {
+    kept.extend(more.iter().take(longest - kept.len()));
+}
+
+impl Gatherer<'_> {
+    fn give(&mut self, token: Token) {
+        self.is_done.set(self.is_done.get() || (self.each)(token).is_break());
     }
 
-    fn tag(&mut self) -> Tag {
-        let mut tag = Tag { name: self.name(), self_closing: false, attributes: Vec::new() };
-        loop {
-            self.skip_until(&|c| !c.is_ascii_whitespace());
-            if self.eat('>') || self.0.peek().is_none() {
-                return tag;
+    fn end_text(&mut self) {
+        if !self.text.is_empty() {
+            let text = string(take(&mut self.text));
+            self.give(Token::Text(text));
+        }
+    }
+}
+
+impl Emitter for Gatherer<'_> {
+    type Token = Infallible;
+
+    fn emit_string(&mut self, bytes: &[u8]) {
+        if self.raw.as_ref().is_some_and(|name| name != "title") {
+            return;
+        }
+        // A read may have cut a character in two.
+        if self.text.len() >= MOST_TEXT && str::from_utf8(&self.text).err().is_none_or(|e| e.error_len().is_some()) {
+            self.end_text();
+        }
+        self.text.extend(bytes);
+    }
+
+    fn emit_current_tag(&mut self) -> Option<State> {
+        self.end_text();
+        self.tag.end_attribute();
+        let Draft { is_end, self_closing, name, attributes, .. } = take(&mut self.tag);
+        let name = string(name);
+        let state = match name.as_str() {
+            _ if is_end || self_closing => None,
+            "script" => Some(State::ScriptData),
+            "title" => Some(State::RcData),
+            _ => is_one_of(&name, UNREAD).then_some(State::RawText),
+        };
+        self.raw = state.map(|_| name.clone());
+        if !is_one_of(&name, UNREAD) {
+            self.give(if is_end { Token::End(name) } else { Token::Start(Tag { name, self_closing, attributes }) });
+        }
+        state
+    }
+
+    fn current_is_appropriate_end_tag_token(&mut self) -> bool {
+        self.raw.as_ref().is_some_and(|name| name.as_bytes() == self.tag.name)
+    }
+
+    fn emit_eof(&mut self) {
+        self.end_text();
+    }
+
+    fn init_start_tag(&mut self) {
+        self.tag = Draft::default();
+    }
+
+    fn init_end_tag(&mut self) {
+        self.tag = Draft { is_end: true, ..Draft::default() };
+    }
+
+    fn set_self_closing(&mut self) {
+        self.tag.self_closing = true;
+    }
+
+    fn push_tag_name(&mut self, more: &[u8]) {
+        extend(&mut self.tag.name, more, LONGEST_NAME);
+    }
+
+    fn init_attribute(&mut self) {
+        self.tag.end_attribute();
+    }
+
+    fn push_attribute_name(&mut self, more: &[u8]) {
+        extend(&mut self.tag.key, more, LONGEST_NAME);
+    }
+
+    fn push_attribute_value(&mut self, more: &[u8]) {
+        extend(&mut self.tag.value, more, LONGEST_VALUE);
+    }
+
+    fn pop_token(&mut self) -> Option<Infallible> {
+        None
+    }
+
+    fn should_emit_errors(&mut self) -> bool {
+        false
+    }
+
+    fn set_last_start_tag(&mut self, _: Option<&[u8]>) {}
+    fn emit_error(&mut self, _: html5gum::Error) {}
+    fn init_comment(&mut self) {}
+    fn push_comment(&mut self, _: &[u8]) {}
+    fn emit_current_comment(&mut self) {}
+    fn init_doctype(&mut self) {}
+    fn push_doctype_name(&mut self, _: &[u8]) {}
+    fn set_force_quirks(&mut self) {}
+    fn set_doctype_public_identifier(&mut self, _: &[u8]) {}
+    fn set_doctype_system_identifier(&mut self, _: &[u8]) {}
+    fn push_doctype_public_identifier(&mut self, _: &[u8]) {}
+    fn push_doctype_system_identifier(&mut self, _: &[u8]) {}
+    fn emit_current_doctype(&mut self) {}
+    fn init_processing_instruction(&mut self) {}
+    fn push_processing_instruction_target(&mut self, _: &[u8]) {}
+    fn push_processing_instruction_data(&mut self, _: &[u8]) {}
+    fn emit_current_processing_instruction(&mut self) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn texts(html: &str) -> Vec<String> {
+        let mut texts = Vec::new();
+        tokenize(&mut html.as_bytes(), &mut |token| {
+            match token {
+                Token::Text(text) => texts.push(text),
+                Token::Start(tag) => texts.extend(tag.attributes.into_iter().map(|(_, value)| value)),
+                Token::End(_) => {}
             }
-            tag.self_closing = self.eat('/');
-            if !tag.self_closing {
-                let name = self.name();
-                let value = self.value().filter(|_| is_one_of(&name, KEPT_ATTRIBUTES) && tag.get(&name).is_none());
-                tag.attributes.extend(value.map(|value| (name, value)));
-            }
+            ControlFlow::Continue(())
+        });
+        texts
+    }
+
+    #[test]
+    fn a_character_reference_is_read_in_every_form() {
+        for (html, text) in [
+            ("&#x92;&#X92;&#146;&#0146;&#x92", "’’’’’"),
+            ("&#x80;&#x85;&#x93;&#x94;&#x96;&#x99;", "€…“”–™"),
+            ("&copy 2026 caf&eacute &pound5 &notit;", "© 2026 café £5 ¬it;"),
+            ("&#0;&#xD800;&#x110000;&#x1F600;", "\u{fffd}\u{fffd}\u{fffd}😀"),
+            ("<a href='?a=1&copy=2&amp;b&#x92;'>", "?a=1&copy=2&b’"),
+            ("<title>a <b> &lt;</title>", "a <b> <"),
+        ] {
+            assert_eq!(texts(html).concat(), text);
         }
     }
 
-    /// `None` if it is too long to keep, as an inline picture is.
-    fn value(&mut self) -> Option<String> {
-        self.skip_until(&|c| !c.is_ascii_whitespace());
-        if !self.eat('=') {
-            return Some(String::new());
+    #[test]
+    fn no_token_grows_with_the_page() {
+        let (words, word) = ("é€ ".repeat(50_000), "a".repeat(300_000));
+        assert_eq!(texts(&words).concat(), words);
+        for page in [words, word.clone(), format!("<title></{word}"), format!("<img alt=b src={word}>")] {
+            let texts = texts(&page);
+            assert!(!texts.is_empty() && texts.iter().all(|text| text.len() < 2 * LONGEST_WORD));
         }
-        self.skip_until(&|c| !c.is_ascii_whitespace());
-        let quote = self.0.next_if(|c| matches!(c, '"' | '\''));
-        let ends = |c: char| quote.map_or(c.is_ascii_whitespace() || c == '>', |quote| c == quote);
-        let value = self.text(&ends, LONGEST_VALUE);
-        self.skip_until(&ends);
-        self.0.next_if(|c| Some(*c) == quote);
-        (value.len() < LONGEST_VALUE).then_some(value)
-    }
-
-    fn text(&mut self, ends: &dyn Fn(char) -> bool, most: usize) -> String {
-        let mut text = String::new();
-        while text.len() < most
-            && let Some(c) = self.0.next_if(|c| !ends(*c))
-        {
-            if c == '&' { text += &self.reference() } else { text.push(c) }
-        }
-        text
-    }
-
-    /// What follows an ampersand. The Markdown parser knows every character's name already.
-    fn reference(&mut self) -> String {
-        let mut name = String::new();
-        while name.len() < LONGEST_NAME
-            && let Some(c) = self.0.next_if(|c| c.is_ascii_alphanumeric() || *c == '#')
-        {
-            name.push(c);
-        }
-        let closed = self.eat(';');
-        // Old pages leave the semicolon off these, and number their quotes and dashes as Windows did.
-        if !closed && !name.starts_with('#') && !is_one_of(&name, "amp lt gt quot nbsp") {
-            return format!("&{name}");
-        }
-        if let Some(byte @ 128..160) = name.strip_prefix('#').and_then(|number| number.parse::<u8>().ok()) {
-            let mut decoded = [0; 8];
-            let (_, _, length, _) = encoding_rs::WINDOWS_1252.new_decoder().decode_to_utf8(&[byte], &mut decoded, true);
-            return String::from_utf8_lossy(&decoded[..length]).into_owned();
-        }
-        let piece = |event| if let Event::Text(text) = event { Some(text.into_string()) } else { None };
-        Parser::new(&format!("&{name};")).filter_map(piece).collect()
     }
 }

@@ -1,8 +1,11 @@
 //! A page's main content as Markdown, in one pass with no tree: the page's own marks say what is content and what is
 //! furniture.
 
+use std::io::Read;
+use std::ops::ControlFlow;
+
 use super::Url;
-use super::html::{Tag, Token, Tokens, is_one_of};
+use super::html::{self, Tag, Token, is_one_of};
 use super::markdown::{Gap, Writer};
 use super::window::Window;
 use crate::types::text;
@@ -68,19 +71,18 @@ struct Page {
 }
 
 /// Returns the title too. It stops reading once nothing could change the window.
-pub fn convert(chars: &mut dyn Iterator<Item = char>, base: Url, links: bool, window: Window) -> (String, Window) {
+pub fn convert(source: &mut dyn Read, base: Url, links: bool, window: Window) -> (String, Window) {
     let (out, title) = (Writer::new(window), String::new());
     let mut page = Page { base, links, open: Vec::new(), out, title, found_main: false };
-    for token in Tokens::new(chars) {
+    html::tokenize(source, &mut |token| {
         match token {
             Token::Start(tag) => page.start(&tag),
             Token::End(name) => page.end(&name, ""),
             Token::Text(text) => page.text(&text),
         }
-        if page.out.window.is_full() && (page.found_main || page.out.window.seen() > MOST_BEFORE_MAIN) {
-            break;
-        }
-    }
+        let is_settled = page.out.window.is_full() && (page.found_main || page.out.window.seen() > MOST_BEFORE_MAIN);
+        if is_settled { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
     page.close_from(0);
     (page.title.split_whitespace().collect::<Vec<_>>().join(" "), page.out.window)
 }
@@ -395,7 +397,7 @@ mod tests {
     fn read(html: &str, offset: usize, chars: usize) -> (String, Option<usize>) {
         let (base, window) =
             (Url::parse("http://a.example/b/c").unwrap(), Window::new(Span { offset, chars, bytes: chars * 4 }));
-        convert(&mut html.chars(), base, true, window).1.finish()
+        convert(&mut html.as_bytes(), base, true, window).1.finish()
     }
 
     #[test]

@@ -1,12 +1,12 @@
 //! `web_search`, through the engine in the settings.
 
 use std::fmt::Write;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
-use super::html::{Token, Tokens};
+use super::html::{self, Token};
 use super::{USER_AGENT, Url, within};
 use crate::config::{Engine, Search};
 use crate::net::{Cancel, Client, Method, Request};
@@ -37,6 +37,31 @@ struct Query {
     /// Two letters each.
     country: Option<String>,
     language: Option<String>,
+}
+
+#[derive(Serialize)]
+struct TavilyQuery<'a> {
+    max_results: usize,
+    query: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_range: Option<&'a str>,
+}
+
+/// Brave puts its results under `web`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    results: Option<Vec<Found>>,
+    web: Option<Box<Answer>>,
+}
+
+#[derive(Deserialize)]
+struct Found {
+    title: Option<String>,
+    url: Option<String>,
+    /// Brave's name for `content`.
+    description: Option<String>,
+    content: Option<String>,
 }
 
 #[derive(Default)]
@@ -99,8 +124,8 @@ impl Query {
         }
         let answer = response.bytes(LONGEST_ANSWER).map_err(failed)?;
         let mut hits = match search.engine {
-            Engine::Brave => from_json(&answer, "/web/results", "description", plain)?,
-            Engine::Tavily | Engine::Searxng => from_json(&answer, "/results", "content", str::to_owned)?,
+            Engine::Brave => from_json(&answer, plain)?,
+            Engine::Tavily | Engine::Searxng => from_json(&answer, str::to_owned)?,
             Engine::DuckDuckGo => from_page(&String::from_utf8_lossy(&answer))?,
         };
         hits.truncate(self.count);
@@ -111,11 +136,10 @@ impl Query {
     fn request(&self, engine: Engine) -> (String, String) {
         let Self { words, count, freshness, country, language } = self;
         let get = |path: &str, options: &[(&str, Option<String>)]| {
-            let mut path = format!("{path}q={}", utf8_percent_encode(words, NON_ALPHANUMERIC));
-            for (name, value) in options.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
-                write!(path, "&{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC)).ok();
-            }
-            (path, String::new())
+            let mut query = url::form_urlencoded::Serializer::new(String::new());
+            query.append_pair("q", words);
+            query.extend_pairs(options.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))));
+            (format!("{path}{}", query.finish()), String::new())
         };
         let initial = freshness.map(|period| period[..1].to_owned());
         match engine {
@@ -129,11 +153,8 @@ impl Query {
                 ],
             ),
             Engine::Tavily => {
-                let mut body = json!({"query": words, "max_results": count});
-                if let Some(period) = freshness {
-                    body["time_range"] = json!(period);
-                }
-                ("/search".to_owned(), body.to_string())
+                let body = TavilyQuery { query: words, max_results: *count, time_range: *freshness };
+                ("/search".to_owned(), serde_json::to_string(&body).unwrap_or_default())
             }
             Engine::Searxng => get(
                 "/search?format=json&",
@@ -159,19 +180,23 @@ fn refusal(engine: Engine, status: u16) -> String {
     format!("The search engine answered HTTP {status}. {remedy}")
 }
 
-fn from_json(answer: &[u8], list: &str, snippet: &str, clean: fn(&str) -> String) -> Result<Vec<Hit>, Failure> {
-    let answer: Value = serde_json::from_slice(answer).map_err(|_| "The search engine did not answer in JSON.")?;
-    let hit = |item: &Value| {
-        let field = |name: &str| clean(item[name].as_str().unwrap_or_default());
-        Some(Hit { title: field("title"), url: item["url"].as_str()?.to_owned(), snippet: field(snippet) })
-    };
-    Ok(answer.pointer(list).and_then(Value::as_array).into_iter().flatten().filter_map(hit).collect())
+fn from_json(answer: &[u8], clean: fn(&str) -> String) -> Result<Vec<Hit>, Failure> {
+    let answer: Answer = serde_json::from_slice(answer).map_err(|_| "The search engine did not answer in JSON.")?;
+    let clean = |text: Option<String>| clean(&text.unwrap_or_default());
+    let hit =
+        |it: Found| Some(Hit { url: it.url?, title: clean(it.title), snippet: clean(it.content.or(it.description)) });
+    Ok(answer.web.map_or(answer.results, |web| web.results).into_iter().flatten().filter_map(hit).collect())
 }
 
 fn plain(html: &str) -> String {
-    Tokens::new(&mut html.chars())
-        .filter_map(|token| if let Token::Text(text) = token { Some(text) } else { None })
-        .collect()
+    let mut plain = String::new();
+    html::tokenize(&mut html.as_bytes(), &mut |token| {
+        if let Token::Text(text) = token {
+            plain += &text;
+        }
+        ControlFlow::Continue(())
+    });
+    plain
 }
 
 /// DuckDuckGo has no search API, so this reads its page for browsers without scripts.
@@ -179,10 +204,11 @@ fn from_page(page: &str) -> Result<Vec<Hit>, Failure> {
     let mut hits: Vec<Hit> = Vec::new();
     // The element whose text is being gathered, and whether that is the title.
     let mut gathering: Option<(String, bool)> = None;
-    for token in Tokens::new(&mut page.chars()) {
+    let mut is_challenge = false;
+    html::tokenize(&mut page.as_bytes(), &mut |token| {
         match (token, &gathering, hits.last_mut()) {
             (Token::Start(tag), ..) if tag.classes().any(|class| class.starts_with("anomaly-modal")) => {
-                return Err(refusal(Engine::DuckDuckGo, 200).into());
+                is_challenge = true;
             }
             (Token::Start(tag), ..) if tag.classes().any(|class| class == "result__a") => {
                 let link = tag.get("href").unwrap_or_default();
@@ -198,6 +224,10 @@ fn from_page(page: &str) -> Result<Vec<Hit>, Failure> {
             (Token::End(name), Some((open, _)), _) if name == *open => gathering = None,
             _ => {}
         }
+        ControlFlow::Continue(())
+    });
+    if is_challenge {
+        return Err(refusal(Engine::DuckDuckGo, 200).into());
     }
     // Advertisements lead through this script.
     hits.retain(|hit| !hit.url.contains("duckduckgo.com/y.js"));
