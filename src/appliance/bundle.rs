@@ -1,5 +1,6 @@
 //! An update's signed header, and whether this device should take it. `image/bundle.sh` writes it.
 
+use data_encoding::HEXLOWER_PERMISSIVE;
 use ring::signature::{ED25519, UnparsedPublicKey};
 use serde::Deserialize;
 
@@ -43,8 +44,7 @@ impl Release {
     pub fn accept(&self, header: &[u8; HEADER_BYTES]) -> Result<Manifest, UpdateError> {
         let (signed, signature) = header.split_at(HEADER_BYTES - SIGNATURE_BYTES);
         let json = signed.strip_prefix(MAGIC).ok_or(UpdateError::NotABundle)?;
-        let byte = |at| u8::from_str_radix(self.key.get(at..at + 2)?, 16).ok();
-        let key: Vec<u8> = (0..self.key.len()).step_by(2).filter_map(byte).collect();
+        let key = HEXLOWER_PERMISSIVE.decode(self.key.as_bytes()).map_err(|_| UpdateError::Signature)?;
         UnparsedPublicKey::new(&ED25519, key).verify(signed, signature).map_err(|_| UpdateError::Signature)?;
         let manifest: Manifest = serde_json::from_slice(json).map_err(UpdateError::Header)?;
         if manifest.board != self.board {

@@ -4,13 +4,14 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
+use data_encoding::HEXLOWER;
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
 use super::bundle::{HEADER_BYTES, Part, Release};
 use super::slots::Slots;
-use super::{Device, UpdateError, about, hex, trial};
+use super::{Device, UpdateError, about, trial};
 
 /// The one line that goes back to whoever sent the bundle.
 #[derive(Serialize, Deserialize)]
@@ -91,7 +92,7 @@ impl Partition<'_> {
             hash.update(piece);
             Ok(())
         })?;
-        Ok(hex(hash.finish().as_ref()))
+        Ok(HEXLOWER.encode(hash.finish().as_ref()))
     }
 }
 

@@ -69,7 +69,3 @@ fn save(path: &Path, text: &str, mode: u32) -> Result<(), FileError> {
     let folder = fs::create_dir_all(path.parent().unwrap_or(path));
     folder.and_then(|()| crate::host::disk::write(path, mode, text.as_bytes())).map_err(about(path))
 }
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::num::NonZeroU32;
 
+use data_encoding::HEXLOWER;
 use ring::pbkdf2;
 
 use super::actions::output_of;
 use super::answers::{Answers, Field, is_raw_wifi_key, straighten};
 use super::provision::kept_answers;
-use super::{ActionError, Device, hex, save};
+use super::{ActionError, Device, save};
 
 const ROUNDS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
 /// Networks that were added from the chat, oldest first.
@@ -33,7 +34,7 @@ fn network((priority, answers): (usize, &Answers)) -> Option<String> {
         };
         for lock in locks {
             // Scanning by name also finds a hidden network.
-            let name = hex(name.as_bytes());
+            let name = HEXLOWER.encode(name.as_bytes());
             text += &format!("network={{\nssid={name}\nscan_ssid=1\n{lock}\npriority={priority}\n}}\n");
         }
     }
@@ -114,7 +115,7 @@ fn lock(name: &str, password: &str) -> String {
     }
     let mut key = [0; 32];
     pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA1, ROUNDS, name.as_bytes(), password.as_bytes(), &mut key);
-    format!("psk={}", hex(&key))
+    format!("psk={}", HEXLOWER.encode(&key))
 }
 
 #[cfg(test)]
@@ -139,8 +140,10 @@ mod tests {
     #[test]
     fn a_curly_quote_or_a_comment_is_tried_both_ways() {
         let both = settings("Flat #4", "password  # on the router");
-        assert!(both.contains(&settings("Flat", "password")) && both.contains(&hex(b"Flat #4")));
+        assert!(both.contains(&settings("Flat", "password")) && both.contains(&HEXLOWER.encode(b"Flat #4")));
         let both = settings("Ana’s", "it’s secret");
-        assert!(both.contains(&settings("Ana's", "it's secret")) && both.contains(&hex("Ana’s".as_bytes())));
+        assert!(
+            both.contains(&settings("Ana's", "it's secret")) && both.contains(&HEXLOWER.encode("Ana’s".as_bytes()))
+        );
     }
 }

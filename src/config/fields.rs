@@ -193,6 +193,7 @@ mod tests {
             "[a]",
             "*.[::1]",
             "*.0.1",
+            "0::.",
         ] {
             assert_eq!(HostRule::parse(rule), None, "{rule}");
         }

@@ -23,7 +23,7 @@ pub const CHECKS: &[Check] = &[
             b"agent.model a/b",
         ],
     },
-    Check { name: "host-rule", run: host_rule, samples: &[b"*.Example.org.:443", b"[fe80::1]:80", b"0::."] },
+    Check { name: "host-rule", run: host_rule, samples: &[b"*.Example.org.:443", b"[fe80::1]:80", b"0::"] },
     Check { name: "chat-address", run: address, samples: &[b"telegram:group:-4001:topic:55", b"user:1001"] },
 ];
 

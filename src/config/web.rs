@@ -69,14 +69,12 @@ impl Credential {
         }
         let (url, header, token) = (table.get("url"), table.get("header"), table.get("token"));
         let Url(url) = url?;
-        let (scheme, authority) = url.split_once("://")?;
-        if authority.contains('/') {
+        let parts = url::Url::parse(&url).ok()?;
+        if parts.path() != "/" {
             table.reject("url", "a credential goes to every path of its host; leave the path out");
         }
         let token = token?;
-        let port = if scheme == "https" { 443 } else { 80 };
-        let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
-        hosts.extend(HostRule::parse(&if has_port { authority.to_owned() } else { format!("{authority}:{port}") }));
+        hosts.extend(HostRule::parse(&format!("{}:{}", parts.host_str()?, parts.port_or_known_default()?)));
         Some(Self { name: name.to_owned(), url, header, token })
     }
 }

@@ -1,7 +1,6 @@
 //! A review of the settings and of file modes, for what weakens the boundary.
 
 use std::fs::{self, Permissions};
-use std::net::IpAddr;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
@@ -9,6 +8,7 @@ use std::{fmt, io};
 use serde::Serialize;
 
 use crate::config::{Ask, Grant, Privilege, Settings, ToolRules};
+use crate::net::Reach;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -221,12 +221,7 @@ impl Review {
 }
 
 fn is_in_the_clear(url: &str) -> bool {
-    let Some(rest) = url.strip_prefix("http://") else { return false };
-    let host = match rest.strip_prefix('[') {
-        Some(bracketed) => bracketed.split(']').next(),
-        None => rest.split([':', '/']).next(),
-    };
-    !host.is_some_and(|host| host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()))
+    url.starts_with("http://") && Reach::of_url(url) != Reach::Loopback
 }
 
 #[cfg(test)]

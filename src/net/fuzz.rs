@@ -17,8 +17,8 @@ pub const CHECKS: &[Check] = &[
 ];
 
 fn answer(bytes: &[u8]) -> Option<()> {
-    let found = mdns::addresses(*b"ID", bytes)?;
-    assert!(bytes.starts_with(b"ID") && found.len() * 15 <= bytes.len());
+    let found = mdns::addresses(u16::from_be_bytes(*b"ID"), bytes)?;
+    assert!(bytes.starts_with(b"ID") && found.len() * 11 <= bytes.len());
     Some(())
 }
 

@@ -62,8 +62,7 @@ impl Drop for Database {
 
 /// JSON from the hexadecimal digits of its compressed form.
 pub fn unzstd(hex: &str) -> Result<Value, ImportError> {
-    let digit = |digit: u8| char::from(digit).to_digit(16).unwrap_or(0) as u8;
-    let bytes: Vec<u8> = hex.as_bytes().chunks_exact(2).map(|pair| digit(pair[0]) << 4 | digit(pair[1])).collect();
+    let bytes = data_encoding::HEXUPPER.decode(hex.as_bytes()).map_err(|_| ImportError::Unpacking)?;
     let mut child = start(Command::new("zstd").arg("-dc").stdin(Stdio::piped()), "zstd")?;
     let input = child.stdin.take();
     let feed = std::thread::Builder::new().spawn(move || drop(input.map(|mut input| input.write_all(&bytes))));
