@@ -45,7 +45,7 @@ const FLAGS: &str = "--headless --remote-debugging-pipe --user-data-dir=profile 
 pub struct Chromium {
     /// The settings that it was started with.
     pub source: (BrowserPlace, Vec<HostRule>),
-    pub passage: Rc<Passage>,
+    pub passage: Rc<BrowserEgress>,
     pub tab: Option<Tab>,
     /// The tabs that we opened, oldest first.
     pub opened: Vec<String>,
@@ -83,12 +83,12 @@ struct Envelope<'a> {
 }
 
 /// Lets a local browser through to the public web, or under `[web] ask` to the hosts that were approved.
-pub struct Passage {
+pub struct BrowserEgress {
     settings: Live,
     approved: RefCell<Vec<Target>>,
 }
 
-impl Passage {
+impl BrowserEgress {
     pub fn approve(&self, target: &Target) {
         let mut approved = self.approved.borrow_mut();
         approved.retain(|other| other != target);
@@ -97,7 +97,7 @@ impl Passage {
     }
 }
 
-impl Egress for Passage {
+impl Egress for BrowserEgress {
     fn allow(&self, _: &str, _: u16) -> LocalFuture<'_, bool> {
         Box::pin(async { false })
     }
@@ -118,7 +118,7 @@ impl Egress for Passage {
 
 impl Chromium {
     pub async fn start(call: &Call<'_>, place: &BrowserPlace) -> Result<Self, Failure> {
-        let passage = Rc::new(Passage { settings: call.tools.live.clone(), approved: RefCell::default() });
+        let passage = Rc::new(BrowserEgress { settings: call.tools.live.clone(), approved: RefCell::default() });
         let hosts = &call.settings.web.allow_hosts;
         let link = match place {
             BrowserPlace::Remote(authority) => Link::Remote(super::socket::open(&call.tools.client, authority).await?),
