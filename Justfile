@@ -26,6 +26,11 @@ store-fixture:
 rollback binary:
     PEACLAW_EARLIER="$(realpath {{ quote(binary) }})" cargo test --test it a_rollback -- --ignored
 
+# Refresh the table of models from litellm and pi-ai (needs npm), and fail if a default retires within 90 days
+catalogue:
+    python3 tests/sim/catalogue.py
+    cargo test --lib model::catalogue
+
 # Check format and lints of the Rust, Python and shell code, and the unit's hardening
 lint: lint-rust lint-python lint-shell lint-unit
 

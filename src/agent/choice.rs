@@ -33,7 +33,7 @@ impl Agent {
         let settings = self.settings.get();
         let holds =
             |model: &ModelRef| caller.rights == Rights::Owner && settings.providers.contains_key(&model.provider);
-        choice.model.clone().filter(holds).or_else(|| settings.agent.model.clone())
+        choice.model.clone().filter(holds).or_else(|| Some(self.models.in_place_of(settings.agent.model.as_ref()?)))
     }
 
     /// Adds to an answer what has changed since the last one, a line for each change.
@@ -44,6 +44,8 @@ impl Agent {
         wanted: &ModelRef,
         by: &ModelRef,
     ) {
+        // A successor is no stand-in, and the owners hear of it by a notice.
+        let wanted = &self.models.in_place_of(wanted);
         let (stand_in, told) = ((by != wanted).then(|| by.clone()), conversation.told().clone());
         let change = match (&stand_in, &told.stand_in) {
             (now, before) if now == before => None,

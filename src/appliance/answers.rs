@@ -15,6 +15,7 @@ pub enum Field {
     ModelKey,
     Model,
     ModelUrl,
+    AnthropicWorkspace,
     UpdateUrl,
     SshKey,
     Hostname,
@@ -22,7 +23,7 @@ pub enum Field {
 }
 
 impl Field {
-    pub const ALL: [Field; 13] = [
+    pub const ALL: [Field; 14] = [
         Field::WifiName,
         Field::WifiPassword,
         Field::WifiCountry,
@@ -32,6 +33,7 @@ impl Field {
         Field::ModelKey,
         Field::Model,
         Field::ModelUrl,
+        Field::AnthropicWorkspace,
         Field::UpdateUrl,
         Field::SshKey,
         Field::Hostname,
@@ -49,6 +51,7 @@ impl Field {
             Field::ModelKey => "model_key",
             Field::Model => "model",
             Field::ModelUrl => "model_url",
+            Field::AnthropicWorkspace => "anthropic_workspace_id",
             Field::UpdateUrl => "update_url",
             Field::SshKey => "ssh_key",
             Field::Hostname => "hostname",
@@ -99,6 +102,10 @@ impl Field {
                 (answer.chars().count() >= 16, "must have 16 characters or more")
             }
             Field::ModelKey | Field::Model => (word, "must be one word, with no spaces"),
+            Field::AnthropicWorkspace => (
+                only("_-") && answer.starts_with("wrkspc_"),
+                "must be the ID that starts with wrkspc_, from Settings > Workspaces at platform.claude.com",
+            ),
             Field::ModelUrl | Field::UpdateUrl => (
                 word && (answer.starts_with("http://") || answer.starts_with("https://")),
                 "must start with http:// or https:// and have no spaces",

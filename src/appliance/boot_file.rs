@@ -8,16 +8,43 @@ const QUOTES: [&[char]; 2] = [&['"', '“', '”', '„'], &['\'', '‘', '’']
 
 #[derive(Debug, Default)]
 pub struct Reading {
-    pub problems: Vec<String>,
+    pub problems: Vec<Problem>,
     /// The file without the secrets that were accepted, if there were any.
     pub cleaned: Option<String>,
+}
+
+/// No problem repeats anything from its line, which may hold a secret.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Problem {
+    #[error("it is rich text. In TextEdit choose Format > Make Plain Text, then save")]
+    RichText,
+    #[error("line {0}: {1}")]
+    Line(usize, BadLine),
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum BadLine {
+    #[error("it should read name = answer, on one line")]
+    NoName,
+    #[error("the name is not known. Did you mean {}?", .0.name())]
+    Misspelt(Field),
+    #[error("the name is not one of {}", Field::ALL.map(Field::name).join(", "))]
+    UnknownName,
+    #[error("{} is given twice. This one counts", .0.name())]
+    Twice(Field),
+    #[error("{} is not saved on this device. Type it again", .0.name())]
+    NotSaved(Field),
+    #[error("{} still has {SAVED} in it. Delete that word", .0.name())]
+    StillSaved(Field),
+    #[error("{} {rule}", field.name())]
+    Refused { field: Field, rule: &'static str },
 }
 
 /// Adds the file's answers to `answers`.
 pub fn read(text: &str, answers: &mut Answers) -> Reading {
     let mut reading = Reading::default();
     if text.starts_with("{\\rtf") {
-        reading.problems.push("it is rich text. In TextEdit choose Format > Make Plain Text, then save".into());
+        reading.problems.push(Problem::RichText);
         return reading;
     }
     let (mut cleaned, mut moved, mut seen) = (String::new(), false, Vec::new());
@@ -27,7 +54,7 @@ pub fn read(text: &str, answers: &mut Answers) -> Reading {
             Ok(None) => {}
             Ok(Some(field)) => {
                 if seen.contains(&field) {
-                    reading.problems.push(format!("line {number}: {} is given twice. This one counts", field.name()));
+                    reading.problems.push(Problem::Line(number, BadLine::Twice(field)));
                 } else {
                     seen.push(field);
                 }
@@ -36,7 +63,7 @@ pub fn read(text: &str, answers: &mut Answers) -> Reading {
                     moved = true;
                 }
             }
-            Err(problem) => reading.problems.push(format!("line {number}: {problem}")),
+            Err(problem) => reading.problems.push(Problem::Line(number, problem)),
         }
         cleaned += &kept;
         cleaned += "\r\n";
@@ -45,13 +72,13 @@ pub fn read(text: &str, answers: &mut Answers) -> Reading {
     reading
 }
 
-/// The field that the line gave a new answer for. An error repeats nothing from the line, which may hold a secret.
-fn read_line(line: &str, answers: &mut Answers) -> Result<Option<Field>, String> {
+/// The field that the line gave a new answer for.
+fn read_line(line: &str, answers: &mut Answers) -> Result<Option<Field>, BadLine> {
     let line = trim(line);
     if line.is_empty() || line.starts_with('#') {
         return Ok(None);
     }
-    let (name, typed) = line.split_once(['=', ':']).ok_or("it should read name = answer, on one line")?;
+    let (name, typed) = line.split_once(['=', ':']).ok_or(BadLine::NoName)?;
     let field = find_field(name)?;
     let typed = trim(if field.is_free_text() { typed } else { typed.split(" #").next().unwrap_or(typed) });
     if typed.eq_ignore_ascii_case("none") {
@@ -61,20 +88,20 @@ fn read_line(line: &str, answers: &mut Answers) -> Result<Option<Field>, String>
     match unquote(typed) {
         "" => Ok(None),
         SAVED if answers.get(field).is_some() => Ok(None),
-        SAVED => Err(format!("{} is not saved on this device. Type it again", field.name())),
-        typed if typed.contains(SAVED) => Err(format!("{} still has {SAVED} in it. Delete that word", field.name())),
-        typed => answers.set(field, typed).map(|()| Some(field)).map_err(|rule| format!("{} {rule}", field.name())),
+        SAVED => Err(BadLine::NotSaved(field)),
+        typed if typed.contains(SAVED) => Err(BadLine::StillSaved(field)),
+        typed => answers.set(field, typed).map(|()| Some(field)).map_err(|rule| BadLine::Refused { field, rule }),
     }
 }
 
-fn find_field(name: &str) -> Result<Field, String> {
+fn find_field(name: &str) -> Result<Field, BadLine> {
     let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
     let name = letters(name);
     let nearest = Field::ALL.into_iter().map(|field| (strsim::levenshtein(&name, &letters(field.name())), field));
     match nearest.min_by_key(|(distance, _)| *distance) {
         Some((0, field)) => Ok(field),
-        Some((1..=4, field)) => Err(format!("the name is not known. Did you mean {}?", field.name())),
-        _ => Err(format!("the name is not one of {}", Field::ALL.map(Field::name).join(", "))),
+        Some((1..=4, field)) => Err(BadLine::Misspelt(field)),
+        _ => Err(BadLine::UnknownName),
     }
 }
 
@@ -93,7 +120,7 @@ mod tests {
 
     fn answer(line: &str, field: Field) -> Option<String> {
         let mut answers = Answers::default();
-        assert_eq!(read(line, &mut answers).problems, [""; 0], "{line}");
+        assert_eq!(read(line, &mut answers).problems, [], "{line}");
         answers.get(field).map(str::to_owned)
     }
 
@@ -129,7 +156,7 @@ mod tests {
         let expected =
             ["1: the name is not known. Did you mean wifi_password", "2: it", "3: claim", "4: model", "6: tel"];
         assert_eq!(reading.problems.len(), expected.len());
-        for (problem, start) in reading.problems.iter().zip(expected) {
+        for (problem, start) in reading.problems.iter().map(ToString::to_string).zip(expected) {
             assert!(problem.starts_with(&format!("line {start}")) && !problem.contains("hunter2"), "{problem}");
         }
         assert_eq!(reading.cleaned.unwrap(), text.replace("good enough", SAVED).replace('\n', "\r\n"));

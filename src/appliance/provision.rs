@@ -1,5 +1,6 @@
 //! Runs as root at every start: takes in what the boot partition says, and sets the system up from it.
 
+use std::fmt::Display;
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -58,7 +59,7 @@ struct Intake<'a> {
 }
 
 impl Intake<'_> {
-    fn complain(&mut self, file: &str, problems: impl IntoIterator<Item = String>) {
+    fn complain(&mut self, file: &str, problems: impl IntoIterator<Item = impl Display>) {
         self.problems.extend(problems.into_iter().map(|problem| format!("{file}: {problem}")));
     }
 
@@ -108,10 +109,11 @@ impl Intake<'_> {
         let text = fs::read(&path).ok().map(|bytes| text::decode(&bytes));
         let current = load(&source, text.as_deref().unwrap_or_default());
 
-        let mut given = None;
+        let (mut given, mut refused) = (None, Vec::new());
         for (file, text) in self.files("peaclaw.toml") {
             let answers = (&Answers::default(), &self.answers);
-            match load(&source, &text).and_then(|base| settings::apply(&source, base, answers, &mut self.problems)) {
+            let apply = |base| settings::apply(&source, base, answers, &mut refused).map_err(|error| error.to_string());
+            match load(&source, &text).and_then(apply) {
                 Ok(document) => {
                     given = Some(document);
                     self.to_erase.push((file, String::new()));
@@ -119,8 +121,13 @@ impl Intake<'_> {
                 Err(problem) => self.complain(&file, [format!("it was not used. {problem}")]),
             }
         }
-        let changed = || settings::apply(&source, current.clone()?, (old, &self.answers), &mut self.problems);
-        match given.map_or_else(changed, Ok) {
+        let changed = || {
+            settings::apply(&source, current.clone()?, (old, &self.answers), &mut refused)
+                .map_err(|error| error.to_string())
+        };
+        let document = given.map_or_else(changed, Ok);
+        self.problems.extend(refused.iter().map(ToString::to_string));
+        match document {
             Ok(document) if text.is_some() && current.as_ref() == Ok(&document) => Ok(()),
             Ok(document) => save(&path, &format!("{HEADING}\n{document}"), 0o640),
             Err(problem) => {

@@ -1,37 +1,46 @@
 //! Turns the boot file's answers into ordinary settings.
 
 use super::answers::{Answers, Field};
-use crate::config::{Document, Source};
+use crate::config::{BUILT_IN, BuiltIn, ConfigError, Document, Source, azure_base, quoted};
 
 /// The provider that `model_url` makes.
 const OWN_SERVER: &str = "own";
-/// Keys that say whose they are. A plain `sk-` is OpenAI's only when no model says otherwise.
-const KEY_PREFIXES: [(&str, &str); 5] =
-    [("sk-ant-", "anthropic"), ("sk-or-", "openrouter"), ("AIza", "gemini"), ("gsk_", "groq"), ("xai-", "xai")];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unusable {
+    #[error("model_url needs model too: the name that your server uses")]
+    NoModelForUrl,
+    #[error("model_key is a hosted provider's, but a model_url is kept. Write model_url = none")]
+    HostedKeyForUrl,
+    #[error("it is not clear whose model to use. Give model as provider/model")]
+    NoProvider,
+    #[error("{}", .0.without_places())]
+    Settings(ConfigError),
+}
 
 /// A dotted key and its text.
 type Entry = (String, String);
 /// Entries that stand or fall together, so that a mistake about the model leaves Telegram working.
-type Group = Result<Vec<Entry>, &'static str>;
+type Group = Result<Vec<Entry>, Unusable>;
 
 /// `base` with what `old` put there replaced by what `new` says. Answers that cannot be used are added to `problems`.
 pub fn apply(
     source: &Source,
     mut base: Document,
     (old, new): (&Answers, &Answers),
-    problems: &mut Vec<String>,
-) -> Result<Document, String> {
-    let check =
-        |document: &Document| source.parse(&document.to_string()).map(drop).map_err(|error| error.without_places());
+    problems: &mut Vec<Unusable>,
+) -> Result<Document, Unusable> {
+    let check = |document: &Document| source.parse(&document.to_string()).map(drop).map_err(Unusable::Settings);
+    let (old_holder, holder) = (holder_of_key(old, &base), holder_of_key(new, &base));
     // What works stays until there is something to put in its place.
-    let replaced = groups(old, &base).into_iter().zip(groups(new, &base)).filter(|(_, new)| new.is_ok());
-    for (key, _) in replaced.flat_map(|(old, _)| old).flatten() {
+    let replaced = groups(old, &base, old_holder).into_iter().zip(groups(new, &base, holder));
+    for (key, _) in replaced.filter(|(_, new)| new.is_ok()).flat_map(|(old, _)| old).flatten() {
         base.remove(&key);
     }
     let mut refused = Vec::new();
-    for group in groups(new, &base) {
+    for group in groups(new, &base, holder) {
         let mut next = base.clone();
-        let tried = group.map_err(str::to_owned).and_then(|entries| {
+        let tried = group.and_then(|entries| {
             entries.iter().for_each(|(key, value)| next.set_text(key, value));
             if entries.is_empty() { Ok(()) } else { check(&next) }
         });
@@ -45,35 +54,47 @@ pub fn apply(
     Ok(base)
 }
 
-fn groups(answers: &Answers, base: &Document) -> [Group; 5] {
+/// The provider that has `model_key` in the settings already.
+fn holder_of_key(answers: &Answers, base: &Document) -> Option<&'static str> {
+    let key = quoted(answers.get(Field::ModelKey)?);
+    let holds = |name: &&str| base.under(&format!("providers.{name}.api_key")).any(|(_, value)| value == key);
+    BUILT_IN.iter().map(|row| row.name).find(holds)
+}
+
+fn groups(answers: &Answers, base: &Document, holder: Option<&str>) -> [Group; 6] {
     let entry = |key: &str, answer| Some((key.to_owned(), answers.get(answer)?.to_owned()));
+    let alone = |key, answer| Ok(entry(key, answer).into_iter().collect());
     let token = entry("telegram.token", Field::TelegramToken);
     let has_bot = token.is_some() || base.under("telegram").next().is_some();
     let phrase = entry("telegram.claim_phrase", Field::ClaimPhrase).filter(|_| has_bot);
     [
         Ok(token.into_iter().chain(phrase).collect()),
-        model(answers),
-        Ok(entry("timezone", Field::Timezone).into_iter().collect()),
-        Ok(entry("update.url", Field::UpdateUrl).into_iter().collect()),
-        Ok(entry("backup.passphrase", Field::BackupPassphrase).into_iter().collect()),
+        model(answers, holder),
+        alone("providers.anthropic.headers.anthropic-workspace-id", Field::AnthropicWorkspace),
+        alone("timezone", Field::Timezone),
+        alone("update.url", Field::UpdateUrl),
+        alone("backup.passphrase", Field::BackupPassphrase),
     ]
 }
 
-fn model(answers: &Answers) -> Group {
+fn model(answers: &Answers, holder: Option<&str>) -> Group {
     let (key, model, url) = (answers.get(Field::ModelKey), answers.get(Field::Model), answers.get(Field::ModelUrl));
-    let starts = |prefix: &str| key.is_some_and(|key| key.starts_with(prefix));
-    let by_key = KEY_PREFIXES.iter().find(|(prefix, _)| starts(prefix)).map(|(_, provider)| *provider);
-    let by_model = model.and_then(|model| model.split_once('/')).map(|(provider, _)| provider.to_lowercase());
-    let provider = match (url, by_key.or(by_model.as_deref())) {
-        (Some(_), _) if model.is_none() => return Err("model_url needs model too: the name that your server uses"),
-        (Some(url), _) if by_key.is_some() && url.starts_with("http:") => {
-            return Err("model_key is a hosted provider's, but a model_url is kept. Write model_url = none");
-        }
+    let by_key = key.and_then(BuiltIn::of_key).map(|row| row.name);
+    let by_model = model.and_then(|model| match model.split_once('/') {
+        Some((provider, _)) => Some(provider.to_lowercase()),
+        None if model.starts_with("gpt-") && key?.starts_with("sk-") => Some("openai".to_owned()),
+        None => None,
+    });
+    let is_azure = |url| azure_base(url).is_some() && (model.is_none() || by_model.as_deref() == Some("azure"));
+    let provider = match (url, by_key.or(by_model.as_deref()).or(holder)) {
+        (Some(url), _) if is_azure(url) && by_key.is_none() => "azure",
+        (Some(_), _) if model.is_none() => return Err(Unusable::NoModelForUrl),
+        (Some(url), _) if by_key.is_some() && url.starts_with("http:") => return Err(Unusable::HostedKeyForUrl),
         (Some(_), _) => OWN_SERVER,
         (None, Some(provider)) => provider,
-        (None, None) if starts("sk-") => "openai",
-        (None, None) if key.is_none() && model.is_none() => return Ok(Vec::new()),
-        (None, None) => return Err("it is not clear whose model to use. Give model as provider/model"),
+        (None, None) if model.is_some() => return Err(Unusable::NoProvider),
+        // The bot asks its owner whose key it is.
+        (None, None) => return Ok(key.map(|key| ("model_key".to_owned(), key.to_owned())).into_iter().collect()),
     };
     let model = model.map(|model| match model.split_once('/') {
         Some((named, _)) if named.eq_ignore_ascii_case(provider) => model.to_owned(),
@@ -89,11 +110,12 @@ mod tests {
     use super::*;
     use crate::appliance::boot_file;
 
-    fn chosen(file: &str) -> Result<String, &'static str> {
+    fn chosen(file: &str) -> Result<String, Unusable> {
         let mut answers = Answers::default();
         boot_file::read(&file.replace(", ", "\n"), &mut answers);
-        let entries =
-            model(&answers)?.into_iter().map(|(key, value)| format!("{}={value}", key.split_once('.').unwrap().1));
+        let entries = model(&answers, None)?
+            .into_iter()
+            .map(|(key, value)| format!("{}={value}", key.split_once('.').map_or(&*key, |(_, rest)| rest)));
         Ok(entries.collect::<Vec<_>>().join(" "))
     }
 
@@ -102,16 +124,26 @@ mod tests {
         for (file, settings) in [
             ("", ""),
             ("model_key=sk-ant-1", "anthropic.api_key=sk-ant-1"),
+            ("model_key=AQ.1", "gemini.api_key=AQ.1"),
+            ("model_key=abc", "model_key=abc"),
+            ("model_key=sk-1", "model_key=sk-1"),
+            (
+                "model_key=1, model_url=https://a.openai.azure.com",
+                "azure.api_key=1 azure.base_url=https://a.openai.azure.com",
+            ),
             ("model_key=sk-1, model=gpt-5", "model=openai/gpt-5 openai.api_key=sk-1"),
             ("model_key=sk-1, model=deepseek/chat", "model=deepseek/chat deepseek.api_key=sk-1"),
             ("model_key=sk-or-1, model=anthropic/x", "model=openrouter/anthropic/x openrouter.api_key=sk-or-1"),
             ("model_url=http://pc/v1, model=Qwen/q3", "model=own/Qwen/q3 own.base_url=http://pc/v1"),
         ] {
-            assert_eq!(chosen(file).as_deref(), Ok(settings));
+            assert_eq!(chosen(file).unwrap(), settings);
         }
-        for file in
-            ["model_key=abc", "model=gpt-5", "model_url=http://pc/v1", "model_url=http://pc, model=m, model_key=gsk_1"]
-        {
+        for file in [
+            "model_key=abc, model=m",
+            "model=gpt-5",
+            "model_url=http://pc/v1",
+            "model_url=http://pc, model=m, model_key=gsk_1",
+        ] {
             assert!(chosen(file).is_err(), "{file}");
         }
     }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use super::error::suggest;
 use super::reader::{Field, Table, Value};
-use super::{BUILT_IN, Provider};
+use super::{Api, BUILT_IN, BuiltIn, DEFAULT_MODEL, ModelKind, Provider};
 use crate::types::ModelRef;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,21 +36,17 @@ impl Field for Prompt {
 
 impl Agent {
     pub(super) fn read(table: &mut Table, providers: &BTreeMap<String, Provider>) -> Self {
+        let (model, fallbacks) = (table.get("model").or_else(|| first_with_key(providers)), table.list("fallbacks"));
+        let chat = |key, model| resolve(table, key, model, ModelKind::Chat, providers);
         let agent = Self {
-            model: table.get("model").or_else(|| default_model(providers)),
-            fallbacks: table.list("fallbacks"),
+            model: model.map(|model| chat("model", model)),
+            fallbacks: fallbacks.into_iter().map(|model| chat("fallbacks", model)).collect(),
             context_tokens: table.get("context_tokens").map(NonZeroU32::get),
             max_output_tokens: table.get("max_output_tokens").map(NonZeroU32::get),
             max_rounds: table.get("max_rounds").map_or(25, NonZeroU32::get),
             prompt: table.get("prompt").unwrap_or(Prompt::Auto),
             aliases: table.section("aliases", |table| read_aliases(table, providers)),
         };
-        if let Some(model) = &agent.model {
-            check_provider(table, "model", model, providers);
-        }
-        for model in &agent.fallbacks {
-            check_provider(table, "fallbacks", model, providers);
-        }
         if agent.max_output_tokens.zip(agent.context_tokens).is_some_and(|(output, window)| output >= window) {
             table.reject("max_output_tokens", "it must be less than context_tokens, which also holds the question");
         }
@@ -59,31 +55,63 @@ impl Agent {
 }
 
 fn read_aliases(table: &mut Table, providers: &BTreeMap<String, Provider>) -> Vec<(String, ModelRef)> {
-    let mut aliases = Vec::new();
-    for name in table.names() {
-        let Some(model) = table.get(name) else { continue };
-        check_provider(table, name, &model, providers);
-        aliases.push((name.to_owned(), model));
-    }
-    aliases
+    let names = table.names();
+    let alias = |name| Some((str::to_owned(name), read_model(table, name, ModelKind::Chat, providers)?));
+    names.into_iter().filter_map(alias).collect()
 }
 
-/// That of the first built-in provider with a key.
-fn default_model(providers: &BTreeMap<String, Provider>) -> Option<ModelRef> {
-    let has_key = |name| providers.get(name).is_some_and(|provider| !provider.api_keys.is_empty());
-    BUILT_IN.iter().filter(|built_in| has_key(built_in.name)).find_map(|built_in| built_in.default_model())
+/// The default of the first built-in provider that can be called.
+fn first_with_key(providers: &BTreeMap<String, Provider>) -> Option<ModelRef> {
+    let is_ready = |name| providers.get(name).is_some_and(|it| !it.api_keys.is_empty() && !it.base_url.is_empty());
+    BUILT_IN.iter().find(|row| !row.defaults.is_empty() && is_ready(row.name)).map(|row| row.model(DEFAULT_MODEL))
 }
 
-pub(super) fn check_provider(table: &Table, key: &str, model: &ModelRef, providers: &BTreeMap<String, Provider>) {
+pub(super) fn read_model<'a>(
+    table: &mut Table<'a>,
+    key: &'a str,
+    kind: ModelKind,
+    providers: &BTreeMap<String, Provider>,
+) -> Option<ModelRef> {
+    let model = table.get(key)?;
+    Some(resolve(table, key, model, kind, providers))
+}
+
+/// Checks the model's provider, puts a name in the place of `default`, and notes a model that nobody chose.
+fn resolve(
+    table: &Table,
+    key: &str,
+    model: ModelRef,
+    kind: ModelKind,
+    providers: &BTreeMap<String, Provider>,
+) -> ModelRef {
     let name = &model.provider;
     match providers.get(name) {
         None => {
             let names: Vec<&str> = providers.keys().map(String::as_str).collect();
             table.reject(key, &format!("there is no [providers.{name}]; {}", suggest(name, &names)));
         }
+        Some(provider) if provider.base_url.is_empty() && provider.key_variable.is_some() => {
+            table.reject(key, &format!("{name} needs your resource's address, as base_url under [providers.{name}]"));
+        }
+        Some(provider) if provider.api == Api::Anthropic && kind != ModelKind::Chat => {
+            let lack = if kind == ModelKind::Embedding { "has no embeddings" } else { "cannot do that" };
+            table.reject(key, &format!(r#"this API {lack}; name a provider with api = "openai""#));
+        }
         Some(Provider { api_keys, key_variable: Some(variable), .. }) if api_keys.is_empty() => {
             table.warn(key, &format!("{name} has no key; set {variable}, or api_key under [providers.{name}]"));
         }
         Some(_) => {}
     }
+    let Some(row) = BuiltIn::named(name).filter(|row| !row.defaults.is_empty()) else { return model };
+    let default = match row.default_model(kind) {
+        _ if row.former_defaults.contains(&model.name.as_str()) => model,
+        _ if model.name != DEFAULT_MODEL => return model,
+        Some(default) => default,
+        None => {
+            table.reject(key, &format!("{name} has no default for this; name a model"));
+            return model;
+        }
+    };
+    table.file.note_default(&default);
+    default
 }

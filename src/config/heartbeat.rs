@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Provider;
-use super::agent::check_provider;
+use super::agent::read_model;
 use super::reader::{Field, Table, Value};
+use super::{ModelKind, Provider};
 use crate::types::ModelRef;
 
 const DAY_MINUTES: u16 = 24 * 60;
@@ -24,10 +24,7 @@ impl Heartbeat {
         if every.is_some_and(|every| every < Duration::from_secs(1)) {
             table.reject("every", r#"expected "1s" or more, or "0s" for no heartbeat"#);
         }
-        let model = table.get("model");
-        if let Some(model) = &model {
-            check_provider(table, "model", model, providers);
-        }
+        let model = read_model(table, "model", ModelKind::Chat, providers);
         Self { every, active_hours: table.get("active_hours"), model }
     }
 }

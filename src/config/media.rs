@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use super::agent::check_provider;
+use super::agent::read_model;
 use super::reader::Table;
-use super::{Api, Provider};
+use super::{ModelKind, Provider};
 use crate::types::ModelRef;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,20 +25,12 @@ pub struct Media {
 
 impl Media {
     pub(super) fn read(table: &mut Table, providers: &BTreeMap<String, Provider>) -> Self {
-        let mut route = |key: &'static str, only_openai: bool| {
-            let model: ModelRef = table.get(key)?;
-            check_provider(table, key, &model, providers);
-            if only_openai && providers.get(&model.provider).is_some_and(|provider| provider.api == Api::Anthropic) {
-                table.reject(key, r#"this API cannot do that; name a provider with api = "openai""#);
-            }
-            Some(model)
-        };
         let media = Self {
-            image_model: route("image_model", false),
-            pdf_model: route("pdf_model", false),
-            transcription_model: route("transcription_model", true),
-            speech_model: route("speech_model", true),
-            image_generation_model: route("image_generation_model", true),
+            image_model: read_model(table, "image_model", ModelKind::Chat, providers),
+            pdf_model: read_model(table, "pdf_model", ModelKind::Chat, providers),
+            transcription_model: read_model(table, "transcription_model", ModelKind::Transcription, providers),
+            speech_model: read_model(table, "speech_model", ModelKind::Speech, providers),
+            image_generation_model: read_model(table, "image_generation_model", ModelKind::Drawing, providers),
             voice: table.get("voice").unwrap_or_else(|| "alloy".to_owned()),
             blind: table.list("blind"),
             keep_for: table.get("keep_for").unwrap_or(Duration::from_secs(30 * 86_400)),

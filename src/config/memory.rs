@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::agent::check_provider;
+use super::agent::read_model;
 use super::reader::Table;
-use super::{Api, Provider};
+use super::{ModelKind, Provider};
 use crate::types::ModelRef;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,17 +21,11 @@ impl Memory {
         let memory = Self {
             extra_paths: table.list("extra_paths"),
             conversations: table.get("conversations").unwrap_or(true),
-            embeddings: table.get("embeddings"),
+            embeddings: read_model(table, "embeddings", ModelKind::Embedding, providers),
         };
         let paths = &memory.extra_paths;
         if paths.iter().any(|inner| paths.iter().filter(|outer| inner.starts_with(outer)).count() > 1) {
             table.reject("extra_paths", "one path is within another, so its notes would be found twice; drop it");
-        }
-        if let Some(model) = &memory.embeddings {
-            check_provider(table, "embeddings", model, providers);
-            if providers.get(&model.provider).is_some_and(|provider| provider.api == Api::Anthropic) {
-                table.reject("embeddings", r#"this API has no embeddings; name a provider with api = "openai""#);
-            }
         }
         memory
     }

@@ -9,6 +9,7 @@ mod approvals;
 mod backup;
 mod browser;
 mod budget;
+mod built_in;
 pub mod channels;
 mod confined;
 mod document;
@@ -51,7 +52,7 @@ use std::rc::Rc;
 
 use jiff::tz::TimeZone;
 
-use crate::types::MAIN_AGENT;
+use crate::types::{MAIN_AGENT, ModelRef};
 
 pub use actions::Actions;
 pub use agent::{Agent, Prompt};
@@ -60,6 +61,7 @@ pub use approvals::Approvals;
 pub use backup::Backup;
 pub use browser::{Browser, BrowserPlace};
 pub use budget::Budget;
+pub use built_in::{BUILT_IN, BuiltIn, DEFAULT_MODEL, ModelKind};
 pub use channels::Account;
 use confined::Confined;
 pub use document::Document;
@@ -80,7 +82,7 @@ pub use overlay::Overlay;
 pub use port::Identity;
 pub use port::{Auth, Outlet, Port};
 pub use prices::Price;
-pub use providers::{Api, BUILT_IN, Provider};
+pub use providers::{Api, PASTED_KEY, Provider, azure_base};
 use reader::Table;
 pub use revision::toml_of;
 pub use revision::{Revision, Verb};
@@ -111,6 +113,8 @@ pub struct Settings {
     pub session: Session,
     pub subagents: Subagents,
     pub providers: BTreeMap<String, Provider>,
+    /// A key for models that no provider has yet. It is sent nowhere until an owner says whose it is.
+    pub unassigned_key: Option<Secret>,
     pub channels: Vec<Account>,
     pub guests: Guests,
     pub backup: Backup,
@@ -161,6 +165,7 @@ impl Settings {
             session: root.section("session", Session::read),
             heartbeat: root.section("heartbeat", |table| Heartbeat::read(table, &providers)),
             subagents: root.section("subagents", |table| Subagents::read(table, &providers)),
+            unassigned_key: providers::unassigned_key(root, &providers),
             providers,
             channels: channels::read(root),
             guests: root.section("guests", Guests::read),
@@ -208,6 +213,11 @@ impl Settings {
     /// Whether a command could change what this absolute path leads to, by writing the file or any link on the way.
     pub fn model_can_write(&self, path: &Path) -> bool {
         paths::passes_through(path, &self.record.writable)
+    }
+
+    /// Whether the settings have this model by default, and not by anybody's choice.
+    pub fn is_default(&self, model: &ModelRef) -> bool {
+        self.record.defaults.contains(model)
     }
 
     /// The programs that run outside the sandbox, and the files that their arguments name.

@@ -4,7 +4,7 @@ use super::reader::{Field, Table, Value};
 use crate::types::Usage;
 
 /// US dollars for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Price {
     pub input: f64,
     pub output: f64,

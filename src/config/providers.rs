@@ -1,4 +1,4 @@
-//! `[providers.NAME]`: where models are served, and the well-known ones that need only a key.
+//! `[providers.NAME]`: where models are served.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -6,15 +6,19 @@ use std::time::Duration;
 
 use ureq::http::{HeaderName, HeaderValue};
 
+use super::built_in::{BUILT_IN, BuiltIn, Location};
 use super::error::near_miss;
 use super::fields::Url;
 use super::reader::{Field, File, Table, Value};
 use super::{Price, Secret, confined, prices};
-use crate::types::ModelRef;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The name under which a key from the chat waits for its provider.
+pub const PASTED_KEY: &str = "PEACLAW_MODEL_KEY";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Api {
     /// Chat Completions.
+    #[default]
     OpenAi,
     OpenAiResponses,
     Anthropic,
@@ -33,10 +37,10 @@ impl Field for Api {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Provider {
     pub api: Api,
-    /// With no trailing slash.
+    /// With no trailing slash. Empty for Azure, until it is given.
     pub base_url: String,
     pub api_keys: Vec<Secret>,
     /// Sent with every request, in place of any of ours by the same name. The names are in lower case.
@@ -50,68 +54,44 @@ pub struct Provider {
     pub prices: Vec<(String, Price)>,
 }
 
-pub struct BuiltIn {
-    pub name: &'static str,
-    place: Place,
-}
-
-enum Place {
-    Hosted { url: &'static str, key_variables: &'static [&'static str], model: &'static str },
-    Local { host_variable: &'static str, port: u16 },
-}
-
-const fn hosted(name: &'static str, url: &'static str, keys: &'static [&'static str], model: &'static str) -> BuiltIn {
-    BuiltIn { name, place: Place::Hosted { url, key_variables: keys, model } }
-}
-
-/// In order of preference, when several have a key and no model is named.
-pub static BUILT_IN: [BuiltIn; 11] = [
-    hosted("anthropic", "https://api.anthropic.com", &["ANTHROPIC_API_KEY"], "claude-sonnet-4-6"),
-    hosted("openai", "https://api.openai.com/v1", &["OPENAI_API_KEY"], "gpt-5-mini"),
-    hosted("openrouter", "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"], "openrouter/auto"),
-    hosted(
-        "gemini",
-        "https://generativelanguage.googleapis.com/v1beta/openai",
-        &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-        "gemini-flash-latest",
-    ),
-    hosted("deepseek", "https://api.deepseek.com/v1", &["DEEPSEEK_API_KEY"], "deepseek-chat"),
-    hosted("groq", "https://api.groq.com/openai/v1", &["GROQ_API_KEY"], "openai/gpt-oss-120b"),
-    hosted("mistral", "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"], "mistral-large-latest"),
-    hosted("xai", "https://api.x.ai/v1", &["XAI_API_KEY"], "grok-4"),
-    hosted("moonshot", "https://api.moonshot.ai/v1", &["MOONSHOT_API_KEY"], "kimi-k2.5"),
-    BuiltIn { name: "ollama", place: Place::Local { host_variable: "OLLAMA_HOST", port: 11434 } },
-    BuiltIn { name: "llamacpp", place: Place::Local { host_variable: "LLAMACPP_HOST", port: 8080 } },
-];
-
 impl BuiltIn {
-    /// A local server has none: it serves what its owner loaded.
-    pub fn default_model(&self) -> Option<ModelRef> {
-        let Place::Hosted { model, .. } = self.place else { return None };
-        Some(ModelRef { provider: self.name.into(), name: model.into() })
-    }
-
     fn provider(&self, file: &File) -> Provider {
-        let (base_url, key_variables) = match self.place {
-            Place::Hosted { url, key_variables, .. } => (url.into(), key_variables),
-            Place::Local { host_variable, port } => {
-                (local_url((file.variable)(host_variable).as_deref(), port), &[][..])
+        let first_of = |names: &[&str]| names.iter().find_map(|name| (file.variable)(name));
+        let base_url = match self.location {
+            Location::Fixed(url) => url.into(),
+            Location::AzureResource => first_of(&["AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_BASE_URL"])
+                .map(|url| azure_base(&url).unwrap_or_else(|| url.trim().trim_end_matches('/').to_owned()))
+                .unwrap_or_default(),
+            Location::BedrockRegion => {
+                let is_region = |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+                let region = first_of(&["AWS_REGION", "AWS_DEFAULT_REGION"]).filter(is_region);
+                format!("https://bedrock-mantle.{}.api.aws/v1", region.as_deref().unwrap_or("us-east-1"))
             }
+            Location::Local { host_variable, port } => local_url(first_of(&[host_variable]).as_deref(), port),
         };
         Provider {
-            api: match self.name {
-                "anthropic" => Api::Anthropic,
-                "openai" => Api::OpenAiResponses,
-                _ => Api::OpenAi,
-            },
+            api: self.api,
             base_url,
-            api_keys: key_variables.iter().find_map(|name| keys_in(name, file)).unwrap_or_default(),
-            headers: Vec::new(),
-            key_variable: key_variables.first().copied(),
-            context_tokens: None,
-            timeout: None,
-            prices: Vec::new(),
+            api_keys: self.key_variables.iter().find_map(|name| keys_in(name, file)).unwrap_or_default(),
+            key_variable: self.key_variables.first().copied(),
+            ..Provider::default()
         }
+    }
+}
+
+/// Azure's portal shows a resource's address with any of several paths and queries. All are served under one.
+pub fn azure_base(url: &str) -> Option<String> {
+    let host = url.trim().strip_prefix("https://")?.split(['/', '?']).next()?;
+    let domains = [".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"];
+    domains.iter().any(|domain| host.ends_with(domain)).then(|| format!("https://{host}/openai/v1"))
+}
+
+/// An address as `Url` takes it, or as Azure shows it.
+struct AzureUrl(String);
+
+impl Field for AzureUrl {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.text().and_then(azure_base).map_or_else(|| Url::read(value).map(|Url(url)| url), Ok).map(Self)
     }
 }
 
@@ -142,7 +122,7 @@ fn local_url(address: Option<&str>, port: u16) -> String {
 
 pub(super) fn read(table: &mut Table) -> BTreeMap<String, Provider> {
     let mut providers = BTreeMap::new();
-    for built_in in &BUILT_IN {
+    for built_in in BUILT_IN {
         providers.insert(built_in.name.to_owned(), built_in.provider(table.file));
     }
     for written in table.names() {
@@ -153,26 +133,32 @@ pub(super) fn read(table: &mut Table) -> BTreeMap<String, Provider> {
     providers
 }
 
+/// From the chat, or else the boot file's `model_key`.
+pub(super) fn unassigned_key(root: &mut Table, providers: &BTreeMap<String, Provider>) -> Option<Secret> {
+    let keys = [root.file.secret_variable(PASTED_KEY).as_deref().map(Secret::new), root.get("model_key")];
+    let is_assigned = |key: &Secret| providers.values().any(|provider| provider.api_keys.contains(key));
+    keys.into_iter().flatten().find(|key| !key.expose().is_empty() && !is_assigned(key))
+}
+
 impl Provider {
     fn read(table: &mut Table, name: &str, built_in: Option<Self>) -> Self {
         if built_in.is_none() && table.is_present() && !table.has("base_url") {
-            let near = near_miss(name, &BUILT_IN.each_ref().map(|built_in| built_in.name));
+            let near = near_miss(name, &BuiltIn::names());
             let hint = near.map(|near| format!("; did you mean [providers.{near}]?")).unwrap_or_default();
             table.reject("base_url", &format!("a provider that is not built in needs this key{hint}"));
         }
-        let mut provider = built_in.unwrap_or(Self {
-            api: Api::OpenAi,
-            base_url: String::new(),
-            api_keys: Vec::new(),
-            headers: Vec::new(),
-            key_variable: None,
-            context_tokens: None,
-            timeout: None,
-            prices: Vec::new(),
-        });
+        let mut provider = built_in.unwrap_or_default();
         provider.api = table.get("api").unwrap_or(provider.api);
-        if let Some(Url(url)) = table.get("base_url") {
+        let url = match name {
+            "azure" if provider.api != Api::Anthropic => table.get("base_url").map(|AzureUrl(url)| url),
+            _ => table.get("base_url").map(|Url(url)| url),
+        };
+        if let Some(url) = url {
             provider.base_url = provider.api.base_of(&url).to_owned();
+        }
+        // No hosted provider is reached without TLS, so this is the owner's own server, which may need no key.
+        if provider.base_url.starts_with("http:") {
+            provider.key_variable = None;
         }
         let keys: Vec<Secret> = table.list("api_key");
         if !keys.iter().all(Secret::is_one_word) {
@@ -233,5 +219,14 @@ mod tests {
         ] {
             assert_eq!(local_url(address, 11434), url);
         }
+    }
+
+    #[test]
+    fn an_azure_resource_is_found_by_each_address_that_its_portal_shows() {
+        for rest in ["", "/", "/openai/v1/", "/openai/deployments/mine/chat/completions?api-version=2025-01-01"] {
+            let base = azure_base(&format!("https://home.openai.azure.com{rest}"));
+            assert_eq!(base.as_deref(), Some("https://home.openai.azure.com/openai/v1"));
+        }
+        assert_eq!(azure_base("https://example.org/home.openai.azure.com"), None);
     }
 }

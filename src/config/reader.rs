@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::error::{ConfigError, Problem, suggest};
 use super::{Secret, Settings, paths};
-use crate::types::text;
+use crate::types::{ModelRef, text};
 
 /// Each costs a pass over the file, to find its line.
 const MOST_PROBLEMS: usize = 100;
@@ -35,6 +35,8 @@ pub struct Record {
     pub digests: BTreeMap<String, u64>,
     /// The folders that commands can write.
     pub writable: Vec<PathBuf>,
+    /// The models that are in the settings with nobody having chosen them.
+    pub defaults: BTreeSet<ModelRef>,
 }
 
 #[derive(Clone, Copy)]
@@ -139,6 +141,10 @@ impl<'a> File<'a> {
 
     pub fn add_writable(&self, folders: &[PathBuf]) {
         self.notes.borrow_mut().record.writable.extend_from_slice(folders);
+    }
+
+    pub fn note_default(&self, model: &ModelRef) {
+        self.notes.borrow_mut().record.defaults.insert(model.clone());
     }
 
     pub fn refuse_writable(&self, path: &Path) -> Result<(), String> {

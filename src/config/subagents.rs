@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Provider;
-use super::agent::check_provider;
+use super::agent::read_model;
 use super::reader::Table;
+use super::{ModelKind, Provider};
 use crate::types::ModelRef;
 
 const DEEPEST: u32 = 5;
@@ -25,15 +25,12 @@ pub struct Subagents {
 impl Subagents {
     pub(super) fn read(table: &mut Table, providers: &BTreeMap<String, Provider>) -> Self {
         let limits = Self {
-            model: table.get("model"),
+            model: read_model(table, "model", ModelKind::Chat, providers),
             max_depth: table.get("max_depth").unwrap_or(1),
             max_children: table.get("max_children").unwrap_or(5),
             max_per_hour: table.get("max_per_hour").unwrap_or(30),
             timeout: table.get("timeout").unwrap_or(Duration::from_secs(3600)),
         };
-        if let Some(model) = &limits.model {
-            check_provider(table, "model", model, providers);
-        }
         if limits.max_depth > DEEPEST {
             table.reject("max_depth", &format!("expected a number up to {DEEPEST}"));
         }

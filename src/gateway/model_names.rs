@@ -1,16 +1,9 @@
 //! The names by which people and models choose a model: an alias, a number in the list, or `provider/model`.
 
-use crate::config::Settings;
+use crate::config::{BUILT_IN, Settings};
+use crate::model::in_place_of;
 use crate::types::{ModelRef, text};
 
-/// They apply where the provider has a key, and `[agent.aliases]` does not take the name.
-const STOCK_ALIASES: [(&str, &str); 5] = [
-    ("opus", "anthropic/claude-opus-4-6"),
-    ("sonnet", "anthropic/claude-sonnet-4-6"),
-    ("haiku", "anthropic/claude-haiku-4-5"),
-    ("gpt", "openai/gpt-5.1"),
-    ("gpt-mini", "openai/gpt-5-mini"),
-];
 const NAME_BYTES: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,16 +20,19 @@ pub fn aliases(settings: &Settings) -> Vec<(&str, ModelRef)> {
     let mut aliases: Vec<_> =
         settings.agent.aliases.iter().map(|(name, model)| (name.as_str(), model.clone())).collect();
     let has_key = |model: &ModelRef| settings.providers.get(&model.provider).is_some_and(|it| !it.api_keys.is_empty());
-    for (name, model) in STOCK_ALIASES {
-        let free = aliases.iter().all(|(taken, _)| *taken != name);
-        aliases.extend(ModelRef::parse(model).filter(|model| free && has_key(model)).map(|model| (name, model)));
+    for (name, model) in
+        BUILT_IN.iter().flat_map(|row| row.aliases.iter().map(|(alias, name)| (*alias, row.model(name))))
+    {
+        if has_key(&model) && aliases.iter().all(|(taken, _)| *taken != name) {
+            aliases.push((name, model));
+        }
     }
     aliases
 }
 
 /// Every model that has been named, once each, in the order in which `/model` numbers them.
 pub fn known(settings: &Settings) -> Vec<ModelRef> {
-    let named = settings.agent.model.iter().chain(&settings.agent.fallbacks).cloned();
+    let named = settings.agent.model.iter().chain(&settings.agent.fallbacks).map(|model| in_place_of(settings, model));
     let mut models = Vec::new();
     for model in named.chain(aliases(settings).into_iter().map(|(_, model)| model)) {
         if !models.contains(&model) {

@@ -6,6 +6,7 @@ use super::channels::LinkStatus;
 use super::mode::Mode;
 use super::state::State;
 use crate::host::board::Board;
+use crate::model::in_place_of;
 use crate::sandbox;
 use crate::types::{Rights, Usage};
 
@@ -44,7 +45,7 @@ impl Status {
             running: state.mode == Mode::Service,
             pid: std::process::id(),
             uptime_secs: state.health.uptime().as_secs(),
-            model: settings.agent.model.as_ref().map(ToString::to_string),
+            model: settings.agent.model.as_ref().map(|model| in_place_of(&settings, model).to_string()),
             channels: state.channels.statuses(),
             store: StoreStatus { ok: problem.is_none(), problem },
             sandbox: state.agents.sandbox().report(),

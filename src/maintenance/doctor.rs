@@ -122,6 +122,7 @@ impl Diagnosis {
         for id in [MAIN_AGENT].into_iter().chain(settings.agents.others()) {
             let agent = settings.of_agent(id).agent;
             for model in agent.model.into_iter().chain(agent.fallbacks) {
+                let model = model::in_place_of(settings, &model);
                 models.extend((!models.contains(&model)).then_some(model));
             }
         }
@@ -137,7 +138,7 @@ impl Diagnosis {
             } else if provider.key_variable.is_some() && provider.api_keys.is_empty() {
                 self.add(&check, Verdict::Fault, &format!("It has no key. Give one with {set_key}."));
             } else if self.reach(client, &provider.base_url, &mut dates) {
-                self.provider(&check, model::list(client, provider), &used, &set_key);
+                self.provider(&check, model::list(client, provider, &Cancel::default()), &used, &set_key);
             }
         }
         self.clock(&dates, SystemTime::now());
@@ -165,17 +166,23 @@ impl Diagnosis {
         false
     }
 
-    fn provider(&mut self, check: &str, listed: Result<Vec<String>, String>, used: &[&ModelRef], set_key: &str) {
+    fn provider(
+        &mut self,
+        check: &str,
+        listed: Result<Vec<model::Listed>, model::ListError>,
+        used: &[&ModelRef],
+        set_key: &str,
+    ) {
         let names = match listed {
             Ok(names) => names,
-            Err(why) if why.contains("HTTP 404") => {
+            Err(model::ListError::NoList) => {
                 return self.add(check, Verdict::Warn, "It lists no models. If it does not answer, check base_url.");
             }
             Err(why) => return self.add(check, Verdict::Fault, &format!("{why}. For a new key: {set_key}.")),
         };
         for model in used {
             // A list may have only the dated or tagged form of a name.
-            match names.iter().any(|name| name.starts_with(&model.name)) {
+            match names.iter().any(|listed| listed.name.starts_with(&model.name)) {
                 true => self.add(check, Verdict::Ok, &format!("It offers {}.", model.name)),
                 false => self.add(check, Verdict::Warn, &format!("It does not list {}. Check the name.", model.name)),
             }

@@ -2,7 +2,6 @@
 
 use std::{io::Read, time::Duration};
 
-use serde::Deserialize;
 use tokio::{
     sync::mpsc,
     time::{Instant, timeout, timeout_at},
@@ -20,7 +19,7 @@ use super::{
 };
 use crate::host::task;
 use crate::{
-    config::{Api, Provider, Secret},
+    config::{Api, Provider},
     net::{self, Body, Cancel, Method, Reach},
     types::{Assistant, Block, Message, ModelRef, Usage},
 };
@@ -34,7 +33,6 @@ const LINGER: Duration = Duration::from_secs(2);
 pub(super) const JSON: &str = "application/json";
 const MAX_PAUSES: usize = 3;
 const MAX_ERROR: u64 = 16 * 1024;
-const MAX_LIST: usize = 4 * 1024 * 1024;
 
 pub(super) struct Call<'a> {
     pub model: &'a ModelRef,
@@ -371,29 +369,6 @@ fn retry_after<'a>(header: &dyn Fn(&str) -> Option<&'a str>) -> Option<Duration>
     let until_date =
         || date("retry-after")?.duration_since(date("date").unwrap_or_else(std::time::SystemTime::now)).ok();
     number("retry-after-ms").map(|wait| wait / 1000).or_else(|| number("retry-after")).or_else(until_date)
-}
-
-/// The names of a provider's models. It blocks.
-pub fn list(client: &net::Client, provider: &Provider) -> Result<Vec<String>, String> {
-    #[derive(Deserialize)]
-    struct List {
-        data: Option<Vec<Entry>>,
-    }
-    #[derive(Deserialize)]
-    struct Entry {
-        id: String,
-    }
-    let path = match provider.api {
-        Api::OpenAi | Api::OpenAiResponses => "/models",
-        Api::Anthropic => "/v1/models?limit=1000",
-    };
-    let endpoint = Endpoint::new(provider, provider.api_keys.first().map(Secret::expose), path, JSON);
-    let response = endpoint.send(client, Method::Get, &Body::default(), Duration::from_secs(15), &Cancel::default());
-    let body = response.and_then(|response| Ok(response.bytes(MAX_LIST)?)).map_err(|failure| failure.detail)?;
-    let list: List = serde_json::from_str(&String::from_utf8_lossy(&body))
-        .map_err(|_| format!("{} is no list of models; check base_url", endpoint.url))?;
-    // Gemini lists `models/NAME`.
-    Ok(list.data.into_iter().flatten().map(|entry| entry.id.trim_start_matches("models/").to_owned()).collect())
 }
 
 #[cfg(test)]

@@ -1,50 +1,119 @@
-//! What is known of models by name: their limits and prices.
+//! What is known of models by name: limits, prices, abilities and retirement dates.
+
+use jiff::civil::Date;
 
 use super::dialect::Server;
 use crate::{
-    config::{Price, Settings},
+    config::{ModelKind, Price, Settings},
     net::Reach,
     types::ModelRef,
 };
 
+/// Written by `just catalogue`, a line for each model and provider, sorted by name. It is read where it lies.
+const TABLE: &str = include_str!("catalogue.tsv");
 /// Enough for thinking and a long answer. Some providers count the whole allowance against a rate limit.
 const LONG: u32 = 16_384;
 const USUAL: u32 = 8_192;
+/// Nobody runs their models at home, so a local server that has one only passes calls on.
+const CLOSED_MAKERS: [&str; 4] = ["anthropic", "openai", "gemini", "xai"];
 
-/// The start of a name, the window, and the longest answer we ask for. The first match wins. Families that people also
-/// run at home are left out, since there the server's settings decide.
-const LIMITS: &[(&str, u32, u32)] = &[
-    ("claude-3-haiku", 200_000, 4_096),
-    ("claude-3-5", 200_000, USUAL),
-    ("claude-", 200_000, LONG),
-    ("gpt-5", 272_000, LONG),
-    ("gpt-4-1", 1_000_000, LONG),
-    ("gpt-4o", 128_000, LONG),
-    ("gpt-4-turbo", 128_000, 4_096),
-    ("o1", 200_000, LONG),
-    ("o3", 200_000, LONG),
-    ("o4", 200_000, LONG),
-    ("gemini-2-0", 1_000_000, USUAL),
-    ("gemini-", 1_000_000, LONG),
-    ("grok-4", 256_000, LONG),
-    ("kimi-k2-5", 256_000, LONG),
-];
+/// A line of the table. Every chat model there calls tools.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Row {
+    /// As `plain_name` gives it.
+    pub name: &'static str,
+    provider: &'static str,
+    pub kind: ModelKind,
+    pub sees: bool,
+    window: Option<u32>,
+    output: Option<u32>,
+    pub price: Option<Price>,
+    pub retires: Option<Date>,
+}
 
-/// US dollars for a million tokens of input, output, cache read and cache write, at list price.
-const PRICES: &[(&[&str], [f64; 4])] = &[
-    (&["claude-opus-4-5", "claude-opus-4-6"], [5.0, 25.0, 0.5, 6.25]),
-    (&["claude-opus-4", "claude-opus-4-1"], [15.0, 75.0, 1.5, 18.75]),
-    (&["claude-sonnet-4", "claude-sonnet-4-5", "claude-sonnet-4-6"], [3.0, 15.0, 0.3, 3.75]),
-    (&["claude-haiku-4-5"], [1.0, 5.0, 0.1, 1.25]),
-    (&["gpt-5", "gpt-5-1"], [1.25, 10.0, 0.125, 1.25]),
-    (&["gpt-5-mini"], [0.25, 2.0, 0.025, 0.25]),
-    (&["gpt-5-nano"], [0.05, 0.4, 0.005, 0.05]),
-    (&["gpt-4-1"], [2.0, 8.0, 0.5, 2.0]),
-    (&["gpt-4-1-mini"], [0.4, 1.6, 0.1, 0.4]),
-    (&["gpt-4-1-nano"], [0.1, 0.4, 0.025, 0.1]),
-    (&["gpt-4o"], [2.5, 10.0, 1.25, 2.5]),
-    (&["gpt-4o-mini"], [0.15, 0.6, 0.075, 0.15]),
-];
+impl Row {
+    fn parse(line: &'static str) -> Option<Self> {
+        let mut columns = line.split('\t');
+        let [name, provider, kind, abilities, window, output, prices, retires] =
+            std::array::from_fn(|_| columns.next().unwrap_or_default());
+        let kind = match kind {
+            "chat" => ModelKind::Chat,
+            "hear" => ModelKind::Transcription,
+            "speak" => ModelKind::Speech,
+            "draw" => ModelKind::Drawing,
+            "embed" => ModelKind::Embedding,
+            _ => return None,
+        };
+        let mut rates = prices.split(' ').filter_map(|rate| rate.parse().ok());
+        let price = rates.next().and_then(|input| {
+            let (output, cache_read) = (rates.next()?, rates.next()?);
+            Some(Price { input, output, cache_read, cache_write: rates.next().unwrap_or(input) })
+        });
+        let (sees, window, output) = (abilities.contains('v'), window.parse().ok(), output.parse().ok());
+        Some(Self { name, provider, kind, sees, window, output, price, retires: retires.parse().ok() })
+    }
+
+    /// The provider's own line, or else the maker's. Only its own can tell when it retires the model.
+    pub fn of(model: &ModelRef) -> Option<Self> {
+        let start = plain_name(model) + "\t";
+        let rows = starting_with(&start).filter_map(Self::parse);
+        let row = rows.min_by_key(|row| row.provider != model.provider)?;
+        Some(Self { retires: row.retires.filter(|_| row.provider == model.provider), ..row })
+    }
+
+    /// For a name that is newer than the table: the newest model that differs from it only in its version.
+    pub fn of_same_line(model: &ModelRef) -> Option<Self> {
+        let name = Name::of(&plain_name(model));
+        let rows = starting_with(name.words.first()?).filter_map(Self::parse);
+        let rows = rows.map(|row| (Name::of(row.name), row)).filter(|(other, _)| other.is_line_of(&name));
+        rows.max_by_key(|(other, row)| (row.provider == model.provider, other.version.clone())).map(|(_, row)| row)
+    }
+}
+
+/// The lines with this start, found by halving.
+fn starting_with(start: &str) -> impl Iterator<Item = &'static str> {
+    let (mut before, mut after) = (0, TABLE.len());
+    let line_after = |at: usize| TABLE.get(at..).and_then(|rest| rest.split_once('\n')).map_or("", |(_, rest)| rest);
+    while before < after {
+        let middle = before.midpoint(after);
+        match line_after(middle) {
+            rest if !rest.is_empty() && rest < start => before = middle + 1,
+            _ => after = middle,
+        }
+    }
+    line_after(before).lines().take_while(move |line| line.starts_with(start))
+}
+
+/// A plain name taken apart: `qwen3-8-27b-instruct` is of the line `qwen`, in version 3.8, with 27 billion weights.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Name {
+    pub words: Vec<String>,
+    pub version: Vec<u32>,
+    pub billions: u32,
+}
+
+impl Name {
+    pub fn of(plain: &str) -> Self {
+        const IDLE_WORDS: [&str; 4] = ["latest", "preview", "instruct", "it"];
+        let mut name = Self::default();
+        for part in plain.split(|c: char| !c.is_ascii_alphanumeric()) {
+            if let Some(billions) = part.strip_suffix('b').and_then(|digits| digits.parse().ok()) {
+                name.billions = name.billions.max(billions);
+                continue;
+            }
+            // A single letter is part of a version, as in `k3`, and a long number is a date.
+            let words = part.split(|c: char| c.is_ascii_digit()).filter(|word| word.len() > 1);
+            name.words.extend(words.filter(|word| !IDLE_WORDS.contains(word)).map(str::to_owned));
+            let numbers = part.split(|c: char| !c.is_ascii_digit()).filter(|digits| digits.len() <= 2);
+            name.version.extend(numbers.filter_map(|digits| digits.parse::<u32>().ok()));
+        }
+        name
+    }
+
+    pub fn is_line_of(&self, other: &Self) -> bool {
+        self.words == other.words && self.billions == other.billions
+    }
+}
 
 /// A name without its maker and date, however its version is written: `anthropic/claude-sonnet-4.5` and
 /// `claude-sonnet-4-5-20250929` are both `claude-sonnet-4-5`.
@@ -59,9 +128,12 @@ pub(super) fn plain_name(model: &ModelRef) -> String {
     name
 }
 
-fn limits(model: &ModelRef) -> Option<(u32, u32)> {
-    let name = plain_name(model);
-    LIMITS.iter().find(|(start, ..)| name.starts_with(start)).map(|(_, window, output)| (*window, *output))
+/// The line that gives a model's limits. For what runs at home, the server's settings decide.
+fn limits(settings: &Settings, model: &ModelRef) -> Option<Row> {
+    let is_hosted =
+        settings.providers.get(&model.provider).is_some_and(|it| Reach::of_url(&it.base_url) == Reach::Internet);
+    let is_closed = |row: &Row| CLOSED_MAKERS.contains(&row.provider) && !row.name.starts_with("gemma");
+    Row::of(model).or_else(|| Row::of_same_line(model)).filter(|row| is_hosted || is_closed(row))
 }
 
 /// Ollama passes such a model on to its makers' service.
@@ -69,7 +141,7 @@ fn is_ollama_cloud(model: &ModelRef) -> bool {
     model.name.ends_with("cloud")
 }
 
-/// `told` is what the server said when it last refused a request as too long.
+/// `told` is what the server said, in its list or when it last refused a request as too long.
 pub(super) fn window(settings: &Settings, model: &ModelRef, told: Option<u32>) -> u32 {
     let provider = settings.providers.get(&model.provider);
     let set = [settings.agent.context_tokens, provider.and_then(|provider| provider.context_tokens)];
@@ -79,11 +151,11 @@ pub(super) fn window(settings: &Settings, model: &ModelRef, told: Option<u32>) -
         Some(_) => 32_768,
         None => 128_000,
     };
-    set.into_iter().flatten().min().or(told).or(limits(model).map(|limits| limits.0)).unwrap_or(usual)
+    set.into_iter().flatten().min().or(told).or_else(|| limits(settings, model)?.window).unwrap_or(usual)
 }
 
 pub(super) fn output_limit(settings: &Settings, model: &ModelRef, window: u32) -> u32 {
-    let usual = limits(model).map_or(USUAL, |limits| limits.1).min(window / 4);
+    let usual = limits(settings, model).and_then(|row| row.output).unwrap_or(USUAL).min(LONG).min(window / 4);
     settings.agent.max_output_tokens.filter(|set| *set < window).unwrap_or(usual).max(1)
 }
 
@@ -93,28 +165,73 @@ pub fn price(settings: &Settings, model: &ModelRef) -> Option<Price> {
     if let Some((_, price)) = provider.prices.iter().find(|(name, _)| *name == model.name) {
         return Some(*price);
     }
-    let name = plain_name(model);
-    let [input, output, cache_read, cache_write] = match Reach::of_url(&provider.base_url) {
-        Reach::Internet => PRICES.iter().find(|(names, _)| names.contains(&name.as_str()))?.1,
-        Reach::Loopback | Reach::Home if is_ollama_cloud(model) => return None,
-        Reach::Loopback | Reach::Home => [0.0; 4],
-    };
-    Some(Price { input, output, cache_read, cache_write })
+    match Reach::of_url(&provider.base_url) {
+        Reach::Internet => Row::of(model)?.price,
+        Reach::Loopback | Reach::Home if is_ollama_cloud(model) => None,
+        Reach::Loopback | Reach::Home => Some(Price::default()),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::{
+        config::BUILT_IN,
         model::tests::{model, settings},
         types::Usage,
     };
+
+    #[test]
+    fn every_line_is_read_and_found_by_its_name() {
+        assert!(TABLE.is_ascii() && TABLE.len() < 48 * 1024);
+        for line in TABLE.lines().filter(|line| !line.starts_with('#')) {
+            let row = Row::parse(line).expect(line);
+            let found = Row::of(&model(&format!("{}/{}", row.provider, row.name))).expect(line);
+            assert_eq!((found.name, found.provider), (row.name, row.provider));
+        }
+        assert!(["a/#", "a/!", "a/zzz", "a/é", "a/gpt", "a//"].iter().all(|name| Row::of(&model(name)).is_none()));
+    }
+
+    /// What is wrong with having `model` as a default on the day that the table was written.
+    fn flaw(model: &ModelRef, kind: ModelKind) -> Option<String> {
+        let written: Date = TABLE.lines().next().unwrap().rsplit(' ').next().unwrap().parse().unwrap();
+        let has_rows = TABLE.contains(&format!("\t{}\t", model.provider));
+        match Row::of(model).filter(|row| row.kind == kind && (row.provider == model.provider || !has_rows)) {
+            None => Some(format!("{model} is not in the catalogues")),
+            Some(row) => {
+                let retires = Row::of(&ModelRef { provider: row.provider.into(), ..model.clone() })?.retires?;
+                (retires <= written + jiff::Span::new().days(90)).then(|| format!("{model} retires on {retires}"))
+            }
+        }
+    }
+
+    #[test]
+    fn no_default_is_within_90_days_of_retirement() {
+        let flaws = BUILT_IN.iter().flat_map(|row| {
+            let aliases = row.aliases.iter().map(|(_, name)| (ModelKind::Chat, *name));
+            row.defaults.iter().copied().chain(aliases).filter_map(|(kind, name)| flaw(&row.model(name), kind))
+        });
+        assert_eq!(flaws.collect::<Vec<_>>(), [""; 0], "name other models in src/config/built_in.rs");
+        for (name, kind) in [
+            ("openai/gpt-5-mini", ModelKind::Chat),
+            ("openrouter/openai/gpt-5-mini", ModelKind::Chat),
+            ("xai/grok-4", ModelKind::Chat),
+            ("openai/whisper-1", ModelKind::Transcription),
+            ("openai/tts-1", ModelKind::Speech),
+            ("openai/gpt-image-2", ModelKind::Drawing),
+        ] {
+            assert!(flaw(&model(name), kind).is_some(), "{name}");
+        }
+    }
 
     #[test]
     fn settings_beat_the_server_which_beats_the_name() {
         let plain = settings("[providers.lan]\nbase_url = 'http://desktop:11434/v1'");
         for (name, tokens) in [
             ("openrouter/anthropic/claude-sonnet-4.5", 200_000),
+            ("anthropic/claude-sonnet-19", 1_000_000),
+            ("llamacpp/gpt-oss-120b", 32_768),
+            ("llamacpp/gemma-3-27b-it", 32_768),
             ("groq/new-model", 128_000),
             ("llamacpp/any", 32_768),
             ("ollama/qwen3", 4_096),
@@ -144,7 +261,7 @@ mod tests {
         assert_eq!(cents("openrouter/anthropic/claude-sonnet-4.5"), Some(3_600));
         assert_eq!(cents("ollama/paid.1"), Some(2_300));
         assert_eq!(cents("ollama/qwen3"), Some(0));
-        for unknown in ["openai/gpt-5-pro", "anthropic/claude-opus-4-9", "ollama/big:cloud", "nobody/gpt-5"] {
+        for unknown in ["openai/gpt-5-unheard-of", "anthropic/claude-opus-4-9", "ollama/big:cloud", "nobody/gpt-5"] {
             assert_eq!(cents(unknown), None, "{unknown}");
         }
     }

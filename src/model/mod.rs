@@ -11,12 +11,15 @@ mod failure;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod history;
+mod listing;
 mod markup;
+mod nearest;
 mod ollama;
 mod policy;
 mod responses;
 mod schema;
 mod sse;
+mod succession;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -30,18 +33,21 @@ use std::{
     time::Instant,
 };
 
-pub use call::list;
 use call::{Call, Preview};
 pub use catalogue::price;
 use dialect::{Dialect, Dialects, Wire};
 use failure::Failure;
 pub use failure::{Class, Failures};
+pub use listing::{ListError, Listed, list};
+pub use nearest::alternatives;
 use policy::{Cooldowns, Plan, Route, Step};
+use succession::Search;
+pub use succession::{in_place_of, report_takeovers};
 pub use task::Task;
 pub use think::Think;
 
 use crate::{
-    config::{Live, Secret, Settings},
+    config::{Live, ModelKind, Secret, Settings},
     net,
     types::{Assistant, Message, ModelRef, ToolSpec, Usage},
 };
@@ -157,6 +163,7 @@ impl Models {
         request: &Request<'_>,
         progress: &dyn Fn(Progress),
     ) -> Result<Reply, ModelError> {
+        let model = &self.in_place_of(model);
         self.complete_by(routes(&self.settings.get(), model), model, request, progress).await
     }
 
@@ -170,6 +177,7 @@ impl Models {
         let settings = self.settings.get();
         let mut plan = Plan::new(routes, &self.cooldowns.borrow(), Instant::now());
         let mut preview = Preview::new(progress);
+        let mut search = Search::new(ModelKind::Chat);
         loop {
             let route = match plan.next(Instant::now()) {
                 Step::Try(route) => route,
@@ -190,9 +198,10 @@ impl Models {
                 Ok(()) => self.attempt(&settings, &route, request, &mut preview).await,
                 Err(unreachable) => Err(unreachable),
             };
-            let failure = match outcome {
+            let mut failure = match outcome {
                 Ok(reply) => {
                     self.cooldowns.borrow_mut().clear(&route);
+                    search.answered(&settings, &route.model);
                     return Ok(reply);
                 }
                 Err(failure) => failure,
@@ -209,7 +218,10 @@ impl Models {
                 }
                 continue;
             }
-            plan.failed(&route, failure, started, Instant::now(), &mut self.cooldowns.borrow_mut());
+            match search.after(self, &route.model, &mut failure).await {
+                Some(successor) => plan.replace(&route.model, &successor),
+                None => plan.failed(&route, failure, started, Instant::now(), &mut self.cooldowns.borrow_mut()),
+            }
         }
     }
 
@@ -278,7 +290,7 @@ fn routes(settings: &Settings, asked: &ModelRef) -> Vec<Route> {
         let keys = settings.providers.get(&model.provider).map(|provider| provider.api_keys.as_slice());
         let keys = keys.unwrap_or_default();
         for key in keys.iter().map(Secret::expose).chain(keys.is_empty().then_some("")) {
-            let route = Route { model: model.clone(), key: fingerprint(key) };
+            let route = Route { model: in_place_of(settings, model), key: fingerprint(key) };
             if !routes.contains(&route) {
                 routes.push(route);
             }

@@ -121,6 +121,12 @@ impl Plan {
         }
     }
 
+    pub fn replace(&mut self, gone: &ModelRef, successor: &ModelRef) {
+        for slot in self.slots.iter_mut().filter(|slot| slot.route.model == *gone) {
+            slot.route.model = successor.clone();
+        }
+    }
+
     pub fn failed(&mut self, route: &Route, failure: Failure, started: Instant, now: Instant, all: &mut Cooldowns) {
         let took = now.saturating_duration_since(started);
         let cost = took.min(LONGEST_REFUSAL);

@@ -1,14 +1,16 @@
-//! Single jobs for one named model: reading files, transcribing, speaking and drawing. No other model stands in.
+//! Single jobs for one named model: reading files, transcribing, speaking and drawing. No fallback stands in.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::time::Duration;
 
 use base64::{engine::general_purpose::STANDARD, read::DecoderReader};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use super::call::{Endpoint, JSON};
-use super::failure::{Class, Failure};
+use super::failure::{Class, Failure, Failures};
+use super::succession::Search;
 use super::{ModelError, Models, Request, Think, routes};
+use crate::config::ModelKind;
 use crate::host::task;
 use crate::net::{self, Body, Cancel};
 use crate::types::{Enclosure, Message, ModelRef, OpenFile, Sight, Sink, Usage, text};
@@ -38,41 +40,113 @@ pub enum Task {
     },
 }
 
-type Taker = Box<dyn FnOnce(net::Response) -> Result<String, String> + Send>;
+#[derive(Debug, thiserror::Error)]
+pub enum TaskError {
+    #[error("{0} cannot see pictures.")]
+    Blind(ModelRef),
+    #[error("That is more than {0} can take at once.")]
+    TooMuch(ModelRef),
+    #[error(transparent)]
+    Failed(Failures),
+}
+
+#[derive(Serialize)]
+struct Speech<'a> {
+    model: &'a str,
+    input: &'a str,
+    voice: &'a str,
+    response_format: &'static str,
+}
+
+#[derive(Serialize)]
+struct Drawing<'a> {
+    model: &'a str,
+    prompt: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_format: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    size: Option<&'a str>,
+}
+
+#[derive(Deserialize)]
+struct Transcript {
+    text: String,
+}
+
+/// A body with its content type.
+type Content = (Body, String);
+
+fn json(value: &impl Serialize) -> Content {
+    (serde_json::to_vec(value).unwrap_or_default().into(), JSON.to_owned())
+}
+
+fn unusable(why: impl ToString) -> Failure {
+    Failure::new(Class::Unusable, &why.to_string())
+}
+
+/// A task that has an endpoint of its own.
+struct Job<'a> {
+    kind: ModelKind,
+    path: &'static str,
+    /// For the model of this name.
+    content: &'a dyn Fn(&str) -> Content,
+    tokens: u64,
+}
+
+type ReadAnswer = Box<dyn FnOnce(net::Response) -> Result<String, Failure> + Send>;
 
 impl Models {
-    /// The text that the task gave, or the path of the file that it made. An error is a sentence for the user.
-    pub async fn perform(&self, model: &ModelRef, task: Task) -> Result<(String, Usage), String> {
-        let json = |value: Value| (Body::from(value.to_string().into_bytes()), JSON.to_owned());
-        let (path, body, output, take): (_, _, _, Taker) = match task {
-            Task::Read { prompt, files } => return self.read(model, prompt, files).await,
+    /// The text that the task gave, or the path of the file that it made.
+    pub async fn perform(&self, model: &ModelRef, task: Task) -> Result<(String, Usage), TaskError> {
+        let model = self.in_place_of(model);
+        match task {
+            Task::Read { prompt, files } => self.read(&model, prompt, files).await,
             Task::Transcribe(file) => {
-                let form = Body::form(&[("model", model.name.clone())], "file", &file);
-                ("/audio/transcriptions", form, file.size.div_ceil(1000), Box::new(transcript))
+                let content = &|model: &str| Body::form(&[("model", model.to_owned())], "file", &file);
+                let (path, tokens) = ("/audio/transcriptions", file.size.div_ceil(1000));
+                self.run(model, Job { kind: ModelKind::Transcription, path, content, tokens }, Box::new(transcript))
+                    .await
             }
             Task::Speak { text, voice, sink } => {
-                let body = json!({"model": model.name, "input": text, "voice": voice, "response_format": "opus"});
-                ("/audio/speech", json(body), text.len() as u64, Box::new(|mut response| sink(&mut response)))
+                let content =
+                    &|model: &str| json(&Speech { model, input: &text, voice: &voice, response_format: "opus" });
+                let job = Job { kind: ModelKind::Speech, path: "/audio/speech", content, tokens: text.len() as u64 };
+                self.run(model, job, Box::new(|mut response| sink(&mut response).map_err(unusable))).await
             }
             Task::Draw { prompt, size, sink } => {
-                let mut body = json!({"model": model.name, "prompt": prompt});
-                // These answer in no other way, and refuse to be asked.
-                if !model.name.starts_with("gpt-image") {
-                    body["response_format"] = "b64_json".into();
-                }
-                if let Some(size) = size {
-                    body["size"] = size.into();
-                }
-                ("/images/generations", json(body), PICTURE_TOKENS, Box::new(|response| picture(response, sink)))
+                let content = &|model: &str| {
+                    // These answer in no other way, and refuse to be asked.
+                    let response_format = (!model.starts_with("gpt-image")).then_some("b64_json");
+                    json(&Drawing { model, prompt: &prompt, response_format, size: size.as_deref() })
+                };
+                let job =
+                    Job { kind: ModelKind::Drawing, path: "/images/generations", content, tokens: PICTURE_TOKENS };
+                self.run(model, job, Box::new(|response| picture(response, sink))).await
             }
-        };
-        let text = self.call_endpoint(model, path, body, take).await.map_err(|failure| failure.sentence(model))?;
-        Ok((text, Usage { output, ..Usage::default() }))
+        }
     }
 
-    async fn read(&self, model: &ModelRef, prompt: String, files: Vec<OpenFile>) -> Result<(String, Usage), String> {
+    /// Dropping the future closes its connection.
+    async fn run(&self, mut model: ModelRef, job: Job<'_>, read: ReadAnswer) -> Result<(String, Usage), TaskError> {
+        let (cancel, mut search) = (Cancel::default(), Search::new(job.kind));
+        let _guard = cancel.on_drop();
+        let answer = loop {
+            match self.post(&model, &job, cancel.clone()).await {
+                Ok(response) => break blocking(move || read(response)).await,
+                Err(mut failure) => match search.after(self, &model, &mut failure).await {
+                    Some(successor) => model = successor,
+                    None => break Err(failure),
+                },
+            }
+        };
+        let text = answer.map_err(|failure| TaskError::Failed(Failures::one(&model, failure)))?;
+        search.answered(&self.settings.get(), &model);
+        Ok((text, Usage { output: job.tokens, ..Usage::default() }))
+    }
+
+    async fn read(&self, model: &ModelRef, prompt: String, files: Vec<OpenFile>) -> Result<(String, Usage), TaskError> {
         if self.is_blind(model) && files.iter().any(|file| file.format.is_picture()) {
-            return Err(format!("{model} cannot see pictures."));
+            return Err(TaskError::Blind(model.clone()));
         }
         // A name of its own, so that a refusal of this file is not held against another.
         let enclose = |file: OpenFile| {
@@ -84,69 +158,65 @@ impl Models {
         let mut own = routes(&self.settings.get(), model);
         own.retain(|route| route.model == *model);
         let reply = self.complete_by(own, model, &request, &|_| {}).await.map_err(|error| match error {
-            ModelError::Failed(why) => why.to_string(),
-            ModelError::Overflow { .. } => format!("That is more than {model} can take at once."),
+            ModelError::Failed(why) => TaskError::Failed(why),
+            ModelError::Overflow { .. } => TaskError::TooMuch(model.clone()),
         })?;
         Ok((reply.message.text(), reply.usage))
     }
 
-    /// Tries each key, and once more after an outage. Dropping the future closes its connection.
-    async fn call_endpoint(
-        &self,
-        model: &ModelRef,
-        path: &str,
-        (body, kind): (Body, String),
-        take: Taker,
-    ) -> Result<String, Failure> {
+    /// Tries each key, and once more after an outage.
+    async fn post(&self, model: &ModelRef, job: &Job<'_>, cancel: Cancel) -> Result<net::Response, Failure> {
         let settings = self.settings.get();
-        let provider =
-            settings.providers.get(&model.provider).ok_or(Failure::new(Class::Unusable, "no such provider"))?;
+        let provider = settings.providers.get(&model.provider).ok_or(unusable("no such provider"))?;
+        let (body, content_type) = (job.content)(&model.name);
         let keys = provider.api_keys.iter().map(|key| Some(key.expose()));
         let keys = keys.chain(provider.api_keys.is_empty().then_some(None));
-        let endpoints: Vec<_> = keys.map(|key| Endpoint::new(provider, key, path, &kind)).collect();
-        let (client, cancel, patience) = (self.client.clone(), Cancel::default(), provider.timeout.unwrap_or(PATIENCE));
-        let _guard = cancel.on_drop();
-        let work = move || {
+        let endpoints: Vec<_> = keys.map(|key| Endpoint::new(provider, key, job.path, &content_type)).collect();
+        let (client, patience) = (self.client.clone(), provider.timeout.unwrap_or(PATIENCE));
+        blocking(move || {
             let mut last = Failure::new(Class::Key, "there is none");
             for endpoint in &endpoints {
                 let send = || endpoint.send(&client, net::Method::Post, &body, patience, &cancel);
                 let passing = |failure: &Failure| matches!(failure.class, Class::Outage | Class::Busy);
                 match send().or_else(|failure| if passing(&failure) { send() } else { Err(failure) }) {
-                    Ok(response) => return take(response).map_err(|why| Failure::new(Class::Unusable, &why)),
                     Err(failure) if matches!(failure.class, Class::Key | Class::RateLimit | Class::Billing) => {
                         last = failure
                     }
-                    Err(failure) => return Err(failure),
+                    outcome => return outcome,
                 }
             }
             Err(last)
-        };
-        task::blocking(work).await.unwrap_or_else(|error| Err(Failure::new(Class::Outage, &error.to_string())))
+        })
+        .await
     }
 }
 
-fn transcript(response: net::Response) -> Result<String, String> {
-    let answer = response.bytes(LONGEST_TRANSCRIPT).map_err(|error| error.to_string())?;
-    let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
-    Ok(answer["text"].as_str().ok_or("its answer holds no transcript; check base_url")?.trim().to_owned())
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T, Failure> {
+    task::blocking(work).await.map_err(|error| Failure::new(Class::Outage, &error.to_string()))?
+}
+
+fn transcript(response: net::Response) -> Result<String, Failure> {
+    let answer = serde_json::from_slice(&response.bytes(LONGEST_TRANSCRIPT).map_err(unusable)?);
+    let Transcript { text } = answer.map_err(|_| unusable("its answer holds no transcript; check base_url"))?;
+    Ok(text.trim().to_owned())
 }
 
 /// Decodes the first `b64_json` of an answer as it arrives.
-fn picture(response: impl Read, sink: Sink) -> Result<String, String> {
+fn picture(response: impl Read, sink: Sink) -> Result<String, Failure> {
     const FIELD: &[u8] = b"b64_json\"";
     let mut answer = BufReader::new(response);
     // Only the quote that ends the field's name can end a piece with it, and the next one opens its value.
     let (mut piece, mut head) = (Vec::new(), (&mut answer).take(1 << 20));
     let mut next = |piece: &mut Vec<u8>| {
         piece.clear();
-        head.read_until(b'"', piece).map_err(|error| error.to_string())
+        head.read_until(b'"', piece).map_err(unusable)
     };
     while next(&mut piece)? > 0 && piece != FIELD {}
     next(&mut piece)?;
     if !piece.iter().filter(|byte| !byte.is_ascii_whitespace()).eq(b":\"") {
-        return Err("its answer holds no picture in base64".to_owned());
+        return Err(unusable("its answer holds no picture in base64"));
     }
-    sink(&mut DecoderReader::new(StringContent(answer), &STANDARD))
+    sink(&mut DecoderReader::new(StringContent(answer), &STANDARD)).map_err(unusable)
 }
 
 /// The rest of a JSON string of base64, in which only a slash can be escaped.

@@ -11,13 +11,16 @@ const PLACEHOLDERS: &str =
     "anything whatever placeholder lm-studio lmstudio not-needed no-key-needed llama.cpp llamacpp";
 /// Every reload can add values.
 const MOST: usize = 256;
-const KEY_PREFIXES: [&str; 16] = [
+const KEY_PREFIXES: &[&str] = &[
     "sk-",
     "sk_",
     "gsk_",
     "xai-",
     "pplx-",
     "AIza",
+    "AQ.",
+    "csk-",
+    "tgp_v1_",
     "hf_",
     "npm_",
     "ghp_",

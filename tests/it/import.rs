@@ -27,7 +27,7 @@ fn home() -> Rig {
     let rig = Rig::new().without("agent").without("providers").without("telegram");
     let settings = r#"// mine
         { models: { $include: ['./models.json5'] },
-          agents: { defaults: { model: { primary: 'fast', fallbacks: ['zai/glm'] }, models: { 'lan/sim': { alias: 'fast' } },
+          agents: { defaults: { model: { primary: 'fast', fallbacks: ['venice/glm'] }, models: { 'lan/sim': { alias: 'fast' } },
                                 workspace: '/home/ann/.openclaw/workspace', userTimezone: 'Europe/Berlin' },
                     list: [{ id: 'work' }, { id: 'Ada', default: true }] },
           bindings: [{ agentId: 'work', match: { channel: 'telegram', peer: { kind: 'group', id: '-4001' } } }],
@@ -100,7 +100,7 @@ fn takes_over(rig: &Rig) {
     let report = rig.cli(&["import", "claw"]).ok();
     let left = report.split_once("Not carried over").unwrap().1;
     for what in
-        ["whatsapp", "canvasHost", "NOT_SET", "anthropic:me", "zai/glm", "group:nothing", "job past", "extensions"]
+        ["whatsapp", "canvasHost", "NOT_SET", "anthropic:me", "venice/glm", "group:nothing", "job past", "extensions"]
     {
         assert_has(left, what);
     }

@@ -30,6 +30,7 @@ mod node;
 mod old_stores;
 mod people;
 mod policy;
+mod providers;
 mod queue;
 mod schedule;
 mod schedule_delays;

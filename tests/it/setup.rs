@@ -5,11 +5,14 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{BOT_NAME, Fault, MODEL_KEY, OWNER, Output, Pty, Reply, Rig, STRANGER, TOKEN};
 
-/// No settings, and no local server: both places that setup looks at answer 404.
+/// No settings, and no local server: the places that setup looks at answer 404.
 fn fresh() -> Rig {
     let rig = Rig::new();
     let (elsewhere, state) = (format!("{}/absent", rig.model.server.url), rig.state_dir());
-    let rig = rig.with_env("OLLAMA_HOST", &elsewhere).with_env("LLAMACPP_HOST", &elsewhere);
+    let rig = rig
+        .with_env("OLLAMA_HOST", &elsewhere)
+        .with_env("LLAMACPP_HOST", &elsewhere)
+        .with_env("LMSTUDIO_HOST", &elsewhere);
     fs::remove_file(rig.settings_path()).unwrap();
     rig.with_env("STATE_DIRECTORY", state.to_str().unwrap())
 }
@@ -85,7 +88,9 @@ fn existing_settings_are_replaced_only_on_request_and_kept() {
 
 #[test]
 fn a_local_server_or_a_key_in_the_environment_is_found() {
-    for (variable, model) in [("OLLAMA_HOST", "ollama/sim"), ("LLAMACPP_HOST", "llamacpp/sim")] {
+    for (variable, model) in
+        [("OLLAMA_HOST", "ollama/sim"), ("LLAMACPP_HOST", "llamacpp/sim"), ("LMSTUDIO_HOST", "lmstudio/sim")]
+    {
         let rig = with_local(variable);
         rig.cli(&["setup"]).ok();
         assert!(written(&rig).contains(model) && written(&rig).contains(&rig.model.server.url), "{}", written(&rig));

@@ -25,6 +25,9 @@ pub struct Args {
     /// The provider's key [default: from its usual variable, which other users cannot see as they can a flag]
     #[arg(long, value_name = "KEY")]
     api_key: Option<String>,
+    /// For an Anthropic key that belongs to no one workspace: the ID that starts with wrkspc_
+    #[arg(long, value_name = "ID")]
+    workspace_id: Option<String>,
     /// The address of a server of your own, such as http://192.168.1.20:8080/v1
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,

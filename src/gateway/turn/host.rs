@@ -152,7 +152,7 @@ impl Services for Turn {
         Box::pin(async move {
             self.proceed().await?;
             let agent = self.state().agents.of(self.session()).map_err(|why| why.to_string())?;
-            let (text, usage) = agent.models.perform(model, task).await?;
+            let (text, usage) = agent.models.perform(model, task).await.map_err(|why| why.to_string())?;
             self.spent(model, usage, Purpose::Answer);
             Ok(text)
         })

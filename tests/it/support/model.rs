@@ -14,6 +14,7 @@ pub struct Reply {
     text: String,
     calls: Vec<(String, Value)>,
     raw: Option<Vec<Vec<u8>>>,
+    first_event: Option<String>,
     error: Option<(u16, String)>,
     headers: Vec<(String, String)>,
     before: Option<Gate>,
@@ -52,6 +53,11 @@ impl Reply {
     pub fn and_call(mut self, tool: &str, arguments: Value) -> Self {
         self.calls.push((tool.to_owned(), arguments));
         self
+    }
+
+    /// Begins the stream with one more event.
+    pub fn after_event(self, event: &Value) -> Self {
+        Self { first_event: Some(format!("data: {event}\n\n")), ..self }
     }
 
     /// A header for an error, such as `retry-after`.
@@ -116,6 +122,16 @@ impl Model {
             Arc::new(Mutex::new(State { brain: Arc::new(pong), script, window: usize::MAX, requests, refused }));
         let served = state.clone();
         Self { server: Server::new(scheme, move |exchange| handle(&served, exchange)), state }
+    }
+
+    /// Another way in, for the requests that `admit` lets through.
+    pub fn front(&self, scheme: Scheme, admit: impl Fn(&mut Exchange) -> bool + Send + Sync + 'static) -> Server {
+        let state = self.state.clone();
+        Server::new(scheme, move |exchange| {
+            if admit(exchange) {
+                handle(&state, exchange);
+            }
+        })
     }
 
     /// Replaces [`pong`] as the source of replies.
@@ -214,6 +230,7 @@ fn play(reply: Reply, request: &Request, number: usize, exchange: &mut Exchange)
     let pieces = reply.raw.unwrap_or_else(|| stream::events(request, &reply.text, &calls.collect::<Vec<_>>()));
     let (first, second) = pieces.split_at(pieces.len() / 2);
     exchange.start_events();
+    exchange.send_piece(reply.first_event.unwrap_or_default().as_bytes());
     first.iter().for_each(|piece| exchange.send_piece(piece));
     if reply.midway.is_some_and(|gate| !gate.pass(|| exchange.client_gone())) {
         return false;

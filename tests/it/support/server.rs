@@ -6,11 +6,13 @@ use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use socket2::{Domain, Socket, Type};
 
 /// Signed the certificate for 127.0.0.1, ::1 and localhost. Both run from 2020 to 2120; the root's key was thrown away.
 pub const TEST_ROOT: &str = include_str!("tls/root.pem");
+/// For the hosts of the built-in providers, with the same key and dates. It is signed by itself, and can sign no other.
+const PROVIDERS_CERTIFICATE: &str = include_str!("tls/providers.pem");
 const CERTIFICATE: &[u8] = include_bytes!("tls/loopback.der");
 const KEY: &[u8] = include_bytes!("tls/loopback-key.der");
 
@@ -18,6 +20,8 @@ const KEY: &[u8] = include_bytes!("tls/loopback-key.der");
 pub enum Scheme {
     Http,
     Https,
+    /// A proxy that answers in the place of the hosts that it is asked for, over TLS.
+    ProxyToProviders,
 }
 
 trait Link: Read + Write {}
@@ -33,6 +37,7 @@ pub struct Server {
 
 struct Shared {
     listener: Socket,
+    scheme: Scheme,
     tls: Option<Arc<rustls::ServerConfig>>,
     handler: Box<Handler>,
     accepted: AtomicUsize,
@@ -48,7 +53,8 @@ impl Server {
         let port = finder.local_addr().unwrap().as_socket().unwrap().port();
         let shared = Shared {
             listener: bound(port),
-            tls: (scheme == Scheme::Https).then(tls_config),
+            scheme,
+            tls: (scheme != Scheme::Http).then(|| tls_config(scheme)),
             handler: Box::new(handler),
             accepted: AtomicUsize::new(0),
             open: Mutex::new(None),
@@ -98,12 +104,16 @@ fn bound(port: u16) -> Socket {
     socket
 }
 
-fn tls_config() -> Arc<rustls::ServerConfig> {
+fn tls_config(scheme: Scheme) -> Arc<rustls::ServerConfig> {
     #[expect(deprecated, reason = "ring is the provider that the program itself uses")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let builder = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
     let key = PrivateKeyDer::Pkcs8(KEY.into());
-    Arc::new(builder.with_no_client_auth().with_single_cert(vec![CERTIFICATE.into()], key).unwrap())
+    let certificate = match scheme {
+        Scheme::ProxyToProviders => CertificateDer::from_pem_slice(PROVIDERS_CERTIFICATE.as_bytes()).unwrap(),
+        _ => CERTIFICATE.into(),
+    };
+    Arc::new(builder.with_no_client_auth().with_single_cert(vec![certificate], key).unwrap())
 }
 
 impl Shared {
@@ -123,6 +133,11 @@ impl Shared {
 
     fn converse(&self, socket: &TcpStream, connection: usize) -> io::Result<()> {
         socket.set_nodelay(true)?;
+        if self.scheme == Scheme::ProxyToProviders {
+            let mut connect = BufReader::new(socket);
+            while !line(&mut connect)?.is_empty() {}
+            connect.into_inner().write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+        }
         let link: Box<dyn Link> = match &self.tls {
             Some(config) => {
                 let session = rustls::ServerConnection::new(config.clone()).unwrap();
