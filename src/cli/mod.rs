@@ -47,6 +47,8 @@ use crate::host::identity::{self, StateDirError};
 use crate::host::lock::LockError;
 use crate::host::{log, panic};
 use crate::maintenance::import::ImportError;
+use crate::skills::SkillError;
+use crate::skills::hub::RegistryError;
 use crate::store::StoreError;
 use crate::types::redact;
 
@@ -211,6 +213,7 @@ macro_rules! fails_with_its_sentence {
 
 fails_with_its_sentence!(String, &str, FileError, LockError, StateDirError, StoreError, ImportError);
 fails_with_its_sentence!(ActionError, ProvisionError, UpdateError);
+fails_with_its_sentence!(RegistryError, SkillError, skills::NotInstalled);
 
 impl From<ConfigError> for Failure {
     fn from(error: ConfigError) -> Self {

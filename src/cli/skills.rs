@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::{Failure, link, terminal};
 use crate::config::{Settings, Source};
 use crate::net::Cancel;
-use crate::skills::hub::{self, Hub};
+use crate::skills::hub::{self, ClawHub, Listing, RegistryError};
 use crate::skills::install::{self, Candidate, Origin};
-use crate::skills::{self, Bundle, Library};
+use crate::skills::{self, Bundle, Library, SkillError};
 use crate::types::MAIN_AGENT;
 use crate::workspace::Workspace;
 
@@ -37,7 +37,7 @@ enum Verb {
     Search { query: Vec<String> },
     /// Review a skill and install it. Nothing is run
     Install {
-        /// A folder, a ZIP or tar archive, or a name on ClawHub
+        /// A folder, a ZIP or tar archive, or a name on ClawHub such as @publisher/weather
         skill: String,
         /// The version on ClawHub [default: the latest]
         #[arg(long)]
@@ -61,7 +61,7 @@ struct Consent {
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
-    /// Go on although the scan found a danger
+    /// Go on although the scan found a danger, or with --yes although ClawHub finds it suspicious
     #[arg(long)]
     force: bool,
 }
@@ -78,12 +78,17 @@ pub fn run(source: &Source, Args { verb, agent, json }: Args) -> Result<(), Fail
     }
     let settings = &settings.of_agent(&agent);
     skills::unpack(settings);
-    let (library, hub) = (Library::load(settings), Hub { settings, cancel: &Cancel::default() });
+    let (library, hub) = (Library::load(settings), ClawHub { settings, cancel: &Cancel::default() });
     let print = |text: String, facts: Value| terminal::say(&if json { facts.to_string() } else { text });
     let done = |text: String| print(text.clone(), json!({ "done": text }));
     let from_hub = |name: &str, version: Option<&str>, consent| {
-        let (bundle, origin) = hub.download(name, version)?;
-        put(settings, bundle, origin, name, consent)
+        let candidate = match hub.candidate(name, version) {
+            Err(SkillError::Registry(RegistryError::Ambiguous(listings))) if terminal::is_interactive() => {
+                hub.candidate(&choose(&listings).ok_or(NotInstalled::Declined)?.name, version)
+            }
+            candidate => candidate,
+        };
+        put(settings, candidate?, name, consent)
     };
     match verb.unwrap_or(Verb::List) {
         Verb::List => print(library.list(), library.to_json()),
@@ -97,7 +102,10 @@ pub fn run(source: &Source, Args { verb, agent, json }: Args) -> Result<(), Fail
             print(hub::describe(&hits), json!(hits))
         }
         Verb::Install { skill, version, consent } => done(match local {
-            Some((bundle, path)) => put(settings, bundle, Origin::Path(path.clone()), &path, consent)?,
+            Some((bundle, path)) => {
+                let candidate = Candidate::review(settings, bundle, Origin::Path(path.clone()), skills::stem(&path))?;
+                put(settings, candidate, &path, consent)?
+            }
             None => from_hub(&skill, version.as_deref(), consent)?,
         }),
         Verb::Update { name: Some(name), consent } => done(from_hub(&library.registry_name(&name)?, None, consent)?),
@@ -115,31 +123,56 @@ pub fn run(source: &Source, Args { verb, agent, json }: Args) -> Result<(), Fail
 }
 
 /// With its full path.
-fn read(path: &str) -> Result<(Bundle, String), String> {
+fn read(path: &str) -> Result<(Bundle, String), SkillError> {
     let read = Path::new(path).canonicalize().and_then(|real| {
         let folder = real.parent().filter(|_| !real.is_dir()).unwrap_or(&real);
         let inner = real.strip_prefix(folder).unwrap_or(&real).to_string_lossy();
         Ok((Bundle::open(&Workspace::existing(folder)?, &inner)?, real.to_string_lossy().into_owned()))
     });
-    read.map_err(|error| format!("cannot install {path}: {error}"))
+    read.map_err(|cause| SkillError::Disk { attempt: format!("install {path}"), cause })
 }
 
-fn put(settings: &Settings, bundle: Bundle, origin: Origin, given: &str, consent: Consent) -> Result<String, String> {
-    let Some(candidate) = Candidate::review(settings, bundle, origin, skills::stem(given))? else {
-        return Ok(format!("{given} is up to date."));
-    };
+fn choose(listings: &[Listing]) -> Option<&Listing> {
+    terminal::forget_typeahead();
+    terminal::note("Several publishers have a skill of that name:");
+    (1..).zip(listings).for_each(|(number, listing)| terminal::note(&format!("{number}. {listing}")));
+    let answer = terminal::prompt("Which one? ")?;
+    (1..).zip(listings).find(|(number, it)| answer.parse() == Ok(*number) || answer == it.name).map(|(_, it)| it)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotInstalled {
+    #[error("Not installed, because of the danger. If you have read it and trust it, add --force.")]
+    Dangerous,
+    #[error("Not installed, since there is no terminal to ask at. Add --yes to agree.")]
+    NobodyToAsk,
+    #[error("Not installed.")]
+    Declined,
+    #[error("Another install came between. Try again.")]
+    Superseded,
+    #[error(transparent)]
+    Failed(#[from] SkillError),
+}
+
+fn put(
+    settings: &Settings,
+    candidate: Option<Candidate>,
+    given: &str,
+    consent: Consent,
+) -> Result<String, NotInstalled> {
+    let Some(candidate) = candidate else { return Ok(format!("{given} is up to date.")) };
     terminal::forget_typeahead();
     terminal::note(&candidate.summary);
-    if candidate.dangerous && !consent.force {
-        return Err("Not installed, because of the danger. If you have read it and trust it, add --force.".to_owned());
+    if (candidate.dangerous || (candidate.suspicious && consent.yes)) && !consent.force {
+        return Err(NotInstalled::Dangerous);
     }
     if !consent.yes && !terminal::is_interactive() {
-        return Err("Not installed, since there is no terminal to ask at. Add --yes to agree.".to_owned());
+        return Err(NotInstalled::NobodyToAsk);
     }
     let agrees =
         || terminal::prompt("Install? (y/n) ").is_some_and(|word| ["y", "yes"].contains(&&*word.to_lowercase()));
     if !consent.yes && !agrees() {
-        return Err("Not installed.".to_owned());
+        return Err(NotInstalled::Declined);
     }
-    install::decide(settings, &candidate.offer(settings)?, true).ok_or("Another install came between. Try again.")?
+    Ok(install::decide(settings, &candidate.offer(settings)?, true).ok_or(NotInstalled::Superseded)??)
 }

@@ -12,7 +12,7 @@ use super::embed::{BATCH, Embedder};
 use super::index::Index;
 use super::rank::{self, Ranking};
 use super::shelf::{DOCUMENT_BYTES, Shelf};
-use super::words;
+use super::{MemoryError, words};
 use crate::types::{redact, text};
 
 /// How long one search may spend on each shelf's new text, and on new vectors. The rest waits for the next search.
@@ -148,9 +148,8 @@ impl Library {
     }
 
     /// Lines of a document from the line `from` on, in about `room` bytes, and how to go on if there are more.
-    pub fn read(&self, name: &str, from: u32, lines: u32, room: usize) -> io::Result<String> {
-        let refusal = || io::Error::other("it is not in memory; use a path that memory_search gave");
-        let shelf = self.shelves.iter().find(|shelf| shelf.holds(name)).ok_or_else(refusal)?;
+    pub fn read(&self, name: &str, from: u32, lines: u32, room: usize) -> Result<String, MemoryError> {
+        let shelf = self.shelves.iter().find(|shelf| shelf.holds(name)).ok_or(MemoryError::NotInMemory)?;
         let mut reader = BufReader::new(shelf.open(name)?.take(DOCUMENT_BYTES));
         let mut next = 1;
         while next < from && reader.skip_until(b'\n')? > 0 {

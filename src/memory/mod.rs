@@ -44,6 +44,26 @@ pub const DEFAULT_HITS: usize = 6;
 /// A network drive can hang, so the wait has an end.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+#[derive(Debug, thiserror::Error)]
+pub enum MemoryError {
+    #[error("it is not in memory; use a path that memory_search gave")]
+    NotInMemory,
+    #[error("there is no such edit; /memory lists them")]
+    NoSuchEdit,
+    #[error("edit {0} has been undone already")]
+    AlreadyUndone(u64),
+    #[error("{0} was too large to keep a copy of")]
+    NoCopy(String),
+    #[error("{0} has changed in the same place since; undo its later edits first")]
+    ChangedSince(String),
+    #[error("a drive did not answer in time")]
+    TimedOut,
+    #[error("it was interrupted")]
+    Interrupted,
+    #[error(transparent)]
+    Disk(#[from] io::Error),
+}
+
 /// Who is searching. Besides their notes they see the past of these sessions, and no other's.
 #[derive(Clone)]
 pub struct Reader {
@@ -103,7 +123,7 @@ impl Memory {
     }
 
     /// The best passages for a question. An empty one only brings the indexes up to date.
-    pub async fn search(&self, reader: Reader, question: String, limit: usize) -> Result<Findings, String> {
+    pub async fn search(&self, reader: Reader, question: String, limit: usize) -> Result<Findings, MemoryError> {
         let cancel = Cancel::default();
         let _abandoned = cancel.on_drop();
         let embedder = Embedder::new(&self.live.get(), &self.client, &cancel);
@@ -112,7 +132,7 @@ impl Memory {
             if prune && let Err(error) = job.prune() {
                 tracing::warn!(%error, "unused search indexes could not be deleted");
             }
-            job.library(&reader, embedder)?.search(&question, limit)
+            Ok(job.library(&reader, embedder)?.search(&question, limit)?)
         };
         self.run(&self.indexes, Box::new(search)).await
     }
@@ -125,25 +145,25 @@ impl Memory {
         from: u32,
         lines: u32,
         room: usize,
-    ) -> Result<String, String> {
+    ) -> Result<String, MemoryError> {
         self.run(&self.indexes, Box::new(move |job| job.library(&reader, None)?.read(&path, from, lines, room))).await
     }
 
     /// Records what has changed in the memory and persona files since the last look. A failure must not stop a tool,
     /// which may be the one that frees the disk.
     pub async fn look(&self, author: Author) {
-        let look = move |job: Job| job.ledger()?.look(author, UnixMs::now()).map(|()| String::new());
+        let look = move |job: Job| Ok(job.ledger()?.look(author, UnixMs::now())?);
         if let Err(error) = self.run(&self.ledger, Box::new(look)).await {
-            tracing::warn!(error, "edits to the memory files could not be recorded");
+            tracing::warn!(%error, "edits to the memory files could not be recorded");
         }
     }
 
-    pub async fn edits(&self, request: EditsRequest) -> Result<String, String> {
+    pub async fn edits(&self, request: EditsRequest) -> Result<String, MemoryError> {
         let answer = move |job: Job| {
             let (mut ledger, zone) = (job.ledger()?, &job.settings.timezone);
             ledger.look(Author::Other, UnixMs::now())?;
             match request {
-                EditsRequest::List => edits::list(&ledger, zone),
+                EditsRequest::List => Ok(edits::list(&ledger, zone)?),
                 EditsRequest::Show(number) => edits::show(&ledger, number, zone),
                 EditsRequest::Undo(number) => edits::undo(&mut ledger, &job.workspace, number, UnixMs::now()),
             }
@@ -154,8 +174,8 @@ impl Memory {
     async fn run<T: Send + 'static>(
         &self,
         files: &Arc<Mutex<()>>,
-        work: Box<dyn FnOnce(Job) -> io::Result<T> + Send>,
-    ) -> Result<T, String> {
+        work: Box<dyn FnOnce(Job) -> Result<T, MemoryError> + Send>,
+    ) -> Result<T, MemoryError> {
         let run = async {
             let turn = files.clone().lock_owned().await;
             let settings = Settings::clone(&self.live.get());
@@ -164,12 +184,9 @@ impl Memory {
                 let _turn = turn;
                 work(job)
             });
-            thread.await.map_err(|_| io::Error::other("it was interrupted"))?
+            thread.await.map_err(|_| MemoryError::Interrupted)?
         };
-        match tokio::time::timeout(PATIENCE, run).await {
-            Ok(outcome) => outcome.map_err(|error| error.to_string()),
-            Err(_) => Err("a drive did not answer in time".into()),
-        }
+        tokio::time::timeout(PATIENCE, run).await.map_err(|_| MemoryError::TimedOut)?
     }
 }
 
@@ -222,7 +239,7 @@ impl Job {
         let memory = &self.settings.memory;
         let mut wanted = vec![index_name(Notes::WORKSPACE)];
         wanted.extend(memory.extra_paths.iter().map(|path| index_name(&path.to_string_lossy())));
-        for session in transcript::sessions(&self.store).map_err(|error| io::Error::other(error.to_string()))? {
+        for session in transcript::sessions(&self.store).map_err(io::Error::other)? {
             wanted.push(index_name(&Notes::label_of(&session)));
             wanted.extend(memory.conversations.then(|| index_name(&Conversation::label_of(&session))));
         }

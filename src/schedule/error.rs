@@ -33,9 +33,3 @@ pub enum JobError {
     #[error(r#"Nothing was changed: that names no field of a job. One is {{"payload":{{"text":"Tea"}}}}."#)]
     NothingToChange,
 }
-
-impl From<JobError> for String {
-    fn from(error: JobError) -> Self {
-        error.to_string()
-    }
-}

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bundle::{self, Bundle};
 use super::sources::MANIFEST_BYTES;
-use super::{Library, MANIFEST, Manifest, Skill, Source, gates, scan, slug};
+use super::{Library, MANIFEST, Manifest, ManifestError, Skill, SkillError, Source, gates, scan, slug};
 use crate::config::Settings;
 use crate::host::disk;
 use crate::types::{UnixMs, text};
@@ -60,23 +60,30 @@ pub struct Candidate {
     pub summary: String,
     /// For what the assistant wrote, every new and changed file in full.
     pub files: Vec<(String, String)>,
+    /// By our own scan.
     pub dangerous: bool,
+    /// By the registry's review, which flags much that is harmless.
+    pub suspicious: bool,
 }
 
 impl Candidate {
     /// `None` if just this is installed already. `unnamed` is the name of a skill that gives none.
-    pub fn review(settings: &Settings, bundle: Bundle, origin: Origin, unnamed: &str) -> Result<Option<Self>, String> {
+    pub fn review(
+        settings: &Settings,
+        bundle: Bundle,
+        origin: Origin,
+        unnamed: &str,
+    ) -> Result<Option<Self>, SkillError> {
         let text = bundle.0.get(MANIFEST).filter(|text| text.len() <= MANIFEST_BYTES);
-        let manifest = Manifest::parse(text.ok_or("Its SKILL.md is larger than 256 KB.")?, &slug(unnamed));
-        let manifest = manifest.map_err(|why| format!("Its SKILL.md cannot be used: {why}."))?;
+        let manifest = Manifest::parse(text.ok_or(ManifestError::TooLarge)?, &slug(unnamed))?;
         let name = &manifest.name;
         if slug(name).is_empty() {
-            return Err("Its `name` needs a letter or a digit.".to_owned());
+            return Err(SkillError::Nameless);
         }
         let library = Library::load(settings);
         let rivals = library.rivals(name);
         if let Some(rival) = rivals.iter().find(|rival| rival.source == Source::Personal) {
-            return Err(format!("{} would override it. Change or remove that one.", rival.folder.display()));
+            return Err(SkillError::Overridden(rival.folder.clone()));
         }
         // Only what an owner has vouched for may go unshown.
         let known = rivals.iter().find(|rival| !rival.source.model_can_write());
@@ -105,11 +112,17 @@ impl Candidate {
         }
         let files = if matches!(origin, Origin::Assistant) { in_full(&changed)? } else { Vec::new() };
         let receipt = Receipt { name: manifest.name, origin, agent: settings.agent_id.clone(), at: UnixMs::now() };
-        Ok(Some(Self { bundle, receipt, summary, files, dangerous: findings.iter().any(|finding| finding.dangerous) }))
+        let dangerous = findings.iter().any(|finding| finding.dangerous);
+        Ok(Some(Self { bundle, receipt, summary, files, dangerous, suspicious: false }))
+    }
+
+    pub(super) fn flagged(self) -> Self {
+        let summary = self.summary + "\nCAUTION: the registry has flagged it as suspicious.";
+        Self { summary, suspicious: true, ..self }
     }
 
     /// Sets it down, in place of any earlier offer of that name, and returns the id to accept it by.
-    pub fn offer(&self, settings: &Settings) -> Result<String, String> {
+    pub fn offer(&self, settings: &Settings) -> Result<String, SkillError> {
         let id = text::random_code(8).to_lowercase();
         let (all, folder) = (offers_dir(settings), offers_dir(settings).join(&id));
         let write = || -> io::Result<()> {
@@ -124,9 +137,9 @@ impl Candidate {
             let paths = fs::read_dir(&all)?.flatten().map(|entry| entry.path());
             paths.filter(|path| *path != folder && !kept.contains(path)).try_for_each(fs::remove_dir_all)
         };
-        write().map_err(|error| {
+        write().map_err(|cause| {
             fs::remove_dir_all(&folder).ok();
-            format!("Cannot write the skill in {}: {error}.", all.display())
+            SkillError::Disk { attempt: format!("write the skill in {}", all.display()), cause }
         })?;
         Ok(id)
     }
@@ -143,10 +156,11 @@ impl Library {
     }
 
     /// The files of the skill that `manifest` names, if there is one, with `manifest` as their `SKILL.md`.
-    pub fn revised(&self, manifest: &str, unnamed: &str) -> Result<Bundle, String> {
+    pub fn revised(&self, manifest: &str, unnamed: &str) -> Result<Bundle, SkillError> {
         let name = Manifest::parse(manifest.as_bytes(), unnamed).map(|manifest| manifest.name).unwrap_or_default();
         let present = self.skills.iter().find(|skill| skill.manifest.name == name).map(Skill::bundle).transpose();
-        let mut bundle = present.map_err(|error| format!("Cannot read {name}: {error}."))?.unwrap_or_default();
+        let mut bundle =
+            present.map_err(|cause| SkillError::Disk { attempt: format!("read {name}"), cause })?.unwrap_or_default();
         bundle.0.insert(MANIFEST.to_owned(), manifest.as_bytes().to_vec());
         Ok(bundle)
     }
@@ -156,10 +170,10 @@ impl Library {
         self.skills.iter().chain(&self.overridden).filter_map(registry_name).collect()
     }
 
-    pub fn registry_name(&self, name: &str) -> Result<String, String> {
+    pub fn registry_name(&self, name: &str) -> Result<String, SkillError> {
         let name = &self.find(name)?.manifest.name;
         let found = self.rivals(name).into_iter().find_map(registry_name);
-        found.ok_or_else(|| format!("{name} did not come from the registry. Install it again to change it."))
+        found.ok_or_else(|| SkillError::NotFromRegistry(name.clone()))
     }
 }
 
@@ -177,14 +191,10 @@ fn listed(label: &str, items: Vec<&String>) -> String {
     }
 }
 
-fn in_full(files: &[(&String, &Vec<u8>)]) -> Result<Vec<(String, String)>, String> {
+fn in_full(files: &[(&String, &Vec<u8>)]) -> Result<Vec<(String, String)>, SkillError> {
     let text = |(path, bytes): &(&String, &Vec<u8>)| Some(((*path).clone(), String::from_utf8((*bytes).clone()).ok()?));
     let fits = files.len() <= LISTED_FILES && files.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() <= MAX_SHOWN;
-    fits.then(|| files.iter().map(text).collect()).flatten().ok_or_else(|| {
-        "An owner must be able to read it all: 15 changed files and 16 KB of UTF-8 text at most. Anything else takes \
-         `peaclaw skills install` in a terminal."
-            .to_owned()
-    })
+    fits.then(|| files.iter().map(text).collect()).flatten().ok_or(SkillError::TooMuchToShow)
 }
 
 fn offers_dir(settings: &Settings) -> PathBuf {
@@ -218,7 +228,7 @@ pub fn offers(settings: &Settings) -> Vec<(String, Receipt)> {
 }
 
 /// Installs or discards an offer, and says what became of it. `None` if there is no such offer.
-pub fn decide(settings: &Settings, id: &str, accepted: bool) -> Option<Result<String, String>> {
+pub fn decide(settings: &Settings, id: &str, accepted: bool) -> Option<Result<String, SkillError>> {
     let _lock = lock(settings).ok()?;
     let (_, receipt) = offers(settings).into_iter().find(|(offered, _)| offered == id)?;
     let (name, folder) = (&receipt.name, offers_dir(settings).join(id));
@@ -227,7 +237,7 @@ pub fn decide(settings: &Settings, id: &str, accepted: bool) -> Option<Result<St
     } else {
         fs::remove_dir_all(folder).map(|()| format!("Discarded the skill {name}."))
     };
-    Some(done.map_err(|error| format!("Cannot do that to the skill {name}: {error}.")))
+    Some(done.map_err(|cause| SkillError::Disk { attempt: format!("do that to the skill {name}"), cause }))
 }
 
 fn accept(settings: &Settings, offer: &Path, name: &str) -> io::Result<String> {
@@ -264,20 +274,17 @@ fn set_aside(skill: &Skill) -> io::Result<()> {
     root.remove(&path)
 }
 
-pub fn remove(settings: &Settings, name: &str) -> Result<String, String> {
+pub fn remove(settings: &Settings, name: &str) -> Result<String, SkillError> {
     let library = Library::load(settings);
     let found = library.find(name);
     let rivals = library.rivals(found.as_ref().map_or(name, |skill| &skill.manifest.name));
     let Some(skill) = rivals.iter().find(|skill| skill.source == Source::Installed && skill.folder != skill.root)
     else {
         let Skill { manifest: Manifest { name, .. }, folder, .. } = found?;
-        let folder = folder.display();
-        return Err(format!(
-            "{name} was not installed: it is in {folder}. Set enabled = false under [skills.entries.{name}]."
-        ));
+        return Err(SkillError::NotInstalled { name: name.clone(), folder: folder.clone() });
     };
     let name = &skill.manifest.name;
-    fs::remove_dir_all(&skill.folder).map_err(|error| format!("Cannot remove {name}: {error}."))?;
+    fs::remove_dir_all(&skill.folder).map_err(|cause| SkillError::Disk { attempt: format!("remove {name}"), cause })?;
     tracing::info!(audit = "revocation", subject = name, "skill removed");
     Ok(format!("Removed the skill {name}."))
 }

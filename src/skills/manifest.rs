@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::yaml;
+use super::{ManifestError, yaml};
 use crate::types::text;
 
 #[derive(Debug, Serialize)]
@@ -51,10 +51,14 @@ const MAX_ITEMS: usize = 32;
 
 impl Manifest {
     /// `folder` is the name of a skill that gives none.
-    pub fn parse(bytes: &[u8], folder: &str) -> Result<Self, &'static str> {
+    pub fn parse(bytes: &[u8], folder: &str) -> Result<Self, ManifestError> {
         let file = text::decode(&bytes[..bytes.len().min(HEAD_BYTES)]);
-        let (_, rest) = file.trim_start().strip_prefix("---").and_then(|rest| rest.split_once('\n')).ok_or(NO_FRONT)?;
-        let (block, _) = rest.split_once("\n---").ok_or(UNCLOSED)?;
+        let (_, rest) = file
+            .trim_start()
+            .strip_prefix("---")
+            .and_then(|rest| rest.split_once('\n'))
+            .ok_or(ManifestError::NoFrontMatter)?;
+        let (block, _) = rest.split_once("\n---").ok_or(ManifestError::Unclosed)?;
         let front = Front { block, whole: yaml::parse(block) };
         let metadata = front.metadata();
         let spaces = ["openclaw", "clawdbot"];
@@ -68,7 +72,7 @@ impl Manifest {
         let seal = script.map(|script| Seal { script, ask: list(&ours["ask"]), hosts: list(&ours["hosts"]) });
         Ok(Self {
             name: text::line(front.text("name").as_deref().unwrap_or(folder), 64),
-            description: front.text("description").ok_or("its front matter needs a `description:`")?,
+            description: front.text("description").ok_or(ManifestError::NoDescription)?,
             homepage: front.text("homepage").or_else(|| word(&own["homepage"])).map(|page| text::line(&page, 200)),
             user_invocable: switch("user-invocable").unwrap_or(true),
             model_invocable: !switch("disable-model-invocation").unwrap_or(false),
@@ -92,9 +96,6 @@ impl Manifest {
         })
     }
 }
-
-const NO_FRONT: &str = "it must begin with front matter between two `---` lines";
-const UNCLOSED: &str = "its front matter must end with a `---` line, within 32 KB";
 
 struct Front<'a> {
     block: &'a str,

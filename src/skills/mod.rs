@@ -5,6 +5,7 @@ mod archive;
 mod built_in;
 mod bundle;
 mod catalogue;
+mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod gates;
@@ -22,10 +23,13 @@ use std::path::PathBuf;
 pub use built_in::unpack;
 pub use bundle::Bundle;
 pub use catalogue::Catalogue;
+use error::ManifestError;
+pub use error::SkillError;
 use manifest::Manifest;
 use sources::Source;
 
 use crate::config::{Secret, Settings};
+use crate::types::text;
 
 const MANIFEST: &str = "SKILL.md";
 
@@ -71,10 +75,10 @@ impl Library {
     }
 
     /// By its name, in any spelling that gives the same slash command.
-    pub fn find(&self, name: &str) -> Result<&Skill, String> {
+    pub fn find(&self, name: &str) -> Result<&Skill, SkillError> {
         let exact = self.skills.iter().find(|skill| skill.manifest.name == name);
         let near = || self.skills.iter().find(|skill| slug(&skill.manifest.name) == slug(name));
-        exact.or_else(near).ok_or_else(|| format!("There is no skill called {}.", crate::types::text::line(name, 64)))
+        exact.or_else(near).ok_or_else(|| SkillError::Unknown(text::line(name, 64)))
     }
 
     /// Each slash command with its skill. A name in `taken` gets a number. Skills that are off keep theirs, so that

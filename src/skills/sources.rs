@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use super::manifest::{HEAD_BYTES, Manifest};
-use super::{MANIFEST, Skill, built_in};
+use super::{MANIFEST, ManifestError, Skill, built_in};
 use crate::config::Settings;
 use crate::types::{UnixMs, text};
 use crate::workspace::Workspace;
@@ -68,7 +68,7 @@ pub fn stamp(settings: &Settings) -> u64 {
 
 fn read(file: File, folder: &Path) -> io::Result<Manifest> {
     if file.metadata()?.len() > MANIFEST_BYTES as u64 {
-        return Err(io::Error::other("it is larger than 256 KB"));
+        return Err(io::Error::other(ManifestError::TooLarge));
     }
     let mut head = Vec::new();
     file.take(HEAD_BYTES as u64).read_to_end(&mut head)?;

@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use super::{Call, Failure, Outcome, Plan, Question, Tool, ToolRequest};
+use super::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest};
 use crate::appliance::{Order, Runner};
-use crate::config::{Actions, Settings};
+use crate::config::Actions;
 use crate::types::arguments::{Pairs, arguments};
 use crate::types::{Permit, text};
 
@@ -20,26 +20,19 @@ impl ToolRequest for RunAction {
         let Some(name) = self.name.filter(|name| !name.is_empty()) else {
             return Ok(Plan::look(async { Ok(list(actions)) }));
         };
-        let (command, ask) = resolve(call.settings, &name, &self.values)?;
-        let question = Question { permit: Permit::Action(command), command: None, always: false };
-        let approval = ask.then(|| (question, format!("actions.{name}.ask")));
+        let unknown = || format!("There is no action `{}`.\n{}", text::line(&name, 64), list(actions));
+        let action = actions.get(&name).ok_or_else(unknown)?;
+        let words = action.with(&self.values).map_err(|why| format!("Cannot run {name}: {why}."))?;
+        let permit = Permit::Action(format!("{name}: {}", words.join(" ")));
+        let approval = action.ask.then(|| Approval::new(permit, &format!("actions.{name}.ask")));
         Ok(Plan { approval, ..Plan::change(run(name, self.values)) })
     }
-}
-
-/// The command as an owner reads it, and whether they must be asked.
-fn resolve(settings: &Settings, name: &str, values: &[(String, String)]) -> Result<(String, bool), String> {
-    let unknown = || format!("There is no action `{}`.\n{}", text::line(name, 64), list(&settings.actions));
-    let action = settings.actions.get(name).ok_or_else(unknown)?;
-    let words = action.with(values).map_err(|why| format!("Cannot run {name}: {why}."))?;
-    Ok((format!("{name}: {}", words.join(" ")), action.ask))
 }
 
 async fn run(name: String, values: Vec<(String, String)>) -> Outcome {
     let order = Order::Run { name, values };
     let outcome = async { Runner::connect().await?.order(&order).await };
-    let output = outcome.await.map_err(|why| format!("The action failed: {why}"))?;
-    Ok(if output.is_empty() { super::exec::NO_OUTPUT.to_owned() } else { output })
+    Ok(outcome.await.map_err(|why| format!("The action failed: {why}"))?)
 }
 
 fn list(actions: &Actions) -> String {

@@ -55,7 +55,7 @@ pub fn system_path() -> String {
 pub fn review(command: &str, settings: &Settings) -> Review {
     let script = match shell::parse(command) {
         Ok(script) => script,
-        Err(why) => return Review { miss: Some(why.to_owned()), repeatable: false },
+        Err(why) => return Review { miss: Some(why.to_string()), repeatable: false },
     };
     let mut review =
         Review { miss: script.redirects.then(|| "it redirects to or from a file".to_owned()), repeatable: true };

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::{Call, Failure, Host, Plan, Tool, ToolRequest, Tools, exec, recipients};
-use crate::schedule::{CronArguments, JobError, Request};
-use crate::types::{Caller, Rights, ToolCall};
+use super::{Approval, Call, Failure, Host, Plan, Tool, ToolRequest, Tools, gate};
+use crate::schedule::{CronArguments, Request};
+use crate::types::{Caller, Rights, ToolCall, text};
 
 pub const TOOLS: &[Tool] = &[Tool::new::<CronArguments>("cron", "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done, then tells tell (me or a chat id). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message. at is a local ISO time or a delay (20m). A run later than maxLate is dropped. run tries a job now.").for_guests()];
 
@@ -22,17 +22,11 @@ impl ToolRequest for CronArguments {
         // A guest's job for another chat is refused outright.
         let approval = match &request {
             Request::Add(job) | Request::Update(_, job) if call.caller.rights == Rights::Owner => {
-                recipients::approval(call, job.recipients(&call.caller.address)?)
+                Approval::for_recipients(call, job.recipients(&call.caller.address)?)
             }
             _ => None,
         };
         Ok(Plan { effects, approval, ..Plan::look(async { Ok(call.host.schedule(request)?) }) })
-    }
-}
-
-impl From<JobError> for Failure {
-    fn from(error: JobError) -> Self {
-        Self::Error(error.to_string())
     }
 }
 
@@ -49,12 +43,11 @@ impl Tools {
         };
         let (name, arguments) = (name.to_owned(), arguments.to_string());
         let call = ToolCall { id: "watcher".to_owned(), name, arguments, signature: None };
-        let result = self.call(&call, caller, host, FINDING_BYTES).await;
-        match result.text.trim_end() {
-            // The second is how grep and test say that they found nothing.
-            exec::NO_OUTPUT | "[exit code 1]" => Ok(String::new()),
-            output if result.failed => Err(output.to_owned()),
-            output => Ok(output.to_owned()),
+        let shown = |outcome| text::clip(gate::describe(&outcome).trim_end(), FINDING_BYTES);
+        match self.outcome(&call, caller, host, FINDING_BYTES).await {
+            Ok(output) if !output.is_empty() => Ok(shown(Ok(output))),
+            Ok(_) | Err(Failure::FoundNothing) => Ok(String::new()),
+            failure => Err(shown(failure)),
         }
     }
 }

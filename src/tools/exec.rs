@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use super::job::{Ending, Job, Run, Source};
 use super::policy::{Policy, Verdict};
-use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, ToolRequest, allowlist, gate, shell};
+use super::{
+    Answer, Approval, Call, Failure, Host, Outcome, Plan, Question, Tool, ToolRequest, allowlist, gate, shell,
+};
 use crate::config::{Ask, HostRule, Privilege, Settings};
 use crate::net::Target;
-use crate::sandbox::{Command, Egress};
+use crate::sandbox::{Command, Egress, Exit};
 use crate::types::arguments::{Pairs, arguments};
-use crate::types::{LocalFuture, Permit, redact, text};
+use crate::types::{LocalFuture, Permit, Rights, redact, text};
 
 pub const TOOLS: &[Tool] = &[EXEC];
 
@@ -30,7 +32,6 @@ arguments! {
     }
 }
 
-pub const NO_OUTPUT: &str = "[no output]";
 /// How long a command keeps its chat waiting, unless the model says otherwise.
 const DEFAULT_YIELD: Duration = Duration::from_secs(60);
 /// The most that the model may ask for, unless the default is longer.
@@ -86,7 +87,7 @@ pub fn ask_rule(call: &Call) -> Option<String> {
     }
 }
 
-fn confined_approval(call: &Call, command: &mut Command) -> Result<Option<(Question, String)>, Failure> {
+fn confined_approval(call: &Call, command: &mut Command) -> Result<Option<Approval>, Failure> {
     let shown = shown(command)?;
     let Some(mut rule) = ask_rule(call) else { return Ok(None) };
     let mut review = allowlist::review(&command.script, call.settings);
@@ -102,11 +103,10 @@ fn confined_approval(call: &Call, command: &mut Command) -> Result<Option<(Quest
     if let Some(miss) = review.miss.filter(|_| on_miss) {
         rule = format!("{rule} ({miss})");
     }
-    let question = Question { permit: Permit::Command(shown), command: None, always: review.repeatable };
-    Ok((!covered).then_some((question, rule)))
+    Ok((!covered).then(|| Approval::new(Permit::Command(shown), &rule).rememberable(review.repeatable)))
 }
 
-fn elevation(call: &Call, command: &mut Command) -> Result<(Question, String), Failure> {
+fn elevation(call: &Call, command: &mut Command) -> Result<Approval, Failure> {
     if !call.settings.exec.elevated {
         let reason =
             "commands may not leave the sandbox. Run it without `elevated`, or tell the owner of that setting.";
@@ -124,8 +124,7 @@ fn elevation(call: &Call, command: &mut Command) -> Result<(Question, String), F
     // Python, git and make load what lies in their folder, so the workspace is never that without the owner seeing it.
     let folder = command.workdir.as_ref().map(|folder| call.settings.workspace_dir().join(folder));
     command.workdir = Some(folder.map_or("/".to_owned(), |folder| folder.to_string_lossy().into_owned()));
-    let question = Question { permit: Permit::Elevated(shown(command)?), command: None, always: false };
-    Ok((question, "exec.elevated".to_owned()))
+    Ok(Approval::new(Permit::Elevated(shown(command)?), "exec.elevated"))
 }
 
 /// The command as an owner sees it: one script with the same effect as the command and its settings.
@@ -155,7 +154,7 @@ async fn run(
         let command = redact::scrub(&shown(&command)?);
         tracing::warn!(audit = "elevated", session, sender, command, "running a command outside the sandbox");
     }
-    if !command.elevated && call.caller.rights == crate::types::Rights::Owner {
+    if !command.elevated && call.caller.rights == Rights::Owner {
         command.env.extend(crate::skills::keys_for(call.settings, &shown(&command)?));
     }
     let asker = Rc::new(HostAsker {
@@ -168,7 +167,7 @@ async fn run(
         unanswered: Cell::new(false),
     });
     command.egress = Some(asker.clone());
-    let mut running = call.tools.sandbox.spawn(command).await.map_err(|error| error.to_string())?;
+    let mut running = call.tools.sandbox.spawn(command).await?;
     if let Some(stdin) = running.take_stdin() {
         *job.stdin.lock().await = Some(Box::pin(stdin));
     }
@@ -198,12 +197,14 @@ pub async fn attend(call: &Call<'_>, mut run: Run, patience: Option<Duration>, u
     if unanswered.get() {
         job.record("[It ended while the owner was still being asked to allow a host. Say so, and wait for them.]\n");
     }
+    if ending == Ending::Exited(Exit::Code(1)) && job.log.borrow().show(usize::MAX).is_empty() {
+        return Err(Failure::FoundNothing);
+    }
     let report = job.report(&if ending == Ending::Succeeded { String::new() } else { ending.to_string() }, call.room);
     match ending {
-        Ending::Succeeded if report.is_empty() => Ok(NO_OUTPUT.to_owned()),
         Ending::Succeeded => Ok(report),
         Ending::TimedOut(_) => Err(Failure::TimedOut(report)),
-        Ending::Failed(_) | Ending::Killed => Err(Failure::Error(report)),
+        Ending::Exited(_) | Ending::FailedOnNode(_) | Ending::Killed => Err(Failure::Error(report)),
     }
 }
 
@@ -228,8 +229,6 @@ impl Egress for HostAsker {
         let permit = Permit::Host { host: host.to_owned(), port };
         Box::pin(async move {
             let Some(reason) = self.refusal(permit).await else { return true };
-            // A job's refusals trouble nobody, and its owner wants the whole list.
-            self.refused.set(self.refused.get() + usize::from(reason != gate::UNATTENDED));
             gate::audit_refusal(&self.job.caller, EXEC.name, "exec.allow_hosts", &place);
             self.job.record(&format!("[Connection to {place} refused by exec.allow_hosts: {reason}.]\n"));
             false
@@ -253,14 +252,10 @@ impl HostAsker {
         self.unanswered.set(true);
         let answer = self.host.ask(Question { permit, command: Some(self.script.clone()), always: true }).await;
         self.unanswered.set(false);
-        match answer {
-            Answer::Allowed => None,
-            Answer::Denied => Some("the owner said no"),
-            Answer::Expired => Some("no owner answered the request in time"),
-            Answer::Crowded => Some(gate::CROWDED),
-            Answer::Unattended => Some(gate::UNATTENDED),
-            Answer::OnNode => Some(gate::ON_NODE),
-        }
+        let (why, _) = answer.refusal()?;
+        // A scheduled job's refusals trouble nobody, and its owner wants the whole list.
+        self.refused.set(self.refused.get() + usize::from(answer != Answer::Unattended));
+        Some(why)
     }
 }
 

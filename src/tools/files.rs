@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
+use super::blocking::on_disk;
 use super::output::Decoder;
-use super::target::{Access, Target, blocking};
+use super::patch::PatchError;
+use super::target::{Access, Target};
 use super::{Call, Failure, Plan, Tool, ToolRequest};
 use crate::types::arguments::{ArgumentError, Expected, JsonText, arguments};
 use crate::types::text;
@@ -47,7 +49,7 @@ const MAX_PAGE: usize = 64 * 1024;
 /// The largest file that is changed in memory.
 const MAX_EDIT: u64 = 1024 * 1024;
 /// Each change searches the whole file.
-const MAX_CHANGES: usize = 200;
+pub const MAX_CHANGES: usize = 200;
 const MAX_NAMES: usize = 500;
 
 impl ToolRequest for ReadFile {
@@ -56,7 +58,7 @@ impl ToolRequest for ReadFile {
         let first = self.offset.unwrap_or(1).max(1);
         let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(u64::MAX);
         let room = call.room.min(MAX_PAGE);
-        Ok(Plan::look(blocking(move || {
+        Ok(Plan::look(on_disk(move || {
             target.attempt("read", |folder, path| match folder.file(path) {
                 Err(error) if error.kind() == io::ErrorKind::IsADirectory || path.is_empty() => list(folder, path),
                 file => page(&mut text_of(file?)?, first, limit, room),
@@ -69,7 +71,7 @@ impl ToolRequest for WriteFile {
     fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
         let target = Target::find(call, &self.path, Access::Write)?;
         let content = self.content.0;
-        Ok(Plan::change(blocking(move || {
+        Ok(Plan::change(on_disk(move || {
             target.attempt("write", |folder, path| folder.write(path, content.as_bytes()))?;
             Ok(format!("Wrote {} bytes to {}.", content.len(), target.name))
         })))
@@ -86,7 +88,7 @@ impl ToolRequest for EditFile {
             let new_text = self.new_text.0.ok_or(ArgumentError::Missing("newText".into()))?;
             edits.insert(0, Edit { old_text, new_text });
         }
-        Ok(Plan::change(blocking(move || {
+        Ok(Plan::change(on_disk(move || {
             let change = |file| {
                 let text =
                     edits.iter().try_fold(load(file)?, |text, it| replace_once(&text, &it.old_text, &it.new_text));
@@ -98,9 +100,8 @@ impl ToolRequest for EditFile {
     }
 }
 
-pub fn few_enough(changes: usize) -> Result<(), String> {
-    let refusal = || format!("one call can make {MAX_CHANGES} changes to a file. Send them in several");
-    (changes <= MAX_CHANGES).then_some(()).ok_or_else(refusal)
+pub fn few_enough(changes: usize) -> Result<(), PatchError> {
+    if changes <= MAX_CHANGES { Ok(()) } else { Err(PatchError::TooManyChanges) }
 }
 
 fn list(folder: &Workspace, path: &str) -> io::Result<String> {
@@ -184,17 +185,17 @@ fn page(reader: &mut dyn BufRead, first: u64, limit: u64, room: usize) -> io::Re
     })
 }
 
-fn replace_once(text: &str, old: &str, new: &str) -> Result<String, String> {
+fn replace_once(text: &str, old: &str, new: &str) -> Result<String, PatchError> {
     // Models write bare newlines whatever the file has.
     let crlf = |part: &str| part.replace("\r\n", "\n").replace('\n', "\r\n");
     let windows = text.contains("\r\n") && text.contains(&crlf(old));
     let (old, new) = if windows { (crlf(old), crlf(new)) } else { (old.to_owned(), new.to_owned()) };
     let shown = text::line(&old, 60);
     match (text.find(&old), text.rfind(&old)) {
-        _ if old.is_empty() && !text.is_empty() => Err("oldText is empty. Give the text to replace".to_owned()),
+        _ if old.is_empty() && !text.is_empty() => Err(PatchError::NothingToReplace),
         (Some(first), Some(last)) if first == last => Ok(text.replacen(&old, &new, 1)),
-        (Some(_), _) => Err(format!("\"{shown}\" occurs more than once. Include the lines around it")),
-        (None, _) => Err(format!("\"{shown}\" is not in the file. Read it, and copy the text exactly")),
+        (Some(_), _) => Err(PatchError::Repeated(shown)),
+        (None, _) => Err(PatchError::TextNotFound(shown)),
     }
 }
 

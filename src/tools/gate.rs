@@ -5,18 +5,21 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::policy::{Policy, Verdict};
-use super::{Answer, Call, Failure, Host, Outcome, Plan, Question, Tool, Tools};
+use super::{Approval, Call, Failure, Host, Outcome, Plan, Tool, Tools};
 use crate::types::{Caller, ToolCall, ToolResult, arguments, redact, text};
 
 /// An owner is shown the whole of what they approve, and nobody reads more than this in a chat.
 const MAX_SHOWN: usize = 16 * 1024;
-pub(super) const CROWDED: &str = "too many questions are open, so the owner was not asked";
-pub(super) const UNATTENDED: &str = "it is not approved, and a scheduled job asks nobody";
-pub(super) const ON_NODE: &str = "the node's own settings would ask about it, and only they can allow it";
 
 impl Tools {
     /// Decides a call by the caller's present rights, and runs it. The result has at most `room` bytes.
     pub async fn call(&self, call: &ToolCall, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> ToolResult {
+        let outcome = self.outcome(call, caller, host, room).await;
+        let text = text::clip(&describe(&outcome), room);
+        ToolResult { call_id: call.id.clone(), text: text::head(&text, room).to_owned(), failed: outcome.is_err() }
+    }
+
+    pub(super) async fn outcome(&self, call: &ToolCall, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> Outcome {
         let inner = super::mcp::inner_call(call);
         let call = inner.as_ref().unwrap_or(call);
         let outcome = match self.find(&call.name, caller) {
@@ -26,8 +29,7 @@ impl Tools {
         if let Err(Failure::Refused { rule, .. }) = &outcome {
             audit_refusal(caller, &call.name, rule, &call.arguments);
         }
-        let text = text::clip(&describe(&outcome), room);
-        ToolResult { call_id: call.id.clone(), text: text::head(&text, room).to_owned(), failed: outcome.is_err() }
+        outcome
     }
 
     fn find(&self, name: &str, caller: &Caller) -> Result<&'static Tool, Failure> {
@@ -57,15 +59,15 @@ impl Tools {
         let plan = plan(tool, &call)?;
         self.hooks.before_tool(caller, call.name, &call.arguments).await?;
 
-        let by_policy = |rule| (Question { permit: call.permit(), command: None, always: true }, rule);
-        if let Some((question, rule)) = plan.approval.or_else(|| ask_rule.map(by_policy)) {
+        let by_policy = |rule: String| Approval::new(call.permit(), &rule).rememberable(true);
+        if let Some(approval) = plan.approval.or_else(|| ask_rule.map(by_policy)) {
             if json.len() > MAX_SHOWN {
                 return Err(Failure::refused(
-                    &rule,
+                    &approval.rule,
                     "it is too long to show to an owner. Send less than 16 KB at a time.",
                 ));
             }
-            obtain(&**host, question, &rule).await?;
+            approval.obtain(&**host).await?;
             // The answer can take half an hour, and the settings can change meanwhile.
             let (settings, arguments) = (self.live.get(), call.arguments.clone());
             let again = Call { settings: &settings, policy: Policy::new(&settings.tools, caller), arguments, ..call };
@@ -95,18 +97,6 @@ fn plan<'a>(tool: &Tool, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     (tool.plan)(call)
 }
 
-/// An owner's approval, or a refusal in the name of the rule that asked for it.
-pub(super) async fn obtain(host: &dyn Host, question: Question, rule: &str) -> Result<(), Failure> {
-    match host.ask(question).await {
-        Answer::Allowed => Ok(()),
-        Answer::Denied => Err(Failure::refused(rule, "the owner said no. Do not try another way.")),
-        Answer::Expired => Err(Failure::refused(rule, "no owner answered the request in time.")),
-        Answer::Crowded => Err(Failure::refused(rule, &format!("{CROWDED}. Try again when they are answered."))),
-        Answer::Unattended => Err(Failure::refused(rule, &format!("{UNATTENDED}. Go on without it."))),
-        Answer::OnNode => Err(Failure::refused(rule, &format!("{ON_NODE}."))),
-    }
-}
-
 /// The rule by which an owner must be asked, if there is one.
 fn admit(policy: &Policy, tool: &Tool, name: &str) -> Result<Option<String>, Failure> {
     match policy.verdict_as(tool, name) {
@@ -122,6 +112,8 @@ fn admit(policy: &Policy, tool: &Tool, name: &str) -> Result<Option<String>, Fai
 /// An outcome as the model reads it.
 pub(super) fn describe(outcome: &Outcome) -> String {
     match outcome {
+        Ok(text) if text.is_empty() => "[no output]".to_owned(),
+        Err(Failure::FoundNothing) => "[exit code 1]".to_owned(),
         Ok(text) | Err(Failure::Error(text) | Failure::TimedOut(text)) => redact::scrub_known(text),
         Err(Failure::Refused { rule, reason }) => redact::scrub_known(&format!("Refused by {rule}: {reason}")),
     }

@@ -1,6 +1,7 @@
 //! The owner's programs, told of events by one line of JSON on standard input. They run outside the sandbox.
 
-use std::process::Stdio;
+use std::io;
+use std::process::{ExitStatus, Stdio};
 use std::rc::Rc;
 
 use nix::sys::signal::{Signal, killpg};
@@ -56,7 +57,9 @@ impl Hooks {
     pub(super) async fn before_tool(&self, caller: &Caller, tool: &str, arguments: &Value) -> Result<(), Failure> {
         for hook in self.listening(HookEvent::BeforeTool, Some(tool)) {
             let input = line(HookEvent::BeforeTool, json!({ "caller": caller, "tool": tool, "arguments": arguments }));
-            run(&hook, &input).await.map_err(|reason| Failure::refused(&format!("hooks.{}", hook.name), &reason))?;
+            run(&hook, &input)
+                .await
+                .map_err(|reason| Failure::refused(&format!("hooks.{}", hook.name), &reason.to_string()))?;
         }
         Ok(())
     }
@@ -85,7 +88,7 @@ impl Hooks {
             task::spawn(async move {
                 let _turn = queue.lock().await;
                 if let Err(reason) = run(&hook, &input).await {
-                    tracing::warn!(hook = hook.name, event = event.name(), reason, "a hook failed");
+                    tracing::warn!(hook = hook.name, event = event.name(), %reason, "a hook failed");
                 }
             });
         }
@@ -110,13 +113,27 @@ impl Drop for Group {
     }
 }
 
-/// An error holds the reason: what the hook printed, or else what happened to it.
-async fn run(hook: &Hook, input: &str) -> Result<(), String> {
+#[derive(Debug, thiserror::Error)]
+enum HookError {
+    #[error("the hook could not start: {0}.")]
+    NotStarted(io::Error),
+    #[error("the hook did not answer in time.")]
+    TimedOut,
+    #[error("the hook was lost: {0}.")]
+    Lost(io::Error),
+    #[error("the hook ended with {0}.")]
+    Failed(ExitStatus),
+    /// With what it printed.
+    #[error("{0}")]
+    Objected(String),
+}
+
+async fn run(hook: &Hook, input: &str) -> Result<(), HookError> {
     let mut command = tokio::process::Command::from(hook.command.command());
     // The gateway's own environment may hold keys.
     command.env_clear().env("PATH", allowlist::system_path()).env("LANG", "C.UTF-8");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = command.spawn().map_err(|error| format!("the hook could not start: {error}."))?;
+    let mut child = command.spawn().map_err(HookError::NotStarted)?;
     let mut group = Group(child.id().map(|id| Pid::from_raw(id.cast_signed())));
     let (stdin, stdout) = (child.stdin.take(), child.stdout.take());
 
@@ -137,14 +154,14 @@ async fn run(hook: &Hook, input: &str) -> Result<(), String> {
     // What the hook leaves running may hold the pipes open, so only its own exit is waited for.
     let status = tokio::select! {
         biased;
-        () = tokio::time::sleep(hook.timeout) => return Err("the hook did not answer in time.".to_owned()),
+        () = tokio::time::sleep(hook.timeout) => return Err(HookError::TimedOut),
         never = pipes => never,
-        status = child.wait() => status.map_err(|error| format!("the hook was lost: {error}."))?,
+        status = child.wait() => status.map_err(HookError::Lost)?,
     };
     group.0 = None;
     match text::line(&redact::scrub(&String::from_utf8_lossy(&said)), MAX_REASON) {
         _ if status.success() => Ok(()),
-        reason if reason.is_empty() => Err(format!("the hook ended with {status}.")),
-        reason => Err(reason),
+        reason if reason.is_empty() => Err(HookError::Failed(status)),
+        reason => Err(HookError::Objected(reason)),
     }
 }

@@ -12,8 +12,8 @@ use tokio::sync::{Mutex, Notify};
 use super::Host;
 use super::output::{Decoder, Output};
 use crate::host::task;
-use crate::sandbox::{Event, Running};
-use crate::types::{Caller, Rights, SessionKey, redact, text};
+use crate::sandbox::{Event, Exit, Running};
+use crate::types::{Caller, LocalFuture, Rights, SessionKey, redact, text};
 
 const MAX_RUNNING: usize = 8;
 /// Guests together get fewer, so that an owner always finds a place.
@@ -64,8 +64,10 @@ impl Drop for Pause<'_> {
 #[derive(Clone, PartialEq)]
 pub enum Ending {
     Succeeded,
-    /// With its exit status.
-    Failed(String),
+    /// With any status but 0.
+    Exited(Exit),
+    /// With what is known of it.
+    FailedOnNode(String),
     TimedOut(Duration),
     Killed,
 }
@@ -74,7 +76,8 @@ impl fmt::Display for Ending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Succeeded => f.write_str("exit code 0"),
-            Self::Failed(status) => f.write_str(status),
+            Self::Exited(exit) => exit.fmt(f),
+            Self::FailedOnNode(status) => f.write_str(status),
             Self::TimedOut(limit) => write!(f, "timed out after {} s and was killed", limit.as_secs()),
             Self::Killed => f.write_str("killed"),
         }
@@ -166,7 +169,7 @@ impl Job {
 pub enum Source {
     Here(Box<Running>),
     /// It records its own output.
-    Node(crate::types::LocalFuture<'static, Ending>),
+    Node(LocalFuture<'static, Ending>),
 }
 
 impl Source {
@@ -176,7 +179,7 @@ impl Source {
                 match running.next().await {
                     Event::Output(bytes) => job.record(&decoder.push(&bytes)),
                     Event::Ended(exit) if exit.success() => return Ending::Succeeded,
-                    Event::Ended(exit) => return Ending::Failed(exit.to_string()),
+                    Event::Ended(exit) => return Ending::Exited(exit),
                 }
                 // Endless output must not keep the one thread from other chats.
                 tokio::task::yield_now().await;

@@ -2,6 +2,8 @@
 
 mod action;
 mod allowlist;
+mod approval;
+mod blocking;
 mod browser;
 mod cron;
 mod exec;
@@ -21,7 +23,6 @@ mod patch;
 pub mod pipe;
 mod policy;
 mod process;
-mod recipients;
 mod resident;
 mod rest;
 mod sealed;
@@ -40,10 +41,18 @@ use serde_json::Value;
 
 use crate::config::{Live, Privilege, Revision, Settings};
 use crate::memory::Memory;
-use crate::sandbox::Sandbox;
+use crate::net::{BadUrl, Client};
+use crate::sandbox::{Sandbox, SandboxError};
+use crate::schedule::JobError;
+use crate::skills::hub::RegistryError;
+use crate::skills::install::Candidate;
+use crate::skills::{Catalogue, SkillError};
+use crate::store::{Store, StoreError};
 use crate::types::arguments::{Argument, ArgumentError, Schema};
 use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
 use crate::workspace::Workspace;
+use approval::Approval;
+pub use approval::{Answer, Question};
 use policy::{Policy, Verdict};
 
 const FAMILIES: &[&[Tool]] = &[
@@ -90,34 +99,12 @@ pub trait Host {
     /// Makes, changes or lists the jobs that the caller may.
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, String>;
     /// Puts a skill before an owner, who may answer at any later time.
-    fn offer_skill(&self, _id: &str, _candidate: &crate::skills::install::Candidate) {}
+    fn offer_skill(&self, _id: &str, _candidate: &Candidate) {}
     fn services(&self) -> Result<&dyn media::Services, String> {
         Err("That needs a turn of the model's.".to_owned())
     }
     /// Does what a session tool asks, as far as the caller may.
     fn sessions(&self, request: sessions::Request) -> Result<String, String>;
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Question {
-    pub permit: Permit,
-    /// The command that wants a host.
-    pub command: Option<String>,
-    /// Whether to offer "Always".
-    pub always: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
-    Allowed,
-    Denied,
-    Expired,
-    /// Too many questions are open, so nobody was asked.
-    Crowded,
-    /// It is for a scheduled job, so nobody was asked.
-    Unattended,
-    /// It is for a gateway, whose owner is not this machine's to ask.
-    OnNode,
 }
 
 /// A tool's parameters, declared with `arguments!`, and what a call with them does.
@@ -197,8 +184,7 @@ impl Call<'_> {
 
 /// Work that has not begun. The gate decides whether it ever does.
 struct Plan<'a> {
-    /// What an owner must allow first, and the rule that says so.
-    approval: Option<(Question, String)>,
+    approval: Option<Approval>,
     /// Whether doing it again after a crash could do harm.
     effects: bool,
     work: LocalFuture<'a, Outcome>,
@@ -221,7 +207,12 @@ type Outcome = Result<String, Failure>;
 enum Failure {
     Error(String),
     TimedOut(String),
-    Refused { rule: String, reason: String },
+    /// A command printed nothing and exited with 1, which is how grep and test say no.
+    FoundNothing,
+    Refused {
+        rule: String,
+        reason: String,
+    },
 }
 
 impl Failure {
@@ -230,11 +221,28 @@ impl Failure {
     }
 }
 
-impl From<ArgumentError> for Failure {
-    fn from(error: ArgumentError) -> Self {
-        Self::Error(error.to_string())
-    }
+/// Lets `?` pass on errors whose sentences are for the model as they are.
+macro_rules! failure_from {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Failure {
+            fn from(error: $error) -> Self {
+                Self::Error(error.to_string())
+            }
+        }
+    )*};
 }
+
+failure_from!(
+    ArgumentError,
+    BadUrl,
+    JobError,
+    nodes::NodeError,
+    patch::PatchError,
+    RegistryError,
+    SandboxError,
+    SkillError,
+    StoreError
+);
 
 impl From<String> for Failure {
     fn from(text: String) -> Self {
@@ -253,12 +261,12 @@ pub struct Tools {
     workspace: Rc<Workspace>,
     sandbox: Rc<Sandbox>,
     pub memory: Memory,
-    client: crate::net::Client,
-    store: crate::store::Store,
+    client: Client,
+    store: Store,
     servers: mcp::Servers,
     browser: resident::Slot<browser::Chromium>,
     nodes: Rc<nodes::Nodes>,
-    catalogue: crate::skills::Catalogue,
+    catalogue: Catalogue,
     hooks: hooks::Hooks,
     jobs: job::Jobs,
     rests: RefCell<rest::Rests>,
@@ -270,8 +278,8 @@ impl Tools {
         workspace: Rc<Workspace>,
         sandbox: Rc<Sandbox>,
         memory: Memory,
-        client: crate::net::Client,
-        store: crate::store::Store,
+        client: Client,
+        store: Store,
         nodes: Rc<nodes::Nodes>,
     ) -> Self {
         let hooks = hooks::Hooks::new(live.clone());
@@ -285,7 +293,7 @@ impl Tools {
             servers: mcp::Servers::default(),
             browser: resident::Slot::default(),
             nodes,
-            catalogue: crate::skills::Catalogue::default(),
+            catalogue: Catalogue::default(),
             hooks,
             jobs: job::Jobs::default(),
             rests: RefCell::default(),

@@ -4,7 +4,8 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use super::target::{Access, Target, blocking};
+use super::blocking::on_disk;
+use super::target::{Access, Target};
 use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, files};
 use crate::types::arguments::arguments;
 use crate::types::text;
@@ -16,6 +17,29 @@ arguments! {
 }
 
 const MAX_FILES: usize = 64;
+
+/// Why a patch or an edit cannot be read, or does not fit its file.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PatchError {
+    #[error("A patch runs from a line `*** Begin Patch` to a line `*** End Patch`.")]
+    NoMarkers,
+    #[error("A patch may name each file once, and {MAX_FILES} files in all.")]
+    TooManyFiles,
+    #[error("The patch names no file.")]
+    NoFile,
+    #[error("Unexpected line \"{0}\". After a file's header, lines start with +, -, a space or @@.")]
+    UnexpectedLine(String),
+    #[error("one call can make {} changes to a file. Send them in several", files::MAX_CHANGES)]
+    TooManyChanges,
+    #[error("the lines from \"{0}\" are not there, in this order. Read the file again")]
+    LinesNotFound(String),
+    #[error("oldText is empty. Give the text to replace")]
+    NothingToReplace,
+    #[error("\"{0}\" occurs more than once. Include the lines around it")]
+    Repeated(String),
+    #[error("\"{0}\" is not in the file. Read it, and copy the text exactly")]
+    TextNotFound(String),
+}
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Section {
@@ -59,7 +83,7 @@ impl ToolRequest for ApplyPatch {
             let move_to = move_to.map(|path| Target::find(call, &path, Access::Write)).transpose()?;
             steps.push(Step { file: Target::find(call, &path, Access::Write)?, move_to, change });
         }
-        Ok(Plan::change(blocking(move || apply(&steps))))
+        Ok(Plan::change(on_disk(move || apply(&steps))))
     }
 }
 
@@ -122,11 +146,11 @@ impl Step {
     }
 }
 
-pub(super) fn parse(patch: &str) -> Result<Vec<Section>, String> {
+pub(super) fn parse(patch: &str) -> Result<Vec<Section>, PatchError> {
     let mut lines = patch.lines().skip_while(|line| line.trim() != "*** Begin Patch").skip(1);
     let mut sections: Vec<Section> = Vec::new();
     loop {
-        let line = lines.next().ok_or("A patch runs from a line `*** Begin Patch` to a line `*** End Patch`.")?;
+        let line = lines.next().ok_or(PatchError::NoMarkers)?;
         let header = |marker: &str, change| {
             line.strip_prefix(marker).map(|path| Section { path: path.trim().to_owned(), move_to: None, change })
         };
@@ -135,16 +159,13 @@ pub(super) fn parse(patch: &str) -> Result<Vec<Section>, String> {
             .or_else(|| header("*** Update File:", Change::Update(Vec::new())));
         if let Some(section) = section {
             if sections.len() == MAX_FILES || sections.iter().any(|earlier| earlier.path == section.path) {
-                return Err(format!("A patch may name each file once, and {MAX_FILES} files in all."));
+                return Err(PatchError::TooManyFiles);
             }
             sections.push(section);
         } else if line.trim_end() == "*** End Patch" {
-            return if sections.is_empty() { Err("The patch names no file.".to_owned()) } else { Ok(sections) };
+            return if sections.is_empty() { Err(PatchError::NoFile) } else { Ok(sections) };
         } else if !sections.last_mut().is_some_and(|section| section.take(line)) && !line.is_empty() {
-            let line = text::line(line, 60);
-            return Err(format!(
-                "Unexpected line \"{line}\". After a file's header, lines start with +, -, a space or @@."
-            ));
+            return Err(PatchError::UnexpectedLine(text::line(line, 60)));
         }
     }
 }
@@ -183,7 +204,7 @@ impl Section {
     }
 }
 
-pub(super) fn update(text: &str, hunks: &[Hunk]) -> Result<String, String> {
+pub(super) fn update(text: &str, hunks: &[Hunk]) -> Result<String, PatchError> {
     files::few_enough(hunks.len())?;
     let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut updated = String::new();
@@ -241,7 +262,7 @@ fn first_line(text: &str) -> &str {
 }
 
 /// Where these lines start in `text`: with their indentation if possible, else without.
-fn seek(text: &str, wanted: &[&String], last: bool) -> Result<usize, String> {
+fn seek(text: &str, wanted: &[&String], last: bool) -> Result<usize, PatchError> {
     for trim in [str::trim_end, str::trim] {
         // A search in one string takes linear time, however alike the lines are.
         let joined =
@@ -252,14 +273,14 @@ fn seek(text: &str, wanted: &[&String], last: bool) -> Result<usize, String> {
         }
     }
     let first = wanted.first().map(|line| text::line(line, 60)).unwrap_or_default();
-    Err(format!("the lines from \"{first}\" are not there, in this order. Read the file again"))
+    Err(PatchError::LinesNotFound(first))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn patched(text: &str, hunks: &str) -> Result<String, String> {
+    fn patched(text: &str, hunks: &str) -> Result<String, PatchError> {
         let sections = parse(&format!("*** Begin Patch\n*** Update File: f\n{hunks}\n*** End Patch"))?;
         let Change::Update(hunks) = &sections[0].change else { panic!("not an update") };
         update(text, hunks)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 
 use super::job::Job;
-use super::{Call, Failure, Outcome, Plan, Question, Tool, ToolRequest, exec};
+use super::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, exec};
 use crate::types::arguments::{ArgumentError, arguments, choices};
 
 pub const TOOLS: &[Tool] = &[Tool::new::<Process>(
@@ -61,8 +61,7 @@ impl ToolRequest for Process {
             (Action::Write | Action::Submit, Ok(job)) => {
                 let data = self.data.unwrap_or_default() + if self.action == Action::Submit { "\n" } else { "" };
                 // Input to a shell is a command like any other.
-                let approval = exec::ask_rule(call)
-                    .map(|rule| (Question { permit: call.permit(), command: None, always: false }, rule));
+                let approval = exec::ask_rule(call).map(|rule| Approval::new(call.permit(), &rule));
                 Plan { approval, ..Plan::change(write(job, data, self.eof)) }
             }
             (Action::Kill, Ok(job)) => Plan::change(async move {

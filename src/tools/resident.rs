@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::{Call, Outcome, target};
+use super::{Call, Outcome, blocking};
 use crate::host::task;
 use crate::types::LocalFuture;
 
@@ -80,5 +80,5 @@ pub async fn dismiss(resident: Option<impl Resident>) {
 pub async fn capture(call: &Call<'_>, media_type: &str, base64: &str) -> Outcome {
     let bytes = BASE64_STANDARD.decode(base64).map_err(|_| "A file came that is not valid base64.")?;
     let (shelf, media_type) = (call.tools.shelf(call.caller)?, media_type.to_owned());
-    target::blocking(move || Ok(shelf.receive("capture", &media_type, &mut bytes.as_slice())?)).await
+    blocking::on_disk(move || Ok(shelf.receive("capture", &media_type, &mut bytes.as_slice())?)).await
 }

@@ -2,22 +2,19 @@
 
 use std::path::Path;
 
-use super::{Call, Failure, Question, shell};
+use super::{Approval, Call, Failure, shell};
 use crate::config::HostRule;
 use crate::sandbox::Command;
 use crate::skills::Library;
 use crate::types::{Permit, Rights};
-
-/// With the rule that asks.
-type Approval = Option<(Question, String)>;
 
 /// Returns what must then be allowed, and the hosts that it may reach. Any other command is left as it is.
 pub fn take_over(
     call: &Call,
     script: &str,
     command: &mut Command,
-    approval: Approval,
-) -> Result<(Approval, Vec<HostRule>), Failure> {
+    approval: Option<Approval>,
+) -> Result<(Option<Approval>, Vec<HostRule>), Failure> {
     if command.elevated || call.caller.rights != Rights::Owner || !script.contains("python3 ") {
         return Ok((approval, Vec::new()));
     }
@@ -31,10 +28,8 @@ pub fn take_over(
                 // -Es keeps Python from loading anything in HOME, and `exec` leaves no shell that holds the keys.
                 command.script = format!("exec python3 -BEs {}", quoted.join(" "));
                 (command.env, command.stdin) = (run.env, false);
-                let asked = run.question.map(|shown| {
-                    let question = Question { permit: Permit::Skill(shown), command: None, always: false };
-                    (question, format!("the skill {}", skill.manifest.name))
-                });
+                let rule = format!("the skill {}", skill.manifest.name);
+                let asked = run.question.map(|shown| Approval::new(Permit::Skill(shown), &rule));
                 return Ok((asked.or(approval), run.hosts));
             }
             _ if script.contains(&format!("python3 {}", path.display())) => {

@@ -1,6 +1,6 @@
 //! `gateway`: the model proposes a change of settings, and an owner decides.
 
-use super::{Call, Failure, Plan, Question, Tool, ToolRequest};
+use super::{Approval, Call, Failure, Plan, Tool, ToolRequest};
 use crate::config::{Overlay, Revision, Verb};
 use crate::types::Permit;
 use crate::types::arguments::{Expected, JsonText, arguments, choices};
@@ -32,7 +32,7 @@ impl ToolRequest for Propose {
         let revision = Revision::patch(verb, &patch).map_err(|why| format!("`raw`: {why}"))?;
         Overlay::rehearse(call.settings, &revision).map_err(|why| format!("That would not work. {why}"))?;
         let permit = Permit::Settings { change: revision.to_string(), grave: revision.is_grave() };
-        let approval = Some((Question { permit, command: None, always: false }, "the settings' owner".to_owned()));
+        let approval = Some(Approval::new(permit, "the settings' owner"));
         let change = async move { Ok(call.host.revise(&revision).map(|()| "Changed.".to_owned())?) };
         Ok(Plan { approval, ..Plan::change(change) })
     }

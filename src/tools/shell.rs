@@ -21,10 +21,23 @@ pub struct Word {
 
 type Source<'a> = Peekable<Chars<'a>>;
 
-const SUBSTITUTION: &str = "it has a substitution";
-const UNCLOSED: &str = "it has an unclosed quote";
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum TooComplex {
+    #[error("it has a substitution")]
+    Substitution,
+    #[error("it has an unclosed quote")]
+    UnclosedQuote,
+    #[error("it has a here-document")]
+    HereDocument,
+    #[error("it has an unusual redirection")]
+    Redirection,
+    #[error("it has a continued line")]
+    ContinuedLine,
+    #[error("it has a subshell")]
+    Subshell,
+}
 
-pub fn parse(command: &str) -> Result<Script, &'static str> {
+pub fn parse(command: &str) -> Result<Script, TooComplex> {
     let mut source = command.chars().peekable();
     let mut script = Script::default();
     let mut part = Vec::new();
@@ -48,9 +61,9 @@ pub fn parse(command: &str) -> Result<Script, &'static str> {
 }
 
 /// Consumes a redirection, and says whether it names a file.
-fn redirection(source: &mut Source) -> Result<bool, &'static str> {
+fn redirection(source: &mut Source) -> Result<bool, TooComplex> {
     if source.next() == Some('<') && source.peek() == Some(&'<') {
-        return Err("it has a here-document");
+        return Err(TooComplex::HereDocument);
     }
     let duplicate = source.next_if(|c| matches!(c, '>' | '&' | '|')) == Some('&');
     while source.next_if(|c| matches!(c, ' ' | '\t')).is_some() {}
@@ -58,31 +71,33 @@ fn redirection(source: &mut Source) -> Result<bool, &'static str> {
     match target.text.as_str() {
         "1" | "2" if duplicate => Ok(false),
         // bash expands the word after `>&` twice.
-        _ if duplicate => Err("it has an unusual redirection"),
+        _ if duplicate => Err(TooComplex::Redirection),
         text => Ok(text != "/dev/null"),
     }
 }
 
-fn word(source: &mut Source) -> Result<Word, &'static str> {
+fn word(source: &mut Source) -> Result<Word, TooComplex> {
     let mut word = Word::default();
     let mut quoted = false;
     while let Some(next) = source.next_if(|c| quoted || !" \t\n|&;<>".contains(*c)) {
         match next {
             '"' => quoted = !quoted,
             '\'' if !quoted => loop {
-                match source.next().ok_or(UNCLOSED)? {
+                match source.next().ok_or(TooComplex::UnclosedQuote)? {
                     '\'' => break,
                     inner => word.text.push(inner),
                 }
             },
             '\\' => match source.next() {
-                None | Some('\n') => return Err("it has a continued line"),
+                None | Some('\n') => return Err(TooComplex::ContinuedLine),
                 Some(escaped) if quoted && !"$`\"\\".contains(escaped) => word.text.extend(['\\', escaped]),
                 Some(escaped) => word.text.push(escaped),
             },
-            '`' => return Err(SUBSTITUTION),
-            '$' if !source.peek().is_some_and(|c| c.is_ascii_alphabetic() || *c == '?') => return Err(SUBSTITUTION),
-            '(' | ')' if !quoted => return Err("it has a subshell"),
+            '`' => return Err(TooComplex::Substitution),
+            '$' if !source.peek().is_some_and(|c| c.is_ascii_alphabetic() || *c == '?') => {
+                return Err(TooComplex::Substitution);
+            }
+            '(' | ')' if !quoted => return Err(TooComplex::Subshell),
             other => {
                 word.expands |= other == '$' || (!quoted && "*?[{~".contains(other));
                 word.text.push(other);
@@ -91,9 +106,9 @@ fn word(source: &mut Source) -> Result<Word, &'static str> {
     }
     // To bash, `{name}>` sets a variable, and evaluates any subscript in its name.
     if word.text.ends_with('}') && matches!(source.peek(), Some('<' | '>')) {
-        return Err("it has an unusual redirection");
+        return Err(TooComplex::Redirection);
     }
-    if quoted { Err(UNCLOSED) } else { Ok(word) }
+    if quoted { Err(TooComplex::UnclosedQuote) } else { Ok(word) }
 }
 
 /// `text` as one word of a command.

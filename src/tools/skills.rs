@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
+use super::media::Letter;
 use super::policy::Policy;
 use super::target::{Access, Target};
-use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, Tools};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, Tools, blocking};
 use crate::config::{Privilege, Settings};
-use crate::host::task;
 use crate::net::Cancel;
-use crate::skills::hub::{self, Hub};
+use crate::skills::hub::{self, ClawHub, Listing, RegistryError};
 use crate::skills::install::{Candidate, Origin};
-use crate::skills::{Bundle, Library};
+use crate::skills::{self, Bundle, Library, SkillError};
 use crate::types::arguments::{ArgumentError, arguments, choices, given};
-use crate::types::{Caller, Rights};
+use crate::types::{Act, Button, Caller, Rights};
 
 pub const TOOLS: &[Tool] = &[Tool::new::<Skills>(
     "skills",
-    "search or install by name from ClawHub. propose a skill or fix: content (a whole SKILL.md) or path (its folder). The owner approves later.",
+    "search or install by name (@owner/slug) from ClawHub. propose a skill or fix: content (a whole SKILL.md) or path (its folder). The owner approves later.",
 )];
 
 choices! {
@@ -28,6 +28,8 @@ arguments! {
 }
 
 const PATIENCE: Duration = Duration::from_secs(180);
+/// Telegram's limit on what a button sends.
+const BUTTON_BYTES: usize = 64;
 
 impl Tools {
     /// `None` for a caller who could not read them.
@@ -57,22 +59,19 @@ impl ToolRequest for Skills {
         match (self.action, given(&self.path)) {
             (Action::List, _) => Ok(Plan::look(off_thread(call, |settings, _| Ok(Library::load(settings).listing())))),
             (Action::Search, _) => Ok(Plan::look(off_thread(call, move |settings, cancel| {
-                Ok(hub::describe(&Hub { settings, cancel }.search(&name)?))
+                Ok(hub::describe(&ClawHub { settings, cancel }.search(&name)?))
             }))),
             (Action::Install | Action::Propose, Some(path)) => {
                 let (target, path) = (Target::find(call, path, Access::Read)?, path.to_owned());
-                Ok(Plan::change(offer(call, move |settings, _| {
+                Ok(Plan::change(propose(call, move |settings| {
                     let bundle = target.attempt("read", Bundle::open)?;
-                    Ok(Candidate::review(settings, bundle, Origin::Assistant, crate::skills::stem(&path))?)
+                    Ok(Candidate::review(settings, bundle, Origin::Assistant, skills::stem(&path))?)
                 })))
             }
-            (Action::Install, None) => Ok(Plan::change(offer(call, move |settings, cancel| {
-                let (bundle, origin) = Hub { settings, cancel }.download(&name, None)?;
-                Ok(Candidate::review(settings, bundle, origin, crate::skills::stem(&name))?)
-            }))),
+            (Action::Install, None) => Ok(Plan::change(install(call, name))),
             (Action::Propose, None) => {
                 let content = self.content.ok_or(ArgumentError::Missing("content".into()))?;
-                Ok(Plan::change(offer(call, move |settings, _| {
+                Ok(Plan::change(propose(call, move |settings| {
                     let bundle = Library::load(settings).revised(&content, &name)?;
                     Ok(Candidate::review(settings, bundle, Origin::Assistant, &name)?)
                 })))
@@ -81,19 +80,48 @@ impl ToolRequest for Skills {
     }
 }
 
-async fn offer(
+async fn install(call: &Call<'_>, name: String) -> Outcome {
+    match off_thread(call, move |settings, cancel| Ok(ClawHub { settings, cancel }.candidate(&name, None))).await? {
+        Err(SkillError::Registry(RegistryError::Ambiguous(listings))) => ask_which(call, listings).await,
+        candidate => offer(call, candidate?).await,
+    }
+}
+
+/// Shows an owner in a chat a button for each publisher. Anyone else gets the names to choose from.
+async fn ask_which(call: &Call<'_>, listings: Vec<Listing>) -> Outcome {
+    let button = |it: &Listing| Button { label: it.name.clone(), data: format!("/skills install {}", it.name) };
+    let buttons = listings.iter().map(button).filter(|button| button.data.len() <= BUTTON_BYTES).collect();
+    // The publishers wrote the summaries, so none may end the block and go on as Markdown.
+    let list = hub::describe(&listings).replace('`', "'");
+    let text = format!(
+        "Several publishers have a skill of that name. Which do you mean?\n```\n{list}\n```\n\
+         Press one, or send /skills install with its whole name."
+    );
+    let question = Letter::of(call.caller.address.clone(), Act::Say { reply_to: None, silent: false });
+    if call.caller.rights == Rights::Owner
+        && let Ok(services) = call.host.services()
+        && services.post(Letter { text, buttons, ..question }).await.is_ok()
+    {
+        let names: Vec<_> = listings.iter().map(|listing| listing.name.as_str()).collect();
+        return Ok(format!("Nothing is installed until one is chosen: {}.", names.join(", ")));
+    }
+    Err(RegistryError::Ambiguous(listings).into())
+}
+
+async fn propose(
     call: &Call<'_>,
-    review: impl FnOnce(&Settings, &Cancel) -> Result<Option<Candidate>, Failure> + Send + 'static,
+    review: impl FnOnce(&Settings) -> Result<Option<Candidate>, Failure> + Send + 'static,
 ) -> Outcome {
-    let offered = off_thread(call, |settings, cancel| {
-        let Some(candidate) = review(settings, cancel)? else { return Ok(None) };
-        if candidate.dangerous {
-            let remedy = "Only `peaclaw skills install --force`, in a terminal, installs such a skill.";
-            return Err(Failure::refused("the skill scan", &format!("{}\n{remedy}", candidate.summary)));
-        }
-        Ok(Some((candidate.offer(settings)?, candidate)))
-    });
-    let Some((id, candidate)) = offered.await? else { return Ok("Just that is installed already.".to_owned()) };
+    offer(call, off_thread(call, |settings, _| review(settings)).await?).await
+}
+
+async fn offer(call: &Call<'_>, candidate: Option<Candidate>) -> Outcome {
+    let Some(candidate) = candidate else { return Ok("Just that is installed already.".to_owned()) };
+    if candidate.dangerous {
+        let remedy = "Only `peaclaw skills install --force`, in a terminal, installs such a skill.";
+        return Err(Failure::refused("the skill scan", &format!("{}\n{remedy}", candidate.summary)));
+    }
+    let (id, candidate) = off_thread(call, |settings, _| Ok((candidate.offer(settings)?, candidate))).await?;
     call.host.offer_skill(&id, &candidate);
     Ok("It waits for the owner's approval, and is not installed until then.".to_owned())
 }
@@ -102,8 +130,6 @@ async fn off_thread<T: Send + 'static>(
     call: &Call<'_>,
     work: impl FnOnce(&Settings, &Cancel) -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {
-    let (settings, cancel) = (call.settings.clone(), Cancel::default());
-    let _cancelled = cancel.on_drop();
-    let done = tokio::time::timeout(PATIENCE, task::blocking(move || work(&settings, &cancel))).await;
-    done.ok().and_then(Result::ok).unwrap_or_else(|| Err(Failure::TimedOut("That took too long.".to_owned())))
+    let settings = call.settings.clone();
+    blocking::on_network(PATIENCE, move |cancel| work(&settings, cancel)).await
 }

@@ -3,16 +3,13 @@
 use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use super::policy::Policy;
-use super::{Call, Failure, Outcome, Tools};
+use super::{Call, Failure, Tools};
 use crate::config::{Privilege, Revision, Verb};
-use crate::host::task;
 use crate::types::{Caller, MAIN_AGENT, Rights, SessionKey, text};
 use crate::workspace::Workspace;
 
-const PATIENCE: Duration = Duration::from_secs(60);
 const SYSTEM_FOLDERS: [&str; 9] = ["/boot", "/dev", "/etc", "/proc", "/root", "/run", "/sys", "/usr", "/var/lib"];
 
 pub fn explain(policy: &Policy, caller: &Caller) -> String {
@@ -156,19 +153,6 @@ fn offer_folder(call: &Call, path: &Path, access: Access) -> bool {
     let risk = if access == Access::Read { "" } else { " Say no if it holds a program that I run, such as a bridge." };
     let question = format!("I was refused a folder. May I {verb} there from now on?{risk}");
     Revision::of_text(Verb::Add, &key, &folder.to_string_lossy()).is_ok_and(|add| call.host.offer(&question, add))
-}
-
-/// Runs file work off the runtime's thread. A network drive can hang, so the wait has an end.
-pub async fn blocking(work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
-    wait_for(Box::new(work)).await
-}
-
-async fn wait_for(work: Box<dyn FnOnce() -> Outcome + Send>) -> Outcome {
-    match tokio::time::timeout(PATIENCE, task::blocking(work)).await {
-        Ok(Ok(outcome)) => outcome,
-        Ok(Err(_)) => Err("The tool was interrupted, and its outcome is unknown.".into()),
-        Err(_) => Err(Failure::TimedOut("The disk did not answer in time, and the outcome is unknown.".into())),
-    }
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use std::io;
 
 use jiff::tz::TimeZone;
 
+use super::MemoryError;
 use crate::types::{UnixMs, text};
 use crate::workspace::Workspace;
 pub use ledger::{Author, Ledger};
@@ -42,7 +43,7 @@ pub fn list(ledger: &Ledger, zone: &TimeZone) -> io::Result<String> {
 }
 
 /// The lines that an edit removed and added.
-pub fn show(ledger: &Ledger, number: u64, zone: &TimeZone) -> io::Result<String> {
+pub fn show(ledger: &Ledger, number: u64, zone: &TimeZone) -> Result<String, MemoryError> {
     let edit = find(ledger, number)?;
     let mut shown = headline(ledger, edit, zone);
     for change in &edit.changes {
@@ -62,10 +63,10 @@ pub fn show(ledger: &Ledger, number: u64, zone: &TimeZone) -> io::Result<String>
 
 /// Takes an edit back and keeps later ones, or changes nothing if one of those touched the same lines. The undoing is
 /// an edit too.
-pub fn undo(ledger: &mut Ledger, workspace: &Workspace, number: u64, now: UnixMs) -> io::Result<String> {
+pub fn undo(ledger: &mut Ledger, workspace: &Workspace, number: u64, now: UnixMs) -> Result<String, MemoryError> {
     let edit = find(ledger, number)?;
     if is_undone(ledger, edit) {
-        return Err(io::Error::other(format!("edit {number} has been undone already")));
+        return Err(MemoryError::AlreadyUndone(number));
     }
     for change in &edit.changes {
         reverted(ledger, change)?;
@@ -79,7 +80,7 @@ pub fn undo(ledger: &mut Ledger, workspace: &Workspace, number: u64, now: UnixMs
                 _ => Err(error),
             })?;
         }
-        content.map_or(Ok(()), |content| workspace.write(&change.path, &content))
+        Ok(content.map_or(Ok(()), |content| workspace.write(&change.path, &content))?)
     });
     let files = match edit.changes.as_slice() {
         [only] => text::line(&only.path, 100),
@@ -90,10 +91,10 @@ pub fn undo(ledger: &mut Ledger, workspace: &Workspace, number: u64, now: UnixMs
 }
 
 /// What a file holds once the change is taken back. `None` if there is to be no file.
-fn reverted(ledger: &Ledger, change: &Change) -> io::Result<Option<Vec<u8>>> {
-    let refusal = |why| io::Error::other(format!("{} {why}", text::line(&change.path, 100)));
+fn reverted(ledger: &Ledger, change: &Change) -> Result<Option<Vec<u8>>, MemoryError> {
+    let path = text::line(&change.path, 100);
     if change.before == Version::TooLarge {
-        return Err(refusal("was too large to keep a copy of"));
+        return Err(MemoryError::NoCopy(path));
     }
     let present = ledger.version(&change.path);
     let [before, after, now] = [change.before, change.after, present].map(|version| ledger.content(version));
@@ -107,12 +108,12 @@ fn reverted(ledger: &Ledger, change: &Change) -> io::Result<Option<Vec<u8>>> {
         [Ok(before), Ok(after), Ok(now)] if is_like(change.after) => diff::revert(before, after, now),
         _ => None,
     };
-    Ok(Some(merged.ok_or_else(|| refusal("has changed in the same place since; undo its later edits first"))?.into()))
+    Ok(Some(merged.ok_or(MemoryError::ChangedSince(path))?.into()))
 }
 
-fn find<'a>(ledger: &'a Ledger, number: u64) -> io::Result<&'a Edit> {
+fn find<'a>(ledger: &'a Ledger, number: u64) -> Result<&'a Edit, MemoryError> {
     let found = ledger.edits().iter().find(|edit| edit.number == number);
-    found.ok_or_else(|| io::Error::other("there is no such edit; /memory lists them"))
+    found.ok_or(MemoryError::NoSuchEdit)
 }
 
 /// An undoing that was itself undone does not count.

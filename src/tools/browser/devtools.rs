@@ -79,7 +79,31 @@ struct Envelope<'a> {
     session: Option<&'a str>,
     #[serde(borrow, alias = "params")]
     result: Option<&'a RawValue>,
-    error: Option<Value>,
+    error: Option<Complaint>,
+}
+
+#[derive(Deserialize)]
+struct Complaint {
+    message: String,
+}
+
+/// The parameters of the events that `note_event` heeds. Each has some of them.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EventFields {
+    r#type: String,
+    message: String,
+    url: String,
+    disposition: String,
+    frame_id: String,
+    frame: Frame,
+    session_id: String,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Frame {
+    pub id: String,
+    pub url: String,
 }
 
 /// Lets a local browser through to the public web, or under `[web] ask` to the hosts that were approved.
@@ -139,12 +163,8 @@ impl Chromium {
         Ok(chromium)
     }
 
-    pub async fn command(&mut self, method: &str, parameters: Value) -> Result<Value, Failure> {
-        Ok(serde_json::from_str(&self.raw(method, parameters).await?).unwrap_or_default())
-    }
-
     /// The result as JSON. A command is for the present tab, unless its domain is the whole browser's.
-    pub async fn raw(&mut self, method: &str, parameters: Value) -> Result<String, Failure> {
+    pub async fn command(&mut self, method: &str, parameters: Value) -> Result<String, Failure> {
         let for_tab = !method.starts_with("Target.") && !method.starts_with("Browser.");
         let session = self.tab.as_ref().filter(|_| for_tab).map(|tab| tab.session.clone());
         let id = self.send(session.as_deref(), method, parameters);
@@ -155,7 +175,7 @@ impl Chromium {
             if let Some((answered, outcome)) = self.hear().await?
                 && answered == id
             {
-                return outcome.map_err(|why| format!("The browser says: {}.", text::line(&why, 300)).into());
+                return outcome.map_err(|why| format!("The browser says: {}.", text::line(&why.message, 300)).into());
             }
         }
     }
@@ -205,7 +225,7 @@ impl Chromium {
     }
 
     /// One message: an answer with its id, or an event, which is dealt with.
-    async fn hear(&mut self) -> Result<Option<(u64, Result<String, String>)>, Failure> {
+    async fn hear(&mut self) -> Result<Option<(u64, Result<String, Complaint>)>, Failure> {
         let received = match &mut self.link {
             Link::Local(pipe) => pipe.receive().await,
             Link::Remote(socket) => socket.receive().await.map_err(|error| error.to_string()),
@@ -217,29 +237,29 @@ impl Chromium {
         if let Some(event) = envelope.method {
             self.note_event(envelope.session, event, &serde_json::from_str(content).unwrap_or_default());
         }
-        let error = envelope.error.map(|error| error["message"].as_str().unwrap_or_default().to_owned());
-        Ok(envelope.id.map(|id| (id, error.map_or_else(|| Ok(content.to_owned()), Err))))
+        Ok(envelope.id.map(|id| (id, envelope.error.map_or_else(|| Ok(content.to_owned()), Err))))
     }
 
-    fn note_event(&mut self, session: Option<&str>, event: &str, about: &Value) {
-        let field = |name: &str| text::line(about[name].as_str().unwrap_or_default(), 150);
+    fn note_event(&mut self, session: Option<&str>, event: &str, about: &EventFields) {
         match (event, &mut self.tab) {
             // A page stands still until it is answered.
             ("Page.javascriptDialogOpening", _) => {
-                let accept = self.accepts || about["type"] == "alert" || about["type"] == "beforeunload";
+                let accept = self.accepts || about.r#type == "alert" || about.r#type == "beforeunload";
                 self.send(session, "Page.handleJavaScriptDialog", json!({"accept": accept}));
                 let answer = if accept { "Accepted" } else { "Declined (to agree, repeat with accept=true)" };
-                self.notes.push(format!("{answer} the dialog: {}", field("message")));
+                self.notes.push(format!("{answer} the dialog: {}", text::line(&about.message, 150)));
             }
-            ("Page.windowOpen", _) => self.notes.push(format!("The page opened a tab: {}", field("url"))),
-            ("Page.frameRequestedNavigation", _) if about["disposition"] != "currentTab" => {}
+            ("Page.windowOpen", _) => {
+                self.notes.push(format!("The page opened a tab: {}", text::line(&about.url, 150)))
+            }
+            ("Page.frameRequestedNavigation", _) if about.disposition != "currentTab" => {}
             ("Page.frameRequestedNavigation" | "Page.frameStartedLoading" | "Page.frameStoppedLoading", Some(tab))
-                if about["frameId"] == tab.id =>
+                if about.frame_id == tab.id =>
             {
                 tab.is_loading = event != "Page.frameStoppedLoading";
             }
-            ("Page.frameNavigated", Some(tab)) if about["frame"]["id"] == tab.id => tab.refs.clear(),
-            ("Target.detachedFromTarget", Some(tab)) if about["sessionId"] == tab.session => self.tab = None,
+            ("Page.frameNavigated", Some(tab)) if about.frame.id == tab.id => tab.refs.clear(),
+            ("Target.detachedFromTarget", Some(tab)) if about.session_id == tab.session => self.tab = None,
             ("Inspector.targetCrashed", Some(tab)) if session == Some(&tab.session) => self.tab = None,
             _ => {}
         }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::policy::Verdict;
 use super::web::{self, Purpose, Span, SpanArguments, Url, Window};
-use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, fence, gate, resident};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, fence, resident};
 use crate::config::Browser;
 use crate::net::{Target, is_public};
 use crate::types::arguments::{Inline, JsonText, arguments, choices, given};
@@ -200,9 +200,7 @@ async fn approve_typing(call: &Call<'_>, page: &str, text: &str) -> Result<(), F
     let url = Url::parse(page).ok_or("This tab shows no web page.")?;
     let what = format!("Typing this into {url}\n\n{text}");
     match web::approval(call, &url.target, Purpose::Sending, &what)? {
-        Some((question, rule)) if call.policy.verdict(&TOOL) == Verdict::Allow => {
-            gate::obtain(&**call.host, question, &rule).await
-        }
+        Some(approval) if call.policy.verdict(&TOOL) == Verdict::Allow => approval.obtain(&**call.host).await,
         _ => Ok(()),
     }
 }

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::devtools::{Chromium, Tab};
+use super::devtools::{Chromium, Frame, Tab};
 use super::snapshot;
 use crate::tools::Failure;
 use crate::tools::web::{Url, Window};
@@ -56,19 +58,109 @@ const CHOOSE: &str = "function (wanted) {
     for (const name of ['input', 'change']) this.dispatchEvent(new Event(name, {bubbles: true}));
 }";
 
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Targets {
+    target_infos: Vec<TargetInfo>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AboutTarget {
+    target_info: TargetInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TargetInfo {
+    target_id: String,
+    r#type: String,
+    title: String,
+    url: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Attached {
+    session_id: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Navigated {
+    error_text: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Frames {
+    frame_tree: FrameTree,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct FrameTree {
+    frame: Frame,
+    child_frames: Vec<FrameTree>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metrics {
+    css_content_size: Size,
+}
+
+#[derive(Default, Deserialize)]
+struct Size {
+    width: f64,
+    height: f64,
+}
+
+#[derive(Default, Deserialize)]
+struct Picture {
+    data: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Quads {
+    /// Each has the x and y of four corners.
+    quads: Vec<[f64; 8]>,
+}
+
+/// The answer both to resolving an element and to calling a function on it.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Evaluated {
+    #[serde(alias = "object")]
+    result: RemoteObject,
+    exception_details: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RemoteObject {
+    object_id: String,
+    value: Value,
+}
+
 impl Chromium {
-    async fn pages(&mut self) -> Result<Vec<Value>, Failure> {
-        let all = self.command("Target.getTargets", json!({})).await?;
-        Ok(all["targetInfos"].as_array().into_iter().flatten().filter(|info| info["type"] == "page").cloned().collect())
+    /// An answer that cannot be read, as when a page has put half a character into it, counts as an empty one.
+    async fn query<T: Default + DeserializeOwned>(&mut self, method: &str, parameters: Value) -> Result<T, Failure> {
+        Ok(serde_json::from_str(&self.command(method, parameters).await?).unwrap_or_default())
+    }
+
+    async fn pages(&mut self) -> Result<Vec<TargetInfo>, Failure> {
+        let all: Targets = self.query("Target.getTargets", json!({})).await?;
+        Ok(all.target_infos.into_iter().filter(|info| info.r#type == "page").collect())
     }
 
     pub async fn tabs(&mut self) -> Result<String, Failure> {
         let mut list = String::new();
-        for page in self.pages().await?.iter().filter(|page| page["url"] != "about:blank") {
-            let here = self.tab.as_ref().is_some_and(|tab| page["targetId"] == tab.id);
-            let id = text::head(page["targetId"].as_str().unwrap_or_default(), SHORT_ID);
+        for page in self.pages().await?.iter().filter(|page| page.url != "about:blank") {
+            let here = self.tab.as_ref().is_some_and(|tab| page.target_id == tab.id);
+            let id = text::head(&page.target_id, SHORT_ID);
             let mark = if here { " (current)" } else { "" };
-            writeln!(list, "{id}{mark} {} {}", field(page, "title"), field(page, "url")).ok();
+            writeln!(list, "{id}{mark} {} {}", short(&page.title), short(&page.url)).ok();
         }
         Ok(if list.is_empty() { "No tabs are open.".to_owned() } else { list })
     }
@@ -79,13 +171,13 @@ impl Chromium {
         if self.tab.as_ref().is_some_and(|tab| tab.id.starts_with(&id)) {
             return Ok(());
         }
-        let mut ids = self.pages().await?.into_iter().map(|page| field(&page, "targetId"));
+        let mut ids = self.pages().await?.into_iter().map(|page| page.target_id);
         let id = ids.find(|whole| whole.starts_with(&id)).ok_or("There is no such tab. `tabs` lists them.")?;
         if let Some(earlier) = self.tab.take() {
             self.command("Target.detachFromTarget", json!({"sessionId": earlier.session})).await.ok();
         }
-        let attached = self.command("Target.attachToTarget", json!({"targetId": id, "flatten": true})).await?;
-        self.tab = Some(Tab { id, session: field(&attached, "sessionId"), refs: BTreeSet::new(), is_loading: false });
+        let attached: Attached = self.query("Target.attachToTarget", json!({"targetId": id, "flatten": true})).await?;
+        self.tab = Some(Tab { id, session: attached.session_id, refs: BTreeSet::new(), is_loading: false });
         self.command("Page.enable", json!({})).await?;
         self.command("Page.bringToFront", json!({})).await.map(drop)
     }
@@ -95,7 +187,7 @@ impl Chromium {
             let oldest = self.opened.remove(0);
             self.command("Target.closeTarget", json!({"targetId": oldest})).await.ok();
         }
-        let id = field(&self.command("Target.createTarget", json!({"url": "about:blank"})).await?, "targetId");
+        let id = self.query::<TargetInfo>("Target.createTarget", json!({"url": "about:blank"})).await?.target_id;
         self.opened.push(id.clone());
         self.focus(&id).await
     }
@@ -109,29 +201,31 @@ impl Chromium {
 
     pub async fn navigate(&mut self, url: &Url) -> Result<(), Failure> {
         self.passage.approve(&url.target);
-        match self.command("Page.navigate", json!({"url": url.to_string()})).await?["errorText"].as_str() {
-            Some(why) if !why.is_empty() => Err(format!("The page did not load: {}.", text::line(why, 100)).into()),
-            _ => Ok(()),
+        match self.query::<Navigated>("Page.navigate", json!({"url": url.to_string()})).await?.error_text.as_str() {
+            "" => Ok(()),
+            why => Err(format!("The page did not load: {}.", text::line(why, 100)).into()),
         }
     }
 
     /// The current tab's address and title.
     pub async fn location(&mut self) -> Result<(String, String), Failure> {
         let id = self.tab.as_ref().ok_or(NO_TAB)?.id.clone();
-        let about = self.command("Target.getTargetInfo", json!({"targetId": id})).await?;
-        Ok((field(&about["targetInfo"], "url"), field(&about["targetInfo"], "title")))
+        let about = self.query::<AboutTarget>("Target.getTargetInfo", json!({"targetId": id})).await?.target_info;
+        Ok((short(&about.url), short(&about.title)))
     }
 
     pub async fn snapshot(&mut self, usable_only: bool, window: &mut Window) -> Result<(), Failure> {
-        let frames = self.command("Page.getFrameTree", json!({})).await?;
-        let (mut waiting, mut count) = (vec![&frames["frameTree"]], 0);
-        while let Some(frame) = waiting.pop().filter(|_| count < MOST_FRAMES && !window.is_full()) {
-            waiting.extend(frame["childFrames"].as_array().into_iter().flatten().rev());
-            let tree = self.raw("Accessibility.getFullAXTree", json!({"frameId": frame["frame"]["id"]})).await;
+        let frames: Frames = self.query("Page.getFrameTree", json!({})).await?;
+        let (mut waiting, mut count) = (vec![&frames.frame_tree], 0);
+        while let Some(FrameTree { frame, child_frames }) =
+            waiting.pop().filter(|_| count < MOST_FRAMES && !window.is_full())
+        {
+            waiting.extend(child_frames.iter().rev());
+            let tree = self.command("Accessibility.getFullAXTree", json!({"frameId": frame.id})).await;
             // An inner frame may have gone meanwhile.
             let tree = if count == 0 { tree? } else { tree.unwrap_or_default() };
             if count > 0 {
-                window.push(&format!("\nIn a frame, {}:\n", text::line(&field(&frame["frame"], "url"), 80)));
+                window.push(&format!("\nIn a frame, {}:\n", text::line(&frame.url, 80)));
             }
             snapshot::outline(&tree, usable_only, window, &mut self.tab.as_mut().ok_or(NO_TAB)?.refs);
             count += 1;
@@ -143,22 +237,20 @@ impl Chromium {
     pub async fn screenshot(&mut self, whole: bool) -> Result<String, Failure> {
         let mut request = json!({"format": "jpeg", "quality": 75, "captureBeyondViewport": whole});
         if whole {
-            let size = &self.command("Page.getLayoutMetrics", json!({})).await?["cssContentSize"];
-            let [width, height] =
-                ["width", "height"].map(|side| size[side].as_f64().unwrap_or(1.0).min(TALLEST_PICTURE));
+            let size = self.query::<Metrics>("Page.getLayoutMetrics", json!({})).await?.css_content_size;
+            let [width, height] = [size.width, size.height].map(|side| side.clamp(1.0, TALLEST_PICTURE));
             request["clip"] = json!({"x": 0, "y": 0, "width": width, "height": height, "scale": 1});
         }
-        Ok(self.command("Page.captureScreenshot", request).await?["data"].as_str().unwrap_or_default().to_owned())
+        Ok(self.query::<Picture>("Page.captureScreenshot", request).await?.data)
     }
 
     /// Moves the mouse to the element's middle, and perhaps presses its button.
     pub async fn point(&mut self, element: u64, click: bool) -> Result<(), Failure> {
         let node = self.node(element)?;
         self.command("DOM.scrollIntoViewIfNeeded", node.clone()).await?;
-        let quads = self.command("DOM.getContentQuads", node).await?;
-        let middle =
-            |axis: usize| Some(f64::midpoint(quads["quads"][0][axis].as_f64()?, quads["quads"][0][axis + 4].as_f64()?));
-        let (x, y) = middle(0).zip(middle(1)).ok_or("That element is not on show.")?;
+        let Quads { quads } = self.query("DOM.getContentQuads", node).await?;
+        let corners = quads.first().ok_or("That element is not on show.")?;
+        let [x, y] = [0, 1].map(|axis| f64::midpoint(corners[axis], corners[axis + 4]));
         self.command("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": x, "y": y})).await?;
         for kind in ["mousePressed", "mouseReleased"].into_iter().filter(|_| click) {
             let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
@@ -194,11 +286,11 @@ impl Chromium {
     }
 
     async fn apply(&mut self, element: u64, function: &str, argument: Value) -> Result<Value, Failure> {
-        let object = self.command("DOM.resolveNode", self.node(element)?).await?;
-        let call = json!({"objectId": object["object"]["objectId"], "functionDeclaration": function, "arguments": [{"value": argument}]});
-        let answer = self.command("Runtime.callFunctionOn", call).await?;
-        match &answer["result"]["value"] {
-            _ if answer["exceptionDetails"].is_object() => Err("The page would not have that.".into()),
+        let object: Evaluated = self.query("DOM.resolveNode", self.node(element)?).await?;
+        let call = json!({"objectId": object.result.object_id, "functionDeclaration": function, "arguments": [{"value": argument}]});
+        let answer: Evaluated = self.query("Runtime.callFunctionOn", call).await?;
+        match &answer.result.value {
+            _ if answer.exception_details.is_some() => Err("The page would not have that.".into()),
             Value::String(complaint) => Err(text::line(complaint, 100).into()),
             value => Ok(value.clone()),
         }
@@ -207,6 +299,6 @@ impl Chromium {
 
 pub const NO_TAB: &str = "No tab is current. Use `open` with a url, or `focus` with a targetId.";
 
-fn field(object: &Value, name: &str) -> String {
-    text::line(object[name].as_str().unwrap_or_default(), 300)
+fn short(text: &str) -> String {
+    text::line(text, 300)
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::devtools::LONGEST_MESSAGE;
 use crate::net::websocket::WebSocket;
 use crate::net::{self, Client, Method, PrivateAccess, Request, Target};
-use crate::tools::{Failure, web};
+use crate::tools::{Failure, blocking};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const LONGEST_VERSION: usize = 8 * 1024;
@@ -29,7 +29,7 @@ pub async fn open(client: &Client, authority: &str) -> Result<WebSocket, Failure
 }
 
 async fn version(client: Client, address: SocketAddr) -> Result<Version, Failure> {
-    web::within(PATIENCE, move |cancel| {
+    blocking::on_network(PATIENCE, move |cancel| {
         let url = format!("http://{address}/json/version");
         let request = Request { method: Method::Get, url: &url, headers: &[], body: &[], silence: PATIENCE };
         let answer = client.send(&request, cancel).and_then(|response| response.bytes(LONGEST_VERSION));

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::unsupported;
 use crate::config::channels;
-use crate::tools::{Call, Failure, Plan, Tool, ToolRequest, recipients};
+use crate::tools::{Approval, Call, Failure, Plan, Tool, ToolRequest};
 use crate::types::arguments::{self, Argument, ArgumentError, Expected, JsonText, Schema, arguments, choices, given};
 use crate::types::{Act, Address, Button, ChannelId, FileForm, Rights, text};
 
@@ -52,7 +52,7 @@ pub struct Letter {
 }
 
 impl Letter {
-    pub(super) fn of(to: Address, act: Act) -> Self {
+    pub(in crate::tools) fn of(to: Address, act: Act) -> Self {
         Self { to, act, text: String::new(), buttons: Vec::new() }
     }
 }
@@ -71,7 +71,7 @@ impl ToolRequest for Message {
         if to != *here && call.caller.rights == Rights::Guest {
             return Err(Failure::refused("tools.guests", "a guest's messages go only to this chat."));
         }
-        let approval = if is_dry { None } else { recipients::approval(call, vec![to]) };
+        let approval = if is_dry { None } else { Approval::for_recipients(call, vec![to]) };
         let work = async move {
             for letter in &letters {
                 if let Act::File { path, .. } = &letter.act {

@@ -4,18 +4,16 @@ pub(super) mod message;
 mod pdf;
 mod shelf;
 
-use std::sync::{Arc, OnceLock};
-
 pub use message::Letter;
 pub use shelf::Shelf;
 
+use super::blocking::on_disk;
 use super::policy::Policy;
-use super::target::{Access, Target, blocking};
+use super::target::{Access, Target};
 use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, Tools};
 use crate::model::Task;
 use crate::types::arguments::{JsonText, OneOrMore, arguments, given};
 use crate::types::{Act, Caller, FileForm, LocalFuture, ModelRef, OpenFile, Sink, text};
-use crate::workspace::Workspace;
 
 pub(super) const TOOLS: &[Tool] = &[
     Tool::new::<pdf::ReadPdf>("pdf", "Read a PDF file. pages is like 3-7.").for_guests(),
@@ -72,12 +70,7 @@ impl Tools {
             return Err(Failure::refused(&rule, "only files that `read` shows freely can be used."));
         }
         let target = Target::of(self, &policy, caller, path.trim_start_matches("file://"), Access::Read)?;
-        let opened = Arc::new(OnceLock::new());
-        let slot = opened.clone();
-        let open =
-            move |folder: &Workspace, path: &str| OpenFile::new(path, folder.file(path)?).map(|file| slot.set(file));
-        blocking(move || target.attempt("read", open).map(|_| String::new())).await?;
-        opened.get().cloned().ok_or_else(|| "The file could not be opened.".into())
+        on_disk(move || target.attempt("read", |folder, path| OpenFile::new(path, folder.file(path)?))).await
     }
 }
 

@@ -6,6 +6,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
+use super::NodeError;
 use super::wire::{self, BUFFER_BYTES, FRAME_BYTES, Frame};
 use crate::net::websocket::WebSocket;
 use crate::store::{Key, Kind, Record, Store, StoreError};
@@ -81,16 +82,17 @@ impl Nodes {
     }
 
     /// A call belongs to the connection that it was sent on, so none is ever sent twice.
-    pub fn send(&self, name: &str, tool: &str, arguments: String, room: usize) -> Result<Sent, String> {
+    pub fn send(&self, name: &str, tool: &str, arguments: String, room: usize) -> Result<Sent, NodeError> {
         let id = self.last_call.get() + 1;
         self.last_call.set(id);
         let frame = Frame::Call(id, tool.to_owned(), arguments, room as u64).encode();
         if frame.len() > FRAME_BYTES {
-            return Err("A call to a node may have 1 MB. Send less at a time.".to_owned());
+            return Err(NodeError::TooLarge);
         }
         let (links, (reply, result)) = (self.links.borrow(), oneshot::channel());
-        let link = links.iter().find(|link| link.name == name).ok_or_else(|| not_connected(name))?;
-        link.orders.send(Order::Call(id, frame, reply)).map_err(|_| not_connected(name))?;
+        let link =
+            links.iter().find(|link| link.name == name).ok_or_else(|| NodeError::NotConnected(name.to_owned()))?;
+        link.orders.send(Order::Call(id, frame, reply)).map_err(|_| NodeError::NotConnected(name.to_owned()))?;
         Ok(Sent { id, orders: link.orders.downgrade(), result })
     }
 
@@ -129,8 +131,4 @@ impl Nodes {
             }
         }
     }
-}
-
-pub fn not_connected(name: &str) -> String {
-    format!("The node {name} is not connected, so nothing was done. It dials again by itself when it can.")
 }

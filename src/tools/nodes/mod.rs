@@ -12,7 +12,7 @@ pub use links::{Nodes, Paired};
 
 use super::job::{Ending, Job, Run, Source};
 use super::policy::{Policy, Verdict};
-use super::{Call, Failure, Outcome, Plan, Question, Tool, ToolRequest, exec, fence};
+use super::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, exec, fence};
 use crate::types::arguments::{arguments, given};
 use crate::types::text;
 use links::Sent;
@@ -30,6 +30,18 @@ arguments! {
 arguments! {
     /// The parameters that every tool gains which a node offers.
     pub(super) struct Machine {} rare { node: Option<String>, host: Option<String> }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NodeError {
+    #[error("Nothing was done: `node` must name a paired node ({all}). For this machine, leave it out.")]
+    NotPaired { all: String },
+    #[error("The node {0} is not connected, so nothing was done. It dials again by itself when it can.")]
+    NotConnected(String),
+    #[error("A call to a node may have 1 MB. Send less at a time.")]
+    TooLarge,
+    #[error("Lost touch with {0}: outcome unknown. It may have run in part or whole, so check first.")]
+    Lost(String),
 }
 
 /// How much longer than the node's own limit its answer is waited for.
@@ -53,7 +65,7 @@ impl ToolRequest for ListNodes {
     }
 }
 
-fn names(call: &Call) -> Result<Vec<String>, String> {
+fn names(call: &Call) -> Result<Vec<String>, Failure> {
     Ok(call.tools.nodes.paired()?.into_iter().map(|(_, node)| node.name).collect())
 }
 
@@ -72,7 +84,7 @@ pub(super) fn plan<'a>(call: &'a Call<'a>) -> Result<Option<Plan<'a>>, Failure> 
     let rule = ask_rule(&call.policy)?;
     let name = choose(named, &names(call)?)?;
     if call.tools.nodes.about(&name).is_none() {
-        return Err(links::not_connected(&name).into());
+        return Err(NodeError::NotConnected(name).into());
     }
     let (plan, rule) = match call.name {
         // The allowlist names this machine's programs, so it covers nothing there.
@@ -80,7 +92,7 @@ pub(super) fn plan<'a>(call: &'a Call<'a>) -> Result<Option<Plan<'a>>, Failure> 
         "read" => (Plan::look(file(call, name)), rule),
         _ => (Plan::change(file(call, name)), rule),
     };
-    let approval = rule.map(|rule| (Question { permit: call.permit(), command: None, always: !is_command }, rule));
+    let approval = rule.map(|rule| Approval::new(call.permit(), &rule).rememberable(!is_command));
     Ok(Some(Plan { approval, ..plan }))
 }
 
@@ -93,14 +105,14 @@ fn ask_rule(policy: &Policy) -> Result<Option<String>, Failure> {
     }
 }
 
-fn choose(named: Option<&str>, paired: &[String]) -> Result<String, String> {
+fn choose(named: Option<&str>, paired: &[String]) -> Result<String, NodeError> {
     let found = match (named, paired) {
         (None, [only]) => Some(only),
         _ => paired.iter().find(|name| named.is_some_and(|named| named.eq_ignore_ascii_case(name))),
     };
     found.cloned().ok_or_else(|| {
         let all = if paired.is_empty() { "none".to_owned() } else { paired.join(", ") };
-        format!("Nothing was done: `node` must name a paired node ({all}). For this machine, leave it out.")
+        NodeError::NotPaired { all }
     })
 }
 
@@ -127,9 +139,9 @@ fn command<'a>(call: &'a Call<'a>, name: String) -> Result<Plan<'a>, Failure> {
             match outcome(sent, &name, timeout.saturating_add(GRACE), room).await {
                 Ok((failed, text)) => {
                     recorder.record(&text);
-                    if failed { Ending::Failed(format!("failed on {name}")) } else { Ending::Succeeded }
+                    if failed { Ending::FailedOnNode(format!("failed on {name}")) } else { Ending::Succeeded }
                 }
-                Err(unknown) => Ending::Failed(unknown),
+                Err(unknown) => Ending::FailedOnNode(unknown.to_string()),
             }
         });
         let run = Run::new(job, Source::Node(remote), timeout.saturating_add(2 * GRACE));
@@ -138,10 +150,10 @@ fn command<'a>(call: &'a Call<'a>, name: String) -> Result<Plan<'a>, Failure> {
 }
 
 /// Whether the call failed and what the node said, or else that nobody knows.
-async fn outcome(mut sent: Sent, name: &str, patience: Duration, room: usize) -> Result<(bool, String), String> {
+async fn outcome(mut sent: Sent, name: &str, patience: Duration, room: usize) -> Result<(bool, String), NodeError> {
     match tokio::time::timeout(patience, sent.result()).await {
         Ok(Some((failed, said))) => Ok((failed, fence::untrusted(text::head(&said, 2 * room), room))),
-        _ => Err(format!("Lost touch with {name}: outcome unknown. It may have run in part or whole, so check first.")),
+        _ => Err(NodeError::Lost(name.to_owned())),
     }
 }
 

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::body::{Body, Kind};
-use super::{Purpose, Span, SpanArguments, USER_AGENT, Url, Window, approval, page, within};
+use super::{Purpose, Span, SpanArguments, USER_AGENT, Url, Window, approval, page};
 use crate::config::Privilege;
 use crate::net::{Cancel, Client, Method, Request, Response};
+use crate::tools::blocking::on_network;
 use crate::tools::media::Shelf;
 use crate::tools::policy::Verdict;
-use crate::tools::{Call, Failure, Outcome, Plan, Question, Tool, ToolRequest, fence, gate};
+use crate::tools::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, fence};
 use crate::types::arguments::{Inline, JsonText, Pairs, arguments, given};
 use crate::types::text;
 
@@ -89,15 +90,15 @@ async fn follow(call: &Call<'_>, mut hop: Hop, view: View) -> Outcome {
             sent.headers.retain(|(other, _)| *other != name);
             sent.headers.push((name, value));
         }
-        let (status, to) = match within(limit, move |cancel| sent.send(&client, view, 2 * limit, cancel)).await? {
+        let (status, to) = match on_network(limit, move |cancel| sent.send(&client, view, 2 * limit, cancel)).await? {
             Reply::Read(outcome) => return outcome,
             Reply::Moved { status, to } => (status, to),
         };
         let next = hop.redirected(status, &to)?;
         if next.url.target != hop.url.target
-            && let Some((question, rule)) = next.approval(call)?
+            && let Some(approval) = next.approval(call)?
         {
-            gate::obtain(&**call.host, question, &rule).await?;
+            approval.obtain(&**call.host).await?;
         }
         hop = next;
     }
@@ -130,7 +131,7 @@ impl Hop {
         if matches!(self.method, "GET" | "HEAD") { Purpose::Reading } else { Purpose::Sending }
     }
 
-    fn approval(&self, call: &Call) -> Result<Option<(Question, String)>, Failure> {
+    fn approval(&self, call: &Call) -> Result<Option<Approval>, Failure> {
         let headers: String = self.headers.iter().map(|(name, value)| format!("\n{name}: {value}")).collect();
         let shown = format!("{} {}{headers}\n\n{}", self.method, self.url, self.body);
         approval(call, &self.url.target, self.purpose(), shown.trim_end())

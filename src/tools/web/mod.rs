@@ -11,13 +11,11 @@ mod search;
 mod window;
 
 use std::fmt::Write;
-use std::time::Duration;
 
-use super::{Call, Failure, Question, Tool};
+use super::{Approval, Call, Failure, Tool};
 use crate::config::{Ask, HostRule, Privilege, Web};
-use crate::host::task;
+use crate::net::Target;
 pub use crate::net::Url;
-use crate::net::{BadUrl, Cancel, Target};
 use crate::types::Permit;
 use crate::types::arguments::Schema;
 pub(super) use fetch::TOOL as FETCH;
@@ -28,12 +26,6 @@ pub const TOOLS: &[Tool] = &[fetch::TOOL, search::TOOL];
 
 /// Some sites refuse a name that does not begin like a browser's.
 const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; peaclaw/", env!("CARGO_PKG_VERSION"), ")");
-
-impl From<BadUrl> for Failure {
-    fn from(error: BadUrl) -> Self {
-        error.to_string().into()
-    }
-}
 
 /// Tells those who may send data how to, and where a credential awaits.
 pub fn offer_sending(description: &mut String, schema: &mut Schema, web: &Web) {
@@ -50,7 +42,7 @@ pub enum Purpose {
 }
 
 /// What an owner must allow before `what` goes to this host, and by which rule. It is the permit that commands need.
-pub fn approval(call: &Call, to: &Target, purpose: Purpose, what: &str) -> Result<Option<(Question, String)>, Failure> {
+pub fn approval(call: &Call, to: &Target, purpose: Purpose, what: &str) -> Result<Option<Approval>, Failure> {
     let (web, names) = (&call.settings.web, |rule: &HostRule| rule.matches(&to.host, to.port));
     let listed = web.allow_hosts.iter().chain(&call.settings.exec.allow_hosts).any(names);
     let rule = match web.ask {
@@ -63,18 +55,5 @@ pub fn approval(call: &Call, to: &Target, purpose: Purpose, what: &str) -> Resul
         return Err(Failure::refused(rule, &format!("{to} needs an owner's approval, which a guest cannot ask for.")));
     }
     let permit = Permit::Host { host: to.host.clone(), port: to.port };
-    Ok(Some((Question { permit, command: Some(what.to_owned()), always: web.ask != Ask::Always }, rule.to_owned())))
-}
-
-/// Runs HTTP work off the runtime's thread. The time limit, or dropping the future, closes its socket.
-pub async fn within<T: Send + 'static>(
-    limit: Duration,
-    work: impl FnOnce(&Cancel) -> Result<T, Failure> + Send + 'static,
-) -> Result<T, Failure> {
-    let cancel = Cancel::default();
-    let _guard = cancel.on_drop();
-    match tokio::time::timeout(limit, task::blocking(move || work(&cancel))).await {
-        Ok(outcome) => outcome.unwrap_or_else(|_| Err("The request was interrupted.".into())),
-        Err(_) => Err(Failure::TimedOut(format!("The answer was not complete after {} s.", limit.as_secs()))),
-    }
+    Ok(Some(Approval::new(permit, rule).rememberable(web.ask != Ask::Always).showing(what)))
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::html::{self, Token};
-use super::{USER_AGENT, Url, within};
+use super::{USER_AGENT, Url};
 use crate::config::{Engine, Search};
 use crate::net::{Cancel, Client, Method, Request};
+use crate::tools::blocking::on_network;
 use crate::tools::{Call, Failure, Plan, Tool, ToolRequest, fence};
 use crate::types::arguments::{arguments, choices, given};
 use crate::types::text;
@@ -92,7 +93,7 @@ impl ToolRequest for WebSearch {
         let (client, search, limit) =
             (call.tools.client.clone(), call.settings.web.search.clone(), call.settings.web.timeout);
         Ok(Plan::look(async move {
-            let hits = within(limit, move |cancel| query.run(&client, &search, 2 * limit, cancel)).await?;
+            let hits = on_network(limit, move |cancel| query.run(&client, &search, 2 * limit, cancel)).await?;
             let mut list = String::new();
             for (number, Hit { title, url, snippet }) in (1..).zip(&hits) {
                 let (title, url, snippet) = (text::line(title, 200), text::line(url, 1000), text::line(snippet, 600));

@@ -1,12 +1,11 @@
-//! Installing from folders, archives and a fake ClawHub. The archives are made by tar and by Python.
+//! Installing from folders and archives. The archives are made by tar and by Python.
 
 use std::process::Command;
-use std::sync::{Arc, Mutex};
 
 use super::*;
 
 /// A ZIP of (name, text). A text of `LINK` makes a link, and one of `HUGE` makes 11 MB.
-fn zip(files: &[(&str, &str)]) -> Vec<u8> {
+pub fn zip(files: &[(&str, &str)]) -> Vec<u8> {
     let script = "
 import io, sys, zipfile
 out = io.BytesIO()
@@ -88,62 +87,4 @@ fn a_bad_archive_installs_nothing() {
     put(&rig.path("good.zip"), good);
     rig.cli(&["skills", "install", "good.zip", "--yes"]).ok();
     assert_eq!(fs::metadata(installed_path(&rig, "bad/run.sh")).unwrap().permissions().mode() & 0o7777, 0o755);
-}
-
-/// It has the skill `tides`, whose latest version and publisher are in `latest`.
-fn hub(latest: Arc<Mutex<(&'static str, &'static str)>>) -> Server {
-    Server::new(Scheme::Http, move |exchange: &mut Exchange| {
-        let (path, (version, handle)) = (exchange.path.replace("%2E", "."), *latest.lock().unwrap());
-        if exchange.headers.get("authorization").is_none_or(|token| token != "Bearer hub-token-0001") {
-            exchange.answer(401, &[], "");
-        } else if path == "/api/v1/search?q=sea%20%26%20tide&limit=10" {
-            exchange.answer_json(
-                200,
-                &json!({"results": [{"slug": "tides", "version": version, "summary": "By the sea"}]}),
-            );
-        } else if path == "/api/v1/skills/tides" {
-            let detail =
-                json!({"skill": {"slug": "tides"}, "latestVersion": {"version": version}, "owner": {"handle": handle}});
-            exchange.answer_json(200, &detail);
-        } else if let Some(version) = path.strip_prefix("/api/v1/download?slug=tides&version=") {
-            exchange.answer(302, &[("Location".into(), format!("/files/{version}"))], "");
-        } else if let Some(version) = path.strip_prefix("/files/") {
-            let text = manifest("tides", &format!("Version {version}"), "");
-            exchange.answer_bytes(200, &[], &zip(&[("SKILL.md", &text), (&format!("only-{version}"), "x")]));
-        } else {
-            exchange.answer(404, &[], "");
-        }
-    })
-}
-
-#[test]
-fn a_skill_is_found_installed_and_updated_from_the_registry() {
-    if !installed("python3") {
-        return;
-    }
-    let latest = Arc::new(Mutex::new(("1.1", "first")));
-    let hub = hub(latest.clone());
-    let rig = obedient(&format!("[skills]\nregistry = '{}'\ntoken = 'hub-token-0001'", hub.url));
-    assert_has(&rig.cli(&["skills", "search", "sea & tide"]).ok(), "tides 1.1\n  By the sea");
-    assert_has(&rig.ask(OWNER, "/skills search sea & tide").text, "By the sea");
-    assert_has(&rig.cli(&["skills", "install", "absent", "--yes"]).stderr, "no such skill");
-    rig.cli(&["skills", "install", "tides", "--version", "1.0", "--yes"]).ok();
-    assert_has(&rig.cli(&["skills", "info", "tides"]).ok(), "@first/tides 1.0");
-    assert_has(&rig.cli(&["skills", "update", "--yes"]).stderr, "Drops: only-1.0");
-    assert!(!Path::new(&installed_path(&rig, "tides/only-1.0")).exists());
-    assert_has(&rig.cli(&["skills", "update", "tides"]).ok(), "up to date");
-
-    *latest.lock().unwrap() = ("2.0", "first");
-    rig.say(OWNER, "/skills update tides");
-    let prompt = rig.expect(OWNER, "Install this skill?");
-    assert_eq!(info(&rig, "tides")["description"], "Version 1.1");
-    rig.telegram.press(&prompt, "Install", OWNER);
-    rig.expect(OWNER, "Installed");
-    assert!(rig.model.requests().is_empty());
-
-    *latest.lock().unwrap() = ("3.0", "second");
-    assert_eq!(rig.cli(&["skills", "update", "--yes"]).code, Some(1));
-    hub.go_down();
-    assert_has(&rig.cli(&["skills", "update", "--yes"]).stderr, "Cannot get an answer");
-    assert_eq!(info(&rig, "tides")["description"], "Version 2.0");
 }
