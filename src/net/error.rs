@@ -3,6 +3,7 @@
 use std::{fmt, io, time::Duration};
 
 use super::proxy::ProxyFault;
+use super::tls::{ClockFault, TlsFault};
 
 #[derive(Debug)]
 pub struct NetError {
@@ -20,9 +21,8 @@ pub(super) enum Cause {
     Connect(io::ErrorKind),
     Private,
     Proxy(ProxyFault),
-    Tls(String),
-    /// A certificate's dates do not fit our clock, which may be set at any moment.
-    Clock(String),
+    Tls(TlsFault),
+    Clock(ClockFault),
     Silent(Duration),
     Closed,
     Broken(io::ErrorKind),
@@ -119,7 +119,8 @@ impl fmt::Display for NetError {
             Cause::Connect(kind) => write!(f, "cannot connect to {host}: {kind}"),
             Cause::Private => write!(f, "{host} is a private address, or leads to one"),
             Cause::Proxy(why) => write!(f, "cannot reach {host} through the proxy: {why}"),
-            Cause::Tls(why) | Cause::Clock(why) => write!(f, "no secure connection to {host}: {why}"),
+            Cause::Tls(why) => write!(f, "no secure connection to {host}: {why}"),
+            Cause::Clock(why) => write!(f, "no secure connection to {host}: {why}"),
             Cause::Silent(wait) => write!(f, "{host} sent nothing for {} s", wait.as_secs()),
             Cause::Closed => write!(f, "{host} closed the connection before its answer was complete"),
             Cause::Broken(kind) => write!(f, "the connection to {host} broke: {kind}"),

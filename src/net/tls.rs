@@ -45,35 +45,49 @@ pub(super) fn start(host: &str) -> Result<ClientConnection, Cause> {
     ClientConnection::new(CONFIG.as_ref().map_err(explain)?.clone(), name).map_err(|error| explain(&error))
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum TlsFault {
+    #[error("its certificate comes from an unknown authority. If that is your own, name its file in SSL_CERT_FILE")]
+    UnknownAuthority,
+    #[error("its certificate is for another name")]
+    OtherName,
+    #[error("it does not speak TLS. Should the URL start with http://?")]
+    NotTls,
+    #[error(transparent)]
+    Other(Box<Error>),
+}
+
+/// A certificate's dates do not fit our clock, which may be set at any moment.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ClockFault {
+    #[error(
+        "this device's clock looks wrong. It reads {}, and the certificate starts on {}. It should work once the clock \
+         is set", date(*.now), date(*.start)
+    )]
+    Early { now: UnixTime, start: UnixTime },
+    #[error(
+        "its certificate ended on {}, and this device's clock reads {}. If that is not the time, set the clock",
+        date(*.end), date(*.now)
+    )]
+    Late { now: UnixTime, end: UnixTime },
+}
+
 pub(super) fn explain(error: &Error) -> Cause {
-    let why = match error {
-        Error::InvalidCertificate(CertificateError::NotValidYetContext { time, not_before }) => {
-            return Cause::Clock(format!(
-                "this device's clock looks wrong. It reads {}, and the certificate starts on {}. \
-                 It should work once the clock is set",
-                date(*time),
-                date(*not_before)
-            ));
+    use CertificateError::{ExpiredContext, NotValidForNameContext, NotValidYetContext, UnknownIssuer};
+    match *error {
+        Error::InvalidCertificate(NotValidYetContext { time, not_before }) => {
+            Cause::Clock(ClockFault::Early { now: time, start: not_before })
         }
-        Error::InvalidCertificate(CertificateError::ExpiredContext { time, not_after }) => {
-            return Cause::Clock(format!(
-                "its certificate ended on {}, and this device's clock reads {}. If that is not the time, set the clock",
-                date(*not_after),
-                date(*time)
-            ));
+        Error::InvalidCertificate(ExpiredContext { time, not_after }) => {
+            Cause::Clock(ClockFault::Late { now: time, end: not_after })
         }
-        Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-            "its certificate comes from an unknown authority. If that is your own, name its file in SSL_CERT_FILE"
-        }
-        Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. }) => {
-            "its certificate is for another name"
-        }
-        Error::InvalidMessage(_) => "it does not speak TLS. Should the URL start with http://?",
+        Error::InvalidCertificate(UnknownIssuer) => Cause::Tls(TlsFault::UnknownAuthority),
+        Error::InvalidCertificate(NotValidForNameContext { .. }) => Cause::Tls(TlsFault::OtherName),
+        Error::InvalidMessage(_) => Cause::Tls(TlsFault::NotTls),
         // The fault of one connection, which the next need not have.
-        Error::DecryptError | Error::AlertReceived(rustls::AlertDescription::InternalError) => return Cause::Closed,
-        other => return Cause::Tls(other.to_string()),
-    };
-    Cause::Tls(why.to_owned())
+        Error::DecryptError | Error::AlertReceived(rustls::AlertDescription::InternalError) => Cause::Closed,
+        _ => Cause::Tls(TlsFault::Other(Box::new(error.clone()))),
+    }
 }
 
 fn date(time: UnixTime) -> String {

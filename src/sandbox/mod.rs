@@ -44,19 +44,14 @@ pub fn launcher() -> Option<ExitCode> {
     let role =
         [Role::Launch, Role::Trial, Role::Connect, Role::Attempt].into_iter().find(|role| role.flag() == flag)?;
     let arguments: Vec<String> = arguments.collect();
+    let success = |()| ExitCode::SUCCESS;
     let outcome = match role {
-        Role::Launch => launcher::run().map_err(RoleError::Launch),
-        Role::Trial => launcher::trial().map_err(RoleError::Launch),
-        Role::Connect => connect::run(&arguments),
+        Role::Launch => launcher::run().map(success).map_err(RoleError::Launch),
+        Role::Trial => launcher::trial().map(success).map_err(RoleError::Launch),
+        Role::Connect => connect::run(&arguments).map(success),
         Role::Attempt => probe::attempt(&arguments),
     };
-    Some(outcome.map_or_else(
-        |reason| {
-            eprintln!("{reason}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    ))
+    Some(outcome.inspect_err(|reason| eprintln!("{reason}")).unwrap_or(ExitCode::FAILURE))
 }
 
 /// The parts that this program plays for the sandbox. None has any right that its caller lacks.

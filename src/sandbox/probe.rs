@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::process::ExitCode;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -13,13 +14,13 @@ use nix::unistd::{Pid, geteuid};
 use serde::{Deserialize, Serialize};
 
 use super::launcher::LANDLOCK_CANARY;
-use super::{Command, Event, Role, RoleError, Sandbox, policy, quote};
+use super::{Command, Event, Exit, Role, RoleError, Sandbox, policy, quote};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_ANSWER: usize = 1024;
-/// What an attempt prints if it succeeded, and what it prints before the error if not.
-const DONE: &str = "it succeeded";
-const REFUSED: &str = "it failed: ";
+/// How an attempt exits. A shell that never got as far has other codes.
+const DONE: u8 = 0;
+const REFUSED: u8 = 77;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probe {
@@ -94,14 +95,16 @@ fn pid_namespace() -> String {
 }
 
 /// The part that runs inside the sandbox.
-pub fn attempt(arguments: &[String]) -> Result<(), RoleError> {
+pub fn attempt(arguments: &[String]) -> Result<ExitCode, RoleError> {
     const USAGE: RoleError = RoleError::Usage("an attempt and its object");
     let [name, object] = arguments else { return Err(USAGE) };
-    match Attempt::ALL.into_iter().find(|attempt| attempt.name() == name).ok_or(USAGE)?.make(object) {
-        Ok(()) => println!("{DONE}"),
-        Err(error) => println!("{REFUSED}{error}"),
-    }
-    Ok(())
+    let attempt = Attempt::ALL.into_iter().find(|attempt| attempt.name() == name).ok_or(USAGE)?;
+    let (words, code) = match attempt.make(object) {
+        Ok(()) => ("it succeeded".to_owned(), DONE),
+        Err(error) => (format!("it failed: {error}"), REFUSED),
+    };
+    println!("{words}");
+    Ok(code.into())
 }
 
 pub async fn run(sandbox: &Sandbox) -> Vec<Probe> {
@@ -147,21 +150,25 @@ pub async fn run(sandbox: &Sandbox) -> Vec<Probe> {
 }
 
 /// `object` is a word for the shell. A command that did not get as far as the attempt passes no probe.
-async fn check(sandbox: &Sandbox, name: &str, attempt: Attempt, object: &str, expected: &str) -> Probe {
+async fn check(sandbox: &Sandbox, name: &str, attempt: Attempt, object: &str, expected: u8) -> Probe {
     let script = format!("{} {} {object}", Role::Attempt.script(&policy::own_program()), attempt.name());
-    let answer = async {
-        let mut running = sandbox.spawn(Command { script, ..Command::default() }).await.map_err(|e| e.to_string())?;
+    let outcome = async {
+        let mut running = match sandbox.spawn(Command { script, ..Command::default() }).await {
+            Ok(running) => running,
+            Err(error) => return (false, error.to_string()),
+        };
         let mut output = Vec::new();
         loop {
             match running.next().await {
                 Event::Output(bytes) if output.len() < LONGEST_ANSWER => output.extend(bytes),
                 Event::Output(_) => {}
-                Event::Ended(exit) if output.is_empty() => return Err(exit.to_string()),
-                Event::Ended(_) => return Ok(String::from_utf8_lossy(&output).trim().to_owned()),
+                Event::Ended(exit) if output.is_empty() => return (false, exit.to_string()),
+                Event::Ended(exit) => {
+                    return (exit == Exit::Code(expected.into()), String::from_utf8_lossy(&output).trim().to_owned());
+                }
             }
         }
     };
-    let answer = tokio::time::timeout(PATIENCE, answer).await.unwrap_or_else(|_| Err("it never ended".into()));
-    let passed = answer.as_ref().is_ok_and(|answer| answer.starts_with(expected));
-    Probe { name: name.to_owned(), passed, detail: answer.unwrap_or_else(|trouble| trouble) }
+    let (passed, detail) = tokio::time::timeout(PATIENCE, outcome).await.unwrap_or((false, "it never ended".into()));
+    Probe { name: name.to_owned(), passed, detail }
 }
