@@ -11,10 +11,8 @@ pub mod phrase;
 mod request;
 mod runs;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod timing;
-#[cfg(test)]
-mod year;
 
 pub use crate::types::job::{JobId, Prompt, Receipt};
 pub use error::JobError;

@@ -5,3 +5,5 @@ pub(crate) mod disk;
 pub mod fuzz;
 #[cfg(test)]
 mod power_cuts;
+#[cfg(test)]
+mod year;

@@ -1,6 +1,6 @@
 """Writes the jobs of the year simulation, with the times that cronsim and zoneinfo give them.
 
-pip install cronsim==2.9 && python3 tests/sim/year.py > src/schedule/year.txt
+pip install cronsim==2.9 && python3 tests/sim/year.py > src/testing/year.txt
 """
 
 import random

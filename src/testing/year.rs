@@ -6,8 +6,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::tz::TimeZone;
 
-use super::tests::reminder;
-use super::{Job, Schedule, Step, phrase};
+use crate::schedule::tests::reminder;
+use crate::schedule::{Job, Schedule, Step, phrase};
 use crate::types::UnixMs;
 
 const START: i64 = 1_735_689_600_000;
