@@ -8,6 +8,7 @@ mod bundle;
 mod error;
 mod free_space;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/appliance.rs"]
 pub mod fuzz;
 mod imager;
 mod install;

@@ -11,6 +11,7 @@ mod error;
 mod exchange;
 mod frames;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/net.rs"]
 pub mod fuzz;
 mod hosts;
 mod mdns;

@@ -5,6 +5,7 @@ mod abilities;
 mod connect;
 mod folders;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/sandbox.rs"]
 pub mod fuzz;
 mod launcher;
 mod plan;

@@ -4,6 +4,7 @@ pub mod checklist;
 mod error;
 mod fields;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/schedule.rs"]
 pub mod fuzz;
 mod job;
 mod json;

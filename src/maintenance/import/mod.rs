@@ -4,6 +4,7 @@ mod config;
 mod draft;
 mod files;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/import.rs"]
 pub mod fuzz;
 mod history;
 mod jobs;
