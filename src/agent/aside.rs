@@ -2,6 +2,7 @@
 
 use super::{Agent, Conversation, NO_MODEL, Outcome, Purpose, Stage, conclude};
 use crate::model::Request;
+use crate::types::transcript::{Heard, Origin};
 
 const PREFACE: &str =
     "[A side question, which will not be recorded. Answer briefly from what you know, with no tools.]";
@@ -12,7 +13,7 @@ impl Agent {
         let caller = stage.caller();
         let model = self.model_for(copy.choice(), &caller).ok_or(NO_MODEL)?;
         copy.close_open_calls("still running");
-        self.hear(&mut copy, &model, &caller, &format!("{PREFACE}\n{question}"))?;
+        self.hear(&mut copy, &model, &caller, vec![Heard::new(Origin::Context, format!("{PREFACE}\n{question}"))])?;
         stage.proceed().await?;
         self.cut_to_fit(&mut copy, &model, &caller);
         let epoch = copy.epoch().ok_or(NO_MODEL)?;

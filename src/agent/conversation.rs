@@ -4,11 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::choice::{Choice, Told};
 use super::prompt::Seen;
-use crate::store::transcript::{self, Entry};
+use crate::store::transcript::{self, Numbers};
 use crate::store::{Batch, Key, Kind, Order, Record, Store, StoreError};
-use crate::types::{Message, ModelRef, Rights, SessionKey, ToolCall, ToolResult, ToolSpec, UnixMs};
+use crate::types::transcript::{ChatEvent, Entry, Heard, Item};
+use crate::types::{Message, ModelRef, Rights, SessionKey, ToolCall, ToolResult, ToolSpec, text};
 
 const ELIDED: &str = "[This result was removed to save room.]";
+/// Enough for a brief, whose items may be asked about.
+const REMINDER_BYTES: usize = 3000;
+const MOST_UNTOLD: usize = 3;
 
 /// Rewritten only when it changes, which a plain turn does not do. Its numbers are the transcript's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +31,24 @@ pub struct Session {
 
 impl Record for Session {
     const KIND: Kind = Kind::Session;
+}
+
+impl Session {
+    fn load(store: &Store, key: &SessionKey) -> Result<Self, StoreError> {
+        Ok(store.get(&Key::name(key.as_str()))?.unwrap_or_default())
+    }
+
+    fn read_window(&self, store: &Store, key: &SessionKey, each: &mut dyn FnMut(u64, Entry)) -> Result<(), StoreError> {
+        transcript::read(store, key, self.start, Order::OldestFirst, &mut |number, mut entry| {
+            if let Item::ToolResult(result) = &mut entry.item
+                && number < self.elide_before
+            {
+                result.text = ELIDED.to_owned();
+            }
+            each(number, entry);
+            true
+        })
+    }
 }
 
 /// The fixed start of every request. It is stored so that not even a restart or an upgrade changes a byte of it.
@@ -66,42 +88,45 @@ pub struct Conversation {
     session: Session,
     session_changed: bool,
     messages: Vec<Message>,
-    /// The number that the next entry gets.
-    next: u64,
+    /// The number of each message's first entry.
+    starts: Vec<u64>,
+    /// One more than the number of the last entry that the model reads.
+    end: u64,
+    numbers: Numbers,
+    /// Reminders and stops that the model gets with the next message.
+    untold: Vec<String>,
     unsaved: Vec<(u64, Entry)>,
 }
 
 impl Conversation {
-    pub fn load(store: &Store, key: &SessionKey) -> Result<Self, StoreError> {
-        let session: Session = store.get(&Key::name(key.as_str()))?.unwrap_or_default();
-        let (mut messages, mut next) = (Vec::new(), session.start);
-        transcript::read(store, key, session.start, Order::OldestFirst, &mut |number, mut entry| {
-            if let Message::ToolResult(result) = &mut entry.message
-                && number < session.elide_before
-            {
-                result.text = ELIDED.to_owned();
-            }
-            messages.push(entry.message);
-            next = number + 1;
-            true
-        })?;
-        let choice = Choice::load(store, key)?;
-        Ok(Self {
+    pub fn load(store: &Store, key: &SessionKey, numbers: Numbers) -> Result<Self, StoreError> {
+        let session = Session::load(store, key)?;
+        let mut conversation = Self {
             manner: Manner::default(),
             key: key.clone(),
-            choice,
-            session,
+            choice: Choice::load(store, key)?,
             session_changed: false,
-            messages,
-            next,
+            messages: Vec::new(),
+            starts: Vec::new(),
+            end: session.start,
+            numbers,
+            untold: Vec::new(),
             unsaved: Vec::new(),
-        })
+            session: Session::default(),
+        };
+        session.read_window(store, key, &mut |number, entry| conversation.take_in(number, entry))?;
+        Ok(Self { session, ..conversation })
+    }
+
+    pub fn load_numbers(store: &Store, key: &SessionKey) -> Result<Numbers, StoreError> {
+        let session = Session::load(store, key)?;
+        Numbers::load(store, key, session.start.max(session.fresh_from))
     }
 
     /// The number of the first entry that the model sees. A summary with nothing after it holds on to the last entry,
     /// since a session is found, and so deleted, only by its transcript.
     pub fn window_start(store: &Store, key: &SessionKey) -> Result<u64, StoreError> {
-        let session: Session = store.get(&Key::name(key.as_str()))?.unwrap_or_default();
+        let session = Session::load(store, key)?;
         let last = if session.summary.is_empty() { None } else { transcript::last(store, key)? };
         Ok(last.map_or(session.start, |(last, _)| session.start.min(last)))
     }
@@ -125,8 +150,9 @@ impl Conversation {
         &self.messages
     }
 
+    /// Tells this point of the conversation from every other, across restarts. Events do not move it.
     pub fn next_number(&self) -> u64 {
-        self.next
+        self.end
     }
 
     pub fn epoch(&self) -> Option<&Epoch> {
@@ -176,30 +202,88 @@ impl Conversation {
 
     /// The index in `messages` at which the epoch began.
     pub fn fresh_from(&self) -> usize {
-        let fresh = usize::try_from(self.next.saturating_sub(self.session.fresh_from)).unwrap_or(usize::MAX);
-        self.messages.len().saturating_sub(fresh)
+        self.starts.partition_point(|start| *start < self.session.fresh_from)
     }
 
     pub fn push(&mut self, message: Message) {
-        self.unsaved.push((self.next, Entry { at: UnixMs::now(), message: message.clone() }));
+        self.add(Entry::now(message.into()));
+    }
+
+    /// Adds the parts as one message, after a word of the reminders and stops since the last.
+    pub fn hear(&mut self, parts: Vec<Heard>) {
+        if parts.is_empty() {
+            return;
+        }
+        let untold = Heard::context(&std::mem::take(&mut self.untold).join("\n"));
+        for (index, part) in untold.into_iter().chain(parts).enumerate() {
+            self.add(Entry::now(Item::Heard(Heard { joins: index > 0, ..part })));
+        }
+    }
+
+    pub fn record(&mut self, event: ChatEvent) {
+        self.add(Entry::now(Item::Event(event.fit_to_keep())));
+    }
+
+    fn add(&mut self, entry: Entry) {
+        let number = self.numbers.take();
+        self.unsaved.push((number, entry.clone()));
+        self.take_in(number, entry);
+    }
+
+    /// The one way from an entry to what the model reads, so that a restart changes no byte of that.
+    fn take_in(&mut self, number: u64, entry: Entry) {
+        let message = match entry.item {
+            Item::Event(event) => return self.note_untold(event),
+            Item::Heard(heard) => {
+                self.untold.clear();
+                if let (true, Some(Message::User(text))) = (heard.joins, self.messages.last_mut()) {
+                    text.extend(["\n", &heard.wording()]);
+                    self.end = number + 1;
+                    return;
+                }
+                Message::User(heard.wording().into_owned())
+            }
+            Item::Reply(reply) => Message::Assistant(reply),
+            Item::ToolResult(result) => Message::ToolResult(result),
+            Item::Pictures(pictures) => Message::Enclosed(pictures),
+        };
         self.messages.push(message);
-        self.next += 1;
+        self.starts.push(number);
+        self.end = number + 1;
+    }
+
+    /// An event can be recorded in the middle of a turn whose requests lack it, so it is never read in its place.
+    fn note_untold(&mut self, event: ChatEvent) {
+        let line = match event {
+            ChatEvent::Reminder(words) => {
+                format!("[Context, not a request to you. A scheduled job sent: {}]", text::line(&words, REMINDER_BYTES))
+            }
+            ChatEvent::Stopped => "[The user stopped your last turn. Go on with it only if asked.]".to_owned(),
+            ChatEvent::Command { .. } | ChatEvent::Notice(_) | ChatEvent::Failed(_) => return,
+        };
+        self.untold.retain(|earlier| *earlier != line);
+        self.untold.push(line);
+        self.untold.drain(..self.untold.len().saturating_sub(MOST_UNTOLD));
     }
 
     /// Begins an empty conversation with what the model sees of another.
-    pub fn fork(&mut self, parent: Self) {
-        parent.messages.into_iter().for_each(|message| self.push(message));
+    pub fn fork(&mut self, store: &Store, parent: Self) -> Result<(), StoreError> {
+        let mut entries = Vec::new();
+        parent.session.read_window(store, &parent.key, &mut |_, entry| entries.push(entry))?;
+        entries.into_iter().filter(|entry| !entry.is_event()).for_each(|entry| self.add(Entry::now(entry.item)));
         self.close_open_calls("still running in the conversation that this one branched from");
         self.session.summary = parent.session.summary;
         self.prefix_changed();
+        Ok(())
     }
 
+    /// The last message must be of one entry, as all are but the user's.
     pub fn replace_last(&mut self, message: Message) {
-        if self.messages.pop().is_some() {
-            self.next -= 1;
-            self.unsaved.retain(|(number, _)| *number != self.next);
-        }
-        self.push(message);
+        let Some(number) = self.messages.pop().and(self.starts.pop()) else { return self.push(message) };
+        let entry = Entry::now(message.into());
+        self.unsaved.retain(|(other, _)| *other != number);
+        self.unsaved.push((number, entry.clone()));
+        self.take_in(number, entry);
     }
 
     pub fn enclosures(&mut self) -> impl Iterator<Item = &mut crate::types::Enclosure> {
@@ -224,8 +308,11 @@ impl Conversation {
 
     /// Takes the first `count` messages out of the model's sight.
     pub fn forget(&mut self, count: usize) {
-        self.messages.drain(..count.min(self.messages.len()));
-        self.session.start = self.next - self.messages.len() as u64;
+        let count = count.min(self.messages.len());
+        self.session.start = self.number_of(count);
+        self.end = self.end.max(self.session.start);
+        self.messages.drain(..count);
+        self.starts.drain(..count);
         self.prefix_changed();
     }
 
@@ -236,12 +323,17 @@ impl Conversation {
                 result.text = ELIDED.to_owned();
             }
         }
-        self.session.elide_before = self.next - self.messages.len().saturating_sub(count) as u64;
+        self.session.elide_before = self.number_of(count);
         self.prefix_changed();
     }
 
+    /// Of the message at `index`, or else of the next entry.
+    fn number_of(&self, index: usize) -> u64 {
+        self.starts.get(index).copied().unwrap_or(self.numbers.peek())
+    }
+
     fn prefix_changed(&mut self) {
-        self.session.fresh_from = self.next;
+        self.session.fresh_from = self.numbers.peek();
         self.session_changed = true;
     }
 

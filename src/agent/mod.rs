@@ -27,6 +27,7 @@ use crate::config::Live;
 use crate::model::{Models, Progress, Reply, Stop};
 use crate::store::Batch;
 use crate::tools::{Host, Tools};
+use crate::types::transcript::{self, Heard};
 use crate::types::{
     Block, Caller, Enclosure, LocalFuture, Message, ModelRef, ToolCall, ToolResult, ToolSpec, Usage, redact, text,
 };
@@ -52,7 +53,7 @@ pub trait Stage {
     fn show(&self, progress: Progress);
 
     /// Messages that have come since the turn began, and that join it from now on.
-    fn steering(&self) -> Option<String>;
+    fn steering(&self) -> Vec<Heard>;
 
     fn spent(&self, model: &ModelRef, usage: Usage, purpose: Purpose);
 
@@ -92,7 +93,7 @@ impl Agent {
     pub async fn turn(
         &self,
         conversation: &mut Conversation,
-        said: Option<String>,
+        said: Option<Vec<Heard>>,
         pictures: Vec<Enclosure>,
         stage: &dyn Stage,
     ) -> Outcome {
@@ -103,7 +104,7 @@ impl Agent {
         self.models.prepare(&model).await;
         if let Some(said) = said {
             conversation.close_open_calls(INTERRUPTED);
-            if let Err(why) = self.hear(conversation, &model, &stage.caller(), &said) {
+            if let Err(why) = self.hear(conversation, &model, &stage.caller(), said) {
                 return Outcome::Failed(why);
             }
             if !pictures.is_empty() {
@@ -119,10 +120,8 @@ impl Agent {
             if let Some(why) = stuck(conversation.turn(), self.settings.get().agent.max_rounds) {
                 return Outcome::Failed(why);
             }
-            if conversation.turn().last().is_some_and(|last| !matches!(last, Message::Enclosed(_)))
-                && let Some(more) = stage.steering()
-            {
-                conversation.push(Message::User(more));
+            if conversation.turn().last().is_some_and(|last| !matches!(last, Message::Enclosed(_))) {
+                conversation.hear(stage.steering());
             }
             let mut reply = match self.usable_reply(conversation, &model, stage).await {
                 Ok(reply) => reply,
@@ -162,18 +161,19 @@ impl Agent {
         conversation: &mut Conversation,
         model: &ModelRef,
         caller: &Caller,
-        said: &str,
+        said: Vec<Heard>,
     ) -> Result<(), String> {
         self.keep_epoch(conversation, model, caller);
+        let bytes = transcript::wording(&said).len();
         // What was learned may be wrong or out of date, so only the model itself may refuse a message for it.
-        if !self.window(conversation, model).holds(said.len())
+        if !self.window(conversation, model).holds(bytes)
             && let Some(epoch) = conversation.epoch_mut()
         {
             epoch.window = None;
         }
         let window = self.window(conversation, model);
         let Some(epoch) = conversation.epoch() else { return Ok(()) };
-        if !window.holds(said.len()) {
+        if !window.holds(bytes) {
             return Err(format!("That message is too long for {model}. Please send it in smaller pieces."));
         }
         let sections = self.sections(conversation, caller, window.room_for_files());
@@ -183,7 +183,7 @@ impl Agent {
         {
             epoch.seen = sections.iter().map(prompt::Section::seen).collect();
         }
-        conversation.push(Message::User(news + said));
+        conversation.hear(Heard::context(&news).into_iter().chain(said).collect());
         Ok(())
     }
 

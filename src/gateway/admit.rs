@@ -7,12 +7,13 @@ use super::access::{Allowance, ClaimTry};
 use super::channels::Fingerprint;
 use super::commands::{self, Reply, SECRET_NOT_TAKEN, Urgency};
 use super::db::Tx;
-use super::inbox::Input;
+use super::inbox::{Input, Sent};
 use super::message::ChatMessage;
 use super::state::State;
 use crate::channel::{Button, Content, Extras, Inbound, holds_secret};
 use crate::config::{Revision, Verb, channels};
 use crate::store::StoreError;
+use crate::types::transcript::Form;
 use crate::types::{Address, Caller, Place, Rights, UnixMs, redact, text};
 
 /// Puts in `tx` whatever `message` leads to, which for an ignored one is nothing.
@@ -58,6 +59,10 @@ pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgenc
 /// Runs an admitted message as a command, or queues it for the model.
 fn take(state: &Rc<State>, tx: &mut Tx, caller: &Caller, message: &Inbound) -> (Reply, Urgency) {
     let run = |tx: &mut Tx, text: &str| commands::run(state, tx, caller, text, Some(Fingerprint::of(message)));
+    let queue = |tx: &mut Tx, input, form| {
+        let queued = state.inbox.submit_as(tx, caller, input, Sent { at: None, form });
+        queued.map_or_else(|full| full.to_string().into(), Reply::Queued)
+    };
     let reply = match &message.content {
         Content::Text { text, quoted, extras } => {
             // A caption is no command, which would lose its file.
@@ -66,12 +71,11 @@ fn take(state: &Rc<State>, tx: &mut Tx, caller: &Caller, message: &Inbound) -> (
                 secret.inspect(|id| state.outbox.delete_message(tx, &caller.address, id));
                 return answered;
             }
-            commands::queue(state, tx, caller, input(state, message, text, quoted.as_deref(), extras))
+            let form = if message.addressed { Form::Addressed } else { Form::Overheard };
+            queue(tx, input(state, message, text, quoted.as_deref(), extras), form)
         }
         Content::Press { data, .. } => match data.strip_prefix(Button::CHOICE) {
-            Some(choice) => {
-                commands::queue(state, tx, caller, Input::said(&format!("[Pressed your button:] {choice}")))
-            }
+            Some(choice) => queue(tx, Input::said(choice), Form::Pressed),
             None => return run(tx, data).unwrap_or(("That button no longer does anything.".into(), Urgency::CanWait)),
         },
         Content::Reaction { .. } => Reply::Later,
@@ -94,8 +98,7 @@ fn input(state: &State, message: &Inbound, text: &str, quoted: Option<&str>, ext
     let earlier = extras.album.as_ref().map(|album| recent.take_album(&message.address, album));
     let files = earlier.into_iter().flatten().chain(extras.files.iter().cloned()).collect();
     recent.heard(message, true);
-    let aside = if message.addressed || text.is_empty() { "" } else { "(not addressed to you) " };
-    Input::with_extras(&format!("{aside}{text}"), quoted, Extras { files, ..extras.clone() })
+    Input::with_extras(text, quoted, Extras { files, ..extras.clone() })
 }
 
 /// However a key or a password was mistyped or misdirected, its message is deleted and no model sees it.

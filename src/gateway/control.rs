@@ -18,6 +18,7 @@ use crate::host::task;
 use crate::maintenance::backup::Spool;
 use crate::memory::{Reach, Reader};
 use crate::schedule::{self, JobId};
+use crate::types::transcript::Role;
 use crate::types::{Rights, SessionKey, redact};
 
 /// A report is built in memory, so it has a bound.
@@ -102,7 +103,9 @@ async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Re
         Request::FindSession(name) => Report::done(terminal::caller_in(state, &name)?.session.to_string()),
         Request::Sessions => history::list(state)?,
         Request::Transcript(key, last) => {
-            history::newest_messages(state, &SessionKey::new(&key), last, TRANSCRIPT_BYTES, true)?
+            history::newest_messages(state, &SessionKey::new(&key), last, TRANSCRIPT_BYTES, &|role| {
+                role != Role::Context
+            })?
         }
         Request::Export(key, from) => history::export_page(state, &SessionKey::new(&key), from)?,
         Request::DeleteSession(key) => Report::done(history::delete(state, &SessionKey::new(&key))?),

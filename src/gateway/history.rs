@@ -2,13 +2,14 @@
 
 use std::fmt::Write;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::message::Report;
 use super::state::State;
-use crate::store::transcript::Entry;
 use crate::store::{Order, StoreError};
-use crate::types::{Enclosure, Message, SessionKey, ToolCall};
+use crate::types::transcript::{Entry, Item, Role};
+use crate::types::{Sender, SessionKey, SessionKind, ToolCall, UnixMs, text};
 
 const PAGE_BYTES: usize = 256 << 10;
 
@@ -37,27 +38,30 @@ pub fn newest_messages(
     key: &SessionKey,
     last: usize,
     room: usize,
-    with_tools: bool,
+    shows: &dyn Fn(Role) -> bool,
 ) -> Result<Report, HistoryError> {
-    let (mut entries, mut bytes) = (Vec::new(), 0);
-    state.db.entries(key, 0, Order::NewestFirst, &mut |_, Entry { at, message }| {
-        if !with_tools && matches!(message, Message::ToolResult(_)) {
-            return true;
+    let (mut lines, mut bytes) = (Vec::new(), 0);
+    state.db.entries(key, 0, Order::NewestFirst, &mut |number, entry| {
+        let mut line = Line::of(number, &entry);
+        if shows(line.role) {
+            let calls =
+                line.calls.take().into_iter().flatten().map(|call| format!("\n[{} {}]", call.name, call.arguments));
+            line.text = (line.text + &calls.collect::<String>()).trim().to_owned();
+            bytes += line.text.len();
+            lines.push(line);
         }
-        let (role, words) = readable(message);
-        bytes += words.len();
-        entries.push((at, role, words));
-        entries.len() < last && bytes < room
+        lines.len() < last && bytes < room
     })?;
-    if entries.is_empty() {
+    if lines.is_empty() {
         return Err(HistoryError::Unknown(key.clone()));
     }
-    let (mut text, mut messages) = (String::new(), Vec::new());
-    for (at, role, words) in entries.into_iter().rev() {
-        let _ = writeln!(text, "{role}: {words}\n");
-        messages.push(json!({ "at_ms": at, "role": role, "text": words }));
-    }
-    Ok(Report::list(text, "", messages))
+    lines.reverse();
+    let shown = |line: &Line| {
+        let name = line.sender.as_ref().filter(|_| key.kind() == SessionKind::Group);
+        let name = name.map(|sender| format!(" {}", text::line(&sender.name, 64))).unwrap_or_default();
+        format!("{}{name}: {}\n\n", line.role, line.text)
+    };
+    Ok(Report::list(lines.iter().map(shown).collect(), "", lines))
 }
 
 /// The number of the next page's first entry, or an empty line at the end, and then a line of JSON for each entry.
@@ -68,7 +72,7 @@ pub fn export_page(state: &State, key: &SessionKey, from: u64) -> Result<Report,
             next = number.to_string();
             return false;
         }
-        let _ = writeln!(lines, "{}", exported(number, entry));
+        let _ = writeln!(lines, "{}", json!(Line::of(number, &entry)));
         true
     })?;
     if from == 0 && lines.is_empty() {
@@ -91,36 +95,49 @@ pub fn delete(state: &State, key: &SessionKey) -> Result<String, HistoryError> {
     Ok(format!("Deleted {key}."))
 }
 
-fn exported(number: u64, Entry { at, message }: Entry) -> Value {
-    let mut line = match message {
-        Message::User(text) => json!({ "role": "user", "text": text }),
-        Message::Enclosed(files) => json!({ "role": "files", "text": paths(&files) }),
-        Message::ToolResult(result) => {
-            json!({ "role": "tool", "text": result.text, "call_id": result.call_id, "failed": result.failed })
-        }
-        Message::Assistant(reply) => {
-            let call = |call: &ToolCall| json!({ "id": call.id, "name": call.name, "arguments": call.arguments });
-            let calls: Value = reply.calls().map(call).collect();
-            json!({ "role": "assistant", "text": reply.text(), "model": reply.model.to_string(), "calls": calls })
-        }
-    };
-    (line["number"], line["at_ms"]) = (number.into(), at.0.into());
-    line
+/// An entry for programs. Thinking is left out.
+#[derive(Serialize)]
+struct Line {
+    number: u64,
+    at_ms: UnixMs,
+    sent_ms: UnixMs,
+    role: Role,
+    text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sender: Option<Sender>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<Vec<Call>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failed: Option<bool>,
 }
 
-fn paths(files: &[Enclosure]) -> String {
-    files.iter().map(|file| file.path.as_str()).collect::<Vec<_>>().join("\n")
+#[derive(Serialize)]
+struct Call {
+    id: String,
+    name: String,
+    arguments: String,
 }
 
-/// A message's role and words. Thinking is left out.
-fn readable(message: Message) -> (&'static str, String) {
-    match message {
-        Message::User(text) => ("user", text),
-        Message::Enclosed(files) => ("files", paths(&files)),
-        Message::ToolResult(result) => ("tool", result.text),
-        Message::Assistant(reply) => {
-            let calls = reply.calls().map(|call| format!("\n[{} {}]", call.name, call.arguments));
-            ("assistant", (reply.text() + &calls.collect::<String>()).trim().to_owned())
+impl Line {
+    fn of(number: u64, entry: &Entry) -> Self {
+        let reply = if let Item::Reply(reply) = &entry.item { Some(reply) } else { None };
+        let result = if let Item::ToolResult(result) = &entry.item { Some(result) } else { None };
+        let call = |ToolCall { id, name, arguments, .. }| Call { id, name, arguments };
+        Self {
+            number,
+            at_ms: entry.at,
+            sent_ms: entry.sent(),
+            role: entry.role(),
+            text: entry.text(),
+            sender: entry.sender().cloned(),
+            model: reply.map(|reply| reply.model.to_string()),
+            calls: reply.map(|reply| reply.calls().cloned().map(call).collect()),
+            call_id: result.map(|result| result.call_id.clone()),
+            failed: result.map(|result| result.failed),
         }
     }
 }

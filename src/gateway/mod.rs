@@ -82,13 +82,11 @@ impl Gateway {
         let sessions = sessions::Sessions::new(&live, &db);
         let access = access::Access::new(&live, &db);
         let channels = channels::Channels::new(&live, &db, mode, commands::names());
-        let recent = Rc::default();
-        let outbox = outbox::Outbox::new(&live, &db, &agents, &access, &channels);
+        let outbox = outbox::Outbox::new(&live, &db, &agents, &sessions, &access, &channels);
         let approvals = approvals::Approvals::new(&live, &db, &access, &outbox);
         let inbox = inbox::Inbox::new(&db, &agents, &sessions, mode);
-        let scheduler = scheduler::Scheduler::new(
-            &live, &db, &agents, &sessions, &access, &recent, &outbox, &approvals, &inbox, mode,
-        );
+        let scheduler =
+            scheduler::Scheduler::new(&live, &db, &agents, &sessions, &access, &outbox, &approvals, &inbox, mode);
         let subagents = subagents::Subagents::new(&live, &db, &agents, &inbox, &scheduler, mode);
         let state = Rc::new(State {
             budget: budget::Budget::new(&live, &db),
@@ -106,7 +104,7 @@ impl Gateway {
             sessions,
             access,
             channels,
-            recent,
+            recent: Rc::default(),
             outbox,
             approvals,
             inbox,

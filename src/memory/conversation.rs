@@ -8,11 +8,13 @@ use std::ops::Range;
 
 use super::disk::hash_numbers;
 use super::shelf::{Shelf, Text};
-use crate::store::transcript::{self, Entry};
-use crate::store::{Order, Store};
-use crate::types::{Message, SessionKey, SessionKind, text};
+use crate::store::{Order, Store, transcript};
+use crate::types::transcript::{Entry, Item, Origin, without_news};
+use crate::types::{SessionKey, SessionKind, text};
 
 const PAGE_ENTRIES: u64 = 32;
+/// Goes up when a page is worded differently, since the index holds places in it.
+const WORDING: u64 = 2;
 const MESSAGE_BYTES: usize = 24 << 10;
 
 pub struct Conversation {
@@ -32,17 +34,15 @@ impl Conversation {
 
     /// It ends before the turn in progress, if there is one: the best match for a question would be the question.
     pub fn new(store: &Store, session: &SessionKey) -> io::Result<Self> {
-        let (mut entries, mut edition) = (0..0, 0);
-        read(store, session, 0, Order::OldestFirst, &mut |number, entry| {
-            entries = number..number;
-            edition = hash_numbers(&[number, entry.at.0 as u64]);
-            false
-        })?;
+        let first = transcript::find(store, session, 0, Order::OldestFirst, &|entry| !entry.is_event())?;
+        let (start, at) = first.map_or((0, 0), |(number, entry)| (number, entry.at.0));
+        let (mut entries, edition) = (start..start, hash_numbers(&[WORDING, start, at as u64]));
         let mut in_turn = false;
-        read(store, session, 0, Order::NewestFirst, &mut |number, entry| {
-            match entry.message {
-                Message::Assistant(answer) if !in_turn && answer.calls().next().is_none() => entries.end = number + 1,
-                Message::User(_) => entries.end = number,
+        transcript::read(store, session, 0, Order::NewestFirst, &mut |number, entry| {
+            match &entry.item {
+                Item::Reply(answer) if !in_turn && answer.calls().next().is_none() => entries.end = number + 1,
+                Item::Event(_) => return true,
+                _ if entry.begins_exchange() => entries.end = number,
                 _ => {
                     in_turn = true;
                     return true;
@@ -94,14 +94,10 @@ impl Shelf for Conversation {
     fn open(&self, name: &str) -> io::Result<Box<dyn Text>> {
         let entries = self.entries_of(name).ok_or(io::ErrorKind::NotFound)?;
         let mut page = String::new();
-        read(&self.store, &self.session, entries.start, Order::OldestFirst, &mut |number, entry| {
-            // The heading keeps a question and its answer in one passage.
-            let (speaker, said) = match entry.message {
-                Message::User(said) => ("# User\n", without_files(&said).to_owned()),
-                Message::Assistant(answer) => ("Assistant: ", answer.text()),
-                Message::ToolResult(_) | Message::Enclosed(_) => ("", String::new()),
-            };
-            if entries.contains(&number) && !said.trim().is_empty() {
+        transcript::read(&self.store, &self.session, entries.start, Order::OldestFirst, &mut |number, entry| {
+            if let Some((speaker, said)) = remembered(&entry).filter(|_| entries.contains(&number))
+                && !said.trim().is_empty()
+            {
                 writeln!(page, "{speaker}{}\n", text::clip(said.trim(), MESSAGE_BYTES)).ok();
             }
             number + 1 < entries.end
@@ -114,22 +110,16 @@ impl Shelf for Conversation {
     }
 }
 
-/// A message without the changed files that the agent put before it. A note that is deleted must not live on here.
-fn without_files(mut message: &str) -> &str {
-    while let Some((first_line, rest)) = message.strip_prefix('[').and_then(|message| message.split_once('\n')) {
-        let end = first_line.strip_suffix(" now reads:]").map(|name| format!("\n[End of {name}]\n\n"));
-        let Some((_, after)) = end.and_then(|end| rest.split_once(&end)) else { break };
-        message = after;
+/// A heading keeps a question and its answer in one passage.
+fn remembered(entry: &Entry) -> Option<(&'static str, String)> {
+    match &entry.item {
+        Item::Heard(heard) => match heard.origin {
+            Origin::Person(_) | Origin::System(_) => Some(("# User\n", heard.wording().into_owned())),
+            Origin::Verbatim => Some(("# User\n", without_news(&heard.text).to_owned())),
+            Origin::File { .. } => Some(("File: ", entry.text())),
+            Origin::Context => None,
+        },
+        Item::Reply(answer) => Some(("Assistant: ", answer.text())),
+        Item::ToolResult(_) | Item::Pictures(_) | Item::Event(_) => None,
     }
-    message
-}
-
-fn read(
-    store: &Store,
-    session: &SessionKey,
-    from: u64,
-    order: Order,
-    each: &mut dyn FnMut(u64, Entry) -> bool,
-) -> io::Result<()> {
-    transcript::read(store, session, from, order, each).map_err(|error| io::Error::other(error.to_string()))
 }

@@ -153,6 +153,17 @@ impl Store {
         Ok(())
     }
 
+    /// The highest key under `prefix`, whether or not its record can be read.
+    pub fn last_key<R: Record>(&self, prefix: &Key) -> Result<Option<Key>, StoreError> {
+        let (start, end, mut last) = (prefix.stored(R::KIND), prefix.end(R::KIND), None);
+        self.visit(R::KIND, Bound::Included(&start), Bound::Excluded(&end), Order::NewestFirst, &mut |key, _| {
+            last = Some(Key::from_stored(key));
+            false
+        })?;
+        let deferred = locked(&self.deferred).between(&start, &end).into_iter().rfind(|(_, value)| value.is_some());
+        Ok(last.max(deferred.map(|(key, _)| Key::from_stored(&key))))
+    }
+
     /// What the transcripts and sessions take, before the file's own overhead.
     pub fn conversation_bytes(&self) -> Result<u64, StoreError> {
         Ok(self.get(&Key::default())?.map_or(0, |batch::Size(bytes)| bytes))

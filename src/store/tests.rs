@@ -8,7 +8,7 @@ use crate::testing::disk::{Disk, Platter};
 use crate::types::{Message, SessionKey, UnixMs};
 
 fn entry(text: &str) -> Entry {
-    Entry { at: UnixMs(1000), message: Message::User(text.to_owned()) }
+    Entry { at: UnixMs(1000), item: Message::User(text.to_owned()).into() }
 }
 
 fn filled(dir: &Path, sessions: &[&str], count: u64) -> Store {
@@ -39,7 +39,8 @@ fn a_session_whose_name_begins_another_sees_only_its_own_entries() {
 
 #[test]
 fn the_bytes_of_an_entry_stay_as_they_were_first_stored() {
-    assert_eq!(record::encode(&entry("hi")), [1, 0xd0, 0x0f, 0, 2, b'h', b'i']);
+    assert_eq!(record::decode(&[1, 0xd0, 0x0f, 0, 2, b'h', b'i']), Some(entry("hi")));
+    assert_eq!(record::encode(&entry("hi")), [1, 0xd0, 0x0f, 0, 2, b'h', b'i', 4, 0]);
     assert_eq!(record::decode::<Entry>(&[2, 0xd0, 0x0f, 0, 2, b'h', b'i']), None);
 }
 

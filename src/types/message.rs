@@ -1,4 +1,4 @@
-//! A conversation as it is stored and shown to a model, in no vendor's shape.
+//! A conversation as it is shown to a model, in no vendor's shape.
 
 use std::fmt;
 

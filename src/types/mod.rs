@@ -1,7 +1,7 @@
 //! The words that every other module shares.
 //!
 //! Types that derive `Serialize` are stored with postcard, which goes by position: add enum variants at the end, and
-//! never change the fields of one that exists.
+//! see `store::Record` before changing any field.
 
 pub mod arguments;
 mod conversation;
@@ -18,6 +18,7 @@ pub mod redact;
 mod session_key;
 pub mod text;
 mod time;
+pub mod transcript;
 
 use std::pin::Pin;
 

@@ -51,6 +51,7 @@ mod web;
 
 mod appliance;
 pub mod tools;
+mod transcript;
 mod webhook;
 
 mod egress;

@@ -48,9 +48,9 @@ fn old_messages_go_by_age_once_the_model_no_longer_sees_them() {
     rig.terminate();
     rig.configure("[session]\nkeep_for = '1ms'");
     rig.start();
-    assert_eq!(export(&rig, CHAT).len(), 4, "nothing is swept while idle");
+    assert_eq!(export(&rig, CHAT).len(), 5, "nothing is swept while idle");
     rig.ask(OWNER, "ping-a");
-    wait_until(|| export(&rig, CHAT)[0]["number"] == 2);
+    wait_until(|| export(&rig, CHAT)[0]["number"] == 3);
     rig.ask(OWNER, "ping-b");
     assert!(rig.model.last().raw.contains("still in sight"));
 }
@@ -62,9 +62,9 @@ fn an_export_has_every_message_once_and_a_deletion_gives_the_room_back() {
     rig.model.script([Reply::call("read", json!({"path": "SOUL.md"})), Reply::text("a\u{202e}\u{85}b")]);
     rig.cli(&["ask", "last words"]).ok();
     let lines = export(&rig, "main");
-    assert!(lines.len() == 84 && lines.iter().enumerate().all(|(number, line)| line["number"] == number));
-    assert_eq!(lines[81]["calls"][0]["id"], lines[82]["call_id"]);
-    assert_eq!(lines[83]["text"], "a\u{202e}\u{85}b");
+    assert!(lines.len() == 124 && lines.iter().enumerate().all(|(number, line)| line["number"] == number));
+    assert_eq!(lines[121]["calls"][0]["id"], lines[122]["call_id"]);
+    assert_eq!(lines[123]["text"], "a\u{202e}\u{85}b");
 
     let before = store_bytes(&rig);
     rig.cli(&["sessions", "delete", "main"]).ok();

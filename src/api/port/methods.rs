@@ -97,10 +97,8 @@ pub async fn call(gateway: &PortApi, method: &str, params: &Value) -> Result<Val
 }
 
 pub fn session(params: &Value) -> SessionKey {
-    match word(params, "sessionKey").or(word(params, "key")).unwrap_or("main") {
-        key if key.starts_with("agent:") => SessionKey::new(key),
-        key => SessionKey::of(word(params, "agentId").unwrap_or(MAIN_AGENT), key),
-    }
+    let key = word(params, "sessionKey").or(word(params, "key")).unwrap_or("main");
+    SessionKey::typed(word(params, "agentId").unwrap_or(MAIN_AGENT), key)
 }
 
 pub fn health(gateway: &PortApi) -> Value {

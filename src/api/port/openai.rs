@@ -67,8 +67,7 @@ pub async fn complete(port: &Port, dialect: Dialect, headers: &HeaderMap, reques
     let code = text::random_code(CODE_LENGTH);
     let family = if dialect == Dialect::Chat { "openai" } else { "openresponses" };
     let session = match (header(headers, "x-openclaw-session-key"), word(&request, "previous_response_id")) {
-        (Some(key), _) if key.starts_with("agent:") => SessionKey::new(key),
-        (Some(key), _) => SessionKey::of(agent, key),
+        (Some(key), _) => SessionKey::typed(agent, key),
         (None, Some(id)) => session_of(id)
             .filter(|session| port.gateway.has_transcript(session))
             .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "That previous response is not known."))?,

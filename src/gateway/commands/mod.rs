@@ -26,6 +26,7 @@ use super::state::State;
 use crate::channel::{Menu, holds_secret};
 use crate::types::Rights::{self, Guest, Owner};
 use crate::types::text::first_word;
+use crate::types::transcript::ChatEvent;
 use crate::types::{Address, Caller, text};
 
 pub const SECRET_NOT_TAKEN: &str = "That looked like a secret, so I have not kept it and no model has seen it. Delete it \
@@ -55,10 +56,13 @@ impl<'a> Invocation<'a> {
         &mut self,
         work: impl AsyncFnOnce(&Rc<State>, &Address) -> Result<ChatMessage, Box<dyn Error>> + 'static,
     ) {
-        let (state, to) = (self.state.clone(), self.caller.address.clone());
+        let (state, to, session) = (self.state.clone(), self.caller.address.clone(), self.caller.session.clone());
         self.tx.spawn(async move {
             let answer = work(&state, &to).await.unwrap_or_else(|why| why.to_string().into());
-            state.outbox.say_now(&to, answer);
+            state.db.commit_or_defer(|tx| {
+                tx.record(&session, ChatEvent::Notice(answer.text()));
+                state.outbox.say(tx, &to, answer);
+            });
         });
     }
 }
@@ -160,22 +164,41 @@ pub fn run(
         tx.attempt(|tx| run(Invocation { state, tx, caller, arguments, message }))
             .unwrap_or_else(|why| why.to_string().into())
     };
-    let reply = match COMMANDS.iter().find(|command| command.names.contains(&name.as_str())) {
-        Some(command) if caller.rights >= command.rights => return Some((invoke(&command.run), command.urgency)),
+    let (reply, urgency) = match COMMANDS.iter().find(|command| command.names.contains(&name.as_str())) {
+        Some(command) if caller.rights >= command.rights => (invoke(&command.run), command.urgency),
         Some(_) => {
             let (session, sender) = (&caller.session, &caller.sender.id);
             tracing::info!(audit = "refusal", %session, sender, command = name, "a guest sent an owner's command");
-            format!("Only an owner can use /{name}, in a private chat.").into()
+            (format!("Only an owner can use /{name}, in a private chat.").into(), CanWait)
         }
-        None if holds_secret(text) => SECRET_NOT_TAKEN.into(),
+        None if holds_secret(text) => (SECRET_NOT_TAKEN.into(), CanWait),
         None => match skills::by_command(state, caller, &name) {
-            Some(run) => invoke(&run),
+            Some(run) => (invoke(&run), CanWait),
             // With more after it, "/tmp is full" is a sentence.
             None if !arguments.is_empty() => return None,
-            None => format!("There is no /{}. /help lists the commands.", text::line(&name, 32)).into(),
+            None => (format!("There is no /{}. /help lists the commands.", text::line(&name, 32)).into(), CanWait),
         },
     };
-    Some((reply, CanWait))
+    if !holds_secret(text) {
+        record(tx, caller, &name, text.trim(), &reply);
+    }
+    Some((reply, urgency))
+}
+
+/// Puts a command and its answer in the transcript.
+fn record(tx: &mut Tx, caller: &Caller, name: &str, line: &str, reply: &Reply) {
+    let (line, keeps_answer) = match name {
+        "btw" => return,
+        // The value may be a key that was refused, and so is not known as one.
+        "config" => (line.split([' ', '\t', '\n', '=']).take(3).collect::<Vec<_>>().join(" "), true),
+        // The turn records its own end, and the log is kept only in memory.
+        "stop" | "logs" => (line.to_owned(), false),
+        _ => (line.to_owned(), true),
+    };
+    tx.record(&caller.session, ChatEvent::Command { by: caller.sender.clone(), line });
+    if let (Reply::Say(answer), true) = (reply, keeps_answer) {
+        tx.record(&caller.session, ChatEvent::Notice(answer.text()));
+    }
 }
 
 /// Puts what is no command in its lane.

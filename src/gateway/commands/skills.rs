@@ -2,11 +2,12 @@
 
 use serde_json::json;
 
-use super::{Invocation, Outcome, names};
-use crate::gateway::inbox::Input;
+use super::{Invocation, Outcome, Reply, names};
+use crate::gateway::inbox::{Input, Sent};
 use crate::gateway::state::State;
 use crate::skills::{Library, Skill, hub, install};
 use crate::types::text::first_word;
+use crate::types::transcript::Form;
 use crate::types::{Caller, text};
 
 const USAGE: &str =
@@ -64,12 +65,17 @@ fn invoke(mut call: Invocation, command: &str, skill: &Skill) -> Outcome {
     if !skill.obstacles.is_empty() {
         return Err(format!("The skill {name} is off: {}.", skill.obstacles.join("; ")).into());
     }
-    call.queue(match &skill.manifest.command_tool {
-        Some(tool) => {
-            Input::call(tool, &json!({ "command": input, "commandName": command, "skillName": name }).to_string())
-        }
-        None => Input::said(&format!("Use the skill {name}: read {} first.\n{input}", skill.location().display())),
-    })
+    if let Some(tool) = &skill.manifest.command_tool {
+        let arguments = json!({ "command": input, "commandName": command, "skillName": name });
+        return call.queue(Input::call(tool, &arguments.to_string()));
+    }
+    let order = Input::said(&format!("Use the skill {name}: read {} first.\n{input}", skill.location().display()));
+    Ok(Reply::Queued(call.state.inbox.submit_as(
+        call.tx,
+        call.caller,
+        order,
+        Sent { at: None, form: Form::Composed },
+    )?))
 }
 
 fn library(state: &State, caller: &Caller) -> Option<Library> {

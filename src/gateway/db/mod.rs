@@ -2,7 +2,8 @@
 
 mod tx;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -14,7 +15,7 @@ pub use tx::Tx;
 
 use crate::agent::{Choice, Conversation};
 use crate::store::snapshot::Snapshot;
-use crate::store::transcript::{self, Entry};
+use crate::store::transcript::{self, Entry, Numbers};
 use crate::store::{Key, Order, Record, Store, StoreError, Unreadable};
 use crate::types::{SessionKey, UnixMs};
 
@@ -54,6 +55,8 @@ pub struct Db {
     /// Until the waiting rows have been read, nothing is written.
     is_loaded: Cell<bool>,
     next_id: Cell<u64>,
+    /// Of the sessions with entries that are numbered and not yet stored.
+    numbers: RefCell<BTreeMap<SessionKey, Numbers>>,
     news: watch::Sender<()>,
     failures: Notify,
 }
@@ -65,6 +68,7 @@ impl Db {
             store: Store::open(state_dir, crashed)?,
             is_loaded: Cell::new(false),
             next_id: Cell::new(UNLOADED_IDS),
+            numbers: RefCell::default(),
             news: watch::Sender::new(()),
             failures: Notify::new(),
         }))
@@ -140,7 +144,21 @@ impl Db {
     }
 
     pub fn conversation(&self, session: &SessionKey) -> Result<Conversation, StoreError> {
-        Conversation::load(&self.store, session).inspect_err(|_| self.failures.notify_one())
+        let loaded = self.numbers(session).and_then(|numbers| Conversation::load(&self.store, session, numbers));
+        loaded.inspect_err(|_| self.failures.notify_one())
+    }
+
+    pub fn fork(&self, conversation: &mut Conversation, parent: Conversation) -> Result<(), StoreError> {
+        conversation.fork(&self.store, parent)
+    }
+
+    fn numbers(&self, session: &SessionKey) -> Result<Numbers, StoreError> {
+        let mut in_use = self.numbers.borrow_mut();
+        in_use.retain(|_, numbers| numbers.is_shared());
+        let numbers =
+            in_use.get(session).cloned().map_or_else(|| Conversation::load_numbers(&self.store, session), Ok)?;
+        in_use.insert(session.clone(), numbers.clone());
+        Ok(numbers)
     }
 
     pub fn choice(&self, session: &SessionKey) -> Result<Choice, StoreError> {
@@ -163,18 +181,23 @@ impl Db {
         transcript::read(&self.store, session, from, order, each)
     }
 
-    /// The number and time of the oldest entry from `from` on.
-    pub fn first_entry(&self, session: &SessionKey, from: u64) -> Result<Option<(u64, UnixMs)>, StoreError> {
-        let mut first = None;
-        self.entries(session, from, Order::OldestFirst, &mut |number, entry| {
-            first = Some((number, entry.at));
-            false
-        })?;
-        Ok(first)
+    /// The number and time of the first entry in that order, from `from` on, that is `wanted`.
+    pub fn find_entry(
+        &self,
+        session: &SessionKey,
+        from: u64,
+        order: Order,
+        wanted: &dyn Fn(&Entry) -> bool,
+    ) -> Result<Option<(u64, UnixMs)>, StoreError> {
+        Ok(transcript::find(&self.store, session, from, order, wanted)?.map(|(number, entry)| (number, entry.at)))
+    }
+
+    pub fn first_entry(&self, session: &SessionKey) -> Result<Option<(u64, UnixMs)>, StoreError> {
+        self.find_entry(session, 0, Order::OldestFirst, &|_| true)
     }
 
     pub fn last_entry(&self, session: &SessionKey) -> Result<Option<(u64, UnixMs)>, StoreError> {
-        Ok(transcript::last(&self.store, session)?.map(|(number, entry)| (number, entry.at)))
+        self.find_entry(session, 0, Order::NewestFirst, &|_| true)
     }
 
     /// Every session that has a transcript.

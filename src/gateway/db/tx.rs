@@ -5,7 +5,13 @@ use std::rc::Rc;
 
 use super::{Db, RowId};
 use crate::host::task;
-use crate::store::{Batch, Key, Record, StoreError};
+use crate::store::{Batch, Key, Record, StoreError, transcript};
+use crate::types::SessionKey;
+use crate::types::transcript::{ChatEvent, Entry, Item};
+
+/// An event makes way for one that is this many entries later. Events never fill a model's window, so nothing else
+/// would bound a chat that gets only reminders.
+const EVENTS_LAST_FOR: u64 = 1000;
 
 /// Writes, and what follows from them in memory and outside. Dropping it leaves no trace.
 #[must_use]
@@ -38,6 +44,21 @@ impl Tx {
     /// Takes the writes of a lower module, such as a conversation's.
     pub fn write(&mut self, batch: Batch) {
         self.batch.merge(batch);
+    }
+
+    /// Adds to a session's transcript, even during its turn. While the store fails, it would only pile up in memory.
+    pub fn record(&mut self, session: &SessionKey, event: ChatEvent) {
+        let works = self.db.is_loaded() && self.db.problem().is_none();
+        let Some(Ok(numbers)) = works.then(|| self.db.numbers(session)) else { return };
+        let number = numbers.take();
+        self.put(&transcript::key(session, number), &Entry::now(Item::Event(event.fit_to_keep())));
+        if let Some(old) = number.checked_sub(EVENTS_LAST_FOR).map(|old| transcript::key(session, old))
+            && matches!(self.get::<Entry>(&old), Ok(Some(entry)) if entry.is_event())
+        {
+            self.delete::<Entry>(&old);
+        }
+        // The count must go on from here until this is stored.
+        self.effects.push(Box::new(move || drop(numbers)));
     }
 
     pub fn new_id(&mut self) -> RowId {

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 pub use lane::Halt;
 use lane::Lane;
-pub use row::{Cause, Input, JobTurn, Journal, LostCommand, Row};
+pub use row::{Cause, Input, JobTurn, Journal, LostCommand, Row, Sent};
 pub use slots::{Pool, Slot};
 
 use super::agents::Agents;
@@ -98,6 +98,16 @@ impl Inbox {
 
     /// Takes a person's message or a program's call, which is a cause of its own.
     pub fn submit(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, input: Input) -> Result<RowId, LaneFull> {
+        self.submit_as(tx, caller, input, Sent::default())
+    }
+
+    pub fn submit_as(
+        self: &Rc<Self>,
+        tx: &mut Tx,
+        caller: &Caller,
+        input: Input,
+        sent: Sent,
+    ) -> Result<RowId, LaneFull> {
         self.has_room(&caller.session)?;
         let (id, session) =
             (tx.new_id(), if let Input::Aside { about, .. } = &input { about } else { &caller.session });
@@ -105,7 +115,7 @@ impl Inbox {
             self.sessions.note_origin(tx, caller);
         }
         let cause = Cause::Message { session: session.clone(), row: id };
-        self.insert(tx, id, Row::new(caller, input, cause));
+        self.insert(tx, id, Row { sent, ..Row::new(caller, input, cause) });
         Ok(id)
     }
 

@@ -8,6 +8,7 @@ use crate::gateway::budget::Category;
 use crate::gateway::db::RowId;
 use crate::store::{self, Kind, Record};
 use crate::types::job::{Prompt, Receipt};
+use crate::types::transcript::Form;
 use crate::types::{Address, Caller, ChannelId, Rights, SessionKey, UnixMs, redact};
 
 /// What set a turn going. Whatever the turn starts inherits it.
@@ -35,6 +36,15 @@ pub struct Row {
     pub input: Input,
     pub crashes: u8,
     pub cause: Cause,
+    pub sent: Sent,
+}
+
+/// When and how its sender sent it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Sent {
+    /// By the service's clock, if the service says.
+    pub at: Option<UnixMs>,
+    pub form: Form,
 }
 
 impl Record for Row {
@@ -49,13 +59,13 @@ impl Record for Row {
             caller.address = Address { channel: ChannelId::Hook, chat: name.to_owned(), ..caller.address.clone() };
         }
         let cause = input.job().map_or_else(|| Cause::unknown_message(&caller.session), |job| Cause::Run(job.receipt));
-        Some(Self { caller, at, input, crashes, cause })
+        Some(Self { caller, at, input, crashes, cause, sent: Sent::default() })
     }
 }
 
 impl Row {
     pub fn new(caller: &Caller, input: Input, cause: Cause) -> Self {
-        Self { caller: caller.clone(), at: UnixMs::now(), input, crashes: 0, cause }
+        Self { caller: caller.clone(), at: UnixMs::now(), input, crashes: 0, cause, sent: Sent::default() }
     }
 
     /// A later turn of the same work, for the end of a background command.

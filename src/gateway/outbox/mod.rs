@@ -9,7 +9,7 @@ mod preview;
 mod send;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -24,11 +24,13 @@ use super::agents::Agents;
 use super::channels::Channels;
 use super::db::{Db, RowId, Tx};
 use super::message::ChatMessage;
+use super::sessions::Sessions;
 use crate::channel::{Button, Segment};
 use crate::config::Live;
 use crate::store::{Key, Kind, Record};
 use crate::types::job::Receipt;
-use crate::types::{Act, Address, Caller, ChannelId, SessionKey, redact};
+use crate::types::transcript::ChatEvent;
+use crate::types::{Act, Address, Caller, ChannelId, Place, Rights, SessionKey, redact};
 
 /// Only a chat that has been unreachable for very long has this many waiting. It then loses its oldest.
 const CHAT_ROWS: usize = 500;
@@ -93,6 +95,7 @@ pub struct Outbox {
     settings: Live,
     db: Rc<Db>,
     agents: Rc<Agents>,
+    sessions: Rc<Sessions>,
     access: Rc<Access>,
     channels: Rc<Channels>,
     queues: RefCell<BTreeMap<Address, Queue>>,
@@ -110,6 +113,7 @@ impl Outbox {
         settings: &Live,
         db: &Rc<Db>,
         agents: &Rc<Agents>,
+        sessions: &Rc<Sessions>,
         access: &Rc<Access>,
         channels: &Rc<Channels>,
     ) -> Rc<Self> {
@@ -117,6 +121,7 @@ impl Outbox {
             settings: settings.clone(),
             db: db.clone(),
             agents: agents.clone(),
+            sessions: sessions.clone(),
             access: access.clone(),
             channels: channels.clone(),
             queues: RefCell::default(),
@@ -147,9 +152,28 @@ impl Outbox {
         self.post(tx, Outgoing::new(to, Act::SAY, message.into()));
     }
 
+    /// A notice that nobody asked for. Unless it is a question, each chat's transcript gets it too.
     pub fn say_to_all(self: &Rc<Self>, tx: &mut Tx, chats: &[Address], message: impl Into<ChatMessage>) {
         let message = message.into();
         chats.iter().for_each(|to| self.say(tx, to, message.clone()));
+        if message.buttons.is_empty() {
+            self.sessions_of(chats).iter().for_each(|session| tx.record(session, ChatEvent::Notice(message.text())));
+        }
+    }
+
+    /// The conversations that go on in these chats.
+    pub fn sessions_of(&self, chats: &[Address]) -> BTreeSet<SessionKey> {
+        let session = |chat: &Address| match chat.channel {
+            ChannelId::Page => Some(SessionKey::new(&chat.chat)),
+            ChannelId::Terminal => Some(self.sessions.terminal_caller().session),
+            ChannelId::Api | ChannelId::Hook | ChannelId::Webhook => None,
+            _ if self.access.works_in(chat) => self.sessions.route(chat, Place::Group, Rights::Guest).ok(),
+            _ => self
+                .sessions
+                .route(chat, Place::Private, self.access.rights(chat, Place::Private, &chat.chat).ok()??)
+                .ok(),
+        };
+        chats.iter().filter_map(session).collect()
     }
 
     /// For news that comes when no transaction is open.

@@ -9,10 +9,10 @@ use crate::gateway::message::visible;
 use crate::gateway::outbox::MarkedAnswer;
 use crate::gateway::{approvals, model_names};
 use crate::schedule::Job;
-use crate::store::transcript::Entry;
 use crate::store::{Order, StoreError};
 use crate::types::job::JobId;
-use crate::types::{Message, ModelRef, SessionKey, SessionKind, text};
+use crate::types::transcript::Role;
+use crate::types::{ModelRef, SessionKey, SessionKind, text};
 
 const MESSAGE_BYTES: usize = 24_000;
 const HISTORY_BYTES: usize = 512 << 10;
@@ -89,16 +89,20 @@ impl PortApi {
     /// What was said since the last reset or compaction, oldest first.
     pub fn history(&self, session: &SessionKey, limit: usize) -> Result<Vec<Value>, StoreError> {
         let (start, mut messages, mut bytes) = (self.state.db.window_start(session)?, Vec::new(), 0);
-        self.state.db.entries(session, start, Order::NewestFirst, &mut |_, Entry { at, message }| {
-            let (role, words) = match message {
-                Message::User(said) => ("user", without_times(&said)),
-                Message::Assistant(reply) => ("assistant", MarkedAnswer::parse(&reply.text()).for_terminal()),
-                _ => return true,
+        self.state.db.entries(session, start, Order::NewestFirst, &mut |_, entry| {
+            // OpenClaw's clients know three roles. The page goes by the kind.
+            let (kind, words) = (entry.role(), entry.text());
+            let (role, words) = match kind {
+                Role::User | Role::Files | Role::Command => ("user", words),
+                Role::Assistant => ("assistant", MarkedAnswer::parse(&words).for_terminal()),
+                Role::Notice | Role::Reminder | Role::Stop | Role::Failure => ("system", words),
+                Role::System | Role::Context | Role::Pictures | Role::Tool => return true,
             };
             if !words.is_empty() && words != "NO_REPLY" {
                 let words = text::clip(&words, MESSAGE_BYTES);
                 bytes += words.len();
-                messages.push(json!({ "role": role, "content": [{ "type": "text", "text": words }], "timestamp": at }));
+                let content = json!([{ "type": "text", "text": words }]);
+                messages.push(json!({ "role": role, "kind": kind, "content": content, "timestamp": entry.sent() }));
             }
             messages.len() < limit && bytes < HISTORY_BYTES
         })?;
@@ -120,12 +124,4 @@ impl PortApi {
         };
         self.state.approvals.questions().iter().map(shape).collect()
     }
-}
-
-/// Without the `[Fri 2026-03-06 14:05] ` that each message has for the model.
-fn without_times(said: &str) -> String {
-    let is_time = |time: &str| time.len() == 21 && time.starts_with('[') && time.as_bytes()[18] == b':';
-    let lines =
-        said.lines().map(|line| line.split_once("] ").filter(|(time, _)| is_time(time)).map_or(line, |it| it.1));
-    lines.collect::<Vec<_>>().join("\n")
 }

@@ -8,8 +8,6 @@ use crate::types::{Address, redact, text};
 const CHATS: usize = 32;
 const MESSAGES: usize = 50;
 const LINE_BYTES: usize = 400;
-/// Enough for a brief, whose items may be asked about.
-const ANNOUNCEMENT_BYTES: usize = 3000;
 /// Enough to tell which message a reaction is about.
 const EXCERPT_BYTES: usize = 80;
 /// The most that is put before one turn.
@@ -73,12 +71,6 @@ impl Recent {
         self.add(to, extras, &text::line(words, EXCERPT_BYTES), Standing::Ours);
     }
 
-    /// Notes what a job says, which the chat's own conversation has not seen. A repeat replaces the earlier one.
-    pub fn announced(&mut self, to: &Address, words: &str) {
-        let extras = Extras { message: Some(format!("job {}", text::fingerprint(words))), ..Extras::default() };
-        self.add_within(ANNOUNCEMENT_BYTES, to, extras, &format!("A scheduled job sent: {words}"), Standing::Untold);
-    }
-
     pub fn is_ours(&self, at: &Address, id: &str) -> bool {
         self.find(at, id).is_some_and(|(found, seen)| found == at && seen.standing == Standing::Ours)
     }
@@ -127,17 +119,13 @@ impl Recent {
     }
 
     fn add(&mut self, at: &Address, extras: Extras, line: &str, standing: Standing) {
-        self.add_within(LINE_BYTES, at, extras, line, standing);
-    }
-
-    fn add_within(&mut self, bytes: usize, at: &Address, extras: Extras, line: &str, standing: Standing) {
         let known = self.0.iter().position(|(chat, _)| chat == at).and_then(|place| self.0.remove(place));
         let (chat, mut all) = known.unwrap_or_else(|| (at.clone(), VecDeque::new()));
         all.retain(|seen| seen.extras.message != extras.message);
         if all.len() == MESSAGES {
             all.pop_front();
         }
-        all.push_back(Seen { extras, line: text::line(&redact::scrub_known(line), bytes), standing });
+        all.push_back(Seen { extras, line: text::line(&redact::scrub_known(line), LINE_BYTES), standing });
         self.0.truncate(CHATS - 1);
         self.0.push_front((chat, all));
     }

@@ -14,7 +14,8 @@ use crate::config::Live;
 use crate::host::task;
 use crate::store::transcript::{self, Entry};
 use crate::store::{Order, StoreError};
-use crate::types::{Caller, Message, SessionKey, UnixMs};
+use crate::types::transcript::Role;
+use crate::types::{Caller, SessionKey, UnixMs};
 
 /// What the model sees of a chat is kept for this long after its last message, whatever the settings say.
 const LIVE: Duration = Duration::from_secs(30 * 86_400);
@@ -113,7 +114,7 @@ impl Retention {
             // It may have been used since it was queued.
             if self.next_to_go(&session, now)? == Some(at) {
                 match self.db.window_start(&session)? {
-                    start if self.db.first_entry(&session, 0)?.is_some_and(|(first, _)| first < start) => {
+                    start if self.db.first_entry(&session)?.is_some_and(|(first, _)| first < start) => {
                         self.delete_from(&session, self.oldest_entries(&session, start, &goes)?)?;
                     }
                     _ => self.erase(&session)?,
@@ -133,10 +134,12 @@ impl Retention {
     /// The time of what would be deleted next: the oldest entry before the window, or else a window that is not live.
     fn next_to_go(&self, session: &SessionKey, now: UnixMs) -> Result<Option<UnixMs>, StoreError> {
         let start = self.db.window_start(session)?;
-        if let Some((_, at)) = self.db.first_entry(session, 0)?.filter(|(number, _)| *number < start) {
+        if let Some((_, at)) = self.db.first_entry(session)?.filter(|(number, _)| *number < start) {
             return Ok(Some(at));
         }
-        let last = self.db.last_entry(session)?.map(|(_, at)| at);
+        // Reminders that nobody answers are no use of a chat.
+        let used = self.db.find_entry(session, 0, Order::NewestFirst, &|entry| entry.role() != Role::Reminder)?;
+        let last = used.or(self.db.last_entry(session)?).map(|(_, at)| at);
         Ok(last.filter(|at| !self.subagents.is_at_work(session) && (session.depth() > 0 || now.since(*at) > LIVE)))
     }
 
@@ -145,7 +148,7 @@ impl Retention {
         let (mut tx, mut count, mut bytes) = (self.db.begin(), 0, 0);
         self.db.entries(session, 0, Order::OldestFirst, &mut |number, entry| {
             let enough = count >= STEP_ENTRIES || bytes >= STEP_BYTES || (count > 0 && !goes(entry.at));
-            if number >= end || (enough && matches!(entry.message, Message::User(_))) {
+            if number >= end || (enough && entry.begins_exchange()) {
                 return false;
             }
             tx.delete::<Entry>(&transcript::key(session, number));

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::{Scheduler, show};
+use crate::channel::Segment;
 use crate::gateway::budget::Category;
 use crate::gateway::db::Tx;
 use crate::gateway::inbox::{self, Input, JobTurn, Pool, Row};
@@ -11,6 +12,7 @@ use crate::gateway::outbox::Outgoing;
 use crate::schedule::{Cause, Firing, Job, JobId, Payload, Prompt, Receipt, Session, Status, Step};
 use crate::store::StoreError;
 use crate::types::UnixMs;
+use crate::types::transcript::ChatEvent;
 
 const CHECKS_AT_ONCE: usize = 3;
 
@@ -92,14 +94,18 @@ impl Scheduler {
     /// Sends what a run has to say, with the receipt that will mark it as delivered.
     pub(super) fn announce(&self, tx: &mut Tx, job: &mut Job, receipt: Receipt, message: ChatMessage) {
         job.mark(receipt, Status::Sending);
-        for to in self.outbox.audience(job.to.as_ref()) {
-            let mut rows = Outgoing::answer(&to, &job.maker, message.clone(), None);
+        let chats = self.outbox.audience(job.to.as_ref());
+        for to in &chats {
+            let mut rows = Outgoing::answer(to, &job.maker, message.clone(), None);
             rows.last_mut().into_iter().for_each(|last| last.receipt = Some(receipt));
             for row in rows {
                 self.outbox.post(tx, row);
             }
-            let words = message.text();
-            tx.then(&self.recent, move |recent| recent.borrow_mut().announced(&to, &words));
+        }
+        // The session in which the model wrote it has it already.
+        let author = matches!(message.segments[..], [Segment::Markdown(_), ..]).then(|| job.caller().session);
+        for session in self.outbox.sessions_of(&chats).iter().filter(|session| Some(*session) != author.as_ref()) {
+            tx.record(session, ChatEvent::Reminder(message.text()));
         }
     }
 

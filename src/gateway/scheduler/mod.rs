@@ -30,7 +30,6 @@ use super::db::{Db, RETRY_PAUSE, Tx};
 use super::inbox::Inbox;
 use super::mode::Mode;
 use super::outbox::Outbox;
-use super::recent::Recent;
 use super::sessions::Sessions;
 use crate::config::Live;
 use crate::host::alarm::{Alarm, Woken};
@@ -47,7 +46,6 @@ pub struct Scheduler {
     agents: Rc<Agents>,
     sessions: Rc<Sessions>,
     access: Rc<Access>,
-    recent: Rc<RefCell<Recent>>,
     outbox: Rc<Outbox>,
     approvals: Rc<Approvals>,
     inbox: Rc<Inbox>,
@@ -75,7 +73,6 @@ impl Scheduler {
         agents: &Rc<Agents>,
         sessions: &Rc<Sessions>,
         access: &Rc<Access>,
-        recent: &Rc<RefCell<Recent>>,
         outbox: &Rc<Outbox>,
         approvals: &Rc<Approvals>,
         inbox: &Rc<Inbox>,
@@ -87,7 +84,6 @@ impl Scheduler {
             agents: agents.clone(),
             sessions: sessions.clone(),
             access: access.clone(),
-            recent: recent.clone(),
             outbox: outbox.clone(),
             approvals: approvals.clone(),
             inbox: inbox.clone(),

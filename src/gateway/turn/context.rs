@@ -4,8 +4,8 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use super::heard::heard;
 use super::host::CallHost;
-use super::render::render;
 use crate::agent::{Purpose, Stage};
 use crate::gateway::approvals::Asked;
 use crate::gateway::budget::Category;
@@ -17,6 +17,7 @@ use crate::gateway::watcher::{Event, Stream, Watcher};
 use crate::model::Progress;
 use crate::store::Batch;
 use crate::tools::Host;
+use crate::types::transcript::Heard;
 use crate::types::{Caller, LocalFuture, ModelRef, Rights, SessionKey, ToolCall, Usage, redact, text};
 
 #[derive(Clone)]
@@ -76,8 +77,8 @@ impl Turn {
     }
 
     /// The rows as the user's message, unless the conversation has them already.
-    pub fn hear(&self) -> Option<String> {
-        (!self.0.heard.replace(true)).then(|| render(self.rows(), &self.state().settings().timezone))
+    pub fn hear(&self) -> Option<Vec<Heard>> {
+        (!self.0.heard.replace(true)).then(|| heard(self.rows(), &self.state().settings().timezone))
     }
 
     pub fn was_heard(&self) -> bool {
@@ -183,10 +184,10 @@ impl Stage for Turn {
         }
     }
 
-    fn steering(&self) -> Option<String> {
+    fn steering(&self) -> Vec<Heard> {
         let rows = self.state().inbox.take_steering(self.session());
         self.0.joined.borrow_mut().extend(rows.iter().map(|(id, _)| id));
-        (!rows.is_empty()).then(|| render(&rows, &self.state().settings().timezone))
+        heard(&rows, &self.state().settings().timezone)
     }
 
     /// The counts ride on the turn's own commits, so they cost no write.

@@ -12,7 +12,9 @@ use crate::gateway::inbox::{Input, Row};
 use crate::gateway::outbox::MarkedAnswer;
 use crate::gateway::state::State;
 use crate::gateway::watcher::Event;
+use crate::store::Order;
 use crate::tools::hooks;
+use crate::types::transcript::{ChatEvent, Heard};
 use crate::types::{Address, Caller, Place, SessionKey, UnixMs};
 
 /// Telegram's number for a forum's first topic, which stands for the group itself.
@@ -20,7 +22,7 @@ const GENERAL: &str = "1";
 
 pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Vec<Event> {
     let (state, caller) = (turn.state(), &turn.head().caller);
-    let mut events = Vec::from_iter(prepare(agent, turn, conversation).await);
+    let mut events = Vec::from_iter(prepare(agent, turn, conversation).await.map(|news| note(conversation, news)));
     let rows = || turn.rows().iter().map(|(_, row)| row);
     let from_person = rows().any(|row| row.input.extras().is_some()) && caller.session.depth() == 0;
     if from_person {
@@ -29,25 +31,32 @@ pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversatio
     state.retention.tidy_files_if_due(agent, caller);
     let received =
         if turn.was_heard() { files::Received::default() } else { files::receive(agent, turn, conversation).await };
-    let files::Received { lines, pictures, reasons, useful } = received;
-    events.extend((!reasons.is_empty()).then(|| Event::Note(reasons.join("\n"))));
+    let files::Received { parts, pictures, reasons, useful } = received;
+    events.extend((!reasons.is_empty()).then(|| note(conversation, &reasons.join("\n"))));
     let is_wordless = |row: &Row| matches!(&row.input, Input::Said { text, .. } if text.is_empty());
     if !reasons.is_empty() && !useful && rows().all(is_wordless) {
         return events;
     }
 
     let context = || if from_person { state.recent.borrow_mut().take_context(&caller.address) } else { String::new() };
-    let (said, first) = (turn.hear().map(|said| context() + &said + &lines), conversation.next_number());
+    let said = turn.hear().map(|said| Heard::context(&context()).into_iter().chain(said).chain(parts).collect());
+    let first = conversation.next_number();
     let outcome = agent.turn(conversation, said, pictures, turn).await;
     // A turn that failed before it began must not show the work of the one before.
     let work = if conversation.next_number() > first { conversation.turn() } else { &[] };
-    events.extend(files::unseen(work).map(|why| Event::Note(why.to_owned())));
-    events.extend(show_work::notes(state.sessions.options(&caller.session), work));
+    let (unseen, shown_work) =
+        (files::unseen(work).map(str::to_owned), show_work::notes(state.sessions.options(&caller.session), work));
+    events.extend(unseen.map(|why| note(conversation, &why)).into_iter().chain(shown_work));
     events.extend(told(&caller.session, outcome).map(|event| match event {
         Event::Answer(text) if turn.is_watched() => Event::Answer(MarkedAnswer::parse(&text).for_terminal()),
         event => event,
     }));
     events
+}
+
+fn note(conversation: &mut Conversation, words: &str) -> Event {
+    conversation.record(ChatEvent::Notice(words.to_owned()));
+    Event::Note(words.to_owned())
 }
 
 pub fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
@@ -63,7 +72,7 @@ pub fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
 
 /// A reset or a fork is committed with the turn, so neither needs a timer or a write of its own. Returns what the user
 /// should be told of it.
-async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Option<Event> {
+async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Option<&'static str> {
     let (state, settings, session) = (turn.state(), turn.state().settings(), turn.session());
     if let Some(job) = turn.head().input.job() {
         conversation.manner = Manner { model: job.prompt.model.clone(), light: job.prompt.light && job.isolated };
@@ -75,15 +84,17 @@ async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) ->
         return None;
     }
     if conversation.next_number() == 0 && settings.session.fork_threads {
-        conversation.fork(parent_of(state, &turn.caller())?);
+        state.db.fork(conversation, parent_of(state, &turn.caller())?).ok();
         return None;
     }
     let resets = settings.session.reset_idle.is_some() || settings.session.reset_at_hour.is_some();
     if !resets || conversation.epoch().is_none() {
         return None;
     }
-    let (_, last) = state.db.last_entry(session).ok()??;
-    let (_, first) = state.db.first_entry(session, state.db.window_start(session).ok()?).ok()??;
+    let start = state.db.window_start(session).ok()?;
+    let said = |from, order| state.db.find_entry(session, from, order, &|entry| !entry.is_event()).ok()?.map(|it| it.1);
+    let last = said(0, Order::NewestFirst)?;
+    let first = said(start, Order::OldestFirst).unwrap_or(last);
     if !is_stale(&settings.session, &settings.timezone, first..=last, UnixMs::now()) {
         return None;
     }
@@ -93,7 +104,7 @@ async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) ->
     }
     conversation.reset();
     state.agents.run_hooks(hooks::Event::Reset { session });
-    Some(Event::Note("It has been a while, so this is a new conversation.".to_owned()))
+    Some("It has been a while, so this is a new conversation.")
 }
 
 /// The conversation that a thread branches from. It has the same audience, rights and agent.

@@ -3,8 +3,8 @@
 mod context;
 mod converse;
 mod files;
+mod heard;
 mod host;
-mod render;
 mod session_tools;
 mod show_work;
 mod work;
@@ -27,6 +27,7 @@ use crate::channel::Segment;
 use crate::host::task;
 use crate::schedule::checklist;
 use crate::tools::hooks;
+use crate::types::transcript::ChatEvent;
 use crate::types::{SessionKey, UnixMs};
 use context::Turn;
 
@@ -69,6 +70,9 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
     match halt {
         Some(Halt::Stopped) => {
             conversation.close_open_calls("stopped by the user; it may have partly run");
+            if turn.was_heard() {
+                conversation.record(ChatEvent::Stopped);
+            }
             state.db.commit_or_defer(|tx| tx.write(conversation.unsaved()));
         }
         Some(Halt::Withdrawn) => {
@@ -76,7 +80,7 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
             give_way(
                 state,
                 turn,
-                &conversation,
+                &mut conversation,
                 "I have withdrawn my question and not done that, since a new message came.",
                 true,
             );
@@ -84,7 +88,7 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
         // Rows that the conversation does not have yet stay, and are collected with the newer one.
         Some(Halt::Interrupted) if turn.was_heard() => {
             conversation.close_open_calls("interrupted by a newer message; it may have partly run");
-            give_way(state, turn, &conversation, "Interrupted by a newer message.", false);
+            give_way(state, turn, &mut conversation, "Interrupted by a newer message.", false);
         }
         Some(Halt::Interrupted | Halt::Abandoned) | None => {}
     }
@@ -98,7 +102,8 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
 }
 
 /// Ends a turn for a newer message, and keeps what it has done. A watcher always gets the `note`.
-fn give_way(state: &State, turn: &Turn, conversation: &Conversation, note: &str, tells_chat: bool) {
+fn give_way(state: &State, turn: &Turn, conversation: &mut Conversation, note: &str, tells_chat: bool) {
+    conversation.record(ChatEvent::Notice(note.to_owned()));
     state.db.commit_or_defer(|tx| {
         tx.write(conversation.unsaved());
         state.inbox.finish(tx, turn.session(), turn.ids());

@@ -13,6 +13,7 @@ use crate::gateway::state::State;
 use crate::gateway::subagents::SubagentError;
 use crate::store::StoreError;
 use crate::tools::sessions::Request;
+use crate::types::transcript::Role;
 use crate::types::{Caller, Place, Rights, SessionKey, UnixMs, text};
 
 const HISTORY_BYTES: usize = 32 << 10;
@@ -53,7 +54,12 @@ pub fn serve(turn: &Turn, request: Request) -> Result<String, SessionToolError> 
         Request::Status => return status(state, caller),
         Request::History { target, limit, with_tools } => {
             let session = find(state, caller, target)?;
-            return Ok(history::newest_messages(state, &session, limit, HISTORY_BYTES, with_tools)?.text);
+            // A command and its answer are between a person and peaclaw.
+            let shows = |role| match role {
+                Role::Context | Role::Command | Role::Notice => false,
+                role => with_tools || role != Role::Tool,
+            };
+            return Ok(history::newest_messages(state, &session, limit, HISTORY_BYTES, &shows)?.text);
         }
         Request::Kill { target } => {
             let reply = state.subagents.kill(&mut tx, &caller.session, target)?;

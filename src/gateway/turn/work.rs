@@ -4,7 +4,7 @@ use std::error::Error;
 
 use super::context::Turn;
 use super::converse::{converse, told};
-use super::render::render;
+use super::heard::heard;
 use crate::agent::{self, Agent, Conversation, Stage};
 use crate::gateway::db::{RowId, session_key};
 use crate::gateway::inbox::{Input, Journal, Row};
@@ -14,14 +14,33 @@ use crate::memory::EditsRequest;
 use crate::store::{Batch, StoreError};
 use crate::tools::hooks;
 use crate::types::text::first_word;
-use crate::types::{Caller, SessionKey, ToolCall, ToolResult, text};
+use crate::types::transcript::{ChatEvent, wording};
+use crate::types::{Caller, ChannelId, SessionKey, ToolCall, ToolResult, text};
 
 const SHELL_OUTPUT_BYTES: usize = 64 << 10;
 const IN_HAND_BYTES: usize = 2000;
 
 /// All that there is to say. This is where an error becomes a sentence.
 pub async fn work(state: &State, turn: &Turn, conversation: &mut Conversation) -> Vec<Event> {
-    try_work(state, turn, conversation).await.unwrap_or_else(|why| vec![Event::Failed(why.to_string())])
+    let events = try_work(state, turn, conversation).await.unwrap_or_else(|why| vec![Event::Failed(why.to_string())]);
+    let Row { input, caller, .. } = turn.head();
+    let is_command = match input {
+        Input::Said { .. } | Input::Notice(_) | Input::Job(_) => false,
+        // A new conversation begins empty, and the others are no part of the chat.
+        Input::Reset | Input::Aside { .. } | Input::Shell(_) => return events,
+        Input::Call { .. } if caller.address.channel == ChannelId::Api => return events,
+        _ => true,
+    };
+    for event in &events {
+        match event {
+            Event::Failed(why) => conversation.record(ChatEvent::Failed(why.clone())),
+            Event::Answer(text) | Event::Note(text) if is_command => {
+                conversation.record(ChatEvent::Notice(text.clone()))
+            }
+            _ => {}
+        }
+    }
+    events
 }
 
 async fn try_work(state: &State, turn: &Turn, conversation: &mut Conversation) -> Result<Vec<Event>, Box<dyn Error>> {
@@ -85,6 +104,6 @@ fn work_in_hand(state: &State, session: &SessionKey, asker: &Caller) -> Result<S
     if rows.is_empty() {
         return Ok(String::new());
     }
-    let said = text::clip(&render(&rows, &state.settings().timezone), IN_HAND_BYTES);
+    let said = text::clip(&wording(&heard(&rows, &state.settings().timezone)), IN_HAND_BYTES);
     Ok(format!("[These are being answered separately:]\n{said}\n[The side question:]\n"))
 }

@@ -208,7 +208,7 @@ impl Tree {
             }
             ("message", Some(message)) => {
                 let at = message.timestamp.as_i64().map_or(UnixMs::now(), UnixMs);
-                self.message(message).map_or(Event::Other, |message| Event::Said(Entry { at, message }))
+                self.message(message).map_or(Event::Other, |message| Event::Said(Entry { at, item: message.into() }))
             }
             _ => Event::Other,
         };

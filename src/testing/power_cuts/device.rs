@@ -133,7 +133,7 @@ impl Device {
 fn old_conversation() -> Batch {
     let (mut batch, session) = (Batch::default(), SessionKey::new("agent:main:old"));
     for number in 0..5 {
-        let entry = transcript::Entry { at: UnixMs(0), message: Message::User("x".repeat(450_000)) };
+        let entry = transcript::Entry { at: UnixMs(0), item: Message::User("x".repeat(450_000)).into() };
         batch.put(&transcript::key(&session, number), &entry);
     }
     batch

@@ -125,6 +125,11 @@ fn a_conversation_streams_once_and_can_be_read_stopped_and_reset() {
     assert!(delta["deltaText"].as_str().unwrap().starts_with("h"), "{delta}");
     assert_eq!(client.call("chat.abort", json!({"sessionKey": "main"}))["payload"]["aborted"], true);
     assert_eq!(client.ending()["state"], "aborted");
+    client.say("/queue followup");
+    client.ending();
+    let history = client.call("chat.history", json!({"sessionKey": "main"}));
+    let kinds = history["payload"]["messages"].as_array().unwrap().iter().map(|it| it["kind"].clone());
+    assert_eq!(kinds.skip(2).collect::<Value>(), json!(["user", "stop", "command", "notice"]));
 
     let patched = client.call("sessions.patch", json!({"key": "main", "thinkingLevel": "high"}));
     assert_eq!(patched["payload"]["entry"]["thinkingLevel"], "high");

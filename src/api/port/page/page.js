@@ -96,14 +96,16 @@ function say(kind, text) {
   return element;
 }
 
-// Redraws only if the conversation has gone on elsewhere, since notes and commands' answers are not stored.
+// Redraws only if the conversation has gone on elsewhere, since a turn's tool calls are not in the history.
 async function loadHistory() {
   const history = await call("chat.history", { sessionKey: session });
   if (history.sessionKey !== session || runs.size) return;
   $("stop").hidden = !history.hasActiveRun;
   if (seen !== history.updatedAt && seen !== "ours") {
     $("log").replaceChildren();
-    history.messages.forEach(({ role, content }) => say(role, content[0].text));
+    history.messages.forEach(({ role, kind, content }) => {
+      say(role !== "system" ? role : kind === "failure" ? kind : "note", content[0].text);
+    });
     if (!history.messages.length) say("note empty", "Nothing has been said here yet. /help lists the commands.");
   }
   seen = history.updatedAt;

@@ -1,0 +1,109 @@
+//! What a chat's transcript holds, and what the model and people are shown of it.
+
+use std::fs;
+
+use crate::support::*;
+use crate::tools::assert_has;
+
+fn export(rig: &Rig) -> Vec<Value> {
+    let lines = rig.cli(&["sessions", "export", &format!("telegram:direct:{OWNER}")]).ok();
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Each entry as `role: text`.
+fn entries(rig: &Rig) -> Vec<String> {
+    let shown = |line: &Value| format!("{}: {}", line["role"].as_str().unwrap(), line["text"].as_str().unwrap());
+    export(rig).iter().map(shown).collect()
+}
+
+fn messages(request: &Request) -> &[Value] {
+    request.body["messages"].as_array().unwrap()
+}
+
+#[test]
+fn each_kind_of_entry_is_kept_in_its_order_with_no_prompt_wording() {
+    let rig = Rig::new().started();
+    rig.ask(OWNER, "ping-one");
+    rig.write("USER.md", "Likes ferns.");
+    rig.ask(OWNER, "ping-two");
+    let answer = rig.ask(OWNER, "/queue followup").text;
+    rig.ask(OWNER, "/btw ping-aside");
+    rig.model.script([Reply::error(400, "no good"), Reply::text("never").held(&Gate::new())]);
+    let failure = rig.ask(OWNER, "fail").text;
+    rig.say(OWNER, "wait");
+    wait_until(|| rig.model.last().said.contains("wait"));
+    rig.ask(OWNER, "/stop");
+    wait_until(|| entries(&rig).last().unwrap() == "stop: Stopped.");
+    let expected = [
+        "user: ping-one",
+        "assistant: pong-one.",
+        "context: [USER.md now reads:]\nLikes ferns.\n[End of USER.md]\n",
+        "user: ping-two",
+        "assistant: pong-two.",
+        "command: /queue followup",
+        &format!("notice: {answer}"),
+        "user: fail",
+        &format!("failure: {failure}"),
+        "user: wait",
+        "command: /stop",
+        "stop: Stopped.",
+    ];
+    assert_eq!(entries(&rig), expected);
+    assert_eq!(export(&rig)[0]["sender"]["id"], OWNER.to_string());
+    let shown = rig.cli(&["sessions", "show", &format!("telegram:direct:{OWNER}")]).ok();
+    assert!(shown.starts_with("user: ping-one\n") && !shown.contains("ferns"), "{shown}");
+
+    rig.ask(OWNER, "ping-three");
+    assert_has(&rig.model.last().said, "The user stopped your last turn");
+    assert!(!rig.model.last().raw.contains("/queue"));
+}
+
+#[test]
+fn requests_only_grow_through_events_in_a_turn_a_restart_and_a_change_of_zone() {
+    let rig = Rig::new().started();
+    let gate = Gate::new();
+    rig.ask(OWNER, "ping-one");
+    rig.model.script([Reply::exec("true").held(&gate), Reply::text("ran")]);
+    rig.say(OWNER, "run it");
+    wait_until(|| rig.model.requests().len() == 2);
+    rig.ask(OWNER, "/remind 1s water the ferns");
+    rig.expect(OWNER, "Reminder: water the ferns");
+    gate.open();
+    rig.expect(OWNER, "ran");
+    rig.terminate();
+    rig.configure("timezone = 'Asia/Tokyo'");
+    rig.start();
+    rig.ask(OWNER, "ping-two");
+    assert_has(&rig.model.last().said, "A scheduled job sent: Reminder: water the ferns");
+    rig.ask(OWNER, "ping-three");
+    assert_eq!(rig.model.last().raw.matches("water the ferns").count(), 1);
+
+    for pair in rig.model.requests().windows(2) {
+        assert!(messages(&pair[1]).starts_with(messages(&pair[0])), "{}\n{}", pair[0].raw, pair[1].raw);
+    }
+    let roles: Vec<_> = export(&rig).iter().map(|line| line["role"].as_str().unwrap().to_owned()).collect();
+    assert_eq!(roles[2..9], ["user", "command", "notice", "reminder", "assistant", "tool", "assistant"]);
+}
+
+#[test]
+fn no_key_reaches_the_transcript_even_if_it_was_refused() {
+    let rig = Rig::new().started();
+    rig.ask(OWNER, "ping-one");
+    for line in ["/secret FERN_KEY frond-one-0001", "/secrt FERN_KEY frond-two-0002", "/config set no.such frond-three"]
+    {
+        rig.ask(OWNER, line);
+    }
+    assert_eq!(entries(&rig)[2], "command: /config set no.such");
+    rig.terminate();
+    assert!(!String::from_utf8_lossy(&fs::read(rig.state_dir().join("store-v1.redb")).unwrap()).contains("frond-"));
+}
+
+#[test]
+fn commands_make_way_for_later_ones_and_what_was_said_stays() {
+    let rig = Rig::new().started();
+    rig.cli(&["ask", "ping-one"]).ok();
+    rig.cli_with_input(&["chat"], &"/whoami\n".repeat(510)).ok();
+    let lines = rig.cli(&["sessions", "export"]).ok();
+    assert_eq!(lines.lines().count(), 1002);
+    assert_has(&lines, "ping-one");
+}
