@@ -1,34 +1,44 @@
 //! How two versions of a text differ.
 
-use crate::memory::disk::hash;
+use similar::algorithms::{Capture, Replace, myers};
+use similar::{DiffOp, DiffTag};
 
-/// The lines of `text` that `other` lacks, without the blank ones.
-pub fn only_in<'a>(text: &'a str, other: &str) -> Vec<&'a str> {
-    let mut others: Vec<u64> = other.lines().map(|line| hash(line.as_bytes())).collect();
-    others.sort_unstable();
-    let lacking = |line: &&str| !line.trim().is_empty() && others.binary_search(&hash(line.as_bytes())).is_err();
-    text.lines().filter(lacking).collect()
+/// Lines are compared without their endings.
+fn diff(old: &str, new: &str) -> Vec<DiffOp> {
+    let [old, new] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
+    let mut steps = Replace::new(Capture::new());
+    let Ok(()) = myers::diff(&mut steps, &old, 0..old.len(), &new, 0..new.len());
+    steps.into_inner().into_ops()
 }
 
-/// Takes the change from `before` to `after` out of `now`, and keeps what was done since. `None` unless the changed
-/// lines stand in exactly one place, as they were left.
+/// The lines that were removed and those that were added, without the blank ones.
+pub fn changed_lines<'a>(before: &'a str, after: &'a str) -> [Vec<&'a str>; 2] {
+    let steps = diff(before, after);
+    let pick = |text: &'a str, range: fn(&DiffOp) -> std::ops::Range<usize>| {
+        let lines: Vec<_> = text.lines().collect();
+        let changed = steps.iter().filter(|step| step.tag() != DiffTag::Equal).flat_map(range);
+        changed.map(|at| lines[at]).filter(|line| !line.trim().is_empty()).collect()
+    };
+    [pick(before, DiffOp::old_range), pick(after, DiffOp::new_range)]
+}
+
+/// Takes the change from `before` to `after` out of `now`, and keeps what was done since. `None` if that touched the
+/// changed lines.
 pub fn revert(before: &str, after: &str, now: &str) -> Option<String> {
-    let [before, after, now] = [before, after, now].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let same = |one: &str, other: &str| one.trim_end_matches(['\r', '\n']) == other.trim_end_matches(['\r', '\n']);
-    let start = before.iter().zip(&after).take_while(|(one, other)| same(one, other)).count();
-    let ends = before[start..].iter().rev().zip(after[start..].iter().rev());
-    let end = ends.take_while(|(one, other)| same(one, other)).count();
-    // The change is sought with a line of context on each side, then on one, then bare.
-    let at = [(1, 1), (1, 0), (0, 1), (0, 0)].into_iter().find_map(|(above, below)| {
-        let sought = after.get(start.checked_sub(above)?..after.len() - end.checked_sub(below)?)?;
-        let matches = |lines: &[&str]| lines.iter().zip(sought).all(|(one, other)| same(one, other));
-        let mut places = now.windows(sought.len().max(1)).enumerate().filter(|(_, lines)| matches(lines));
-        let (at, _) = places.next()?;
-        (!sought.is_empty() && places.next().is_none()).then_some(at + above)
-    })?;
+    let mut kept = diff(after, now);
+    kept.retain(|step| step.tag() == DiffTag::Equal);
+    let [old, present] = [before, now].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let (mut lines, mut done) = (Vec::<&str>::new(), 0);
+    for step in diff(after, before).iter().filter(|step| step.tag() != DiffTag::Equal) {
+        // The lines stand in a stretch that is as it was left. Lines that were removed go back in one, or beside it.
+        let changed = step.old_range();
+        let stretch = kept.get(kept.partition_point(|stretch| stretch.old_range().end < changed.end))?;
+        let at = stretch.new_range().start + changed.start.checked_sub(stretch.old_range().start)?;
+        lines.extend(present.get(done..at)?.iter().chain(&old[step.new_range()]));
+        done = at + changed.len();
+    }
     let mut text = String::new();
-    let parts = [&now[..at], &before[start..before.len() - end], &now[at + after.len() - end - start..]];
-    for line in parts.into_iter().flatten() {
+    for line in lines.iter().chain(&present[done..]) {
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
@@ -42,6 +52,11 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_line_that_is_there_already_counts_when_it_is_added_again() {
+        assert_eq!(changed_lines("milk\neggs\n", "milk\n\nmilk\n"), [["eggs"], ["milk"]]);
+    }
+
+    #[test]
     fn a_change_is_taken_out_from_among_later_ones() {
         for (before, after, now, reverted) in [
             ("a\n", "a\nb\n", "a\nb\nc\n", Some("a\nc\n")),
@@ -51,7 +66,10 @@ mod tests {
             ("a\nb", "a\nB", "a\nB\nc", Some("a\nb\nc")),
             ("a\nb\n", "a\nx\nb\n", "x\na\nx\nb\n", Some("x\na\nb\n")),
             ("a\n", "a\nb\n", "a\nB\n", None),
-            ("", "b\n", "b\nb\n", None),
+            ("", "b\n", "b\nb\n", Some("b\n")),
+            ("a\nb\nc\nd\ne\n", "A\nb\nc\nd\nE\n", "A\nb\nx\nd\nE\nf\n", Some("a\nb\nx\nd\ne\nf\n")),
+            ("a\nb\nc\n", "A\nb\nC\n", "A\nb\nx\n", None),
+            ("a\n", "a\nb\nc\n", "a\nb\nx\nc\n", None),
             ("a\n", "", "c\n", None),
         ] {
             assert_eq!(revert(before, after, now).as_deref(), reverted, "{before:?} {after:?} {now:?}");

@@ -31,7 +31,7 @@ pub fn list(ledger: &Ledger, zone: &TimeZone) -> io::Result<String> {
         writeln!(list, "{}", headline(ledger, edit, zone)).ok();
         for change in edit.changes.iter().take(LISTED_FILES) {
             let (before, after) = texts(ledger, change)?;
-            let (added, removed) = (diff::only_in(&after, &before), diff::only_in(&before, &after));
+            let [removed, added] = diff::changed_lines(&before, &after);
             let sample = text::line(added.first().or(removed.first()).unwrap_or(&""), 60);
             writeln!(list, "  {}: +{} -{} {sample}", subject(change), added.len(), removed.len()).ok();
         }
@@ -49,7 +49,7 @@ pub fn show(ledger: &Ledger, number: u64, zone: &TimeZone) -> Result<String, Mem
     for change in &edit.changes {
         let (before, after) = texts(ledger, change)?;
         write!(shown, "\n\n{}", subject(change)).ok();
-        for (sign, lines) in [('-', diff::only_in(&before, &after)), ('+', diff::only_in(&after, &before))] {
+        for (sign, lines) in ['-', '+'].into_iter().zip(diff::changed_lines(&before, &after)) {
             for line in lines {
                 write!(shown, "\n{sign} {line}").ok();
             }
