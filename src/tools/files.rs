@@ -121,29 +121,20 @@ pub fn load(file: File) -> io::Result<String> {
     if bytes.len() as u64 > MAX_EDIT {
         return Err(io::Error::other("it is over 1 MiB. Use a command such as sed"));
     }
-    if is_utf16(&bytes) {
+    if text::is_utf16(&bytes) {
         return Ok(text::decode(&bytes));
     }
     String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text. Use a command such as sed or iconv"))
 }
 
-fn is_utf16(start: &[u8]) -> bool {
-    matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
-}
-
 fn text_of(file: File) -> io::Result<Box<dyn BufRead>> {
     let size = file.metadata()?.len();
-    let mut reader = BufReader::new(file);
-    let start = reader.fill_buf()?;
-    if is_utf16(start) {
-        let mut file = reader.into_inner();
-        io::Seek::rewind(&mut file)?;
-        Ok(Box::new(io::Cursor::new(load(file)?)))
-    } else if start.contains(&0) {
-        Err(io::Error::other(format!("it is not text ({size} bytes). Use a command to inspect it")))
-    } else {
-        Ok(Box::new(reader))
+    let (mut reader, mut start) = (text::reader(Box::new(file), encoding_rs::UTF_8), Vec::new());
+    reader.by_ref().take(8 << 10).read_to_end(&mut start)?;
+    if start.contains(&0) {
+        return Err(io::Error::other(format!("it is not text ({size} bytes). Use a command to inspect it")));
     }
+    Ok(Box::new(BufReader::new(io::Cursor::new(start).chain(reader))))
 }
 
 /// Up to `limit` lines from line `first`, within `room` bytes. Only the page itself is ever in memory.
@@ -164,7 +155,7 @@ fn page(reader: &mut dyn BufRead, first: u64, limit: u64, room: usize) -> io::Re
         let length = bytes.len();
         reader.consume(length);
     }
-    let text = text.trim_start_matches('\u{feff}');
+    let text = text.as_str();
     let (mut end, mut lines) = (0, 0);
     for line in text.split_inclusive('\n') {
         if lines == limit || end + line.len() > room {
