@@ -8,6 +8,7 @@ mod disk;
 mod edits;
 mod embed;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/memory.rs"]
 pub mod fuzz;
 mod index;
 mod library;

@@ -7,6 +7,7 @@ mod bundle;
 mod catalogue;
 mod error;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/skills.rs"]
 pub mod fuzz;
 mod gates;
 pub mod hub;

@@ -3,6 +3,7 @@
 mod body;
 mod fetch;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/web.rs"]
 pub mod fuzz;
 mod html;
 mod markdown;

@@ -18,9 +18,9 @@ pub const CHECKS: &[Check] = &[
         name: "skill-archive",
         run: unpacked,
         samples: &[
-            include_bytes!("../../tests/fuzz/samples/skill.zip"),
-            include_bytes!("../../tests/fuzz/samples/skill.tar"),
-            include_bytes!("../../tests/fuzz/samples/skill.tgz"),
+            include_bytes!("../../../tests/fuzz/samples/skill.zip"),
+            include_bytes!("../../../tests/fuzz/samples/skill.tar"),
+            include_bytes!("../../../tests/fuzz/samples/skill.tgz"),
         ],
     },
 ];
