@@ -157,20 +157,17 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    pub fn read(&mut self, file: &mut dyn BufRead) -> io::Result<()> {
+    pub fn read(&mut self, file: &mut dyn Read) -> io::Result<()> {
+        let mut file = BufReader::new(text::reader(Box::new(file), encoding_rs::UTF_8));
         loop {
             let mut line = Vec::new();
-            match (file.take(LARGEST_JSON + 1).read_until(b'\n', &mut line)? as u64, &line[..]) {
-                (0, _) => return Ok(()),
-                (length, _) if length > LARGEST_JSON => return Err(io::Error::other("it has a line of over 64 MiB")),
-                (_, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..]) => {
-                    return Err(io::Error::other("it is in UTF-16. Save it as UTF-8"));
-                }
-                _ => {}
+            match file.by_ref().take(LARGEST_JSON + 1).read_until(b'\n', &mut line)? as u64 {
+                0 => return Ok(()),
+                1..=LARGEST_JSON => {}
+                _ => return Err(io::Error::other("it has a line of over 64 MiB")),
             }
-            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
             if !line.trim_ascii().is_empty() {
-                self.add(serde_json::from_slice(line).ok());
+                self.add(serde_json::from_slice(&line).ok());
             }
         }
     }
