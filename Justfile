@@ -162,8 +162,9 @@ fuzz *names:
     source cross/tools.sh
     PATH=$PATH:$cache/fuzz/bin
     type -P cargo-fuzz >/dev/null || cargo install cargo-fuzz --locked --debug --root "$cache/fuzz"
-    cp Cargo.lock tests/fuzz/
-    RUSTFLAGS=-Awarnings cargo fuzz build --fuzz-dir tests/fuzz --target-dir target/fuzz --dev --sanitizer none
+    install -D -m 644 tests/fuzz/package.toml target/fuzz/package/Cargo.toml
+    cp Cargo.lock target/fuzz/package/
+    RUSTFLAGS=-Awarnings cargo fuzz build --fuzz-dir target/fuzz/package --target-dir target/fuzz --dev --sanitizer none
     tests/fuzz/run.sh "target/fuzz/$(rustc --print host-tuple)/debug/check" "${SECONDS_EACH:-20}" "$@"
 
 # Give each parser inputs of two sizes, and fail if its time grows much faster than they do
