@@ -19,7 +19,7 @@ const SHORT_BYTES: usize = 240;
 pub struct Embedder {
     pub model: ModelRef,
     url: String,
-    authorization: Option<String>,
+    headers: Vec<(String, String)>,
     client: Client,
     cancel: Cancel,
 }
@@ -40,8 +40,8 @@ impl Embedder {
         let model = settings.memory.embeddings.clone()?;
         let provider = settings.providers.get(&model.provider)?;
         let url = format!("{}/embeddings", provider.base_url);
-        let authorization = provider.api_keys.first().map(|key| format!("Bearer {}", key.expose()));
-        Some(Self { model, url, authorization, client: client.clone(), cancel: cancel.clone() })
+        let headers = provider.request_headers(provider.api_keys.first().map(|key| key.expose()), "application/json");
+        Some(Self { model, url, headers, client: client.clone(), cancel: cancel.clone() })
     }
 
     /// A packed vector for each text.
@@ -67,8 +67,7 @@ impl Embedder {
     fn post(&self, texts: &[String], cap: usize) -> Result<(u16, Vec<u8>), String> {
         let input: Vec<String> = texts.iter().map(|it| text::head(&redact::scrub(it), cap).to_owned()).collect();
         let body = serde_json::json!({ "model": self.model.name, "input": input }).to_string();
-        let mut headers = vec![("Content-Type", "application/json")];
-        headers.extend(self.authorization.as_deref().map(|value| ("Authorization", value)));
+        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
         let request = Request {
             method: Method::Post,
             url: &self.url,

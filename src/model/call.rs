@@ -160,7 +160,8 @@ impl Call<'_> {
         // That is how LM Studio says that the prompt does not fit.
         let mute_overflow = self.dialect.server == Server::LmStudio && blocks.is_empty();
         let is_empty = blocks.iter().all(|block| matches!(block, Block::Thinking(_)));
-        let after_results = matches!(self.request.messages.last(), Some(Message::ToolResult(_)));
+        let last_step = self.request.messages.iter().rfind(|message| !matches!(message, Message::User(_)));
+        let after_results = matches!(last_step, Some(Message::ToolResult(_)));
         let stop = match stop {
             None if mute_overflow => return Err(Failure::new(Class::Overflow(None), "an empty stream")),
             None => return Err(broke_off()),
@@ -308,20 +309,7 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub fn new(provider: &Provider, key: Option<&str>, path: &str, content_type: &str) -> Self {
-        let mut headers = vec![("content-type", content_type.to_owned())];
-        match provider.api {
-            Api::OpenAi | Api::OpenAiResponses => {
-                headers.extend(key.map(|key| ("authorization", format!("Bearer {key}"))))
-            }
-            Api::Anthropic => {
-                headers.push(("anthropic-version", "2023-06-01".to_owned()));
-                headers.extend(key.map(|key| ("x-api-key", key.to_owned())));
-            }
-        }
-        headers.retain(|(ours, _)| provider.headers.iter().all(|(set, _)| set != ours));
-        let set = provider.headers.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
-        let headers = headers.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(set).collect();
-        Self { url: format!("{}{path}", provider.base_url), headers }
+        Self { url: format!("{}{path}", provider.base_url), headers: provider.request_headers(key, content_type) }
     }
 
     /// For a server whose own API lies beside the `/v1` of its imitation of OpenAI's.

@@ -220,7 +220,7 @@ impl Failure {
             Class::NoWorkspace => format!(
                 "Anthropic needs to know which workspace your key is for. Open platform.claude.com, go to Settings, \
                  then Workspaces, and copy the ID that starts with wrkspc_. Then send me this line, with your ID in \
-                 place of the last word:\n`/config set providers.{provider}.headers.anthropic-workspace-id wrkspc_ID`"
+                 place of the last word:\n/config set providers.{provider}.headers.anthropic-workspace-id wrkspc_ID"
             ),
             Class::NoKey | Class::Unusable => format!("{model} cannot be used: {detail}."),
         }

@@ -82,7 +82,7 @@ pub enum Progress<'a> {
 
 #[derive(Debug)]
 pub struct Reply {
-    /// It has no text and no call only right after tool results, or with `Stop::Refusal` or `Stop::CallAsText`.
+    /// It has no text and no call only after tool results, or with `Stop::Refusal` or `Stop::CallAsText`.
     pub message: Assistant,
     /// An estimate if the server gave none.
     pub usage: Usage,

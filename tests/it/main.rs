@@ -48,6 +48,7 @@ mod targets;
 mod telegram;
 mod waiting;
 mod web;
+mod wire;
 
 mod appliance;
 pub mod tools;

@@ -44,7 +44,8 @@ pub fn pdf(pages: &[&str]) -> Vec<u8> {
 
 /// The files in a request, in the form that its API takes.
 pub fn files_in(request: &Request) -> Vec<(String, Vec<u8>)> {
-    let parts = request.body["messages"].as_array().unwrap().iter().filter_map(|message| message["content"].as_array());
+    let messages = request.body["messages"].as_array().or(request.body["input"].as_array()).unwrap();
+    let parts = messages.iter().filter_map(|message| message["content"].as_array());
     let file = |part: &Value| {
         let (kind, data) = match (request.api, part["type"].as_str()?) {
             (Api::Anthropic, "image" | "document") => {
@@ -53,6 +54,11 @@ pub fn files_in(request: &Request) -> Vec<(String, Vec<u8>)> {
             (Api::OpenAi, "image_url") => {
                 part["image_url"]["url"].as_str()?.strip_prefix("data:")?.split_once(";base64,")?
             }
+            (Api::Responses, "input_image" | "input_file") => part["image_url"]
+                .as_str()
+                .or(part["file_data"].as_str())?
+                .strip_prefix("data:")?
+                .split_once(";base64,")?,
             (Api::OpenAi, "file") => {
                 part["file"]["file_data"].as_str()?.strip_prefix("data:")?.split_once(";base64,")?
             }
@@ -89,7 +95,7 @@ fn attached(rig: &Rig) -> String {
 
 #[test]
 fn a_photo_goes_to_the_model_and_stays_in_sight_while_it_is_stored() {
-    for api in [Api::OpenAi, Api::Anthropic] {
+    for api in crate::models::ALL {
         let rig = Rig::new().with_api(api).started();
         send_photo(&rig, "cat", "ping-a");
         rig.expect(OWNER, "pong-a");

@@ -1,18 +1,18 @@
-//! The two model APIs, their failures, and failover.
+//! The model APIs, their failures, and failover.
 
 use std::time::Duration;
 
 use crate::support::{Api, Gate, MODEL_KEY, OWNER, Reply, Rig, Scheme, Server, Step, Value, json, pong, wait_until};
 
-const BOTH: [Api; 2] = [Api::OpenAi, Api::Anthropic];
+pub const ALL: [Api; 3] = [Api::OpenAi, Api::Responses, Api::Anthropic];
 
 /// A string stands for itself, so that `[DONE]` can be sent.
-fn events(events: &[Value]) -> Reply {
+pub fn events(events: &[Value]) -> Reply {
     let data = |event: &Value| event.as_str().map_or_else(|| event.to_string(), str::to_owned);
     Reply::raw(events.iter().map(|event| format!("data: {}\n\n", data(event))))
 }
 
-fn chunk(delta: Value, finish: Option<&str>) -> Value {
+pub fn chunk(delta: Value, finish: Option<&str>) -> Value {
     json!({"choices": [{"delta": delta, "finish_reason": finish}]})
 }
 
@@ -40,7 +40,7 @@ fn models_asked(rig: &Rig) -> Vec<String> {
 
 #[test]
 fn each_api_carries_the_key_a_call_and_its_result() {
-    for api in BOTH {
+    for api in ALL {
         let rig = Rig::new().with_api(api).started();
         rig.write("note.txt", "the note");
         rig.model.script([Reply::call("read", json!({"path": "note.txt"})), Reply::text("done é🫛")]);
@@ -53,7 +53,7 @@ fn each_api_carries_the_key_a_call_and_its_result() {
 
 #[test]
 fn f12_a_retry_replaces_the_partial_text() {
-    for api in BOTH {
+    for api in ALL {
         let rig = Rig::new().with_api(api).started();
         rig.model.script([Reply::text("partial ".repeat(40)).cut(), Reply::text("the whole answer")]);
         rig.say(OWNER, "hello");
@@ -67,7 +67,7 @@ fn f12_a_retry_replaces_the_partial_text() {
 
 #[test]
 fn f18_a_stop_between_a_call_and_its_result_leaves_a_history_that_is_accepted() {
-    for api in BOTH {
+    for api in ALL {
         let rig = Rig::new().with_api(api).with("[exec]\nask = 'always'").started();
         rig.model.script([Reply::exec("echo one").and_call("exec", json!({"command": "echo two"}))]);
         rig.say(OWNER, "go");
