@@ -1,17 +1,27 @@
 #!/usr/bin/env bash
-# Installs llama.cpp and a SmolLM2 model on first use, then runs real_model.py on them with no route out.
-# Usage: llama.sh 135M|360M|1.7B exchange|chat BINARY
+# Installs a server and a SmolLM2 model on first use, then runs real_model.py on them with no route out.
+# Usage: llama.sh 135M|360M|1.7B llama|ollama|litellm|chat BINARY [API...]
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source cross/tools.sh
 
-name=SmolLM2-${1:?usage: llama.sh 135M|360M|1.7B exchange|chat BINARY}-Instruct
+name=SmolLM2-${1:?usage: llama.sh 135M|360M|1.7B llama|ollama|litellm|chat BINARY [API...]}-Instruct
 model=$cache/$name.gguf
 shift
 
-PATH=$PATH:$cache/llama/bin
-type -P llama-server >/dev/null || conda_install "$cache/llama" 'llama.cpp=*=cpu*' ||
-    die "put llama.cpp's llama-server on PATH, or micromamba or conda so that it can be installed"
+# use_program PROGRAM FOLDER PACKAGE
+use_program() {
+    PATH=$PATH:$cache/$2/bin
+    type -P "$1" >/dev/null || conda_install "$cache/$2" "$3=*=cpu*" ||
+        die "put $1 on PATH, or micromamba or conda so that it can be installed"
+}
+
+if [[ $1 == ollama ]]; then
+    use_program ollama ollama ollama
+else
+    use_program llama-server llama llama.cpp
+fi
+[[ $1 != litellm ]] || use_python litellm 'litellm[proxy]==1.108.22'
 
 if [[ ! -f $model ]]; then
     use_python gguf "${gguf_packages[@]}"

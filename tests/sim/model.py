@@ -1,4 +1,4 @@
-"""A scripted model behind the OpenAI Chat Completions and Anthropic Messages APIs.
+"""A scripted model behind OpenAI's Chat Completions and Responses APIs and Anthropic's Messages API.
 
 It answers `ping-X` with `pong-X.`. For `run-X` it first has `exec` run its command, and adds the output to that answer.
 Replies in its `script` come first.
@@ -18,6 +18,7 @@ from server import Exchange, Json, Service
 
 class Api(StrEnum):
     OPENAI = "openai"
+    RESPONSES = "openai-responses"
     ANTHROPIC = "anthropic"
 
 
@@ -66,15 +67,31 @@ def steps_of(message: Json) -> list[Step]:
     ]
 
 
+def steps_of_items(items: list[Json]) -> list[Step]:
+    steps: list[Step] = []
+    for item in items:
+        match item.get("type", "message"):
+            case "message":
+                steps += steps_of(item)
+            case "function_call" if steps and steps[-1].kind is Kind.ASSISTANT:
+                steps[-1].call_ids.append(item["call_id"])
+            case "function_call":
+                steps.append(Step(Kind.ASSISTANT, "", [item["call_id"]]))
+            case "function_call_output":
+                steps.append(Step(Kind.RESULT, flat(item["output"]), [item["call_id"]]))
+    return steps
+
+
 class Request:
-    """One model call, read the same way for both APIs. `said` and `results` cover the turn under way."""
+    """One model call, read the same way for every API. `said` and `results` cover the turn under way."""
 
     def __init__(self, api: Api, raw: bytes) -> None:
         self.at = time.monotonic()
         self.api, self.size, self._cache_marks = api, len(raw), raw.count(b'"cache_control":')
         self.body: Json = json.loads(raw)
         self.tools: list[str] = [tool.get("function", tool)["name"] for tool in self.body.get("tools") or []]
-        self.steps = [step for message in self.body["messages"] for step in steps_of(message)]
+        self.steps = [step for message in self.body.get("messages", []) for step in steps_of(message)]
+        self.steps += steps_of_items(self.body.get("input", []))
         answers = (i for i, step in enumerate(self.steps) if step.kind is Kind.ASSISTANT and not step.call_ids)
         turn = self.steps[max(answers, default=-1) + 1 :]
         self.said = "\n".join(step.text for step in turn if step.kind is Kind.USER)
@@ -82,7 +99,28 @@ class Request:
 
     def fault(self) -> str | None:
         """Why the real service would answer 400, if it would."""
-        return self._unpaired() or (self._anthropic_fault() if self.api is Api.ANTHROPIC else None)
+        faults = {
+            Api.OPENAI: self._chat_fault,
+            Api.RESPONSES: self._responses_fault,
+            Api.ANTHROPIC: self._anthropic_fault,
+        }
+        return self._unpaired() or faults[self.api]()
+
+    def _chat_fault(self) -> str | None:
+        if (
+            self.tools
+            and re.match(r"gpt-(5\.[6-9]|[6-9])", self.body["model"])
+            and self.body.get("reasoning_effort") != "none"
+        ):
+            return "Function tools with reasoning_effort are not supported. Use /v1/responses or set it to 'none'."
+        return None
+
+    def _responses_fault(self) -> str | None:
+        if unknown := {"messages", "max_tokens", "max_completion_tokens", "reasoning_effort"} & self.body.keys():
+            return f"Unsupported parameter: '{unknown.pop()}'."
+        if any(item.get("type") == "reasoning" and not item.get("encrypted_content") for item in self.body["input"]):
+            return "Item not found. Items are not persisted when `store` is set to false."
+        return None
 
     def _unpaired(self) -> str | None:
         waiting: set[str] = set()
@@ -119,7 +157,7 @@ def slices(text: str, size: int = 24) -> list[str]:
 
 
 def openai_events(request: Request, reply: Reply, number: int) -> list[bytes]:
-    head = {"id": f"chatcmpl-{number}", "object": "chat.completion.chunk", "model": request.body["model"]}
+    head = {"id": f"chatcmpl-{number}", "object": "chat.completion.chunk", "created": 0, "model": request.body["model"]}
     deltas: list[Json] = [{"role": "assistant", "content": ""}]
     deltas += [{"content": piece} for piece in slices(reply.text)]
     if reply.call:
@@ -137,6 +175,50 @@ def openai_events(request: Request, reply: Reply, number: int) -> list[bytes]:
     return [*events, b"data: [DONE]\n\n"]
 
 
+def responses_events(request: Request, reply: Reply, number: int) -> list[bytes]:
+    """Reasoning comes first, encrypted, as it does from a model that stores nothing."""
+    reasoning: Json = {
+        "type": "reasoning",
+        "id": f"rs_{number}",
+        "summary": [],
+        "encrypted_content": f"sealed-{number}",
+    }
+    part = {"type": "output_text", "text": reply.text, "annotations": []}
+    item: Json = {
+        "type": "message",
+        "id": f"msg_{number}",
+        "role": "assistant",
+        "status": "completed",
+        "content": [part],
+    }
+    begun: Json = {**item, "content": []}
+    delta: Json = {"type": "response.output_text.delta", "content_index": 0, "logprobs": []}
+    if reply.call:
+        item = {"type": "function_call", "id": f"fc_{number}", "call_id": f"call_{number}", "name": reply.call[0]}
+        begun, item = {**item, "arguments": ""}, {**item, "arguments": json.dumps(reply.call[1])}
+        delta = {"type": "response.function_call_arguments.delta"}
+    used: Json = {"input_tokens": request.size // 4, "output_tokens": len(reply.text) // 4 + 1}
+    used["total_tokens"] = sum(used.values())
+    used["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
+    used["output_tokens_details"] = {"reasoning_tokens": 0}
+    response: Json = {"id": f"resp_{number}", "object": "response", "created_at": 0, "model": request.body["model"]}
+    response |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    pieces = slices(item.get("arguments", reply.text))
+    events: list[Json] = [
+        {"type": "response.created", "response": {**response, "status": "in_progress", "output": []}},
+        {"type": "response.output_item.added", "output_index": 0, "item": {**reasoning, "encrypted_content": None}},
+        {"type": "response.output_item.done", "output_index": 0, "item": reasoning},
+        {"type": "response.output_item.added", "output_index": 1, "item": begun},
+        *({**delta, "output_index": 1, "item_id": item["id"], "delta": piece} for piece in pieces),
+        {"type": "response.output_item.done", "output_index": 1, "item": item},
+        {
+            "type": "response.completed",
+            "response": {**response, "status": "completed", "output": [reasoning, item], "usage": used},
+        },
+    ]
+    return [event({**data, "sequence_number": at}, data["type"]) for at, data in enumerate(events)]
+
+
 def anthropic_events(request: Request, reply: Reply, number: int) -> list[bytes]:
     block: Json = {"type": "text", "text": ""}
     deltas = [{"type": "text_delta", "text": piece} for piece in slices(reply.text)]
@@ -150,17 +232,27 @@ def anthropic_events(request: Request, reply: Reply, number: int) -> list[bytes]
     events: list[Json] = [
         {"type": "message_start", "message": {**message, "content": [], "stop_reason": None, "usage": used}},
         {"type": "ping"},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
-        {"type": "content_block_stop", "index": 0},
+    ]
+    blocks = [(block, deltas)]
+    if request.body.get("thinking", {}).get("type") in ("adaptive", "enabled"):
+        thought = [
+            {"type": "thinking_delta", "thinking": "Hm."},
+            {"type": "signature_delta", "signature": f"sealed-{number}"},
+        ]
+        blocks.insert(0, ({"type": "thinking", "thinking": "", "signature": ""}, thought))
+    for index, (begun, additions) in enumerate(blocks):
+        events.append({"type": "content_block_start", "index": index, "content_block": begun})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in additions]
+        events.append({"type": "content_block_stop", "index": index})
+    events += [
         {"type": "message_delta", "delta": stop, "usage": {"output_tokens": len(reply.text) // 4 + 1}},
         {"type": "message_stop"},
     ]
     return [event(data, data["type"]) for data in events]
 
 
-ROUTES = {"/v1/chat/completions": Api.OPENAI, "/v1/messages": Api.ANTHROPIC}
-EVENTS = {Api.OPENAI: openai_events, Api.ANTHROPIC: anthropic_events}
+ROUTES = {"/v1/chat/completions": Api.OPENAI, "/v1/responses": Api.RESPONSES, "/v1/messages": Api.ANTHROPIC}
+EVENTS = {Api.OPENAI: openai_events, Api.RESPONSES: responses_events, Api.ANTHROPIC: anthropic_events}
 
 
 class Model(Service):

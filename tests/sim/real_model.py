@@ -1,80 +1,150 @@
-"""Runs a binary against a real model on llama.cpp, which speaks both APIs and which we did not write."""
+"""Runs a binary against a real model behind servers that we did not write: llama.cpp, Ollama and LiteLLM's proxy."""
 
 import argparse
-import http.client
+import json
+import os
 import signal
 import socket
 import subprocess
 import sys
 import time
+import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from model import Api
-from rig import OWNERS, PATIENCE, Provider, environment, require, running, scratch, write_settings
-from telegram import Telegram
+from rig import OWNERS, PATIENCE, Gateway, Provider, environment, require, running, scratch, write_settings
+from telegram import TOKEN, Telegram
 
 CONTEXT_TOKENS = 8192
 OUTPUT_TOKENS = 512
 # A small processor reads the first prompt at a few dozen tokens a second.
 ANSWER_SECONDS = 900
+OLLAMA = "http://127.0.0.1:11434"
 
 
-def healthy(port: int) -> bool:
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
+def fetch(url: str) -> bytes | None:
     try:
-        connection.request("GET", "/health")
-        return connection.getresponse().status == 200
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=PATIENCE) as answer:
+            return bytes(answer.read())
     except OSError:
-        return False
+        return None
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
+
+
+@contextmanager
+def serving(command: list[str], health: str, folder: Path, variables: dict[str, str]) -> Iterator[None]:
+    """A server, from when the address `health` answers."""
+    log = folder / f"{command[0]}.log"
+    with log.open("w") as output:
+        # In a session of its own, so that Ctrl-C in the chat does not end it.
+        server = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=environment(folder) | variables,
+            start_new_session=True,
+        )
+    try:
+        deadline = time.monotonic() + ANSWER_SECONDS
+        while fetch(health) is None:
+            alive = server.poll() is None and time.monotonic() < deadline
+            require(alive, f"{command[0]} did not start:\n{log.read_text()[-2000:]}")
+            time.sleep(0.2)
+        yield
     finally:
-        connection.close()
+        if server.poll() is None:
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
 
 
 @contextmanager
 def llama(model: Path, folder: Path) -> Iterator[str]:
     """The server's URL, once it has loaded the model."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     command = ["llama-server", "--model", str(model), "--port", str(port), "--ctx-size", str(CONTEXT_TOKENS)]
     command += ["--parallel", "1", "--temp", "0", "--jinja"]
     # The models' own template shows them no tools. That suits the smaller ones, which call tools at random.
     if "1.7B" in model.name:
         command += ["--chat-template-file", str(Path(__file__).with_name("tools.jinja"))]
-    log = folder / "llama.log"
-    with log.open("w") as output:
-        # In a session of its own, so that Ctrl-C in the chat does not end it.
-        server = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
-        )
-    try:
-        deadline = time.monotonic() + PATIENCE
-        while not healthy(port):
-            alive = server.poll() is None and time.monotonic() < deadline
-            require(alive, f"llama-server did not start:\n{log.read_text()[-2000:]}")
-            time.sleep(0.2)
+    with serving(command, f"http://127.0.0.1:{port}/health", folder, {}):
         yield f"http://127.0.0.1:{port}"
-    finally:
-        server.kill()
-        server.wait()
 
 
-def exchange(binary: Path, provider: Provider) -> None:
+@contextmanager
+def litellm(behind: str, folder: Path) -> Iterator[str]:
+    """The URL of a proxy for the server `behind`, which charges a dollar for a thousand tokens."""
+    route = {"model": "hosted_vllm/model", "api_base": f"{behind}/v1", "api_key": "none"}
+    prices = {"input_cost_per_token": 0.001, "output_cost_per_token": 0.001}
+    settings = {
+        "model_list": [{"model_name": "model", "litellm_params": route | prices}],
+        "litellm_settings": {"include_cost_in_streaming_usage": True},
+    }
+    path, port = folder / "litellm.yaml", free_port()
+    path.write_text(json.dumps(settings))
+    command = ["litellm", "--config", str(path), "--host", "127.0.0.1", "--port", str(port)]
+    variables = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": "simulated-model-key"}
+    with serving(command, f"http://127.0.0.1:{port}/health/liveliness", folder, variables):
+        yield f"http://127.0.0.1:{port}"
+
+
+def ask(telegram: Telegram, question: str, wanted: str) -> None:
+    print(f"owner: {question[:60]}", flush=True)
+    start, known = time.monotonic(), len(telegram.sent)
+    telegram.say(OWNERS[0], question)
+    telegram.wait(lambda: len(telegram.sent) > known, ANSWER_SECONDS)
+    answered = telegram.wait(lambda: any(wanted in message.text for message in telegram.sent[known:]), PATIENCE)
+    for message in telegram.sent[known:]:
+        print(f"bot, after {message.at - start:.0f} s: {message.text}", flush=True)
+    require(answered, f"no answer holds {wanted}")
+    require(not telegram.refused, f"Telegram refused {telegram.refused}")
+
+
+def main_job(telegram: Telegram, gateway: Gateway) -> None:
     """The answer must hold the kernel's release, which the model can learn only by running the command."""
-    release = subprocess.run(["uname", "-r"], capture_output=True, text=True, check=True).stdout.strip()
-    question = "Run the shell command: uname -r"
-    telegram = Telegram()
-    with scratch() as folder, running([str(binary)], folder, provider, telegram):
-        print(f"--- {provider.api} API\nowner: {question}", flush=True)
-        start = time.monotonic()
-        telegram.say(OWNERS[0], question)
-        telegram.wait(lambda: telegram.sent, ANSWER_SECONDS)
-        answer = telegram.expect(release, OWNERS[0], PATIENCE)
-        for message in telegram.sent:
-            print(f"bot, after {message.at - start:.0f} s: {message.text}", flush=True)
-        require(answer, f"no answer holds {release}")
-        require(not telegram.refused, f"Telegram refused {telegram.refused}")
+    ask(telegram, "Run the shell command: uname -r", os.uname().release)
+    # A rewording could have moved the request to another API.
+    require("rewording" not in gateway.log.read_text(), "the server refused a request")
+
+
+def exchanges(binary: Path, url: str, apis: list[Api], priced: bool = False) -> None:
+    for api in apis:
+        print(f"--- {api} API")
+        telegram, provider = Telegram(), Provider(api, url, CONTEXT_TOKENS, OUTPUT_TOKENS)
+        with scratch() as folder, running([str(binary)], folder, provider, telegram) as gateway:
+            main_job(telegram, gateway)
+            if priced:
+                ask(telegram, "/usage", "$")
+
+
+def on_ollama(binary: Path, model: Path, folder: Path) -> None:
+    """Nothing is set on either side but the model's name."""
+    template = Path(__file__).with_name("tools.gotmpl").read_text()
+    lines = [f"FROM {model}", f'TEMPLATE """{template}"""', "PARAMETER temperature 0", "PARAMETER stop <|im_end|>"]
+    (folder / "Modelfile").write_text("\n".join(lines))
+    telegram, settings = Telegram(), folder / "peaclaw.toml"
+    values = {"state_dir": str(folder / "state"), "agent.model": "ollama/small", "telegram.token": TOKEN}
+    values["telegram.api_root"] = telegram.url
+    lines = [f"{key} = {json.dumps(value)}" for key, value in values.items()]
+    settings.write_text("\n".join([*lines, f"telegram.allow_from = [{OWNERS[0]}]"]))
+    settings.chmod(0o600)
+    with serving(["ollama", "serve"], OLLAMA, folder, {}):
+        subprocess.run(
+            ["ollama", "create", "small"], cwd=folder, env=environment(folder), capture_output=True, check=True
+        )
+        with Gateway([str(binary), "--config", str(settings), "run"], folder, telegram).running() as gateway:
+            main_job(telegram, gateway)
+            window = json.loads(fetch(f"{OLLAMA}/api/ps") or "{}")["models"][0]["context_length"]
+            require(window == CONTEXT_TOKENS, f"Ollama runs the model with a window of {window}")
+            # Each digit is a token, so this overflows the window although its size in bytes says that it fits.
+            ask(telegram, "1234567890" * 900, "can take at once")
+        require("truncating" not in (folder / "ollama.log").read_text(), "Ollama cut a prompt")
 
 
 def chat(binary: Path, folder: Path, provider: Provider) -> int:
@@ -88,19 +158,24 @@ def chat(binary: Path, folder: Path, provider: Provider) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("job", choices=("exchange", "chat"))
+    parser.add_argument("job", choices=("llama", "ollama", "litellm", "chat"))
     parser.add_argument("binary", type=Path)
+    parser.add_argument("apis", type=Api, nargs="*", help="by default, each of them")
     args = parser.parse_args()
     binary = args.binary.resolve()
     # Leave through the `with`, or the server would outlive a closed terminal.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
-    with scratch() as folder, llama(args.model, folder) as url:
-        if args.job == "chat":
-            sys.exit(chat(binary, folder, Provider(Api.OPENAI, url, CONTEXT_TOKENS, OUTPUT_TOKENS)))
-        print(f"{args.model.stem} on llama.cpp")
-        for api in Api:
-            exchange(binary, Provider(api, url, CONTEXT_TOKENS, OUTPUT_TOKENS))
+    with scratch() as folder:
+        if args.job == "ollama":
+            return on_ollama(binary, args.model, folder)
+        with llama(args.model, folder) as url:
+            if args.job == "chat":
+                sys.exit(chat(binary, folder, Provider(Api.OPENAI, url, CONTEXT_TOKENS, OUTPUT_TOKENS)))
+            if args.job == "llama":
+                return exchanges(binary, url, args.apis or list(Api))
+            with litellm(url, folder) as proxy:
+                exchanges(binary, proxy, args.apis or list(Api), priced=True)
 
 
 if __name__ == "__main__":

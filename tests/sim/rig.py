@@ -88,21 +88,23 @@ class Provider:
     url: str
     context_tokens: int | None = None
     max_output_tokens: int | None = None
+    name: str = "local"
+    model: str = "model"
 
 
 def write_settings(
     folder: Path, provider: Provider, telegram: Telegram | None = None, tables: str = "", owners: range = OWNERS
 ) -> Path:
     """Everything that is not named here keeps its default."""
-    base_url = f"{provider.url}/v1" if provider.api is Api.OPENAI else provider.url
+    base_url = provider.url if provider.api is Api.ANTHROPIC else f"{provider.url}/v1"
     values = {
         "state_dir": str(folder / "state"),
-        "agent.model": "local/model",
+        "agent.model": f"{provider.name}/{provider.model}",
         "agent.max_output_tokens": provider.max_output_tokens,
-        "providers.local.api": provider.api,
-        "providers.local.base_url": base_url,
-        "providers.local.api_key": "simulated-model-key",
-        "providers.local.context_tokens": provider.context_tokens,
+        f"providers.{provider.name}.api": provider.api,
+        f"providers.{provider.name}.base_url": base_url,
+        f"providers.{provider.name}.api_key": "simulated-model-key",
+        f"providers.{provider.name}.context_tokens": provider.context_tokens,
     }
     if telegram:
         values |= {"telegram.token": TOKEN, "telegram.api_root": telegram.url}

@@ -1,4 +1,4 @@
-"""Has a binary answer a Telegram message by running a confined command, over both model APIs, plain and over TLS."""
+"""Has a binary answer a Telegram message by running a confined command, over each model API, plain and over TLS."""
 
 import argparse
 import itertools
@@ -43,7 +43,7 @@ def smoke(program: list[str], api: Api, secure: bool, commands: bool) -> str:
         telegram, model = Telegram(tls), Model(tls)
         with running(program, folder, Provider(api, model.url), telegram):
             shown = check_confined(telegram, model, folder) if commands else ask(telegram, "ping-smoke")
-        require({request.api for request in model.requests} == {api}, "the gateway used the other API")
+        require({request.api for request in model.requests} == {api}, "the gateway used another API")
         require(not telegram.refused + model.refused, f"the simulators refused {telegram.refused + model.refused}")
         return shown
 
@@ -56,7 +56,7 @@ def main() -> None:
     program = [*shlex.split(args.emulator), str(args.binary.resolve())]
     for api, secure in itertools.product(Api, (False, True)):
         shown = smoke(program, api, secure, commands=not args.emulator)
-        print(f"ok  {api:9} {'TLS' if secure else 'plain':5}  nothing refused  {shown}", flush=True)
+        print(f"ok  {api:16} {'TLS' if secure else 'plain':5}  nothing refused  {shown}", flush=True)
 
 
 if __name__ == "__main__":
