@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::types::{ToolCall, ToolSpec, text};
+use crate::types::{ToolCall, ToolSpec, arguments, text};
 
 const MORE: &str = "more_tools";
 const MORE_PARAMETERS: &str =
@@ -77,7 +77,7 @@ pub fn meant(call: &ToolCall, offered: impl FnOnce() -> Vec<ToolSpec>) -> Meant 
     let arguments = match &given["arguments"] {
         Value::Object(_) => given["arguments"].to_string(),
         // Small models often write the object as a string.
-        Value::String(json) if !json.trim().is_empty() => json.clone(),
+        Value::String(json) if !json.trim().is_empty() => arguments::mended(json).unwrap_or_else(|| json.clone()),
         _ => {
             return Meant::Usage(format!(
                 "{}\nCall {MORE} again, with arguments: {}",

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    Stop, Think, arguments,
+    Stop, Think,
     call::Call,
     dialect::{Dialect, Extra, Server},
     draft::{Draft, Reader, unreadable},
@@ -16,7 +16,7 @@ use super::{
     usage::Counts,
     vision,
 };
-use crate::types::{Block, OpenFile, Thinking, ToolCall};
+use crate::types::{Block, OpenFile, Thinking, ToolCall, arguments};
 
 /// Gemini takes this for a call that it did not sign.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";

@@ -1,12 +1,12 @@
 //! An answer while it arrives, in no API's shape.
 
 use super::{
-    Stop, arguments,
+    Stop,
     failure::{Class, Failure},
     history::universal_id,
     markup,
 };
-use crate::types::{Block, Thinking, ToolCall, ToolSpec, Usage};
+use crate::types::{Block, Thinking, ToolCall, ToolSpec, Usage, arguments};
 
 const MAX_BYTES: usize = 1024 * 1024;
 const MAX_BLOCKS: usize = 128;

@@ -1,9 +1,9 @@
 use super::call::Stream;
 use super::dialect::Wire;
 use super::failure::Failure;
-use super::{arguments, markup};
+use super::markup;
 use crate::types::fuzz::{Check, pieces, text};
-use crate::types::{Block, ModelRef, ToolSpec};
+use crate::types::{Block, ModelRef, ToolSpec, arguments};
 
 const OPENAI: &[&[u8]] = &[
     br#"data: {"choices":[{"delta":{"content":"<think>a</think>Hi","reasoning":"r","reasoning_details":[{"type":"reasoning.text","text":"t","index":0}]}}]}

@@ -1,7 +1,6 @@
 //! Asking a model: four wire APIs behind one call that retries, rotates keys and falls back by itself.
 
 mod anthropic;
-mod arguments;
 mod call;
 mod catalogue;
 mod chat;

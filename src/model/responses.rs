@@ -14,7 +14,7 @@ use super::{
     usage::Counts,
     vision,
 };
-use crate::types::{Block, Thinking, ToolCall};
+use crate::types::{Block, Thinking, ToolCall, arguments};
 
 /// OpenAI refuses a lower cap.
 const LEAST_OUTPUT: u32 = 16;
@@ -352,7 +352,7 @@ impl Events {
             Block::Call(call) => {
                 set(&mut call.id, item.call_id);
                 set(&mut call.name, item.name);
-                set(&mut call.arguments, item.arguments.map(super::arguments::as_text));
+                set(&mut call.arguments, item.arguments.map(arguments::as_text));
             }
             Block::Text(text) if done => set(text, Some(words.concat())),
             Block::Thinking(Thinking::Encrypted { id, summary, content }) if done => {

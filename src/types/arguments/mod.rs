@@ -3,6 +3,7 @@
 
 mod repair;
 mod schema;
+mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -10,6 +11,7 @@ use serde_json::{Map, Value};
 
 pub use repair::unquote;
 pub use schema::{Property, Schema};
+pub use syntax::{as_text, mended};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum ArgumentError {
@@ -95,6 +97,7 @@ macro_rules! arguments {
 
         const _: () = {
             use $crate::types::arguments::{Argument, ArgumentError, Schema};
+pub use syntax::{as_text, mended};
 
             impl Argument for $name {
                 fn schema() -> Schema {
@@ -127,6 +130,7 @@ macro_rules! choices {
 
         const _: () = {
             use $crate::types::arguments::{Argument, ArgumentError, Schema};
+pub use syntax::{as_text, mended};
 
             impl Argument for $name {
                 fn schema() -> Schema {

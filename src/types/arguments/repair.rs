@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{ArgumentError, Property, Schema};
+use super::{ArgumentError, Property, Schema, mended};
 use crate::types::text;
 
 /// Beyond 2^53, a float no longer holds the digits that were written.
@@ -103,7 +103,8 @@ fn repair_any_of(all: &[Schema], value: Value) -> Value {
 
 /// The JSON that a string holds, however often it was quoted. Anything else stays as it is.
 pub fn unquote(mut value: Value) -> Value {
-    while let Some(inner) = value.as_str().and_then(|inner| serde_json::from_str(inner).ok()) {
+    let read = |inner: &str| serde_json::from_str(mended(inner).as_deref().unwrap_or(inner)).ok();
+    while let Some(inner) = value.as_str().and_then(read) {
         value = inner;
     }
     value

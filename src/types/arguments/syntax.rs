@@ -3,7 +3,7 @@
 use serde_json::{Deserializer, Map, Value};
 
 /// Some servers send the object itself where its text belongs.
-pub(super) fn as_text(arguments: Value) -> String {
+pub fn as_text(arguments: Value) -> String {
     match arguments {
         Value::String(text) => text,
         whole => whole.to_string(),
@@ -11,7 +11,7 @@ pub(super) fn as_text(arguments: Value) -> String {
 }
 
 /// The one object that `written` can mean, if it is not valid as it stands.
-pub(super) fn mended(written: &str) -> Option<String> {
+pub fn mended(written: &str) -> Option<String> {
     if serde_json::from_str::<serde::de::IgnoredAny>(written).is_ok() {
         return None;
     }
