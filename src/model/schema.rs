@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, value::RawValue};
 
-use super::dialect::Dialect;
+use super::dialect::{Dialect, Server};
 
 /// What Gemini is known to take. The tools check their arguments themselves.
 const PLAIN: [&str; 9] =
@@ -12,13 +12,14 @@ pub(super) fn for_server(schema: &str, dialect: &Dialect) -> serde_json::Result<
     let written: Value = serde_json::from_str(schema)?;
     let mut adapted = written.clone();
     if let Value::Object(keywords) = &mut adapted {
-        adapt(keywords, dialect.plain_schemas);
+        adapt(keywords, dialect);
     }
     // Writing a schema anew sorts its parameters, and a model does best with its author's order.
     RawValue::from_string(if adapted == written { schema.to_owned() } else { adapted.to_string() })
 }
 
-fn adapt(keywords: &mut Map<String, Value>, plain: bool) {
+fn adapt(keywords: &mut Map<String, Value>, dialect: &Dialect) {
+    let plain = dialect.plain_schemas;
     if plain {
         keywords.retain(|keyword, _| PLAIN.contains(&keyword.as_str()));
     }
@@ -40,27 +41,27 @@ fn adapt(keywords: &mut Map<String, Value>, plain: bool) {
             _ => continue,
         };
         for parameter in inner.into_iter().filter_map(Value::as_object_mut) {
-            adapt(parameter, plain);
-            open_up(parameter, plain);
+            adapt(parameter, dialect);
+            open_up(parameter, dialect);
         }
     }
 }
 
 /// An object that names no properties can come back as `{}`. Gemini has no keyword against that, so it is asked for
 /// JSON in a string, which the tools take too.
-fn open_up(parameter: &mut Map<String, Value>, plain: bool) {
+fn open_up(parameter: &mut Map<String, Value>, dialect: &Dialect) {
     let has_properties = parameter.get("properties").and_then(Value::as_object).is_some_and(|all| !all.is_empty());
     if has_properties || parameter.get("type").is_none_or(|kind| kind != "object") {
         return;
     }
-    if plain {
+    if dialect.plain_schemas {
         let said = parameter.get("description").and_then(Value::as_str).unwrap_or_default();
         let description = format!("A JSON object, written as a string. {said}");
         *parameter = [("type", "string"), ("description", description.trim_end())]
             .into_iter()
             .map(|(keyword, value)| (keyword.to_owned(), value.into()))
             .collect();
-    } else {
+    } else if !matches!(dialect.server, Server::OpenAi | Server::LlamaCpp | Server::Ollama) {
         parameter.entry("additionalProperties").or_insert(true.into());
     }
 }

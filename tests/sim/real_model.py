@@ -15,7 +15,7 @@ from pathlib import Path
 
 from model import Api
 from rig import OWNERS, PATIENCE, Gateway, Provider, environment, require, running, scratch, write_settings
-from telegram import TOKEN, Telegram
+from telegram import TOKEN, Sent, Telegram
 
 CONTEXT_TOKENS = 8192
 OUTPUT_TOKENS = 512
@@ -98,11 +98,14 @@ def ask(telegram: Telegram, question: str, wanted: str) -> None:
     print(f"owner: {question[:60]}", flush=True)
     start, known = time.monotonic(), len(telegram.sent)
     telegram.say(OWNERS[0], question)
-    telegram.wait(lambda: len(telegram.sent) > known, ANSWER_SECONDS)
-    answered = telegram.wait(lambda: any(wanted in message.text for message in telegram.sent[known:]), PATIENCE)
-    for message in telegram.sent[known:]:
-        print(f"bot, after {message.at - start:.0f} s: {message.text}", flush=True)
-    require(answered, f"no answer holds {wanted}")
+
+    def answers() -> list[Sent]:
+        """Without the preview of an answer that is still being written."""
+        return [message for message in telegram.sent[known:] if not message.text.endswith("…")]
+
+    for message in telegram.wait(answers, ANSWER_SECONDS):
+        print(f"bot, after {time.monotonic() - start:.0f} s: {message.text}", flush=True)
+    require(any(wanted in message.text for message in answers()), f"no answer holds {wanted}")
     require(not telegram.refused, f"Telegram refused {telegram.refused}")
 
 

@@ -328,7 +328,8 @@ fn a_bare_object_can_be_filled_in_and_an_enum_has_a_type() {
     let written = json!({"type": "object", "properties": {"any": {"type": "object"}, "one": {"enum": ["a"]}}});
     for (name, any) in [
         ("gemini/m", json!({"type": "string", "description": "A JSON object, written as a string."})),
-        ("llamacpp/m", json!({"type": "object", "additionalProperties": true})),
+        ("llamacpp/m", json!({"type": "object"})),
+        ("lmstudio/m", json!({"type": "object", "additionalProperties": true})),
     ] {
         let tools = vec![ToolSpec { name: "t".into(), description: "d".into(), parameters: written.to_string() }];
         let sent = &Scene { tools, ..Scene::new(name, &[]) }.body()["tools"][0]["function"]["parameters"];

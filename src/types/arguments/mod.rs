@@ -97,7 +97,6 @@ macro_rules! arguments {
 
         const _: () = {
             use $crate::types::arguments::{Argument, ArgumentError, Schema};
-pub use syntax::{as_text, mended};
 
             impl Argument for $name {
                 fn schema() -> Schema {
@@ -130,7 +129,6 @@ macro_rules! choices {
 
         const _: () = {
             use $crate::types::arguments::{Argument, ArgumentError, Schema};
-pub use syntax::{as_text, mended};
 
             impl Argument for $name {
                 fn schema() -> Schema {
