@@ -15,12 +15,14 @@ from pathlib import Path
 
 from model import Api
 from rig import OWNERS, PATIENCE, Gateway, Provider, environment, require, running, scratch, write_settings
-from telegram import TOKEN, Sent, Telegram
+from telegram import TOKEN, Telegram
 
 CONTEXT_TOKENS = 8192
 OUTPUT_TOKENS = 512
 # A small processor reads the first prompt at a few dozen tokens a second.
 ANSWER_SECONDS = 900
+# So that the first message in the chat is the whole answer.
+NO_PREVIEW = "telegram.preview = false"
 OLLAMA = "http://127.0.0.1:11434"
 
 
@@ -98,14 +100,9 @@ def ask(telegram: Telegram, question: str, wanted: str) -> None:
     print(f"owner: {question[:60]}", flush=True)
     start, known = time.monotonic(), len(telegram.sent)
     telegram.say(OWNERS[0], question)
-
-    def answers() -> list[Sent]:
-        """Without the preview of an answer that is still being written."""
-        return [message for message in telegram.sent[known:] if not message.text.endswith("…")]
-
-    for message in telegram.wait(answers, ANSWER_SECONDS):
-        print(f"bot, after {time.monotonic() - start:.0f} s: {message.text}", flush=True)
-    require(any(wanted in message.text for message in answers()), f"no answer holds {wanted}")
+    answers = telegram.wait(lambda: [message.text for message in telegram.sent[known:]], ANSWER_SECONDS)
+    print(f"bot, after {time.monotonic() - start:.0f} s:", *answers, flush=True)
+    require(any(wanted in answer for answer in answers), f"no answer holds {wanted}")
     require(not telegram.refused, f"Telegram refused {telegram.refused}")
 
 
@@ -120,14 +117,15 @@ def exchanges(binary: Path, url: str, apis: list[Api], priced: bool = False) -> 
     for api in apis:
         print(f"--- {api} API")
         telegram, provider = Telegram(), Provider(api, url, CONTEXT_TOKENS, OUTPUT_TOKENS)
-        with scratch() as folder, running([str(binary)], folder, provider, telegram) as gateway:
+        with scratch() as folder, running([str(binary)], folder, provider, telegram, NO_PREVIEW) as gateway:
             main_job(telegram, gateway)
             if priced:
-                ask(telegram, "/usage", "$")
+                ask(telegram, "/usage", "out, $")
+                require("$0.00" not in telegram.sent[-1].text, "the cost that the proxy named was not counted")
 
 
 def on_ollama(binary: Path, model: Path, folder: Path) -> None:
-    """Nothing is set on either side but the model's name."""
+    """Nothing is set about the model, on either side, but its name."""
     template = Path(__file__).with_name("tools.gotmpl").read_text()
     lines = [f"FROM {model}", f'TEMPLATE """{template}"""', "PARAMETER temperature 0", "PARAMETER stop <|im_end|>"]
     (folder / "Modelfile").write_text("\n".join(lines))
@@ -135,7 +133,7 @@ def on_ollama(binary: Path, model: Path, folder: Path) -> None:
     values = {"state_dir": str(folder / "state"), "agent.model": "ollama/small", "telegram.token": TOKEN}
     values["telegram.api_root"] = telegram.url
     lines = [f"{key} = {json.dumps(value)}" for key, value in values.items()]
-    settings.write_text("\n".join([*lines, f"telegram.allow_from = [{OWNERS[0]}]"]))
+    settings.write_text("\n".join([*lines, NO_PREVIEW, f"telegram.allow_from = [{OWNERS[0]}]"]))
     settings.chmod(0o600)
     with serving(["ollama", "serve"], OLLAMA, folder, {}):
         subprocess.run(
