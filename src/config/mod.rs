@@ -19,7 +19,6 @@ mod fields;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod guests;
-mod headers;
 mod heartbeat;
 mod hooks;
 mod last_good;

@@ -40,7 +40,12 @@ impl Embedder {
         let model = settings.memory.embeddings.clone()?;
         let provider = settings.providers.get(&model.provider)?;
         let url = format!("{}/embeddings", provider.base_url);
-        let headers = provider.request_headers(provider.api_keys.first().map(|key| key.expose()), "application/json");
+        let authorization = provider.api_keys.first().map(|key| format!("Bearer {}", key.expose()));
+        let mut headers: Vec<_> =
+            provider.headers.iter().map(|(name, it)| (name.clone(), it.expose().into())).collect();
+        if headers.iter().all(|(name, _)| name != "authorization") {
+            headers.extend(authorization.map(|value| ("authorization".to_owned(), value)));
+        }
         Some(Self { model, url, headers, client: client.clone(), cancel: cancel.clone() })
     }
 
@@ -67,7 +72,8 @@ impl Embedder {
     fn post(&self, texts: &[String], cap: usize) -> Result<(u16, Vec<u8>), String> {
         let input: Vec<String> = texts.iter().map(|it| text::head(&redact::scrub(it), cap).to_owned()).collect();
         let body = serde_json::json!({ "model": self.model.name, "input": input }).to_string();
-        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+        let mut headers = vec![("Content-Type", "application/json")];
+        headers.extend(self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         let request = Request {
             method: Method::Post,
             url: &self.url,

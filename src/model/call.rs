@@ -309,7 +309,20 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub fn new(provider: &Provider, key: Option<&str>, path: &str, content_type: &str) -> Self {
-        Self { url: format!("{}{path}", provider.base_url), headers: provider.request_headers(key, content_type) }
+        let mut headers = vec![("content-type", content_type.to_owned())];
+        match provider.api {
+            Api::OpenAi | Api::OpenAiResponses => {
+                headers.extend(key.map(|key| ("authorization", format!("Bearer {key}"))))
+            }
+            Api::Anthropic => {
+                headers.push(("anthropic-version", "2023-06-01".to_owned()));
+                headers.extend(key.map(|key| ("x-api-key", key.to_owned())));
+            }
+        }
+        headers.retain(|(ours, _)| provider.headers.iter().all(|(set, _)| set != ours));
+        let set = provider.headers.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
+        let headers = headers.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(set).collect();
+        Self { url: format!("{}{path}", provider.base_url), headers }
     }
 
     /// For a server whose own API lies beside the `/v1` of its imitation of OpenAI's.

@@ -48,7 +48,6 @@ mod targets;
 mod telegram;
 mod waiting;
 mod web;
-mod wire;
 
 mod appliance;
 pub mod tools;

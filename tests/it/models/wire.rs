@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::models::{ALL, chunk, events};
+use super::{ALL, chunk, events};
 use crate::support::{Api, Exchange, OWNER, Reply, Rig, Scheme, Server, Value, json, pong};
 
 const CALL_AS_TEXT: &str = "<tool_call><function=write><parameter=path>a.txt</parameter></function></tool_call>";

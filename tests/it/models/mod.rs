@@ -1,5 +1,7 @@
 //! The model APIs, their failures, and failover.
 
+mod wire;
+
 use std::time::Duration;
 
 use crate::support::{Api, Gate, MODEL_KEY, OWNER, Reply, Rig, Scheme, Server, Step, Value, json, pong, wait_until};
@@ -7,12 +9,12 @@ use crate::support::{Api, Gate, MODEL_KEY, OWNER, Reply, Rig, Scheme, Server, St
 pub const ALL: [Api; 3] = [Api::OpenAi, Api::Responses, Api::Anthropic];
 
 /// A string stands for itself, so that `[DONE]` can be sent.
-pub fn events(events: &[Value]) -> Reply {
+fn events(events: &[Value]) -> Reply {
     let data = |event: &Value| event.as_str().map_or_else(|| event.to_string(), str::to_owned);
     Reply::raw(events.iter().map(|event| format!("data: {}\n\n", data(event))))
 }
 
-pub fn chunk(delta: Value, finish: Option<&str>) -> Value {
+fn chunk(delta: Value, finish: Option<&str>) -> Value {
     json!({"choices": [{"delta": delta, "finish_reason": finish}]})
 }
 
