@@ -132,9 +132,9 @@ bench-memory *flags: (dist host)
 interop *names: (dist host)
     tests/interop/run.sh {{ static }} "$@"
 
-# Have a real model on llama.cpp answer Telegram with a confined command (a 3.4 GB download)
-real-model: (dist host)
-    tests/sim/llama.sh 1.7B exchange {{ static }}
+# Have a real model answer Telegram with a confined command (a 3.4 GB download). Servers: llama, ollama, litellm
+real-model server="llama" *apis: (dist host)
+    tests/sim/llama.sh 1.7B "$1" {{ static }} "${@:2}"
 
 # Chat with a small local model, with no account. Sizes: 135M, 360M, 1.7B (the smallest that calls tools)
 demo size="360M":

@@ -69,7 +69,8 @@ fn describe(name: &str, mut provider: Value, draft: &mut Draft) -> bool {
     let api = match word(&take(&mut provider, "api")).as_deref() {
         None => None,
         Some("anthropic-messages") => Some("anthropic"),
-        Some("openai-completions" | "openai-responses") => Some("openai"),
+        Some("openai-completions") => Some("openai"),
+        Some("openai-responses") => Some("openai-responses"),
         Some("ollama") => {
             url = url.map(|url| format!("{}/v1", url.trim_end_matches('/').trim_end_matches("/v1")));
             Some("openai")
