@@ -20,7 +20,7 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
     let (mut printed, mut failed) = (Ok(()), false);
     link::talk(source, &question, &mut |event| match event {
         // A pipe cannot take back text that a retry makes void.
-        Event::Text(_) | Event::Restart => {}
+        Event::Text(_) | Event::Restart | Event::Rejected(_) => {}
         Event::Answer(text) => printed = terminal::say(text.trim_end()),
         Event::Tool(line) => terminal::note(&format!("[{line}]")),
         Event::Note(text) => terminal::note(&text),

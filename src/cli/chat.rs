@@ -198,7 +198,7 @@ impl Screen {
             Event::Note(text) => return format!("{}{}\n", self.end_line(), text.trim_end()),
             Event::Failed(why) => why.clone(),
             Event::Stopped => Event::STOPPED.to_owned(),
-            Event::Ask { .. } => return self.end_line().to_owned(),
+            Event::Ask { .. } | Event::Rejected(_) => return self.end_line().to_owned(),
         };
         self.streamed.clear();
         format!("{}{line}\n", self.end_line())

@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 
 use crate::agent::may_be_silence;
 use crate::model::Progress;
+use crate::tools::Rejection;
 use crate::types::Usage;
 use crate::types::redact::Scrubber;
 
@@ -25,6 +26,8 @@ pub enum Event {
     /// Something from peaclaw itself.
     Note(String),
     Failed(String),
+    /// Why the gate did not run a tool that was called directly. `Failed` follows, with the sentence.
+    Rejected(Rejection),
     /// By `/stop`.
     Stopped,
     Ask {

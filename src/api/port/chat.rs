@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::http::{items, word};
-use super::methods::session;
-use super::run::{self, Run, Step};
+use super::http::Refusal;
+use super::requests::{Attachment, Params};
+use super::run::{Run, Step};
 use super::socket::Client;
 use crate::gateway::{Order, Via};
 use crate::types::{SessionKey, UnixMs, text};
@@ -24,16 +24,15 @@ struct Relay<'a> {
 }
 
 /// `agent` is answered a second time, with the result.
-pub async fn send(client: &Client, request: &str, is_agent: bool, params: Value) {
-    let id = word(&params, "idempotencyKey").map_or_else(|| text::random_code(12), |key| text::line(key, 200));
-    let (port, mut relay) = (&client.port, Relay { client, id, session: session(&params), events: 0 });
+pub async fn send(client: &Client, request: &str, is_agent: bool, params: Params) {
+    let id = params.idempotency_key.get().map_or_else(|| text::random_code(12), |key| text::line(key, 200));
+    let (port, mut relay) = (&client.port, Relay { client, id, session: params.session(), events: 0 });
     if port.runs.borrow().contains(&relay.id) {
         let status = if port.gateway.is_busy(&relay.session) { "in_flight" } else { "ok" };
         return client.answer(request, Ok(json!({ "runId": relay.id, "status": status }))).await;
     }
     let via = if client.is_page { Via::Page } else { Via::Api };
-    let started =
-        async { Run::start(&port.gateway, via, &relay.session, order(params)?).await.map_err(|why| why.to_string()) };
+    let started = async { Ok(Run::start(&port.gateway, via, &relay.session, order(params)?).await?) };
     let mut run = match started.await {
         Ok(run) => run,
         Err(why) => return client.answer(request, Err(why)).await,
@@ -49,17 +48,15 @@ pub async fn send(client: &Client, request: &str, is_agent: bool, params: Value)
     }
 }
 
-fn order(params: Value) -> Result<Order, String> {
-    let files = items(&params["attachments"]).iter().map(|file| run::upload(word(file, "fileName"), &file["content"]));
-    let (files, text) = (files.collect::<Result<Vec<_>, _>>()?, word(&params, "message").unwrap_or_default());
-    if text.is_empty() && files.is_empty() {
-        return Err("`message` is missing.".to_owned());
-    }
+fn order(params: Params) -> Result<Order, Refusal> {
+    let files = params.attachments.iter().flatten().map(Attachment::upload).collect::<Result<Vec<_>, _>>()?;
+    let text =
+        if files.is_empty() { params.message.required("message")? } else { params.message.get().unwrap_or_default() };
     Ok(Order::Typed(text.to_owned(), files))
 }
 
 impl Relay<'_> {
-    async fn follow(&mut self, run: &mut Run) -> Result<String, String> {
+    async fn follow(&mut self, run: &mut Run) -> Result<String, Refusal> {
         self.agent("lifecycle", json!({ "phase": "start" })).await;
         let (mut text, mut shown, mut due) = (String::new(), 0, Instant::now());
         loop {
@@ -89,7 +86,7 @@ impl Relay<'_> {
             Ok(text) if text.is_empty() => json!({ "state": "final" }),
             Ok(text) => json!({ "state": "final", "message": message(text) }),
             Err(_) if run.was_stopped => json!({ "state": "aborted" }),
-            Err(why) => json!({ "state": "error", "errorMessage": why }),
+            Err(why) => json!({ "state": "error", "errorMessage": why.to_string() }),
         };
         self.emit("chat", end).await;
         self.agent("lifecycle", json!({ "phase": "end" })).await;

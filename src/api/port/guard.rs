@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
-use hyper::{HeaderMap, StatusCode};
+use hyper::HeaderMap;
 use ring::digest::{SHA256, digest};
 
 use super::Visit;
@@ -16,9 +16,9 @@ const LOCKOUT: Duration = Duration::from_secs(300);
 const MOST_SUSPECTS: usize = 1024;
 const FORWARDING: [&str; 4] = ["forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
 
-/// Each has its own count, so that a hook with an old token does not lock the owner out.
+/// What a caller wants to use. Each has its own token and count, so that a hook with an old token does not lock the owner out.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Door {
+pub enum Realm {
     Owner,
     Hooks,
 }
@@ -35,19 +35,19 @@ pub struct Visitor {
 pub struct Lockouts(Vec<Suspect>);
 
 struct Suspect {
-    who: (Door, IpAddr),
+    who: (Realm, IpAddr),
     failures: u32,
     until: Instant,
 }
 
 impl Lockouts {
-    fn is_locked(&mut self, who: (Door, IpAddr), now: Instant) -> bool {
+    fn is_locked(&mut self, who: (Realm, IpAddr), now: Instant) -> bool {
         self.0.retain(|suspect| suspect.until > now);
         self.0.iter().any(|suspect| suspect.who == who && suspect.failures >= TRIES)
     }
 
     /// Says whether that began a lockout.
-    fn fail(&mut self, who: (Door, IpAddr), now: Instant) -> bool {
+    fn fail(&mut self, who: (Realm, IpAddr), now: Instant) -> bool {
         let known = self.0.iter().position(|suspect| suspect.who == who).map(|at| self.0.remove(at));
         let Suspect { failures, until, .. } = known.unwrap_or(Suspect { who, failures: 0, until: now + WINDOW });
         let locks = failures + 1 == TRIES;
@@ -64,7 +64,7 @@ impl Visit {
         let host = header(headers, "host").unwrap_or_default();
         if !is_ours(settings, host) {
             let why = "I am not known by that name. Add it to hosts under [gateway].";
-            return Err(Refusal::new(StatusCode::FORBIDDEN, why));
+            return Err(Refusal::Forbidden(why));
         }
         let is_allowed = |origin: &str| {
             let own = origin.strip_prefix("https://").or(origin.strip_prefix("http://"));
@@ -73,7 +73,7 @@ impl Visit {
         };
         if !header(headers, "origin").is_none_or(is_allowed) {
             let why = "That page may not call me. Add it to origins under [gateway].";
-            return Err(Refusal::new(StatusCode::FORBIDDEN, why));
+            return Err(Refusal::Forbidden(why));
         }
         let by_proxy = settings.trusted_proxies.iter().any(|proxy| proxy.to_canonical() == self.peer);
         // A client can send these too, and a proxy adds its own after them.
@@ -93,18 +93,18 @@ impl Visit {
         Ok(Visitor { address: network(forwarded.filter(|_| by_proxy).unwrap_or(self.peer)), vouched, secret })
     }
 
-    pub fn admit(&self, door: Door, visitor: &Visitor) -> Result<(), Refusal> {
-        let (settings, now, who) = (&self.port.settings, Instant::now(), (door, visitor.address));
+    pub fn admit(&self, realm: Realm, visitor: &Visitor) -> Result<(), Refusal> {
+        let (settings, now, who) = (&self.port.settings, Instant::now(), (realm, visitor.address));
         let mut lockouts = self.port.lockouts.borrow_mut();
         if lockouts.is_locked(who, now) {
-            return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, "Too many wrong tries. Wait five minutes."));
+            return Err(Refusal::LockedOut);
         }
-        let wanted = match (door, &settings.hook_token) {
-            (Door::Hooks, Some(token)) => Some(token),
-            (Door::Hooks, None) => return Err(Refusal::new(StatusCode::NOT_FOUND, "Hooks need [gateway.hooks].")),
-            (Door::Owner, _) if visitor.vouched => settings.auth.secret(),
-            (Door::Owner, _) => {
-                return Err(Refusal::new(StatusCode::UNAUTHORIZED, "No trusted proxy names you as one of the users."));
+        let wanted = match (realm, &settings.hook_token) {
+            (Realm::Hooks, Some(token)) => Some(token),
+            (Realm::Hooks, None) => return Err(Refusal::NotFound("Hooks need [gateway.hooks].")),
+            (Realm::Owner, _) if visitor.vouched => settings.auth.secret(),
+            (Realm::Owner, _) => {
+                return Err(Refusal::Unauthorized("No trusted proxy names you as one of the users."));
             }
         };
         let why = match (wanted, &visitor.secret) {
@@ -116,11 +116,11 @@ impl Visit {
                 "That token or password is wrong."
             }
             _ => {
-                self.known.set(self.known.get() || door == Door::Owner);
+                self.known.set(self.known.get() || realm == Realm::Owner);
                 return Ok(());
             }
         };
-        Err(Refusal::new(StatusCode::UNAUTHORIZED, why))
+        Err(Refusal::Unauthorized(why))
     }
 }
 
@@ -155,7 +155,7 @@ mod tests {
 
     #[test]
     fn ten_failures_in_a_minute_lock_out_for_five_and_slower_ones_never() {
-        let (start, who) = (Instant::now(), (Door::Owner, IpAddr::from([192, 0, 2, 1])));
+        let (start, who) = (Instant::now(), (Realm::Owner, IpAddr::from([192, 0, 2, 1])));
         for (gap, locked) in [(6, true), (7, false)] {
             let (mut lockouts, at) = (Lockouts::default(), |secs| start + Duration::from_secs(secs));
             for now in (0..10).map(|n| at(n * gap)) {

@@ -1,10 +1,10 @@
 //! `/hooks/wake`, `/hooks/agent` and mapped hooks. All that the caller wrote reaches the model inside a fence.
 
-use hyper::StatusCode;
 use serde_json::{Value, json};
 
 use super::Port;
-use super::http::{self, Refusal, word};
+use super::http::Refusal;
+use super::requests::{Chat, Hook};
 use crate::gateway::HookCall;
 use crate::tools::fence;
 use crate::types::{MAIN_AGENT, text};
@@ -28,30 +28,36 @@ pub fn call(port: &Port, name: &str, body: &[u8]) -> Result<Value, Refusal> {
             deliver: mapping.deliver,
         },
         ("wake" | "agent", None) => {
-            let request = http::object(body)?;
-            let (field, session) = if name == "wake" { ("text", "wake") } else { ("message", id.as_str()) };
-            let said = word(&request, field).ok_or_else(|| Refusal::invalid(&format!("`{field}` is missing.")))?;
-            let said = word(&request, "name").map(|title| format!("{title}: ")).unwrap_or_default() + said;
-            let session = word(&request, "sessionKey").map_or(session, |key| key.trim_start_matches("hook:"));
+            let request: Hook = serde_json::from_slice(body)?;
+            let (said, session) = match name {
+                "wake" => (request.text.required("text")?, "wake"),
+                _ => (request.message.required("message")?, id.as_str()),
+            };
+            let said = request.name.get().map(|title| format!("{title}: ")).unwrap_or_default() + said;
+            let session = request.session_key.get().map_or(session, |key| key.trim_start_matches("hook:"));
+            let to = request.to.and_then(|to| match to {
+                Chat::Id(id) => Some(id.to_string()),
+                Chat::Named(name) => name.get().map(str::to_owned),
+            });
             if session.len() > 100
                 || !session.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte))
             {
-                return Err(Refusal::invalid("`sessionKey` has up to 100 letters, digits and any of -_.:"));
+                return Err(Refusal::Invalid("`sessionKey` has up to 100 letters, digits and any of -_.:"));
             }
-            if word(&request, "to").is_some_and(|to| to.starts_with("webhook:")) {
-                return Err(Refusal::invalid("Only a hook in the settings can pass its answer on to a webhook."));
+            if to.as_ref().is_some_and(|to| to.starts_with("webhook:")) {
+                return Err(Refusal::Invalid("Only a hook in the settings can pass its answer on to a webhook."));
             }
             HookCall {
                 name: name.to_owned(),
-                agent: word(&request, "agentId").unwrap_or(MAIN_AGENT).to_owned(),
+                agent: request.agent_id.get().unwrap_or(MAIN_AGENT).to_owned(),
                 // Hooks may have different rights, so none shares a session with another.
                 session: format!("{name}:{session}"),
                 message: format!("{heading}\n{}", fence::untrusted(&said, PAYLOAD_BYTES)),
-                to: word(&request, "to").map(str::to_owned).or(request["to"].as_i64().map(|id| id.to_string())),
-                deliver: request["deliver"] != false,
+                to,
+                deliver: request.deliver != Some(false),
             }
         }
-        _ => return Err(Refusal::new(StatusCode::NOT_FOUND, "There is no such hook under [gateway.hooks].")),
+        _ => return Err(Refusal::NotFound("There is no such hook under [gateway.hooks].")),
     };
     port.gateway.accept_hook(call)?;
     Ok(json!({ "ok": true, "runId": id, "mode": "now" }))

@@ -35,23 +35,59 @@ pub enum Content {
     Pieces(mpsc::Receiver<String>),
 }
 
-pub struct Refusal {
-    pub status: StatusCode,
-    pub why: String,
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error("`{0}` is missing.")]
+    Missing(&'static str),
+    #[error("That is not the JSON object that I expect: {0}.")]
+    Malformed(#[from] serde_json::Error),
+    #[error("The text is over {} KB. Send it as a file.", .0 >> 10)]
+    TextTooLong(usize),
+    #[error("{0}")]
+    Unauthorized(&'static str),
+    #[error("{0}")]
+    Forbidden(&'static str),
+    #[error("{0}")]
+    NotFound(&'static str),
+    #[error("unknown method: {0}")]
+    UnknownMethod(String),
+    #[error("The body is over {} KB.", .0 >> 10)]
+    TooLarge(usize),
+    #[error("The body took over a minute.")]
+    TooSlow,
+    #[error("Too many wrong tries. Wait five minutes.")]
+    LockedOut,
+    #[error(transparent)]
+    Declined(#[from] Declined),
+    /// A turn or a command that was taken and has failed, with the gateway's sentence.
+    #[error("{why}")]
+    Failed { status: StatusCode, why: String },
 }
 
 impl Refusal {
-    pub fn new(status: StatusCode, why: &str) -> Self {
-        Self { status, why: redact::scrub_known(why) }
+    pub fn failed(why: impl ToString) -> Self {
+        Self::Failed { status: StatusCode::BAD_GATEWAY, why: why.to_string() }
     }
 
-    pub fn invalid(why: &str) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, why)
+    fn status(&self) -> StatusCode {
+        match self {
+            Self::Unauthorized(_) => StatusCode::UNAUTHORIZED,
+            Self::Forbidden(_) => StatusCode::FORBIDDEN,
+            Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            Self::LockedOut | Self::Declined(Declined::Busy) => StatusCode::TOO_MANY_REQUESTS,
+            Self::Declined(Declined::Unsaved(_) | Declined::FileUnsaved { .. }) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Failed { status, .. } => *status,
+            _ => StatusCode::BAD_REQUEST,
+        }
     }
 
     /// In a shape that OpenAI's clients and OpenClaw's both read.
     pub fn to_json(&self) -> Value {
-        let kind = match self.status.as_u16() {
+        let kind = match self.status().as_u16() {
             401 => "unauthorized",
             403 => "forbidden",
             404 => "not_found",
@@ -59,12 +95,12 @@ impl Refusal {
             500.. => "api_error",
             _ => "invalid_request_error",
         };
-        json!({ "ok": false, "error": { "type": kind, "message": self.why } })
+        json!({ "ok": false, "error": { "type": kind, "message": redact::scrub_known(&self.to_string()) } })
     }
 
     pub fn into_response(self) -> Response {
-        let mut response = json(self.status, &self.to_json());
-        let (name, value) = match self.status {
+        let mut response = json(self.status(), &self.to_json());
+        let (name, value) = match self.status() {
             StatusCode::UNAUTHORIZED => ("www-authenticate", "Bearer"),
             StatusCode::TOO_MANY_REQUESTS => ("retry-after", "300"),
             // OpenAI's clients would repeat a turn that failed, and with it whatever its tools had done.
@@ -72,17 +108,6 @@ impl Refusal {
         };
         set(&mut response, name, value);
         response
-    }
-}
-
-impl From<Declined> for Refusal {
-    fn from(declined: Declined) -> Self {
-        let status = match declined {
-            Declined::Busy => StatusCode::TOO_MANY_REQUESTS,
-            Declined::Unsaved(_) | Declined::FileUnsaved { .. } => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::BAD_REQUEST,
-        };
-        Self::new(status, &declined.to_string())
     }
 }
 
@@ -111,28 +136,13 @@ pub fn json(status: StatusCode, value: &Value) -> Response {
 }
 
 pub async fn read(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
-    let too_large = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, &format!("The body is over {} KB.", limit >> 10));
     if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
+        return Err(Refusal::TooLarge(limit));
     }
     match tokio::time::timeout(BODY_TIME, Limited::new(body, limit).collect()).await {
-        Ok(body) => Ok(body.map_err(|_| too_large())?.to_bytes()),
-        Err(_) => Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "The body took over a minute.")),
+        Ok(body) => Ok(body.map_err(|_| Refusal::TooLarge(limit))?.to_bytes()),
+        Err(_) => Err(Refusal::TooSlow),
     }
-}
-
-pub fn object(bytes: &[u8]) -> Result<Value, Refusal> {
-    let value = serde_json::from_slice(bytes).ok().filter(Value::is_object);
-    value.ok_or_else(|| Refusal::invalid("The body must be a JSON object."))
-}
-
-/// A field's text, unless it is blank.
-pub fn word<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
-    object[name].as_str().map(str::trim).filter(|text| !text.is_empty())
-}
-
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 impl Body for Content {

@@ -1,10 +1,9 @@
 //! The WebSocket methods that have one answer. Parameters that peaclaw has no use for are ignored.
 
-use std::error::Error;
+use serde_json::{Map, Value, json};
 
-use serde_json::{Value, json};
-
-use super::http::{items, word};
+use super::http::Refusal;
+use super::requests::Params;
 use super::run::{Run, report, report_as};
 use crate::gateway::{Order, PortApi, Request, Verdict, Via, menu};
 use crate::skills::Library;
@@ -15,11 +14,16 @@ pub const NAMES: &str = "health status chat.send chat.history chat.abort agent a
     cron.list cron.status cron.add cron.update cron.remove cron.run cron.runs wake exec.approval.list \
     exec.approval.resolve plugin.approval.list question.list skills.status peaclaw.status peaclaw.usage peaclaw.read";
 
-pub async fn call(gateway: &PortApi, method: &str, params: &Value) -> Result<Value, Box<dyn Error>> {
-    let (key, settings) = (session(params), gateway.settings());
-    let limit = params["limit"].as_u64().map_or(200, |limit| limit.clamp(1, 1000) as usize);
+pub async fn call(gateway: &PortApi, method: &str, raw: Map<String, Value>) -> Result<Value, Refusal> {
+    if NAMES.split(' ').any(|name| name == method) && (method == "wake" || method.starts_with("cron.")) {
+        return cron(gateway, method.trim_start_matches("cron."), raw).await;
+    }
+    let params = Params::of(raw.clone())?;
+    let (key, settings) = (params.session(), gateway.settings());
+    let session_row = |key: &SessionKey| gateway.session_row(key).map_err(Refusal::failed);
+    let limit = params.limit.map_or(200, |limit| limit.clamp(1, 1000) as usize);
     let entry = || {
-        let row = gateway.session_row(&key)?;
+        let row = session_row(&key)?;
         Ok(json!({ "ok": true, "key": key, "entry": row, "resolved": row }))
     };
     match method {
@@ -31,19 +35,20 @@ pub async fn call(gateway: &PortApi, method: &str, params: &Value) -> Result<Val
             Ok(status)
         }
         "peaclaw.status" => Ok(report_as(gateway, Request::Status, false).await?.into()),
-        "peaclaw.usage" => Ok(report(gateway, Request::Usage(Some(30))).await?),
+        "peaclaw.usage" => report(gateway, Request::Usage(Some(30))).await,
         "peaclaw.read" => {
-            gateway.mark_read(&items(&params["ids"]).iter().filter_map(Value::as_str).collect::<Vec<_>>());
+            gateway.mark_read(&params.ids);
             Ok(json!({ "ok": true }))
         }
         "skills.status" => Ok(Library::load(&settings).to_json()),
         "chat.history" => {
-            let mut history = gateway.session_row(&key)?;
-            (history["sessionKey"], history["messages"]) = (key.as_str().into(), gateway.history(&key, limit)?.into());
+            let mut history = session_row(&key)?;
+            (history["sessionKey"], history["messages"]) =
+                (key.as_str().into(), gateway.history(&key, limit).map_err(Refusal::failed)?.into());
             Ok(history)
         }
         "chat.abort" => {
-            Ok(json!({ "ok": true, "aborted": gateway.abort(&key), "runIds": Vec::from_iter(word(params, "runId")) }))
+            Ok(json!({ "ok": true, "aborted": gateway.abort(&key), "runIds": Vec::from_iter(params.run_id.get()) }))
         }
         "agents.list" => {
             let agents: Value =
@@ -59,18 +64,18 @@ pub async fn call(gateway: &PortApi, method: &str, params: &Value) -> Result<Val
             Ok(json!({ "commands": commands.collect::<Value>() }))
         }
         "sessions.list" => {
-            let (agent, search) = (word(params, "agentId"), word(params, "search").unwrap_or_default().to_lowercase());
+            let (agent, search) = (params.agent_id.get(), params.search.get().unwrap_or_default().to_lowercase());
             let wanted = |key: &SessionKey| agent.is_none_or(|id| key.agent() == id) && key.as_str().contains(&search);
-            let (rows, defaults) = (gateway.session_rows(&wanted, limit)?, gateway.session_row(&key.and("defaults"))?);
+            let (rows, defaults) =
+                (gateway.session_rows(&wanted, limit).map_err(Refusal::failed)?, session_row(&key.and("defaults"))?);
             Ok(json!({ "ts": UnixMs::now(), "count": rows.len(), "defaults": defaults, "sessions": rows }))
         }
-        "sessions.describe" => Ok(json!({ "session": gateway.session_row(&key)? })),
+        "sessions.describe" => Ok(json!({ "session": session_row(&key)? })),
         // A session exists from its first message on.
         "sessions.create" => entry(),
         "sessions.patch" => {
-            let fields = params.as_object().into_iter().flatten();
-            for (field, value) in fields.filter(|(field, _)| !["key", "agentId"].contains(&field.as_str())) {
-                gateway.adjust(&key, field, value.as_str())?;
+            for (field, value) in raw.iter().filter(|(field, _)| !["key", "agentId"].contains(&field.as_str())) {
+                gateway.adjust(&key, field, value.as_str()).map_err(Refusal::failed)?;
             }
             entry()
         }
@@ -78,27 +83,21 @@ pub async fn call(gateway: &PortApi, method: &str, params: &Value) -> Result<Val
             Run::start(gateway, Via::Api, &key, Order::Typed("/new".to_owned(), Vec::new())).await?.finish().await?;
             entry()
         }
-        "sessions.delete" if word(params, "key").is_none() => Err("`key` is missing.".into()),
+        "sessions.delete" if params.key.get().is_none() => Err(Refusal::Missing("key")),
         "sessions.delete" => Ok(done(report(gateway, Request::DeleteSession(key.to_string())).await?)),
         "sessions.subscribe" => Ok(json!({ "subscribed": false })),
         "exec.approval.list" => Ok(gateway.questions().into()),
         "exec.approval.resolve" => {
-            let answer = word(params, "id").zip(word(params, "decision").and_then(Verdict::parse));
-            let (id, verdict) = answer.ok_or("Give an `id`, and a `decision`: allow-once, allow-always or deny.")?;
+            let answer = params.id.get().zip(params.decision.get().and_then(Verdict::parse));
+            let (id, verdict) =
+                answer.ok_or(Refusal::Invalid("Give an `id`, and a `decision`: allow-once, allow-always or deny."))?;
             Ok(done(report(gateway, Request::Approve(id.to_owned(), verdict)).await?))
         }
         // OpenClaw's terminal asks for these at each start, and peaclaw never has any.
         "plugin.approval.list" => Ok(json!([])),
         "question.list" => Ok(json!({ "questions": [] })),
-        "wake" | "cron.list" | "cron.status" | "cron.add" | "cron.update" | "cron.remove" | "cron.run"
-        | "cron.runs" => Ok(cron(gateway, method.trim_start_matches("cron."), params).await?),
-        _ => Err(format!("unknown method: {}", text::line(method, 64)).into()),
+        _ => Err(Refusal::UnknownMethod(text::line(method, 64))),
     }
-}
-
-pub fn session(params: &Value) -> SessionKey {
-    let key = word(params, "sessionKey").or(word(params, "key")).unwrap_or("main");
-    SessionKey::typed(word(params, "agentId").unwrap_or(MAIN_AGENT), key)
 }
 
 pub fn health(gateway: &PortApi) -> Value {
@@ -114,18 +113,17 @@ pub fn health(gateway: &PortApi) -> Value {
     })
 }
 
-async fn cron(gateway: &PortApi, action: &str, params: &Value) -> Result<Value, String> {
-    let mut arguments = Value::Object(params.as_object().cloned().unwrap_or_default());
-    (arguments["action"], arguments["runMode"]) = (action.into(), params["mode"].clone());
-    let mut answer = report(gateway, Request::Cron(arguments)).await?;
-    let page =
-        |name: &str, list: Value| json!({ "total": items(&list).len(), "offset": 0, "hasMore": false, name: list });
+async fn cron(gateway: &PortApi, action: &str, mut arguments: Map<String, Value>) -> Result<Value, Refusal> {
+    let mode = arguments.get("mode").cloned().unwrap_or_default();
+    arguments.extend([("action".to_owned(), action.into()), ("runMode".to_owned(), mode.clone())]);
+    let mut answer = report(gateway, Request::Cron(arguments.into())).await?;
+    let page = |name: &str, list: Value| json!({ "total": list.as_array().map_or(0, Vec::len), "offset": 0, "hasMore": false, name: list });
     match action {
         "list" => return Ok(page("jobs", answer)),
         "runs" => return Ok(page("entries", answer)),
         "status" => (answer["enabled"], answer["nextWakeAtMs"]) = (true.into(), answer["nextRunAtMs"].clone()),
         "remove" => answer["removed"] = true.into(),
-        "run" => answer["enqueued"] = (params["mode"] != "due").into(),
+        "run" => answer["enqueued"] = (mode != "due").into(),
         _ => {}
     }
     Ok(done(answer))

@@ -7,6 +7,7 @@ mod hooks;
 mod http;
 mod methods;
 mod openai;
+mod requests;
 mod routes;
 mod run;
 mod socket;

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::Port;
-use super::http::{self, Content, Refusal, Response, header, items, word};
-use super::run::{self, Run, Step};
+use super::http::{self, Content, Refusal, Response, header};
+use super::requests::{Message, Prompt, TextOr};
+use super::run::{Run, Step};
 use crate::gateway::{Order, Via};
 use crate::host::task;
 use crate::types::{MAIN_AGENT, SessionKey, UnixMs, Usage, text};
@@ -54,32 +55,36 @@ fn agent_of<'a>(port: &Port, model: &'a str) -> Result<&'a str, Refusal> {
         (name, agent) if NAMES.contains(&name) || name == "agent" => agent,
         _ => "",
     };
-    let unknown = || Refusal::new(StatusCode::NOT_FOUND, "`model` names an agent: peaclaw, or peaclaw/AGENT.");
+    let unknown = || Refusal::NotFound("`model` names an agent: peaclaw, or peaclaw/AGENT.");
     port.gateway.settings().agents.has(agent).then_some(agent).ok_or_else(unknown)
 }
 
-pub async fn complete(port: &Port, dialect: Dialect, headers: &HeaderMap, request: Value) -> Result<Response, Refusal> {
-    let model = word(&request, "model").unwrap_or(NAMES[0]).to_owned();
+pub async fn complete(
+    port: &Port,
+    dialect: Dialect,
+    headers: &HeaderMap,
+    request: Prompt,
+) -> Result<Response, Refusal> {
+    let model = request.model.get().unwrap_or(NAMES[0]).to_owned();
     let agent = header(headers, "x-openclaw-agent-id").map_or_else(|| agent_of(port, &model), Ok)?;
-    if request["tool_choice"] == "required" || request["tool_choice"].is_object() {
-        return Err(Refusal::invalid("The agent calls only its own tools, so `tool_choice` cannot demand one."));
+    if request.tool_choice == "required" || request.tool_choice.is_object() {
+        return Err(Refusal::Invalid("The agent calls only its own tools, so `tool_choice` cannot demand one."));
     }
     let code = text::random_code(CODE_LENGTH);
     let family = if dialect == Dialect::Chat { "openai" } else { "openresponses" };
-    let session = match (header(headers, "x-openclaw-session-key"), word(&request, "previous_response_id")) {
+    let session = match (header(headers, "x-openclaw-session-key"), request.previous_response_id.get()) {
         (Some(key), _) => SessionKey::typed(agent, key),
         (None, Some(id)) => session_of(id)
             .filter(|session| port.gateway.has_transcript(session))
-            .ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "That previous response is not known."))?,
-        (None, None) => match word(&request, "user") {
+            .ok_or_else(|| Refusal::NotFound("That previous response is not known."))?,
+        (None, None) => match request.user.get() {
             Some(user) => SessionKey::of(agent, &format!("{family}-user:{}", user.replace(':', "%3a"))),
             None => SessionKey::of(agent, &format!("{family}:{code}")),
         },
     };
-    let order =
-        order(&request, dialect, !port.gateway.has_transcript(&session)).map_err(|why| Refusal::invalid(&why))?;
-    let (streams, tells_usage) = (request["stream"] == true, request["stream_options"]["include_usage"] == true);
-    drop(request);
+    let streams = request.stream == Some(true);
+    let tells_usage = request.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true));
+    let order = order(request, !port.gateway.has_transcript(&session))?;
     let mut run = Run::start(&port.gateway, Via::Api, &session, order).await?;
     let id = match dialect {
         Dialect::Chat => format!("chatcmpl-{code}"),
@@ -91,7 +96,7 @@ pub async fn complete(port: &Port, dialect: Dialect, headers: &HeaderMap, reques
         task::spawn(completion.stream(run, sender));
         return Ok(http::response(StatusCode::OK, "text/event-stream", Content::Pieces(pieces)));
     }
-    let text = run.finish().await.map_err(|why| Refusal::new(StatusCode::BAD_GATEWAY, &why))?;
+    let text = run.finish().await?;
     Ok(http::json(StatusCode::OK, &completion.whole(&text, run.usage())))
 }
 
@@ -102,30 +107,34 @@ fn session_of(id: &str) -> Option<SessionKey> {
 }
 
 /// Clients send the whole conversation each time. Only a session that `is_new` lacks the part up to the last answer.
-fn order(request: &Value, dialect: Dialect, is_new: bool) -> Result<Order, String> {
-    let input = &request[if dialect == Dialect::Chat { "messages" } else { "input" }];
-    let messages = items(input);
-    let answered = messages.iter().rposition(|message| message["role"] == "assistant").map_or(0, |last| last + 1);
-    let mut instructions = word(request, "instructions").map(|text| format!("{text}\n")).unwrap_or_default();
-    let (mut earlier, mut said, mut files) = (String::new(), input.as_str().unwrap_or_default().to_owned(), Vec::new());
-    for (index, message) in messages.iter().enumerate() {
-        let (content, role) = (&message["content"], word(message, "role").unwrap_or("tool"));
-        let texts = content.as_str().into_iter().chain(items(content).iter().filter_map(|part| part["text"].as_str()));
-        let words = texts.collect::<Vec<_>>().join("\n");
-        let _ = match role {
+fn order(request: Prompt, is_new: bool) -> Result<Order, Refusal> {
+    let (mut said, messages) = match request.messages {
+        Some(TextOr::Text(text)) => (text, Vec::new()),
+        Some(TextOr::List(messages)) => (String::new(), messages),
+        None => Default::default(),
+    };
+    let answered = messages.iter().rposition(|it| it.role.get() == Some("assistant")).map_or(0, |last| last + 1);
+    let mut instructions = request.instructions.get().map(|text| format!("{text}\n")).unwrap_or_default();
+    let (mut earlier, mut files) = (String::new(), Vec::new());
+    for (index, Message { role, content }) in messages.into_iter().enumerate() {
+        let words = match content {
+            Some(TextOr::Text(text)) => text,
+            Some(TextOr::List(parts)) => {
+                for part in parts.iter().filter(|part| index >= answered && part.text.is_none()) {
+                    files.push(part.upload()?);
+                }
+                parts.into_iter().filter_map(|part| part.text).collect::<Vec<_>>().join("\n")
+            }
+            None => String::new(),
+        };
+        let _ = match role.get().unwrap_or("tool") {
             "system" | "developer" => writeln!(instructions, "{words}"),
-            _ if index < answered => writeln!(earlier, "{role}: {words}"),
+            role if index < answered => writeln!(earlier, "{role}: {words}"),
             _ => writeln!(said, "{words}"),
         };
-        for part in items(content).iter().filter(|part| index >= answered && part["text"].is_null()) {
-            let file = part.get("file").unwrap_or(part);
-            let forms = [&part["image_url"]["url"], &part["image_url"], &file["file_data"]];
-            let data = forms.into_iter().find(|data| data.is_string()).unwrap_or(&Value::Null);
-            files.push(run::upload(word(file, "filename"), data)?);
-        }
     }
     if said.trim().is_empty() && files.is_empty() {
-        return Err("The request must end with a message from the user.".to_owned());
+        return Err(Refusal::Invalid("The request must end with a message from the user."));
     }
     let mut prompt = String::new();
     if !instructions.trim().is_empty() {
@@ -136,7 +145,7 @@ fn order(request: &Value, dialect: Dialect, is_new: bool) -> Result<Order, Strin
     }
     prompt += said.trim();
     if prompt.len() > TEXT_BYTES {
-        return Err(format!("The text is over {} KB. Send it as a file.", TEXT_BYTES >> 10));
+        return Err(Refusal::TextTooLong(TEXT_BYTES));
     }
     Ok(Order::Prompt(prompt, files))
 }
@@ -222,12 +231,12 @@ impl Completion {
             + &self.event("completed", "response", self.whole(text, usage))
     }
 
-    fn failure(&mut self, why: &str) -> String {
+    fn failure(&mut self, why: &Refusal) -> String {
         if self.dialect == Dialect::Chat {
-            return format!("data: {}\n\n", Refusal::new(StatusCode::BAD_GATEWAY, why).to_json());
+            return format!("data: {}\n\n", why.to_json());
         }
         let mut failed = self.response("failed");
-        failed["error"] = json!({ "code": "server_error", "message": why });
+        failed["error"] = json!({ "code": "server_error", "message": why.to_string() });
         self.event("failed", "response", failed)
     }
 

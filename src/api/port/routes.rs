@@ -4,12 +4,14 @@ use hyper::StatusCode;
 use hyper::body::{Bytes, Incoming};
 use serde_json::{Value, json};
 
-use super::guard::Door;
-use super::http::{self, Content, Refusal, Response, word};
+use super::guard::Realm;
+use super::http::{self, Content, Refusal, Response};
 use super::openai::{self, Dialect};
+use super::requests::Invocation;
 use super::run::Run;
 use super::{Port, Visit, hooks, socket};
 use crate::gateway::{Order, Via};
+use crate::tools::Rejection;
 use crate::types::SessionKey;
 
 /// Room for a file of 5 MB in base64.
@@ -35,7 +37,7 @@ async fn route(visit: &Visit, mut request: hyper::Request<Incoming>) -> Result<R
     match (method, path) {
         ("GET", "/healthz" | "/health") => return Ok(ok(&json!({ "ok": true, "status": "live" }))),
         ("GET", "/readyz" | "/ready") => {
-            return Ok(readiness(port, visitor.and_then(|visitor| visit.admit(Door::Owner, &visitor)).is_ok()));
+            return Ok(readiness(port, visitor.and_then(|visitor| visit.admit(Realm::Owner, &visitor)).is_ok()));
         }
         _ => {}
     }
@@ -49,24 +51,24 @@ async fn route(visit: &Visit, mut request: hyper::Request<Incoming>) -> Result<R
     }
     if let ("POST", Some(name)) = (method, path.strip_prefix("/hooks/")) {
         if head.uri.query().is_some_and(|query| query.contains("token=")) {
-            return Err(Refusal::invalid("An address ends up in logs. Send the token as Authorization: Bearer."));
+            return Err(Refusal::Invalid("An address ends up in logs. Send the token as Authorization: Bearer."));
         }
-        visit.admit(Door::Hooks, &visitor)?;
+        visit.admit(Realm::Hooks, &visitor)?;
         return Ok(ok(&hooks::call(port, name, &http::read(body, HOOK_BYTES).await?)?));
     }
-    visit.admit(Door::Owner, &visitor)?;
+    visit.admit(Realm::Owner, &visitor)?;
     match (method, path) {
         ("POST", "/v1/chat/completions" | "/v1/responses") => {
             let dialect = if path == "/v1/responses" { Dialect::Responses } else { Dialect::Chat };
-            let request = http::object(&http::read(body, MESSAGE_BYTES).await?)?;
+            let request = serde_json::from_slice(&http::read(body, MESSAGE_BYTES).await?)?;
             openai::complete(port, dialect, &head.headers, request).await
         }
         ("POST", "/tools/invoke") => {
-            let request = http::object(&http::read(body, TOOL_BYTES).await?)?;
+            let request = serde_json::from_slice(&http::read(body, TOOL_BYTES).await?)?;
             invoke(port, request).await
         }
         ("GET", _) if path.starts_with("/v1/models") => Ok(ok(&openai::models(port, path)?)),
-        _ => Err(Refusal::new(StatusCode::NOT_FOUND, "There is no such route, or not for that method.")),
+        _ => Err(Refusal::NotFound("There is no such route, or not for that method.")),
     }
 }
 
@@ -85,23 +87,20 @@ fn readiness(port: &Port, is_owner: bool) -> Response {
     http::json(status, &answer)
 }
 
-async fn invoke(port: &Port, mut request: Value) -> Result<Response, Refusal> {
-    let mut arguments = match request["args"].take() {
-        Value::Null => json!({}),
-        arguments @ Value::Object(_) => arguments,
-        _ => return Err(Refusal::invalid("`args` must be an object.")),
-    };
-    if let Some(action) = word(&request, "action") {
-        arguments["action"] = action.into();
-    }
-    let tool = word(&request, "tool").ok_or_else(|| Refusal::invalid("`tool` is missing."))?.to_owned();
-    let session = SessionKey::new(word(&request, "sessionKey").unwrap_or("tools"));
-    let mut run =
-        Run::start(&port.gateway, Via::Api, &session, Order::Call { tool, arguments: arguments.to_string() }).await?;
-    match run.finish().await {
-        Ok(text) => Ok(ok(&json!({ "ok": true, "result": { "content": [{ "type": "text", "text": text }] } }))),
-        Err(why) if why.starts_with("There is no tool") => Err(Refusal::new(StatusCode::NOT_FOUND, &why)),
-        Err(why) if why.starts_with("Refused by") => Err(Refusal::new(StatusCode::FORBIDDEN, &why)),
-        Err(why) => Err(Refusal::invalid(&why)),
-    }
+async fn invoke(port: &Port, request: Invocation) -> Result<Response, Refusal> {
+    let mut arguments = request.args.unwrap_or_default();
+    arguments.extend(request.action.get().map(|action| ("action".to_owned(), action.into())));
+    let order =
+        Order::Call { tool: request.tool.required("tool")?.to_owned(), arguments: Value::from(arguments).to_string() };
+    let session = SessionKey::new(request.session_key.get().unwrap_or("tools"));
+    let mut run = Run::start(&port.gateway, Via::Api, &session, order).await?;
+    let text = run.finish().await.map_err(|failure| {
+        let status = match run.rejection {
+            Some(Rejection::NoSuchTool) => StatusCode::NOT_FOUND,
+            Some(Rejection::Refused) => StatusCode::FORBIDDEN,
+            None => StatusCode::BAD_REQUEST,
+        };
+        Refusal::Failed { status, why: failure.to_string() }
+    })?;
+    Ok(ok(&json!({ "ok": true, "result": { "content": [{ "type": "text", "text": text }] } })))
 }

@@ -1,9 +1,10 @@
 //! A turn as a caller on the port follows it.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use crate::gateway::{Accepted, Declined, Event, Order, PortApi, Request, Upload, Via, Watcher};
+use super::http::Refusal;
+use crate::gateway::{Accepted, Declined, Event, Order, PortApi, Request, Via, Watcher};
+use crate::tools::Rejection;
 use crate::types::{SessionKey, Usage};
 
 pub enum Step {
@@ -27,13 +28,25 @@ pub struct Run {
     notes_told: usize,
     failure: Option<String>,
     pub was_stopped: bool,
+    pub rejection: Option<Rejection>,
 }
 
 impl Run {
     pub async fn start(gateway: &PortApi, via: Via, session: &SessionKey, order: Order) -> Result<Self, Declined> {
         let (gateway, accepted) = (gateway.clone(), gateway.submit(via, session, order).await?);
         let (streamed, began, answer, notes, notes_told, failure) = Default::default();
-        Ok(Self { gateway, accepted, streamed, began, answer, notes, notes_told, failure, was_stopped: false })
+        Ok(Self {
+            gateway,
+            accepted,
+            streamed,
+            began,
+            answer,
+            notes,
+            notes_told,
+            failure,
+            was_stopped: false,
+            rejection: None,
+        })
     }
 
     /// Cancel-safe. peaclaw's own notes come last.
@@ -62,6 +75,7 @@ impl Run {
                 Event::Note(note) => self.notes.push(note),
                 Event::Failed(why) => self.failure = Some(why),
                 Event::Stopped => (self.failure, self.was_stopped) = (Some(Event::STOPPED.to_owned()), true),
+                Event::Rejected(how) => self.rejection = Some(how),
                 Event::Ask { id, text, always } => {
                     self.gateway.forward_question(&id);
                     let choices = if always { "once|always|deny" } else { "once|deny" };
@@ -75,11 +89,11 @@ impl Run {
     }
 
     /// The answer and the notes, without what was said between tool calls.
-    pub async fn finish(&mut self) -> Result<String, String> {
+    pub async fn finish(&mut self) -> Result<String, Refusal> {
         while self.next().await.is_some() {}
         let said = self.answer.iter().chain(&self.notes).chain(&self.failure);
         let said = said.map(String::as_str).collect::<Vec<_>>().join("\n\n");
-        if self.failure.is_some() { Err(said) } else { Ok(said) }
+        if self.failure.is_some() { Err(Refusal::failed(said)) } else { Ok(said) }
     }
 
     /// Of every call that the turn made. Known once it has finished.
@@ -102,25 +116,16 @@ impl Run {
 }
 
 /// What the terminal's command would print with `--json`.
-pub async fn report(gateway: &PortApi, request: Request) -> Result<Value, String> {
+pub async fn report(gateway: &PortApi, request: Request) -> Result<Value, Refusal> {
     Ok(serde_json::from_str(&report_as(gateway, request, true).await?).unwrap_or_default())
 }
 
-pub async fn report_as(gateway: &PortApi, request: Request, as_json: bool) -> Result<String, String> {
+pub async fn report_as(gateway: &PortApi, request: Request, as_json: bool) -> Result<String, Refusal> {
     let (watcher, mut events) = Watcher::new();
     gateway.control(request, as_json, watcher);
     match events.recv().await {
         Some(Event::Answer(text)) => Ok(text),
-        Some(Event::Failed(why)) => Err(why),
-        _ => Err("The gateway is stopping.".to_owned()),
+        Some(Event::Failed(why)) => Err(Refusal::failed(why)),
+        _ => Err(Refusal::failed("The gateway is stopping.")),
     }
-}
-
-/// From base64, bare or in a `data:` address. No other address is fetched.
-pub fn upload(name: Option<&str>, content: &Value) -> Result<Upload, String> {
-    let bytes = content.as_str().and_then(|content| {
-        BASE64_STANDARD.decode(content.split_once(";base64,").map_or(content, |(_, data)| data)).ok()
-    });
-    let bytes = bytes.ok_or("A file must come as base64 or a data: address. I fetch none from elsewhere.")?;
-    Ok(Upload { name: name.unwrap_or("file").to_owned(), bytes })
 }

@@ -10,8 +10,9 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::events::{self, Told};
-use super::guard::{Door, Visitor};
-use super::http::{self, Content, Response, items, word};
+use super::guard::{Realm, Visitor};
+use super::http::{self, Content, Refusal, Response};
+use super::requests::{Frame, Params};
 use super::routes::MESSAGE_BYTES;
 use super::{GREETING_TIME, Port, Visit, chat, methods};
 use crate::config::Auth;
@@ -39,7 +40,7 @@ impl Client {
         let _ = self.out.send(event(name, payload)).await;
     }
 
-    pub async fn answer(&self, id: &str, outcome: Result<Value, String>) {
+    pub async fn answer(&self, id: &str, outcome: Result<Value, Refusal>) {
         let _ = self.out.send(answer(id, outcome)).await;
     }
 }
@@ -57,14 +58,20 @@ pub async fn attend(visit: &Visit, visitor: Visitor, stream: Box<dyn Stream>) ->
     let (mut socket, gateway) = (WebSocket::server(stream, GREETING_BYTES), &visit.port.gateway);
     send(&mut socket, &event("connect.challenge", json!({ "nonce": text::random_code(16), "ts": UnixMs::now() })))
         .await?;
-    let first = parse(&tokio::time::timeout(GREETING_TIME, socket.receive()).await??);
-    let greeting = greet(visit, visitor, &first);
-    send(&mut socket, &greeting).await?;
-    if greeting["ok"] != true {
-        return socket.close(POLICY_VIOLATION).await;
+    let first: Frame =
+        serde_json::from_slice(&tokio::time::timeout(GREETING_TIME, socket.receive()).await??).unwrap_or_default();
+    let (id, params) = (first.id.get().unwrap_or("connect"), Params::of(first.params).unwrap_or_default());
+    match greet(visit, visitor, first.method.get(), &params) {
+        Ok(hello) => send(&mut socket, &answer(id, Ok(hello))).await?,
+        Err((why, details)) => {
+            let mut refusal = answer(id, Err(why));
+            refusal["error"]["details"] = details;
+            send(&mut socket, &refusal).await?;
+            return socket.close(POLICY_VIOLATION).await;
+        }
     }
     socket.longest = MESSAGE_BYTES;
-    let has = |capability| items(&first["params"]["caps"]).iter().any(|given| given == capability);
+    let has = |capability| params.caps.iter().any(|given| given == capability);
     let (out, mut frames) = mpsc::channel(4);
     let client = Client { port: visit.port.clone(), is_page: has(NEWS), wants_tools: has("tool-events"), out };
     let (mut requests, mut news, mut told) = (JoinSet::new(), gateway.news(), Told::new(gateway));
@@ -73,72 +80,67 @@ pub async fn attend(visit: &Visit, visitor: Visitor, stream: Box<dyn Stream>) ->
     news.mark_changed();
     loop {
         let frames: Vec<Value> = tokio::select! {
-                    received = socket.receive() => {
-                        let Ok(received) = received else { return socket.close(1000).await };
-                        let request = parse(&received);
-                        let Some(id) = word(&request, "id").map(str::to_owned) else {
-                            return socket.close(POLICY_VIOLATION).await;
-                        };
-                        if requests.len() < REQUESTS_AT_ONCE {
-                            requests.spawn_local(serve(client.clone(), id, request));
-                            continue;
-                        }
-                        vec![answer(&id, Err("Too many requests are open on this connection.".to_owned()))]
-                    }
-                    Some(frame) = frames.recv() => vec![frame],
-                    Some(_) = requests.join_next() => continue,
-                    // A channel's health changes with no commit.
-        _ = ticks.tick() => [vec![event("tick", json!({ "ts": UnixMs::now() }))], told.catch_up(gateway)].concat(),
-                    _ = news.changed() => {
-                        let mut frames = told.catch_up(gateway);
-                        frames.extend(client.is_page.then(|| event(NEWS, json!({ "unread": gateway.unread() }))));
-                        frames
-                    }
-                };
+            received = socket.receive() => {
+                let Ok(received) = received else { return socket.close(1000).await };
+                let request: Frame = serde_json::from_slice(&received).unwrap_or_default();
+                let Some(id) = request.id.get().map(str::to_owned) else { return socket.close(POLICY_VIOLATION).await };
+                if requests.len() < REQUESTS_AT_ONCE {
+                    requests.spawn_local(serve(client.clone(), id, request));
+                    continue;
+                }
+                vec![answer(&id, Err(Refusal::Invalid("Too many requests are open on this connection.")))]
+            }
+            Some(frame) = frames.recv() => vec![frame],
+            Some(_) = requests.join_next() => continue,
+            // A channel's health changes with no commit.
+            _ = ticks.tick() => [vec![event("tick", json!({ "ts": UnixMs::now() }))], told.catch_up(gateway)].concat(),
+            _ = news.changed() => {
+                let unread = client.is_page.then(|| event(NEWS, json!({ "unread": gateway.unread() })));
+                told.catch_up(gateway).into_iter().chain(unread).collect()
+            }
+        };
         for frame in &frames {
             send(&mut socket, frame).await?;
         }
     }
 }
 
-async fn serve(client: Client, id: String, mut request: Value) {
-    let params = request["params"].take();
-    match word(&request, "method").unwrap_or_default() {
-        method @ ("chat.send" | "agent") => chat::send(&client, &id, method == "agent", params).await,
-        method => {
-            client
-                .answer(&id, methods::call(&client.port.gateway, method, &params).await.map_err(|why| why.to_string()))
-                .await
-        }
+async fn serve(client: Client, id: String, Frame { method, params, .. }: Frame) {
+    match method.get().unwrap_or_default() {
+        method @ ("chat.send" | "agent") => match Params::of(params) {
+            Ok(params) => chat::send(&client, &id, method == "agent", params).await,
+            Err(why) => client.answer(&id, Err(why)).await,
+        },
+        method => client.answer(&id, methods::call(&client.port.gateway, method, params).await).await,
     }
 }
 
-/// The answer to the first request. A client's device key is not looked at: the token is what counts.
-fn greet(visit: &Visit, mut visitor: Visitor, request: &Value) -> Value {
-    let (id, params) = (word(request, "id").unwrap_or("connect"), &request["params"]);
-    let refuse = |why: &str, details: Value| {
-        let mut refusal = answer(id, Err(why.to_owned()));
-        refusal["error"]["details"] = details;
-        refusal
-    };
-    if request["method"] != "connect" || word(params, "role").is_some_and(|role| role != "operator") {
-        return refuse("The first request must be connect, with the role operator.", json!({}));
+/// The answer to the first request, or a refusal and its details. A device key is not looked at: the token counts.
+fn greet(
+    visit: &Visit,
+    mut visitor: Visitor,
+    method: Option<&str>,
+    params: &Params,
+) -> Result<Value, (Refusal, Value)> {
+    if method != Some("connect") || params.role.get().is_some_and(|role| role != "operator") {
+        return Err((Refusal::Invalid("The first request must be connect, with the role operator."), json!({})));
     }
-    let [lowest, highest] = ["minProtocol", "maxProtocol"].map(|name| params[name].as_u64().unwrap_or(0));
-    let Some(protocol) = [4, 3].into_iter().find(|version| (lowest..=highest).contains(version)) else {
-        return refuse("protocol mismatch: peaclaw speaks 3 and 4", json!({ "expectedProtocol": 4 }));
-    };
+    let protocol = [4, 3].into_iter().find(|version| (params.min_protocol..=params.max_protocol).contains(version));
+    let mismatch = Refusal::Invalid("protocol mismatch: peaclaw speaks 3 and 4");
+    let protocol = protocol.ok_or((mismatch, json!({ "expectedProtocol": 4 })))?;
     let by_password = matches!(visit.port.settings.auth, Auth::Password(_));
-    let names = if by_password { ["password", "token"] } else { ["token", "password"] };
-    visitor.secret = visitor.secret.or(names.iter().find_map(|name| word(&params["auth"], name)).map(str::to_owned));
-    if let Err(refusal) = visit.admit(Door::Owner, &visitor) {
+    if let Some((token, password)) = params.auth.as_ref().map(|auth| (auth.token.get(), auth.password.get())) {
+        let given = if by_password { password.or(token) } else { token.or(password) };
+        visitor.secret = visitor.secret.or(given.map(str::to_owned));
+    }
+    if let Err(refusal) = visit.admit(Realm::Owner, &visitor) {
         let code = match visitor.secret {
-            _ if refusal.status == StatusCode::TOO_MANY_REQUESTS => "AUTH_RATE_LIMITED",
+            _ if matches!(refusal, Refusal::LockedOut) => "AUTH_RATE_LIMITED",
             None => "AUTH_TOKEN_MISSING",
             Some(_) if by_password => "AUTH_PASSWORD_MISMATCH",
             Some(_) => "AUTH_TOKEN_MISMATCH",
         };
-        return refuse(&refusal.why, json!({ "code": code }));
+        return Err((refusal, json!({ "code": code })));
     }
     let gateway = &visit.port.gateway;
     let snapshot = json!({
@@ -154,11 +156,7 @@ fn greet(visit: &Visit, mut visitor: Visitor, request: &Value) -> Value {
         "policy": { "maxPayload": MESSAGE_BYTES, "maxBufferedBytes": MESSAGE_BYTES, "tickIntervalMs": TICK.as_secs() * 1000 },
         "auth": { "role": "operator", "scopes": ["operator.admin"] },
     });
-    answer(id, Ok(hello))
-}
-
-fn parse(frame: &[u8]) -> Value {
-    http::object(frame).unwrap_or_default()
+    Ok(hello)
 }
 
 async fn send(socket: &mut WebSocket, frame: &Value) -> io::Result<()> {
@@ -171,11 +169,11 @@ pub fn event(name: &str, payload: Value) -> Value {
 }
 
 /// Clients drop an envelope that has a null or any further key.
-fn answer(id: &str, outcome: Result<Value, String>) -> Value {
+fn answer(id: &str, outcome: Result<Value, Refusal>) -> Value {
     let mut frame = json!({ "type": "res", "id": id, "ok": outcome.is_ok() });
     match outcome {
         Ok(payload) => frame["payload"] = payload,
-        Err(why) => frame["error"] = json!({ "code": "INVALID_REQUEST", "message": why }),
+        Err(why) => frame["error"] = json!({ "code": "INVALID_REQUEST", "message": why.to_string() }),
     }
     frame
 }

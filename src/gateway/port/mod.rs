@@ -185,8 +185,8 @@ impl PortApi {
     }
 
     /// Only now do these count as delivered.
-    pub fn mark_read(&self, ids: &[&str]) {
-        let read = self.state.outbox.rows(&|id, row| is_for_the_page(row) && ids.contains(&id.0.to_string().as_str()));
+    pub fn mark_read(&self, ids: &[String]) {
+        let read = self.state.outbox.rows(&|id, row| is_for_the_page(row) && ids.contains(&id.0.to_string()));
         self.state.db.commit_or_defer(|tx| {
             read.iter().for_each(|(id, row)| delivery::close(&self.state, tx, *id, row, Ending::Delivered));
         });
