@@ -75,9 +75,9 @@ def counts(runs: list[Run]) -> list[Figure]:
         Figure("Idle model calls", [run.idle_model_calls for run in runs], 0),
         Figure("Idle listening ports", [run.idle_ports for run in runs], 0),
         Figure("Idle child processes", [run.idle_children for run in runs], 0),
-        Figure("Idle wake-ups a minute", [run.idle_wakeups for run in runs], 30),
-        Figure("Disk writes for a plain turn, KB", [run.pace.written / KB for run in runs], 128),
-        Figure("First request to the model, KB", [run.first_request / KB for run in runs], 14),
+        Figure("Idle wake-ups a minute", [run.idle_wakeups for run in runs], 10),
+        Figure("Disk writes for a plain turn, KB", [run.pace.written / KB for run in runs], 100),
+        Figure("First request to the model, KB", [run.first_request / KB for run in runs], 10),
         Figure("Tools in it", [run.tools for run in runs]),
     ]
 
@@ -85,7 +85,7 @@ def counts(runs: list[Run]) -> list[Figure]:
 def times(run: Run) -> list[tuple[str, float, int | None]]:
     """Each with the number of times that it must fit in OpenClaw's."""
     return [
-        ("Start to first poll, ms", run.start_ms, 200),
+        ("Start to first poll, ms", run.start_ms, 300),
         ("Message to model call, ms", run.pace.to_model_ms, 40),
         ("CPU for a turn, ms", run.pace.cpu_ms, 50),
         ("Message to reply, ms", run.pace.reply_ms, None),
