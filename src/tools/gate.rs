@@ -11,12 +11,36 @@ use crate::types::{Caller, ToolCall, ToolResult, arguments, redact, text};
 /// An owner is shown the whole of what they approve, and nobody reads more than this in a chat.
 const MAX_SHOWN: usize = 16 * 1024;
 
+/// Why the gate did not let a call through.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Rejection {
+    NoSuchTool,
+    Refused,
+}
+
 impl Tools {
     /// Decides a call by the caller's present rights, and runs it. The result has at most `room` bytes.
     pub async fn call(&self, call: &ToolCall, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> ToolResult {
+        self.call_or_reject(call, caller, host, room).await.0
+    }
+
+    /// For a caller that is a program, and must tell a rejection from a failure.
+    pub async fn call_or_reject(
+        &self,
+        call: &ToolCall,
+        caller: &Caller,
+        host: &Rc<dyn Host>,
+        room: usize,
+    ) -> (ToolResult, Option<Rejection>) {
         let outcome = self.outcome(call, caller, host, room).await;
+        let rejection = match &outcome {
+            Err(Failure::Refused { .. }) => Some(Rejection::Refused),
+            Err(_) if self.find(&call.name, caller).is_err() => Some(Rejection::NoSuchTool),
+            _ => None,
+        };
         let text = text::clip(&describe(&outcome), room);
-        ToolResult { call_id: call.id.clone(), text: text::head(&text, room).to_owned(), failed: outcome.is_err() }
+        let text = text::head(&text, room).to_owned();
+        (ToolResult { call_id: call.id.clone(), text, failed: outcome.is_err() }, rejection)
     }
 
     pub(super) async fn outcome(&self, call: &ToolCall, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> Outcome {

@@ -53,6 +53,7 @@ use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
 use crate::workspace::Workspace;
 use approval::Approval;
 pub use approval::{Answer, Question};
+pub use gate::Rejection;
 use policy::{Policy, Verdict};
 
 const FAMILIES: &[&[Tool]] = &[

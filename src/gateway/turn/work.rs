@@ -12,7 +12,7 @@ use crate::gateway::state::State;
 use crate::gateway::watcher::Event;
 use crate::memory::EditsRequest;
 use crate::store::{Batch, StoreError};
-use crate::tools::hooks;
+use crate::tools::{Rejection, hooks};
 use crate::types::text::first_word;
 use crate::types::transcript::{ChatEvent, wording};
 use crate::types::{Caller, ChannelId, SessionKey, ToolCall, ToolResult, text};
@@ -57,13 +57,15 @@ async fn try_work(state: &State, turn: &Turn, conversation: &mut Conversation) -
         Input::Compact(instructions) => vec![Event::Answer(agent.compact(conversation, instructions, turn).await?)],
         Input::Shell(command) => {
             let arguments = serde_json::json!({ "command": command, "yieldMs": u32::MAX }).to_string();
-            let result = call_tool(agent, turn, "exec", arguments).await.ok_or(agent::INTERRUPTED)?;
+            let (result, _) = call_tool(agent, turn, "exec", arguments).await.ok_or(agent::INTERRUPTED)?;
             let failure = result.failed.then(|| Event::Failed("The command failed.".to_owned()));
             [Event::Answer(result.text)].into_iter().chain(failure).collect()
         }
         Input::Call { tool, arguments } => {
-            let result = call_tool(agent, turn, tool, arguments.clone()).await.ok_or(agent::INTERRUPTED)?;
-            vec![if result.failed { Event::Failed(result.text) } else { Event::Note(result.text) }]
+            let (result, rejection) =
+                call_tool(agent, turn, tool, arguments.clone()).await.ok_or(agent::INTERRUPTED)?;
+            let told = if result.failed { Event::Failed(result.text) } else { Event::Note(result.text) };
+            rejection.map(Event::Rejected).into_iter().chain([told]).collect()
         }
         Input::Memory(arguments) => {
             let answer = agent.tools.memory.edits(memory_request(arguments).unwrap_or(EditsRequest::List)).await;
@@ -88,10 +90,15 @@ pub fn memory_request(arguments: &str) -> Option<EditsRequest> {
 }
 
 /// Runs a tool through the same gate as the model's calls, without telling the model. `None` if a restart cut it off.
-async fn call_tool(agent: &Agent, turn: &Turn, tool: &str, arguments: String) -> Option<ToolResult> {
+async fn call_tool(
+    agent: &Agent,
+    turn: &Turn,
+    tool: &str,
+    arguments: String,
+) -> Option<(ToolResult, Option<Rejection>)> {
     let call = ToolCall { id: "direct".to_owned(), name: tool.to_owned(), arguments, signature: None };
     let host = turn.host(0, Batch::default())?;
-    Some(agent.tools.call(&call, &turn.caller(), &host, SHELL_OUTPUT_BYTES).await)
+    Some(agent.tools.call_or_reject(&call, &turn.caller(), &host, SHELL_OUTPUT_BYTES).await)
 }
 
 /// For a side question: the messages that are accepted, but not yet in the stored conversation.
