@@ -117,8 +117,14 @@ impl Part {
 pub struct Frame {
     pub id: Word,
     pub method: Word,
-    /// Their shape depends on the method.
-    pub params: Map<String, Value>,
+    params: Value,
+}
+
+impl Frame {
+    /// Their shape depends on the method. What is no object counts as none.
+    pub fn take_params(&mut self) -> Map<String, Value> {
+        self.params.as_object_mut().map(std::mem::take).unwrap_or_default()
+    }
 }
 
 /// The parameters of every method but those of jobs, which are the `cron` tool's.

@@ -58,9 +58,10 @@ pub async fn attend(visit: &Visit, visitor: Visitor, stream: Box<dyn Stream>) ->
     let (mut socket, gateway) = (WebSocket::server(stream, GREETING_BYTES), &visit.port.gateway);
     send(&mut socket, &event("connect.challenge", json!({ "nonce": text::random_code(16), "ts": UnixMs::now() })))
         .await?;
-    let first: Frame =
+    let mut first: Frame =
         serde_json::from_slice(&tokio::time::timeout(GREETING_TIME, socket.receive()).await??).unwrap_or_default();
-    let (id, params) = (first.id.get().unwrap_or("connect"), Params::of(first.params).unwrap_or_default());
+    let params = Params::of(first.take_params()).unwrap_or_default();
+    let id = first.id.get().unwrap_or("connect");
     match greet(visit, visitor, first.method.get(), &params) {
         Ok(hello) => send(&mut socket, &answer(id, Ok(hello))).await?,
         Err((why, details)) => {
@@ -105,8 +106,9 @@ pub async fn attend(visit: &Visit, visitor: Visitor, stream: Box<dyn Stream>) ->
     }
 }
 
-async fn serve(client: Client, id: String, Frame { method, params, .. }: Frame) {
-    match method.get().unwrap_or_default() {
+async fn serve(client: Client, id: String, mut request: Frame) {
+    let params = request.take_params();
+    match request.method.get().unwrap_or_default() {
         method @ ("chat.send" | "agent") => match Params::of(params) {
             Ok(params) => chat::send(&client, &id, method == "agent", params).await,
             Err(why) => client.answer(&id, Err(why)).await,
