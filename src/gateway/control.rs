@@ -139,8 +139,12 @@ async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Re
         }
         Request::ApprovePairing(code) => Report::done(committed(state, |tx| permissions::pair(state, tx, &code))?),
         Request::RevokePairing(who) => Report::done(committed(state, |tx| permissions::unpair(state, tx, &who))?),
+        // As in a chat, an answer counts even while the store fails.
         Request::Approve(id, verdict) => {
-            Report::done(committed(state, |tx| permissions::decide(state, tx, &id, verdict, "terminal"))?)
+            let mut tx = state.db.begin();
+            let reply = permissions::decide(state, &mut tx, &id, verdict, "terminal")?;
+            tx.commit_or_defer();
+            Report::done(reply)
         }
         Request::AllowHost(target) => Report::done(committed(state, |tx| permissions::allow_host(state, tx, &target))?),
         Request::RevokePermit(target) => Report::done(committed(state, |tx| state.approvals.revoke(tx, &target))?),

@@ -84,7 +84,7 @@ impl Gateway {
         let channels = channels::Channels::new(&live, &db, mode, commands::names());
         let outbox = outbox::Outbox::new(&live, &db, &agents, &sessions, &access, &channels);
         let approvals = approvals::Approvals::new(&live, &db, &access, &outbox);
-        let inbox = inbox::Inbox::new(&db, &agents, &sessions, mode);
+        let inbox = inbox::Inbox::new(&db, &agents, &sessions, &access, &approvals, mode);
         let scheduler =
             scheduler::Scheduler::new(&live, &db, &agents, &sessions, &access, &outbox, &approvals, &inbox, mode);
         let subagents = subagents::Subagents::new(&live, &db, &agents, &inbox, &scheduler, mode);

@@ -50,14 +50,42 @@ fn f43_sub_agents_and_jobs_keep_no_owner_and_no_guest_waiting() {
 }
 
 #[test]
-fn f43_a_message_does_not_wait_for_a_slot_behind_unattended_work_in_its_own_lane() {
-    let rig = rig("", &Gate::new());
-    (0..3).for_each(|_| add_job(&rig, OWNER, json!({"kind": "agentTurn", "message": "slow"})));
-    wait_for_slow_calls(&rig, 3);
+fn f43_a_message_does_not_wait_for_a_slot_behind_a_report_in_its_own_lane() {
+    let rig = rig("telegram.allow_from = [1001, 1002, 1003]", &Gate::new());
+    for chat in [1002, 1003] {
+        rig.say(chat, &format!("|sessions_spawn {}", json!({"task": "ping-child", "label": "slow"})));
+    }
+    wait_for_slow_calls(&rig, 2);
     rig.say(OWNER, &format!("|sessions_spawn {}", json!({"task": "ping-child"})));
-    wait_until(|| rig.log().contains("subagent") && rig.cli(&["status"]).ok().contains("3 running, 4 unanswered"));
+    wait_until(|| rig.log().matches("turn ended").count() == 6);
+    assert!(rig.cli(&["status"]).ok().contains("2 running, 3 unanswered"));
     rig.say(OWNER, "ping-owner");
     rig.expect(OWNER, "pong-owner.");
+}
+
+#[test]
+fn f44_words_also_withdraw_a_running_command_s_question_about_a_host() {
+    let rig = Rig::new().started();
+    rig.model.script([Reply::exec("curl -s https://shop.invalid/"), Reply::text("Left alone.")]);
+    if installed("curl") {
+        assert!(rig.ask(OWNER, "fetch it").text.contains("shop.invalid"));
+        assert!(rig.ask(OWNER, "no, leave that").text.contains("withdrawn my question"));
+        rig.expect(OWNER, "Left alone.");
+    }
+}
+
+#[test]
+fn f44_a_question_is_not_asked_while_someone_else_s_message_waits_behind_it() {
+    let (rig, gate) = (rig("tools.senders.2002.ask = ['web_fetch']", &Gate::new()), Gate::new());
+    rig.model
+        .script([Reply::call("web_fetch", json!({"url": "https://page.invalid/"})).held(&gate), Reply::text("Hello.")]);
+    rig.telegram.say_in(GROUP, STRANGER, &format!("@{BOT_NAME} read it"));
+    gate.wait_reached();
+    rig.telegram.say_in(GROUP, OWNER, &format!("@{BOT_NAME} hello"));
+    wait_until(|| rig.telegram.unconfirmed() == 0);
+    gate.open();
+    rig.expect(GROUP, "Hello.");
+    assert!(rig.telegram.showing(OWNER, "Allow").is_empty());
 }
 
 #[test]

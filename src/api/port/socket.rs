@@ -76,6 +76,8 @@ pub async fn attend(visit: &Visit, visitor: Visitor, stream: Box<dyn Stream>) ->
     let (out, mut frames) = mpsc::channel(4);
     let client = Client { port: visit.port.clone(), is_page: has(NEWS), wants_tools: has("tool-events"), out };
     let (mut requests, mut news, mut told) = (JoinSet::new(), gateway.news(), Told::new(gateway));
+    // It is sent only when it has changed.
+    let mut unread = None;
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     news.mark_changed();
@@ -96,8 +98,12 @@ pub async fn attend(visit: &Visit, visitor: Visitor, stream: Box<dyn Stream>) ->
             // A channel's health changes with no commit.
             _ = ticks.tick() => [vec![event("tick", json!({ "ts": UnixMs::now() }))], told.catch_up(gateway)].concat(),
             _ = news.changed() => {
-                let unread = client.is_page.then(|| event(NEWS, json!({ "unread": gateway.unread() })));
-                told.catch_up(gateway).into_iter().chain(unread).collect()
+                let mut events = told.catch_up(gateway);
+                if client.is_page {
+                    let before = unread.replace(gateway.unread());
+                    events.push(event(NEWS, json!({ "unread": unread.as_ref().filter(|_| before != unread) })));
+                }
+                events
             }
         };
         for frame in &frames {

@@ -205,6 +205,14 @@ impl Approvals {
         Ok(Decided::InTime(Box::new(asked)))
     }
 
+    /// Closes those of these questions that are undecided, and says whether there was one.
+    pub fn withdraw(&self, ids: &[String]) -> bool {
+        let goes = |open: &mut Rc<OpenQuestion>| {
+            open.asked.borrow().verdict.is_none() && ids.contains(&open.asked.borrow().id)
+        };
+        self.open.borrow_mut().extract_if(.., goes).count() > 0
+    }
+
     pub fn questions(&self) -> Vec<Asked> {
         self.undecided().map(|open| open.asked.borrow().clone()).collect()
     }

@@ -37,7 +37,8 @@ pub(super) struct Lane {
     /// No turn starts before this, while more of one message may come.
     pub gathering: Option<Instant>,
     pub halt: Option<oneshot::Sender<Halt>>,
-    awaits_approval: bool,
+    /// The ids of the questions that its present tool call has asked.
+    questions: Vec<String>,
 }
 
 impl Lane {
@@ -57,13 +58,9 @@ impl Lane {
         let (head, mut bytes) = (head.filter(|it| it.crashes < SUSPECT && it.caller.address.channel.is_chat()), 0);
         self.rows.iter().take_while(move |(_, row)| {
             bytes += row.input.words().map_or(COLLECT_BYTES, str::len);
-            head.is_some_and(|head| row.caller == head.caller) && bytes < room
+            head.is_some_and(|head| row.caller == head.caller && row.cause.session() == head.cause.session())
+                && bytes < room
         })
-    }
-
-    /// That of its most urgent row, so that nobody's message waits for a slot behind unattended work.
-    fn pool(&self) -> Option<Pool> {
-        self.rows.iter().map(|(_, row)| Pool::of(row)).min()
     }
 }
 
@@ -95,7 +92,10 @@ impl Inbox {
     }
 
     pub async fn wait_for_slot(&self, session: &SessionKey) -> Slot {
-        let pool = || self.with_lane(session, |lane| lane.pool()).flatten().unwrap_or(Pool::Unattended);
+        // That of its most urgent row, so that nobody's message waits for a slot behind unattended work.
+        let is_owner = |row: &Row| self.access.is_owner(row.caller.address.channel, &row.caller.sender.id);
+        let most_urgent = |lane: &mut Lane| lane.rows.iter().map(|(_, row)| Pool::of(row, is_owner)).min();
+        let pool = || self.with_lane(session, most_urgent).flatten().unwrap_or(Pool::News);
         loop {
             let asked = pool();
             let outranked = async {
@@ -138,8 +138,7 @@ impl Inbox {
 
     /// The rows that join the turn in flight from now on.
     pub fn take_steering(&self, session: &SessionKey) -> Vec<(RowId, Row)> {
-        let has_more = self.with_lane(session, |lane| lane.rows.len() > lane.taken) == Some(true);
-        if !has_more || self.sessions.queue_mode(session) != QueueMode::Steer {
+        if !self.has_more(session) || self.sessions.queue_mode(session) != QueueMode::Steer {
             return Vec::new();
         }
         let room = self.room_to_collect(session);
@@ -153,8 +152,36 @@ impl Inbox {
         self.with_lane(session, join).unwrap_or_default()
     }
 
-    pub fn set_awaiting_approval(&self, session: &SessionKey, awaiting: bool) {
-        self.with_lane(session, |lane| lane.awaits_approval = awaiting);
+    /// Notes that the turn in flight waits for this question. False if someone else's message waits behind that turn,
+    /// which then gives way.
+    pub fn await_approval(&self, session: &SessionKey, question: &str) -> bool {
+        let wait = |lane: &mut Lane| {
+            lane.questions.push(question.to_owned());
+            let mut later = lane.rows.iter().skip(lane.taken).map(|(_, row)| row);
+            let sender = lane.rows.front().map(|(_, head)| &head.caller.sender.id);
+            let holds_up_another = later.any(|row| row.wants_answer() && Some(&row.caller.sender.id) != sender);
+            !(holds_up_another && self.withdraw_questions(lane))
+        };
+        self.with_lane(session, wait).unwrap_or(true)
+    }
+
+    /// A command that goes on in the background keeps its questions, but holds up nobody.
+    pub fn end_call(&self, session: &SessionKey) {
+        self.with_lane(session, |lane| lane.questions.clear());
+    }
+
+    /// Whether rows wait behind the turn in flight.
+    pub fn has_more(&self, session: &SessionKey) -> bool {
+        self.with_lane(session, |lane| lane.rows.len() > lane.taken) == Some(true)
+    }
+
+    /// Ends the turn, if it is waiting for an answer.
+    fn withdraw_questions(&self, lane: &mut Lane) -> bool {
+        let was_waiting = self.approvals.withdraw(&lane.questions);
+        if was_waiting {
+            lane.halt(Halt::Withdrawn);
+        }
+        was_waiting
     }
 
     /// Removes a turn's rows and its journal.
@@ -164,7 +191,7 @@ impl Inbox {
     }
 
     pub fn end_turn(&self, session: &SessionKey) {
-        self.with_lane(session, |lane| (lane.halt, lane.taken, lane.awaits_approval) = (None, 0, false));
+        self.with_lane(session, |lane| (lane.halt, lane.taken, lane.questions) = (None, 0, Vec::new()));
     }
 
     /// Ends the turn in flight for a newer message: if it is only waiting for an approval, or if the queue mode says so
@@ -173,9 +200,8 @@ impl Inbox {
         let session = &newer.caller.session;
         let is_theirs = |row: &Row| matches!(row.input, Input::Said { .. }) && row.caller == newer.caller;
         self.with_lane(session, |lane| {
-            if lane.awaits_approval && newer.is_awaited() {
-                lane.halt(Halt::Withdrawn);
-            } else if is_theirs(newer)
+            if !(newer.wants_answer() && self.withdraw_questions(lane))
+                && is_theirs(newer)
                 && lane.rows.front().is_some_and(|(_, head)| is_theirs(head))
                 && self.sessions.queue_mode(session) == QueueMode::Interrupt
             {

@@ -13,11 +13,12 @@ use tokio::sync::Notify;
 
 pub use lane::Halt;
 use lane::Lane;
-pub use row::{Cause, Input, JobTurn, Journal, LostCommand, Row, Sent};
+pub use row::{Cause, Input, JobTurn, Journal, LostCommand, Row, Sent, with_own_channel};
 pub use slots::{Pool, Slot};
 
+use super::access::Access;
 use super::agents::Agents;
-use super::approvals::{ApprovalError, Asked};
+use super::approvals::{ApprovalError, Approvals, Asked};
 use super::db::{Db, RowId, Tx, session_key};
 use super::mode::Mode;
 use super::sessions::Sessions;
@@ -47,6 +48,8 @@ pub struct Inbox {
     db: Rc<Db>,
     agents: Rc<Agents>,
     sessions: Rc<Sessions>,
+    access: Rc<Access>,
+    approvals: Rc<Approvals>,
     mode: Mode,
     lanes: RefCell<BTreeMap<SessionKey, Lane>>,
     /// Lanes that need a task.
@@ -58,11 +61,20 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    pub fn new(db: &Rc<Db>, agents: &Rc<Agents>, sessions: &Rc<Sessions>, mode: Mode) -> Rc<Self> {
+    pub fn new(
+        db: &Rc<Db>,
+        agents: &Rc<Agents>,
+        sessions: &Rc<Sessions>,
+        access: &Rc<Access>,
+        approvals: &Rc<Approvals>,
+        mode: Mode,
+    ) -> Rc<Self> {
         Rc::new(Self {
             db: db.clone(),
             agents: agents.clone(),
             sessions: sessions.clone(),
+            access: access.clone(),
+            approvals: approvals.clone(),
             mode,
             lanes: RefCell::default(),
             ready: RefCell::default(),
@@ -156,14 +168,12 @@ impl Inbox {
 
     /// Puts an owner's verdict in the journal of the turn that asked. Without it, a restart would find the owner's
     /// message handled and the question still open.
-    pub fn record_verdict(self: &Rc<Self>, tx: &mut Tx, asked: &Asked) -> Result<(), ApprovalError> {
+    pub fn record_verdict(&self, tx: &mut Tx, asked: &Asked) -> Result<(), ApprovalError> {
         let key = session_key(&asked.caller.session);
         let journal =
             tx.get::<Journal>(&key).map_err(|error| ApprovalError::Unsaved { id: asked.id.clone(), error })?;
         if let Some(journal) = journal.filter(|it| it.asked.as_ref().is_some_and(|stored| stored.id == asked.id)) {
             tx.put(&key, &Journal { asked: Some(asked.clone()), ..journal });
-            let session = asked.caller.session.clone();
-            tx.then(self, move |inbox| inbox.set_awaiting_approval(&session, false));
         }
         Ok(())
     }

@@ -23,6 +23,11 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Where the message was sent.
+    pub fn session(&self) -> Option<&SessionKey> {
+        if let Self::Message { session, .. } = self { Some(session) } else { None }
+    }
+
     /// For work that was stored before causes were.
     pub fn unknown_message(session: &SessionKey) -> Self {
         Self::Message { session: session.clone(), row: RowId(0) }
@@ -51,16 +56,19 @@ impl Record for Row {
     const KIND: Kind = Kind::Inbox;
 
     fn upgrade(_: u8, body: &[u8]) -> Option<Self> {
-        let (mut caller, at, input, crashes): (Caller, _, Input, _) = store::decode_body(body)?;
-        // In rows without a cause, a webhook's call has the terminal's address.
-        if let Some(name) =
-            caller.address.chat.strip_prefix("hook:").filter(|_| caller.address.channel == ChannelId::Terminal)
-        {
-            caller.address = Address { channel: ChannelId::Hook, chat: name.to_owned(), ..caller.address.clone() };
-        }
+        let (caller, at, input, crashes): (Caller, _, Input, _) = store::decode_body(body)?;
         let cause = input.job().map_or_else(|| Cause::unknown_message(&caller.session), |job| Cause::Run(job.receipt));
-        Some(Self { caller, at, input, crashes, cause, sent: Sent::default() })
+        Some(Self { caller: with_own_channel(caller), at, input, crashes, cause, sent: Sent::default() })
     }
+}
+
+/// In records without a cause, a webhook's call has the terminal's address.
+pub fn with_own_channel(mut caller: Caller) -> Caller {
+    let Address { channel, chat, .. } = &mut caller.address;
+    if let Some(name) = chat.strip_prefix("hook:").filter(|_| *channel == ChannelId::Terminal) {
+        (*channel, *chat) = (ChannelId::Hook, name.to_owned());
+    }
+    caller
 }
 
 impl Row {
@@ -80,9 +88,10 @@ impl Row {
         Self::new(&self.caller, input, self.cause.clone())
     }
 
-    /// Whether a person sent it, and so is waiting.
-    pub fn is_awaited(&self) -> bool {
-        !matches!(self.input, Input::Notice(_) | Input::Job(_))
+    /// Whether a person has said it to us, and is waiting. A program that calls a tool can wait its turn.
+    pub fn wants_answer(&self) -> bool {
+        let by_program = matches!(self.input, Input::Call { .. }) && self.caller.address.channel == ChannelId::Api;
+        !matches!(self.input, Input::Notice(_) | Input::Job(_)) && self.sent.form != Form::Overheard && !by_program
     }
 
     /// Whatever a guest sets going comes out of the guests' allowance.

@@ -226,11 +226,13 @@ impl Outbox {
         queues.values().flat_map(|queue| &queue.rows).filter(|(id, row)| pick(*id, row)).cloned().collect()
     }
 
-    /// What `/stop` ends: the rest of a long message, and the files that the session is sending.
+    /// What `/stop` ends: the rest of a long message, and the files that the session is sending. A job's report
+    /// that has not begun is someone else's, and stays, as does a question.
     pub fn stoppable(&self, by: &Caller) -> Vec<(RowId, Outgoing)> {
         let long = self.queues.borrow().get(&by.address).and_then(|queue| queue.long);
+        let may_cut = |row: &Outgoing| row.buttons.is_empty() && (row.parts_sent > 0 || row.receipt.is_none());
         let is_its_file = |act: &Act| matches!(act, Act::File { speaker, .. } if speaker.session == by.session);
-        self.rows(&|id, row| row.to == by.address && (long == Some(id) || is_its_file(&row.act)))
+        self.rows(&|id, row| row.to == by.address && (long == Some(id) && may_cut(row) || is_its_file(&row.act)))
     }
 
     /// The oldest rows of each queue that is too long, but for the first, which may be on its way.

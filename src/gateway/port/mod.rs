@@ -88,7 +88,7 @@ pub enum Via {
 }
 
 /// A message that waits for the page until it is read.
-#[derive(Serialize)]
+#[derive(PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Unread {
     /// As text, since it is too large for a JavaScript number.

@@ -96,7 +96,7 @@ impl Scheduler {
         job.mark(receipt, Status::Sending);
         let chats = self.outbox.audience(job.to.as_ref());
         for to in &chats {
-            let mut rows = Outgoing::answer(to, &job.maker, message.clone(), None);
+            let mut rows = Outgoing::answer(to, &job.caller(), message.clone(), None);
             rows.last_mut().into_iter().for_each(|last| last.receipt = Some(receipt));
             for row in rows {
                 self.outbox.post(tx, row);
@@ -127,7 +127,7 @@ impl Scheduler {
     fn has_place_for(&self, job: &Job) -> bool {
         let (session, is_job) = (job.caller().session, |row: &Row| row.input.job().is_some());
         let in_its_lane = self.inbox.count(&|row| is_job(row) && row.caller.session == session);
-        let no_turn = || self.inbox.count_heads(&is_job).max(in_its_lane) >= Pool::Unattended.size() as usize;
+        let no_turn = || self.inbox.count_heads(&is_job).max(in_its_lane) >= Pool::Jobs.size() as usize;
         let crowded = match &job.payload {
             Payload::Reminder { .. } => return true,
             Payload::Watcher { wake, .. } => {

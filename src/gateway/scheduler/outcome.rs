@@ -97,8 +97,8 @@ impl Scheduler {
                 }
                 self.note_wanted(tx, job, tell);
             }
-            // Another owner has it.
-            Ending::Dropped(_) if job.status(receipt) == Some(&Status::Delivered) => {}
+            // Another owner has it, or it is too old to be in the history.
+            Ending::Dropped(_) if matches!(job.status(receipt), Some(Status::Delivered) | None) => {}
             Ending::Dropped(why) => drop(job.fail(receipt, &why, false, now)),
             Ending::Delivered => job.delivered(receipt, now),
             Ending::Missed => self.miss_run(tx, job, receipt),

@@ -12,7 +12,7 @@ use tokio::task::AbortHandle;
 use super::access::HourlyCount;
 use super::agents::Agents;
 use super::db::{Db, Tx, session_key};
-use super::inbox::{Cause, Inbox, Input, Row, side_lane};
+use super::inbox::{Cause, Inbox, Input, Row, side_lane, with_own_channel};
 use super::mode::Mode;
 use super::model_names::{self, ModelNameError};
 use super::scheduler::Scheduler;
@@ -64,7 +64,7 @@ impl Record for Child {
 
     fn upgrade(_: u8, body: &[u8]) -> Option<Self> {
         let (maker, label, timeout): (Caller, _, _) = store::decode_body(body)?;
-        Some(Self { cause: Cause::unknown_message(&maker.session), maker, label, timeout })
+        Some(Self { cause: Cause::unknown_message(&maker.session), maker: with_own_channel(maker), label, timeout })
     }
 }
 
@@ -228,11 +228,12 @@ impl Subagents {
     /// Ends the turns and commands of a session and of every sub-agent below it, and the turns that its messages have
     /// caused elsewhere. Says whether there was anything.
     pub fn stop(self: &Rc<Self>, tx: &mut Tx, session: &SessionKey) -> bool {
-        let sessions = [self.below(session), vec![session.clone(), side_lane(session)]].concat();
-        let is_its = |row: &Row| {
-            sessions.contains(&row.caller.session)
-                || matches!(&row.cause, Cause::Message { session: of, .. } if of == session)
+        let mut sessions = vec![session.clone(), side_lane(session)];
+        let is_below = |(key, it): &(&SessionKey, &Running)| {
+            key.descends_from(session) || it.child.cause.session() == Some(session)
         };
+        sessions.extend(self.running.borrow().iter().filter(is_below).map(|(key, _)| key.clone()));
+        let is_its = |row: &Row| sessions.contains(&row.caller.session) || row.cause.session() == Some(session);
         let mut stopped = self.scheduler.stop_rows(tx, &is_its) > 0;
         for key in sessions {
             stopped |= self.agents.has_commands(&key);

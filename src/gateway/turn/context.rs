@@ -147,6 +147,10 @@ impl Turn {
         Some(Rc::new(CallHost::new(self.clone(), number)))
     }
 
+    pub fn is_in_call(&self, number: u64) -> bool {
+        self.0.call.borrow().as_ref().is_some_and(|call| call.number == number)
+    }
+
     /// The transcript so far, for a journal entry of call `number`. `None` once that call is over.
     pub fn unsaved_before(&self, number: u64) -> Option<Batch> {
         let mut call = self.0.call.borrow_mut();
@@ -218,6 +222,7 @@ impl Stage for Turn {
 
     fn end_call(&self, unsaved: Batch) -> LocalFuture<'_, bool> {
         Box::pin(async move {
+            self.state().inbox.end_call(self.session());
             let journalled = self.0.call.take().is_some_and(|call| call.journalled);
             if journalled {
                 self.state().db.commit_patiently(&|tx| self.write_journal(tx, &unsaved, None, None)).await;

@@ -63,7 +63,9 @@ impl Host for CallHost {
             // A command that wants a host has started, so a restart ends it and its question with it.
             let unsaved =
                 if matches!(asked.permit, Permit::Host { .. }) { None } else { turn.unsaved_before(self.number) };
-            if waiting.is_new {
+            let goes_on = !turn.is_in_call(self.number) || state.inbox.await_approval(turn.session(), &asked.id);
+            // After a restart, a message that waits behind the question has had no word of it.
+            if goes_on && (waiting.is_new || turn.is_resumed() && state.inbox.has_more(turn.session())) {
                 state.db.commit_or_defer(|tx| {
                     unsaved.iter().for_each(|unsaved| turn.write_journal(tx, unsaved, None, Some(asked.clone())));
                     if turn.is_watched() {
@@ -74,12 +76,7 @@ impl Host for CallHost {
                 });
             }
             turn.give_up_slot();
-            let block_lane =
-                |blocks| unsaved.iter().for_each(|_| state.inbox.set_awaiting_approval(turn.session(), blocks));
-            block_lane(true);
-            let answer = waiting.answer().await;
-            block_lane(false);
-            answer
+            waiting.answer().await
         })
     }
 

@@ -76,12 +76,13 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
             state.db.commit_or_defer(|tx| tx.write(conversation.unsaved()));
         }
         Some(Halt::Withdrawn) => {
-            conversation.close_open_calls("not run: a newer message came in place of an approval. Words never approve");
+            conversation
+                .close_open_calls("ended there: a newer message came in place of an approval. Words never approve");
             give_way(
                 state,
                 turn,
                 &mut conversation,
-                "I have withdrawn my question and not done that, since a new message came.",
+                "I have withdrawn my question and gone no further, since a new message came.",
                 true,
             );
         }

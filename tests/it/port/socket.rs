@@ -37,7 +37,7 @@ impl Client {
     }
 
     fn unread(&mut self) -> Value {
-        self.event("peaclaw.news", |news| news["unread"] != json!([]))["unread"].take()
+        self.event("peaclaw.news", |news| news["unread"][0].is_object())["unread"].take()
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Value {

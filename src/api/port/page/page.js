@@ -138,7 +138,7 @@ const events = {
     attempt(() => show(tab));
   },
   async "peaclaw.news"(news) {
-    unread = news.unread;
+    unread = news.unread ?? unread;
     if (!runs.size) await loadHistory().catch(() => {});
     showUnread();
   },
