@@ -1,5 +1,3 @@
-use serde_json::value::RawValue;
-
 use super::markup::{self, is_visible};
 use super::telegram;
 use crate::channel::Segment;
@@ -16,6 +14,8 @@ const UPDATES: &[&[u8]] = &[
         "entities":[{"type":"bot_command","offset":0,"length":12},{"type":"text_link","offset":13,"length":1,"url":"d"}],
         "reply_to_message":{"message_id":4,"chat":{"id":-4},"from":{"id":42},"text":"e"}}}"#,
     br#"{"update_id":2,"message":{"message_id":5,"chat":{"id":7},"from":{"id":7},"photo":[{"file_id":"a","width":9,"height":9}]}}"#,
+    br#"{"update_id":4,"message":{"message_id":5,"chat":{"id":7},"rich_message":{"blocks":[{"type":"table","cells":[[{"text":["a"]}]]},
+        {"type":"list","items":[{"label":"1.","blocks":[{"type":"photo","photo":[{"file_id":"b"}],"caption":{"text":"c"}}]}]}]}}}"#,
     br#"{"update_id":3,"callback_query":{"id":"a","from":{"id":7},"message":{"message_id":5,"chat":{"id":7}},"data":"b"}}"#,
 ];
 
@@ -64,8 +64,9 @@ fn telegram_markup(bytes: &[u8]) -> Option<()> {
     for message in messages(bytes) {
         let mut shown = String::new();
         for part in telegram::html::parts(&message) {
-            telegram_rules::shown(&markup::plain(&part), false).unwrap();
-            shown += &telegram_rules::shown(&part, true).unwrap();
+            let (html, _) = telegram::html::forms(&part);
+            telegram_rules::shown(&markup::plain(html), false).unwrap();
+            shown += &telegram_rules::shown(html, true).unwrap();
         }
         assert_eq!(visible(&shown), visible(&markup::render(&message, 2048).text));
     }
@@ -74,8 +75,8 @@ fn telegram_markup(bytes: &[u8]) -> Option<()> {
 
 /// A sender's name is put before their words for the model, so it must not be able to start a line.
 fn telegram_update(bytes: &[u8]) -> Option<()> {
-    let (update, name): (&RawValue, _) = (serde_json::from_slice(bytes).ok()?, || Some("our_bot".to_owned()));
-    let message = telegram::update::read(update, &telegram::update::Bot::new(ChannelId::Telegram, 42, &name))?;
+    let name = || Some("our_bot".to_owned());
+    let message = telegram::update::read(bytes, &telegram::update::Bot::new(ChannelId::Telegram, 42, &name))?;
     assert!(!message.sender.name.contains(char::is_control), "{message:?}");
     Some(())
 }

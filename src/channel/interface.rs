@@ -3,7 +3,6 @@
 //! A channel only translates. Retries, order, durability and who may speak are the gateway's, so every channel has
 //! them. Its methods block, and run off the runtime's thread.
 
-use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -47,7 +46,7 @@ pub trait Channel: Send + Sync {
     fn typing(&self, to: &Address) -> Result<(), Fault>;
 
     /// Ends the spinner of a pressed button.
-    fn acknowledge(&self, press: &str);
+    fn acknowledge(&self, _press: &str) {}
 }
 
 /// What a service can do. The gateway makes up for the rest.
@@ -94,6 +93,18 @@ pub enum Content {
     Unreadable(&'static str),
 }
 
+impl Content {
+    pub(super) const UNKNOWN_KIND: Self = Self::Unreadable("messages of this kind");
+
+    /// The message with this id. With nothing in it, it is of a kind that we do not know.
+    pub(super) fn said(id: &str, text: String, quoted: Option<String>, files: Vec<Attachment>) -> Self {
+        if text.trim().is_empty() && files.is_empty() && quoted.is_none() {
+            return Self::UNKNOWN_KIND;
+        }
+        Self::Text { text, quoted, extras: Extras { message: Some(id.to_owned()), album: None, files } }
+    }
+}
+
 /// A stretch of a message. Only `Markdown` is interpreted, so nothing in the others can forge what surrounds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Segment {
@@ -119,6 +130,12 @@ pub struct Attachment {
     pub handle: String,
     /// Chosen by the sender.
     pub name: String,
+}
+
+impl Attachment {
+    pub(super) fn new(kind: AttachmentKind, handle: &str, name: &str) -> Self {
+        Self { kind, handle: handle.to_owned(), name: crate::types::text::line(name, 255) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,29 +180,24 @@ impl Post {
 }
 
 /// Why a call failed. Each text names the cause, and the remedy where the owner has one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
     /// It surely had no effect, and may work later.
+    #[error("{0}")]
     Unavailable(String),
     /// The service said how long to wait.
+    #[error("the service asks for a wait of {} s", .0.as_secs())]
     Wait(Duration),
     /// The reader cannot be reached until they speak again, or a long while has passed.
+    #[error("{0}")]
     Away(String),
     /// The request left and no answer came, so a message may have been shown.
+    #[error("{0}")]
     Doubtful(String),
     /// It will never work, as when the user has blocked the bot.
+    #[error("{0}")]
     Refused(String),
     /// The chat has a new id.
+    #[error("the chat has a new id")]
     Moved(String),
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Unavailable(why) | Self::Doubtful(why) | Self::Refused(why) => out.write_str(why),
-            Self::Away(why) => out.write_str(why),
-            Self::Wait(wait) => write!(out, "the service asks for a wait of {} s", wait.as_secs()),
-            Self::Moved(_) => out.write_str("the chat has a new id"),
-        }
-    }
 }

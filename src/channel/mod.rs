@@ -1,17 +1,23 @@
 //! The chat services, each behind the gateway's `Channel` trait.
 
-mod app;
 mod backlog;
 mod bridge;
+mod cache;
 mod discord;
+mod error;
 mod feishu;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod http;
 mod interface;
 mod irc;
+mod json;
 mod markup;
 mod matrix;
-mod rest;
+mod mentions;
+mod notes;
+mod push;
+mod reactions;
 mod secret;
 mod signal;
 mod slack;
@@ -20,6 +26,7 @@ pub mod telegram;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use error::CallError;
 pub use interface::*;
 pub use secret::holds_secret;
 

@@ -87,6 +87,14 @@ impl Connection {
         stream.flush()
     }
 
+    /// After a failed write, or TLS would try it again before each read.
+    pub fn abandon_writes(&mut self) -> io::Result<()> {
+        while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
+            tls.write_tls(&mut io::sink())?;
+        }
+        Ok(())
+    }
+
     pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut socket = &*self.socket;
         loop {

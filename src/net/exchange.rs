@@ -46,6 +46,8 @@ pub(super) struct Exchange {
     /// The end of the request always waits here until ureq asks for the answer.
     unwritten: Vec<u8>,
     sent: bool,
+    /// The server hung up before it had the whole request. It may have said why, as a proxy does of a large one.
+    is_cut_off: bool,
     /// A proxy that forwards plain HTTP needs the whole URL in the request line.
     needs_whole_url: bool,
 }
@@ -71,6 +73,7 @@ impl Exchange {
             buffers: LazyBuffers::new(MAX_HEAD + 1, OUTPUT_BUFFER),
             unwritten: Vec::new(),
             sent: false,
+            is_cut_off: false,
             needs_whole_url: forwarded,
         })
     }
@@ -102,7 +105,14 @@ impl Exchange {
     }
 
     fn write(&mut self) -> io::Result<()> {
-        Self::connection(&mut self.lent)?.write_all(&std::mem::take(&mut self.unwritten))
+        let (bytes, connection) = (std::mem::take(&mut self.unwritten), Self::connection(&mut self.lent)?);
+        match if self.is_cut_off { Ok(()) } else { connection.write_all(&bytes) } {
+            Err(error) if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => {
+                self.is_cut_off = true;
+                connection.abandon_writes()
+            }
+            written => written,
+        }
     }
 
     /// A cancel looks like the end of the stream, which must not pass for the end of a body.
@@ -136,18 +146,19 @@ impl Transport for Exchange {
     fn await_input(&mut self, _: NextTimeout) -> Result<bool, ureq::Error> {
         if !self.sent {
             let written = self.write();
-            self.sent = written.is_ok();
+            self.sent = written.is_ok() && !self.is_cut_off;
             self.checked(written)?;
         }
         let read = Self::connection(&mut self.lent).and_then(|from| from.read(self.buffers.input_append_buf()));
-        let amount = self.checked(read)?;
+        let is_unanswered = self.is_cut_off && matches!(read, Ok(0));
+        let amount = self.checked(if is_unanswered { Err(io::ErrorKind::BrokenPipe.into()) } else { read })?;
         self.buffers.input_appended(amount);
         Ok(amount > 0)
     }
 
     /// ureq asks this only of a connection whose answer is complete and that may be used again.
     fn is_open(&mut self) -> bool {
-        if let Some((connection, watch)) = self.lent.take() {
+        if let Some((connection, watch)) = self.lent.take().filter(|_| !self.is_cut_off) {
             drop(watch);
             self.pool.keep(connection);
         }

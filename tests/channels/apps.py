@@ -69,6 +69,7 @@ class App(Fake):
 
 
 class AppWorld(World):
+    uploads_by_http = True
     has_buttons = True
     service: App
     # The channel's table as `setup` takes it, the key of a secret in it, and what a complaint about that must name.

@@ -184,6 +184,8 @@ class Homeserver(Fake):
 
 
 class FakeWorld(MatrixWorld):
+    uploads_by_http = True
+
     def __init__(self) -> None:
         self.server = Homeserver()
         super().__init__(urlsplit(self.server.url).port or 0)

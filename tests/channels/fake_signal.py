@@ -108,6 +108,7 @@ class Daemon(Fake):
 
 
 class SignalWorld(World):
+    uploads_by_http = True
     channel, owner = "signal", OWNER
 
     def __init__(self) -> None:

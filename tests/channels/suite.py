@@ -14,6 +14,7 @@ from world import Chat, Shown, World
 
 from model import Api, Model, Reply
 from rig import OWNERS, PATIENCE, Provider, environment, require, scratch, write_settings
+from server import Exchange
 from telegram import Telegram
 
 T = TypeVar("T")
@@ -177,6 +178,31 @@ def text_stays_text(bot: Bot, world: World) -> None:
         require(word in text, f"{word!r} is missing from {text!r}")
 
 
+def markup_is_shown_as_meant(bot: Bot, world: World) -> None:
+    before = len(world.shown(Chat.OWNER))
+    bot.model.script.append(Reply("**天气：**明天有雨\n\n|day|sky|\n|-|-|\n|Mon|wet<br>cold|\n\nend-markup"))
+    world.say(Chat.OWNER, "the weather")
+    bot.expect(Chat.OWNER, "end-markup")
+    text = "\n".join(message.text for message in world.shown(Chat.OWNER)[before:])
+    require("天气：明天有雨" in text and re.search(r"wet\s*\ncold", text), f"it shows {text!r}")
+
+
+def a_proxy_refuses_an_upload(bot: Bot, world: World) -> str | None:
+    """It hangs up at once, so the larger file is cut off while it is sent."""
+    if not world.uploads_by_http:
+        return "no proxy can be put before it"
+    Exchange.largest_body = 200_000
+    for size in (250_000, 15_000_000):
+        (bot.workspace / f"{size}.bin").write_bytes(bytes(size))
+        bot.model.script.append(Reply(f"MEDIA:{size}.bin"))
+        world.say(Chat.OWNER, "send it")
+        told = bot.expect(Chat.OWNER, f"I could not send {size}.bin").text
+        require("too large" in told or "no file over" in told, f"the chat was told {told!r}")
+    bot.ping("proxied")
+    Exchange.largest_body = sys.maxsize
+    return None
+
+
 def a_file_each_way(bot: Bot, world: World) -> str | None:
     content = b"data" + os.urandom(300_000)
     if world.has_files:
@@ -282,7 +308,9 @@ CASES: list[Case] = [
     a_stranger,
     a_long_reply,
     text_stays_text,
+    markup_is_shown_as_meant,
     a_file_each_way,
+    a_proxy_refuses_an_upload,
     an_approval,
     a_reminder,
     a_dropped_connection,

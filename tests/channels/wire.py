@@ -1,9 +1,8 @@
-"""What the fake services share: answers with headers, WebSockets, and cutting every connection."""
+"""What the fake services share: answers with headers, and WebSockets."""
 
 import base64
 import hashlib
 import json
-import socket
 import ssl
 import struct
 import threading
@@ -28,20 +27,13 @@ class Fake(Service):
     """Subclasses answer in `serve`."""
 
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
-        self._sockets: set[socket.socket] = set()
         super().__init__(tls)
 
     def handle(self, exchange: Exchange) -> None:
-        self._sockets.add(exchange.connection)
         self.serve(exchange)
 
     def serve(self, exchange: Exchange) -> None:
         raise NotImplementedError
-
-    def drop(self) -> None:
-        while self._sockets:
-            with suppress(OSError):
-                socket.socket.shutdown(self._sockets.pop(), socket.SHUT_RDWR)
 
     def complaints(self) -> list[str]:
         return self.refused

@@ -3,72 +3,42 @@
 import itertools
 import shutil
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from harness import has, ok
 
+from bot_api import Sent, echo
 from model import Api, Model, Reply
 from rig import OWNERS, PATIENCE, Provider, require, running
 from server import Json
-from telegram import Sent, Telegram, decoded, private_chat
+from telegram import Telegram
 
 OWNER = OWNERS[0]
 Call = tuple[str, Json]
 
 
 def buttons(message: Sent) -> dict[str, str]:
-    rows = (message.source[1] or {}).get("inline_keyboard", [])
-    return {button["text"]: button["callback_data"] for row in rows for button in row}
+    return dict(message.buttons)
 
 
 class Phones(Telegram):
     def __init__(self) -> None:
         super().__init__()
         self.questions: list[Sent] = []
-        self.written: dict[int, str] = {}
-        self._methods["editmessagereplymarkup"] = lambda _: True
 
     def _send(self, params: Json) -> Json:
-        echo = super()._send(params)
-        markup = str(decoded(params.get("reply_markup")))
-        if self.sent[-1].chat == OWNER and any(word in markup for word in ("approve", " allow ")):
+        message = super()._send(params)
+        if self.sent[-1].chat == OWNER and any(word in str(self.sent[-1].buttons) for word in ("approve", " allow ")):
             self.questions.append(self.sent[-1])
-        return echo
-
-    def _delete(self, params: Json) -> bool:
-        return bool(self.written.pop(int(params["message_id"]), None)) or super()._delete(params)
+        return message
 
     def write(self, chat: int, user: int, text: str) -> None:
-        number = next(self._message_ids)
-        message: Json = self._message(chat, number) | {"from": self._user(user), "text": text}
-        self.written[number] = text
-        if text.startswith(("/", "@")):
-            kind = "bot_command" if text[0] == "/" else "mention"
-            message["entities"] = [{"type": kind, "offset": 0, "length": len(text.split()[0])}]
-        self._queue({"message": message})
+        self.post(chat, user, {"text": text})
 
     def tap(self, on: Sent, label: str, user: int = OWNER) -> None:
-        data = next(data for text, data in buttons(on).items() if text.startswith(label))
-        query = {"id": str(next(self._message_ids)), "from": self._user(user), "chat_instance": "1", "data": data}
-        self._queue({"callback_query": query | {"message": self._message(on.chat, on.id) | {"text": on.text}}})
-
-    def _queue(self, update: Json) -> None:
-        with self.changed:
-            self._updates.append({"update_id": self._next_update, **update})
-            self._next_update += 1
-            self.changed.notify_all()
-
-    @staticmethod
-    def _user(user: int) -> Json:
-        return {"id": user, "is_bot": False, "first_name": f"User{user}"}
-
-    @staticmethod
-    def _message(chat: int, number: int) -> Json:
-        place = private_chat(chat) if chat > 0 else {"id": chat, "type": "group", "title": "Family"}
-        return {"message_id": number, "date": int(time.time()), "chat": place}
+        self.press(echo(on), next(data for text, data in on.buttons if text.startswith(label)), user)
 
 
 class Household:

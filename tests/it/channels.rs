@@ -7,7 +7,7 @@ use std::process::Command;
 fn conforms(world: &str) {
     let tests = concat!(env!("CARGO_MANIFEST_DIR"), "/tests");
     let mut python = Command::new("python3");
-    python.args(["-B", &format!("{tests}/channels/fake_{world}.py"), env!("CARGO_BIN_EXE_peaclaw")]);
+    python.args(["-B", &format!("{tests}/channels/{world}.py"), env!("CARGO_BIN_EXE_peaclaw")]);
     let output = python.env("PYTHONPATH", format!("{tests}/sim")).output().expect("these tests need Python 3.11");
     let [said, complained] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success() && said.contains("nothing twice"), "{said}{complained}");
@@ -15,45 +15,45 @@ fn conforms(world: &str) {
 
 #[test]
 fn telegram() {
-    conforms("telegram");
+    conforms("telegram_world");
 }
 
 #[test]
 fn bridge() {
-    conforms("bridge");
+    conforms("fake_bridge");
 }
 
 #[test]
 fn mail() {
-    conforms("mail");
+    conforms("fake_mail");
 }
 
 #[test]
 fn signal() {
-    conforms("signal");
+    conforms("fake_signal");
 }
 
 #[test]
 fn irc() {
-    conforms("irc");
+    conforms("fake_irc");
 }
 
 #[test]
 fn matrix() {
-    conforms("matrix");
+    conforms("fake_matrix");
 }
 
 #[test]
 fn discord() {
-    conforms("discord");
+    conforms("fake_discord");
 }
 
 #[test]
 fn feishu() {
-    conforms("feishu");
+    conforms("fake_feishu");
 }
 
 #[test]
 fn slack() {
-    conforms("slack");
+    conforms("fake_slack");
 }

@@ -323,6 +323,50 @@ fn f16_what_cannot_be_read_gets_one_short_reply_and_blocks_nothing() {
 }
 
 #[test]
+fn f39_a_rich_message_is_read_and_an_unknown_kind_gets_a_sentence() {
+    let rig = Rig::new().started();
+    let table = json!({"type": "table", "cells": [[{"text": "milk"}, {"text": {"type": "bold", "text": "2"}}]]});
+    let blocks = json!([{"type": "paragraph", "text": ["ping", "-rich"]}, table]);
+    rig.telegram.post(OWNER, OWNER, json!({"rich_message": {"blocks": blocks}}));
+    rig.expect(OWNER, "pong-rich");
+    assert!(rig.model.last().said.contains("| milk | 2 |"));
+    rig.telegram.post(OWNER, OWNER, json!({"hologram": {"file_id": "h"}}));
+    rig.expect(OWNER, "I cannot read messages of this kind");
+}
+
+#[test]
+fn a_table_is_a_rich_message_or_text_if_the_server_refuses_that() {
+    let rig = Rig::new().started();
+    let ask = |day: &str| {
+        rig.model.script([Reply::text(&format!("|day|sky|\n|-|-|\n|{day}|wet<br>cold|"))]);
+        rig.ask(OWNER, "the weather").text
+    };
+    assert_eq!(ask("Mon"), "day | sky\nMon | wet\ncold");
+    assert!(rig.telegram.calls("sendMessage").is_empty());
+    for refusal in [Fault::api(404, "Not Found"), Fault::api(400, "Bad Request: no"), Fault::raw(403, "<html>")] {
+        rig.telegram.fail("sendRichMessage", refusal);
+        assert_eq!(ask("Tue"), "day: Tue\nsky: wet\ncold");
+    }
+}
+
+#[test]
+fn f46_what_a_proxy_refuses_is_given_up_unless_it_refuses_everything() {
+    let rig = Rig::new().started();
+    rig.write("a.bin", "data");
+    for status in [302, 403, 413] {
+        rig.telegram.fail("sendDocument", Fault::raw(status, "<html>No.</html>").always());
+        rig.model.script([Reply::text("MEDIA:a.bin")]);
+        rig.say(OWNER, "send it");
+        rig.expect(OWNER, &format!("(HTTP {status})"));
+        rig.telegram.heal();
+    }
+    for method in ["sendMessage", "getMe"] {
+        rig.telegram.fail(method, Fault::raw(403, "<html>Please log in.</html>").times(2));
+    }
+    round_trip(&rig, "unblocked");
+}
+
+#[test]
 fn forwarded_text_is_never_a_command() {
     let rig = Rig::new().started();
     let origin = json!({"type": "hidden_user", "sender_user_name": "Someone"});

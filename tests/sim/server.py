@@ -1,10 +1,12 @@
 """A small loopback HTTP server, shared by both simulators."""
 
 import json
+import socket
 import ssl
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
@@ -21,12 +23,17 @@ class Exchange(BaseHTTPRequestHandler):
     server: "Listener"
     route: str
     raw: bytes
+    # Above this, a request gets a proxy's error page before its body is read, and the connection is closed.
+    largest_body = sys.maxsize
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
     def serve(self) -> None:
         self.route = urlsplit(self.path).path
+        if int(self.headers.get("Content-Length") or 0) > self.largest_body:
+            self.close_connection = True
+            return self.send(b"<html><h1>413 Request Entity Too Large</h1></html>", 413, "text/html")
         self.raw = self._body()
         try:
             self.server.service.handle(self)
@@ -81,7 +88,12 @@ class Listener(ThreadingHTTPServer):
 
     def process_request(self, request: Any, client_address: Any) -> None:
         self.service.connections += 1
+        self.service.open_connections.add(request)
         super().process_request(request, client_address)
+
+    def close_request(self, request: Any) -> None:
+        self.service.open_connections.discard(request)
+        super().close_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), OSError):
@@ -94,6 +106,7 @@ class Service:
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         self.changed = threading.Condition()
         self.connections = 0
+        self.open_connections: set[socket.socket] = set()
         self.refused: list[str] = []
         listener = Listener(("127.0.0.1", 0), Exchange)
         listener.service = self
@@ -104,6 +117,12 @@ class Service:
 
     def handle(self, exchange: Exchange) -> None:
         raise NotImplementedError
+
+    def drop(self) -> None:
+        """Cuts every connection, with no goodbye."""
+        for connection in list(self.open_connections):
+            with suppress(OSError):
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
     def wait(self, probe: Callable[[], T], timeout: float) -> T:
         """The first true value of `probe()`, or a false one at the time-out."""

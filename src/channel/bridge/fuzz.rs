@@ -1,7 +1,6 @@
-use serde_json::Value;
-
 use super::lines;
 use crate::channel::fuzz::{heard, written};
+use crate::channel::json;
 use crate::channel::markup::{self, Document, Markup};
 use crate::types::fuzz::{Check, MARKDOWN};
 use crate::types::{ChannelId, Sender};
@@ -25,8 +24,8 @@ pub const EVENT: Check = Check {
 
 /// Only the program's word makes a sender proven.
 fn line(bytes: &[u8]) -> Option<()> {
-    let line: Value = serde_json::from_slice(bytes).ok()?;
-    let message = lines::inbound(ChannelId::Telegram, &line).ok()?;
-    assert_eq!(message.sender.id.starts_with(Sender::UNPROVEN), line["proven"] != true);
+    let line: lines::Line = json::parse(bytes);
+    let message = line.inbound(ChannelId::Telegram).ok()?;
+    assert_eq!(message.sender.id.starts_with(Sender::UNPROVEN), !line.proven);
     heard(&message, bytes)
 }

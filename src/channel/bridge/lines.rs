@@ -1,9 +1,10 @@
 //! The lines of the protocol in docs/channels/bridge.md.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::channel::{Attachment, AttachmentKind, Content, Extras, Fault, Inbound, Post};
-use crate::channel::{markup, rest};
+use crate::channel::json::{self, non_empty};
+use crate::channel::{Attachment, AttachmentKind, Content, Fault, Inbound, Post, http, markup};
 use crate::config::channels::bridge::{GROUP, plain};
 use crate::types::{Act, Address, ChannelId, Place, Sender, redact, text};
 
@@ -12,112 +13,137 @@ const LONGEST_QUOTE: usize = 4 << 10;
 const LONGEST_PATH: usize = 512;
 const MOST_FILES: usize = 20;
 
-/// Null if it is no JSON. A program that cuts a text can leave half a character, which must not cost the message.
-pub fn parse(mut line: Vec<u8>) -> Value {
-    let is_first_half = |line: &[u8], at: usize| match line.get(at..at + 6)? {
-        [b'\\', b'u', b'd' | b'D', digit, ..] if *digit >= b'8' => Some(digit.to_ascii_lowercase() < b'c'),
-        _ => None,
-    };
-    let mut at = 0;
-    while let Some(byte) = line.get(at) {
-        at += match (is_first_half(&line, at), is_first_half(&line, at + 6)) {
-            (Some(true), Some(false)) => 12,
-            (Some(_), _) => {
-                line[at..at + 6].copy_from_slice(br"\ufffd");
-                6
-            }
-            (None, _) => 1 + usize::from(*byte == b'\\'),
-        };
-    }
-    serde_json::from_str(&String::from_utf8_lossy(&line)).unwrap_or_default()
+/// A line that the program wrote.
+#[derive(Default, Deserialize)]
+pub struct Line {
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    /// Whatever it is, it goes back in the `ack`.
+    pub id: Value,
+
+    sender: String,
+    name: Option<String>,
+    pub proven: bool,
+    pub listed_only: bool,
+    group: Option<String>,
+    thread: Option<String>,
+    addressed: bool,
+    text: String,
+    quoted: String,
+    files: Vec<File>,
+
+    pub request: u64,
+    error: Option<Outcome>,
+    seconds: Option<f64>,
+    why: Option<String>,
 }
 
-/// A `message`, or the name of the field that is wrong in it.
-pub fn inbound(channel: ChannelId, line: &Value) -> Result<Inbound, &'static str> {
-    let optional = |key: &'static str| match &line[key] {
-        Value::Null => Ok(None),
-        id => id.as_str().and_then(plain).map(|id| Some(id.to_owned())).ok_or(key),
-    };
-    let words = |of: &Value, bytes| text::clip(of.as_str().unwrap_or_default(), bytes);
-    let (id, group) = (optional("id")?.ok_or("id")?, optional("group")?);
-    let sender = optional("sender")?.filter(|id| !id.starts_with([GROUP, Sender::UNPROVEN])).ok_or("sender")?;
-    let name = text::line(line["name"].as_str().unwrap_or(&sender), 100);
-    let sender = if line["proven"] == true { sender } else { format!("{}{sender}", Sender::UNPROVEN) };
-    let mut files = Vec::new();
-    for file in line["files"].as_array().into_iter().flatten() {
-        let path = file["path"].as_str().filter(|path| path.len() <= LONGEST_PATH && files.len() < MOST_FILES);
-        let handle = path.ok_or("files")?.to_owned();
-        let name = text::line(file["name"].as_str().unwrap_or(&handle), 255);
-        files.push(Attachment { kind: AttachmentKind::of(file["type"].as_str().unwrap_or_default()), handle, name });
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Ready,
+    Down,
+    Result,
+    Message,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Outcome {
+    Later,
+    Refused,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Default, Deserialize)]
+struct File {
+    path: String,
+    name: Option<String>,
+    #[serde(rename = "type")]
+    media_type: String,
+}
+
+/// Why a message is left out.
+#[derive(Debug, thiserror::Error)]
+pub enum Rejection {
+    #[error("its `{0}` is unusable")]
+    Field(&'static str),
+    #[error("{0} is not proven, and not in allow_from")]
+    NotListed(String),
+}
+
+impl Line {
+    pub fn inbound(&self, channel: ChannelId) -> Result<Inbound, Rejection> {
+        let checked = |id: &str, field| plain(id).map(str::to_owned).ok_or(Rejection::Field(field));
+        let id = checked(self.id.as_str().unwrap_or_default(), "id")?;
+        let group = self.group.as_ref().map(|id| checked(id, "group")).transpose()?;
+        let thread = self.thread.as_ref().map(|id| checked(id, "thread")).transpose()?;
+        let is_marked = self.sender.starts_with([GROUP, Sender::UNPROVEN]);
+        let sender = checked(if is_marked { "" } else { &self.sender }, "sender")?;
+        let name = text::line(self.name.as_ref().unwrap_or(&sender), 100);
+        let sender = if self.proven { sender } else { format!("{}{sender}", Sender::UNPROVEN) };
+        if self.files.len() > MOST_FILES || self.files.iter().any(|it| !(1..=LONGEST_PATH).contains(&it.path.len())) {
+            return Err(Rejection::Field("files"));
+        }
+        let file = |it: &File| {
+            Attachment::new(AttachmentKind::of(&it.media_type), &it.path, it.name.as_ref().unwrap_or(&it.path))
+        };
+        let content = if self.text.trim().is_empty() && self.files.is_empty() {
+            Content::Unreadable("messages of that kind")
+        } else {
+            let quoted = non_empty(&text::clip(&self.quoted, LONGEST_QUOTE));
+            Content::said(&id, text::clip(&self.text, LONGEST_TEXT), quoted, self.files.iter().map(file).collect())
+        };
+        let (place, chat) = group.map_or((Place::Private, sender.clone()), |id| (Place::Group, format!("{GROUP}{id}")));
+        Ok(Inbound {
+            id,
+            address: Address { channel, chat, thread },
+            addressed: place == Place::Private || self.addressed,
+            place,
+            sender: Sender { id: sender, name },
+            content,
+        })
     }
-    let text = words(&line["text"], LONGEST_TEXT);
-    let content = if text.trim().is_empty() && files.is_empty() {
-        Content::Unreadable("messages of that kind")
-    } else {
-        let quoted = Some(words(&line["quoted"], LONGEST_QUOTE)).filter(|quoted| !quoted.is_empty());
-        Content::Text { text, quoted, extras: Extras { message: Some(id.clone()), album: None, files } }
-    };
-    let (place, chat) = group.map_or((Place::Private, sender.clone()), |id| (Place::Group, format!("{GROUP}{id}")));
-    Ok(Inbound {
-        id,
-        address: Address { channel, chat, thread: optional("thread")? },
-        addressed: place == Place::Private || line["addressed"] == true,
-        place,
-        sender: Sender { id: sender, name },
-        content,
-    })
+
+    /// What a `result` says. An error that is not known must not pass for one that surely had no effect.
+    pub fn outcome(&self) -> Result<Option<String>, Fault> {
+        match (&self.error, self.seconds) {
+            (None, _) => Ok(self.id.as_str().and_then(plain).map(str::to_owned)),
+            (Some(Outcome::Later), Some(seconds)) => Err(Fault::Wait(http::seconds(seconds))),
+            (Some(Outcome::Later), None) => Err(Fault::Unavailable(self.why())),
+            (Some(Outcome::Refused), _) => Err(Fault::Refused(self.why())),
+            (Some(Outcome::Unknown), _) => Err(Fault::Doubtful(self.why())),
+        }
+    }
+
+    pub fn why(&self) -> String {
+        text::line(&redact::scrub(self.why.as_deref().unwrap_or("the bridge gave no reason")), 300)
+    }
 }
 
 /// A request about a chat, which is named as the program names it.
-pub fn addressed(kind: &str, to: &Address) -> Value {
-    let mut request = json!({ "type": kind });
-    match to.chat.strip_prefix(GROUP) {
-        Some(group) => request["group"] = group.into(),
-        None => request["to"] = to.chat.trim_start_matches(Sender::UNPROVEN).into(),
-    }
-    if let Some(thread) = &to.thread {
-        request["thread"] = thread.as_str().into();
-    }
-    request
+pub fn request(to: &Address, fields: &Value) -> Value {
+    let group = to.chat.strip_prefix(GROUP);
+    let person = group.is_none().then(|| to.chat.trim_start_matches(Sender::UNPROVEN));
+    json::object(&[&json!({"group": group, "to": person, "thread": to.thread}), fields])
 }
 
 pub fn post(to: &Address, post: &Post) -> Value {
-    let (kind, field) = match &post.act {
-        Act::Say { reply_to, .. } => ("send", reply_to.as_ref().map(|id| ("reply_to", id))),
-        Act::File { .. } => ("send", None),
-        Act::Edit(id) => ("edit", Some(("message", id))),
-        Act::Delete(id) => ("delete", Some(("message", id))),
-        Act::React { message, .. } => ("react", Some(("message", message))),
-        Act::Poll { question, .. } => ("poll", Some(("question", question))),
-    };
-    let mut request = addressed(kind, to);
-    // As text, since JavaScript would round the number.
-    request["key"] = post.key.to_string().into();
-    if let Some((key, value)) = field {
-        request[key] = value.as_str().into();
-    }
-    match &post.act {
-        Act::Delete(_) => {}
-        Act::React { emoji, .. } => request["emoji"] = emoji.as_str().into(),
-        Act::Poll { options, multiple, .. } => {
-            (request["options"], request["multiple"]) = (json!(options), json!(multiple));
+    let (text, html) = (markup::plain(&post.text), &post.text);
+    let fields = match &post.act {
+        Act::Say { reply_to, .. } => json!({"type": "send", "reply_to": reply_to, "text": text, "html": html}),
+        Act::File { .. } => json!({"type": "send", "text": text, "html": html}),
+        Act::Edit(id) => json!({"type": "edit", "message": id, "text": text, "html": html}),
+        Act::Delete(id) => json!({"type": "delete", "message": id}),
+        Act::React { message, emoji } => json!({"type": "react", "message": message, "emoji": emoji}),
+        Act::Poll { question, options, multiple } => {
+            json!({"type": "poll", "question": question, "options": options, "multiple": multiple})
         }
-        _ => (request["text"], request["html"]) = (markup::plain(&post.text).into(), post.text.as_str().into()),
-    }
-    request
-}
-
-/// What a `result` says. An error that is not known must not pass for one that surely had no effect.
-pub fn outcome(line: &Value) -> Result<Option<String>, Fault> {
-    match (line["error"].as_str(), line["seconds"].as_f64()) {
-        _ if line["error"].is_null() => Ok(line["id"].as_str().and_then(plain).map(str::to_owned)),
-        (Some("later"), Some(seconds)) => Err(Fault::Wait(rest::seconds(seconds))),
-        (Some("later"), None) => Err(Fault::Unavailable(why(line))),
-        (Some("refused"), _) => Err(Fault::Refused(why(line))),
-        _ => Err(Fault::Doubtful(why(line))),
-    }
-}
-
-pub fn why(line: &Value) -> String {
-    text::line(&redact::scrub(line["why"].as_str().unwrap_or("the bridge gave no reason")), 300)
+    };
+    // As text, since JavaScript would round the number.
+    request(to, &json::object(&[&fields, &json!({"key": post.key.to_string()})]))
 }

@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::markup::{self, Document, Markup};
 use crate::channel::Facilities;
-use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
+use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits, json};
 use crate::config::channels::bridge::Connection;
 use crate::host::task;
 use crate::net::Cancel;
@@ -61,7 +61,7 @@ impl Bridge {
         answer.blocking_recv().unwrap_or_else(|_| Err(closed()))
     }
 
-    fn send_file(&self, mut request: Value, name: &str, file: &OpenFile) -> Result<Option<String>, Fault> {
+    fn send_file(&self, request: Value, name: &str, file: &OpenFile) -> Result<Option<String>, Fault> {
         let stage = || {
             let outgoing = Workspace::open(&self.folder)?.enclosure(OUTGOING)?;
             if !outgoing.exists(name) {
@@ -70,8 +70,8 @@ impl Bridge {
             io::Result::Ok(outgoing)
         };
         let outgoing = stage().map_err(|error| Fault::Refused(format!("I cannot hand it to the bridge: {error}.")))?;
-        request["file"] = json!({"path": format!("{OUTGOING}/{name}"), "name": file.name, "type": file.format.mime()});
-        let outcome = self.request(request);
+        let file = json!({"path": format!("{OUTGOING}/{name}"), "name": file.name, "type": file.format.mime()});
+        let outcome = self.request(json::object(&[&request, &json!({"file": file})]));
         // An outage must not cost a new copy at each try.
         if !matches!(outcome, Err(Fault::Unavailable(_) | Fault::Wait(_))) {
             outgoing.remove(name).ok();
@@ -126,13 +126,11 @@ impl Channel for Bridge {
     }
 
     fn typing(&self, to: &Address) -> Result<(), Fault> {
-        match self.request(lines::addressed("typing", to)) {
+        match self.request(lines::request(to, &json!({"type": "typing"}))) {
             Ok(_) | Err(Fault::Refused(_)) => Ok(()),
             Err(fault) => Err(fault),
         }
     }
-
-    fn acknowledge(&self, _: &str) {}
 }
 
 fn closed() -> Fault {

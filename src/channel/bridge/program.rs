@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
-use super::{OUTGOING, Order, Reply, lines};
+use super::lines::{Kind, Line, Rejection};
+use super::{OUTGOING, Order, Reply};
 use crate::channel::Facilities;
 use crate::channel::backlog::Backlog;
-use crate::channel::{Batch, Fault};
+use crate::channel::{Batch, Fault, json};
 use crate::config::Settings;
 use crate::config::channels::bridge::Connection;
 use crate::sandbox::{Command, Egress};
@@ -122,7 +123,7 @@ impl Supervisor {
             tokio::select! {
                 order = self.orders.recv(), if !self.is_closed => self.obey(order, Some(&mut pipe)),
                 line = pipe.receive(), if !self.backlog.is_full() => match line {
-                    Ok(line) => self.hear(&lines::parse(line), &mut pipe),
+                    Ok(line) => self.hear(&json::parse(&line), &mut pipe),
                     Err(why) => return why,
                 },
                 () = sleep_until(tick) => {
@@ -163,31 +164,30 @@ impl Supervisor {
         }
     }
 
-    fn ask(&mut self, mut request: Value, reply: Option<Reply<Option<String>>>, pipe: &mut Pipe) {
+    fn ask(&mut self, request: Value, reply: Option<Reply<Option<String>>>, pipe: &mut Pipe) {
         self.requests += 1;
-        request["request"] = self.requests.into();
-        pipe.send(&request.to_string());
+        pipe.send(&json::object(&[&request, &json!({"request": self.requests})]).to_string());
         self.waiting.push(Request { number: self.requests, sent: Instant::now(), reply });
     }
 
-    fn hear(&mut self, line: &Value, pipe: &mut Pipe) {
-        match line["type"].as_str() {
-            Some("ready") => (self.trouble, self.has_news) = (None, true),
-            Some("down") => (self.trouble, self.has_news) = (Some(lines::why(line)), true),
-            Some("result") => {
-                let answered = self.waiting.extract_if(.., |request| line["request"] == request.number).next();
+    fn hear(&mut self, line: &Line, pipe: &mut Pipe) {
+        match line.kind {
+            Kind::Ready => (self.trouble, self.has_news) = (None, true),
+            Kind::Down => (self.trouble, self.has_news) = (Some(line.why()), true),
+            Kind::Result => {
+                let answered = self.waiting.extract_if(.., |request| line.request == request.number).next();
                 if let Some(reply) = answered.and_then(|request| request.reply) {
-                    reply.send(lines::outcome(line)).ok();
+                    reply.send(line.outcome()).ok();
                 }
             }
-            Some("message") => {
+            Kind::Message => {
                 // It is acknowledged all the same, or one bad message would hold up all later ones.
                 if let Err(why) = self.take(line) {
                     self.complain(&format!("left out a message, since {why}"), pipe);
-                    pipe.send(&json!({"type": "ack", "id": line["id"], "error": why}).to_string());
+                    pipe.send(&json!({"type": "ack", "id": line.id, "error": why.to_string()}).to_string());
                 }
             }
-            _ => self.complain("its program wrote a line that is no JSON with a known type", pipe),
+            Kind::Other => self.complain("its program wrote a line that is no JSON with a known type", pipe),
         }
     }
 
@@ -197,13 +197,13 @@ impl Supervisor {
         }
     }
 
-    fn take(&mut self, line: &Value) -> Result<(), String> {
-        let message = lines::inbound(self.channel, line).map_err(|field| format!("its `{field}` is unusable"))?;
+    fn take(&mut self, line: &Line) -> Result<(), Rejection> {
+        let message = line.inbound(self.channel)?;
         let (settings, sender) =
             (self.facilities.settings.get(), message.sender.id.trim_start_matches(Sender::UNPROVEN));
         let is_listed = settings.account(self.channel).is_some_and(|it| it.owners.iter().any(|id| id == sender));
-        if line["listed_only"] == true && !is_listed {
-            return Err(format!("{sender} is not proven, and not in allow_from"));
+        if line.listed_only && !is_listed {
+            return Err(Rejection::NotListed(sender.to_owned()));
         }
         self.backlog.push(text::random_code(CODE) + &message.id, message);
         Ok(())

@@ -1,92 +1,170 @@
 //! Discord's events as the gateway's messages.
 
-use serde_json::{Value, json};
+use serde::Deserialize;
 
 use super::api::Api;
-use crate::channel::app::words::with_names;
-use crate::channel::app::{Trouble, at, attachment, items, some};
-use crate::channel::rest::escaped;
-use crate::channel::{Content, Extras, Fault, Inbound};
+use crate::channel::http::escaped;
+use crate::channel::json::non_empty;
+use crate::channel::mentions::with_names;
+use crate::channel::{Attachment, AttachmentKind, CallError, Content, Inbound};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 const PLAIN_MESSAGE: u64 = 0;
 const REPLY: u64 = 19;
 const COMPONENT_USED: u64 = 3;
 
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum EventName {
+    Ready,
+    MessageCreate,
+    InteractionCreate,
+    MessageReactionAdd,
+    MessageReactionRemove,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// A message, an interaction or a reaction.
+#[derive(Default, Deserialize)]
+pub struct Event {
+    id: String,
+    #[serde(rename = "type")]
+    kind: u64,
+    channel_id: String,
+    guild_id: Option<String>,
+    author: Option<User>,
+    member: Member,
+    user: Option<User>,
+    user_id: String,
+    webhook_id: Option<String>,
+
+    content: String,
+    mentions: Vec<User>,
+    mention_roles: Vec<String>,
+    attachments: Vec<File>,
+    sticker_items: Vec<Named>,
+    poll: Option<Named>,
+    referenced_message: Option<Box<Event>>,
+    message_snapshots: Vec<Snapshot>,
+
+    token: String,
+    data: Component,
+
+    message_id: String,
+    emoji: Named,
+}
+
+#[derive(Clone, Default, Deserialize)]
+pub struct User {
+    pub id: String,
+    pub username: String,
+    global_name: Option<String>,
+    bot: bool,
+}
+
+#[derive(Default, Deserialize)]
+struct Member {
+    user: Option<User>,
+}
+
+#[derive(Default, Deserialize)]
+struct File {
+    content_type: String,
+    url: String,
+    filename: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Named {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Snapshot {
+    message: Event,
+}
+
+#[derive(Default, Deserialize)]
+struct Component {
+    custom_id: String,
+}
+
 /// Fails only while it cannot be learnt whether the channel is a thread.
-pub fn read(api: &Api, me: &str, name: &str, event: &Value) -> Result<Option<Inbound>, Trouble> {
-    let user = ["/author", "/member/user", "/user"].iter().find_map(|path| event.pointer(path)).unwrap_or(&Value::Null);
-    let id = some(at(user, "/id")).unwrap_or_else(|| at(event, "/user_id").to_owned());
-    if id.is_empty() || id == me || user["bot"] == true || event["webhook_id"].is_string() {
+pub fn read(api: &Api, me: &str, name: EventName, mut event: Event) -> Result<Option<Inbound>, CallError> {
+    let user = event.author.clone().or(event.member.user.take()).or(event.user.take());
+    let user = user.unwrap_or_else(|| User { id: event.user_id.clone(), ..User::default() });
+    if user.id.is_empty() || user.id == me || user.bot || event.webhook_id.is_some() {
         return Ok(None);
     }
-    let is_private = event["guild_id"].is_null();
-    let (content, addressed) = match (name, event["type"].as_u64()) {
-        ("MESSAGE_CREATE", Some(PLAIN_MESSAGE | REPLY)) => {
-            let plain = without_own_role(api, me, event);
-            let event = plain.as_ref().unwrap_or(event);
-            let is_named = items(&event["mentions"]).iter().any(|user| user["id"] == me);
-            (message(event, me), is_private || is_named || at(event, "/referenced_message/author/id") == me)
+    let is_private = event.guild_id.is_none();
+    let (content, addressed) = match (name, event.kind) {
+        (EventName::MessageCreate, PLAIN_MESSAGE | REPLY) => {
+            event.take_own_role_for_us(api, me);
+            let replied_to = event.referenced_message.as_ref().and_then(|message| message.author.as_ref());
+            (event.message(me), is_private || event.mentions.iter().chain(replied_to).any(|user| user.id == me))
         }
-        ("INTERACTION_CREATE", Some(COMPONENT_USED)) => {
-            let press = format!("{}/{}", escaped(at(event, "/id")), escaped(at(event, "/token")));
-            let (_, data) = at(event, "/data/custom_id").split_once(' ').unwrap_or_default();
+        (EventName::InteractionCreate, COMPONENT_USED) => {
+            let press = format!("{}/{}", escaped(&event.id), escaped(&event.token));
+            let (_, data) = event.data.custom_id.split_once(' ').unwrap_or_default();
             (Content::Press { press, data: data.to_owned() }, true)
         }
-        ("MESSAGE_REACTION_ADD" | "MESSAGE_REACTION_REMOVE", _) => {
-            let emoji = if name.ends_with("ADD") { text::line(at(event, "/emoji/name"), 64) } else { String::new() };
-            (Content::Reaction { message: at(event, "/message_id").to_owned(), emoji }, false)
+        (EventName::MessageReactionAdd | EventName::MessageReactionRemove, _) => {
+            let emoji = if name == EventName::MessageReactionAdd { &event.emoji.name } else { "" };
+            (Content::Reaction { message: event.message_id, emoji: text::line(emoji, 64) }, false)
         }
         _ => return Ok(None),
     };
-    let channel = at(event, "/channel_id");
+    let channel = event.channel_id;
     let (place, chat, thread) = if is_private {
-        api.rooms.set(&id, channel);
-        (Place::Private, id.clone(), None)
+        api.rooms.set(&user.id, channel);
+        (Place::Private, user.id.clone(), None)
     } else {
-        match api.parent(channel) {
-            Ok(parent) if !parent.is_empty() => (Place::Group, format!("#{parent}"), some(channel)),
-            Ok(_) | Err(Trouble::Other(Fault::Refused(_))) => (Place::Group, format!("#{channel}"), None),
-            Err(trouble) => return Err(trouble),
+        match api.parent(&channel) {
+            Ok(parent) if !parent.is_empty() => (Place::Group, format!("#{parent}"), non_empty(&channel)),
+            Err(error) if !error.is_refusal() => return Err(error),
+            _ => (Place::Group, format!("#{channel}"), None),
         }
     };
-    let (address, sender) = (Address { channel: ChannelId::Discord, chat, thread }, Sender { id, name: called(user) });
-    Ok(Some(Inbound { id: at(event, "/id").to_owned(), address, place, sender, addressed, content }))
+    let address = Address { channel: ChannelId::Discord, chat, thread };
+    let sender = Sender { name: user.name(), id: user.id };
+    Ok(Some(Inbound { id: event.id, address, place, sender, addressed, content }))
 }
 
-pub(super) fn message(message: &Value, me: &str) -> Content {
-    let mut text = at(message, "/content").replace("<@!", "<@");
-    if let Some(rest) = text.trim_start().strip_prefix(&format!("<@{me}>")).filter(|rest| !rest.trim().is_empty()) {
-        text = rest.trim_start().to_owned();
+impl Event {
+    pub fn message(&self, me: &str) -> Content {
+        let mut text = self.content.replace("<@!", "<@");
+        if let Some(rest) = text.trim_start().strip_prefix(&format!("<@{me}>")).filter(|rest| !rest.trim().is_empty()) {
+            text = rest.trim_start().to_owned();
+        }
+        let names: Vec<_> = self.mentions.iter().map(|user| (format!("<@{}>", user.id), user.name())).collect();
+        text = with_names(&text, &names);
+        let forwarded = self.message_snapshots.first().map(|snapshot| &snapshot.message);
+        text.extend(forwarded.map(|message| format!("[Forwarded:] {}", message.content)));
+        text.extend(self.sticker_items.iter().map(|sticker| format!("[Sticker: {}]", sticker.name)));
+        if self.poll.is_some() && text.is_empty() {
+            return Content::Unreadable("polls");
+        }
+        let files = [self].into_iter().chain(forwarded).flat_map(|message| &message.attachments);
+        let files =
+            files.map(|file| Attachment::new(AttachmentKind::of(&file.content_type), &file.url, &file.filename));
+        let quoted = self.referenced_message.as_ref().and_then(|message| non_empty(&message.content));
+        Content::said(&self.id, text, quoted, files.collect())
     }
-    let named = |user| (format!("<@{}>", at(user, "/id")), called(user));
-    text = with_names(&text, &items(&message["mentions"]).iter().map(named).collect::<Vec<_>>());
-    let forwarded = &message["message_snapshots"][0]["message"];
-    if forwarded.is_object() {
-        text += &format!("[Forwarded:] {}", at(forwarded, "/content"));
+
+    /// A mention of the bot's role becomes one of the bot.
+    fn take_own_role_for_us(&mut self, api: &Api, me: &str) {
+        let Some(guild) = self.guild_id.as_ref().filter(|_| !self.mention_roles.is_empty()) else { return };
+        if let Some(role) = api.own_role(me, guild, &self.mention_roles).ok().filter(|role| !role.is_empty()) {
+            self.content = self.content.replace(&format!("<@&{role}>"), &format!("<@{me}>"));
+            self.mentions.push(User { id: me.to_owned(), username: "you".to_owned(), ..User::default() });
+        }
     }
-    for sticker in items(&message["sticker_items"]) {
-        text += &format!("[Sticker: {}]", at(sticker, "/name"));
-    }
-    let files = items(&message["attachments"]).iter().chain(items(&forwarded["attachments"]));
-    let files = files.map(|file| attachment(at(file, "/content_type"), at(file, "/url"), at(file, "/filename")));
-    let extras = Extras { message: some(at(message, "/id")), album: None, files: files.collect() };
-    if text.is_empty() && extras.files.is_empty() {
-        return Content::Unreadable(if message["poll"].is_object() { "polls" } else { "messages of this kind" });
-    }
-    Content::Text { text, quoted: some(at(message, "/referenced_message/content")), extras }
 }
 
-/// A message that mentions the bot's role, as if it mentioned the bot.
-fn without_own_role(api: &Api, me: &str, message: &Value) -> Option<Value> {
-    let mentioned = message.get("mention_roles").filter(|roles| !items(roles).is_empty())?;
-    let role = some(&api.own_role(me, at(message, "/guild_id"), mentioned).ok()?)?;
-    let mut plain = message.clone();
-    plain["content"] = at(message, "/content").replace(&format!("<@&{role}>"), &format!("<@{me}>")).into();
-    plain["mentions"] = [items(&message["mentions"]), &[json!({"id": me, "username": "you"})]].concat().into();
-    Some(plain)
-}
-
-fn called(user: &Value) -> String {
-    text::line(user["global_name"].as_str().unwrap_or(at(user, "/username")), 64)
+impl User {
+    fn name(&self) -> String {
+        text::line(self.global_name.as_ref().unwrap_or(&self.username), 64)
+    }
 }

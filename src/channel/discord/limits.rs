@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::channel::app::Memo;
+use crate::channel::cache::Cache;
 use crate::net::Method;
 
 const CALLS_A_SECOND: u32 = 50;
@@ -26,7 +26,7 @@ impl Route {
 #[derive(Default)]
 pub struct Limits {
     /// By kind of route. Several may share one.
-    buckets: Memo,
+    buckets: Cache,
     /// The buckets that are empty, and until when. `None` is the global one.
     holds: Vec<(Option<String>, Instant)>,
     /// When the current second ends, and its calls.

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use crate::channel::app::words::{addresses, link};
-use crate::channel::markup::{Document, Markup, Tag};
+use crate::channel::markup::{Document, Markup, Tag, addresses, link};
 
 pub const MARKUP: Markup = Markup { limit: 2000, size: |text| text.encode_utf16().count(), write };
 

@@ -10,14 +10,13 @@ mod send;
 mod session;
 
 use std::io::Read;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::app::{Feed, at};
-use super::locked;
-use super::rest::{Answer, Call};
-use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
+use super::http::{self, Call};
+use super::push::PushReceiver;
+use crate::channel::{Batch, CallError, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::discord::Connection;
 use crate::net::{Cancel, Client, Method};
 use crate::types::Address;
@@ -28,13 +27,17 @@ const DEFERRED_UPDATE: u8 = 6;
 
 pub struct Discord {
     api: Arc<Api>,
-    feed: Mutex<Feed>,
+    events: PushReceiver,
 }
 
 impl Discord {
     pub fn new(settings: &Connection, client: Client) -> Self {
         let api = Arc::new(Api::new(settings, client));
-        Self { feed: Mutex::new(Feed::new(Box::new(session::Listener::new(api.clone())))), api }
+        Self { events: PushReceiver::new(session::Listener::new(api.clone())), api }
+    }
+
+    fn fault(&self, error: CallError) -> Fault {
+        error.in_sending(&|| self.api.me().is_ok())
     }
 }
 
@@ -44,15 +47,15 @@ impl Channel for Discord {
     }
 
     fn check(&self) -> Result<String, String> {
-        Ok(format!("The token is that of {}.", at(&self.api.get("users/@me")?, "/username")))
+        Ok(format!("The token is that of {}.", self.api.me()?.username))
     }
 
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault> {
-        locked(&self.feed).receive(cursor)
+        self.events.receive(cursor)
     }
 
     fn notes(&self) -> Vec<String> {
-        Vec::from_iter(locked(&self.api.note).take())
+        self.api.notes.take()
     }
 
     /// With no close frame, which would end the session that the next start resumes.
@@ -65,21 +68,17 @@ impl Channel for Discord {
     }
 
     fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
-        Ok(send::send(&self.api, to, post)?)
+        send::send(&self.api, to, post).map_err(|error| self.fault(error))
     }
 
     /// The address is signed, and gets no token.
     fn download(&self, handle: &str, cancel: &Cancel) -> Result<Box<dyn Read>, Fault> {
-        let response = Call::new(Method::Get, handle, "").send(&self.api.client, cancel)?;
-        match response.status {
-            200 => Ok(Box::new(response)),
-            status => Err(Answer::read(response)?.fault(&format!("Discord does not give it out (HTTP {status})"))),
-        }
+        http::file(Call::new(Method::Get, handle, "").send(&self.api.client, cancel)?, "Discord does not give it out")
     }
 
     fn typing(&self, to: &Address) -> Result<(), Fault> {
-        self.api.call(Method::Post, &format!("channels/{}/typing", self.api.room(to)?), &Value::Null)?;
-        Ok(())
+        let show = |room| self.api.call(Method::Post, &format!("channels/{room}/typing"), &Value::Null);
+        self.api.room(to).and_then(show).map(drop).map_err(|error| self.fault(error))
     }
 
     fn acknowledge(&self, press: &str) {

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::api::Api;
-use crate::channel::Post;
-use crate::channel::app::{Trouble, at, label, some};
-use crate::channel::rest::escaped;
+use super::api::{Api, Resource};
+use crate::channel::http::{DELETE, PUT, escaped};
+use crate::channel::json::{self, non_empty};
+use crate::channel::markup::label;
+use crate::channel::{CallError, Post};
 use crate::net::{Body, Method};
 use crate::types::{Act, Address, Button};
 
@@ -13,58 +14,52 @@ use crate::types::{Act, Address, Button};
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 const SUPPRESS_NOTIFICATIONS: u32 = 1 << 12;
 const LARGEST_UPLOAD: u64 = 20 << 20;
-const DELETE: Method = Method::Named("DELETE");
 
-pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, Trouble> {
+pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, CallError> {
     let messages = format!("channels/{}/messages", api.room(to)?);
     // A server may read an escaped ".." as a step up, and deleting that would delete the channel.
     let one = |message: &str| match is_id(message) {
         true => Ok(format!("{messages}/{message}")),
-        false => Err(Trouble::refused("That is not the id of a message on Discord.")),
+        false => Err(CallError::refused("That is not the id of a message on Discord.")),
     };
-    let mut body = json!({
+    let is_silent = matches!(post.act, Act::Say { silent: true, .. });
+    let nonce = (!post.act.amends()).then(|| post.key.to_string());
+    let body = json::object(&[&json!({
         "content": post.text,
         "components": rows(&post.buttons),
         "allowed_mentions": {"parse": []},
-        "flags": SUPPRESS_EMBEDS,
-    });
-    if !post.act.amends() {
-        body["nonce"] = post.key.to_string().into();
-        body["enforce_nonce"] = true.into();
-    }
+        "flags": SUPPRESS_EMBEDS | if is_silent { SUPPRESS_NOTIFICATIONS } else { 0 },
+        "nonce": nonce,
+        "enforce_nonce": nonce.is_some().then_some(true),
+    })]);
+    let create = |more: Value| api.call(Method::Post, &messages, &json::object(&[&body, &more]));
     let sent = match &post.act {
-        Act::Say { reply_to, silent } => {
+        Act::Say { reply_to, .. } => {
             // Discord refuses the whole message over an id that is no number.
-            if let Some(message) = reply_to.as_ref().filter(|id| is_id(id)) {
-                body["message_reference"] = json!({"message_id": message, "fail_if_not_exists": false});
-            }
-            if *silent {
-                body["flags"] = (SUPPRESS_EMBEDS | SUPPRESS_NOTIFICATIONS).into();
-            }
-            api.call(Method::Post, &messages, &body)
+            let reply = reply_to.as_ref().filter(|id| is_id(id));
+            create(json!({"message_reference": reply.map(|id| json!({"message_id": id, "fail_if_not_exists": false}))}))
         }
         Act::Edit(message) => api.call(Method::Named("PATCH"), &one(message)?, &body),
         Act::Delete(message) => api.call(DELETE, &one(message)?, &Value::Null),
         Act::React { message, emoji } => {
-            let (method, emoji) = match some(emoji) {
-                Some(emoji) => (Method::Named("PUT"), emoji),
-                None => (DELETE, api.reactions.reaction(message)?),
+            let (method, emoji) = match non_empty(emoji) {
+                Some(emoji) => (PUT, emoji),
+                None => (DELETE, api.reactions.to(message)?),
             };
             let path = format!("{}/reactions/{}/@me", one(message)?, escaped(&emoji));
-            api.call(method, &path, &Value::Null).inspect(|_| api.reactions.set(message, &emoji))
+            api.call(method, &path, &Value::Null).inspect(|_| api.reactions.note(message, &emoji))
         }
         Act::Poll { question, options, multiple } => {
             let answers: Value = options.iter().map(|option| json!({"poll_media": {"text": option}})).collect();
-            body["poll"] = json!({"question": {"text": question}, "answers": answers, "allow_multiselect": multiple});
-            api.call(Method::Post, &messages, &body)
+            create(json!({"poll": {"question": {"text": question}, "answers": answers, "allow_multiselect": multiple}}))
         }
         Act::File { .. } => {
             let file = post.file.as_ref().filter(|file| file.size <= LARGEST_UPLOAD);
-            let file = file.ok_or_else(|| Trouble::refused("Discord takes no file over 20 MB."))?;
+            let file = file.ok_or_else(|| CallError::refused("Discord takes no file over 20 MB."))?;
             api.upload(&messages, Body::form(&[("payload_json", body.to_string())], "files[0]", file))
         }
     };
-    Ok(some(at(&sent?, "/id")))
+    Ok(non_empty(&json::read::<Resource>(&sent?).id))
 }
 
 fn is_id(id: &str) -> bool {

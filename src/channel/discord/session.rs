@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, WRONG_TOKEN};
-use super::event;
-use crate::channel::Fault;
-use crate::channel::app::{Heard, Source, Trouble, at};
-use crate::channel::rest::seconds;
+use super::event::{self, EventName};
+use crate::channel::http::seconds;
+use crate::channel::push::{EventSource, Pushed};
+use crate::channel::{CallError, Fault, json};
 use crate::net::{NetError, Socket};
-use crate::types::{locked, text};
+use crate::types::text;
 
 const DISPATCH: u64 = 0;
 const HEARTBEAT: u64 = 1;
@@ -29,6 +30,39 @@ const BETWEEN_IDENTIFIES: Duration = Duration::from_secs(5);
 const SPARE_IDENTIFIES: u64 = 10;
 const FORGOTTEN: &str = "Discord has ended the session, so what was said while I was away is lost";
 const NO_INTENT: &str = "Discord withholds messages. Turn on Message Content Intent under Bot in the Developer Portal";
+
+#[derive(Default, Deserialize)]
+struct Frame {
+    op: Option<u64>,
+    #[serde(rename = "t")]
+    name: EventName,
+    #[serde(rename = "s")]
+    number: Option<u64>,
+    #[serde(rename = "d")]
+    data: Value,
+}
+
+#[derive(Default, Deserialize)]
+struct Hello {
+    heartbeat_interval: f64,
+}
+
+#[derive(Default, Deserialize)]
+struct Ready {
+    session_id: String,
+    resume_gateway_url: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Server {
+    url: String,
+    session_start_limit: Logins,
+}
+
+#[derive(Default, Deserialize)]
+struct Logins {
+    remaining: Option<u64>,
+}
 
 pub struct Listener {
     api: Arc<Api>,
@@ -83,9 +117,9 @@ impl Listener {
         Some(Session { id: words.next()?.into(), number: words.next()?.parse().ok()?, url: words.next()?.into() })
     }
 
-    fn connect(&mut self, cursor: Option<&str>) -> Result<Line, Trouble> {
+    fn connect(&mut self, cursor: Option<&str>) -> Result<Line, CallError> {
         if self.me.is_empty() {
-            self.me = at(&self.api.get("users/@me")?, "/id").to_owned();
+            self.me = self.api.me()?.id;
             self.session = cursor.and_then(|cursor| self.stored(cursor));
         }
         let open = |url: &str| {
@@ -100,51 +134,52 @@ impl Listener {
         Ok(Line { socket, interval: LOGIN_TIME, due, is_silent: true, login_by: Some(due) })
     }
 
-    fn usual_server(&self) -> Result<String, Trouble> {
+    fn usual_server(&self) -> Result<String, CallError> {
         let since = self.identified.filter(|_| self.session.is_none()).map(|at| at.elapsed());
         if let Some(wait) = since.and_then(|since| BETWEEN_IDENTIFIES.checked_sub(since)) {
             return Err(Fault::Wait(wait).into());
         }
-        let gateway = self.api.get("gateway/bot")?;
-        let left = gateway["session_start_limit"]["remaining"].as_u64();
+        let Server { url, session_start_limit: Logins { remaining: left } } = json::read(&self.api.get("gateway/bot")?);
         if self.session.is_none() && left.is_some_and(|left| left <= SPARE_IDENTIFIES) {
             let why = "Discord allows this bot few more logins today, so I wait. Is another program using its token?";
-            return Err(Trouble::Login(why.to_owned()));
+            return Err(CallError::Login(why.to_owned()));
         }
-        Ok(at(&gateway, "/url").to_owned())
+        Ok(url)
     }
 
-    fn step(&mut self, line: &mut Line, wait: Duration) -> Result<Heard, Trouble> {
+    fn step(&mut self, line: &mut Line, wait: Duration) -> Result<Pushed, CallError> {
         let until_due = line.due.saturating_duration_since(Instant::now());
         let frame = line.socket.receive(wait.min(until_due)).map_err(|error| self.closed(error))?;
-        let frame: Option<Value> = frame.map(|frame| serde_json::from_slice(&frame).unwrap_or_default());
-        let (now, op) = (Instant::now(), frame.as_ref().and_then(|frame| frame["op"].as_u64()));
+        let frame: Option<Frame> = frame.map(|frame| json::parse(&frame));
+        let (now, op) = (Instant::now(), frame.as_ref().and_then(|frame| frame.op));
         line.is_silent &= frame.is_none();
         if line.is_silent && now >= line.due || line.login_by.is_some_and(|limit| now > limit) {
-            return Err(Trouble::passing("Discord's gateway has stopped answering"));
+            return Err(CallError::unavailable("Discord's gateway has stopped answering"));
         }
         if now >= line.due || op == Some(HEARTBEAT) {
             line.send(HEARTBEAT, self.session.as_ref().map(|session| session.number).into())?;
             (line.due, line.is_silent) = (now + line.interval, true);
         }
-        let Some(frame) = frame else { return Ok(Heard::Nothing) };
+        let Some(frame) = frame else { return Ok(Pushed::Nothing) };
         match op {
             Some(DISPATCH) => {
                 line.login_by = None;
                 return self.dispatched(&frame);
             }
-            Some(HELLO) => self.log_in(line, &frame["d"])?,
-            Some(INVALID_SESSION) if frame["d"] != true => return Err(self.forget()),
+            Some(HELLO) => self.log_in(line, json::read(&frame.data))?,
+            Some(INVALID_SESSION) if frame.data != true => return Err(self.forget()),
             // This is routine, and no outage.
             Some(RECONNECT) if line.login_by.is_none() => *line = self.connect(None)?,
-            Some(INVALID_SESSION | RECONNECT) => return Err(Trouble::passing("Discord asks for a new connection")),
+            Some(INVALID_SESSION | RECONNECT) => {
+                return Err(CallError::unavailable("Discord asks for a new connection"));
+            }
             _ => {}
         }
-        Ok(Heard::Noise)
+        Ok(Pushed::Noise)
     }
 
-    fn log_in(&mut self, line: &mut Line, hello: &Value) -> Result<(), NetError> {
-        line.interval = seconds(hello["heartbeat_interval"].as_f64().unwrap_or_default().max(1000.0) / 1000.0);
+    fn log_in(&mut self, line: &mut Line, hello: Hello) -> Result<(), NetError> {
+        line.interval = seconds(hello.heartbeat_interval.max(1000.0) / 1000.0);
         let jitter = getrandom::u32().unwrap_or_default() % 1000;
         line.due = Instant::now() + line.interval * jitter / 1000;
         let token = self.api.settings.token.expose();
@@ -157,24 +192,23 @@ impl Listener {
     }
 
     /// An event that cannot be read yet is not counted, so resuming brings it again.
-    fn dispatched(&mut self, frame: &Value) -> Result<Heard, Trouble> {
-        let (name, data) = (at(frame, "/t"), &frame["d"]);
-        if name == "READY" {
-            let (id, url) = (at(data, "/session_id").into(), at(data, "/resume_gateway_url").into());
+    fn dispatched(&mut self, frame: &Frame) -> Result<Pushed, CallError> {
+        if frame.name == EventName::Ready {
+            let Ready { session_id: id, resume_gateway_url: url } = json::read(&frame.data);
             self.session = Some(Session { id, number: 0, url });
         }
-        let message = event::read(&self.api, &self.me, name, data)?;
-        if let Some((session, number)) = self.session.as_mut().zip(frame["s"].as_u64()) {
+        let message = event::read(&self.api, &self.me, frame.name, json::read(&frame.data))?;
+        if let Some((session, number)) = self.session.as_mut().zip(frame.number) {
             session.number = number;
         }
         Ok(match (self.cursor(), message) {
-            (Some(mark), Some(message)) => Heard::Message(mark, Box::new(message)),
-            (cursor, _) => Heard::Alive(cursor),
+            (Some(mark), Some(message)) => Pushed::Message(mark, Box::new(message)),
+            (cursor, _) => Pushed::Alive(cursor),
         })
     }
 
-    fn closed(&mut self, error: NetError) -> Trouble {
-        Trouble::Login(match error.close_code() {
+    fn closed(&mut self, error: NetError) -> CallError {
+        CallError::Login(match error.close_code() {
             Some(4004) => WRONG_TOKEN.to_owned(),
             Some(4014) => NO_INTENT.to_owned(),
             Some(4010 | 4011) => "The bot is in more Discord servers than one connection may serve".to_owned(),
@@ -185,23 +219,21 @@ impl Listener {
         })
     }
 
-    fn forget(&mut self) -> Trouble {
+    fn forget(&mut self) -> CallError {
         if self.session.take().is_none() {
-            return Trouble::passing("Discord turned the login away");
+            return CallError::unavailable("Discord turned the login away");
         }
-        *locked(&self.api.note) = Some(format!("{FORGOTTEN}. Please repeat anything there that got no answer."));
-        Trouble::passing(FORGOTTEN)
+        self.api.notes.add(format!("{FORGOTTEN}. Please repeat anything there that got no answer."));
+        CallError::unavailable(FORGOTTEN)
     }
 }
 
-impl Source for Listener {
-    fn hear(&mut self, cursor: Option<&str>, wait: Duration) -> Result<Heard, Trouble> {
+/// Discord takes no acknowledgement: the stored cursor is all that marks our place.
+impl EventSource for Listener {
+    fn next(&mut self, cursor: Option<&str>, wait: Duration) -> Result<Pushed, CallError> {
         let mut line = self.line.take().map_or_else(|| self.connect(cursor), Ok)?;
         let heard = self.step(&mut line, wait)?;
         self.line = Some(line);
         Ok(heard)
     }
-
-    /// Discord takes no acknowledgement: the stored cursor is all that marks our place.
-    fn confirm(&mut self, _: &str) {}
 }

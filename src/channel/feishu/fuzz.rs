@@ -1,15 +1,15 @@
-use serde_json::Value;
+use std::collections::BTreeMap;
 
 use super::frame::{Fragments, Frame};
 use super::{event, post};
-use crate::channel::app::{at, items};
 use crate::channel::fuzz::{assert_small, written};
+use crate::channel::json;
 use crate::types::fuzz::{Check, MARKDOWN};
 
 pub const MARKUP: Check = Check { name: "feishu-markup", run: markup, samples: MARKDOWN };
 pub const EVENT: Check = Check {
     name: "feishu-event",
-    run: |bytes| assert_small(&event::content(&serde_json::from_slice(bytes).ok()?, &Value::Null, "me"), bytes),
+    run: |bytes| assert_small(&event::content(&json::read(&json::value(bytes).ok()?), &Default::default(), "me"), bytes),
     samples: &[
         br#"{"mentions":[{"key":"@_1","id":{"open_id":"me"}},{"key":"@_2","name":"@_1"}],"message_type":"text","content":"{\"text\":\"@_1 a @_2\"}"}"#,
         br#"{"message_type":"post","content":"{\"title\":\"a\",\"content\":[[{\"tag\":\"a\",\"href\":\"b\"},{\"tag\":\"img\",\"image_key\":\"c\"}]]}"}"#,
@@ -23,10 +23,10 @@ pub const FRAME: Check = Check {
 
 fn markup(bytes: &[u8]) -> Option<()> {
     written(post::MARKUP, bytes, |part| {
-        let post: Value = serde_json::from_str(part).unwrap();
-        let elements = items(&post["zh_cn"]["content"]).iter().flat_map(items);
-        let mentions = |element: &Value| element["tag"] != "code_block" && at(element, "/text").contains("<at");
-        elements.inspect(|element| assert!(!mentions(element))).map(|element| at(element, "/text")).collect()
+        let post: BTreeMap<String, event::Element> = json::read(&serde_json::from_str(part).unwrap());
+        let elements = post["zh_cn"].content.iter().flatten();
+        let mentions = |element: &event::Element| element.tag != "code_block" && element.text.contains("<at");
+        elements.inspect(|element| assert!(!mentions(element))).map(|element| element.text.as_str()).collect()
     })
 }
 

@@ -10,10 +10,9 @@ mod send;
 mod socket;
 
 use std::io::Read;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use super::app::{Feed, at};
-use super::locked;
+use super::push::PushReceiver;
 use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::feishu::Connection;
 use crate::net::{Cancel, Client};
@@ -22,13 +21,13 @@ use api::Api;
 
 pub struct Feishu {
     api: Arc<Api>,
-    feed: Mutex<Feed>,
+    events: PushReceiver,
 }
 
 impl Feishu {
     pub fn new(settings: &Connection, client: Client) -> Self {
         let api = Arc::new(Api::new(settings, client));
-        Self { feed: Mutex::new(Feed::new(Box::new(socket::Listener::new(api.clone())))), api }
+        Self { events: PushReceiver::new(socket::Listener::new(api.clone())), api }
     }
 }
 
@@ -39,11 +38,11 @@ impl Channel for Feishu {
     }
 
     fn check(&self) -> Result<String, String> {
-        Ok(format!("The secret is that of {}.", at(&self.api.get("bot/v3/info")?, "/bot/app_name")))
+        Ok(format!("The secret is that of {}.", self.api.me()?.app_name))
     }
 
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault> {
-        locked(&self.feed).receive(cursor)
+        self.events.receive(cursor)
     }
 
     fn close(&self) {
@@ -55,18 +54,16 @@ impl Channel for Feishu {
     }
 
     fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
-        Ok(send::send(&self.api, to, post)?)
+        send::send(&self.api, to, post).map_err(|error| error.in_sending(&|| self.api.me().is_ok()))
     }
 
     fn download(&self, handle: &str, cancel: &Cancel) -> Result<Box<dyn Read>, Fault> {
-        Ok(Box::new(self.api.download(&format!("im/v1/messages/{handle}"), cancel)?))
+        let file = self.api.download(&format!("im/v1/messages/{handle}"), cancel);
+        Ok(Box::new(file.map_err(|error| error.in_sending(&|| self.api.me().is_ok()))?))
     }
 
     /// There is no such sign, and since no send is ever in doubt, the way needs no test.
     fn typing(&self, _: &Address) -> Result<(), Fault> {
         Ok(())
     }
-
-    /// Acknowledging its frame does that.
-    fn acknowledge(&self, _: &str) {}
 }

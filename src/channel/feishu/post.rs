@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::channel::app::words::{Block, blocks, link};
-use crate::channel::markup::{Document, Markup, Tag};
+use crate::channel::json;
+use crate::channel::markup::{Block, Document, Markup, Tag, blocks, link};
 
 /// A part is a post's JSON. A request may have 30 KB, and quoting the part in it can double that.
 pub const MARKUP: Markup = Markup { limit: 10_000, size: str::len, write };
@@ -26,9 +26,7 @@ fn element((text, tags): (&str, &[Tag])) -> Value {
     let styles = STYLES.iter().filter(|(styled, _)| styled.iter().any(|tag| tags.contains(tag)));
     let style: Value = styles.map(|(_, style)| *style).collect();
     // Elsewhere in Feishu `<at>` alerts people, and nothing promises that here it never will.
-    let mut element = json!({"tag": "text", "text": text.replace("<at", "<\u{200b}at"), "style": style});
-    if let Some(url) = link(tags) {
-        (element["tag"], element["href"]) = ("a".into(), url.into());
-    }
-    element
+    let text = text.replace("<at", "<\u{200b}at");
+    let tag = if link(tags).is_some() { "a" } else { "text" };
+    json::object(&[&json!({"tag": tag, "text": text, "style": style, "href": link(tags)})])
 }

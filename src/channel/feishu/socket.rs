@@ -4,16 +4,31 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::api::Api;
 use super::event;
 use super::frame::{self, Fragments, Frame};
-use crate::channel::app::{Heard, Source, Trouble, at};
-use crate::channel::rest::seconds;
+use crate::channel::http::seconds;
+use crate::channel::push::{EventSource, Pushed};
+use crate::channel::{CallError, json};
 use crate::net::Socket;
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(120);
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Endpoint {
+    #[serde(rename = "URL")]
+    url: String,
+    client_config: ClientConfig,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ClientConfig {
+    ping_interval: f64,
+}
 
 pub struct Listener {
     api: Arc<Api>,
@@ -36,49 +51,50 @@ impl Listener {
         Self { api, me: String::new(), line: None }
     }
 
-    fn connect(&mut self) -> Result<Line, Trouble> {
+    fn connect(&mut self) -> Result<Line, CallError> {
         if self.me.is_empty() {
-            self.me = at(&self.api.get("bot/v3/info")?, "/bot/open_id").to_owned();
+            self.me = self.api.me()?.open_id;
         }
-        let endpoint = self.api.endpoint()?;
-        let url = at(&endpoint, "/data/URL");
+        let Endpoint { url, client_config } = self.api.endpoint()?.data();
         let service = url.split(['?', '&']).find_map(|pair| pair.strip_prefix("service_id=")?.parse().ok());
         Ok(Line {
-            socket: self.api.client.socket(url, &self.api.closed)?,
+            socket: self.api.client.socket(&url, &self.api.closed)?,
             service: service.unwrap_or_default(),
-            interval: interval(&endpoint["data"]["ClientConfig"]).unwrap_or(USUAL_INTERVAL),
+            interval: interval(client_config).unwrap_or(USUAL_INTERVAL),
             pinged: None,
             fragments: Fragments::default(),
         })
     }
 
-    fn step(&self, line: &mut Line, wait: Duration) -> Result<Heard, Trouble> {
+    fn step(&self, line: &mut Line, wait: Duration) -> Result<Pushed, CallError> {
         let Some(left) = line.pinged.and_then(|at| line.interval.checked_sub(at.elapsed())) else {
             line.socket.send_binary(&frame::ping(line.service))?;
             line.pinged = Some(Instant::now());
-            return Ok(Heard::Noise);
+            return Ok(Pushed::Noise);
         };
-        let Some(bytes) = line.socket.receive(wait.min(left))? else { return Ok(Heard::Nothing) };
-        let frame = Frame::read(&bytes).ok_or_else(|| Trouble::passing("Feishu sent a frame that I cannot read"))?;
-        let Some(payload) = line.fragments.add(&frame) else { return Ok(Heard::Noise) };
-        let payload: Value = serde_json::from_slice(&payload).unwrap_or_default();
+        let Some(bytes) = line.socket.receive(wait.min(left))? else { return Ok(Pushed::Nothing) };
+        let frame =
+            Frame::read(&bytes).ok_or_else(|| CallError::unavailable("Feishu sent a frame that I cannot read"))?;
+        let Some(payload) = line.fragments.add(&frame) else { return Ok(Pushed::Noise) };
         match frame.header("type") {
-            "pong" => line.interval = interval(&payload).unwrap_or(line.interval),
-            "event" | "card" => match event::read(&self.api, &self.me, &payload) {
-                Some(message) => return Ok(Heard::Message(BASE64_STANDARD.encode(frame.receipt()), Box::new(message))),
+            "pong" => line.interval = interval(json::parse(&payload)).unwrap_or(line.interval),
+            "event" | "card" => match event::read(&self.api, &self.me, &json::parse(&payload)) {
+                Some(message) => {
+                    return Ok(Pushed::Message(BASE64_STANDARD.encode(frame.receipt()), Box::new(message)));
+                }
                 None => line.socket.send_binary(&frame.receipt())?,
             },
             _ => {}
         }
-        Ok(Heard::Noise)
+        Ok(Pushed::Noise)
     }
 }
 
-impl Source for Listener {
-    fn hear(&mut self, _: Option<&str>, wait: Duration) -> Result<Heard, Trouble> {
+impl EventSource for Listener {
+    fn next(&mut self, _: Option<&str>, wait: Duration) -> Result<Pushed, CallError> {
         let (heard, line) = match self.line.take() {
             Some(mut line) => (self.step(&mut line, wait)?, line),
-            None => (Heard::Alive(None), self.connect()?),
+            None => (Pushed::Alive(None), self.connect()?),
         };
         self.line = Some(line);
         Ok(heard)
@@ -90,6 +106,6 @@ impl Source for Listener {
     }
 }
 
-fn interval(config: &Value) -> Option<Duration> {
-    config["PingInterval"].as_f64().filter(|interval| *interval >= 1.0).map(seconds)
+fn interval(ClientConfig { ping_interval }: ClientConfig) -> Option<Duration> {
+    (ping_interval >= 1.0).then(|| seconds(ping_interval))
 }

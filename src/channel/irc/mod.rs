@@ -289,8 +289,6 @@ impl Channel for Irc {
     fn typing(&self, _: &Address) -> Result<(), Fault> {
         self.link().map(drop)
     }
-
-    fn acknowledge(&self, _: &str) {}
 }
 
 fn disconnected() -> Fault {

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::Table;
+
 #[derive(Clone, PartialEq)]
 pub enum Tag {
     Quote,
@@ -48,6 +50,8 @@ pub struct Document {
     pub text: String,
     /// Where each run ends, and its tags from the outermost in.
     runs: Vec<(usize, Vec<Tag>)>,
+    /// The tables that stretches of the text stand for, for a service that can show them as such.
+    pub tables: Vec<Table>,
 }
 
 impl Document {
@@ -89,7 +93,11 @@ pub fn added<'a>(before: &[Tag], after: &'a [Tag]) -> &'a [Tag] {
     &after[before.iter().zip(after).take_while(|(a, b)| a == b).count()..]
 }
 
-fn escape(text: &str) -> String {
+pub fn unescape(html: &str) -> String {
+    html.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+}
+
+pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
@@ -105,5 +113,5 @@ pub fn plain(html: &str) -> String {
         }
         text += content;
     }
-    text.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"").replace("&amp;", "&")
+    unescape(&text.replace("&quot;", "\""))
 }

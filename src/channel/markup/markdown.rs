@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag as Md, TagEnd};
+use pulldown_cmark::{Alignment, CodeBlockKind, Event, LinkType, Options, Parser, Tag as Md, TagEnd};
 
 use super::document::{Document, Tag};
+use super::emphasis::{self, FILLER};
 use super::split::is_visible;
-use super::table;
+use super::table::{Align, Table};
 use crate::channel::Segment;
 
 const LONGEST_LANGUAGE: usize = 32;
@@ -22,9 +23,9 @@ pub fn render(message: &[Segment], longest_link: usize) -> Document {
     for segment in message {
         writer.newlines = 1;
         match segment {
-            Segment::Markdown(source) => writer.markdown(source),
-            Segment::Plain(text) => writer.write(text, None),
-            Segment::Code(text) => writer.write(text, Some(Tag::Pre("".into()))),
+            Segment::Markdown(source) => writer.markdown(&emphasis::padded(source)),
+            Segment::Plain(text) => writer.push(text, None),
+            Segment::Code(text) => writer.push(text, Some(Tag::Pre("".into()))),
         }
     }
     writer.document
@@ -57,8 +58,7 @@ struct Writer {
     links: Vec<(Option<Tag>, String)>,
     /// The language and text of the open code block.
     code: Option<(Rc<str>, String)>,
-    /// The cells of the open table, row by row.
-    table: Vec<Vec<String>>,
+    table: Option<Table>,
 }
 
 impl Writer {
@@ -82,6 +82,12 @@ impl Writer {
                 self.write("*", None);
                 continue;
             }
+            if let Event::Html(html) | Event::InlineHtml(html) = &event {
+                let is_a_word = source.get(..start).is_some_and(|it| it.ends_with(' '))
+                    && source.get(end..).is_some_and(|it| it.starts_with([' ', '.', ',']));
+                self.html(html, is_a_word);
+                continue;
+            }
             self.event(event, source.get(start..end).unwrap_or_default());
         }
         self.definitions(source.get(seen..).unwrap_or_default());
@@ -90,6 +96,19 @@ impl Writer {
             self.write(source.trim(), None);
         }
         self.after_marker = false;
+    }
+
+    /// HTML stays text, but for what models write where Markdown has no line break. `is_a_word` in "use <br> here".
+    fn html(&mut self, html: &str, is_a_word: bool) {
+        let name = html.trim().trim_matches(['<', '>', '/', ' ']).to_ascii_lowercase();
+        let cell = self.table.as_mut().and_then(Table::last_cell).map(|cell| cell.text.is_empty());
+        match (name.as_str(), cell) {
+            ("br", None) if !is_a_word => self.newlines = (self.newlines + 1).min(2),
+            ("br", Some(_)) => self.write("\n", None),
+            ("li", Some(is_empty)) if !html.contains('/') => self.write(if is_empty { "• " } else { "\n• " }, None),
+            ("li" | "ul" | "ol", Some(_)) => {}
+            _ => self.write(html, None),
+        }
     }
 
     fn event(&mut self, event: Event, source: &str) {
@@ -113,7 +132,16 @@ impl Writer {
 
     fn start(&mut self, tag: Md, source: &str) {
         match tag {
-            Md::Paragraph | Md::HtmlBlock | Md::Table(_) => self.block_edge(),
+            Md::Paragraph | Md::HtmlBlock => self.block_edge(),
+            Md::Table(columns) => {
+                let align = |column| match column {
+                    Alignment::None | Alignment::Left => Align::Left,
+                    Alignment::Center => Align::Center,
+                    Alignment::Right => Align::Right,
+                };
+                self.block_edge();
+                self.table = Some(Table { aligns: columns.into_iter().map(align).collect(), ..Table::default() });
+            }
             Md::Heading { .. } => {
                 self.block_edge();
                 self.bold += 1;
@@ -128,8 +156,8 @@ impl Writer {
                 self.lists.push(first);
             }
             Md::Item => self.start_item(),
-            Md::TableHead | Md::TableRow => self.table.push(Vec::new()),
-            Md::TableCell => self.table.last_mut().into_iter().for_each(|row| row.push(String::new())),
+            Md::TableHead | Md::TableRow => self.table.iter_mut().for_each(Table::add_row),
+            Md::TableCell => self.table.iter_mut().for_each(Table::add_cell),
             Md::Strong => self.bold += 1,
             Md::Emphasis => self.italic += 1,
             Md::Strikethrough => self.strike += 1,
@@ -140,7 +168,7 @@ impl Writer {
             }
             Md::Link { dest_url, title, .. } | Md::Image { dest_url, title, .. } => {
                 let has_words = source.chars().take(LONGEST_NAME).take_while(|c| *c != ']').any(char::is_alphanumeric);
-                self.start_link(&dest_url, &title, has_words);
+                self.start_link(&dest_url.replace(FILLER, ""), &title, has_words);
             }
             _ => {}
         }
@@ -198,18 +226,36 @@ impl Writer {
     }
 
     fn end_table(&mut self) {
-        let rows = std::mem::take(&mut self.table);
-        if let Some(columns) = table::columns(&rows) {
-            return self.code_block(&columns, "".into());
+        let mut table = self.table.take().unwrap_or_default();
+        if let Some(columns) = table.columns() {
+            let span = self.span_of(|writer| writer.code_block(&columns, "".into()));
+            table.rows.iter_mut().for_each(|row| row.span = span.clone());
+        } else {
+            for number in 1..table.rows.len() {
+                let lines = table.record(number);
+                table.rows[number].span = self.span_of(|writer| writer.record(&lines));
+            }
         }
-        for lines in table::records(&rows) {
-            let Some((title, rest)) = lines.split_first() else { continue };
-            self.bold += 1;
-            self.write(title, None);
-            self.bold -= 1;
-            rest.iter().for_each(|line| self.write(&format!("\n{line}"), None));
-            self.block_edge();
+        if self.quotes == 0 {
+            self.document.tables.push(table);
         }
+    }
+
+    fn record(&mut self, lines: &[String]) {
+        let Some((title, rest)) = lines.split_first() else { return };
+        self.bold += 1;
+        self.write(title, None);
+        self.bold -= 1;
+        rest.iter().for_each(|line| self.write(&format!("\n{line}"), None));
+        self.block_edge();
+    }
+
+    /// Where the text is that `write` adds, without the blank space round it.
+    fn span_of(&mut self, write: impl FnOnce(&mut Self)) -> Range<usize> {
+        let before = self.document.text.len();
+        write(self);
+        let (end, added) = (self.document.text.len(), self.document.text[before..].trim_start());
+        end - added.len()..end - added.len() + added.trim_end().len()
     }
 
     fn start_code(&mut self, info: &str) {
@@ -231,7 +277,7 @@ impl Writer {
     /// An address that cannot or should not hide behind words is spelled out after them.
     fn start_link(&mut self, url: &str, title: &str, has_words: bool) {
         let tag = Tag::Link(url.into());
-        let possible = has_words && self.links.is_empty() && self.table.is_empty();
+        let possible = has_words && self.links.is_empty() && self.table.is_none();
         let tag = (possible && is_web_address(url) && tag.weight() <= self.longest_link).then_some(tag);
         let notes = [if tag.is_some() { "" } else { url }, title];
         let suffix = notes.iter().filter(|note| !note.is_empty()).map(|note| format!(" ({note})")).collect();
@@ -249,15 +295,23 @@ impl Writer {
 
     fn surplus_cells(&mut self, skipped: &str) {
         let surplus = skipped.trim_matches(|c: char| c == '|' || c.is_whitespace());
-        if let Some(row) = self.table.last_mut().filter(|_| !surplus.is_empty()) {
-            row.push(surplus.to_owned());
+        if !surplus.is_empty() {
+            self.table.iter_mut().for_each(Table::add_cell);
+            self.write(surplus, None);
         }
     }
 
-    /// `code` is the tag for text that is code.
+    /// Text from Markdown. `code` is the tag for text that is code.
     fn write(&mut self, text: &str, code: Option<Tag>) {
-        let cell = self.table.last_mut().and_then(|row| row.last_mut());
-        if let Some(collected) = cell.or(self.code.as_mut().map(|(_, code)| code)) {
+        self.push(&text.replace(FILLER, ""), code);
+    }
+
+    fn push(&mut self, text: &str, code: Option<Tag>) {
+        let tags = self.tags(code);
+        if let Some(cell) = self.table.as_mut().and_then(Table::last_cell) {
+            return cell.push(text, &tags);
+        }
+        if let Some((_, collected)) = &mut self.code {
             return collected.push_str(text);
         }
         if text.is_empty() {
@@ -268,7 +322,7 @@ impl Writer {
             let tags: &[Tag] = if self.quoting { &[Tag::Quote] } else { &[] };
             self.document.push(&"\n".repeat(self.newlines.saturating_sub(present)), tags);
         }
-        self.document.push(text, &self.tags(code));
+        self.document.push(text, &tags);
         (self.newlines, self.after_marker, self.quoting) = (0, false, self.quotes > 0);
     }
 

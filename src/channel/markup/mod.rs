@@ -1,17 +1,21 @@
 //! From a message to the parts that a service takes: Markdown is read once, and each channel writes its own markup.
 
+mod blocks;
 mod document;
+mod emphasis;
 mod markdown;
 mod split;
 mod table;
 
 use std::ops::Range;
 
-pub use document::{Document, Tag, added, plain};
+pub use blocks::{Block, addresses, blocks, label, link};
+pub use document::{Document, Tag, added, escape, plain, unescape};
 pub use markdown::render;
 #[cfg(any(test, fuzzing))]
 pub use split::is_visible;
 pub use split::stretches;
+pub use table::{Align, Row, Table};
 
 /// How a service wants its messages.
 pub struct Markup {

@@ -1,19 +1,18 @@
-//! Calling the homeserver as our user.
+//! Calling the homeserver as our user. It knows a message again by its transaction id, so every call can be repeated.
 
 use std::io::Read;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::channel::Fault;
-use crate::channel::locked;
-use crate::channel::rest::{Answer, Call, escaped, seconds};
+use crate::channel::http::{Answer, Call, escaped, seconds};
+use crate::channel::{CallError, Fault, json, locked};
 use crate::config::Secret;
 use crate::config::channels::matrix::{Connection, Login};
-use crate::net::{Body, Cancel, Client, Method, Response};
+use crate::net::{Body, Cancel, Client, Method, NetError, Response};
 
-pub const PUT: Method = Method::Named("PUT");
 /// Longer than a sync is held.
 const SILENCE: Duration = Duration::from_secs(55);
 /// JSON takes many times its size once it is read.
@@ -30,52 +29,79 @@ pub struct Api {
     user: Mutex<Option<String>>,
 }
 
+/// The fields of the short answers, each of which has one or two.
+#[derive(Default, Deserialize)]
+pub struct Reply {
+    user_id: Option<String>,
+    access_token: Option<String>,
+    pub room_id: Option<String>,
+    pub event_id: Option<String>,
+    pub content_uri: Option<String>,
+    pub displayname: String,
+    pub joined_rooms: Vec<String>,
+    #[serde(rename = "m.upload.size")]
+    pub upload_size: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+struct Refusal {
+    errcode: String,
+    error: String,
+    retry_after_ms: Option<f64>,
+}
+
 impl Api {
     pub fn new(settings: &Connection, client: Client, device: &'static str) -> Self {
         let (token, user) = Default::default();
         Self { settings: settings.clone(), client, closed: Cancel::default(), device, token, user }
     }
 
-    pub fn user(&self) -> Result<String, Fault> {
-        if let Some(user) = locked(&self.user).clone() {
-            return Ok(user);
-        }
-        let user = self.get(&["account", "whoami"], "")?["user_id"].as_str().ok_or_else(foreign)?.to_owned();
+    pub fn user(&self) -> Result<String, CallError> {
+        let known = locked(&self.user).clone();
+        let user = known.map_or_else(|| self.whoami(), Ok)?;
         Ok(locked(&self.user).insert(user).clone())
     }
 
+    pub fn whoami(&self) -> Result<String, CallError> {
+        self.ask(&["account", "whoami"])?.user_id.ok_or_else(foreign)
+    }
+
+    pub fn ask(&self, path: &[&str]) -> Result<Reply, CallError> {
+        Ok(json::read(&self.get(&client_path(path))?))
+    }
+
     /// Null if the answer is too long to read.
-    pub fn get(&self, path: &[&str], query: &str) -> Result<Value, Fault> {
-        read(self.open(Method::Get, &(client_path(path) + query), &|| None, &self.closed)?)
+    pub fn get(&self, path: &str) -> Result<Value, CallError> {
+        read(self.open(Method::Get, path, None, &self.closed)?)
     }
 
-    pub fn call(&self, method: Method, path: &[&str], body: &Value) -> Result<Value, Fault> {
-        let body = || Some((body.to_string().into_bytes().into(), "application/json".to_owned()));
-        read(self.open(method, &client_path(path), &body, &self.closed)?)
+    pub fn call(&self, method: Method, path: &[&str], body: &Value) -> Result<Reply, CallError> {
+        let body = Call::new(method, "", "").json(body).body;
+        Ok(json::read(&read(self.open(method, &client_path(path), body, &self.closed)?)?))
     }
 
-    /// `path` is what follows `/_matrix/`. Gives a success or a redirect.
+    /// `path` is what follows `/_matrix/`. Any status is `Ok`.
     pub fn open(
         &self,
         method: Method,
         path: &str,
-        body: &dyn Fn() -> Option<(Body, String)>,
+        body: Option<(Body, String)>,
         cancel: &Cancel,
-    ) -> Result<Response, Fault> {
+    ) -> Result<Response, CallError> {
         let authorization = format!("Bearer {}", self.token()?.expose());
         let url = format!("{}/_matrix/{path}", self.settings.homeserver);
-        let response = self.send(Call { body: body(), ..Call::new(method, &url, &authorization) }, cancel)?;
+        let response = self.send(Call { body, ..Call::new(method, &url, &authorization) }, cancel)?;
         if response.status == 401 {
             *locked(&self.token) = None;
         }
-        if response.status < 400 { Ok(response) } else { Err(fault(&Answer::read(response).map_err(repeatable)?)) }
+        Ok(response)
     }
 
-    fn send(&self, call: Call, cancel: &Cancel) -> Result<Response, Fault> {
+    fn send(&self, call: Call, cancel: &Cancel) -> Result<Response, CallError> {
         Call { silence: SILENCE, ..call }.send(&self.client, cancel).map_err(repeatable)
     }
 
-    fn token(&self) -> Result<Secret, Fault> {
+    fn token(&self) -> Result<Secret, CallError> {
         let mut token = locked(&self.token);
         let (user, password) = match (&self.settings.login, &*token) {
             (Login::Token(token), _) | (_, Some(token)) => return Ok(token.clone()),
@@ -84,64 +110,61 @@ impl Api {
         let identifier = json!({"type": "m.id.user", "user": user});
         let body = json!({"type": "m.login.password", "identifier": identifier, "password": password, "device_id": self.device});
         let url = format!("{}/_matrix/client/v3/login", self.settings.homeserver);
-        let response = self.send(Call::new(Method::Post, &url, "").json(&body), &self.closed)?;
-        let answer = Answer::read(response).map_err(repeatable)?;
-        match (answer.json["access_token"].as_str(), fault(&answer)) {
-            (Some(new), _) => Ok(token.insert(Secret::new(new)).clone()),
-            // No refusal, since what waits can go out once the password is mended.
-            (None, Fault::Refused(why)) => Err(Fault::Unavailable(format!("{LOGIN_FAILED}: {why}"))),
-            (None, fault) => Err(fault),
-        }
+        let answer = match read(self.send(Call::new(Method::Post, &url, "").json(&body), &self.closed)?) {
+            Err(why) if why.is_refusal() => {
+                return Err(CallError::Login(format!("I cannot log in; check matrix.user and matrix.password: {why}")));
+            }
+            answer => json::read::<Reply>(&answer?),
+        };
+        Ok(token.insert(Secret::new(&answer.access_token.ok_or_else(foreign)?)).clone())
     }
 }
 
-pub const LOGIN_FAILED: &str = "I cannot log in; check matrix.user and matrix.password";
-
-fn client_path(steps: &[&str]) -> String {
+pub fn client_path(steps: &[&str]) -> String {
     // A dot is escaped with the rest, so that no id can climb out of its step.
     steps.iter().fold("client/v3".to_owned(), |path, step| path + "/" + &escaped(step))
 }
 
-/// Null if it is too long.
-pub fn read(response: Response) -> Result<Value, Fault> {
+/// Null if it is too long, or nested too deeply, as anyone in a room can make an event.
+pub fn read(response: Response) -> Result<Value, CallError> {
+    if response.status >= 300 {
+        return Err(refusal(response));
+    }
     let mut bytes = Vec::new();
     let read = response.take(LONGEST_ANSWER as u64).read_to_end(&mut bytes);
+    let is_too_deep = || serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok();
     match read.map_err(|error| Fault::Unavailable(error.to_string()))? {
         LONGEST_ANSWER => Ok(Value::Null),
-        _ => serde_json::from_slice(&bytes).map_err(|_| foreign()),
+        _ => json::value(&bytes).or_else(|_| if is_too_deep() { Ok(Value::Null) } else { Err(foreign()) }),
     }
 }
 
-fn fault(answer: &Answer) -> Fault {
-    let (code, error) = (text(&answer.json["errcode"]), text(&answer.json["error"]));
-    match (code, answer.json["retry_after_ms"].as_f64()) {
-        ("M_LIMIT_EXCEEDED", Some(wait)) => Fault::Wait(seconds(wait / 1000.0)),
+pub fn refusal(response: Response) -> CallError {
+    let answer = match Answer::read(response) {
+        Ok(answer) => answer,
+        Err(error) => return repeatable(error),
+    };
+    let Refusal { errcode, error, retry_after_ms } = json::read(&answer.json);
+    let error = match (errcode.as_str(), retry_after_ms) {
+        ("M_LIMIT_EXCEEDED", Some(wait)) => Fault::Wait(seconds(wait / 1000.0)).into(),
         ("M_UNKNOWN_TOKEN", _) => {
-            Fault::Unavailable("the homeserver does not know my access token; renew matrix.access_token".to_owned())
+            CallError::unavailable("the homeserver does not know my access token; renew matrix.access_token")
         }
-        ("", _) if answer.status < 500 && ![413, 429].contains(&answer.status) => foreign(),
-        _ => repeatable(answer.fault(&format!("The homeserver says: {error} (HTTP {} {code})", answer.status))),
-    }
+        ("", _) => answer.foreign("a homeserver", "matrix.homeserver"),
+        _ => answer.fault(&format!("The homeserver says: {error} (HTTP {} {errcode})", answer.status)).into(),
+    };
+    error.repeatable()
 }
 
-/// The homeserver knows a message again by its transaction id.
-fn repeatable(fault: Fault) -> Fault {
-    if let Fault::Doubtful(why) = fault { Fault::Unavailable(why) } else { fault }
+fn repeatable(error: NetError) -> CallError {
+    CallError::from(error).repeatable()
 }
 
-pub fn foreign() -> Fault {
-    Fault::Unavailable("that is not a homeserver's answer; check matrix.homeserver".to_owned())
+pub fn foreign() -> CallError {
+    CallError::unavailable("that is not a homeserver's answer; check matrix.homeserver")
 }
 
-/// A refusal becomes null, for what may well not be there.
-pub fn optional(outcome: Result<Value, Fault>) -> Result<Value, Fault> {
-    if matches!(outcome, Err(Fault::Refused(_))) { Ok(Value::Null) } else { outcome }
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+/// A refusal becomes an empty answer, for what may well not be there.
+pub fn optional<T: Default>(outcome: Result<T, CallError>) -> Result<T, CallError> {
+    outcome.or_else(|error| if error.is_refusal() { Ok(T::default()) } else { Err(error) })
 }

@@ -1,11 +1,11 @@
 //! A room's event as the gateway's message.
 
-use serde_json::Value;
+use serde::Deserialize;
 
-use super::api::{list, text};
-use crate::channel::rest::escaped;
-use crate::channel::{Attachment, AttachmentKind, Content, Extras, Inbound, holds_secret};
-use crate::types::{Address, ChannelId, Place, Sender};
+use crate::channel::http::escaped;
+use crate::channel::json::non_empty;
+use crate::channel::{Attachment, AttachmentKind, Content, Inbound, holds_secret};
+use crate::types::{Address, ChannelId, Place, Sender, text};
 
 #[derive(Default)]
 pub struct Me {
@@ -13,34 +13,96 @@ pub struct Me {
     pub display_name: String,
 }
 
-/// The event that this one answers. In a thread, apps name the one before for those who know no threads.
-pub fn replies_to(event: &Value) -> Option<&str> {
-    let relation = &event["content"]["m.relates_to"];
-    relation["m.in_reply_to"]["event_id"].as_str().filter(|_| relation["is_falling_back"] != true)
+#[derive(Default, Deserialize)]
+pub struct Event {
+    pub event_id: String,
+    pub sender: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub state_key: String,
+    pub origin_server_ts: u64,
+    pub content: EventContent,
+    pub unsigned: Unsigned,
 }
 
-/// `chat` is the room, or in private the person. `parent` is the event that it replies to or edits, or null.
-pub fn read(event: &Value, parent: &Value, (place, chat): (Place, &str), me: &Me) -> Option<Inbound> {
-    let (id, sender) = (event["event_id"].as_str()?, event["sender"].as_str()?);
-    let relation = &event["content"]["m.relates_to"];
-    let is_edit = relation["rel_type"] == "m.replace";
-    let body = if is_edit { &event["content"]["m.new_content"] } else { &event["content"] };
-    let in_thread = if is_edit { &parent["content"]["m.relates_to"] } else { relation };
-    let thread = in_thread["event_id"].as_str().filter(|_| in_thread["rel_type"] == "m.thread").map(str::to_owned);
+#[derive(Default, Deserialize)]
+pub struct Unsigned {
+    pub prev_content: Option<Box<EventContent>>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct EventContent {
+    msgtype: String,
+    body: String,
+    formatted_body: String,
+    filename: Option<String>,
+    url: String,
+    geo_uri: String,
+    #[serde(rename = "m.mentions")]
+    mentions: Mentions,
+    #[serde(rename = "m.relates_to")]
+    pub relation: Relation,
+    #[serde(rename = "m.new_content")]
+    new_content: Option<Box<EventContent>>,
+
+    pub membership: String,
+    pub join_rule: String,
+    pub history_visibility: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Mentions {
+    user_ids: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Relation {
+    rel_type: String,
+    event_id: String,
+    pub key: String,
+    is_falling_back: bool,
+    #[serde(rename = "m.in_reply_to")]
+    in_reply_to: Option<Box<Relation>>,
+}
+
+/// A page of a room's history, or of an event's relations.
+#[derive(Default, Deserialize)]
+pub struct Page {
+    pub chunk: Vec<Event>,
+    pub end: Option<String>,
+}
+
+impl Relation {
+    fn target(&self, kind: &str) -> Option<String> {
+        non_empty(&self.event_id).filter(|_| self.rel_type == kind)
+    }
+
+    /// The event that this one answers or edits. In a thread, apps name the one before for those who know no threads.
+    pub fn parent(&self) -> Option<String> {
+        let answered = self.in_reply_to.as_ref().filter(|_| !self.is_falling_back);
+        answered.and_then(|reply| non_empty(&reply.event_id)).or(self.target("m.replace"))
+    }
+}
+
+/// `chat` is the room, or in private the person. `parent` is the event that it replies to or edits, or an empty one.
+pub fn read(event: &Event, parent: &Event, (place, chat): (Place, &str), me: &Me) -> Option<Inbound> {
+    let (id, sender, relation) = (non_empty(&event.event_id)?, non_empty(&event.sender)?, &event.content.relation);
+    let is_edit = relation.rel_type == "m.replace";
+    let body = if is_edit { event.content.new_content.as_deref()? } else { &event.content };
+    let thread = if is_edit { &parent.content.relation } else { relation }.target("m.thread");
     let is_mention = mentions(body, me);
-    let mut addressed = place == Place::Private || parent["sender"] == me.id.as_str() || is_mention;
-    let content = match (text(&event["type"]), text(&body["msgtype"])) {
+    let mut addressed = place == Place::Private || parent.sender == me.id || is_mention;
+    let content = match (event.kind.as_str(), body.msgtype.as_str()) {
         ("m.reaction", _) => {
             addressed = false;
-            let (message, emoji) = (relation["event_id"].as_str()?, relation["key"].as_str()?);
-            Content::Reaction { message: message.to_owned(), emoji: crate::types::text::line(emoji, 64) }
+            Content::Reaction { message: non_empty(&relation.event_id)?, emoji: text::line(&relation.key, 64) }
         }
         ("m.sticker", _) => Content::Unreadable("stickers"),
         // Bots speak in notices, which are never to be answered. A deleted message has no type.
         (_, "m.notice" | "") => return None,
         (_, kind) => {
             let file = attachment(body);
-            let has_caption = body["filename"].is_string() && body["filename"] != body["body"];
+            let has_caption = body.filename.as_ref().is_some_and(|name| *name != body.body);
             let words = if file.is_none() || has_caption { words(body) } else { "" };
             let called = without_call(words, me, is_mention);
             addressed |= called.is_some();
@@ -49,20 +111,18 @@ pub fn read(event: &Value, parent: &Value, (place, chat): (Place, &str), me: &Me
                 // It is not run twice. One with a secret goes on, to be deleted.
                 _ if is_edit && holds_secret(&words.replacen('!', "/", 1)) => words.to_owned(),
                 _ if is_edit => format!("[Edited to read:]\n{words}"),
-                "m.location" => format!("[A place: {}] {words}", text(&body["geo_uri"])),
+                "m.location" => format!("[A place: {}] {words}", body.geo_uri),
                 _ => words.to_owned(),
             };
-            let quoted = Some(self::words(&parent["content"])).filter(|it| !is_edit && !it.is_empty());
-            let files = file.filter(|_| !is_edit).into_iter().collect();
-            let extras = Extras { message: Some(id.to_owned()), album: None, files };
-            Content::Text { text, quoted: quoted.map(str::to_owned), extras }
+            let quoted = non_empty(self::words(&parent.content)).filter(|_| !is_edit);
+            Content::said(&id, text, quoted, file.filter(|_| !is_edit).into_iter().collect())
         }
     };
     Some(Inbound {
-        id: id.to_owned(),
+        id,
         address: Address { channel: ChannelId::Matrix, chat: chat.to_owned(), thread },
         place,
-        sender: Sender { id: sender.to_owned(), name: local_part(sender).to_owned() },
+        sender: Sender { name: local_part(&sender).to_owned(), id: sender },
         addressed,
         content,
     })
@@ -72,16 +132,15 @@ fn local_part(id: &str) -> &str {
     id.trim_start_matches('@').split(':').next().unwrap_or_default()
 }
 
-/// Without the quotation with which older apps begin a reply.
-fn words(content: &Value) -> &str {
-    let body = text(&content["body"]);
-    let has_quotation = content["m.relates_to"]["m.in_reply_to"].is_object() && body.starts_with("> ");
-    body.split_once("\n\n").filter(|_| has_quotation).map_or(body, |(_, words)| words)
+/// Without the quotation with which a reply may begin. Its sender can forge that, so the original is fetched instead.
+fn words(content: &EventContent) -> &str {
+    let has_quotation = content.relation.in_reply_to.is_some() && content.body.starts_with("> ");
+    content.body.split_once("\n\n").filter(|_| has_quotation).map_or(&content.body, |(_, words)| words)
 }
 
-fn mentions(content: &Value, me: &Me) -> bool {
-    let links = text(&content["formatted_body"]).rsplit("</mx-reply>").next().unwrap_or_default();
-    list(&content["m.mentions"]["user_ids"]).iter().any(|id| *id == me.id.as_str())
+fn mentions(content: &EventContent, me: &Me) -> bool {
+    let links = content.formatted_body.rsplit("</mx-reply>").next().unwrap_or_default();
+    content.mentions.user_ids.contains(&me.id)
         || words(content).contains(&me.id)
         || links.contains(&me.id)
         || links.replace('.', "%2E").contains(&escaped(&me.id))
@@ -100,14 +159,13 @@ fn without_call<'a>(words: &'a str, me: &Me, is_mention: bool) -> Option<&'a str
     names.into_iter().find_map(after).filter(|rest| !is_other_id(rest)).map(|rest| rest[1..].trim())
 }
 
-fn attachment(content: &Value) -> Option<Attachment> {
-    let kind = match text(&content["msgtype"]) {
+fn attachment(content: &EventContent) -> Option<Attachment> {
+    let kind = match content.msgtype.as_str() {
         "m.image" => AttachmentKind::Photo,
         "m.audio" => AttachmentKind::Speech,
         "m.video" => AttachmentKind::Video,
         "m.file" => AttachmentKind::Document,
         _ => return None,
     };
-    let name = content["filename"].as_str().unwrap_or(text(&content["body"]));
-    Some(Attachment { kind, handle: text(&content["url"]).to_owned(), name: name.to_owned() })
+    Some(Attachment::new(kind, &content.url, content.filename.as_ref().unwrap_or(&content.body)))
 }

@@ -1,8 +1,6 @@
-use serde_json::Value;
-
 use super::{event, send};
 use crate::channel::fuzz::{heard, written};
-use crate::channel::markup;
+use crate::channel::{json, markup};
 use crate::types::Place;
 use crate::types::fuzz::{Check, MARKDOWN};
 
@@ -19,7 +17,7 @@ pub const EVENT: Check = Check {
 };
 
 fn read(bytes: &[u8]) -> Option<()> {
-    let (event, me): (Value, _) =
-        (serde_json::from_slice(bytes).ok()?, event::Me { id: "@pea:c".into(), display_name: "Pea".into() });
+    let (event, me): (event::Event, _) =
+        (json::parse(bytes), event::Me { id: "@pea:c".into(), display_name: "Pea".into() });
     heard(&event::read(&event, &event, (Place::Group, "!room:c"), &me)?, bytes)
 }

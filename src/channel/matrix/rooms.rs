@@ -1,15 +1,18 @@
 //! Which rooms are private, and which one is a person's.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::json;
 
 use super::Matrix;
-use super::api::{PUT, foreign, list, optional, text};
-use crate::channel::Fault;
-use crate::channel::locked;
+use super::api::{client_path, foreign, optional};
+use super::event::Event;
+use crate::channel::http::PUT;
+use crate::channel::{CallError, json, locked};
 use crate::net::Method;
 use crate::types::text::fingerprint;
 
-const MOST_KNOWN: usize = 200;
 /// For each person in `m.direct`.
 const MOST_DIRECT: usize = 4;
 /// With this many, only an owner's invitation is accepted.
@@ -32,22 +35,34 @@ pub enum Kind {
     Deserted,
 }
 
+/// The account's `m.direct`: each person's private rooms.
+type Direct = BTreeMap<String, Vec<String>>;
+
+#[derive(Default, Deserialize)]
+struct Told {
+    told: bool,
+}
+
 impl Matrix {
     /// Asks the server each time, unless the room is known to be shared.
-    pub(super) fn kind(&self, room: &str) -> Result<Kind, Fault> {
-        let known = locked(&self.rooms).iter().find(|(id, _)| id == room).map(|(_, kind)| kind.clone());
+    pub(super) fn kind(&self, room: &str) -> Result<Kind, CallError> {
+        let known = self.rooms.get(room);
         if known == Some(Kind::Shared) || self.is_listed(room) {
             return Ok(Kind::Shared);
         }
-        let kind = match self.api.get(&["rooms", room, "state"], "") {
-            Err(Fault::Refused(_)) => Kind::Deserted,
-            state => judge(&state?, &self.api.user()?),
+        let kind = match self.api.get(&client_path(&["rooms", room, "state"])) {
+            Err(error) if error.is_refusal() => Kind::Deserted,
+            // With too much state to read, it has had many members.
+            state => match json::read::<Option<Vec<Event>>>(&state?) {
+                Some(state) => judge(&state, &self.api.user()?),
+                None => Kind::Shared,
+            },
         };
         if matches!(kind, Kind::Shared | Kind::Open) && matches!(known, Some(Kind::Private(_))) {
             self.tell_once(room, NO_LONGER_PRIVATE)?;
         }
         if !matches!(kind, Kind::Private(_)) {
-            self.note_kind(room, kind.clone());
+            self.rooms.set(room, kind.clone());
         }
         Ok(kind)
     }
@@ -56,37 +71,35 @@ impl Matrix {
         self.api.settings.groups.iter().any(|group| group == room)
     }
 
-    fn note_kind(&self, room: &str, kind: Kind) {
-        let mut rooms = locked(&self.rooms);
-        rooms.retain(|(id, _)| id != room);
-        rooms.truncate(MOST_KNOWN);
-        rooms.insert(0, (room.to_owned(), kind));
+    fn direct(&self) -> Result<Direct, CallError> {
+        let path = client_path(&["user", &self.api.user()?, "account_data", "m.direct"]);
+        Ok(json::read(&optional(self.api.get(&path))?))
     }
 
     /// Where we last talked to them. It may not be private any more.
     pub(super) fn latest_room(&self, person: &str) -> Option<String> {
-        let is_theirs = |kind: &Kind| matches!(kind, Kind::Private(with) if with == person);
-        locked(&self.rooms).iter().find(|(_, kind)| is_theirs(kind)).map(|(room, _)| room.clone())
+        self.rooms.key_of(&Kind::Private(person.to_owned()))
     }
 
     /// Makes it the person's room. The account's `m.direct` keeps that over a restart.
-    pub(super) fn prefer(&self, person: &str, room: &str) -> Result<(), Fault> {
+    pub(super) fn prefer(&self, person: &str, room: &str) -> Result<(), CallError> {
         if self.latest_room(person).as_deref() == Some(room) {
             return Ok(());
         }
-        let path = ["user", &self.api.user()?, "account_data", "m.direct"];
-        let mut direct = Some(optional(self.api.get(&path, ""))?).filter(Value::is_object).unwrap_or_default();
-        if direct[person][0] != room {
-            let others = list(&direct[person]).iter().map(text).filter(|other| *other != room);
-            direct[person] = [room].into_iter().chain(others).take(MOST_DIRECT).collect();
-            optional(self.api.call(PUT, &path, &direct))?;
+        let mut direct = self.direct()?;
+        let theirs = direct.entry(person.to_owned()).or_default();
+        if theirs.first().is_none_or(|first| first != room) {
+            theirs.retain(|other| other != room);
+            theirs.truncate(MOST_DIRECT - 1);
+            theirs.insert(0, room.to_owned());
+            optional(self.api.call(PUT, &["user", &self.api.user()?, "account_data", "m.direct"], &json!(direct)))?;
         }
-        self.note_kind(room, Kind::Private(person.to_owned()));
+        self.rooms.set(room, Kind::Private(person.to_owned()));
         Ok(())
     }
 
     /// A room that is private with `person` at this moment. It is made if there is none.
-    pub(super) fn private_room(&self, person: &str) -> Result<String, Fault> {
+    pub(super) fn private_room(&self, person: &str) -> Result<String, CallError> {
         let private = Kind::Private(person.to_owned());
         if let Some(room) = self.latest_room(person)
             && self.kind(&room)? == private
@@ -94,8 +107,7 @@ impl Matrix {
             return Ok(room);
         }
         let _alone = locked(&self.searching);
-        let direct = optional(self.api.get(&["user", &self.api.user()?, "account_data", "m.direct"], ""))?;
-        for room in list(&direct[person]).iter().map(text).take(MOST_DIRECT) {
+        for room in self.direct()?.get(person).into_iter().flatten().take(MOST_DIRECT) {
             if self.kind(room)? == private {
                 return self.prefer(person, room).map(|()| room.to_owned());
             }
@@ -103,24 +115,23 @@ impl Matrix {
         // Whoever is brought in later cannot read what was said before.
         let history = json!({"type": "m.room.history_visibility", "content": {"history_visibility": "invited"}});
         let wanted = json!({"preset": "trusted_private_chat", "is_direct": true, "invite": [person], "initial_state": [history]});
-        let made = self.api.call(Method::Post, &["createRoom"], &wanted)?;
-        let room = made["room_id"].as_str().ok_or_else(foreign)?;
+        let room = &self.api.call(Method::Post, &["createRoom"], &wanted)?.room_id.ok_or_else(foreign)?;
         if self.kind(room)? != private {
             self.leave(room)?;
-            return Err(Fault::Refused("The homeserver makes no private room without encryption.".to_owned()));
+            return Err(CallError::refused("The homeserver makes no private room without encryption."));
         }
         self.prefer(person, room).map(|()| room.to_owned())
     }
 
     /// A stranger's invitation is accepted too, since that is how they ask to be paired.
-    pub(super) fn join(&self, room: &str, inviter: &str) -> Result<(), Fault> {
+    pub(super) fn join(&self, room: &str, inviter: &str) -> Result<(), CallError> {
         let is_wanted = self.is_listed(room) || self.owners.iter().any(|owner| owner == inviter);
-        if !is_wanted && list(&self.api.get(&["joined_rooms"], "")?["joined_rooms"]).len() >= MOST_ROOMS {
-            self.report(format!("I declined an invitation, since I am in {MOST_ROOMS} rooms already."));
+        if !is_wanted && self.api.ask(&["joined_rooms"])?.joined_rooms.len() >= MOST_ROOMS {
+            self.notes.add(format!("I declined an invitation, since I am in {MOST_ROOMS} rooms already."));
             return self.leave(room);
         }
         self.api.call(Method::Post, &["join", room], &json!({}))?;
-        locked(&self.rooms).retain(|(id, _)| id != room);
+        self.rooms.remove(room);
         match self.kind(room)? {
             Kind::Private(person) => self.prefer(&person, room),
             Kind::Encrypted => self.tell_of_encryption(room),
@@ -128,19 +139,19 @@ impl Matrix {
         }
     }
 
-    pub(super) fn leave(&self, room: &str) -> Result<(), Fault> {
+    pub(super) fn leave(&self, room: &str) -> Result<(), CallError> {
         optional(self.api.call(Method::Post, &["rooms", room, "leave"], &json!({}))).map(drop)
     }
 
-    pub(super) fn tell_of_encryption(&self, room: &str) -> Result<(), Fault> {
+    pub(super) fn tell_of_encryption(&self, room: &str) -> Result<(), CallError> {
         self.tell_once(room, ENCRYPTED)
     }
 
     /// The room's account data remembers that it was said.
-    fn tell_once(&self, room: &str, words: &str) -> Result<(), Fault> {
+    fn tell_once(&self, room: &str, words: &str) -> Result<(), CallError> {
         let mark = format!("peaclaw.told.{:x}", fingerprint(words));
         let path = ["user", &self.api.user()?, "rooms", room, "account_data", &mark];
-        if optional(self.api.get(&path, ""))?["told"] != true {
+        if !json::read::<Told>(&optional(self.api.get(&client_path(&path)))?).told {
             let message = json!({"msgtype": "m.text", "body": words, "m.mentions": {}});
             let key = fingerprint(&[room, words].concat()).to_string();
             optional(self.api.call(PUT, &["rooms", room, "send", "m.room.message", &key], &message))?;
@@ -150,19 +161,18 @@ impl Matrix {
     }
 }
 
-/// By a room's state, which is null if there is too much of it.
-fn judge(state: &Value, me: &str) -> Kind {
-    let events = |kind: &'static str| list(state).iter().filter(move |event| event["type"] == kind);
-    let setting = |kind, key: &str| events(kind).next().map_or("", |event| text(&event["content"][key]));
-    let is_open = !["", "invite", "private"].contains(&setting("m.room.join_rules", "join_rule"))
-        || setting("m.room.history_visibility", "history_visibility") == "world_readable";
-    let is_present = |member: &Value| ["join", "invite"].contains(&text(&member["content"]["membership"]));
-    let others: Vec<_> = events("m.room.member").filter(|member| member["state_key"] != me).collect();
+fn judge(state: &[Event], me: &str) -> Kind {
+    let events = |kind: &'static str| state.iter().filter(move |event| event.kind == kind);
+    let is_open = events("m.room.join_rules")
+        .any(|it| !["", "invite", "private"].contains(&it.content.join_rule.as_str()))
+        || events("m.room.history_visibility").any(|it| it.content.history_visibility == "world_readable");
+    let is_present = |member: &Event| ["join", "invite"].contains(&member.content.membership.as_str());
+    let others: Vec<_> = events("m.room.member").filter(|member| member.state_key != me).collect();
     match others[..] {
         _ if events("m.room.encryption").next().is_some() => Kind::Encrypted,
         [_] if events("m.room.member").any(|member| !is_present(member)) => Kind::Deserted,
-        [other] if !is_open => Kind::Private(text(&other["state_key"]).to_owned()),
-        [] | [_] if !state.is_null() => Kind::Open,
+        [other] if !is_open => Kind::Private(other.state_key.clone()),
+        [] | [_] => Kind::Open,
         _ => Kind::Shared,
     }
 }

@@ -4,10 +4,11 @@ use std::io::Read;
 
 use serde_json::{Value, json};
 
-use super::api::{self, Api, PUT, foreign, list, optional, text};
+use super::api::{self, Api, Reply, foreign, optional};
+use super::event::Page;
+use crate::channel::http::{self, Call, PUT, escaped};
 use crate::channel::markup::{self, Document, Markup};
-use crate::channel::rest::{Call, escaped};
-use crate::channel::{Fault, Post};
+use crate::channel::{CallError, Post, json};
 use crate::net::{Body, Cancel, Method};
 use crate::types::{Act, FileForm, Format, OpenFile};
 
@@ -20,29 +21,28 @@ fn size(html: &str) -> usize {
 }
 
 /// Gives the id of the message, if it made one.
-pub fn send(api: &Api, room: &str, thread: Option<&str>, post: &Post) -> Result<Option<String>, Fault> {
+pub fn send(api: &Api, room: &str, thread: Option<&str>, post: &Post) -> Result<Option<String>, CallError> {
     let key = post.key.to_string();
     let put = |kind: &str, content: &Value| api.call(PUT, &["rooms", room, "send", kind, &key], content);
     let redact = |event: &str| api.call(PUT, &["rooms", room, "redact", event, &format!("{key}{event}")], &json!({}));
-    let (mut content, reply_to) = match &post.act {
+    let (content, reply_to) = match &post.act {
         // Notices ring no phone.
         Act::Say { reply_to, silent } => (words(&post.text, if *silent { "m.notice" } else { "m.text" }), reply_to),
         Act::File { form, .. } => (upload(api, post.file.as_ref(), *form)?, &None),
         Act::Edit(event) => {
-            let mut content = words(&post.text, "m.text");
-            content["m.new_content"] = content.clone();
-            content["m.relates_to"] = json!({"rel_type": "m.replace", "event_id": event});
-            return put("m.room.message", &content).map(|_| None);
+            let content = words(&post.text, "m.text");
+            let edit = json!({"m.new_content": content, "m.relates_to": {"rel_type": "m.replace", "event_id": event}});
+            return put("m.room.message", &json::object(&[&content, &edit])).map(|_| None);
         }
         Act::Delete(event) => return redact(event).map(|_| None),
         Act::React { message, emoji } => {
             let path = format!("client/v1/rooms/{}/relations/{}/m.annotation", escaped(room), escaped(message));
-            let (me, all) = (api.user()?, api::read(api.open(Method::Get, &path, &|| None, &api.closed)?)?);
+            let (me, all): (_, Page) = (api.user()?, json::read(&api.get(&path)?));
             let mut is_there = emoji.is_empty();
-            for ours in list(&all["chunk"]).iter().filter(|reaction| reaction["sender"] == me.as_str()) {
-                match ours["content"]["m.relates_to"]["key"] == emoji.as_str() {
+            for ours in all.chunk.iter().filter(|reaction| reaction.sender == me) {
+                match ours.content.relation.key == *emoji {
                     true => is_there = true,
-                    false => drop(redact(text(&ours["event_id"]))?),
+                    false => drop(redact(&ours.event_id)?),
                 }
             }
             let relation = json!({"rel_type": "m.annotation", "event_id": message, "key": emoji});
@@ -52,16 +52,14 @@ pub fn send(api: &Api, room: &str, thread: Option<&str>, post: &Post) -> Result<
                 put("m.reaction", &json!({"m.relates_to": relation})).map(|_| None)
             };
         }
-        Act::Poll { .. } => return Err(Fault::Refused("I cannot make polls on Matrix.".to_owned())),
+        Act::Poll { .. } => return Err(CallError::refused("I cannot make polls on Matrix.")),
     };
-    if let Some(event) = reply_to.as_deref().filter(|id| id.starts_with('$')).or(thread) {
-        content["m.relates_to"] = match thread {
-            Some(root) => json!({"rel_type": "m.thread", "event_id": root, "is_falling_back": event == root}),
-            None => json!({}),
-        };
-        content["m.relates_to"]["m.in_reply_to"] = json!({"event_id": event});
-    }
-    Ok(put("m.room.message", &content)?["event_id"].as_str().map(str::to_owned))
+    let relation = reply_to.as_deref().filter(|id| id.starts_with('$')).or(thread).map(|event| {
+        let in_thread =
+            thread.map(|root| json!({"rel_type": "m.thread", "event_id": root, "is_falling_back": event == root}));
+        json::object(&[&in_thread.into(), &json!({"m.in_reply_to": {"event_id": event}})])
+    });
+    Ok(put("m.room.message", &json::object(&[&content, &json!({"m.relates_to": relation})]))?.event_id)
 }
 
 fn words(html: &str, kind: &str) -> Value {
@@ -70,15 +68,13 @@ fn words(html: &str, kind: &str) -> Value {
         let (prose, code) = piece.split_at(piece.find("<pre>").unwrap_or(piece.len()));
         formatted.extend([&prose.replace('\n', "<br>"), code]);
     }
-    let mut content = message(kind, &markup::plain(html));
-    content["format"] = "org.matrix.custom.html".into();
-    content["formatted_body"] = formatted.into();
     // Asks apps not to have a link fetched, by which a fooled model could leak data with nobody clicking.
-    content["com.beeper.linkpreviews"] = json!([]);
-    content
+    let format =
+        json!({"format": "org.matrix.custom.html", "formatted_body": formatted, "com.beeper.linkpreviews": []});
+    json::object(&[&message(kind, &markup::plain(html)), &format])
 }
 
-/// An empty `m.mentions` alerts nobody. Older servers look for `@room` in the body, so an invisible sign breaks that.
+/// An empty `m.mentions` alerts nobody. Bridges look for `@room` in the body, so an invisible sign breaks that.
 fn message(kind: &str, body: &str) -> Value {
     let mut safe = String::new();
     for piece in body.split_inclusive('@') {
@@ -90,16 +86,16 @@ fn message(kind: &str, body: &str) -> Value {
     json!({"msgtype": kind, "body": safe, "m.mentions": {}})
 }
 
-fn upload(api: &Api, file: Option<&OpenFile>, form: FileForm) -> Result<Value, Fault> {
-    let file = file.ok_or(Fault::Refused("The file is gone.".to_owned()))?;
+fn upload(api: &Api, file: Option<&OpenFile>, form: FileForm) -> Result<Value, CallError> {
+    let file = file.ok_or(CallError::refused("The file is gone."))?;
     let (path, mime) = (format!("media/v3/upload?filename={}", escaped(&file.name)), file.format.mime());
-    let body = || Some((Body::file(file), mime.to_owned()));
-    // A server hangs up on a file that is too large, which would look like an outage for ever.
-    let limits = optional(api.open(Method::Get, "client/v1/media/config", &|| None, &api.closed).and_then(api::read))?;
-    if let Some(most) = limits["m.upload.size"].as_u64().filter(|most| file.size > *most) {
-        return Err(Fault::Refused(format!("The homeserver takes no file over {} KB.", most / 1024)));
+    // A server may hang up on a file that is too large, which would look like an outage for ever.
+    let limits: Reply = json::read(&optional(api.get("client/v1/media/config"))?);
+    if let Some(most) = limits.upload_size.filter(|most| file.size > *most) {
+        return Err(CallError::refused(&format!("The homeserver takes no file over {} KB.", most / 1024)));
     }
-    let stored = api::read(api.open(Method::Post, &path, &body, &api.closed)?)?;
+    let stored = api::read(api.open(Method::Post, &path, Some((Body::file(file), mime.to_owned())), &api.closed)?)?;
+    let url = json::read::<Reply>(&stored).content_uri.ok_or_else(foreign)?;
     let kind = match file.format {
         _ if form == FileForm::Document => "m.file",
         format if format.is_picture() => "m.image",
@@ -107,27 +103,22 @@ fn upload(api: &Api, file: Option<&OpenFile>, form: FileForm) -> Result<Value, F
         Format::Mp4 => "m.video",
         _ => "m.file",
     };
-    let mut content = message(kind, &file.name);
-    content["url"] = stored["content_uri"].as_str().ok_or_else(foreign)?.into();
-    content["info"] = json!({"mimetype": mime, "size": file.size});
-    Ok(content)
+    Ok(json::object(&[&message(kind, &file.name), &json!({"url": url, "info": {"mimetype": mime, "size": file.size}})]))
 }
 
 /// Always from our own homeserver, whichever server the address names.
-pub fn download(api: &Api, address: &str, cancel: &Cancel) -> Result<Box<dyn Read>, Fault> {
+pub fn download(api: &Api, address: &str, cancel: &Cancel) -> Result<Box<dyn Read>, CallError> {
     let parts = address.strip_prefix("mxc://").and_then(|rest| rest.split_once('/'));
-    let (server, id) = parts.ok_or(Fault::Refused("the file is encrypted, or has no Matrix address".to_owned()))?;
-    let open = |root| api.open(Method::Get, &format!("{root}/{}/{}", escaped(server), escaped(id)), &|| None, cancel);
-    let mut response = match open("client/v1/media/download") {
-        Err(Fault::Refused(why)) if why.contains("M_UNRECOGNIZED") => open("media/v3/download")?,
-        response => response?,
-    };
-    // Large homeservers keep their files elsewhere. The token does not go there.
-    if let Some(elsewhere) = response.header("location").filter(|_| response.status >= 300).map(str::to_owned) {
-        response = Call::new(Method::Get, &elsewhere, "").send(&api.client, cancel)?;
-    }
-    match response.status {
-        200 => Ok(Box::new(response)),
-        status => Err(Fault::Refused(format!("the homeserver's file store answered HTTP {status}"))),
+    let (server, id) = parts.ok_or(CallError::refused("the file is encrypted, or has no Matrix address"))?;
+    let path = format!("client/v1/media/download/{}/{}", escaped(server), escaped(id));
+    let response = api.open(Method::Get, &path, None, cancel)?;
+    match (response.status, response.header("location")) {
+        (200, _) => Ok(Box::new(response)),
+        // Large homeservers keep their files elsewhere. The token does not go there.
+        (300..400, Some(elsewhere)) => {
+            let response = Call::new(Method::Get, elsewhere, "").send(&api.client, cancel)?;
+            Ok(http::file(response, "the homeserver's file store does not give it out")?)
+        }
+        _ => Err(api::refusal(response)),
     }
 }

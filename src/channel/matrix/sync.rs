@@ -1,15 +1,18 @@
 //! Following the account's rooms with `/sync`.
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::time::Instant;
 
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::Matrix;
-use super::api::{foreign, list, optional, text};
-use super::event::{self, Me};
+use super::api::{self, client_path, foreign, optional};
+use super::event::{self, Event, Me, Page};
 use super::rooms::Kind;
-use crate::channel::rest::escaped;
-use crate::channel::{Batch, Fault, Inbound, MOST_IN_A_BATCH};
+use crate::channel::http::{self, escaped};
+use crate::channel::{Batch, CallError, Inbound, MOST_IN_A_BATCH, json};
+use crate::net::Method;
 use crate::types::Place;
 use crate::types::text::fingerprint;
 
@@ -24,6 +27,32 @@ const SYNC_PAGES: usize = 24;
 const MOST_PARENTS: usize = 20;
 const MOST_INVITES: usize = 50;
 const JOIN_TRIES: u8 = 3;
+
+#[derive(Default, Deserialize)]
+struct Sync {
+    next_batch: Option<String>,
+    rooms: Rooms,
+}
+
+#[derive(Default, Deserialize)]
+struct Rooms {
+    join: BTreeMap<String, Room>,
+    invite: BTreeMap<String, Room>,
+    leave: BTreeMap<String, Room>,
+}
+
+#[derive(Default, Deserialize)]
+struct Room {
+    timeline: Timeline,
+    invite_state: Timeline,
+}
+
+#[derive(Default, Deserialize)]
+struct Timeline {
+    events: Vec<Event>,
+    limited: bool,
+    prev_batch: Option<String>,
+}
 
 /// What only the receiving thread uses.
 #[derive(Default)]
@@ -48,7 +77,7 @@ struct Allowance {
 
 impl Matrix {
     /// A cursor is `ACCOUNT TOKEN`, and within a sync of several batches `ACCOUNT TOKEN LAST_EVENT`.
-    pub(super) fn next_batch(&self, at: &mut Position, cursor: Option<&str>) -> Result<Batch, Fault> {
+    pub(super) fn next_batch(&self, at: &mut Position, cursor: Option<&str>) -> Result<Batch, CallError> {
         let was_well = std::mem::take(&mut at.is_well);
         let account = format!("{:x}", fingerprint(&self.api.user()?));
         let mut words = cursor.and_then(|it| it.strip_prefix(&account)).unwrap_or_default().split_whitespace();
@@ -79,76 +108,72 @@ impl Matrix {
     }
 
     /// Learns our name and the invitations that wait, and gives the token of the present.
-    fn begin(&self, at: &mut Position) -> Result<String, Fault> {
-        let (id, now) = (self.api.user()?, self.sync("", 0, 0)?);
-        let profile = optional(self.api.get(&["profile", &id], ""))?;
-        let joined = self.api.get(&["joined_rooms"], "")?;
-        let is_missing = |room: &&String| list(&joined["joined_rooms"]).iter().all(|joined| joined != room.as_str());
-        let missing = self.api.settings.groups.iter().filter(is_missing);
+    fn begin(&self, at: &mut Position) -> Result<String, CallError> {
+        let (id, now) = (self.api.user()?, self.sync("", 0, 0)?.unwrap_or_default());
+        let display_name = optional(self.api.ask(&["profile", &id]))?.displayname;
+        let joined = self.api.ask(&["joined_rooms"])?.joined_rooms;
+        let missing = self.api.settings.groups.iter().filter(|room| !joined.contains(room));
         at.invites = missing.map(|room| (room.clone(), String::new(), 0)).collect();
-        let token = now["next_batch"].as_str().ok_or_else(foreign)?;
-        at.me = Me { id, display_name: text(&profile["displayname"]).to_owned() };
+        at.me = Me { id, display_name };
         note_invites(at, &now);
-        Ok(token.to_owned())
+        now.next_batch.ok_or_else(foreign)
     }
 
-    /// With at most `limit` events of each room.
-    fn sync(&self, since: &str, wait: u32, limit: usize) -> Result<Value, Fault> {
+    /// With at most `limit` events of each room. Nothing if that is too much to read, or if the homeserver does not
+    /// know the token, as after it was set up anew.
+    fn sync(&self, since: &str, wait: u32, limit: usize) -> Result<Option<Sync>, CallError> {
         let nothing = json!({"not_types": ["*"]});
         let timeline = if limit == 0 { nothing.clone() } else { json!({"types": TYPES, "limit": limit}) };
         let room = json!({"timeline": timeline, "state": nothing, "ephemeral": nothing, "account_data": nothing});
         let filter = json!({"room": room, "presence": nothing, "account_data": nothing}).to_string();
-        let since = if since.is_empty() { String::new() } else { format!("&since={}", escaped(since)) };
-        self.api.get(&["sync"], &format!("?timeout={wait}&filter={}{since}", escaped(&filter)))
+        let from = if since.is_empty() { String::new() } else { format!("&since={}", escaped(since)) };
+        let path = format!("client/v3/sync?timeout={wait}&filter={}{from}", escaped(&filter));
+        let response = self.api.open(Method::Get, &path, None, &self.api.closed)?;
+        let is_token_unknown = response.status == 400 && !since.is_empty();
+        match api::read(response) {
+            Err(error) if error.is_refusal() && is_token_unknown => Ok(None),
+            news => Ok(json::read(&news?)),
+        }
     }
 
-    fn poll(&self, at: &mut Position, since: &str, wait: u32) -> Result<(Vec<Inbound>, String), Fault> {
+    fn poll(&self, at: &mut Position, since: &str, wait: u32) -> Result<(Vec<Inbound>, String), CallError> {
         let start = Instant::now();
-        let mut news = self.sync(since, wait, PAGE);
-        if news.as_ref().is_ok_and(Value::is_null) {
-            news = self.sync(since, 0, 1);
-        }
-        let news = match news {
-            // A homeserver that was set up anew does not know the token.
-            Err(Fault::Refused(why)) if !why.contains("HTTP 400") => return Err(Fault::Refused(why)),
-            Ok(Value::Null) | Err(Fault::Refused(_)) => {
-                let now = self.begin(at)?;
-                self.report("I lost my place, and may have missed messages. Please repeat what got no answer.".into());
-                return Ok((Vec::new(), now));
-            }
-            news => news?,
+        let Some(news) = self.sync(since, wait, PAGE)?.map_or_else(|| self.sync(since, 0, 1), |news| Ok(Some(news)))?
+        else {
+            let now = self.begin(at)?;
+            self.notes.add("I lost my place, and may have missed messages. Please repeat what got no answer.".into());
+            return Ok((Vec::new(), now));
         };
-        let next = news["next_batch"].as_str().ok_or_else(foreign)?;
-        if wait > 0 && next == since {
-            // A proxy that answers every poll at once must not make us spin.
-            std::thread::sleep(Duration::from_secs(1).saturating_sub(start.elapsed()));
-        }
         note_invites(at, &news);
-        for (room, _) in rooms(&news, "leave").filter(|(room, _)| self.is_listed(room)) {
-            self.report(format!("I was put out of {room}. Invite me again, or take it out of matrix.groups."));
+        let next = news.next_batch.ok_or_else(foreign)?;
+        if wait > 0 && next == since {
+            http::pace_idle_poll(start);
+        }
+        for room in news.rooms.leave.keys().filter(|room| self.is_listed(room)) {
+            self.notes.add(format!("I was put out of {room}. Invite me again, or take it out of matrix.groups."));
         }
         let (mut messages, mut allowance) = (Vec::new(), Allowance { pages: SYNC_PAGES, parents: MOST_PARENTS });
-        for (room, joined) in rooms(&news, "join") {
+        for (room, joined) in news.rooms.join {
             // Each room keeps its own order, whatever its senders' clocks say.
             let mut time = 0;
-            for (sent, message) in self.read_room(room, &joined["timeline"], since, &at.me, &mut allowance)? {
+            for (sent, message) in self.read_room(&room, joined.timeline, since, &at.me, &mut allowance)? {
                 time = sent.max(time);
                 messages.insert(messages.partition_point(|(earlier, _)| *earlier <= time), (time, message));
             }
         }
-        Ok((messages.into_iter().map(|(_, message)| message).collect(), next.to_owned()))
+        Ok((messages.into_iter().map(|(_, message)| message).collect(), next))
     }
 
     /// Its messages, each with its time.
     fn read_room(
         &self,
         room: &str,
-        timeline: &Value,
+        Timeline { mut events, limited, prev_batch }: Timeline,
         since: &str,
         me: &Me,
         allowance: &mut Allowance,
-    ) -> Result<Vec<(u64, Inbound)>, Fault> {
-        if list(&timeline["events"]).is_empty() {
+    ) -> Result<Vec<(u64, Inbound)>, CallError> {
+        if events.is_empty() {
             return Ok(Vec::new());
         }
         let kind = self.kind(room)?;
@@ -159,25 +184,26 @@ impl Matrix {
             Kind::Deserted => return self.leave(room).map(|()| Vec::new()),
         };
         let is_ours = place == Place::Private || self.is_listed(room);
-        let mut events: Vec<Value> = list(&timeline["events"]).iter().rev().cloned().collect();
-        let mut gap = timeline["prev_batch"].as_str().filter(|_| is_ours && timeline["limited"] == true).map(escaped);
+        events.reverse();
+        let mut gap = prev_batch.filter(|_| is_ours && limited);
         let floor = allowance.pages.saturating_sub(ROOM_PAGES);
         while let Some(from) = gap.take().filter(|_| !events.iter().any(|event| is_our_arrival(event, me))) {
-            let (to, filter) = (escaped(since), escaped(&json!({"types": TYPES}).to_string()));
+            let (from, to, filter) = (escaped(&from), escaped(since), escaped(&json!({"types": TYPES}).to_string()));
             let query = format!("?dir=b&limit={PAGE}&from={from}&to={to}&filter={filter}");
-            let fetch = || optional(self.api.get(&["rooms", room, "messages"], &query));
-            let page = if allowance.pages > floor { fetch()? } else { Value::Null };
-            if page.is_null() {
-                self.report(format!("More was said in {chat} than I could catch up on, so I skipped the oldest."));
+            let fetch = || optional(self.api.get(&(client_path(&["rooms", room, "messages"]) + &query)));
+            let page: Option<Page> = if allowance.pages > floor { json::read(&fetch()?) } else { None };
+            if page.is_none() {
+                self.notes.add(format!("More was said in {chat} than I could catch up on, so I skipped the oldest."));
             }
             allowance.pages = allowance.pages.saturating_sub(1);
-            events.extend_from_slice(list(&page["chunk"]));
-            gap = page["end"].as_str().filter(|_| !list(&page["chunk"]).is_empty()).map(escaped);
+            let Page { chunk, end } = page.unwrap_or_default();
+            gap = end.filter(|_| !chunk.is_empty());
+            events.extend(chunk);
         }
         // A room that was just joined comes with its history.
         events.truncate(events.iter().position(|event| is_our_arrival(event, me)).unwrap_or(events.len()));
-        events.retain(|event| event["sender"] != me.id.as_str() && event["type"] != "m.room.member");
-        if events.iter().any(|event| event["type"] == "m.room.encrypted") {
+        events.retain(|event| event.sender != me.id && event.kind != "m.room.member");
+        if events.iter().any(|event| event.kind == "m.room.encrypted") {
             self.tell_of_encryption(room)?;
         }
         if place == Place::Private && !events.is_empty() {
@@ -185,30 +211,28 @@ impl Matrix {
         }
         let mut messages = Vec::new();
         for event in events.iter().rev() {
-            let relation = &event["content"]["m.relates_to"];
-            let edited = relation["event_id"].as_str().filter(|_| relation["rel_type"] == "m.replace");
-            let mut parent = Value::Null;
-            if let Some(id) = event::replies_to(event).or(edited).filter(|_| is_ours && allowance.parents > 0) {
+            let mut parent = Event::default();
+            if let Some(id) = event.content.relation.parent().filter(|_| is_ours && allowance.parents > 0) {
                 allowance.parents -= 1;
-                parent = self.api.get(&["rooms", room, "event", id], "").unwrap_or_default();
+                parent = json::read(&self.api.get(&client_path(&["rooms", room, "event", &id])).unwrap_or_default());
             }
-            let time = event["origin_server_ts"].as_u64().unwrap_or_default();
+            let time = event.origin_server_ts;
             messages.extend(event::read(event, &parent, (place, chat), me).map(|message| (time, message)));
         }
         Ok(messages)
     }
 
     /// One at a time, since joining a room on another server can take long.
-    fn join_next(&self, at: &mut Position) -> Result<(), Fault> {
+    fn join_next(&self, at: &mut Position) -> Result<(), CallError> {
         let Some((room, inviter, tries)) = at.invites.pop() else { return Ok(()) };
         match self.join(&room, &inviter) {
             Ok(()) => {}
-            Err(fault) if tries + 1 < JOIN_TRIES && !matches!(fault, Fault::Refused(_)) => {
+            Err(fault) if tries + 1 < JOIN_TRIES && !fault.is_refusal() => {
                 at.invites.insert(0, (room, inviter, tries + 1));
                 return Err(fault);
             }
             Err(fault) if self.is_listed(&room) || self.owners.contains(&inviter) => {
-                self.report(format!("I cannot join {room}. {fault}. Please invite me again."));
+                self.notes.add(format!("I cannot join {room}. {fault}. Please invite me again."));
             }
             Err(fault) => tracing::info!(room, "cannot accept an invitation: {fault}"),
         }
@@ -216,22 +240,18 @@ impl Matrix {
     }
 }
 
-fn rooms<'a>(news: &'a Value, membership: &str) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
-    news["rooms"][membership].as_object().into_iter().flatten()
-}
-
-fn note_invites(at: &mut Position, news: &Value) {
-    for (room, invite) in rooms(news, "invite") {
-        let ours = list(&invite["invite_state"]["events"]).iter().find(|event| event["state_key"] == at.me.id.as_str());
+fn note_invites(at: &mut Position, news: &Sync) {
+    for (room, invite) in &news.rooms.invite {
+        let ours = invite.invite_state.events.iter().find(|event| event.state_key == at.me.id);
         at.invites.retain(|(other, ..)| other != room);
         if at.invites.len() < MOST_INVITES {
-            at.invites.push((room.clone(), ours.map_or("", |event| text(&event["sender"])).to_owned(), 0));
+            at.invites.push((room.clone(), ours.map(|event| event.sender.clone()).unwrap_or_default(), 0));
         }
     }
 }
 
 /// Our invitation, or our joining without one. What is said after an invitation is meant for us.
-fn is_our_arrival(event: &Value, me: &Me) -> bool {
-    let (now, before) = (&event["content"]["membership"], text(&event["unsigned"]["prev_content"]["membership"]));
-    event["state_key"] == me.id.as_str() && (now != "join" || !["invite", "join"].contains(&before))
+fn is_our_arrival(event: &Event, me: &Me) -> bool {
+    let before = event.unsigned.prev_content.as_ref().map_or("", |content| &content.membership);
+    event.state_key == me.id && (event.content.membership != "join" || !["invite", "join"].contains(&before))
 }

@@ -1,84 +1,156 @@
 //! From signal-cli's events to messages.
 
-use serde_json::Value;
+use serde::Deserialize;
 
-use crate::channel::app::{at, attachment, items, some};
-use crate::channel::{Content, Extras, Fault, Inbound};
+use crate::channel::json::non_empty;
+use crate::channel::{Attachment, AttachmentKind, Content, Fault, Inbound};
 use crate::config::channels::signal::Connection;
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 /// Stands in the text where someone is mentioned.
 const MENTION: char = '\u{fffc}';
 
+#[derive(Default, Deserialize)]
+pub struct Event {
+    pub account: Option<String>,
+    pub exception: Exception,
+    envelope: Envelope,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Exception {
+    #[serde(rename = "type")]
+    pub kind: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope {
+    source_number: String,
+    source_uuid: String,
+    source_name: String,
+    data_message: Message,
+    edit_message: Option<Box<Envelope>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Message {
+    timestamp: Option<u64>,
+    message: String,
+    group_info: Group,
+    mentions: Vec<Mention>,
+    attachments: Vec<File>,
+    quote: Quote,
+    reaction: Option<Reaction>,
+    sticker: Option<Unread>,
+    contacts: Vec<Unread>,
+    payment: Option<Unread>,
+    poll_create: Option<Unread>,
+}
+
+#[derive(Default, Deserialize)]
+struct Unread {}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Group {
+    group_id: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Mention {
+    start: u64,
+    number: String,
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct File {
+    id: String,
+    content_type: String,
+    filename: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Quote {
+    author_number: String,
+    text: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reaction {
+    emoji: String,
+    is_remove: bool,
+    target_author_number: String,
+    target_author_uuid: String,
+    target_sent_timestamp: u64,
+}
+
 /// Signal knows a message by its time and its author.
-pub fn name(timestamp: u64, author: &str) -> String {
+pub fn message_id(timestamp: u64, author: &str) -> String {
     format!("{timestamp}:{author}")
 }
 
-pub fn named(id: &str) -> Result<(u64, &str), Fault> {
+pub fn parse_message_id(id: &str) -> Result<(u64, &str), Fault> {
     let parts = id.split_once(':').and_then(|(timestamp, author)| Some((timestamp.parse().ok()?, author)));
     parts.ok_or_else(|| Fault::Refused("That is not the id of a message on Signal.".to_owned()))
 }
 
 /// Nothing for receipts, typing, changes to a group, and what the account's other devices send.
-pub fn inbound(event: &Value, Connection { account, numbers, .. }: &Connection) -> Option<Inbound> {
-    let (envelope, is_us) = (&event["envelope"], |number: &Value| number == account);
-    if is_us(&envelope["sourceNumber"]) {
-        return None;
-    }
-    let number = envelope["sourceNumber"].as_str();
-    let author = envelope["sourceUuid"].as_str().or(number)?;
-    let sender = number.filter(|number| numbers.iter().any(|owner| owner == number)).unwrap_or(author);
-    let is_edit = envelope["editMessage"].is_object();
-    let data = &(if is_edit { &envelope["editMessage"] } else { envelope })["dataMessage"];
-    let (id, group) = (name(data["timestamp"].as_u64()?, author), data["groupInfo"]["groupId"].as_str());
-    let mut mentions: Vec<&Value> = items(&data["mentions"]).iter().collect();
-    mentions.sort_by_key(|mention| mention["start"].as_u64());
-    let text = words(at(data, "/message"), &mentions, account);
-    let file = |file: &Value| {
-        let id = file["id"].as_str()?;
-        Some(attachment(at(file, "/contentType"), id, file["filename"].as_str().unwrap_or(id)))
+pub fn inbound(Event { envelope, .. }: &Event, Connection { account, numbers, .. }: &Connection) -> Option<Inbound> {
+    let number = &envelope.source_number;
+    let author = non_empty(&envelope.source_uuid).or(non_empty(number)).filter(|_| number != account)?;
+    let sender = if numbers.contains(number) { number } else { &author };
+    let data = &envelope.edit_message.as_deref().unwrap_or(envelope).data_message;
+    let (id, group) = (message_id(data.timestamp?, &author), data.group_info.group_id.as_ref());
+    let text = words(data, account);
+    let file = |it: &File| {
+        Attachment::new(AttachmentKind::of(&it.content_type), &it.id, it.filename.as_ref().unwrap_or(&it.id))
     };
-    let files: Vec<_> = items(&data["attachments"]).iter().filter_map(file).collect();
-    let (reaction, quote) = (&data["reaction"], &data["quote"]);
-    let calls_us = mentions.iter().any(|mention| is_us(&mention["number"])) || is_us(&quote["authorNumber"]);
-    let mut addressed = group.is_none() || calls_us;
-    let content = if let Some(emoji) = reaction["emoji"].as_str() {
-        let is_ours = is_us(&reaction["targetAuthorNumber"]);
-        let author = if is_ours { account } else { reaction["targetAuthorUuid"].as_str()? };
-        let emoji = if reaction["isRemove"] == true { "" } else { emoji }.to_owned();
-        addressed = false;
-        Content::Reaction { message: name(reaction["targetSentTimestamp"].as_u64()?, author), emoji }
-    } else if is_edit {
+    let files: Vec<_> = data.attachments.iter().filter(|file| !file.id.is_empty()).map(file).collect();
+    let calls_us = data.mentions.iter().any(|it| it.number == *account) || data.quote.author_number == *account;
+    let content = if let Some(reaction) = &data.reaction {
+        let author = if reaction.target_author_number == *account { account } else { &reaction.target_author_uuid };
+        let emoji = if reaction.is_remove { "" } else { &reaction.emoji }.to_owned();
+        Content::Reaction { message: message_id(reaction.target_sent_timestamp, author), emoji }
+    } else if envelope.edit_message.is_some() {
         Content::Unreadable("edits")
     } else if !text.is_empty() || !files.is_empty() {
-        let quoted = some(at(quote, "/text"));
-        Content::Text { text, quoted, extras: Extras { message: Some(id.clone()), album: None, files } }
+        Content::said(&id, text, non_empty(&data.quote.text), files)
     } else {
-        let kinds =
-            [("sticker", "stickers"), ("contacts", "contacts"), ("payment", "payments"), ("pollCreate", "polls")];
-        let has = |key| data[key].is_object() || data[key][0].is_object();
-        Content::Unreadable(kinds.into_iter().find(|(key, _)| has(*key))?.1)
+        let kinds = [
+            (data.sticker.as_ref(), "stickers"),
+            (data.contacts.first(), "contacts"),
+            (data.payment.as_ref(), "payments"),
+            (data.poll_create.as_ref(), "polls"),
+        ];
+        Content::Unreadable(kinds.into_iter().find(|(field, _)| field.is_some())?.1)
     };
-    let name = envelope["sourceName"].as_str().filter(|name| !name.is_empty()).unwrap_or(sender);
+    let name = if envelope.source_name.is_empty() { sender } else { &envelope.source_name };
     Some(Inbound {
         id,
         address: Address::new(ChannelId::Signal, group.unwrap_or(sender)),
         place: if group.is_some() { Place::Group } else { Place::Private },
-        sender: Sender { id: sender.to_owned(), name: text::line(name, 64) },
-        addressed,
+        sender: Sender { id: sender.clone(), name: text::line(name, 64) },
+        addressed: data.reaction.is_none() && (group.is_none() || calls_us),
         content,
     })
 }
 
 /// The text with its mentions spelled out, less a leading one of us.
-fn words(message: &str, mentions: &[&Value], account: &str) -> String {
+fn words(Message { message, mentions, .. }: &Message, account: &str) -> String {
+    let mut mentions: Vec<&Mention> = mentions.iter().collect();
+    mentions.sort_by_key(|mention| mention.start);
     let mut pieces = message.split(MENTION);
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for (at, piece) in pieces.enumerate() {
-        let mention = mentions.get(at).copied().unwrap_or(&Value::Null);
-        if mention["number"] != account || !text.trim().is_empty() || message.trim().chars().eq([MENTION]) {
-            text.extend(["@", mention["name"].as_str().unwrap_or_default()]);
+        let (number, name) = mentions.get(at).map_or(("", ""), |mention| (&mention.number, &mention.name));
+        if number != account || !text.trim().is_empty() || message.trim().chars().eq([MENTION]) {
+            text.extend(["@", name]);
         }
         text += piece;
     }

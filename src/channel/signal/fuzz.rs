@@ -1,7 +1,6 @@
-use serde_json::json;
-
 use super::{envelope, styles};
 use crate::channel::fuzz::{heard, written};
+use crate::channel::json;
 use crate::config::channels::signal::Connection;
 use crate::types::fuzz::{Check, MARKDOWN};
 
@@ -19,12 +18,10 @@ pub const EVENT: Check = Check {
 /// Every style lies within its text.
 fn markup(bytes: &[u8]) -> Option<()> {
     written(styles::MARKUP, bytes, |part| {
-        let mut params = json!({});
-        styles::put(part, &mut params);
-        let text = params["message"].as_str().unwrap();
+        let (text, styles) = styles::parse(part);
         let units = text.encode_utf16().count();
-        for style in params["textStyle"].as_array().unwrap() {
-            let end: usize = style.as_str().unwrap().split(':').take(2).map(|n| n.parse::<usize>().unwrap()).sum();
+        for style in styles {
+            let end: usize = style.split(':').take(2).map(|n| n.parse::<usize>().unwrap()).sum();
             assert!(end <= units, "{part:?}");
         }
         text.to_owned()
@@ -33,5 +30,5 @@ fn markup(bytes: &[u8]) -> Option<()> {
 
 fn event(bytes: &[u8]) -> Option<()> {
     let connection = Connection { account: "+1".into(), url: String::new(), numbers: vec!["+2".into()] };
-    heard(&envelope::inbound(&serde_json::from_slice(bytes).ok()?, &connection)?, bytes)
+    heard(&envelope::inbound(&json::parse(bytes), &connection)?, bytes)
 }

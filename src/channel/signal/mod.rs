@@ -8,13 +8,12 @@ mod rpc;
 mod styles;
 
 use std::io::Read;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::app::Feed;
-use super::locked;
-use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
+use super::push::PushReceiver;
+use crate::channel::{Batch, CallError, Channel, Fault, Post, Segment, Traits, json};
 use crate::config::channels::signal::{Connection, is_group};
 use crate::net::{Cancel, Client};
 use crate::types::{Act, Address};
@@ -22,14 +21,22 @@ use rpc::Daemon;
 
 pub struct Signal {
     daemon: Arc<Daemon>,
-    feed: Mutex<Feed>,
+    events: PushReceiver,
 }
 
 impl Signal {
     pub fn new(connection: &Connection, client: Client) -> Self {
-        let (closed, note) = Default::default();
-        let daemon = Arc::new(Daemon { connection: connection.clone(), client, closed, note });
-        Self { feed: Mutex::new(Feed::new(Box::new(events::Listener::new(daemon.clone())))), daemon }
+        let (closed, notes) = Default::default();
+        let daemon = Arc::new(Daemon { connection: connection.clone(), client, closed, notes });
+        Self { events: PushReceiver::new(events::Listener::new(daemon.clone())), daemon }
+    }
+
+    fn probe(&self) -> Result<(), CallError> {
+        self.daemon.call("listGroups", &Value::Null, None).map(drop)
+    }
+
+    fn fault(&self, error: CallError) -> Fault {
+        error.in_sending(&|| self.probe().is_ok())
     }
 }
 
@@ -39,16 +46,16 @@ impl Channel for Signal {
     }
 
     fn check(&self) -> Result<String, String> {
-        self.daemon.call("listGroups", json!({}), None).map_err(|fault| fault.to_string())?;
+        self.probe()?;
         Ok(format!("signal-cli answers for {}.", self.daemon.connection.account))
     }
 
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault> {
-        locked(&self.feed).receive(cursor)
+        self.events.receive(cursor)
     }
 
     fn notes(&self) -> Vec<String> {
-        Vec::from_iter(locked(&self.daemon.note).take())
+        self.daemon.notes.take()
     }
 
     fn close(&self) {
@@ -60,47 +67,44 @@ impl Channel for Signal {
     }
 
     fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
-        let (mut params, account) = (recipient(to), &self.daemon.connection.account);
-        let own = |id| match envelope::named(id)? {
+        let (account, (text, styles)) = (&self.daemon.connection.account, styles::parse(&post.text));
+        let own = |id| match envelope::parse_message_id(id)? {
             (timestamp, author) if author == account => Ok(timestamp),
             _ => Err(Fault::Refused("On Signal I can change only my own messages.".to_owned())),
         };
-        let mut method = "send";
-        match &post.act {
+        let (method, params) = match &post.act {
             Act::Say { reply_to, .. } => {
-                styles::put(&post.text, &mut params);
-                if let Some((timestamp, author)) = reply_to.as_ref().and_then(|id| envelope::named(id).ok()) {
-                    (params["quoteTimestamp"], params["quoteAuthor"]) = (timestamp.into(), author.into());
-                }
+                let (timestamp, author) = reply_to.as_ref().and_then(|id| envelope::parse_message_id(id).ok()).unzip();
+                (
+                    "send",
+                    json!({"message": text, "textStyle": styles, "quoteTimestamp": timestamp, "quoteAuthor": author}),
+                )
             }
-            Act::File { .. } => {}
-            Act::Edit(id) => {
-                styles::put(&post.text, &mut params);
-                params["editTimestamp"] = own(id)?.into();
-            }
-            Act::Delete(id) => (method, params["targetTimestamp"]) = ("remoteDelete", own(id)?.into()),
+            Act::File { .. } => ("send", Value::Null),
+            Act::Edit(id) => ("send", json!({"message": text, "textStyle": styles, "editTimestamp": own(id)?})),
+            Act::Delete(id) => ("remoteDelete", json!({"targetTimestamp": own(id)?})),
             Act::React { message, emoji } => {
-                let (timestamp, author) = envelope::named(message)?;
-                (params["targetTimestamp"], params["targetAuthor"]) = (timestamp.into(), author.into());
+                let (timestamp, author) = envelope::parse_message_id(message)?;
                 // Taking a reaction away needs an emoji too.
-                params["emoji"] = if emoji.is_empty() { "👍" } else { emoji }.into();
-                (method, params["remove"]) = ("sendReaction", emoji.is_empty().into());
+                let (remove, emoji) = if emoji.is_empty() { (true, "👍") } else { (false, emoji.as_str()) };
+                let params =
+                    json!({"targetTimestamp": timestamp, "targetAuthor": author, "emoji": emoji, "remove": remove});
+                ("sendReaction", params)
             }
             Act::Poll { .. } => return Err(Fault::Refused("I cannot make polls on Signal.".to_owned())),
-        }
-        let sent = self.daemon.call(method, params, post.file.as_ref())?;
-        Ok(sent["timestamp"].as_u64().filter(|_| method == "send").map(|timestamp| envelope::name(timestamp, account)))
+        };
+        let sent = self.daemon.call(method, &json::object(&[&recipient(to), &params]), post.file.as_ref());
+        let timestamp = sent.map_err(|error| self.fault(error))?.filter(|_| method == "send");
+        Ok(timestamp.map(|timestamp| envelope::message_id(timestamp, account)))
     }
 
     fn download(&self, handle: &str, cancel: &Cancel) -> Result<Box<dyn Read>, Fault> {
-        self.daemon.attachment(handle, cancel)
+        self.daemon.attachment(handle, cancel).map_err(|error| self.fault(error))
     }
 
     fn typing(&self, to: &Address) -> Result<(), Fault> {
-        self.daemon.call("sendTyping", recipient(to), None).map(drop)
+        self.daemon.call("sendTyping", &recipient(to), None).map(drop).map_err(|error| self.fault(error))
     }
-
-    fn acknowledge(&self, _: &str) {}
 }
 
 fn recipient(to: &Address) -> Value {

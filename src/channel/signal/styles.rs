@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use serde_json::Value;
-
 use crate::channel::markup::{Document, Markup, Tag, added};
 
 /// Short enough that Signal does not make an attachment of the text.
-pub const MARKUP: Markup = Markup { limit: 2000, size: |part| halves(part).1.len(), write };
+pub const MARKUP: Markup = Markup { limit: 2000, size: |part| parse(part).0.len(), write };
 
-fn halves(part: &str) -> (&str, &str) {
-    part.split_once('\n').unwrap_or(("", part))
+/// A part's text and styles.
+pub fn parse(part: &str) -> (&str, Vec<&str>) {
+    let (styles, text) = part.split_once('\n').unwrap_or(("", part));
+    (text, styles.split_whitespace().collect())
 }
 
 fn write(document: &Document, range: Range<usize>) -> String {
@@ -37,10 +37,4 @@ fn write(document: &Document, range: Range<usize>) -> String {
         (units, open) = (units + length, tags);
     }
     format!("{styles}\n{text}")
-}
-
-/// Puts a part into the parameters of `send`.
-pub fn put(part: &str, params: &mut Value) {
-    let (styles, text) = halves(part);
-    (params["message"], params["textStyle"]) = (text.into(), styles.split_whitespace().collect());
 }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::channel::app::words::{Block, addresses, blocks, link};
-use crate::channel::app::{at, items, label};
-use crate::channel::markup::{Document, Markup, Tag};
+use crate::channel::json::{self, non_empty};
+use crate::channel::markup::{Block, Document, Markup, Tag, addresses, blocks, escape, label, link};
 use crate::types::{Button, text};
 
 /// A part is the JSON of a rich text block's elements.
@@ -15,6 +15,13 @@ pub const MARKUP: Markup = Markup { limit: 4000, size: |text| text.chars().count
 const STYLES: [(Tag, &str); 4] =
     [(Tag::Bold, "bold"), (Tag::Italic, "italic"), (Tag::Strike, "strike"), (Tag::Code, "code")];
 const NOTIFICATION_BYTES: usize = 300;
+
+/// A block, or an element of one.
+#[derive(Default, Deserialize)]
+pub struct Element {
+    pub text: String,
+    pub elements: Vec<Element>,
+}
 
 fn write(document: &Document, range: Range<usize>) -> String {
     let block = |(block, runs): (Block, Vec<_>)| {
@@ -29,15 +36,11 @@ fn write(document: &Document, range: Range<usize>) -> String {
 }
 
 fn elements((text, tags): (&str, &[Tag])) -> Vec<Value> {
+    let styles = STYLES.iter().filter(|(tag, _)| tags.contains(tag));
+    let style = Some(styles.map(|(_, style)| (*style, true)).collect::<Value>()).filter(|style| *style != json!({}));
     let element = |text: &str, url: &str| {
-        let mut element = json!({"type": if url.is_empty() { "text" } else { "link" }, "text": text});
-        if !url.is_empty() {
-            element["url"] = url.into();
-        }
-        for (_, style) in STYLES.iter().filter(|(tag, _)| tags.contains(tag)) {
-            element["style"][*style] = true.into();
-        }
-        element
+        let kind = if url.is_empty() { "text" } else { "link" };
+        json::object(&[&json!({"type": kind, "text": text, "url": non_empty(url), "style": style})])
     };
     match (link(tags), tags.last()) {
         (Some(url), _) => vec![element(text, url)],
@@ -54,10 +57,10 @@ fn elements((text, tags): (&str, &[Tag])) -> Vec<Value> {
 pub fn message(part: &str, buttons: &[Button]) -> (String, String) {
     let elements: Value = serde_json::from_str(part).unwrap_or_default();
     let mut words = String::new();
-    for block in items(&elements) {
-        words.extend(items(&block["elements"]).iter().map(|element| at(element, "/text")).chain([" "]));
+    for block in json::read::<Vec<Element>>(&elements) {
+        words.extend(block.elements.iter().map(|element| element.text.as_str()).chain([" "]));
     }
-    let words = text::line(&words, NOTIFICATION_BYTES).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let words = escape(&text::line(&words, NOTIFICATION_BYTES));
     let mut blocks = vec![json!({"type": "rich_text", "elements": elements})];
     if !buttons.is_empty() {
         let button = |button: &Button| {

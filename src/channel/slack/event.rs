@@ -1,73 +1,146 @@
 //! Slack's events as the gateway's messages.
 
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::api::Api;
-use crate::channel::app::{Trouble, at, attachment, items, some};
-use crate::channel::{Content, Extras, Fault, Inbound};
+use crate::channel::json::{self, non_empty};
+use crate::channel::{Attachment, AttachmentKind, Content, Inbound, markup};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
-struct Origin<'a> {
-    id: &'a str,
-    user: &'a str,
-    channel: &'a str,
-    thread: &'a str,
+/// What an envelope holds: an event, or a press.
+#[derive(Default, Deserialize)]
+pub struct Payload {
+    event: Event,
+    #[serde(rename = "type")]
+    kind: Kind,
+    actions: Vec<Action>,
+    user: Id,
+    channel: Id,
+    message: Item,
 }
 
-pub fn read(api: &Api, me: &str, payload: &Value) -> Option<Inbound> {
-    let event = payload.get("event").unwrap_or(payload);
-    let origin = |[id, user, channel, thread]: [&str; 4]| {
-        let [id, user, channel, thread] = [id, user, channel, thread].map(|pointer| at(event, pointer));
-        Some(Origin { id, user, channel, thread }).filter(|_| !["", me, "USLACKBOT"].contains(&user))
+#[derive(Default, Deserialize)]
+struct Event {
+    #[serde(rename = "type")]
+    kind: Kind,
+    subtype: String,
+    ts: String,
+    event_ts: String,
+    user: String,
+    bot_id: Option<String>,
+    channel: String,
+    thread_ts: String,
+    parent_user_id: String,
+    text: String,
+    files: Vec<File>,
+    attachments: Vec<Share>,
+    reaction: String,
+    item: Item,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Message,
+    AppMention,
+    BlockActions,
+    ReactionAdded,
+    ReactionRemoved,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Id {
+    pub id: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Action {
+    value: String,
+    action_ts: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Item {
+    ts: String,
+    channel: String,
+    thread_ts: String,
+}
+
+#[derive(Default, Deserialize)]
+struct File {
+    mimetype: String,
+    url_private: String,
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Share {
+    is_share: bool,
+    author_id: String,
+    text: String,
+}
+
+#[derive(Default, Deserialize)]
+struct UserInfo {
+    user: User,
+}
+
+#[derive(Default, Deserialize)]
+struct User {
+    name: String,
+    real_name: Option<String>,
+}
+
+pub fn read(api: &Api, me: &str, payload: &Payload) -> Option<Inbound> {
+    let event = &payload.event;
+    let (id, user, channel, thread) = match (&payload.kind, &event.kind) {
+        (Kind::BlockActions, _) => {
+            (&payload.actions.first()?.action_ts, &payload.user.id, &payload.channel.id, &payload.message.thread_ts)
+        }
+        (_, Kind::ReactionAdded | Kind::ReactionRemoved) => {
+            (&event.event_ts, &event.user, &event.item.channel, &event.item.thread_ts)
+        }
+        _ => (&event.ts, &event.user, &event.channel, &event.thread_ts),
     };
-    let (origin, content, addressed) = match (at(event, "/type"), at(event, "/subtype")) {
-        _ if event["bot_id"].is_string() => return None,
+    if event.bot_id.is_some() || ["", me, "USLACKBOT"].contains(&user.as_str()) {
+        return None;
+    }
+    let is_private = channel.starts_with('D');
+    let reaction = |emoji| Content::Reaction { message: event.item.ts.clone(), emoji };
+    let (content, addressed) = match (&event.kind, event.subtype.as_str()) {
+        _ if payload.kind == Kind::BlockActions => {
+            (Content::Press { press: String::new(), data: payload.actions.first()?.value.clone() }, true)
+        }
         // A mention comes as both of these. They share their `ts`, by which the gateway knows the second.
-        ("message" | "app_mention", "" | "file_share" | "thread_broadcast" | "me_message") => {
-            let origin = origin(["/ts", "/user", "/channel", "/thread_ts"])?;
-            let is_named = at(event, "/text").contains(&format!("<@{me}>")) || event["type"] == "app_mention";
-            let addressed = is_private(origin.channel) || is_named || event["parent_user_id"] == me;
-            (origin, message(api, me, event), addressed)
+        (Kind::Message | Kind::AppMention, "" | "file_share" | "thread_broadcast" | "me_message") => {
+            let is_named = event.text.contains(&format!("<@{me}>")) || event.kind == Kind::AppMention;
+            (message(api, me, event), is_private || is_named || event.parent_user_id == me)
         }
-        ("block_actions", _) => {
-            let press = Content::Press { press: String::new(), data: at(event, "/actions/0/value").to_owned() };
-            (origin(["/actions/0/action_ts", "/user/id", "/channel/id", "/message/thread_ts"])?, press, true)
-        }
-        (kind @ ("reaction_added" | "reaction_removed"), _) => {
-            let emoji = if kind == "reaction_added" { format!(":{}:", at(event, "/reaction")) } else { String::new() };
-            let reaction = Content::Reaction { message: at(event, "/item/ts").to_owned(), emoji };
-            (origin(["/event_ts", "/user", "/item/channel", "/item/thread_ts"])?, reaction, false)
-        }
+        (Kind::ReactionAdded, _) => (reaction(format!(":{}:", event.reaction)), false),
+        (Kind::ReactionRemoved, _) => (reaction(String::new()), false),
         _ => return None,
     };
-    let (place, chat) = if is_private(origin.channel) {
-        api.rooms.set(origin.user, origin.channel);
-        (Place::Private, origin.user)
+    let (place, chat) = if is_private {
+        api.rooms.set(user, channel);
+        (Place::Private, user)
     } else {
-        (Place::Group, origin.channel)
+        (Place::Group, channel)
     };
-    let address = Address { channel: ChannelId::Slack, chat: chat.to_owned(), thread: some(origin.thread) };
-    let sender = Sender { id: origin.user.to_owned(), name: called(api, origin.user) };
-    Some(Inbound { id: origin.id.to_owned(), address, place, sender, addressed, content })
+    let address = Address { channel: ChannelId::Slack, chat: chat.clone(), thread: non_empty(thread) };
+    let sender = Sender { id: user.clone(), name: user_name(api, user) };
+    Some(Inbound { id: id.clone(), address, place, sender, addressed, content })
 }
 
-fn is_private(channel: &str) -> bool {
-    channel.starts_with('D')
-}
-
-fn message(api: &Api, me: &str, event: &Value) -> Content {
-    let written = at(event, "/text").trim_start();
+fn message(api: &Api, me: &str, event: &Event) -> Content {
+    let written = event.text.trim_start();
     let rest = written.strip_prefix(&format!("<@{me}>")).map(str::trim_start).filter(|rest| !rest.is_empty());
-    let text = typed(rest.unwrap_or(written));
-    let file = |file| attachment(at(file, "/mimetype"), at(file, "/url_private"), at(file, "/name"));
-    let files: Vec<_> = items(&event["files"]).iter().map(file).collect();
-    let shared = items(&event["attachments"]).iter().find(|attached| attached["is_share"] == true);
-    let quoted =
-        shared.map(|shared| format!("{}: {}", called(api, at(shared, "/author_id")), typed(at(shared, "/text"))));
-    if text.is_empty() && files.is_empty() && quoted.is_none() {
-        return Content::Unreadable("messages of this kind");
-    }
-    Content::Text { text, quoted, extras: Extras { message: some(at(event, "/ts")), album: None, files } }
+    let file = |file: &File| Attachment::new(AttachmentKind::of(&file.mimetype), &file.url_private, &file.name);
+    let shared = event.attachments.iter().find(|attached| attached.is_share);
+    let quoted = shared.map(|shared| format!("{}: {}", user_name(api, &shared.author_id), typed(&shared.text)));
+    Content::said(&event.ts, typed(rest.unwrap_or(written)), quoted, event.files.iter().map(file).collect())
 }
 
 /// What the person typed, before Slack made links of it. It asks Slack nothing, so a repeat reads the same.
@@ -84,17 +157,19 @@ pub(super) fn typed(text: &str) -> String {
         }
         typed += rest;
     }
-    typed.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    markup::unescape(&typed)
 }
 
 /// The id, where no name is to be had.
-fn called(api: &Api, user: &str) -> String {
+fn user_name(api: &Api, user: &str) -> String {
     let ask = || match api.ask("users.info", &[("user", user)]) {
-        Ok(info) => Ok(text::line(info["user"]["real_name"].as_str().unwrap_or(at(&info, "/user/name")), 64)),
-        Err(Trouble::Other(Fault::Refused(_))) => Ok(user.to_owned()),
-        Err(trouble) => Err(trouble),
+        Err(error) if error.is_refusal() => Ok(user.to_owned()),
+        info => {
+            let User { name, real_name } = json::read::<UserInfo>(&info?).user;
+            Ok(text::line(&real_name.unwrap_or(name), 64))
+        }
     };
-    api.names.or_ask(user, &ask).unwrap_or_else(|_| user.to_owned())
+    api.names.get_or_fetch(user, &ask).unwrap_or_else(|_| user.to_owned())
 }
 
 #[cfg(test)]

@@ -1,8 +1,6 @@
-use serde_json::Value;
-
 use super::{blocks, event};
-use crate::channel::app::{at, items};
 use crate::channel::fuzz::written;
+use crate::channel::json;
 use crate::types::fuzz::{Check, MARKDOWN, text};
 
 pub const MARKUP: Check = Check { name: "slack-markup", run: markup, samples: MARKDOWN };
@@ -16,8 +14,8 @@ pub const EVENT: Check = Check {
 fn markup(bytes: &[u8]) -> Option<()> {
     written(blocks::MARKUP, bytes, |part| {
         assert!(!blocks::message(part, &[]).1.contains('<'));
-        let blocks: Value = serde_json::from_str(part).unwrap();
-        let texts = items(&blocks).iter().flat_map(|block| items(&block["elements"])).map(|it| at(it, "/text"));
+        let blocks: Vec<blocks::Element> = json::read(&serde_json::from_str(part).unwrap());
+        let texts = blocks.into_iter().flat_map(|block| block.elements).map(|element| element.text);
         texts.inspect(|text| assert!(!text.is_empty())).collect()
     })
 }

@@ -9,10 +9,9 @@ mod send;
 mod socket;
 
 use std::io::Read;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use super::app::{Feed, at};
-use super::locked;
+use super::push::PushReceiver;
 use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::slack::Connection;
 use crate::net::{Cancel, Client};
@@ -21,13 +20,13 @@ use api::Api;
 
 pub struct Slack {
     api: Arc<Api>,
-    feed: Mutex<Feed>,
+    events: PushReceiver,
 }
 
 impl Slack {
     pub fn new(settings: &Connection, client: Client) -> Self {
         let api = Arc::new(Api::new(settings, client));
-        Self { feed: Mutex::new(Feed::new(Box::new(socket::Listener::new(api.clone())))), api }
+        Self { events: PushReceiver::new(socket::Listener::new(api.clone())), api }
     }
 }
 
@@ -38,13 +37,13 @@ impl Channel for Slack {
 
     /// An address that is never opened takes no events from a gateway that is running.
     fn check(&self) -> Result<String, String> {
-        let me = self.api.ask("auth.test", &[])?;
+        let me = self.api.me()?;
         self.api.socket_url()?;
-        Ok(format!("The tokens work: the bot is {} in {}.", at(&me, "/user"), at(&me, "/team")))
+        Ok(format!("The tokens work: the bot is {} in {}.", me.user, me.team))
     }
 
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault> {
-        locked(&self.feed).receive(cursor)
+        self.events.receive(cursor)
     }
 
     fn close(&self) {
@@ -56,19 +55,16 @@ impl Channel for Slack {
     }
 
     fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
-        Ok(send::send(&self.api, to, post)?)
+        send::send(&self.api, to, post).map_err(|error| error.in_sending(&|| self.api.me().is_ok()))
     }
 
     fn download(&self, handle: &str, cancel: &Cancel) -> Result<Box<dyn Read>, Fault> {
-        Ok(Box::new(self.api.download(handle, cancel)?))
+        self.api.download(handle, cancel)
     }
 
     /// Slack gives bots no such sign.
     fn typing(&self, _: &Address) -> Result<(), Fault> {
-        self.api.ask("auth.test", &[])?;
+        self.api.me()?;
         Ok(())
     }
-
-    /// Acknowledging its envelope does that.
-    fn acknowledge(&self, _: &str) {}
 }

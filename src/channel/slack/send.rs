@@ -1,25 +1,34 @@
 //! The gateway's posts as calls of the Web API.
 
-use std::time::Duration;
-
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::api::Api;
 use super::blocks;
-use crate::channel::Post;
-use crate::channel::app::{Trouble, at, emoji_name, some};
-use crate::channel::rest::{Answer, Call};
+use super::event::Id;
+use crate::channel::http::{Answer, Call};
+use crate::channel::json::{self, non_empty};
+use crate::channel::reactions::emoji_name;
+use crate::channel::{CallError, Post};
 use crate::net::{Body, Method};
 use crate::types::{Act, Address, OpenFile};
 
 const EMOJI: &str = "👍 +1 👎 -1 ❤ heart 👀 eyes ✅ white_check_mark ❌ x 🎉 tada 😂 joy 🔥 fire 🙏 pray 👌 ok_hand \
                      🤔 thinking_face 👏 clap";
-const UPLOAD_SILENCE: Duration = Duration::from_secs(120);
 
-pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, Trouble> {
+/// What the calls here answer, each with one or two of the fields.
+#[derive(Default, Deserialize)]
+struct Reply {
+    ts: String,
+    channel: Id,
+    upload_url: String,
+    file_id: String,
+}
+
+pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, CallError> {
     let is_private = to.chat.starts_with(['U', 'W']);
-    let open = || Ok(at(&api.ask("conversations.open", &[("users", &to.chat)])?, "/channel/id").to_owned());
-    let room = if is_private { api.rooms.or_ask(&to.chat, &open)? } else { to.chat.clone() };
+    let open = || Ok(json::read::<Reply>(&api.ask("conversations.open", &[("users", &to.chat)])?).channel.id);
+    let room = if is_private { api.rooms.get_or_fetch(&to.chat, &open)? } else { to.chat.clone() };
     let (channel, thread) = (("channel", room.as_str()), to.thread.as_deref().unwrap_or_default());
     let write = |method, place| {
         let (blocks, text) = blocks::message(&post.text, &post.buttons);
@@ -37,33 +46,34 @@ pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, Trou
         Act::Delete(message) => api.act("chat.delete", &[channel, ("ts", message)]),
         Act::React { message, emoji } => {
             let (method, name) = match emoji.as_str() {
-                "" => ("reactions.remove", api.reactions.reaction(message)?),
+                "" => ("reactions.remove", api.reactions.to(message)?),
                 emoji => ("reactions.add", emoji_name(EMOJI, emoji)?.to_owned()),
             };
             let done = api.act(method, &[channel, ("timestamp", message), ("name", &name)]);
-            done.inspect(|_| api.reactions.set(message, &name))
+            done.inspect(|_| api.reactions.note(message, &name))
         }
-        Act::Poll { .. } => Err(Trouble::refused("Slack has no polls. Offer buttons instead.")),
+        Act::Poll { .. } => Err(CallError::refused("Slack has no polls. Offer buttons instead.")),
         Act::File { .. } => {
             let file = post.file.as_ref().filter(|file| file.size > 0);
-            let file = file.ok_or_else(|| Trouble::refused("Slack takes no empty file."))?;
-            let files = json!([{"id": upload(api, file).map_err(Trouble::repeatable)?}]).to_string();
+            let file = file.ok_or_else(|| CallError::refused("Slack takes no empty file."))?;
+            let files = json!([{"id": upload(api, file).map_err(CallError::repeatable)?}]).to_string();
             api.act("files.completeUploadExternal", &[("files", &files), ("channel_id", &room), ("thread_ts", thread)])
         }
     };
-    Ok(some(at(&sent?, "/ts")))
+    Ok(non_empty(&json::read::<Reply>(&sent?).ts))
 }
 
 /// Gives the id of a file that nobody sees yet. The address that it goes to needs no token.
-fn upload(api: &Api, file: &OpenFile) -> Result<Value, Trouble> {
+fn upload(api: &Api, file: &OpenFile) -> Result<String, CallError> {
     let length = file.size.to_string();
-    let place = api.ask("files.getUploadURLExternal", &[("filename", &file.name), ("length", &length)])?;
-    let body = Some((Body::file(file), "application/octet-stream".to_owned()));
-    let call = Call { body, silence: UPLOAD_SILENCE, ..Call::new(Method::Post, at(&place, "/upload_url"), "") };
+    let place: Reply =
+        json::read(&api.ask("files.getUploadURLExternal", &[("filename", &file.name), ("length", &length)])?);
+    let call =
+        Call::new(Method::Post, &place.upload_url, "").upload((Body::file(file), "application/octet-stream".into()));
     let answer = Answer::read(call.send(&api.client, &api.closed)?)?;
     match answer.status {
-        200 => Ok(place["file_id"].clone()),
-        status => Err(answer.fault(&format!("Slack did not take the file (HTTP {status})")).into()),
+        200 => Ok(place.file_id),
+        _ => Err(answer.foreign("Slack's file store", "slack.api_root")),
     }
 }
 

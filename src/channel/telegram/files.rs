@@ -1,40 +1,41 @@
 //! Files to and from Telegram, as streams.
 
 use std::io::Read;
-use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, Failure};
-use crate::channel::Fault;
+use crate::channel::http::{self, FILE_SILENCE};
+use crate::channel::{CallError, json};
 use crate::net::{Body, Cancel};
 use crate::types::{FileForm, Format, OpenFile};
 
 const LARGEST_UPLOAD: u64 = 50 << 20;
 const LARGEST_PHOTO: u64 = 10 << 20;
-/// Telegram works on a large file for a while before it answers.
-const SILENCE: Duration = Duration::from_secs(120);
 
-pub fn download(api: &Api, handle: &str, cancel: &Cancel) -> Result<Box<dyn Read>, Fault> {
-    let fault = |failure: Failure| match failure {
-        _ if failure.is(400, "too big") => Fault::Refused("Telegram gives bots no file over 20 MB".to_owned()),
-        Failure::Api { status: 400, .. } => Fault::Refused(failure.explain()),
-        _ => failure.in_receiving(),
-    };
-    let file = api.call("getFile", &json!({"file_id": handle}), SILENCE, cancel).map_err(fault)?;
-    let file: Value = serde_json::from_str(&file).unwrap_or_default();
-    let path = file["file_path"].as_str().ok_or_else(|| fault(Failure::Foreign(200)))?;
-    Ok(Box::new(api.download(path, SILENCE, cancel).map_err(fault)?))
+#[derive(Default, Deserialize)]
+struct File {
+    file_path: Option<String>,
 }
 
-pub fn upload(api: &Api, to: &Value, file: Option<&OpenFile>, form: FileForm) -> Result<String, Failure> {
+pub fn download(api: &Api, handle: &str, cancel: &Cancel) -> Result<Box<dyn Read>, CallError> {
+    let file: File = match api.call("getFile", &json!({"file_id": handle}), FILE_SILENCE, cancel) {
+        Err(failure) if failure.is(400, "too big") => Err(Failure::Unfit("Telegram gives bots no file over 20 MB")),
+        found => found.map(|file| json::parse(&file)),
+    }?;
+    let response = api.download(&file.file_path.ok_or(Failure::Foreign(200))?, cancel)?;
+    Ok(http::file(response, "Telegram does not give it out")?)
+}
+
+pub fn upload(api: &Api, to: &Value, file: Option<&OpenFile>, form: FileForm) -> Result<Vec<u8>, Failure> {
     let Some(file) = file.filter(|file| (1..=LARGEST_UPLOAD).contains(&file.size)) else {
         return Err(Failure::Unfit("Telegram takes neither an empty file nor one over 50 MB"));
     };
     let field =
         |(name, value): (_, &Value)| (String::as_str(name), value.as_str().map_or(value.to_string(), Into::into));
     let fields: Vec<(&str, String)> = to.as_object().into_iter().flatten().map(field).collect();
-    let send = |method, file_field| api.upload(method, Body::form(&fields, file_field, file), SILENCE);
+    let send = |method, file_field| api.upload(method, Body::form(&fields, file_field, file));
     let natural = match (form, file.format) {
         (FileForm::Document, _) => None,
         (FileForm::Voice, Format::Ogg | Format::Mp3) => Some(("sendVoice", "voice")),

@@ -1,5 +1,8 @@
 //! Messages as Telegram's HTML, cut to its limits.
 
+use serde_json::Value;
+
+use super::tables;
 use crate::channel::Segment;
 use crate::channel::markup::{self, Document, Tag, added};
 
@@ -8,10 +11,22 @@ const UNITS: usize = 4096;
 /// Telegram drops the formatting after about this many, links included.
 const ENTITIES: usize = 100;
 
+/// Between a part's HTML, in which this cannot occur, and its form as a rich message.
+const RICH: &str = "<rich>";
+
 pub fn parts(message: &[Segment]) -> Vec<String> {
     let document = markup::render(message, UNITS / 2);
     let stretches = markup::stretches(&document, &|start| limit(&document, start));
-    stretches.into_iter().map(|stretch| document.html(stretch)).collect()
+    let part = |stretch: std::ops::Range<usize>| match tables::rich_message(&document, stretch.clone()) {
+        Some(rich) => format!("{}{RICH}{rich}", document.html(stretch)),
+        None => document.html(stretch),
+    };
+    stretches.into_iter().map(part).collect()
+}
+
+/// A part as HTML, and as a rich message if it has that form.
+pub fn forms(part: &str) -> (&str, Option<Value>) {
+    part.split_once(RICH).map_or((part, None), |(html, rich)| (html, serde_json::from_str(rich).ok()))
 }
 
 /// Counting a link's address leaves room to spell it out, and keeps the message under Telegram's limit on the total

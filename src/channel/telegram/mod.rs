@@ -4,7 +4,10 @@ mod api;
 mod content;
 mod files;
 pub(super) mod html;
+mod message;
+mod rich;
 mod send;
+mod tables;
 pub(super) mod update;
 mod webhook;
 
@@ -14,8 +17,8 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::locked;
-use crate::channel::{Batch, Channel, Fault, Inbound, Post, Segment, Traits};
+use super::{http, json, locked};
+use crate::channel::{Batch, CallError, Channel, Fault, Inbound, Post, Segment, Traits};
 use crate::config::channels::telegram::Connection;
 use crate::net::{self, Cancel};
 use crate::types::{Address, ChannelId};
@@ -27,9 +30,18 @@ const BATCH: usize = 25;
 const GRACE: Duration = Duration::from_secs(10);
 /// Telegram remembers the last list that any program sent for this bot, so ours goes with every poll.
 const UPDATE_KINDS: [&str; 5] = ["message", "edited_message", "message_reaction", "callback_query", "my_chat_member"];
-const SHORTEST_IDLE_POLL: Duration = Duration::from_secs(1);
 /// A forum's General topic. Messages in it carry no thread id, and a send that names it is refused.
 const GENERAL: &str = "1";
+
+#[derive(Default, Deserialize)]
+struct User {
+    username: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Sent {
+    message_id: Option<i64>,
+}
 
 pub struct Telegram {
     id: ChannelId,
@@ -62,19 +74,18 @@ impl Telegram {
 
     /// The bot's username, if the token works.
     pub fn name(&self) -> Result<String, String> {
-        #[derive(Deserialize)]
-        struct Me {
-            username: String,
-        }
-        let me = self.api.call("getMe", &json!({}), GRACE, &self.closed).map_err(|failure| failure.explain())?;
-        serde_json::from_str(&me).map(|Me { username }| username).map_err(|_| Failure::Foreign(200).explain())
+        let me = self.api.call("getMe", &json!({}), GRACE, &self.closed);
+        me.and_then(|me| json::parse::<User>(&me).username.ok_or(Failure::Foreign(200)))
+            .map_err(|it| it.in_receiving().to_string())
     }
 
-    fn poll(&self, offset: Option<i64>, timeout: Duration) -> Result<String, Failure> {
-        let mut params = json!({"timeout": timeout.as_secs(), "limit": BATCH, "allowed_updates": UPDATE_KINDS});
-        if let Some(offset) = offset {
-            params["offset"] = offset.into();
-        }
+    fn fault(&self, error: impl Into<CallError>) -> Fault {
+        error.into().in_sending(&|| self.name().is_ok())
+    }
+
+    fn poll(&self, offset: Option<i64>, timeout: Duration) -> Result<Vec<u8>, Failure> {
+        let params =
+            json!({"offset": offset, "timeout": timeout.as_secs(), "limit": BATCH, "allowed_updates": UPDATE_KINDS});
         let poll = || self.api.call("getUpdates", &params, timeout + GRACE, &self.closed);
         match poll() {
             Err(failure) if failure.is(409, "webhook is active") => {
@@ -86,10 +97,10 @@ impl Telegram {
         }
     }
 
-    fn read(&self, updates: &[&RawValue]) -> Vec<Inbound> {
+    fn read(&self, updates: &[&str]) -> Vec<Inbound> {
         let learn = || self.learn_username();
         let bot = Bot::new(self.id, self.api.bot_id(), &learn);
-        updates.iter().filter_map(|update| update::read(update, &bot)).collect()
+        updates.iter().filter_map(|update| update::read(update.as_bytes(), &bot)).collect()
     }
 
     /// Only groups need the name, so it is asked for when a message there names a bot.
@@ -113,8 +124,9 @@ impl Telegram {
         let params = json!({"commands": self.commands.iter().map(command).collect::<Value>()});
         let register = move || {
             let Err(failure) = api.call("setMyCommands", &params, GRACE, &closed) else { return };
-            tracing::warn!("cannot set the command menu: {}", failure.explain());
-            *locked(&menu) = match failure.in_sending() {
+            let fault = CallError::from(failure).in_sending(&|| true);
+            tracing::warn!("cannot set the command menu: {fault}");
+            *locked(&menu) = match fault {
                 Fault::Refused(_) => None,
                 Fault::Wait(wait) => Some(Instant::now() + wait),
                 _ => Some(Instant::now() + GRACE),
@@ -139,8 +151,7 @@ impl Channel for Telegram {
         if let Some(webhook) = &self.webhook {
             let (update, cursor) = webhook.next(&self.api, cursor, self.poll_timeout, &self.closed)?.unzip();
             self.register_menu();
-            let update: Option<&RawValue> = update.as_deref().and_then(|update| serde_json::from_str(update).ok());
-            return Ok(Batch { messages: self.read(update.as_slice()), cursor });
+            return Ok(Batch { messages: self.read(update.as_deref().as_slice()), cursor });
         }
         // Each bot numbers its own updates, and another bot's offset could discard some of ours.
         let prefix = format!("{}:", self.api.bot_id());
@@ -154,16 +165,16 @@ impl Channel for Telegram {
             failure.in_receiving()
         })?;
         let updates: Vec<&RawValue> =
-            serde_json::from_str(&result).map_err(|_| Failure::Foreign(200).in_receiving())?;
+            serde_json::from_slice(&result).map_err(|_| Failure::Foreign(200).in_receiving())?;
         *long = true;
         self.register_menu();
 
         // Ids can start again lower, so the last one counts, whatever came before.
         let next = updates.iter().rev().find_map(|update| update::id(update)?.checked_add(1));
         if !timeout.is_zero() && next.is_none_or(|next| Some(next) == offset) {
-            // A proxy that answers every poll at once must not make us spin.
-            std::thread::sleep(SHORTEST_IDLE_POLL.saturating_sub(start.elapsed()));
+            http::pace_idle_poll(start);
         }
+        let updates: Vec<&str> = updates.into_iter().map(RawValue::get).collect();
         Ok(Batch { messages: self.read(&updates), cursor: next.map(|next| format!("{prefix}{next}")) })
     }
 
@@ -177,25 +188,23 @@ impl Channel for Telegram {
     }
 
     fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
-        let result = send::send(&self.api, to, post).map_err(|failure| failure.in_sending())?;
-        let message: Value = serde_json::from_str(&result).unwrap_or_default();
-        Ok(message.get("message_id").map(Value::to_string))
+        let result = send::send(&self.api, to, post).map_err(|failure| self.fault(failure))?;
+        Ok(json::parse::<Sent>(&result).message_id.map(|id| id.to_string()))
     }
 
     fn download(&self, handle: &str, cancel: &Cancel) -> Result<Box<dyn std::io::Read>, Fault> {
-        files::download(&self.api, handle, cancel)
+        files::download(&self.api, handle, cancel).map_err(|error| self.fault(error.repeatable()))
     }
 
     fn typing(&self, to: &Address) -> Result<(), Fault> {
-        let mut params = send::destination(to);
-        params["action"] = "typing".into();
-        self.api.call("sendChatAction", &params, GRACE, &self.closed).map(drop).map_err(|failure| failure.in_sending())
+        let params = json::object(&[&send::destination(to), &json!({"action": "typing"})]);
+        self.api.call("sendChatAction", &params, GRACE, &self.closed).map(drop).map_err(|failure| self.fault(failure))
     }
 
     fn acknowledge(&self, press: &str) {
         let params = json!({"callback_query_id": press});
         if let Err(failure) = self.api.call("answerCallbackQuery", &params, GRACE, &self.closed) {
-            tracing::debug!("cannot acknowledge a press: {}", failure.explain());
+            tracing::debug!("cannot acknowledge a press: {}", CallError::from(failure));
         }
     }
 }

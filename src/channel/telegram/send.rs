@@ -5,9 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::api::{Api, Failure};
-use super::{GENERAL, GRACE};
-use crate::channel::Post;
-use crate::channel::markup;
+use super::{GENERAL, GRACE, html};
+use crate::channel::{Post, json, markup};
 use crate::net::Cancel;
 use crate::types::{Act, Address, Button};
 
@@ -15,79 +14,87 @@ use crate::types::{Act, Address, Button};
 const SEND_SILENCE: Duration = Duration::from_secs(30);
 
 /// The call's result, as JSON.
-pub fn send(api: &Api, to: &Address, post: &Post) -> Result<String, Failure> {
-    let about = |message: &str| json!({"chat_id": id(&to.chat), "message_id": id(message)});
-    // `close` leaves a send to finish, since cutting it short would make it doubtful.
+pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Vec<u8>, Failure> {
+    let place = match &post.act {
+        Act::Edit(message) | Act::Delete(message) | Act::React { message, .. } => {
+            json!({"chat_id": id(&to.chat), "message_id": id(message)})
+        }
+        _ => destination(to),
+    };
     let silence = if post.act.amends() { GRACE } else { SEND_SILENCE };
-    let call = |method: &str, params: &Value| api.call(method, params, silence, &Cancel::default());
-    let mut params = destination(to);
-    let outcome = match &post.act {
+    // `close` leaves a send to finish, since cutting it short would make it doubtful.
+    let call = |method: &str, params: &Value| {
+        match api.call(method, &json::object(&[&place, params]), silence, &Cancel::default()) {
+            // An earlier try, whose answer was lost, has done it.
+            Err(failure) if failure.is(400, "not modified") || failure.is(400, "to delete not found") => Ok(Vec::new()),
+            outcome => outcome,
+        }
+    };
+    match &post.act {
         Act::Say { reply_to, silent } => {
             // Telegram refuses the whole message over an id that is no number.
-            if let Some(message) = reply_to.as_ref().filter(|id| id.parse::<i32>().is_ok_and(|id| id > 0)) {
-                params["reply_parameters"] = json!({"message_id": id(message), "allow_sending_without_reply": true});
-            }
-            if *silent {
-                params["disable_notification"] = true.into();
-            }
-            with_text(params, post, &|params| call("sendMessage", params))
+            let reply = reply_to.as_ref().and_then(|id| id.parse::<i32>().ok()).filter(|id| *id > 0);
+            let reply = reply.map(|id| json!({"message_id": id, "allow_sending_without_reply": true}));
+            let manner = json!({"reply_parameters": reply, "disable_notification": silent.then_some(true)});
+            write(post, ["sendRichMessage", "sendMessage"], &|method, text| {
+                call(method, &json::object(&[&manner, text]))
+            })
         }
-        Act::Edit(message) => with_text(about(message), post, &|params| call("editMessageText", params)),
-        Act::Delete(message) => call("deleteMessage", &about(message)),
-        Act::React { message, emoji } => {
+        Act::Edit(_) => write(post, ["editMessageText"; 2], &call),
+        Act::Delete(_) => call("deleteMessage", &Value::Null),
+        Act::React { emoji, .. } => {
             // Telegram's list has its hearts and the like without the selector that most writers add.
-            let reaction = json!({"type": "emoji", "emoji": emoji.replace('\u{fe0f}', "")});
-            params = about(message);
-            params["reaction"] = if emoji.is_empty() { json!([]) } else { json!([reaction]) };
-            call("setMessageReaction", &params)
+            let reaction =
+                json::non_empty(emoji).map(|it| json!({"type": "emoji", "emoji": it.replace('\u{fe0f}', "")}));
+            call("setMessageReaction", &json!({"reaction": reaction.as_slice()}))
         }
         Act::Poll { question, options, multiple } => {
-            params["question"] = question.as_str().into();
-            params["options"] = options.iter().map(|option| json!({"text": option})).collect();
-            params["allows_multiple_answers"] = (*multiple).into();
-            params["is_anonymous"] = false.into();
-            call("sendPoll", &params)
+            let options: Value = options.iter().map(|option| json!({"text": option})).collect();
+            let poll = json!({
+                "question": question, "options": options, "allows_multiple_answers": multiple, "is_anonymous": false,
+            });
+            call("sendPoll", &poll)
         }
-        Act::File { form, .. } => super::files::upload(api, &params, post.file.as_ref(), *form),
-    };
-    match outcome {
-        // An earlier try, whose answer was lost, has done it.
-        Err(failure) if failure.is(400, "not modified") || failure.is(400, "to delete not found") => Ok(String::new()),
-        outcome => outcome,
+        Act::File { form, .. } => super::files::upload(api, &place, post.file.as_ref(), *form),
     }
 }
 
-fn with_text(
-    mut params: Value,
+/// In the best form that the server takes: a rich message, HTML, or plain text.
+fn write(
     post: &Post,
-    call: &dyn Fn(&Value) -> Result<String, Failure>,
-) -> Result<String, Failure> {
-    // To make a preview Telegram fetches the link, so a fooled model could leak data in one with nobody clicking.
-    params["link_preview_options"] = json!({"is_disabled": true});
-    if !post.buttons.is_empty() {
-        let button = |button: &Button| json!({"text": button.label, "callback_data": button.data});
-        let rows: Value = post.buttons.chunks(3).map(|row| row.iter().map(button).collect::<Value>()).collect();
-        params["reply_markup"] = json!({"inline_keyboard": rows});
+    [rich_method, method]: [&str; 2],
+    call: &dyn Fn(&str, &Value) -> Result<Vec<u8>, Failure>,
+) -> Result<Vec<u8>, Failure> {
+    let button = |button: &Button| json!({"text": button.label, "callback_data": button.data});
+    let rows: Vec<Value> = post.buttons.chunks(3).map(|row| row.iter().map(button).collect()).collect();
+    let buttons = (!rows.is_empty()).then(|| json!({"inline_keyboard": rows}));
+    let (html, rich) = html::forms(&post.text);
+    match rich.map(|rich| call(rich_method, &json!({"rich_message": rich, "reply_markup": buttons}))) {
+        None => {}
+        Some(Err(Failure::Api { status, .. } | Failure::Foreign(status))) if matches!(status, 400..429 | 501) => {
+            tracing::info!(status, "sending a table as text, since the server refused a rich message");
+        }
+        Some(outcome) => return outcome,
     }
-    let mut formatted = params.clone();
-    formatted["text"] = post.text.as_str().into();
-    formatted["parse_mode"] = "HTML".into();
-    match call(&formatted) {
+    // To make a preview Telegram fetches the link, so a fooled model could leak data in one with nobody clicking.
+    let send = |text: &str, mode: Option<&str>| {
+        let params = json!({
+            "text": text, "parse_mode": mode, "link_preview_options": {"is_disabled": true}, "reply_markup": buttons,
+        });
+        call(method, &params)
+    };
+    match send(html, Some("HTML")) {
         Err(failure) if failure.is(400, "entit") || failure.is(400, "url") => {
-            tracing::warn!("sending as plain text: {}", failure.explain());
-            params["text"] = markup::plain(&post.text).into();
-            call(&params)
+            tracing::warn!("sending as plain text: {}", failure.in_receiving());
+            send(&markup::plain(html), None)
         }
         outcome => outcome,
     }
 }
 
 pub fn destination(to: &Address) -> Value {
-    let mut params = json!({"chat_id": id(&to.chat)});
-    if let Some(thread) = to.thread.as_deref().filter(|thread| *thread != GENERAL) {
-        params["message_thread_id"] = id(thread);
-    }
-    params
+    let thread = to.thread.as_deref().filter(|thread| *thread != GENERAL).map(id);
+    json::object(&[&json!({"chat_id": id(&to.chat), "message_thread_id": thread})])
 }
 
 fn id(id: &str) -> Value {

@@ -5,89 +5,52 @@ use std::cell::OnceCell;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{GENERAL, content};
-use crate::channel::{Content, Extras, Inbound, holds_secret};
+use super::GENERAL;
+use super::content::{self, Contents};
+use super::message::{Emoji, Entity, Message, Origin, Party};
+use crate::channel::{Content, Extras, Inbound, holds_secret, json};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 const LONGEST_NAME: usize = 64;
-const UNKNOWN_KIND: Content = Content::Unreadable("messages of this kind");
 
-#[derive(Deserialize)]
-struct Update<'a> {
+#[derive(Default, Deserialize)]
+struct Update {
     update_id: i64,
-    #[serde(borrow)]
-    message: Option<&'a RawValue>,
-    #[serde(borrow)]
-    edited_message: Option<&'a RawValue>,
-    #[serde(borrow)]
-    message_reaction: Option<&'a RawValue>,
-    #[serde(borrow)]
-    callback_query: Option<&'a RawValue>,
-    #[serde(borrow)]
-    my_chat_member: Option<&'a RawValue>,
+    message: Option<Value>,
+    edited_message: Option<Value>,
+    message_reaction: Option<Reaction>,
+    callback_query: Option<Press>,
+    my_chat_member: Option<Membership>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Press {
     id: String,
     from: Party,
-    message: Head,
-    #[serde(default)]
+    message: Message,
     data: String,
 }
 
-/// Where a message is and who sent it: enough to answer one whose words we cannot read.
-#[derive(Deserialize)]
-struct Head {
-    message_id: i64,
+#[derive(Default, Deserialize)]
+struct Reaction {
     chat: Party,
-    #[serde(alias = "user")]
-    from: Option<Party>,
-    #[serde(alias = "actor_chat")]
-    sender_chat: Option<Party>,
-    message_thread_id: Option<i64>,
-    #[serde(default)]
-    is_topic_message: bool,
-    media_group_id: Option<String>,
-    migrate_to_chat_id: Option<i64>,
-}
-
-#[derive(Deserialize)]
-struct Words {
-    #[serde(default, alias = "caption")]
-    text: String,
-    #[serde(default, alias = "caption_entities")]
-    entities: Vec<Entity>,
-    forward_origin: Option<Origin>,
-    via_bot: Option<Party>,
-}
-
-#[derive(Deserialize)]
-struct Origin {
-    #[serde(alias = "sender_user", alias = "sender_chat")]
-    chat: Option<Party>,
-    sender_user_name: Option<String>,
-}
-
-/// A user or a chat.
-#[derive(Deserialize)]
-struct Party {
-    id: i64,
-    #[serde(default, alias = "title")]
-    first_name: String,
-    #[serde(default)]
-    is_forum: bool,
-}
-
-/// `offset` and `length` are in UTF-16 units.
-#[derive(Deserialize)]
-struct Entity {
-    #[serde(rename = "type")]
-    kind: String,
-    offset: usize,
-    length: usize,
-    url: Option<String>,
+    message_id: i64,
     user: Option<Party>,
+    actor_chat: Option<Party>,
+    new_reaction: Vec<Emoji>,
+}
+
+#[derive(Default, Deserialize)]
+struct Membership {
+    chat: Party,
+    from: Option<Party>,
+    old_chat_member: Member,
+    new_chat_member: Member,
+}
+
+#[derive(Default, Deserialize)]
+struct Member {
+    status: String,
 }
 
 /// Who we are. The name is looked up once at most, and only if a message makes it matter.
@@ -108,185 +71,174 @@ impl<'a> Bot<'a> {
         let may_be_ours = || name.to_ascii_lowercase().ends_with("bot");
         self.name.get_or_init(self.learn_name).as_ref().map_or_else(may_be_ours, |ours| ours.eq_ignore_ascii_case(name))
     }
+
+    fn wrote(&self, message: Option<&Message>) -> bool {
+        message.and_then(|message| message.from.as_ref()).is_some_and(|from| from.id == self.id)
+    }
 }
 
+/// Also of an update that is too deeply nested to be read.
 pub fn id(update: &RawValue) -> Option<i64> {
-    parse::<Update>(update).map(|update| update.update_id)
+    #[derive(Deserialize)]
+    struct Numbered {
+        update_id: i64,
+    }
+    serde_json::from_str(update.get()).ok().map(|Numbered { update_id }| update_id)
 }
 
 /// Nothing for an update that wants no answer, such as the notice that someone joined.
-pub fn read(update: &RawValue, bot: &Bot) -> Option<Inbound> {
-    let update: Update = parse(update)?;
-    if let Some(press) = update.callback_query {
-        let Press { id, from, message, data } = parse(press)?;
-        let content = Content::Press { press: id.clone(), data };
-        return Some(Inbound {
-            id: format!("press:{id}"),
-            sender: from.sender(""),
-            ..message.inbound(bot, true, content)
-        });
+pub fn read(update: &[u8], bot: &Bot) -> Option<Inbound> {
+    let update: Update = json::parse(update);
+    if let Some(Press { id, from, message, data }) = update.callback_query {
+        let inbound = message.inbound(bot, true, Content::Press { press: id.clone(), data })?;
+        return Some(Inbound { id: format!("press:{id}"), sender: sender(&from, ""), ..inbound });
     }
-    if let Some(reaction) = update.message_reaction {
-        let (head, fields): (Head, Value) = (parse(reaction)?, parse(reaction)?);
-        let (message, emoji) = (head.message_id.to_string(), content::reactions(&fields["new_reaction"]));
-        return Some(head.inbound(bot, false, Content::Reaction { message, emoji }));
+    if let Some(Reaction { chat, message_id, user, actor_chat, new_reaction }) = update.message_reaction {
+        let emoji: String = new_reaction.iter().map(|it| it.emoji.as_deref().unwrap_or("(a custom emoji)")).collect();
+        let reaction = Content::Reaction { message: message_id.to_string(), emoji: text::line(&emoji, 64) };
+        let place = Message { chat, message_id, from: user, sender_chat: actor_chat, ..Message::default() };
+        return place.inbound(bot, false, reaction);
     }
-    if let Some(membership) = update.my_chat_member {
-        return invitation(parse(membership)?, update.update_id, bot);
+    // Being added to a group is taken as a greeting from whoever added us.
+    if let Some(Membership { chat, from, old_chat_member, new_chat_member }) = update.my_chat_member {
+        let is_out = |member: Member| ["left", "kicked"].contains(&member.status.as_str());
+        let place = Message { chat, from, message_id: update.update_id.saturating_neg(), ..Message::default() };
+        let greeting = Content::Text { text: "/start".to_owned(), quoted: None, extras: Extras::default() };
+        let is_added = is_out(old_chat_member) && !is_out(new_chat_member) && place.place() == Place::Group;
+        return place.inbound(bot, true, greeting).filter(|_| is_added);
     }
-    message(update.message.or(update.edited_message)?, update.message.is_none(), bot)
+    let is_edit = update.message.is_none();
+    message(&update.message.or(update.edited_message)?, is_edit, bot)
 }
 
-/// Being added to a group is taken as a greeting from whoever added us.
-fn invitation(mut change: Value, update_id: i64, bot: &Bot) -> Option<Inbound> {
-    let is_out = |side: &str| matches!(change[side]["status"].as_str(), Some("left" | "kicked"));
-    if !is_out("old_chat_member") || is_out("new_chat_member") {
-        return None;
+fn message(fields: &Value, is_edit: bool, bot: &Bot) -> Option<Inbound> {
+    let message: Message = json::read(fields);
+    if let Some(new) = message.migrate_to_chat_id {
+        tracing::warn!("group {} has the new id {new}; use that in telegram.groups", message.chat.id);
     }
-    change.as_object_mut()?.insert("message_id".to_owned(), update_id.saturating_neg().into());
-    let head: Head = serde_json::from_str(&change.to_string()).ok()?;
-    let greeting = Content::Text { text: "/start".to_owned(), quoted: None, extras: Extras::default() };
-    (head.place() == Place::Group).then(|| head.inbound(bot, true, greeting))
-}
-
-fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Option<T> {
-    // The error's own text can quote the message, which does not belong in a log.
-    serde_json::from_str(json.get()).inspect_err(|_| tracing::warn!("cannot read part of an update")).ok()
-}
-
-fn message(json: &RawValue, edited: bool, bot: &Bot) -> Option<Inbound> {
-    let head: Head = parse(json)?;
-    if let Some(new) = head.migrate_to_chat_id {
-        tracing::warn!("group {} has the new id {new}; use that in telegram.groups", head.chat.id);
-    }
-    let (Some(fields), Some(mut words)) = (parse::<Value>(json), parse::<Words>(json)) else {
-        return Some(head.inbound(bot, head.place() == Place::Private, UNKNOWN_KIND));
-    };
     // A message in a topic that replies to nothing is marked as a reply to the topic's creation.
-    let is_topic = |replied: &&Value| head.is_topic_message && replied["message_id"].as_i64() == head.message_thread_id;
-    let replied = fields.get("reply_to_message").filter(|replied| !is_topic(replied)).unwrap_or(&Value::Null);
-    let addressed = words.address(bot, head.place(), replied);
-    let replied = fields.get("external_reply").unwrap_or(replied);
-    let mut extras = Extras { message: Some(head.message_id.to_string()), ..Extras::default() };
-    let text = if edited {
+    let is_topic = |it: &&Message| message.is_topic_message && Some(it.message_id) == message.message_thread_id;
+    let replied = message.reply_to_message.as_deref().filter(|replied| !is_topic(replied));
+    let mut contents = message.contents();
+    let addressed = message.address(&mut contents, bot, bot.wrote(replied));
+    let replied = message.external_reply.as_deref().or(replied);
+    let is_command = command(&contents.text).is_some();
+    let mut extras = Extras { message: Some(message.message_id.to_string()), ..Extras::default() };
+    let text = if is_edit {
         // A live location is edited as it moves, and a reaction can make a message count as edited.
-        fields.get("edit_date").filter(|_| !words.text.is_empty())?;
+        message.edit_date.filter(|_| !contents.text.is_empty())?;
         // It is not run twice. One with a secret goes on, to be deleted.
-        if command(&words.text).is_some() && !holds_secret(&words.text) {
-            return Some(head.inbound(bot, addressed, Content::Unreadable("edited commands")));
+        if is_command && !holds_secret(&contents.text) {
+            return message.inbound(bot, addressed, Content::Unreadable("edited commands"));
         }
-        format!("[Edited to read:]\n{}", words.into_text(None))
+        format!("[Edited to read:]\n{}", message.words(Contents { described: None, ..contents }))
+    } else if contents.is_empty() {
+        let is_notice = fields.as_object()?.keys().any(|field| content::is_notice(field));
+        let kind = message.unreadable_kind().map_or(Content::UNKNOWN_KIND, Content::Unreadable);
+        return message.inbound(bot, addressed, kind).filter(|_| !is_notice);
     } else {
-        let (described, own) = (content::described(&fields), content::attachment(&fields));
-        if words.text.is_empty() && described.is_none() && own.is_none() {
-            return Some(head.inbound(bot, addressed, Content::Unreadable(content::unreadable(&fields)?)));
-        }
+        extras.files = std::mem::take(&mut contents.files);
         // "What is this?" is asked in a reply to the thing.
-        let is_about_it = own.is_none() && replied["from"]["id"] != bot.id && command(&words.text).is_none();
-        extras.files.extend(own.or_else(|| content::attachment(replied).filter(|_| is_about_it)));
-        extras.album.clone_from(&head.media_group_id);
-        words.into_text(described)
+        if let Some(thing) = replied.filter(|_| extras.files.is_empty() && !bot.wrote(replied) && !is_command) {
+            extras.files = thing.contents().files;
+        }
+        extras.album.clone_from(&message.media_group_id);
+        message.words(contents)
     };
-    let content = Content::Text { text, quoted: quoted(&fields["quote"], replied, bot), extras };
-    Some(head.inbound(bot, addressed, content))
+    message.inbound(bot, addressed, Content::Text { text, quoted: message.quoted(replied, bot), extras })
 }
 
-/// What a message replies to, and who said it. `selection` is the part of it that the user marked.
-fn quoted(selection: &Value, replied: &Value, bot: &Bot) -> Option<String> {
-    let texts = [&selection["text"], &replied["text"], &replied["caption"]].map(Value::as_str);
-    if texts.into_iter().flatten().any(holds_secret) {
-        return Some("[a secret, which is not shown]".to_owned());
-    }
-    // Of a message in another chat or topic, Telegram gives the origin and any file, but only the quoted words.
-    let origin = replied.get("origin").and_then(|origin| Origin::deserialize(origin).ok());
-    let said = texts.into_iter().flatten().next().map(str::to_owned);
-    let said = said
-        .or_else(|| content::described(replied))
-        .or_else(|| Some(format!("[{}]", content::attachment(replied)?.name)))
-        .or_else(|| origin.as_ref().map(|_| "[a message elsewhere, whose words are not shown]".to_owned()))?;
-    let author = if replied["from"]["id"] == bot.id { Some("you") } else { replied["from"]["first_name"].as_str() };
-    Some(format!("{}: {said}", author.or(origin.as_ref().map(Origin::name)).unwrap_or("someone")))
-}
-
-impl Origin {
-    fn name(&self) -> &str {
-        self.chat.as_ref().map(|party| &party.first_name).or(self.sender_user_name.as_ref()).map_or("someone", |it| it)
-    }
-}
-
-impl Head {
+impl Message {
     fn place(&self) -> Place {
         if self.chat.id > 0 { Place::Private } else { Place::Group }
     }
 
-    fn inbound(&self, bot: &Bot, addressed: bool, content: Content) -> Inbound {
+    /// Nothing if it names no chat.
+    fn inbound(&self, bot: &Bot, addressed: bool, content: Content) -> Option<Inbound> {
         // Replies in an ordinary group carry a thread id too, which is no topic.
         let topic = self.message_thread_id.filter(|_| self.is_topic_message).map(|id| id.to_string());
         let thread = topic.or_else(|| self.chat.is_forum.then(|| GENERAL.to_owned()));
         // Beside `sender_chat`, `from` is a stand-in that all anonymous senders share.
         let sender = match (&self.sender_chat, &self.from) {
-            (None, Some(user)) => user.sender(""),
-            (chat, _) => chat.as_ref().unwrap_or(&self.chat).sender("chat:"),
+            (None, Some(user)) => sender(user, ""),
+            (chat, _) => sender(chat.as_ref().unwrap_or(&self.chat), "chat:"),
         };
-        Inbound {
+        (self.chat.id != 0).then(|| Inbound {
             id: format!("{}:{}:{}", bot.id, self.chat.id, self.message_id),
             address: Address { channel: bot.channel, chat: self.chat.id.to_string(), thread },
             place: self.place(),
             sender,
             addressed,
             content,
-        }
+        })
     }
-}
 
-impl Party {
-    fn sender(&self, prefix: &str) -> Sender {
-        Sender { id: format!("{prefix}{}", self.id), name: text::line(&self.first_name, LONGEST_NAME) }
-    }
-}
-
-impl Words {
     /// Whether the message is meant for us. If it is a command, our name is taken off it.
-    fn address(&mut self, bot: &Bot, place: Place, replied: &Value) -> bool {
-        let private = place == Place::Private;
-        let to_us = private || replied["from"]["id"] == bot.id;
+    fn address(&self, Contents { text, mentions, .. }: &mut Contents, bot: &Bot, replies_to_us: bool) -> bool {
+        let private = self.place() == Place::Private;
         if self.author().is_some() {
-            return to_us;
+            return private || replies_to_us;
         }
-        if let Some((name, rest)) = self.text.strip_prefix('@').and_then(|text| text.split_once(char::is_whitespace))
+        if let Some((name, rest)) = text.strip_prefix('@').and_then(|text| text.split_once(char::is_whitespace))
             && command(rest.trim_start()).is_some()
             && bot.is_named(name)
         {
-            self.text = rest.trim_start().to_owned();
+            *text = rest.trim_start().to_owned();
         }
-        match command(&self.text) {
+        match command(text) {
             Some((_, Some(name), _)) if !private && !bot.is_named(name) => false,
             Some((command, _, rest)) => {
-                self.text = format!("/{command}{rest}");
+                *text = format!("/{command}{rest}");
                 true
             }
-            None => to_us || self.entities.iter().any(|entity| entity.mentions(bot, &self.text)),
+            None if private || replies_to_us => true,
+            None => {
+                self.entities.iter().chain(&self.caption_entities).any(|entity| entity.mentions(bot, text))
+                    || mentions.iter().any(|it| *it == bot.id.to_string() || bot.is_named(it.trim_start_matches('@')))
+            }
         }
     }
 
     /// Who wrote the text, if the sender did not.
     fn author(&self) -> Option<&str> {
-        match &self.forward_origin {
-            Some(origin) => Some(origin.name()),
-            None => self.via_bot.as_ref().map(|bot| bot.first_name.as_str()),
-        }
+        self.forward_origin.as_ref().map(Origin::name).or(self.via_bot.as_ref().map(Party::name))
     }
 
-    fn into_text(self, described: Option<String>) -> String {
+    fn words(&self, contents: Contents) -> String {
         // The mark comes first, so that someone else's words are never a command.
-        let mark = self.author().map(|author| format!("[Forwarded from {}]\n", text::line(author, LONGEST_NAME)));
-        let mut text = mark.unwrap_or_default() + &described.unwrap_or_default() + &self.text;
-        if !text.starts_with(['/', '!']) {
-            // The address behind a link's words is not in the text.
-            text.extend(self.entities.iter().filter_map(|entity| Some(format!("\n[Link: {}]", entity.url.as_ref()?))));
+        let mark = self.author().map(|author| format!("[Forwarded from {}]", text::line(author, LONGEST_NAME)));
+        let mut lines =
+            Vec::from_iter([mark, contents.described, json::non_empty(&contents.text)].into_iter().flatten());
+        if !lines.first().is_some_and(|line| line.starts_with(['/', '!'])) {
+            lines.extend(contents.links.iter().map(|url| format!("[Link: {url}]")));
         }
-        text
+        lines.join("\n")
     }
+
+    /// What it replies to, or the part of that which the user marked, and who said it.
+    fn quoted(&self, replied: Option<&Message>, bot: &Bot) -> Option<String> {
+        let Some(replied) = replied else {
+            return self.reply_to_story.as_ref().map(|_| "[a story, which is not shown]".to_owned());
+        };
+        let Contents { text, described, files, .. } = replied.contents();
+        if holds_secret(&self.quote.text) || holds_secret(&text) {
+            return Some("[a secret, which is not shown]".to_owned());
+        }
+        // Of a message in another chat or topic, Telegram gives the origin and any file, but only the quoted words.
+        let said = json::non_empty(&self.quote.text)
+            .or(json::non_empty(&text))
+            .or(described)
+            .or_else(|| Some(format!("[{}]", files.first()?.name)))
+            .or_else(|| {
+                replied.origin.as_ref().map(|_| "[a message elsewhere, whose words are not shown]".to_owned())
+            })?;
+        let author = if bot.wrote(Some(replied)) { Some("you") } else { replied.from.as_ref().map(Party::name) };
+        Some(format!("{}: {said}", author.or(replied.origin.as_ref().map(Origin::name)).unwrap_or("someone")))
+    }
+}
+
+fn sender(party: &Party, prefix: &str) -> Sender {
+    Sender { id: format!("{prefix}{}", party.id), name: text::line(party.name(), LONGEST_NAME) }
 }
 
 impl Entity {

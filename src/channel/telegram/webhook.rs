@@ -12,7 +12,8 @@ use hyper::body::{Bytes, Incoming};
 use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use ring::digest::{Digest, SHA256, digest};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -20,7 +21,7 @@ use tokio::task::AbortHandle;
 
 use super::api::Api;
 use super::{GRACE, UPDATE_KINDS, locked};
-use crate::channel::Fault;
+use crate::channel::{Fault, json};
 use crate::config;
 use crate::net::Cancel;
 use crate::types::{redact, text};
@@ -33,6 +34,13 @@ const CALL_TIME: Duration = Duration::from_secs(60);
 
 /// An update, and the way to say that it is committed.
 type Call = (String, oneshot::Sender<()>);
+
+#[derive(Default, Deserialize)]
+struct WebhookInfo {
+    url: String,
+    pending_update_count: u64,
+    last_error_message: Option<String>,
+}
 
 pub struct Webhook {
     settings: config::channels::telegram::Webhook,
@@ -120,12 +128,12 @@ impl Webhook {
     /// Silence may mean that Telegram cannot reach us, or that another program has taken the bot.
     fn check(&self, api: &Api, state: &mut State, closed: &Cancel) -> Result<(), Fault> {
         let info = api.call("getWebhookInfo", &json!({}), GRACE, closed).map_err(|failure| failure.in_receiving())?;
-        let info: Value = serde_json::from_str(&info).unwrap_or_default();
-        state.registered = info["url"] == self.settings.url.as_str();
-        match info["last_error_message"].as_str().filter(|_| info["pending_update_count"] != 0) {
+        let info: WebhookInfo = json::parse(&info);
+        state.registered = info.url == self.settings.url;
+        match info.last_error_message.filter(|_| info.pending_update_count != 0) {
             Some(why) => Err(Fault::Unavailable(format!(
                 "Telegram cannot reach the webhook: {}; check its url, and the proxy in front of it",
-                text::line(why, 200)
+                text::line(&why, 200)
             ))),
             None => Ok(()),
         }

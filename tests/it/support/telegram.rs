@@ -1,21 +1,24 @@
-//! A Telegram Bot API that refuses what the real one refuses. Negative chat ids are supergroups.
+//! The fake Telegram of `tests/sim/bot_api.py` on a loopback port, with faults on the way to it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::time::{Duration, Instant, SystemTime};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::fault::{Effect, Fault};
 use super::server::{Exchange, Scheme, Server};
-use super::{Upload, html, read_form, wait};
+use super::{Upload, read_form, wait};
 
 pub const TOKEN: &str = "123456789:AAsimulatedTokenForLoopbackOnly_0001";
 pub const BOT_ID: i64 = 123_456_789;
 pub const BOT_NAME: &str = "sim_bot";
 
 /// A message from the bot, as users see it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Sent {
     pub id: i64,
     pub chat: i64,
@@ -26,7 +29,9 @@ pub struct Sent {
     /// Each label with its data.
     pub buttons: Vec<(String, String)>,
     pub silent: bool,
+    #[serde(skip)]
     pub file: Option<Upload>,
+    json: Value,
 }
 
 #[derive(Clone, Debug)]
@@ -51,28 +56,26 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    updates: Vec<Value>,
-    next_update: i64,
-    last_id: i64,
-    sent: Vec<Sent>,
-    /// The ids of users' messages.
-    posted: Vec<i64>,
+    /// Started when it is first asked.
+    program: Option<Program>,
+    /// Counts what it was told, so that a poll knows when to look again.
+    version: u64,
+    /// A copy of its messages, by id.
+    sent: BTreeMap<i64, Sent>,
     calls: Vec<Call>,
     refused: Vec<String>,
     faults: Vec<(String, Fault)>,
-    migrated: BTreeMap<i64, i64>,
-    webhook: String,
     /// What users have sent, by file id.
     files: BTreeMap<String, Vec<u8>>,
-    /// Counts polls, since a newer one ends the one that waits.
-    poller: u64,
 }
 
-enum Refusal {
-    /// The request was wrong, which fails the test.
-    Invalid(String),
-    Conflict(&'static str),
-    Migrated(i64),
+struct Program(Child, BufReader<ChildStdout>);
+
+#[derive(Deserialize)]
+struct ProgramAnswer {
+    body: Value,
+    changed: Vec<Sent>,
+    deleted: Vec<i64>,
 }
 
 impl Telegram {
@@ -83,9 +86,7 @@ impl Telegram {
     pub fn with_token(scheme: Scheme, token: &str) -> Self {
         let shared = Arc::new(Shared { token: token.to_owned(), ..Shared::default() });
         let served = shared.clone();
-        let telegram = Self { server: Server::new(scheme, move |exchange| served.handle(exchange)), shared };
-        telegram.set_next_update(700_000);
-        telegram
+        Self { server: Server::new(scheme, move |exchange| served.handle(exchange)), shared }
     }
 
     /// A private message from the user `chat`. Returns its id.
@@ -99,42 +100,26 @@ impl Telegram {
 
     /// A message made of any `fields`, such as `voice` or `message_thread_id`.
     pub fn post(&self, chat: i64, sender: i64, fields: Value) -> i64 {
-        let id = self.state().new_id();
-        self.state().posted.push(id);
-        let mut message = message(id, chat, user(sender));
-        if let Some(marks) = fields["text"].as_str().map(entities).filter(|marks| !marks.is_empty()) {
-            message["entities"] = marks.into();
-        }
-        message.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-        self.push(json!({"message": message}));
-        id
+        self.tell(json!(["post", chat, sender, fields])).as_i64().unwrap()
     }
 
     /// Keeps a file for the bot to fetch, and gives what a message says of it.
     pub fn file(&self, bytes: &[u8]) -> Value {
-        let mut state = self.state();
-        let id = format!("file{}", state.new_id());
-        state.files.insert(id.clone(), bytes.to_vec());
-        json!({"file_id": id, "file_size": bytes.len(), "width": 800, "height": 600})
+        let file = self.tell(json!(["host", bytes.len()]));
+        self.state().files.insert(file["file_id"].as_str().unwrap().to_owned(), bytes.to_vec());
+        file
     }
 
     /// `sender` presses the first button whose label contains `label`.
     #[track_caller]
     pub fn press(&self, on: &Sent, label: &str, sender: i64) {
         let (_, data) = on.buttons.iter().find(|button| button.0.contains(label)).expect("no such button");
-        let id = self.state().new_id().to_string();
-        let query =
-            json!({"id": id, "from": user(sender), "message": on.to_json(), "chat_instance": "1", "data": data});
-        self.push(json!({"callback_query": query}));
+        self.tell(json!(["press", on.json, data, sender]));
     }
 
     /// Queues any update, and gives it its id.
-    pub fn push(&self, mut update: Value) {
-        let mut state = self.state();
-        update["update_id"] = state.next_update.into();
-        state.next_update += 1;
-        state.updates.push(update);
-        self.shared.news.notify_all();
+    pub fn push(&self, update: Value) {
+        self.tell(json!(["push", update]));
     }
 
     /// The first message in `chat` that shows `fragment`, once there is one.
@@ -152,7 +137,7 @@ impl Telegram {
 
     /// The messages as they are now: edited, and without those that were deleted.
     pub fn sent(&self) -> Vec<Sent> {
-        self.state().sent.clone()
+        self.state().sent.values().cloned().collect()
     }
 
     /// Every request for `method`, whatever became of it.
@@ -162,7 +147,7 @@ impl Telegram {
 
     /// How many updates the bot has yet to confirm.
     pub fn unconfirmed(&self) -> usize {
-        self.state().updates.len()
+        self.state().ask(&json!(["unconfirmed_updates"]))["result"].as_u64().unwrap() as usize
     }
 
     /// The requests that were wrong. A [`Rig`](super::Rig) fails its test if any are left at the end.
@@ -180,17 +165,23 @@ impl Telegram {
     }
 
     pub fn set_webhook(&self, url: &str) {
-        self.state().webhook = url.to_owned();
+        self.tell(json!(["set_webhook", url]));
     }
 
     /// After a quiet week, Telegram goes on from a random id.
     pub fn set_next_update(&self, id: i64) {
-        self.state().next_update = id;
+        self.tell(json!(["set_next_update", id]));
     }
 
     /// Makes sends to `old` fail, naming `new`.
     pub fn migrate(&self, old: i64, new: i64) {
-        self.state().migrated.insert(old, new);
+        self.tell(json!(["migrate", old, new]));
+    }
+
+    fn tell(&self, order: Value) -> Value {
+        let mut body = self.shared.change(&mut self.state(), &order);
+        assert_eq!(body["ok"], true, "{body}");
+        body["result"].take()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -207,7 +198,7 @@ impl Shared {
         let file = exchange.path.strip_prefix(&format!("/file/bot{}/files/", self.token)).map(str::to_owned);
         let method = exchange.path.strip_prefix(&format!("/bot{}/", self.token));
         let Some(method) = method.or(file.as_ref().map(|_| "download")).map(str::to_owned) else {
-            return exchange.answer_json(401, &failure(401, "Unauthorized"));
+            return exchange.answer_json(401, &json!({"ok": false, "error_code": 401, "description": "Unauthorized"}));
         };
         let is_json = exchange.headers.get("content-type").is_some_and(|kind| kind.starts_with("application/json"));
         let (form, upload) = read_form(exchange).unzip();
@@ -228,24 +219,24 @@ impl Shared {
             let bytes = self.state().files[&file].clone();
             return exchange.answer_bytes(200, &[], &bytes);
         }
-        let outcome = match upload {
-            Some(upload) => self.state().upload(&method, &params, upload),
+        let body = match upload {
+            Some(upload) => {
+                let order = json!(["upload", method, params, upload.field, upload.name, upload.bytes.len()]);
+                let mut state = self.state();
+                let body = state.ask(&order);
+                if let Some(id) = body["result"]["message_id"].as_i64() {
+                    state.sent.get_mut(&id).unwrap().file = Some(upload);
+                }
+                body
+            }
             None if method == "getUpdates" => self.poll(&params, exchange),
-            None => self.state().call(&method, &params),
+            None => self.change(&mut self.state(), &json!(["call", method, params])),
         };
-        let (status, body) = match outcome {
-            Ok(result) => (200, json!({"ok": true, "result": result})),
-            Err(Refusal::Conflict(description)) => (409, failure(409, description)),
-            Err(Refusal::Invalid(description)) => {
-                self.state().refused.push(format!("{method}: {description}: {params}"));
-                (400, failure(400, &description))
-            }
-            Err(Refusal::Migrated(chat)) => {
-                let mut body = failure(400, "Bad Request: group chat was upgraded to a supergroup chat");
-                body["parameters"] = json!({"migrate_to_chat_id": chat});
-                (400, body)
-            }
-        };
+        let status = body["error_code"].as_u64().unwrap_or(200) as u16;
+        // A conflict, or a chat that has moved, is no fault of the request.
+        if ![200, 409].contains(&status) && body["parameters"].is_null() {
+            self.state().refused.push(format!("{method}: {}: {params}", body["description"]));
+        }
         match &effect {
             Some(Effect::AcceptThenHold(gate)) if !gate.pass(|| exchange.client_gone()) => {}
             Some(Effect::AcceptThenDrop) => {}
@@ -253,198 +244,70 @@ impl Shared {
         }
     }
 
-    fn poll(&self, params: &Value, exchange: &Exchange) -> Result<Value, Refusal> {
+    fn poll(&self, params: &Value, exchange: &Exchange) -> Value {
         let mut state = self.state();
-        if !state.webhook.is_empty() {
-            return Err(Refusal::Conflict(
-                "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook to delete the webhook first",
-            ));
+        let begun = self.change(&mut state, &json!(["begin_poll", params]));
+        if begun["ok"] == false {
+            return begun;
         }
-        let offset = params["offset"].as_i64().unwrap_or(0);
-        if offset < 0 {
-            return Err(Refusal::Invalid("a negative offset destroys waiting updates".into()));
-        }
-        // An offset further ahead confirms nothing.
-        if offset <= state.next_update + 10 {
-            state.updates.retain(|update| update["update_id"].as_i64() >= Some(offset));
-        }
-        state.poller += 1;
-        let mine = state.poller;
         let end = Instant::now() + Duration::from_secs(params["timeout"].as_u64().unwrap_or(0).min(50));
-        while state.updates.is_empty() && Instant::now() < end && !exchange.client_gone() {
-            state = self.news.wait_timeout(state, 5 * wait::STEP).unwrap().0;
-            if !state.webhook.is_empty() {
-                return Err(Refusal::Conflict("Conflict: terminated by setWebhook request"));
-            }
-            if state.poller != mine {
-                return Err(Refusal::Conflict(
-                    "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running",
-                ));
+        loop {
+            let (body, seen) = (state.ask(&json!(["poll", begun["result"], params])), state.version);
+            while state.version == seen {
+                if body["result"] != json!([]) || Instant::now() >= end || exchange.client_gone() {
+                    return body;
+                }
+                state = self.news.wait_timeout(state, 5 * wait::STEP).unwrap().0;
             }
         }
-        let limit = params["limit"].as_u64().unwrap_or(100).clamp(1, 100);
-        Ok(state.updates.iter().take(limit as usize).cloned().collect())
+    }
+
+    /// Wakes the poll that waits.
+    fn change(&self, state: &mut State, order: &Value) -> Value {
+        state.version += 1;
+        self.news.notify_all();
+        state.ask(order)
     }
 }
 
 impl State {
-    fn new_id(&mut self) -> i64 {
-        self.last_id += 1;
-        self.last_id
+    /// Calls a method of `BotApi`, and gives its outcome in the Bot API's own form.
+    fn ask(&mut self, order: &Value) -> Value {
+        let Program(child, answers) = self.program.get_or_insert_with(Program::start);
+        child.stdin.as_mut().unwrap().write_all(format!("{order}\n").as_bytes()).unwrap();
+        let line = answers.lines().next().expect("the fake Telegram has ended").unwrap();
+        let ProgramAnswer { body, changed, deleted } = serde_json::from_str(&line).unwrap();
+        self.sent.retain(|id, _| !deleted.contains(id));
+        self.sent.extend(changed.into_iter().map(|sent| (sent.id, sent)));
+        body
     }
+}
 
-    fn call(&mut self, method: &str, params: &Value) -> Result<Value, Refusal> {
-        match method {
-            "getMe" => return Ok(user(BOT_ID)),
-            "sendMessage" => return self.send(params),
-            "editMessageText" => {
-                let (at, new) = (self.find(params)?, self.compose(params)?);
-                let old = &mut self.sent[at];
-                require((&old.source, &old.buttons) != (&new.source, &new.buttons), "message is not modified")?;
-                (old.text, old.source, old.buttons) = (new.text, new.source, new.buttons);
-                return Ok(old.to_json());
-            }
-            "deleteMessage" if self.posted.iter().any(|id| params["message_id"] == *id) => {}
-            "deleteMessage" => drop(self.sent.remove(self.find(params)?)),
-            "setMessageReaction" => {
-                let known = |one: &Value| ["👍", "❤", "👀"].iter().any(|emoji| one["emoji"] == *emoji);
-                require(params["reaction"].as_array().is_some_and(|all| all.iter().all(known)), "REACTION_INVALID")?;
-            }
-            "sendPoll" => {
-                let valid = |all: &Vec<Value>| all.len() > 1 && all.iter().all(|option| option["text"].is_string());
-                require(params["options"].as_array().is_some_and(valid), "poll must have at least 2 option")?;
-                return self.send(&with_text(params, &params["question"]));
-            }
-            "getFile" => {
-                let id = params["file_id"].as_str().filter(|id| self.files.contains_key(*id));
-                require(id.is_some(), "invalid file_id")?;
-                return Ok(json!({"file_path": format!("files/{}", id.unwrap())}));
-            }
-            "setWebhook" => {
-                self.webhook = params["url"].as_str().unwrap_or_default().to_owned();
-                require(self.webhook.starts_with("https://"), "bad webhook: An HTTPS URL must be provided")?;
-            }
-            "getWebhookInfo" => return Ok(json!({"url": self.webhook, "pending_update_count": 0})),
-            "sendChatAction" => drop(self.destination(params)?),
-            "answerCallbackQuery" => require(params["callback_query_id"].is_string(), "query ID is invalid")?,
-            "setMyCommands" => {
-                let valid = |commands: &Vec<Value>| commands.len() <= 100 && commands.iter().all(valid_command);
-                require(params["commands"].as_array().is_some_and(valid), "BOT_COMMAND_INVALID")?;
-            }
-            "deleteWebhook" => {
-                self.webhook.clear();
-                if params["drop_pending_updates"] == true {
-                    self.updates.clear();
-                }
-            }
-            _ => require(false, "method not found")?,
-        }
-        Ok(true.into())
+impl Program {
+    /// From its text, since tests that run as another user may not be able to read the checkout.
+    fn start() -> Self {
+        // `python3` may be a version manager's script, which takes longer than Python does.
+        static PYTHON: LazyLock<String> = LazyLock::new(|| {
+            let found = Command::new("python3").args(["-c", "import sys; print(end=sys.executable)"]).output();
+            String::from_utf8(found.expect("these tests need Python 3.11").stdout).unwrap()
+        });
+        let mut python = Command::new(&*PYTHON);
+        python.args(["-I", "-S", "-X", "utf8", "-c", include_str!("../../sim/bot_api.py")]);
+        let mut child = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let answers = BufReader::new(child.stdout.take().unwrap());
+        Self(child, answers)
     }
+}
 
-    fn destination(&self, params: &Value) -> Result<i64, Refusal> {
-        let id = &params["chat_id"];
-        let chat = id.as_i64().or_else(|| id.as_str()?.parse().ok()).unwrap_or(0);
-        require(chat != 0, "chat not found")?;
-        self.migrated.get(&chat).map_or(Ok(chat), |new| Err(Refusal::Migrated(*new)))
-    }
-
-    fn find(&self, params: &Value) -> Result<usize, Refusal> {
-        let at = self.sent.iter().position(|sent| params["chat_id"] == sent.chat && params["message_id"] == sent.id);
-        at.ok_or_else(|| Refusal::Invalid("Bad Request: message not found".into()))
-    }
-
-    /// A file shows as its name.
-    fn upload(&mut self, method: &str, params: &Value, upload: Upload) -> Result<Value, Refusal> {
-        require(method.to_lowercase() == format!("send{}", upload.field), "there is no file in the request")?;
-        require(!upload.bytes.is_empty(), "file must be non-empty")?;
-        let message = self.send(&with_text(params, &upload.name.as_str().into()))?;
-        self.sent.last_mut().unwrap().file = Some(upload);
-        Ok(message)
-    }
-
-    fn send(&mut self, params: &Value) -> Result<Value, Refusal> {
-        let sent = self.compose(params)?;
-        self.sent.push(sent.clone());
-        Ok(sent.to_json())
-    }
-
-    fn compose(&mut self, params: &Value) -> Result<Sent, Refusal> {
-        let chat = self.destination(params)?;
-        let thread = params.get("message_thread_id").map(|id| id.as_i64().unwrap_or(0));
-        require(thread.is_none_or(|id| id > 1), "message thread not found")?;
-        require(params.get("parse_mode").is_none_or(|mode| mode == "HTML"), "unsupported parse_mode")?;
-        let source = params["text"].as_str().unwrap_or_default().to_owned();
-        let text = html::shown(&source, params["parse_mode"] == "HTML").map_err(Refusal::Invalid)?;
-        let rows = params["reply_markup"]["inline_keyboard"].as_array().into_iter().flatten();
-        let field = |button: &Value, name: &str| button[name].as_str().unwrap_or_default().to_owned();
-        let buttons: Vec<_> = rows
-            .flat_map(|row| row.as_array().unwrap())
-            .map(|button| (field(button, "text"), field(button, "callback_data")))
-            .collect();
-        let valid = |(label, data): &(String, String)| !label.is_empty() && (1..=64).contains(&data.len());
-        require(buttons.iter().all(valid), "BUTTON_DATA_INVALID")?;
-        let silent = params["disable_notification"] == true;
-        Ok(Sent { id: self.new_id(), chat, thread, text, source, buttons, silent, file: None })
+impl Drop for Program {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
 
 impl Sent {
     /// As it appears in a press, or in the `reply_to_message` of a reply.
     pub fn to_json(&self) -> Value {
-        let mut message = message(self.id, self.chat, user(BOT_ID));
-        message["text"] = self.text.as_str().into();
-        if let Some(thread) = self.thread {
-            message["message_thread_id"] = thread.into();
-            message["is_topic_message"] = true.into();
-        }
-        message
+        self.json.clone()
     }
-}
-
-fn with_text(params: &Value, text: &Value) -> Value {
-    let mut params = params.clone();
-    params["text"] = text.clone();
-    params
-}
-
-fn require(condition: bool, otherwise: &str) -> Result<(), Refusal> {
-    if condition { Ok(()) } else { Err(Refusal::Invalid(format!("Bad Request: {otherwise}"))) }
-}
-
-fn failure(status: u16, description: &str) -> Value {
-    json!({"ok": false, "error_code": status, "description": description})
-}
-
-fn valid_command(command: &Value) -> bool {
-    let [name, help] = ["command", "description"].map(|field| command[field].as_str().unwrap_or_default());
-    (1..=32).contains(&name.len())
-        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
-        && (3..=256).contains(&help.chars().count())
-}
-
-fn user(id: i64) -> Value {
-    let username = if id == BOT_ID { BOT_NAME.to_owned() } else { format!("user{id}") };
-    json!({"id": id, "is_bot": id == BOT_ID, "first_name": format!("User{id}"), "username": username})
-}
-
-fn message(id: i64, chat: i64, from: Value) -> Value {
-    let chat = json!({"id": chat, "type": if chat > 0 { "private" } else { "supergroup" }});
-    json!({"message_id": id, "date": SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs(), "chat": chat, "from": from})
-}
-
-/// The commands and mentions that Telegram would mark in `text`.
-fn entities(text: &str) -> Vec<Value> {
-    let mut offset = 0;
-    let mut marks = Vec::new();
-    for word in text.split_inclusive(char::is_whitespace) {
-        if let Some(rest) = word.strip_prefix(['/', '@']) {
-            let length =
-                1 + rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"_@".contains(byte)).count();
-            let kind = if word.starts_with('/') { "bot_command" } else { "mention" };
-            marks.push(json!({"type": kind, "offset": offset, "length": length}));
-        }
-        offset += word.encode_utf16().count();
-    }
-    marks
 }

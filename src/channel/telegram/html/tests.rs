@@ -1,13 +1,15 @@
-//! Rendering and splitting together, judged by the rules that the fake Telegram enforces.
+//! Rendering and splitting together, judged by Telegram's rules for HTML.
 
-use super::parts;
+use serde_json::{Value, json};
+
+use super::{forms, parts};
 use crate::channel::Segment;
 use crate::channel::fuzz::telegram_rules as rules;
 use crate::channel::markup::{is_visible, plain, render};
 
 /// The parts of a message, each checked in its HTML form and in its plain one.
 fn checked(message: &[Segment]) -> Vec<String> {
-    let parts = parts(message);
+    let parts: Vec<String> = parts(message).iter().map(|part| forms(part).0.to_owned()).collect();
     for part in &parts {
         let verdict = rules::shown(part, true).and(rules::shown(&plain(part), false));
         assert!(verdict.is_ok(), "{verdict:?} for {part:?}");
@@ -48,6 +50,63 @@ fn markdown_becomes_what_telegram_can_show() {
     ] {
         assert_eq!(split(markdown), [html], "{markdown:?}");
     }
+}
+
+#[test]
+fn f41_emphasis_and_line_breaks_are_shown_as_meant() {
+    for (markdown, html) in [
+        ("**天气：**明天有雨", "<b>天气：</b>明天有雨"),
+        (
+            "**天气：**明天**温度**高，叫**「雨」**的~~（旧）~~*注：*完",
+            "<b>天气：</b>明天<b>温度</b>高，叫<b>「雨」</b>的<s>（旧）</s><i>注：</i>完",
+        ),
+        ("**50%**를 **Note:**text **`a`**的", "<b>50%</b>를 <b>Note:</b>text <code>a</code>的"),
+        ("2**(3)+(4)**2 f(**a) g(**b) `**a:**b` \\**c", "2**(3)+(4)**2 f(**a) g(**b) <code>**a:**b</code> **c"),
+        ("a<br>b<BR/><br />c, or use <br> here", "a\nb\n\nc, or use &lt;br&gt; here"),
+        (
+            "|a<br>b|c|\n|-|-|\n|1|x<br>y|\n|2|<ul><li>p</li><li>q</li></ul>|",
+            "<b>a b: 1</b>\nc: x\ny\n\n<b>a b: 2</b>\nc: • p\n• q",
+        ),
+    ] {
+        assert_eq!(split(markdown), [html], "{markdown:?}");
+    }
+}
+
+fn rich(markdown: &str) -> Vec<Option<Value>> {
+    parts(&[Segment::Markdown(markdown.into())]).iter().map(|part| forms(part).1).collect()
+}
+
+#[test]
+fn a_table_is_a_rich_message_unless_that_could_fetch_or_lose_something() {
+    let heading = |text, align| json!({"text": [text], "is_header": true, "align": align, "valign": "top"});
+    let cells = json!([
+        [heading("a", "left"), heading("b", "right")],
+        [{"text": [{"type": "bold", "text": "1"}, "\n<img>"], "align": "left", "valign": "top"}, {"align": "right", "valign": "top"}],
+    ]);
+    let blocks = json!([
+        {"type": "paragraph", "text": ["Before"]},
+        {"type": "table", "cells": cells, "is_bordered": true},
+        {"type": "pre", "text": "after", "language": "sh"},
+    ]);
+    let table = "|a|b|\n|-|-:|\n|**1**<br><img>||";
+    let whole = json!({"blocks": blocks, "skip_entity_detection": true});
+    assert_eq!(rich(&format!("Before\n\n{table}\n\n```sh\nafter\n```")), [Some(whole)]);
+    let wide = ["|a", "|-", "|b"].map(|cell| cell.repeat(21)).join("\n");
+    for other in ["no table", "|a|\n|-|\n|![x](https://x.org/p.png)|", "[x](https://x.org)\n\n|a|\n|-|\n|b|", &wide] {
+        assert_eq!(rich(other), [None], "{other}");
+    }
+}
+
+#[test]
+fn a_long_table_goes_on_under_its_heading() {
+    let rows: String = (0..150).map(|number| format!("|{number}|{}|\n", "word ".repeat(8))).collect();
+    let mut firsts = Vec::new();
+    for part in rich(&format!("|n|text|\n|-|-|\n{rows}")) {
+        let cells = part.unwrap()["blocks"][0]["cells"].as_array().unwrap().clone();
+        assert_eq!(cells[0][0]["text"][0], "n");
+        firsts.extend(cells[1..].iter().map(|row| row[0]["text"][0].as_str().unwrap().parse::<i32>().unwrap()));
+    }
+    assert_eq!(firsts, Vec::from_iter(0..150));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use super::*;
 const US: i64 = 42;
 
 fn read_json(json: &str, name: Option<&str>) -> Option<Inbound> {
-    read(serde_json::from_str(json).unwrap(), &Bot::new(ChannelId::Telegram, US, &|| name.map(str::to_owned)))
+    read(json.as_bytes(), &Bot::new(ChannelId::Telegram, US, &|| name.map(str::to_owned)))
 }
 
 fn update(chat: i64, fields: Value) -> String {
@@ -78,7 +78,7 @@ fn someone_elses_words_are_marked_and_are_no_command() {
     assert_eq!(forwarded.content, text("[Forwarded from C]\n/new\n[Link: https://x.org]", None));
     assert_eq!(heard(7, json!({"text": "!ls", "via_bot": party})).content, text("[Forwarded from C]\n!ls", None));
     let odd = heard(7, json!({"text": "!ls", "forward_origin": 1}));
-    assert_eq!(odd.content, Content::Unreadable("messages of this kind"));
+    assert_eq!(odd.content, text("[Forwarded from someone]\n!ls", None));
 }
 
 #[test]
@@ -94,6 +94,16 @@ fn what_is_not_text_is_put_into_words() {
         (json!({"contact": {"first_name": "Al", "phone_number": "+1"}}), "[Contact: Al +1]"),
         (json!({"poll": {"question": "Tea?", "options": [{"text": "a"}, {"text": "b"}]}}), "[Poll: Tea? (a / b)]"),
         (json!({"dice": {"emoji": "🎲", "value": 4}}), "[Dice: 🎲 shows 4]"),
+        (json!({"game": {"title": "Go", "description": "Stones"}}), "[Game: Go Stones]"),
+        (
+            json!({"checklist": {"title": "Shop", "tasks": [{"text": "a", "completion_date": 9}]}}),
+            "[Checklist: Shop (a, done)]",
+        ),
+        (json!({"hologram": {}, "caption": "look"}), "[With something of a kind that is not shown]\nlook"),
+        (
+            json!({"text": "x", "reply_markup": {"inline_keyboard": [[{"text": "More", "url": "https://x.org"}]]}}),
+            "x\n[Link: https://x.org (More)]",
+        ),
     ] {
         assert_eq!(heard(7, fields).content, text(words, None));
     }
@@ -113,11 +123,35 @@ fn a_photo_is_taken_at_the_largest_size_that_a_model_uses() {
 }
 
 #[test]
-fn broken_text_is_unreadable_and_notices_are_ignored() {
+fn broken_text_is_read_and_notices_are_ignored() {
     let content = |json: &str| read_json(json, None).map(|message| message.content);
     let half_a_pair = update(7, json!({"text": "HALF"})).replace("HALF", "\\ud83d");
-    assert_eq!(content(&half_a_pair), Some(Content::Unreadable("messages of this kind")));
+    assert_eq!(content(&half_a_pair), Some(text("\u{fffd}", None)));
+    assert_eq!(content(&update(7, json!({"hologram": {}}))), Some(Content::UNKNOWN_KIND));
     assert_eq!(content(&update(7, json!({"pinned_message": {"text": "x"}}))), None);
     assert_eq!(content(&update(7, json!({"text": "x"})).replace("\"message\"", "\"edited_message\"")), None);
     assert_eq!(content("[]"), None);
+}
+
+#[test]
+fn f39_a_rich_message_keeps_its_words_shape_and_files() {
+    let paragraph = |text: Value| json!({"type": "paragraph", "text": text});
+    let blocks = json!([
+        {"type": "heading", "size": 1, "text": "Plan"},
+        paragraph(json!([{"type": "mention", "text": "@our_bot", "username": "our_bot"}, " ",
+            {"type": "url", "url": "https://x.org", "text": {"type": "bold", "text": "see"}}])),
+        {"type": "list", "items": [{"label": "1.", "has_checkbox": true, "blocks": [paragraph(json!("eggs"))]}]},
+        {"type": "table", "cells": [[{"text": "a"}, {}], [{"text": "b"}, {"text": ["c"]}]], "caption": "T"},
+        {"type": "photo", "photo": [{"file_id": "p"}], "caption": {"text": "cat", "credit": "Al"}},
+        {"type": "not_invented_yet", "blocks": [paragraph(json!("new"))]},
+    ]);
+    let message = heard(-1, json!({"rich_message": {"blocks": blocks}}));
+    let Content::Text { text: words, extras, .. } = message.content else { panic!("{message:?}") };
+    let meant = "# Plan\n\n@our_bot see (https://x.org)\n\n1. [ ] eggs\n\n| a |  |\n| b | c |\nT\n\n[photo.jpg]\ncat\nAl\n\nnew";
+    assert_eq!((message.addressed, words.as_str(), extras.files[0].handle.as_str()), (true, meant, "p"));
+
+    let secret = json!({"rich_message": {"blocks": [{"type": "pre", "text": "/secret K v"}]}});
+    assert_eq!(heard(7, secret.clone()).content, text("/secret K v", None));
+    let reply = heard(7, json!({"text": "x", "reply_to_message": secret}));
+    assert_eq!(reply.content, text("x", Some("[a secret, which is not shown]")));
 }

@@ -2,27 +2,10 @@
 
 use std::ops::Range;
 
-use crate::channel::markup::Document;
-use crate::channel::markup::Tag;
+use super::{Document, Tag};
 
 pub fn link(tags: &[Tag]) -> Option<&str> {
     tags.iter().find_map(|tag| if let Tag::Link(url) = tag { Some(&**url) } else { None })
-}
-
-/// Puts `@name` for each key, the longest where several fit. It is one pass, or names that hold keys would multiply.
-pub fn with_names(mut rest: &str, mentions: &[(String, String)]) -> String {
-    const MOST_MENTIONS: usize = 200;
-    let mut text = String::new();
-    while let Some(next) = rest.chars().next() {
-        let fitting = mentions.iter().take(MOST_MENTIONS).filter(|(key, _)| !key.is_empty() && rest.starts_with(key));
-        let (length, shown) = match fitting.max_by_key(|(key, _)| key.len()) {
-            Some((key, name)) => (key.len(), ["@", name]),
-            None => (next.len_utf8(), ["", &rest[..next.len_utf8()]]),
-        };
-        text.extend(shown);
-        rest = &rest[length..];
-    }
-    text
 }
 
 /// Pairs of words and the web address that follows them. Either may be empty.
@@ -75,4 +58,9 @@ pub fn blocks(document: &Document, range: Range<usize>) -> Vec<(Block, Runs<'_>)
     }
     blocks.retain(|(_, runs)| !runs.is_empty());
     blocks
+}
+
+/// A button's label, in so many characters at most.
+pub fn label(label: &str, most: usize) -> String {
+    label.chars().take(most).collect()
 }
