@@ -2,70 +2,60 @@
 
 use std::collections::VecDeque;
 
-const SEQUENCE: u64 = 1;
-const LOG: u64 = 2;
-const SERVICE: u64 = 3;
-const METHOD: u64 = 4;
-const HEADER: u64 = 5;
-const PAYLOAD: u64 = 8;
-const KEY: u64 = 1;
-const VALUE: u64 = 2;
+use prost::Message;
 
 const MOST_FRAGMENTS: usize = 64;
 const MOST_FRAGMENT_BYTES: usize = 1 << 20;
 
-#[derive(Default)]
-pub struct Frame<'a> {
-    headers: Vec<(&'a [u8], &'a [u8])>,
-    pub payload: &'a [u8],
-    /// Every field but the payload, as it came.
-    head: Vec<u8>,
+/// `pbbp2.Frame` of Feishu's SDKs.
+#[derive(Clone, Message)]
+pub struct Frame {
+    #[prost(uint64, required, tag = "1")]
+    sequence: u64,
+    #[prost(uint64, required, tag = "2")]
+    log: u64,
+    #[prost(int32, required, tag = "3")]
+    service: i32,
+    #[prost(int32, required, tag = "4")]
+    method: i32,
+    #[prost(message, repeated, tag = "5")]
+    headers: Vec<Header>,
+    #[prost(string, optional, tag = "6")]
+    payload_encoding: Option<String>,
+    #[prost(string, optional, tag = "7")]
+    payload_type: Option<String>,
+    #[prost(bytes, tag = "8")]
+    pub payload: Vec<u8>,
+    #[prost(string, optional, tag = "9")]
+    new_log: Option<String>,
 }
 
-impl<'a> Frame<'a> {
-    pub fn read(mut bytes: &'a [u8]) -> Option<Self> {
-        let mut frame = Self::default();
-        while !bytes.is_empty() {
-            let before = bytes;
-            match field(&mut bytes)? {
-                (PAYLOAD, payload) => {
-                    frame.payload = payload;
-                    continue;
-                }
-                (HEADER, mut header) => {
-                    let (_, key) = field(&mut header)?;
-                    frame.headers.push((key, field(&mut header).unwrap_or_default().1));
-                }
-                _ => {}
-            }
-            frame.head.extend(&before[..before.len() - bytes.len()]);
-        }
-        Some(frame)
+#[derive(Clone, PartialEq, Message)]
+struct Header {
+    #[prost(string, required, tag = "1")]
+    key: String,
+    #[prost(string, required, tag = "2")]
+    value: String,
+}
+
+impl Frame {
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        Self::decode(bytes).ok()
     }
 
-    pub fn header(&self, name: &str) -> &'a str {
-        let found = self.headers.iter().find(|(key, _)| *key == name.as_bytes());
-        found.and_then(|(_, value)| str::from_utf8(value).ok()).unwrap_or_default()
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.iter().find(|header| header.key == name).map_or("", |header| &header.value)
     }
 
     /// The same frame, saying that it was taken.
     pub fn receipt(&self) -> Vec<u8> {
-        let mut frame = self.head.clone();
-        put_bytes(&mut frame, PAYLOAD, br#"{"code":200}"#);
-        frame
+        Self { payload: br#"{"code":200}"#.into(), ..self.clone() }.encode_to_vec()
     }
 }
 
-pub fn ping(service: u64) -> Vec<u8> {
-    let (mut frame, mut header) = (Vec::new(), Vec::new());
-    for (number, value) in [(SEQUENCE, 0), (LOG, 0), (SERVICE, service), (METHOD, 0)] {
-        put_number(&mut frame, number << 3);
-        put_number(&mut frame, value);
-    }
-    put_bytes(&mut header, KEY, b"type");
-    put_bytes(&mut header, VALUE, b"ping");
-    put_bytes(&mut frame, HEADER, &header);
-    frame
+pub fn ping(service: i32) -> Vec<u8> {
+    Frame { service, headers: vec![Header { key: "type".into(), value: "ping".into() }], ..Frame::default() }
+        .encode_to_vec()
 }
 
 /// Each with its event's id and its place. The oldest give way, and Feishu then sends their event again.
@@ -94,64 +84,27 @@ impl Fragments {
     }
 }
 
-/// Takes a field off `bytes`, and gives its number and content. An integer's content is left out.
-fn field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, &'a [u8])> {
-    let key = number(bytes)?;
-    let length = match key & 7 {
-        0 => number(bytes).map(|_| 0)?,
-        1 => 8,
-        2 => number(bytes)?.try_into().ok()?,
-        5 => 4,
-        _ => return None,
-    };
-    Some((key >> 3, bytes.split_off(..length)?))
-}
-
-fn number(bytes: &mut &[u8]) -> Option<u64> {
-    let length = bytes.iter().take(10).position(|byte| *byte < 0x80)? + 1;
-    Some(bytes.split_off(..length)?.iter().rfold(0, |number, byte| number << 7 | u64::from(byte & 0x7f)))
-}
-
-fn put_number(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-fn put_bytes(out: &mut Vec<u8>, field: u64, bytes: &[u8]) {
-    put_number(out, field << 3 | 2);
-    put_number(out, bytes.len() as u64);
-    out.extend(bytes);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn any_bytes_are_a_frame_or_none() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut good = ping(u64::MAX);
-        put_bytes(&mut good, PAYLOAD, &[7; 200]);
-        assert_eq!(Frame::read(&good).map(|it| (it.header("type"), it.payload.len())), Some(("ping", 200)));
-        for _ in 0..5000 {
-            let mut bytes = good[..random.usize(1..=good.len())].to_vec();
-            let at = random.usize(..bytes.len().min(40));
-            bytes[at] = random.u8(..);
-            if let Some(frame) = Frame::read(&bytes) {
-                assert_eq!(Frame::read(&frame.receipt()).unwrap().headers, frame.headers);
-            }
-        }
+    fn required_fields_are_written_even_when_zero_and_a_receipt_names_its_frame() {
+        assert_eq!(ping(7), b"\x08\0\x10\0\x18\x07\x20\0\x2a\x0c\x0a\x04type\x12\x04ping");
+        let frame =
+            Frame::read(b"\x08\x01\x10\x02\x18\x03\x20\x01\x2a\x06\x12\x01v\x0a\x01k\x42\x01p\x4a\x01n").unwrap();
+        assert_eq!((frame.header("k"), &frame.payload[..]), ("v", &b"p"[..]), "a header's fields in any order");
+        let receipt = b"\x08\x01\x10\x02\x18\x03\x20\x01\x2a\x06\x0a\x01k\x12\x01v\x42\x0c{\"code\":200}\x4a\x01n";
+        assert_eq!(frame.receipt(), receipt);
     }
 
     #[test]
     fn fragments_are_joined_in_any_order_within_a_bound() {
         let mut fragments = Fragments::default();
         let mut add = |id: &str, sum: &str, seq: &str, payload: &[u8]| {
-            let headers = [("message_id", id), ("sum", sum), ("seq", seq)].map(|(k, v)| (k.as_bytes(), v.as_bytes()));
-            fragments.add(&Frame { headers: headers.to_vec(), payload, head: Vec::new() })
+            let headers = [("message_id", id), ("sum", sum), ("seq", seq)]
+                .map(|(k, v)| Header { key: k.into(), value: v.into() });
+            fragments.add(&Frame { headers: headers.to_vec(), payload: payload.into(), ..Frame::default() })
         };
         assert_eq!([add("a", "2", "1", b"end"), add("b", "2", "0", b"other")], [None, None]);
         assert_eq!(add("a", "2", "0", b"start ").unwrap(), b"start end");

@@ -35,6 +35,6 @@ fn frame(bytes: &[u8]) -> Option<()> {
     let (frame, mut fragments) = (Frame::read(bytes)?, Fragments::default());
     let receipt = frame.receipt();
     assert_eq!(Frame::read(&receipt).unwrap().header("seq"), frame.header("seq"));
-    assert!([fragments.add(&frame), fragments.add(&frame)].iter().flatten().all(|whole| whole == frame.payload));
+    assert!([fragments.add(&frame), fragments.add(&frame)].iter().flatten().all(|whole| *whole == frame.payload));
     Some(())
 }

@@ -39,7 +39,7 @@ pub struct Listener {
 
 struct Line {
     socket: Socket,
-    service: u64,
+    service: i32,
     /// Between pings.
     interval: Duration,
     pinged: Option<Instant>,
