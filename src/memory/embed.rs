@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::config::Settings;
-use crate::net::{Cancel, Client, Method, Request};
+use crate::net::{Cancel, Client, Method, NetError, Request};
 use crate::types::{ModelRef, redact, text};
 
 /// Texts in one request.
@@ -15,6 +15,16 @@ const SILENCE: Duration = Duration::from_secs(20);
 const ANSWER_BYTES: usize = 2 << 20;
 /// What is sent of each text to a server that refused them whole: few enough tokens for any model.
 const SHORT_BYTES: usize = 240;
+
+#[derive(Debug, thiserror::Error)]
+pub enum EmbedError {
+    #[error("it answered {status}: {reason}")]
+    Refused { status: u16, reason: String },
+    #[error("its answer is not one vector for each text")]
+    Unusable,
+    #[error(transparent)]
+    Network(#[from] NetError),
+}
 
 pub struct Embedder {
     pub model: ModelRef,
@@ -50,7 +60,7 @@ impl Embedder {
     }
 
     /// A packed vector for each text.
-    pub fn embed(&self, texts: &[String]) -> Result<Vec<Vec<u8>>, String> {
+    pub fn embed(&self, texts: &[String]) -> Result<Vec<Vec<u8>>, EmbedError> {
         let (mut status, mut body) = self.post(texts, usize::MAX)?;
         // Some servers refuse a text that is too long for the model, where others cut it.
         if matches!(status, 400 | 413 | 422 | 500) && texts.iter().any(|text| text.len() > SHORT_BYTES) {
@@ -58,18 +68,17 @@ impl Embedder {
         }
         if status != 200 {
             let reason = text::line(&redact::scrub(&String::from_utf8_lossy(&body)), 160);
-            return Err(format!("it answered {status}: {reason}"));
+            return Err(EmbedError::Refused { status, reason });
         }
-        let unusable = || "its answer is not one vector for each text".to_owned();
-        let answer: Answer = serde_json::from_slice(&body).map_err(|_| unusable())?;
+        let answer: Answer = serde_json::from_slice(&body).map_err(|_| EmbedError::Unusable)?;
         let mut vectors = vec![Vec::new(); texts.len()];
         for (position, item) in answer.data.iter().enumerate() {
-            *vectors.get_mut(item.index.unwrap_or(position)).ok_or_else(unusable)? = pack(&item.embedding);
+            *vectors.get_mut(item.index.unwrap_or(position)).ok_or(EmbedError::Unusable)? = pack(&item.embedding);
         }
-        if vectors.iter().any(Vec::is_empty) { Err(unusable()) } else { Ok(vectors) }
+        if vectors.iter().any(Vec::is_empty) { Err(EmbedError::Unusable) } else { Ok(vectors) }
     }
 
-    fn post(&self, texts: &[String], cap: usize) -> Result<(u16, Vec<u8>), String> {
+    fn post(&self, texts: &[String], cap: usize) -> Result<(u16, Vec<u8>), EmbedError> {
         let input: Vec<String> = texts.iter().map(|it| text::head(&redact::scrub(it), cap).to_owned()).collect();
         let body = serde_json::json!({ "model": self.model.name, "input": input }).to_string();
         let mut headers = vec![("Content-Type", "application/json")];
@@ -81,8 +90,8 @@ impl Embedder {
             body: body.as_bytes(),
             silence: SILENCE,
         };
-        let response = self.client.send(&request, &self.cancel).map_err(|error| error.to_string())?;
-        Ok((response.status, response.bytes(ANSWER_BYTES).map_err(|error| error.to_string())?))
+        let response = self.client.send(&request, &self.cancel)?;
+        Ok((response.status, response.bytes(ANSWER_BYTES)?))
     }
 }
 

@@ -227,7 +227,7 @@ fn add_vectors(
                     index.add_vector(chunk, vector)?;
                 }
             }
-            Err(error) => failure = Some(error),
+            Err(error) => failure = Some(error.to_string()),
         }
     }
     index.commit()?;

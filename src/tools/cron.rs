@@ -32,7 +32,7 @@ impl ToolRequest for CronArguments {
 
 impl Tools {
     /// Runs a watcher's command through the gate, and returns its output.
-    pub async fn watch(&self, command: &str, caller: &Caller, host: &Rc<dyn Host>) -> Result<String, String> {
+    pub async fn watch(&self, command: &str, caller: &Caller, host: &Rc<dyn Host>) -> Result<String, Failure> {
         let (name, arguments) = match command.split_whitespace().collect::<Vec<_>>().as_slice() {
             ["action", name, values @ ..] => {
                 let values: BTreeMap<_, _> =
@@ -47,7 +47,7 @@ impl Tools {
         match self.outcome(&call, caller, host, FINDING_BYTES).await {
             Ok(output) if !output.is_empty() => Ok(shown(Ok(output))),
             Ok(_) | Err(Failure::FoundNothing) => Ok(String::new()),
-            failure => Err(shown(failure)),
+            failure => Err(Failure::Error(shown(failure))),
         }
     }
 }

@@ -137,9 +137,8 @@ fn admit(policy: &Policy, tool: &Tool, name: &str) -> Result<Option<String>, Fai
 pub(super) fn describe(outcome: &Outcome) -> String {
     match outcome {
         Ok(text) if text.is_empty() => "[no output]".to_owned(),
-        Err(Failure::FoundNothing) => "[exit code 1]".to_owned(),
-        Ok(text) | Err(Failure::Error(text) | Failure::TimedOut(text)) => redact::scrub_known(text),
-        Err(Failure::Refused { rule, reason }) => redact::scrub_known(&format!("Refused by {rule}: {reason}")),
+        Ok(text) => redact::scrub_known(text),
+        Err(failure) => redact::scrub_known(&failure.to_string()),
     }
 }
 

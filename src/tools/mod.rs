@@ -7,12 +7,14 @@ mod blocking;
 mod browser;
 mod cron;
 mod exec;
+mod failure;
 pub mod fence;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod gate;
 pub mod hooks;
+mod host;
 mod job;
 mod mcp;
 pub mod media;
@@ -39,21 +41,20 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::config::{Live, Privilege, Revision, Settings};
+use crate::config::{Live, Privilege, Settings};
 use crate::memory::Memory;
-use crate::net::{BadUrl, Client};
-use crate::sandbox::{Sandbox, SandboxError};
-use crate::schedule::JobError;
-use crate::skills::hub::RegistryError;
-use crate::skills::install::Candidate;
-use crate::skills::{Catalogue, SkillError};
-use crate::store::{Store, StoreError};
+use crate::net::Client;
+use crate::sandbox::Sandbox;
+use crate::skills::Catalogue;
+use crate::store::Store;
 use crate::types::arguments::{Argument, ArgumentError, Schema};
 use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
 use crate::workspace::Workspace;
 use approval::Approval;
 pub use approval::{Answer, Question};
+pub use failure::Failure;
 pub use gate::Rejection;
+pub use host::Host;
 use policy::{Policy, Verdict};
 
 const FAMILIES: &[&[Tool]] = &[
@@ -74,39 +75,6 @@ const FAMILIES: &[&[Tool]] = &[
     browser::TOOLS,
     mcp::TOOLS,
 ];
-
-/// What tools need from above. There is one for each call, and a background command keeps its own.
-pub trait Host {
-    /// Marks the call as started, durably: after any approval, and before any side effect.
-    fn starting(&self) -> LocalFuture<'_, Result<(), String>>;
-    /// Asks an owner. What was allowed with "Always" is answered at once.
-    fn ask(&self, question: Question) -> LocalFuture<'_, Answer>;
-    /// Changes the settings, as an owner has approved.
-    fn revise(&self, _revision: &Revision) -> Result<(), String> {
-        Err("Settings cannot be changed from here.".to_owned())
-    }
-    /// Suggests a change of settings to the caller, who is an owner, and says whether they have it before them.
-    fn offer(&self, _question: &str, _revision: Revision) -> bool {
-        false
-    }
-    /// The call's command goes on in the background. `if_lost` is for its session, should the gateway die first.
-    fn detach(&self, _if_lost: String) {}
-    /// That command has ended. A `notice` starts a later turn in the caller's session.
-    fn ended(&self, _notice: Option<String>) {}
-    /// Whether the call may come every minute for years, so that even a temporary folder would wear the disk.
-    fn spares_disk(&self) -> bool {
-        false
-    }
-    /// Makes, changes or lists the jobs that the caller may.
-    fn schedule(&self, request: crate::schedule::Request) -> Result<String, String>;
-    /// Puts a skill before an owner, who may answer at any later time.
-    fn offer_skill(&self, _id: &str, _candidate: &Candidate) {}
-    fn services(&self) -> Result<&dyn media::Services, String> {
-        Err("That needs a turn of the model's.".to_owned())
-    }
-    /// Does what a session tool asks, as far as the caller may.
-    fn sessions(&self, request: sessions::Request) -> Result<String, String>;
-}
 
 /// A tool's parameters, declared with `arguments!`, and what a call with them does.
 trait ToolRequest: Argument {
@@ -202,60 +170,6 @@ impl<'a> Plan<'a> {
 }
 
 type Outcome = Result<String, Failure>;
-
-/// Each holds text for the model, which says what to do next where there is something to do.
-#[derive(Debug, PartialEq)]
-enum Failure {
-    Error(String),
-    TimedOut(String),
-    /// A command printed nothing and exited with 1, which is how grep and test say no.
-    FoundNothing,
-    Refused {
-        rule: String,
-        reason: String,
-    },
-}
-
-impl Failure {
-    fn refused(rule: &str, reason: &str) -> Self {
-        Self::Refused { rule: rule.to_owned(), reason: reason.to_owned() }
-    }
-}
-
-/// Lets `?` pass on errors whose sentences are for the model as they are.
-macro_rules! failure_from {
-    ($($error:ty),*) => {$(
-        impl From<$error> for Failure {
-            fn from(error: $error) -> Self {
-                Self::Error(error.to_string())
-            }
-        }
-    )*};
-}
-
-failure_from!(
-    ArgumentError,
-    BadUrl,
-    JobError,
-    nodes::NodeError,
-    patch::PatchError,
-    RegistryError,
-    SandboxError,
-    SkillError,
-    StoreError
-);
-
-impl From<String> for Failure {
-    fn from(text: String) -> Self {
-        Self::Error(text)
-    }
-}
-
-impl From<&str> for Failure {
-    fn from(text: &str) -> Self {
-        Self::Error(text.to_owned())
-    }
-}
 
 pub struct Tools {
     live: Live,

@@ -5,12 +5,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::{Call, Outcome, blocking};
 use crate::host::task;
 use crate::types::LocalFuture;
 
@@ -76,9 +74,4 @@ pub async fn dismiss(resident: Option<impl Resident>) {
     }
 }
 
-/// Puts a picture or another file with the caller's media, and says where.
-pub async fn capture(call: &Call<'_>, media_type: &str, base64: &str) -> Outcome {
-    let bytes = BASE64_STANDARD.decode(base64).map_err(|_| "A file came that is not valid base64.")?;
-    let (shelf, media_type) = (call.tools.shelf(call.caller)?, media_type.to_owned());
-    blocking::on_disk(move || Ok(shelf.receive("capture", &media_type, &mut bytes.as_slice())?)).await
-}
+pub(super) use super::media::capture;

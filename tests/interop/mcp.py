@@ -25,8 +25,10 @@ def check_everything(bot: Assistant) -> None:
     has(bot.call("mcp", {"tool": "it__echo", "arguments": {"message": "é 日本"}}), "Echo: é 日本")
     has(bot.call("it__get-sum", {"a": 40, "b": 2}), "42")
     require("it__echo" in bot.model.requests[-1].tools, "its tools were not offered")
+    has(bot.call("it__get-sum", {"a": "40", "B": "2.5"}), "42.5")
     has(bot.call("it__get-sum", {"a": "many"}), "validation")
     has(bot.call("it__get-structured-content", {"location": "Chicago"}), "temperature")
+    has(bot.call("it__get-structured-content", {"location": "new york"}), "temperature")
     has(bot.call("it__trigger-long-running-operation", {"duration": 1, "steps": 3}), "completed")
     picture = re.findall(r"Saved as ([^]\s]+)", bot.call("it__get-tiny-image", {}))[0]
     require((bot.workspace / picture).read_bytes().startswith(b"\x89PNG"), f"{picture} is no PNG")

@@ -22,7 +22,7 @@ impl Scheduler {
         let caller = job.caller();
         let host: Rc<dyn Host> = Rc::new(CheckHost { scheduler: self.clone(), job: job.id, caller: caller.clone() });
         let output = match self.agents.of(&caller.session) {
-            Ok(agent) => agent.tools.watch(job.payload.words(), &caller, &host).await,
+            Ok(agent) => agent.tools.watch(job.payload.words(), &caller, &host).await.map_err(|why| why.to_string()),
             Err(why) => Err(why.to_string()),
         };
         self.checking.borrow_mut().remove(&job.id);

@@ -75,7 +75,7 @@ impl ToolRequest for Message {
         let work = async move {
             for letter in &letters {
                 if let Act::File { path, .. } = &letter.act {
-                    call.tools.readable(call.caller, path).await?;
+                    call.tools.open_for(call.caller, path).await?;
                 }
             }
             if is_dry {

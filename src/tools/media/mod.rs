@@ -4,7 +4,11 @@ pub(super) mod message;
 mod pdf;
 mod shelf;
 
+use std::io;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
 pub use message::Letter;
+pub use pdf::PdfError;
 pub use shelf::Shelf;
 
 use super::blocking::on_disk;
@@ -53,17 +57,13 @@ pub trait Services {
 }
 
 impl Tools {
-    /// Opens a file to be sent, if `read` would show it to `speaker` without asking.
-    pub async fn open_for(&self, speaker: &Caller, path: &str) -> Result<OpenFile, String> {
-        self.readable(speaker, path).await.map_err(|failure| super::gate::describe(&Err(failure)))
-    }
-
     /// Opens a file that was just put on the caller's shelf.
-    pub fn open_saved(&self, path: &str) -> Result<OpenFile, String> {
-        self.workspace.file(path).and_then(|file| OpenFile::new(path, file)).map_err(|error| error.to_string())
+    pub fn open_saved(&self, path: &str) -> io::Result<OpenFile> {
+        OpenFile::new(path, self.workspace.file(path)?)
     }
 
-    async fn readable(&self, caller: &Caller, path: &str) -> Result<OpenFile, Failure> {
+    /// Opens a file to be used or sent, if `read` would show it to `caller` without asking.
+    pub async fn open_for(&self, caller: &Caller, path: &str) -> Result<OpenFile, Failure> {
         let settings = self.live.get();
         let policy = Policy::new(&settings.tools, caller);
         if let Some(rule) = policy.obstacle("read") {
@@ -96,7 +96,7 @@ impl ToolRequest for Look {
         Ok(Plan::look(async move {
             let mut files = Vec::new();
             for path in &paths {
-                let file = Some(call.tools.readable(call.caller, path).await?).filter(OpenFile::can_be_shown);
+                let file = Some(call.tools.open_for(call.caller, path).await?).filter(OpenFile::can_be_shown);
                 let unfit =
                     || format!("{} is not a JPEG, PNG, GIF or WebP picture of up to 3.7 MB.", text::line(path, 200));
                 files.push(file.ok_or_else(unfit)?);
@@ -146,4 +146,11 @@ async fn make(
     let act = Act::File { speaker: Box::new(call.caller.clone()), path: path.clone(), form };
     let (Ok(fate) | Err(fate)) = services.post(Letter::of(call.caller.address.clone(), act)).await;
     Ok(format!("Saved as {path}. {fate}"))
+}
+
+/// Puts a picture or another file with the caller's media, and says where.
+pub(super) async fn capture(call: &Call<'_>, media_type: &str, base64: &str) -> Outcome {
+    let bytes = BASE64_STANDARD.decode(base64).map_err(|_| "A file came that is not valid base64.")?;
+    let (shelf, media_type) = (call.tools.shelf(call.caller)?, media_type.to_owned());
+    on_disk(move || shelf.receive("capture", &media_type, &mut bytes.as_slice())).await
 }

@@ -7,7 +7,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::Services;
 use crate::model::Task;
-use crate::sandbox::{Command, Event, Exit};
+use crate::sandbox::{Command, Event, Exit, SandboxError};
 use crate::tools::{Call, Failure, Plan, ToolRequest, Tools, allowlist};
 use crate::types::arguments::{OneOrMore, arguments, given};
 use crate::types::{Format, OpenFile, text};
@@ -18,6 +18,29 @@ const LARGEST_FOR_A_MODEL: u64 = 22 << 20;
 const COPY: &str = "Copy out the text of this document, and describe its figures briefly.";
 /// Kept free for the line that says how to go on.
 const FOOTER_BYTES: usize = 100;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PdfError {
+    #[error("That file is not a PDF.")]
+    NotAPdf,
+    #[error("It is too large for a model.")]
+    TooLarge,
+    #[error("{0}")]
+    Model(Box<dyn std::error::Error>),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error("pdftotext is not installed (poppler-utils has it).")]
+    NotInstalled,
+    #[error("pdftotext took too long.")]
+    TimedOut,
+    #[error("pdftotext failed: it is damaged or locked, or has no such page.")]
+    Unreadable,
+    #[error("It holds no text, as with a scan.")]
+    NoText,
+    /// Two ways were tried.
+    #[error("{0} {1}")]
+    Both(Box<Self>, Box<Self>),
+}
 
 /// The first and the last.
 type Pages = (u32, Option<u32>);
@@ -31,7 +54,7 @@ impl ToolRequest for ReadPdf {
         let [path]: [String; 1] = self.pdf.0.try_into().map_err(|_| "Give `pdf`: the path of one file.")?;
         let pages = pages(given(&self.pages).unwrap_or_default()).ok_or("`pages` is like 3, 3-7 or 3-.")?;
         Ok(Plan::look(async move {
-            let file = call.tools.readable(call.caller, &path).await?;
+            let file = call.tools.open_for(call.caller, &path).await?;
             Ok(call.tools.pdf_text(call.host.services()?, file, pages, given(&self.prompt), call.room).await?)
         }))
     }
@@ -45,8 +68,8 @@ fn pages(text: &str) -> Option<Pages> {
 }
 
 impl Tools {
-    /// About `room` bytes of a PDF that has come in a chat. An error is a sentence for the user.
-    pub async fn read_pdf(&self, services: &dyn Services, file: OpenFile, room: usize) -> Result<String, String> {
+    /// About `room` bytes of a PDF that has come in a chat.
+    pub async fn read_pdf(&self, services: &dyn Services, file: OpenFile, room: usize) -> Result<String, PdfError> {
         self.pdf_text(services, file, (1, None), None, room).await
     }
 
@@ -58,51 +81,43 @@ impl Tools {
         pages: Pages,
         prompt: Option<&str>,
         room: usize,
-    ) -> Result<String, String> {
+    ) -> Result<String, PdfError> {
         if file.format != Format::Pdf {
-            return Err("That file is not a PDF.".to_owned());
+            return Err(PdfError::NotAPdf);
         }
         let settings = self.live.get();
         let by_model = async |model| {
             if file.size > LARGEST_FOR_A_MODEL {
-                return Err("It is too large for a model.".to_owned());
+                return Err(PdfError::TooLarge);
             }
             let mut prompt = prompt.unwrap_or(COPY).to_owned();
             if pages != (1, None) {
                 let last = pages.1.map_or("the end".to_owned(), |last| last.to_string());
                 prompt += &format!("\nOnly pages {} to {last}.", pages.0);
             }
-            let said = services.perform(model, Task::Read { prompt, files: vec![file.clone()] }).await?;
-            Ok(text::clip(&said, room))
+            let said = services.perform(model, Task::Read { prompt, files: vec![file.clone()] }).await;
+            Ok(text::clip(&said.map_err(|why| PdfError::Model(why.into()))?, room))
         };
-        let mut reasons = Vec::new();
-        if let Some(model) = &settings.media.pdf_model {
-            match by_model(model).await {
-                Err(why) => reasons.push(why),
-                read => return read,
-            }
-        }
-        let extracted = tokio::time::timeout(PATIENCE, self.pdftotext(&file, pages, room)).await;
-        match extracted.unwrap_or_else(|_| Err("pdftotext took too long.".to_owned())) {
-            Err(why) => reasons.push(why),
-            read => return read,
-        }
-        let other = settings.media.image_model.as_ref().or(settings.agent.model.as_ref());
-        if let Some(model) = other.filter(|_| settings.media.pdf_model.is_none()) {
-            match by_model(model).await {
-                Err(why) => reasons.push(why),
-                read => return read,
-            }
-        }
-        Err(reasons.join(" "))
+        let by_program = async || {
+            tokio::time::timeout(PATIENCE, self.pdftotext(&file, pages, room)).await.unwrap_or(Err(PdfError::TimedOut))
+        };
+        let chosen = settings.media.pdf_model.as_ref();
+        let first = if let Some(model) = chosen { by_model(model).await } else { by_program().await };
+        let Err(first) = first else { return first };
+        let second = match settings.media.image_model.as_ref().or(settings.agent.model.as_ref()) {
+            _ if chosen.is_some() => by_program().await,
+            Some(model) => by_model(model).await,
+            None => return Err(first),
+        };
+        second.map_err(|second| PdfError::Both(Box::new(first), Box::new(second)))
     }
 
-    async fn pdftotext(&self, file: &OpenFile, (first, last): Pages, room: usize) -> Result<String, String> {
+    async fn pdftotext(&self, file: &OpenFile, (first, last): Pages, room: usize) -> Result<String, PdfError> {
         // It gets the file that was checked, and no name. Nothing in the model's own `bin` stands in for it.
         let (path, last) = (allowlist::system_path(), last.unwrap_or(0));
         let script = format!("PATH={path}; exec pdftotext -q -f {first} -l {last} - -");
         let command = Command { script, stdin: true, ..Command::default() };
-        let mut running = self.sandbox.spawn(command).await.map_err(|error| error.to_string())?;
+        let mut running = self.sandbox.spawn(command).await?;
         let (stdin, mut source) = (running.take_stdin(), file.reader());
         let feed = async move {
             let (mut stdin, mut block) = (stdin?, vec![0; 32 << 10]);
@@ -117,18 +132,14 @@ impl Tools {
                 match running.next().await {
                     Event::Output(bytes) => output.extend(bytes),
                     Event::Ended(Exit::Code(0)) => break,
-                    Event::Ended(Exit::Code(127)) => return Err("pdftotext is not installed (poppler-utils has it)."),
-                    Event::Ended(_) => return Err("pdftotext failed: it is damaged or locked, or has no such page."),
+                    Event::Ended(Exit::Code(127)) => return Err(PdfError::NotInstalled),
+                    Event::Ended(_) => return Err(PdfError::Unreadable),
                 }
             }
             Ok(output)
         };
         let text = String::from_utf8_lossy(&tokio::join!(feed, collect).1?).into_owned();
-        if text.trim().is_empty() {
-            Err("It holds no text, as with a scan.".to_owned())
-        } else {
-            Ok(paged(&text, first, room))
-        }
+        if text.trim().is_empty() { Err(PdfError::NoText) } else { Ok(paged(&text, first, room)) }
     }
 }
 

@@ -4,9 +4,9 @@ use std::io;
 use std::time::{Duration, SystemTime};
 
 use crate::config::Privilege;
-use crate::tools::Tools;
 use crate::tools::policy::Policy;
 use crate::tools::target::notes_folder;
+use crate::tools::{Failure, Tools};
 use crate::types::{Caller, Sink, text};
 use crate::workspace::Workspace;
 
@@ -15,6 +15,14 @@ pub(super) const MADE: &str = "media/outbound";
 const MOST_NAMES: usize = 100_000;
 /// What the smallest file counts as, so that their number has a bound too.
 const LEAST_WEIGHT: u64 = 16 << 10;
+
+#[derive(Debug, thiserror::Error)]
+enum NoRoom {
+    #[error("the file is larger than half of max_mb under [media]")]
+    TooLarge,
+    #[error("my disk is full")]
+    DiskFull,
+}
 
 /// One caller's part of the stored media.
 pub struct Shelf {
@@ -31,11 +39,11 @@ struct Bounds {
 }
 
 impl Tools {
-    pub fn shelf(&self, caller: &Caller) -> Result<Shelf, String> {
+    pub fn shelf(&self, caller: &Caller) -> io::Result<Shelf> {
         let settings = self.live.get();
         let whole = Policy::new(&settings.tools, caller).grants(Privilege::Workspace);
         Ok(Shelf {
-            workspace: self.workspace.try_clone().map_err(|error| format!("cannot open the workspace: {error}"))?,
+            workspace: self.workspace.try_clone()?,
             root: if whole { String::new() } else { notes_folder(&caller.session) + "/" },
             bounds: Bounds { age: settings.media.keep_for, bytes: settings.media.max_bytes },
         })
@@ -44,15 +52,15 @@ impl Tools {
 
 impl Shelf {
     /// For a file from the chat. The same `name` and `origin` give the same path.
-    pub fn inbox(&self, name: &str, origin: &str) -> Result<Sink, String> {
+    pub fn inbox(&self, name: &str, origin: &str) -> io::Result<Sink> {
         self.sink(RECEIVED, name, origin)
     }
 
     /// Keeps a file that a tool came by, and tells the model where. It blocks.
-    pub fn receive(&self, name: &str, media_type: &str, source: &mut dyn io::Read) -> Result<String, String> {
+    pub fn receive(&self, name: &str, media_type: &str, source: &mut dyn io::Read) -> Result<String, Failure> {
         let subtype = media_type.split(['/', ';']).nth(1).unwrap_or("bin");
         let name = if name.contains('.') { name.to_owned() } else { format!("{name}.{subtype}") };
-        let path = self.inbox(&name, &text::random_code(8)).and_then(|sink| sink(source));
+        let path = self.inbox(&name, &text::random_code(8)).and_then(|sink| sink(source).map_err(io::Error::other));
         Ok(format!("Saved as {}", self.as_seen(&path.map_err(|why| format!("The file was not saved: {why}."))?)))
     }
 
@@ -66,15 +74,15 @@ impl Shelf {
         tidy(&self.workspace, self.bounds, "");
     }
 
-    pub(super) fn sink(&self, folder: &str, name: &str, origin: &str) -> Result<Sink, String> {
+    pub(super) fn sink(&self, folder: &str, name: &str, origin: &str) -> io::Result<Sink> {
         let (folder, name, bounds) = (format!("{}{folder}", self.root), safe_name(name, origin), self.bounds);
-        let workspace = self.workspace.try_clone().map_err(|error| error.to_string())?;
+        let workspace = self.workspace.try_clone()?;
         Ok(Box::new(move |source| {
             let (path, limit) = (format!("{folder}/{name}"), bounds.bytes / 2);
             let saved = workspace.enclosure(&folder).and_then(|folder| folder.save(&name, source, limit));
             saved.map_err(|error| match error.kind() {
-                io::ErrorKind::FileTooLarge => "the file is larger than half of max_mb under [media]".to_owned(),
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "my disk is full".to_owned(),
+                io::ErrorKind::FileTooLarge => NoRoom::TooLarge.to_string(),
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => NoRoom::DiskFull.to_string(),
                 _ => error.to_string(),
             })?;
             tidy(&workspace, bounds, &path);

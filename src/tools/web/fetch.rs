@@ -218,7 +218,7 @@ impl Hop {
             _ if self.method == "HEAD" || status >= 400 => None,
             (_, _, Kind::Binary) => {
                 let saved = view.shelf.receive(self.url.file_name(), &media_type, body.unbounded());
-                Some(format!("This is not text. {}", saved.unwrap_or_else(|why| why)))
+                Some(format!("This is not text. {}", saved.unwrap_or_else(|why| why.to_string())))
             }
             (Some(_), ..) if self.purpose() == Purpose::Sending => Some("The rest is left out.".to_owned()),
             (Some(next), ..) => Some(format!("There is more. To go on, use offset={next}.")),

@@ -176,7 +176,10 @@ fn what_the_registry_says_of_a_skill_is_heeded() {
 /// It needs `npm install --global clawhub`, 0.23 or later.
 #[test]
 fn the_registry_s_own_client_takes_the_fake_for_the_registry() {
-    if !installed("python3") || !installed("clawhub") {
+    if Command::new("clawhub").arg("--cli-version").output().is_err() {
+        return skip("clawhub is not installed");
+    }
+    if !installed("python3") {
         return;
     }
     let (hub, rig) = (crowded_hub(), Rig::new());

@@ -1,0 +1,40 @@
+//! What tools need from the gateway.
+
+use super::{Answer, Question, media, sessions};
+use crate::config::Revision;
+use crate::schedule;
+use crate::skills::install::Candidate;
+use crate::types::LocalFuture;
+
+/// There is one for each call, and a background command keeps its own.
+pub trait Host {
+    /// Marks the call as started, durably: after any approval, and before any side effect.
+    fn starting(&self) -> LocalFuture<'_, Result<(), String>>;
+    /// Asks an owner. What was allowed with "Always" is answered at once.
+    fn ask(&self, question: Question) -> LocalFuture<'_, Answer>;
+    /// Changes the settings, as an owner has approved.
+    fn revise(&self, _revision: &Revision) -> Result<(), String> {
+        Err("Settings cannot be changed from here.".to_owned())
+    }
+    /// Suggests a change of settings to the caller, who is an owner, and says whether they have it before them.
+    fn offer(&self, _question: &str, _revision: Revision) -> bool {
+        false
+    }
+    /// The call's command goes on in the background. `if_lost` is for its session, should the gateway die first.
+    fn detach(&self, _if_lost: String) {}
+    /// That command has ended. A `notice` starts a later turn in the caller's session.
+    fn ended(&self, _notice: Option<String>) {}
+    /// Whether the call may come every minute for years, so that even a temporary folder would wear the disk.
+    fn spares_disk(&self) -> bool {
+        false
+    }
+    /// Makes, changes or lists the jobs that the caller may.
+    fn schedule(&self, request: schedule::Request) -> Result<String, String>;
+    /// Puts a skill before an owner, who may answer at any later time.
+    fn offer_skill(&self, _id: &str, _candidate: &Candidate) {}
+    fn services(&self) -> Result<&dyn media::Services, String> {
+        Err("That needs a turn of the model's.".to_owned())
+    }
+    /// Does what a session tool asks, as far as the caller may.
+    fn sessions(&self, request: sessions::Request) -> Result<String, String>;
+}
