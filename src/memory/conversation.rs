@@ -1,4 +1,4 @@
-//! One session's past as a shelf: what the user and the assistant said, in pages.
+//! One session's past as a collection: what the user and the assistant said, in pages.
 //!
 //! Tools' results are left out. A fetched page is no memory, and a search must not find its own hits.
 
@@ -6,8 +6,8 @@ use std::fmt::Write;
 use std::io::{self, Cursor};
 use std::ops::Range;
 
+use super::collection::{Collection, Text};
 use super::disk::hash_numbers;
-use super::shelf::{Shelf, Text};
 use crate::store::{Order, Store, transcript};
 use crate::types::transcript::{Entry, Item, Origin, without_news};
 use crate::types::{SessionKey, SessionKind, text};
@@ -72,7 +72,7 @@ impl Conversation {
     }
 }
 
-impl Shelf for Conversation {
+impl Collection for Conversation {
     fn label(&self) -> &str {
         &self.label
     }

@@ -41,12 +41,12 @@ pub fn make_folder(folder: &Path) -> io::Result<()> {
 }
 
 /// Appends a checksum, which also tells one version of a format from another.
-pub fn seal(bytes: &mut Vec<u8>, version: u64) {
+pub fn append_checksum(bytes: &mut Vec<u8>, version: u64) {
     bytes.extend(hash_numbers(&[hash(bytes), version]).to_le_bytes());
 }
 
-/// The bytes before the seal, if it is whole.
-pub fn unseal(bytes: &[u8], version: u64) -> io::Result<&[u8]> {
-    let (body, seal) = bytes.split_last_chunk().ok_or_else(damaged)?;
-    if u64::from_le_bytes(*seal) == hash_numbers(&[hash(body), version]) { Ok(body) } else { Err(damaged()) }
+/// The bytes before the checksum, if it is whole.
+pub fn verify_checksum(bytes: &[u8], version: u64) -> io::Result<&[u8]> {
+    let (body, checksum) = bytes.split_last_chunk().ok_or_else(damaged)?;
+    if u64::from_le_bytes(*checksum) == hash_numbers(&[hash(body), version]) { Ok(body) } else { Err(damaged()) }
 }

@@ -3,6 +3,7 @@
 //! Nothing is held in memory and nothing runs between two uses: a search first catches up with what has changed.
 
 mod chunks;
+mod collection;
 mod conversation;
 mod disk;
 mod edits;
@@ -11,10 +12,9 @@ mod embed;
 #[path = "../testing/fuzz/memory.rs"]
 pub mod fuzz;
 mod index;
-mod library;
 mod notes;
 mod rank;
-mod shelf;
+mod search;
 mod words;
 
 use std::cell::Cell;
@@ -31,14 +31,14 @@ use crate::net::{Cancel, Client};
 use crate::store::{Store, transcript};
 use crate::types::{SessionKey, UnixMs};
 use crate::workspace::Workspace;
+use collection::Collection;
 use conversation::Conversation;
 pub use edits::Author;
 use edits::Ledger;
 use embed::Embedder;
-pub use library::Findings;
-use library::{Library, index_name};
 use notes::Notes;
-use shelf::Shelf;
+pub use search::Findings;
+use search::{Searcher, index_name};
 
 const INDEXES: &str = "memory-index";
 pub const DEFAULT_HITS: usize = 6;
@@ -104,7 +104,7 @@ pub struct Memory {
 }
 
 /// What a piece of work takes along to its thread.
-struct Job {
+struct Context {
     settings: Settings,
     workspace: Workspace,
     store: Store,
@@ -129,11 +129,11 @@ impl Memory {
         let _abandoned = cancel.on_drop();
         let embedder = Embedder::new(&self.live.get(), &self.client, &cancel);
         let prune = !self.pruned.replace(true) || question.is_empty();
-        let search = move |job: Job| {
-            if prune && let Err(error) = job.prune() {
+        let search = move |context: Context| {
+            if prune && let Err(error) = context.prune() {
                 tracing::warn!(%error, "unused search indexes could not be deleted");
             }
-            Ok(job.library(&reader, embedder)?.search(&question, limit)?)
+            Ok(context.searcher(&reader, embedder)?.search(&question, limit)?)
         };
         self.run(&self.indexes, Box::new(search)).await
     }
@@ -147,26 +147,30 @@ impl Memory {
         lines: u32,
         room: usize,
     ) -> Result<String, MemoryError> {
-        self.run(&self.indexes, Box::new(move |job| job.library(&reader, None)?.read(&path, from, lines, room))).await
+        self.run(
+            &self.indexes,
+            Box::new(move |context| context.searcher(&reader, None)?.read(&path, from, lines, room)),
+        )
+        .await
     }
 
     /// Records what has changed in the memory and persona files since the last look. A failure must not stop a tool,
     /// which may be the one that frees the disk.
-    pub async fn look(&self, author: Author) {
-        let look = move |job: Job| Ok(job.ledger()?.look(author, UnixMs::now())?);
+    pub async fn record_edits(&self, author: Author) {
+        let look = move |context: Context| Ok(context.ledger()?.look(author, UnixMs::now())?);
         if let Err(error) = self.run(&self.ledger, Box::new(look)).await {
             tracing::warn!(%error, "edits to the memory files could not be recorded");
         }
     }
 
     pub async fn edits(&self, request: EditsRequest) -> Result<String, MemoryError> {
-        let answer = move |job: Job| {
-            let (mut ledger, zone) = (job.ledger()?, &job.settings.timezone);
+        let answer = move |context: Context| {
+            let (mut ledger, zone) = (context.ledger()?, &context.settings.timezone);
             ledger.look(Author::Other, UnixMs::now())?;
             match request {
                 EditsRequest::List => Ok(edits::list(&ledger, zone)?),
                 EditsRequest::Show(number) => edits::show(&ledger, number, zone),
-                EditsRequest::Undo(number) => edits::undo(&mut ledger, &job.workspace, number, UnixMs::now()),
+                EditsRequest::Undo(number) => edits::undo(&mut ledger, &context.workspace, number, UnixMs::now()),
             }
         };
         self.run(&self.ledger, Box::new(answer)).await
@@ -175,15 +179,15 @@ impl Memory {
     async fn run<T: Send + 'static>(
         &self,
         files: &Arc<Mutex<()>>,
-        work: Box<dyn FnOnce(Job) -> Result<T, MemoryError> + Send>,
+        work: Box<dyn FnOnce(Context) -> Result<T, MemoryError> + Send>,
     ) -> Result<T, MemoryError> {
         let run = async {
             let turn = files.clone().lock_owned().await;
             let settings = Settings::clone(&self.live.get());
-            let job = Job { settings, workspace: self.workspace.try_clone()?, store: self.store.clone() };
+            let context = Context { settings, workspace: self.workspace.try_clone()?, store: self.store.clone() };
             let thread = tokio::task::spawn_blocking(move || {
                 let _turn = turn;
-                work(job)
+                work(context)
             });
             thread.await.map_err(|_| MemoryError::Interrupted)?
         };
@@ -201,7 +205,7 @@ pub fn forget(settings: &Settings, session: &SessionKey) {
     }
 }
 
-impl Job {
+impl Context {
     fn ledger(&self) -> io::Result<Ledger<'_>> {
         Ledger::open(&self.settings.agent_dir("memory-edits"), &self.workspace)
     }
@@ -211,14 +215,15 @@ impl Job {
     }
 
     /// The one place that decides who sees what.
-    fn library(&self, reader: &Reader, embedder: Option<Embedder>) -> io::Result<Library> {
+    fn searcher(&self, reader: &Reader, embedder: Option<Embedder>) -> io::Result<Searcher> {
         let Self { settings, workspace, store } = self;
-        let mut library = Library { folder: self.index_folder(), shelves: Vec::new(), embedder, warnings: Vec::new() };
-        let mut add = |label: &str, shelf: io::Result<Box<dyn Shelf>>| match shelf {
-            Ok(shelf) => library.shelves.push(shelf),
-            Err(error) => library.warnings.push(format!("Could not search {label}: {error}.")),
+        let mut searcher =
+            Searcher { folder: self.index_folder(), collections: Vec::new(), embedder, warnings: Vec::new() };
+        let mut add = |label: &str, collection: io::Result<Box<dyn Collection>>| match collection {
+            Ok(collection) => searcher.collections.push(collection),
+            Err(error) => searcher.warnings.push(format!("Could not search {label}: {error}.")),
         };
-        let boxed = |notes| Box::new(notes) as Box<dyn Shelf>;
+        let boxed = |notes| Box::new(notes) as Box<dyn Collection>;
         let own = match &reader.reach {
             Reach::Folder(folder) => workspace.enclosure(folder).map(|root| Notes::of_session(&reader.session, root)),
             Reach::Workspace | Reach::Everything => Ok(Notes::of_workspace(workspace.try_clone()?)),
@@ -231,7 +236,7 @@ impl Job {
             let past = Conversation::new(store, session);
             add("the conversation", past.map(|past| Box::new(past) as _));
         }
-        Ok(library)
+        Ok(searcher)
     }
 
     /// Deletes the indexes of sessions and paths that are no more.

@@ -1,4 +1,4 @@
-//! Markdown files as a shelf.
+//! Markdown files as a collection.
 
 use std::io::{self, Cursor};
 use std::os::unix::fs::FileExt;
@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::stat::FileStat;
 
+use super::collection::{Collection, Text};
 use super::disk::hash_numbers;
-use super::shelf::{Shelf, Text};
 use crate::config::Settings;
 use crate::types::{SessionKey, UnixMs, text};
 use crate::workspace::Workspace;
@@ -70,7 +70,7 @@ impl Notes {
     }
 }
 
-impl Shelf for Notes {
+impl Collection for Notes {
     fn label(&self) -> &str {
         &self.label
     }

@@ -18,7 +18,7 @@ const MEANING_WEIGHT: f32 = 0.5;
 #[derive(Clone, Copy)]
 pub struct Candidate {
     /// Which of the indexes.
-    pub shelf: usize,
+    pub collection: usize,
     pub chunk: u32,
     pub score: f32,
 }
@@ -37,7 +37,8 @@ impl Ranking {
 
     /// A chunk's score on a scale where the best has 1, and what did not make the list has 0.
     fn share(&self, of: &Candidate) -> f32 {
-        let Some(found) = self.0.iter().find(|other| (other.shelf, other.chunk) == (of.shelf, of.chunk)) else {
+        let Some(found) = self.0.iter().find(|other| (other.collection, other.chunk) == (of.collection, of.chunk))
+        else {
             return 0.0;
         };
         let best = self.0.first().map_or(0.0, |best| best.score);
@@ -52,7 +53,7 @@ pub fn by_words(indexes: &[Index], terms: &[u64]) -> io::Result<Ranking> {
     let mean_length = indexes.iter().map(|index| index.length() as f32).sum::<f32>() / chunks;
     let weights = weigh(indexes, terms, chunks)?;
     let mut ranking = Ranking::default();
-    for (shelf, index) in indexes.iter().enumerate() {
+    for (collection, index) in indexes.iter().enumerate() {
         for table in 0..index.table_count() {
             let mut lists = Vec::new();
             for (term, weight) in &weights {
@@ -69,7 +70,7 @@ pub fn by_words(indexes: &[Index], terms: &[u64]) -> io::Result<Ranking> {
                         *head = postings.next()?;
                     }
                 }
-                ranking.offer(Candidate { shelf, chunk, score });
+                ranking.offer(Candidate { collection, chunk, score });
             }
         }
     }
@@ -100,11 +101,11 @@ fn weigh(indexes: &[Index], terms: &[u64], chunks: f32) -> io::Result<Vec<(u64, 
 
 pub fn by_meaning(indexes: &[Index], question: &[u8]) -> io::Result<Ranking> {
     let mut ranking = Ranking::default();
-    for (shelf, index) in indexes.iter().enumerate() {
+    for (collection, index) in indexes.iter().enumerate() {
         index.each_vector(&mut |chunk, vector| {
             let score = embed::similarity(question, vector);
             if score > 0.0 {
-                ranking.offer(Candidate { shelf, chunk, score });
+                ranking.offer(Candidate { collection, chunk, score });
             }
         })?;
     }
@@ -115,10 +116,10 @@ pub fn by_meaning(indexes: &[Index], question: &[u8]) -> io::Result<Ranking> {
 pub fn by_both(indexes: &[Index], words: &Ranking, meaning: &Ranking) -> Ranking {
     let mut ranking = Ranking::default();
     for candidate in meaning.0.iter().rev().chain(words.0.iter().rev()) {
-        if ranking.0.iter().any(|other| (other.shelf, other.chunk) == (candidate.shelf, candidate.chunk)) {
+        if ranking.0.iter().any(|other| (other.collection, other.chunk) == (candidate.collection, candidate.chunk)) {
             continue;
         }
-        let weight = if indexes[candidate.shelf].has_vector(candidate.chunk) { MEANING_WEIGHT } else { 0.0 };
+        let weight = if indexes[candidate.collection].has_vector(candidate.chunk) { MEANING_WEIGHT } else { 0.0 };
         let score = weight * meaning.share(candidate) + (1.0 - weight) * words.share(candidate);
         ranking.offer(Candidate { score, ..*candidate });
     }

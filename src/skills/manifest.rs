@@ -18,7 +18,9 @@ pub struct Manifest {
     pub skill_key: Option<String>,
     pub primary_env: Option<String>,
     pub gates: Gates,
-    pub seal: Option<Seal>,
+    /// What `metadata.peaclaw.sealed` names.
+    #[serde(rename = "seal")]
+    pub protected: Option<ProtectedScript>,
     /// How its author says to get its programs. They are shown, and never run.
     pub install_hints: Vec<String>,
     pub warning: Option<&'static str>,
@@ -36,7 +38,7 @@ pub struct Gates {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Seal {
+pub struct ProtectedScript {
     /// The name of a Python file beside the manifest.
     pub script: String,
     /// The first arguments that an owner must allow each time.
@@ -69,7 +71,8 @@ impl Manifest {
         let installers = own["install"].as_array().into_iter().flatten().take(MAX_ITEMS);
         let ours = metadata.as_ref().map_or(&Value::Null, |metadata| &metadata["peaclaw"]);
         let script = word(&ours["sealed"]).filter(|name| !name.contains('/'));
-        let seal = script.map(|script| Seal { script, ask: list(&ours["ask"]), hosts: list(&ours["hosts"]) });
+        let protected =
+            script.map(|script| ProtectedScript { script, ask: list(&ours["ask"]), hosts: list(&ours["hosts"]) });
         Ok(Self {
             name: text::line(front.text("name").as_deref().unwrap_or(folder), 64),
             description: front.text("description").ok_or(ManifestError::NoDescription)?,
@@ -78,8 +81,8 @@ impl Manifest {
             model_invocable: !switch("disable-model-invocation").unwrap_or(false),
             command_tool: front.text("command-tool").filter(|_| dispatches),
             skill_key: word(&own["skillKey"]),
-            primary_env: word(&own["primaryEnv"]).or_else(|| seal.as_ref().map(|_| "SKILL_KEY".to_owned())),
-            seal,
+            primary_env: word(&own["primaryEnv"]).or_else(|| protected.as_ref().map(|_| "SKILL_KEY".to_owned())),
+            protected,
             gates: Gates {
                 os: list(&own["os"]),
                 always: own["always"].as_str().and_then(flag).unwrap_or(false),

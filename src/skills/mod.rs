@@ -13,9 +13,9 @@ mod gates;
 pub mod hub;
 pub mod install;
 mod manifest;
+mod protected_script;
 mod report;
 mod scan;
-mod seal;
 mod sources;
 mod yaml;
 
@@ -107,7 +107,7 @@ impl Skill {
 
     /// Those that the model's own commands can get.
     fn open_keys(&self) -> &[(String, Secret)] {
-        if self.manifest.seal.is_some() { &[] } else { &self.keys }
+        if self.manifest.protected.is_some() { &[] } else { &self.keys }
     }
 
     fn is_named_in(&self, command: &str) -> bool {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::job::{Ending, Job, Run, Source};
+use super::execution::{Ending, Execution, Run, Source};
 use super::policy::{Policy, Verdict};
 use super::{
     Answer, Approval, Call, Failure, Host, Outcome, Plan, Question, Tool, ToolRequest, allowlist, gate, shell,
@@ -58,7 +58,7 @@ impl ToolRequest for Exec {
         };
         let approval =
             if elevated { Some(elevation(call, &mut command)?) } else { confined_approval(call, &mut command)? };
-        let (approval, hosts) = super::sealed::take_over(call, &script, &mut command, approval)?;
+        let (approval, hosts) = super::protected_script::take_over(call, &script, &mut command, approval)?;
         Ok(Plan { approval, ..Plan::change(run(call, script, command, hosts, timeout, patience)) })
     }
 }
@@ -73,7 +73,7 @@ pub fn timing(call: &Call, exec: &Exec) -> Result<(Duration, Option<Duration>), 
     if background && !call.policy.allows("process") {
         return Err("Background commands need the `process` tool, which is not allowed here.".into());
     }
-    if background && !call.tools.jobs.has_room(call.caller.rights) {
+    if background && !call.tools.background.has_room(call.caller.rights) {
         return Err("Too many background commands are running. Wait for one, or kill one with `process`.".into());
     }
     Ok((timeout, patience))
@@ -148,7 +148,7 @@ async fn run(
     timeout: Duration,
     patience: Option<Duration>,
 ) -> Outcome {
-    let job = Rc::new(Job::new(&script, call.caller));
+    let execution = Rc::new(Execution::new(&script, call.caller));
     if command.elevated {
         let (session, sender) = (call.caller.session.as_str(), &call.caller.sender.id);
         let command = redact::scrub(&shown(&command)?);
@@ -158,7 +158,7 @@ async fn run(
         command.env.extend(crate::skills::keys_for(call.settings, &shown(&command)?));
     }
     let asker = Rc::new(HostAsker {
-        job: job.clone(),
+        execution: execution.clone(),
         host: call.host.clone(),
         script,
         granted: hosts,
@@ -169,38 +169,40 @@ async fn run(
     command.egress = Some(asker.clone());
     let mut running = call.tools.sandbox.spawn(command).await?;
     if let Some(stdin) = running.take_stdin() {
-        *job.stdin.lock().await = Some(Box::pin(stdin));
+        *execution.stdin.lock().await = Some(Box::pin(stdin));
     }
-    attend(call, Run::new(job, Source::Here(Box::new(running)), timeout), patience, &asker.unanswered).await
+    attend(call, Run::new(execution, Source::Here(Box::new(running)), timeout), patience, &asker.unanswered).await
 }
 
 /// Waits for a command's end, or moves it to the background. `unanswered` says that it waits for a host.
 pub async fn attend(call: &Call<'_>, mut run: Run, patience: Option<Duration>, unanswered: &Cell<bool>) -> Outcome {
-    let job = run.job.clone();
+    let execution = run.execution.clone();
     let early = tokio::select! {
         biased;
         ending = run.finish() => Some(ending),
-        () = job.clock.reaches(patience.unwrap_or(DEFAULT_YIELD)) => None,
+        () = execution.clock.reaches(patience.unwrap_or(DEFAULT_YIELD)) => None,
     };
     let ending = match early {
         Some(ending) => ending,
-        None if call.policy.allows("process") && call.tools.jobs.has_room(call.caller.rights) => {
-            call.tools.jobs.adopt(run, call.host.clone());
-            let note = format!("Running in the background, sessionId {}. You will be told when it ends.", job.id);
-            return Ok(job.report(&note, call.room));
+        None if call.policy.allows("process") && call.tools.background.has_room(call.caller.rights) => {
+            call.tools.background.adopt(run, call.host.clone());
+            let note = format!("Running in the background, sessionId {}. You will be told when it ends.", execution.id);
+            return Ok(execution.report(&note, call.room));
         }
         None => {
-            job.stdin.lock().await.take();
+            execution.stdin.lock().await.take();
             run.finish().await
         }
     };
     if unanswered.get() {
-        job.record("[It ended while the owner was still being asked to allow a host. Say so, and wait for them.]\n");
+        execution
+            .record("[It ended while the owner was still being asked to allow a host. Say so, and wait for them.]\n");
     }
-    if ending == Ending::Exited(Exit::Code(1)) && job.log.borrow().show(usize::MAX).is_empty() {
+    if ending == Ending::Exited(Exit::Code(1)) && execution.log.borrow().show(usize::MAX).is_empty() {
         return Err(Failure::FoundNothing);
     }
-    let report = job.report(&if ending == Ending::Succeeded { String::new() } else { ending.to_string() }, call.room);
+    let report =
+        execution.report(&if ending == Ending::Succeeded { String::new() } else { ending.to_string() }, call.room);
     match ending {
         Ending::Succeeded => Ok(report),
         Ending::TimedOut(_) => Err(Failure::TimedOut(report)),
@@ -210,7 +212,7 @@ pub async fn attend(call: &Call<'_>, mut run: Run, patience: Option<Duration>, u
 
 /// Puts one command's connections to unlisted hosts before an owner.
 struct HostAsker {
-    job: Rc<Job>,
+    execution: Rc<Execution>,
     host: Rc<dyn Host>,
     script: String,
     /// For this command alone.
@@ -229,14 +231,14 @@ impl Egress for HostAsker {
         let permit = Permit::Host { host: host.to_owned(), port };
         Box::pin(async move {
             let Some(reason) = self.refusal(permit).await else { return true };
-            gate::audit_refusal(&self.job.caller, EXEC.name, "exec.allow_hosts", &place);
-            self.job.record(&format!("[Connection to {place} refused by exec.allow_hosts: {reason}.]\n"));
+            gate::audit_refusal(&self.execution.caller, EXEC.name, "exec.allow_hosts", &place);
+            self.execution.record(&format!("[Connection to {place} refused by exec.allow_hosts: {reason}.]\n"));
             false
         })
     }
 
     fn refused_private(&self, target: &Target) {
-        gate::audit_refusal(&self.job.caller, EXEC.name, "private addresses", &target.to_string());
+        gate::audit_refusal(&self.execution.caller, EXEC.name, "private addresses", &target.to_string());
     }
 }
 
@@ -248,7 +250,7 @@ impl HostAsker {
         if self.refused.get() >= MAX_REFUSED_HOSTS {
             return Some("this command has been refused too often to ask again");
         }
-        let _pause = self.job.clock.pause();
+        let _pause = self.execution.clock.pause();
         self.unanswered.set(true);
         let answer = self.host.ask(Question { permit, command: Some(self.script.clone()), always: true }).await;
         self.unanswered.set(false);

@@ -70,15 +70,15 @@ impl Tools {
 
     async fn pass(&self, tool: &Tool, call: &ToolCall, caller: &Caller, host: &Rc<dyn Host>, room: usize) -> Outcome {
         // An MCP server's tool has a name and parameters that are not ours to respell.
-        let is_lent = tool.name.contains("__");
-        let (name, json) = (if is_lent { call.name.trim() } else { tool.name }, &call.arguments);
+        let is_mcp = tool.name.contains("__");
+        let (name, json) = (if is_mcp { call.name.trim() } else { tool.name }, &call.arguments);
         let settings = self.live.get();
         let policy = Policy::new(&settings.tools, caller);
         let ask_rule = admit(&policy, tool, name)?;
-        self.rests.borrow_mut().check(&caller.session, name, Instant::now())?;
+        self.cooldowns.borrow_mut().check(&caller.session, name, Instant::now())?;
 
         let given = arguments::parse(json)?;
-        let arguments = if is_lent { given } else { tool.schema().repair(given)? };
+        let arguments = if is_mcp { given } else { tool.schema().repair(given)? };
         let call = Call { tools: self, name, settings: &settings, policy, caller, host, arguments, room };
         let plan = plan(tool, &call)?;
         self.hooks.before_tool(caller, call.name, &call.arguments).await?;
@@ -106,7 +106,7 @@ impl Tools {
         let work = if plan.effects { super::memory::recorded(&call, name, work) } else { work };
         let outcome = work.await;
         let timed_out = matches!(outcome, Err(Failure::TimedOut(_)));
-        self.rests.borrow_mut().record(&caller.session, name, timed_out, Instant::now());
+        self.cooldowns.borrow_mut().record(&caller.session, name, timed_out, Instant::now());
         self.hooks.after_tool(caller, name, &call.arguments, &outcome);
         outcome
     }

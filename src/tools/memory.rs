@@ -102,9 +102,9 @@ fn home(call: &Call) -> Option<SessionKey> {
 /// Does a tool's work, and puts down to the tool whatever happens to the memory files meanwhile.
 pub fn recorded<'a>(call: &'a Call, tool: &'a str, work: LocalFuture<'a, Outcome>) -> LocalFuture<'a, Outcome> {
     Box::pin(async move {
-        call.tools.memory.look(Author::Other).await;
+        call.tools.memory.record_edits(Author::Other).await;
         let outcome = work.await;
-        call.tools.memory.look(Author::Tool(tool.to_owned())).await;
+        call.tools.memory.record_edits(Author::Tool(tool.to_owned())).await;
         outcome
     })
 }

@@ -5,8 +5,10 @@ mod allowlist;
 mod approval;
 mod blocking;
 mod browser;
+mod cooldown;
 mod cron;
 mod exec;
+mod execution;
 mod failure;
 pub mod fence;
 mod files;
@@ -15,7 +17,6 @@ pub mod fuzz;
 mod gate;
 pub mod hooks;
 mod host;
-mod job;
 mod mcp;
 pub mod media;
 mod memory;
@@ -25,9 +26,8 @@ mod patch;
 pub mod pipe;
 mod policy;
 mod process;
+mod protected_script;
 mod resident;
-mod rest;
-mod sealed;
 pub mod sessions;
 mod settings;
 mod shell;
@@ -183,8 +183,8 @@ pub struct Tools {
     nodes: Rc<nodes::Nodes>,
     catalogue: Catalogue,
     hooks: hooks::Hooks,
-    jobs: job::Jobs,
-    rests: RefCell<rest::Rests>,
+    background: execution::Background,
+    cooldowns: RefCell<cooldown::Cooldowns>,
 }
 
 impl Tools {
@@ -210,8 +210,8 @@ impl Tools {
             nodes,
             catalogue: Catalogue::default(),
             hooks,
-            jobs: job::Jobs::default(),
-            rests: RefCell::default(),
+            background: execution::Background::default(),
+            cooldowns: RefCell::default(),
         }
     }
 
@@ -255,17 +255,17 @@ impl Tools {
     }
 
     pub fn has_commands(&self, session: &SessionKey) -> bool {
-        self.jobs.of(session).iter().any(|job| job.ending().is_none())
+        self.background.of(session).iter().any(|it| it.ending().is_none())
     }
 
     /// Ends a session's background commands, and says how many there were.
     pub fn stop(&self, session: &SessionKey) -> usize {
-        self.jobs.of(session).iter().filter(|job| job.kill()).count()
+        self.background.of(session).iter().filter(|it| it.kill()).count()
     }
 
     /// Ends every background command before the process does, with the notices that their sessions were promised.
     pub fn interrupt(&self) {
-        self.jobs.interrupt();
+        self.background.interrupt();
     }
 }
 

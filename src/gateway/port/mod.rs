@@ -226,8 +226,13 @@ impl PortApi {
         let mut files = Vec::new();
         for Upload { name, bytes } in uploads {
             let save = async {
-                let sink =
-                    self.state.agents.of(&caller.session)?.tools.shelf(caller)?.inbox(&name, &text::random_code(16))?;
+                let sink = self
+                    .state
+                    .agents
+                    .of(&caller.session)?
+                    .tools
+                    .media_folder(caller)?
+                    .inbox(&name, &text::random_code(16))?;
                 let saved = task::blocking(move || sink(&mut bytes.as_slice())).await;
                 Ok(saved??)
             };

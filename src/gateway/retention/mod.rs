@@ -64,10 +64,10 @@ impl Retention {
     pub fn tidy_files_if_due(&self, agent: &Agent, caller: &Caller) {
         let (mut checked, id) = (self.files_checked.borrow_mut(), caller.session.agent());
         if checked.get(id).is_none_or(|at| at.elapsed() > SWEEP_EVERY)
-            && let Ok(shelf) = agent.tools.shelf(caller)
+            && let Ok(media) = agent.tools.media_folder(caller)
         {
             checked.insert(id.to_owned(), Instant::now());
-            task::blocking(move || shelf.tidy());
+            task::blocking(move || media.tidy());
         }
     }
 

@@ -9,7 +9,7 @@ use crate::channel::{Attachment, AttachmentKind, Fault};
 use crate::gateway::channels::backoff;
 use crate::model::Task;
 use crate::net::Cancel;
-use crate::tools::media::{Services, Shelf};
+use crate::tools::media::{MediaFolder, Services};
 use crate::types::transcript::{Heard, Origin};
 use crate::types::{Enclosure, Format, Message, Sight, redact, text};
 
@@ -59,10 +59,10 @@ async fn receive_one(
     room: usize,
     received: &mut Received,
 ) -> Result<(), Box<dyn Error>> {
-    let (shelf, name) = (agent.tools.shelf(&turn.caller())?, text::line(&sent.name, 80));
-    let path = download(turn, &shelf, sent).await.map_err(|why| format!("I could not fetch {name}: {why}."))?;
+    let (media, name) = (agent.tools.media_folder(&turn.caller())?, text::line(&sent.name, 80));
+    let path = download(turn, &media, sent).await.map_err(|why| format!("I could not fetch {name}: {why}."))?;
     let file = agent.tools.open_saved(&path).map_err(|why| format!("I could not open {name}: {why}."))?;
-    let seen = shelf.as_seen(&path);
+    let seen = media.as_seen(&path);
     let (named, bytes) = (redact::scrub_known(seen), file.size);
     let part = |is_speech, text| Heard::new(Origin::File { path: named.clone(), bytes, is_speech }, text);
     received.parts.push(part(false, String::new()));
@@ -99,7 +99,7 @@ async fn receive_one(
 }
 
 /// The file's path in the workspace. Dropping the future closes the connection, and leaves no part of the file.
-async fn download(turn: &Turn, shelf: &Shelf, sent: &Attachment) -> Result<String, Fault> {
+async fn download(turn: &Turn, media: &MediaFolder, sent: &Attachment) -> Result<String, Fault> {
     let (channels, from) = (&turn.state().channels, turn.head().caller.address.channel);
     // What came through the port was saved as it came.
     if from.is_console() {
@@ -110,7 +110,7 @@ async fn download(turn: &Turn, shelf: &Shelf, sent: &Attachment) -> Result<Strin
     let mut tries = 0;
     loop {
         channels.get(from).ok_or(Fault::Refused("its chat is no longer connected".to_owned()))?;
-        let sink = shelf.inbox(&sent.name, &sent.handle).map_err(|why| Fault::Refused(why.to_string()))?;
+        let sink = media.inbox(&sent.name, &sent.handle).map_err(|why| Fault::Refused(why.to_string()))?;
         let (handle, cancel) = (sent.handle.clone(), cancel.clone());
         let fetched = channels.call(from, move |channel| {
             let mut source = Watched { source: channel.download(&handle, &cancel)?, broke: false };

@@ -1,4 +1,4 @@
-//! One shelf's index: a folder of sorted tables, and a manifest that names them.
+//! One collection's index: a folder of sorted tables, and a manifest that names them.
 //!
 //! A change adds a small table, and tables of like size are merged. It is not in redb because there one new sentence
 //! would rewrite a page for each of its words, and a damaged page can end the process. Here damage costs a rebuild.
@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::disk::{decode, encode, make_folder, seal, unseal};
+use super::disk::{append_checksum, decode, encode, make_folder, verify_checksum};
 use crate::host::disk;
 use live::Live;
 use postings::Packer;
@@ -38,7 +38,7 @@ struct State {
     length: u64,
     /// Chunks removed since all tables were last merged.
     removed: u32,
-    /// The sum of the documents' marks: equal to the shelf's if nothing has changed.
+    /// The sum of the documents' marks: equal to the collection's if nothing has changed.
     digest: u64,
     /// The model that made the vectors.
     model: String,
@@ -109,7 +109,7 @@ impl Index {
     fn load(&mut self) {
         let read = || -> io::Result<(State, Vec<Table>)> {
             let (state, roots): (State, Vec<Root>) =
-                decode(unseal(&fs::read(self.folder.join(MANIFEST))?, VERSION)?)?.0;
+                decode(verify_checksum(&fs::read(self.folder.join(MANIFEST))?, VERSION)?)?.0;
             Ok((state, roots.into_iter().map(|root| Table::open(&self.folder, root)).collect::<Result<_, _>>()?))
         };
         (self.state, self.tables) = read().unwrap_or_default();
@@ -228,7 +228,7 @@ impl Index {
         let roots: Vec<&Root> = self.tables.iter().map(|table| &table.root).collect();
         let mut manifest = Vec::new();
         encode(&(&self.state, roots), &mut manifest)?;
-        seal(&mut manifest, VERSION);
+        append_checksum(&mut manifest, VERSION);
         disk::write(&self.folder.join(MANIFEST), disk::PRIVATE, &manifest)?;
         self.committed = self.state.tables_made;
         self.sweep()

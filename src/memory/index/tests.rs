@@ -3,14 +3,14 @@ use std::io::Cursor;
 use std::time::{Duration, Instant};
 
 use super::*;
+use crate::memory::collection::{Collection, Text};
 use crate::memory::disk::hash;
-use crate::memory::shelf::{Shelf, Text};
 use crate::memory::{chunks, words};
 
 #[derive(Default)]
 struct Texts(BTreeMap<String, String>);
 
-impl Shelf for Texts {
+impl Collection for Texts {
     fn label(&self) -> &str {
         "texts"
     }

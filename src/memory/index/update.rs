@@ -1,4 +1,4 @@
-//! Bringing an index up to date with its shelf.
+//! Bringing an index up to date with its collection.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
@@ -7,8 +7,8 @@ use std::time::Instant;
 use super::table::{Key, Scan};
 use super::{Document, Index, Passage, Posting};
 use crate::memory::chunks::{Chunk, Chunker};
+use crate::memory::collection::{Collection, DOCUMENT_BYTES};
 use crate::memory::disk::{damaged, decode, encode, hash, hash_numbers};
-use crate::memory::shelf::{DOCUMENT_BYTES, Shelf};
 use crate::memory::words;
 
 /// Only this many passages of a document are searched.
@@ -25,10 +25,10 @@ pub struct Backlog {
 
 impl Index {
     /// Reads the documents that changed. After `deadline` it starts no further one.
-    pub fn update(&mut self, shelf: &dyn Shelf, deadline: Instant) -> io::Result<Backlog> {
+    pub fn update(&mut self, collection: &dyn Collection, deadline: Instant) -> io::Result<Backlog> {
         let mut backlog = Backlog::default();
         let mut digest = 0_u64;
-        shelf.list(&mut |name, stamp| {
+        collection.list(&mut |name, stamp| {
             digest = digest.wrapping_add(mark(hash(name.as_bytes()), stamp));
             Ok(())
         })?;
@@ -36,17 +36,17 @@ impl Index {
             return Ok(backlog);
         }
 
-        // A document's stamp is taken out when the shelf lists it, so those that remain are gone.
+        // A document's stamp is taken out when the collection lists it, so those that remain are gone.
         let mut stamps = self.stamps()?;
         let mut started = false;
-        shelf.list(&mut |name, stamp| {
+        collection.list(&mut |name, stamp| {
             let known = stamps.insert(hash(name.as_bytes()), None);
             if known == Some(Some(stamp)) || known == Some(None) {
                 return Ok(());
             }
             if started && Instant::now() >= deadline {
                 backlog.waiting += 1;
-            } else if let Some(error) = self.read_document(shelf, name, stamp)? {
+            } else if let Some(error) = self.read_document(collection, name, stamp)? {
                 backlog.unreadable.get_or_insert((name.to_owned(), error));
             } else {
                 started = true;
@@ -75,8 +75,8 @@ impl Index {
     }
 
     /// Indexes the passages that are new, and keeps the numbers of the others. The inner error is the document's own.
-    fn read_document(&mut self, shelf: &dyn Shelf, name: &str, stamp: u64) -> io::Result<Option<io::Error>> {
-        let mut chunker = match shelf.open(name) {
+    fn read_document(&mut self, collection: &dyn Collection, name: &str, stamp: u64) -> io::Result<Option<io::Error>> {
+        let mut chunker = match collection.open(name) {
             Ok(text) => Chunker::new(BufReader::new(text.take(DOCUMENT_BYTES))),
             Err(error) => return Ok(Some(error)),
         };
@@ -100,7 +100,7 @@ impl Index {
             let same = unused.iter().rposition(|old| old.checksum == checksum && old.heading == heading);
             let (number, terms) = match same.map(|at| unused.remove(at)) {
                 Some(old) => (old.chunk, old.terms),
-                None => self.add_chunk(key, shelf.title(name), &chunk)?,
+                None => self.add_chunk(key, collection.title(name), &chunk)?,
             };
             let (offset, bytes, line) = (chunk.offset, chunk.bytes.len(), chunk.line);
             document.passages.push(Passage { chunk: number, offset, bytes, line, checksum, heading, terms });

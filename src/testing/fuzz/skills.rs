@@ -28,7 +28,7 @@ pub const CHECKS: &[Check] = &[
 fn front_matter(bytes: &[u8]) -> Option<()> {
     let manifest = Manifest::parse(bytes, "folder").ok()?;
     assert!(!manifest.description.is_empty() && manifest.name.len() < 70 && !manifest.name.contains(char::is_control));
-    assert!(manifest.seal.as_ref().is_none_or(|seal| !seal.script.contains('/')));
+    assert!(manifest.protected.as_ref().is_none_or(|protected| !protected.script.contains('/')));
     let windows = format!("\u{feff}{}", text::decode(bytes).replace('\n', "\r\n"));
     if windows.len().max(bytes.len()) < HEAD_BYTES {
         assert_eq!(format!("{:?}", Manifest::parse(windows.as_bytes(), "folder").unwrap()), format!("{manifest:?}"));

@@ -64,8 +64,8 @@ impl ToolRequest for Message {
         unsupported("buffer", &self.buffer, "write the file, and give its path in `media`")?;
         let is_dry = self.dry_run;
         let (to, here) = (recipient(call, &self)?, &call.caller.address);
-        let letters = letters(call, &self, &to)?;
-        if letters.iter().all(|letter| letter.buttons.is_empty()) && self.buttons.is_some_and(|it| !it.0.is_empty()) {
+        let actions = actions(call, &self, &to)?;
+        if actions.iter().all(|action| action.buttons.is_empty()) && self.buttons.is_some_and(|it| !it.0.is_empty()) {
             return Err("`buttons` go only under the words of a send or an edit, so give `message` too.".into());
         }
         if to != *here && call.caller.rights == Rights::Guest {
@@ -73,8 +73,8 @@ impl ToolRequest for Message {
         }
         let approval = if is_dry { None } else { Approval::for_recipients(call, vec![to]) };
         let work = async move {
-            for letter in &letters {
-                if let Act::File { path, .. } = &letter.act {
+            for action in &actions {
+                if let Act::File { path, .. } = &action.act {
                     call.tools.open_for(call.caller, path).await?;
                 }
             }
@@ -82,8 +82,8 @@ impl ToolRequest for Message {
                 return Ok("The call is well formed. Nothing was done, because of `dryRun`.".to_owned());
             }
             let mut fates = String::new();
-            for letter in letters {
-                let fate = call.host.services()?.post(letter).await.map_err(|why| format!("{fates}{why}"))?;
+            for action in actions {
+                let fate = call.host.services()?.post(action).await.map_err(|why| format!("{fates}{why}"))?;
                 fates.extend([&fate, " "]);
             }
             Ok(fates + "If there is nothing to add, answer NO_REPLY.")
@@ -113,7 +113,7 @@ fn recipient(call: &Call, request: &Message) -> Result<Address, Failure> {
     Ok(to)
 }
 
-fn letters(call: &Call, request: &Message, to: &Address) -> Result<Vec<Letter>, Failure> {
+fn actions(call: &Call, request: &Message, to: &Address) -> Result<Vec<Letter>, Failure> {
     let text = given(&request.message).unwrap_or_default();
     let buttons = || request.buttons.as_ref().map(|it| it.0.clone()).unwrap_or_default();
     let named = given(&request.message_id).map(|id| id.trim_start_matches('#').to_owned());

@@ -1,15 +1,15 @@
 //! The tools that look, read PDFs, speak and draw, and the files that they and the chat bring.
 
+mod folder;
 pub(super) mod message;
 mod pdf;
-mod shelf;
 
 use std::io;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+pub use folder::MediaFolder;
 pub use message::Letter;
 pub use pdf::PdfError;
-pub use shelf::Shelf;
 
 use super::blocking::on_disk;
 use super::policy::Policy;
@@ -50,14 +50,14 @@ const LONGEST_SPEECH: usize = 4096;
 pub trait Services {
     /// Runs a task within the caller's budget.
     fn perform<'a>(&'a self, model: &'a ModelRef, task: Task) -> LocalFuture<'a, Result<String, String>>;
-    /// Queues a letter, and waits a little to say what became of it.
-    fn post(&self, letter: Letter) -> LocalFuture<'_, Result<String, String>>;
+    /// Queues an action, and waits a little to say what became of it.
+    fn post(&self, action: Letter) -> LocalFuture<'_, Result<String, String>>;
     /// The id of the message that is being answered.
     fn current_message(&self) -> Option<String>;
 }
 
 impl Tools {
-    /// Opens a file that was just put on the caller's shelf.
+    /// Opens a file that was just put in the caller's media folder.
     pub fn open_saved(&self, path: &str) -> io::Result<OpenFile> {
         OpenFile::new(path, self.workspace.file(path)?)
     }
@@ -140,9 +140,9 @@ async fn make(
     form: FileForm,
     task: Box<dyn FnOnce(Sink) -> Task + '_>,
 ) -> Outcome {
-    let (shelf, services) = (call.tools.shelf(call.caller)?, call.host.services()?);
-    let saved = services.perform(model, task(shelf.sink(shelf::MADE, name, &text::random_code(8))?)).await?;
-    let path = shelf.as_seen(&saved).to_owned();
+    let (media, services) = (call.tools.media_folder(call.caller)?, call.host.services()?);
+    let saved = services.perform(model, task(media.sink(folder::MADE, name, &text::random_code(8))?)).await?;
+    let path = media.as_seen(&saved).to_owned();
     let act = Act::File { speaker: Box::new(call.caller.clone()), path: path.clone(), form };
     let (Ok(fate) | Err(fate)) = services.post(Letter::of(call.caller.address.clone(), act)).await;
     Ok(format!("Saved as {path}. {fate}"))
@@ -151,6 +151,6 @@ async fn make(
 /// Puts a picture or another file with the caller's media, and says where.
 pub(super) async fn capture(call: &Call<'_>, media_type: &str, base64: &str) -> Outcome {
     let bytes = BASE64_STANDARD.decode(base64).map_err(|_| "A file came that is not valid base64.")?;
-    let (shelf, media_type) = (call.tools.shelf(call.caller)?, media_type.to_owned());
-    on_disk(move || shelf.receive("capture", &media_type, &mut bytes.as_slice())).await
+    let (media, media_type) = (call.tools.media_folder(call.caller)?, media_type.to_owned());
+    on_disk(move || media.receive("capture", &media_type, &mut bytes.as_slice())).await
 }

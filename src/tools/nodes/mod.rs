@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub use links::{Nodes, Paired};
 
-use super::job::{Ending, Job, Run, Source};
+use super::execution::{Ending, Execution, Run, Source};
 use super::policy::{Policy, Verdict};
 use super::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, exec, fence};
 use crate::types::arguments::{arguments, given};
@@ -122,7 +122,7 @@ async fn file(call: &Call<'_>, name: String) -> Outcome {
     if failed { Err(text.into()) } else { Ok(text) }
 }
 
-/// It is a job like any other, so it moves to the background, and `process` and `/stop` end it.
+/// It is an execution like any other, so it moves to the background, and `process` and `/stop` end it.
 fn command<'a>(call: &'a Call<'a>, name: String) -> Result<Plan<'a>, Failure> {
     let request: exec::Exec = call.read()?;
     let (timeout, patience) = exec::timing(call, &request)?;
@@ -132,9 +132,9 @@ fn command<'a>(call: &'a Call<'a>, name: String) -> Result<Plan<'a>, Failure> {
     let (script, workdir) = (request.command, request.workdir);
     let arguments = serde_json::json!({ "command": script, "workdir": workdir, "timeout": timeout.as_secs() });
     Ok(Plan::change(async move {
-        let (job, room) = (Rc::new(Job::new(&script, call.caller)), room(call));
+        let (execution, room) = (Rc::new(Execution::new(&script, call.caller)), room(call));
         let sent = call.tools.nodes.send(&name, call.name, arguments.to_string(), room)?;
-        let recorder = job.clone();
+        let recorder = execution.clone();
         let remote = Box::pin(async move {
             match outcome(sent, &name, timeout.saturating_add(GRACE), room).await {
                 Ok((failed, text)) => {
@@ -144,7 +144,7 @@ fn command<'a>(call: &'a Call<'a>, name: String) -> Result<Plan<'a>, Failure> {
                 Err(unknown) => Ending::FailedOnNode(unknown.to_string()),
             }
         });
-        let run = Run::new(job, Source::Node(remote), timeout.saturating_add(2 * GRACE));
+        let run = Run::new(execution, Source::Node(remote), timeout.saturating_add(2 * GRACE));
         exec::attend(call, run, patience, &Default::default()).await
     }))
 }

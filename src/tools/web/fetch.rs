@@ -10,7 +10,7 @@ use super::{Purpose, Span, SpanArguments, USER_AGENT, Url, Window, approval, pag
 use crate::config::Privilege;
 use crate::net::{Cancel, Client, Method, Request, Response};
 use crate::tools::blocking::on_network;
-use crate::tools::media::Shelf;
+use crate::tools::media::MediaFolder;
 use crate::tools::policy::Verdict;
 use crate::tools::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, fence};
 use crate::types::arguments::{Inline, JsonText, Pairs, arguments, given};
@@ -50,7 +50,7 @@ struct View {
     span: Span,
     links: bool,
     /// For what is not text.
-    shelf: Arc<Shelf>,
+    media: Arc<MediaFolder>,
 }
 
 enum Reply {
@@ -63,7 +63,7 @@ impl ToolRequest for Fetch {
         let view = View {
             span: self.span.0.within(call.room, USUAL_CHARS),
             links: given(&self.extract_mode) != Some("text"),
-            shelf: Arc::new(call.tools.shelf(call.caller)?),
+            media: Arc::new(call.tools.media_folder(call.caller)?),
         };
         let hop = Hop::first(call, self)?;
         // An owner who is asked about the whole call sees the host in it.
@@ -217,7 +217,7 @@ impl Hop {
         let note = match (next, body.cut_short.take(), body.kind) {
             _ if self.method == "HEAD" || status >= 400 => None,
             (_, _, Kind::Binary) => {
-                let saved = view.shelf.receive(self.url.file_name(), &media_type, body.unbounded());
+                let saved = view.media.receive(self.url.file_name(), &media_type, body.unbounded());
                 Some(format!("This is not text. {}", saved.unwrap_or_else(|why| why.to_string())))
             }
             (Some(_), ..) if self.purpose() == Purpose::Sending => Some("The rest is left out.".to_owned()),

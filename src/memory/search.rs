@@ -1,4 +1,4 @@
-//! The shelves that one caller may see, and searching them. Everything here blocks.
+//! The collections that one caller may see, and searching them. Everything here blocks.
 
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read, SeekFrom};
@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::collection::{Collection, DOCUMENT_BYTES};
 use super::disk::hash;
 use super::embed::{BATCH, Embedder};
 use super::index::Index;
 use super::rank::{self, Ranking};
-use super::shelf::{DOCUMENT_BYTES, Shelf};
 use super::{MemoryError, words};
 use crate::types::{redact, text};
 
-/// How long one search may spend on each shelf's new text, and on new vectors. The rest waits for the next search.
+/// How long one search may spend on each collection's new text, and on new vectors. The rest waits.
 const INDEXING: Duration = Duration::from_secs(20);
 const EMBEDDING: Duration = Duration::from_secs(4);
 const QUESTION_BYTES: usize = 2000;
@@ -51,12 +51,12 @@ pub struct Findings {
     pub unfinished: bool,
 }
 
-pub struct Library {
+pub struct Searcher {
     /// Holds a folder for each index.
     pub folder: PathBuf,
-    pub shelves: Vec<Box<dyn Shelf>>,
+    pub collections: Vec<Box<dyn Collection>>,
     pub embedder: Option<Embedder>,
-    /// About the shelves that could not be opened.
+    /// About the collections that could not be opened.
     pub warnings: Vec<String>,
 }
 
@@ -64,11 +64,12 @@ pub fn index_name(label: &str) -> String {
     format!("{:016x}", hash(label.as_bytes()))
 }
 
-impl Library {
+impl Searcher {
     /// Brings the indexes up to date, then finds the best `limit` passages.
     pub fn search(&self, question: &str, limit: usize) -> io::Result<Findings> {
         let open = |label| Index::open(&Path::join(&self.folder, index_name(label)));
-        let mut indexes = self.shelves.iter().map(|shelf| open(shelf.label())).collect::<io::Result<Vec<_>>>()?;
+        let mut indexes =
+            self.collections.iter().map(|collection| open(collection.label())).collect::<io::Result<Vec<_>>>()?;
         let question = text::head(question.trim(), QUESTION_BYTES);
         loop {
             let outcome = self.search_in(&mut indexes, question, limit);
@@ -83,8 +84,8 @@ impl Library {
 
     fn search_in(&self, indexes: &mut [Index], question: &str, limit: usize) -> io::Result<Findings> {
         let mut findings = Findings { warnings: self.warnings.clone(), ..Findings::default() };
-        for (shelf, index) in self.shelves.iter().zip(&mut *indexes) {
-            update(shelf.as_ref(), index, &mut findings)?;
+        for (collection, index) in self.collections.iter().zip(&mut *indexes) {
+            update(collection.as_ref(), index, &mut findings)?;
         }
         let mut ranking = rank::by_words(indexes, &words::question(question))?;
         if let Some(embedder) = &self.embedder
@@ -97,9 +98,11 @@ impl Library {
             if findings.hits.len() >= limit {
                 break;
             }
-            if let Some(hit) =
-                passage(self.shelves[candidate.shelf].as_ref(), &indexes[candidate.shelf], candidate.chunk)?
-            {
+            if let Some(hit) = passage(
+                self.collections[candidate.collection].as_ref(),
+                &indexes[candidate.collection],
+                candidate.chunk,
+            )? {
                 let score = candidate.score / best.get_or_insert(candidate.score).max(f32::MIN_POSITIVE);
                 let snippet = redact::scrub(&hit.snippet);
                 findings.hits.push(Hit { score: (f64::from(score) * 100.0).round() / 100.0, snippet, ..hit });
@@ -130,10 +133,10 @@ impl Library {
         let deadline = Instant::now() + EMBEDDING;
         let maker = format!("{model} {}", vector.len());
         let mut failure = None;
-        for (shelf, index) in self.shelves.iter().zip(&mut *indexes) {
+        for (collection, index) in self.collections.iter().zip(&mut *indexes) {
             index.use_model(&maker);
             if failure.is_none() {
-                let outcome = add_vectors(embedder, shelf.as_ref(), index, deadline);
+                let outcome = add_vectors(embedder, collection.as_ref(), index, deadline);
                 failure = recover(index, outcome)?.unwrap_or_else(|error| Some(error.to_string()));
                 index.use_model(&maker);
             }
@@ -149,8 +152,9 @@ impl Library {
 
     /// Lines of a document from the line `from` on, in about `room` bytes, and how to go on if there are more.
     pub fn read(&self, name: &str, from: u32, lines: u32, room: usize) -> Result<String, MemoryError> {
-        let shelf = self.shelves.iter().find(|shelf| shelf.holds(name)).ok_or(MemoryError::NotInMemory)?;
-        let mut reader = BufReader::new(shelf.open(name)?.take(DOCUMENT_BYTES));
+        let collection =
+            self.collections.iter().find(|collection| collection.holds(name)).ok_or(MemoryError::NotInMemory)?;
+        let mut reader = BufReader::new(collection.open(name)?.take(DOCUMENT_BYTES));
         let mut next = 1;
         while next < from && reader.skip_until(b'\n')? > 0 {
             next += 1;
@@ -172,9 +176,9 @@ impl Library {
     }
 }
 
-fn update(shelf: &dyn Shelf, index: &mut Index, findings: &mut Findings) -> io::Result<()> {
-    let label = shelf.label();
-    let outcome = index.update(shelf, Instant::now() + INDEXING);
+fn update(collection: &dyn Collection, index: &mut Index, findings: &mut Findings) -> io::Result<()> {
+    let label = collection.label();
+    let outcome = index.update(collection, Instant::now() + INDEXING);
     match recover(index, outcome)? {
         Ok(backlog) => {
             if let Some((name, error)) = backlog.unreadable {
@@ -208,7 +212,7 @@ fn recover<T>(index: &mut Index, outcome: io::Result<T>) -> io::Result<io::Resul
 /// Returns the endpoint's failure, if there was one.
 fn add_vectors(
     embedder: &Embedder,
-    shelf: &dyn Shelf,
+    collection: &dyn Collection,
     index: &mut Index,
     deadline: Instant,
 ) -> io::Result<Option<String>> {
@@ -218,7 +222,8 @@ fn add_vectors(
         let mut texts = Vec::new();
         for chunk in &chunks {
             // A passage that has changed under us is about to be replaced, so any vector will do.
-            let text = passage(shelf, index, *chunk)?.map(|hit| format!("{}\n{}", shelf.title(&hit.path), hit.snippet));
+            let text = passage(collection, index, *chunk)?
+                .map(|hit| format!("{}\n{}", collection.title(&hit.path), hit.snippet));
             texts.push(text.unwrap_or_else(|| "?".into()));
         }
         match embedder.embed(&texts) {
@@ -235,11 +240,11 @@ fn add_vectors(
 }
 
 /// Reads a chunk from its source. `None` if the source no longer says the same.
-fn passage(shelf: &dyn Shelf, index: &Index, chunk: u32) -> io::Result<Option<Hit>> {
+fn passage(collection: &dyn Collection, index: &Index, chunk: u32) -> io::Result<Option<Hit>> {
     let document = index.document_of(chunk)?;
     let Some(passage) = document.passages.iter().find(|passage| passage.chunk == chunk) else { return Ok(None) };
     let mut bytes = vec![0; passage.bytes];
-    let read = shelf.open(&document.name).and_then(|mut text| {
+    let read = collection.open(&document.name).and_then(|mut text| {
         text.seek(SeekFrom::Start(passage.offset))?;
         text.read_exact(&mut bytes)
     });

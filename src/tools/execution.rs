@@ -1,4 +1,4 @@
-//! A running command: its output, its clock, and its life in the background.
+//! A running command: its output, its clock, and its time in the background.
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
@@ -84,7 +84,7 @@ impl fmt::Display for Ending {
     }
 }
 
-pub struct Job {
+pub struct Execution {
     /// A name for the model, which a restart does not reuse.
     pub id: String,
     /// The command, in one short line.
@@ -99,7 +99,7 @@ pub struct Job {
     ended: Notify,
 }
 
-impl Job {
+impl Execution {
     pub fn new(command: &str, caller: &Caller) -> Self {
         Self {
             id: format!("p{:06x}", getrandom::u32().unwrap_or_default() >> 8),
@@ -173,11 +173,11 @@ pub enum Source {
 }
 
 impl Source {
-    async fn collect(&mut self, job: &Job, decoder: &mut Decoder) -> Ending {
+    async fn collect(&mut self, execution: &Execution, decoder: &mut Decoder) -> Ending {
         match self {
             Self::Here(running) => loop {
                 match running.next().await {
-                    Event::Output(bytes) => job.record(&decoder.push(&bytes)),
+                    Event::Output(bytes) => execution.record(&decoder.push(&bytes)),
                     Event::Ended(exit) if exit.success() => return Ending::Succeeded,
                     Event::Ended(exit) => return Ending::Exited(exit),
                 }
@@ -189,94 +189,100 @@ impl Source {
     }
 }
 
-/// A job with its processes. Dropping it kills them all.
+/// An execution with its processes. Dropping it kills them all.
 pub struct Run {
-    pub job: Rc<Job>,
+    pub execution: Rc<Execution>,
     source: Source,
     decoder: Decoder,
     timeout: Duration,
 }
 
 impl Run {
-    pub fn new(job: Rc<Job>, source: Source, timeout: Duration) -> Self {
-        Self { job, source, decoder: Decoder::default(), timeout }
+    pub fn new(execution: Rc<Execution>, source: Source, timeout: Duration) -> Self {
+        Self { execution, source, decoder: Decoder::default(), timeout }
     }
 
     /// Collects output until the command ends. Cancel-safe.
     pub async fn finish(&mut self) -> Ending {
-        let job = &self.job;
+        let execution = &self.execution;
         let ending = tokio::select! {
             biased;
-            () = job.ended() => Ending::Killed,
-            () = job.clock.reaches(self.timeout) => Ending::TimedOut(self.timeout),
-            ending = self.source.collect(job, &mut self.decoder) => ending,
+            () = execution.ended() => Ending::Killed,
+            () = execution.clock.reaches(self.timeout) => Ending::TimedOut(self.timeout),
+            ending = self.source.collect(execution, &mut self.decoder) => ending,
         };
-        job.record(&self.decoder.finish());
-        job.end(ending)
+        execution.record(&self.decoder.finish());
+        execution.end(ending)
     }
 }
 
 /// Background commands, oldest first.
 #[derive(Default)]
-pub struct Jobs(RefCell<Vec<Background>>);
+pub struct Background(RefCell<Vec<Entry>>);
 
-struct Background {
-    job: Rc<Job>,
+struct Entry {
+    execution: Rc<Execution>,
     /// Cloned by whoever waits for the end, and so needs no notice of it.
     watchers: Rc<()>,
     host: Weak<dyn Host>,
 }
 
-impl Jobs {
-    pub fn of(&self, session: &SessionKey) -> Vec<Rc<Job>> {
-        self.0.borrow().iter().map(|entry| entry.job.clone()).filter(|job| job.caller.session == *session).collect()
+impl Background {
+    pub fn of(&self, session: &SessionKey) -> Vec<Rc<Execution>> {
+        self.0
+            .borrow()
+            .iter()
+            .map(|entry| entry.execution.clone())
+            .filter(|execution| execution.caller.session == *session)
+            .collect()
     }
 
     pub fn has_room(&self, rights: Rights) -> bool {
-        let running = self.0.borrow().iter().filter(|entry| entry.job.ending().is_none()).count();
+        let running = self.0.borrow().iter().filter(|entry| entry.execution.ending().is_none()).count();
         running < if rights == Rights::Owner { MAX_RUNNING } else { MAX_RUNNING_FOR_GUESTS }
     }
 
     /// Lets a command go on by itself, and tells the session when it ends.
     pub fn adopt(&self, mut run: Run, host: Rc<dyn Host>) {
         let mut entries = self.0.borrow_mut();
-        let mut ended = entries.iter().filter(|entry| entry.job.ending().is_some()).count();
+        let mut ended = entries.iter().filter(|entry| entry.execution.ending().is_some()).count();
         entries.retain(|entry| {
-            let forget = ended >= MAX_ENDED && entry.job.ending().is_some();
+            let forget = ended >= MAX_ENDED && entry.execution.ending().is_some();
             ended -= usize::from(forget);
             !forget
         });
-        host.detach(run.job.notice("killed by a crash or a power cut. It may have partly run"));
+        host.detach(run.execution.notice("killed by a crash or a power cut. It may have partly run"));
         let watchers = Rc::new(());
         let watching = Rc::downgrade(&watchers);
-        entries.push(Background { job: run.job.clone(), watchers, host: Rc::downgrade(&host) });
+        entries.push(Entry { execution: run.execution.clone(), watchers, host: Rc::downgrade(&host) });
         task::spawn(async move {
             let ending = run.finish().await;
-            let job = run.job.clone();
+            let execution = run.execution.clone();
             drop(run);
             let is_news = ending != Ending::Killed && watching.strong_count() == 1;
-            host.ended(is_news.then(|| job.notice(&ending.to_string())));
-            job.stdin.lock().await.take();
+            host.ended(is_news.then(|| execution.notice(&ending.to_string())));
+            execution.stdin.lock().await.take();
         });
     }
 
-    /// Waits for a job's end, at most this long.
-    pub async fn watch(&self, job: &Job, patience: Duration) {
-        let _watching = self.0.borrow().iter().find(|entry| entry.job.id == job.id).map(|entry| entry.watchers.clone());
-        tokio::time::timeout(patience, job.ended()).await.ok();
+    /// Waits for an execution's end, at most this long.
+    pub async fn watch(&self, execution: &Execution, patience: Duration) {
+        let _watching =
+            self.0.borrow().iter().find(|entry| entry.execution.id == execution.id).map(|entry| entry.watchers.clone());
+        tokio::time::timeout(patience, execution.ended()).await.ok();
     }
 
     pub fn interrupt(&self) {
-        for Background { job, host, .. } in self.0.take() {
+        for Entry { execution, host, .. } in self.0.take() {
             let cause = "killed, since peaclaw was stopped or restarted. It may have partly run";
             if let Some(host) = host.upgrade() {
-                host.ended(job.kill().then(|| job.notice(cause)));
+                host.ended(execution.kill().then(|| execution.notice(cause)));
             }
         }
     }
 
-    pub fn forget(&self, job: &Job) {
-        job.kill();
-        self.0.borrow_mut().retain(|entry| entry.job.id != job.id);
+    pub fn forget(&self, execution: &Execution) {
+        execution.kill();
+        self.0.borrow_mut().retain(|entry| entry.execution.id != execution.id);
     }
 }

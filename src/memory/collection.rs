@@ -8,10 +8,10 @@ pub const DOCUMENT_BYTES: u64 = 16 << 20;
 pub trait Text: Read + Seek {}
 impl<T: Read + Seek> Text for T {}
 
-/// Documents that have one audience. Each shelf has an index of its own, so a search touches nothing, not even a word
-/// count, that its caller may not see.
-pub trait Shelf: Send {
-    /// What the shelf is, to a person. Its index is filed under this.
+/// Documents that have one audience. Each collection has an index of its own, so a search touches nothing, not
+/// even a word count, that its caller may not see.
+pub trait Collection: Send {
+    /// What the collection is, to a person. Its index is filed under this.
     fn label(&self) -> &str;
 
     /// Visits each document's name, with a stamp that changes when the document does.

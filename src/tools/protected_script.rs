@@ -20,10 +20,10 @@ pub fn take_over(
     }
     let plain = shell::parse(script).ok().filter(|parsed| parsed.parts.len() == 1 && !parsed.redirects);
     let words: Vec<_> = plain.iter().flat_map(|parsed| &parsed.parts).flatten().map(|word| &*word.text).collect();
-    for (skill, path) in Library::load(call.settings).sealed() {
+    for (skill, path) in Library::load(call.settings).protected_scripts() {
         match words.as_slice() {
             ["python3", named, arguments @ ..] if Path::new(named) == path => {
-                let run = skill.sealed_run(arguments);
+                let run = skill.script_run(arguments);
                 let quoted: Vec<_> = [named].into_iter().chain(arguments).map(|word| shell::quote(word)).collect();
                 // -Es keeps Python from loading anything in HOME, and `exec` leaves no shell that holds the keys.
                 command.script = format!("exec python3 -BEs {}", quoted.join(" "));

@@ -8,7 +8,7 @@ use crate::config::HostRule;
 use crate::sandbox::SYSTEM_PATH;
 
 /// One run of such a script.
-pub struct SealedRun {
+pub struct ScriptRun {
     pub env: Vec<(String, String)>,
     /// What it reaches without a question of their own.
     pub hosts: Vec<HostRule>,
@@ -18,30 +18,30 @@ pub struct SealedRun {
 
 impl Library {
     /// Each sealed skill that is ready, with its script.
-    pub fn sealed(&self) -> impl Iterator<Item = (&Skill, PathBuf)> {
+    pub fn protected_scripts(&self) -> impl Iterator<Item = (&Skill, PathBuf)> {
         let fixed = self.ready().filter(|skill| !skill.source.model_can_write());
-        fixed.filter_map(|skill| Some((skill, skill.folder.join(&skill.manifest.seal.as_ref()?.script))))
+        fixed.filter_map(|skill| Some((skill, skill.folder.join(&skill.manifest.protected.as_ref()?.script))))
     }
 }
 
 impl Skill {
-    pub fn sealed_run(&self, arguments: &[&str]) -> SealedRun {
+    pub fn script_run(&self, arguments: &[&str]) -> ScriptRun {
         let mut env: Vec<_> = self.keys.iter().map(|(name, key)| (name.clone(), key.expose().to_owned())).collect();
         let mut hosts: Vec<_> = env.iter().flat_map(|(_, key)| key.split_whitespace()).filter_map(host).collect();
         env.push(("PATH".to_owned(), SYSTEM_PATH.to_owned()));
 
         let asks = |verbs: &[String]| verbs.iter().any(|verb| arguments.first() == Some(&verb.as_str()));
-        let question = self.manifest.seal.as_ref().filter(|seal| asks(&seal.ask)).map(|seal| {
+        let question = self.manifest.protected.as_ref().filter(|protected| asks(&protected.ask)).map(|protected| {
             // A skill's text grants nothing, so these count only because the owner sees them.
             let addresses = arguments.iter().copied().filter(|word| word.starts_with("https://"));
-            hosts.extend(seal.hosts.iter().map(String::as_str).chain(addresses).filter_map(host));
-            let reach = match seal.hosts.join(", ") {
+            hosts.extend(protected.hosts.iter().map(String::as_str).chain(addresses).filter_map(host));
+            let reach = match protected.hosts.join(", ") {
                 listed if listed.is_empty() => listed,
                 listed => format!("\n\nIt may reach {listed}"),
             };
             format!("{}: {}{reach}", self.manifest.name, arguments.join("\n"))
         });
-        SealedRun { env, hosts, question }
+        ScriptRun { env, hosts, question }
     }
 }
 

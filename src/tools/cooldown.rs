@@ -1,4 +1,4 @@
-//! A tool that keeps timing out is rested. The count is a session's own, so one chat cannot disable another's tools.
+//! A tool that keeps timing out gets a cooldown. The count is a session's own, so no chat can disable another's.
 
 use std::time::{Duration, Instant};
 
@@ -6,11 +6,11 @@ use super::Failure;
 use crate::types::SessionKey;
 
 const STRIKES: u32 = 3;
-const REST: Duration = Duration::from_secs(120);
+const COOLDOWN: Duration = Duration::from_secs(120);
 const MAX_TRACKED: usize = 64;
 
 #[derive(Default)]
-pub struct Rests(Vec<Streak>);
+pub struct Cooldowns(Vec<Streak>);
 
 struct Streak {
     session: SessionKey,
@@ -19,10 +19,10 @@ struct Streak {
     last: Instant,
 }
 
-impl Rests {
+impl Cooldowns {
     pub fn check(&self, session: &SessionKey, tool: &str, now: Instant) -> Result<(), Failure> {
         let Some(streak) = self.position(session, tool).map(|at| &self.0[at]) else { return Ok(()) };
-        let left = REST.saturating_sub(now.duration_since(streak.last));
+        let left = COOLDOWN.saturating_sub(now.duration_since(streak.last));
         if streak.timeouts < STRIKES || left.is_zero() {
             return Ok(());
         }
@@ -54,15 +54,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_an_unbroken_run_of_timeouts_rests_a_tool_and_only_for_a_while() {
-        let (mut rests, session, now) = (Rests::default(), SessionKey::new("a"), Instant::now());
+    fn only_an_unbroken_run_of_timeouts_pauses_a_tool_and_only_for_a_while() {
+        let (mut cooldowns, session, now) = (Cooldowns::default(), SessionKey::new("a"), Instant::now());
         for timed_out in [true, true, false, true, true, true] {
-            assert_eq!(rests.check(&session, "exec", now), Ok(()));
-            rests.record(&session, "exec", timed_out, now);
+            assert_eq!(cooldowns.check(&session, "exec", now), Ok(()));
+            cooldowns.record(&session, "exec", timed_out, now);
         }
-        assert!(rests.check(&session, "exec", now + REST / 2).is_err());
-        assert_eq!(rests.check(&session, "read", now), Ok(()));
-        assert_eq!(rests.check(&SessionKey::new("b"), "exec", now), Ok(()));
-        assert_eq!(rests.check(&session, "exec", now + REST), Ok(()));
+        assert!(cooldowns.check(&session, "exec", now + COOLDOWN / 2).is_err());
+        assert_eq!(cooldowns.check(&session, "read", now), Ok(()));
+        assert_eq!(cooldowns.check(&SessionKey::new("b"), "exec", now), Ok(()));
+        assert_eq!(cooldowns.check(&session, "exec", now + COOLDOWN), Ok(()));
     }
 }

@@ -25,7 +25,7 @@ enum NoRoom {
 }
 
 /// One caller's part of the stored media.
-pub struct Shelf {
+pub struct MediaFolder {
     workspace: Workspace,
     /// A guest's notes folder with its slash, or nothing.
     root: String,
@@ -39,10 +39,10 @@ struct Bounds {
 }
 
 impl Tools {
-    pub fn shelf(&self, caller: &Caller) -> io::Result<Shelf> {
+    pub fn media_folder(&self, caller: &Caller) -> io::Result<MediaFolder> {
         let settings = self.live.get();
         let whole = Policy::new(&settings.tools, caller).grants(Privilege::Workspace);
-        Ok(Shelf {
+        Ok(MediaFolder {
             workspace: self.workspace.try_clone()?,
             root: if whole { String::new() } else { notes_folder(&caller.session) + "/" },
             bounds: Bounds { age: settings.media.keep_for, bytes: settings.media.max_bytes },
@@ -50,7 +50,7 @@ impl Tools {
     }
 }
 
-impl Shelf {
+impl MediaFolder {
     /// For a file from the chat. The same `name` and `origin` give the same path.
     pub fn inbox(&self, name: &str, origin: &str) -> io::Result<Sink> {
         self.sink(RECEIVED, name, origin)
