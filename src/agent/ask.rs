@@ -68,7 +68,13 @@ impl Agent {
                     }
                     return Ok(reply);
                 }
-                Err(ModelError::Failed(why)) => return Err(why.to_string()),
+                Err(ModelError::Failed(why)) => {
+                    let model = self.models.in_place_of(model);
+                    if why.lack(&model) {
+                        stage.not_found(model);
+                    }
+                    return Err(why.to_string());
+                }
                 Err(ModelError::Overflow { model: refuser, window }) => {
                     refused = size;
                     for_fallback |= refuser != *model;

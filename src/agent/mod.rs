@@ -52,6 +52,9 @@ pub trait Stage {
 
     fn show(&self, progress: Progress);
 
+    /// The turn is about to fail, since its provider has no such model.
+    fn not_found(&self, model: ModelRef);
+
     /// Messages that have come since the turn began, and that join it from now on.
     fn steering(&self) -> Vec<Heard>;
 

@@ -12,7 +12,7 @@ pub fn holds_secret(text: &str) -> bool {
     while text.starts_with('@') {
         text = first_word(text).1;
     }
-    let Some(text) = text.strip_prefix('/') else { return false };
+    let Some(text) = text.strip_prefix('/') else { return crate::config::BuiltIn::is_bare_key(text) };
     let Some((word, _)) = text.trim_start().split_once(|c: char| c.is_whitespace() || c == ':') else { return false };
     let name = word.split('@').next().unwrap_or_default().to_lowercase();
     // One letter from `wifi` is `wiki`, which may be a skill.

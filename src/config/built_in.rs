@@ -243,9 +243,21 @@ impl BuiltIn {
         by_prefix.or_else(|| Self::named("openai").filter(|_| key.starts_with("sk-") && key.contains(OPENAI_MARK)))
     }
 
+    /// Whether a message is nothing but a key for models.
+    pub fn is_bare_key(text: &str) -> bool {
+        let is_word =
+            text.len() >= 30 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+/=".contains(&byte));
+        let is_mixed = text.contains(|c: char| c.is_ascii_digit());
+        is_word && is_mixed && (text.starts_with("sk-") || Self::of_key(text).is_some())
+    }
+
     /// Those for which a key is all that it takes.
     pub fn taking_keys() -> impl Iterator<Item = &'static Self> {
         BUILT_IN.iter().filter(|row| !row.key_variables.is_empty() && row.location != Location::AzureResource)
+    }
+
+    pub fn has_key_prefix(&self) -> bool {
+        !self.key_prefixes.is_empty()
     }
 
     pub fn has_fixed_address(&self) -> bool {
@@ -279,6 +291,10 @@ mod tests {
             ("", None),
         ] {
             assert_eq!(BuiltIn::of_key(key).map(|row| row.name), provider, "{key}");
+        }
+        assert!(BuiltIn::is_bare_key("sk-0123456789abcdef0123456789abcdef"));
+        for other in ["sk-1", "sk-learn-is-a-library-for-machine-learning", "AQ. 0123456789 0123456789 0123456789"] {
+            assert!(!BuiltIn::is_bare_key(other), "{other}");
         }
     }
 }

@@ -88,6 +88,11 @@ impl Overlay {
         Ok(self)
     }
 
+    pub fn without_secret(mut self, variable: &str) -> Self {
+        self.now.secrets.remove(variable);
+        self
+    }
+
     pub fn undone(mut self) -> Option<Self> {
         Some(Self { now: self.earlier.pop()?, earlier: self.earlier, ..Self::default() })
     }

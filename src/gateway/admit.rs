@@ -11,7 +11,7 @@ use super::inbox::{Input, Sent};
 use super::message::ChatMessage;
 use super::state::State;
 use crate::channel::{Button, Content, Extras, Inbound, holds_secret};
-use crate::config::{Revision, Verb, channels};
+use crate::config::{BuiltIn, Revision, Verb, channels};
 use crate::store::StoreError;
 use crate::types::transcript::Form;
 use crate::types::{Address, Caller, Place, Rights, UnixMs, redact, text};
@@ -30,6 +30,9 @@ pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgenc
         return Ok(Urgency::CanWait);
     }
     if *place == Place::Private && rights != Some(Rights::Owner) && claims_us(state, tx, message, rights) {
+        let question = commands::model_key::question(&state.settings());
+        let is_owner = state.access.is_owner(address.channel, &sender.id);
+        question.into_iter().filter(|_| is_owner).for_each(|question| state.outbox.say(tx, address, question));
         return Ok(Urgency::Now);
     }
     let Some(rights) = rights else {
@@ -116,6 +119,7 @@ fn take_secret(
     }
     let reply = match rights.map(|rights| caller(state, message, rights)).transpose()? {
         Some(caller) if caller.rights == Rights::Owner => {
+            let text = &if BuiltIn::is_bare_key(text.trim()) { format!("/secret {text}") } else { text.to_owned() };
             commands::run(state, tx, &caller, text, Some(Fingerprint::of(message))).map(|(reply, _)| reply)
         }
         Some(caller) if !from_owner && !within_rate(state, tx, &caller) => Some(Reply::Later),

@@ -122,7 +122,7 @@ fn forward(state: &State, id: RowId, row: Outgoing, new: String) {
     if !row.act.amends() {
         let key = channels::groups_key(row.to.channel);
         let note = format!("The group {} has a new id. Send /config add {key} {new}", row.to.chat);
-        state.health.mention(&mut tx, &note, &note);
+        state.health.mention(&mut tx, &note, note.as_str());
         state.outbox.post(&mut tx, Outgoing { to: Address::new(row.to.channel, new), ..row });
     }
     tx.commit_or_defer();
@@ -140,7 +140,7 @@ fn give_up(state: &State, id: RowId, row: &Outgoing, why: String) {
         _ => {
             tracing::error!(chat = to.chat, "gave up on a message: {why}");
             let note = format!("I could not deliver a message to {} on {}: {why}", to.chat, to.channel);
-            state.health.mention(&mut tx, &format!("undelivered {}", to.chat), &note);
+            state.health.mention(&mut tx, &format!("undelivered {}", to.chat), note);
         }
     }
     close(state, &mut tx, id, row, Ending::Dropped(why));

@@ -1,5 +1,6 @@
 //! Taking up the work that the store holds.
 
+use super::commands::model_key;
 use super::db::RowId;
 use super::inbox::{Journal, LostCommand, Row};
 use super::mode::Mode;
@@ -48,6 +49,9 @@ pub fn load(state: &State, crashed: bool) -> Result<(), StoreError> {
         tracing::warn!("the last run did not stop cleanly");
         let note = "I am back after a crash or a power cut, and will finish anything that was under way.";
         state.health.mention_now("crash", note);
+    }
+    if let Some(question) = model_key::question(&state.settings()).filter(|_| state.mode == Mode::Service) {
+        db.commit_or_defer(|tx| state.health.mention(tx, &format!("{:?}", question.buttons), question));
     }
     state.health.check_store();
     Ok(())

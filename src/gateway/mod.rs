@@ -20,6 +20,7 @@ mod inbox;
 mod load;
 mod message;
 mod mode;
+mod model_choice;
 mod model_names;
 mod nodes;
 mod outbox;

@@ -66,6 +66,12 @@ impl Failures {
         }
     }
 
+    /// Whether `model` was not found, or the last that was tried in its place.
+    pub fn lack(&self, model: &ModelRef) -> bool {
+        let first = self.0.iter().find(|(tried, _)| tried.provider == model.provider);
+        self.class_of(model).or(first.map(|(_, failure)| failure.class)) == Some(Class::NotFound)
+    }
+
     /// How `model` failed, if it was tried.
     pub fn class_of(&self, model: &ModelRef) -> Option<Class> {
         self.0.iter().find(|(tried, _)| tried == model).map(|(_, failure)| failure.class)

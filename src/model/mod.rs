@@ -38,7 +38,7 @@ use dialect::{Dialect, Dialects, Wire};
 use failure::Failure;
 pub use failure::{Class, Failures};
 pub use listing::{ListError, Listed, list};
-pub use nearest::alternatives;
+pub use nearest::{Alternative, alternatives};
 use policy::{Cooldowns, Plan, Route, Step};
 use succession::Search;
 pub use succession::{in_place_of, report_takeovers};

@@ -8,7 +8,7 @@ use jiff::civil::Date;
 use super::catalogue::{Name, Row, plain_name};
 use super::listing::Listed;
 use crate::config::{BuiltIn, ModelKind};
-use crate::types::ModelRef;
+use crate::types::{ModelRef, text};
 
 /// Prices within one line of models drift. Beyond this, the name has passed to another kind of model.
 const DRIFT: f64 = 3.0;
@@ -150,6 +150,15 @@ pub(super) fn successors(gone: &ModelRef, kind: ModelKind, listed: &[Listed], to
 pub struct Alternative {
     pub model: ModelRef,
     pub is_dearer: bool,
+}
+
+impl Alternative {
+    /// For a button among those for replacing `current`.
+    pub fn label(&self, current: &ModelRef) -> String {
+        let name =
+            if self.model.provider == current.provider { self.model.name.clone() } else { self.model.to_string() };
+        text::line(&name, 60) + if self.is_dearer { " (costs more)" } else { "" }
+    }
 }
 
 /// The best chat model of each line, the nearest to `current` first.

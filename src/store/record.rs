@@ -37,6 +37,7 @@ pub enum Kind {
     PartsSent = 12,
     SpentDay = 20,
     Choice = 21,
+    ModelQuestion = 22,
     Job = 30,
     Size = 40,
     Origin = 41,
@@ -75,7 +76,7 @@ impl Kind {
     /// What an owner would call these rows.
     pub(super) fn in_words(self) -> &'static str {
         match self {
-            Self::Inbox => "messages waiting for an answer",
+            Self::Inbox | Self::ModelQuestion => "messages waiting for an answer",
             Self::Outbox => "messages waiting to be sent",
             Self::Turn | Self::Child | Self::Background => "tasks under way",
             Self::Transcript => "earlier messages",

@@ -31,7 +31,7 @@ const LAYERS: [&str; 20] = [
 const GATEWAY: &str = "mode message model_names watcher \
     db agents sessions access budget channels recent outbox approvals inbox scheduler subagents health settings nodes \
     backups retention \
-    state status history delivery turn commands admit receive terminal control port load";
+    state model_choice status history delivery turn commands admit receive terminal control port load";
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -66,7 +66,10 @@ fn write(
     call: &dyn Fn(&str, &Value) -> Result<Vec<u8>, Failure>,
 ) -> Result<Vec<u8>, Failure> {
     let button = |button: &Button| json!({"text": button.label, "callback_data": button.data});
-    let rows: Vec<Value> = post.buttons.chunks(3).map(|row| row.iter().map(button).collect()).collect();
+    // A phone shows about 42 letters across, and cuts a label that does not fit its share.
+    let widest = post.buttons.iter().map(|button| button.label.chars().count()).fold(1, usize::max);
+    let rows: Vec<Value> =
+        post.buttons.chunks((42 / widest).clamp(1, 3)).map(|row| row.iter().map(button).collect()).collect();
     let buttons = (!rows.is_empty()).then(|| json!({"inline_keyboard": rows}));
     let (html, rich) = html::forms(&post.text);
     match rich.map(|rich| call(rich_method, &json!({"rich_message": rich, "reply_markup": buttons}))) {

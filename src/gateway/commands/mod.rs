@@ -7,6 +7,7 @@ pub mod device;
 mod general;
 mod jobs;
 pub mod model;
+pub mod model_key;
 pub mod options;
 pub mod permissions;
 mod settings;

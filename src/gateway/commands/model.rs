@@ -2,14 +2,19 @@
 
 use std::fmt::Write;
 
-use super::{Invocation, Outcome};
+use super::{Invocation, Outcome, Reply, model_key};
 use crate::agent::Choice;
 use crate::config::Settings;
 use crate::gateway::db::session_key;
+use crate::gateway::message::ChatMessage;
+use crate::gateway::model_choice;
 use crate::gateway::model_names::{aliases, known, resolve};
 use crate::model::Think;
 use crate::types::ModelRef;
+use crate::types::text::first_word;
 
+/// What a button can carry.
+const BUTTON_BYTES: usize = 64;
 const LEVELS: &str = "/think takes off, minimal, low, medium, high, xhigh, adaptive or default.";
 
 pub fn think(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
@@ -22,23 +27,43 @@ pub fn think(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Out
     Ok(format!("Thinking in this conversation: {think}.").into())
 }
 
-pub fn model(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
+pub fn model(mut call: Invocation) -> Outcome {
+    let Invocation { state, caller, arguments, .. } = call;
     let agent = state.agents.of(&caller.session)?;
     let (settings, choice) = (agent.settings.get(), state.db.choice(&caller.session)?);
-    let model = match arguments.to_lowercase().as_str() {
-        "" | "list" | "status" => return Ok(list(&settings, agent.model_for(&choice, caller)).into()),
-        "default" | "reset" => None,
+    let (word, rest) = first_word(arguments);
+    let model = match (word.to_lowercase().as_str(), rest) {
+        ("" | "list" | "status", "") => {
+            let current = agent.model_for(&choice, caller);
+            let list = ChatMessage::from(list(&settings, current.as_ref()));
+            let Some(current) = current.filter(|_| caller.address.channel.is_chat()) else { return Ok(list.into()) };
+            call.answer_later(async move |_, _| {
+                let others = model_choice::others(&agent, &current).await;
+                let buttons = others.iter().map(|one| (one.label(&current), format!("/model {}", one.model)));
+                let back = choice.model.map(|_| ("Back to the usual one".to_owned(), "/model default".to_owned()));
+                let buttons = buttons.filter(|(_, command)| command.len() <= BUTTON_BYTES).chain(back);
+                Ok(buttons.fold(list, |list, (label, command)| list.button(label, command)))
+            });
+            return Ok(Reply::Later);
+        }
+        ("key", rest) if !rest.is_empty() => return model_key::answer(&call, rest),
+        ("pick", code) if !code.is_empty() => {
+            let by = call.author();
+            return Ok(format!("I now use {}.", model_choice::pick(state, call.tx, code, by)?).into());
+        }
+        ("default" | "reset", "") => None,
         _ => Some(resolve(&settings, arguments)?),
     };
     let reply = match &model {
         Some(model) => format!("This conversation now uses {model}. /model default goes back."),
         None => "This conversation now uses the model in the settings.".to_owned(),
     };
-    tx.put(&session_key(&caller.session), &Choice { model, ..choice });
+    call.tx.put(&session_key(&caller.session), &Choice { model, ..choice });
+    model_choice::stop_waiting(state, call.tx, &caller.session)?;
     Ok(reply.into())
 }
 
-fn list(settings: &Settings, current: Option<ModelRef>) -> String {
+fn list(settings: &Settings, current: Option<&ModelRef>) -> String {
     let mut text = format!("Model: {}\n", current.map_or("none".to_owned(), |model| model.to_string()));
     let aliases = aliases(settings);
     for (number, model) in (1..).zip(known(settings)) {

@@ -1,13 +1,14 @@
 //! `/config` and `/secret`.
 
-use super::{Invocation, Outcome};
-use crate::config::{Overlay, Revision, Secret, Settings, Verb};
+use super::{Invocation, Outcome, model_key};
+use crate::config::{BuiltIn, Overlay, Revision, Secret, Settings, Verb};
 use crate::gateway::inbox::Input;
 use crate::types::text::first_word;
 
 const CONFIG_USAGE: &str = "Send /config get KEY, set KEY VALUE, unset KEY, add KEY VALUE, remove KEY VALUE or undo. \
                             A key looks like agent.model.";
-const SECRET_USAGE: &str = "Send /secret NAME VALUE. NAME is a variable such as OPENAI_API_KEY, or a key such as \
+const SECRET_USAGE: &str = "To give me a key for a model, send /secret and the key. \
+                            For any other, send /secret NAME VALUE. NAME is a variable such as OPENAI_API_KEY, or a key such as \
                             providers.openai.api_key. I delete the message, and no model sees it.";
 
 pub fn config(call: Invocation) -> Outcome {
@@ -71,7 +72,18 @@ fn take_suggestion(call: Invocation, id: &str) -> Outcome {
     Ok(reply)
 }
 
+/// Whether the one word after `/secret` is a key, and not a name whose value is missing.
+fn is_key(word: &str) -> bool {
+    let has = |test: fn(&u8) -> bool| word.bytes().any(|byte| test(&byte));
+    let is_random = word.len() >= 20 && has(u8::is_ascii_digit) && has(u8::is_ascii_lowercase);
+    let could_be_name = word.contains('=') || word.len() <= 100 && word.matches('.').count() > 1;
+    word.bytes().all(|byte| byte.is_ascii_graphic()) && (BuiltIn::of_key(word).is_some() || is_random && !could_be_name)
+}
+
 pub fn secret(call: Invocation) -> Outcome {
+    if is_key(call.arguments) {
+        return model_key::take(&call, &Secret::new(call.arguments));
+    }
     let (old, (name, value)) = (call.state.settings(), first_word(call.arguments));
     let (name, value) = name.split_once('=').unwrap_or((name, value.trim_start_matches("= ")));
     let overlay = Overlay::of(&old);

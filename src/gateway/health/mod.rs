@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::access::Access;
 use super::channels::Channels;
 use super::db::{Db, Tx};
+use super::message::ChatMessage;
 use super::mode::Mode;
 use super::outbox::Outbox;
 use crate::config::Live;
@@ -87,7 +88,7 @@ impl Health {
     }
 
     /// Tells the owners, unless `topic` has come up lately.
-    pub fn mention(self: &Rc<Self>, tx: &mut Tx, topic: &str, text: &str) {
+    pub fn mention(self: &Rc<Self>, tx: &mut Tx, topic: &str, text: impl Into<ChatMessage>) {
         let (topic, now, mut mentioned) = (text::fingerprint(topic), UnixMs::now(), self.mentioned.borrow().clone());
         mentioned.0.retain(|(_, at)| now.apart(*at) < QUIET);
         if mentioned.0.iter().all(|(other, _)| *other != topic) && !self.access.owners().is_empty() {
@@ -195,10 +196,11 @@ impl Health {
 
     /// Sets the line that `systemctl status` shows.
     pub fn publish_status(&self) {
+        let settings = self.settings.get();
+        let model = settings.agent.model.as_ref().map(|model| crate::model::in_place_of(&settings, model));
         let mut parts: Vec<_> =
             self.channels.statuses().iter().map(|link| format!("{}: {}", link.name, link.state())).collect();
-        parts
-            .push(self.settings.get().agent.model.as_ref().map_or("no model".into(), |model| format!("model {model}")));
+        parts.push(model.map_or("no model".into(), |model| format!("model {model}")));
         parts.extend(self.db.problem().map(|why| format!("cannot save: {why}")));
         parts.extend(self.settings_problem().map(|_| "using the last good settings".to_owned()));
         let line = parts.join("; ");

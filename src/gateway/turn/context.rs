@@ -38,6 +38,7 @@ struct Shared {
     preview: RefCell<Option<Watcher>>,
     usage: Cell<Usage>,
     call: RefCell<Option<Call>>,
+    missing_model: Cell<Option<ModelRef>>,
 }
 
 /// The tool call in progress.
@@ -51,8 +52,8 @@ impl Turn {
     pub fn new(state: Rc<State>, rows: Vec<(RowId, Row)>, journal: Option<Journal>, slot: Slot) -> Self {
         let resumed = journal.filter(|journal| rows.iter().any(|(id, _)| journal.rows.contains(id)));
         let (slot, heard) = (RefCell::new(Some(slot)), Cell::new(resumed.is_some()));
-        let (joined, stream, preview, usage, call) = Default::default();
-        Self(Rc::new(Shared { state, rows, joined, heard, resumed, slot, stream, preview, usage, call }))
+        let (joined, stream, preview, usage, call, missing_model) = Default::default();
+        Self(Rc::new(Shared { state, rows, joined, heard, resumed, slot, stream, preview, usage, call, missing_model }))
     }
 
     pub fn state(&self) -> &State {
@@ -97,6 +98,10 @@ impl Turn {
     pub fn start_preview(&self) {
         let verbose = self.state().sessions.options(self.session()).verbosity != Verbosity::Off;
         self.0.preview.replace(self.state().outbox.start_preview(&self.head().caller, verbose));
+    }
+
+    pub fn take_missing_model(&self) -> Option<ModelRef> {
+        self.0.missing_model.take()
     }
 
     pub fn usage(&self) -> Usage {
@@ -186,6 +191,10 @@ impl Stage for Turn {
         {
             self.tell(&event);
         }
+    }
+
+    fn not_found(&self, model: ModelRef) {
+        self.0.missing_model.set(Some(model));
     }
 
     fn steering(&self) -> Vec<Heard> {

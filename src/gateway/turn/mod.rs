@@ -18,17 +18,18 @@ pub use work::memory_request;
 
 use super::db::{RETRY_PAUSE, Tx, session_key};
 use super::inbox::{Halt, JobTurn, Journal};
+use super::model_choice::{self, Offer};
 use super::outbox::Outgoing;
 use super::scheduler::Ending;
 use super::state::State;
 use super::watcher::Event;
-use crate::agent::Conversation;
+use crate::agent::{Conversation, Stage};
 use crate::channel::Segment;
 use crate::host::task;
 use crate::schedule::checklist;
 use crate::tools::hooks;
 use crate::types::transcript::ChatEvent;
-use crate::types::{SessionKey, UnixMs};
+use crate::types::{Rights, SessionKey, UnixMs};
 use context::Turn;
 
 /// A reply that comes sooner than this needs no typing notice, which could otherwise arrive after it.
@@ -96,6 +97,7 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
     state.inbox.end_turn(session);
     state.approvals.forget(session);
     turn.end();
+    model_choice::report_takeovers(state);
     state.retention.sweep_if_due();
     state.health.check_store();
     let (ms, tokens) = (start.elapsed().as_millis() as u64, turn.usage().total());
@@ -121,7 +123,8 @@ async fn answer(state: &State, turn: &Turn, conversation: &mut Conversation) {
     state.inbox.note_last_chance(turn.rows()[0].0, head).await;
     let job = head.input.job();
     let is_too_late = job.is_some_and(|job| !turn.is_resumed() && state.scheduler.is_too_late(job, UnixMs::now()));
-    let events = if is_too_late { Vec::new() } else { work::work(state, turn, conversation).await };
+    let mut events = if is_too_late { Vec::new() } else { work::work(state, turn, conversation).await };
+    let offer = offer_other_models(state, turn, &mut events).await;
     let write = |tx: &mut Tx| {
         state.inbox.finish(tx, session, turn.ids());
         match job {
@@ -135,6 +138,7 @@ async fn answer(state: &State, turn: &Turn, conversation: &mut Conversation) {
         } else if job.is_none() && !turn.is_watched() {
             events.iter().for_each(|event| say(state, tx, turn, event));
         }
+        offer.iter().for_each(|(offer, waits)| offer.put(state, tx, *waits));
     };
     state.db.commit_patiently(&write).await;
     for event in events.iter().filter(|_| session.depth() == 0) {
@@ -143,6 +147,23 @@ async fn answer(state: &State, turn: &Turn, conversation: &mut Conversation) {
         }
         turn.tell(event);
     }
+}
+
+/// For a turn that failed for want of its model: what to put to the owners, and whether its sender waits for that.
+async fn offer_other_models(state: &State, turn: &Turn, events: &mut Vec<Event>) -> Option<(Offer, bool)> {
+    let (gone, caller) = (turn.take_missing_model()?, turn.caller());
+    let Some(Event::Failed(why)) = events.last_mut() else { return None };
+    let offer = Offer::new(state, &caller, gone).await?;
+    if caller.rights == Rights::Owner && turn.is_watched() {
+        why.push_str(&offer.as_lines());
+        return None;
+    }
+    let is_in_chat = caller.session.depth() == 0 && caller.address.channel.is_chat() && !turn.is_watched();
+    let waits = is_in_chat && turn.head().input.job().is_none();
+    if waits {
+        events.pop();
+    }
+    Some((offer, waits))
 }
 
 fn say(state: &State, tx: &mut Tx, turn: &Turn, event: &Event) {

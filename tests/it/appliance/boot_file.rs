@@ -177,3 +177,13 @@ fn deleted_drafts_are_blanked_on_the_partition_and_no_file_changes() {
         assert_eq!(mtools("mtype", &[name]), vec![b'x'; length], "{name}");
     }
 }
+
+#[test]
+fn a_plain_key_that_an_earlier_version_gave_to_openai_stays_there_until_it_is_replaced() {
+    let rig = device();
+    put(&rig, "var/lib/peaclaw-system/answers.json", r#"{"model_key":"sk-plain-one"}"#);
+    put(&rig, SETTINGS, "[providers]\nopenai.api_key = \"sk-plain-one\"\n");
+    assert_eq!(start(&rig), "providers.openai.api_key = 'sk-plain-one'".parse().unwrap());
+    put(&rig, "boot/peaclaw.txt", "model_key = sk-plain-two");
+    assert_eq!(start(&rig), "model_key = 'sk-plain-two'".parse().unwrap());
+}

@@ -6,7 +6,7 @@ use std::fs;
 
 use hosted::{Hosted, SERVICES, Service, WORKSPACE};
 
-use crate::support::{OWNER, Pty, Reply, Rig, json, status};
+use crate::support::{OWNER, Pty, Reply, Rig, STRANGER, Sent, json, make_guest, status, wait_until};
 
 const AZURE: &str = "https://home.openai.azure.com/";
 
@@ -82,7 +82,8 @@ fn a_successor_with_an_unseen_name_takes_over_and_is_kept_and_can_itself_be_succ
     assert_eq!(rig.model.last().model, "gpt-9-luna");
 
     let requests = hosted.seen().len();
-    rig.restart();
+    rig.terminate();
+    rig.start();
     rig.say(OWNER, "ping-three");
     rig.expect(OWNER, "pong-three.");
     assert_eq!((hosted.seen().len(), &status(&rig)["model"]), (requests + 1, &json!("openai/gpt-9-luna")));
@@ -91,6 +92,8 @@ fn a_successor_with_an_unseen_name_takes_over_and_is_kept_and_can_itself_be_succ
     rig.say(OWNER, "run-four");
     assert_eq!(rig.expect(OWNER, "pong-four.").text, "pong-four.");
     assert_eq!(rig.model.last().model, "gpt-12-mini");
+    rig.expect(OWNER, "no longer offers gpt-9-luna, so I now use gpt-12-mini");
+    assert_eq!(rig.telegram.showing(OWNER, "OpenAI no longer offers gpt-6-luna, so I now use gpt-9-luna").len(), 1);
 }
 
 #[test]
@@ -212,4 +215,123 @@ fn the_boot_file_takes_a_workspace_and_an_azure_address() {
 
     let (_hosted, rig) = Hosted::with_rig();
     converse(&boot(rig, &format!("model_key = {}\nmodel_url = {AZURE}\n", Service::named("azure").key)));
+}
+
+fn labels(message: &Sent) -> Vec<&str> {
+    message.buttons.iter().map(|(label, _)| label.as_str()).collect()
+}
+
+#[test]
+fn a_guests_message_brings_a_successor_and_only_the_owner_hears_of_it() {
+    let (_hosted, rig) = with_key("deepseek");
+    let rig = rig.with("agent.model = 'deepseek/deepseek-chat'").started();
+    make_guest(&rig, STRANGER);
+    assert_eq!(rig.ask(STRANGER, "ping-a").text, "pong-a.");
+    rig.expect(OWNER, "so I now use deepseek-flash");
+    assert!(rig.telegram.showing(STRANGER, "deepseek").is_empty());
+}
+
+#[test]
+fn a_chosen_model_that_is_gone_brings_buttons_and_every_message_is_answered_after_the_press() {
+    // It is this build's default, but here somebody wrote its name.
+    let (hosted, rig) = with_key("openai");
+    hosted.offer("openai", "gpt-6-astra gpt-9-luna whisper-9");
+    let rig = rig.with("agent.model = 'openai/gpt-6-luna'").started();
+    make_guest(&rig, STRANGER);
+    let question = rig.ask(OWNER, "run-a");
+    assert_eq!(labels(&question)[..2], ["gpt-9-luna", "gpt-6-astra (costs more)"], "{}", question.text);
+    assert!(rig.ask(STRANGER, "ping-b").text.contains("I have asked my owner"));
+    assert!(rig.model.requests().is_empty());
+
+    rig.restart();
+    rig.telegram.press(&question, "gpt-9-luna", OWNER);
+    rig.expect(OWNER, "pong-a.");
+    rig.expect(STRANGER, "pong-b.");
+    assert!(rig.model.requests().iter().all(|request| request.model == "gpt-9-luna"));
+    rig.telegram.press(&question, "gpt-6-astra (costs more)", OWNER);
+    rig.expect(OWNER, "has been answered");
+    rig.restart();
+    assert_eq!(status(&rig)["model"], "openai/gpt-9-luna");
+}
+
+#[test]
+fn a_default_with_only_dearer_successors_is_left_to_the_owner() {
+    let (hosted, rig) = with_key("anthropic");
+    hosted.offer("anthropic", "claude-opus-9");
+    rig.start();
+    assert!(rig.cli(&["ask", "ping-t"]).stderr.contains("/model anthropic/claude-opus-9"));
+    let question = rig.ask(OWNER, "ping-a");
+    assert!(rig.model.requests().is_empty());
+    rig.telegram.press(&question, "claude-opus-9 (costs more)", OWNER);
+    rig.expect(OWNER, "pong-a.");
+}
+
+#[test]
+fn the_model_command_offers_the_same_buttons_and_a_choice_for_one_chat_stays_there() {
+    let (hosted, rig) = with_key("openai");
+    let rig = rig.with_env("GROQ_API_KEY", Service::named("groq").key).started();
+    let list = rig.ask(OWNER, "/model");
+    assert!(
+        labels(&list).contains(&"groq/openai/gpt-oss-120b") && !list.buttons.iter().any(|it| it.1.contains("embed"))
+    );
+    rig.telegram.press(&list, "gpt-6.2-sol (costs more)", OWNER);
+    rig.expect(OWNER, "now uses openai/gpt-6.2-sol");
+
+    hosted.offer("openai", "gpt-6-luna gpt-9-sol");
+    let question = rig.ask(OWNER, "ping-a");
+    rig.telegram.press(&question, "gpt-9-sol", OWNER);
+    rig.expect(OWNER, "pong-a.");
+    assert_eq!((rig.model.last().model.as_str(), &status(&rig)["model"]), ("gpt-9-sol", &json!("openai/gpt-6-luna")));
+
+    hosted.offer("openai", "gpt-6-luna");
+    assert!(rig.ask(OWNER, "ping-b").text.contains("cannot find the model"));
+    rig.say(OWNER, "/model default");
+    rig.expect(OWNER, "pong-b.");
+}
+
+#[test]
+fn a_key_in_the_chat_goes_to_the_provider_that_its_form_or_the_owner_names() {
+    let (hosted, rig) = Hosted::with_rig();
+    let key = Service::named("qwen").key;
+    rig.start();
+    let stale = rig.ask(OWNER, "/secret 0123456789abcdefSomeOtherKey");
+    let question = rig.ask(OWNER, key);
+    assert!(question.text.contains("Whose key") && hosted.seen().is_empty(), "{}", question.text);
+    wait_until(|| rig.telegram.calls("deleteMessage").len() == 2);
+    rig.telegram.press(&stale, "DeepSeek", OWNER);
+    rig.expect(OWNER, "no longer waits");
+    rig.restart();
+    rig.telegram.press(&question, "Alibaba Qwen", OWNER);
+    rig.expect(OWNER, "kept your Alibaba Qwen key");
+    converse(&rig);
+    assert!(hosted.seen().iter().all(|(provider, _)| *provider == "qwen"));
+    assert!(rig.model.requests().iter().all(|request| !request.raw.contains(key)) && !rig.log().contains(key));
+
+    assert!(rig.ask(OWNER, "/secret AQ.simulated").text.contains("kept your Google Gemini key"));
+    rig.say(OWNER, "ping-three");
+    rig.expect(OWNER, "pong-three.");
+    assert_eq!(rig.model.last().model, "gemini-flash-latest");
+}
+
+#[test]
+fn a_cards_key_of_unknown_form_is_asked_about_after_the_claim() {
+    let (hosted, rig) = Hosted::with_rig();
+    let rig = rig.with("telegram.allow_from = []\ntelegram.claim_phrase = 'seven herons on a wire'");
+    let rig = boot(rig, &format!("model_key = {}\n", Service::named("deepseek").key));
+    rig.say(OWNER, "seven herons on a wire");
+    let question = rig.expect(OWNER, "Whose key");
+    assert_eq!(hosted.seen(), []);
+    rig.telegram.press(&question, "DeepSeek", OWNER);
+    rig.expect(OWNER, "kept your DeepSeek key");
+    converse(&rig);
+    assert!(hosted.seen().iter().all(|(provider, _)| *provider == "deepseek"));
+}
+
+#[test]
+fn a_new_key_on_an_owned_devices_card_is_asked_about_at_the_start_and_can_be_declined() {
+    let (_hosted, rig) = with_key("groq");
+    let rig = boot(rig, "model_key = 0123456789abcdefUnknown\n");
+    rig.telegram.press(&rig.expect(OWNER, "Whose key"), "None of these", OWNER);
+    rig.expect(OWNER, "I will not use that key");
+    converse(&rig);
 }
