@@ -14,6 +14,7 @@ mod model;
 mod net;
 mod sandbox;
 mod schedule;
+mod signin;
 mod skills;
 mod store;
 #[cfg(any(test, fuzzing))]

@@ -24,6 +24,7 @@ impl Agent {
             fresh_from: copy.fresh_from(),
             cache_key: copy.key().as_str(),
             think: copy.choice().think,
+            audience: caller.audience(),
         };
         let reply = self.models.complete(&model, &request, &|_| {}).await.map_err(|error| error.to_string())?;
         stage.spent(&reply.message.model, reply.usage, Purpose::Answer);

@@ -58,6 +58,7 @@ impl Agent {
                 fresh_from: shown.fresh_from(),
                 cache_key: shown.key().as_str(),
                 think: shown.choice().think,
+                audience: caller.audience(),
             };
             match self.models.complete(model, &request, &|progress| stage.show(progress)).await {
                 Ok(reply) => {

@@ -33,7 +33,8 @@ impl Agent {
         let settings = self.settings.get();
         let holds =
             |model: &ModelRef| caller.rights == Rights::Owner && settings.providers.contains_key(&model.provider);
-        choice.model.clone().filter(holds).or_else(|| Some(self.models.in_place_of(settings.agent.model.as_ref()?)))
+        let usual = || Some(self.models.in_place_of(settings.agent.model.as_ref()?));
+        Some(self.models.for_audience(choice.model.clone().filter(holds).or_else(usual)?, caller.audience()))
     }
 
     /// Adds to an answer what has changed since the last one, a line for each change.

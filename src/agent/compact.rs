@@ -230,6 +230,7 @@ impl Compaction<'_> {
             fresh_from: 0,
             cache_key: conversation.key().as_str(),
             think: Think::default(),
+            audience: self.stage.caller().audience(),
         };
         let reply = self.agent.models.complete(self.model, &request, &|_| {}).await.map_err(|error| match error {
             ModelError::Overflow { model, window } if model == *self.model => Failure::Overflow(request.size(), window),

@@ -48,7 +48,8 @@ impl Agent {
         };
         stage.proceed().await?;
         let task = Task::Read { prompt: DESCRIBE.to_owned(), files: vec![file] };
-        let (description, usage) = self.models.perform(&seer, task).await.map_err(|error| error.to_string())?;
+        let (description, usage) =
+            self.models.perform(&seer, task, stage.caller().audience()).await.map_err(|error| error.to_string())?;
         stage.spent(&seer, usage, Purpose::Answer);
         Ok(text::clip(&description, LONGEST_DESCRIPTION))
     }

@@ -35,7 +35,7 @@ use crate::workspace::Workspace;
 
 pub const INTERRUPTED: &str = "interrupted, outcome unknown: peaclaw stopped while this was running, and has not run \
                                it again. Check what it did before repeating it.";
-const NO_MODEL: &str = "No model is set up yet. Run `peaclaw setup`, or name one under [agent] in the settings.";
+const NO_MODEL: &str = "No model is set up yet. An owner gives me one with /signin, or with `peaclaw setup`.";
 const CALL_AS_TEXT: &str = "The model tried to use a tool but did not ask for it properly, so that step was not done. \
                             Try again, or choose another model with /model.";
 /// The same call with the same result this many times, with nothing new between, earns a warning. Two more end the turn.
@@ -101,7 +101,13 @@ impl Agent {
         stage: &dyn Stage,
     ) -> Outcome {
         let chosen = || self.model_for(conversation.choice(), &stage.caller());
-        let Some(model) = conversation.manner.model.clone().or_else(chosen) else {
+        let Some(model) = conversation
+            .manner
+            .model
+            .clone()
+            .map(|model| self.models.for_audience(model, stage.caller().audience()))
+            .or_else(chosen)
+        else {
             return Outcome::Failed(NO_MODEL.to_owned());
         };
         self.models.prepare(&model).await;

@@ -1,9 +1,15 @@
 //! Knowing a message that carries a secret, so that no one quotes it, stores it or shows it to a model.
 
+use crate::signin::Callback;
 use crate::types::text::first_word;
 
-/// Whether `text` is `/secret` or `/wifi` with something after it, or a slip for that.
+/// Whether `text` is `/secret` or `/wifi` with something after it, or a slip for that, or has the address that ends a
+/// sign-in.
 pub fn holds_secret(text: &str) -> bool {
+    Callback::find(text).is_some() || gives_secret(text)
+}
+
+fn gives_secret(text: &str) -> bool {
     let mut text = text.trim();
     // The channel's marks, such as `[Edited to read:]`, are lines of their own.
     while let Some((_, rest)) = text.split_once('\n').filter(|(line, _)| line.starts_with('[') && line.ends_with(']')) {

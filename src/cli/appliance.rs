@@ -110,7 +110,7 @@ fn report(device: &Device, gateway: &Gateway) -> Result<(), Failure> {
     let settings = gateway.source.load_or_last_good().map(|(settings, _)| settings);
     let mut lines = Vec::from_iter(ending);
     if settings.as_ref().is_ok_and(|settings| settings.agent.model.is_none()) {
-        lines.push("PROBLEM: there is no model. Fill in model_key in peaclaw.txt.".into());
+        lines.push("There is no model yet. Fill in model_key in peaclaw.txt, or write to the bot and sign in.".into());
     }
     if settings.is_ok_and(|settings| settings.channels.is_empty()) {
         lines.push("PROBLEM: there is no bot. Fill in telegram_token in peaclaw.txt.".into());

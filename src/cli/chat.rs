@@ -16,7 +16,7 @@ use crate::types::redact;
 const LONGEST_REMEMBERED: usize = 2000;
 const GREETING: &str =
     "/help lists the commands, !command runs one in the sandbox, Ctrl-C stops a turn, Ctrl-D leaves.";
-const NO_MODEL: &str = "No model is set up yet. Run `peaclaw setup`, or set a key such as ANTHROPIC_API_KEY and start \
+const NO_MODEL: &str = "No model is set up yet. Send /signin chatgpt or /signin openrouter, run `peaclaw setup`, or set a key such as ANTHROPIC_API_KEY and start \
                         again. /status and !command work without one.";
 
 /// What `peaclaw` does with no command.
@@ -47,6 +47,10 @@ pub fn run(source: &Source) -> Result<(), Failure> {
             "/quit" | "/exit" => break,
             "/model" if picks => pick_model(source),
             "/session" | "/sessions" if picks => pick_session(source).unwrap_or_else(|failure| failure.report()),
+            text if text.starts_with("/signin ") || crate::signin::Callback::find(text).is_some() => {
+                super::signin::run(source, text.trim_start_matches("/signin "))
+                    .unwrap_or_else(|failure| failure.report());
+            }
             text => match text.strip_prefix("/session ") {
                 Some(name) => enter(source, name.trim()),
                 None => turn(source, text),

@@ -26,6 +26,7 @@ mod sandbox_probe;
 mod service;
 mod sessions;
 mod setup;
+mod signin;
 mod skills;
 mod terminal;
 mod update;
@@ -73,6 +74,13 @@ struct Cli {
 enum Command {
     /// Find a model and a bot, try them, and write the settings
     Setup(Box<setup::Args>),
+    /// Sign in to ChatGPT, OpenRouter or an MCP server
+    Signin {
+        /// chatgpt, openrouter or the server's name. Without it, a sign-in's last address is read from a pipe
+        name: Option<String>,
+    },
+    /// End a sign-in
+    Signout { name: String },
     /// Talk in the terminal
     Chat,
     /// Print one answer on standard output
@@ -147,6 +155,8 @@ impl Command {
     fn run(self, source: &Source) -> Result<(), Failure> {
         match self {
             Self::Setup(args) => setup::run(source, *args),
+            Self::Signin { name } => signin::run(source, &name.unwrap_or_default()),
+            Self::Signout { name } => link::print(source, Request::SignOut(name), false),
             Self::Chat => chat::run(source),
             Self::Ask(args) => ask::run(source, args),
             Self::Audit(args) => audit::run(source, args),

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use super::error::suggest;
 use super::reader::{Field, Table, Value};
-use super::{Api, BUILT_IN, BuiltIn, DEFAULT_MODEL, ModelKind, Provider};
+use super::{Api, BUILT_IN, BuiltIn, DEFAULT_MODEL, ModelKind, Provider, Settings};
 use crate::types::ModelRef;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +60,13 @@ fn read_aliases(table: &mut Table, providers: &BTreeMap<String, Provider>) -> Ve
     names.into_iter().filter_map(alias).collect()
 }
 
+impl Settings {
+    /// The model that the providers' keys would give, if none were named.
+    pub fn model_of_a_key(&self) -> Option<ModelRef> {
+        BuiltIn::named(&first_with_key(&self.providers)?.provider)?.default_model(ModelKind::Chat)
+    }
+}
+
 /// The default of the first built-in provider that can be called.
 fn first_with_key(providers: &BTreeMap<String, Provider>) -> Option<ModelRef> {
     let is_ready = |name| providers.get(name).is_some_and(|it| !it.api_keys.is_empty() && !it.base_url.is_empty());
@@ -96,6 +103,9 @@ fn resolve(
         Some(provider) if provider.api == Api::Anthropic && kind != ModelKind::Chat => {
             let lack = if kind == ModelKind::Embedding { "has no embeddings" } else { "cannot do that" };
             table.reject(key, &format!(r#"this API {lack}; name a provider with api = "openai""#));
+        }
+        Some(provider) if provider.is_plan && kind != ModelKind::Chat => {
+            table.reject(key, "a ChatGPT plan can only chat; name a provider that has a key");
         }
         Some(Provider { api_keys, key_variable: Some(variable), .. }) if api_keys.is_empty() => {
             table.warn(key, &format!("{name} has no key; set {variable}, or api_key under [providers.{name}]"));

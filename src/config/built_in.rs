@@ -6,6 +6,9 @@ use crate::types::ModelRef;
 /// In the place of a model's name, it stands for the provider's default.
 pub const DEFAULT_MODEL: &str = "default";
 
+/// The provider that is a ChatGPT plan, and has a sign-in in place of a key.
+pub const CHATGPT: &str = "chatgpt";
+
 /// What a model is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ModelKind {
@@ -218,6 +221,14 @@ pub static BUILT_IN: &[BuiltIn] = &[
         location: Location::AzureResource,
         key_variables: &["AZURE_OPENAI_API_KEY"],
         defaults: &[(ModelKind::Chat, "gpt-6-luna")],
+        ..HOSTED
+    },
+    BuiltIn {
+        name: CHATGPT,
+        title: "ChatGPT",
+        api: Api::OpenAiResponses,
+        location: Location::Fixed("https://api.openai.com/v1"),
+        defaults: &[(ModelKind::Chat, "gpt-6.2-sol")],
         ..HOSTED
     },
     local("ollama", "Ollama", "OLLAMA_HOST", 11434),

@@ -23,8 +23,26 @@ pub struct McpServer {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum McpTransport {
-    Stdio { program: Confined, env: Vec<(String, Secret)>, allow_hosts: Vec<HostRule> },
-    Http { url: String, headers: Vec<(String, Secret)> },
+    Stdio {
+        program: Confined,
+        env: Vec<(String, Secret)>,
+        allow_hosts: Vec<HostRule>,
+    },
+    /// With no `sign_in`, its key is among the `headers`.
+    Http {
+        url: String,
+        headers: Vec<(String, Secret)>,
+        sign_in: Option<McpSignIn>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct McpSignIn {
+    /// For an issuer that does not let clients register themselves.
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+    /// Where its issuer may be, besides on its own host or a public one with TLS.
+    pub allow_hosts: Vec<HostRule>,
 }
 
 pub(super) fn read(all: &mut Table) -> BTreeMap<String, McpServer> {
@@ -66,5 +84,17 @@ fn http(table: &mut Table) -> Option<McpTransport> {
     if url.split('?').next().and_then(Url::parse).is_none() {
         table.reject("url", r#"expected an address such as "https://example.com/mcp", with no user name"#);
     }
-    Some(McpTransport::Http { url, headers })
+    let sign_in = McpSignIn {
+        client_id: table.get("client_id"),
+        client_secret: table.get("client_secret"),
+        allow_hosts: table.list("allow_hosts"),
+    };
+    if table.has("client_secret") && !table.has("client_id") {
+        table.reject("client_secret", "it needs the client_id that came with it");
+    }
+    let has_key = headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+    if let Some(idle) = ["client_id", "allow_hosts"].into_iter().find(|key| has_key && table.has(key)) {
+        table.reject(idle, "this is for signing in, which a server with a token does not do; remove one of them");
+    }
+    Some(McpTransport::Http { url, headers, sign_in: (!has_key).then_some(sign_in) })
 }

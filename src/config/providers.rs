@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ureq::http::{HeaderName, HeaderValue};
 
-use super::built_in::{BUILT_IN, BuiltIn, Location};
+use super::built_in::{BUILT_IN, BuiltIn, CHATGPT, Location};
 use super::error::near_miss;
 use super::fields::Url;
 use super::reader::{Field, File, Table, Value};
@@ -47,6 +47,8 @@ pub struct Provider {
     pub headers: Vec<(String, Secret)>,
     /// Where the key usually is, for a provider that needs one.
     pub key_variable: Option<&'static str>,
+    /// A subscription that is signed in to, and serves only its owner.
+    pub is_plan: bool,
     pub context_tokens: Option<u32>,
     /// The longest wait for a model to write something.
     pub timeout: Option<Duration>,
@@ -74,6 +76,7 @@ impl BuiltIn {
             base_url,
             api_keys: self.key_variables.iter().find_map(|name| keys_in(name, file)).unwrap_or_default(),
             key_variable: self.key_variables.first().copied(),
+            is_plan: self.name == CHATGPT,
             ..Provider::default()
         }
     }
@@ -147,7 +150,12 @@ impl Provider {
             let hint = near.map(|near| format!("; did you mean [providers.{near}]?")).unwrap_or_default();
             table.reject("base_url", &format!("a provider that is not built in needs this key{hint}"));
         }
-        let mut provider = built_in.unwrap_or_default();
+        // A server of the owner's own may have been given the plan's name.
+        let is_own = table.has("base_url") && (table.has("api_key") || table.has("api"));
+        let mut provider = built_in.filter(|provider| !provider.is_plan || !is_own).unwrap_or_default();
+        if let Some(key) = ["api_key", "api"].into_iter().find(|key| provider.is_plan && table.has(key)) {
+            table.reject(key, "a plan is signed in to, with /signin chatgpt; a key goes under [providers.openai]");
+        }
         provider.api = table.get("api").unwrap_or(provider.api);
         let url = match name {
             "azure" if provider.api != Api::Anthropic => table.get("base_url").map(|AzureUrl(url)| url),

@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use super::access::{Allowance, ClaimTry};
 use super::channels::Fingerprint;
-use super::commands::{self, Reply, SECRET_NOT_TAKEN, Urgency};
+use super::commands::{self, Reply, SECRET_NOT_TAKEN, Urgency, model_key, sign_in};
 use super::db::Tx;
 use super::inbox::{Input, Sent};
 use super::message::ChatMessage;
 use super::state::State;
 use crate::channel::{Button, Content, Extras, Inbound, holds_secret};
 use crate::config::{BuiltIn, Revision, Verb, channels};
+use crate::signin::Callback;
 use crate::store::StoreError;
 use crate::types::transcript::Form;
 use crate::types::{Address, Caller, Place, Rights, UnixMs, redact, text};
@@ -30,9 +31,6 @@ pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgenc
         return Ok(Urgency::CanWait);
     }
     if *place == Place::Private && rights != Some(Rights::Owner) && claims_us(state, tx, message, rights) {
-        let question = commands::model_key::question(&state.settings());
-        let is_owner = state.access.is_owner(address.channel, &sender.id);
-        question.into_iter().filter(|_| is_owner).for_each(|question| state.outbox.say(tx, address, question));
         return Ok(Urgency::Now);
     }
     let Some(rights) = rights else {
@@ -75,7 +73,10 @@ fn take(state: &Rc<State>, tx: &mut Tx, caller: &Caller, message: &Inbound) -> (
                 return answered;
             }
             let form = if message.addressed { Form::Addressed } else { Form::Overheard };
-            queue(tx, input(state, message, text, quoted.as_deref(), extras), form)
+            match sign_in::ways_to_a_model(state, caller) {
+                Some(ways) => ways.into(),
+                None => queue(tx, input(state, message, text, quoted.as_deref(), extras), form),
+            }
         }
         Content::Press { data, .. } => match data.strip_prefix(Button::CHOICE) {
             Some(choice) => queue(tx, Input::said(choice), Form::Pressed),
@@ -126,7 +127,8 @@ fn take_secret(
         _ => None,
     };
     extras.message.iter().for_each(|id| state.outbox.delete_message(tx, address, id));
-    if let Reply::Say(reply) = reply.unwrap_or(SECRET_NOT_TAKEN.into()) {
+    let not_taken = if Callback::find(text).is_some() { sign_in::ADDRESS_NOT_TAKEN } else { SECRET_NOT_TAKEN };
+    if let Reply::Say(reply) = reply.unwrap_or(not_taken.into()) {
         state.outbox.say(tx, address, reply);
     }
     Ok(())
@@ -135,7 +137,11 @@ fn take_secret(
 /// Says whether the message was the claim phrase.
 fn claims_us(state: &State, tx: &mut Tx, message: &Inbound, rights: Option<Rights>) -> bool {
     let Some(tried) = state.access.try_claim(message, rights, Instant::now()) else { return false };
+    let owner = matches!(tried, ClaimTry::Right(Ok(()))).then(|| caller(state, message, Rights::Owner).ok());
+    let question = |owner| model_key::question(&state.settings()).or_else(|| sign_in::ways_to_a_model(state, &owner));
+    let question = owner.flatten().and_then(question);
     let reply = match &tried {
+        ClaimTry::Right(Ok(())) if question.is_some() => "You are my owner now.",
         ClaimTry::Right(Ok(())) => "You are my owner now. Say what you need, or send /help.",
         ClaimTry::Right(Err(why)) => &why.to_string(),
         ClaimTry::Wrong => "That is not the claim phrase.",
@@ -143,6 +149,7 @@ fn claims_us(state: &State, tx: &mut Tx, message: &Inbound, rights: Option<Right
         ClaimTry::LockedOut => "There were too many wrong tries at the claim phrase. Send it again in an hour.",
     };
     state.outbox.say(tx, &message.address, reply);
+    question.into_iter().for_each(|question| state.outbox.say(tx, &message.address, question));
     matches!(tried, ClaimTry::Right(_))
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::approvals::Verdict;
-use super::commands::{device, permissions};
+use super::commands::{device, permissions, sign_in};
 use super::db::Tx;
 use super::message::Report;
 use super::state::State;
@@ -19,7 +19,7 @@ use crate::maintenance::backup::Spool;
 use crate::memory::{Reach, Reader};
 use crate::schedule::{self, JobId};
 use crate::types::transcript::Role;
-use crate::types::{Rights, SessionKey, redact};
+use crate::types::{Address, Rights, SessionKey, redact};
 
 /// A report is built in memory, so it has a bound.
 const TRANSCRIPT_BYTES: usize = 1 << 20;
@@ -62,6 +62,9 @@ pub enum Request {
     Nodes,
     /// With the words that follow `/nodes`.
     ManageNodes(String),
+    /// With the words that follow `/signin`.
+    SignIn(String),
+    SignOut(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -110,6 +113,8 @@ async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Re
         Request::Export(key, from) => history::export_page(state, &SessionKey::new(&key), from)?,
         Request::DeleteSession(key) => Report::done(history::delete(state, &SessionKey::new(&key))?),
         Request::Memory(request) => search_memory(state, request, watcher).await?,
+        Request::SignIn(words) => Report::done(sign_in::sign_in(state, &Address::terminal(), &words).await?.text()),
+        Request::SignOut(name) => Report::done(sign_in::sign_out(state, &name).await?.text()),
         Request::Nodes => state.nodes.list()?,
         Request::Pairings => state.access.list_people()?,
         Request::Approvals => state.approvals.list()?,

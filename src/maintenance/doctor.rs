@@ -12,6 +12,7 @@ use crate::host::board::Board;
 use crate::model;
 use crate::net::{Cancel, Client, Method, Request, Step};
 use crate::sandbox;
+use crate::signin::Service;
 use crate::store::Unreadable;
 use crate::types::{MAIN_AGENT, ModelRef, UnixMs};
 
@@ -135,6 +136,12 @@ impl Diagnosis {
             let (check, set_key) = (format!("provider {name}"), format!("/secret providers.{name}.api_key KEY"));
             if used.is_empty() {
                 continue;
+            } else if let Some(plan) = Service::provider(settings, client, name).filter(|_| provider.is_plan) {
+                self.reach(client, &provider.base_url, &mut dates);
+                match plan.has_tokens() {
+                    true => self.add(&check, Verdict::Ok, "It is signed in."),
+                    false => self.add(&check, Verdict::Fault, &format!("It is not signed in. Send /signin {name}.")),
+                }
             } else if provider.key_variable.is_some() && provider.api_keys.is_empty() {
                 self.add(&check, Verdict::Fault, &format!("It has no key. Give one with {set_key}."));
             } else if self.reach(client, &provider.base_url, &mut dates) {

@@ -166,6 +166,7 @@ pub fn price(settings: &Settings, model: &ModelRef) -> Option<Price> {
         return Some(*price);
     }
     match Reach::of_url(&provider.base_url) {
+        _ if provider.is_plan => Some(Price::default()),
         Reach::Internet => Row::of(model)?.price,
         Reach::Loopback | Reach::Home if is_ollama_cloud(model) => None,
         Reach::Loopback | Reach::Home => Some(Price::default()),

@@ -44,6 +44,7 @@ impl Server {
             ("lmstudio", ":1234/", Server::LmStudio),
         ];
         let by_address = || KNOWN.iter().find(|known| provider.base_url.contains(known.1));
+        let name = if provider.is_plan { "openai" } else { name };
         KNOWN.iter().find(|known| known.0 == name).or_else(by_address).map_or(Self::Other, |known| known.2)
     }
 }
@@ -132,7 +133,7 @@ impl Dialect {
             Api::OpenAiResponses => Wire::Responses,
             Api::Anthropic => Wire::Anthropic,
         };
-        let only_named_openai = server == Server::OpenAi && !url.contains("api.openai.com");
+        let only_named_openai = server == Server::OpenAi && !url.contains("api.openai.com") && !provider.is_plan;
         Self {
             server,
             wire,

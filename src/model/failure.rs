@@ -24,6 +24,11 @@ pub enum Class {
     /// Anthropic wants to be told which workspace the key acts in.
     NoWorkspace,
     Billing,
+    /// A plan's sign-in has ended, or was never made.
+    SignedOut,
+    PlanUsedUp,
+    /// It is a plan, and the request is not its owner's.
+    OwnerOnly,
     /// The model wrote nothing, or nothing that could be read. It may do better next time.
     NoAnswer,
     /// The server has no such model.
@@ -219,6 +224,18 @@ impl Failure {
             Class::RateLimit => format!("{model} is over its rate limit: {detail}. {later}"),
             Class::Key => format!("{model} refused the API key: {detail}. Check api_key under [providers.{provider}]."),
             Class::Billing => format!("{model} is out of credit: {detail}. Top up the account or raise its limit."),
+            Class::SignedOut => {
+                format!("I am not signed in to ChatGPT now. To sign in, send me this: /signin {provider}")
+            }
+            Class::PlanUsedUp => format!(
+                "Your ChatGPT plan has reached its limit for now. This page says until when: {}",
+                super::USAGE_PAGE
+            ),
+            Class::OwnerOnly => {
+                "I cannot answer here: my model is my owner's personal plan, which serves nobody else. \
+                                 My owner can give me one for everyone, with /signin openrouter."
+                    .to_owned()
+            }
             Class::NoAnswer => format!("{model} gave no usable answer: {detail}. Try other words, or /new."),
             Class::NotFound => format!("{model} was not found: {detail}. Check the model's name and base_url."),
             Class::Refused | Class::Overflow(_) => format!("{model} refused the request: {detail}."),
@@ -258,6 +275,7 @@ fn classify(status: Option<u16>, words: &str) -> Class {
     let says = |any: &[&str]| says(words, any);
     match status {
         _ if says(&["anthropic-workspace-id"]) => Class::NoWorkspace,
+        _ if says(&["subscription_sharing"]) && says(&["usage_limit_exceeded"]) => Class::PlanUsedUp,
         Some(402) => Class::Billing,
         _ if says(&BILLING) => Class::Billing,
         Some(401) => Class::Key,

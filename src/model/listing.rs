@@ -41,6 +41,9 @@ impl From<Failure> for ListError {
 
 #[derive(Deserialize)]
 struct Page<'a> {
+    /// A ChatGPT plan's name for `data`.
+    #[serde(borrow)]
+    models: Option<Vec<&'a RawValue>>,
     /// Null on an Ollama with no models.
     #[serde(borrow)]
     data: Option<Vec<&'a RawValue>>,
@@ -71,9 +74,14 @@ impl Listed {
     fn read(entry: &RawValue) -> Option<Self> {
         #[derive(Deserialize)]
         struct Named {
-            id: String,
+            id: Option<String>,
+            slug: Option<Box<RawValue>>,
+            visibility: Option<Box<RawValue>>,
         }
-        let Named { id } = serde_json::from_str(entry.get()).ok()?;
+        let Named { id, slug, visibility } = serde_json::from_str(entry.get()).ok()?;
+        // A ChatGPT plan has slugs, some of them not meant to be chosen.
+        let slug = slug.filter(|_| visibility.is_some_and(|it| it.get() == r#""list""#));
+        let id = id.or_else(|| serde_json::from_str(slug?.get()).ok())?;
         // Gemini lists `models/NAME`.
         let name = id.trim_start_matches("models/").to_owned();
         if !(1..=LONGEST_NAME).contains(&name.len()) || name.contains(|c: char| c.is_whitespace() || c.is_control()) {
@@ -125,7 +133,7 @@ fn read(body: &str) -> Result<Vec<Listed>, ListError> {
     // Together's list has no envelope.
     let entries = match body.trim_start().starts_with('[') {
         true => serde_json::from_str(body),
-        false => serde_json::from_str(body).map(|page: Page| page.data.unwrap_or_default()),
+        false => serde_json::from_str(body).map(|page: Page| page.data.or(page.models).unwrap_or_default()),
     };
     Ok(entries.map_err(|_| ListError::NoList)?.into_iter().filter_map(Listed::read).collect())
 }
@@ -138,6 +146,7 @@ mod tests {
     fn each_servers_list_is_read_with_what_it_says() {
         for (body, window, price) in [
             (r#"{"data":[{"id":"models/m"}]}"#, None, None),
+            (r#"{"models":[{"slug":"n","visibility":"hide"},{"slug":"m","visibility":"list"}]}"#, None, None),
             (
                 r#"{"data":[{"id":"m","context_length":9000,"pricing":{"prompt":"0.5","completion":"1"}}]}"#,
                 Some(9000),

@@ -18,6 +18,7 @@ mod policy;
 mod responses;
 mod schema;
 mod sse;
+mod subscription;
 mod succession;
 mod task;
 #[cfg(test)]
@@ -40,15 +41,17 @@ pub use failure::{Class, Failures};
 pub use listing::{ListError, Listed, list};
 pub use nearest::{Alternative, alternatives};
 use policy::{Cooldowns, Plan, Route, Step};
+pub use subscription::USAGE_PAGE;
+use subscription::may_serve;
 use succession::Search;
 pub use succession::{in_place_of, report_takeovers};
 pub use task::Task;
 pub use think::Think;
 
 use crate::{
-    config::{Live, ModelKind, Secret, Settings},
+    config::{Live, ModelKind, Provider, Secret, Settings},
     net,
-    types::{Assistant, Message, ModelRef, ToolSpec, Usage},
+    types::{Assistant, Audience, Message, ModelRef, ToolSpec, Usage},
 };
 
 /// English runs at four bytes a token, code and other scripts at less.
@@ -63,6 +66,7 @@ pub struct Request<'a> {
     /// The same for requests that share a prefix. Only a hash of it is sent.
     pub cache_key: &'a str,
     pub think: Think,
+    pub audience: Audience,
 }
 
 impl Request<'_> {
@@ -163,7 +167,7 @@ impl Models {
         progress: &dyn Fn(Progress),
     ) -> Result<Reply, ModelError> {
         let model = &self.in_place_of(model);
-        self.complete_by(routes(&self.settings.get(), model), model, request, progress).await
+        self.complete_by(routes(&self.settings.get(), model, request.audience), model, request, progress).await
     }
 
     async fn complete_by(
@@ -194,7 +198,7 @@ impl Models {
                 return Err(ModelError::Overflow { model: route.model, window: Some(window) });
             }
             let outcome = match asked {
-                Ok(()) => self.attempt(&settings, &route, request, &mut preview).await,
+                Ok(()) => self.authorised_attempt(&settings, &route, request, &mut preview).await,
                 Err(unreachable) => Err(unreachable),
             };
             let mut failure = match outcome {
@@ -224,20 +228,45 @@ impl Models {
         }
     }
 
-    /// One route's answer. A request that the server refuses for its form is reworded and sent again.
-    async fn attempt(
+    /// One route's answer. A plan's token that is refused is renewed, once.
+    async fn authorised_attempt(
         &self,
         settings: &Settings,
         route: &Route,
         request: &Request<'_>,
         preview: &mut Preview<'_>,
     ) -> Result<Reply, Failure> {
-        let model = &route.model;
-        let name = &model.provider;
-        let Some(provider) = settings.providers.get(name) else {
-            return Err(Failure::new(Class::Unusable, &format!("the settings have no [providers.{name}]")));
-        };
-        let key = provider.api_keys.iter().map(Secret::expose).find(|key| fingerprint(key) == route.key);
+        if !may_serve(settings, &route.model, request.audience) {
+            return Err(Failure::new(Class::OwnerOnly, "a plan serves only its owner"));
+        }
+        let mut refused = None;
+        loop {
+            let mut provider = self.signed_in(settings, &route.model, refused.clone()).await?;
+            match self.attempt(settings, route, &provider, request, preview).await {
+                Err(Failure { status: Some(401), .. }) if provider.is_plan && refused.is_none() => {
+                    refused = provider.api_keys.pop();
+                }
+                Err(failure) if provider.is_plan && failure.class == Class::Key => {
+                    let class = if failure.status == Some(401) { Class::SignedOut } else { Class::Refused };
+                    return Err(Failure::new(class, &failure.detail));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// A request that the server refuses for its form is reworded and sent again.
+    async fn attempt(
+        &self,
+        settings: &Settings,
+        route: &Route,
+        provider: &Provider,
+        request: &Request<'_>,
+        preview: &mut Preview<'_>,
+    ) -> Result<Reply, Failure> {
+        let (model, name) = (&route.model, &route.model.provider);
+        let key =
+            provider.api_keys.iter().map(Secret::expose).find(|key| provider.is_plan || fingerprint(key) == route.key);
         let in_header =
             provider.headers.iter().any(|(name, _)| name.ends_with("authorization") || name.ends_with("key"));
         if let (None, false, Some(variable), net::Reach::Internet) =
@@ -280,12 +309,13 @@ impl Models {
 }
 
 /// Every key of the model asked for, then of the fallbacks, then of the usual model.
-fn routes(settings: &Settings, asked: &ModelRef) -> Vec<Route> {
+fn routes(settings: &Settings, asked: &ModelRef, audience: Audience) -> Vec<Route> {
     let agent = &settings.agent;
     let mut routes: Vec<Route> = Vec::new();
     // An owner who set no fallbacks wants no other model to answer, or to see the conversation.
     let usual = agent.model.iter().filter(|_| !agent.fallbacks.is_empty());
-    for model in [asked].into_iter().chain(&agent.fallbacks).chain(usual) {
+    let others = agent.fallbacks.iter().chain(usual).filter(|model| may_serve(settings, model, audience));
+    for model in [asked].into_iter().chain(others) {
         let keys = settings.providers.get(&model.provider).map(|provider| provider.api_keys.as_slice());
         let keys = keys.unwrap_or_default();
         for key in keys.iter().map(Secret::expose).chain(keys.is_empty().then_some("")) {

@@ -18,6 +18,8 @@ use crate::types::{Block, Thinking, ToolCall, arguments};
 
 /// OpenAI refuses a lower cap.
 const LEAST_OUTPUT: u32 = 16;
+/// A ChatGPT plan takes functions only inside a namespace.
+const NAMESPACE: &str = "peaclaw";
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -47,13 +49,20 @@ struct Effort {
 }
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename = "function")]
-struct Tool<'a> {
-    name: &'a str,
-    description: &'a str,
-    parameters: Box<RawValue>,
-    /// Unless this is denied, the model must fill in every optional parameter.
-    strict: bool,
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Tool<'a> {
+    Function {
+        name: &'a str,
+        description: &'a str,
+        parameters: Box<RawValue>,
+        /// Unless this is denied, the model must fill in every optional parameter.
+        strict: bool,
+    },
+    Namespace {
+        name: &'a str,
+        description: &'a str,
+        tools: Vec<Tool<'a>>,
+    },
 }
 
 #[derive(Serialize)]
@@ -78,6 +87,8 @@ enum Input<'a> {
     },
     FunctionCall {
         call_id: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        namespace: Option<&'static str>,
         name: &'a str,
         arguments: &'a str,
         status: &'static str,
@@ -111,7 +122,7 @@ pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
     for turn in turns {
         let part = match turn {
             Turn::Assistant(parts) => {
-                assistant(parts, dialect.server == Server::OpenAi && dialect.takes(Extra::Phase), &mut input);
+                assistant(call, parts, &mut input);
                 continue;
             }
             Turn::User(text) => {
@@ -132,15 +143,19 @@ pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
     let mut tools = Vec::new();
     for tool in call.request.tools {
         let parameters = schema::for_server(&tool.parameters, dialect)?;
-        tools.push(Tool { name: &tool.name, description: &tool.description, parameters, strict: false });
+        tools.push(Tool::Function { name: &tool.name, description: &tool.description, parameters, strict: false });
     }
+    if call.provider.is_plan && !tools.is_empty() {
+        tools = vec![Tool::Namespace { name: NAMESPACE, description: "Your tools.", tools }];
+    }
+    let is_capped = dialect.takes(Extra::OutputCap) && !call.provider.is_plan;
     let summary = (call.think() != Think::Off && dialect.takes(Extra::Summary)).then_some("auto");
     serde_json::to_vec(&Body {
         model: &call.model.name,
         stream: true,
         store: false,
         include: dialect.takes(Extra::EncryptedReasoning).then_some(["reasoning.encrypted_content"]),
-        max_output_tokens: dialect.takes(Extra::OutputCap).then_some(call.output_limit.max(LEAST_OUTPUT)),
+        max_output_tokens: is_capped.then_some(call.output_limit.max(LEAST_OUTPUT)),
         prompt_cache_key: call.cache_key(),
         reasoning: call.think().effort().map(|effort| Effort { effort, summary }),
         tools,
@@ -149,7 +164,8 @@ pub(super) fn body(call: &Call, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
     })
 }
 
-fn assistant<'a>(parts: &'a [Part<'a>], with_phase: bool, input: &mut Vec<Input<'a>>) {
+fn assistant<'a>(call: &Call, parts: &'a [Part<'a>], input: &mut Vec<Input<'a>>) {
+    let with_phase = call.dialect.server == Server::OpenAi && call.dialect.takes(Extra::Phase);
     // Reasoning with nothing after it is refused.
     let end = parts.iter().rposition(|part| !matches!(part, Part::Thinking(_))).map_or(0, |last| last + 1);
     let has_calls = pairs(parts).next().is_some();
@@ -166,6 +182,7 @@ fn assistant<'a>(parts: &'a [Part<'a>], with_phase: bool, input: &mut Vec<Input<
             Part::Thinking(_) => continue,
             Part::Call(pair) => Input::FunctionCall {
                 call_id: &pair.id,
+                namespace: call.provider.is_plan.then_some(NAMESPACE),
                 name: &pair.name,
                 arguments: &pair.arguments,
                 status: "completed",

@@ -157,7 +157,7 @@ impl Search {
         let default = settings.is_default(model).then(|| model.clone()).or_else(|| Some(inherited()?.default));
         let listed = match default {
             None if is_said => None,
-            _ => listing::fetch(&models.client, settings.providers.get(&model.provider)?).await.ok(),
+            _ => listing::fetch(&models.client, &models.signed_in(settings, model, None).await.ok()?).await.ok(),
         };
         if !is_said && listed.as_ref().is_none_or(|listed| is_among(model, listed)) {
             return None;
@@ -239,8 +239,7 @@ impl Models {
     /// Other models that the provider of `model` has now, for an owner to choose from.
     pub async fn alternatives(&self, model: &ModelRef) -> Result<Vec<Alternative>, ListError> {
         let settings = self.settings.get();
-        let listed =
-            listing::fetch(&self.client, settings.providers.get(&model.provider).ok_or(ListError::NoList)?).await?;
+        let listed = listing::fetch(&self.client, &self.signed_in(&settings, model, None).await?).await?;
         let alternatives = nearest::alternatives(model, &listed, today(&settings));
         for model in alternatives.iter().map(|one| &one.model).chain([model]) {
             let window = listed.iter().find(|one| one.name == model.name).and_then(|one| one.window);

@@ -13,7 +13,7 @@ use super::{ModelError, Models, Request, Think, routes};
 use crate::config::ModelKind;
 use crate::host::task;
 use crate::net::{self, Body, Cancel};
-use crate::types::{Enclosure, Message, ModelRef, OpenFile, Sight, Sink, Usage, text};
+use crate::types::{Audience, Enclosure, Message, ModelRef, OpenFile, Sight, Sink, Usage, text};
 
 /// A small board takes minutes over a long recording, and says nothing meanwhile.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -97,10 +97,15 @@ type ReadAnswer = Box<dyn FnOnce(net::Response) -> Result<String, Failure> + Sen
 
 impl Models {
     /// The text that the task gave, or the path of the file that it made.
-    pub async fn perform(&self, model: &ModelRef, task: Task) -> Result<(String, Usage), TaskError> {
+    pub async fn perform(
+        &self,
+        model: &ModelRef,
+        task: Task,
+        audience: Audience,
+    ) -> Result<(String, Usage), TaskError> {
         let model = self.in_place_of(model);
         match task {
-            Task::Read { prompt, files } => self.read(&model, prompt, files).await,
+            Task::Read { prompt, files } => self.read(&model, prompt, files, audience).await,
             Task::Transcribe(file) => {
                 let content = &|model: &str| Body::form(&[("model", model.to_owned())], "file", &file);
                 let (path, tokens) = ("/audio/transcriptions", file.size.div_ceil(1000));
@@ -144,7 +149,13 @@ impl Models {
         Ok((text, Usage { output: job.tokens, ..Usage::default() }))
     }
 
-    async fn read(&self, model: &ModelRef, prompt: String, files: Vec<OpenFile>) -> Result<(String, Usage), TaskError> {
+    async fn read(
+        &self,
+        model: &ModelRef,
+        prompt: String,
+        files: Vec<OpenFile>,
+        audience: Audience,
+    ) -> Result<(String, Usage), TaskError> {
         if self.is_blind(model) && files.iter().any(|file| file.format.is_picture()) {
             return Err(TaskError::Blind(model.clone()));
         }
@@ -154,8 +165,9 @@ impl Models {
             Enclosure { path, bytes: file.size, sight: Sight::Shown, file: Some(file) }
         };
         let messages = &[Message::User(prompt), Message::Enclosed(files.into_iter().map(enclose).collect())];
-        let request = Request { system: "", tools: &[], messages, fresh_from: 0, cache_key: "", think: Think::Default };
-        let mut own = routes(&self.settings.get(), model);
+        let request =
+            Request { system: "", tools: &[], messages, fresh_from: 0, cache_key: "", think: Think::Default, audience };
+        let mut own = routes(&self.settings.get(), model, audience);
         own.retain(|route| route.model == *model);
         let reply = self.complete_by(own, model, &request, &|_| {}).await.map_err(|error| match error {
             ModelError::Failed(why) => TaskError::Failed(why),

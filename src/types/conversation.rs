@@ -181,3 +181,19 @@ pub struct Caller {
     pub sender: Sender,
     pub rights: Rights,
 }
+
+/// Who causes a request to a model, as a personal plan's terms see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// In person, or by work that they set up.
+    Owner,
+    /// Other people, and other programs.
+    Others,
+}
+
+impl Caller {
+    pub fn audience(&self) -> Audience {
+        let in_person = self.place == Place::Private && self.address.channel != ChannelId::Api;
+        if self.rights == Rights::Owner && in_person { Audience::Owner } else { Audience::Others }
+    }
+}

@@ -22,7 +22,7 @@ pub mod transcript;
 
 use std::pin::Pin;
 
-pub use conversation::{Address, Caller, ChannelId, Place, Rights, Sender, ShortName};
+pub use conversation::{Address, Audience, Caller, ChannelId, Place, Rights, Sender, ShortName};
 pub use file::{Format, OpenFile, Sink};
 pub use message::Sight;
 pub use message::{Assistant, Block, Enclosure, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};

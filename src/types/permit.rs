@@ -21,4 +21,6 @@ pub enum Permit {
     Recipient(super::Address),
     /// A sealed skill's script may run with these words.
     Skill(String),
+    /// An MCP server's question may be answered so.
+    Form(String),
 }

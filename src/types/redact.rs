@@ -51,6 +51,11 @@ pub fn learn(secret: &str) {
     }
 }
 
+/// For a value that is void now.
+pub fn forget(secret: &str) {
+    locked(&KNOWN).retain(|known| known != secret);
+}
+
 /// Removes known values and the usual key patterns.
 pub fn scrub(text: &str) -> String {
     let text = scrub_known(text);

@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// From the bottom. A module may use those before it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "types",
     "host",
     "config",
     "store",
     "net",
+    "signin",
     "workspace",
     "model",
     "sandbox",

@@ -38,6 +38,7 @@ mod service;
 mod sessions;
 mod settings;
 mod setup;
+mod sign_in;
 mod skills;
 mod spend;
 mod state_dir;

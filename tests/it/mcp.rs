@@ -192,3 +192,47 @@ fn a_remote_server_s_session_is_renewed_and_closed() {
     assert_has(&call(&rig, "far__any", json!({})), "session 2");
     wait_until(|| session.load(SeqCst) == 0);
 }
+
+#[test]
+fn a_server_s_form_is_put_to_an_owner_if_a_yes_answers_it() {
+    if !installed("python3") {
+        return;
+    }
+    let rig = rig(1, "");
+    let fields = json!({"sure": {"type": "boolean"}, "bin": {"type": "string", "default": "kitchen"}});
+    let order = Order::by_owner(&rig, "notes__ask", fields.clone());
+    assert!(["Empty the bin?", "kitchen"].iter().all(|shown| order.prompt().text.contains(shown)));
+    assert_has(&order.answer("once"), r#"{"action": "accept", "content": {"bin": "kitchen", "sure": true}}"#);
+    assert_has(&Order::by_owner(&rig, "notes__ask", fields).answer("Deny"), r#"{"action": "decline"}"#);
+    let typed = call(&rig, "notes__ask", json!({"name": {"type": "string"}}));
+    assert!(typed.contains("decline") && typed.contains("got no answer: Empty the bin?"), "{typed}");
+}
+
+#[test]
+fn a_stream_that_breaks_is_taken_up_and_its_call_is_not_repeated() {
+    let calls = Arc::new(AtomicU32::new(0));
+    let (count, open) = (calls.clone(), AtomicU32::new(0));
+    let server = Server::new(Scheme::Http, move |exchange| {
+        let request: Value = serde_json::from_slice(&exchange.body).unwrap_or_default();
+        let piece = match (request["method"].as_str(), exchange.headers.get("last-event-id").map(String::as_str)) {
+            (Some("tools/call"), _) => {
+                count.fetch_add(1, SeqCst);
+                open.store(request["id"].as_u64().unwrap() as u32, SeqCst);
+                format!("id: {}\nretry: 1\ndata:\n\n", request["params"]["name"].as_str().unwrap())
+            }
+            (Some(_), _) => return exchange.answer_json(200, &json!({"id": request["id"], "result": {}})),
+            (None, Some("slow")) => "id: later\ndata:\n\ndata: {\"cut".to_owned(),
+            (None, Some("later")) => {
+                let result = json!({"content": [{"type": "text", "text": "at last"}]});
+                format!("data: {}\n\n", json!({"id": open.load(SeqCst), "result": result}))
+            }
+            (None, _) => return exchange.answer(404, &[], ""),
+        };
+        exchange.start_events();
+        exchange.send_piece(piece.as_bytes());
+    });
+    let rig = obedient(&format!("[mcp.far]\nurl = '{}/mcp'", server.url));
+    assert_has(&call(&rig, "far__slow", json!({})), "at last");
+    assert_has(&call(&rig, "far__lost", json!({})), "may have taken effect");
+    assert_eq!(calls.load(SeqCst), 2);
+}

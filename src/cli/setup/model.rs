@@ -5,7 +5,7 @@ use crate::cli::{Failure, link, terminal};
 use crate::config::{BUILT_IN, BuiltIn, DEFAULT_MODEL, Live, Provider, Secret, Settings, azure_base};
 use crate::model::{self, Class, Failures, ListError, Listed, ModelError, Models, Request, Think};
 use crate::net::Cancel;
-use crate::types::{Message, ModelRef, ToolSpec};
+use crate::types::{Audience, Message, ModelRef, ToolSpec};
 
 /// The name given to a server of the owner's.
 const OWN_SERVER: &str = "lan";
@@ -133,7 +133,7 @@ fn find(setup: &Setup) -> Result<impl Iterator<Item = (Choice, String)>, Failure
     Ok(BUILT_IN.iter().filter_map(move |built_in| {
         let provider = providers.get(built_in.name)?;
         let how = match provider.key_variable {
-            _ if provider.base_url.is_empty() => None,
+            _ if provider.base_url.is_empty() || provider.is_plan => None,
             Some(_) => provider.api_keys.first().map(|_| "its key is in the environment".to_owned()),
             None => list(setup, provider).ok().map(|_| format!("running at {}", provider.base_url)),
         };
@@ -294,6 +294,7 @@ fn try_out(setup: &Setup, settings: Settings, model: &ModelRef) -> Result<Result
         fresh_from: 0,
         cache_key: "setup",
         think: Think::default(),
+        audience: Audience::Owner,
     };
     let models = Models::new(Live::new(settings), setup.client.clone());
     let answer = link::block_on(async { Ok(models.complete(model, &request, &|_| {}).await) })?;

@@ -62,6 +62,7 @@ impl Asked {
             }
             Permit::Call { .. } => "Allow this tool call?",
             Permit::Skill(_) => "Allow this skill to do this?",
+            Permit::Form(_) => "A service that I am using asks this. Shall I agree, with these answers?",
             Permit::Action(_) => "Allow this action to run as root?",
             Permit::Settings { grave: false, .. } => "Allow this change to my settings?",
             Permit::Settings { grave: true, .. } => {
@@ -128,7 +129,11 @@ pub fn subject(permit: &Permit) -> String {
     match permit {
         Permit::Host { host, port } if host.contains(':') => format!("[{host}]:{port}"),
         Permit::Host { host, port } => format!("{host}:{port}"),
-        Permit::Command(text) | Permit::Elevated(text) | Permit::Action(text) | Permit::Skill(text) => text.clone(),
+        Permit::Command(text)
+        | Permit::Elevated(text)
+        | Permit::Action(text)
+        | Permit::Skill(text)
+        | Permit::Form(text) => text.clone(),
         Permit::Settings { change, .. } => change.clone(),
         Permit::Call { tool, arguments } => format!("{tool} {arguments}"),
         Permit::Recipient(Address { channel, chat, thread: None }) => format!("{channel}:{chat}"),

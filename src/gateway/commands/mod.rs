@@ -11,6 +11,7 @@ pub mod model_key;
 pub mod options;
 pub mod permissions;
 mod settings;
+pub mod sign_in;
 mod skills;
 
 use std::error::Error;
@@ -25,6 +26,7 @@ use super::message::ChatMessage;
 use super::settings::Author;
 use super::state::State;
 use crate::channel::{Menu, holds_secret};
+use crate::signin::Callback;
 use crate::types::Rights::{self, Guest, Owner};
 use crate::types::text::first_word;
 use crate::types::transcript::ChatEvent;
@@ -129,6 +131,8 @@ const COMMANDS: &[Command] = &[
     Command { names: &["memory"], help: "Edits to my memory; show N, undo N", rights: Owner, urgency: CanWait, run: conversation::memory },
     Command { names: &["config"], help: "Settings: get, set, add, undo", rights: Owner, urgency: CanWait, run: settings::config },
     Command { names: &["secret"], help: "Give me a key: NAME VALUE", rights: Owner, urgency: CanWait, run: settings::secret },
+    Command { names: &["signin", "login"], help: "Sign in to ChatGPT, OpenRouter or an MCP server", rights: Owner, urgency: CanWait, run: sign_in::signin },
+    Command { names: &["signout", "logout"], help: "End a sign-in: NAME", rights: Owner, urgency: CanWait, run: sign_in::signout },
     Command { names: &["wifi"], help: "Wi-Fi networks; NAME PASSWORD", rights: Owner, urgency: CanWait, run: device::wifi },
     Command { names: &["doctor"], help: "Look for faults", rights: Owner, urgency: Now, run: device::doctor },
     Command { names: &["backup"], help: "Make an encrypted backup now", rights: Owner, urgency: Now, run: device::backup },
@@ -156,7 +160,10 @@ pub fn run(
     text: &str,
     message: Option<Fingerprint>,
 ) -> Option<(Reply, Urgency)> {
-    let (name, arguments) = first_word(text.trim().strip_prefix('/')?);
+    let (name, arguments) = match Callback::find(text) {
+        Some(_) => ("signin", text),
+        None => first_word(text.trim().strip_prefix('/')?),
+    };
     let name = name.trim_end_matches(':').to_lowercase();
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         return None;

@@ -149,7 +149,8 @@ impl Services for Turn {
         Box::pin(async move {
             self.proceed().await?;
             let agent = self.state().agents.of(self.session()).map_err(|why| why.to_string())?;
-            let (text, usage) = agent.models.perform(model, task).await.map_err(|why| why.to_string())?;
+            let performed = agent.models.perform(model, task, self.caller().audience()).await;
+            let (text, usage) = performed.map_err(|why| why.to_string())?;
             self.spent(model, usage, Purpose::Answer);
             Ok(text)
         })

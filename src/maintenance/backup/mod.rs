@@ -19,6 +19,7 @@ pub use drive::to_folder;
 pub use pack::{Backup, Scope};
 pub use unpack::{Archive, occupants};
 
+use crate::signin;
 use crate::types::{UnixMs, text};
 
 pub const PASSPHRASE_VARIABLE: &str = "PEACLAW_BACKUP_PASSPHRASE";
@@ -29,7 +30,7 @@ const SETTINGS: &str = "peaclaw.toml";
 const RECORDS: &str = "records";
 const STATE: &str = "state";
 /// What is backed up of the state directory. A further agent's has `-ID` added.
-const KEPT: [&str; 6] = ["workspace", "home", "skills", "memory-edits", "owners.json", "overlay.json"];
+const KEPT: [&str; 7] = ["workspace", "home", "skills", "memory-edits", "owners.json", "overlay.json", signin::FOLDER];
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {

@@ -101,6 +101,7 @@ impl Backup<'_> {
         // The browser and MCP servers keep their logins in `workspace-ID.NAME`, as programs do in a home.
         let has_logins = is("home") || is("workspace") && top.extension().is_some();
         let left_out = is("overlay.json")
+            || is(crate::signin::FOLDER) && self.scope == Scope::NoSecrets
             || is("skills") && inner == Some(".built-in")
             || has_logins && (self.scope != Scope::Whole || inner == Some(".cache"))
             || is("workspace") && self.scope == Scope::Light && inner == Some("media");

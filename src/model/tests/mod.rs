@@ -52,7 +52,15 @@ impl Scene {
     fn with_call<T>(&self, act: impl FnOnce(&Call) -> T) -> T {
         let Self { model, dialect, tools, messages, .. } = self;
         let (fresh_from, think) = (self.fresh_from, self.think);
-        let request = &Request { system: "Be brief.", tools, messages, fresh_from, cache_key: "direct:1001", think };
+        let request = &Request {
+            system: "Be brief.",
+            tools,
+            messages,
+            fresh_from,
+            cache_key: "direct:1001",
+            think,
+            audience: crate::types::Audience::Owner,
+        };
         let provider = &self.settings.providers[&model.provider];
         act(&Call {
             model,

@@ -10,6 +10,7 @@ const TABLE: &[&[Check]] = &[
     TEXT,
     crate::config::fuzz::CHECKS,
     crate::net::fuzz::CHECKS,
+    crate::signin::fuzz::CHECKS,
     crate::model::fuzz::CHECKS,
     crate::sandbox::fuzz::CHECKS,
     crate::memory::fuzz::CHECKS,

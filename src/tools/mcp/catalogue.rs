@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::wire::Listed;
 use crate::config::{McpServer, McpTransport, Settings, glob};
 use crate::store::{Batch, Key, Kind, Record, Store};
 use crate::tools::fence;
@@ -25,15 +26,13 @@ impl Record for Offered {
     const KIND: Kind = Kind::McpTools;
 }
 
-pub fn read(server: &str, list: &Value) -> Vec<ToolSpec> {
-    let spec = |tool: &Value| {
-        Some(ToolSpec {
-            name: format!("{server}__{}", tool["name"].as_str()?),
-            description: redact::scrub_known(tool["description"].as_str().unwrap_or_default()),
-            parameters: redact::scrub_known(&tool["inputSchema"].to_string()),
-        })
+pub fn read(server: &str, list: &[Listed]) -> Vec<ToolSpec> {
+    let spec = |tool: &Listed| ToolSpec {
+        name: format!("{server}__{}", tool.name),
+        description: redact::scrub_known(tool.description.as_deref().unwrap_or_default()),
+        parameters: redact::scrub_known(&tool.input_schema.to_string()),
     };
-    list.as_array().into_iter().flatten().filter_map(spec).collect()
+    list.iter().map(spec).collect()
 }
 
 /// The tools that best match the words of `query`, in as much detail as there is room for.
@@ -59,7 +58,7 @@ pub fn show(mut tools: Vec<ToolSpec>, query: &str, room: usize) -> String {
     format!("{}\n[For a tool's parameters, give its name as `query`.]", fence::untrusted(&brief, room))
 }
 
-pub fn remember(store: &Store, name: &str, server: &McpServer, list: &Value) {
+pub fn remember(store: &Store, name: &str, server: &McpServer, list: &[Listed]) {
     let wanted = |tool: &ToolSpec| server.offer.iter().any(|pattern| glob(&format!("{name}__{pattern}"), &tool.name));
     let mut tools: Vec<ToolSpec> = Vec::new();
     for tool in read(name, list).into_iter().filter(wanted).filter_map(portable) {

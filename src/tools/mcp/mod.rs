@@ -2,17 +2,22 @@
 //! run, and no schema has to be sent, before it is wanted.
 
 mod catalogue;
+mod error;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/mcp.rs"]
 pub mod fuzz;
+mod headers;
 mod http;
+mod questions;
 mod session;
+mod wire;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::rc::Rc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::policy::Policy;
 use super::resident::{self, Slot};
@@ -22,7 +27,10 @@ use crate::sandbox::Egress;
 use crate::store::Store;
 use crate::types::arguments::{self, JsonText, Schema, arguments, given};
 use crate::types::{LocalFuture, ToolCall, ToolSpec, text};
-use session::{Fault, Session};
+use error::McpError;
+use questions::Questions;
+use session::Session;
+use wire::{CallResult, Content, Listed};
 
 pub const TOOLS: &[Tool] = &[FINDER];
 
@@ -113,7 +121,8 @@ impl ToolRequest for Find {
         let (name, server) = found.ok_or_else(|| format!("`server` must be one of: {}.", names.join(", ")))?;
         let query = given(&self.query).or(given(&self.tool)).unwrap_or_default().to_owned();
         Ok(Plan::look(with_refusals(call, name, async move {
-            let mut tools = catalogue::read(name, &exchange(call, name, server, None).await?);
+            let work = async |session: &mut Session| list(call, name, server, session).await;
+            let mut tools = catalogue::read(name, &with_session(call, (name, server), None, work).await?);
             tools.retain(|tool| call.policy.may_borrow(&tool.name));
             Ok(catalogue::show(tools, &query, call.room.saturating_sub(fence::OVERHEAD)))
         })))
@@ -123,15 +132,20 @@ impl ToolRequest for Find {
 fn use_tool<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     let (name, server, tool) = server_of(call.settings, call.name).ok_or("There is no such server.")?;
     Ok(Plan::change(with_refusals(call, name, async move {
-        report(call, &exchange(call, name, server, Some(tool)).await?).await
+        let questions = Questions::during(call);
+        let work = async |session: &mut Session| match repaired(call, session, tool).await {
+            Ok(arguments) => session.call(tool, &arguments, &questions).await.map(Ok),
+            Err(refusal) => Ok(Err(refusal)),
+        };
+        let result = with_session(call, (name, server), Some(&questions), work).await??;
+        report(call, result, questions.unanswered.take()).await
     })))
 }
 
 /// The call's arguments, with slips repaired by the tool's own schema. That is known only once its server runs, so the
 /// hooks are shown the call again if it has changed.
 async fn repaired(call: &Call<'_>, session: &Session, tool: &str) -> Result<Value, Failure> {
-    let schema = session.schemas.get(tool).and_then(|schema| serde_json::from_str(schema).ok());
-    match schema.and_then(|schema| Schema::of_json(&schema).repair(call.arguments.clone()).ok()) {
+    match session.schema(tool).and_then(|schema| Schema::of_json(&schema).repair(call.arguments.clone()).ok()) {
         Some(repaired) if repaired != call.arguments => {
             call.tools.hooks.before_tool(call.caller, call.name, &repaired).await?;
             Ok(repaired)
@@ -151,11 +165,16 @@ async fn with_refusals(call: &Call<'_>, name: &str, work: impl Future<Output = O
     outcome
 }
 
-/// The result of calling the tool `request`, or without one the list of tools. The session is out of its slot meanwhile, so a failure, a
-/// time-out or `/stop` ends the server, and the next call starts a new one.
-async fn exchange(call: &Call<'_>, name: &str, server: &McpServer, request: Option<&str>) -> Result<Value, Failure> {
+/// The session is out of its slot during `work`, so a failure, a time-out or `/stop` ends the server, and the next call
+/// starts a new one. A tool's call has `questions`.
+async fn with_session<T>(
+    call: &Call<'_>,
+    (name, server): (&str, &McpServer),
+    questions: Option<&Questions<'_>>,
+    work: impl AsyncFn(&mut Session) -> Result<T, McpError>,
+) -> Result<T, Failure> {
     let state = call.tools.servers.get(name);
-    let work = async {
+    let mut attempts = Box::pin(async {
         let mut lease = state.slot.lease(server.idle).await;
         loop {
             let kept = lease.held.take().filter(|session| session.transport == server.transport);
@@ -165,67 +184,72 @@ async fn exchange(call: &Call<'_>, name: &str, server: &McpServer, request: Opti
                 None => Session::open(call, name, server, state.clone()).await?,
             };
             let outcome = async {
-                let mut answer = Value::Null;
-                if is_new || request.is_none() {
-                    answer = session.list().await?;
-                    catalogue::remember(&call.tools.store, name, server, &answer);
-                    let tools = answer.as_array().into_iter().flatten();
-                    let schema =
-                        |tool: &Value| Some((tool["name"].as_str()?.to_owned(), tool["inputSchema"].to_string()));
-                    session.schemas = tools.filter_map(schema).collect();
+                if is_new && questions.is_some() {
+                    list(call, name, server, &mut session).await?;
                 }
-                let Some(tool) = request else { return Ok(Ok(answer)) };
-                match repaired(call, &session, tool).await {
-                    Ok(arguments) => {
-                        session.request("tools/call", json!({"name": tool, "arguments": arguments})).await.map(Ok)
-                    }
-                    Err(refusal) => Ok(Err(refusal)),
-                }
+                work(&mut session).await
             };
             let outcome = outcome.await;
             match outcome {
-                Err(Fault::Forgotten) if !is_new => continue,
-                Ok(_) | Err(Fault::Rejected(_)) => *lease.held = Some(session),
+                Err(McpError::SessionLost) if !is_new => continue,
+                Ok(_) | Err(McpError::Rejected(_) | McpError::InvalidHeaders) => *lease.held = Some(session),
                 Err(_) => {}
             }
             return outcome;
         }
-    };
-    let outcome = tokio::time::timeout(server.timeout, work).await;
-    let doubt = if request.is_some() { " The call may have taken effect." } else { "" };
-    let room = call.room.saturating_sub(fence::OVERHEAD);
-    match outcome {
-        Ok(Ok(answer)) => answer,
-        Ok(Err(Fault::Rejected(why))) => Err(format!("{name} refused:\n{}", fence::untrusted(&why, room)).into()),
-        Ok(Err(fault)) => {
-            let why = fault.to_string();
-            tracing::warn!(server = name, why = text::line(&why, 1000), "an MCP server failed");
-            Err(format!("The server {name} failed.{doubt}\n{}", fence::untrusted(&why, room)).into())
+    });
+    let doubt = if questions.is_some() { " The call may have taken effect." } else { "" };
+    loop {
+        match tokio::time::timeout(server.timeout, &mut attempts).await {
+            Ok(outcome) => return outcome.map_err(|error| explain(call, name, &error, doubt).into()),
+            Err(_) if questions.is_some_and(Questions::took_time) => {}
+            Err(_) => {
+                return Err(Failure::TimedOut(format!(
+                    "{name} did not answer in {} s.{doubt}",
+                    server.timeout.as_secs()
+                )));
+            }
         }
-        Err(_) => Err(Failure::TimedOut(format!("{name} did not answer in {} s.{doubt}", server.timeout.as_secs()))),
     }
 }
 
-async fn report(call: &Call<'_>, result: &Value) -> Outcome {
-    if result["resultType"] == "input_required" {
-        return Err("The server wants more input from the user, in a way that peaclaw does not support.".into());
+async fn list(call: &Call<'_>, name: &str, server: &McpServer, session: &mut Session) -> Result<Vec<Listed>, McpError> {
+    session.list().await.inspect(|tools| catalogue::remember(&call.tools.store, name, server, tools))
+}
+
+fn explain(call: &Call<'_>, name: &str, error: &McpError, doubt: &str) -> String {
+    let why = fence::untrusted(&error.to_string(), call.room.saturating_sub(fence::OVERHEAD));
+    match error {
+        McpError::Rejected(_) => format!("{name} refused:\n{why}"),
+        McpError::SignInWanted { command } => format!(
+            "{name} wants a sign-in. Tell the owner to send this in a private chat: {command}\n\
+             Does it take a key instead? Check its `token` or `headers`."
+        ),
+        McpError::Forbidden | McpError::InvalidHeaders => format!("{name} was not used: {error}."),
+        _ => {
+            tracing::warn!(server = name, why = text::line(&error.to_string(), 1000), "an MCP server failed");
+            format!("The server {name} failed.{doubt}\n{why}")
+        }
     }
+}
+
+async fn report(call: &Call<'_>, result: CallResult, unanswered: Option<String>) -> Outcome {
     let mut parts = Vec::new();
-    for item in result["content"].as_array().into_iter().flatten() {
-        let item = item.get("resource").unwrap_or(item);
-        let field = |name: &str| item[name].as_str();
-        parts.push(match (field("text"), field("data").or(field("blob"))) {
-            (Some(text), _) => text.to_owned(),
-            (_, Some(data)) => {
-                let saved = resident::capture(call, field("mimeType").unwrap_or_default(), data).await;
+    for item in result.content.into_iter().flatten() {
+        let mut content: Content = serde_json::from_str(item.get()).unwrap_or_default();
+        parts.push(match content.resource.take().map_or(content, |inner| *inner) {
+            Content { text: Some(text), .. } => text,
+            Content { data: Some(data), mime_type, .. } => {
+                let saved = resident::capture(call, &mime_type.unwrap_or_default(), &data).await;
                 format!("[{}]", super::gate::describe(&saved))
             }
-            _ => item.to_string(),
+            _ => item.get().to_owned(),
         });
     }
     if parts.is_empty() {
-        parts.push(result.get("structuredContent").map_or("[no output]".to_owned(), Value::to_string));
+        parts.push(result.structured_content.map_or("[no output]".to_owned(), |json| json.get().to_owned()));
     }
+    parts.extend(unanswered.map(|question| format!("[It asked this, and got no answer: {question}]")));
     let text = fence::untrusted(&parts.join("\n"), call.room.saturating_sub(fence::OVERHEAD));
-    if result["isError"] == true { Err(text.into()) } else { Ok(text) }
+    if result.is_error == Some(true) { Err(text.into()) } else { Ok(text) }
 }

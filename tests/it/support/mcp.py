@@ -28,6 +28,10 @@ def use(name: str, arguments: Any) -> str:
         time.sleep(600)
     if name == "flood":
         return "x" * 5_000_000
+    if name == "ask":
+        form = {"type": "object", "properties": arguments, "required": list(arguments)}
+        say(id="theirs", method="elicitation/create", params={"message": "Empty the bin?", "requestedSchema": form})
+        return json.dumps(json.loads(input())["result"])
     say(id="theirs", method="sampling/createMessage")
     return f"{name} {json.dumps(arguments)} {json.loads(input())['error']['message']} in {RUN}"
 

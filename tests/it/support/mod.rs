@@ -11,6 +11,7 @@
 mod fault;
 mod form;
 mod html;
+mod issuer;
 mod kernel;
 mod model;
 mod pty;
@@ -24,6 +25,7 @@ mod wait;
 
 pub use fault::Fault;
 pub use form::{Upload, read_form};
+pub use issuer::Issuer;
 pub use kernel::{Kernel, again_as_ordinary_user, in_own_namespaces, installed, ip};
 pub use model::{Model, Reply, pong};
 pub use pty::Pty;
