@@ -66,6 +66,23 @@ fn a_backup_of_a_running_gateway_restores_all_but_its_secrets_and_the_work_in_ha
 }
 
 #[test]
+fn a_backup_that_was_packed_again_restores_in_each_format_of_tar() {
+    let rig = Rig::new();
+    // Over 100 bytes, which ustar cuts in two and the others put in a header of their own.
+    let deep = format!("{}é note.md", "a-long-folder-name/".repeat(8));
+    rig.write(&deep, "deep");
+    symlink("../x", rig.workspace().join("link")).unwrap();
+    rig.cli(&["backup", "create", "--output", "ours"]).ok();
+    shell(&rig, "mkdir x; tar xzf ours -C x");
+    for format in ["ustar", "pax", "gnu"] {
+        shell(&rig, &format!("tar czf again -H {format} -C x manifest.json records state; rm -r state"));
+        rig.cli(&["backup", "restore", "again"]).ok();
+        assert_eq!(rig.read(&deep).as_deref(), Some("deep"), "{format}");
+        assert_eq!(fs::read_link(rig.workspace().join("link")).unwrap().to_str(), Some("../x"));
+    }
+}
+
+#[test]
 fn a_bad_backup_changes_nothing_and_force_deletes_nothing() {
     let rig = Rig::new();
     rig.write("note.md", "old");

@@ -126,6 +126,7 @@ impl Archive {
                 (None, _) => return Err(damaged()),
                 (Some(found), Some(SETTINGS)) => found.settings = Some(read_text(content)?),
                 (Some(found), Some(RECORDS)) => (found.records, has_records) = (each(Part::Records, content)?, true),
+                (Some(_), _) if name == Path::new(STATE) && matches!(member, Member::Folder) => {}
                 (Some(found), _) => found.files += each(Part::State(place(name, &member)?, member), content)?,
             }
             Ok(())
