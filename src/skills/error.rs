@@ -36,6 +36,8 @@ pub enum ManifestError {
     TooLarge,
     #[error("it must begin with front matter between two `---` lines")]
     NoFrontMatter,
+    #[error("{}", crate::types::text::GARBLED)]
+    Encoding,
     #[error("its front matter must end with a `---` line, within 32 KB")]
     Unclosed,
     #[error("its front matter needs a `description:`")]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ManifestError, yaml};
+use super::{ManifestError, json5, yaml};
 use crate::types::text;
 
 #[derive(Debug, Serialize)]
@@ -59,7 +59,7 @@ impl Manifest {
             .trim_start()
             .strip_prefix("---")
             .and_then(|rest| rest.split_once('\n'))
-            .ok_or(ManifestError::NoFrontMatter)?;
+            .ok_or(if file.contains('\0') { ManifestError::Encoding } else { ManifestError::NoFrontMatter })?;
         let (block, _) = rest.split_once("\n---").ok_or(ManifestError::Unclosed)?;
         let front = Front { block, whole: yaml::parse(block) };
         let metadata = front.metadata();
@@ -85,7 +85,7 @@ impl Manifest {
             protected,
             gates: Gates {
                 os: list(&own["os"]),
-                always: own["always"].as_str().and_then(flag).unwrap_or(false),
+                always: own["always"] == true || own["always"].as_str().and_then(flag) == Some(true),
                 bins: list(&requires["bins"]),
                 any_bins: list(&requires["anyBins"]),
                 env: list(&requires["env"]),
@@ -134,20 +134,15 @@ impl Front<'_> {
         Some(text.trim().to_owned()).filter(|text| !text.is_empty())
     }
 
-    /// `None` if it is there and unreadable. JSON5 is flow YAML, but for its comments, tabs and tight colons.
+    /// `None` if it is there and unreadable. It is JSON5, quoted or not, or else YAML.
     fn metadata(&self) -> Option<Value> {
-        let json5 = match (self.value("metadata"), self.raw("metadata")) {
-            (Some(Value::String(quoted)), _) => quoted,
-            (_, Some(raw)) if raw.trim_start().starts_with('{') => raw,
-            (None, None) => return Some(Value::Null),
-            (block, _) => return block,
-        };
-        let lines: Vec<_> = json5.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-        let mut flow = lines.join("\n").replace('\t', "  ");
-        for start in ["{", "[", "'", "\"", "true", "false"] {
-            flow = flow.replace(&format!(":{start}"), &format!(": {start}"));
+        let object = |text: &str| json5::parse(text).ok().or_else(|| yaml::parse(text)).filter(Value::is_object);
+        match (self.value("metadata"), self.raw("metadata")) {
+            (Some(Value::String(quoted)), _) => object(&quoted),
+            (_, Some(raw)) if raw.trim_start().starts_with('{') => object(&raw),
+            (None, None) => Some(Value::Null),
+            (block, _) => block,
         }
-        yaml::parse(&flow).filter(Value::is_object)
     }
 }
 

@@ -12,6 +12,7 @@ pub mod fuzz;
 mod gates;
 pub mod hub;
 pub mod install;
+pub mod json5;
 mod manifest;
 mod protected_script;
 mod report;

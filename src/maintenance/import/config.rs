@@ -32,7 +32,7 @@ pub struct Config {
 
 impl Config {
     pub fn read(home: &Path, report: &mut Report) -> Result<Self, ImportError> {
-        let file = ["openclaw.json", "clawdbot.json"].iter().map(|name| home.join(name)).find(|file| file.exists());
+        let file = Some(home.join("openclaw.json")).filter(|file| file.exists());
         let file = file.ok_or_else(|| ImportError::NoSettings(home.to_owned()))?;
         let mut json = included(&file, 0, &mut 0)?;
         let mut variables = BTreeMap::new();

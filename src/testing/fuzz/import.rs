@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use super::config::{self, Config};
 use super::history::Tree;
-use super::{Home, Report, json5};
+use super::{Home, Report};
 use crate::types::fuzz::{Check, text};
 use crate::types::{Address, ChannelId, MAIN_AGENT};
 
@@ -14,11 +14,6 @@ const TRANSCRIPT: &[u8] = br#"{"type":"message","id":"a","parentId":null,"messag
 "#;
 
 pub const CHECKS: &[Check] = &[
-    Check {
-        name: "json5",
-        run: relaxed_json,
-        samples: &[br#"{"a": [1, -2.5e3, null], "b": {"c": "\"\u00e9\/"}}"#, b"// a\n{b: 'c\\x41', /* d */ e: [+.5, 0xF,],}"],
-    },
     Check { name: "import-history", run: history, samples: &[TRANSCRIPT] },
     Check { name: "import-variables", run: variables, samples: &[b"export FUZZ_A='b c' # d\nx${FUZZ_A}$${E}${f}"] },
     Check {
@@ -30,17 +25,6 @@ pub const CHECKS: &[Check] = &[
         ],
     },
 ];
-
-/// JSON is JSON5, and a comment changes nothing.
-fn relaxed_json(bytes: &[u8]) -> Option<()> {
-    let text = text(bytes);
-    let value = json5::parse(&text).ok();
-    if let Ok(strict) = serde_json::from_str::<Value>(&text) {
-        assert_eq!(value, Some(strict));
-    }
-    assert_eq!(json5::parse(&format!("/* ' */ // \"\n{text}")).ok(), value);
-    value.map(drop)
-}
 
 fn history(bytes: &[u8]) -> Option<()> {
     let mut tree = Tree::default();
