@@ -13,6 +13,7 @@ mod failure;
 pub mod fence;
 mod files;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/tools.rs"]
 pub mod fuzz;
 mod gate;
 pub mod hooks;
