@@ -3,6 +3,7 @@
 mod age;
 mod drive;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/backup.rs"]
 pub mod fuzz;
 mod pack;
 mod tar;
