@@ -2,46 +2,62 @@
    never runs are kept together, where they take no memory. A name that has gone out of date only loses that. */
 SECTIONS { .text.rare : { *(
   .text.*10AsyncWrite*
+  .text.*10Background*
   .text.*10Compaction*
+  .text.*10ExitStatus*
   .text.*10FusedChild*
+  .text.*10Infallible*
+  .text.*10PipeReader*
   .text.*10Serializer*2w_*
   .text.*10ServerName*11make_hasher*
+  .text.*10SetupError*
+  .text.*10SkillError*
   .text.*10SocketAddr*3fmt*
   .text.*10UnixStream*7peaclaw*
   .text.*10VecVisitor*
+  .text.*10accept_all*7_*
   .text.*10after_tool*
+  .text.*10algorithms*
   .text.*10arithmetic*10montgomery*17limbs_square_mont*
+  .text.*10arithmetic*4mont*
   .text.*10async_read*
   .text.*10btree_base*11LeafMutator*6remove*
   .text.*10btree_base*13BranchBuilder*11build_split*
   .text.*10btree_base*16OwnedEntryBuffer*
+  .text.*10collection*
   .text.*10curve25519*
   .text.*10filter_map*3h_*
   .text.*10in_dst_utc*
+  .text.*10join_album*
   .text.*10make_error*
   .text.*10namespaces*
-  .text.*10neighbours*
   .text.*10next_to_go*
   .text.*10of_program*
-  .text.*10page_store*20hash128_large_avx512*
   .text.*10page_store*20layout_from_file_len*
   .text.*10page_store*21flush_lowest_priority*
   .text.*10read_exact*
-  .text.*10serde_core*1o*
+  .text.*10read_field*
+  .text.*10say_to_all*
+  .text.*10serde_core*1t*
+  .text.*10serde_core*1x*
   .text.*10serde_core*2R_*
-  .text.*10serde_core*3map*
+  .text.*10serde_core*7gateway*
   .text.*10serde_json*14JsonUnexpected*
+  .text.*10serde_json*14parse_exponent*
+  .text.*10serde_json*15MapDeserializer*
   .text.*10serde_json*15PrettyFormatter*
-  .text.*10serde_json*1Z*
   .text.*10serde_json*5types*
   .text.*10serde_json*6config*
   .text.*10serde_json*6remove*
+  .text.*10serde_json*8IntoIter*
   .text.*10serde_json*9ErrorCode*
-  .text.*10serde_json*9PartialEq*
+  .text.*10serde_json*9write_f32*
+  .text.*10simple_dns*
   .text.*10start_turn*
+  .text.*10succession*4save*
   .text.*10table_tree*12TableTreeMut*15relocate_tables*
   .text.*10table_tree*13compact_pages*
-  .text.*10transcript*8sessions*
+  .text.*10transcript*4text*
   .text.*10tree_store*11last_helper*
   .text.*10tree_store*14multimap_btree*
   .text.*10tree_store*15relocate_helper*
@@ -49,36 +65,53 @@ SECTIONS { .text.rare : { *(
   .text.*10tree_store*21step_to_adjacent_leaf*
   .text.*10tree_store*23finalize_branch_builder*
   .text.*10tree_store*27apply_child_deletion_result*
+  .text.*10url_origin*
+  .text.*10with_names*
+  .text.*10write_ipv6*
   .text.*11CommonState*22start_encryption_tls12*
-  .text.*11DecodeError*4core*
+  .text.*11DecodeError*3fmt*
+  .text.*11HeaderValue*11tungstenite*
+  .text.*11HourlyCount*
   .text.*11KeyProvider*
   .text.*11LeafBuilder*12transactions*
   .text.*11LessSafeKey*
+  .text.*11PhantomData*4Item*
+  .text.*11ToolRequest*4plan*8_*
+  .text.*11VacantEntry*3Vec*
   .text.*11acknowledge*
+  .text.*11before_tool*
   .text.*11collections*12clap_builder*
   .text.*11collections*16BalancingContext*
-  .text.*11collections*1W*
-  .text.*11collections*1n*
   .text.*11collections*31fix_node_and_affected_ancestors*
   .text.*11collections*38_*
+  .text.*11collections*4send*
   .text.*11collections*5Immut*
   .text.*11collections*6Wanted*
-  .text.*11collections*7channel*
-  .text.*11collections*7instant*
-  .text.*11collections*8BTreeSet*
-  .text.*11core_detect*
+  .text.*11collections*8ModelRef*
   .text.*11delete_from*
-  .text.*11encoding_rs*
+  .text.*11encoding_rs*14VariantDecoder*
+  .text.*11encoding_rs*24for_label_no_replacement*
+  .text.*11encoding_rs*7Decoder*
   .text.*11kernel_copy*
+  .text.*11keys_naming*
   .text.*11line_buffer*
-  .text.*11make_backup*
+  .text.*11maintenance*11Deserialize*
+  .text.*11maintenance*4tree*
+  .text.*11maintenance*6Review*
+  .text.*11maintenance*6backup*
+  .text.*11maintenance*6review*
   .text.*11miniz_oxide*7deflate*
-  .text.*11note_wanted*
+  .text.*11model_names*
+  .text.*11permissions*
   .text.*11resolve_tag*
   .text.*11scan_entity*
   .text.*11server_name*7DnsName*
+  .text.*11sessions_of*
+  .text.*11specialized*14calculate_avx2*
+  .text.*11specialized*9calculate*
+  .text.*11substitutes*
+  .text.*11suggestions*
   .text.*11tell_missed*
-  .text.*11terminal_in*
   .text.*11toml_parser*14decode_invalid*
   .text.*11toml_parser*18decode_zero_prefix*
   .text.*11toml_parser*20ensure_radixed_value*
@@ -88,10 +121,11 @@ SECTIONS { .text.rare : { *(
   .text.*11toml_parser*22decode_ml_basic_string*
   .text.*11toml_parser*24decode_ml_literal_string*
   .text.*11toml_parser*5error*
-  .text.*12ArgPredicate*
-  .text.*12Conversation*12window_start*
+  .text.*11tungstenite*8protocol*
+  .text.*11with_secret*
   .text.*12Conversation*4core*
-  .text.*12GenericShunt*
+  .text.*12Deserializer*6String*
+  .text.*12PushReceiver*
   .text.*12become_shell*
   .text.*12clap_builder*14write_help_err*
   .text.*12clap_builder*15BoolValueParser*
@@ -100,12 +134,14 @@ SECTIONS { .text.rare : { *(
   .text.*12clap_builder*20write_usage_no_title*
   .text.*12clap_builder*25__build_bin_names_interna*
   .text.*12clap_builder*3fmt*
+  .text.*12clap_builder*3map*
   .text.*12clap_builder*5Error*
   .text.*12clap_builder*6format*
-  .text.*12connect_addr*
   .text.*12fetch_anchor*
   .text.*12format_group*
   .text.*12inline_table*
+  .text.*12model_choice*13ModelQuestion*
+  .text.*12model_choice*6others*
   .text.*12osa_distance*
   .text.*12put_in_force*
   .text.*12sharded_slab*
@@ -114,36 +150,41 @@ SECTIONS { .text.rare : { *(
   .text.*12tokio_rustls*
   .text.*12transactions*13delete_helper*
   .text.*12unicode_data*
+  .text.*12with_choices*
+  .text.*13ArgumentError*
+  .text.*13BootPartition*
+  .text.*13CronArguments*7request*
   .text.*13FlattenCompat*4fold*
-  .text.*13FlattenCompat*7Flatten*
   .text.*13OccupiedEntry*1S*
   .text.*13OccupiedEntry*1T*
   .text.*13OccupiedEntry*2c_*
   .text.*13OccupiedEntry*7peaclaw*
+  .text.*13PayloadFields*7payload*
   .text.*13RawTableInner*15rehash_in_place*
   .text.*13connects_like*
+  .text.*13data_encoding*2_*
+  .text.*13data_encoding*8Encoding*
+  .text.*13find_raw_avx2*
   .text.*13handle_inline*
   .text.*13help_template*
-  .text.*13is_remembered*
-  .text.*13lost_standing*
-  .text.*13prompt_owners*
-  .text.*13revoke_permit*
+  .text.*13meet_stranger*
+  .text.*13parse_decimal*
+  .text.*13put_to_owners*
   .text.*13saphyr_parser*15register_anchor*
   .text.*13saphyr_parser*15scan_tag_handle*
   .text.*13saphyr_parser*18fetch_block_scalar*
   .text.*13saphyr_parser*20block_sequence_entry*
+  .text.*13session_tools*
   .text.*13times_damaged*
   .text.*13unicode_width*
-  .text.*13with_refusals*
   .text.*14BorrowedWriter*
   .text.*14GeneralPurpose*
-  .text.*14ask_the_system*
-  .text.*14backup_history*
-  .text.*14commit_watched*
+  .text.*14SettingsEditor*5adopt*
+  .text.*14encoding_rs_io*
   .text.*14http_body_util*
-  .text.*14implementation*
-  .text.*14list_approvals*
   .text.*14make_code_span*
+  .text.*14parse_ipv6addr*
+  .text.*14parse_relative*
   .text.*14pulldown_cmark*15scan_table_head*
   .text.*14pulldown_cmark*19handle_inline_pass1*
   .text.*14pulldown_cmark*20scan_link_label_rest*
@@ -151,13 +192,13 @@ SECTIONS { .text.rare : { *(
   .text.*14pulldown_cmark*21scan_html_block_inner*
   .text.*14pulldown_cmark*3fmt*
   .text.*14pulldown_cmark*41extract_and_parse_heading_attribute_block*
-  .text.*14pulldown_cmark*8unescape*
   .text.*14read_buf_exact*
   .text.*14small_c_string*24run_with_cstr_allocating*
   .text.*14syntax_problem*
   .text.*15SplitWhitespace*
   .text.*15compression_for*
   .text.*15extract_secrets*
+  .text.*15form_urlencoded*
   .text.*15match_arg_error*
   .text.*15remove_dir_impl*24remove_dir_all_recursive*
   .text.*15runs_unconfined*
@@ -166,26 +207,27 @@ SECTIONS { .text.rare : { *(
   .text.*16EchConfigPayload*5Codec*
   .text.*16ServerExtensions*6encode*
   .text.*16likely_state_dir*
-  .text.*16percent_encoding*
+  .text.*16parse_opaque_cow*
   .text.*16tracing_journald*
   .text.*17DistinguishedName*5Codec*
-  .text.*17join_generic_copy*12clap_builder*
+  .text.*17chacha20_poly1305*
+  .text.*17peek_invalid_type*7peaclaw*
   .text.*18ServerSessionValue*
-  .text.*18SpecFromIterNested*7peaclaw*
   .text.*18compare_components*
-  .text.*18take_terminal_mail*
   .text.*19SerializedSavepoint*9_*
   .text.*19default_read_to_end*3net*
+  .text.*19default_read_to_end*4Read*
   .text.*19slice_error_fail_rt*
+  .text.*1_*4File*
   .text.*1_*5Layer*
-  .text.*1_*7Verdict*
   .text.*20RangedI64ValueParser*9parse_ref*
   .text.*20parse_posix_datetime*
   .text.*20unicode_segmentation*
   .text.*21CompressionCacheEntry*
-  .text.*21SavepointRegistration*1c*
+  .text.*21after_punycode_decode*
   .text.*21p256_elem_inv_squared*
   .text.*21sha1_block_data_order*
+  .text.*21unicode_normalization*
   .text.*22chacha20_poly1305_open*
   .text.*22chacha20_poly1305_seal*
   .text.*22export_keying_material*
@@ -199,13 +241,12 @@ SECTIONS { .text.rare : { *(
   .text.*24with_nix_path_allocating*
   .text.*27ExpectCompressedCertificate*
   .text.*27HelloRetryRequestExtensions*
-  .text.*2KV*7peaclaw*
+  .text.*2Tx*9Approvals*
   .text.*2de*3fmt*
-  .text.*2de*9SliceRead*
+  .text.*2de*3std*
   .text.*2ec*7signing*
   .text.*2h1*6Server*
   .text.*2h1*6decode*
-  .text.*2h_*6traits*
   .text.*2io*14read_to_string*
   .text.*2io*6Cursor*
   .text.*2io*7process*
@@ -214,67 +255,81 @@ SECTIONS { .text.rare : { *(
   .text.*2tz*3fmt*
   .text.*31CertificateCompressionAlgorithm*
   .text.*3Buf*7peaclaw*
+  .text.*3Crc*
   .text.*3Job*7advance*
-  .text.*3Mut*4port*
+  .text.*3Mut*5tools*
   .text.*3Mut*6Action*
+  .text.*3Mut*7Instant*
+  .text.*3Vec*12deserializer*
   .text.*3Vec*9wrap_copy*
-  .text.*3all*7gateway*
+  .text.*3api*10Connection*
+  .text.*3api*11Deserialize*
+  .text.*3api*3Arc*
   .text.*3api*3run*
   .text.*3api*3tls*
+  .text.*3api*4chat*
+  .text.*3api*4http*
   .text.*3api*5Visit*
+  .text.*3api*6_*
   .text.*3api*6events*
+  .text.*3api*6openai*
   .text.*3api*7methods*
-  .text.*3app*
+  .text.*3b_E*
   .text.*3cli*3job*
   .text.*3cli*3put*
-  .text.*3cli*4link*
+  .text.*3cli*4chat*
+  .text.*3cli*4core*
   .text.*3cli*4node*
-  .text.*3cli*4open*
-  .text.*3cli*5audit*
-  .text.*3cli*6Helper*
   .text.*3cli*6System*
   .text.*3cli*6backup*
-  .text.*3cli*7Gateway*
+  .text.*3cli*6editor*
   .text.*3cli*7_*
-  .text.*3cli*7matches*
   .text.*3cli*8terminal*
   .text.*3cli*9parse_ref*
-  .text.*3crc*
-  .text.*3crl*
+  .text.*3cmp*7Reverse*
   .text.*3ech*
   .text.*3ffi*1d*
-  .text.*3fit*
+  .text.*3fmt*3net*
   .text.*3fmt*3num*4__fm*
   .text.*3fmt*5float*
+  .text.*3fmt*6Parser*
   .text.*3fmt*6rustls*
   .text.*3fmt*8LowerHex*
   .text.*3fmt*8UpperHex*
   .text.*3fmt*8builders*
   .text.*3gcm*5clmul*
-  .text.*3get*5Today*
   .text.*3get*5nodes*
   .text.*3hub*
   .text.*3irc*
   .text.*3map*7FlatMap*
+  .text.*3map*8try_grow*
   .text.*3mcp*3get*
-  .text.*3mcp*4find*
   .text.*3mcp*7session*
+  .text.*3mcp*8exchange*
+  .text.*3mcp*8use_tool*
   .text.*3mcp*9catalogue*
+  .text.*3net*3url*
   .text.*3net*4form*
   .text.*3net*6Stream*
   .text.*3net*6frames*
   .text.*3net*6pinned*
+  .text.*3net*6vtable*
   .text.*3net*7spliced*
   .text.*3net*9websocket*
   .text.*3nix*5linux*
   .text.*3nix*7convert*
+  .text.*3num*5isqrt*
   .text.*3num*6bignum*
   .text.*3num*7dec2flt*
   .text.*3num*7flt2dec*
-  .text.*3ops*3fmt*
-  .text.*3pdf*
+  .text.*3pax*
+  .text.*3pdf*5Tools*
   .text.*3put*3Job*
+  .text.*3rng*
+  .text.*3rpc*
   .text.*3rsa*
+  .text.*3run*6vtable*
+  .text.*3set*1f*
   .text.*3std*10PartialOrd*
   .text.*3std*4mpmc*
   .text.*3std*7do_exec*
@@ -284,228 +339,243 @@ SECTIONS { .text.rare : { *(
   .text.*3str*7replace*10serde_json*
   .text.*3str*7replace*12clap_builder*
   .text.*3sys*6waitid*
-  .text.*3tcp*3new*
+  .text.*3tar*5entry*
+  .text.*3tar*6header*
   .text.*3tty*
-  .text.*3vec*6values*
+  .text.*3url*10parse_file*
+  .text.*3web*11ToolRequest*
+  .text.*3web*4body*
+  .text.*3web*4html*
+  .text.*3web*4page*
+  .text.*3web*6follow*
+  .text.*3web*8markdown*
   .text.*40ExpectCertificateOrCompressedCertificate*
   .text.*49ExpectCertificateOrCompressedCertificateOrCertReq*
   .text.*4File*8complain*
   .text.*4File*9rustyline*
-  .text.*4Jobs*
-  .text.*4Kind*3fmt*
+  .text.*4Kind*1I*
   .text.*4Peer*1d*
   .text.*4Pipe*
-  .text.*4Rate*
-  .text.*4Take*4Read*
+  .text.*4Step*
   .text.*4Time*
+  .text.*4Turn*8end_call*
   .text.*4Turn*8steering*
+  .text.*4_E4p*
   .text.*4aead*8fallback*
-  .text.*4call*4list*
+  .text.*4arch*9find_sse2*
   .text.*4call*5delta*
-  .text.*4care*4tree*
-  .text.*4care*6backup*
-  .text.*4care*6review*
-  .text.*4care*9appliance*
-  .text.*4chat*
   .text.*4core*16TypedValueParser*
+  .text.*4core*2v_*
+  .text.*4core*3crl*
   .text.*4core*3log*
+  .text.*4core*4idna*
+  .text.*4core*5audit*
+  .text.*4core*5event*
+  .text.*4core*6ollama*
   .text.*4core*7entries*
-  .text.*4core*7history*
+  .text.*4core*8Internal*
+  .text.*4core*9SliceRead*
+  .text.*4core*9appliance*
   .text.*4core*9enumerate*
   .text.*4core*9panicking*
   .text.*4date*11checked_add*
-  .text.*4dial*7resolve*
-  .text.*4draw*
+  .text.*4exec*5shown*
   .text.*4file*3new*
-  .text.*4file*6Reader*
-  .text.*4fire*7Gateway*8announce*
+  .text.*4fire*8announce*
   .text.*4gate*
   .text.*4host*5drain*
   .text.*4http*5hyper*
   .text.*4http*6status*
+  .text.*4http*8Endpoint*
+  .text.*4into*4next*
+  .text.*4iter*5Range*
   .text.*4iter*5hyper*
   .text.*4iter*6Parser*
-  .text.*4iter*7convert*
   .text.*4iter*7session*
   .text.*4jaro*
   .text.*4jiff*11checked_add*
   .text.*4jiff*5Debug*
-  .text.*4jobs*4jobs*
-  .text.*4jobs*4show*
-  .text.*4jobs*4turn*
-  .text.*4jobs*5watch*
-  .text.*4jobs*6Agenda*
-  .text.*4jobs*8commands*
+  .text.*4jobs*
   .text.*4keep*
   .text.*4keys*8KeyEvent*
-  .text.*4lane*9call_tool*
-  .text.*4logs*
+  .text.*4kill*
+  .text.*4link*
+  .text.*4next*1R*
+  .text.*4next*2Q_*
   .text.*4node*10PageNumber*
   .text.*4node*10SkillEntry*
   .text.*4node*12FastHasher64*
   .text.*4node*3mcp*
   .text.*4node*4Peer*
+  .text.*4node*4port*
   .text.*4node*5Agent*
-  .text.*4node*5tools*
   .text.*4node*6retain*
+  .text.*4note*
   .text.*4page*4tabs*
   .text.*4page*5focus*
   .text.*4page*5press*
+  .text.*4page*5query*
   .text.*4page*8location*
-  .text.*4plan*3ops*
   .text.*4pool*9wrap_copy*
-  .text.*4port*5alloc*
-  .text.*4port*6openai*
-  .text.*4port*6outlet*
-  .text.*4port*7Gateway*
-  .text.*4read*9SeqAccess*
+  .text.*4port*5views*
+  .text.*4port*6caller*
   .text.*4redb*3fmt*
   .text.*4redb*8Internal*
+  .text.*4rich*4Node*
+  .text.*4rich*5words*
   .text.*4ring*4quic*
   .text.*4ring*5pkcs8*
-  .text.*4save*
-  .text.*4scan*7gateway*
+  .text.*4scan*5links*
   .text.*4send*7peaclaw*
+  .text.*4sha1*
   .text.*4sha2*
   .text.*4sink*
+  .text.*4sort*17_*
   .text.*4sort*1J*
   .text.*4span*
   .text.*4sse2*
   .text.*4sync*10serde_json*
-  .text.*4talk*
   .text.*4tell*8_*
   .text.*4time*3fmt*
-  .text.*4time*5tools*
+  .text.*4time*6String*
+  .text.*4turn*7Watched*
+  .text.*4turn*9call_tool*
   .text.*4undo*
   .text.*4ureq*3cmp*
   .text.*4util*6escape*
   .text.*4util*6stream*
   .text.*4wifi*
-  .text.*4wire*
   .text.*4zmij*
   .text.*5Asked*6prompt*
+  .text.*5Cache*
   .text.*5Chain*29_*
-  .text.*5Chain*7FlatMap*
   .text.*5Clone*6config*
   .text.*5Clone*7set_val*
-  .text.*5Error*2de*
+  .text.*5Debug*3fmt*7peaclaw*
   .text.*5Error*3fmt*
   .text.*5Error*4from*
+  .text.*5Error*8ToString*
+  .text.*5Frame*
   .text.*5Hooks*6notify*8_*
+  .text.*5Inbox*7rows_of*
+  .text.*5Lines*5draft*
   .text.*5Order*
   .text.*5Store*6shrink*
-  .text.*5Tools*8readable*
-  .text.*5Value*5impls*
+  .text.*5Store*7gateway*
+  .text.*5Tools*8open_for*
+  .text.*5Value*9SliceRead*
   .text.*5Write*7peaclaw*
   .text.*5Write*9_*
-  .text.*5adopt*
   .text.*5agent*6render*
   .text.*5agent*7repeats*
+  .text.*5alloc*4Into*
   .text.*5alloc*4cron*
   .text.*5alloc*5Debug*
-  .text.*5alloc*7convert*
   .text.*5apply*
-  .text.*5audit*6Review*
-  .text.*5begin*
+  .text.*5btree*1W*
   .text.*5bytes*9bytes_mut*
   .text.*5check*6skills*
+  .text.*5check*7Message*
+  .text.*5claim*4save*
+  .text.*5drain*7peaclaw*
   .text.*5edits*
   .text.*5embed*
+  .text.*5error*3ops*
+  .text.*5error*4next*
   .text.*5error*5Debug*
-  .text.*5error*9call_once*
   .text.*5error*9near_miss*
   .text.*5fault*
-  .text.*5fence*9untrusted*
-  .text.*5files*
+  .text.*5fence*
   .text.*5hooks*9HookEvent*
   .text.*5hyper*2io*
+  .text.*5hyper*3fmt*
   .text.*5hyper*4body*
   .text.*5hyper*4conn*
+  .text.*5hyper*4date*
   .text.*5hyper*5Error*
-  .text.*5hyper*6common*
   .text.*5hyper*7headers*
-  .text.*5image*
-  .text.*5inbox*11ControlFlow*
-  .text.*5inbox*7Gateway*9stop_lane*
+  .text.*5ipnet*
+  .text.*5local*1d*
+  .text.*5media*11ToolRequest*
+  .text.*5media*9_*
+  .text.*5model*3fmt*
+  .text.*5model*4list*
   .text.*5model*4task*
-  .text.*5model*8sentence*
+  .text.*5model*5FnMut*
+  .text.*5model*5after*
+  .text.*5model*5fetch*
+  .text.*5model*7amended*
+  .text.*5model*7nearest*
   .text.*5model*9from_body*
-  .text.*5nodes*4list*
   .text.*5nodes*5serve*
-  .text.*5nodes*7Gateway*
-  .text.*5offer*4plan*
   .text.*5paint*
   .text.*5panic*3fmt*
-  .text.*5patch*
+  .text.*5patch*4seek*
   .text.*5pause*
   .text.*5plain*
   .text.*5probe*
-  .text.*5queue*5queue*
   .text.*5setup*
-  .text.*5shape*
-  .text.*5shelf*9safe_name*
   .text.*5shell*
-  .text.*5sight*7amended*
   .text.*5slack*3Api*
   .text.*5slack*4send*
-  .text.*5slack*5event*
+  .text.*5slice*10SessionKey*
   .text.*5slice*6Cloned*
-  .text.*5spend*6budget*
-  .text.*5spend*6report*
+  .text.*5sse42*
+  .text.*5store*3fmt*
   .text.*5store*6Choice*
-  .text.*5store*6vtable*
+  .text.*5store*8sessions*
   .text.*5tls12*
   .text.*5tokio*7Command*
   .text.*5tokio*8telegram*
-  .text.*5tools*3Job*
-  .text.*5tools*3map*
-  .text.*5tools*3raw*
-  .text.*5tools*3web*
-  .text.*5tools*4cron*
-  .text.*5tools*4exec*
+  .text.*5tools*3fmt*
+  .text.*5tools*3run*
+  .text.*5tools*4Call*
   .text.*5tools*4hear*
+  .text.*5tools*4list*
   .text.*5tools*4send*
   .text.*5tools*5Clone*
-  .text.*5tools*5alloc*
+  .text.*5tools*5pages*
   .text.*5tools*6Action*
-  .text.*5tools*6FnOnce*
-  .text.*5tools*6action*
+  .text.*5tools*6Egress*
   .text.*5tools*6finish*
-  .text.*5tools*6memory*
   .text.*5tools*6output*
   .text.*5tools*6reader*
   .text.*5tools*7_*
-  .text.*5tools*7browser*4plan*
   .text.*5tools*7command*
-  .text.*5tools*7message*
-  .text.*5tools*7process*
   .text.*5tools*7receive*
+  .text.*5tools*8ToString*
+  .text.*5tools*8approval*
   .text.*5tools*8resident*
-  .text.*5tools*8sessions*
-  .text.*5tools*8settings*
-  .text.*5types*10serde_json*
+  .text.*5tools*9Execution*
+  .text.*5trial*
+  .text.*5types*4read*
+  .text.*5types*6Reader*
+  .text.*5types*6mended*
+  .text.*5types*6reader*
   .text.*5value*15serialize_field*
-  .text.*5value*6option*
   .text.*6Action*4with*
+  .text.*6Answer*
   .text.*6Bundle*4open*
   .text.*6Bundle*8narrowed*
   .text.*6Client*6stream*
-  .text.*6Filter*7Gateway*
+  .text.*6Cloned*9size_hint*
+  .text.*6Filter*2w_*
   .text.*6Markup*
   .text.*6Memory*3run*
   .text.*6Method*10from_bytes*
-  .text.*6Models*3ops*
   .text.*6Option*10dying_next*7peaclaw*
-  .text.*6Option*3fmt*
   .text.*6Option*6insert*7peaclaw*
-  .text.*6Option*8Internal*
-  .text.*6Status*
-  .text.*6String*5tokio*
-  .text.*6Target*
-  .text.*6Values*6String*
+  .text.*6Option*9size_hint*
+  .text.*6Outbox*4rows*
+  .text.*6Outbox*8audience*
+  .text.*6Secret*4core*
+  .text.*6String*27_*
+  .text.*6String*4sync*
+  .text.*6String*6remove*7peaclaw*
+  .text.*6access*7pairing*
   .text.*6agents*8Settings*8of_agent*
+  .text.*6assign*
   .text.*6attend*
-  .text.*6backup*7back_up*
   .text.*6blocks*
   .text.*6bridge*4core*
   .text.*6config*11fingerprint*
@@ -514,139 +584,182 @@ SECTIONS { .text.rare : { *(
   .text.*6config*4show*
   .text.*6config*5slack*
   .text.*6config*6remove*
+  .text.*6config*6signal*
   .text.*6config*7Program*
   .text.*6config*7address*
   .text.*6croner*
   .text.*6crypto*4sign*
+  .text.*6decode*10transcript*
+  .text.*6decode*5agent*
   .text.*6decode*7gateway*
+  .text.*6device*
   .text.*6doctor*9Diagnosis*
   .text.*6feishu*
+  .text.*6fields*3Job*
+  .text.*6fields*4chat*
   .text.*6flate2*3mem*
   .text.*6flate2*7peaclaw*
-  .text.*6habits*6choose*
   .text.*6header*3fmt*
   .text.*6header*6remove*
+  .text.*6health*9_*
   .text.*6import*
-  .text.*6intake*7Watched*
   .text.*6keymap*
   .text.*6listen*9_*
   .text.*6manage*
+  .text.*6marker*7Numbers*
   .text.*6matrix*
-  .text.*6memory*12conversation*
-  .text.*6memory*3Job*
+  .text.*6memory*11ToolRequest*
   .text.*6memory*5index*
-  .text.*6memory*5shelf*
   .text.*6memory*5words*
   .text.*6memory*6_*
   .text.*6memory*6search*
-  .text.*6memory*7library*
-  .text.*6offers*7Gateway*
+  .text.*6memory*7Context*
+  .text.*6ollama*11Deserialize*
   .text.*6phrase*
-  .text.*6revise*
+  .text.*6repair*
   .text.*6rustls*3fmt*
   .text.*6rustls*6server*
+  .text.*6search*9_*
+  .text.*6search*9from_json*
   .text.*6server*5serve*
+  .text.*6signal*6styles*
+  .text.*6signal*7Mention*
+  .text.*6signal*8Envelope*
   .text.*6skills*4scan*
   .text.*6skills*6report*
   .text.*6skills*7Library*8commands*
-  .text.*6string*5range*
+  .text.*6stream*4save*
+  .text.*6submit*
+  .text.*6tables*
+  .text.*6target*
   .text.*6timing*4cron*
-  .text.*6traits*2r_*
-  .text.*6update*6update*
+  .text.*6traits*1w*
+  .text.*6upload*
   .text.*6webpki*3fmt*
-  .text.*6x86_64*
   .text.*7Backlog*
+  .text.*7Backups*7back_up*
   .text.*7BufRead*7peaclaw*
-  .text.*7Channel*5check*
-  .text.*7Command*4iter*
   .text.*7Command*5Clone*
+  .text.*7Discord*
   .text.*7Encoder*
   .text.*7FlatMap*6filter*
-  .text.*7Flatten*6String*
-  .text.*7Gateway*5erase*
-  .text.*7Gateway*6status*
-  .text.*7Gateway*9note_once*
-  .text.*7Mapping*4core*
+  .text.*7FlatMap*8IntoIter*
+  .text.*7Mapping*
+  .text.*7Message*7Default*
   .text.*7Overlay*5parse*
   .text.*7Request*
   .text.*7Running*
-  .text.*7Sandbox*9_*
   .text.*7Waiting*
   .text.*7anstyle*
+  .text.*7answers*
   .text.*7approve*
   .text.*7archive*
-  .text.*7channel*4name*
-  .text.*7channel*4rest*
+  .text.*7browser*1_*
+  .text.*7channel*5event*
+  .text.*7channel*6Signal*
   .text.*7channel*6bridge*
-  .text.*7channel*7discord*
-  .text.*7collect*4iter*
-  .text.*7connect*4core*
-  .text.*7content*9_*
+  .text.*7channel*8Listener*
+  .text.*7discord*3Api*
+  .text.*7discord*8markdown*
+  .text.*7explain*
+  .text.*7flatten*5error*
   .text.*7frostem*
+  .text.*7gateway*10insert_fit*
   .text.*7gateway*11Deserialize*
-  .text.*7gateway*4Edge*
+  .text.*7gateway*3fmt*
+  .text.*7gateway*4list*
+  .text.*7gateway*4time*
+  .text.*7gateway*5erase*
+  .text.*7gateway*5model*
+  .text.*7gateway*5serve*
   .text.*7gateway*5tools*
-  .text.*7gateway*6config*
-  .text.*7gateway*6doctor*
-  .text.*7gateway*6secret*
+  .text.*7gateway*5watch*
+  .text.*7gateway*6record*
+  .text.*7gateway*6report*
   .text.*7gateway*6skills*
-  .text.*7gateway*7command*
-  .text.*7gateway*7context*
-  .text.*7gateway*7control*
-  .text.*7gateway*7pairing*
-  .text.*7gateway*8commands*6status*
-  .text.*7gateway*8sessions*
-  .text.*7gateway*9Subagents*
+  .text.*7gateway*6status*
+  .text.*7gateway*7general*
+  .text.*7gateway*7history*
+  .text.*7gateway*7message*
+  .text.*7gateway*7permits*
+  .text.*7gateway*8terminal*
+  .text.*7gateway*8webhooks*
+  .text.*7gateway*9stop_rows*
   .text.*7install*
-  .text.*7ip_addr*3fmt*
-  .text.*7ip_addr*7peaclaw*
+  .text.*7map_err*7peaclaw*
+  .text.*7message*12Deserializer*
   .text.*7oneshot*6result*
-  .text.*7peaclaw*4http*
-  .text.*7peaclaw*6client*
+  .text.*7peaclaw*4make*
+  .text.*7peaclaw*5spawn*
   .text.*7peaclaw*6settle*
-  .text.*7peaclaw*6signal*
   .text.*7peaclaw*6socket*
+  .text.*7peaclaw*7to_json*
   .text.*7peaclaw*8Progress*
-  .text.*7peaclaw*8approval*
   .text.*7peaclaw*8describe*
   .text.*7peaclaw*8download*
   .text.*7peaclaw*8snapshot*
+  .text.*7peaclaw*8standing*
+  .text.*7peaclaw*9SliceRead*
+  .text.*7peaclaw*9boot_file*
+  .text.*7peaclaw*9provision*
   .text.*7peaclaw*9supervise*
+  .text.*7private*7connect*
+  .text.*7private*7content*
   .text.*7process*3env*
   .text.*7process*5Child*
-  .text.*7remains*
   .text.*7sandbox*4send*
   .text.*7sandbox*5proxy*
-  .text.*7sandbox*6limits*
   .text.*7sandbox*6policy*
   .text.*7sharded*
   .text.*7unicase*
-  .text.*8Chromium*5pages*
-  .text.*8Iterator*25_*
-  .text.*8KillRing*
-  .text.*8Provider*5Clone*
+  .text.*8BTreeSet*6insert*
+  .text.*8Ipv4Addr*7peaclaw*
+  .text.*8Ipv6Addr*3fmt*
   .text.*8RawTable*3Vec*
   .text.*8Settings*4core*
+  .text.*8Telegram*4name*
+  .text.*8VecDeque*7channel*
   .text.*8adapters*12try_for_each*
+  .text.*8adapters*5Chars*
   .text.*8buffered*4Read*
-  .text.*8commands*3new*
-  .text.*8commands*5names*
+  .text.*8chacha20*
+  .text.*8commands*12conversation*
+  .text.*8commands*7options*
+  .text.*8commands*8settings*
   .text.*8datetime*
   .text.*8duration*
+  .text.*8encoding*
   .text.*8heapsort*7peaclaw*
   .text.*8httpdate*
   .text.*8landlock*
+  .text.*8launcher*7cleanup*
+  .text.*8requests*
   .text.*8revision*
   .text.*8schedule*4core*
+  .text.*8schedule*4json*
   .text.*8schedule*5parse*
-  .text.*8settings*8_*
+  .text.*8schedule*8schedule*
+  .text.*8sessions*11ToolRequest*
+  .text.*8unescape*
+  .text.*9BufReader*4Take*
+  .text.*9ChannelId*7set_val*
   .text.*9ErrorKind*
   .text.*9FilterMap*3str*
+  .text.*9SeqAccess*5model*
+  .text.*9Serialize*5value*
   .text.*9SetValZST*8Internal*
+  .text.*9SliceRead*10serde_core*
   .text.*9SliceRead*4_*
+  .text.*9Subagents*4stop*
+  .text.*9Subagents*5start*
+  .text.*9Subagents*6forget*
   .text.*9appliance*3run*
-  .text.*9arguments*
-  .text.*9crc32fast*
+  .text.*9appliance*4read*
+  .text.*9appliance*5error*
+  .text.*9appliance*5slots*
+  .text.*9appliance*6status*
+  .text.*9appliance*7actions*
+  .text.*9appliance*8settings*
   .text.*9handshake*5alloc*
   .text.*9hashbrown*14pulldown_cmark*
   .text.*9jiff_core*11to_datetime*
@@ -654,7 +767,7 @@ SECTIONS { .text.rare : { *(
   .text.*9rustyline*6layout*
   .text.*9rustyline*7history*
   .text.*9rustyline*7peaclaw*
-  .text.*9subagents*7Gateway*
+  .text.*9scheduler*4show*
   .text._ZN9libunwind10CFI_ParserINS_17LocalAddressSpaceEE20parseFDEInstructionsERS1_RKNS2_8FDE_InfoERKNS2_8CIE_InfoEmiPNS2_10PrologInfoE
   .text._ZN9libunwind10CFI_ParserINS_17LocalAddressSpaceEE8parseCIEERS1_mPNS2_8CIE_InfoE
   .text._ZN9libunwind12UnwindCursorINS_17LocalAddressSpaceENS_16Registers_x86_64EE23getInfoFromDwarfSectionEmRKNS_18UnwindInfoSectionsEj
@@ -666,8 +779,6 @@ SECTIONS { .text.rare : { *(
   .text.__intscan
   .text.__lookup_name
   .text.__lookup_serv
-  .text.__pthread_create
-  .text.__pthread_exit
   .text.__pthread_mutex_timedlock
   .text.__qsort_r
   .text.__res_msend_rc

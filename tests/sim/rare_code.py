@@ -17,6 +17,8 @@ from telegram import Telegram
 # A pattern that moves fewer bytes than this is not worth its line.
 SMALLEST = 500
 MOST_WORDS = 16
+# These run every day, but not in valgrind's profile. One of them among the rare can map a whole megabyte of it.
+UNSEEN = re.compile("avx512|pthread_(create|exit)")
 HEADING = """/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions that an ordinary day
    never runs are kept together, where they take no memory. A name that has gone out of date only loses that. */"""
 
@@ -88,7 +90,7 @@ def main() -> None:
     table = subprocess.run(["nm", "--print-size", binary], capture_output=True, text=True, check=True).stdout
     functions = re.findall(r"^(\w+) (\w+) [tT] (\S+)$", table, re.MULTILINE)
     # Equal functions share an address, and the profile has only one of their names.
-    hot_addresses = {address for address, _, name in functions if name in run}
+    hot_addresses = {address for address, _, name in functions if name in run or UNSEEN.search(name)}
     hot = [name for address, _, name in functions if address in hot_addresses]
     rare = {name: int(size, 16) for address, size, name in functions if address not in hot_addresses}
     patterns = cover(rare, hot)
