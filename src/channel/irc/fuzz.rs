@@ -34,7 +34,7 @@ fn lines(bytes: &[u8]) -> Option<()> {
     let now = Instant::now();
     let mut session = Session::new(Arc::new(settings), vec!["anna".into()], now);
     for line in bytes.split(|byte| *byte == b'\n') {
-        session.hear(&line::decode(line), now).ok()?;
+        session.hear(&String::from_utf8_lossy(line), now).ok()?;
     }
     for sent in session.out.split_terminator("\r\n") {
         let verb = sent.split(' ').next()?;

@@ -51,16 +51,6 @@ impl<'a> Line<'a> {
     }
 }
 
-/// IRC has no encoding. What is not UTF-8 is most often Latin-1, but a server may also have cut the last character.
-pub fn decode(bytes: &[u8]) -> String {
-    match str::from_utf8(bytes) {
-        Err(error) if error.error_len().is_some() || bytes[..error.valid_up_to()].is_ascii() => {
-            bytes.iter().copied().map(char::from).collect()
-        }
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    }
-}
-
 /// Without colours, bold and the like.
 pub fn unformatted(text: &str) -> String {
     let digits = |text: &str| text.bytes().take(2).take_while(u8::is_ascii_digit).count();
@@ -126,7 +116,7 @@ mod tests {
             for line in lines.iter().chain(&code) {
                 assert!(line.len() <= TEXT_BYTES && !line.contains(char::is_control), "{line:?}");
             }
-            let cut = decode(&text.as_bytes()[..random.usize(..=text.len())]);
+            let cut = String::from_utf8_lossy(&text.as_bytes()[..random.usize(..=text.len())]);
             assert!(!unformatted(Line::parse(&cut).last()).contains('\x03'));
         }
     }

@@ -166,7 +166,7 @@ impl Link {
                 None => return Ok(false),
             }
         };
-        let line = line::decode(unread[..end].strip_suffix(b"\r").unwrap_or(&unread[..end]));
+        let line = String::from_utf8_lossy(unread[..end].strip_suffix(b"\r").unwrap_or(&unread[..end])).into_owned();
         unread.drain(..=end);
         self.with(|session| session.hear(&line, Instant::now()))??;
         self.changed.notify_all();
