@@ -3,6 +3,7 @@
 use super::media::PdfError;
 use super::nodes::NodeError;
 use super::patch::PatchError;
+use super::pipe::PipeError;
 use crate::net::BadUrl;
 use crate::sandbox::SandboxError;
 use crate::schedule::JobError;
@@ -44,6 +45,7 @@ macro_rules! failure_from {
 }
 
 failure_from!(
+    PipeError,
     std::io::Error,
     ArgumentError,
     BadUrl,

@@ -58,7 +58,7 @@ impl Tools {
 
     fn find(&self, name: &str, caller: &Caller) -> Result<&'static Tool, Failure> {
         if super::mcp::server_of(&self.live.get(), name.trim()).is_some() {
-            return Ok(&super::mcp::LENT);
+            return Ok(&super::mcp::SERVER_TOOL);
         }
         let name = name.trim().to_ascii_lowercase();
         let name = if name == "bash" { "exec" } else { &name };

@@ -10,7 +10,6 @@ mod cron;
 mod exec;
 mod execution;
 mod failure;
-pub mod fence;
 mod files;
 #[cfg(any(test, fuzzing))]
 #[path = "../testing/fuzz/tools.rs"]
@@ -18,6 +17,7 @@ pub mod fuzz;
 mod gate;
 pub mod hooks;
 mod host;
+mod keep_alive;
 mod mcp;
 pub mod media;
 mod memory;
@@ -28,12 +28,12 @@ pub mod pipe;
 mod policy;
 mod process;
 mod protected_script;
-mod resident;
 pub mod sessions;
 mod settings;
 mod shell;
 mod skills;
 mod target;
+pub mod untrusted;
 mod web;
 
 use std::cell::RefCell;
@@ -180,7 +180,7 @@ pub struct Tools {
     client: Client,
     store: Store,
     servers: mcp::Servers,
-    browser: resident::Slot<browser::Chromium>,
+    browser: keep_alive::Slot<browser::Chromium>,
     nodes: Rc<nodes::Nodes>,
     catalogue: Catalogue,
     hooks: hooks::Hooks,
@@ -207,7 +207,7 @@ impl Tools {
             client,
             store,
             servers: mcp::Servers::default(),
-            browser: resident::Slot::default(),
+            browser: keep_alive::Slot::default(),
             nodes,
             catalogue: Catalogue::default(),
             hooks,

@@ -6,7 +6,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::shell;
 use crate::config::{Live, Settings};
-use crate::sandbox::{Command, Event, Running, Sandbox};
+use crate::sandbox::{Command, Event, Exit, Running, Sandbox, SandboxError};
 use crate::types::{redact, text};
 
 const LAST_WORDS: usize = 1000;
@@ -15,6 +15,21 @@ const LOGGED_IN_A_MINUTE: u32 = 300;
 /// Passes on each line between two NULs, which neither JSON nor `read` lets through, and in one write. So it can be
 /// told from the middle of a message.
 const RELAY: &str = r#"while IFS= read -r line || [ -n "$line" ]; do printf '\000%.500s\000' "$line"; done"#;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PipeError {
+    /// Its grants are in its own table, and not in the commands'.
+    #[error("{}", .0.to_string().replace("[exec]", "its table"))]
+    NotStarted(#[from] SandboxError),
+    #[error("it sent a message of more than {mebibytes} MiB")]
+    TooLong { mebibytes: usize },
+    #[error("{}", ended(*exit, last_words).trim_end())]
+    Ended { exit: Exit, last_words: String },
+}
+
+fn ended(exit: Exit, last_words: &str) -> String {
+    if exit.success() { format!("it ended. {last_words}") } else { format!("it ended ({exit}). {last_words}") }
+}
 
 /// How a program takes and gives JSON messages.
 pub struct Framing {
@@ -50,15 +65,14 @@ impl Pipe {
         words: &[String],
         framing: &'static Framing,
         command: Command,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, PipeError> {
         let words: Vec<String> = words.iter().map(|word| shell::quote(word)).collect();
         // The sandbox has one output, so complaints that are not logged wait in `tail` until the program ends.
         let complaints = if framing.is_logged { RELAY.to_owned() } else { format!("tail -c {LAST_WORDS}") };
         let script = format!("{{ {} 2>&1 {} | {complaints}; }} 4>&1", words.join(" "), framing.plumbing);
         let name = settings.agent_id.clone();
         let sandbox = sandbox.with_settings(Live::new(settings));
-        let started = sandbox.spawn(Command { script, stdin: true, ..command }).await;
-        let mut running = started.map_err(|error| error.to_string().replace("[exec]", "its table"))?;
+        let mut running = sandbox.spawn(Command { script, stdin: true, ..command }).await?;
         let input = running.take_stdin().map(|input| Box::new(input) as _);
         let (unsent, unread, noise) = Default::default();
         let logged = (Instant::now(), 0);
@@ -74,7 +88,7 @@ impl Pipe {
     }
 
     /// The next message. After an error the pipe is of no more use. Cancel-safe.
-    pub async fn receive(&mut self) -> Result<Vec<u8>, String> {
+    pub async fn receive(&mut self) -> Result<Vec<u8>, PipeError> {
         loop {
             if let Some(message) = self.next_line() {
                 if message.trim_ascii_start().starts_with(b"{") {
@@ -84,7 +98,7 @@ impl Pipe {
                 continue;
             }
             if self.unread.len() > self.framing.longest {
-                return Err(format!("it sent a message of more than {} MiB", self.framing.longest >> 20));
+                return Err(PipeError::TooLong { mebibytes: self.framing.longest >> 20 });
             }
             let (input, unsent) = (&mut self.input, &self.unsent);
             let writing = !unsent.is_empty() && input.is_some();
@@ -100,8 +114,7 @@ impl Pipe {
                         let rest = std::mem::take(&mut self.unread);
                         self.note(&rest);
                         self.scanned = 0;
-                        let how = if exit.success() { String::new() } else { format!(" ({exit})") };
-                        return Err(format!("it ended{how}. {}", self.noise()).trim_end().to_owned());
+                        return Err(PipeError::Ended { exit, last_words: self.noise().to_owned() });
                     }
                 },
             }

@@ -89,8 +89,8 @@ impl<'a> Policy<'a> {
     }
 
     /// Whether an MCP server's tool can be used, perhaps after asking.
-    pub fn may_borrow(&self, name: &str) -> bool {
-        !matches!(self.verdict_as(&super::mcp::LENT, name), Verdict::Deny(_))
+    pub fn allows_mcp_tool(&self, name: &str) -> bool {
+        !matches!(self.verdict_as(&super::mcp::SERVER_TOOL, name), Verdict::Deny(_))
     }
 
     pub fn grants(&self, privilege: Privilege) -> bool {

@@ -1,4 +1,4 @@
-//! What a scheduled job leaves on inbox and outbox rows. Every build can read those, with or without schedules.
+//! What a scheduled job leaves on inbox and outbox rows.
 
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@ use super::Port;
 use super::http::Refusal;
 use super::requests::{Chat, Hook};
 use crate::gateway::HookCall;
-use crate::tools::fence;
+use crate::tools::untrusted;
 use crate::types::{MAIN_AGENT, text};
 
 /// How much of a payload the model gets.
@@ -52,7 +52,7 @@ pub fn call(port: &Port, name: &str, body: &[u8]) -> Result<Value, Refusal> {
                 agent: request.agent_id.get().unwrap_or(MAIN_AGENT).to_owned(),
                 // Hooks may have different rights, so none shares a session with another.
                 session: format!("{name}:{session}"),
-                message: format!("{heading}\n{}", fence::untrusted(&said, PAYLOAD_BYTES)),
+                message: format!("{heading}\n{}", untrusted::wrap(&said, PAYLOAD_BYTES)),
                 to,
                 deliver: request.deliver != Some(false),
             }
@@ -68,7 +68,7 @@ fn render(template: &str, body: &[u8]) -> String {
     let places = template.matches("{{").count();
     let payload = serde_json::from_slice::<Value>(body).ok().filter(|_| places > 0);
     let Some(payload) = payload else {
-        return format!("{template}\n{}", fence::untrusted(&String::from_utf8_lossy(body), PAYLOAD_BYTES));
+        return format!("{template}\n{}", untrusted::wrap(&String::from_utf8_lossy(body), PAYLOAD_BYTES));
     };
     let (mut rendered, mut rest) = (String::new(), template);
     while let Some((before, (path, after))) = rest.split_once("{{").and_then(|(a, b)| Some((a, b.split_once("}}")?))) {
@@ -78,7 +78,7 @@ fn render(template: &str, body: &[u8]) -> String {
             _ => &part[step],
         });
         let part = part.as_str().map_or_else(|| part.to_string(), str::to_owned);
-        rendered.extend([before, &fence::untrusted(&part, PAYLOAD_BYTES / places)]);
+        rendered.extend([before, &untrusted::wrap(&part, PAYLOAD_BYTES / places)]);
         rest = after;
     }
     rendered + rest

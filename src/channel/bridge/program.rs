@@ -112,7 +112,7 @@ impl Supervisor {
         let words = &self.connection.program.command;
         let mut pipe = match Pipe::start(&self.facilities.sandbox, self.settings(), words, &LINES, command).await {
             Ok(pipe) => pipe,
-            Err(why) => return why,
+            Err(why) => return why.to_string(),
         };
         self.trouble = Some("its program has not said that it is ready. Does it flush its output?".to_owned());
         let (timeout, mut on_probation) = (self.connection.timeout, probation_secs > 0);
@@ -124,7 +124,7 @@ impl Supervisor {
                 order = self.orders.recv(), if !self.is_closed => self.obey(order, Some(&mut pipe)),
                 line = pipe.receive(), if !self.backlog.is_full() => match line {
                     Ok(line) => self.hear(&json::parse(&line), &mut pipe),
-                    Err(why) => return why,
+                    Err(why) => return why.to_string(),
                 },
                 () = sleep_until(tick) => {
                     (tick, on_probation, self.has_news) = (Instant::now() + period, false, true);

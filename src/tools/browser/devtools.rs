@@ -14,8 +14,8 @@ use crate::config::{Ask, BrowserPlace, HostRule, Live};
 use crate::net::Target;
 use crate::net::websocket::WebSocket;
 use crate::sandbox::{Command, Egress};
+use crate::tools::keep_alive::KeptAlive;
 use crate::tools::pipe::{Framing, Pipe};
-use crate::tools::resident::Resident;
 use crate::tools::{Call, Failure};
 use crate::types::{LocalFuture, text};
 
@@ -227,7 +227,7 @@ impl Chromium {
     /// One message: an answer with its id, or an event, which is dealt with.
     async fn hear(&mut self) -> Result<Option<(u64, Result<String, Complaint>)>, Failure> {
         let received = match &mut self.link {
-            Link::Local(pipe) => pipe.receive().await,
+            Link::Local(pipe) => pipe.receive().await.map_err(|error| error.to_string()),
             Link::Remote(socket) => socket.receive().await.map_err(|error| error.to_string()),
         };
         self.is_gone |= received.is_err();
@@ -267,14 +267,14 @@ impl Chromium {
     }
 }
 
-impl Resident for Chromium {
-    fn attend(&mut self) -> LocalFuture<'_, ()> {
+impl KeptAlive for Chromium {
+    fn idle(&mut self) -> LocalFuture<'_, ()> {
         self.accepts = false;
         Box::pin(async { drop(self.listen().await) })
     }
 
     /// A local one saves its cookies on the way out. A remote one is its owner's, and stays.
-    fn dismiss(&mut self) -> LocalFuture<'_, ()> {
+    fn shut_down(&mut self) -> LocalFuture<'_, ()> {
         Box::pin(async {
             if let Link::Local(pipe) = &mut self.link {
                 return pipe.close().await;

@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::media;
 use super::policy::Verdict;
 use super::web::{self, Purpose, Span, SpanArguments, Url, Window};
-use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, fence, resident};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, keep_alive, untrusted};
 use crate::config::Browser;
 use crate::net::{Target, is_public};
 use crate::types::arguments::{Inline, JsonText, arguments, choices, given};
@@ -166,7 +167,7 @@ async fn run(call: &Call<'_>, settings: &Browser, order: Order) -> Outcome {
         running.is_gone || running.source.0 != settings.place || running.source.1 != call.settings.web.allow_hosts
     };
     let stops = matches!(order.action, Action::Stop);
-    resident::dismiss(lease.held.take_if(|running| stops || is_outdated(running))).await;
+    keep_alive::shut_down(lease.held.take_if(|running| stops || is_outdated(running))).await;
     if stops {
         return Ok("The browser is stopped.".to_owned());
     }
@@ -191,7 +192,7 @@ async fn run(call: &Call<'_>, settings: &Browser, order: Order) -> Outcome {
             return outcome;
         }
     }
-    resident::dismiss(held.take()).await;
+    keep_alive::shut_down(held.take()).await;
     Err(Failure::TimedOut(format!("The browser did not answer in {seconds} s. The next call starts afresh.")))
 }
 
@@ -206,7 +207,7 @@ async fn approve_typing(call: &Call<'_>, page: &str, text: &str) -> Result<(), F
 }
 
 async fn act(call: &Call<'_>, chromium: &mut Chromium, order: &Order) -> Outcome {
-    let room = call.room.saturating_sub(fence::OVERHEAD);
+    let room = call.room.saturating_sub(untrusted::OVERHEAD);
     chromium.accepts = order.accept;
     match (&order.action, &chromium.tab) {
         (Action::Open(_), _) | (Action::Navigate(_), None) => chromium.new_tab().await?,
@@ -227,12 +228,12 @@ async fn act(call: &Call<'_>, chromium: &mut Chromium, order: &Order) -> Outcome
         Action::Press(key) => chromium.press(*key).await?,
         Action::Wait(time) => chromium.pause(*time).await?,
         Action::Screenshot { whole } => {
-            return resident::capture(call, "image/jpeg", &chromium.screenshot(*whole).await?).await;
+            return media::capture(call, "image/jpeg", &chromium.screenshot(*whole).await?).await;
         }
-        Action::Tabs => return Ok(fence::untrusted(&chromium.tabs().await?, room)),
+        Action::Tabs => return Ok(untrusted::wrap(&chromium.tabs().await?, room)),
         Action::Close => {
             chromium.close_tab().await?;
-            return Ok(fence::untrusted(&chromium.tabs().await?, room));
+            return Ok(untrusted::wrap(&chromium.tabs().await?, room));
         }
     }
     chromium.settle().await?;
@@ -244,7 +245,7 @@ async fn show(chromium: &mut Chromium, order: &Order) -> Outcome {
     chromium.snapshot(order.usable_only, &mut window).await?;
     let ((url, title), (outline, next)) = (chromium.location().await?, window.finish());
     let notes: String = chromium.notes.drain(..).map(|note| note + "\n").collect();
-    let page = fence::untrusted(&format!("URL: {url}\nTitle: {title}\n{notes}\n{outline}"), usize::MAX);
+    let page = untrusted::wrap(&format!("URL: {url}\nTitle: {title}\n{notes}\n{outline}"), usize::MAX);
     Ok(page
         + &next.map(|next| format!("\n[There is more. To go on, snapshot with offset={next}.]")).unwrap_or_default())
 }

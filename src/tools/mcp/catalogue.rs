@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::wire::Listed;
 use crate::config::{McpServer, McpTransport, Settings, glob};
 use crate::store::{Batch, Key, Kind, Record, Store};
-use crate::tools::fence;
+use crate::tools::untrusted;
 use crate::types::{ToolSpec, redact, text};
 
 /// What all servers together may add to every request.
@@ -51,11 +51,11 @@ pub fn show(mut tools: Vec<ToolSpec>, query: &str, room: usize) -> String {
     if tools.is_empty() {
         return "It has no tools that are allowed here.".to_owned();
     } else if tools.len() == 1 || full.len() <= MOST_IN_FULL.min(room) {
-        return fence::untrusted(&full, room);
+        return untrusted::wrap(&full, room);
     }
     let brief = list(&|tool| format!("{}: {}\n", tool.name, text::line(&tool.description, 80)));
     let brief = if brief.len() <= room { brief } else { list(&|tool| format!("{}\n", tool.name)) };
-    format!("{}\n[For a tool's parameters, give its name as `query`.]", fence::untrusted(&brief, room))
+    format!("{}\n[For a tool's parameters, give its name as `query`.]", untrusted::wrap(&brief, room))
 }
 
 pub fn remember(store: &Store, name: &str, server: &McpServer, list: &[Listed]) {

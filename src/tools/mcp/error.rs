@@ -3,6 +3,7 @@
 use super::wire::{LONGEST_MESSAGE, RpcError};
 use crate::net::NetError;
 use crate::signin::SignInError;
+use crate::tools::pipe::PipeError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum McpError {
@@ -35,7 +36,7 @@ pub enum McpError {
     #[error("that tool's schema names HTTP headers in a way that MCP forbids")]
     InvalidHeaders,
     #[error("{0}")]
-    Program(String),
+    Program(PipeError),
     #[error(transparent)]
     Net(#[from] NetError),
     #[error(transparent)]

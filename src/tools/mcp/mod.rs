@@ -19,9 +19,10 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::keep_alive::Slot;
+use super::media;
 use super::policy::Policy;
-use super::resident::{self, Slot};
-use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, fence};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, untrusted};
 use crate::config::{McpServer, Settings};
 use crate::sandbox::Egress;
 use crate::store::Store;
@@ -45,7 +46,7 @@ arguments! {
 }
 
 /// Stands for any tool of a server's, whose name is the call's.
-pub const LENT: Tool = Tool { name: "server__tool", plan: use_tool, ..FINDER };
+pub const SERVER_TOOL: Tool = Tool { name: "server__tool", plan: use_tool, ..FINDER };
 
 #[derive(Default)]
 pub struct Servers(RefCell<BTreeMap<String, Rc<Server>>>);
@@ -107,7 +108,7 @@ pub fn offer(
     }
     specs
         .into_iter()
-        .chain(catalogue::offered(settings, store).into_iter().filter(|spec| policy.may_borrow(&spec.name)))
+        .chain(catalogue::offered(settings, store).into_iter().filter(|spec| policy.allows_mcp_tool(&spec.name)))
 }
 
 impl ToolRequest for Find {
@@ -123,8 +124,8 @@ impl ToolRequest for Find {
         Ok(Plan::look(with_refusals(call, name, async move {
             let work = async |session: &mut Session| list(call, name, server, session).await;
             let mut tools = catalogue::read(name, &with_session(call, (name, server), None, work).await?);
-            tools.retain(|tool| call.policy.may_borrow(&tool.name));
-            Ok(catalogue::show(tools, &query, call.room.saturating_sub(fence::OVERHEAD)))
+            tools.retain(|tool| call.policy.allows_mcp_tool(&tool.name));
+            Ok(catalogue::show(tools, &query, call.room.saturating_sub(untrusted::OVERHEAD)))
         })))
     }
 }
@@ -218,7 +219,7 @@ async fn list(call: &Call<'_>, name: &str, server: &McpServer, session: &mut Ses
 }
 
 fn explain(call: &Call<'_>, name: &str, error: &McpError, doubt: &str) -> String {
-    let why = fence::untrusted(&error.to_string(), call.room.saturating_sub(fence::OVERHEAD));
+    let why = untrusted::wrap(&error.to_string(), call.room.saturating_sub(untrusted::OVERHEAD));
     match error {
         McpError::Rejected(_) => format!("{name} refused:\n{why}"),
         McpError::SignInWanted { command } => format!(
@@ -240,7 +241,7 @@ async fn report(call: &Call<'_>, result: CallResult, unanswered: Option<String>)
         parts.push(match content.resource.take().map_or(content, |inner| *inner) {
             Content { text: Some(text), .. } => text,
             Content { data: Some(data), mime_type, .. } => {
-                let saved = resident::capture(call, &mime_type.unwrap_or_default(), &data).await;
+                let saved = media::capture(call, &mime_type.unwrap_or_default(), &data).await;
                 format!("[{}]", super::gate::describe(&saved))
             }
             _ => item.get().to_owned(),
@@ -250,6 +251,6 @@ async fn report(call: &Call<'_>, result: CallResult, unanswered: Option<String>)
         parts.push(result.structured_content.map_or("[no output]".to_owned(), |json| json.get().to_owned()));
     }
     parts.extend(unanswered.map(|question| format!("[It asked this, and got no answer: {question}]")));
-    let text = fence::untrusted(&parts.join("\n"), call.room.saturating_sub(fence::OVERHEAD));
+    let text = untrusted::wrap(&parts.join("\n"), call.room.saturating_sub(untrusted::OVERHEAD));
     if result.is_error == Some(true) { Err(text.into()) } else { Ok(text) }
 }

@@ -18,8 +18,8 @@ use crate::config::{McpServer, McpTransport, Secret};
 use crate::sandbox::{Command, Egress};
 use crate::signin::Service;
 use crate::tools::Call;
+use crate::tools::keep_alive::KeptAlive;
 use crate::tools::pipe::{Framing, Pipe};
-use crate::tools::resident::Resident;
 use crate::types::LocalFuture;
 
 const LINES: Framing = Framing { plumbing: ">&4 4>&-", delimiter: b'\n', longest: LONGEST_MESSAGE, is_logged: false };
@@ -187,15 +187,15 @@ impl Session {
     }
 }
 
-impl Resident for Session {
-    fn attend(&mut self) -> LocalFuture<'_, ()> {
+impl KeptAlive for Session {
+    fn idle(&mut self) -> LocalFuture<'_, ()> {
         match &mut self.link {
             Link::Stdio(pipe) => Box::pin(async { while listen(pipe, None, &Questions::default()).await.is_ok() {} }),
             Link::Http(_) => Box::pin(std::future::pending()),
         }
     }
 
-    fn dismiss(&mut self) -> LocalFuture<'_, ()> {
+    fn shut_down(&mut self) -> LocalFuture<'_, ()> {
         match &mut self.link {
             Link::Stdio(pipe) => Box::pin(pipe.close()),
             Link::Http(endpoint) => Box::pin(endpoint.close()),

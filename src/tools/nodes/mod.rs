@@ -12,7 +12,7 @@ pub use links::{Nodes, Paired};
 
 use super::execution::{Ending, Execution, Run, Source};
 use super::policy::{Policy, Verdict};
-use super::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, exec, fence};
+use super::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, exec, untrusted};
 use crate::types::arguments::{arguments, given};
 use crate::types::text;
 use links::Sent;
@@ -59,8 +59,7 @@ impl ToolRequest for ListNodes {
                 call.tools.nodes.about(&name).map_or("not connected".into(), |about| format!("connected; {about}"));
             writeln!(lines, "{name}: {state}").ok();
         }
-        let text =
-            if lines.is_empty() { "No node is paired.".to_owned() } else { fence::untrusted(&lines, room(call)) };
+        let text = if lines.is_empty() { "No node is paired.".to_owned() } else { untrusted::wrap(&lines, room(call)) };
         Ok(Plan::look(async { Ok(text) }))
     }
 }
@@ -70,7 +69,7 @@ fn names(call: &Call) -> Result<Vec<String>, Failure> {
 }
 
 fn room(call: &Call) -> usize {
-    call.room.saturating_sub(fence::OVERHEAD).clamp(fence::OVERHEAD, wire::RESULT_BYTES)
+    call.room.saturating_sub(untrusted::OVERHEAD).clamp(untrusted::OVERHEAD, wire::RESULT_BYTES)
 }
 
 /// The plan for a call that is meant for a node, and `None` for any other.
@@ -152,7 +151,7 @@ fn command<'a>(call: &'a Call<'a>, name: String) -> Result<Plan<'a>, Failure> {
 /// Whether the call failed and what the node said, or else that nobody knows.
 async fn outcome(mut sent: Sent, name: &str, patience: Duration, room: usize) -> Result<(bool, String), NodeError> {
     match tokio::time::timeout(patience, sent.result()).await {
-        Ok(Some((failed, said))) => Ok((failed, fence::untrusted(text::head(&said, 2 * room), room))),
+        Ok(Some((failed, said))) => Ok((failed, untrusted::wrap(text::head(&said, 2 * room), room))),
         _ => Err(NodeError::Lost(name.to_owned())),
     }
 }

@@ -12,7 +12,7 @@ use crate::net::{Cancel, Client, Method, Request, Response};
 use crate::tools::blocking::on_network;
 use crate::tools::media::MediaFolder;
 use crate::tools::policy::Verdict;
-use crate::tools::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, fence};
+use crate::tools::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, untrusted};
 use crate::types::arguments::{Inline, JsonText, Pairs, arguments, given};
 use crate::types::text;
 
@@ -213,7 +213,7 @@ impl Hop {
             }
         }
         let (text, next) = window.finish();
-        let mut result = format!("HTTP {status}\n{}", fence::untrusted(&format!("{content}\n{text}"), usize::MAX));
+        let mut result = format!("HTTP {status}\n{}", untrusted::wrap(&format!("{content}\n{text}"), usize::MAX));
         let note = match (next, body.cut_short.take(), body.kind) {
             _ if self.method == "HEAD" || status >= 400 => None,
             (_, _, Kind::Binary) => {

@@ -11,7 +11,7 @@ use super::{USER_AGENT, Url};
 use crate::config::{Engine, Search};
 use crate::net::{Cancel, Client, Method, Request};
 use crate::tools::blocking::on_network;
-use crate::tools::{Call, Failure, Plan, Tool, ToolRequest, fence};
+use crate::tools::{Call, Failure, Plan, Tool, ToolRequest, untrusted};
 use crate::types::arguments::{arguments, choices, given};
 use crate::types::text;
 
@@ -99,8 +99,8 @@ impl ToolRequest for WebSearch {
                 let (title, url, snippet) = (text::line(title, 200), text::line(url, 1000), text::line(snippet, 600));
                 write!(list, "{number}. {title}\n{url}\n{snippet}\n\n").ok();
             }
-            let room = call.room.saturating_sub(fence::OVERHEAD);
-            Ok(if hits.is_empty() { "Nothing found.".to_owned() } else { fence::untrusted(&list, room) })
+            let room = call.room.saturating_sub(untrusted::OVERHEAD);
+            Ok(if hits.is_empty() { "Nothing found.".to_owned() } else { untrusted::wrap(&list, room) })
         }))
     }
 }

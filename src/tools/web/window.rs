@@ -1,6 +1,6 @@
 //! The part of a long text that one result shows. The rest is only counted, so a page of any size takes no memory.
 
-use crate::tools::fence;
+use crate::tools::untrusted;
 use crate::types::arguments::arguments;
 use crate::types::redact::Scrubber;
 
@@ -23,7 +23,7 @@ impl SpanArguments {
         Span {
             offset: self.offset.map_or(0, size),
             chars: self.max_chars.filter(|chars| *chars > 0).map_or(usual_chars, size),
-            bytes: room.saturating_sub(2 * fence::OVERHEAD).max(100),
+            bytes: room.saturating_sub(2 * untrusted::OVERHEAD).max(100),
         }
     }
 }

@@ -10,7 +10,7 @@ const MARKER: &str = "EXTERNAL_UNTRUSTED_CONTENT";
 pub const OVERHEAD: usize = 600;
 
 /// The id cannot be foreseen, yet the same text gets the same one, so that a repeated call is seen to repeat.
-pub fn untrusted(content: &str, room: usize) -> String {
+pub fn wrap(content: &str, room: usize) -> String {
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     let content = redact::scrub_known(content).replace(MARKER, "external marker");
     let (content, id) = (text::clip(content.trim_end(), room), KEY.hash_one(&content) >> 16);

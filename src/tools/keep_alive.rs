@@ -14,11 +14,11 @@ use crate::types::LocalFuture;
 
 const FAREWELL: Duration = Duration::from_secs(5);
 
-pub trait Resident: 'static {
+pub trait KeptAlive: 'static {
     /// Answers whatever it says between calls, and resolves when it has gone. Cancel-safe.
-    fn attend(&mut self) -> LocalFuture<'_, ()>;
+    fn idle(&mut self) -> LocalFuture<'_, ()>;
     /// Lets it end in good order. It is dropped afterwards, done or not.
-    fn dismiss(&mut self) -> LocalFuture<'_, ()>;
+    fn shut_down(&mut self) -> LocalFuture<'_, ()>;
 }
 
 pub struct Slot<T> {
@@ -26,13 +26,13 @@ pub struct Slot<T> {
     keeper: RefCell<Option<JoinHandle<()>>>,
 }
 
-pub struct Lease<'a, T: Resident> {
+pub struct Lease<'a, T: KeptAlive> {
     pub held: MutexGuard<'a, Option<T>>,
     _afterwards: Afterwards<'a, T>,
 }
 
-/// Hands the resident to a keeper, even if the call was dropped while it waited for its turn.
-struct Afterwards<'a, T: Resident>(&'a Slot<T>, Duration);
+/// Hands the helper to a keeper, even if the call was dropped while it waited for its turn.
+struct Afterwards<'a, T: KeptAlive>(&'a Slot<T>, Duration);
 
 impl<T> Default for Slot<T> {
     fn default() -> Self {
@@ -40,7 +40,7 @@ impl<T> Default for Slot<T> {
     }
 }
 
-impl<T: Resident> Slot<T> {
+impl<T: KeptAlive> Slot<T> {
     pub async fn lease(&self, idle: Duration) -> Lease<'_, T> {
         self.replace_keeper(None);
         let _afterwards = Afterwards(self, idle);
@@ -54,24 +54,22 @@ impl<T: Resident> Slot<T> {
     }
 }
 
-impl<T: Resident> Drop for Afterwards<'_, T> {
+impl<T: KeptAlive> Drop for Afterwards<'_, T> {
     fn drop(&mut self) {
         let (held, idle) = (self.0.held.clone(), self.1);
         // The lock is fair, so calls that are waiting come first.
         self.0.replace_keeper(Some(task::spawn(async move {
             let mut held = held.lock().await;
-            if let Some(resident) = held.as_mut() {
-                timeout(idle, resident.attend()).await.ok();
+            if let Some(helper) = held.as_mut() {
+                timeout(idle, helper.idle()).await.ok();
             }
-            dismiss(held.take()).await;
+            shut_down(held.take()).await;
         })));
     }
 }
 
-pub async fn dismiss(resident: Option<impl Resident>) {
-    if let Some(mut resident) = resident {
-        timeout(FAREWELL, resident.dismiss()).await.ok();
+pub async fn shut_down(helper: Option<impl KeptAlive>) {
+    if let Some(mut helper) = helper {
+        timeout(FAREWELL, helper.shut_down()).await.ok();
     }
 }
-
-pub(super) use super::media::capture;
