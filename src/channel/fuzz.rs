@@ -6,7 +6,7 @@ use crate::types::fuzz::{Check, MARKDOWN, text};
 
 pub use shared::*;
 
-#[path = "../../tests/it/support/html.rs"]
+#[path = "../testing/telegram_html.rs"]
 pub(super) mod telegram_rules;
 
 const UPDATES: &[&[u8]] = &[

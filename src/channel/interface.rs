@@ -78,6 +78,9 @@ pub struct Inbound {
     pub sender: Sender,
     /// Whether it is meant for us: anything in private, and in a group a mention, a reply to us or a command.
     pub addressed: bool,
+    /// Whether it is a forward, or so long that it may be the first piece of a paste. Its sender's app may then send it
+    /// together with others, which want one answer.
+    pub in_burst: bool,
     pub content: Content,
 }
 
@@ -91,6 +94,8 @@ pub enum Content {
     Press { press: String, data: String },
     /// Something we cannot read, named in the plural: "stories".
     Unreadable(&'static str),
+    /// The group now has this id.
+    Moved(String),
 }
 
 impl Content {

@@ -7,6 +7,7 @@ use super::access::{Allowance, ClaimTry};
 use super::channels::Fingerprint;
 use super::commands::{self, Reply, SECRET_NOT_TAKEN, Urgency, model_key, sign_in};
 use super::db::Tx;
+use super::delivery::follow_group;
 use super::inbox::{Input, Sent};
 use super::message::ChatMessage;
 use super::state::State;
@@ -20,6 +21,10 @@ use crate::types::{Address, Caller, Place, Rights, UnixMs, redact, text};
 /// Puts in `tx` whatever `message` leads to, which for an ignored one is nothing.
 pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgency, StoreError> {
     let Inbound { address, place, sender, .. } = message;
+    if let Content::Moved(new) = &message.content {
+        follow_group(state, tx, address, new);
+        return Ok(Urgency::CanWait);
+    }
     let rights = state.access.rights(address, *place, &sender.id)?;
     if let Content::Text { text, extras, .. } = &message.content
         && holds_secret(text)
@@ -72,17 +77,22 @@ fn take(state: &Rc<State>, tx: &mut Tx, caller: &Caller, message: &Inbound) -> (
                 secret.inspect(|id| state.outbox.delete_message(tx, &caller.address, id));
                 return answered;
             }
-            let form = if message.addressed { Form::Addressed } else { Form::Overheard };
-            match sign_in::ways_to_a_model(state, caller) {
+            let is_for_us = message.addressed || state.inbox.continues_burst(caller, message.in_burst);
+            let form = if is_for_us { Form::Addressed } else { Form::Overheard };
+            let reply = match sign_in::ways_to_a_model(state, caller) {
                 Some(ways) => ways.into(),
                 None => queue(tx, input(state, message, text, quoted.as_deref(), extras), form),
+            };
+            if message.in_burst && matches!(reply, Reply::Queued(_)) {
+                state.inbox.gather_burst(tx, &caller.session);
             }
+            reply
         }
         Content::Press { data, .. } => match data.strip_prefix(Button::CHOICE) {
             Some(choice) => queue(tx, Input::said(choice), Form::Pressed),
             None => return run(tx, data).unwrap_or(("That button no longer does anything.".into(), Urgency::CanWait)),
         },
-        Content::Reaction { .. } => Reply::Later,
+        Content::Reaction { .. } | Content::Moved(_) => Reply::Later,
         Content::Unreadable(what) => format!("I cannot read {what}. Please send it as a new text message.").into(),
     };
     (reply, Urgency::CanWait)
@@ -193,6 +203,7 @@ fn is_for_us(state: &State, message: &Inbound, rights: Option<Rights>) -> bool {
     };
     let answers_all = |session| state.sessions.options(&session).answers_all;
     extras.album.as_ref().is_some_and(|album| state.recent.borrow().has_taken(&message.address, album))
+        || caller(state, message, rights).is_ok_and(|caller| state.inbox.continues_burst(&caller, message.in_burst))
         || state.access.has_room_for_chatter(&message.address, Instant::now())
             && state.sessions.route(&message.address, message.place, rights).is_ok_and(answers_all)
 }

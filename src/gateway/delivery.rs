@@ -114,15 +114,29 @@ async fn send(state: &State, id: RowId, mut row: Outgoing) -> Result<(), SendErr
     Ok(())
 }
 
-/// The chat has a new id.
+/// Says whether the group goes on as it was under its new id. It does not if the settings name that id themselves.
+pub fn follow_group(state: &State, tx: &mut Tx, old: &Address, new: &str) -> bool {
+    let follows = state.access.works_in(old)
+        && !state.access.works_in(&Address::new(old.channel, new))
+        && state.channels.present_address(old).chat == old.chat;
+    if follows {
+        state.channels.record_move(tx, old, new);
+        let note =
+            format!("A group of ours has a new id ({new}). I have followed it there, so there is nothing to do.");
+        state.health.mention(tx, &note, note.as_str());
+    }
+    follows
+}
+
+/// The chat has a new id. If we follow the group there, the row is simply tried again.
 fn forward(state: &State, id: RowId, row: Outgoing, new: String) {
     let mut tx = state.db.begin();
-    state.outbox.remove(&mut tx, &row.to, id);
+    let is_followed = follow_group(state, &mut tx, &row.to, &new);
     // In the new chat, its message's id would name another message.
-    if !row.act.amends() {
-        let key = channels::groups_key(row.to.channel);
-        let note = format!("The group {} has a new id. Send /config add {key} {new}", row.to.chat);
-        state.health.mention(&mut tx, &note, note.as_str());
+    if row.act.amends() {
+        state.outbox.remove(&mut tx, &row.to, id);
+    } else if !is_followed || state.db.problem().is_some() {
+        state.outbox.remove(&mut tx, &row.to, id);
         state.outbox.post(&mut tx, Outgoing { to: Address::new(row.to.channel, new), ..row });
     }
     tx.commit_or_defer();

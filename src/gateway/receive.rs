@@ -37,6 +37,14 @@ pub async fn listen(state: Rc<State>, mut poller: Poller) {
 fn accept_all(state: &Rc<State>, id: ChannelId, from: &Arc<dyn Channel>, messages: Vec<Inbound>) -> bool {
     let mut stored = state.db.is_loaded();
     for mut message in messages {
+        if message.place == Place::Group {
+            match state.channels.first_address(&message.address) {
+                Ok(first) if state.access.works_in(&first) => message.address = first,
+                Ok(_) => {}
+                // It may be a group of ours under its new id.
+                Err(_) => stored &= state.access.works_in(&message.address),
+            }
+        }
         if let Content::Text { text, .. } = &mut message.content
             && substitutes::command(text, from.traits(), state.channels.command_names())
         {

@@ -47,6 +47,7 @@ pub enum Kind {
     McpTools = 60,
     ChatOptions = 70,
     Suggestion = 80,
+    MovedGroup = 95,
     Backup = 110,
     Imported = 111,
     Node = 140,

@@ -310,6 +310,70 @@ fn a_reply_follows_a_group_that_became_a_supergroup() {
 }
 
 #[test]
+fn f42_a_supergroup_has_the_groups_rights_history_notes_and_jobs() {
+    let (rig, new) = (Rig::new().with("tools.groups.-4001.deny = 'web_fetch'").started(), -1_001_234_567_890);
+    rig.model.script([Reply::call("write", json!({"path": "list.md", "content": "oat milk"}))]);
+    rig.telegram.say_in(GROUP, STRANGER, "@sim_bot ping-before");
+    rig.expect(GROUP, "pong-before");
+    rig.cli(&["cron", "add", "--at", "1h", "--reminder", "the bins", "--to", "telegram:-4001"]).ok();
+    // Nobody can claim a group that we do not work in, and a repeat changes nothing.
+    rig.telegram.post(-77, STRANGER, json!({"migrate_from_chat_id": -76}));
+    rig.telegram.migrate(GROUP, new);
+    rig.telegram.post(new, OWNER, json!({"migrate_from_chat_id": GROUP}));
+    rig.telegram.post(GROUP, OWNER, json!({"migrate_to_chat_id": new}));
+    rig.expect(OWNER, "nothing to do");
+    wait_until(|| rig.telegram.unconfirmed() == 0 && crate::support::status(&rig)["unsent"] == 0);
+    rig.kill();
+    rig.start();
+
+    rig.model.script([Reply::call("read", json!({"path": "list.md"}))]);
+    rig.telegram.say_in(-77, STRANGER, "@sim_bot ping-strange");
+    rig.telegram.say_in(new, STRANGER, "@sim_bot ping-after");
+    rig.expect(new, "pong-after");
+    let request = rig.model.last();
+    assert!(request.raw.contains("ping-before") && request.results.last().unwrap().contains("oat milk"));
+    assert!(!request.tools.contains(&"web_fetch".to_owned()) && request.tools.contains(&"read".to_owned()));
+    let jobs: Value = serde_json::from_str(&rig.cli(&["cron", "list", "--json"]).ok()).unwrap();
+    rig.cli(&["cron", "run", jobs[0]["id"].as_str().unwrap()]).ok();
+    rig.expect(new, "the bins");
+    assert_eq!((rig.telegram.showing(OWNER, "new id").len(), rig.telegram.showing(-77, "").len()), (1, 0));
+}
+
+#[test]
+fn f40_a_question_and_its_forwards_get_one_answer() {
+    let rig = Rig::new().with("session.queue = 'followup'").started();
+    let origin = json!({"type": "hidden_user", "sender_user_name": "Someone"});
+    for chat in [OWNER, GROUP] {
+        // The question is not held back, so the model has it before the forwards come.
+        let gate = Gate::new();
+        rig.model.script([Reply::text("too soon").held(&gate)]);
+        rig.telegram.say_in(chat, OWNER, "@sim_bot which is cheaper?");
+        gate.wait_reached();
+        for text in ["the train", "the bus ping-both"] {
+            rig.telegram.post(chat, OWNER, json!({"text": text, "forward_origin": origin}));
+        }
+        rig.expect(chat, "pong-both");
+        let request = rig.model.last().raw;
+        assert!(request.contains("cheaper") && request.contains("the train") && !request.contains("(not addressed"));
+        assert_eq!(rig.telegram.showing(chat, "").len(), 1);
+    }
+}
+
+#[test]
+fn f40_a_paste_that_was_cut_up_gets_one_answer() {
+    let rig = Rig::new().started();
+    for chat in [OWNER, GROUP] {
+        let calls = rig.model.requests().len();
+        rig.telegram.say_in(chat, OWNER, &format!("@sim_bot {}", "a".repeat(4087)));
+        wait_until(|| rig.telegram.unconfirmed() == 0);
+        rig.telegram.say_in(chat, OWNER, &format!("{} ping-whole", "a".repeat(489)));
+        rig.expect(chat, "pong-whole");
+        assert!(rig.model.last().said.contains(&"a".repeat(4087)));
+        assert_eq!((rig.model.requests().len() - calls, rig.telegram.showing(chat, "").len()), (1, 1));
+    }
+}
+
+#[test]
 fn f16_what_cannot_be_read_gets_one_short_reply_and_blocks_nothing() {
     let rig = Rig::new().started();
     rig.telegram.push(json!({"message": {"chat": "no such shape"}}));
@@ -338,7 +402,7 @@ fn f39_a_rich_message_is_read_and_an_unknown_kind_gets_a_sentence() {
 fn a_table_is_a_rich_message_or_text_if_the_server_refuses_that() {
     let rig = Rig::new().started();
     let ask = |day: &str| {
-        rig.model.script([Reply::text(&format!("|day|sky|\n|-|-|\n|{day}|wet<br>cold|"))]);
+        rig.model.script([Reply::text(format!("|day|sky|\n|-|-|\n|{day}|wet<br>cold|"))]);
         rig.ask(OWNER, "the weather").text
     };
     assert_eq!(ask("Mon"), "day | sky\nMon | wet\ncold");

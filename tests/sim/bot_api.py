@@ -321,7 +321,7 @@ class BotApi:
 
 
 def serve_lines() -> None:
-    """Each line names a method of `BotApi` and its arguments. The answer also says what became of the bot's messages."""
+    """Each line names a method of `BotApi` and its arguments. The answer also says how the chats changed."""
     api = BotApi()
     known: dict[int, float] = {}
     for line in sys.stdin.buffer:

@@ -103,6 +103,7 @@ impl Line {
             id,
             address: Address { channel, chat, thread },
             addressed: place == Place::Private || self.addressed,
+            in_burst: false,
             place,
             sender: Sender { id: sender, name },
             content,

@@ -129,7 +129,15 @@ pub fn read(api: &Api, me: &str, name: EventName, mut event: Event) -> Result<Op
     };
     let address = Address { channel: ChannelId::Discord, chat, thread };
     let sender = Sender { name: user.name(), id: user.id };
-    Ok(Some(Inbound { id: event.id, address, place, sender, addressed, content }))
+    Ok(Some(Inbound {
+        id: event.id,
+        address,
+        place,
+        sender,
+        addressed,
+        in_burst: !event.message_snapshots.is_empty(),
+        content,
+    }))
 }
 
 impl Event {

@@ -140,7 +140,7 @@ pub fn read(api: &Api, me: &str, Payload { header, event }: &Payload) -> Option<
     let address = Address { channel: ChannelId::Feishu, chat: non_empty(chat)?, thread: non_empty(thread) };
     api.chats.set(id, chat);
     let sender = Sender { id: non_empty(user)?, name: user_name(api, user) };
-    Some(Inbound { id: id.clone(), address, place, sender, addressed, content })
+    Some(Inbound { id: id.clone(), address, place, sender, addressed, in_burst: false, content })
 }
 
 pub(super) fn content(message: &Message, parent: &Stored, me: &str) -> Content {

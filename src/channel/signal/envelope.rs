@@ -137,6 +137,7 @@ pub fn inbound(Event { envelope, .. }: &Event, Connection { account, numbers, ..
         place: if group.is_some() { Place::Group } else { Place::Private },
         sender: Sender { id: sender.clone(), name: text::line(name, 64) },
         addressed: data.reaction.is_none() && (group.is_none() || calls_us),
+        in_burst: false,
         content,
     })
 }

@@ -131,7 +131,7 @@ pub fn read(api: &Api, me: &str, payload: &Payload) -> Option<Inbound> {
     };
     let address = Address { channel: ChannelId::Slack, chat: chat.clone(), thread: non_empty(thread) };
     let sender = Sender { id: user.clone(), name: user_name(api, user) };
-    Some(Inbound { id: id.clone(), address, place, sender, addressed, content })
+    Some(Inbound { id: id.clone(), address, place, sender, addressed, in_burst: false, content })
 }
 
 fn message(api: &Api, me: &str, event: &Event) -> Content {

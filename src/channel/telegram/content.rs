@@ -14,8 +14,8 @@ const NOTICES: &str = "boost_added channel_chat_created chat_background_set chat
     checklist_tasks_done community_chat_added community_chat_joined community_chat_removed connected_website \
     delete_chat_photo direct_message_price_changed forum_topic_closed forum_topic_created forum_topic_edited \
     forum_topic_reopened general_forum_topic_hidden general_forum_topic_unhidden giveaway_completed giveaway_created \
-    group_chat_created left_chat_member managed_bot_created message_auto_delete_timer_changed migrate_from_chat_id \
-    migrate_to_chat_id new_chat_members new_chat_photo new_chat_title paid_message_price_changed pinned_message \
+    group_chat_created left_chat_member managed_bot_created message_auto_delete_timer_changed \
+    new_chat_members new_chat_photo new_chat_title paid_message_price_changed pinned_message \
     poll_option_deleted proximity_alert_triggered supergroup_chat_created video_chat_ended \
     video_chat_participants_invited video_chat_scheduled video_chat_started write_access_allowed";
 

@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{http, json, locked};
-use crate::channel::{Batch, CallError, Channel, Fault, Inbound, Post, Segment, Traits};
+use crate::channel::{Batch, CallError, Channel, Content, Fault, Inbound, Post, Segment, Traits};
 use crate::config::channels::telegram::Connection;
 use crate::net::{self, Cancel};
 use crate::types::{Address, ChannelId};
@@ -100,7 +100,10 @@ impl Telegram {
     fn read(&self, updates: &[&str]) -> Vec<Inbound> {
         let learn = || self.learn_username();
         let bot = Bot::new(self.id, self.api.bot_id(), &learn);
-        updates.iter().filter_map(|update| update::read(update.as_bytes(), &bot)).collect()
+        let mut messages: Vec<_> = updates.iter().filter_map(|update| update::read(update.as_bytes(), &bot)).collect();
+        // Or our joining the new chat, which comes first, would be taken for an invitation to a strange group.
+        messages.sort_by_key(|message| !matches!(message.content, Content::Moved(_)));
+        messages
     }
 
     /// Only groups need the name, so it is asked for when a message there names a bot.

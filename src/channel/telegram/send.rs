@@ -13,8 +13,10 @@ use crate::types::{Act, Address, Button};
 /// Generous, since giving up on a send can show a message twice.
 const SEND_SILENCE: Duration = Duration::from_secs(30);
 
-/// The call's result, as JSON.
-pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Vec<u8>, Failure> {
+/// A call's result, as JSON.
+type Outcome = Result<Vec<u8>, Failure>;
+
+pub fn send(api: &Api, to: &Address, post: &Post) -> Outcome {
     let place = match &post.act {
         Act::Edit(message) | Act::Delete(message) | Act::React { message, .. } => {
             json!({"chat_id": id(&to.chat), "message_id": id(message)})
@@ -60,11 +62,7 @@ pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Vec<u8>, Failure> {
 }
 
 /// In the best form that the server takes: a rich message, HTML, or plain text.
-fn write(
-    post: &Post,
-    [rich_method, method]: [&str; 2],
-    call: &dyn Fn(&str, &Value) -> Result<Vec<u8>, Failure>,
-) -> Result<Vec<u8>, Failure> {
+fn write(post: &Post, [rich_method, method]: [&str; 2], call: &dyn Fn(&str, &Value) -> Outcome) -> Outcome {
     let button = |button: &Button| json!({"text": button.label, "callback_data": button.data});
     // A phone shows about 42 letters across, and cuts a label that does not fit its share.
     let widest = post.buttons.iter().map(|button| button.label.chars().count()).fold(1, usize::max);

@@ -12,6 +12,8 @@ use crate::channel::{Content, Extras, Inbound, holds_secret, json};
 use crate::types::{Address, ChannelId, Place, Sender, text};
 
 const LONGEST_NAME: usize = 64;
+/// Apps cut a long paste at 4096 units, or at a break in the second half of that.
+const SHORTEST_FIRST_PIECE: usize = 2000;
 
 #[derive(Default, Deserialize)]
 struct Update {
@@ -113,8 +115,12 @@ pub fn read(update: &[u8], bot: &Bot) -> Option<Inbound> {
 
 fn message(fields: &Value, is_edit: bool, bot: &Bot) -> Option<Inbound> {
     let message: Message = json::read(fields);
-    if let Some(new) = message.migrate_to_chat_id {
-        tracing::warn!("group {} has the new id {new}; use that in telegram.groups", message.chat.id);
+    // Telegram says so in the old chat and in the new one, in either order.
+    if message.migrate_to_chat_id.or(message.migrate_from_chat_id).is_some() {
+        let [old, new] =
+            [message.migrate_from_chat_id, message.migrate_to_chat_id].map(|id| id.unwrap_or(message.chat.id));
+        let inbound = message.inbound(bot, false, Content::Moved(new.to_string()))?;
+        return Some(Inbound { address: Address::new(bot.channel, old.to_string()), ..inbound });
     }
     // A message in a topic that replies to nothing is marked as a reply to the topic's creation.
     let is_topic = |it: &&Message| message.is_topic_message && Some(it.message_id) == message.message_thread_id;
@@ -169,6 +175,7 @@ impl Message {
             place: self.place(),
             sender,
             addressed,
+            in_burst: self.forward_origin.is_some() || self.text.encode_utf16().count() >= SHORTEST_FIRST_PIECE,
             content,
         })
     }

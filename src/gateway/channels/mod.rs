@@ -1,6 +1,7 @@
 //! The links to chat services, and how each is faring.
 
 mod handled;
+mod moves;
 mod poller;
 pub mod substitutes;
 mod webhooks;

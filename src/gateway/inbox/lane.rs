@@ -36,6 +36,8 @@ pub(super) struct Lane {
     pub has_task: bool,
     /// No turn starts before this, while more of one message may come.
     pub gathering: Option<Instant>,
+    /// Whether the rows that wait share a turn in any queue mode.
+    pub has_burst: bool,
     pub halt: Option<oneshot::Sender<Halt>>,
     /// The ids of the questions that its present tool call has asked.
     questions: Vec<String>,
@@ -121,7 +123,8 @@ impl Inbox {
         let mut lanes = self.lanes.borrow_mut();
         let lane = lanes.get_mut(session).filter(|lane| !lane.rows.is_empty())?;
         let begun = lane.rows.iter().take_while(|(id, _)| journal.is_some_and(|it| it.rows.contains(id))).count();
-        lane.taken = if begun == 0 && mode != QueueMode::Followup { lane.sharing(room).count() } else { begun }.max(1);
+        let collects = begun == 0 && (std::mem::take(&mut lane.has_burst) || mode != QueueMode::Followup);
+        lane.taken = if collects { lane.sharing(room).count() } else { begun }.max(1);
         let rows = lane.rows.iter().take(lane.taken).cloned().collect();
         lane.rows.iter_mut().take(lane.taken).for_each(|(_, row)| gather::close(row));
         let (halt, halted) = oneshot::channel();

@@ -126,7 +126,7 @@ impl Outbox {
 
     /// Makes one call, or without a post shows typing. A wait that it is told of holds for the whole chat.
     pub async fn attempt(&self, to: &Address, post: Option<Post>) -> Result<Option<String>, Fault> {
-        let at = to.clone();
+        let at = self.channels.present_address(to);
         let calling = self.channels.call(to.channel, move |channel| match post {
             Some(post) => channel.send(&at, &post),
             None => channel.typing(&at).map(|()| None),

@@ -61,7 +61,7 @@ impl Recent {
                 let extras = Extras { message: Some(format!("{id} {}", message.sender.id)), ..Extras::default() };
                 self.add(&at.clone(), extras, &line, Standing::Untold);
             }
-            Content::Press { .. } | Content::Unreadable(_) => {}
+            Content::Press { .. } | Content::Unreadable(_) | Content::Moved(_) => {}
         }
     }
 

@@ -208,7 +208,7 @@ async fn keep_typing(state: &State, turn: &Turn) {
     tokio::time::sleep(TYPING_AFTER).await;
     loop {
         if is_shown && turn.holds_slot() && state.outbox.held_until(to).is_none() {
-            let at = to.clone();
+            let at = state.channels.present_address(to);
             state.channels.call(to.channel, move |channel| channel.typing(&at)).await.ok();
         }
         tokio::time::sleep(TYPING_EVERY).await;

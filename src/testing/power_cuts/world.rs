@@ -172,6 +172,7 @@ impl Channel for Chats {
             place: Place::Private,
             sender: Sender { id: chat.clone(), name: String::new() },
             addressed: true,
+            in_burst: false,
             content: Content::Text { text: text.clone(), quoted: None, extras: Extras::default() },
         });
         Ok(Batch { messages: messages.collect(), cursor: Some(past.said().count().to_string()) })

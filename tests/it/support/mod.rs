@@ -10,7 +10,6 @@
 
 mod fault;
 mod form;
-mod html;
 mod issuer;
 mod kernel;
 mod model;

@@ -1,4 +1,4 @@
-//! Telegram's rules for a message's text, at their strictest reading. The renderer's unit tests use this file too.
+//! Telegram's rules for a message's text, at their strictest reading. The renderer's checks are judged by them.
 
 const STYLES: [&str; 10] = ["b", "strong", "i", "em", "u", "ins", "s", "strike", "del", "tg-spoiler"];
 
