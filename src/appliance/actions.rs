@@ -108,7 +108,7 @@ fn run(source: &Source, name: &str, values: &[(String, String)]) -> Outcome {
         only_root_writes(file)?;
         actions.extend(source.actions_in(file)?);
     }
-    let words = actions.get(name).ok_or(ActionError::Unknown)?.with(values).map_err(ActionError::Refused)?;
+    let words = actions.get(name).ok_or(ActionError::Unknown)?.with(values)?;
     // A script among the arguments is as good as the program.
     words.iter().map(Path::new).filter(|path| path.is_absolute() && path.is_file()).try_for_each(only_root_writes)?;
     tracing::info!(audit = "action", name, command = words.join(" "), "running an action");

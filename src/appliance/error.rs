@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use crate::config::ConfigError;
+use crate::config::{ArgumentError, ConfigError};
 use crate::host::disk::FileError;
 use crate::net::NetError;
 
@@ -89,6 +89,8 @@ pub enum ActionError {
     #[error("the password {0}")]
     WifiPassword(&'static str),
     #[error(transparent)]
+    Argument(#[from] ArgumentError),
+    #[error(transparent)]
     Settings(#[from] ConfigError),
     #[error(transparent)]
     File(#[from] FileError),
@@ -111,16 +113,4 @@ pub enum ProvisionError {
     NotRestored { backup: String, said: String },
     #[error(transparent)]
     File(#[from] FileError),
-}
-
-impl From<UpdateError> for String {
-    fn from(error: UpdateError) -> Self {
-        error.to_string()
-    }
-}
-
-impl From<ActionError> for String {
-    fn from(error: ActionError) -> Self {
-        error.to_string()
-    }
 }

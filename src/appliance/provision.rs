@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 
 use super::answers::{Answers, Field};
 use super::boot_partition::BootPartition;
+use super::settings::Unusable;
 use super::{Device, FileError, ProvisionError, about, boot_file, imager, save, settings, status, wifi};
 use crate::config::{Document, Source};
 use crate::types::text;
@@ -107,13 +108,12 @@ impl Intake<'_> {
         let path = self.device.path("etc/peaclaw/peaclaw.toml");
         let source = Source::new(Some(path.clone()), None);
         let text = fs::read(&path).ok().map(|bytes| text::decode(&bytes));
-        let current = load(&source, text.as_deref().unwrap_or_default());
+        let current = || load(&source, text.as_deref().unwrap_or_default());
 
         let (mut given, mut refused) = (None, Vec::new());
         for (file, text) in self.files("peaclaw.toml") {
             let answers = (&Answers::default(), &self.answers);
-            let apply = |base| settings::apply(&source, base, answers, &mut refused).map_err(|error| error.to_string());
-            match load(&source, &text).and_then(apply) {
+            match load(&source, &text).and_then(|base| settings::apply(&source, base, answers, &mut refused)) {
                 Ok(document) => {
                     given = Some(document);
                     self.to_erase.push((file, String::new()));
@@ -121,14 +121,11 @@ impl Intake<'_> {
                 Err(problem) => self.complain(&file, [format!("it was not used. {problem}")]),
             }
         }
-        let changed = || {
-            settings::apply(&source, current.clone()?, (old, &self.answers), &mut refused)
-                .map_err(|error| error.to_string())
-        };
+        let changed = || settings::apply(&source, current()?, (old, &self.answers), &mut refused);
         let document = given.map_or_else(changed, Ok);
         self.problems.extend(refused.iter().map(ToString::to_string));
         match document {
-            Ok(document) if text.is_some() && current.as_ref() == Ok(&document) => Ok(()),
+            Ok(document) if text.is_some() && current().is_ok_and(|current| current == document) => Ok(()),
             Ok(document) => save(&path, &format!("{HEADING}\n{document}"), 0o640),
             Err(problem) => {
                 self.problems.push(format!("the saved settings need a peaclaw.toml to replace them. {problem}"));
@@ -138,10 +135,11 @@ impl Intake<'_> {
     }
 }
 
-fn load(source: &Source, text: &str) -> Result<Document, String> {
+fn load(source: &Source, text: &str) -> Result<Document, Unusable> {
     Document::parse(text).ok_or_else(|| {
         let problem = source.parse(text).err().and_then(|error| error.problems.into_iter().next());
-        problem.map(|problem| format!("Line {}: {}", problem.line.unwrap_or(1), problem.message)).unwrap_or_default()
+        let (line, message) = problem.map(|problem| (problem.line, problem.message)).unwrap_or_default();
+        Unusable::Syntax { line: line.unwrap_or(1), message }
     })
 }
 

@@ -16,6 +16,8 @@ pub enum Unusable {
     NoProvider,
     #[error("{}", .0.without_places())]
     Settings(ConfigError),
+    #[error("Line {line}: {message}")]
+    Syntax { line: usize, message: String },
 }
 
 /// A dotted key and its text.

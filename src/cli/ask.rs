@@ -46,7 +46,7 @@ fn question(Args { mut text }: Args) -> Result<String, Failure> {
         *word = message(io::stdin().lock().take(LONGEST_INPUT + 1).read_to_end(&mut bytes), &bytes)?;
     }
     match text.join(" ").trim() {
-        "" => Err(Failure { code: Failure::USAGE, message: "there is nothing to ask; give the text".into() }),
+        "" => Err(Failure::usage("there is nothing to ask; give the text")),
         question => Ok(question.to_owned()),
     }
 }

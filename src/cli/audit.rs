@@ -30,7 +30,7 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
         let sandbox = Sandbox::new(Live::new(settings));
         let report = sandbox.report();
         let probes = if report.enforced { sandbox.probe().await } else { Vec::new() };
-        Ok((report, probes))
+        (report, probes)
     })?;
     if !report.enforced {
         let text = format!("No command can run: {}.", report.method);

@@ -7,6 +7,7 @@ use std::sync::{Mutex, Once, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use super::{Failure, terminal};
@@ -28,7 +29,7 @@ static TALKING_TO: Mutex<Option<PathBuf>> = Mutex::new(None);
 static SESSION: Mutex<Option<String>> = Mutex::new(None);
 
 /// Runs `work` on a runtime of one thread.
-pub fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+pub fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(crate::host::task::MOST_THREADS)
@@ -40,7 +41,22 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, S
     let context = runtime.enter();
     drop((tasks, context));
     runtime.shutdown_background();
-    result
+    Ok(result)
+}
+
+pub fn listen(kind: SignalKind) -> Result<Signal, Failure> {
+    Ok(signal(kind).map_err(|error| format!("cannot listen for signals: {error}"))?)
+}
+
+/// Resolves at SIGTERM or SIGINT. Both are caught from this call on.
+pub fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }
 
 /// Sends a message, slash command or `!command`, and passes on the events until its turn ends.
@@ -106,7 +122,7 @@ fn call(settings: Settings, call: &Call, on_event: &mut dyn FnMut(Event)) -> Res
             Ok(Ok(())) => return Ok(()),
             // A reset means that the request was never read, so it is safe to repeat.
             Ok(Err(error)) if matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) => error,
-            Ok(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => return Err(CUT_OFF.to_owned().into()),
+            Ok(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => return Err(CUT_OFF.into()),
             Ok(Err(error)) => return Err(format!("cannot read the gateway's answer: {error}").into()),
             Err(error) => error,
         };
@@ -143,15 +159,15 @@ struct Embedded {
 
 impl Embedded {
     /// `None` if another process has the lock, and so has a socket or soon will.
-    fn start(settings: &Settings) -> Result<Option<Self>, String> {
+    fn start(settings: &Settings) -> Result<Option<Self>, Failure> {
         let lock = match Lock::acquire(&settings.state_dir, Holder::Terminal) {
             Err(LockError::Held { .. }) => return Ok(None),
-            acquired => acquired.map_err(|error| error.to_string())?,
+            acquired => acquired?,
         };
         let ((ready, started), (done, finished)) = (mpsc::channel(), oneshot::channel());
         let settings = settings.clone();
         let thread = std::thread::Builder::new().spawn(move || {
-            if let Err(why) = block_on(serve(settings, lock.unclean(), &ready, finished)) {
+            if let Err(why) = block_on(serve(settings, lock.unclean(), &ready, finished)).flatten() {
                 let _ = ready.send(Err(why));
             }
             drop(lock);
@@ -172,13 +188,13 @@ impl Drop for Embedded {
 async fn serve(
     settings: Settings,
     crashed: bool,
-    ready: &mpsc::Sender<Result<(), String>>,
+    ready: &mpsc::Sender<Result<(), Failure>>,
     mut finished: oneshot::Receiver<()>,
-) -> Result<(), String> {
+) -> Result<(), Failure> {
     let socket = settings.socket_path();
     let gateway = Gateway::start(Live::new(settings), net::Client::new(), Mode::Embedded, crashed)
         .map_err(|why| why.to_string())?;
-    let mut server = Server::bind(&socket).map_err(|error| format!("cannot make {}: {error}", socket.display()))?;
+    let mut server = Server::bind(&socket).map_err(Failure::cannot("make", &socket))?;
     let _ = ready.send(Ok(()));
     loop {
         tokio::select! {
@@ -209,6 +225,5 @@ fn stop_on_interrupt() {
                 std::process::exit(130);
             }
         }
-        Ok(())
     });
 }

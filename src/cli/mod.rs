@@ -185,15 +185,19 @@ impl Command {
 }
 
 /// Why a command did not succeed. An empty message means that it has said so already.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Failure {
     pub code: u8,
     pub message: String,
 }
 
 impl Failure {
-    const USAGE: u8 = 2;
     const UNUSABLE_SETTINGS: u8 = 78;
+
+    fn usage(message: &str) -> Self {
+        Self { code: 2, message: message.to_owned() }
+    }
 
     fn said(code: u8) -> Self {
         Self { code, message: String::new() }

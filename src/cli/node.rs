@@ -4,8 +4,6 @@ use std::io::{self, ErrorKind};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use tokio::signal::unix::{SignalKind, signal};
-
 use super::{Failure, link};
 use crate::config::{Live, Node, Settings, Source};
 use crate::gateway::Request;
@@ -68,26 +66,24 @@ pub fn run(source: &Source) -> Result<(), Failure> {
     let node = settings.node.clone().ok_or_else(|| lasting(missing()))?;
     let target = Target::parse(&node.gateway, Some(USUAL_PORT))
         .ok_or_else(|| lasting("node.gateway is not HOST or HOST:PORT".to_owned()))?;
-    let lock = Lock::acquire(&settings.state_dir, Holder::Service).map_err(|error| error.to_string())?;
-    let store = Store::open(&settings.state_dir, lock.unclean()).map_err(String::from)?;
+    let lock = Lock::acquire(&settings.state_dir, Holder::Service)?;
+    let store = Store::open(&settings.state_dir, lock.unclean())?;
     let refusal = link::block_on(async {
-        let listen = |kind| signal(kind).map_err(|error| format!("cannot listen for signals: {error}"));
-        let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+        let stop = link::stop_signal()?;
         let worker = Worker::new(node, target, settings, store.clone())?;
         systemd::ready();
-        Ok(tokio::select! {
-            _ = terminate.recv() => None,
-            _ = interrupt.recv() => None,
+        Ok::<_, Failure>(tokio::select! {
+            () = stop => None,
             never = systemd::feed_watchdog(|| true) => match never {},
             why = worker.work() => Some(why),
         })
     });
     store.close();
-    refusal?.map_or(Ok(()), |why| Err(lasting(format!("the gateway refuses: {}", text::line(&why, 200)))))
+    refusal??.map_or(Ok(()), |why| Err(lasting(format!("the gateway refuses: {}", text::line(&why, 200)))))
 }
 
 /// Made at the first start. Commands cannot read it.
-fn secret(settings: &Settings) -> Result<String, String> {
+fn secret(settings: &Settings) -> Result<String, Failure> {
     let path = settings.state_dir.join("node.secret");
     let secret = match std::fs::read_to_string(&path) {
         Ok(secret) if !secret.is_empty() => Ok(secret),
@@ -97,7 +93,7 @@ fn secret(settings: &Settings) -> Result<String, String> {
             disk::write(&path, disk::PRIVATE, secret.as_bytes()).map(|()| secret)
         }
     };
-    secret.inspect(|secret| redact::learn(secret)).map_err(|error| format!("cannot use {}: {error}", path.display()))
+    secret.inspect(|secret| redact::learn(secret)).map_err(Failure::cannot("use", &path))
 }
 
 fn announce(state: &str) {
@@ -106,10 +102,9 @@ fn announce(state: &str) {
 }
 
 impl Worker {
-    fn new(node: Node, target: Target, settings: Settings, store: Store) -> Result<Self, String> {
+    fn new(node: Node, target: Target, settings: Settings, store: Store) -> Result<Self, Failure> {
         let (secret, folder, grants) = (secret(&settings)?, settings.workspace_dir(), settings.exec.sandbox.clone());
-        let workspace = Workspace::open(&folder)
-            .map_err(|error| format!("cannot open the workspace {}: {error}", folder.display()))?;
+        let workspace = Workspace::open(&folder).map_err(Failure::cannot("open the workspace", &folder))?;
         let (live, workspace) = (Live::new(settings), Rc::new(workspace));
         let sandbox = Rc::new(Sandbox::new(live.clone()));
         let about = format!(

@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind};
 
 use super::{Failure, link};
 use crate::api::Server;
@@ -33,7 +33,7 @@ struct Service {
 pub fn run(source: &Source) -> Result<(), Failure> {
     let (settings, problem) = super::settings(source)?;
     let lock = take_lock(&settings)?;
-    let ending = link::block_on(serve(source, settings, problem, lock.unclean()))?;
+    let ending = link::block_on(serve(source, settings, problem, lock.unclean()))??;
     drop(lock);
     match ending {
         Ending::Stop => Ok(()),
@@ -49,14 +49,14 @@ pub fn run(source: &Source) -> Result<(), Failure> {
 }
 
 /// A terminal command holds the lock only for one message, so that is waited for.
-fn take_lock(settings: &Settings) -> Result<Lock, String> {
+fn take_lock(settings: &Settings) -> Result<Lock, Failure> {
     let start = Instant::now();
     loop {
         match Lock::acquire(&settings.state_dir, Holder::Service) {
             Err(LockError::Held { holder: Holder::Terminal, .. }) if start.elapsed() < link::LOCK_PATIENCE => {
                 std::thread::sleep(Duration::from_millis(50));
             }
-            acquired => return acquired.map_err(|error| error.to_string()),
+            acquired => return Ok(acquired?),
         }
     }
 }
@@ -66,10 +66,8 @@ async fn serve(
     settings: Settings,
     problem: Option<ConfigError>,
     crashed: bool,
-) -> Result<Ending, String> {
-    let listen = |kind| signal(kind).map_err(|error| format!("cannot listen for signals: {error}"));
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    let hangup = listen(SignalKind::hangup())?;
+) -> Result<Ending, Failure> {
+    let (stop, hangup) = (link::stop_signal()?, link::listen(SignalKind::hangup())?);
     let watch = FileWatch::new(source.path())
         .inspect_err(|error| tracing::info!(%error, "not watching the settings file; SIGHUP reloads it"))
         .ok();
@@ -94,8 +92,7 @@ async fn serve(
         Ending::Restart
     };
     let ending = tokio::select! {
-        _ = terminate.recv() => Ending::Stop,
-        _ = interrupt.recv() => Ending::Stop,
+        () = stop => Ending::Stop,
         ending = restart => ending,
         ending = answer_terminals(server, &gateway) => ending,
         never = systemd::feed_watchdog(|| gateway.is_making_progress()) => match never {},

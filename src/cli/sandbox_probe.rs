@@ -8,7 +8,7 @@ pub fn run(source: &Source) -> Result<(), Failure> {
     let (settings, _) = super::settings(source)?;
     let sandbox = Sandbox::new(Live::new(settings));
     terminal::say(&format!("Sandbox: {}", sandbox.report()))?;
-    let probes = link::block_on(async { Ok(sandbox.probe().await) })?;
+    let probes = link::block_on(sandbox.probe())?;
     for probe in &probes {
         terminal::say(&format!("{} {}: {}", if probe.passed { "ok    " } else { "FAILED" }, probe.name, probe.detail))?;
     }

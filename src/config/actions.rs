@@ -22,6 +22,14 @@ pub struct Action {
     pub ask: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ArgumentError {
+    #[error("it takes no argument called {0:?}")]
+    Unknown(String),
+    #[error("`{0}` must be one of: {choices}", choices = .1.join(", "))]
+    Unlisted(String, Vec<String>),
+}
+
 impl Action {
     fn read(table: &mut Table) -> Self {
         let lists = |table: &mut Table| table.names().into_iter().map(|name| (name.into(), table.list(name))).collect();
@@ -48,9 +56,9 @@ impl Action {
     }
 
     /// The command with `given` filled in.
-    pub fn with(&self, given: &[(String, String)]) -> Result<Vec<String>, String> {
+    pub fn with(&self, given: &[(String, String)]) -> Result<Vec<String>, ArgumentError> {
         if let Some((name, _)) = given.iter().find(|(name, _)| !self.values.contains_key(name)) {
-            return Err(format!("it takes no argument called {name:?}"));
+            return Err(ArgumentError::Unknown(name.clone()));
         }
         let fill = |word: &String| {
             let Some((name, patterns)) = argument(word).and_then(|name| self.values.get_key_value(name)) else {
@@ -59,7 +67,7 @@ impl Action {
             let value = given.iter().find(|(other, _)| other == name).map(|(_, value)| value);
             let fits =
                 |value: &&String| patterns.iter().any(|one| one == *value || is_plain(value) && glob(one, value));
-            value.filter(fits).cloned().ok_or_else(|| format!("`{name}` must be one of: {}", patterns.join(", ")))
+            value.filter(fits).cloned().ok_or_else(|| ArgumentError::Unlisted(name.clone(), patterns.clone()))
         };
         self.command.iter().map(fill).collect()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use super::error::suggest;
-use super::reader::{Field, Table, Value};
+use super::reader::{Field, Table, Value, ValueError};
 use super::{Api, BUILT_IN, BuiltIn, DEFAULT_MODEL, ModelKind, Provider, Settings};
 use crate::types::ModelRef;
 
@@ -29,7 +29,7 @@ pub enum Prompt {
 }
 
 impl Field for Prompt {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         value.choice(&[("auto", Self::Auto), ("small", Self::Small), ("full", Self::Full)])
     }
 }

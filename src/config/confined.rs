@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::reader::Table;
+use super::reader::{Table, ValueError};
 use super::sandbox::Sandbox;
 use super::{Exec, HostRule, Settings};
 use {super::Secret, super::reader::Field, super::reader::Value, crate::types::redact};
@@ -57,7 +57,7 @@ pub(super) fn values(table: &mut Table) -> Vec<(String, Secret)> {
 struct Loose(Secret);
 
 impl Field for Loose {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         value.text().map_or_else(|| Secret::read(value), |text| Ok(Secret::unlisted(text))).map(Self)
     }
 }

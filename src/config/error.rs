@@ -1,7 +1,7 @@
 //! What is wrong with a settings file.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use serde::Serialize;
 
@@ -21,13 +21,87 @@ pub struct Problem {
     pub line: Option<usize>,
     pub key: Option<String>,
     pub message: String,
+    #[serde(skip)]
+    pub(super) is_unknown_key: bool,
+}
+
+/// What is wrong with one key's value. It never quotes the value, which might be a secret on the wrong line.
+#[derive(Debug, thiserror::Error)]
+pub enum ValueError {
+    #[error("expected {0}")]
+    Expected(&'static str),
+    #[error("unknown {what}; {hint}")]
+    Unknown { what: &'static str, hint: String },
+    #[error("{}", text::GARBLED)]
+    Garbled,
+    #[error("this host has no time zone database; install tzdata")]
+    NoZones,
+    #[error("HOME is not set; write the path in full")]
+    NoHome,
+    #[error("the model can write {0}; move it out of the workspace and the writable folders")]
+    Writable(PathBuf),
+    #[error("`{key}` under [exec] cannot grant {path}: {fault}")]
+    Grant { key: &'static str, path: PathBuf, fault: String },
+    #[error("the secret is empty; fill it in or remove the key")]
+    EmptySecret,
+    #[error("the secret has several lines; it must stand alone")]
+    SeveralLines,
+    #[error(r#"variables are not expanded in text; write {{ env = "NAME" }}"#)]
+    Unexpanded,
+    #[error("the environment variable {0} is not set")]
+    UnsetVariable(String),
+    #[error("cannot read {0}: {1}")]
+    Unreadable(PathBuf, io::Error),
+    #[error("the program is not on PATH; give its full path, and each argument as a string of its own")]
+    NotOnPath,
+    #[error("{0} gave no secret: {1}")]
+    ProgramFailed(PathBuf, io::Error),
+}
+
+/// Why a change from the chat was not made.
+#[derive(Debug, thiserror::Error)]
+pub enum ChangeError {
+    #[error(r#"A list is written like ["a", "b"] or [1, 2], and a table like {{ name = "a" }}."#)]
+    ListOrTable,
+    #[error("expected an object with keys")]
+    EmptyPatch,
+    #[error("That value cannot be written as TOML.")]
+    NotToml,
+    #[error("That is not a key and a value.")]
+    Misspelt,
+    #[error("{0} is not a key. One looks like agent.model.")]
+    NotAKey(String),
+    #[error("`{0}` can be changed only in the settings file.")]
+    FileOnly(&'static str),
+    #[error("A secret from a file or a program can be set only in the settings file. Use /secret.")]
+    SecretSource,
+    #[error("{0} is a secret. The owner gives it with /secret {0} VALUE.")]
+    Secret(String),
+    #[error("The changes made from the chat may take 32 KB in all. Put this in the settings file.")]
+    TooMuch,
+    #[error("{}", .0.without_places())]
+    Unusable(#[from] ConfigError),
+    #[error("I could not save that: {0}.")]
+    NotSaved(io::Error),
+}
+
+impl ChangeError {
+    /// What the reader said, if it did not know a key.
+    pub fn unknown_key(&self) -> Option<String> {
+        let Self::Unusable(error) = self else { return None };
+        error.problems.iter().find(|problem| problem.is_unknown_key).map(Problem::without_place)
+    }
 }
 
 impl Problem {
     /// Messages do not quote values. They are scrubbed as well, since a key may have been pasted where a name goes.
     pub(super) fn new(line: Option<usize>, key: &str, message: &str) -> Self {
         let clean = |words: &str| text::line(&redact::scrub(words), 400);
-        Self { line, key: (!key.is_empty()).then(|| clean(key)), message: clean(message) }
+        Self { line, key: (!key.is_empty()).then(|| clean(key)), message: clean(message), is_unknown_key: false }
+    }
+
+    fn without_place(&self) -> String {
+        format!("{}: {}", self.key.as_deref().unwrap_or("settings"), self.message)
     }
 
     /// As compilers put it: `FILE:LINE: KEY: MESSAGE`.
@@ -41,8 +115,7 @@ impl Problem {
 impl ConfigError {
     /// For someone who never sees the file.
     pub fn without_places(&self) -> String {
-        let line = |problem: &Problem| format!("{}: {}", problem.key.as_deref().unwrap_or("settings"), problem.message);
-        self.problems.iter().take(5).map(line).collect::<Vec<_>>().join(". ")
+        self.problems.iter().take(5).map(Problem::without_place).collect::<Vec<_>>().join(". ")
     }
 
     pub(super) fn whole_file(file: &Path, message: &str) -> Self {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::HostRule;
-use super::reader::{Field, Table, Value};
+use super::reader::{Field, Table, Value, ValueError};
 use super::sandbox::Sandbox;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +28,7 @@ pub enum Ask {
 }
 
 impl Field for Ask {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         value.choice(&[("off", Self::Off), ("on-miss", Self::OnMiss), ("always", Self::Always)])
     }
 }

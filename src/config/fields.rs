@@ -7,51 +7,54 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use super::reader::{Field, Value};
+use super::reader::{Field, Value, ValueError};
 use crate::types::{ModelRef, host};
 
 impl Field for String {
-    fn read(value: &Value) -> Result<Self, String> {
-        Ok(value.text().ok_or("expected text in quotes")?.to_owned())
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        Ok(value.text().ok_or(ValueError::Expected("text in quotes"))?.to_owned())
     }
 }
 
 impl Field for bool {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let quoted = || value.text()?.to_ascii_lowercase().parse().ok();
-        Ok(value.toml.as_bool().or_else(quoted).ok_or("expected true or false")?)
+        value.toml.as_bool().or_else(quoted).ok_or(ValueError::Expected("true or false"))
     }
 }
 
 impl Field for u64 {
-    fn read(value: &Value) -> Result<Self, String> {
-        Ok(value.integer().and_then(|number| number.try_into().ok()).ok_or("expected a whole number, 0 or more")?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        value
+            .integer()
+            .and_then(|number| number.try_into().ok())
+            .ok_or(ValueError::Expected("a whole number, 0 or more"))
     }
 }
 
 impl Field for u32 {
-    fn read(value: &Value) -> Result<Self, String> {
-        u64::read(value)?.try_into().map_err(|_| format!("expected a number up to {}", Self::MAX))
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        u64::read(value)?.try_into().map_err(|_| ValueError::Expected("a number up to 4294967295"))
     }
 }
 
 impl Field for std::num::NonZeroU32 {
-    fn read(value: &Value) -> Result<Self, String> {
-        Ok(Self::new(u32::read(value)?).ok_or("expected 1 or more; leave the key out for the default")?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        Self::new(u32::read(value)?).ok_or(ValueError::Expected("1 or more; leave the key out for the default"))
     }
 }
 
 /// Absolute, under `~`, or relative to the settings file.
 impl Field for PathBuf {
-    fn read(value: &Value) -> Result<Self, String> {
-        value.file.resolve(value.text().ok_or("expected a path in quotes")?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        value.file.resolve(value.text().ok_or(ValueError::Expected("a path in quotes"))?)
     }
 }
 
 impl Field for Duration {
-    fn read(value: &Value) -> Result<Self, String> {
-        let expected = r#"expected a time with its unit, such as "45s", "30m", "1.5h" or "2d", of at most ten years"#;
-        Ok(value.text().and_then(duration).ok_or(expected)?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        let expected = r#"a time with its unit, such as "45s", "30m", "1.5h" or "2d", of at most ten years"#;
+        value.text_as(duration, expected)
     }
 }
 
@@ -70,21 +73,24 @@ pub fn duration(text: &str) -> Option<Duration> {
 }
 
 impl Field for TimeZone {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let name = value.text().unwrap_or_default().replace(' ', "_");
         Self::get(&name).map_err(|_| {
             if jiff::tz::db().is_definitively_empty() {
-                "this host has no time zone database; install tzdata".into()
+                ValueError::NoZones
             } else {
-                r#"unknown time zone; expected a name such as "Europe/Berlin" or "UTC""#.into()
+                ValueError::Unknown {
+                    what: "time zone",
+                    hint: r#"expected a name such as "Europe/Berlin" or "UTC""#.into(),
+                }
             }
         })
     }
 }
 
 impl Field for ModelRef {
-    fn read(value: &Value) -> Result<Self, String> {
-        Ok(value.text().and_then(Self::parse).ok_or(r#"expected "provider/model", such as "ollama/qwen3""#)?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        value.text_as(Self::parse, r#""provider/model", such as "ollama/qwen3""#)
     }
 }
 
@@ -92,9 +98,9 @@ impl Field for ModelRef {
 pub struct Url(pub String);
 
 impl Field for Url {
-    fn read(value: &Value) -> Result<Self, String> {
-        let expected = r#"expected an address such as "http://192.168.1.20:8080/v1", with no user name or query"#;
-        Ok(value.text().and_then(Self::parse).ok_or(expected)?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        let expected = r#"an address such as "http://192.168.1.20:8080/v1", with no user name or query"#;
+        value.text_as(Self::parse, expected)
     }
 }
 
@@ -141,9 +147,9 @@ impl fmt::Display for HostRule {
 }
 
 impl Field for HostRule {
-    fn read(value: &Value) -> Result<Self, String> {
-        let expected = r#"expected "host", "host:port" or "*.domain", with no http:// and no path"#;
-        Ok(value.text().and_then(Self::parse).ok_or(expected)?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        let expected = r#""host", "host:port" or "*.domain", with no http:// and no path"#;
+        value.text_as(Self::parse, expected)
     }
 }
 

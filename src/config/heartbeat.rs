@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::agent::read_model;
-use super::reader::{Field, Table, Value};
+use super::reader::{Field, Table, Value, ValueError};
 use super::{ModelKind, Provider};
 use crate::types::ModelRef;
 
@@ -58,8 +58,8 @@ impl Hours {
 }
 
 impl Field for Hours {
-    fn read(value: &Value) -> Result<Self, String> {
-        Ok(value.text().and_then(Self::parse).ok_or(r#"expected two different times, such as "08:00-22:00""#)?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        value.text_as(Self::parse, r#"two different times, such as "08:00-22:00""#)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::reader::{Field, Table, Value};
+use super::reader::{Field, Table, Value, ValueError};
 use super::{Program, ToolPattern};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +42,7 @@ impl HookEvent {
 }
 
 impl Field for HookEvent {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         value.choice(&Self::ALL.map(|event| (event.name(), event)))
     }
 }

@@ -54,7 +54,7 @@ use jiff::tz::TimeZone;
 
 use crate::types::{MAIN_AGENT, ModelRef};
 
-pub use actions::Actions;
+pub use actions::{Actions, ArgumentError};
 pub use agent::{Agent, Prompt};
 pub use agents::Agents;
 pub use approvals::Approvals;
@@ -67,7 +67,7 @@ use confined::Confined;
 pub use document::Document;
 pub use document::key;
 pub use document::quoted;
-pub use error::ConfigError;
+pub use error::{ChangeError, ConfigError};
 pub use exec::{Ask, Exec};
 pub use fields::HostRule;
 pub use fields::duration;

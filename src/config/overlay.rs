@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::document::{Document, overlap, quoted, within};
 use super::reader::{self, Input};
 use super::revision::{self, Edit, Revision, Verb};
-use super::{ConfigError, Secret, Settings, paths, source};
+use super::{ChangeError, ConfigError, Secret, Settings, paths, source};
 use crate::host::disk;
 use crate::types::{Address, text};
 
@@ -64,10 +64,9 @@ impl Overlay {
         overlay
     }
 
-    pub fn save(&self, state_dir: &Path) -> Result<(), String> {
+    pub fn save(&self, state_dir: &Path) -> Result<(), ChangeError> {
         let json = serde_json::to_vec(self).unwrap_or_default();
-        disk::write(&state_dir.join(NAME), disk::PRIVATE, &json)
-            .map_err(|error| format!("I could not save that: {error}."))
+        disk::write(&state_dir.join(NAME), disk::PRIVATE, &json).map_err(ChangeError::NotSaved)
     }
 
     pub fn revised(mut self, settings: &Settings, revision: &Revision) -> Self {
@@ -77,7 +76,7 @@ impl Overlay {
     }
 
     /// `name` is a variable's name, or the dotted key of a secret.
-    pub fn with_secret(mut self, settings: &Settings, name: &str, secret: &Secret) -> Result<Self, String> {
+    pub fn with_secret(mut self, settings: &Settings, name: &str, secret: &Secret) -> Result<Self, ChangeError> {
         self.keep_for_undo();
         let variable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_uppercase();
         self.now.secrets.insert(variable.clone(), secret.expose().to_owned());
@@ -114,22 +113,22 @@ impl Overlay {
     }
 
     /// The settings that this overlay gives in place of the one that `settings` has.
-    pub fn settle(&self, settings: &Settings) -> Result<Settings, String> {
+    pub fn settle(&self, settings: &Settings) -> Result<Settings, ChangeError> {
         self.parse(settings, false)
     }
 
     /// Checks a revision that no owner has approved yet.
-    pub fn rehearse(settings: &Settings, revision: &Revision) -> Result<(), String> {
+    pub fn rehearse(settings: &Settings, revision: &Revision) -> Result<(), ChangeError> {
         let revised = Self::of(settings).revised(settings, revision).parse(settings, true)?;
         match revision.0.iter().find(|edit| edit.verb != Verb::Unset && revised.is_secret(&edit.key)) {
-            Some(Edit { key, .. }) => Err(format!("{key} is a secret. The owner gives it with /secret {key} VALUE.")),
+            Some(Edit { key, .. }) => Err(ChangeError::Secret(key.clone())),
             None => Ok(()),
         }
     }
 
-    fn parse(&self, settings: &Settings, rehearsal: bool) -> Result<Settings, String> {
+    fn parse(&self, settings: &Settings, rehearsal: bool) -> Result<Settings, ChangeError> {
         if serde_json::to_vec(&self.now).is_ok_and(|json| json.len() > LARGEST_LAYER) {
-            return Err("The changes made from the chat may take 32 KB in all. Put this in the settings file.".into());
+            return Err(ChangeError::TooMuch);
         }
         let input = Input {
             text: settings.record.text.expose(),
@@ -139,7 +138,7 @@ impl Overlay {
             state_dir: &settings.state_dir,
             rehearsal,
         };
-        let revised = self.now.parse(input).map_err(|error| error.without_places())?;
+        let revised = self.now.parse(input)?;
         Ok(Settings { path: settings.path.clone(), ..revised })
     }
 
@@ -236,7 +235,7 @@ impl Settings {
     pub const FROM_THE_CHAT: &str = "  # from the chat";
 
     /// What is set at and under a dotted key, less any secret.
-    pub fn show(&self, key: &str) -> Result<String, String> {
+    pub fn show(&self, key: &str) -> Result<String, ChangeError> {
         let key = if key.is_empty() { String::new() } else { revision::dotted(key)? };
         let (layer, mut shown) = (Overlay::of(self).now, String::new());
         for (key, value) in layer.over(&self.file()).under(&key) {

@@ -4,18 +4,18 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
-use super::reader::Variables;
+use super::reader::{ValueError, Variables};
 use crate::types::text;
 
 /// The kernel's own limit.
 const MOST_LINKS: u32 = 40;
 
-pub fn resolve(path: &str, folder: &Path, variable: Variables) -> Result<PathBuf, String> {
+pub fn resolve(path: &str, folder: &Path, variable: Variables) -> Result<PathBuf, ValueError> {
     if path.is_empty() || path.contains(char::is_control) {
-        return Err("expected a path".into());
+        return Err(ValueError::Expected("a path"));
     }
     let path = match Path::new(path).strip_prefix("~") {
-        Ok(rest) => folder.join(variable("HOME").ok_or("HOME is not set; write the path in full")?).join(rest),
+        Ok(rest) => folder.join(variable("HOME").ok_or(ValueError::NoHome)?).join(rest),
         Err(_) => folder.join(path),
     };
     Ok(path.components().collect())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use super::reader::{Field, Table, Value};
+use super::reader::{Field, Table, Value, ValueError};
 use super::{Agents, Secret};
 use crate::types::MAIN_AGENT;
 
@@ -72,22 +72,22 @@ pub struct Outlet {
 }
 
 impl Field for Mode {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let (token, password) = (("token", Self::Token), ("password", Self::Password));
         value.choice(&[token, password, ("trusted-proxy", Self::Proxy), ("none", Self::None)])
     }
 }
 
 impl Field for IpAddr {
-    fn read(value: &Value) -> Result<Self, String> {
-        Ok(value.text().and_then(|text| text.parse().ok()).ok_or(r#"expected an address, such as "192.168.1.2""#)?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        value.text_as(|text| text.parse().ok(), r#"an address, such as "192.168.1.2""#)
     }
 }
 
 impl Field for SocketAddr {
-    fn read(value: &Value) -> Result<Self, String> {
-        let expected = r#"expected an address and a port, such as "127.0.0.1:18789""#;
-        Ok(value.text().and_then(|text| text.parse().ok()).ok_or(expected)?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        let expected = r#"an address and a port, such as "127.0.0.1:18789""#;
+        value.text_as(|text| text.parse().ok(), expected)
     }
 }
 

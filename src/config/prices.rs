@@ -1,6 +1,6 @@
 //! `[providers.NAME.prices]`: what a model costs, where the built-in table is silent or wrong.
 
-use super::reader::{Field, Table, Value};
+use super::reader::{Field, Table, Value, ValueError};
 use crate::types::Usage;
 
 /// US dollars for a million tokens.
@@ -39,11 +39,11 @@ impl Price {
 pub struct Dollars(pub f64);
 
 impl Field for Dollars {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let written = value.toml.as_float().map(|number| number.as_str()).or_else(|| value.text());
         let number = value.integer().map(|whole| whole as f64).or_else(|| written?.parse().ok());
         let amount = number.filter(|number: &f64| number.is_finite() && *number >= 0.0);
-        Ok(Self(amount.ok_or("expected US dollars as a number, such as 0.25")?))
+        Ok(Self(amount.ok_or(ValueError::Expected("US dollars as a number, such as 0.25"))?))
     }
 }
 

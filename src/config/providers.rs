@@ -9,7 +9,7 @@ use ureq::http::{HeaderName, HeaderValue};
 use super::built_in::{BUILT_IN, BuiltIn, CHATGPT, Location};
 use super::error::near_miss;
 use super::fields::Url;
-use super::reader::{Field, File, Table, Value};
+use super::reader::{Field, File, Table, Value, ValueError};
 use super::{Price, Secret, confined, prices};
 
 /// The name under which a key from the chat waits for its provider.
@@ -25,7 +25,7 @@ pub enum Api {
 }
 
 impl Field for Api {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         // The longer names are OpenClaw's.
         value.choice(&[
             ("openai", Self::OpenAi),
@@ -93,7 +93,7 @@ pub fn azure_base(url: &str) -> Option<String> {
 struct AzureUrl(String);
 
 impl Field for AzureUrl {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         value.text().and_then(azure_base).map_or_else(|| Url::read(value).map(|Url(url)| url), Ok).map(Self)
     }
 }

@@ -3,12 +3,14 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+pub use super::error::ValueError;
 use super::error::{ConfigError, Problem, suggest};
 use super::{Secret, Settings, paths};
 use crate::types::{ModelRef, text};
@@ -135,7 +137,7 @@ impl<'a> File<'a> {
         self.input.path.parent().unwrap_or(self.input.path)
     }
 
-    pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
+    pub fn resolve(&self, path: &str) -> Result<PathBuf, ValueError> {
         paths::resolve(path, self.folder(), self.variable)
     }
 
@@ -147,22 +149,21 @@ impl<'a> File<'a> {
         self.notes.borrow_mut().record.defaults.insert(model.clone());
     }
 
-    pub fn refuse_writable(&self, path: &Path) -> Result<(), String> {
+    pub fn refuse_writable(&self, path: &Path) -> Result<(), ValueError> {
         if paths::passes_through(path, &self.notes.borrow().record.writable) {
-            let path = path.display();
-            return Err(format!("the model can write {path}; move it out of the workspace and the writable folders"));
+            return Err(ValueError::Writable(path.to_owned()));
         }
         Ok(())
     }
 
-    pub fn runs_unconfined(&self, path: &Path) -> Result<(), String> {
+    pub fn runs_unconfined(&self, path: &Path) -> Result<(), ValueError> {
         if path.is_file() {
             self.notes.borrow_mut().record.programs.insert(path.to_owned());
         }
         self.refuse_writable(path)
     }
 
-    pub fn keep_private(&self, path: &Path) -> Result<(), String> {
+    pub fn keep_private(&self, path: &Path) -> Result<(), ValueError> {
         self.notes.borrow_mut().private_paths.push(path.to_owned());
         self.refuse_writable(path)
     }
@@ -171,11 +172,12 @@ impl<'a> File<'a> {
         self.numbered.then(|| self.input.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1)
     }
 
-    fn complain(&self, offset: Option<usize>, key: &str, message: &str) {
+    fn complain(&self, offset: Option<usize>, key: &str, message: &str, is_unknown_key: bool) {
         if self.notes.borrow().problems.len() == MOST_PROBLEMS {
             return;
         }
-        let problem = Problem::new(offset.and_then(|offset| self.line(offset)), key, message);
+        let problem =
+            Problem { is_unknown_key, ..Problem::new(offset.and_then(|offset| self.line(offset)), key, message) };
         let problems = &mut self.notes.borrow_mut().problems;
         // A key is read again for each agent that inherits it.
         let inherited = |known: &Problem| known.line == problem.line && known.message == problem.message;
@@ -213,8 +215,7 @@ impl<'a> File<'a> {
 
 /// A type that a key can have.
 pub trait Field: Sized {
-    /// An error says what was expected. It never quotes the value, which might be a secret on the wrong line.
-    fn read(value: &Value) -> Result<Self, String>;
+    fn read(value: &Value) -> Result<Self, ValueError>;
 }
 
 pub struct Value<'a> {
@@ -230,6 +231,11 @@ impl<'a> Value<'a> {
         self.toml.as_str().map(str::trim)
     }
 
+    /// `expected` completes "expected ...".
+    pub fn text_as<T>(&self, parse: impl FnOnce(&str) -> Option<T>, expected: &'static str) -> Result<T, ValueError> {
+        self.text().and_then(parse).ok_or(ValueError::Expected(expected))
+    }
+
     /// Written with or without quotes.
     pub fn integer(&self) -> Option<i64> {
         match self.toml {
@@ -239,11 +245,13 @@ impl<'a> Value<'a> {
     }
 
     /// For enums.
-    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, String> {
+    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, ValueError> {
         let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
         let word = self.text().unwrap_or_default();
         let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
-        found.map(|(_, choice)| *choice).ok_or_else(|| format!("unknown value; {}", suggest(word, &names)))
+        found
+            .map(|(_, choice)| *choice)
+            .ok_or_else(|| ValueError::Unknown { what: "value", hint: suggest(word, &names) })
     }
 
     /// Counts `content` as part of this key's value, for `Settings::changed_keys`.
@@ -265,9 +273,8 @@ impl<'a> Value<'a> {
     }
 
     fn parse<T: Field>(&self) -> Option<T> {
-        let read =
-            if self.text().is_some_and(text::is_garbled) { Err(text::GARBLED.to_owned()) } else { T::read(self) };
-        read.map_err(|message| self.file.complain(Some(self.offset), &self.key, &message)).ok()
+        let read = if self.text().is_some_and(text::is_garbled) { Err(ValueError::Garbled) } else { T::read(self) };
+        read.map_err(|error| self.file.complain(Some(self.offset), &self.key, &error.to_string(), false)).ok()
     }
 }
 
@@ -315,8 +322,8 @@ impl<'a> Table<'a> {
     }
 
     /// Fails the file, pointing at the key, or at the table if the key is absent.
-    pub fn reject(&self, key: &str, message: &str) {
-        self.file.complain(self.offset_of(key), &self.dotted(key), message);
+    pub fn reject(&self, key: &str, why: &(impl Display + ?Sized)) {
+        self.file.complain(self.offset_of(key), &self.dotted(key), &why.to_string(), false);
     }
 
     pub fn warn(&self, key: &str, message: &str) {
@@ -382,7 +389,7 @@ impl<'a> Table<'a> {
                 "api_key" | "base_url" => "it belongs under [providers.NAME]".into(),
                 _ => suggest(key, &self.asked),
             };
-            self.reject(key, &format!("unknown key; {hint}"));
+            self.file.complain(self.offset_of(key), &self.dotted(key), &format!("unknown key; {hint}"), true);
         }
     }
 }

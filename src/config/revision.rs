@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toml::de::DeValue;
 
+use super::ChangeError;
 use super::document::{self, Document, inline, quoted, within};
 use crate::types::text;
 
@@ -38,26 +39,26 @@ pub enum Verb {
 
 impl Revision {
     /// A value that is not TOML is taken as text, so that `30m` and `openai/gpt-5` need no quotes.
-    pub fn typed(verb: Verb, key: &str, value: &str) -> Result<Self, String> {
+    pub fn typed(verb: Verb, key: &str, value: &str) -> Result<Self, ChangeError> {
         let straight = value.replace(['“', '”', '„'], "\"").replace(['‘', '’'], "'");
         let parsed = [value, &straight].into_iter().find_map(|text| {
             let value = DeValue::parse(text).ok().filter(|value| !value.get_ref().is_datetime())?;
             Some(inline(text, &value))
         });
         if parsed.is_none() && value.starts_with(['[', '{']) {
-            return Err(r#"A list is written like ["a", "b"] or [1, 2], and a table like { name = "a" }."#.to_owned());
+            return Err(ChangeError::ListOrTable);
         }
         Self::of(verb, &dotted(key)?, parsed.unwrap_or_else(|| quoted(value)))
     }
 
-    pub fn of_text(verb: Verb, key: &str, text: &str) -> Result<Self, String> {
+    pub fn of_text(verb: Verb, key: &str, text: &str) -> Result<Self, ChangeError> {
         Self::of(verb, key, quoted(text))
     }
 
     /// A JSON merge patch, in which null unsets. Its names may be dotted keys.
-    pub fn patch(verb: Verb, patch: &Value) -> Result<Self, String> {
+    pub fn patch(verb: Verb, patch: &Value) -> Result<Self, ChangeError> {
         let mut revision = Self::default();
-        for (name, value) in patch.as_object().filter(|keys| !keys.is_empty()).ok_or("expected an object with keys")? {
+        for (name, value) in patch.as_object().filter(|keys| !keys.is_empty()).ok_or(ChangeError::EmptyPatch)? {
             revision.merge(verb, dotted(name)?, value)?;
         }
         Ok(revision)
@@ -72,7 +73,7 @@ impl Revision {
         !self.keys().all(|key| MILD.iter().any(|mild| within(key, mild)))
     }
 
-    fn merge(&mut self, verb: Verb, key: String, value: &Value) -> Result<(), String> {
+    fn merge(&mut self, verb: Verb, key: String, value: &Value) -> Result<(), ChangeError> {
         let more = match value {
             Value::Object(inner) if !inner.is_empty() => {
                 let mut entries = inner.iter();
@@ -86,13 +87,12 @@ impl Revision {
         Ok(())
     }
 
-    fn of(verb: Verb, key: &str, value: String) -> Result<Self, String> {
+    fn of(verb: Verb, key: &str, value: String) -> Result<Self, ChangeError> {
         let edit = |key: &str, value: &str| Edit { key: key.to_owned(), verb, value: value.to_owned() };
         let edits: Vec<_> = match verb {
             // A table is one edit for each of its keys, so that each is checked and shown.
             Verb::Set => {
-                let line =
-                    Document::parse(&format!("{key} = {value}")).ok_or("That value cannot be written as TOML.")?;
+                let line = Document::parse(&format!("{key} = {value}")).ok_or(ChangeError::NotToml)?;
                 line.under("").map(|(key, value)| edit(key, value)).collect()
             }
             _ => vec![edit(key, &value)],
@@ -103,18 +103,18 @@ impl Revision {
 }
 
 impl Edit {
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), ChangeError> {
         // Anything but the plain spelling could hide one of the names below.
         let value = DeValue::parse(&self.value).ok();
         if dotted(&self.key)? != self.key || (value.is_none() && self.verb != Verb::Unset) {
-            return Err("That is not a key and a value.".to_owned());
+            return Err(ChangeError::Misspelt);
         }
         if let Some(key) = FILE_ONLY.iter().find(|key| within(&self.key, key)) {
-            return Err(format!("`{key}` can be changed only in the settings file."));
+            return Err(ChangeError::FileOnly(key));
         }
         let name = self.key.rsplit('.').next().unwrap_or_default();
         if value.is_some_and(|value| names_a_source(name, value.get_ref())) {
-            return Err("A secret from a file or a program can be set only in the settings file. Use /secret.".into());
+            return Err(ChangeError::SecretSource);
         }
         Ok(())
     }
@@ -148,10 +148,10 @@ impl fmt::Display for Revision {
 }
 
 /// A dotted key in its one plain spelling.
-pub(super) fn dotted(key: &str) -> Result<String, String> {
+pub(super) fn dotted(key: &str) -> Result<String, ChangeError> {
     let line = Document::parse(&format!("{key} = 0")).filter(|_| !key.contains(char::is_control));
     let found = line.and_then(|line| line.under("").find(|(_, value)| *value == "0").map(|(key, _)| key.to_owned()));
-    found.ok_or_else(|| format!("{} is not a key. One looks like agent.model.", text::line(key, 40)))
+    found.ok_or_else(|| ChangeError::NotAKey(text::line(key, 40)))
 }
 
 fn names_a_source(name: &str, value: &DeValue) -> bool {

@@ -7,7 +7,7 @@ use std::slice;
 
 use super::Settings;
 use super::paths::passes_through;
-use super::reader::Table;
+use super::reader::{Table, ValueError};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sandbox {
@@ -52,7 +52,7 @@ enum Grant {
 
 impl Settings {
     /// Names the first grant that would undo the sandbox, as links and mounts stand now.
-    pub fn check_grants(&self) -> Result<(), String> {
+    pub fn check_grants(&self) -> Result<(), ValueError> {
         let Sandbox { readable, writable, devices, .. } = &self.exec.sandbox;
         let lists = [
             ("readable", readable, Grant::Readable),
@@ -62,7 +62,7 @@ impl Settings {
         for (key, paths, grant) in lists {
             for path in paths {
                 if let Some(fault) = self.fault(path, grant) {
-                    return Err(format!("`{key}` under [exec] cannot grant {}: {fault}", path.display()));
+                    return Err(ValueError::Grant { key, path: path.clone(), fault });
                 }
             }
         }

@@ -18,12 +18,13 @@ use toml::de::DeValue;
 
 use super::error::suggest;
 use super::paths;
-use super::reader::{Field, File, Value};
+use super::reader::{Field, File, Value, ValueError};
 use crate::types::redact;
 
 const LONGEST: u64 = 16 * 1024;
 const PROGRAM_TIME: Duration = Duration::from_secs(10);
-const FORMS: &str = r#"expected "text", { env = "NAME" }, { file = "path" } or { exec = ["program", "argument"] }"#;
+const FORMS: ValueError =
+    ValueError::Expected(r#""text", { env = "NAME" }, { file = "path" } or { exec = ["program", "argument"] }"#);
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Secret(String);
@@ -58,23 +59,21 @@ impl fmt::Debug for Secret {
 }
 
 impl Field for Secret {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let text = fetch(value)?;
         let secret = if value.file.input.rehearsal { Self::unlisted(&text) } else { Self::new(&text) };
         value.digest(secret.expose());
         value.mark_secret(&secret);
         match secret.expose() {
-            "" => Err("the secret is empty; fill it in or remove the key".into()),
-            text if text.contains(char::is_control) => Err("the secret has several lines; it must stand alone".into()),
-            text if text.starts_with("${") && text.ends_with('}') => {
-                Err(r#"variables are not expanded in text; write { env = "NAME" }"#.into())
-            }
+            "" => Err(ValueError::EmptySecret),
+            text if text.contains(char::is_control) => Err(ValueError::SeveralLines),
+            text if text.starts_with("${") && text.ends_with('}') => Err(ValueError::Unexpanded),
             _ => Ok(secret),
         }
     }
 }
 
-fn fetch(value: &Value) -> Result<String, String> {
+fn fetch(value: &Value) -> Result<String, ValueError> {
     if let Some(text) = value.text() {
         return Ok(text.to_owned());
     }
@@ -85,18 +84,18 @@ fn fetch(value: &Value) -> Result<String, String> {
         "env" => from_variable(value.file, text()?),
         "file" => from_file(value.file, text()?),
         "exec" => Program::new(value.file, argument.get_ref())?.output(PROGRAM_TIME),
-        other => Err(format!("unknown kind of secret; {}", suggest(other, &["env", "file", "exec"]))),
+        other => Err(ValueError::Unknown { what: "kind of secret", hint: suggest(other, &["env", "file", "exec"]) }),
     }
 }
 
-fn from_variable(file: &File, name: &str) -> Result<String, String> {
+fn from_variable(file: &File, name: &str) -> Result<String, ValueError> {
     // Anything else may be the secret itself.
     let is_name = name.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_');
     let shown = if is_name { name } else { "of that name" };
-    file.secret_variable(name).ok_or_else(|| format!("the environment variable {shown} is not set"))
+    file.secret_variable(name).ok_or_else(|| ValueError::UnsetVariable(shown.to_owned()))
 }
 
-fn from_file(file: &File, name: &str) -> Result<String, String> {
+fn from_file(file: &File, name: &str) -> Result<String, ValueError> {
     let beside = file.resolve(name)?;
     let credential = (file.variable)("CREDENTIALS_DIRECTORY").map(|folder| Path::new(&folder).join(name));
     // The unit's credentials come from here, where `sudo peaclaw` can read them too.
@@ -107,7 +106,7 @@ fn from_file(file: &File, name: &str) -> Result<String, String> {
     // A pipe with no writer would hang the start.
     let opened = fs::File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(&path);
     let text = opened.and_then(|opened| paths::read_text(opened, LONGEST));
-    text.map_err(|error| format!("cannot read {}: {error}", path.display()))
+    text.map_err(|error| ValueError::Unreadable(path, error))
 }
 
 /// A program that runs outside the sandbox, so neither it nor a script in its arguments is where the model can write.
@@ -119,7 +118,7 @@ pub struct Program {
 }
 
 impl Field for Program {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         Self::new(value.file, value.toml)
     }
 }
@@ -132,11 +131,11 @@ impl Program {
         command
     }
 
-    fn new(file: &File, toml: &DeValue) -> Result<Self, String> {
+    fn new(file: &File, toml: &DeValue) -> Result<Self, ValueError> {
         let words: Option<Vec<&str>> =
             toml.as_array().and_then(|words| words.iter().map(|word| word.get_ref().as_str()).collect());
         let words = words.unwrap_or_default();
-        let (name, arguments) = words.split_first().ok_or(r#"expected ["program", "argument"]"#)?;
+        let (name, arguments) = words.split_first().ok_or(ValueError::Expected(r#"["program", "argument"]"#))?;
         let path = if name.contains('/') { file.resolve(name)? } else { on_path(file, name)? };
         file.runs_unconfined(&path)?;
         // Word by word, to see the script in `sh -c "python3 SCRIPT"` and in `--config=FILE`.
@@ -148,8 +147,8 @@ impl Program {
     }
 
     /// Its standard error is dropped, since it might hold the secret.
-    fn output(&self, time: Duration) -> Result<String, String> {
-        let failure = |error: io::Error| format!("{} gave no secret: {error}", self.path.display());
+    fn output(&self, time: Duration) -> Result<String, ValueError> {
+        let failure = |error| ValueError::ProgramFailed(self.path.clone(), error);
         let mut command = self.command();
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().map_err(failure)?;
@@ -162,11 +161,10 @@ impl Program {
     }
 }
 
-fn on_path(file: &File, name: &str) -> Result<PathBuf, String> {
+fn on_path(file: &File, name: &str) -> Result<PathBuf, ValueError> {
     let folders = (file.variable)("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     let mut candidates = folders.split(':').map(|folder| Path::new(folder).join(name));
-    let found = candidates.find(|path| path.is_absolute() && path.is_file());
-    Ok(found.ok_or("the program is not on PATH; give its full path, and each argument as a string of its own")?)
+    candidates.find(|path| path.is_absolute() && path.is_file()).ok_or(ValueError::NotOnPath)
 }
 
 fn collect(child: &mut Child, deadline: Instant) -> io::Result<String> {
@@ -207,7 +205,8 @@ mod tests {
         for script in ["sleep 600", "echo partial; exec >&-; sleep 600"] {
             let arguments = vec!["-c".into(), script.into()];
             let program = Program { path: "/bin/sh".into(), arguments, folder: "/".into() };
-            assert_eq!(program.output(Duration::from_millis(100)), Err("/bin/sh gave no secret: timed out".into()));
+            let error = program.output(Duration::from_millis(100)).unwrap_err();
+            assert_eq!(error.to_string(), "/bin/sh gave no secret: timed out");
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::agents::is_name;
-use super::reader::{Field, Table, Value};
+use super::reader::{Field, Table, Value, ValueError};
 use crate::types::{Address, ChannelId, Rights};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +33,7 @@ pub enum DmScope {
 }
 
 impl Field for DmScope {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         value.choice(&[("main", Self::Main), ("per-peer", Self::PerPeer), ("per-channel-peer", Self::PerChannelPeer)])
     }
 }
@@ -57,7 +57,7 @@ impl QueueMode {
 }
 
 impl Field for QueueMode {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         value.choice(&Self::NAMES)
     }
 }
@@ -77,7 +77,7 @@ pub enum Visibility {
 }
 
 impl Field for Visibility {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         value.choice(&[("tree", Self::Tree), ("agent", Self::Agent)])
     }
 }
@@ -91,9 +91,9 @@ pub struct Peer {
 }
 
 impl Field for Peer {
-    fn read(value: &Value) -> Result<Self, String> {
-        let expected = r#"expected "telegram:ID", "telegram:ID:topic:N" or a channel's name; /whoami shows the id"#;
-        Ok(value.text().and_then(Self::parse).ok_or(expected)?)
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        let expected = r#""telegram:ID", "telegram:ID:topic:N" or a channel's name; /whoami shows the id"#;
+        value.text_as(Self::parse, expected)
     }
 }
 

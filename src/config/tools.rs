@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Agents;
 use super::error::near_miss;
-use super::reader::{Field, Table, Value};
+use super::reader::{Field, Table, Value, ValueError};
 
 /// Each group's members, whether or not this build has them, so that one file serves every build.
 const GROUPS: &[(&str, &str)] = &[
@@ -112,7 +112,7 @@ pub enum Profile {
 }
 
 impl Field for Profile {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let (minimal, messaging) = (("minimal", Self::Minimal), ("messaging", Self::Messaging));
         value.choice(&[minimal, messaging, ("coding", Self::Coding), ("full", Self::Full)])
     }
@@ -136,7 +136,7 @@ pub struct ToolPattern(String);
 
 impl ToolPattern {
     /// A misspelt name is an error: in `deny`, it would leave the tool allowed.
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, ValueError> {
         let text = text.to_lowercase();
         let text = if text == "bash" { "exec".to_owned() } else { text };
         let groups: Vec<String> = GROUPS.iter().map(|(group, _)| format!("group:{group}")).collect();
@@ -147,10 +147,11 @@ impl ToolPattern {
         if known.contains(&text.as_str()) || text.contains('*') || text.contains("__") {
             return Ok(Self(text));
         }
-        Err(match near_miss(&text, &known) {
-            Some(name) => format!("unknown tool; did you mean {name}?"),
-            None => r#"unknown tool; expected a name such as "exec", "group:fs" or "web_*""#.to_owned(),
-        })
+        let hint = match near_miss(&text, &known) {
+            Some(name) => format!("did you mean {name}?"),
+            None => r#"expected a name such as "exec", "group:fs" or "web_*""#.to_owned(),
+        };
+        Err(ValueError::Unknown { what: "tool", hint })
     }
 
     pub fn matches(&self, tool: &str) -> bool {
@@ -164,7 +165,7 @@ impl ToolPattern {
 }
 
 impl Field for ToolPattern {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         Self::parse(&String::read(value)?)
     }
 }
@@ -207,7 +208,7 @@ pub enum Privilege {
 }
 
 impl Field for Grant {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let privileges = [
             ("workspace", Privilege::Workspace),
             ("hosts", Privilege::Hosts),
@@ -239,6 +240,6 @@ mod tests {
         ] {
             assert_eq!(ToolPattern::parse(pattern).unwrap().matches(tool), matches, "{pattern} {tool}");
         }
-        assert!(ToolPattern::parse("exce").unwrap_err().contains("exec"));
+        assert!(ToolPattern::parse("exce").unwrap_err().to_string().contains("exec"));
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::fields::Url;
-use super::reader::{Field, Table, Value};
+use super::reader::{Field, Table, Value, ValueError};
 use super::{Ask, HostRule, Secret};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,7 +80,7 @@ impl Credential {
 }
 
 impl Field for Engine {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let (brave, tavily) = (("brave", Self::Brave), ("tavily", Self::Tavily));
         value.choice(&[brave, tavily, ("searxng", Self::Searxng), ("duckduckgo", Self::DuckDuckGo)])
     }

@@ -81,7 +81,7 @@ impl Target {
         } else if let Some(inner) = inside(Path::new("~")).or_else(|| inside(&settings.home_dir())) {
             (Area::Home(settings.home_dir()), inner)
         } else if let Some((folder, inner)) = granted {
-            settings.check_grants()?;
+            settings.check_grants().map_err(|error| Failure::Error(error.to_string()))?;
             match (folder.parent(), folder.file_name().and_then(|name| name.to_str())) {
                 // A single file was granted.
                 (Some(parent), Some(name)) if inner.is_empty() && folder.is_file() => {

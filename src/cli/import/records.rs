@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent::Conversation;
 use crate::config::Settings;
 use crate::gateway::add_guest;
-use crate::maintenance::import::{ForeignJob, History, Home, Report};
+use crate::maintenance::import::{ForeignJob, History, Home, ImportError, Report};
 use crate::schedule::{Job, JobId};
 use crate::store::{Batch, Key, Kind, Record, Store, transcript};
 use crate::types::{Address, Caller, Place, Rights, Sender, SessionKey, UnixMs, text};
@@ -22,11 +22,11 @@ pub struct Import<'a> {
     pub settings: &'a Settings,
     /// Absent in a dry run that has none to look at.
     pub store: Option<&'a Store>,
-    pub commit: &'a dyn Fn(&Batch) -> Result<(), String>,
+    pub commit: &'a dyn Fn(&Batch) -> Result<(), ImportError>,
 }
 
 impl Import<'_> {
-    pub fn run(&self, home: &Home, report: &mut Report) -> Result<(), String> {
+    pub fn run(&self, home: &Home, report: &mut Report) -> Result<(), ImportError> {
         for (channel, id) in &home.guests {
             if let Some(mut batch) = self.first_time(&format!("guest {channel} {id}"))? {
                 add_guest(&mut batch, *channel, id);
@@ -41,17 +41,17 @@ impl Import<'_> {
     }
 
     /// A batch that marks it, unless it is marked.
-    fn first_time(&self, what: &str) -> Result<Option<Batch>, String> {
+    fn first_time(&self, what: &str) -> Result<Option<Batch>, ImportError> {
         let mut batch = Batch::default();
         batch.put(&Key::name(what), &Imported);
         Ok((!self.has::<Imported>(&Key::name(what))?).then_some(batch))
     }
 
-    fn has<R: Record>(&self, key: &Key) -> Result<bool, String> {
+    fn has<R: Record>(&self, key: &Key) -> Result<bool, ImportError> {
         Ok(self.store.map(|store| store.get::<R>(key)).transpose()?.flatten().is_some())
     }
 
-    fn job(&self, job: &ForeignJob, report: &mut Report) -> Result<(), String> {
+    fn job(&self, job: &ForeignJob, report: &mut Report) -> Result<(), ImportError> {
         let Some(mut batch) = self.first_time(&format!("job {}", job.id))? else { return Ok(()) };
         let mut number = text::fingerprint(&job.id) as u32;
         while self.has::<Job>(&JobId::from_random(number).key())? {
@@ -77,7 +77,7 @@ impl Import<'_> {
         Caller { session, address, place: Place::Private, sender, rights: Rights::Owner }
     }
 
-    fn conversation(&self, key: SessionKey, history: History, report: &mut Report) -> Result<(), String> {
+    fn conversation(&self, key: SessionKey, history: History, report: &mut Report) -> Result<(), ImportError> {
         let marked = self.first_time(&format!("session {key}"))?;
         let Some(mut batch) = marked.filter(|_| !history.entries.is_empty()) else { return Ok(()) };
         let begun = self.store.map(|store| transcript::last(store, &key)).transpose()?.flatten().is_some();

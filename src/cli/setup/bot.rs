@@ -49,7 +49,7 @@ pub fn choose(setup: &Setup) -> Result<Option<Bot>, Failure> {
     let from_environment = || std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
     let mut given = setup.args.telegram_token.clone().or_else(from_environment);
     if given.is_none() && !setup.asking && !setup.args.owner.is_empty() {
-        return Err(Failure { code: Failure::USAGE, message: "--owner needs --telegram-token".into() });
+        return Err(Failure::usage("--owner needs --telegram-token"));
     }
     let mut bot = loop {
         let token = match given.take() {
@@ -87,7 +87,7 @@ pub fn choose(setup: &Setup) -> Result<Option<Bot>, Failure> {
     Ok(Some(bot))
 }
 
-fn connect(setup: &Setup, token: &str) -> Result<Bot, String> {
+fn connect(setup: &Setup, token: &str) -> Result<Bot, Failure> {
     let api_root = setup.args.telegram_api_root.clone();
     let mut bot = Bot { token: Secret::new(token), api_root, username: None, owners: Vec::new(), claim_phrase: None };
     let settings = setup.parse(&bot.to_toml())?;
@@ -99,7 +99,7 @@ fn connect(setup: &Setup, token: &str) -> Result<Bot, String> {
 }
 
 /// 128 random bits, in characters that a `start` link may hold.
-fn claim_phrase() -> Result<String, String> {
+fn claim_phrase() -> Result<String, Failure> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| format!("cannot get random numbers: {error}"))?;
     Ok(format!("{:032x}", u128::from_be_bytes(bytes)))

@@ -133,18 +133,13 @@ impl Setup<'_> {
     }
 
     /// Every answer is judged by the loader, so what is written is sure to load.
-    fn parse(&self, text: &str) -> Result<Settings, String> {
-        self.source.parse(text).map_err(|error| {
-            let problems = error.problems.into_iter().map(|problem| match problem.key {
-                Some(key) => format!("{key}: {}", problem.message),
-                None => problem.message,
-            });
-            problems.collect::<Vec<_>>().join("\n")
-        })
+    fn parse(&self, text: &str) -> Result<Settings, Failure> {
+        Ok(self.source.parse(text).map_err(|error| error.without_places())?)
     }
 
     /// A person is told and tries again. A script fails.
-    fn complain(&self, why: String) -> Result<(), Failure> {
+    fn complain(&self, why: impl ToString) -> Result<(), Failure> {
+        let why = why.to_string();
         if self.asking { terminal::say(&redact::scrub(&why)) } else { Err(nothing_written(&why)) }
     }
 }

@@ -112,7 +112,7 @@ enum Refusal {
     #[error("the model's window is too small for even a greeting")]
     TinyWindow,
     #[error("{0}")]
-    Settings(String),
+    Settings(Failure),
     #[error(transparent)]
     List(#[from] ListError),
     #[error(transparent)]
@@ -171,7 +171,7 @@ fn for_key(setup: &Setup, key: Secret) -> Result<Choice, Failure> {
     let provider = match BuiltIn::of_key(key.expose()) {
         Some(row) => row.name,
         None if !setup.asking => {
-            return Err(Failure { code: Failure::USAGE, message: "say whose key it is, with --model".into() });
+            return Err(Failure::usage("say whose key it is, with --model"));
         }
         None => {
             let rows: Vec<_> = BuiltIn::taking_keys().chain(BuiltIn::named("azure")).collect();
@@ -297,6 +297,6 @@ fn try_out(setup: &Setup, settings: Settings, model: &ModelRef) -> Result<Result
         audience: Audience::Owner,
     };
     let models = Models::new(Live::new(settings), setup.client.clone());
-    let answer = link::block_on(async { Ok(models.complete(model, &request, &|_| {}).await) })?;
+    let answer = link::block_on(models.complete(model, &request, &|_| {}))?;
     Ok(answer.map(|reply| reply.message.model))
 }

@@ -8,14 +8,14 @@ use crate::config::channels::{BRIDGES, Form, SERVICES, Service};
 /// Appends a table to the settings that exist, and leaves the rest as it was written.
 pub fn add(setup: &Setup) -> Result<(), Failure> {
     let path = setup.source.path();
-    let failed = |error| format!("cannot change {}: {error}", path.display());
+    let failed = Failure::cannot("change", path);
     let (earlier, name) = (setup.source.load()?, setup.args.channel.as_deref().unwrap_or_default().to_lowercase());
     let is_there = earlier.channels.iter().any(|account| account.channel.to_string() == name);
     let name = name.replace('-', ".");
     if is_there {
         return Err(format!("[{name}] is in the settings already; edit it there").into());
     }
-    let text = std::fs::read_to_string(path).map_err(failed)? + &choose(setup)?.unwrap_or_default();
+    let text = std::fs::read_to_string(path).map_err(&failed)? + &choose(setup)?.unwrap_or_default();
     setup.parse(&text)?;
     save(path, &text).map_err(failed)?;
     terminal::say(&format!("Added [{name}] to {}. A running gateway takes it up by itself.", path.display()))
@@ -32,7 +32,7 @@ pub fn choose(setup: &Setup) -> Result<Option<String>, Failure> {
         return Ok(None);
     };
     let service = services().find(|service| service.name.eq_ignore_ascii_case(name));
-    let service = service.ok_or(Failure { code: Failure::USAGE, message: format!("--channel is one of: {names}") })?;
+    let service = service.ok_or(Failure::usage(&format!("--channel is one of: {names}")))?;
     if setup.asking {
         terminal::say(&format!("\n{}", service.guide))?;
     }
@@ -40,10 +40,10 @@ pub fn choose(setup: &Setup) -> Result<Option<String>, Failure> {
         let table = table(setup, service)?;
         let account = setup.parse(&table).map(|settings| settings.channels.into_iter().last());
         let account = account.map(|account| account.filter(|_| !setup.args.no_check));
-        match account.and_then(|it| it.map(|it| channel::connect(&it, &setup.client, None).check()).transpose()) {
+        match account.and_then(|it| Ok(it.map(|it| channel::connect(&it, &setup.client, None).check()).transpose()?)) {
             Ok(who) => return who.iter().try_for_each(|who| terminal::say(who)).map(|()| Some(table)),
             Err(why) if setup.args.set.is_empty() => setup.complain(why)?,
-            Err(why) => return Err(super::nothing_written(&why)),
+            Err(why) => return Err(super::nothing_written(&why.message)),
         }
     }
 }
@@ -54,7 +54,7 @@ fn table(setup: &Setup, service: &Service) -> Result<String, Failure> {
         let is_key = |(key, _): &(&str, &str)| {
             key.trim().bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.".contains(&byte))
         };
-        let usage = Failure { code: Failure::USAGE, message: "--set takes KEY=VALUE, such as allow_from=anna".into() };
+        let usage = Failure::usage("--set takes KEY=VALUE, such as allow_from=anna");
         let (key, value) = pair.split_once('=').filter(is_key).ok_or(usage)?;
         answers.push((key.trim(), value.to_owned()));
     }

@@ -9,7 +9,7 @@ pub mod signal;
 pub mod slack;
 pub mod telegram;
 
-use super::reader::{Field, Table, Value};
+use super::reader::{Field, Table, Value, ValueError};
 use super::{Secret, Settings};
 use crate::types::{Address, ChannelId};
 
@@ -140,9 +140,9 @@ fn key(table: &mut Table, name: &'static str, prefix: &str, expected: &str) -> O
 struct Written(String);
 
 impl Field for Written {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let id = value.text().map(str::to_owned).or_else(|| Some(value.integer()?.to_string()));
-        Ok(Self(id.filter(|id| id.len() <= LONGEST_ID).ok_or("expected an id, which /whoami shows")?))
+        Ok(Self(id.filter(|id| id.len() <= LONGEST_ID).ok_or(ValueError::Expected("an id, which /whoami shows"))?))
     }
 }
 

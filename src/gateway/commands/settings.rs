@@ -37,7 +37,7 @@ fn show(settings: &Settings, key: &str) -> Outcome {
     }
     // Only the reader knows the keys, so it is asked what it would say to this one.
     let objections = Revision::typed(Verb::Set, key, "0").and_then(|probe| Overlay::rehearse(settings, &probe)).err();
-    match objections.iter().flat_map(|all| all.split(". ")).find(|one| one.contains("unknown key")) {
+    match objections.and_then(|error| error.unknown_key()) {
         Some(unknown) => Err(unknown.into()),
         None => Ok(format!("Nothing is set there, so any default applies.\n{CONFIG_USAGE}").into()),
     }

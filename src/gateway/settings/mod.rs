@@ -15,7 +15,7 @@ use super::channels::{Channels, Fingerprint};
 use super::db::{CannotSave, Db};
 use super::mode::Mode;
 use super::outbox::Outbox;
-use crate::config::{Live, Overlay, Revision, Settings};
+use crate::config::{ChangeError, Live, Overlay, Revision, Settings};
 use crate::host::task;
 use crate::types::Address;
 
@@ -28,7 +28,7 @@ pub enum SettingsError {
     #[error("I am still trying the last change. Send that again in half a minute.")]
     OnTrial,
     #[error("Nothing is changed. {0}")]
-    Invalid(String),
+    Invalid(ChangeError),
     #[error("Nothing is changed: that would cut you off from me.")]
     CutsOff,
     #[error("Nothing is changed: a webhook is set in the settings file, since a wrong one would cut you off.")]
@@ -36,7 +36,7 @@ pub enum SettingsError {
     #[error("There is nothing to undo.")]
     NothingToUndo,
     #[error("{0}")]
-    Unsaved(String),
+    Unsaved(ChangeError),
     #[error(transparent)]
     Store(#[from] CannotSave),
 }

@@ -25,11 +25,11 @@ pub struct History {
     pub summary: String,
 }
 
-type Each<'a, E> = &'a mut dyn FnMut(SessionKey, History, &mut Report) -> Result<(), E>;
+type Each<'a> = &'a mut dyn FnMut(SessionKey, History, &mut Report) -> Result<(), ImportError>;
 
 impl Home {
     /// One at a time, so that memory follows the longest and not their sum.
-    pub fn each_history<E: From<ImportError>>(&self, report: &mut Report, each: Each<E>) -> Result<(), E> {
+    pub fn each_history(&self, report: &mut Report, each: Each) -> Result<(), ImportError> {
         for agent in &self.agents {
             let folder = self.folder.join("agents").join(&agent.theirs).join("sessions");
             let query = "SELECT json_array(session_key, current_session_id) FROM session_nodes";

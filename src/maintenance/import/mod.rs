@@ -86,12 +86,6 @@ pub enum ImportError {
     Store(#[from] StoreError),
 }
 
-impl From<ImportError> for String {
-    fn from(error: ImportError) -> Self {
-        error.to_string()
-    }
-}
-
 #[derive(Default, Serialize)]
 pub struct Report {
     pub carried: Vec<String>,
