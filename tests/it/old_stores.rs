@@ -157,12 +157,17 @@ fn a_rollback_and_a_second_update_lose_nothing_and_repeat_nothing() {
     let (this, earlier) = (rig.binary.borrow().clone(), earlier_binary().expect("PEACLAW_EARLIER names no binary"));
     let lives = [("before", &earlier), ("trial", &this), ("back", &earlier), ("again", &this)];
     for (count, (life, binary)) in lives.into_iter().enumerate() {
+        let asked_before = rig.model.requests().len();
         rig.binary.replace(binary.clone());
         rig.model.set_brain(|request| if request.said.contains("ORDER") { obey(request) } else { pong(request) });
         rig.start();
         for (past, _) in &lives[..count] {
             rig.expect(OWNER, &format!("pong-unsent{past}."));
             rig.expect(OWNER, &format!("pong-unanswered{past}."));
+        }
+        if life == "trial" {
+            let history = |index| rig.model.request(index).body["messages"].as_array().unwrap()[1..].to_vec();
+            assert_eq!(history(asked_before), history(asked_before - 1), "the update reworded the conversation");
         }
         rig.say(OWNER, &format!("/remind 3000d ferns-{life}"));
         call(&rig, "exec", json!({"command": format!("echo {life} >> ran")}));
@@ -189,7 +194,8 @@ fn a_rollback_and_a_second_update_lose_nothing_and_repeat_nothing() {
         rig.telegram.heal();
     }
     assert_eq!(rig.read("ran").unwrap(), "before\ntrial\nback\nagain\n");
-    assert!(!rig.log().contains("passed over"));
+    // An earlier binary may not know commands and notices as entries.
+    assert!(rig.log().lines().all(|line| !line.contains("passed over") || line.ends_with("kind=Transcript")));
 }
 
 /// Makes one record of each kind with the real binary, and kills it with work in hand.
