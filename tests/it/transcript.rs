@@ -89,8 +89,12 @@ fn requests_only_grow_through_events_in_a_turn_a_restart_and_a_change_of_zone() 
 fn no_key_reaches_the_transcript_even_if_it_was_refused() {
     let rig = Rig::new().started();
     rig.ask(OWNER, "ping-one");
-    for line in ["/secret FERN_KEY frond-one-0001", "/secrt FERN_KEY frond-two-0002", "/config set no.such frond-three"]
-    {
+    for line in [
+        "/secret FERN_KEY frond-one-0001",
+        "/secrt FERN_KEY frond-two-0002",
+        "http://127.0.0.1:1455/auth/callback?code=frond-four&state=frond-five",
+        "/config set no.such frond-three",
+    ] {
         rig.ask(OWNER, line);
     }
     assert_eq!(entries(&rig)[2], "command: /config set no.such");

@@ -30,7 +30,7 @@ use crate::signin::Callback;
 use crate::types::Rights::{self, Guest, Owner};
 use crate::types::text::first_word;
 use crate::types::transcript::ChatEvent;
-use crate::types::{Address, Caller, text};
+use crate::types::{Address, Caller, SessionKey, text};
 
 pub const SECRET_NOT_TAKEN: &str = "That looked like a secret, so I have not kept it and no model has seen it. Delete it \
     if it is still there. An owner gives one in private, in a new message: /secret NAME VALUE.";
@@ -59,11 +59,20 @@ impl<'a> Invocation<'a> {
         &mut self,
         work: impl AsyncFnOnce(&Rc<State>, &Address) -> Result<ChatMessage, Box<dyn Error>> + 'static,
     ) {
-        let (state, to, session) = (self.state.clone(), self.caller.address.clone(), self.caller.session.clone());
+        self.answer_later_in(Some(self.caller.session.clone()), work);
+    }
+
+    /// The answer is recorded only if there is a `transcript` for it.
+    fn answer_later_in(
+        &mut self,
+        transcript: Option<SessionKey>,
+        work: impl AsyncFnOnce(&Rc<State>, &Address) -> Result<ChatMessage, Box<dyn Error>> + 'static,
+    ) {
+        let (state, to) = (self.state.clone(), self.caller.address.clone());
         self.tx.spawn(async move {
             let answer = work(&state, &to).await.unwrap_or_else(|why| why.to_string().into());
             state.db.commit_or_defer(|tx| {
-                tx.record(&session, ChatEvent::Notice(answer.text()));
+                transcript.iter().for_each(|session| tx.record(session, ChatEvent::Notice(answer.text())));
                 state.outbox.say(tx, &to, answer);
             });
         });

@@ -41,7 +41,7 @@ pub fn signin(mut call: Invocation) -> Outcome {
     }
     let words = call.arguments.to_owned();
     let is_address = Callback::find(&words).is_some();
-    call.answer_later(async move |state, to| sign_in(state, to, &words).await);
+    call.answer_later_in(None, async move |state, to| sign_in(state, to, &words).await);
     // The address is never stored, so after a power cut this is all that is left of it.
     Ok(if is_address { "Checking that. If I say no more, send it again.".into() } else { Reply::Later })
 }
