@@ -115,7 +115,6 @@ fn ranked<'a>(
     }
     all.sort_by_cached_key(|(one, profile, likeness)| {
         let Profile { name, row, .. } = profile;
-        let is_older = name.is_line_of(&before.name) && !name.version.is_empty() && name.version < before.name.version;
         let is_retiring =
             row.and_then(|row| row.retires).is_some_and(|day| day.duration_since(today).as_hours() < 90 * 24);
         let loses_sight = before.row.is_some_and(|row| row.sees) && row.is_some_and(|row| !row.sees);
@@ -125,16 +124,18 @@ fn ranked<'a>(
             Likeness::NoDearer => -cents.unwrap_or(0),
             _ => cents.unwrap_or(i64::MAX),
         };
+        let is_same_maker = name.words.first() == before.name.words.first();
         let drawbacks = [
             *likeness == Likeness::MayBeDearer,
             default.as_ref().is_none_or(|default| default.name != one.name),
-            name.words.first() != before.name.words.first(),
-            is_retiring || is_older,
+            !is_same_maker,
+            is_retiring,
             loses_sight,
+            // A further word makes a variant, such as one for doctors.
+            name.words.len() > before.name.words.len().max(2),
         ];
-        // A further word makes a variant, such as one for code or for doctors.
-        let further_words = name.words.len().saturating_sub(before.name.words.len().max(2));
-        (drawbacks, *likeness, further_words, distance, Reverse(name.version.clone()), one.name.len())
+        let generation = name.version.first().copied().filter(|_| is_same_maker);
+        (drawbacks, *likeness, Reverse(generation), distance, Reverse(name.version.clone()), one.name.len())
     });
     all
 }
@@ -143,6 +144,12 @@ fn ranked<'a>(
 pub(super) fn successors(gone: &ModelRef, kind: ModelKind, listed: &[Listed], today: Date) -> Vec<Listed> {
     let ranked = ranked(gone, kind, listed, today).into_iter();
     ranked.filter(|(.., likeness)| *likeness != Likeness::MayBeDearer).map(|(one, ..)| one.clone()).collect()
+}
+
+/// As far as prices are known.
+pub(super) fn costs_more(new: &Listed, old: &ModelRef) -> bool {
+    let new = Profile::of(&ModelRef { provider: old.provider.clone(), name: new.name.clone() }, new.price);
+    new.likely_price.zip(Profile::of(old, None).likely_price).is_some_and(|(new, old)| new > old)
 }
 
 /// A model to put before an owner.
@@ -164,11 +171,10 @@ impl Alternative {
 /// The best chat model of each line, the nearest to `current` first.
 pub fn alternatives(current: &ModelRef, listed: &[Listed], today: Date) -> Vec<Alternative> {
     let (mut lines, mut all) = (Vec::new(), Vec::new());
-    let before = Profile::of(current, None).likely_price;
     for (one, profile, _) in ranked(current, ModelKind::Chat, listed, today) {
         // Of a short list, such as a server at home has, nothing is held back.
         if listed.len() <= FEW || !lines.iter().any(|line| profile.name.is_line_of(line)) {
-            let is_dearer = profile.likely_price.zip(before).is_some_and(|(new, old)| new > old);
+            let is_dearer = costs_more(one, current);
             all.push(Alternative {
                 model: ModelRef { provider: current.provider.clone(), name: one.name.clone() },
                 is_dearer,
@@ -224,6 +230,9 @@ mod tests {
             ),
             ("anthropic/claude-sonnet-5-5", "claude-opus-8 claude-fable-8 claude-haiku-8", Some("claude-haiku-8")),
             ("anthropic/claude-sonnet-5-5", "claude-opus-8 claude-epic-8", None),
+            ("openai/gpt-6-luna", "gpt-6-luna-healthcare gpt-5.6-luna", Some("gpt-5.6-luna")),
+            ("anthropic/claude-sonnet-5-5", "claude-haiku-5-5 claude-sonnet-5", Some("claude-sonnet-5")),
+            ("anthropic/claude-sonnet-5-5", "claude-haiku-4-5 claude-haiku-5-5", Some("claude-haiku-5-5")),
             ("deepseek/deepseek-chat", "deepseek-v4-pro deepseek-flash", Some("deepseek-flash")),
             ("moonshot/kimi-k2.5", "kimi-k3 kimi-k3.1-pro kimi-k2.6", Some("kimi-k2.6")),
             ("moonshot/kimi-k2.5", "kimi-k3 kimi-k3.1-pro", None),

@@ -53,6 +53,8 @@ pub struct Takeover {
     successor: ModelRef,
     /// As the provider's list gave it.
     window: Option<u32>,
+    /// Than the default, although it is of the same kind.
+    costs_more: bool,
     told: bool,
 }
 
@@ -64,7 +66,8 @@ impl fmt::Display for Takeover {
             f,
             "{provider} no longer offers {gone}, so I now use {name}, the nearest that is not of a dearer kind. "
         )?;
-        f.write_str("You need do nothing. /model shows the others.")
+        let advice = if self.costs_more { "Its price is higher all the same." } else { "You need do nothing." };
+        write!(f, "{advice} /model shows the others.")
     }
 }
 
@@ -135,7 +138,9 @@ impl Search {
         }
         let last = self.trials.len() - 1;
         let (takeover, left) = &mut self.trials[on_trial.unwrap_or(last)];
-        let Listed { name, window, .. } = left.pop()?;
+        let next = left.pop()?;
+        takeover.costs_more = nearest::costs_more(&next, &takeover.default);
+        let Listed { name, window, .. } = next;
         (takeover.successor.name, takeover.window) = (name, window);
         models.dialects.borrow_mut().learn_window(&settings, &takeover.successor, window);
         Some(takeover.successor.clone())
@@ -164,15 +169,19 @@ impl Search {
         }
         failure.class = Class::NotFound;
         let listed = listed.unwrap_or_else(|| known_to_this_build(&model.provider));
-        let mut left = nearest::successors(model, self.kind, &listed, today(settings));
+        // Always the default is the measure, or each successor could be smaller than the last.
+        let default = default?;
+        let mut left = nearest::successors(&default, self.kind, &listed, today(settings));
+        left.retain(|one| one.name != model.name);
         left.truncate(MOST_TRIED);
         left.reverse();
         Some((
             Takeover {
-                default: default?,
+                default,
                 gone: model.name.clone(),
                 successor: model.clone(),
                 window: None,
+                costs_more: false,
                 told: false,
             },
             left,

@@ -1,4 +1,4 @@
-"""Writes src/model/catalogue.tsv from the newest litellm and pi-ai packages. Only their data is read; nothing is run."""
+"""Writes src/model/catalogue.tsv from the newest litellm and pi-ai packages, without running their code."""
 
 import datetime
 import json
@@ -155,7 +155,9 @@ def main() -> None:
         with zipfile.ZipFile(wheel) as archive:
             litellm = json.loads(archive.read("litellm/model_prices_and_context_window_backup.json"))
         with tarfile.open(package) as tar:
-            files = {name: tar.extractfile(f"package/dist/providers/data/{name}.json") for *_, name in PROVIDERS if name}
+            files = {
+                name: tar.extractfile(f"package/dist/providers/data/{name}.json") for *_, name in PROVIDERS if name
+            }
             pi = {name: json.load(file) for name, file in files.items() if file}
     head = [
         f"# Written by `just catalogue` on {today}",
