@@ -27,7 +27,7 @@ impl Agent {
             audience: caller.audience(),
         };
         let reply = self.models.complete(&model, &request, &|_| {}).await.map_err(|error| error.to_string())?;
-        stage.spent(&reply.message.model, reply.usage, Purpose::Answer);
+        stage.spent(&reply.message.model, reply.charge(), Purpose::Answer);
         if reply.message.calls().next().is_some() {
             return Err("That needs tools, which /btw does not have. Ask it as an ordinary message.".to_owned());
         }

@@ -62,7 +62,7 @@ impl Agent {
             };
             match self.models.complete(model, &request, &|progress| stage.show(progress)).await {
                 Ok(reply) => {
-                    stage.spent(&reply.message.model, reply.usage, Purpose::Answer);
+                    stage.spent(&reply.message.model, reply.charge(), Purpose::Answer);
                     if let Some(cut) = copy.filter(|_| !for_fallback) {
                         *conversation = cut;
                         conversation.note_cut();

@@ -239,7 +239,7 @@ impl Compaction<'_> {
             }
             ModelError::Failed(why) => Failure::Failed(why.to_string()),
         })?;
-        self.stage.spent(&reply.message.model, reply.usage, Purpose::Compaction);
+        self.stage.spent(&reply.message.model, reply.charge(), Purpose::Compaction);
         let said = answer::spoken(&redact::scrub_known(&reply.message.text()));
         Ok(said.filter(|said| !said.is_empty() && reply.stop != Stop::Refusal))
     }

@@ -2,7 +2,7 @@
 
 use super::{Agent, Conversation, Purpose, Stage};
 use crate::model::Task;
-use crate::types::{Caller, Enclosure, Message, ModelRef, OpenFile, Sight, text};
+use crate::types::{Caller, Enclosure, Message, ModelRef, OpenFile, Presentation, text};
 
 const DESCRIBE: &str = "Describe this picture fully for someone who cannot see it, and copy any text in it exactly.";
 const LONGEST_DESCRIPTION: usize = 4000;
@@ -16,7 +16,8 @@ impl Agent {
 
     /// Opens the pictures of the conversation. One that has been deleted or spoiled is left out of requests.
     pub(super) fn open_pictures(&self, conversation: &mut Conversation) {
-        for enclosure in conversation.enclosures().filter(|one| one.sight == Sight::Shown && one.file.is_none()) {
+        for enclosure in conversation.enclosures().filter(|one| one.sight == Presentation::Shown && one.file.is_none())
+        {
             let file = self.workspace.file(&enclosure.path).and_then(|file| OpenFile::new(&enclosure.path, file));
             enclosure.file = file.ok().filter(OpenFile::can_be_shown);
         }
@@ -25,14 +26,15 @@ impl Agent {
     /// Puts words in place of the newest pictures, if `model` will not be shown them. Says whether there were any.
     pub(super) async fn look_for(&self, conversation: &mut Conversation, model: &ModelRef, stage: &dyn Stage) -> bool {
         let Some(Message::Enclosed(pictures)) = conversation.messages().last() else { return false };
-        let is_missed = |picture: &Enclosure| picture.sight == Sight::Shown && !self.models.is_shown(model, picture);
+        let is_missed =
+            |picture: &Enclosure| picture.sight == Presentation::Shown && !self.models.is_shown(model, picture);
         if !pictures.iter().any(is_missed) {
             return false;
         }
         let mut pictures = pictures.clone();
         for picture in pictures.iter_mut().filter(|picture| is_missed(picture)) {
             let description = self.describe(picture.file.take(), model, stage).await;
-            picture.sight = description.map_or_else(Sight::Unseen, Sight::Described);
+            picture.sight = description.map_or_else(Presentation::Unseen, Presentation::Described);
         }
         conversation.replace_last(Message::Enclosed(pictures));
         true
@@ -48,9 +50,9 @@ impl Agent {
         };
         stage.proceed().await?;
         let task = Task::Read { prompt: DESCRIBE.to_owned(), files: vec![file] };
-        let (description, usage) =
+        let (description, charge) =
             self.models.perform(&seer, task, stage.caller().audience()).await.map_err(|error| error.to_string())?;
-        stage.spent(&seer, usage, Purpose::Answer);
+        stage.spent(&seer, charge, Purpose::Answer);
         Ok(text::clip(&description, LONGEST_DESCRIPTION))
     }
 }

@@ -24,12 +24,12 @@ use toolset::Meant;
 use window::Window;
 
 use crate::config::Live;
-use crate::model::{Models, Progress, Reply, Stop};
+use crate::model::{Charge, Models, Progress, Reply, Stop};
 use crate::store::Batch;
 use crate::tools::{Host, Tools};
 use crate::types::transcript::{self, Heard};
 use crate::types::{
-    Block, Caller, Enclosure, LocalFuture, Message, ModelRef, ToolCall, ToolResult, ToolSpec, Usage, redact, text,
+    Block, Caller, Enclosure, LocalFuture, Message, ModelRef, ToolCall, ToolResult, ToolSpec, redact, text,
 };
 use crate::workspace::Workspace;
 
@@ -58,7 +58,7 @@ pub trait Stage {
     /// Messages that have come since the turn began, and that join it from now on.
     fn steering(&self) -> Vec<Heard>;
 
-    fn spent(&self, model: &ModelRef, usage: Usage, purpose: Purpose);
+    fn spent(&self, model: &ModelRef, charge: Charge, purpose: Purpose);
 
     /// Prepares for the call whose result will be entry `number`. `unsaved` must be committed before it has any
     /// effect. `None` if the call was started before a restart.

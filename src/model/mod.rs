@@ -89,9 +89,30 @@ pub struct Reply {
     pub message: Assistant,
     /// An estimate if the server gave none.
     pub usage: Usage,
-    /// In US dollars, if the server said. It wins over any table of prices.
+    /// In US dollars, if the server said.
     pub cost: Option<f64>,
     pub stop: Stop,
+}
+
+impl Reply {
+    pub fn charge(&self) -> Charge {
+        Charge { usage: self.usage, stated_usd: self.cost }
+    }
+}
+
+/// What a call is to be counted as.
+#[derive(Clone, Copy, Debug)]
+pub struct Charge {
+    pub usage: Usage,
+    stated_usd: Option<f64>,
+}
+
+impl Charge {
+    /// The server's figure wins, except that a gateway also says 0 of a model whose price it does not know.
+    pub fn usd(&self, settings: &Settings, model: &ModelRef) -> Option<f64> {
+        let listed = || price(settings, model).map(|price| price.cost(&self.usage));
+        self.stated_usd.filter(|usd| *usd > 0.0).or_else(listed).or(self.stated_usd)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::call::{Endpoint, JSON};
 use super::failure::{Class, Failure, Failures};
 use super::succession::Search;
-use super::{ModelError, Models, Request, Think, routes};
+use super::{Charge, ModelError, Models, Request, Think, routes};
 use crate::config::ModelKind;
 use crate::host::task;
 use crate::net::{self, Body, Cancel};
-use crate::types::{Audience, Enclosure, Message, ModelRef, OpenFile, Sight, Sink, Usage, text};
+use crate::types::{Audience, Enclosure, Message, ModelRef, OpenFile, Presentation, Sink, Usage, text};
 
 /// A small board takes minutes over a long recording, and says nothing meanwhile.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -102,7 +102,7 @@ impl Models {
         model: &ModelRef,
         task: Task,
         audience: Audience,
-    ) -> Result<(String, Usage), TaskError> {
+    ) -> Result<(String, Charge), TaskError> {
         let model = self.in_place_of(model);
         match task {
             Task::Read { prompt, files } => self.read(&model, prompt, files, audience).await,
@@ -132,7 +132,7 @@ impl Models {
     }
 
     /// Dropping the future closes its connection.
-    async fn run(&self, mut model: ModelRef, job: Job<'_>, read: ReadAnswer) -> Result<(String, Usage), TaskError> {
+    async fn run(&self, mut model: ModelRef, job: Job<'_>, read: ReadAnswer) -> Result<(String, Charge), TaskError> {
         let (cancel, mut search) = (Cancel::default(), Search::new(job.kind));
         let _guard = cancel.on_drop();
         let answer = loop {
@@ -146,7 +146,7 @@ impl Models {
         };
         let text = answer.map_err(|failure| TaskError::Failed(Failures::one(&model, failure)))?;
         search.answered(&self.settings.get(), &model);
-        Ok((text, Usage { output: job.tokens, ..Usage::default() }))
+        Ok((text, Charge { usage: Usage { output: job.tokens, ..Usage::default() }, stated_usd: None }))
     }
 
     async fn read(
@@ -155,14 +155,14 @@ impl Models {
         prompt: String,
         files: Vec<OpenFile>,
         audience: Audience,
-    ) -> Result<(String, Usage), TaskError> {
+    ) -> Result<(String, Charge), TaskError> {
         if self.is_blind(model) && files.iter().any(|file| file.format.is_picture()) {
             return Err(TaskError::Blind(model.clone()));
         }
         // A name of its own, so that a refusal of this file is not held against another.
         let enclose = |file: OpenFile| {
             let path = text::random_code(8);
-            Enclosure { path, bytes: file.size, sight: Sight::Shown, file: Some(file) }
+            Enclosure { path, bytes: file.size, sight: Presentation::Shown, file: Some(file) }
         };
         let messages = &[Message::User(prompt), Message::Enclosed(files.into_iter().map(enclose).collect())];
         let request =
@@ -173,7 +173,7 @@ impl Models {
             ModelError::Failed(why) => TaskError::Failed(why),
             ModelError::Overflow { .. } => TaskError::TooMuch(model.clone()),
         })?;
-        Ok((reply.message.text(), reply.usage))
+        Ok((reply.message.text(), reply.charge()))
     }
 
     /// Tries each key, and once more after an outage.

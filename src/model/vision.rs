@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     net::Body,
-    types::{Enclosure, Message, ModelRef, OpenFile, Sight, text},
+    types::{Enclosure, Message, ModelRef, OpenFile, Presentation, text},
 };
 
 /// Stands in a request's JSON for a file's base64. It never leaves this process, so no text can hold it.
@@ -45,7 +45,7 @@ pub(super) struct Vision {
 impl Vision {
     pub fn file<'a>(&self, enclosure: &'a Enclosure) -> Option<&'a OpenFile> {
         let sees = |file: &&OpenFile| !(self.blind && file.format.is_picture());
-        let wanted = enclosure.sight == Sight::Shown && !self.refused.contains(&fingerprint(&enclosure.path));
+        let wanted = enclosure.sight == Presentation::Shown && !self.refused.contains(&fingerprint(&enclosure.path));
         enclosure.file.as_ref().filter(|_| wanted).filter(sees)
     }
 

@@ -42,14 +42,14 @@ pub struct Enclosure {
     /// In the workspace.
     pub path: String,
     pub bytes: u64,
-    pub sight: Sight,
+    pub sight: Presentation,
     /// Only while a turn runs.
     #[serde(skip)]
     pub file: Option<super::OpenFile>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Sight {
+pub enum Presentation {
     /// The model gets the file itself, for as long as it is stored.
     Shown,
     /// By another model.
@@ -62,17 +62,21 @@ impl Enclosure {
     /// What stands for the file where it is not shown.
     pub fn words(&self) -> String {
         match &self.sight {
-            Sight::Shown => "[A picture that is not shown here.]".to_owned(),
-            Sight::Described(description) => {
+            Presentation::Shown => "[A picture that is not shown here.]".to_owned(),
+            Presentation::Described(description) => {
                 format!("[A picture, as another model describes it:]\n{description}\n[End]")
             }
-            Sight::Unseen(why) => format!("[You cannot see the picture. The user is told: {why}]"),
+            Presentation::Unseen(why) => format!("[You cannot see the picture. The user is told: {why}]"),
         }
     }
 
     /// A picture costs up to about 1600 tokens. Many large ones must also keep a request under 32 MB.
     fn size(&self) -> usize {
-        if self.sight == Sight::Shown { (self.bytes / 32).clamp(4800, 1 << 20) as usize } else { self.words().len() }
+        if self.sight == Presentation::Shown {
+            (self.bytes / 32).clamp(4800, 1 << 20) as usize
+        } else {
+            self.words().len()
+        }
     }
 }
 

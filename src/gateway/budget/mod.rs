@@ -70,10 +70,10 @@ impl Budget {
         tx: &mut Tx,
         category: Category,
         model: &ModelRef,
-        usage: Usage,
+        charge: model::Charge,
     ) -> Option<BudgetError> {
         let (settings, mut today) = (self.settings.get(), self.today());
-        let usd = model::price(&settings, model).map(|price| price.cost(&usage));
+        let (usage, usd) = (charge.usage, charge.usd(&settings, model));
         today.day.add(Line { model: model.to_string(), category, calls: 1, usage, usd });
         let level = today.level(settings.budget);
         let warning = (level > today.warned).then(|| warning(&today, settings.budget));

@@ -14,7 +14,7 @@ use crate::gateway::inbox::{Journal, Row, Slot};
 use crate::gateway::sessions::Verbosity;
 use crate::gateway::state::State;
 use crate::gateway::watcher::{Event, Stream, Watcher};
-use crate::model::Progress;
+use crate::model::{Charge, Progress};
 use crate::store::Batch;
 use crate::tools::Host;
 use crate::types::transcript::Heard;
@@ -204,19 +204,19 @@ impl Stage for Turn {
     }
 
     /// The counts ride on the turn's own commits, so they cost no write.
-    fn spent(&self, model: &ModelRef, usage: Usage, purpose: Purpose) {
+    fn spent(&self, model: &ModelRef, charge: Charge, purpose: Purpose) {
         if let Some(rest) = self.0.stream.take().finish() {
             self.tell(&rest);
         }
         let mut total = self.usage();
-        total.add(usage);
+        total.add(charge.usage);
         self.0.usage.set(total);
         let category = match self.head().category() {
             category if purpose == Purpose::Answer || category == Category::Guest => category,
             _ => Category::Compaction,
         };
         let (state, mut tx) = (self.state(), self.state().db.begin());
-        let Some(warning) = state.budget.record(&mut tx, category, model, usage) else { return tx.defer() };
+        let Some(warning) = state.budget.record(&mut tx, category, model, charge) else { return tx.defer() };
         state.outbox.tell_owners(&mut tx, warning.to_string());
         tx.commit_or_defer();
         if category != Category::Guest {

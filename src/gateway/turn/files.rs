@@ -11,7 +11,7 @@ use crate::model::Task;
 use crate::net::Cancel;
 use crate::tools::media::{MediaFolder, Services};
 use crate::types::transcript::{Heard, Origin};
-use crate::types::{Enclosure, Format, Message, Sight, redact, text};
+use crate::types::{Enclosure, Format, Message, Presentation, redact, text};
 
 /// With the pauses between them, about a minute.
 const DOWNLOAD_TRIES: u32 = 8;
@@ -69,7 +69,7 @@ async fn receive_one(
     let saved = |why: &str| format!("{why} It is saved as {seen}.");
     let read = match (sent.kind, file.format) {
         _ if file.can_be_shown() => {
-            received.pictures.push(Enclosure { path, bytes: file.size, sight: Sight::Shown, file: Some(file) });
+            received.pictures.push(Enclosure { path, bytes: file.size, sight: Presentation::Shown, file: Some(file) });
             return Ok(());
         }
         (kind, format) if kind == AttachmentKind::Photo || format.is_picture() => {
@@ -145,5 +145,7 @@ impl std::io::Read for Watched {
 /// Why the model did not see pictures of this turn.
 pub fn unseen(turn: &[Message]) -> Option<&str> {
     let Message::Enclosed(pictures) = turn.first()? else { return None };
-    pictures.iter().find_map(|picture| if let Sight::Unseen(why) = &picture.sight { Some(why.as_str()) } else { None })
+    pictures
+        .iter()
+        .find_map(|picture| if let Presentation::Unseen(why) = &picture.sight { Some(why.as_str()) } else { None })
 }

@@ -150,8 +150,8 @@ impl Services for Turn {
             self.proceed().await?;
             let agent = self.state().agents.of(self.session()).map_err(|why| why.to_string())?;
             let performed = agent.models.perform(model, task, self.caller().audience()).await;
-            let (text, usage) = performed.map_err(|why| why.to_string())?;
-            self.spent(model, usage, Purpose::Answer);
+            let (text, charge) = performed.map_err(|why| why.to_string())?;
+            self.spent(model, charge, Purpose::Answer);
             Ok(text)
         })
     }

@@ -28,7 +28,10 @@ pub fn notes(options: ChatOptions, turn: &[Message]) -> Vec<Event> {
                     work += &format!("⚙ {}\n", text::line(&call, CALL_BYTES));
                 }
                 Block::Thinking(
-                    Thinking::Signed { text, .. } | Thinking::Reasoning(text) | Thinking::ReasoningContent(text),
+                    Thinking::Signed { text, .. }
+                    | Thinking::Encrypted { summary: text, .. }
+                    | Thinking::Reasoning(text)
+                    | Thinking::ReasoningContent(text),
                 ) if options.shows_reasoning && !text.trim().is_empty() => thoughts.extend([text.trim(), "\n\n"]),
                 _ => {}
             }

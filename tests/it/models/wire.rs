@@ -290,3 +290,19 @@ fn f38_an_overflow_inside_a_stream_leads_to_compaction() {
         rig.model.last().tokens() < before && rig.model.requests().iter().any(|it| it.said.contains("<conversation>"))
     );
 }
+
+#[test]
+fn the_cost_that_a_server_names_wins_over_a_price_and_counts_against_the_budget() {
+    let rig =
+        Rig::new().with("[providers.sim.prices]\nsim = { input = 1, output = 1 }\n[budget]\ndaily_usd = 2").started();
+    for (cost, total) in [(0.0, "$1.00"), (1.5, "$2.50")] {
+        let usage = json!({"usage": {"prompt_tokens": 999_999, "completion_tokens": 1, "cost": cost}});
+        rig.model.script([events(&[chunk(json!({"content": total}), Some("stop")), usage, json!("[DONE]")])]);
+        rig.say(OWNER, "hello");
+        rig.expect(OWNER, total);
+        rig.say(OWNER, "/usage");
+        rig.expect(OWNER, &format!("out, {total}"));
+    }
+    rig.ask(OWNER, "hello");
+    assert_eq!(rig.model.requests().len(), 2);
+}
