@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use crate::types::Button;
-use crate::types::{Act, Address, Place, Sender};
+use crate::types::{Act, Address, Place, Sender, UnixMs};
 
 /// The gateway knows this many messages again when they are offered a second time.
 pub const MOST_IN_A_BATCH: usize = 100;
@@ -81,6 +81,8 @@ pub struct Inbound {
     /// Whether it is a forward, or so long that it may be the first piece of a paste. Its sender's app may then send it
     /// together with others, which want one answer.
     pub in_burst: bool,
+    /// By the service's clock, if it says.
+    pub sent: Option<UnixMs>,
     pub content: Content,
 }
 

@@ -66,7 +66,9 @@ pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgenc
 fn take(state: &Rc<State>, tx: &mut Tx, caller: &Caller, message: &Inbound) -> (Reply, Urgency) {
     let run = |tx: &mut Tx, text: &str| commands::run(state, tx, caller, text, Some(Fingerprint::of(message)));
     let queue = |tx: &mut Tx, input, form| {
-        let queued = state.inbox.submit_as(tx, caller, input, Sent { at: None, form });
+        // A press may have the time of its button's message.
+        let at = message.sent.filter(|_| form != Form::Pressed);
+        let queued = state.inbox.submit_as(tx, caller, input, Sent { at, form });
         queued.map_or_else(|full| full.to_string().into(), Reply::Queued)
     };
     let reply = match &message.content {

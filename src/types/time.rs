@@ -13,6 +13,11 @@ impl UnixMs {
         Self(Timestamp::now().as_millisecond())
     }
 
+    /// A time that a service gave. Zero stands for none.
+    pub fn given(milliseconds: u64) -> Option<Self> {
+        i64::try_from(milliseconds).ok().filter(|it| *it > 0).map(Self)
+    }
+
     pub fn plus(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)))
     }

@@ -86,6 +86,18 @@ fn requests_only_grow_through_events_in_a_turn_a_restart_and_a_change_of_zone() 
 }
 
 #[test]
+fn a_message_that_waited_at_the_service_has_the_time_at_which_it_was_sent() {
+    let rig = Rig::new();
+    rig.telegram.post(OWNER, OWNER, json!({"text": "ping-early", "date": 1_772_805_900}));
+    rig.start();
+    rig.expect(OWNER, "pong-early.");
+    assert_has(&rig.model.last().said, "[Fri 2026-03-06 14:05] (it is now ");
+    assert_eq!(export(&rig)[0]["sent_ms"], 1_772_805_900_000_i64);
+    rig.ask(OWNER, "ping-now");
+    assert!(!rig.model.last().said.contains("it is now"));
+}
+
+#[test]
 fn no_key_reaches_the_transcript_even_if_it_was_refused() {
     let rig = Rig::new().started();
     rig.ask(OWNER, "ping-one");

@@ -104,6 +104,7 @@ impl Line {
             address: Address { channel, chat, thread },
             addressed: place == Place::Private || self.addressed,
             in_burst: false,
+            sent: None,
             place,
             sender: Sender { id: sender, name },
             content,

@@ -7,7 +7,7 @@ use crate::channel::http::escaped;
 use crate::channel::json::non_empty;
 use crate::channel::mentions::with_names;
 use crate::channel::{Attachment, AttachmentKind, CallError, Content, Inbound};
-use crate::types::{Address, ChannelId, Place, Sender, text};
+use crate::types::{Address, ChannelId, Place, Sender, UnixMs, text};
 
 const PLAIN_MESSAGE: u64 = 0;
 const REPLY: u64 = 19;
@@ -129,6 +129,8 @@ pub fn read(api: &Api, me: &str, name: EventName, mut event: Event) -> Result<Op
     };
     let address = Address { channel: ChannelId::Discord, chat, thread };
     let sender = Sender { name: user.name(), id: user.id };
+    // An id's upper bits are the milliseconds since 2015.
+    let sent = event.id.parse::<u64>().ok().and_then(|id| UnixMs::given((id >> 22) + 1_420_070_400_000));
     Ok(Some(Inbound {
         id: event.id,
         address,
@@ -136,6 +138,7 @@ pub fn read(api: &Api, me: &str, name: EventName, mut event: Event) -> Result<Op
         sender,
         addressed,
         in_burst: !event.message_snapshots.is_empty(),
+        sent,
         content,
     }))
 }

@@ -7,7 +7,7 @@ use crate::channel::http::escaped;
 use crate::channel::json::{self, non_empty};
 use crate::channel::mentions::with_names;
 use crate::channel::{Attachment, AttachmentKind, Content, Inbound};
-use crate::types::{Address, ChannelId, Place, Sender, text};
+use crate::types::{Address, ChannelId, Place, Sender, UnixMs, text};
 
 #[derive(Default, Deserialize)]
 pub struct Payload {
@@ -52,6 +52,8 @@ pub struct Message {
     parent_id: String,
     thread_id: String,
     message_type: String,
+    /// In milliseconds.
+    create_time: String,
     /// The JSON of an `Element`.
     content: String,
     mentions: Vec<Mention>,
@@ -140,7 +142,16 @@ pub fn read(api: &Api, me: &str, Payload { header, event }: &Payload) -> Option<
     let address = Address { channel: ChannelId::Feishu, chat: non_empty(chat)?, thread: non_empty(thread) };
     api.chats.set(id, chat);
     let sender = Sender { id: non_empty(user)?, name: user_name(api, user) };
-    Some(Inbound { id: id.clone(), address, place, sender, addressed, in_burst: false, content })
+    Some(Inbound {
+        id: id.clone(),
+        address,
+        place,
+        sender,
+        addressed,
+        in_burst: false,
+        sent: event.message.create_time.parse().ok().and_then(UnixMs::given),
+        content,
+    })
 }
 
 pub(super) fn content(message: &Message, parent: &Stored, me: &str) -> Content {

@@ -204,6 +204,7 @@ impl Session {
             sender: Sender { id, name: line.nick.to_owned() },
             addressed: place == Place::Private || words.split(is_between).any(|word| self.is_me(word)),
             in_burst: false,
+            sent: None,
             content: Content::Text { text: text.trim().to_owned(), quoted: None, extras: Extras::default() },
         })
     }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::channel::http::escaped;
 use crate::channel::json::non_empty;
 use crate::channel::{Attachment, AttachmentKind, Content, Inbound, holds_secret};
-use crate::types::{Address, ChannelId, Place, Sender, text};
+use crate::types::{Address, ChannelId, Place, Sender, UnixMs, text};
 
 #[derive(Default)]
 pub struct Me {
@@ -125,6 +125,7 @@ pub fn read(event: &Event, parent: &Event, (place, chat): (Place, &str), me: &Me
         sender: Sender { name: local_part(&sender).to_owned(), id: sender },
         addressed,
         in_burst: false,
+        sent: UnixMs::given(event.origin_server_ts),
         content,
     })
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::channel::json::non_empty;
 use crate::channel::{Attachment, AttachmentKind, Content, Fault, Inbound};
 use crate::config::channels::signal::Connection;
-use crate::types::{Address, ChannelId, Place, Sender, text};
+use crate::types::{Address, ChannelId, Place, Sender, UnixMs, text};
 
 /// Stands in the text where someone is mentioned.
 const MENTION: char = '\u{fffc}';
@@ -138,6 +138,7 @@ pub fn inbound(Event { envelope, .. }: &Event, Connection { account, numbers, ..
         sender: Sender { id: sender.clone(), name: text::line(name, 64) },
         addressed: data.reaction.is_none() && (group.is_none() || calls_us),
         in_burst: false,
+        sent: data.timestamp.and_then(UnixMs::given),
         content,
     })
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::api::Api;
 use crate::channel::json::{self, non_empty};
 use crate::channel::{Attachment, AttachmentKind, Content, Inbound, markup};
-use crate::types::{Address, ChannelId, Place, Sender, text};
+use crate::types::{Address, ChannelId, Place, Sender, UnixMs, text};
 
 /// What an envelope holds: an event, or a press.
 #[derive(Default, Deserialize)]
@@ -131,7 +131,18 @@ pub fn read(api: &Api, me: &str, payload: &Payload) -> Option<Inbound> {
     };
     let address = Address { channel: ChannelId::Slack, chat: chat.clone(), thread: non_empty(thread) };
     let sender = Sender { id: user.clone(), name: user_name(api, user) };
-    Some(Inbound { id: id.clone(), address, place, sender, addressed, in_burst: false, content })
+    Some(Inbound {
+        id: id.clone(),
+        address,
+        place,
+        sender,
+        addressed,
+        in_burst: false,
+        sent: id
+            .split_once('.')
+            .and_then(|(seconds, _)| UnixMs::given(seconds.parse::<u64>().ok()?.checked_mul(1000)?)),
+        content,
+    })
 }
 
 fn message(api: &Api, me: &str, event: &Event) -> Content {

@@ -13,7 +13,8 @@ pub struct Message {
     pub message_thread_id: Option<i64>,
     pub is_topic_message: bool,
     pub media_group_id: Option<String>,
-    pub edit_date: Option<i64>,
+    pub date: u64,
+    pub edit_date: Option<u64>,
     pub migrate_to_chat_id: Option<i64>,
     pub migrate_from_chat_id: Option<i64>,
 

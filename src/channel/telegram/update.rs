@@ -9,7 +9,7 @@ use super::GENERAL;
 use super::content::{self, Contents};
 use super::message::{Emoji, Entity, Message, Origin, Party};
 use crate::channel::{Content, Extras, Inbound, holds_secret, json};
-use crate::types::{Address, ChannelId, Place, Sender, text};
+use crate::types::{Address, ChannelId, Place, Sender, UnixMs, text};
 
 const LONGEST_NAME: usize = 64;
 /// Apps cut a long paste at 4096 units, or at a break in the second half of that.
@@ -176,6 +176,7 @@ impl Message {
             sender,
             addressed,
             in_burst: self.forward_origin.is_some() || self.text.encode_utf16().count() >= SHORTEST_FIRST_PIECE,
+            sent: UnixMs::given(self.edit_date.unwrap_or(self.date).saturating_mul(1000)),
             content,
         })
     }

@@ -11,7 +11,8 @@ use crate::types::{Place, UnixMs};
 pub fn heard(rows: &[(RowId, Row)], zone: &TimeZone) -> Vec<Heard> {
     let now = UnixMs::now();
     let part = |(_, Row { caller, at, input, sent, .. }): &(RowId, Row)| {
-        let (form, sent) = (sent.form, SentAt::new(sent.at.unwrap_or(*at), now, zone));
+        // The model's tools go by our clock, so a message is never dated after it.
+        let (form, sent) = (sent.form, SentAt::new(sent.at.unwrap_or(*at).min(*at), now, zone));
         match input {
             Input::Said { text, quoted, extras } => {
                 let (by, in_group) = (caller.sender.clone(), caller.place == Place::Group);

@@ -173,6 +173,7 @@ impl Channel for Chats {
             sender: Sender { id: chat.clone(), name: String::new() },
             addressed: true,
             in_burst: false,
+            sent: None,
             content: Content::Text { text: text.clone(), quoted: None, extras: Extras::default() },
         });
         Ok(Batch { messages: messages.collect(), cursor: Some(past.said().count().to_string()) })
