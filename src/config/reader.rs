@@ -196,7 +196,9 @@ impl<'a> File<'a> {
         let source = line.and_then(|line| self.input.text.lines().nth(line - 1)).unwrap_or_default();
         let is_key = |key: &&str| key.len() <= 24 && key.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
         let key = source.split_once('=').map(|(key, _)| key.trim()).filter(is_key).unwrap_or_default();
-        let hint = if source.contains(['“', '”', '„', '‘', '’']) {
+        let hint = if text::is_garbled(source) {
+            "; save the file as UTF-8"
+        } else if source.contains(['“', '”', '„', '‘', '’']) {
             "; use straight quotes (\"), not curly ones"
         } else if source.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
             "; the line holds an invisible character, so type it afresh"

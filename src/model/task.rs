@@ -257,7 +257,7 @@ mod tests {
         let decoded = |answer: &str| {
             let sink = |source: &mut dyn Read| {
                 let mut bytes = Vec::new();
-                source.read_to_end(&mut bytes).map(|_| format!("{bytes:?}")).map_err(|error| error.to_string())
+                source.read_to_end(&mut bytes).map(|_| format!("{bytes:?}"))
             };
             picture(answer.as_bytes(), Box::new(sink)).ok()
         };

@@ -1,5 +1,6 @@
 //! How a call fails. This is an edge: the text is for the model, and says what to do next where there is something to do.
 
+use super::HostError;
 use super::media::PdfError;
 use super::nodes::NodeError;
 use super::patch::PatchError;
@@ -46,6 +47,7 @@ macro_rules! failure_from {
 
 failure_from!(
     PipeError,
+    HostError,
     std::io::Error,
     ArgumentError,
     BadUrl,

@@ -6,15 +6,23 @@ use crate::schedule;
 use crate::skills::install::Candidate;
 use crate::types::LocalFuture;
 
+/// One of the gateway's own errors, whose types lie above this module. Its sentence goes to the model.
+pub type HostError = Box<dyn std::error::Error>;
+
+/// A watcher's check and a node have no turn, and so none of what only a turn can do.
+#[derive(Debug, thiserror::Error)]
+#[error("That cannot be done from here.")]
+struct NoTurn;
+
 /// There is one for each call, and a background command keeps its own.
 pub trait Host {
     /// Marks the call as started, durably: after any approval, and before any side effect.
-    fn starting(&self) -> LocalFuture<'_, Result<(), String>>;
+    fn starting(&self) -> LocalFuture<'_, Result<(), HostError>>;
     /// Asks an owner. What was allowed with "Always" is answered at once.
     fn ask(&self, question: Question) -> LocalFuture<'_, Answer>;
     /// Changes the settings, as an owner has approved.
-    fn revise(&self, _revision: &Revision) -> Result<(), String> {
-        Err("Settings cannot be changed from here.".to_owned())
+    fn revise(&self, _revision: &Revision) -> Result<(), HostError> {
+        Err(NoTurn.into())
     }
     /// Suggests a change of settings to the caller, who is an owner, and says whether they have it before them.
     fn offer(&self, _question: &str, _revision: Revision) -> bool {
@@ -29,12 +37,16 @@ pub trait Host {
         false
     }
     /// Makes, changes or lists the jobs that the caller may.
-    fn schedule(&self, request: schedule::Request) -> Result<String, String>;
+    fn schedule(&self, _request: schedule::Request) -> Result<String, HostError> {
+        Err(NoTurn.into())
+    }
     /// Puts a skill before an owner, who may answer at any later time.
     fn offer_skill(&self, _id: &str, _candidate: &Candidate) {}
-    fn services(&self) -> Result<&dyn media::Services, String> {
-        Err("That needs a turn of the model's.".to_owned())
+    fn services(&self) -> Result<&dyn media::Services, HostError> {
+        Err(NoTurn.into())
     }
     /// Does what a session tool asks, as far as the caller may.
-    fn sessions(&self, request: sessions::Request) -> Result<String, String>;
+    fn sessions(&self, _request: sessions::Request) -> Result<String, HostError> {
+        Err(NoTurn.into())
+    }
 }

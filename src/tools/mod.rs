@@ -55,7 +55,7 @@ use approval::Approval;
 pub use approval::{Answer, Question};
 pub use failure::Failure;
 pub use gate::Rejection;
-pub use host::Host;
+pub use host::{Host, HostError};
 use policy::{Policy, Verdict};
 
 const FAMILIES: &[&[Tool]] = &[

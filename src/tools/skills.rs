@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::media::Letter;
+use super::media::ChatAction;
 use super::policy::Policy;
 use super::target::{Access, Target};
 use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, Tools, blocking};
@@ -97,10 +97,10 @@ async fn ask_which(call: &Call<'_>, listings: Vec<Listing>) -> Outcome {
         "Several publishers have a skill of that name. Which do you mean?\n```\n{list}\n```\n\
          Press one, or send /skills install with its whole name."
     );
-    let question = Letter::of(call.caller.address.clone(), Act::Say { reply_to: None, silent: false });
+    let question = ChatAction::of(call.caller.address.clone(), Act::Say { reply_to: None, silent: false });
     if call.caller.rights == Rights::Owner
         && let Ok(services) = call.host.services()
-        && services.post(Letter { text, buttons, ..question }).await.is_ok()
+        && services.post(ChatAction { text, buttons, ..question }).await.is_ok()
     {
         let names: Vec<_> = listings.iter().map(|listing| listing.name.as_str()).collect();
         return Ok(format!("Nothing is installed until one is chosen: {}.", names.join(", ")));

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 /// Saves a stream, and gives the file's path. It blocks.
-pub type Sink = Box<dyn FnOnce(&mut dyn Read) -> Result<String, String> + Send>;
+pub type Sink = Box<dyn FnOnce(&mut dyn Read) -> io::Result<String> + Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {

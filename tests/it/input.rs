@@ -16,6 +16,10 @@ fn savings(text: &str) -> [Vec<u8>; 5] {
     ]
 }
 
+fn unmarked_utf16(text: &str) -> [Vec<u8>; 2] {
+    [u16::to_le_bytes, u16::to_be_bytes].map(|order| text.encode_utf16().flat_map(order).collect())
+}
+
 fn latin1(text: &str) -> Vec<u8> {
     text.chars().map(|c| c as u8).collect()
 }
@@ -35,6 +39,9 @@ fn settings_read_the_same_however_they_were_saved_or_name_the_cause() {
     }
     assert_has(&check(&rig, latin1(text)), ":3: agent.model: it has a character that cannot be read. Save the file as");
     assert_has(&check(&rig, latin1(&text.replace('è', "e"))), "is valid.");
+    for bytes in unmarked_utf16(text) {
+        assert_has(&check(&rig, bytes), "save the file as UTF-8");
+    }
 }
 
 #[test]
@@ -75,6 +82,10 @@ fn a_skill_reads_the_same_however_it_was_saved_or_typed_or_names_the_cause() {
         let skill: Value = serde_json::from_str(&rig.cli(&["skills", "info", "tides", "--json"]).ok()).unwrap();
         let read = json!([skill["description"], skill["user_invocable"], skill["gates"]["bins"], skill["warning"]]);
         assert_eq!(read, json!(["Tides at the café", false, ["absent"], null]));
+    }
+    for bytes in unmarked_utf16(text) {
+        rig.write("skills/x/SKILL.md", bytes);
+        assert_has(&format!("{:?}", rig.cli(&["skills", "check"])), "Save the file as UTF-8");
     }
     rig.write("skills/x/SKILL.md", latin1(text));
     rig.write("skills/y/SKILL.md", format!("---\ndescription: {}\n---\n", "a".repeat(40_000)));

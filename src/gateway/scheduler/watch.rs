@@ -6,9 +6,9 @@ use super::{Ending, Scheduler, show};
 use crate::channel::Segment;
 use crate::gateway::db::RETRY_PAUSE;
 use crate::host::task;
-use crate::schedule::{Cause, Job, JobId, Payload, Prompt, Request, Step};
+use crate::schedule::{Cause, Job, JobId, Payload, Prompt, Step};
 use crate::store::StoreError;
-use crate::tools::{Answer, Host, Question};
+use crate::tools::{Answer, Host, HostError, Question};
 use crate::types::{Caller, LocalFuture, UnixMs, text};
 
 impl Scheduler {
@@ -92,7 +92,7 @@ struct CheckHost {
 }
 
 impl Host for CheckHost {
-    fn starting(&self) -> LocalFuture<'_, Result<(), String>> {
+    fn starting(&self) -> LocalFuture<'_, Result<(), HostError>> {
         Box::pin(async { Ok(()) })
     }
 
@@ -102,13 +102,5 @@ impl Host for CheckHost {
 
     fn spares_disk(&self) -> bool {
         true
-    }
-
-    fn sessions(&self, _: crate::tools::sessions::Request) -> Result<String, String> {
-        Err("A watcher cannot reach sessions.".to_owned())
-    }
-
-    fn schedule(&self, _: Request) -> Result<String, String> {
-        Err("A watcher cannot manage jobs.".to_owned())
     }
 }

@@ -17,12 +17,24 @@ use crate::gateway::watcher::Event;
 use crate::model::Task;
 use crate::skills::install::Candidate;
 use crate::store::Key;
-use crate::tools::media::{Letter, Services};
-use crate::tools::{Answer, Host, Question, sessions};
+use crate::tools::media::{ChatAction, Services};
+use crate::tools::{Answer, Host, HostError, Question, sessions};
 use crate::types::{Act, LocalFuture, ModelRef, Permit, UnixMs, text};
 
 /// A chat that takes longer than this must not hold up the turn.
 const DELIVERY: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+enum NotSent {
+    #[error("Not sent: this is a terminal, and no chat.")]
+    NoChat,
+    #[error("Not sent: a sub-agent only reports to its maker.")]
+    BySubagent,
+    #[error("Only your own recent messages can be changed. Send a new one.")]
+    NotOurs,
+    #[error("Not sent: {0}")]
+    Failed(HostError),
+}
 
 pub struct CallHost {
     turn: Turn,
@@ -38,7 +50,7 @@ impl CallHost {
 }
 
 impl Host for CallHost {
-    fn starting(&self) -> LocalFuture<'_, Result<(), String>> {
+    fn starting(&self) -> LocalFuture<'_, Result<(), HostError>> {
         Box::pin(async {
             let (turn, unsaved) = (&self.turn, self.turn.unsaved_before(self.number).ok_or("the call is over")?);
             turn.hold_slot().await;
@@ -80,9 +92,9 @@ impl Host for CallHost {
         })
     }
 
-    fn schedule(&self, request: crate::schedule::Request) -> Result<String, String> {
+    fn schedule(&self, request: crate::schedule::Request) -> Result<String, HostError> {
         let (state, caller, mut tx) = (self.turn.state(), self.turn.caller(), self.turn.state().db.begin());
-        let done = state.scheduler.serve_model(&mut tx, &caller, request).map_err(|why| why.to_string())?;
+        let done = state.scheduler.serve_model(&mut tx, &caller, request)?;
         let note = done.confirmation.as_ref().map(|message| Event::Note(message.text()));
         if let Some(message) = done.confirmation.filter(|_| !self.turn.is_watched()) {
             state.outbox.say_to_all(&mut tx, &state.outbox.audience(Some(&caller.address)), message);
@@ -92,9 +104,9 @@ impl Host for CallHost {
         Ok(done.report.text)
     }
 
-    fn revise(&self, revision: &Revision) -> Result<(), String> {
+    fn revise(&self, revision: &Revision) -> Result<(), HostError> {
         let author = Author { at: &self.turn.head().caller.address, message: None };
-        self.turn.state().editor.revise(revision, author).map(drop).map_err(|why| why.to_string())
+        Ok(self.turn.state().editor.revise(revision, author).map(drop)?)
     }
 
     fn offer(&self, question: &str, revision: Revision) -> bool {
@@ -116,11 +128,11 @@ impl Host for CallHost {
         }
     }
 
-    fn sessions(&self, request: sessions::Request) -> Result<String, String> {
-        session_tools::serve(&self.turn, request).map_err(|why| why.to_string())
+    fn sessions(&self, request: sessions::Request) -> Result<String, HostError> {
+        Ok(session_tools::serve(&self.turn, request)?)
     }
 
-    fn services(&self) -> Result<&dyn Services, String> {
+    fn services(&self) -> Result<&dyn Services, HostError> {
         Ok(&self.turn)
     }
 
@@ -145,39 +157,39 @@ impl Host for CallHost {
 }
 
 impl Services for Turn {
-    fn perform<'a>(&'a self, model: &'a ModelRef, task: Task) -> LocalFuture<'a, Result<String, String>> {
+    fn perform<'a>(&'a self, model: &'a ModelRef, task: Task) -> LocalFuture<'a, Result<String, HostError>> {
         Box::pin(async move {
             self.proceed().await?;
-            let agent = self.state().agents.of(self.session()).map_err(|why| why.to_string())?;
+            let agent = self.state().agents.of(self.session())?;
             let performed = agent.models.perform(model, task, self.caller().audience()).await;
-            let (text, charge) = performed.map_err(|why| why.to_string())?;
+            let (text, charge) = performed?;
             self.spent(model, charge, Purpose::Answer);
             Ok(text)
         })
     }
 
-    fn post(&self, Letter { to, act, text, buttons }: Letter) -> LocalFuture<'_, Result<String, String>> {
+    fn post(&self, ChatAction { to, act, text, buttons }: ChatAction) -> LocalFuture<'_, Result<String, HostError>> {
         Box::pin(async move {
             let state = self.state();
             if !to.channel.is_chat() {
-                return Err("Not sent: this is a terminal, and no chat.".to_owned());
+                return Err(NotSent::NoChat.into());
             }
             if self.session().depth() > 0 {
-                return Err("Not sent: a sub-agent only reports to its maker.".to_owned());
+                return Err(NotSent::BySubagent.into());
             }
             // Or a fooled model could reword a question to an owner, or delete what people wrote.
             if matches!(&act, Act::Edit(id) | Act::Delete(id) if !state.recent.borrow().is_ours(&to, id)) {
-                return Err("Only your own recent messages can be changed. Send a new one.".to_owned());
+                return Err(NotSent::NotOurs.into());
             }
             let (mut tx, message) =
                 (state.db.begin(), ChatMessage { segments: vec![Segment::Markdown(text)], buttons });
             let id = state.outbox.post(&mut tx, Outgoing::new(&to, act, message));
-            tx.commit().map_err(|error| format!("Not sent: {error}"))?;
+            tx.commit().map_err(|error| NotSent::Failed(error.into()))?;
             let patience = if state.channels.get(to.channel).is_some() { DELIVERY } else { Duration::ZERO };
             match tokio::time::timeout(patience, state.outbox.await_fate(id)).await {
                 Ok(Ok(Ok(Some(message)))) => Ok(format!("Sent, as messageId {message}.")),
                 Ok(Ok(Ok(None))) => Ok("Done.".to_owned()),
-                Ok(Ok(Err(why))) => Err(format!("Not sent: {why}")),
+                Ok(Ok(Err(why))) => Err(NotSent::Failed(why.into()).into()),
                 _ => Ok("It is queued, and goes out as soon as it can. Do not send it again.".to_owned()),
             }
         })

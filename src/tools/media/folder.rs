@@ -60,7 +60,7 @@ impl MediaFolder {
     pub fn receive(&self, name: &str, media_type: &str, source: &mut dyn io::Read) -> Result<String, Failure> {
         let subtype = media_type.split(['/', ';']).nth(1).unwrap_or("bin");
         let name = if name.contains('.') { name.to_owned() } else { format!("{name}.{subtype}") };
-        let path = self.inbox(&name, &text::random_code(8)).and_then(|sink| sink(source).map_err(io::Error::other));
+        let path = self.inbox(&name, &text::random_code(8)).and_then(|sink| sink(source));
         Ok(format!("Saved as {}", self.as_seen(&path.map_err(|why| format!("The file was not saved: {why}."))?)))
     }
 
@@ -81,9 +81,9 @@ impl MediaFolder {
             let (path, limit) = (format!("{folder}/{name}"), bounds.bytes / 2);
             let saved = workspace.enclosure(&folder).and_then(|folder| folder.save(&name, source, limit));
             saved.map_err(|error| match error.kind() {
-                io::ErrorKind::FileTooLarge => NoRoom::TooLarge.to_string(),
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => NoRoom::DiskFull.to_string(),
-                _ => error.to_string(),
+                io::ErrorKind::FileTooLarge => io::Error::other(NoRoom::TooLarge),
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => io::Error::other(NoRoom::DiskFull),
+                _ => error,
             })?;
             tidy(&workspace, bounds, &path);
             Ok(path)

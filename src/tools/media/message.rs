@@ -43,7 +43,7 @@ const MOST_BUTTONS: usize = 24;
 const LONGEST_CHOICE: usize = 64 - Button::CHOICE.len();
 
 /// One thing to do in a chat.
-pub struct Letter {
+pub struct ChatAction {
     pub to: Address,
     pub act: Act,
     /// Markdown.
@@ -51,7 +51,7 @@ pub struct Letter {
     pub buttons: Vec<Button>,
 }
 
-impl Letter {
+impl ChatAction {
     pub(in crate::tools) fn of(to: Address, act: Act) -> Self {
         Self { to, act, text: String::new(), buttons: Vec::new() }
     }
@@ -113,14 +113,14 @@ fn recipient(call: &Call, request: &Message) -> Result<Address, Failure> {
     Ok(to)
 }
 
-fn actions(call: &Call, request: &Message, to: &Address) -> Result<Vec<Letter>, Failure> {
+fn actions(call: &Call, request: &Message, to: &Address) -> Result<Vec<ChatAction>, Failure> {
     let text = given(&request.message).unwrap_or_default();
     let buttons = || request.buttons.as_ref().map(|it| it.0.clone()).unwrap_or_default();
     let named = given(&request.message_id).map(|id| id.trim_start_matches('#').to_owned());
     let id = |id: Option<String>| id.ok_or("`messageId` is missing.");
     let worded = |act| match text {
         "" => Err(Failure::from("`message` is missing.")),
-        _ => Ok(Letter { text: text.to_owned(), buttons: buttons(), ..Letter::of(to.clone(), act) }),
+        _ => Ok(ChatAction { text: text.to_owned(), buttons: buttons(), ..ChatAction::of(to.clone(), act) }),
     };
     let act = match request.action.0.unwrap_or(Action::Send) {
         Action::Send => {
@@ -130,7 +130,7 @@ fn actions(call: &Call, request: &Message, to: &Address) -> Result<Vec<Letter>, 
                 _ => FileForm::Natural,
             };
             let file = |path| Act::File { speaker: Box::new(call.caller.clone()), path, form };
-            let file = given(&request.media).map(|path| Letter::of(to.clone(), file(path.to_owned())));
+            let file = given(&request.media).map(|path| ChatAction::of(to.clone(), file(path.to_owned())));
             let say = Act::Say { reply_to: named, silent: request.silent };
             let words = (file.is_none() || !text.is_empty()).then(|| worded(say)).transpose()?;
             return Ok(words.into_iter().chain(file).collect());
@@ -150,7 +150,7 @@ fn actions(call: &Call, request: &Message, to: &Address) -> Result<Vec<Letter>, 
             Act::Poll { question: text.to_owned(), options, multiple: request.multiple }
         }
     };
-    Ok(vec![Letter::of(to.clone(), act)])
+    Ok(vec![ChatAction::of(to.clone(), act)])
 }
 
 /// Labels, or OpenClaw's rows of `LabelledButton`.

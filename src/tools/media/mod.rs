@@ -8,13 +8,13 @@ use std::io;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 pub use folder::MediaFolder;
-pub use message::Letter;
+pub use message::ChatAction;
 pub use pdf::PdfError;
 
 use super::blocking::on_disk;
 use super::policy::Policy;
 use super::target::{Access, Target};
-use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, Tools};
+use super::{Call, Failure, HostError, Outcome, Plan, Tool, ToolRequest, Tools};
 use crate::model::Task;
 use crate::types::arguments::{JsonText, OneOrMore, arguments, given};
 use crate::types::{Act, Caller, FileForm, LocalFuture, ModelRef, OpenFile, Sink, text};
@@ -49,9 +49,9 @@ const LONGEST_SPEECH: usize = 4096;
 /// What these tools need from above.
 pub trait Services {
     /// Runs a task within the caller's budget.
-    fn perform<'a>(&'a self, model: &'a ModelRef, task: Task) -> LocalFuture<'a, Result<String, String>>;
+    fn perform<'a>(&'a self, model: &'a ModelRef, task: Task) -> LocalFuture<'a, Result<String, HostError>>;
     /// Queues an action, and waits a little to say what became of it.
-    fn post(&self, action: Letter) -> LocalFuture<'_, Result<String, String>>;
+    fn post(&self, action: ChatAction) -> LocalFuture<'_, Result<String, HostError>>;
     /// The id of the message that is being answered.
     fn current_message(&self) -> Option<String>;
 }
@@ -144,7 +144,8 @@ async fn make(
     let saved = services.perform(model, task(media.sink(folder::MADE, name, &text::random_code(8))?)).await?;
     let path = media.as_seen(&saved).to_owned();
     let act = Act::File { speaker: Box::new(call.caller.clone()), path: path.clone(), form };
-    let (Ok(fate) | Err(fate)) = services.post(Letter::of(call.caller.address.clone(), act)).await;
+    let fate =
+        services.post(ChatAction::of(call.caller.address.clone(), act)).await.unwrap_or_else(|why| why.to_string());
     Ok(format!("Saved as {path}. {fate}"))
 }
 

@@ -8,7 +8,7 @@ use tokio::io::AsyncWriteExt;
 use super::Services;
 use crate::model::Task;
 use crate::sandbox::{Command, Event, Exit, SandboxError};
-use crate::tools::{Call, Failure, Plan, ToolRequest, Tools, allowlist};
+use crate::tools::{Call, Failure, HostError, Plan, ToolRequest, Tools, allowlist};
 use crate::types::arguments::{OneOrMore, arguments, given};
 use crate::types::{Format, OpenFile, text};
 
@@ -26,7 +26,7 @@ pub enum PdfError {
     #[error("It is too large for a model.")]
     TooLarge,
     #[error("{0}")]
-    Model(Box<dyn std::error::Error>),
+    Model(HostError),
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
     #[error("pdftotext is not installed (poppler-utils has it).")]
@@ -96,7 +96,7 @@ impl Tools {
                 prompt += &format!("\nOnly pages {} to {last}.", pages.0);
             }
             let said = services.perform(model, Task::Read { prompt, files: vec![file.clone()] }).await;
-            Ok(text::clip(&said.map_err(|why| PdfError::Model(why.into()))?, room))
+            Ok(text::clip(&said.map_err(PdfError::Model)?, room))
         };
         let by_program = async || {
             tokio::time::timeout(PATIENCE, self.pdftotext(&file, pages, room)).await.unwrap_or(Err(PdfError::TimedOut))

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::wire::{Frame, RESULT_BYTES};
 use crate::net::websocket::WebSocket;
-use crate::tools::{Answer, Host, Question, Tools, sessions};
+use crate::tools::{Answer, Host, HostError, Question, Tools};
 use crate::types::{Address, Caller, ChannelId, LocalFuture, Place, Rights, Sender, SessionKey, ToolCall};
 
 /// More than a gateway has lanes and background commands.
@@ -90,20 +90,12 @@ fn narrow(tool: &str, arguments: &str, seconds: u64) -> Option<String> {
 struct Unattended;
 
 impl Host for Unattended {
-    fn starting(&self) -> LocalFuture<'_, Result<(), String>> {
+    fn starting(&self) -> LocalFuture<'_, Result<(), HostError>> {
         Box::pin(async { Ok(()) })
     }
 
     fn ask(&self, _: Question) -> LocalFuture<'_, Answer> {
         Box::pin(async { Answer::OnNode })
-    }
-
-    fn schedule(&self, _: crate::schedule::Request) -> Result<String, String> {
-        Err("A node has no jobs.".to_owned())
-    }
-
-    fn sessions(&self, _: sessions::Request) -> Result<String, String> {
-        Err("A node has no sessions.".to_owned())
     }
 }
 
