@@ -1,10 +1,11 @@
 //! Knowing a message that carries a secret, so that no one quotes it, stores it or shows it to a model.
 
+use crate::config::BuiltIn;
 use crate::signin::Callback;
 use crate::types::text::first_word;
 
-/// Whether `text` is `/secret` or `/wifi` with something after it, or a slip for that, or has the address that ends a
-/// sign-in.
+/// Whether `text` is `/secret` or `/wifi` with something after it, or a slip for that, or has a key for models or the
+/// address that ends a sign-in.
 pub fn holds_secret(text: &str) -> bool {
     Callback::find(text).is_some() || gives_secret(text)
 }
@@ -18,7 +19,7 @@ fn gives_secret(text: &str) -> bool {
     while text.starts_with('@') {
         text = first_word(text).1;
     }
-    let Some(text) = text.strip_prefix('/') else { return crate::config::BuiltIn::is_bare_key(text) };
+    let Some(text) = text.strip_prefix('/') else { return BuiltIn::key_in(text).is_some() };
     let Some((word, _)) = text.trim_start().split_once(|c: char| c.is_whitespace() || c == ':') else { return false };
     let name = word.split('@').next().unwrap_or_default().to_lowercase();
     // One letter from `wifi` is `wiki`, which may be a skill.

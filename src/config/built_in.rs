@@ -238,6 +238,8 @@ pub static BUILT_IN: &[BuiltIn] = &[
 
 /// "OpenAI" in base64, which its older keys have in the middle.
 const OPENAI_MARK: &str = "T3BlbkFJ";
+/// In bytes.
+const WORDS_AROUND_A_KEY: usize = 120;
 
 impl BuiltIn {
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -254,12 +256,25 @@ impl BuiltIn {
         by_prefix.or_else(|| Self::named("openai").filter(|_| key.starts_with("sk-") && key.contains(OPENAI_MARK)))
     }
 
-    /// Whether a message is nothing but a key for models.
-    pub fn is_bare_key(text: &str) -> bool {
-        let is_word =
-            text.len() >= 30 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+/=".contains(&byte));
-        let is_mixed = text.contains(|c: char| c.is_ascii_digit());
-        is_word && is_mixed && (text.starts_with("sk-") || Self::of_key(text).is_some())
+    /// The key for models that a message gives, alone or with a few words. A longer text is about something else.
+    pub fn key_in(message: &str) -> Option<&str> {
+        let words = message.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.+/=".contains(c));
+        let values = words.map(|word| word.trim_end_matches('.')).map(|word| match word.split_once('=') {
+            Some((_, value)) if value.contains(char::is_alphanumeric) => value,
+            _ => word,
+        });
+        let mut random = values.filter(|word| word.len() >= 30 && word.contains(|c: char| c.is_ascii_digit()));
+        let key = random.find(|word| word.starts_with("sk-") || Self::of_key(word).is_some())?;
+        (message.len() - key.len() <= WORDS_AROUND_A_KEY && !message.contains("://")).then_some(key)
+    }
+
+    /// Whether `base_url` is the provider's own, and not another server that the settings put under its name.
+    pub fn is_at(&self, base_url: &str) -> bool {
+        match self.location {
+            Location::Fixed(url) => url == base_url,
+            Location::BedrockRegion => base_url.ends_with(".api.aws/v1"),
+            Location::AzureResource | Location::Local { .. } => false,
+        }
     }
 
     /// Those for which a key is all that it takes.
@@ -303,9 +318,29 @@ mod tests {
         ] {
             assert_eq!(BuiltIn::of_key(key).map(|row| row.name), provider, "{key}");
         }
-        assert!(BuiltIn::is_bare_key("sk-0123456789abcdef0123456789abcdef"));
-        for other in ["sk-1", "sk-learn-is-a-library-for-machine-learning", "AQ. 0123456789 0123456789 0123456789"] {
-            assert!(!BuiltIn::is_bare_key(other), "{other}");
+    }
+
+    #[test]
+    fn a_key_is_found_among_a_few_words() {
+        for key in ["sk-0123456789abcdef0123456789abcdef", "ABSK0123456789+abcdef/0123456789ab=="] {
+            for message in [
+                "{}",
+                "here is my key: {}.",
+                "export MY_API_KEY=\"{}\"",
+                "KEY={}",
+                "“{}”
+thanks",
+            ] {
+                assert_eq!(BuiltIn::key_in(&message.replace("{}", key)), Some(key), "{message}");
+            }
+        }
+        for other in [
+            "sk-1",
+            "sk-learn-is-a-library-for-machine-learning",
+            "AQ. 0123456789 0123456789 0123456789",
+            "https://maps.example/?key=AIza0123456789abcdef0123456789abcdef",
+        ] {
+            assert_eq!(BuiltIn::key_in(other), None, "{other}");
         }
     }
 }

@@ -152,7 +152,8 @@ impl Settings {
         let exec = root.section("exec", Exec::read);
         let mcp = root.section("mcp", mcp::read);
         let browser = root.section("browser", Browser::read);
-        let providers = root.section("providers", providers::read);
+        let mut providers = root.section("providers", providers::read);
+        let unassigned_key = providers::unassigned_key(root, &mut providers);
         let agents = Agents::read(root, &providers);
         Self {
             path: None,
@@ -165,7 +166,7 @@ impl Settings {
             session: root.section("session", Session::read),
             heartbeat: root.section("heartbeat", |table| Heartbeat::read(table, &providers)),
             subagents: root.section("subagents", |table| Subagents::read(table, &providers)),
-            unassigned_key: providers::unassigned_key(root, &providers),
+            unassigned_key,
             providers,
             channels: channels::read(root),
             guests: root.section("guests", Guests::read),
@@ -217,7 +218,10 @@ impl Settings {
 
     /// Whether the settings have this model by default, and not by anybody's choice.
     pub fn is_default(&self, model: &ModelRef) -> bool {
-        self.record.defaults.contains(model)
+        let is_plan = |usual: &ModelRef| self.providers.get(&usual.provider).is_some_and(|it| it.is_plan);
+        let serves_guests =
+            || self.agent.model.as_ref().is_some_and(is_plan) && self.model_of_a_key().as_ref() == Some(model);
+        self.record.defaults.contains(model) || serves_guests()
     }
 
     /// The programs that run outside the sandbox, and the files that their arguments name.

@@ -92,6 +92,16 @@ impl Overlay {
         self
     }
 
+    /// Takes the value of `variable` away from every other name that the chat gave it.
+    pub fn with_only_holder(mut self, variable: &str) -> Self {
+        let Layer { entries, secrets } = &mut self.now;
+        let value = secrets.get(variable).cloned();
+        for (name, _) in secrets.extract_if(.., |name, held| name != variable && Some(&*held) == value.as_ref()) {
+            entries.retain(|entry| entry.edit.value != quoted(&name));
+        }
+        self
+    }
+
     pub fn undone(mut self) -> Option<Self> {
         Some(Self { now: self.earlier.pop()?, earlier: self.earlier, ..Self::default() })
     }

@@ -136,9 +136,16 @@ pub(super) fn read(table: &mut Table) -> BTreeMap<String, Provider> {
     providers
 }
 
-/// From the chat, or else the boot file's `model_key`.
-pub(super) fn unassigned_key(root: &mut Table, providers: &BTreeMap<String, Provider>) -> Option<Secret> {
-    let keys = [root.file.secret_variable(PASTED_KEY).as_deref().map(Secret::new), root.get("model_key")];
+/// From the chat, or else `model_key`. That goes straight to a provider which its form names and which has none.
+pub(super) fn unassigned_key(root: &mut Table, providers: &mut BTreeMap<String, Provider>) -> Option<Secret> {
+    let written: Option<Secret> = root.get("model_key");
+    if let Some(row) = written.as_ref().and_then(|key| BuiltIn::of_key(key.expose()))
+        && let Some(provider) =
+            providers.get_mut(row.name).filter(|it| it.api_keys.is_empty() && row.is_at(&it.base_url))
+    {
+        provider.api_keys.extend(written.clone());
+    }
+    let keys = [root.file.secret_variable(PASTED_KEY).as_deref().map(Secret::new), written];
     let is_assigned = |key: &Secret| providers.values().any(|provider| provider.api_keys.contains(key));
     keys.into_iter().flatten().find(|key| !key.expose().is_empty() && !is_assigned(key))
 }

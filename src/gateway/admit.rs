@@ -12,7 +12,7 @@ use super::inbox::{Input, Sent};
 use super::message::ChatMessage;
 use super::state::State;
 use crate::channel::{Button, Content, Extras, Inbound, holds_secret};
-use crate::config::{BuiltIn, Revision, Verb, channels};
+use crate::config::{Revision, Verb, channels};
 use crate::signin::Callback;
 use crate::store::StoreError;
 use crate::types::transcript::Form;
@@ -132,7 +132,6 @@ fn take_secret(
     }
     let reply = match rights.map(|rights| caller(state, message, rights)).transpose()? {
         Some(caller) if caller.rights == Rights::Owner => {
-            let text = &if BuiltIn::is_bare_key(text.trim()) { format!("/secret {text}") } else { text.to_owned() };
             commands::run(state, tx, &caller, text, Some(Fingerprint::of(message))).map(|(reply, _)| reply)
         }
         Some(caller) if !from_owner && !within_rate(state, tx, &caller) => Some(Reply::Later),

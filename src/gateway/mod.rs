@@ -153,6 +153,7 @@ impl Gateway {
         }
         state.scheduler.follow_settings();
         state.backups.follow_settings();
+        model_choice::follow_settings(state).ok();
         state.health.publish_status();
         state.db.publish_news();
     }

@@ -99,8 +99,7 @@ impl Offer {
     /// If the caller `waits`, they are told why, and their message is answered after the press.
     pub fn put(&self, state: &State, tx: &mut Tx, waits: bool) {
         let (Self { caller, gone, others }, now) = (self, UnixMs::now());
-        let (key, agent) =
-            (Key::name(caller.session.agent()).and_name(&gone.to_string()), caller.session.agent().to_owned());
+        let (key, agent) = (ModelQuestion::key(caller.session.agent(), gone), caller.session.agent().to_owned());
         let mut open = state.db.all::<ModelQuestion>().unwrap_or_default();
         let earlier = open.iter().position(|(other, _)| *other == key).map(|at| open.remove(at).1);
         open.sort_by_key(|(_, question)| std::cmp::Reverse(question.asked));
@@ -143,9 +142,21 @@ impl Offer {
 }
 
 impl ModelQuestion {
+    fn key(agent: &str, gone: &ModelRef) -> Key {
+        Key::name(agent).and_name(&gone.to_string())
+    }
+
     /// A model's name can be longer than a button may carry.
     fn code(&self, offered: &ModelRef) -> String {
         format!("{:08x}", text::fingerprint(&format!("{} {} {offered}", self.agent, self.gone)) >> 32)
+    }
+}
+
+/// What the button for `model` sends under `/model`. While `current` is in question, a press answers that question.
+pub fn command_for(state: &State, agent: &str, current: &ModelRef, model: &ModelRef) -> String {
+    match state.db.get::<ModelQuestion>(&ModelQuestion::key(agent, current)) {
+        Ok(Some(question)) if question.offered.contains(model) => format!("/model pick {}", question.code(model)),
+        _ => format!("/model {model}"),
     }
 }
 
@@ -173,33 +184,54 @@ pub fn pick(state: &State, tx: &mut Tx, code: &str, by: Author) -> Result<ModelR
     let (key, question, model) = state.db.all()?.into_iter().find_map(chosen).ok_or(ChoiceError::Closed)?;
     let old = state.settings();
     let keys = keys_naming(&old.of_agent(&question.agent), &question.gone);
-    if !keys.is_empty() {
+    let mut choices = state.db.all::<Choice>()?;
+    choices.retain(|(_, choice)| choice.model.as_ref() == Some(&question.gone));
+    if keys.is_empty() && choices.is_empty() && question.waiting.is_empty() {
+        return Err(ChoiceError::Closed);
+    } else if !keys.is_empty() {
         let revisions = keys.iter().filter_map(|key| Revision::of_text(Verb::Set, key, &model.to_string()).ok());
         state.editor.put_in_force(revisions.fold(Overlay::of(&old), |overlay, it| overlay.revised(&old, &it)), by)?;
     }
-    for (session, choice) in state.db.all::<Choice>()? {
-        if choice.model.as_ref() == Some(&question.gone) {
-            tx.put(&session, &Choice { model: Some(model.clone()), ..choice });
-        }
+    for (session, choice) in choices {
+        tx.put(&session, &Choice { model: Some(model.clone()), ..choice });
     }
     question.waiting.iter().try_for_each(|caller| go_on(state, tx, caller))?;
     tx.delete::<ModelQuestion>(&key);
     Ok(model)
 }
 
-/// After `/model NAME`, which answers the question for this session alone.
-pub fn stop_waiting(state: &State, tx: &mut Tx, session: &SessionKey) -> Result<(), StoreError> {
+/// Takes a session off the list of those that wait for a press, and returns its caller if it was there.
+pub fn stop_waiting(state: &State, tx: &mut Tx, session: &SessionKey) -> Result<Option<Caller>, StoreError> {
+    let mut waiter = None;
     for (key, mut question) in state.db.all::<ModelQuestion>()? {
         if let Some(at) = question.waiting.iter().position(|caller| caller.session == *session) {
-            go_on(state, tx, &question.waiting.remove(at))?;
+            waiter = Some(question.waiting.remove(at));
             tx.put(&key, &question);
+        }
+    }
+    Ok(waiter)
+}
+
+/// After a change of the settings: has those answered who now have another model.
+pub fn follow_settings(state: &State) -> Result<(), StoreError> {
+    for (key, mut question) in state.db.all::<ModelQuestion>()? {
+        let model_of = |caller: &Caller| {
+            state.agents.of(&caller.session).ok()?.model_for(&state.db.choice(&caller.session).ok()?, caller)
+        };
+        let has_another = |caller: &mut Caller| model_of(caller).is_some_and(|model| model != question.gone);
+        let freed: Vec<_> = question.waiting.extract_if(.., has_another).collect();
+        if !freed.is_empty() {
+            let mut tx = state.db.begin();
+            freed.iter().try_for_each(|caller| go_on(state, &mut tx, caller))?;
+            tx.put(&key, &question);
+            tx.commit().ok();
         }
     }
     Ok(())
 }
 
 /// The conversation has the message already. It may have been answered or reset since.
-fn go_on(state: &State, tx: &mut Tx, caller: &Caller) -> Result<(), StoreError> {
+pub fn go_on(state: &State, tx: &mut Tx, caller: &Caller) -> Result<(), StoreError> {
     let conversation = state.db.conversation(&caller.session)?;
     if conversation.messages().last().is_some_and(|last| !matches!(last, Message::Assistant(_))) {
         // A full lane has turns to come, and they see the message too.

@@ -1,6 +1,6 @@
-//! The names by which people and models choose a model: an alias, a number in the list, or `provider/model`.
+//! The names by which people and models choose a model: an alias, a number in the list, a provider, or `provider/model`.
 
-use crate::config::{BUILT_IN, Settings};
+use crate::config::{BUILT_IN, BuiltIn, DEFAULT_MODEL, ModelKind, Settings};
 use crate::model::in_place_of;
 use crate::types::{ModelRef, text};
 
@@ -12,6 +12,8 @@ pub enum ModelNameError {
     Unknown(String),
     #[error("The settings have no [providers.{0}].")]
     NoProvider(String),
+    #[error("I have no key for {0}, so nothing is changed. To give me one, send /secret and the key.")]
+    NoKey(String),
     #[error("`model` must be one of {}.", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))]
     NotListed(Vec<ModelRef>),
 }
@@ -55,11 +57,15 @@ pub fn resolve(settings: &Settings, word: &str) -> Result<ModelRef, ModelNameErr
         known.find(|(number, model)| word.parse() == Ok(*number) || model.name == word).map(|(_, model)| model)
     };
     let written = || ModelRef::parse(word).filter(|_| word.len() <= NAME_BYTES && !word.contains(char::is_whitespace));
-    let Some(model) = alias.or_else(listed).or_else(written) else {
+    let provider = word.strip_suffix(DEFAULT_MODEL).and_then(|rest| rest.strip_suffix('/')).unwrap_or(word);
+    let default =
+        || Some(in_place_of(settings, &BuiltIn::named(&provider.to_lowercase())?.default_model(ModelKind::Chat)?));
+    let Some(model) = alias.or_else(listed).or_else(default).or_else(written) else {
         return Err(ModelNameError::Unknown(text::line(word, 64)));
     };
-    if !settings.providers.contains_key(&model.provider) {
-        return Err(ModelNameError::NoProvider(model.provider));
+    match settings.providers.get(&model.provider) {
+        None => Err(ModelNameError::NoProvider(model.provider)),
+        Some(it) if it.key_variable.is_some() && it.api_keys.is_empty() => Err(ModelNameError::NoKey(model.provider)),
+        Some(_) => Ok(model),
     }
-    Ok(model)
 }

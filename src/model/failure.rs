@@ -6,6 +6,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use crate::{
+    config::BuiltIn,
     net::NetError,
     types::{ModelRef, redact, text},
 };
@@ -222,7 +223,11 @@ impl Failure {
             Class::Outage => format!("{model} is not answering: {detail}. {later}"),
             Class::Busy => format!("{model} is overloaded: {detail}. {later}"),
             Class::RateLimit => format!("{model} is over its rate limit: {detail}. {later}"),
-            Class::Key => format!("{model} refused the API key: {detail}. Check api_key under [providers.{provider}]."),
+            Class::Key => {
+                let name = BuiltIn::named(provider).filter(|row| row.has_fixed_address());
+                let name = name.map_or(format!(" providers.{provider}.api_key"), |_| String::new());
+                format!("{model} refused the API key: {detail}. To give me another, send /secret{name} and the key.")
+            }
             Class::Billing => format!("{model} is out of credit: {detail}. Top up the account or raise its limit."),
             Class::SignedOut => {
                 format!("I am not signed in to ChatGPT now. To sign in, send me this: /signin {provider}")
@@ -240,11 +245,11 @@ impl Failure {
             Class::NotFound => format!("{model} was not found: {detail}. Check the model's name and base_url."),
             Class::Refused | Class::Overflow(_) => format!("{model} refused the request: {detail}."),
             Class::OnlyThought => format!("{model} {detail}."),
-            Class::NoWorkspace => format!(
-                "Anthropic needs to know which workspace your key is for. Open platform.claude.com, go to Settings, \
-                 then Workspaces, and copy the ID that starts with wrkspc_. Then send me this line, with your ID in \
-                 place of the last word:\n/config set providers.{provider}.headers.anthropic-workspace-id wrkspc_ID"
-            ),
+            Class::NoWorkspace => {
+                "Anthropic needs to know which workspace your key is for. Open platform.claude.com, go to \
+                 Settings, then Workspaces, and copy the ID that starts with wrkspc_. Then send me just that ID."
+                    .to_owned()
+            }
             Class::NoKey | Class::Unusable => format!("{model} cannot be used: {detail}."),
         }
     }

@@ -73,9 +73,7 @@ pub(super) fn clean(written: &str, tools: &[ToolSpec], more_may_come: bool) -> C
                     Some(None) if text.is_empty() || more_may_come => break,
                     _ => seen_opening = true,
                 }
-            } else if let Some(answer) =
-                closing.filter(|answer| !(text.ends_with([' ', '"', '\'']) && is_mention(answer)))
-            {
+            } else if let Some(answer) = closing.filter(|answer| !is_in_a_sentence(&text, answer)) {
                 // The chat template wrote the opening tag, so all until here was thinking.
                 (text, rest, quoting) = (String::new(), answer.trim_start(), Quoting::default());
                 continue;
@@ -110,6 +108,13 @@ fn find_after<'a>(text: &'a str, mark: &str) -> Option<&'a str> {
 fn is_mention(following: &str) -> bool {
     following.starts_with(['.', ',', ';', ')', '"', '\'', '”', '?'])
         || following.strip_prefix(' ').is_some_and(|word| word.starts_with(char::is_lowercase))
+}
+
+/// Whether a closing tag stands where a word could.
+fn is_in_a_sentence(before: &str, following: &str) -> bool {
+    let is_emphasised = ['*', '_'].into_iter().any(|mark| before.ends_with(mark) && following.starts_with(mark));
+    let goes_on = is_mention(following) || [":", "!", " (", " —", " –"].iter().any(|next| following.starts_with(next));
+    is_emphasised || before.ends_with([' ', '"', '\'', '“', '(']) && (goes_on || following.is_empty())
 }
 
 /// Whether the whole answer is a call of one of the tools, in the JSON that small models are taught.
@@ -216,6 +221,7 @@ mod tests {
             "The file says:\n> <tool_call><function=read>",
             "Models put it between <think> and </think>",
             "The tag </think> ends it, and \"<tool_call>\" or <tool_call> starts a call.",
+            "It stops at </think> (a tag), or at **</think>**, or (</think>) so: </think>",
             "<answer>\n  <reasoning> because</reasoning>\n</answer>",
             r#"{"name": "Ada", "arguments": 3}"#,
         ] {

@@ -44,7 +44,7 @@ use policy::{Cooldowns, Plan, Route, Step};
 pub use subscription::USAGE_PAGE;
 use subscription::may_serve;
 use succession::Search;
-pub use succession::{in_place_of, report_takeovers};
+pub use succession::{forget_takeover, in_place_of, report_takeovers};
 pub use task::Task;
 pub use think::Think;
 

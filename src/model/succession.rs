@@ -99,6 +99,13 @@ pub fn in_place_of(settings: &Settings, model: &ModelRef) -> ModelRef {
     takeover_of(settings, model).map_or_else(|| model.clone(), |takeover| takeover.successor)
 }
 
+/// An owner has asked for `model` by name, so it is tried again.
+pub fn forget_takeover(settings: &Settings, model: &ModelRef) {
+    if let Some(takeover) = takeover_of(settings, model) {
+        save(settings, &load(settings).into_iter().filter(|one| *one != takeover).collect::<Vec<_>>());
+    }
+}
+
 /// Gives `tell` each takeover that the owners have not heard of. It says whether the news is safely on its way.
 pub fn report_takeovers(settings: &Settings, mut tell: impl FnMut(&Takeover) -> bool) {
     let mut all = load(settings);

@@ -2,11 +2,12 @@
 
 use super::{Invocation, Outcome, Reply};
 use crate::config::QueueMode;
-use crate::gateway::delivery;
 use crate::gateway::inbox::{Input, side_lane};
 use crate::gateway::scheduler::Ending;
 use crate::gateway::turn::memory_request;
+use crate::gateway::{delivery, model_choice};
 use crate::types::text::first_word;
+use crate::types::transcript::ChatEvent;
 use crate::types::{Caller, redact};
 
 const MODES: &str = "/queue takes collect, followup, steer, interrupt or default.";
@@ -22,7 +23,11 @@ pub fn stop(Invocation { state, tx, caller, .. }: Invocation) -> Outcome {
     for (id, row) in &unsent {
         delivery::close(state, tx, *id, row, Ending::Dropped("it was stopped".to_owned()));
     }
-    let stopped = state.subagents.stop(tx, &caller.session) || !unsent.is_empty();
+    let waited = model_choice::stop_waiting(state, tx, &caller.session).is_ok_and(|waiter| waiter.is_some());
+    if waited {
+        tx.record(&caller.session, ChatEvent::Stopped);
+    }
+    let stopped = state.subagents.stop(tx, &caller.session) || !unsent.is_empty() || waited;
     Ok(if stopped { "Stopped." } else { "Nothing is running." }.into())
 }
 

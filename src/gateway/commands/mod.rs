@@ -169,8 +169,10 @@ pub fn run(
     text: &str,
     message: Option<Fingerprint>,
 ) -> Option<(Reply, Urgency)> {
+    let is_key = model_key::is_given(state, caller, text.trim());
     let (name, arguments) = match Callback::find(text) {
         Some(_) => ("signin", text),
+        None if is_key => ("secret", text.trim()),
         None => first_word(text.trim().strip_prefix('/')?),
     };
     let name = name.trim_end_matches(':').to_lowercase();
@@ -182,6 +184,7 @@ pub fn run(
             .unwrap_or_else(|why| why.to_string().into())
     };
     let (reply, urgency) = match COMMANDS.iter().find(|command| command.names.contains(&name.as_str())) {
+        _ if is_key => return Some((invoke(&model_key::take), CanWait)),
         Some(command) if caller.rights >= command.rights => (invoke(&command.run), command.urgency),
         Some(_) => {
             let (session, sender) = (&caller.session, &caller.sender.id);

@@ -2,14 +2,15 @@
 
 use std::fmt::Write;
 
-use super::{Invocation, Outcome, Reply, model_key};
+use super::{Invocation, Outcome, Reply, model_key, sign_in};
 use crate::agent::Choice;
 use crate::config::Settings;
 use crate::gateway::db::session_key;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::model_choice;
 use crate::gateway::model_names::{aliases, known, resolve};
-use crate::model::Think;
+use crate::model::{Think, forget_takeover, in_place_of};
+use crate::signin::Service;
 use crate::types::ModelRef;
 use crate::types::text::first_word;
 
@@ -37,9 +38,10 @@ pub fn model(mut call: Invocation) -> Outcome {
             let current = agent.model_for(&choice, caller);
             let list = ChatMessage::from(list(&settings, current.as_ref()));
             let Some(current) = current.filter(|_| caller.address.channel.is_chat()) else { return Ok(list.into()) };
-            call.answer_later(async move |_, _| {
+            call.answer_later(async move |state, _| {
                 let others = model_choice::others(&agent, &current).await;
-                let buttons = others.iter().map(|one| (one.label(&current), format!("/model {}", one.model)));
+                let command = |model| model_choice::command_for(state, &settings.agent_id, &current, model);
+                let buttons = others.iter().map(|one| (one.label(&current), command(&one.model)));
                 let back = choice.model.map(|_| ("Back to the usual one".to_owned(), "/model default".to_owned()));
                 let buttons = buttons.filter(|(_, command)| command.len() <= BUTTON_BYTES).chain(back);
                 Ok(buttons.fold(list, |list, (label, command)| list.button(label, command)))
@@ -55,11 +57,27 @@ pub fn model(mut call: Invocation) -> Outcome {
         _ => Some(resolve(&settings, arguments)?),
     };
     let reply = match &model {
-        Some(model) => format!("This conversation now uses {model}. /model default goes back."),
-        None => "This conversation now uses the model in the settings.".to_owned(),
+        Some(model) => {
+            let is_plan = settings.providers.get(&model.provider).is_some_and(|it| it.is_plan);
+            if let Some(plan) =
+                Service::provider(&settings, &state.client, &model.provider).filter(|it| is_plan && !it.has_tokens())
+            {
+                return Ok(sign_in::with_button("I am not signed in there, so nothing is changed.".into(), plan).into());
+            }
+            forget_takeover(&settings, model);
+            format!("This conversation now uses {model}. /model default goes back.")
+        }
+        None => match &settings.agent.model {
+            Some(usual) => {
+                format!("This conversation now uses the model in the settings, {}.", in_place_of(&settings, usual))
+            }
+            None => "This conversation now uses the model in the settings.".to_owned(),
+        },
     };
     call.tx.put(&session_key(&caller.session), &Choice { model, ..choice });
-    model_choice::stop_waiting(state, call.tx, &caller.session)?;
+    if let Some(waiter) = model_choice::stop_waiting(state, call.tx, &caller.session)? {
+        model_choice::go_on(state, call.tx, &waiter)?;
+    }
     Ok(reply.into())
 }
 

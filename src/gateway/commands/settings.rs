@@ -1,7 +1,7 @@
 //! `/config` and `/secret`.
 
 use super::{Invocation, Outcome, model_key};
-use crate::config::{BuiltIn, Overlay, Revision, Secret, Settings, Verb};
+use crate::config::{Overlay, Revision, Secret, Settings, Verb};
 use crate::gateway::inbox::Input;
 use crate::types::text::first_word;
 
@@ -72,17 +72,9 @@ fn take_suggestion(call: Invocation, id: &str) -> Outcome {
     Ok(reply)
 }
 
-/// Whether the one word after `/secret` is a key, and not a name whose value is missing.
-fn is_key(word: &str) -> bool {
-    let has = |test: fn(&u8) -> bool| word.bytes().any(|byte| test(&byte));
-    let is_random = word.len() >= 20 && has(u8::is_ascii_digit) && has(u8::is_ascii_lowercase);
-    let could_be_name = word.contains('=') || word.len() <= 100 && word.matches('.').count() > 1;
-    word.bytes().all(|byte| byte.is_ascii_graphic()) && (BuiltIn::of_key(word).is_some() || is_random && !could_be_name)
-}
-
 pub fn secret(call: Invocation) -> Outcome {
-    if is_key(call.arguments) {
-        return model_key::take(&call, &Secret::new(call.arguments));
+    if model_key::is_key(call.arguments) {
+        return model_key::take(call);
     }
     let (old, (name, value)) = (call.state.settings(), first_word(call.arguments));
     let (name, value) = name.split_once('=').unwrap_or((name, value.trim_start_matches("= ")));

@@ -31,7 +31,7 @@ pub fn ways_to_a_model(state: &State, caller: &Caller) -> Option<ChatMessage> {
 }
 
 /// OpenAI prescribes its button's words.
-fn with_button(message: ChatMessage, service: Service) -> ChatMessage {
+pub fn with_button(message: ChatMessage, service: Service) -> ChatMessage {
     message.button(format!("Continue with {}", service.title()), format!("/signin {}", service.name))
 }
 
@@ -89,8 +89,7 @@ fn put_to_use(state: &State, owner: &Address, service: &Service, outcome: signin
     let (model, author) = (format!("{name}/{DEFAULT_MODEL}"), Author { at: owner, message: None });
     match outcome {
         signin::Outcome::ApiKey(key) => {
-            let overlay = Overlay::of(&old).with_secret(&old, &format!("providers.{name}.api_key"), &key)?;
-            state.editor.put_in_force(overlay, author)?;
+            state.editor.put_in_force(model_key::with_key(&old, Overlay::of(&old), name, &key)?, author)?;
         }
         signin::Outcome::Tokens if service.kind == Kind::ChatGpt => {
             news += &format!(" Answers from it count against your ChatGPT plan, which you manage at {USAGE_PAGE}");

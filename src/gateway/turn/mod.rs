@@ -83,7 +83,7 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
                 state,
                 turn,
                 &mut conversation,
-                "I have withdrawn my question and gone no further, since a new message came.",
+                "I have withdrawn my question and gone no further, since a new message came. Only a button says yes.",
                 true,
             );
         }

@@ -307,7 +307,10 @@ fn a_key_in_the_chat_goes_to_the_provider_that_its_form_or_the_owner_names() {
     assert!(hosted.seen().iter().all(|(provider, _)| *provider == "qwen"));
     assert!(rig.model.requests().iter().all(|request| !request.raw.contains(key)) && !rig.log().contains(key));
 
-    assert!(rig.ask(OWNER, "/secret AQ.simulated").text.contains("kept your Google Gemini key"));
+    let kept = rig.ask(OWNER, "/secret AQ.simulated");
+    assert!(kept.text.contains("kept your Google Gemini key. I still answer with qwen/"), "{}", kept.text);
+    rig.telegram.press(&kept, "Use Google Gemini", OWNER);
+    rig.expect(OWNER, "Changed.");
     rig.say(OWNER, "ping-three");
     rig.expect(OWNER, "pong-three.");
     assert_eq!(rig.model.last().model, "gemini-flash-latest");
@@ -334,4 +337,89 @@ fn a_new_key_on_an_owned_devices_card_is_asked_about_at_the_start_and_can_be_dec
     rig.telegram.press(&rig.expect(OWNER, "Whose key"), "None of these", OWNER);
     rig.expect(OWNER, "I will not use that key");
     converse(&rig);
+}
+
+#[test]
+fn a_key_with_words_around_it_or_with_no_mark_reaches_no_model_and_a_wrong_press_can_be_put_right() {
+    for (provider, title, message) in
+        [("qwen", "Alibaba Qwen", "here is my key: DASHSCOPE_API_KEY={}, thanks"), ("mistral", "Mistral", "{}")]
+    {
+        let ((_hosted, rig), key) = (Hosted::with_rig(), Service::named(provider).key);
+        rig.start();
+        rig.telegram.press(&rig.ask(OWNER, &message.replace("{}", key)), "DeepSeek", OWNER);
+        rig.expect(OWNER, "kept your DeepSeek key");
+        assert!(rig.ask(OWNER, "hello").text.contains("send /secret and the key"));
+        rig.telegram.press(&rig.ask(OWNER, &format!("/secret {key}")), title, OWNER);
+        rig.expect(OWNER, &format!("kept your {title} key, and answer with it"));
+        converse(&rig);
+        assert_eq!(rig.telegram.calls("deleteMessage").len(), 2);
+        assert!(rig.model.requests().iter().all(|request| !request.raw.contains(key)));
+    }
+}
+
+#[test]
+fn a_pasted_key_never_goes_to_another_server_under_its_providers_name() {
+    let rig = Rig::new();
+    let url = format!("{}/v1", rig.model.server.url);
+    let rig = rig.with(&format!("agent.model = 'openai/sim'\nproviders.openai.base_url = '{url}'")).started();
+    assert!(rig.ask(OWNER, "/secret sk-proj-simulated").text.contains("which is not OpenAI"));
+    assert_eq!((rig.ask(OWNER, "ping-a").text.as_str(), rig.model.last().key.as_str()), ("pong-a.", ""));
+}
+
+#[test]
+fn a_key_of_known_form_at_the_top_of_the_settings_needs_no_question() {
+    let (_hosted, rig) = Hosted::with_rig();
+    converse(&rig.with("model_key = 'gsk_simulated'").started());
+}
+
+#[test]
+fn a_message_that_waits_for_a_model_is_answered_after_any_way_of_choosing_one_unless_it_was_stopped() {
+    let waiting = || {
+        let (hosted, rig) = with_key("openai");
+        let rig = rig.with("agent.model = 'openai/gpt-1-luna'").started();
+        let question = rig.ask(OWNER, "ping-a");
+        (hosted, rig, question)
+    };
+    let (_hosted, rig, question) = waiting();
+    rig.say(OWNER, "/config set agent.model openai/default");
+    rig.expect(OWNER, "pong-a.");
+    rig.telegram.press(&question, "gpt-6-luna", OWNER);
+    rig.expect(OWNER, "has been answered");
+
+    let (_hosted, rig, _) = waiting();
+    rig.telegram.press(&rig.ask(OWNER, "/model"), "gpt-6-luna", OWNER);
+    rig.expect(OWNER, "pong-a.");
+    assert_eq!(status(&rig)["model"], "openai/gpt-6-luna");
+
+    let (_hosted, rig, question) = waiting();
+    assert_eq!(rig.ask(OWNER, "/stop").text, "Stopped.");
+    rig.telegram.press(&question, "gpt-6-luna", OWNER);
+    rig.expect(OWNER, "I now use");
+    assert!(rig.ask(OWNER, "ping-b").text.ends_with("pong-b."));
+    assert_eq!(rig.model.requests().len(), 1);
+}
+
+#[test]
+fn the_model_command_takes_a_provider_and_tries_a_default_again_and_refuses_what_cannot_work() {
+    let (hosted, rig) = with_key("openai");
+    hosted.offer("openai", "gpt-9-luna");
+    rig.start();
+    rig.say(OWNER, "ping-a");
+    rig.expect(OWNER, "no longer offers");
+    assert!(rig.ask(OWNER, "/model openai/default").text.contains("now uses openai/gpt-9-luna"));
+    assert!(rig.ask(OWNER, "/model groq").text.contains("no key for groq"));
+    assert_eq!(labels(&rig.ask(OWNER, "/model chatgpt")), ["Continue with ChatGPT"]);
+
+    hosted.offer("openai", "gpt-6-luna gpt-9-luna");
+    rig.ask(OWNER, "/model openai/gpt-6-luna");
+    assert_eq!((rig.ask(OWNER, "ping-b").text.as_str(), rig.model.last().model.as_str()), ("pong-b.", "gpt-6-luna"));
+}
+
+#[test]
+fn the_default_that_serves_guests_beside_a_plan_is_succeeded_too() {
+    let (hosted, rig) = with_key("openai");
+    hosted.offer("openai", "gpt-9-luna");
+    let rig = rig.with("agent.model = 'chatgpt/default'").started();
+    make_guest(&rig, STRANGER);
+    assert_eq!(rig.ask(STRANGER, "ping-a").text, "pong-a.");
 }
