@@ -74,12 +74,6 @@ impl From<CallError> for Fault {
     }
 }
 
-impl From<CallError> for String {
-    fn from(error: CallError) -> Self {
-        error.to_string()
-    }
-}
-
 impl From<NetError> for Fault {
     fn from(error: NetError) -> Self {
         if error.maybe_sent() { Self::Doubtful(error.to_string()) } else { Self::Unavailable(error.to_string()) }

@@ -17,7 +17,7 @@ pub trait Channel: Send + Sync {
     fn traits(&self) -> Traits;
 
     /// Tries the settings, and says in a sentence who we are there. It disturbs no gateway that is running.
-    fn check(&self) -> Result<String, String>;
+    fn check(&self) -> Result<String, Fault>;
 
     /// Waits for news, for a minute at most, but returns at once when it has just connected. Passing a batch's cursor
     /// tells the service that we have that batch; until then its messages are offered again.

@@ -7,6 +7,7 @@ mod discord;
 mod error;
 mod feishu;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/channel/common.rs"]
 pub mod fuzz;
 mod http;
 mod interface;

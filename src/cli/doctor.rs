@@ -51,7 +51,7 @@ fn examine(source: &Source) -> Result<Diagnosis, Failure> {
     for account in &settings.channels {
         match (account.channel.to_string(), channel::connect(account, &Client::new(), None).check()) {
             (channel, Ok(who)) => found.add(&channel, Verdict::Ok, &who),
-            (channel, Err(why)) => found.add(&channel, Verdict::Fault, &why),
+            (channel, Err(why)) => found.add(&channel, Verdict::Fault, &why.to_string()),
         }
     }
     Ok(found)

@@ -11,6 +11,7 @@ mod cron;
 mod doctor;
 mod editor;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/cli.rs"]
 pub mod fuzz;
 mod import;
 mod link;
@@ -227,7 +228,7 @@ macro_rules! fails_with_its_sentence {
 
 fails_with_its_sentence!(String, &str, FileError, LockError, StateDirError, StoreError, ImportError);
 fails_with_its_sentence!(ActionError, ProvisionError, UpdateError);
-fails_with_its_sentence!(RegistryError, SkillError, skills::NotInstalled);
+fails_with_its_sentence!(crate::channel::Fault, RegistryError, SkillError, skills::NotInstalled);
 
 impl From<ConfigError> for Failure {
     fn from(error: ConfigError) -> Self {

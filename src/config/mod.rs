@@ -17,6 +17,7 @@ mod error;
 mod exec;
 mod fields;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/config.rs"]
 pub mod fuzz;
 mod guests;
 mod heartbeat;

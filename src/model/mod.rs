@@ -8,6 +8,7 @@ mod dialect;
 mod draft;
 mod failure;
 #[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/model.rs"]
 pub mod fuzz;
 mod history;
 mod listing;

@@ -6,8 +6,6 @@
 pub mod arguments;
 mod conversation;
 mod file;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
 pub mod host;
 pub mod job;
 mod message;

@@ -2,6 +2,7 @@
 //! their orders.
 
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/channel/bridge.rs"]
 pub mod fuzz;
 mod lines;
 mod program;
@@ -86,11 +87,13 @@ impl Channel for Bridge {
     }
 
     /// A second copy of the program could log the first one out, so it is only looked for.
-    fn check(&self) -> Result<String, String> {
+    fn check(&self) -> Result<String, Fault> {
         let exists = |word: &str| SYSTEM_PATH.split(':').any(|folder| Path::new(folder).join(word).exists());
         let mut needed = self.command.iter().enumerate().filter(|(at, word)| *at == 0 || word.starts_with('/'));
         match needed.find(|(_, word)| !exists(word)) {
-            Some((_, word)) => Err(format!("the bridge's command needs {word}, which is not installed")),
+            Some((_, word)) => {
+                Err(Fault::Refused(format!("the bridge's command needs {word}, which is not installed")))
+            }
             None => Ok("The bridge's program is installed. `peaclaw status` shows whether it connects.".to_owned()),
         }
     }

@@ -3,6 +3,7 @@
 mod api;
 mod event;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/channel/discord.rs"]
 pub mod fuzz;
 mod limits;
 mod markdown;
@@ -46,7 +47,7 @@ impl Channel for Discord {
         Traits { buttons: true, edits: true, slash: false, stored_cursor: true }
     }
 
-    fn check(&self) -> Result<String, String> {
+    fn check(&self) -> Result<String, Fault> {
         Ok(format!("The token is that of {}.", self.api.me()?.username))
     }
 

@@ -4,6 +4,7 @@ mod api;
 mod event;
 mod frame;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/channel/feishu.rs"]
 pub mod fuzz;
 mod post;
 mod send;
@@ -37,7 +38,7 @@ impl Channel for Feishu {
         Traits { buttons: true, edits: false, slash: true, stored_cursor: false }
     }
 
-    fn check(&self) -> Result<String, String> {
+    fn check(&self) -> Result<String, Fault> {
         Ok(format!("The secret is that of {}.", self.api.me()?.app_name))
     }
 

@@ -2,6 +2,7 @@
 
 mod accounts;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/channel/irc.rs"]
 pub mod fuzz;
 mod line;
 mod login;
@@ -225,12 +226,12 @@ impl Channel for Irc {
         Traits::default()
     }
 
-    fn check(&self) -> Result<String, String> {
+    fn check(&self) -> Result<String, Fault> {
         let leave = |session: &mut Session| {
             session.say(&["QUIT"]);
             format!("I can connect to {} as {}.", self.settings.host, session.nick)
         };
-        self.connect().and_then(|link| link.with(leave)).map_err(|fault| fault.to_string())
+        self.connect().and_then(|link| link.with(leave))
     }
 
     fn receive(&self, cursor: Option<&str>) -> Result<Batch, Fault> {

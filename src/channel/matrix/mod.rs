@@ -3,6 +3,7 @@
 mod api;
 mod event;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/channel/matrix.rs"]
 pub mod fuzz;
 mod rooms;
 mod send;
@@ -62,7 +63,7 @@ impl Channel for Matrix {
         Traits { stored_cursor: true, ..Traits::default() }
     }
 
-    fn check(&self) -> Result<String, String> {
+    fn check(&self) -> Result<String, Fault> {
         // Logging in as the gateway's device would end its login.
         let api = Api::new(&self.api.settings, self.api.client.clone(), "PEACLAW_CHECK");
         let user = api.user()?;
@@ -70,7 +71,7 @@ impl Channel for Matrix {
             api.call(Method::Post, &["logout"], &json!({}))?;
         }
         match self.owners.contains(&user) {
-            true => Err(format!("{user} is your own account. Register another for the bot.")),
+            true => Err(Fault::Refused(format!("{user} is your own account. Register another for the bot."))),
             false => Ok(format!("I am {user} there.")),
         }
     }

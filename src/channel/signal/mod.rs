@@ -3,6 +3,7 @@
 mod envelope;
 mod events;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/channel/signal.rs"]
 pub mod fuzz;
 mod rpc;
 mod styles;
@@ -45,7 +46,7 @@ impl Channel for Signal {
         Traits { slash: true, stored_cursor: true, ..Traits::default() }
     }
 
-    fn check(&self) -> Result<String, String> {
+    fn check(&self) -> Result<String, Fault> {
         self.probe()?;
         Ok(format!("signal-cli answers for {}.", self.daemon.connection.account))
     }

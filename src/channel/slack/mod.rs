@@ -4,6 +4,7 @@ mod api;
 mod blocks;
 mod event;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/channel/slack.rs"]
 pub mod fuzz;
 mod send;
 mod socket;
@@ -36,7 +37,7 @@ impl Channel for Slack {
     }
 
     /// An address that is never opened takes no events from a gateway that is running.
-    fn check(&self) -> Result<String, String> {
+    fn check(&self) -> Result<String, Fault> {
         let me = self.api.me()?;
         self.api.socket_url()?;
         Ok(format!("The tokens work: the bot is {} in {}.", me.user, me.team))

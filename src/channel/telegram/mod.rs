@@ -73,10 +73,9 @@ impl Telegram {
     }
 
     /// The bot's username, if the token works.
-    pub fn name(&self) -> Result<String, String> {
+    pub fn name(&self) -> Result<String, Fault> {
         let me = self.api.call("getMe", &json!({}), GRACE, &self.closed);
-        me.and_then(|me| json::parse::<User>(&me).username.ok_or(Failure::Foreign(200)))
-            .map_err(|it| it.in_receiving().to_string())
+        me.and_then(|me| json::parse::<User>(&me).username.ok_or(Failure::Foreign(200))).map_err(|it| it.in_receiving())
     }
 
     fn fault(&self, error: impl Into<CallError>) -> Fault {
@@ -146,7 +145,7 @@ impl Channel for Telegram {
         Traits { buttons: true, edits: true, slash: true, stored_cursor: false }
     }
 
-    fn check(&self) -> Result<String, String> {
+    fn check(&self) -> Result<String, Fault> {
         Ok(format!("The token is that of @{}.", self.name()?))
     }
 

@@ -21,8 +21,8 @@ impl Channel for OutgoingWebhooks {
         Traits { buttons: true, slash: true, ..Traits::default() }
     }
 
-    fn check(&self) -> Result<String, String> {
-        Err(text_only().to_string())
+    fn check(&self) -> Result<String, Fault> {
+        Err(text_only())
     }
 
     fn split(&self, message: &[Segment]) -> Vec<String> {

@@ -4,6 +4,7 @@
 
 mod answer;
 #[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/outbox.rs"]
 pub mod fuzz;
 mod preview;
 mod send;

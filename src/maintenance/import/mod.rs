@@ -8,7 +8,6 @@ mod files;
 pub mod fuzz;
 mod history;
 mod jobs;
-mod json5;
 mod models;
 mod settings;
 mod sqlite;
@@ -241,6 +240,6 @@ fn read_text(path: &Path) -> Result<String, ImportError> {
 fn read_json(path: &Path) -> Result<Value, ImportError> {
     match read_text(path)?.trim_end() {
         "" => Ok(Value::Null),
-        text => Ok(json5::parse(text).map_err(io::Error::other).map_err(about(path))?),
+        text => Ok(crate::skills::json5::parse(text).map_err(io::Error::other).map_err(about(path))?),
     }
 }

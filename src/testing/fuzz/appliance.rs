@@ -1,6 +1,6 @@
 use super::answers::{Answers, Field};
 use super::{boot_file, imager};
-use crate::types::fuzz::Check;
+use crate::testing::fuzz::check::Check;
 use crate::types::text;
 
 pub const CHECKS: &[Check] = &[

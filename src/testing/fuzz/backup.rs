@@ -1,7 +1,7 @@
 use std::io::Read;
 
 use super::age::Opener;
-use crate::types::fuzz::Check;
+use crate::testing::fuzz::check::Check;
 
 /// "hello", under the passphrase "words" with the least work.
 const SEALED: &[u8] = include_bytes!("../../../tests/fuzz/samples/hello.age");

@@ -3,7 +3,7 @@ use serde_json::Value;
 use super::config::{self, Config};
 use super::history::Tree;
 use super::{Home, Report};
-use crate::types::fuzz::{Check, text};
+use crate::testing::fuzz::check::{Check, text};
 use crate::types::{Address, ChannelId, MAIN_AGENT};
 
 const TRANSCRIPT: &[u8] = br#"{"type":"message","id":"a","parentId":null,"message":{"role":"user","content":"Hi","timestamp":1}}

@@ -1,6 +1,6 @@
 use super::headers::HeaderArguments;
 use super::wire::{Incoming, Listed};
-use crate::types::fuzz::Check;
+use crate::testing::fuzz::check::Check;
 
 pub const CHECKS: &[Check] = &[Check {
     name: "mcp-message",

@@ -1,6 +1,6 @@
 use super::chunks::{Chunker, LONGEST};
 use super::words;
-use crate::types::fuzz::{Check, MARKDOWN, text};
+use crate::testing::fuzz::check::{Check, MARKDOWN, text};
 
 pub const CHECKS: &[Check] = &[
     Check { name: "passages", run: passages, samples: MARKDOWN },

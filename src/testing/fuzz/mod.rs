@@ -1,9 +1,10 @@
 //! The table of checks on our parsers. `cargo test` drives it with seeded mutations, and `just fuzz` with libFuzzer.
 
+pub mod check;
 #[cfg(test)]
 mod tests;
 
-use crate::types::fuzz::{Check, text, text_pieces};
+use crate::testing::fuzz::check::{Check, text, text_pieces};
 use crate::types::{redact, text};
 
 const TABLE: &[&[Check]] = &[

@@ -1,5 +1,5 @@
 use super::{Origin, Target, Url, mdns, sse};
-use crate::types::fuzz::{Check, pieces, text};
+use crate::testing::fuzz::check::{Check, pieces, text};
 
 pub const CHECKS: &[Check] = &[
     Check {

@@ -1,6 +1,6 @@
 use super::proxy::{Request, understand};
 use crate::net::Target;
-use crate::types::fuzz::{Check, text};
+use crate::testing::fuzz::check::{Check, text};
 
 pub const CHECKS: &[Check] = &[Check {
     name: "proxy-request",

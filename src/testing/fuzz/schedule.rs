@@ -1,7 +1,7 @@
 use jiff::tz::TimeZone;
 
 use super::{Job, JobFields, JobId, Schedule, checklist, phrase};
-use crate::types::fuzz::{Check, text};
+use crate::testing::fuzz::check::{Check, text};
 use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey, UnixMs};
 
 /// Two days before the clocks go forward.

@@ -1,5 +1,5 @@
 use super::{Callback, Challenge};
-use crate::types::fuzz::Check;
+use crate::testing::fuzz::check::Check;
 
 pub const CHECKS: &[Check] = &[
     Check {

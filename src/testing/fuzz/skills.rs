@@ -2,7 +2,7 @@ use std::path::{Component, Path};
 
 use super::manifest::{HEAD_BYTES, Manifest};
 use super::{archive, bundle, scan};
-use crate::types::fuzz::Check;
+use crate::testing::fuzz::check::Check;
 use crate::types::text;
 
 pub const CHECKS: &[Check] = &[

@@ -1,8 +1,8 @@
 pub use super::mcp::fuzz::CHECKS as MCP;
 pub use super::web::fuzz::CHECKS as WEB;
 use super::{files, patch, shell};
+use crate::testing::fuzz::check::{Check, text};
 use crate::types::arguments;
-use crate::types::fuzz::{Check, text};
 
 const PATCH: &[u8] = b"*** Begin Patch\n*** Add File: a\n+b\n*** Delete File: c\n*** Update File: d\n*** Move to: e\n\
     @@ one\n two\n-three\n+3\n\n@@\n-five\n*** End of File\n*** End Patch\none\n  two\r\nthree\nfour\nfive";

@@ -1,5 +1,5 @@
 use super::{Span, Url, Window, page};
-use crate::types::fuzz::{Check, text};
+use crate::testing::fuzz::check::{Check, text};
 
 const PAGES: &[&[u8]] = &[
     b"<div><title>A</title><nav>b</nav><main><h1>c &amp; &#150;&eacute;</h1><p><a href='../d?e'><b>f</b></a><img alt=g src=h>\

@@ -151,7 +151,7 @@ impl Channel for Chats {
         Traits { buttons: true, slash: true, ..Traits::default() }
     }
 
-    fn check(&self) -> Result<String, String> {
+    fn check(&self) -> Result<String, Fault> {
         Ok("Simulated.".to_owned())
     }
 

@@ -1,7 +1,7 @@
 use super::{event, markdown};
 use crate::channel::fuzz::{assert_small, messages, written};
 use crate::channel::json;
-use crate::types::fuzz::{Check, MARKDOWN};
+use crate::testing::fuzz::check::{Check, MARKDOWN};
 
 pub const MARKUP: Check = Check { name: "discord-markup", run: markup, samples: MARKDOWN };
 pub const EVENT: Check = Check {

@@ -1,5 +1,5 @@
 use super::paint::Painter;
-use crate::types::fuzz::{Check, MARKDOWN, text, text_pieces};
+use crate::testing::fuzz::check::{Check, MARKDOWN, text, text_pieces};
 
 pub const CHECKS: &[Check] = &[Check { name: "terminal-markup", run: painted, samples: MARKDOWN }];
 

@@ -6,7 +6,7 @@ use super::session::Session;
 use crate::channel::fuzz::{assert_shown, messages};
 use crate::config::Source;
 use crate::config::channels::Connection;
-use crate::types::fuzz::{Check, MARKDOWN};
+use crate::testing::fuzz::check::{Check, MARKDOWN};
 
 pub const MARKUP: Check = Check { name: "irc-markup", run: markup, samples: MARKDOWN };
 pub const EVENT: Check = Check {

@@ -2,7 +2,7 @@ use super::call::Stream;
 use super::dialect::Wire;
 use super::failure::Failure;
 use super::markup;
-use crate::types::fuzz::{Check, pieces, text};
+use crate::testing::fuzz::check::{Check, pieces, text};
 use crate::types::{Block, ModelRef, ToolSpec, arguments};
 
 const OPENAI: &[&[u8]] = &[

@@ -1,12 +1,12 @@
 use super::markup::{self, is_visible};
 use super::telegram;
 use crate::channel::Segment;
+use crate::testing::fuzz::check::{Check, MARKDOWN, text};
 use crate::types::ChannelId;
-use crate::types::fuzz::{Check, MARKDOWN, text};
 
 pub use shared::*;
 
-#[path = "../testing/telegram_html.rs"]
+#[path = "../../telegram_html.rs"]
 pub(super) mod telegram_rules;
 
 const UPDATES: &[&[u8]] = &[

@@ -2,7 +2,7 @@ use super::lines;
 use crate::channel::fuzz::{heard, written};
 use crate::channel::json;
 use crate::channel::markup::{self, Document, Markup};
-use crate::types::fuzz::{Check, MARKDOWN};
+use crate::testing::fuzz::check::{Check, MARKDOWN};
 use crate::types::{ChannelId, Sender};
 
 pub const MARKUP: Check = Check {

@@ -1,4 +1,4 @@
-//! What the checks of parsers are made of. Each module keeps its own in a `fuzz.rs`, and `src/fuzz` lists them.
+//! What the checks of parsers are made of. Each file here is a child of the module that it checks, to see its private parts.
 
 use std::borrow::Cow;
 

@@ -4,7 +4,7 @@ use super::frame::{Fragments, Frame};
 use super::{event, post};
 use crate::channel::fuzz::{assert_small, written};
 use crate::channel::json;
-use crate::types::fuzz::{Check, MARKDOWN};
+use crate::testing::fuzz::check::{Check, MARKDOWN};
 
 pub const MARKUP: Check = Check { name: "feishu-markup", run: markup, samples: MARKDOWN };
 pub const EVENT: Check = Check {

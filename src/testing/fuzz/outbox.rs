@@ -1,5 +1,5 @@
 use super::MarkedAnswer;
-use crate::types::fuzz::{Check, text};
+use crate::testing::fuzz::check::{Check, text};
 
 pub const CHECKS: &[Check] = &[Check {
     name: "reply-tags",

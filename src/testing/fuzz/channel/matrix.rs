@@ -1,8 +1,8 @@
 use super::{event, send};
 use crate::channel::fuzz::{heard, written};
 use crate::channel::{json, markup};
+use crate::testing::fuzz::check::{Check, MARKDOWN};
 use crate::types::Place;
-use crate::types::fuzz::{Check, MARKDOWN};
 
 pub const MARKUP: Check =
     Check { name: "matrix-markup", run: |bytes| written(send::MARKUP, bytes, markup::plain), samples: MARKDOWN };

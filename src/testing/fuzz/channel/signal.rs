@@ -2,7 +2,7 @@ use super::{envelope, styles};
 use crate::channel::fuzz::{heard, written};
 use crate::channel::json;
 use crate::config::channels::signal::Connection;
-use crate::types::fuzz::{Check, MARKDOWN};
+use crate::testing::fuzz::check::{Check, MARKDOWN};
 
 pub const MARKUP: Check = Check { name: "signal-markup", run: markup, samples: MARKDOWN };
 pub const EVENT: Check = Check {

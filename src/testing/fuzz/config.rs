@@ -1,8 +1,8 @@
 use super::document::Document;
 use super::reader::{self, Input};
 use super::{HostRule, Revision, Source, Verb, channels};
+use crate::testing::fuzz::check::{Check, text};
 use crate::types::ChannelId;
-use crate::types::fuzz::{Check, text};
 
 const SETTINGS: &[&[u8]] = &[
     b"agent.model = 'lan/a'\nbudget = {daily_tokens = 5}\nagent.fallbacks = [\"lan/b\"]\nagent.context_tokens = 32_000\n\

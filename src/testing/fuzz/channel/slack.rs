@@ -1,7 +1,7 @@
 use super::{blocks, event};
 use crate::channel::fuzz::written;
 use crate::channel::json;
-use crate::types::fuzz::{Check, MARKDOWN, text};
+use crate::testing::fuzz::check::{Check, MARKDOWN, text};
 
 pub const MARKUP: Check = Check { name: "slack-markup", run: markup, samples: MARKDOWN };
 pub const EVENT: Check = Check {

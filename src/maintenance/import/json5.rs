@@ -1,1 +1,0 @@
-pub use crate::skills::json5::parse;
