@@ -98,8 +98,14 @@ async fn send(state: &State, id: RowId, mut row: Outgoing) -> Result<(), SendErr
                 state.scheduler.end_run(&mut tx, row.receipt.take(), Ending::Dropped(error.to_string()));
                 state.outbox.tell_fate(id, Err(error));
             }
-            Err(SendError::Moved(new)) => return Ok(forward(state, id, row, new)),
-            Err(SendError::Refused(why)) => return Ok(give_up(state, id, &row, why)),
+            Err(SendError::Moved(new)) => {
+                forward(state, id, row, new);
+                return Ok(());
+            }
+            Err(SendError::Refused(why)) => {
+                give_up(state, id, &row, why);
+                return Ok(());
+            }
             Err(error) => return Err(error),
         }
         row.parts_sent += 1;

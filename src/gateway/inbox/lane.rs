@@ -66,6 +66,8 @@ impl Lane {
     }
 }
 
+type TurnRows = Vec<(RowId, Row)>;
+
 impl Inbox {
     /// A lane that has rows and no task. It is the caller's until `release_lane`.
     pub async fn next_lane(&self) -> SessionKey {
@@ -118,7 +120,7 @@ impl Inbox {
         &self,
         session: &SessionKey,
         journal: Option<&Journal>,
-    ) -> Option<(Vec<(RowId, Row)>, oneshot::Receiver<Halt>)> {
+    ) -> Option<(TurnRows, oneshot::Receiver<Halt>)> {
         let (room, mode) = (self.room_to_collect(session), self.sessions.queue_mode(session));
         let mut lanes = self.lanes.borrow_mut();
         let lane = lanes.get_mut(session).filter(|lane| !lane.rows.is_empty())?;

@@ -68,7 +68,7 @@ pub struct Tab {
 
 enum Link {
     Local(Box<Pipe>),
-    Remote(WebSocket),
+    Remote(Box<WebSocket>),
 }
 
 #[derive(Deserialize)]
@@ -145,7 +145,9 @@ impl Chromium {
         let passage = Rc::new(BrowserEgress { settings: call.tools.live.clone(), approved: RefCell::default() });
         let hosts = &call.settings.web.allow_hosts;
         let link = match place {
-            BrowserPlace::Remote(authority) => Link::Remote(super::socket::open(&call.tools.client, authority).await?),
+            BrowserPlace::Remote(authority) => {
+                Link::Remote(Box::new(super::socket::open(&call.tools.client, authority).await?))
+            }
             BrowserPlace::Local(program) => {
                 let words: Vec<_> =
                     program.command.iter().cloned().chain(FLAGS.split(' ').map(str::to_owned)).collect();

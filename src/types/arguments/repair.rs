@@ -141,10 +141,10 @@ fn spelled(value: &Value) -> Option<String> {
 /// Whether two names differ only in case, and in what stands between their words.
 fn alike(one: &str, other: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
-        name.trim_start_matches(' ').bytes().enumerate().filter_map(|(at, byte)| {
-            // A leading sign has a meaning of its own, as in the sort order `-date`.
-            (at == 0 || !b"_- ".contains(&byte)).then(|| byte.to_ascii_lowercase())
-        })
+        // A leading sign has a meaning of its own, as in the sort order `-date`.
+        let kept =
+            name.trim_start_matches(' ').bytes().enumerate().filter(|(at, byte)| *at == 0 || !b"_- ".contains(byte));
+        kept.map(|(_, byte)| byte.to_ascii_lowercase())
     }
     letters(one).eq(letters(other))
 }
