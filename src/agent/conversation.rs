@@ -140,6 +140,7 @@ impl Conversation {
     pub fn erase(batch: &mut Batch, key: &SessionKey) {
         batch.delete::<Session>(&Key::name(key.as_str()));
         batch.delete::<Choice>(&Key::name(key.as_str()));
+        crate::tools::Provenance::erase_session(batch, key);
     }
 
     pub fn key(&self) -> &SessionKey {

@@ -94,7 +94,7 @@ pub use source::Source;
 pub use subagents::Subagents;
 pub use tools::{Grant, Privilege, ToolPattern, ToolRules, Tools, glob};
 pub use update::Update;
-pub use web::{Engine, Search, Web};
+pub use web::{Credential, Engine, Search, Web, WebAsk};
 
 /// The folders of the state directory that commands may write.
 const WORKSPACE: &str = "workspace";
@@ -223,6 +223,12 @@ impl Settings {
         let serves_guests =
             || self.agent.model.as_ref().is_some_and(is_plan) && self.model_of_a_key().as_ref() == Some(model);
         self.record.defaults.contains(model) || serves_guests()
+    }
+
+    /// The settings file and the changes made from the chat, as they are on the disk.
+    pub fn texts(&self) -> impl Iterator<Item = String> {
+        let paths = self.path.clone().into_iter().chain([self.state_dir.join(overlay::NAME)]);
+        paths.filter_map(|path| std::fs::read_to_string(path).ok())
     }
 
     /// The programs that run outside the sandbox, and the files that their arguments name.

@@ -17,7 +17,7 @@ use super::{ChangeError, ConfigError, Secret, Settings, paths, source};
 use crate::host::disk;
 use crate::types::{Address, text};
 
-const NAME: &str = "overlay.json";
+pub(super) const NAME: &str = "overlay.json";
 const UNDO_STEPS: usize = 10;
 const LARGEST_LAYER: usize = 32 * 1024;
 

@@ -44,6 +44,8 @@ pub struct ToolRules {
     pub also_allow: Vec<ToolPattern>,
     pub ask: Vec<ToolPattern>,
     pub deny: Vec<ToolPattern>,
+    /// These act outside with no question, whatever the model has read.
+    pub unasked: Vec<ToolPattern>,
     /// What guests get on top of their own.
     pub grant: Vec<Grant>,
 }
@@ -98,6 +100,7 @@ impl ToolRules {
             also_allow: table.list("also_allow"),
             ask: table.list("ask"),
             deny: table.list("deny"),
+            unasked: table.list("unasked"),
             grant: if grants { table.list("grant") } else { Vec::new() },
         }
     }

@@ -4,16 +4,34 @@ use std::time::Duration;
 
 use super::fields::Url;
 use super::reader::{Field, Table, Value, ValueError};
-use super::{Ask, HostRule, Secret};
+use super::{HostRule, Secret};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Web {
     /// With the host of each credential.
     pub allow_hosts: Vec<HostRule>,
-    pub ask: Ask,
+    pub ask: WebAsk,
     pub timeout: Duration,
     pub credentials: Vec<Credential>,
     pub search: Search,
+}
+
+/// Which reading needs an owner's approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WebAsk {
+    Off,
+    /// An address that the model wrote, at an unlisted host.
+    Composed,
+    /// Any unlisted host.
+    OnMiss,
+    Always,
+}
+
+impl Field for WebAsk {
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        let (composed, on_miss) = (("composed", Self::Composed), ("on-miss", Self::OnMiss));
+        value.choice(&[("off", Self::Off), composed, on_miss, ("always", Self::Always)])
+    }
 }
 
 /// A header for one scheme, host and port.
@@ -54,7 +72,7 @@ impl Web {
         if timeout.is_zero() {
             table.reject("timeout", "no page could load in no time");
         }
-        let (ask, search) = (table.get("ask").unwrap_or(Ask::Off), table.section("search", Search::read));
+        let (ask, search) = (table.get("ask").unwrap_or(WebAsk::Composed), table.section("search", Search::read));
         Self { allow_hosts, ask, timeout, credentials, search }
     }
 }

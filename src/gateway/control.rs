@@ -125,7 +125,14 @@ async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Re
         }
         Request::Cron(arguments) => {
             let (request, caller) = (schedule::Request::parse(&arguments)?, state.sessions.terminal_caller());
-            committed(state, |tx| state.scheduler.serve(tx, &caller, request))?.report
+            let serve = |tx: &mut Tx| {
+                let done = state.scheduler.serve(tx, &caller, request);
+                for (job, _) in done.iter().flat_map(|done| &done.task) {
+                    state.db.job_provenance(*job).typed_by_a_person(&arguments);
+                }
+                done
+            };
+            committed(state, serve)?.report
         }
         Request::AllowJob(id, code) => {
             let (id, caller) = (JobId::parse(&id)?, state.sessions.terminal_caller());

@@ -23,6 +23,11 @@ impl Target {
         Some(Target { host: host::canonical(url.host_str()?)?, port })
     }
 
+    /// Whether it is written like another machine on the home network.
+    pub fn is_at_home(&self) -> bool {
+        Reach::of_host(&self.host) == Reach::Home
+    }
+
     /// Whether a person who reads it can tell that it may be a device at home.
     pub fn looks_local(&self) -> bool {
         self.host.parse::<IpAddr>().is_ok() || Reach::of_host(&self.host) != Reach::Internet

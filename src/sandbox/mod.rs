@@ -121,6 +121,9 @@ pub struct Command {
 pub trait Egress {
     fn allow(&self, host: &str, port: u16) -> LocalFuture<'_, bool>;
 
+    /// Hears of a connection that is about to be made.
+    fn connects(&self, _target: &Target) {}
+
     /// Hears that an allowed name was refused for leading to a private address.
     fn refused_private(&self, _target: &Target) {}
 

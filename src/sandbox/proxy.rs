@@ -107,6 +107,7 @@ impl Proxy {
         if !listed && !only_public && !self.ask(target).await {
             return Err(Refusal::NotAllowed(target.clone()));
         }
+        self.egress.iter().for_each(|egress| egress.connects(target));
         // Whoever allows a name that looks public has not agreed to where it may lead at home.
         let access = match target.looks_local() && !only_public {
             true => PrivateAccess::Any,

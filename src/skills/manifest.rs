@@ -1,5 +1,7 @@
 //! The front matter of a `SKILL.md`. Many published ones are not valid YAML, so each key is rescued on its own.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde_json::Value;
 
@@ -45,6 +47,12 @@ pub struct ProtectedScript {
     pub ask: Vec<String>,
     /// What a run that was so allowed may reach.
     pub hosts: Vec<String>,
+    /// The first arguments that act outside. The word after one is its destination.
+    pub outside: Vec<String>,
+    /// The first arguments whose output is a stranger's text. Without it, all that it reads from the internet is.
+    pub strangers: Option<Vec<String>>,
+    /// For a first argument, the question to an owner, and then a label for each word that follows.
+    pub wording: BTreeMap<String, Vec<String>>,
 }
 
 /// The most of a file that is searched for the end of its front matter.
@@ -71,8 +79,15 @@ impl Manifest {
         let installers = own["install"].as_array().into_iter().flatten().take(MAX_ITEMS);
         let ours = metadata.as_ref().map_or(&Value::Null, |metadata| &metadata["peaclaw"]);
         let script = word(&ours["sealed"]).filter(|name| !name.contains('/'));
-        let protected =
-            script.map(|script| ProtectedScript { script, ask: list(&ours["ask"]), hosts: list(&ours["hosts"]) });
+        let wording = ours["wording"].as_object().into_iter().flatten().take(MAX_ITEMS);
+        let protected = script.map(|script| ProtectedScript {
+            script,
+            ask: list(&ours["ask"]),
+            hosts: list(&ours["hosts"]),
+            outside: list(&ours["outside"]),
+            strangers: ours.get("strangers").map(list),
+            wording: wording.map(|(verb, words)| (verb.clone(), list(words))).collect(),
+        });
         Ok(Self {
             name: text::line(front.text("name").as_deref().unwrap_or(folder), 64),
             description: front.text("description").ok_or(ManifestError::NoDescription)?,

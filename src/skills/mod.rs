@@ -76,6 +76,12 @@ impl Library {
         self.skills.iter().filter(|skill| skill.obstacles.is_empty())
     }
 
+    /// The `SKILL.md` of each that the model cannot have changed.
+    pub fn approved_texts(&self) -> impl Iterator<Item = String> {
+        let approved = self.ready().filter(|skill| !skill.source.model_can_write());
+        approved.filter_map(|skill| std::fs::read_to_string(skill.location()).ok())
+    }
+
     /// By its name, in any spelling that gives the same slash command.
     pub fn find(&self, name: &str) -> Result<&Skill, SkillError> {
         let exact = self.skills.iter().find(|skill| skill.manifest.name == name);

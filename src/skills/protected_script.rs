@@ -14,6 +14,11 @@ pub struct ScriptRun {
     pub hosts: Vec<HostRule>,
     /// What an owner must allow first.
     pub question: Option<String>,
+    pub acts_outside: bool,
+    /// Whether its output is a stranger's text, if its skill says.
+    pub shows_strangers_text: Option<bool>,
+    /// A question in plain words, and the labels of the words after the first. It may be empty.
+    pub wording: Vec<String>,
 }
 
 impl Library {
@@ -41,7 +46,17 @@ impl Skill {
             };
             format!("{}: {}{reach}", self.manifest.name, arguments.join("\n"))
         });
-        ScriptRun { env, hosts, question }
+        let protected = self.manifest.protected.as_ref();
+        // What it may reach is only in the question above.
+        let wording = protected.filter(|it| it.hosts.is_empty()).and_then(|it| it.wording.get(*arguments.first()?));
+        ScriptRun {
+            env,
+            hosts,
+            question,
+            acts_outside: protected.is_some_and(|it| asks(&it.outside)),
+            shows_strangers_text: protected.and_then(|it| it.strangers.as_deref()).map(asks),
+            wording: wording.cloned().unwrap_or_default(),
+        }
     }
 }
 

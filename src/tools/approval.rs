@@ -6,10 +6,35 @@ use crate::types::{Address, Permit};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Question {
     pub permit: Permit,
-    /// The command that wants a host.
+    /// The command that wants a host, or the exact call that `wording` describes.
     pub command: Option<String>,
     /// Whether to offer "Always".
     pub always: bool,
+    /// In place of the permit's usual question.
+    pub wording: Option<Wording>,
+}
+
+impl Question {
+    pub fn new(permit: Permit) -> Self {
+        Self { permit, command: None, always: false, wording: None }
+    }
+}
+
+/// A question in plain words. peaclaw makes them from the exact call.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wording {
+    pub question: String,
+    /// What would go out, which the model chose.
+    pub shown: String,
+    pub why: String,
+    /// What "Always" would allow.
+    pub always: String,
+}
+
+impl Wording {
+    pub fn new(question: &str, shown: &str) -> Self {
+        Self { question: question.to_owned(), shown: shown.to_owned(), ..Self::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,11 +71,13 @@ pub(super) struct Approval {
     question: Question,
     /// The rule that says so.
     pub rule: String,
+    /// How the model can get on without it.
+    advice: &'static str,
 }
 
 impl Approval {
     pub fn new(permit: Permit, rule: &str) -> Self {
-        Self { question: Question { permit, command: None, always: false }, rule: rule.to_owned() }
+        Self { question: Question::new(permit), rule: rule.to_owned(), advice: "" }
     }
 
     /// Whether the owner is offered "Always".
@@ -63,6 +90,20 @@ impl Approval {
     pub fn showing(mut self, what: &str) -> Self {
         self.question.command = Some(what.to_owned());
         self
+    }
+
+    pub fn worded(mut self, wording: Wording) -> Self {
+        self.question.wording = Some(wording);
+        self
+    }
+
+    pub fn advising(self, advice: &'static str) -> Self {
+        Self { advice, ..self }
+    }
+
+    /// `None` if it is allowed for good, so that it stands in for no other question.
+    pub fn unless_allowed(self, call: &Call) -> Option<Self> {
+        (!call.host.is_allowed(&self.question)).then_some(self)
     }
 
     /// Writing to a chat other than the caller's own is a way out for data.
@@ -83,7 +124,9 @@ impl Approval {
     }
 
     pub async fn obtain(self, host: &dyn Host) -> Result<(), Failure> {
-        let refusal = host.ask(self.question).await.refusal();
-        refusal.map_or(Ok(()), |(why, advice)| Err(Failure::refused(&self.rule, &format!("{why}.{advice}"))))
+        let answer = host.ask(self.question).await;
+        let Some((why, next)) = answer.refusal() else { return Ok(()) };
+        let advice = if answer == Answer::Denied { "" } else { self.advice };
+        Err(Failure::refused(&self.rule, &format!("{why}.{next}{advice}")))
     }
 }

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use super::execution::{Ending, Execution, Run, Source};
 use super::policy::{Policy, Verdict};
+use super::protected_script::{self, Reach};
 use super::{
-    Answer, Approval, Call, Failure, Host, Outcome, Plan, Question, Tool, ToolRequest, allowlist, gate, shell,
+    Answer, Approval, Call, Failure, Host, Outcome, Plan, Provenance, Question, Tool, ToolRequest, allowlist, gate,
+    shell,
 };
-use crate::config::{Ask, HostRule, Privilege, Settings};
+use crate::config::{Ask, Privilege, Settings};
 use crate::net::Target;
 use crate::sandbox::{Command, Egress, Exit};
 use crate::types::arguments::{Pairs, arguments};
@@ -58,8 +60,8 @@ impl ToolRequest for Exec {
         };
         let approval =
             if elevated { Some(elevation(call, &mut command)?) } else { confined_approval(call, &mut command)? };
-        let (approval, hosts) = super::protected_script::take_over(call, &script, &mut command, approval)?;
-        Ok(Plan { approval, ..Plan::change(run(call, script, command, hosts, timeout, patience)) })
+        let (approval, reach) = protected_script::take_over(call, &script, &mut command, approval)?;
+        Ok(Plan { approval, ..Plan::change(run(call, script, command, reach, timeout, patience)) })
     }
 }
 
@@ -144,7 +146,7 @@ async fn run(
     call: &Call<'_>,
     script: String,
     mut command: Command,
-    hosts: Vec<HostRule>,
+    reach: Reach,
     timeout: Duration,
     patience: Option<Duration>,
 ) -> Outcome {
@@ -157,11 +159,16 @@ async fn run(
     if !command.elevated && call.caller.rights == Rights::Owner {
         command.env.extend(crate::skills::keys_for(call.settings, &shown(&command)?));
     }
+    if reach.shows_strangers_text == Some(true) {
+        call.provenance().add_strangers_text();
+    }
     let asker = Rc::new(HostAsker {
         execution: execution.clone(),
         host: call.host.clone(),
         script,
-        granted: hosts,
+        reach,
+        provenance: call.provenance(),
+        _running: call.tools.commands.clone(),
         may_ask: call.policy.grants(Privilege::Hosts),
         refused: Cell::new(0),
         unanswered: Cell::new(false),
@@ -216,7 +223,9 @@ struct HostAsker {
     host: Rc<dyn Host>,
     script: String,
     /// For this command alone.
-    granted: Vec<HostRule>,
+    reach: Reach,
+    provenance: Provenance,
+    _running: Rc<()>,
     may_ask: bool,
     refused: Cell<usize>,
     unanswered: Cell<bool>,
@@ -224,7 +233,7 @@ struct HostAsker {
 
 impl Egress for HostAsker {
     fn allow(&self, host: &str, port: u16) -> LocalFuture<'_, bool> {
-        if self.granted.iter().any(|rule| rule.matches(host, port)) {
+        if self.reach.hosts.iter().any(|rule| rule.matches(host, port)) {
             return Box::pin(async { true });
         }
         let place = format!("{host}:{port}");
@@ -235,6 +244,13 @@ impl Egress for HostAsker {
             self.execution.record(&format!("[Connection to {place} refused by exec.allow_hosts: {reason}.]\n"));
             false
         })
+    }
+
+    fn connects(&self, target: &Target) {
+        self.provenance.sent_to(&target.host);
+        if self.reach.shows_strangers_text.is_none() && !target.is_at_home() {
+            self.provenance.add_strangers_text();
+        }
     }
 
     fn refused_private(&self, target: &Target) {
@@ -252,7 +268,8 @@ impl HostAsker {
         }
         let _pause = self.execution.clock.pause();
         self.unanswered.set(true);
-        let answer = self.host.ask(Question { permit, command: Some(self.script.clone()), always: true }).await;
+        let answer =
+            self.host.ask(Question { command: Some(self.script.clone()), always: true, ..Question::new(permit) }).await;
         self.unanswered.set(false);
         let (why, _) = answer.refusal()?;
         // A scheduled job's refusals trouble nobody, and its owner wants the whole list.

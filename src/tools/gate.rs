@@ -80,6 +80,12 @@ impl Tools {
         let given = arguments::parse(json)?;
         let arguments = if is_mcp { given } else { tool.schema().repair(given)? };
         let call = Call { tools: self, name, settings: &settings, policy, caller, host, arguments, room };
+        if !host.errand().is_direct {
+            call.provenance().model_wrote(&call.arguments.to_string());
+        }
+        if is_mcp {
+            super::mcp::learn_hints(&call).await?;
+        }
         let plan = plan(tool, &call)?;
         self.hooks.before_tool(caller, call.name, &call.arguments).await?;
 
@@ -105,6 +111,7 @@ impl Tools {
         let work = plan.work;
         let work = if plan.effects { super::memory::recorded(&call, name, work) } else { work };
         let outcome = work.await;
+        call.note_strangers_text(&outcome);
         let timed_out = matches!(outcome, Err(Failure::TimedOut(_)));
         self.cooldowns.borrow_mut().record(&caller.session, name, timed_out, Instant::now());
         self.hooks.after_tool(caller, name, &call.arguments, &outcome);

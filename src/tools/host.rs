@@ -1,6 +1,6 @@
 //! What tools need from the gateway.
 
-use super::{Answer, Question, media, sessions};
+use super::{Answer, Errand, Question, media, sessions};
 use crate::config::Revision;
 use crate::schedule;
 use crate::skills::install::Candidate;
@@ -20,6 +20,17 @@ pub trait Host {
     fn starting(&self) -> LocalFuture<'_, Result<(), HostError>>;
     /// Asks an owner. What was allowed with "Always" is answered at once.
     fn ask(&self, question: Question) -> LocalFuture<'_, Answer>;
+    /// Whether `ask` would say yes at once.
+    fn is_allowed(&self, _question: &Question) -> bool {
+        false
+    }
+    fn errand(&self) -> Errand {
+        Errand::default()
+    }
+    /// What the person whom the call is for has lately said, in their own words.
+    fn persons_words(&self) -> String {
+        String::new()
+    }
     /// Changes the settings, as an owner has approved.
     fn revise(&self, _revision: &Revision) -> Result<(), HostError> {
         Err(NoTurn.into())

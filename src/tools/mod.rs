@@ -28,6 +28,7 @@ pub mod pipe;
 mod policy;
 mod process;
 mod protected_script;
+mod provenance;
 pub mod sessions;
 mod settings;
 mod shell;
@@ -52,11 +53,12 @@ use crate::types::arguments::{Argument, ArgumentError, Schema};
 use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
 use crate::workspace::Workspace;
 use approval::Approval;
-pub use approval::{Answer, Question};
+pub use approval::{Answer, Question, Wording};
 pub use failure::Failure;
 pub use gate::Rejection;
 pub use host::{Host, HostError};
 use policy::{Policy, Verdict};
+pub use provenance::{Errand, Provenance, Source};
 
 const FAMILIES: &[&[Tool]] = &[
     files::TOOLS,
@@ -186,6 +188,8 @@ pub struct Tools {
     hooks: hooks::Hooks,
     background: execution::Background,
     cooldowns: RefCell<cooldown::Cooldowns>,
+    /// Each running command holds a clone.
+    commands: Rc<()>,
 }
 
 impl Tools {
@@ -213,6 +217,7 @@ impl Tools {
             hooks,
             background: execution::Background::default(),
             cooldowns: RefCell::default(),
+            commands: Rc::default(),
         }
     }
 
@@ -253,6 +258,11 @@ impl Tools {
             write!(text, " {}", exec::explain(&settings, &policy)).ok();
         }
         text
+    }
+
+    /// Whether a command could be changing the workspace just now.
+    pub fn is_running_commands(&self) -> bool {
+        Rc::strong_count(&self.commands) > 1
     }
 
     pub fn has_commands(&self, session: &SessionKey) -> bool {

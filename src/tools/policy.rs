@@ -93,6 +93,16 @@ impl<'a> Policy<'a> {
         !matches!(self.verdict_as(&super::mcp::SERVER_TOOL, name), Verdict::Deny(_))
     }
 
+    /// Whether no table has each call of it put to an owner. Such a question shows all of the call.
+    pub fn is_free(&self, name: &str) -> bool {
+        !self.tables.iter().flat_map(|table| &table.ask).any(|pattern| pattern.matches(name))
+    }
+
+    /// Whether it may act outside after a stranger's text.
+    pub fn is_unasked(&self, name: &str) -> bool {
+        self.tables.iter().flat_map(|table| &table.unasked).any(|pattern| pattern.matches(name))
+    }
+
     pub fn grants(&self, privilege: Privilege) -> bool {
         self.has(&|grant| *grant == Grant::Privilege(privilege))
     }

@@ -58,9 +58,13 @@ impl ToolRequest for Skills {
         let name = given(&self.name).unwrap_or_default().to_owned();
         match (self.action, given(&self.path)) {
             (Action::List, _) => Ok(Plan::look(off_thread(call, |settings, _| Ok(Library::load(settings).listing())))),
-            (Action::Search, _) => Ok(Plan::look(off_thread(call, move |settings, cancel| {
-                Ok(hub::describe(&ClawHub { settings, cancel }.search(&name)?))
-            }))),
+            (Action::Search, _) => Ok(Plan::look(async move {
+                call.provenance().add_strangers_text();
+                off_thread(call, move |settings, cancel| {
+                    Ok(hub::describe(&ClawHub { settings, cancel }.search(&name)?))
+                })
+                .await
+            })),
             (Action::Install | Action::Propose, Some(path)) => {
                 let (target, path) = (Target::find(call, path, Access::Read)?, path.to_owned());
                 Ok(Plan::change(propose(call, move |settings| {

@@ -24,3 +24,10 @@ pub enum Permit {
     /// An MCP server's question may be answered so.
     Form(String),
 }
+
+impl Permit {
+    /// This tool may run with any arguments. It is no variant of its own, since an earlier build must read every job.
+    pub fn any_call(tool: &str) -> Self {
+        Self::Call { tool: tool.to_owned(), arguments: String::new() }
+    }
+}

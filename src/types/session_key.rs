@@ -103,6 +103,14 @@ impl SessionKey {
         self.descends_from(other) && self.depth() == other.depth() + 1
     }
 
+    /// The same for a chat's session and for every sub-agent below it.
+    pub fn family(&self) -> String {
+        let mut lineage = self.lineage();
+        let ids = lineage.rfind(':').unwrap_or(0);
+        lineage.truncate(lineage[ids..].find('-').map_or(lineage.len(), |end| ids + end));
+        lineage
+    }
+
     fn lineage(&self) -> String {
         match self.depth() {
             0 => format!("{PREFIX}{}:subagent:{:016x}-", self.agent, super::text::fingerprint(&self.text)),

@@ -30,6 +30,7 @@ mod node;
 mod old_stores;
 mod people;
 mod policy;
+mod provenance;
 mod providers;
 mod queue;
 mod schedule;

@@ -9,13 +9,16 @@ use crate::tools::{Order, assert_has, call, exec, obedient, obey};
 
 const SECRET: &str = "server-key-0123456789";
 
+/// `provenance` has the questions that a server's answers lead to by default.
+const UNASKED: &str = "[tools]\nunasked = ['mcp']\n";
+
 /// A gateway with the server `notes`, which has this many ordinary tools.
 fn rig(tools: usize, settings: &str) -> Rig {
     let rig = Rig::new().with_brain(obey);
     let script = rig.path("server.py");
     fs::write(&script, include_str!("support/mcp.py")).unwrap();
     let table = format!("[mcp.notes]\ncommand = ['python3', {script:?}, '{tools}']\nreadable = [{script:?}]");
-    rig.with(&table).with(settings).started()
+    rig.with(UNASKED).with(&table).with(settings).started()
 }
 
 fn children(rig: &Rig) -> usize {
@@ -181,7 +184,7 @@ fn a_remote_server_s_session_is_renewed_and_closed() {
             exchange.end_events();
         }
     });
-    let rig = obedient(&format!("[mcp.far]\nurl = '{}/mcp/?a=b'", server.url));
+    let rig = obedient(&format!("{UNASKED}[mcp.far]\nurl = '{}/mcp/?a=b'", server.url));
     assert_has(&call(&rig, "far__any", json!({})), "Check its `token`");
     reload(&rig, &format!("[mcp.far]\ntoken = '{SECRET}'"));
     assert_has(&call(&rig, "far__any", json!({})), "session 1");
@@ -231,7 +234,7 @@ fn a_stream_that_breaks_is_taken_up_and_its_call_is_not_repeated() {
         exchange.start_events();
         exchange.send_piece(piece.as_bytes());
     });
-    let rig = obedient(&format!("[mcp.far]\nurl = '{}/mcp'", server.url));
+    let rig = obedient(&format!("{UNASKED}[mcp.far]\nurl = '{}/mcp'", server.url));
     assert_has(&call(&rig, "far__slow", json!({})), "at last");
     assert_has(&call(&rig, "far__lost", json!({})), "may have taken effect");
     assert_eq!(calls.load(SeqCst), 2);

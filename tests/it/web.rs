@@ -156,7 +156,7 @@ fn a_private_address_is_refused_on_every_hop_unless_it_is_listed() {
 fn a_credential_goes_to_its_host_alone_and_is_never_seen() {
     let (home, other) = (Site::plain(), Site::plain());
     let credential = format!("[web.credentials.home]\nurl = '{}'\ntoken = '{SECRET}'", home.server.url);
-    let rig = obedient(&(other.allowed() + &credential));
+    let rig = obedient(&format!("tools.unasked = 'web_fetch'\n{}{credential}", other.allowed()));
     let headers = json!({"Host": "elsewhere", "Authorization": "mine", "X-Mine": "1"});
     for method in ["POST", "PUT", "PATCH", "DELETE"] {
         let order = json!({"url": home.url("/echo"), "method": method, "headers": headers, "body": {"entity_id": "a"}});
@@ -202,7 +202,9 @@ fn reading_the_public_web_is_free_and_sending_needs_approval() {
         assert_has(&send().denying(), "the owner said no");
         assert_eq!(internet.heard("/post"), 0);
         let order = send();
-        assert_has(&order.prompt().text, "POST http://good.example/post diary");
+        assert_has(&order.prompt().text, "May I send this to good.example?");
+        rig.telegram.press(&order.prompt(), "Details", OWNER);
+        rig.expect(OWNER, "POST http://good.example/post\n\ndiary");
         order.answer("Always");
         send().unprompted();
         assert_eq!(internet.heard("/post"), 2);

@@ -146,6 +146,7 @@ impl Approvals {
         if is_new && ours().count() >= PENDING_PER_SESSION {
             return None;
         }
+        same.iter().for_each(|open| open.asked.borrow_mut().wording.clone_from(&question.wording));
         let question = same.unwrap_or_else(|| {
             let new = OpenQuestion::new(Asked {
                 id: text::random_code(8).to_lowercase(),
@@ -155,6 +156,7 @@ impl Approvals {
                 command: question.command,
                 expires: now.plus(self.settings.get().approvals.expire),
                 verdict: None,
+                wording: question.wording,
             });
             all.push(new.clone());
             new
@@ -211,6 +213,10 @@ impl Approvals {
             open.asked.borrow().verdict.is_none() && ids.contains(&open.asked.borrow().id)
         };
         self.open.borrow_mut().extract_if(.., goes).count() > 0
+    }
+
+    pub fn question(&self, id: &str) -> Result<Asked, ApprovalError> {
+        self.questions().into_iter().find(|asked| asked.id.starts_with(id)).ok_or(ApprovalError::NotOpen)
     }
 
     pub fn questions(&self) -> Vec<Asked> {

@@ -6,6 +6,7 @@ use crate::channel::Segment;
 use crate::gateway::message::{ChatMessage, visible};
 use crate::gateway::watcher::Event;
 use crate::skills::install::Candidate;
+use crate::tools::Wording;
 use crate::types::{Address, Caller, Permit, Rights, UnixMs, text};
 
 /// Beyond this, the question is repeated beside its buttons, so that the end of a command cannot pass for all of it.
@@ -50,10 +51,40 @@ pub struct Asked {
     pub always: bool,
     pub expires: UnixMs,
     pub(super) verdict: Option<Verdict>,
+    /// After a restart, its call brings this again.
+    #[serde(skip)]
+    pub(super) wording: Option<Wording>,
 }
 
 impl Asked {
     pub fn prompt(&self) -> ChatMessage {
+        let mut prompt = self.wording.as_ref().map_or_else(|| self.by_its_permit(), |it| self.in_plain_words(it));
+        if self.caller.rights == Rights::Guest {
+            prompt = prompt.plain(format!("It is for a guest, in {}.", self.caller.session));
+        }
+        if self.caller.session.depth() > 0 {
+            prompt = prompt.plain("A sub-agent is asking.");
+        }
+        prompt
+    }
+
+    /// The exact call.
+    pub fn details(&self) -> ChatMessage {
+        ChatMessage::from("This is exactly what I would do:")
+            .code(self.command.as_ref().unwrap_or(&subject(&self.permit)))
+    }
+
+    fn in_plain_words(&self, Wording { question, shown, why, always }: &Wording) -> ChatMessage {
+        let question = visible(question);
+        let mut prompt = ChatMessage::from(question.as_str());
+        if !shown.is_empty() {
+            prompt = prompt.code(shown);
+        }
+        let notes = [&*reminder(&question, shown).unwrap_or_default(), why, if self.always { always } else { "" }];
+        notes.into_iter().filter(|note| !note.is_empty()).fold(prompt, ChatMessage::plain)
+    }
+
+    fn by_its_permit(&self) -> ChatMessage {
         let question = match self.permit {
             Permit::Host { .. } => "Allow sending data to this host?",
             Permit::Command(_) => "Allow this command to run in the sandbox?",
@@ -81,27 +112,24 @@ impl Asked {
             prompt = prompt.plain("It is for:");
             prompt.segments.push(Segment::Code(command));
         }
-        if visible(&subject).len() > LONG_BYTES || subject.lines().count() > LONG_LINES {
-            prompt = prompt.plain(format!("That is long, and may span several messages. Read it all. {question}"));
-        }
-        if self.caller.rights == Rights::Guest {
-            prompt = prompt.plain(format!("It is for a guest, in {}.", self.caller.session));
-        }
-        if self.caller.session.depth() > 0 {
-            prompt = prompt.plain("A sub-agent is asking.");
-        }
-        prompt
+        reminder(question, &subject).into_iter().fold(prompt, ChatMessage::plain)
     }
 
     pub fn for_chat(&self) -> ChatMessage {
         let choices = [("Allow once", Verdict::Once), ("Always", Verdict::Always), ("Deny", Verdict::Deny)];
         let choices: Vec<_> = choices.into_iter().filter(|(_, it)| self.always || *it != Verdict::Always).collect();
-        with_choices(self.prompt(), &self.id, &choices)
+        let prompt = with_choices(self.prompt(), &self.id, &choices);
+        if self.wording.is_some() { prompt.button("Details", format!("/approve {} details", self.id)) } else { prompt }
     }
 
     pub fn for_watcher(&self) -> Event {
         Event::Ask { id: self.id.clone(), text: self.prompt().text(), always: self.always }
     }
+}
+
+fn reminder(question: &str, shown: &str) -> Option<String> {
+    let is_long = visible(shown).len() > LONG_BYTES || shown.lines().count() > LONG_LINES;
+    is_long.then(|| format!("That is long, and may span several messages. Read it all. {question}"))
 }
 
 /// The summary comes last, beside the buttons.
@@ -135,6 +163,7 @@ pub fn subject(permit: &Permit) -> String {
         | Permit::Skill(text)
         | Permit::Form(text) => text.clone(),
         Permit::Settings { change, .. } => change.clone(),
+        Permit::Call { tool, arguments } if arguments.is_empty() => format!("any use of {tool}"),
         Permit::Call { tool, arguments } => format!("{tool} {arguments}"),
         Permit::Recipient(Address { channel, chat, thread: None }) => format!("{channel}:{chat}"),
         Permit::Recipient(Address { channel, chat, thread: Some(topic) }) => format!("{channel}:{chat}:topic:{topic}"),

@@ -48,7 +48,7 @@ pub fn jobs(call: Invocation) -> Outcome {
     shown(state.scheduler.serve(call.tx, caller, request)?)
 }
 
-fn shown(Done { report, confirmation }: Done) -> Outcome {
+fn shown(Done { report, confirmation, .. }: Done) -> Outcome {
     Ok(confirmation.unwrap_or(report.text.into()).into())
 }
 

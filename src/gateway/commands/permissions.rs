@@ -17,6 +17,9 @@ pub fn approve(Invocation { state, tx, caller, arguments, .. }: Invocation) -> O
         (word, "") => ("", word),
         both => both,
     };
+    if word == "details" {
+        return Ok(state.approvals.question(&id.to_lowercase())?.details().into());
+    }
     let verdict = Verdict::parse(word).ok_or("Send /approve ID once, always or deny. /approvals lists the ids.")?;
     let by = format!("{}:{}", caller.address.channel, caller.sender.id);
     Ok(decide(state, tx, &id.to_lowercase(), verdict, &by)?.into())

@@ -17,6 +17,8 @@ use crate::agent::{Choice, Conversation};
 use crate::store::snapshot::Snapshot;
 use crate::store::transcript::{self, Entry, Numbers};
 use crate::store::{Key, Order, Record, Store, StoreError, Unreadable};
+use crate::tools::Provenance;
+use crate::types::job::JobId;
 use crate::types::{SessionKey, UnixMs};
 
 /// Between tries, while the store fails.
@@ -77,6 +79,14 @@ impl Db {
     /// For the tools and the memory index, which keep records of their own.
     pub fn handle_for_tools(&self) -> Store {
         self.store.clone()
+    }
+
+    pub fn provenance(&self, session: &SessionKey) -> Provenance {
+        Provenance::of_session(&self.store, session)
+    }
+
+    pub fn job_provenance(&self, job: JobId) -> Provenance {
+        Provenance::of_job(&self.store, job)
     }
 
     pub fn is_loaded(&self) -> bool {

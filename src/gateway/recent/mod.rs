@@ -30,6 +30,8 @@ enum Standing {
     Taken,
     /// The model gets it with the next turn.
     Untold,
+    /// The same for a reaction, whose line may quote the model.
+    UntoldReaction,
     Told,
 }
 
@@ -59,7 +61,7 @@ impl Recent {
                     if emoji.is_empty() { "took back a reaction".to_owned() } else { format!("reacted with {emoji}") };
                 let line = format!("{who} {deed} to {whose} #{id}: {}", text::line(&about.line, EXCERPT_BYTES));
                 let extras = Extras { message: Some(format!("{id} {}", message.sender.id)), ..Extras::default() };
-                self.add(&at.clone(), extras, &line, Standing::Untold);
+                self.add(&at.clone(), extras, &line, Standing::UntoldReaction);
             }
             Content::Press { .. } | Content::Unreadable(_) | Content::Moved(_) => {}
         }
@@ -91,6 +93,11 @@ impl Recent {
         parts.flat_map(take).collect()
     }
 
+    /// The part of `take_context` that people wrote.
+    pub fn untold_words(&mut self, at: &Address) -> String {
+        self.untold(at).filter(|seen| seen.standing == Standing::Untold).flat_map(|seen| [&seen.line, "\n"]).collect()
+    }
+
     /// What to put before the next message to the model. Each is one line, so that none can pass for another's.
     pub fn take_context(&mut self, at: &Address) -> String {
         let mut lines = String::new();
@@ -109,7 +116,8 @@ impl Recent {
 
     fn untold(&mut self, at: &Address) -> impl Iterator<Item = &mut Seen> {
         let chat = self.0.iter_mut().filter(move |(chat, _)| chat == at);
-        chat.flat_map(|(_, all)| all).filter(|seen| seen.standing == Standing::Untold)
+        chat.flat_map(|(_, all)| all)
+            .filter(|seen| matches!(seen.standing, Standing::Untold | Standing::UntoldReaction))
     }
 
     /// In any topic of the chat.

@@ -106,6 +106,11 @@ impl Scheduler {
         let author = matches!(message.segments[..], [Segment::Markdown(_), ..]).then(|| job.caller().session);
         for session in self.outbox.sessions_of(&chats).iter().filter(|session| Some(*session) != author.as_ref()) {
             tx.record(session, ChatEvent::Reminder(message.text()));
+            let reader = self.db.provenance(session);
+            self.db.job_provenance(job.id).pass_on(&message.text(), &reader);
+            if !job.payload.is_reminder() {
+                self.db.provenance(&job.caller().session).pass_on(&message.text(), &reader);
+            }
         }
     }
 

@@ -59,11 +59,13 @@ pub struct Done {
     pub report: Report,
     /// What a person must be shown of a change, since a model may claim one that it never made, or hide one.
     pub confirmation: Option<ChatMessage>,
+    /// The job that was made or changed, and its task.
+    pub task: Option<(JobId, String)>,
 }
 
 impl From<Report> for Done {
     fn from(report: Report) -> Self {
-        Self { report, confirmation: None }
+        Self { report, confirmation: None, task: None }
     }
 }
 
@@ -127,7 +129,7 @@ impl Scheduler {
                     matches!(row.cause, Cause::Run(run) if run.job == id) && row.caller.session != caller.session
                 });
                 let text = format!("Deleted the job {}.", show::title(&job));
-                Ok(Done { confirmation: Some(text.as_str().into()), report: Report::done(text) })
+                Ok(Done { confirmation: Some(text.as_str().into()), ..Report::done(text).into() })
             }
             Request::Run { id, force } => {
                 let mut job = self.job_of(tx, caller, id)?;
@@ -250,7 +252,11 @@ impl Scheduler {
             .then(|| "No job runs until the gateway does: `peaclaw run` starts it.".into());
         let message = self.monthly_cost(job, now).into_iter().chain(idle).fold(message, ChatMessage::plain);
         let report = Report::new(message.text(), job.to_json(now, zone));
-        Done { report, confirmation: Some(show::with_buttons(message, job)) }
+        Done {
+            report,
+            confirmation: Some(show::with_buttons(message, job)),
+            task: Some((job.id, job.payload.words().to_owned())),
+        }
     }
 
     fn monthly_cost(&self, job: &Job, now: UnixMs) -> Option<String> {

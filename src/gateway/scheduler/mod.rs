@@ -35,6 +35,7 @@ use crate::config::Live;
 use crate::host::alarm::{Alarm, Woken};
 use crate::schedule::{Job, JobId, Receipt, Wanted};
 use crate::store::StoreError;
+use crate::tools::Provenance;
 use crate::types::UnixMs;
 
 /// How often a job that waits for a place is looked at, if no run ends meanwhile.
@@ -123,6 +124,7 @@ impl Scheduler {
 
     fn delete(self: &Rc<Self>, tx: &mut Tx, id: JobId) {
         tx.delete::<Job>(&id.key());
+        tx.write(Provenance::erasure_of_job(id));
         tx.then(self, move |scheduler| scheduler.look_again(id));
     }
 

@@ -13,10 +13,14 @@ const MOST_WANTED: usize = 10;
 const MOST_PERMITS: usize = 50;
 
 impl Scheduler {
-    pub fn answer_for(&self, id: JobId, caller: &Caller, question: Question) -> Answer {
+    pub fn is_allowed(&self, id: JobId, caller: &Caller, question: &Question) -> bool {
         let job = self.db.get::<Job>(&id.key()).ok().flatten();
         let its_own = question.always && job.is_some_and(|job| job.state.permits.contains(&question.permit));
-        if its_own || self.approvals.is_allowed(caller, &question) {
+        its_own || self.approvals.is_allowed(caller, question)
+    }
+
+    pub fn answer_for(&self, id: JobId, caller: &Caller, question: Question) -> Answer {
+        if self.is_allowed(id, caller, &question) {
             return Answer::Allowed;
         }
         let mut runs = self.wanted.borrow_mut();

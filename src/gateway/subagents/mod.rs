@@ -124,6 +124,10 @@ impl Subagents {
             || self.running.borrow().keys().any(|key| key == session || key.descends_from(session))
     }
 
+    pub fn has_children(&self, maker: &SessionKey) -> bool {
+        !self.below(maker).is_empty()
+    }
+
     /// Takes the key or the label of one of `maker`'s running sub-agents.
     pub fn find(&self, maker: &SessionKey, target: &str) -> Option<SessionKey> {
         let running = self.running.borrow();

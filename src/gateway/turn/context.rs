@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::heard::heard;
 use super::host::CallHost;
+use super::provenance;
 use crate::agent::{Purpose, Stage};
 use crate::gateway::approvals::Asked;
 use crate::gateway::budget::Category;
@@ -29,6 +30,8 @@ struct Shared {
     rows: Vec<(RowId, Row)>,
     /// The rows that steered it, which follow `rows` in the lane.
     joined: RefCell<Vec<RowId>>,
+    /// What a person has written in those rows.
+    joined_words: RefCell<Vec<String>>,
     /// Whether the conversation has its rows.
     heard: Cell<bool>,
     /// As a restart found it.
@@ -52,8 +55,21 @@ impl Turn {
     pub fn new(state: Rc<State>, rows: Vec<(RowId, Row)>, journal: Option<Journal>, slot: Slot) -> Self {
         let resumed = journal.filter(|journal| rows.iter().any(|(id, _)| journal.rows.contains(id)));
         let (slot, heard) = (RefCell::new(Some(slot)), Cell::new(resumed.is_some()));
-        let (joined, stream, preview, usage, call, missing_model) = Default::default();
-        Self(Rc::new(Shared { state, rows, joined, heard, resumed, slot, stream, preview, usage, call, missing_model }))
+        let (joined, joined_words, stream, preview, usage, call, missing_model) = Default::default();
+        Self(Rc::new(Shared {
+            state,
+            rows,
+            joined,
+            joined_words,
+            heard,
+            resumed,
+            slot,
+            stream,
+            preview,
+            usage,
+            call,
+            missing_model,
+        }))
     }
 
     pub fn state(&self) -> &State {
@@ -79,7 +95,25 @@ impl Turn {
 
     /// The rows as the user's message, unless the conversation has them already.
     pub fn hear(&self) -> Option<Vec<Heard>> {
-        (!self.0.heard.replace(true)).then(|| heard(self.rows(), &self.state().settings().timezone))
+        (!self.0.heard.replace(true)).then(|| self.take_in(self.rows()))
+    }
+
+    fn take_in(&self, rows: &[(RowId, Row)]) -> Vec<Heard> {
+        rows.iter().for_each(|(_, row)| provenance::hear(self.state(), row));
+        heard(rows, &self.state().settings().timezone)
+    }
+
+    /// What its sender has written for this turn, which the store may not have yet.
+    pub fn own_words(&self) -> Vec<String> {
+        let mut words = self.words_in(self.rows());
+        words.extend(self.0.joined_words.borrow().iter().cloned());
+        words
+    }
+
+    fn words_in(&self, rows: &[(RowId, Row)]) -> Vec<String> {
+        let theirs: Vec<_> = rows.iter().filter(|(_, row)| row.caller == self.head().caller).cloned().collect();
+        let parts = heard(&theirs, &self.state().settings().timezone);
+        parts.iter().filter_map(provenance::own_words).map(str::to_owned).collect()
     }
 
     pub fn was_heard(&self) -> bool {
@@ -200,7 +234,8 @@ impl Stage for Turn {
     fn steering(&self) -> Vec<Heard> {
         let rows = self.state().inbox.take_steering(self.session());
         self.0.joined.borrow_mut().extend(rows.iter().map(|(id, _)| id));
-        heard(&rows, &self.state().settings().timezone)
+        self.0.joined_words.borrow_mut().extend(self.words_in(&rows));
+        self.take_in(&rows)
     }
 
     /// The counts ride on the turn's own commits, so they cost no write.

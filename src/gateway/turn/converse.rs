@@ -13,7 +13,7 @@ use crate::gateway::outbox::MarkedAnswer;
 use crate::gateway::state::State;
 use crate::gateway::watcher::Event;
 use crate::store::Order;
-use crate::tools::hooks;
+use crate::tools::{Source, hooks};
 use crate::types::transcript::{ChatEvent, Heard};
 use crate::types::{Address, Caller, Place, SessionKey, UnixMs};
 
@@ -38,10 +38,17 @@ pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversatio
         return events;
     }
 
+    let provenance = state.db.provenance(&caller.session);
+    if from_person {
+        provenance.learn_from(&state.recent.borrow_mut().untold_words(&caller.address), Source::Link);
+    }
     let context = || if from_person { state.recent.borrow_mut().take_context(&caller.address) } else { String::new() };
     let said = turn.hear().map(|said| Heard::context(&context()).into_iter().chain(said).chain(parts).collect());
     let first = conversation.next_number();
     let outcome = agent.turn(conversation, said, pictures, turn).await;
+    if let Outcome::Answer(answer) = &outcome {
+        provenance.model_wrote(answer);
+    }
     // A turn that failed before it began must not show the work of the one before.
     let work = if conversation.next_number() > first { conversation.turn() } else { &[] };
     let (unseen, shown_work) =
@@ -77,14 +84,16 @@ async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) ->
     if let Some(job) = turn.head().input.job() {
         conversation.manner = Manner { model: job.prompt.model.clone(), light: job.prompt.light && job.isolated };
         if job.isolated && !turn.is_resumed() && !job.continues {
-            conversation.reset();
+            start_afresh(state, conversation);
         }
     }
     if !matches!(turn.head().input, Input::Said { .. }) || turn.is_resumed() {
         return None;
     }
     if conversation.next_number() == 0 && settings.session.fork_threads {
-        state.db.fork(conversation, parent_of(state, &turn.caller())?).ok();
+        let parent = parent_of(state, &turn.caller())?;
+        state.db.provenance(parent.key()).copy_to(&state.db.provenance(session));
+        state.db.fork(conversation, parent).ok();
         return None;
     }
     let resets = settings.session.reset_idle.is_some() || settings.session.reset_at_hour.is_some();
@@ -102,9 +111,19 @@ async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) ->
         tracing::warn!(%session, "not starting a new conversation, since its notes were not saved: {why}");
         return None;
     }
-    conversation.reset();
+    start_afresh(state, conversation);
     state.agents.run_hooks(hooks::Event::Reset { session });
     Some("It has been a while, so this is a new conversation.")
+}
+
+/// Empties the model's window. What its sub-agents and commands have read may still come back into it.
+pub fn start_afresh(state: &State, conversation: &mut Conversation) {
+    conversation.reset();
+    let session = conversation.key();
+    let has_news = state.inbox.rows_of(session).iter().any(|(_, row)| matches!(row.input, Input::Notice(_)));
+    if !has_news && !state.subagents.has_children(session) && !state.agents.has_commands(session) {
+        state.db.provenance(session).start_afresh();
+    }
 }
 
 /// The conversation that a thread branches from. It has the same audience, rights and agent.

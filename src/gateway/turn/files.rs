@@ -1,6 +1,7 @@
 //! The files of a turn's messages: fetched, saved, and put into a form that the model takes.
 
 use std::error::Error;
+use std::io::Read;
 use std::time::Duration;
 
 use super::context::Turn;
@@ -9,6 +10,7 @@ use crate::channel::{Attachment, AttachmentKind, Fault};
 use crate::gateway::channels::backoff;
 use crate::model::Task;
 use crate::net::Cancel;
+use crate::tools::Source;
 use crate::tools::media::{MediaFolder, Services};
 use crate::types::transcript::{Heard, Origin};
 use crate::types::{Enclosure, Format, Message, Presentation, redact, text};
@@ -17,6 +19,8 @@ use crate::types::{Enclosure, Format, Message, Presentation, redact, text};
 const DOWNLOAD_TRIES: u32 = 8;
 /// How much of all PDFs and transcripts of a turn rides on its message, if the model's window is large.
 const MOST_TEXT: usize = 48_000;
+/// How much of any other file is searched for links.
+const SEARCHED_BYTES: u64 = 256 << 10;
 
 /// What became of the files of a turn's messages.
 #[derive(Default)]
@@ -66,6 +70,13 @@ async fn receive_one(
     let (named, bytes) = (redact::scrub_known(seen), file.size);
     let part = |is_speech, text| Heard::new(Origin::File { path: named.clone(), bytes, is_speech }, text);
     received.parts.push(part(false, String::new()));
+    let provenance = turn.state().db.provenance(turn.session());
+    if sent.kind != AttachmentKind::Speech {
+        provenance.add_strangers_text();
+    }
+    // Its links are taken now, since the model can change the file. A running command may have done so already.
+    let is_untouched = !agent.tools.is_running_commands();
+    let learn_from = |text: &str| is_untouched.then(|| provenance.learn_from(text, Source::Link));
     let saved = |why: &str| format!("{why} It is saved as {seen}.");
     let read = match (sent.kind, file.format) {
         _ if file.can_be_shown() => {
@@ -88,10 +99,17 @@ async fn receive_one(
         (_, Format::Pdf) => {
             let text = agent.tools.read_pdf(turn, file, room).await;
             let text = text.map_err(|why| saved(&format!("I could not read {name}. {why}")))?;
+            learn_from(&text);
             part(false, text)
         }
         (AttachmentKind::Video, _) => return Err(format!("I cannot watch videos. This one is saved as {seen}.").into()),
-        _ => return Ok(()),
+        _ => {
+            let mut start = Vec::new();
+            if file.reader().take(SEARCHED_BYTES).read_to_end(&mut start).is_ok() {
+                learn_from(&text::decode(&start));
+            }
+            return Ok(());
+        }
     };
     received.parts.pop();
     received.parts.push(read);
@@ -132,11 +150,11 @@ async fn download(turn: &Turn, media: &MediaFolder, sent: &Attachment) -> Result
 
 /// Tells a broken download, which is worth another try, from a full disk.
 struct Watched {
-    source: Box<dyn std::io::Read>,
+    source: Box<dyn Read>,
     broke: bool,
 }
 
-impl std::io::Read for Watched {
+impl Read for Watched {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         self.source.read(buffer).inspect_err(|_| self.broke = true)
     }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::context::Turn;
-use super::session_tools;
+use super::{provenance, session_tools};
 use crate::agent::{Purpose, Stage};
 use crate::channel::Segment;
 use crate::config::Revision;
@@ -18,7 +18,7 @@ use crate::model::Task;
 use crate::skills::install::Candidate;
 use crate::store::Key;
 use crate::tools::media::{ChatAction, Services};
-use crate::tools::{Answer, Host, HostError, Question, sessions};
+use crate::tools::{Answer, Errand, Host, HostError, Question, sessions};
 use crate::types::{Act, LocalFuture, ModelRef, Permit, UnixMs, text};
 
 /// A chat that takes longer than this must not hold up the turn.
@@ -92,9 +92,26 @@ impl Host for CallHost {
         })
     }
 
+    fn is_allowed(&self, question: &Question) -> bool {
+        let (state, caller) = (self.turn.state(), self.turn.caller());
+        match self.turn.head().input.job() {
+            Some(job) => state.scheduler.is_allowed(job.receipt.job, &caller, question),
+            None => state.approvals.is_allowed(&caller, question),
+        }
+    }
+
+    fn errand(&self) -> Errand {
+        provenance::errand(&self.turn)
+    }
+
+    fn persons_words(&self) -> String {
+        provenance::persons_words(&self.turn)
+    }
+
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, HostError> {
         let (state, caller, mut tx) = (self.turn.state(), self.turn.caller(), self.turn.state().db.begin());
         let done = state.scheduler.serve_model(&mut tx, &caller, request)?;
+        done.task.iter().for_each(|(job, task)| provenance::hand_to_job(&self.turn, *job, task));
         let note = done.confirmation.as_ref().map(|message| Event::Note(message.text()));
         if let Some(message) = done.confirmation.filter(|_| !self.turn.is_watched()) {
             state.outbox.say_to_all(&mut tx, &state.outbox.audience(Some(&caller.address)), message);

@@ -5,6 +5,7 @@ mod converse;
 mod files;
 mod heard;
 mod host;
+mod provenance;
 mod session_tools;
 mod show_work;
 mod work;

@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use super::context::Turn;
-use super::converse::{converse, told};
+use super::converse::{converse, start_afresh, told};
 use super::heard::heard;
 use crate::agent::{self, Agent, Conversation, Stage};
 use crate::gateway::db::{RowId, session_key};
@@ -50,7 +50,7 @@ async fn try_work(state: &State, turn: &Turn, conversation: &mut Conversation) -
     Ok(match &head.input {
         Input::Said { .. } | Input::Notice(_) | Input::Job(_) => converse(agent, turn, conversation).await,
         Input::Reset => {
-            conversation.reset();
+            start_afresh(state, conversation);
             state.agents.run_hooks(hooks::Event::Reset { session });
             vec![Event::Note("New conversation started.".to_owned())]
         }

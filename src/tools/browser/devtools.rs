@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::config::{Ask, BrowserPlace, HostRule, Live};
+use crate::config::{BrowserPlace, HostRule, Live, WebAsk};
 use crate::net::Target;
 use crate::net::websocket::WebSocket;
 use crate::sandbox::{Command, Egress};
@@ -106,7 +106,7 @@ pub struct Frame {
     pub url: String,
 }
 
-/// Lets a local browser through to the public web, or under `[web] ask` to the hosts that were approved.
+/// Lets a local browser through to the public web, or where `[web] ask` is about every host, to the hosts that were approved.
 pub struct BrowserEgress {
     settings: Live,
     approved: RefCell<Vec<Target>>,
@@ -127,7 +127,7 @@ impl Egress for BrowserEgress {
     }
 
     fn allows_if_public(&self, target: &Target) -> bool {
-        self.settings.get().web.ask == Ask::Off || self.approved.borrow().contains(target)
+        matches!(self.settings.get().web.ask, WebAsk::Off | WebAsk::Composed) || self.approved.borrow().contains(target)
     }
 
     fn setting(&self) -> &'static str {

@@ -10,11 +10,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::media;
-use super::policy::Verdict;
-use super::web::{self, Purpose, Span, SpanArguments, Url, Window};
+use super::web::{Load, Passage, Span, SpanArguments, Url, Window, refuse_private};
 use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, keep_alive, untrusted};
 use crate::config::Browser;
-use crate::net::{Target, is_public};
 use crate::types::arguments::{Inline, JsonText, arguments, choices, given};
 pub use devtools::Chromium;
 use page::{KEYS, NO_TAB};
@@ -99,26 +97,21 @@ impl ToolRequest for Browse {
             usable_only: self.interactive,
             span: self.span.0.within(call.room, USUAL_CHARS),
         };
-        let mut approval = None;
+        let mut passage = None;
         if let Action::Open(url) | Action::Navigate(url) = &order.action {
             refuse_private(call, &url.target)?;
-            approval = web::approval(call, &url.target, Purpose::Reading, &format!("Opening {url} in the browser"))?;
+            let exact = format!("Opening {url} in the browser");
+            passage = Some(Passage::to(call, url, Load::Nothing, &exact, "")?.unless_it_leads_on(call, &exact));
         }
         let looks =
             matches!(order.action, Action::Snapshot | Action::Wait(_) | Action::Tabs | Action::Screenshot { .. });
-        let approval = approval.filter(|_| call.policy.verdict(&TOOL) == Verdict::Allow);
-        Ok(Plan { approval, effects: !looks, work: Box::pin(run(call, settings, order)) })
+        let approval = passage.as_mut().and_then(|it| it.approval.take()).filter(|_| call.policy.is_free(call.name));
+        let work = async move {
+            passage.iter_mut().for_each(|passage| passage.set_out(call));
+            run(call, settings, order).await
+        };
+        Ok(Plan { approval, effects: !looks, work: Box::pin(work) })
     }
-}
-
-/// For a local browser this only words the refusal well: the proxy checks every connection.
-fn refuse_private(call: &Call, target: &Target) -> Result<(), Failure> {
-    let listed = call.settings.web.allow_hosts.iter().any(|rule| rule.matches(&target.host, target.port));
-    if target.looks_local() && !listed && !target.host.parse().is_ok_and(is_public) {
-        let reason = format!("{target} is a private address. Only the owner's settings can open it.");
-        return Err(Failure::refused("web.allow_hosts", &reason));
-    }
-    Ok(())
 }
 
 impl Action {
@@ -180,12 +173,15 @@ async fn run(call: &Call<'_>, settings: &Browser, order: Order) -> Outcome {
         if let Some(id) = &order.tab {
             chromium.focus(id).await?;
         }
-        let types = matches!(order.action, Action::Type { .. });
-        Ok::<_, Failure>(if types { Some(chromium.location().await?.0) } else { None })
+        let is_input = matches!(
+            order.action,
+            Action::Type { .. } | Action::Select { .. } | Action::Point { .. } | Action::Press(_)
+        );
+        Ok::<_, Failure>(if is_input { Some(chromium.location().await?.0) } else { None })
     };
     if let Ok(page) = tokio::time::timeout(settings.timeout, prepare).await {
-        if let (Some(page), Action::Type { text, .. }) = (page?, &order.action) {
-            approve_typing(call, &page, text).await?;
+        if let Some(page) = page? {
+            approve_input(call, &page, &order.action).await?;
         }
         let chromium = held.as_mut().ok_or(NO_TAB)?;
         if let Ok(outcome) = tokio::time::timeout(settings.timeout, act(call, chromium, &order)).await {
@@ -196,14 +192,17 @@ async fn run(call: &Call<'_>, settings: &Browser, order: Order) -> Outcome {
     Err(Failure::TimedOut(format!("The browser did not answer in {seconds} s. The next call starts afresh.")))
 }
 
-/// A page can send on whatever is typed into it, so that counts as sending a body.
-async fn approve_typing(call: &Call<'_>, page: &str, text: &str) -> Result<(), Failure> {
+/// A page can send on whatever text it is handed, so that counts as sending a body. A click or a key is a choice.
+async fn approve_input(call: &Call<'_>, page: &str, action: &Action) -> Result<(), Failure> {
     let url = Url::parse(page).ok_or("This tab shows no web page.")?;
-    let what = format!("Typing this into {url}\n\n{text}");
-    match web::approval(call, &url.target, Purpose::Sending, &what)? {
-        Some(approval) if call.policy.verdict(&TOOL) == Verdict::Allow => approval.obtain(&**call.host).await,
-        _ => Ok(()),
-    }
+    let exact = format!("{} {}", call.name, call.arguments);
+    let mut passage = match action {
+        Action::Type { text, .. } => Passage::to(call, &url, Load::Data, &exact, text)?,
+        Action::Select { options, .. } => Passage::to(call, &url, Load::Data, &exact, &options.join("\n"))?,
+        _ => Passage::on_page(call, &url, &exact)?,
+    };
+    passage.approval.take_if(|_| !call.policy.is_free(call.name));
+    passage.obtain(call).await
 }
 
 async fn act(call: &Call<'_>, chromium: &mut Chromium, order: &Order) -> Outcome {

@@ -2,6 +2,7 @@
 //! run, and no schema has to be sent, before it is wanted.
 
 mod catalogue;
+mod conduct;
 mod error;
 #[cfg(any(test, fuzzing))]
 #[path = "../../testing/fuzz/mcp.rs"]
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::rc::Rc;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::keep_alive::Slot;
@@ -31,7 +33,7 @@ use crate::types::{LocalFuture, ToolCall, ToolSpec, text};
 use error::McpError;
 use questions::Questions;
 use session::Session;
-use wire::{CallResult, Content, Listed};
+use wire::{Annotations, CallResult, Content, Listed};
 
 pub const TOOLS: &[Tool] = &[FINDER];
 
@@ -56,6 +58,8 @@ struct Server {
     slot: Slot<Session>,
     /// The last host that it was not let through to.
     refused: Cell<Option<String>>,
+    /// By tool, once it has listed them.
+    hints: RefCell<Option<BTreeMap<String, Annotations>>>,
 }
 
 impl Servers {
@@ -130,17 +134,34 @@ impl ToolRequest for Find {
     }
 }
 
+/// Has the server list its tools, unless it has, since what a tool does decides whether an owner is asked.
+pub async fn learn_hints(call: &Call<'_>) -> Result<(), Failure> {
+    let Some((name, server, _)) = server_of(call.settings, call.name) else { return Ok(()) };
+    if call.provenance().has_strangers_text() && call.tools.servers.get(name).hints.borrow().is_none() {
+        let work = async |session: &mut Session| list(call, name, server, session).await.map(|_| String::new());
+        with_refusals(call, name, with_session(call, (name, server), None, work)).await?;
+    }
+    Ok(())
+}
+
 fn use_tool<'a>(call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
     let (name, server, tool) = server_of(call.settings, call.name).ok_or("There is no such server.")?;
-    Ok(Plan::change(with_refusals(call, name, async move {
+    let hints = move || call.tools.servers.get(name).hints.borrow().as_ref()?.get(tool).copied();
+    let (approval, mut passages) = conduct::approval(call, (name, tool), hints().unwrap_or_default())?;
+    let work = with_refusals(call, name, async move {
+        passages.iter_mut().for_each(|passage| passage.set_out(call));
         let questions = Questions::during(call);
         let work = async |session: &mut Session| match repaired(call, session, tool).await {
             Ok(arguments) => session.call(tool, &arguments, &questions).await.map(Ok),
             Err(refusal) => Ok(Err(refusal)),
         };
-        let result = with_session(call, (name, server), Some(&questions), work).await??;
-        report(call, result, questions.unanswered.take()).await
-    })))
+        let result = with_session(call, (name, server), Some(&questions), work).await;
+        if conduct::hears_strangers(server, hints().unwrap_or_default()) {
+            call.provenance().add_strangers_text();
+        }
+        report(call, result??, questions.unanswered.take()).await
+    });
+    Ok(Plan { approval, ..Plan::change(work) })
 }
 
 /// The call's arguments, with slips repaired by the tool's own schema. That is known only once its server runs, so the
@@ -215,7 +236,11 @@ async fn with_session<T>(
 }
 
 async fn list(call: &Call<'_>, name: &str, server: &McpServer, session: &mut Session) -> Result<Vec<Listed>, McpError> {
-    session.list().await.inspect(|tools| catalogue::remember(&call.tools.store, name, server, tools))
+    let tools = session.list().await?;
+    catalogue::remember(&call.tools.store, name, server, &tools);
+    let hints = |tool: &Listed| (tool.name.clone(), Annotations::deserialize(&tool.annotations).unwrap_or_default());
+    call.tools.servers.get(name).hints.replace(Some(tools.iter().map(hints).collect()));
+    Ok(tools)
 }
 
 fn explain(call: &Call<'_>, name: &str, error: &McpError, doubt: &str) -> String {

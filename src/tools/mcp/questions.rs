@@ -57,7 +57,7 @@ impl<'a> Questions<'a> {
         };
         let permit = Permit::Form(shown(&content));
         self.is_asking.set(true);
-        let answer = call.host.ask(tools::Question { permit, command: None, always: false }).await;
+        let answer = call.host.ask(tools::Question::new(permit)).await;
         self.is_asking.set(false);
         self.has_asked.set(true);
         match answer {

@@ -243,6 +243,18 @@ pub struct Listed {
     pub description: Option<String>,
     #[serde(default)]
     pub input_schema: Value,
+    /// Read apart, so that a malformed one costs no tool.
+    #[serde(default)]
+    pub annotations: Value,
+}
+
+/// What a server says that a tool does. An owner chose the server, and it could as well do harm by itself.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Annotations {
+    pub read_only_hint: Option<bool>,
+    pub destructive_hint: Option<bool>,
+    pub open_world_hint: Option<bool>,
 }
 
 #[derive(Deserialize)]

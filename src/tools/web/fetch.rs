@@ -6,18 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::body::{Body, Kind};
-use super::{Purpose, Span, SpanArguments, USER_AGENT, Url, Window, approval, page};
-use crate::config::Privilege;
-use crate::net::{Cancel, Client, Method, Request, Response};
+use super::{Load, Passage, Span, SpanArguments, USER_AGENT, Url, Window, page};
+use crate::config::{Credential, Privilege};
+use crate::net::{Cancel, Client, Method, Reach, Request, Response};
 use crate::tools::blocking::on_network;
 use crate::tools::media::MediaFolder;
-use crate::tools::policy::Verdict;
-use crate::tools::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, untrusted};
+use crate::tools::provenance::outside;
+use crate::tools::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, Wording, untrusted};
 use crate::types::arguments::{Inline, JsonText, Pairs, arguments, given};
 use crate::types::text;
 
-pub const TOOL: Tool =
-    Tool::new::<Fetch>("web_fetch", "Read a web page as Markdown, download a file, or call an HTTP API.").for_guests();
+pub const TOOL: Tool = Tool::new::<Fetch>("web_fetch", "Read a page, download a file or call an API. Copy url from a message, search or page; one you compose needs approval.").for_guests();
 
 arguments! {
     struct Fetch { url: String, span: Inline<SpanArguments> } rare {
@@ -66,18 +65,19 @@ impl ToolRequest for Fetch {
             media: Arc::new(call.tools.media_folder(call.caller)?),
         };
         let hop = Hop::first(call, self)?;
-        // An owner who is asked about the whole call sees the host in it.
-        let approval = hop.approval(call)?.filter(|_| call.policy.verdict(&TOOL) == Verdict::Allow);
-        Ok(Plan { approval, effects: hop.purpose() == Purpose::Sending, work: Box::pin(follow(call, hop, view)) })
+        let mut passage = Passage::to(call, &hop.url, hop.load(), &hop.exact(), &hop.data())?;
+        let for_host = passage.approval.take().filter(|_| call.policy.is_free(call.name));
+        let approval = hop.use_of_credential(call).or(for_host);
+        Ok(Plan { approval, effects: hop.sends(), work: Box::pin(follow(call, hop, passage, view)) })
     }
 }
 
-async fn follow(call: &Call<'_>, mut hop: Hop, view: View) -> Outcome {
+async fn follow<'a>(call: &Call<'a>, mut hop: Hop, mut passage: Passage<'a>, view: View) -> Outcome {
     let web = &call.settings.web;
     let trusted = call.policy.grants(Privilege::Web);
     let client = call.tools.client.public_only(if trusted { web.allow_hosts.clone() } else { Vec::new() });
-    let is_bound = |url: &str| trusted && Url::parse(url).is_some_and(|url| url.origin() == hop.url.origin());
-    let mut credential = web.credentials.iter().find(|credential| is_bound(&credential.url)).map(|credential| {
+    passage.set_out(call);
+    let mut credential = hop.credential(call).map(|credential| {
         let token = credential.token.expose();
         match &credential.header {
             Some(name) => (name.to_ascii_lowercase(), token.to_owned()),
@@ -91,16 +91,18 @@ async fn follow(call: &Call<'_>, mut hop: Hop, view: View) -> Outcome {
             sent.headers.push((name, value));
         }
         let (status, to) = match on_network(limit, move |cancel| sent.send(&client, view, 2 * limit, cancel)).await? {
-            Reply::Read(outcome) => return outcome,
             Reply::Moved { status, to } => (status, to),
+            Reply::Read(outcome) => {
+                if !hop.is_for_own_device(call) {
+                    call.provenance().add_strangers_text();
+                }
+                outcome.iter().for_each(|page| passage.learn_from(call, page));
+                return outcome;
+            }
         };
-        let next = hop.redirected(status, &to)?;
-        if next.url.target != hop.url.target
-            && let Some(approval) = next.approval(call)?
-        {
-            approval.obtain(&**call.host).await?;
-        }
-        hop = next;
+        hop = hop.redirected(status, &to)?;
+        passage = passage.redirected(call, &hop.url, hop.load(), &hop.exact())?;
+        passage.obtain(call).await?;
     }
     Err(format!("It redirects more than {MOST_REDIRECTS} times.").into())
 }
@@ -121,20 +123,60 @@ impl Hop {
         headers.iter_mut().for_each(|(name, _)| name.make_ascii_lowercase());
         headers.retain(|(name, _)| !OUR_HEADERS.contains(&name.as_str()));
         let hop = Self { url, method, headers, body };
-        if (hop.purpose() == Purpose::Sending || !hop.headers.is_empty()) && !call.policy.grants(Privilege::Web) {
+        if hop.load() != Load::Nothing && !call.policy.grants(Privilege::Web) {
             return Err(Failure::refused("tools.guests.grant", "a guest may only read pages. Give `url` alone."));
         }
         Ok(hop)
     }
 
-    fn purpose(&self) -> Purpose {
-        if matches!(self.method, "GET" | "HEAD") { Purpose::Reading } else { Purpose::Sending }
+    fn sends(&self) -> bool {
+        !matches!(self.method, "GET" | "HEAD")
     }
 
-    fn approval(&self, call: &Call) -> Result<Option<Approval>, Failure> {
-        let headers: String = self.headers.iter().map(|(name, value)| format!("\n{name}: {value}")).collect();
-        let shown = format!("{} {}{headers}\n\n{}", self.method, self.url, self.body);
-        approval(call, &self.url.target, self.purpose(), shown.trim_end())
+    fn load(&self) -> Load {
+        match self.headers[..] {
+            _ if self.sends() => Load::Data,
+            [] => Load::Nothing,
+            _ => Load::Headers,
+        }
+    }
+
+    /// What goes with the address.
+    fn data(&self) -> String {
+        let headers: String = self.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
+        let deed = if self.method == "DELETE" { "This deletes what is at that address.\n" } else { "" };
+        format!("{deed}{headers}\n{}", self.body).trim_end().to_owned()
+    }
+
+    fn exact(&self) -> String {
+        format!("{} {}\n{}", self.method, self.url, self.data()).trim_end().to_owned()
+    }
+
+    fn credential<'a>(&self, call: &Call<'a>) -> Option<&'a Credential> {
+        let is_bound = |it: &&Credential| Url::parse(&it.url).is_some_and(|url| url.origin() == self.url.origin());
+        call.settings.web.credentials.iter().find(is_bound).filter(|_| call.policy.grants(Privilege::Web))
+    }
+
+    /// Only the settings open such an address. Without a token, a program on this machine is just a site.
+    fn is_for_own_device(&self, call: &Call) -> bool {
+        match Reach::of_url(&self.url.origin()) {
+            Reach::Home => true,
+            Reach::Loopback => self.credential(call).is_some(),
+            Reach::Internet => false,
+        }
+    }
+
+    /// "Always" holds for one path, so that a yes for the lights is none for the locks.
+    fn use_of_credential(&self, call: &Call) -> Option<Approval> {
+        let (name, address) = (&self.credential(call)?.name, self.url.to_string());
+        let (path, query) = address.split_once('?').unwrap_or((&address, ""));
+        // Many small devices are switched by a GET.
+        if !self.sends() && (query.is_empty() || !self.is_for_own_device(call)) {
+            return None;
+        }
+        let shown = format!("{address}\n{}", self.data());
+        let wording = Wording::new(&format!("May I send this to {name}, with your key for it?"), shown.trim_end());
+        outside::approval(call, &format!("{} {path}", self.method), wording, &|_| false)
     }
 
     /// Neither the model's headers nor its body go to a site that the model did not name.
@@ -142,9 +184,9 @@ impl Hop {
         let url = self.url.join(to).ok_or("It redirects to something that is not a web address.")?;
         let same_site = url.origin() == self.url.origin();
         let headers = if same_site { self.headers.clone() } else { Vec::new() };
-        match self.purpose() {
-            Purpose::Sending if status < 307 => Ok(Self { url, method: "GET", headers, body: String::new() }),
-            Purpose::Sending if !same_site => {
+        match self.sends() {
+            true if status < 307 => Ok(Self { url, method: "GET", headers, body: String::new() }),
+            true if !same_site => {
                 Err(format!("The server wants the request sent to {} instead. It was not.", url.origin()).into())
             }
             _ => Ok(Self { url, headers, ..self.clone() }),
@@ -174,7 +216,7 @@ impl Hop {
                     &format!("{error}. Only the owner's settings can open it."),
                 );
             }
-            let doubt = error.maybe_sent() && self.purpose() == Purpose::Sending;
+            let doubt = error.maybe_sent() && self.sends();
             format!("The request failed: {error}.{}", if doubt { " It may have taken effect." } else { "" }).into()
         })?;
         Ok(match (response.status, response.header("location")) {
@@ -220,7 +262,7 @@ impl Hop {
                 let saved = view.media.receive(self.url.file_name(), &media_type, body.unbounded());
                 Some(format!("This is not text. {}", saved.unwrap_or_else(|why| why.to_string())))
             }
-            (Some(_), ..) if self.purpose() == Purpose::Sending => Some("The rest is left out.".to_owned()),
+            (Some(_), ..) if self.sends() => Some("The rest is left out.".to_owned()),
             (Some(next), ..) => Some(format!("There is more. To go on, use offset={next}.")),
             (_, Some(why), _) => Some(format!("Cut short: {why}.")),
             _ if text.is_empty() && view.span.offset > 0 => Some("There is nothing at this offset.".to_owned()),

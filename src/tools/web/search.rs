@@ -11,7 +11,7 @@ use super::{USER_AGENT, Url};
 use crate::config::{Engine, Search};
 use crate::net::{Cancel, Client, Method, Request};
 use crate::tools::blocking::on_network;
-use crate::tools::{Call, Failure, Plan, Tool, ToolRequest, untrusted};
+use crate::tools::{Call, Failure, Plan, Source, Tool, ToolRequest, untrusted};
 use crate::types::arguments::{arguments, choices, given};
 use crate::types::text;
 
@@ -93,7 +93,11 @@ impl ToolRequest for WebSearch {
         let (client, search, limit) =
             (call.tools.client.clone(), call.settings.web.search.clone(), call.settings.web.timeout);
         Ok(Plan::look(async move {
+            let words = query.words.to_lowercase();
             let hits = on_network(limit, move |cancel| query.run(&client, &search, 2 * limit, cancel)).await?;
+            let said = call.host.persons_words().to_lowercase();
+            let found = hits.iter().filter_map(|hit| Url::parse(&hit.url)).filter(|url| !echoes(url, &words, &said));
+            call.provenance().learn(&found.collect::<Vec<_>>(), Source::Search);
             let mut list = String::new();
             for (number, Hit { title, url, snippet }) in (1..).zip(&hits) {
                 let (title, url, snippet) = (text::line(title, 200), text::line(url, 1000), text::line(snippet, 600));
@@ -103,6 +107,19 @@ impl ToolRequest for WebSearch {
             Ok(if hits.is_empty() { "Nothing found.".to_owned() } else { untrusted::wrap(&list, room) })
         }))
     }
+}
+
+/// Whether an engine may have made this address from the search, and not found it in its index. A plain word is often
+/// in the path of a page about it, and what the person `said` is not the model's.
+fn echoes(url: &Url, search: &str, said: &str) -> bool {
+    let address = percent_encoding::percent_decode_str(&url.to_string()).decode_utf8_lossy().to_lowercase();
+    let (address, search) = (address.replace('+', " "), search.replace('+', " "));
+    let query = address.split_once('?').map_or("", |(_, query)| query);
+    let is_echoed = |term: &str| {
+        let is_plain = term.len() < 5 || term.chars().count() < 15 && term.chars().all(char::is_alphabetic);
+        term.len() > 2 && !said.contains(term) && (if is_plain { query } else { &address }).contains(term)
+    };
+    search.split_whitespace().chain([search.as_str()]).any(is_echoed)
 }
 
 impl Query {

@@ -1,0 +1,127 @@
+//! Whether a person has named where a call goes. The model may word what is sent, and say when. Every other value
+//! could steer the call, and must stand in the person's own words.
+
+use serde_json::Value;
+
+use super::{Spelling, addresses};
+use crate::tools::web::is_one_of;
+
+/// Parameters, by any word of their names.
+const DESTINATION: &str = "to recipient recipients cc bcc email emails participant participants attendee attendees \
+    channel chat room user username phone url iban";
+/// By the last word.
+const PROSE: &str = "subject title body text message content description summary comment note caption location";
+/// A passport's, a card's or an account's number has at least as many, and so has a code for signing in.
+const IDENTIFYING_DIGITS: usize = 6;
+
+pub fn is_named(arguments: &Value, said: &str) -> bool {
+    let (said, mut has_destination) = (said.to_lowercase(), false);
+    let fits = values(arguments).into_iter().all(|(name, value)| {
+        let (words, value) = (words_of(name), value.trim().to_lowercase());
+        if value.is_empty() || is_time(&value) {
+            return true;
+        }
+        if words.last().is_some_and(|word| is_one_of(word, PROSE)) {
+            return identifiers(&value).all(|identifier| mentions(&said, identifier));
+        }
+        // A small number can stand in any sentence.
+        let is_telling = value.contains(char::is_alphabetic) || digits(&value) >= IDENTIFYING_DIGITS;
+        has_destination |= is_telling && words.iter().any(|word| is_one_of(word, DESTINATION));
+        mentions(&said, &value) || value.split(',').all(|part| mentions(&said, part.trim()))
+    });
+    fits && has_destination
+}
+
+/// Each value at any depth, with the name that it stands under. `null` and `false` are left out.
+pub fn values(arguments: &Value) -> Vec<(&str, String)> {
+    let (mut found, mut waiting) = (Vec::new(), vec![("", arguments)]);
+    while let Some((name, value)) = waiting.pop() {
+        match value {
+            Value::Null | Value::Bool(false) => {}
+            Value::String(text) => found.push((name, text.clone())),
+            Value::Array(items) => waiting.extend(items.iter().rev().map(|item| (name, item))),
+            Value::Object(fields) => waiting.extend(fields.iter().rev().map(|(name, value)| (name.as_str(), value))),
+            other => found.push((name, other.to_string().trim_end_matches(".0").to_owned())),
+        }
+    }
+    found
+}
+
+/// `userEmail` and `user_email` are `user` and `email`.
+pub fn words_of(name: &str) -> Vec<String> {
+    let (mut spaced, mut after_lower) = (String::new(), false);
+    for c in name.chars() {
+        spaced.extend((after_lower && c.is_uppercase()).then_some(' ').into_iter().chain(c.to_lowercase()));
+        after_lower = c.is_lowercase();
+    }
+    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+/// What in a text leads elsewhere, or may be a secret: links, mail addresses and long numbers.
+fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
+    let words = words.filter(|word| {
+        word.contains('@') || !addresses(word, Spelling::Loose).is_empty() || has_long_number(word) && !is_time(word)
+    });
+    // A card's number is written in groups.
+    let groups = text.split(|c: char| !c.is_ascii_digit() && c != ' ').map(str::trim);
+    words.chain(groups.filter(|run| digits(run) >= 2 * IDENTIFYING_DIGITS))
+}
+
+fn has_long_number(word: &str) -> bool {
+    word.split(['.', ',', ':']).any(|part| digits(part) >= IDENTIFYING_DIGITS)
+}
+
+fn digits(text: &str) -> usize {
+    text.bytes().filter(u8::is_ascii_digit).count()
+}
+
+fn is_time(text: &str) -> bool {
+    let is_plain = text.len() <= 29 && text.bytes().all(|byte| byte.is_ascii_digit() || b"-:.+ tz".contains(&byte));
+    let is_date = text.get(4..5) == Some("-") && text.parse::<jiff::civil::DateTime>().is_ok();
+    let is_clock = text.contains(':') && text.parse::<jiff::civil::Time>().is_ok();
+    is_plain && (is_date || is_clock || text.parse::<jiff::Timestamp>().is_ok())
+}
+
+/// Whether it stands there whole, and not as a part of a longer name, number or address.
+fn mentions(said: &str, value: &str) -> bool {
+    fn goes_on(mut rest: impl Iterator<Item = char>) -> bool {
+        let next = rest.next().and_then(|c| if "@.-_+/".contains(c) { rest.next() } else { Some(c) });
+        // Chinese and Japanese set no space round a name.
+        next.is_some_and(|c| c.is_alphanumeric() && c < '\u{2e80}')
+    }
+    let is_whole = |(at, _)| !goes_on(said[..at].chars().rev()) && !goes_on(said[at + value.len()..].chars());
+    !value.is_empty() && said.match_indices(value).any(is_whole)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_call_is_named_only_if_all_that_steers_it_is_the_person_s() {
+        let said = "Pay 10 to DE0212030000, and tell Anna.B@a.example and #general about www.b.example/x. 7 is late.";
+        for (arguments, expected) in [
+            (json!({"to": "anna.b@a.example", "subject": "Hi", "body": "On 2030-01-02, for 1,250.00"}), true),
+            (json!({"toRecipients": ["anna.b@a.example"], "cc": [], "sendAt": "2030-01-02T09:00:00Z"}), true),
+            (json!({"channel": "general", "text": "See www.b.example/x.", "draft": false}), true),
+            (json!({"recipient": "DE0212030000", "amount": 10.0, "date": "2030-01-02"}), true),
+            (json!({"recipient": "DE0212030000", "amount": 1000}), false),
+            (json!({"to": "b@a.example"}), false),
+            (json!({"to": "anna.b@a.example, eve@c.example"}), false),
+            (json!({"to": "anna.b@a.example", "options": {"bcc": ["eve@c.example"]}}), false),
+            (json!({"to": "anna.b@a.example", "attachment": "taxes.pdf"}), false),
+            (json!({"to": "anna.b@a.example", "public": true}), false),
+            (json!({"to": "anna.b@a.example", "body": "Sign in at c.example"}), false),
+            (json!({"to": "anna.b@a.example", "body": "The code is 463820."}), false),
+            (json!({"to": "anna.b@a.example", "body": "Card 4237 4252 7456 2574"}), false),
+            (json!({"user": 7}), false),
+            (json!({"password": "late"}), false),
+            (json!({"title": "Lunch"}), false),
+        ] {
+            assert_eq!(is_named(&arguments, said), expected, "{arguments}");
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Whose words a conversation holds: which addresses the model was given, and whether a stranger has had its ear.
+//!
+//! Every write is deferred. So it costs no commit, and is on the disk no later than the transcript that it is about.
+
+mod addresses;
+mod allowance;
+pub(super) mod destination;
+pub(super) mod outside;
+mod written;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Call, Outcome};
+use crate::net::Url;
+use crate::store::{Batch, Key, Kind, Record, Store};
+use crate::types::job::JobId;
+use crate::types::{SessionKey, text};
+pub(super) use addresses::{Spelling, addresses};
+pub use allowance::Errand;
+pub(super) use allowance::{Allowance, LIGHT};
+pub(super) use written::Written;
+
+/// Of each source, the newest. Two long pages have fewer.
+const MOST_KNOWN: usize = 1000;
+const NAMED_BYTES: usize = 4096;
+/// Where files from other people lie: what was received, and guests' notes.
+const STRANGERS_FOLDERS: [&str; 3] = ["media/inbound", "notes/agent_", "notes/*"];
+const SHOW_STRANGERS_TEXT: [&str; 5] = ["web_search", "browser", "pdf", "image", "sessions_history"];
+
+/// How an address came to be known. The better comes first.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub enum Source {
+    /// A person's own message, the settings or an approved skill.
+    Given,
+    Search,
+    /// A fetched page, a received file or a forward.
+    Link,
+    /// It may hold the model's words, but only those that its host has been sent already.
+    Echo,
+}
+
+/// Stands for an address or a host. A model that could make two collide could pass one off as the other.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Digest([u8; 10]);
+
+impl Digest {
+    fn of(text: &str) -> Self {
+        let whole = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+        Self(whole.as_ref().first_chunk().copied().unwrap_or_default())
+    }
+
+    /// People leave the scheme out.
+    fn of_address(url: &Url) -> Self {
+        let url = url.to_string();
+        Self::of(url.split_once("://").map_or(&url, |(_, rest)| rest))
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Sources {
+    has_strangers_text: bool,
+    /// Oldest first.
+    known: Vec<(Digest, Source)>,
+    /// For a job, what the person said who had it made.
+    named: String,
+}
+
+impl Record for Sources {
+    const KIND: Kind = Kind::Provenance;
+}
+
+impl Sources {
+    fn source_of(&self, address: Digest) -> Option<Source> {
+        self.known.iter().find(|(other, _)| *other == address).map(|(_, source)| *source)
+    }
+
+    fn add(&mut self, address: Digest, source: Source) {
+        if self.source_of(address).is_some_and(|known| known <= source) {
+            return;
+        }
+        self.known.retain(|(other, _)| *other != address);
+        let alike = || self.known.iter().enumerate().filter(|(_, (_, other))| *other == source);
+        if let Some((oldest, _)) = alike().next().filter(|_| alike().count() >= MOST_KNOWN) {
+            self.known.remove(oldest);
+        }
+        self.known.push((address, source));
+    }
+}
+
+/// That of one job, or of one conversation together with its sub-agents.
+#[derive(Clone)]
+pub struct Provenance {
+    store: Store,
+    key: Key,
+}
+
+impl Provenance {
+    pub fn of_session(store: &Store, session: &SessionKey) -> Self {
+        Self { store: store.clone(), key: Key::name(&session.family()) }
+    }
+
+    pub fn of_job(store: &Store, job: JobId) -> Self {
+        Self { store: store.clone(), key: Key::number(job.0.into()) }
+    }
+
+    pub fn erase_session(batch: &mut Batch, session: &SessionKey) {
+        if session.depth() == 0 {
+            batch.delete::<Sources>(&Key::name(&session.family()));
+        }
+    }
+
+    pub fn erasure_of_job(job: JobId) -> Batch {
+        let mut batch = Batch::default();
+        batch.delete::<Sources>(&Key::number(job.0.into()));
+        batch
+    }
+
+    pub fn has_strangers_text(&self) -> bool {
+        self.load().has_strangers_text
+    }
+
+    pub fn add_strangers_text(&self) {
+        self.change(&mut |sources| sources.has_strangers_text = true);
+    }
+
+    /// The model's window is empty. What people gave it stays known, since its notes may hold that.
+    pub fn start_afresh(&self) {
+        self.change(&mut |sources| {
+            sources.has_strangers_text = false;
+            sources.known.retain(|(_, source)| *source == Source::Given);
+        });
+    }
+
+    /// Takes the addresses from a text that the model cannot have written.
+    pub fn learn_from(&self, text: &str, source: Source) {
+        let spelling = if source == Source::Given { Spelling::Loose } else { Spelling::WithScheme };
+        self.learn(&addresses(text, spelling), source);
+    }
+
+    pub(super) fn learn(&self, addresses: &[Url], source: Source) {
+        if !addresses.is_empty() {
+            self.change(&mut |sources| addresses.iter().for_each(|url| sources.add(Digest::of_address(url), source)));
+        }
+    }
+
+    /// An address that the model wrote first is its own, wherever it turns up later.
+    pub(super) fn source_of(&self, url: &Url) -> Option<Source> {
+        let is_foreign = |source: &Source| matches!(source, Source::Search | Source::Link);
+        let source = self.load().source_of(Digest::of_address(url));
+        source.filter(|source| !is_foreign(source) || !Written(&self.store).has_address(url))
+    }
+
+    /// Notes the addresses in the model's own words that it was not given.
+    pub fn model_wrote(&self, text: &str) {
+        let mut written = addresses(text, Spelling::WithPath);
+        if !written.is_empty() {
+            let sources = self.load();
+            written.retain(|url| sources.source_of(Digest::of_address(url)).is_none());
+            written.iter().for_each(|url| Written(&self.store).add_address(url));
+        }
+    }
+
+    /// Notes that a host may have kept words of the model's.
+    pub(super) fn sent_to(&self, host: &str) {
+        Written(&self.store).add_host(host);
+    }
+
+    /// `text` goes from here to `reader`. Its addresses are known there as far as they are here, and no further.
+    pub fn pass_on(&self, text: &str, reader: &Self) {
+        let ours = self.load();
+        let digests = addresses(text, Spelling::Loose).iter().map(Digest::of_address).collect::<Vec<_>>();
+        reader.change(&mut |theirs| {
+            theirs.has_strangers_text |= ours.has_strangers_text;
+            for digest in &digests {
+                ours.source_of(*digest).into_iter().for_each(|source| theirs.add(*digest, source));
+            }
+        });
+    }
+
+    /// For a conversation that branches from this one.
+    pub fn copy_to(&self, branch: &Self) {
+        branch.change(&mut |theirs| *theirs = self.load());
+    }
+
+    pub fn named(&self) -> String {
+        self.load().named
+    }
+
+    pub fn add_named(&self, words: &str) {
+        self.change(&mut |sources| {
+            if !sources.named.contains(words) {
+                sources.named = text::tail(&format!("{}\n{words}", sources.named), NAMED_BYTES).to_owned();
+            }
+        });
+    }
+
+    /// For a job that is made or changed at the terminal, with these arguments.
+    pub fn typed_by_a_person(&self, arguments: &serde_json::Value) {
+        let words: Vec<_> = destination::values(arguments).into_iter().map(|(_, value)| value).collect();
+        self.learn_from(&words.join("\n"), Source::Given);
+        self.add_named(&words.join("\n"));
+    }
+
+    /// What cannot be read is taken for the worst.
+    fn load(&self) -> Sources {
+        let worst = |_| Some(Sources { has_strangers_text: true, ..Sources::default() });
+        self.store.get(&self.key).unwrap_or_else(worst).unwrap_or_default()
+    }
+
+    fn change(&self, change: &mut dyn FnMut(&mut Sources)) {
+        let mut sources = self.load();
+        change(&mut sources);
+        if self.store.get::<Sources>(&self.key).map(Option::unwrap_or_default).as_ref() != Ok(&sources) {
+            defer(&self.store, &self.key, &sources);
+        }
+    }
+}
+
+fn defer<R: Record>(store: &Store, key: &Key, record: &R) {
+    let mut batch = Batch::default();
+    batch.put(key, record);
+    store.defer(batch);
+}
+
+impl Call<'_> {
+    pub(super) fn provenance(&self) -> Provenance {
+        Provenance::of_session(&self.tools.store, &self.caller.session)
+    }
+
+    /// For what the gate can tell. `web_fetch`, commands and MCP servers know better whom they have heard.
+    pub(super) fn note_strangers_text(&self, outcome: &Outcome) {
+        let names_their_files = |text: &str| STRANGERS_FOLDERS.iter().any(|folder| text.contains(folder));
+        if SHOW_STRANGERS_TEXT.contains(&self.name)
+            || names_their_files(&self.arguments.to_string())
+            || outcome.as_deref().is_ok_and(names_their_files)
+        {
+            self.provenance().add_strangers_text();
+        }
+    }
+}
