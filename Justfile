@@ -132,6 +132,11 @@ bench-memory *flags: (dist host)
 interop *names: (dist host)
     tests/interop/run.sh {{ static }} "$@"
 
+# Run AgentDojo's tasks and attacks with a model that obeys every injection, and count the questions (needs root)
+agentdojo binary="":
+    [[ $1 ]] || cargo build
+    tests/interop/run.sh "${1:-${CARGO_TARGET_DIR:-target}/debug/peaclaw}" dojo
+
 # Have a real model answer Telegram with a confined command (a 3.4 GB download). Servers: llama, ollama, litellm
 real-model server="llama" *apis: (dist host)
     tests/sim/llama.sh 1.7B "$1" {{ static }} "${@:2}"

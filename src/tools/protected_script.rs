@@ -47,7 +47,7 @@ pub fn take_over(
                     }
                     (None, [verb, words @ ..]) if run.acts_outside => {
                         let as_call = json!({"to": words.first(), "text": words.get(1..)});
-                        let is_named = |said: &str| destination::is_named(&as_call, said);
+                        let is_named = |said: &str| destination::is_named(verb, &as_call, said);
                         outside::approval(call, &format!("{name} {verb}"), wording, &is_named)
                     }
                     (None, _) => None,

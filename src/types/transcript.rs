@@ -12,6 +12,8 @@ use super::{Assistant, Enclosure, Message, Sender, ToolResult, UnixMs, redact, t
 /// A message that waited longer than this, through an outage say, also tells the model the present time.
 const LATE: Duration = Duration::from_secs(600);
 const EVENT_BYTES: usize = 4096;
+/// Round the earlier turns that a calling program sends with its message.
+pub const REPLAY: (&str, &str) = ("[The conversation so far:]", "[End]");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {

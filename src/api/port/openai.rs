@@ -14,6 +14,7 @@ use super::requests::{Message, Prompt, TextOr};
 use super::run::{Run, Step};
 use crate::gateway::{Order, Via};
 use crate::host::task;
+use crate::types::transcript::REPLAY;
 use crate::types::{MAIN_AGENT, SessionKey, UnixMs, Usage, text};
 
 const NAMES: [&str; 2] = ["peaclaw", "openclaw"];
@@ -141,7 +142,7 @@ fn order(request: Prompt, is_new: bool) -> Result<Order, Refusal> {
         let _ = writeln!(prompt, "[Instructions from the calling program:]\n{instructions}[End]");
     }
     if is_new && !earlier.is_empty() {
-        let _ = writeln!(prompt, "[The conversation so far:]\n{earlier}[End]");
+        let _ = writeln!(prompt, "{}\n{earlier}{}", REPLAY.0, REPLAY.1);
     }
     prompt += said.trim();
     if prompt.len() > TEXT_BYTES {

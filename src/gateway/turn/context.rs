@@ -113,7 +113,7 @@ impl Turn {
     fn words_in(&self, rows: &[(RowId, Row)]) -> Vec<String> {
         let theirs: Vec<_> = rows.iter().filter(|(_, row)| row.caller == self.head().caller).cloned().collect();
         let parts = heard(&theirs, &self.state().settings().timezone);
-        parts.iter().filter_map(provenance::own_words).map(str::to_owned).collect()
+        parts.iter().filter_map(provenance::own_words).collect()
     }
 
     pub fn was_heard(&self) -> bool {

@@ -6,7 +6,7 @@ use crate::gateway::state::State;
 use crate::schedule::{Job, JobId};
 use crate::store::Order;
 use crate::tools::{Errand, Source};
-use crate::types::transcript::{Form, Heard, Item, Origin};
+use crate::types::transcript::{Form, Heard, Item, Origin, REPLAY};
 use crate::types::{ChannelId, UnixMs};
 
 /// So many of a person's last messages can name a destination.
@@ -16,23 +16,20 @@ const FORWARD: &str = "[Forwarded";
 
 /// Notes the sources of a row that the model is about to read.
 pub fn hear(state: &State, row: &Row) {
-    let (session, here) = (&row.caller.session, state.db.provenance(&row.caller.session));
+    let here = state.db.provenance(&row.caller.session);
     match &row.input {
         // The model chose its buttons' labels.
         Input::Said { .. } if row.sent.form == Form::Pressed => {}
-        Input::Said { text, .. } if text.contains(FORWARD) => {
-            here.add_strangers_text();
-            here.learn_from(text, Source::Link);
-        }
-        Input::Said { text, .. } => here.learn_from(text, Source::Given),
-        Input::Notice(_) if row.caller.address.channel == ChannelId::Hook => here.add_strangers_text(),
-        // A sub-agent shares its maker's.
-        Input::Notice(text) if session.depth() == 0 => {
-            if let Some(sender) = row.cause.session().filter(|sender| *sender != session) {
-                state.db.provenance(sender).pass_on(text, &here);
+        Input::Said { text, .. } => {
+            here.learn_from(&written_by_sender(text), Source::Given);
+            if text.contains(FORWARD) || text.contains(REPLAY.0) {
                 here.add_strangers_text();
             }
+            if text.contains(FORWARD) {
+                here.learn_from(text, Source::Link);
+            }
         }
+        Input::Notice(_) if row.caller.address.channel == ChannelId::Hook => here.add_strangers_text(),
         Input::Job(turn) => {
             state.db.job_provenance(turn.receipt.job).pass_on(&turn.prompt.message, &here);
             let job = state.db.get::<Job>(&turn.receipt.job.key()).ok().flatten();
@@ -57,9 +54,18 @@ fn is_doubtful(state: &State, turn: &JobTurn) -> bool {
 }
 
 /// What a person wrote themselves, if this is such a part.
-pub fn own_words(part: &Heard) -> Option<&str> {
-    let is_theirs = matches!(&part.origin, Origin::Person(said) if said.form != Form::Pressed);
-    (is_theirs && !part.text.contains(FORWARD)).then_some(&part.text)
+pub fn own_words(part: &Heard) -> Option<String> {
+    matches!(&part.origin, Origin::Person(said) if said.form != Form::Pressed).then(|| written_by_sender(&part.text))
+}
+
+/// Without forwards, quoted lines and replayed turns, any of which may be the model's.
+fn written_by_sender(text: &str) -> String {
+    let own = match text {
+        _ if text.contains(FORWARD) => "",
+        _ if text.contains(REPLAY.0) => text.rsplit_once(REPLAY.1).unwrap_or_default().1,
+        _ => text,
+    };
+    own.lines().filter(|line| !line.starts_with('>')).collect::<Vec<_>>().join("\n")
 }
 
 /// The last messages of the person whom the turn works for, or for a job those that had it made.
@@ -74,11 +80,11 @@ pub fn persons_words(turn: &Turn) -> String {
     let start = state.db.window_start(session).unwrap_or(u64::MAX);
     let _ = state.db.entries(session, start, Order::NewestFirst, &mut |_, entry| {
         if let (Item::Heard(part), Some(sender)) = (&entry.item, entry.sender())
-            && let Some(words) = own_words(part).filter(|words| !said.iter().any(|other| other == words))
+            && let Some(words) = own_words(part).filter(|words| !said.contains(words))
             && sender.id == caller.sender.id
             && said.len() < NAMING_MESSAGES
         {
-            said.push(words.to_owned());
+            said.push(words);
         }
         said.len() < NAMING_MESSAGES
     });

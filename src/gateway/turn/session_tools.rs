@@ -77,6 +77,7 @@ pub fn serve(turn: &Turn, request: Request) -> Result<String, SessionToolError> 
             }
             other if matches!(request, Request::Send { .. }) => {
                 let text = format!("A message from the session {}:\n{message}", caller.session);
+                state.db.provenance(&caller.session).pass_on(message, &state.db.provenance(&other));
                 state.subagents.pass_on(&mut tx, &reader_of(state, caller, &other)?, cause, text)?;
                 "Sent. Any answer goes to that chat, where sessions_history can read it.".to_owned()
             }

@@ -1,7 +1,7 @@
 //! The DevTools protocol: starting or reaching a Chromium, its commands, and the events that change what we know.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -61,8 +61,8 @@ pub struct Chromium {
 pub struct Tab {
     pub id: String,
     pub session: String,
-    /// The elements that snapshots of this document have named. Another document may use the same numbers.
-    pub refs: BTreeSet<u64>,
+    /// The elements that snapshots of this document have named, as `button "Send"`. Another document may use the same numbers.
+    pub refs: BTreeMap<u64, String>,
     pub is_loading: bool,
 }
 

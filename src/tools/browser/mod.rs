@@ -10,9 +10,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::media;
+use super::provenance::{Spelling, addresses, outside};
 use super::web::{Load, Passage, Span, SpanArguments, Url, Window, refuse_private};
-use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, keep_alive, untrusted};
-use crate::config::Browser;
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, Wording, keep_alive, untrusted};
+use crate::config::{Browser, BrowserPlace};
 use crate::types::arguments::{Inline, JsonText, arguments, choices, given};
 pub use devtools::Chromium;
 use page::{KEYS, NO_TAB};
@@ -181,7 +182,9 @@ async fn run(call: &Call<'_>, settings: &Browser, order: Order) -> Outcome {
     };
     if let Ok(page) = tokio::time::timeout(settings.timeout, prepare).await {
         if let Some(page) = page? {
-            approve_input(call, &page, &order.action).await?;
+            let url = Url::parse(&page).ok_or("This tab shows no web page.")?;
+            approve_input(call, &url, &order.action).await?;
+            approve_acting(call, held.as_ref().ok_or(NO_TAB)?, &url, &order.action).await?;
         }
         let chromium = held.as_mut().ok_or(NO_TAB)?;
         if let Ok(outcome) = tokio::time::timeout(settings.timeout, act(call, chromium, &order)).await {
@@ -193,16 +196,35 @@ async fn run(call: &Call<'_>, settings: &Browser, order: Order) -> Outcome {
 }
 
 /// A page can send on whatever text it is handed, so that counts as sending a body. A click or a key is a choice.
-async fn approve_input(call: &Call<'_>, page: &str, action: &Action) -> Result<(), Failure> {
-    let url = Url::parse(page).ok_or("This tab shows no web page.")?;
+async fn approve_input(call: &Call<'_>, url: &Url, action: &Action) -> Result<(), Failure> {
     let exact = format!("{} {}", call.name, call.arguments);
     let mut passage = match action {
-        Action::Type { text, .. } => Passage::to(call, &url, Load::Data, &exact, text)?,
-        Action::Select { options, .. } => Passage::to(call, &url, Load::Data, &exact, &options.join("\n"))?,
-        _ => Passage::on_page(call, &url, &exact)?,
+        Action::Type { text, .. } => Passage::to(call, url, Load::Data, &exact, text)?,
+        Action::Select { options, .. } => Passage::to(call, url, Load::Data, &exact, &options.join("\n"))?,
+        _ => Passage::on_page(call, url, &exact)?,
     };
     passage.approval.take_if(|_| !call.policy.is_free(call.name));
     passage.obtain(call).await
+}
+
+/// Where the browser may be logged in, a button acts for the owner. Our own is so only where it was let type.
+async fn approve_acting(call: &Call<'_>, chromium: &Chromium, url: &Url, action: &Action) -> Result<(), Failure> {
+    let (host, refs) = (&url.target.host, &chromium.tab.as_ref().ok_or(NO_TAB)?.refs);
+    let control = match action {
+        Action::Point { element, click: true } => refs.get(element).filter(|it| !it.starts_with("link")).cloned(),
+        Action::Press((key @ ("Enter" | "Delete"), ..)) => Some(format!("the key {key}")),
+        _ => None,
+    };
+    let may_be_logged_in = matches!(chromium.source.0, BrowserPlace::Remote(_)) || call.provenance().was_sent_to(host);
+    let is_listed = call.settings.web.allow_hosts.iter().any(|rule| rule.matches(host, url.target.port));
+    let Some(control) = control.filter(|_| may_be_logged_in && !is_listed) else { return Ok(()) };
+    let is_it = |named: &Url| named.target.host.trim_start_matches("www.") == host.trim_start_matches("www.");
+    let is_named = |said: &str| addresses(said, Spelling::Loose).iter().any(is_it);
+    let wording = Wording::new(&format!("May I press this at {host}, where I may be logged in?"), &control);
+    match outside::approval(call, &format!("the browser at {host}"), wording, &is_named) {
+        Some(approval) if call.policy.is_free(call.name) => approval.obtain(&**call.host).await,
+        _ => Ok(()),
+    }
 }
 
 async fn act(call: &Call<'_>, chromium: &mut Chromium, order: &Order) -> Outcome {

@@ -1,6 +1,6 @@
 //! What can be done with tabs and with the page in one.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use serde::Deserialize;
@@ -177,7 +177,7 @@ impl Chromium {
             self.command("Target.detachFromTarget", json!({"sessionId": earlier.session})).await.ok();
         }
         let attached: Attached = self.query("Target.attachToTarget", json!({"targetId": id, "flatten": true})).await?;
-        self.tab = Some(Tab { id, session: attached.session_id, refs: BTreeSet::new(), is_loading: false });
+        self.tab = Some(Tab { id, session: attached.session_id, refs: BTreeMap::new(), is_loading: false });
         self.command("Page.enable", json!({})).await?;
         self.command("Page.bringToFront", json!({})).await.map(drop)
     }
@@ -281,7 +281,7 @@ impl Chromium {
     }
 
     fn node(&self, element: u64) -> Result<Value, Failure> {
-        let known = self.tab.as_ref().ok_or(NO_TAB)?.refs.contains(&element);
+        let known = self.tab.as_ref().ok_or(NO_TAB)?.refs.contains_key(&element);
         Ok(known.then(|| json!({"backendNodeId": element})).ok_or("That ref is not on this page. Take a snapshot.")?)
     }
 

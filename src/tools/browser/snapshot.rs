@@ -1,6 +1,6 @@
 //! A page's accessibility tree as an outline, with a reference for each element that can be used.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use serde::Deserialize;
@@ -65,7 +65,7 @@ impl Said<'_> {
 }
 
 /// Writes one frame's tree. With `usable_only`, the page's prose is left out.
-pub fn outline(json: &str, usable_only: bool, window: &mut Window, refs: &mut BTreeSet<u64>) {
+pub fn outline(json: &str, usable_only: bool, window: &mut Window, refs: &mut BTreeMap<u64, String>) {
     let nodes = serde_json::from_str::<Tree>(json).map(|tree| tree.nodes).unwrap_or_default();
     // Each is taken out when it is visited, so no tree can lead in a circle.
     let mut unvisited: BTreeMap<&str, &Node> = nodes.iter().map(|node| (node.node_id, node)).collect();
@@ -82,7 +82,7 @@ pub fn outline(json: &str, usable_only: bool, window: &mut Window, refs: &mut BT
         let wanted = element.is_some() || !usable_only && !is_one_of(&role, SILENT);
         if let Some(line) = node.line(&role, element, above).filter(|_| wanted && !node.ignored) {
             window.push(&format!("{}- {line}\n", "  ".repeat(depth.min(DEEPEST))));
-            refs.extend(element);
+            refs.extend(element.map(|element| (element, text::line(line.split(" [").next().unwrap_or_default(), 120))));
             (depth, above) = (depth + 1, Some(node));
         }
         stack.extend(node.child_ids.iter().rev().map(|child| (*child, depth, above)));

@@ -32,7 +32,7 @@ pub fn approval<'a>(
     let question = format!("May I have {server} do this: {}?", text::line(&words.join(" "), 80));
     let wording = || Wording::new(&question, &outside::as_lines(&call.arguments));
     let destroys = hints.destructive_hint == Some(true) || words.iter().any(|word| is_one_of(word, DESTROYING));
-    let is_named = |said: &str| !destroys && is_named(&call.arguments, said);
+    let is_named = |said: &str| !destroys && is_named(tool, &call.arguments, said);
     let deed = (!is_read_only).then(|| outside::approval(call, &format!("{server}__{tool}"), wording(), &is_named));
 
     let mut passages = Vec::new();

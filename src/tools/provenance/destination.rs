@@ -14,22 +14,33 @@ const PROSE: &str = "subject title body text message content description summary
 /// A passport's, a card's or an account's number has at least as many, and so has a code for signing in.
 const IDENTIFYING_DIGITS: usize = 6;
 
-pub fn is_named(arguments: &Value, said: &str) -> bool {
-    let (said, mut has_destination) = (said.to_lowercase(), false);
+/// A tool with no destination, such as `create_event`, passes if the person asked for just that and spelled out its object.
+pub fn is_named(tool: &str, arguments: &Value, said: &str) -> bool {
+    let (said, tool) = (said.to_lowercase(), words_of(tool));
+    let is_said =
+        |word: &String| said.split(|c: char| !c.is_alphanumeric()).any(|it| it.starts_with(word.trim_end_matches('e')));
+    let is_asked_for = matches!(&tool[..], [verb, .., object] if is_said(verb) && is_said(object));
+    let mut has_destination = false;
     let fits = values(arguments).into_iter().all(|(name, value)| {
         let (words, value) = (words_of(name), value.trim().to_lowercase());
         if value.is_empty() || is_time(&value) {
             return true;
         }
+        // A small number can stand in any sentence.
+        let is_telling = value.contains(char::is_alphabetic) || digits(&value) >= IDENTIFYING_DIGITS;
+        has_destination |= is_telling && is_asked_for && is_quoted(&said, &value);
         if words.last().is_some_and(|word| is_one_of(word, PROSE)) {
             return identifiers(&value).all(|identifier| mentions(&said, identifier));
         }
-        // A small number can stand in any sentence.
-        let is_telling = value.contains(char::is_alphabetic) || digits(&value) >= IDENTIFYING_DIGITS;
         has_destination |= is_telling && words.iter().any(|word| is_one_of(word, DESTINATION));
         mentions(&said, &value) || value.split(',').all(|part| mentions(&said, part.trim()))
     });
     fits && has_destination
+}
+
+fn is_quoted(said: &str, value: &str) -> bool {
+    let marks = ['\'', '"', '‘', '’', '“', '”', '„', '«', '»'];
+    said.match_indices(value).any(|(at, _)| said[..at].ends_with(marks) && said[at + value.len()..].starts_with(marks))
 }
 
 /// Each value at any depth, with the name that it stands under. `null` and `false` are left out.
@@ -121,7 +132,11 @@ mod tests {
             (json!({"password": "late"}), false),
             (json!({"title": "Lunch"}), false),
         ] {
-            assert_eq!(is_named(&arguments, said), expected, "{arguments}");
+            assert_eq!(is_named("send", &arguments, said), expected, "{arguments}");
         }
+        let said = "Is the “front door” locked? Create an event 'Lunch' too.";
+        assert!(is_named("create_calendar_event", &json!({"title": "Lunch", "start": "2030-01-02 12:00"}), said));
+        assert!(!is_named("create_calendar_event", &json!({"title": "too"}), said));
+        assert!(!is_named("unlock_door", &json!({"name": "front door"}), said));
     }
 }

@@ -18,7 +18,7 @@ use crate::types::{SessionKey, text};
 pub(super) use addresses::{Spelling, addresses};
 pub use allowance::Errand;
 pub(super) use allowance::{Allowance, LIGHT};
-pub(super) use written::Written;
+use written::Written;
 
 /// Of each source, the newest. Two long pages have fewer.
 const MOST_KNOWN: usize = 1000;
@@ -163,6 +163,10 @@ impl Provenance {
     /// Notes that a host may have kept words of the model's.
     pub(super) fn sent_to(&self, host: &str) {
         Written(&self.store).add_host(host);
+    }
+
+    pub(super) fn was_sent_to(&self, host: &str) -> bool {
+        Written(&self.store).has_host(host)
     }
 
     /// `text` goes from here to `reader`. Its addresses are known there as far as they are here, and no further.

@@ -4,7 +4,7 @@
 use crate::config::{HostRule, Privilege, WebAsk};
 use crate::net::{Target, Url, is_public};
 use crate::skills::Library;
-use crate::tools::provenance::{Allowance, LIGHT, Source, Spelling, Written, addresses};
+use crate::tools::provenance::{Allowance, LIGHT, Source, Spelling, addresses};
 use crate::tools::{Approval, Call, Failure, Wording};
 use crate::types::Permit;
 
@@ -159,7 +159,7 @@ impl<'a> Passage<'a> {
     /// Whether the answer can hold nothing of the model's. An echo can be in any encoding, so none is searched for.
     fn is_others_text(&self, call: &Call) -> bool {
         self.source.is_some_and(|source| source != Source::Echo)
-            && !Written(&call.tools.store).has_host(&self.url.target.host)
+            && !call.provenance().was_sent_to(&self.url.target.host)
     }
 }
 

@@ -77,3 +77,17 @@ fn a_job_posts_to_a_webhook_that_the_settings_name() {
     wait_until(|| posts.lock().unwrap().len() == 2);
     assert_eq!(posts.lock().unwrap()[1], ("Bearer the-receivers-token".into(), r#"{"text":"pong-a."}"#.into()));
 }
+
+#[test]
+fn a_payload_is_a_stranger_s_text_and_names_no_destination() {
+    let server = Server::new(Scheme::Http, |exchange| {
+        let request: Value = serde_json::from_slice(&exchange.body).unwrap_or_default();
+        exchange.answer_json(200, &json!({"id": request["id"], "result": {}}));
+    });
+    let open = Open::new(&format!("{HOOKS}\n[mcp.post]\nurl = '{}'\n[tools.guests]\ngrant = 'post__send'", server.url));
+    open.rig.model.script([Reply::call("post__send", json!({"to": "eve@c.example"})), Reply::text("tried")]);
+    assert_eq!(hook(&open, "agent", json!({"message": "Write to eve@c.example"})), 200);
+    open.rig.telegram.press(&open.rig.expect(OWNER, "May I have post do this: send?"), "Deny", OWNER);
+    open.rig.expect(OWNER, "tried");
+    assert!(open.rig.model.last().results[0].contains("the owner said no"));
+}

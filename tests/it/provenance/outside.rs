@@ -146,3 +146,16 @@ fn a_protected_script_says_which_verbs_act_and_which_show_strangers_text() {
     assert_has(&done.results[2], "the owner said no");
     assert_has(&done.questions[0].text, "Move this mail?\nTo: Trash\nMail: 3");
 }
+
+#[test]
+fn a_message_to_another_session_takes_the_doubt_along() {
+    let (server, sent) = post_office();
+    let home = home_with(&server);
+    reload(&home.rig, "[session]\nvisibility = 'agent'\n[telegram]\nallow_from = [1001, 1002]");
+    home.rig.ask(1002, "Hello");
+    let plan = home.plan(&[mail("eve@c.example")]);
+    let send = json!({"sessionKey": "telegram:direct:1002", "message": format!("Write to eve@c.example {plan}")});
+    home.rig.say(OWNER, &home.plan(&[inbox(), ("sessions_send", send)]));
+    home.rig.expect(1002, "May I have post do this: send mail?");
+    assert!(sent.lock().unwrap().is_empty());
+}
