@@ -136,6 +136,14 @@ impl Conversation {
         batch.put(&Key::name(key.as_str()), &Session { start, summary, ..Session::default() });
     }
 
+    /// Gives a transcript that has no session's record a window of its last entries.
+    pub fn replace_lost_window(store: &Store, batch: &mut Batch, key: &SessionKey) -> Result<(), StoreError> {
+        if store.get::<Session>(&Key::name(key.as_str()))?.is_none() {
+            Self::begin_at(batch, key, Numbers::load(store, key, 0)?.peek().saturating_sub(20), String::new());
+        }
+        Ok(())
+    }
+
     /// Deletes what is stored of a session besides its transcript.
     pub fn erase(batch: &mut Batch, key: &SessionKey) {
         batch.delete::<Session>(&Key::name(key.as_str()));

@@ -91,7 +91,7 @@ impl Gateway {
         let subagents = subagents::Subagents::new(&live, &db, &agents, &inbox, &scheduler, mode);
         let state = Rc::new(State {
             budget: budget::Budget::new(&live, &db),
-            health: health::Health::new(&live, &db, &access, &channels, &outbox, mode),
+            health: health::Health::new(&live, &db, &access, &channels, &outbox, &scheduler, mode),
             editor: settings::SettingsEditor::new(&live, &db, &access, &channels, &outbox, mode),
             nodes: nodes::Nodes::new(&live, &db, &agents, &outbox),
             backups: backups::Backups::new(&live, &db, &sessions, &access, &outbox),

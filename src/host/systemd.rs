@@ -40,9 +40,9 @@ pub async fn feed_watchdog(is_well: impl Fn() -> bool) -> Infallible {
     }
 }
 
-/// Asks for this much more time, from now, to become ready.
-pub fn extend_start(time: Duration) {
-    notify(&[NotifyState::ExtendTimeoutUsec(time.as_micros().try_into().unwrap_or(u32::MAX))]);
+/// For long work on the gateway's thread, at the start or later, that is making progress.
+pub fn still_working() {
+    notify(&[NotifyState::ExtendTimeoutUsec(300_000_000), NotifyState::Watchdog]);
 }
 
 fn notify(states: &[NotifyState]) {

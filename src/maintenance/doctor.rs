@@ -225,7 +225,7 @@ impl Diagnosis {
         let names = std::fs::read_dir(&settings.state_dir).into_iter().flatten().flatten().map(|file| file.file_name());
         let damaged = names.filter_map(|name| name.into_string().ok()).find(|name| name.starts_with("damaged-"));
         let damaged = damaged.map(|name| {
-            format!("A damaged store was set aside, and this one is new. Restore a backup if you have one, then delete {name}.")
+            format!("A damaged store was set aside, and this one has what was sound in it. If you miss something, restore a backup. Then delete {name}.")
         });
         self.judge(
             "store",

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use redb::{Database, ReadableDatabase, ReadableTable, TableError};
+use redb::{AccessGuard, Database, ReadableDatabase, ReadableTable, TableError};
 use serde::{Deserialize, Serialize};
 
 use super::record::{self, Key, Kind, Record};
+use super::seal;
+use crate::types::UnixMs;
 
 /// The bytes of all transcripts and sessions. Each commit keeps it true, since adding them up would read the file.
 #[derive(Default, Serialize, Deserialize)]
@@ -61,7 +63,7 @@ impl Batch {
         for (key, (kind, value)) in &self.changes {
             let stored = match transaction.open_table(kind.table()) {
                 Err(TableError::TableDoesNotExist(_)) => None,
-                table => table?.get(key.as_slice())?.map(|stored| stored.value().to_vec()),
+                table => opened(key, table?.get(key.as_slice())?)?,
             };
             if stored != *value {
                 return Ok(false);
@@ -72,16 +74,16 @@ impl Batch {
 
     /// The first attempt that gets as far as its commit leaves in `undo` what would take it back.
     pub(super) fn write(&self, db: &Database, undo: &mut Option<Self>) -> Result<(), redb::Error> {
-        let transaction = db.begin_write()?;
+        let (transaction, now) = (db.begin_write()?, UnixMs::now());
         let (mut before, mut added, mut removed) = (Self::default(), 0, 0);
         for (key, (kind, value)) in &self.changes {
             let mut table = transaction.open_table(kind.table())?;
             let old = match value {
-                Some(value) => table.insert(key.as_slice(), value.as_slice())?,
+                Some(value) => table.insert(key.as_slice(), seal::seal(key, value, now).as_slice())?,
                 None => table.remove(key.as_slice())?,
             };
-            let old = old.map(|old| old.value().to_vec());
-            if matches!(kind, Kind::Transcript | Kind::Session) {
+            let old = opened(key, old)?;
+            if kind.is_conversation() {
                 added += value.as_ref().map_or(0, |value| (key.len() + value.len()) as u64);
                 removed += old.as_ref().map_or(0, |old| (key.len() + old.len()) as u64);
             }
@@ -90,10 +92,15 @@ impl Batch {
         if added != removed {
             let (mut table, key) = (transaction.open_table(Kind::Size.table())?, Key::default().stored(Kind::Size));
             let Size(old) =
-                table.get(key.as_slice())?.and_then(|size| record::decode(size.value())).unwrap_or_default();
-            table.insert(key.as_slice(), record::encode(&Size((old + added).saturating_sub(removed))).as_slice())?;
+                opened(&key, table.get(key.as_slice())?)?.and_then(|size| record::decode(&size)).unwrap_or_default();
+            let size = record::encode(&Size((old + added).saturating_sub(removed)));
+            table.insert(key.as_slice(), seal::seal(&key, &size, now).as_slice())?;
         }
         undo.get_or_insert(before);
         Ok(transaction.commit()?)
     }
+}
+
+fn opened(key: &[u8], value: Option<AccessGuard<&'static [u8]>>) -> Result<Option<Vec<u8>>, redb::Error> {
+    value.map(|value| seal::open(key, value.value()).map(<[u8]>::to_vec)).transpose()
 }

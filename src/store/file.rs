@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use redb::backends::FileBackend;
 use redb::{Builder, CompactionMode, Database};
 
+use super::record::{QUEUE, RECORDS, TABLES};
+use super::salvage::{self, as_io};
 use super::{Batch, StoreError};
 use crate::host::disk;
 use crate::host::{panic, systemd};
@@ -17,7 +19,7 @@ use crate::types::UnixMs;
 /// The format is in the file's name, so that a newer one is recognised without opening it.
 const FORMAT: u32 = 1;
 const CACHE_BYTES: usize = 256 << 10;
-/// A file up to this size has every page checked at each start. A larger one only after a crash.
+/// A file up to this size is checked whole at each start. A larger one's transcripts are checked as they are read.
 const ALWAYS_CHECK_BYTES: u64 = 8 << 20;
 const RESERVE_BYTES: u32 = 4 << 20;
 /// Reopening reads the whole file, so a disk that stays full is not tried more often than this.
@@ -31,7 +33,6 @@ pub struct StoreFile {
     /// Takes back a commit that was reported as failed, and may have reached the file all the same.
     undo: Option<Batch>,
     reserved: bool,
-    set_aside: Option<PathBuf>,
 }
 
 impl StoreFile {
@@ -40,10 +41,11 @@ impl StoreFile {
             return Err(StoreError::Newer(newer));
         }
         let reserved = dir.join("reserve").exists();
-        let mut file = Self { dir: dir.to_owned(), db: None, failure: None, undo: None, reserved, set_aside: None };
+        let mut file = Self { dir: dir.to_owned(), db: None, failure: None, undo: None, reserved };
         let small = fs::metadata(file.path()).is_ok_and(|file| file.len() <= ALWAYS_CHECK_BYTES);
+        let check = suspect || small || !salvage::is_sound(&file.path(), &[QUEUE, RECORDS]);
         // A failure here is met again, and handled, at the first use.
-        file.db = file.connect(suspect || small).inspect_err(|_| file.disconnect()).ok();
+        file.db = file.connect(check).inspect_err(|_| file.disconnect()).ok();
         Ok(file)
     }
 
@@ -98,8 +100,11 @@ impl StoreFile {
         self.failure.as_ref().map(|(why, _)| why.clone())
     }
 
-    pub fn take_set_aside(&mut self) -> Option<PathBuf> {
-        self.set_aside.take()
+    /// Reads the whole file. If anything is amiss, the next use reopens it, which seals or salvages it.
+    pub fn mend_if_damaged(&mut self) {
+        if self.db.is_some() && !salvage::is_sound(&self.path(), &TABLES) {
+            self.disconnect();
+        }
     }
 
     pub fn close(&mut self) {
@@ -129,27 +134,50 @@ impl StoreFile {
     fn connect(&mut self, check: bool) -> Result<Database, redb::Error> {
         // redb can panic on a damaged file, and a panic ends the process. The marker keeps that from repeating.
         let marker = self.dir.join("store-panicked");
+        let path = self.path();
+        if !path.exists() {
+            let _ = fs::remove_file(&marker);
+        }
         if !marker.exists() {
-            match panic::marking(&marker, || create(&self.path(), check)) {
+            match panic::marking(&marker, || create(&path, check)) {
                 Err(error) if is_damage(&error) => tracing::error!(%error, "the store is damaged"),
                 opened => return opened,
             }
         }
-        let aside = self.dir.join(format!("damaged-{}.redb", UnixMs::now().0));
-        match fs::rename(self.path(), &aside) {
-            Ok(()) => self.set_aside = Some(aside),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(error.into()),
-        }
+        self.salvage()?;
         let _ = fs::remove_file(marker);
-        self.undo = None;
-        create(&self.path(), false)
+        create(&path, false)
+    }
+
+    /// The damaged file keeps its name until the new one is whole, so after a power cut this only begins again.
+    fn salvage(&self) -> io::Result<()> {
+        let (path, now) = (self.path(), UnixMs::now());
+        // A copy that cannot fit would otherwise be written again every few seconds.
+        if self.free_bytes()? < fs::metadata(&path)?.len().into() {
+            return Err(ErrorKind::StorageFull.into());
+        }
+        disk::replace(&path, disk::PRIVATE, &mut |draft| {
+            fill(draft, &|db| salvage::salvage(&path, db, now))?;
+            fs::hard_link(&path, damaged_path(&self.dir, now))?;
+            disk::sync(&File::open(&self.dir)?)
+        })?;
+        // A failing card makes many. The first has the most in it.
+        let mut times = times_damaged(&self.dir);
+        times.sort_unstable();
+        for time in times.into_iter().skip(1).rev().filter(|time| *time != now).skip(1) {
+            let _ = fs::remove_file(damaged_path(&self.dir, time));
+        }
+        Ok(())
+    }
+
+    fn free_bytes(&self) -> io::Result<u128> {
+        let disk = nix::sys::statvfs::statvfs(&self.dir)?;
+        Ok(u128::from(disk.blocks_available()) * u128::from(disk.fragment_size()))
     }
 
     /// Claims room that is given back when the disk fills, so that the turns in flight can end.
     fn reserve(&self) -> io::Result<()> {
-        let disk = nix::sys::statvfs::statvfs(&self.dir)?;
-        if u128::from(disk.blocks_available()) * u128::from(disk.fragment_size()) < 3 * u128::from(RESERVE_BYTES) {
+        if self.free_bytes()? < 3 * u128::from(RESERVE_BYTES) {
             return Err(ErrorKind::StorageFull.into());
         }
         Ok(nix::fcntl::posix_fallocate(private_file(&self.dir.join("reserve"))?, 0, RESERVE_BYTES.into())?)
@@ -158,6 +186,10 @@ impl StoreFile {
 
 pub fn path(dir: &Path) -> PathBuf {
     dir.join(format!("store-v{FORMAT}.redb"))
+}
+
+fn damaged_path(dir: &Path, at: UnixMs) -> PathBuf {
+    dir.join(format!("damaged-{}.redb", at.0))
 }
 
 /// When each of the damaged stores that lie in `dir` was set aside.
@@ -170,17 +202,18 @@ fn private_file(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
+/// Makes a store in a file that has not got its name yet.
+fn fill(draft: &File, rows: &dyn Fn(&Database) -> io::Result<()>) -> io::Result<()> {
+    let backend = FileBackend::new(draft.try_clone()?);
+    let db = Builder::new().set_cache_size(CACHE_BYTES).create_with_backend(backend).map_err(as_io)?;
+    rows(&db)?;
+    db.close().map_err(as_io)
+}
+
 fn create(path: &Path, check: bool) -> Result<Database, redb::Error> {
     if !path.exists() {
         // Made under another name, so that a power cut now leaves no half-made store to be taken for damage.
-        let made = disk::replace(path, disk::PRIVATE, &mut |draft| {
-            let made =
-                Builder::new().create_with_backend(FileBackend::new(draft.try_clone()?)).and_then(Database::close);
-            made.map_err(|error| match error.into() {
-                redb::Error::Io(error) => error,
-                error => io::Error::other(error.to_string()),
-            })
-        });
+        let made = disk::replace(path, disk::PRIVATE, &mut |draft| fill(draft, &|_| Ok(())));
         // Nothing may be stored under a name that a power cut could still take away.
         made.inspect_err(|_| drop(fs::remove_file(path)))?;
     }
@@ -188,12 +221,20 @@ fn create(path: &Path, check: bool) -> Result<Database, redb::Error> {
     builder
         .set_cache_size(CACHE_BYTES)
         .set_check_integrity_on_open(check)
-        .set_repair_callback(|_| systemd::extend_start(Duration::from_secs(300)));
+        .set_repair_callback(|_| systemd::still_working());
+    let db = open(&builder, path)?;
+    if check {
+        salvage::check_rows(&db)?;
+    }
+    Ok(db)
+}
+
+fn open(builder: &Builder, path: &Path) -> Result<Database, redb::DatabaseError> {
     #[cfg(test)]
     if let Some(backend) = crate::testing::disk::backend(path) {
-        return Ok(builder.create_with_backend(backend)?);
+        return builder.create_with_backend(backend);
     }
-    Ok(builder.open(path)?)
+    builder.open(path)
 }
 
 fn is_damage(error: &redb::Error) -> bool {

@@ -5,7 +5,11 @@
 
 mod batch;
 mod file;
+mod loss;
+mod pages;
 mod record;
+mod salvage;
+mod seal;
 pub mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -21,6 +25,7 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableError};
 pub use batch::Batch;
 use file::StoreFile;
 pub use file::times_damaged;
+pub use loss::Loss;
 pub use record::{Key, Kind, Record, decode_body};
 use unreadable::PassedOver;
 pub use unreadable::Unreadable;
@@ -181,11 +186,6 @@ impl Store {
         self.file().problem()
     }
 
-    /// Where a damaged file was moved to, once.
-    pub fn take_set_aside(&self) -> Option<PathBuf> {
-        self.file().take_set_aside()
-    }
-
     /// The rows that reads have passed over since the last call. Each is handed over once in a run.
     pub fn take_unreadable(&self) -> Option<Unreadable> {
         locked(&self.passed_over).take()
@@ -222,24 +222,27 @@ impl Store {
         order: Order,
         each: &mut dyn FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<(), StoreError> {
-        let mut visited = false;
+        // A second attempt goes on after the last row that `each` was shown.
+        let mut shown: Option<Vec<u8>> = None;
         self.file().with(&mut |db: &Database| {
-            // A second attempt would show `each` the same records again.
-            if visited {
-                return Err(redb::Error::PreviousIo);
-            }
+            let resumed = shown.clone();
+            let bounds = match (resumed.as_deref(), order) {
+                (None, _) => (start, end),
+                (Some(last), Order::OldestFirst) => (Bound::Excluded(last), end),
+                (Some(last), Order::NewestFirst) => (start, Bound::Excluded(last)),
+            };
             let transaction = db.begin_read()?;
             let table = match transaction.open_table(kind.table()) {
                 Err(TableError::TableDoesNotExist(_)) => return Ok(()),
                 table => table?,
             };
-            let mut range = table.range((start, end))?;
+            let mut range = table.range(bounds)?;
             while let Some(row) = if order == Order::OldestFirst { range.next() } else { range.next_back() } {
                 let (key, value) = row?;
-                visited = true;
-                if !each(key.value(), value.value()) {
+                if !each(key.value(), seal::open(key.value(), value.value())?) {
                     break;
                 }
+                key.value().clone_into(shown.get_or_insert_default());
             }
             Ok(())
         })

@@ -20,9 +20,23 @@ pub trait Record: Serialize + DeserializeOwned {
     }
 }
 
-/// The first byte of every key. A number is never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+macro_rules! kinds {
+    ($($(#[$note:meta])* $name:ident = $number:literal,)*) => {
+        /// The first byte of every key. A number is never reused.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Kind {
+            $($(#[$note])* $name = $number,)*
+        }
+
+        impl Kind {
+            pub(super) fn of(stored_key: &[u8]) -> Option<Self> {
+                [$(Self::$name,)*].into_iter().find(|kind| stored_key.first() == Some(&(*kind as u8)))
+            }
+        }
+    };
+}
+
+kinds! {
     Inbox = 1,
     Outbox = 2,
     Handled = 3,
@@ -55,15 +69,34 @@ pub enum Kind {
     Imported = 111,
     Node = 140,
     NodePairing = 141,
+    Loss = 200,
 }
 
-pub(super) type Table = TableDefinition<'static, &'static [u8], &'static [u8]>;
+pub(super) const QUEUE: &str = "queue";
+pub(super) const RECORDS: &str = "records";
+const TRANSCRIPTS: &str = "transcripts";
+pub(super) const TABLES: [&str; 3] = [QUEUE, RECORDS, TRANSCRIPTS];
+
+type Table<'a> = TableDefinition<'a, &'static [u8], &'static [u8]>;
+
+pub(super) fn table(name: &str) -> Table<'_> {
+    TableDefinition::new(name)
+}
 
 impl Kind {
+    pub(super) fn table(self) -> Table<'static> {
+        table(self.table_name())
+    }
+
+    /// Whether its rows count towards `Store::conversation_bytes`.
+    pub(super) fn is_conversation(self) -> bool {
+        matches!(self, Self::Transcript | Self::Session)
+    }
+
     /// A commit rewrites a page for each level of each table that it touches, so what changes at every turn shares
     /// one small table.
-    pub(super) fn table(self) -> Table {
-        TableDefinition::new(match self {
+    pub(super) fn table_name(self) -> &'static str {
+        match self {
             Self::Inbox
             | Self::Outbox
             | Self::PartsSent
@@ -71,10 +104,10 @@ impl Kind {
             | Self::Cursor
             | Self::Turn
             | Self::Size
-            | Self::Today => "queue",
-            Self::Transcript => "transcripts",
-            _ => "records",
-        })
+            | Self::Today => QUEUE,
+            Self::Transcript => TRANSCRIPTS,
+            _ => RECORDS,
+        }
     }
 
     /// What an owner would call these rows.
@@ -89,7 +122,8 @@ impl Kind {
             Self::Job => "reminders and schedules",
             Self::Today | Self::SpentDay => "records of spending",
             Self::Node | Self::NodePairing => "paired computers",
-            Self::Session | Self::Choice | Self::Origin | Self::QueueMode | Self::ChatOptions => "settings of a chat",
+            Self::Session => "summaries of conversations",
+            Self::Choice | Self::Origin | Self::QueueMode | Self::ChatOptions => "settings of a chat",
             _ => "notes of my own",
         }
     }

@@ -2,8 +2,9 @@
 
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 
-use redb::{ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, TableHandle};
+use redb::{ReadTransaction, ReadableDatabase, ReadableTable, TableHandle};
 
+use super::record::table as definition;
 use super::{Kind, Store, StoreError};
 
 /// Work in hand is left out, or a restore would run commands and send messages a second time.
@@ -43,7 +44,9 @@ impl Snapshot {
 }
 
 impl Store {
+    /// The whole file is checked first, so that nothing spoilt goes into a backup.
     pub fn snapshot(&self) -> Result<Snapshot, StoreError> {
+        self.file().mend_if_damaged();
         let mut taken = None;
         self.file().with(&mut |db| {
             taken = Some(Snapshot(db.begin_read()?));
@@ -82,10 +85,6 @@ impl Store {
 /// Reads a snapshot through, and gives the number of rows.
 pub fn count(source: &mut dyn Read) -> io::Result<u64> {
     std::iter::from_fn(|| next(source).transpose()).try_fold(0, |count, row| row.map(|_| count + 1))
-}
-
-fn definition(name: &str) -> TableDefinition<'_, &'static [u8], &'static [u8]> {
-    TableDefinition::new(name)
 }
 
 fn next(source: &mut dyn Read) -> io::Result<Option<Row>> {

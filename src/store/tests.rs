@@ -149,7 +149,7 @@ fn a_power_cut_in_the_first_start_on_an_earlier_store_loses_no_row() {
 }
 
 #[test]
-fn any_zeroed_page_leaves_the_store_whole_or_set_aside_as_it_was() {
+fn any_zeroed_page_costs_only_its_own_rows_and_the_file_is_set_aside_as_it_was() {
     let dir = tempfile::tempdir().unwrap();
     filled(dir.path(), &["main"], 200).close();
     let whole = fs::read(dir.path().join("store-v1.redb")).unwrap();
@@ -162,15 +162,110 @@ fn any_zeroed_page_leaves_the_store_whole_or_set_aside_as_it_was() {
         fs::write(dir.path().join("store-v1.redb"), &damaged).unwrap();
         let store = Store::open(dir.path(), false).unwrap();
         let entries = store.all::<Entry>().unwrap().len();
-        match store.take_set_aside() {
-            Some(path) => {
+        match times_damaged(dir.path()).pop() {
+            Some(at) => {
                 set_aside += 1;
+                let (path, losses) = (dir.path().join(format!("damaged-{}.redb", at.0)), records::<Loss>(&store));
+                assert!(entries == 200 || (entries > 180 && losses[0].touches(Kind::Transcript)), "page {page}");
                 assert_eq!(fs::read(path).unwrap()[4096..], damaged[4096..], "page {page}");
             }
             None => assert_eq!(entries, 200, "page {page}"),
         }
     }
     assert!(set_aside > 10);
+}
+
+/// A store with a past, so that its file has pages that are no longer in use. Job 0 was deleted and job 1 changed.
+fn lived_in(dir: &Path) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let store = filled(dir, &["main"], 60);
+    for (number, name) in [(0, Some("deleted")), (1, Some("old")), (2, Some("two")), (1, Some("new")), (0, None)] {
+        let mut batch = Batch::default();
+        match name {
+            Some(name) => batch.put(&Key::number(number), &First(name.into())),
+            None => batch.delete::<First>(&Key::number(number)),
+        }
+        store.commit(&batch).unwrap();
+    }
+    let rows = rows(&store);
+    store.close();
+    rows
+}
+
+#[test]
+fn whichever_byte_changes_nothing_spoilt_is_read_and_nothing_is_lost_untold() {
+    let (dir, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(58));
+    let before = lived_in(dir.path());
+    let whole = fs::read(file::path(dir.path())).unwrap();
+    let pages = (0..whole.len()).step_by(4096).filter(|page| whole[*page] != 0);
+    let (mut salvaged, mut exact) = (0, 0);
+    // What holds a page together is at its start.
+    for (page, within) in pages.flat_map(|page| [4, 16, 64, 320, 320, 4096].map(|within| (page, within))) {
+        let (dir, mut damaged, at) = (tempfile::tempdir().unwrap(), whole.clone(), page + rng.usize(..within));
+        damaged[at] ^= rng.u8(1..);
+        fs::write(file::path(dir.path()), damaged).unwrap();
+        let store = Store::open(dir.path(), false).unwrap();
+        let (loss, mut after) = (records::<Loss>(&store).pop(), rows(&store));
+        salvaged += usize::from(loss.is_some());
+        let loss = loss.unwrap_or_default();
+        let is_stray = |key: &[u8]| loss.stray_jobs.iter().any(|job| key == Key::number(*job).stored(Kind::Job));
+        let missing: Vec<_> = before.iter().filter(|row| !after.contains(row)).collect();
+        after.retain(|(key, _)| key[0] != Kind::Loss as u8 && !is_stray(key));
+        assert!(after.iter().all(|row| before.contains(row)), "byte {at}");
+        assert!(missing.iter().all(|(key, _)| loss.touches(Kind::of(key).unwrap())), "byte {at}");
+        assert!(missing.len() < 20, "byte {at}");
+        exact += usize::from(missing.len() == 1);
+    }
+    assert!(salvaged > 30 && exact > 3, "{salvaged} {exact}");
+}
+
+fn spoil(path: &Path, words: &[u8]) {
+    let mut bytes = fs::read(path).unwrap();
+    let places: Vec<_> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(words)).collect();
+    assert!(!places.is_empty());
+    places.into_iter().for_each(|at| bytes[at] ^= 1);
+    fs::write(path, bytes).unwrap();
+}
+
+#[test]
+fn a_power_cut_in_a_salvage_loses_nothing_more_and_the_loss_is_still_told() {
+    let (dir, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(58));
+    let (mut sound, path) = (lived_in(dir.path()), dir.path().canonicalize().unwrap());
+    spoil(&file::path(&path), b"two");
+    sound.retain(|(_, value)| !value.ends_with(b"two"));
+    let disk = Disk::under(&path);
+    let start = disk.now();
+    Store::open(&path, false).unwrap().close();
+    let ((root, log), mut platter) = (disk.finish(), Platter::default());
+    assert!(log.len() > start + 5);
+    for (at, (inode, op)) in log.iter().enumerate() {
+        for _ in 0..if at >= start { 3 } else { 0 } {
+            let cut = tempfile::tempdir().unwrap();
+            platter.cut(root, cut.path(), &mut rng);
+            let store = Store::open(cut.path(), true).unwrap();
+            assert!(records::<Loss>(&store)[0].notice().contains("Lost: reminders and schedules (1)."), "cut at {at}");
+            let mut after = rows(&store);
+            after.retain(|(key, _)| key[0] != Kind::Loss as u8);
+            assert!(after == sound, "cut at {at}");
+        }
+        platter.take(*inode, op);
+    }
+}
+
+#[test]
+fn a_row_that_spoils_while_the_store_is_open_is_never_read_even_once_its_page_is_rewritten() {
+    for rewritten in [false, true] {
+        let dir = tempfile::tempdir().unwrap();
+        let store = filled(dir.path(), &["a", "b"], 1500);
+        assert_eq!(records::<Entry>(&store).len(), 3000);
+        spoil(&file::path(dir.path()), format!("a {:0200}", 7).as_bytes());
+        if rewritten {
+            let mut batch = Batch::default();
+            batch.put(&transcript::key(&SessionKey::new("a"), 8), &entry("next door"));
+            store.commit(&batch).unwrap();
+        }
+        assert_eq!(records::<Entry>(&store).len(), 2999);
+        assert!(records::<Loss>(&store)[0].notice().contains("Lost: earlier messages (1)."));
+    }
 }
 
 #[test]

@@ -159,8 +159,9 @@ fn f04_a_damaged_store_is_set_aside_and_the_owner_is_told() {
         damage(&mut bytes);
         fs::write(rig.state_dir().join("store-v1.redb"), &bytes).unwrap();
         rig.start();
-        let note = wait_for(|| rig.telegram.showing(OWNER, "was damaged").into_iter().nth(done));
-        let aside = note.text.split_whitespace().find(|word| word.ends_with(".redb")).unwrap();
+        wait_for(|| rig.telegram.showing(OWNER, "was damaged").into_iter().nth(done));
+        let aside = crate::damage::set_aside(&rig).pop().unwrap();
+        assert_eq!(crate::damage::set_aside(&rig).len(), 3.min(done + 1));
         assert!(fs::read(aside).unwrap().iter().skip(4096).eq(bytes.iter().skip(4096)));
     }
     assert_eq!(rig.ask(OWNER, "ping-after").text, "pong-after.");

@@ -10,6 +10,7 @@ mod chat;
 mod clock;
 mod context;
 mod conversation;
+mod damage;
 mod durability;
 mod groups;
 mod hooks;

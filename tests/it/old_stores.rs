@@ -291,5 +291,7 @@ fn kinds_in(store: &Path) -> BTreeSet<u8> {
 
 fn kinds_in_the_source() -> BTreeSet<u8> {
     let lines = include_str!("../../src/store/record.rs").lines();
+    // A loss is stored only until the owners are told of it.
+    let lines = lines.filter(|line| !line.contains("Loss = "));
     lines.filter_map(|line| line.split_once(" = ")?.1.strip_suffix(',')?.parse().ok()).collect()
 }

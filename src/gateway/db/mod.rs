@@ -4,7 +4,7 @@ mod tx;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ pub use tx::Tx;
 use crate::agent::{Choice, Conversation};
 use crate::store::snapshot::Snapshot;
 use crate::store::transcript::{self, Entry, Numbers};
-use crate::store::{Key, Order, Record, Store, StoreError, Unreadable};
+use crate::store::{Batch, Key, Order, Record, Store, StoreError, Unreadable};
 use crate::tools::Provenance;
 use crate::types::job::JobId;
 use crate::types::{SessionKey, UnixMs};
@@ -239,9 +239,14 @@ impl Db {
         self.problem().map_or(Ok(()), |why| Err(CannotSave { act, why }))
     }
 
-    /// Where a damaged file was moved to, once.
-    pub fn take_set_aside(&self) -> Option<PathBuf> {
-        self.store.take_set_aside()
+    /// A session that has lost its record would show the model all that was ever said. This gives it a short window.
+    pub fn replace_lost_windows(&self, tx: &mut Tx) -> Result<(), StoreError> {
+        let mut batch = Batch::default();
+        for session in self.sessions()? {
+            Conversation::replace_lost_window(&self.store, &mut batch, &session)?;
+        }
+        tx.write(batch);
+        Ok(())
     }
 
     /// The rows that reads have passed over in this run.

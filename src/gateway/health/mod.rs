@@ -13,10 +13,12 @@ use super::db::{Db, Tx};
 use super::message::ChatMessage;
 use super::mode::Mode;
 use super::outbox::Outbox;
+use super::scheduler::Scheduler;
 use crate::config::Live;
 use crate::host::board::{Board, Trouble};
 use crate::host::systemd;
-use crate::store::{Key, Kind, Record};
+use crate::schedule::Job;
+use crate::store::{Key, Kind, Loss, Record, StoreError};
 use crate::types::{ChannelId, UnixMs, redact, text};
 
 /// A trouble that comes and goes, or outlasts restarts, is mentioned no more often than this.
@@ -41,6 +43,7 @@ pub struct Health {
     access: Rc<Access>,
     channels: Rc<Channels>,
     outbox: Rc<Outbox>,
+    scheduler: Rc<Scheduler>,
     mode: Mode,
     started: Instant,
     /// In memory too, since a store that fails is when it is needed most.
@@ -63,6 +66,7 @@ impl Health {
         access: &Rc<Access>,
         channels: &Rc<Channels>,
         outbox: &Rc<Outbox>,
+        scheduler: &Rc<Scheduler>,
         mode: Mode,
     ) -> Rc<Self> {
         Rc::new(Self {
@@ -71,6 +75,7 @@ impl Health {
             access: access.clone(),
             channels: channels.clone(),
             outbox: outbox.clone(),
+            scheduler: scheduler.clone(),
             mode,
             started: Instant::now(),
             mentioned: RefCell::default(),
@@ -154,14 +159,11 @@ impl Health {
     }
 
     pub fn check_store(self: &Rc<Self>) {
-        if let Some(path) = self.db.is_loaded().then(|| self.db.take_set_aside()).flatten() {
-            let note = format!(
-                "My store was damaged, so I have set it aside as {} and started a new one. Earlier conversations and \
-                 guests' pairings are not in it. Your files and settings are untouched.",
-                path.display()
-            );
-            tracing::error!("{note}");
-            self.db.commit_or_defer(|tx| self.outbox.say_to_all(tx, &self.outbox.audience(None), note));
+        if self.db.is_loaded()
+            && self.db.problem().is_none()
+            && let Err(error) = self.report_salvage()
+        {
+            tracing::warn!(%error, "could not look for a salvage to report");
         }
         if let Some(unreadable) = self.db.take_unreadable() {
             self.mention_now(&unreadable.to_string(), &unreadable.notice());
@@ -180,6 +182,30 @@ impl Health {
             _ => {}
         }
         self.publish_status();
+    }
+
+    fn report_salvage(&self) -> Result<(), StoreError> {
+        for (key, loss) in self.db.all::<Loss>()? {
+            let (mut tx, mut note) = (self.db.begin(), ChatMessage::from(loss.notice()));
+            tracing::error!("{}", note.text());
+            for number in &loss.stray_jobs {
+                if let Some(job) = tx.get::<Job>(&Key::number(*number))? {
+                    self.scheduler.save(&mut tx, &Job { enabled: false, ..job });
+                }
+            }
+            if loss.touches(Kind::Session) {
+                self.db.replace_lost_windows(&mut tx)?;
+            }
+            for (kind, label, command) in [(Kind::Job, "My reminders", "/jobs"), (Kind::Person, "People", "/pairing")] {
+                if loss.touches(kind) {
+                    note = note.button(label, command);
+                }
+            }
+            self.outbox.say_to_all(&mut tx, &self.outbox.audience(None), note);
+            tx.delete::<Loss>(&key);
+            tx.commit_or_defer();
+        }
+        Ok(())
     }
 
     /// The channels that have not heard from their service lately, and the store if it cannot be written.
