@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from email import message_from_bytes, policy
 from email.message import EmailMessage, MIMEPart
-from email.utils import formatdate
+from email.utils import formatdate, mktime_tz, parsedate_tz
 from functools import lru_cache
 from html.parser import HTMLParser
 from itertools import count
@@ -24,7 +24,7 @@ MOST_FILES = 20
 LONGEST_HEADER = 2000
 MOST_PARTS = 200
 # A signature covers the last header of a name, and the parser takes the first.
-SINGLE = ("to", "subject", "content-type", "content-transfer-encoding")
+SINGLE = ("to", "subject", "date", "message-id", "content-type", "content-transfer-encoding")
 WRITING = policy.SMTP.clone(cte_type="7bit", refold_source="none")
 
 
@@ -52,6 +52,10 @@ class Letter:
     thread: Thread
     text: str
     files: list[File]
+    # In seconds since 1970, or 0.
+    written: int
+    # A copy has one of these at least, whichever unsigned header was changed in it.
+    marks: list[str]
 
 
 class Unwanted(Exception):
@@ -106,7 +110,13 @@ def read(raw: bytes, own_address: str, verifier: str) -> Letter:
         text = f"Subject: {subject}\n\n{text}" if text else subject
     thread_id = None if subject == MAIN_SUBJECT else digest(ids[0] if ids else subject)
     thread = Thread(subject, ids[:1] + ids[1:][-9:])
-    return Letter(sender, name, proven, thread_id, thread, text[:LONGEST_TEXT], files_of(mail)[:MOST_FILES])
+    date, files = parsedate_tz(next(iter(raw_headers(mail, "date")), "")), files_of(mail)[:MOST_FILES]
+    written = mktime_tz(date) if date else 0
+    # A signature lets the spacing change.
+    content = f"{written} {text.split()} {[hashlib.sha256(file.content).digest() for file in files]}"
+    own_id = MESSAGE_ID.findall(" ".join(raw_headers(mail, "message-id")))[:1]
+    marks = [digest(f"{sender} {mark}") for mark in (content, *own_id)]
+    return Letter(sender, name, proven, thread_id, thread, text[:LONGEST_TEXT], files, written, marks)
 
 
 def sender_of(mail: EmailMessage) -> tuple[str, str]:

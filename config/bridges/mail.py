@@ -36,9 +36,11 @@ FILES_BYTES = 200 << 20
 THREADS_BYTES = 200 << 10
 # Ends a loop with an answering machine that does not say what it is.
 MOST_IN_AN_HOUR = 40
+MOST_MARKS = 4000
+DAY = 86400
 TOO_LARGE = "[This mail is over 25 MB, so its text and files were left out. Tell its sender.]"
 
-FILES, THREADS, SINCE = Path("files"), Path("threads"), Path("since")
+FILES, THREADS, SINCE, OBEYED = Path("files"), Path("threads"), Path("since"), Path("obeyed")
 OUTPUT = threading.Lock()
 
 
@@ -167,6 +169,26 @@ def thread_file(person: str, thread_id: str | None) -> Path:
     return THREADS / letters.digest(f"{person} {thread_id}")
 
 
+def refuse_replay(letter: Letter, name: str) -> None:
+    """A copy of a signed mail is signed too. So each is remembered, and one too old to be remembered proves nobody."""
+    earliest, marks = json.loads(OBEYED.read_text())
+    # The same name is the same mail, offered again after a crash.
+    if any(mark in letter.marks and taken_as != name for _, mark, taken_as in marks):
+        raise Unwanted(f"it is a copy of an earlier mail from {letter.sender}")
+    letter.proven = letter.proven and earliest < letter.written < time.time() + DAY
+    if letter.proven:
+        marks = sorted(marks + [[letter.written, mark, name] for mark in letter.marks])
+        remember(max([earliest] + [written for written, _, _ in marks[:-MOST_MARKS]]), marks[-MOST_MARKS:])
+
+
+def remember(earliest: float, marks: list[Any]) -> None:
+    save(draft := OBEYED.with_suffix(".new"), json.dumps([earliest, marks]).encode())
+    draft.replace(OBEYED)
+    folder = os.open(".", os.O_RDONLY)
+    os.fsync(folder)
+    os.close(folder)
+
+
 class Inbox:
     """Offers one mail at a time, and marks it as read only when the gateway has stored it."""
 
@@ -203,6 +225,9 @@ class Inbox:
         if imap.select()[0] != "OK":
             raise imap.error("it has no INBOX")
         validity = imap.response("UIDVALIDITY")[1][0].decode()
+        # Not sooner, since a certificate that passed shows that the clock is about right.
+        if not OBEYED.exists():
+            remember(time.time() - DAY, [])
         say("ready")
         while True:
             imap.untagged_responses.clear()
@@ -218,7 +243,11 @@ class Inbox:
         raw = next((item[1] for item in fetched if isinstance(item, tuple)), b"")
         try:
             letter = letters.read(raw, ADDRESS, VERIFIER)
+            refuse_replay(letter, name)
             self.count(letter)
+        except OSError:
+            # With a full disk the mail waits.
+            raise
         except Exception as error:
             # The parser has many ways to fail, and no mail may hold up those after it.
             return log(f"left out mail {uid}: {error if isinstance(error, Unwanted) else repr(error)}")
@@ -316,7 +345,7 @@ def main() -> None:
     THREADS.mkdir(exist_ok=True)
     # What lay unread long before the first start was not meant for us.
     if not SINCE.exists() or not SINCE.read_text():
-        save(SINCE, time.strftime("%d-%b-%Y", time.gmtime(time.time() - 86400)).encode())
+        save(SINCE, time.strftime("%d-%b-%Y", time.gmtime(time.time() - DAY)).encode())
     inbox = Inbox()
     threading.Thread(target=inbox.watch, daemon=True).start()
     for line in map(json.loads, sys.stdin):

@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 use error::CallError;
 pub use interface::*;
-pub use secret::holds_secret;
+pub use secret::{comes_with_secret, holds_secret};
 
 use crate::config::Account;
 use crate::config::Live;

@@ -10,6 +10,11 @@ pub fn holds_secret(text: &str) -> bool {
     Callback::find(text).is_some() || gives_secret(text)
 }
 
+/// Under a bare `/secret`, it is the file that holds one.
+pub fn comes_with_secret(text: &str, has_files: bool) -> bool {
+    holds_secret(text) || has_files && gives_secret(&format!("{text} file"))
+}
+
 fn gives_secret(text: &str) -> bool {
     let mut text = text.trim();
     // The channel's marks, such as `[Edited to read:]`, are lines of their own.

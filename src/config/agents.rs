@@ -75,6 +75,9 @@ impl Settings {
         let mut view = Self { agent_id: id.to_owned(), ..self.clone() };
         if let Some(own) = self.agents.others.get(id) {
             (view.agent, view.exec) = own.clone();
+            // One alias of its own takes no other away.
+            let is_new = |(name, _): &&(String, _)| own.0.aliases.iter().all(|(other, _)| other != name);
+            view.agent.aliases.extend(self.agent.aliases.iter().filter(is_new).cloned());
         }
         view
     }
@@ -89,6 +92,12 @@ impl Settings {
         let others = self.agents.others().chain([MAIN_AGENT]).filter(|id| *id != self.agent_id);
         others.flat_map(|id| [WORKSPACE, HOME].map(|name| folder(&self.state_dir, name, id))).collect()
     }
+}
+
+/// The dotted key whose value an agent's key has if it is left out.
+pub(super) fn inherited_key(key: &str) -> Option<String> {
+    let (_, rest) = key.strip_prefix("agents.")?.split_once('.').filter(|(_, rest)| *rest != "bind")?;
+    Some(if rest.starts_with("exec.") { rest.to_owned() } else { format!("agent.{rest}") })
 }
 
 fn folder(state_dir: &Path, name: &str, agent: &str) -> PathBuf {

@@ -32,7 +32,7 @@ impl Backup {
         if backup.passphrase.as_ref().is_some_and(|words| words.expose().chars().count() < Self::SHORTEST_PASSPHRASE) {
             table.reject("passphrase", "whoever has a backup can guess without limit; use 16 characters or more");
         }
-        if table.is_present() && !table.has("passphrase") {
+        if table.is_present() && !table.has("passphrase") && !backup.every.is_zero() {
             table.warn("passphrase", "no backup is made until this is set");
         }
         if !backup.every.is_zero() && backup.every < Duration::from_secs(3600) {

@@ -35,6 +35,13 @@ impl Settings {
         let exec = Exec { sandbox: program.sandbox.clone(), allow_hosts: allow_hosts.to_vec(), ..self.exec.clone() };
         Self { agent_id: format!("{}.{name}", self.agent_id), exec, ..self.clone() }
     }
+
+    /// For a program that reads a stranger's file. It has empty folders of its own, and no grant and no host.
+    pub fn of_parser(&self, name: &str) -> Self {
+        let (readable, writable, devices) = Default::default();
+        let sandbox = Sandbox { readable, writable, devices, ..self.exec.sandbox.clone() };
+        self.of_program(name, &Confined { command: Vec::new(), sandbox }, &[])
+    }
 }
 
 /// Plain text counts as a secret only under a name that suggests one, or a folder's name would vanish from the chat.

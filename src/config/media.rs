@@ -19,8 +19,9 @@ pub struct Media {
     pub image_generation_model: Option<ModelRef>,
     /// Models whose servers drop a picture without a word. Those that refuse one are found out.
     pub blind: Vec<ModelRef>,
-    pub keep_for: Duration,
-    pub max_bytes: u64,
+    /// With neither, files go only when the disk is short of room.
+    pub keep_for: Option<Duration>,
+    pub max_bytes: Option<u64>,
 }
 
 impl Media {
@@ -33,10 +34,10 @@ impl Media {
             image_generation_model: read_model(table, "image_generation_model", ModelKind::Drawing, providers),
             voice: table.get("voice").unwrap_or_else(|| "alloy".to_owned()),
             blind: table.list("blind"),
-            keep_for: table.get("keep_for").unwrap_or(Duration::from_secs(30 * 86_400)),
-            max_bytes: u64::from(table.get("max_mb").map_or(500, NonZeroU32::get)) << 20,
+            keep_for: table.get("keep_for"),
+            max_bytes: table.get("max_mb").map(|mb: NonZeroU32| u64::from(mb.get()) << 20),
         };
-        if media.keep_for < Duration::from_secs(3600) {
+        if media.keep_for.is_some_and(|time| time < Duration::from_secs(3600)) {
             table.reject("keep_for", r#"expected "1h" or more, so that a file outlasts the turn that uses it"#);
         }
         media

@@ -10,6 +10,7 @@ use std::path::Path;
 use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 
+use super::agents::inherited_key;
 use super::document::{Document, overlap, quoted, within};
 use super::reader::{self, Input};
 use super::revision::{self, Edit, Revision, Verb};
@@ -160,10 +161,19 @@ impl Overlay {
     fn apply(&mut self, file: &Document, revision: &Revision) {
         for edit in &revision.0 {
             let (key, document) = (edit.key.clone(), self.now.over(file));
-            let value = edit.outcome(document.under(&key).find(|(found, _)| *found == key).map(|(_, value)| value));
+            let over = fingerprint(file, &key);
+            // It stays a change to the inherited list, so that the agent goes on following that list.
+            if edit.is_relative() && inherited_key(&key).is_some() && value_of(&self.now.set_over(file), &key).is_none()
+            {
+                self.now
+                    .entries
+                    .retain(|it| !it.edit.is_relative() || it.edit.key != key || it.edit.value != edit.value);
+                self.now.entries.push(Entry { edit: edit.clone(), over });
+                continue;
+            }
+            let value = edit.outcome(value_of(&document, &key));
             let verb = if value.is_some() { Verb::Set } else { Verb::Unset };
             self.now.entries.retain(|entry| !within(&entry.edit.key, &key));
-            let over = fingerprint(file, &key);
             self.now.entries.push(Entry { edit: Edit { key, verb, value: value.unwrap_or_default() }, over });
         }
     }
@@ -177,8 +187,18 @@ impl Entry {
 
 impl Layer {
     fn over(&self, file: &Document) -> Document {
+        let mut document = self.set_over(file);
+        for Entry { edit, .. } in self.entries.iter().filter(|entry| entry.edit.is_relative() && entry.holds(file)) {
+            let now = value_of(&document, &edit.key).or_else(|| value_of(&document, &inherited_key(&edit.key)?));
+            edit.outcome(now).into_iter().for_each(|list| document.set(&edit.key, list));
+        }
+        document
+    }
+
+    /// Without the changes to inherited lists.
+    fn set_over(&self, file: &Document) -> Document {
         let mut document = file.clone();
-        for Entry { edit, .. } in self.entries.iter().filter(|entry| entry.holds(file)) {
+        for Entry { edit, .. } in self.entries.iter().filter(|entry| !entry.edit.is_relative() && entry.holds(file)) {
             match edit.outcome(None) {
                 Some(value) => document.set(&edit.key, value),
                 None => document.remove(&edit.key),
@@ -234,6 +254,10 @@ pub(super) fn load(input: Input) -> Result<Settings, ConfigError> {
         trouble.get_or_insert(error.without_places());
         first_error.get_or_insert(error);
     }
+}
+
+fn value_of<'a>(document: &'a Document, key: &str) -> Option<&'a str> {
+    document.under("").find(|(found, _)| *found == key).map(|(_, value)| value)
 }
 
 fn fingerprint(file: &Document, key: &str) -> u64 {

@@ -119,6 +119,10 @@ impl Edit {
         Ok(())
     }
 
+    pub fn is_relative(&self) -> bool {
+        matches!(self.verb, Verb::Add | Verb::Remove)
+    }
+
     /// What the key holds afterwards, given what it holds now. `None` is the default.
     pub fn outcome(&self, now: Option<&str>) -> Option<String> {
         let (mut list, given) = (now.map(items).unwrap_or_default(), items(&self.value));

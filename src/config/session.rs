@@ -22,7 +22,7 @@ pub struct Session {
     pub fork_threads: bool,
     pub visibility: Visibility,
     pub keep_for: Option<Duration>,
-    pub max_bytes: u64,
+    pub max_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -135,7 +135,7 @@ impl Session {
             fork_threads: table.get("fork_threads").unwrap_or(false),
             visibility: table.get("visibility").unwrap_or(Visibility::Tree),
             keep_for: table.get("keep_for"),
-            max_bytes: u64::from(table.get("max_mb").map_or(100, NonZeroU32::get)) << 20,
+            max_bytes: table.get("max_mb").map(|mb: NonZeroU32| u64::from(mb.get()) << 20),
         };
         if session.reset_at_hour.is_some_and(|hour| hour > 23) {
             table.reject("reset_at_hour", "expected an hour from 0 to 23");
@@ -144,7 +144,7 @@ impl Session {
             table.reject("reset_idle", "leave the key out to have no reset");
         }
         if session.keep_for.is_some_and(|time| time.is_zero()) {
-            table.reject("keep_for", "leave the key out to keep conversations until max_mb is reached");
+            table.reject("keep_for", "leave the key out to keep conversations until room is needed");
         }
         session
     }

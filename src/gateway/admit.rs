@@ -11,7 +11,7 @@ use super::delivery::follow_group;
 use super::inbox::{Input, Sent};
 use super::message::ChatMessage;
 use super::state::State;
-use crate::channel::{Button, Content, Extras, Inbound, holds_secret};
+use crate::channel::{Button, Content, Extras, Inbound, comes_with_secret};
 use crate::config::{Revision, Verb, channels};
 use crate::signin::Callback;
 use crate::store::StoreError;
@@ -27,7 +27,7 @@ pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgenc
     }
     let rights = state.access.rights(address, *place, &sender.id)?;
     if let Content::Text { text, extras, .. } = &message.content
-        && holds_secret(text)
+        && comes_with_secret(text, !extras.files.is_empty())
     {
         return take_secret(state, tx, message, (text, extras), rights).map(|()| Urgency::CanWait);
     }

@@ -89,13 +89,13 @@ impl Gateway {
         let scheduler =
             scheduler::Scheduler::new(&live, &db, &agents, &sessions, &access, &outbox, &approvals, &inbox, mode);
         let subagents = subagents::Subagents::new(&live, &db, &agents, &inbox, &scheduler, mode);
+        let health = health::Health::new(&live, &db, &access, &channels, &outbox, &scheduler, mode);
         let state = Rc::new(State {
             budget: budget::Budget::new(&live, &db),
-            health: health::Health::new(&live, &db, &access, &channels, &outbox, &scheduler, mode),
             editor: settings::SettingsEditor::new(&live, &db, &access, &channels, &outbox, mode),
             nodes: nodes::Nodes::new(&live, &db, &agents, &outbox),
             backups: backups::Backups::new(&live, &db, &sessions, &access, &outbox),
-            retention: retention::Retention::new(&live, &db, &sessions, &inbox, &subagents),
+            retention: retention::Retention::new(&live, &db, &agents, &sessions, &outbox, &inbox, &subagents, &health),
             restart: Rc::default(),
             mode,
             live,
@@ -111,6 +111,7 @@ impl Gateway {
             inbox,
             scheduler,
             subagents,
+            health,
         });
         let crashed = crashed && mode == Mode::Service;
         if let Err(error) = load::load(&state, crashed) {

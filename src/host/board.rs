@@ -14,7 +14,7 @@ const LITTLE_ROOM: u64 = 16 * MB;
 /// Where a Pi starts to slow itself down.
 const HOT_CELSIUS: i32 = 80;
 /// 2026-01-01. A clock that is earlier was never set.
-const EARLIEST: UnixMs = UnixMs(1_767_225_600_000);
+pub const EARLIEST: UnixMs = UnixMs(1_767_225_600_000);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Board {
@@ -31,9 +31,9 @@ pub struct Board {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Room {
-    free_bytes: u64,
-    total_bytes: u64,
+pub struct Room {
+    pub free_bytes: u64,
+    pub total_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,6 +101,15 @@ impl Board {
         }
     }
 
+    /// Some file systems report no size at all.
+    pub fn disk(&self) -> Option<Room> {
+        self.disk.filter(|disk| disk.total_bytes > 0)
+    }
+
+    pub fn clock_is_from_the_network(&self) -> bool {
+        self.clock_set == Some(true)
+    }
+
     /// For `/status`.
     pub fn lines(&self) -> Vec<String> {
         let ours = self.resident_bytes.map(|bytes| format!(", peaclaw uses {}", size(bytes))).unwrap_or_default();
@@ -127,8 +136,7 @@ impl Board {
 
     /// What the owner should hear about unasked.
     pub fn troubles(&self) -> Vec<Trouble> {
-        // Some file systems report no size at all.
-        let full = self.disk.is_some_and(|disk| disk.total_bytes > 0 && disk.free_bytes < LITTLE_ROOM);
+        let full = self.disk().is_some_and(|disk| disk.free_bytes < LITTLE_ROOM);
         let checks = [
             (Trouble::DiskReadOnly, self.read_only),
             (Trouble::DiskFull, full && !self.read_only),

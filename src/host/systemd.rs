@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::future::pending;
-use std::time::Duration;
 
 use sd_notify::NotifyState;
 

@@ -222,6 +222,10 @@ impl Payload {
         matches!(self, Self::Reminder { .. })
     }
 
+    pub fn calls_model(&self) -> bool {
+        !matches!(self, Self::Reminder { .. } | Self::Watcher { wake: None, .. })
+    }
+
     pub fn is_watcher(&self) -> bool {
         matches!(self, Self::Watcher { .. })
     }

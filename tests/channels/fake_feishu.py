@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -59,6 +60,8 @@ class Feishu(App):
         self.tokens: dict[str, float] = {}
         self.token_life, self.stale_calls = 7200, 0
         self.uuids: dict[str, Json] = {}
+        # What it could take for an address in a post, and fetch for a preview.
+        self.fetched: list[str] = []
         # Every message, as the API gives it.
         self.known: dict[str, Json] = {}
         # How long the next message is told to wait, and when that ends.
@@ -206,10 +209,14 @@ class Feishu(App):
                 check(paragraphs and all(paragraphs), 230001, "an empty paragraph")
                 words = [it for paragraph in paragraphs for it in paragraph if it["tag"] != "code_block"]
                 pings = any(it["tag"] not in ("text", "a") or "<at " in it["text"] for it in words)
-                return Shown("\n".join("".join(it["text"] for it in line) for line in paragraphs), pings=pings)
+                check(set(content) == {"zh_cn"}, 230001, "an unknown language")
+                self.fetched += [it["href"] for it in words if it["tag"] == "a"]
+                self.fetched += re.findall(r"https?://\S+|\w+\.\w+[./]\w+", "".join(it["text"] for it in words))
+                text = "\n".join("".join(it["text"] for it in line) for line in paragraphs)
+                return Shown(text.replace("\u200b.", ".").replace("\u200b:", ":"), pings=pings)
             case "interactive":
                 buttons = [button for element in content["elements"] for button in element["actions"]]
-                return Shown("", {it["text"]["content"]: json.dumps(it["value"]) for it in buttons})
+                return Shown("", {it["text"]["content"]: it.get("url") or json.dumps(it["value"]) for it in buttons})
             case kind:
                 key = content.get("image_key" if kind == "image" else "file_key")
                 check(key in self.files, 230001, "no such file")
@@ -303,6 +310,15 @@ def a_picture_each_way(bot: Bot, world: FeishuWorld) -> None:
     require(bot.expect(Chat.OWNER, "[image]").file == PNG, "it is another picture")
 
 
+def no_address_is_there_to_fetch(bot: Bot, world: FeishuWorld) -> None:
+    links = ["https://a.example/one", "https://b.example/two?x=1"]
+    bot.model.script.append(Reply(f"[Look]({links[0]}), `{links[1]}`\n\ndata.c.**example**\n\nd.example/data"))
+    world.say(Chat.OWNER, "links, please")
+    require(f"Look ({links[0]})" in bot.expect(Chat.OWNER, "d.example/data").text, "the address is not shown")
+    eventually(lambda: any(list(it.buttons.values()) == links for it in world.shown(Chat.OWNER)), "no buttons came")
+    require(not world.service.fetched, f"Feishu could fetch {world.service.fetched}")
+
+
 def the_token_is_renewed(bot: Bot, world: FeishuWorld) -> None:
     service = world.service
     bot.settle()
@@ -343,4 +359,4 @@ def connections_that_end_at_once(bot: Bot, world: FeishuWorld) -> None:
 if __name__ == "__main__":
     own = [acknowledged_only_when_stored, fragments_and_a_repeat, topics_and_replies, a_picture_each_way, a_lost_answer]
     own += [the_token_is_renewed, a_rate_limit, pings_as_the_pong_asks, connections_that_end_at_once, a_revoked_key]
-    conform(FeishuWorld(), *CASES, *own)
+    conform(FeishuWorld(), *CASES, no_address_is_there_to_fetch, *own)

@@ -9,12 +9,14 @@ import socketserver
 import ssl
 import subprocess
 import threading
+import time
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from email import message_from_bytes, policy
 from email.message import EmailMessage
-from email.utils import make_msgid
+from email.utils import formatdate, make_msgid
+from itertools import count
 from pathlib import Path
 from select import select
 
@@ -29,12 +31,14 @@ PEOPLE = {Chat.OWNER: "owner@example.org", Chat.STRANGER: "stranger@example.org"
 PASSED = f"{VERIFIER}; spf=pass (so says; the DNS) smtp.mailfrom=example.org;\r\n dmarc=pass header.from=example.org"
 HEADERS = {"from", "to", "date", "message-id", "subject", "in-reply-to", "references", "auto-submitted"}
 HEADERS |= {"x-auto-response-suppress", "mime-version", "content-type", "content-transfer-encoding"}
+# No person writes the same words twice in a second.
+SECONDS = count(int(time.time()))
 
 
 def letter(sender: str, text: str, results: str = PASSED, **headers: str) -> EmailMessage:
     mail = EmailMessage(policy.SMTP.clone(refold_source="none"))
     fields = {"Authentication-Results": results, "From": f'"Zoe, Z." <{sender}>', "To": BOT}
-    fields |= {"Message-ID": make_msgid(domain="example.org")}
+    fields |= {"Message-ID": make_msgid(domain="example.org"), "Date": formatdate(next(SECONDS))}
     for name, value in (fields | {name.replace("_", "-"): value for name, value in headers.items()}).items():
         mail.set_raw(name, value)
     mail.set_content(text, cte="quoted-printable")
@@ -133,6 +137,9 @@ class MailWorld(World):
                 letter(self.owner, "", To="someone@example.net", Cc=BOT),
                 letter(self.owner, "", to="someone@example.net"),
                 letter(self.owner, "", Subject="Added", subject="Signed"),
+                letter(self.owner, "", date=formatdate()),
+                letter(self.owner, "", Date=formatdate(time.time() - 30 * 86400)),
+                letter(self.owner, "", Date="never"),
             ]
             for number, mail in enumerate(forgeries):
                 mail.set_content(f"ping-forged{number}")
@@ -158,6 +165,24 @@ class MailWorld(World):
             require(len(bot.model.requests) == calls + 1, "one of them cost tokens")
             require(len(self.mailbox(self.owner)) == mails + 1 and not self.mailbox("victim@example.org"), "answered")
 
+        def a_copy_is_not_obeyed(bot: Bot, _: World) -> None:
+            mail = letter(self.owner, "ping-once now")
+            date, first = str(mail["Date"]), str(mail["Message-ID"])
+            self.post(mail)
+            self.answer("pong-once.")
+            bot.settle()
+            calls = len(bot.model.requests)
+            bot.kill()
+            bot.start()
+            self.post(mail)
+            self.post(letter(self.owner, "ping-once   now", Date=date))
+            self.post(letter(self.owner, "ping-once now, and more", Message_ID=first))
+            eventually(lambda: bot.log.read_text().count("it is a copy") == 3, "the log does not tell of them")
+            bot.model.script.append(Reply("the same words anew"))
+            self.post(letter(self.owner, "ping-once now"))
+            self.answer("the same words anew")
+            require(len(bot.model.requests) == calls + 1, "a copy was obeyed")
+
         def a_name_is_no_header(bot: Bot, _: World) -> None:
             name = "=?utf-8?q?a=0D=0ABcc=3A_x?=.txt"
             (bot.workspace / name).write_text("hello")
@@ -166,7 +191,7 @@ class MailWorld(World):
             eventually(lambda: any(it.file == b"hello" for it in self.shown(Chat.OWNER)), "no file arrived")
             require(b"\nBcc" not in self.mailbox(self.owner)[-1], "the file's name made a header")
 
-        return [a_thread, a_from_line_is_a_guest, some_mail_gets_no_answer, a_name_is_no_header]
+        return [a_thread, a_from_line_is_a_guest, some_mail_gets_no_answer, a_copy_is_not_obeyed, a_name_is_no_header]
 
 
 class Line:

@@ -122,6 +122,12 @@ class Homeserver(Fake):
                 return self.add(room, user, MEMBER, {"membership": "invite"}, body["user_id"])
             case "GET", "v3", "rooms", room, "state":
                 return list(self.states[room].values())
+            case "PUT", "v3", "rooms", room, "state", kind, "":
+                return self.add(room, user, kind, body, "")
+            case "GET", "v3", "rooms", room, "state", kind, "":
+                if (kind, "") not in self.states[room]:
+                    raise Refusal(404, "M_NOT_FOUND")
+                return dict(self.states[room][kind, ""]["content"])
             case "GET", "v3", "rooms", _, "event", event_id:
                 return self.events[int(event_id[1:])]
             case "GET", "v3", "rooms", room, "messages" if query["dir"] == "b":

@@ -257,8 +257,14 @@ def an_invitation_with_a_message(bot: Bot, world: World) -> None:
     bot.expect(Chat.OWNER, "pong-invited.")
 
 
+def no_link_previews(_: Bot, world: World) -> None:
+    path = f"rooms/{matrix(world).room(Chat.OWNER)}/state/org.matrix.room.preview_urls/"
+    require(matrix(world).anna.call("GET", path) == {"disable": True}, "links are previewed in the owner's room")
+
+
 CASES: list[Case] = [
     no_old_history,
+    no_link_previews,
     a_lost_answer_and_a_rate_limit,
     threads_replies_and_markup,
     edits_and_reactions,

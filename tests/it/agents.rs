@@ -83,3 +83,38 @@ fn settings_that_would_join_two_agents_or_expose_a_secret_are_refused() {
         assert!(output.code == Some(78) && output.stderr.contains(complaint), "{toml}: {output:?}");
     }
 }
+
+#[test]
+fn a_list_that_is_changed_from_the_chat_keeps_what_the_agent_inherits() {
+    let rig = Rig::new().with(TWO);
+    let notes = ["usual", "extra", "later"].map(|name| {
+        fs::create_dir(rig.path(name)).unwrap();
+        fs::write(rig.path(name).join("note"), format!("in-{name}")).unwrap();
+        rig.path(name).join("note")
+    });
+    rig.configure("[exec]\nreadable = 'usual'\nallow_hosts = ['a.example', 'b.example']\nallowlist = 'ls'");
+    rig.configure("agent.fallbacks = 'sim/one'");
+    rig.start();
+    let sees = |chat| {
+        let paths: Vec<_> = notes.iter().map(|note| note.display().to_string()).collect();
+        let seen = result(&rig, chat, Reply::exec(&format!("cat {}", paths.join(" "))));
+        ["in-usual", "in-extra", "in-later"].map(|words| seen.contains(words))
+    };
+    let change = |line: &str| rig.ask(OWNER, &format!("/config {line}")).text;
+    change(&format!("add agents.work.exec.readable {}", rig.path("extra").display()));
+    assert_eq!([sees(WORKER), sees(OWNER)], [[true, true, false], [true, false, false]]);
+    change(&format!("set exec.readable {}", rig.path("later").display()));
+    assert_eq!(sees(WORKER), [false, true, true], "it goes on following the inherited list");
+
+    for (line, list) in [
+        ("add agents.work.exec.allow_hosts c.example", r#"["a.example", "b.example", "c.example"]"#),
+        ("remove agents.work.exec.allow_hosts a.example", r#"["b.example", "c.example"]"#),
+        ("add agents.work.exec.allowlist cat", r#"["ls", "cat"]"#),
+        ("add agents.work.fallbacks sim/two", r#"["sim/one", "sim/two"]"#),
+        ("set agents.work.fallbacks []", "[]"),
+        ("add agents.work.fallbacks sim/two", r#"["sim/two"]"#),
+    ] {
+        let said = change(line);
+        assert!(said.ends_with(&format!("= {list}")), "{line}: {said}");
+    }
+}

@@ -121,11 +121,8 @@ fn with_its_header_gone_messages_come_back_jobs_come_back_paused_and_rights_do_n
 
 #[test]
 fn a_command_is_not_run_again_when_the_record_of_its_start_is_in_doubt() {
-    let rig = Rig::new().with_brain(|request| match request.said.contains("work") {
-        true => Reply::exec("echo x >> count; sleep 600"),
-        false => pong(request),
-    });
-    rig.start();
+    let rig = Rig::new().started();
+    rig.model.script([Reply::exec("echo x >> count; sleep 600")]);
     rig.say(OWNER, "work");
     wait_until(|| rig.read("count").is_some_and(|count| !count.is_empty()));
     rig.terminate();
@@ -134,7 +131,7 @@ fn a_command_is_not_run_again_when_the_record_of_its_start_is_in_doubt() {
     rig.start();
     rig.expect(OWNER, "messages waiting for an answer (1)");
     assert_eq!(rig.ask(OWNER, "ping-a").text, "pong-a.");
-    assert_eq!(rig.read("count").unwrap(), "x\n");
+    assert_eq!((rig.read("count").unwrap().as_str(), rig.model.requests().len()), ("x\n", 2));
 }
 
 #[test]

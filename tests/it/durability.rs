@@ -226,12 +226,17 @@ fn f03_polls_and_ignored_messages_write_nothing() {
 }
 
 fn on_a_small_disk(rig: &Rig) -> Option<std::path::PathBuf> {
+    on_a_disk_of(rig, 20)
+}
+
+pub fn on_a_disk_of(rig: &Rig, megabytes: u32) -> Option<std::path::PathBuf> {
+    let options = format!("size={megabytes}m,mode=700");
     let state = rig.state_dir();
     fs::create_dir(&state).unwrap();
     // The namespace is this thread's own, and the gateway inherits it.
     let mounted = unshare(CloneFlags::CLONE_NEWNS)
         .and_then(|()| mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>))
-        .and_then(|()| mount(Some("tmpfs"), &state, Some("tmpfs"), MsFlags::empty(), Some("size=20m,mode=700")));
+        .and_then(|()| mount(Some("tmpfs"), &state, Some("tmpfs"), MsFlags::empty(), Some(options.as_str())));
     mounted.map(|()| state).map_err(|error| skip(&format!("a small disk to fill cannot be mounted: {error}"))).ok()
 }
 

@@ -17,6 +17,7 @@ mod hooks;
 mod hostile;
 mod import;
 mod input;
+mod keeping;
 mod layering;
 mod lifecycle;
 mod maintenance;

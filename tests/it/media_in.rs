@@ -285,6 +285,29 @@ fn a_pdf_is_read_by_pdftotext_and_a_scan_by_the_model() {
 }
 
 #[test]
+fn pdftotext_has_nothing_of_the_owners_in_reach() {
+    if !installed("pdftotext") {
+        return;
+    }
+    let rig = Rig::new().with("exec.readable = 'granted'");
+    fs::create_dir(rig.path("granted")).unwrap();
+    rig.start();
+    make_guest(&rig, STRANGER);
+    // So long that the program is still at work when it is looked at.
+    rig.telegram.post(STRANGER, STRANGER, document(&rig, "Long.pdf", &pdf(&[""; 20_000]), "ping-a"));
+    let own = rig.state_dir().canonicalize().unwrap();
+    let (folder, mounts) = wait_for(|| {
+        fs::read_dir("/proc").unwrap().flatten().map(|process| process.path()).find_map(|process| {
+            let folder = fs::read_link(process.join("cwd")).ok().filter(|folder| folder.starts_with(&own))?;
+            let is_parser = fs::read_to_string(process.join("comm")).ok()? == "pdftotext\n";
+            Some((folder, fs::read_to_string(process.join("mounts")).ok().filter(|_| is_parser)?))
+        })
+    });
+    assert_eq!((folder.clone(), fs::read_dir(folder).unwrap().count()), (own.join("workspace-main.pdf"), 0));
+    assert!(["/state/workspace ", "/state/home ", "/granted "].iter().all(|name| !mounts.contains(name)), "{mounts}");
+}
+
+#[test]
 fn a_pdf_model_comes_first() {
     let rig = Rig::new().with_api(Api::Anthropic).with("[media]\npdf_model = 'sim/reader'").started();
     rig.model.script([Reply::text("as the reader saw it")]);

@@ -470,3 +470,25 @@ fn boot_md_runs_once_at_each_start() {
     pass(&rig, 1);
     assert_eq!(rig.model.requests().len(), 1);
 }
+
+#[test]
+fn a_job_whose_answer_goes_to_guests_has_nothing_private() {
+    let rig = Rig::new().with(&format!("telegram.groups = [{GROUP}]")).started();
+    make_guest(&rig, STRANGER);
+    rig.write("MEMORY.md", "hush-memory");
+    rig.write("USER.md", "hush-user");
+    rig.write("notes/agent_main_telegram_group_-4001/list.md", "milk");
+    rig.cli(&["ask", "hush-conversation"]).ok();
+    for (chat, kind) in [(GROUP, "--message"), (GROUP, "--system-event"), (STRANGER, "--message"), (OWNER, "--message")]
+    {
+        let (before, answer) = (rig.model.requests().len(), format!("done {kind}"));
+        let reads = Reply::call("read", json!({"path": "MEMORY.md"})).and_call("read", json!({"path": "list.md"}));
+        rig.model.script([reads, Reply::text(format!("{answer}\nMEDIA:MEMORY.md"))]);
+        let id = add(&rig, &["--at", "1s", kind, "Post the list", &format!("--to={chat}")]);
+        rig.expect(chat, &answer);
+        wait_until(|| !["running", "sending"].contains(&runs(&rig, &id)[0].as_str()));
+        let seen = &rig.model.requests()[before + 1].raw;
+        assert_eq!((seen.contains("hush-"), seen.contains("milk")), (chat == OWNER, chat == GROUP), "{chat} {kind}");
+        assert_eq!(rig.telegram.calls("sendDocument").len(), usize::from(chat == OWNER));
+    }
+}

@@ -80,7 +80,7 @@ def tool_cpu_ms(gateway: Gateway, model: Model, tool: str, arguments: Json, resu
 def measure(binary: Path, size: dict[str, int]) -> Grown:
     with scratch() as folder:
         telegram, model, store = Telegram(), Model(), folder / "state/store-v1.redb"
-        settings = write_settings(folder, Provider(Api.OPENAI, model.url, 200_000), telegram)
+        settings = write_settings(folder, Provider(Api.OPENAI, model.url, 200_000), telegram, 'backup.every = "0s"')
         furnish(binary, folder, size)
         with Gateway([str(binary), "--config", str(settings), "run"], folder, telegram).running() as gateway:
             turns(telegram, "ping", len(OWNERS))

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::channel::json;
-use crate::channel::markup::{Block, Document, Markup, Tag, blocks, link};
+use crate::channel::markup::{Block, Document, Markup, Tag, addresses, blocks, link};
 
 /// A part is a post's JSON. A request may have 30 KB, and quoting the part in it can double that.
 pub const MARKUP: Markup = Markup { limit: 10_000, size: str::len, write };
@@ -14,19 +13,60 @@ pub const MARKUP: Markup = Markup { limit: 10_000, size: str::len, write };
 const STYLES: [(&[Tag], &str); 3] =
     [(&[Tag::Bold], "bold"), (&[Tag::Italic, Tag::Quote], "italic"), (&[Tag::Strike], "lineThrough")];
 
+/// A card takes few buttons.
+const MOST_LINKS: usize = 10;
+
+/// Feishu may fetch an address that it finds in a post, and cannot be told not to. So a post has none that it could
+/// find, and `links` has them for the buttons of a card.
 fn write(document: &Document, range: Range<usize>) -> String {
-    let paragraph = |(block, runs): (Block, Vec<(&str, &[Tag])>)| match block {
-        Block::Code => json!([{"tag": "code_block", "text": runs.iter().map(|(text, _)| *text).collect::<String>()}]),
-        Block::Paragraph | Block::Quote => runs.into_iter().map(element).collect(),
-    };
-    json!({"zh_cn": {"content": blocks(document, range).into_iter().map(paragraph).collect::<Value>()}}).to_string()
+    let (mut paragraphs, mut links) = (Vec::new(), Vec::new());
+    for (block, runs) in blocks(document, range) {
+        if block == Block::Code {
+            let text: String = runs.iter().map(|(text, _)| *text).collect();
+            paragraphs.push(json!([{"tag": "code_block", "text": text}]));
+            continue;
+        }
+        let mut pieces = Vec::new();
+        for linked in runs.chunk_by(|one, next| link(one.1) == link(next.1)) {
+            pieces.extend(linked.iter().map(|(text, tags)| ((*text).to_owned(), *tags)));
+            let hidden = link(linked[0].1).filter(|url| !linked.iter().any(|(text, _)| text.contains(url)));
+            pieces.extend(hidden.map(|url| (format!(" ({url})"), &[][..])));
+        }
+        let text: String = pieces.iter().map(|(text, _)| text.as_str()).collect();
+        for (_, url) in pieces.iter().flat_map(|(text, _)| addresses(text)) {
+            if !url.is_empty() && links.len() < MOST_LINKS && links.iter().all(|known| known != url) {
+                links.push(url.to_owned());
+            }
+        }
+        let has_address = text.split_whitespace().any(could_be_address);
+        paragraphs.push(pieces.iter().map(|(text, tags)| element(text, tags, has_address)).collect());
+    }
+    json!({"zh_cn": {"content": paragraphs}, "links": links}).to_string()
 }
 
-fn element((text, tags): (&str, &[Tag])) -> Value {
+/// A part as Feishu takes it, and its links.
+pub fn take_links(part: &str) -> (String, Vec<String>) {
+    let mut post: Value = serde_json::from_str(part).unwrap_or_default();
+    let links = post.as_object_mut().and_then(|post| post.remove("links")).unwrap_or_default();
+    (post.to_string(), serde_json::from_value(links).unwrap_or_default())
+}
+
+/// A bare name with one dot, such as `notes.md`, can carry nothing to its owner.
+fn could_be_address(word: &str) -> bool {
+    let dots = word.split('.').skip(1).filter(|rest| rest.starts_with(char::is_alphanumeric)).count();
+    let has_path = word.split_once('.').is_some_and(|(_, rest)| rest.contains(['/', '?']));
+    word.contains("://") || (dots > 1 && word.contains(char::is_alphabetic)) || (dots > 0 && has_path)
+}
+
+fn element(text: &str, tags: &[Tag], has_address: bool) -> Value {
     let styles = STYLES.iter().filter(|(styled, _)| styled.iter().any(|tag| tags.contains(tag)));
     let style: Value = styles.map(|(_, style)| *style).collect();
     // Elsewhere in Feishu `<at>` alerts people, and nothing promises that here it never will.
     let text = text.replace("<at", "<\u{200b}at");
-    let tag = if link(tags).is_some() { "a" } else { "text" };
-    json::object(&[&json!({"tag": tag, "text": text, "style": style, "href": link(tags)})])
+    json!({"tag": "text", "text": if has_address { unlinked(&text) } else { text }, "style": style})
+}
+
+/// It looks the same, and has no address in it.
+pub fn unlinked(text: &str) -> String {
+    text.replace('.', "\u{200b}.").replace(':', "\u{200b}:")
 }

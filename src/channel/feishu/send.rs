@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Reply};
 use super::event::ButtonValue;
+use super::post::{take_links, unlinked};
 use crate::channel::http::{DELETE, PUT, escaped};
 use crate::channel::json::{self, non_empty};
 use crate::channel::markup::label;
@@ -29,9 +30,10 @@ pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, Call
         let body = json!({"msg_type": kind, "content": content, "uuid": format!("{}-{kind}", post.key)});
         create(api, to, reply_to, body)
     };
+    let (text, links) = take_links(&post.text);
     let sent = match &post.act {
-        Act::Say { reply_to, .. } => say(reply_to.as_deref(), "post", &post.text)?,
-        Act::Edit(id) => api.call(PUT, &path(api, to, id)?, &json!({"msg_type": "post", "content": post.text}))?,
+        Act::Say { reply_to, .. } => say(reply_to.as_deref(), "post", &text)?,
+        Act::Edit(id) => api.call(PUT, &path(api, to, id)?, &json!({"msg_type": "post", "content": text}))?,
         Act::Delete(id) => api.call(DELETE, &path(api, to, id)?, &Value::Null)?,
         Act::React { message, emoji } if emoji.is_empty() => {
             let reaction = escaped(&api.reactions.to(message)?);
@@ -50,8 +52,8 @@ pub fn send(api: &Api, to: &Address, post: &Post) -> Result<Option<String>, Call
         }
     };
     // Only a card has buttons, and a card has no block of code that is safe from its text.
-    if !post.buttons.is_empty() {
-        say(None, "interactive", &card(to, &post.buttons))?;
+    if !post.buttons.is_empty() || !links.is_empty() {
+        say(None, "interactive", &card(to, &post.buttons, &links))?;
     }
     Ok(non_empty(&sent.data::<Created>().message_id))
 }
@@ -97,7 +99,7 @@ fn upload(api: &Api, file: Option<&OpenFile>, form: FileForm) -> Result<(&'stati
     Ok((kind, api.upload("im/v1/files", Body::form(&fields, "file", file))?))
 }
 
-fn card(to: &Address, buttons: &[Button]) -> String {
+fn card(to: &Address, buttons: &[Button], links: &[String]) -> String {
     let button = |button: &Button| {
         let value = ButtonValue {
             data: button.data.clone(),
@@ -106,6 +108,7 @@ fn card(to: &Address, buttons: &[Button]) -> String {
         };
         json!({"tag": "button", "text": {"tag": "plain_text", "content": label(&button.label, 100)}, "value": value})
     };
-    let actions: Value = buttons.iter().map(button).collect();
+    let link = |url: &String| json!({"tag": "button", "text": {"tag": "plain_text", "content": label(&unlinked(url), 100)}, "url": url});
+    let actions: Value = buttons.iter().map(button).chain(links.iter().map(link)).collect();
     json!({"config": {"enable_forward": false}, "elements": [{"tag": "action", "actions": actions}]}).to_string()
 }

@@ -94,8 +94,20 @@ impl Matrix {
             theirs.insert(0, room.to_owned());
             optional(self.api.call(PUT, &["user", &self.api.user()?, "account_data", "m.direct"], &json!(direct)))?;
         }
+        self.turn_off_previews(room)?;
         self.rooms.set(room, Kind::Private(person.to_owned()));
         Ok(())
+    }
+
+    /// A preview has the homeserver fetch an address that the model wrote. What the room has chosen is left alone.
+    fn turn_off_previews(&self, room: &str) -> Result<(), CallError> {
+        let path = ["rooms", room, "state", "org.matrix.room.preview_urls", ""];
+        match self.api.get(&client_path(&path)) {
+            Err(error) if error.is_refusal() => {
+                optional(self.api.call(PUT, &path, &json!({"disable": true}))).map(drop)
+            }
+            chosen => chosen.map(drop),
+        }
     }
 
     /// A room that is private with `person` at this moment. It is made if there is none.

@@ -1,5 +1,7 @@
 //! Scheduled backups, those that an owner asks for, and the snapshot that the terminal asks for.
 
+mod offer;
+
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io;
@@ -25,8 +27,8 @@ const RETRY: Duration = Duration::from_secs(6 * 3600);
 /// The clock may be set meanwhile, as it is after each boot of a board without a battery.
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 const LARGEST_FOR_A_CHAT: u64 = 50 << 20;
-const AFTER_DAMAGE: &str = "My store was damaged, so this backup and later ones lack the conversations, jobs and \
-                            guests from before that. Keep the last earlier backup, which has them.";
+const AFTER_DAMAGE: &str = "My store was damaged, so this backup and later ones lack whatever was lost then. Keep the \
+                            last earlier backup, which has it.";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct History {
@@ -49,10 +51,7 @@ impl History {
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {
-    #[error(
-        "Backups are off. Make up a passphrase of 16 characters or more, write it down somewhere safe, and send \
-         /secret backup.passphrase followed by it."
-    )]
+    #[error("Backups are off. /backup on turns them on, or /secret backup.passphrase and 16 characters or more.")]
     NoPassphrase,
     #[error("A backup is being made already.")]
     Busy,
@@ -161,9 +160,7 @@ impl Backups {
         self.record(&before, None);
         match self.make(now).await {
             Ok((news, notable)) => {
-                // The history was lost with the store, so this is the first since.
-                let after_damage =
-                    before.made.is_none() && !store::times_damaged(&self.settings.get().state_dir).is_empty();
+                let after_damage = before.made < store::times_damaged(&self.settings.get().state_dir).into_iter().max();
                 let news = if after_damage { format!("{news}\n{AFTER_DAMAGE}") } else { news };
                 let is_told = asked || notable || after_damage || before.problem.is_some();
                 self.record(&History { made: Some(now), problem: None, ..before }, is_told.then_some(news));

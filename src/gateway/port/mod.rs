@@ -25,7 +25,7 @@ use super::scheduler::Ending;
 use super::state::State;
 use super::watcher::{Event, Watcher};
 use super::{delivery, terminal};
-use crate::channel::{Attachment, AttachmentKind, Extras};
+use crate::channel::{Attachment, AttachmentKind, Extras, comes_with_secret};
 use crate::config::Settings;
 use crate::host::task;
 use crate::net::pinned::GatewayKey;
@@ -123,10 +123,15 @@ impl PortApi {
 
     pub async fn submit(&self, via: Via, session: &SessionKey, order: Order) -> Result<Accepted, Declined> {
         let (state, caller, mut tx) = (&self.state, &self.caller(via, session)?, self.state.db.begin());
+        let has_secret = matches!(&order, Order::Typed(text, files) | Order::Prompt(text, files)
+            if comes_with_secret(text, !files.is_empty()));
         let command = match &order {
-            Order::Typed(text, files) if files.is_empty() => commands::run(state, &mut tx, caller, text, None),
+            Order::Typed(text, files) if files.is_empty() || has_secret => {
+                commands::run(state, &mut tx, caller, text, None)
+            }
             _ => None,
         };
+        let command = command.or(has_secret.then(|| (commands::SECRET_NOT_TAKEN.into(), Urgency::CanWait)));
         let taken = match (command, order) {
             (Some(command), _) => command,
             _ if state.inbox.has_room(session).is_err() || state.inbox.count(&|_| true) >= MOST_WAITING => {

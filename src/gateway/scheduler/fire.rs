@@ -82,13 +82,13 @@ impl Scheduler {
         let turn = JobTurn {
             receipt: firing.receipt,
             prompt: Prompt { message: message.join("\n"), ..prompt },
-            isolated: job.session == Session::Isolated,
+            isolated: job.session == Session::Isolated || self.guests_chat(job).is_some(),
             category: if job.id.is_built_in() { Category::Heartbeat } else { Category::Job },
             late,
             requested: firing.cause == Cause::Request,
             continues: false,
         };
-        self.inbox.add(tx, Row::new(&job.caller(), Input::Job(Box::new(turn)), inbox::Cause::Run(firing.receipt)));
+        self.inbox.add(tx, Row::new(&self.speaker(job), Input::Job(Box::new(turn)), inbox::Cause::Run(firing.receipt)));
     }
 
     /// Sends what a run has to say, with the receipt that will mark it as delivered.
@@ -96,14 +96,14 @@ impl Scheduler {
         job.mark(receipt, Status::Sending);
         let chats = self.outbox.audience(job.to.as_ref());
         for to in &chats {
-            let mut rows = Outgoing::answer(to, &job.caller(), message.clone(), None);
+            let mut rows = Outgoing::answer(to, &self.speaker(job), message.clone(), None);
             rows.last_mut().into_iter().for_each(|last| last.receipt = Some(receipt));
             for row in rows {
                 self.outbox.post(tx, row);
             }
         }
         // The session in which the model wrote it has it already.
-        let author = matches!(message.segments[..], [Segment::Markdown(_), ..]).then(|| job.caller().session);
+        let author = matches!(message.segments[..], [Segment::Markdown(_), ..]).then(|| self.speaker(job).session);
         for session in self.outbox.sessions_of(&chats).iter().filter(|session| Some(*session) != author.as_ref()) {
             tx.record(session, ChatEvent::Reminder(message.text()));
             let reader = self.db.provenance(session);
@@ -130,7 +130,7 @@ impl Scheduler {
     /// A job never overlaps itself, and only a few run at once. One that waits behind its own session's work takes no
     /// other job's place.
     fn has_place_for(&self, job: &Job) -> bool {
-        let (session, is_job) = (job.caller().session, |row: &Row| row.input.job().is_some());
+        let (session, is_job) = (self.speaker(job).session, |row: &Row| row.input.job().is_some());
         let in_its_lane = self.inbox.count(&|row| is_job(row) && row.caller.session == session);
         let no_turn = || self.inbox.count_heads(&is_job).max(in_its_lane) >= Pool::Jobs.size() as usize;
         let crowded = match &job.payload {

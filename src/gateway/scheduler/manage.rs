@@ -248,6 +248,8 @@ impl Scheduler {
     fn confirm(&self, verb: &str, job: &Job, caller: &Caller) -> Done {
         let (now, zone) = (UnixMs::now(), &self.settings.get().timezone);
         let message = show::with_details(format!("{verb}: {}", show::line(job, now, zone)).into(), job, caller);
+        let as_guest = "Others read its answers, so it runs without your notes, files and skills.";
+        let message = self.guests_chat(job).into_iter().fold(message, |message, _| message.plain(as_guest));
         let idle = (self.mode == Mode::Embedded)
             .then(|| "No job runs until the gateway does: `peaclaw run` starts it.".into());
         let message = self.monthly_cost(job, now).into_iter().chain(idle).fold(message, ChatMessage::plain);
@@ -265,7 +267,7 @@ impl Scheduler {
             Payload::AgentTurn(prompt) | Payload::Watcher { wake: Some(prompt), .. } => (prompt.light, &prompt.message),
             _ => return None,
         };
-        let caller = job.caller();
+        let caller = self.speaker(job);
         let agent = self.agents.of(&caller.session).ok().filter(|_| job.schedule.recurs())?;
         let each = agent.opening_tokens(&caller, light, message) + ANSWER_TOKENS;
         if job.payload.is_watcher() {

@@ -10,6 +10,7 @@ mod manage;
 mod outcome;
 mod permits;
 pub mod show;
+mod speaker;
 mod watch;
 
 use std::cell::{Cell, RefCell};

@@ -28,7 +28,6 @@ pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversatio
     if from_person {
         turn.start_preview();
     }
-    state.retention.tidy_files_if_due(agent, caller);
     let received =
         if turn.was_heard() { files::Received::default() } else { files::receive(agent, turn, conversation).await };
     let files::Received { parts, pictures, reasons, useful } = received;

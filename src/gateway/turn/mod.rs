@@ -99,7 +99,8 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
     state.approvals.forget(session);
     turn.end();
     model_choice::report_takeovers(state);
-    state.retention.sweep_if_due();
+    state.retention.after_turn(turn.head());
+    state.backups.offer_if_due(&turn.head().caller);
     state.health.check_store();
     let (ms, tokens) = (start.elapsed().as_millis() as u64, turn.usage().total());
     tracing::info!(%session, ms, tokens, "{}", if halt.is_some() { "turn stopped" } else { "turn ended" });

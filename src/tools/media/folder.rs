@@ -1,13 +1,14 @@
-//! Where received and made files are kept, under safe names and within bounds of age and size.
+//! Where received and made files are kept, under safe names, and which of them go when some must.
 
 use std::io;
-use std::time::{Duration, SystemTime};
+use std::time::UNIX_EPOCH;
 
 use crate::config::Privilege;
+use crate::host::board::EARLIEST;
 use crate::tools::policy::Policy;
 use crate::tools::target::notes_folder;
 use crate::tools::{Failure, Tools};
-use crate::types::{Caller, Sink, text};
+use crate::types::{Caller, Sink, UnixMs, text};
 use crate::workspace::Workspace;
 
 const RECEIVED: &str = "media/inbound";
@@ -15,10 +16,12 @@ pub(super) const MADE: &str = "media/outbound";
 const MOST_NAMES: usize = 100_000;
 /// What the smallest file counts as, so that their number has a bound too.
 const LEAST_WEIGHT: u64 = 16 << 10;
+/// Without `max_mb`, this much is always kept, so that filling the disk is no way to delete it all.
+const USUAL_BYTES: u64 = 500 << 20;
 
 #[derive(Debug, thiserror::Error)]
 enum NoRoom {
-    #[error("the file is larger than half of max_mb under [media]")]
+    #[error("the file is larger than half of max_mb under [media], or 250 MB if that is not set")]
     TooLarge,
     #[error("my disk is full")]
     DiskFull,
@@ -29,13 +32,23 @@ pub struct MediaFolder {
     workspace: Workspace,
     /// A guest's notes folder with its slash, or nothing.
     root: String,
-    bounds: Bounds,
+    max_bytes: Option<u64>,
 }
 
+/// Which files are to go.
 #[derive(Clone, Copy)]
-struct Bounds {
-    age: Duration,
+pub enum Surplus {
+    OlderThan(UnixMs),
+    /// The oldest beyond this many bytes.
+    Beyond(u64),
+    /// As many of the oldest as free this many bytes.
+    ToFree(u64),
+}
+
+struct Stored {
+    modified: UnixMs,
     bytes: u64,
+    path: String,
 }
 
 impl Tools {
@@ -45,7 +58,7 @@ impl Tools {
         Ok(MediaFolder {
             workspace: self.workspace.try_clone()?,
             root: if whole { String::new() } else { notes_folder(&caller.session) + "/" },
-            bounds: Bounds { age: settings.media.keep_for, bytes: settings.media.max_bytes },
+            max_bytes: settings.media.max_bytes,
         })
     }
 }
@@ -69,23 +82,30 @@ impl MediaFolder {
         path.strip_prefix(&self.root).unwrap_or(path)
     }
 
-    /// Deletes what is beyond the bounds, for every caller. It blocks.
-    pub fn tidy(&self) {
-        tidy(&self.workspace, self.bounds, "");
+    /// How many files would go, of every caller's. It blocks.
+    pub fn count(&self, surplus: Surplus) -> usize {
+        choose(stored(&self.workspace), surplus, "").len()
+    }
+
+    /// Deletes them, and says how many they were. It blocks.
+    pub fn delete(&self, surplus: Surplus) -> usize {
+        delete(&self.workspace, surplus, "")
     }
 
     pub(super) fn sink(&self, folder: &str, name: &str, origin: &str) -> io::Result<Sink> {
-        let (folder, name, bounds) = (format!("{}{folder}", self.root), safe_name(name, origin), self.bounds);
+        let (folder, name, max_bytes) = (format!("{}{folder}", self.root), safe_name(name, origin), self.max_bytes);
         let workspace = self.workspace.try_clone()?;
         Ok(Box::new(move |source| {
-            let (path, limit) = (format!("{folder}/{name}"), bounds.bytes / 2);
+            let (path, limit) = (format!("{folder}/{name}"), max_bytes.unwrap_or(USUAL_BYTES) / 2);
             let saved = workspace.enclosure(&folder).and_then(|folder| folder.save(&name, source, limit));
             saved.map_err(|error| match error.kind() {
                 io::ErrorKind::FileTooLarge => io::Error::other(NoRoom::TooLarge),
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => io::Error::other(NoRoom::DiskFull),
                 _ => error,
             })?;
-            tidy(&workspace, bounds, &path);
+            if let Some(bytes) = max_bytes {
+                delete(&workspace, Surplus::Beyond(bytes), &path);
+            }
             Ok(path)
         }))
     }
@@ -103,8 +123,8 @@ fn safe_name(name: &str, origin: &str) -> String {
     format!("{stem}-{:010x}{dot}{extension}", text::fingerprint(origin) & 0xff_ffff_ffff)
 }
 
-/// The newest files stay. Guests together have half of the room, so that they cannot push out all of the owner's.
-fn tidy(workspace: &Workspace, bounds: Bounds, just_saved: &str) {
+/// Oldest first.
+fn stored(workspace: &Workspace) -> Vec<Stored> {
     let guests =
         workspace.list("notes", MOST_NAMES).unwrap_or_default().into_iter().map(|name| format!("notes/{name}"));
     let roots = guests.filter(|root| root.ends_with('/')).chain([String::new()]);
@@ -114,24 +134,52 @@ fn tidy(workspace: &Workspace, bounds: Bounds, just_saved: &str) {
         let Ok(folder) = workspace.list(&path, 1).and_then(|_| workspace.enclosure(&path)) else { continue };
         for name in folder.list("", MOST_NAMES).unwrap_or_default() {
             let Ok(facts) = folder.file(&name).and_then(|file| file.metadata()) else { continue };
-            let age = facts.modified().ok().and_then(|at| SystemTime::now().duration_since(at).ok());
-            let path = format!("{path}/{name}");
-            files.push((path != just_saved, age.unwrap_or_default(), facts.len().max(LEAST_WEIGHT), path));
+            let since_1970 = facts.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+            let modified = UnixMs::default().plus(since_1970.unwrap_or_default());
+            files.push(Stored { modified, bytes: facts.len().max(LEAST_WEIGHT), path: format!("{path}/{name}") });
         }
     }
-    files.sort_unstable();
-    let (mut all, mut of_guests) = (0, 0);
-    for (may_go, age, size, path) in files {
-        let guests_after = of_guests + if path.starts_with("notes/") { size } else { 0 };
-        if may_go && (age > bounds.age || all + size > bounds.bytes || guests_after > (bounds.bytes / 2).max(of_guests))
-        {
-            let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-            let removed = workspace.enclosure(folder).and_then(|folder| folder.remove(name));
-            tracing::info!(path, ok = removed.is_ok(), "deleting old media");
-        } else {
-            (all, of_guests) = (all + size, guests_after);
+    files.sort_unstable_by_key(|file| file.modified);
+    files
+}
+
+/// Guests together have half of the room, so that they cannot push out all of the owner's files.
+fn choose(mut files: Vec<Stored>, surplus: Surplus, just_saved: &str) -> Vec<Stored> {
+    let of_guests = |file: &Stored| if file.path.starts_with("notes/") { file.bytes } else { 0 };
+    let (mut all, mut guests): (u64, u64) = (files.iter().map(|it| it.bytes).sum(), files.iter().map(of_guests).sum());
+    files.retain(|file| file.path != just_saved);
+    let (limit, is_setting) = match surplus {
+        // A file that was saved before the clock was set has no known age.
+        Surplus::OlderThan(time) => {
+            return files.extract_if(.., |it| (EARLIEST..time).contains(&it.modified)).collect();
         }
+        Surplus::Beyond(bytes) => (bytes, true),
+        Surplus::ToFree(bytes) => (all.saturating_sub(bytes).max(USUAL_BYTES), false),
+    };
+    let mut chosen = Vec::new();
+    for is_guests_round in [true, false] {
+        chosen.extend(files.extract_if(.., |file| {
+            let goes = match is_guests_round {
+                true => of_guests(file) > 0 && guests > limit / 2 && (is_setting || all > limit),
+                false => all > limit,
+            };
+            if goes {
+                (all, guests) = (all - file.bytes, guests - of_guests(file));
+            }
+            goes
+        }));
     }
+    chosen
+}
+
+fn delete(workspace: &Workspace, surplus: Surplus, just_saved: &str) -> usize {
+    let is_deleted = |Stored { path, .. }: &Stored| {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        let ok = workspace.enclosure(folder).and_then(|folder| folder.remove(name)).is_ok();
+        tracing::info!(path, ok, "deleting old media");
+        ok
+    };
+    choose(stored(workspace), surplus, just_saved).into_iter().filter(is_deleted).count()
 }
 
 #[cfg(test)]

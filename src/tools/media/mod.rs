@@ -7,7 +7,7 @@ mod pdf;
 use std::io;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-pub use folder::MediaFolder;
+pub use folder::{MediaFolder, Surplus};
 pub use message::ChatAction;
 pub use pdf::PdfError;
 

@@ -1,4 +1,4 @@
-//! Reading a PDF, by a model or by `pdftotext` in the sandbox. This process never parses one.
+//! Reading a PDF, by a model or by `pdftotext` in a sandbox of its own. This process never parses one.
 
 use std::io::Read;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 
 use super::Services;
+use crate::config::Live;
 use crate::model::Task;
 use crate::sandbox::{Command, Event, Exit, SandboxError};
 use crate::tools::{Call, Failure, HostError, Plan, ToolRequest, Tools, allowlist};
@@ -117,7 +118,8 @@ impl Tools {
         let (path, last) = (allowlist::system_path(), last.unwrap_or(0));
         let script = format!("PATH={path}; exec pdftotext -q -f {first} -l {last} - -");
         let command = Command { script, stdin: true, ..Command::default() };
-        let mut running = self.sandbox.spawn(command).await?;
+        let apart = self.sandbox.with_settings(Live::new(self.live.get().of_parser("pdf")));
+        let mut running = apart.spawn(command).await?;
         let (stdin, mut source) = (running.take_stdin(), file.reader());
         let feed = async move {
             let (mut stdin, mut block) = (stdin?, vec![0; 32 << 10]);

@@ -179,6 +179,26 @@ fn a_question_is_answered_from_another_connection_and_a_file_arrives() {
 }
 
 #[test]
+fn a_secret_with_a_file_reaches_no_model() {
+    let open = Open::new("");
+    let mut client = Client::signed_in(&open);
+    for message in ["/secret SOME_KEY hush-hush-hush", "/secret", "/secert SOME_KEY hush-hush-hush"] {
+        let file = json!([{"fileName": "key.txt", "content": "cGVhcw=="}]);
+        client.call("chat.send", json!({"message": message, "attachments": file}));
+        assert_eq!(client.ending()["state"], "final");
+    }
+    let asked = json!({"model": "peaclaw", "messages": [{"role": "user", "content": "/secret OTHER hush-hush"}]});
+    assert!(open.post("/v1/chat/completions", asked).body.contains("no model has seen it"));
+    for caption in ["/secret OTHER_KEY hush-hush-hush", "/secret"] {
+        let file = open.rig.telegram.file(b"hush");
+        open.rig.telegram.post(OWNER, OWNER, json!({"document": file, "caption": caption}));
+    }
+    open.rig.expect(OWNER, "Kept: OTHER_KEY, SOME_KEY");
+    wait_until(|| open.rig.telegram.calls("deleteMessage").len() == 2);
+    assert!(open.rig.model.requests().is_empty() && !open.rig.workspace().join("media").exists());
+}
+
+#[test]
 fn a_reminder_waits_for_the_page_where_it_was_asked_for_until_it_is_read() {
     let open = Open::new("");
     let mut page = Client::page(&open);
