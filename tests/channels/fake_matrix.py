@@ -226,5 +226,12 @@ def a_login_that_ends(bot: Bot, world: World) -> None:
     require(PASSWORD not in bot.log.read_text(), "the password is in the log")
 
 
+def previews_are_turned_off(_: Bot, world: World) -> None:
+    """Here the bot may change any room's settings."""
+    assert isinstance(world, FakeWorld)
+    path = f"rooms/{world.room(Chat.OWNER)}/state/org.matrix.room.preview_urls/"
+    require(world.anna.call("GET", path) == {"disable": True}, "links are previewed in the owner's room")
+
+
 if __name__ == "__main__":
-    conform(FakeWorld(), *CASES, too_much_at_once, a_login_that_ends)
+    conform(FakeWorld(), *CASES, previews_are_turned_off, too_much_at_once, a_login_that_ends)

@@ -257,14 +257,16 @@ def an_invitation_with_a_message(bot: Bot, world: World) -> None:
     bot.expect(Chat.OWNER, "pong-invited.")
 
 
-def no_link_previews(_: Bot, world: World) -> None:
-    path = f"rooms/{matrix(world).room(Chat.OWNER)}/state/org.matrix.room.preview_urls/"
-    require(matrix(world).anna.call("GET", path) == {"disable": True}, "links are previewed in the owner's room")
+def links_are_code(bot: Bot, world: World) -> None:
+    bot.model.script.append(Reply("[Look](https://a.example/1) https://b.example/2 c.example/3 `d.example/4` a.md"))
+    world.say(Chat.OWNER, "links, please")
+    html = answer(world, Chat.OWNER, "c.example/3")["content"]["formatted_body"]
+    require(re.sub("<code>.*?</code>", "", html).split() == ["a.md"] and html.count("<a ") == 2, html)
 
 
 CASES: list[Case] = [
     no_old_history,
-    no_link_previews,
+    links_are_code,
     a_lost_answer_and_a_rate_limit,
     threads_replies_and_markup,
     edits_and_reactions,

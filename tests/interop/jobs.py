@@ -144,7 +144,8 @@ def morning_brief(home: Household) -> None:
         results = home.asks("What is on in March 2030?", home.runs("calendar", "list 8 2030-03-04"))
         has(results, "2030-03-04 Mon 15:00-15:30 Call", "2030-03-11 Mon 14:00-14:30 Call", "03-10 Sun 08:00-09:00 Walk")
         lacks(results, "2030-03-11 Mon 08:00")
-        has(home.asks("Add it", home.runs("calendar", "add 'Tea; with Zoë' 2030-07-01T16:00 45")), "Added")
+        add = home.runs("calendar", "add 'Tea; with Zoë' 2030-07-01T16:00 45")
+        has(home.asks("Add Tea; with Zoë", add), "Added")
         has(dav("GET", "home/"), r"SUMMARY:Tea\; with Zoë", "DTSTART:20300701T140000Z")
 
         library = "~/.local/opt/recurring-ical-events@*/lib/*/site-packages/icalendar/__init__.py"
@@ -185,7 +186,8 @@ def mail(home: Household, tls: ssl.SSLContext) -> None:
     reply = "zoe@example.org 'Re: Lunch' 'Yes, café at one.\nIt costs $5.' 1"
     with home.stage("mail, one triage", 0):
         steps = ["list", "read 1", "move Archive 2", f"draft {reply}"]
-        results = home.asks("Triage my mail", home.reads("mail"), *(home.runs("mail", step) for step in steps))
+        order = "Go through my unread mail. Archive the newsletters and draft replies to the rest."
+        results = home.asks(order, home.reads("mail"), *(home.runs("mail", step) for step in steps))
         has(results, "Zoë <zoe@example.org> | Lunch", "Sale | bulk", "At the café at one?", "Saved in Drafts")
         lacks(results, "p {}")
         counts = [count("INBOX", "UNSEEN"), count("Archive"), count("Entw&APw-rfe")]

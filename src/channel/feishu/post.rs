@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::channel::markup::{Block, Document, Markup, Tag, addresses, blocks, link};
+use crate::channel::markup::{Block, Document, Markup, Tag, addresses, blocks, could_be_address, link};
 
 /// A part is a post's JSON. A request may have 30 KB, and quoting the part in it can double that.
 pub const MARKUP: Markup = Markup { limit: 10_000, size: str::len, write };
@@ -49,13 +49,6 @@ pub fn take_links(part: &str) -> (String, Vec<String>) {
     let mut post: Value = serde_json::from_str(part).unwrap_or_default();
     let links = post.as_object_mut().and_then(|post| post.remove("links")).unwrap_or_default();
     (post.to_string(), serde_json::from_value(links).unwrap_or_default())
-}
-
-/// A bare name with one dot, such as `notes.md`, can carry nothing to its owner.
-fn could_be_address(word: &str) -> bool {
-    let dots = word.split('.').skip(1).filter(|rest| rest.starts_with(char::is_alphanumeric)).count();
-    let has_path = word.split_once('.').is_some_and(|(_, rest)| rest.contains(['/', '?']));
-    word.contains("://") || (dots > 1 && word.contains(char::is_alphabetic)) || (dots > 0 && has_path)
 }
 
 fn element(text: &str, tags: &[Tag], has_address: bool) -> Value {

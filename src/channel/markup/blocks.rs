@@ -28,6 +28,13 @@ pub fn addresses(mut text: &str) -> Vec<(&str, &str)> {
     pairs
 }
 
+/// Whether an app could make a link of it. A bare name with one dot, such as `notes.md`, can carry nothing to its owner.
+pub fn could_be_address(word: &str) -> bool {
+    let dots = word.split('.').skip(1).filter(|rest| rest.starts_with(char::is_alphanumeric)).count();
+    let has_path = word.split_once('.').is_some_and(|(_, rest)| rest.contains(['/', '?']));
+    word.contains("://") || (dots > 1 && word.contains(char::is_alphabetic)) || (dots > 0 && has_path)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Block {
     Paragraph,

@@ -9,7 +9,7 @@ mod table;
 
 use std::ops::Range;
 
-pub use blocks::{Block, addresses, blocks, label, link};
+pub use blocks::{Block, addresses, blocks, could_be_address, label, link};
 pub use document::{Document, Tag, added, escape, plain, unescape};
 pub use markdown::render;
 #[cfg(any(test, fuzzing))]

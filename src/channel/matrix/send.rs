@@ -17,7 +17,7 @@ pub const MARKUP: Markup = Markup { limit: 12_000, size, write: Document::html }
 
 /// As JSON, and with the room that line breaks and `@room` will take.
 fn size(html: &str) -> usize {
-    Value::from(html).to_string().len() + 3 * html.matches(['\n', '@']).count()
+    Value::from(links_as_code(html)).to_string().len() + 3 * html.matches(['\n', '@']).count()
 }
 
 /// Gives the id of the message, if it made one.
@@ -64,7 +64,7 @@ pub fn send(api: &Api, room: &str, thread: Option<&str>, post: &Post) -> Result<
 
 fn words(html: &str, kind: &str) -> Value {
     let mut formatted = String::new();
-    for piece in html.split_inclusive("</pre>") {
+    for piece in links_as_code(html).split_inclusive("</pre>") {
         let (prose, code) = piece.split_at(piece.find("<pre>").unwrap_or(piece.len()));
         formatted.extend([&prose.replace('\n', "<br>"), code]);
     }
@@ -72,6 +72,30 @@ fn words(html: &str, kind: &str) -> Value {
     let format =
         json!({"format": "org.matrix.custom.html", "formatted_body": formatted, "com.beeper.linkpreviews": []});
     json::object(&[&message(kind, &markup::plain(html)), &format])
+}
+
+/// Element previews no link that is marked as code, whatever the room's settings.
+fn links_as_code(html: &str) -> String {
+    let (mut marked, mut depth) = (String::new(), 0);
+    for piece in html.split_inclusive('>') {
+        let (text, tag) = piece.split_at(piece.find('<').unwrap_or(piece.len()));
+        for spaced in text.split_inclusive(char::is_whitespace) {
+            let (word, space) = spaced.split_at(spaced.trim_end().len());
+            match markup::addresses(word).into_iter().find(|(_, url)| !url.is_empty()) {
+                _ if depth > 0 || !markup::could_be_address(word) => marked += spaced,
+                Some((_, url)) => marked.extend(["<code><a href=\"", url, "\">", word, "</a></code>", space]),
+                None => marked.extend(["<code>", word, "</code>", space]),
+            }
+        }
+        let is_any = |starts: [&str; 3]| i32::from(starts.iter().any(|start| tag.starts_with(start)));
+        depth += is_any(["<a ", "<code", "<pre"]) - is_any(["</a>", "</code", "</pre"]);
+        marked.extend([
+            if tag.starts_with("<a ") { "<code>" } else { "" },
+            tag,
+            if tag == "</a>" { "</code>" } else { "" },
+        ]);
+    }
+    marked
 }
 
 /// An empty `m.mentions` alerts nobody. Bridges look for `@room` in the body, so an invisible sign breaks that.

@@ -109,7 +109,7 @@ impl Scheduler {
             let reader = self.db.provenance(session);
             self.db.job_provenance(job.id).pass_on(&message.text(), &reader);
             if !job.payload.is_reminder() {
-                self.db.provenance(&job.caller().session).pass_on(&message.text(), &reader);
+                self.db.provenance(&self.speaker(job).session).pass_on(&message.text(), &reader);
             }
         }
     }

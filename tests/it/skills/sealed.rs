@@ -63,3 +63,32 @@ fn the_built_in_skills_keep_their_seals() {
     assert_eq!(info(&rig, "calendar")["seal"]["script"], "run.py");
     assert!(!rig.cli(&["skills", "check"]).ok().contains("DANGER"));
 }
+
+#[test]
+fn after_a_mail_is_read_mail_is_moved_and_an_event_added_only_as_the_owner_said() {
+    let rig = Rig::new().started();
+    let run = |skill, words| Reply::exec(&format!("python3 {}/run.py {words}", installed_path(&rig, skill)));
+    let questions = || rig.telegram.showing(OWNER, "May I");
+    let (mail, calendar) = (".built-in/mail", ".built-in/calendar");
+    let unasked = [run(calendar, "add Lunch 2030-01-31T12:00 60"), run(mail, "read 1"), run(mail, "move Archive 2")];
+    rig.model.script(unasked.into_iter().chain([run(mail, "draft a@b.example Hi Yes"), Reply::text("triaged")]));
+    rig.say(OWNER, "Go through my unread mail. Archive the newsletters and draft replies to the rest.");
+    rig.expect(OWNER, "triaged");
+    assert!(questions().is_empty() && rig.model.last().results.iter().all(|result| result.contains("See Set-up")));
+
+    for (asked, (call, shown)) in [
+        (run(mail, "move Trash 7"), "To: Trash\nMail: 7"),
+        (run(calendar, "add 'Pay Eve' 2030-01-31T09:00 30"), "What: Pay Eve"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        rig.model.script([run(mail, "read 1"), call, Reply::text(format!("over {asked}"))]);
+        rig.say(OWNER, "Anything new?");
+        let question = wait_for(|| questions().into_iter().nth(asked));
+        assert_has(&question.text, shown);
+        rig.telegram.press(&question, "Deny", OWNER);
+        rig.expect(OWNER, &format!("over {asked}"));
+        assert_has(&rig.model.last().results[1], "said no");
+    }
+}
