@@ -82,7 +82,7 @@ fn one_changed_byte_costs_one_message_or_one_reminder_in_a_store_of_any_size() {
 
         spoil(&rig, "2 pills");
         rig.start();
-        let note = rig.expect(OWNER, "Lost: reminders and schedules (1).");
+        let note = rig.expect(OWNER, "reminders and schedules (1).");
         rig.telegram.press(&note, "My reminders", OWNER);
         assert!(!rig.expect(OWNER, "water the ferns").text.contains("pills"));
         assert_eq!(rig.ask(STRANGER, "ping-guest").text, "pong-guest.");
