@@ -353,7 +353,7 @@ fn a_rewritten_job_has_the_rights_of_whoever_rewrote_it() {
 
 #[test]
 fn the_end_of_a_job_s_background_command_is_reported_where_the_job_reports() {
-    let rig = Rig::new().with("tools.groups.-4001.grant = ['exec', 'workspace']").started();
+    let rig = Rig::new().with("tools.groups.-4001.grant = 'group:runtime'").started();
     let waiting = json!({"command": "until [ -e go ]; do sleep 0.1; done", "background": true});
     rig.model.script([Reply::call("exec", waiting), Reply::text("NO_REPLY"), Reply::text("the backup is over")]);
     let id = add(&rig, &["--at", "0s", "--message", "back up", "--to", "-4001"]);
