@@ -21,6 +21,7 @@ mod store;
 pub mod testing;
 mod tools;
 mod types;
+mod undo;
 mod workspace;
 
 use std::process::ExitCode;

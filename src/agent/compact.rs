@@ -195,6 +195,7 @@ impl Compaction<'_> {
         let gap = if noted.is_empty() { "" } else { "\n" };
         let entry = format!("{gap}## Noted at {:02}:{:02} {mark}\n{new}\n", now.hour(), now.minute());
         // The summary and the stored history hold the facts too, so a file that cannot be written stops nothing.
+        let _not_a_commands = self.agent.tools.undo.own_write(&path).await;
         if let Err(error) = workspace.append(&path, &entry, DAY_FILE_BYTES) {
             tracing::warn!(%error, path, "could not save notes before compacting");
         }

@@ -12,7 +12,7 @@ const MORE_PARAMETERS: &str =
 const FIRST: [&str; 5] = ["exec", "read", "memory_search", "write", "edit"];
 /// Most conversations never need these, and every request would pay for their schemas. A name that does not say what
 /// the tool is for has a hint.
-const RARE: [(&str, &str); 11] = [
+const RARE: [(&str, &str); 12] = [
     ("action", " (systemd, reboot)"),
     ("apply_patch", ""),
     ("gateway", " (settings)"),
@@ -24,6 +24,7 @@ const RARE: [(&str, &str); 11] = [
     ("sessions_send", ""),
     ("skills", ""),
     ("subagents", ""),
+    ("undo", ""),
 ];
 /// Holding back fewer saves less than `more_tools` costs.
 const FEWEST_HELD: usize = 3;

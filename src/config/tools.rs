@@ -8,7 +8,7 @@ use super::reader::{Field, Table, Value, ValueError};
 
 /// Each group's members, whether or not this build has them, so that one file serves every build.
 const GROUPS: &[(&str, &str)] = &[
-    ("fs", "read write edit apply_patch"),
+    ("fs", "read write edit apply_patch undo"),
     ("runtime", "exec process code_execution"),
     ("web", "web_search web_fetch x_search"),
     ("memory", "memory_search memory_get"),

@@ -45,6 +45,7 @@ pub fn load(state: &State, crashed: bool) -> Result<(), StoreError> {
         }
     });
     state.subagents.restore(children);
+    state.agents.recover_changes();
     if crashed {
         tracing::warn!("the last run did not stop cleanly");
         let note = "I am back after a crash or a power cut, and will finish anything that was under way.";

@@ -36,6 +36,7 @@ mod status;
 mod subagents;
 mod terminal;
 mod turn;
+mod undo;
 mod watcher;
 
 use std::rc::Rc;
@@ -119,6 +120,7 @@ impl Gateway {
         }
         task::spawn(turn::run_lanes(state.clone()));
         task::spawn(delivery::run(state.clone()));
+        task::spawn(undo::tell_owners(state.clone()));
         task::spawn(Self { state: state.clone() }.keep_store(crashed));
         if mode == Mode::Service {
             state.agents.run_hooks(hooks::Event::Start);

@@ -63,6 +63,15 @@ pub fn sync(file: &dyn AsFd) -> io::Result<()> {
     Ok(fsync(file)?)
 }
 
+/// The same for everything on the drive that holds `file`.
+pub fn sync_drive(file: &dyn AsFd) -> io::Result<()> {
+    #[cfg(test)]
+    if let Some(outcome) = crate::testing::disk::sync_drive(file) {
+        return outcome;
+    }
+    Ok(nix::unistd::syncfs(file)?)
+}
+
 /// After a failed sync, Linux goes on showing pages that it could not write, and never tries them again. This makes
 /// the next reader see what the disk really has.
 pub fn forget_cached(path: &Path) {

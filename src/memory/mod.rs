@@ -1,4 +1,4 @@
-//! Searching notes and past conversations, and undoing edits to the memory files.
+//! Searching notes and past conversations.
 //!
 //! Nothing is held in memory and nothing runs between two uses: a search first catches up with what has changed.
 
@@ -6,7 +6,6 @@ mod chunks;
 mod collection;
 mod conversation;
 mod disk;
-mod edits;
 mod embed;
 #[cfg(any(test, fuzzing))]
 #[path = "../testing/fuzz/memory.rs"]
@@ -29,12 +28,10 @@ use tokio::sync::Mutex;
 use crate::config::{Live, Settings};
 use crate::net::{Cancel, Client};
 use crate::store::{Store, transcript};
-use crate::types::{SessionKey, UnixMs};
+use crate::types::SessionKey;
 use crate::workspace::Workspace;
 use collection::Collection;
 use conversation::Conversation;
-pub use edits::Author;
-use edits::Ledger;
 use embed::Embedder;
 use notes::Notes;
 pub use search::Findings;
@@ -49,14 +46,6 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub enum MemoryError {
     #[error("it is not in memory; use a path that memory_search gave")]
     NotInMemory,
-    #[error("there is no such edit; /memory lists them")]
-    NoSuchEdit,
-    #[error("edit {0} has been undone already")]
-    AlreadyUndone(u64),
-    #[error("{0} was too large to keep a copy of")]
-    NoCopy(String),
-    #[error("{0} has changed in the same place since; undo its later edits first")]
-    ChangedSince(String),
     #[error("a drive did not answer in time")]
     TimedOut,
     #[error("it was interrupted")]
@@ -84,22 +73,14 @@ pub enum Reach {
     Everything,
 }
 
-#[derive(Clone, Copy)]
-pub enum EditsRequest {
-    List,
-    Show(u64),
-    Undo(u64),
-}
-
 pub struct Memory {
     live: Live,
     workspace: Rc<Workspace>,
     store: Store,
     client: Client,
-    /// Each is held by the thread that works on those files, even after its caller has gone. So one search at a time
+    /// It is held by the thread that works on those files, even after its caller has gone. So one search at a time
     /// takes memory, and a hung drive takes one thread.
     indexes: Arc<Mutex<()>>,
-    ledger: Arc<Mutex<()>>,
     pruned: Cell<bool>,
 }
 
@@ -112,15 +93,7 @@ struct Context {
 
 impl Memory {
     pub fn new(live: Live, workspace: Rc<Workspace>, store: Store, client: Client) -> Self {
-        Self {
-            live,
-            workspace,
-            store,
-            client,
-            indexes: Arc::default(),
-            ledger: Arc::default(),
-            pruned: Cell::new(false),
-        }
+        Self { live, workspace, store, client, indexes: Arc::default(), pruned: Cell::new(false) }
     }
 
     /// The best passages for a question. An empty one only brings the indexes up to date.
@@ -135,7 +108,7 @@ impl Memory {
             }
             Ok(context.searcher(&reader, embedder)?.search(&question, limit)?)
         };
-        self.run(&self.indexes, Box::new(search)).await
+        self.run(Box::new(search)).await
     }
 
     /// Lines of a note, or of a page of the conversation, in at most about `room` bytes.
@@ -147,42 +120,15 @@ impl Memory {
         lines: u32,
         room: usize,
     ) -> Result<String, MemoryError> {
-        self.run(
-            &self.indexes,
-            Box::new(move |context| context.searcher(&reader, None)?.read(&path, from, lines, room)),
-        )
-        .await
-    }
-
-    /// Records what has changed in the memory and persona files since the last look. A failure must not stop a tool,
-    /// which may be the one that frees the disk.
-    pub async fn record_edits(&self, author: Author) {
-        let look = move |context: Context| Ok(context.ledger()?.look(author, UnixMs::now())?);
-        if let Err(error) = self.run(&self.ledger, Box::new(look)).await {
-            tracing::warn!(%error, "edits to the memory files could not be recorded");
-        }
-    }
-
-    pub async fn edits(&self, request: EditsRequest) -> Result<String, MemoryError> {
-        let answer = move |context: Context| {
-            let (mut ledger, zone) = (context.ledger()?, &context.settings.timezone);
-            ledger.look(Author::Other, UnixMs::now())?;
-            match request {
-                EditsRequest::List => Ok(edits::list(&ledger, zone)?),
-                EditsRequest::Show(number) => edits::show(&ledger, number, zone),
-                EditsRequest::Undo(number) => edits::undo(&mut ledger, &context.workspace, number, UnixMs::now()),
-            }
-        };
-        self.run(&self.ledger, Box::new(answer)).await
+        self.run(Box::new(move |context| context.searcher(&reader, None)?.read(&path, from, lines, room))).await
     }
 
     async fn run<T: Send + 'static>(
         &self,
-        files: &Arc<Mutex<()>>,
         work: Box<dyn FnOnce(Context) -> Result<T, MemoryError> + Send>,
     ) -> Result<T, MemoryError> {
         let run = async {
-            let turn = files.clone().lock_owned().await;
+            let turn = self.indexes.clone().lock_owned().await;
             let settings = Settings::clone(&self.live.get());
             let context = Context { settings, workspace: self.workspace.try_clone()?, store: self.store.clone() };
             let thread = tokio::task::spawn_blocking(move || {
@@ -206,10 +152,6 @@ pub fn forget(settings: &Settings, session: &SessionKey) {
 }
 
 impl Context {
-    fn ledger(&self) -> io::Result<Ledger<'_>> {
-        Ledger::open(&self.settings.agent_dir("memory-edits"), &self.workspace)
-    }
-
     fn index_folder(&self) -> PathBuf {
         self.settings.agent_dir(INDEXES)
     }

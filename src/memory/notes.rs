@@ -118,10 +118,10 @@ impl Collection for Notes {
     }
 }
 
-pub fn is_markdown(path: &str) -> bool {
+fn is_markdown(path: &str) -> bool {
     path.rsplit_once('.').is_some_and(|(_, end)| end.eq_ignore_ascii_case("md") || end.eq_ignore_ascii_case("markdown"))
 }
 
-pub fn stamp(status: &FileStat, now: UnixMs) -> u64 {
+fn stamp(status: &FileStat, now: UnixMs) -> u64 {
     hash_numbers(&Workspace::stamp(status, now))
 }

@@ -1,5 +1,9 @@
 //! The gateway's end of a command: starting the launcher, and reading what it says.
 
+#[cfg(test)]
+#[path = "../testing/power_cuts/shell.rs"]
+mod simulated;
+
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::Stdio;
@@ -96,6 +100,11 @@ impl Running {
             chunk.truncate(length);
             return Event::Output(chunk);
         }
+    }
+
+    /// The process that all of the command's processes descend from.
+    pub fn supervisor(&self) -> Option<u32> {
+        self.supervisor.id()
     }
 
     /// The command's standard input, if it was asked for. Dropping it is the end of input.

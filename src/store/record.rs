@@ -52,6 +52,7 @@ kinds! {
     SpentDay = 20,
     Choice = 21,
     ModelQuestion = 22,
+    Changing = 25,
     Job = 30,
     Size = 40,
     Origin = 41,
@@ -100,6 +101,7 @@ impl Kind {
             Self::Inbox
             | Self::Outbox
             | Self::PartsSent
+            | Self::Changing
             | Self::Handled
             | Self::Cursor
             | Self::Turn
@@ -115,7 +117,7 @@ impl Kind {
         match self {
             Self::Inbox | Self::ModelQuestion => "messages waiting for an answer",
             Self::Outbox => "messages waiting to be sent",
-            Self::Turn | Self::Child | Self::Background => "tasks under way",
+            Self::Turn | Self::Child | Self::Background | Self::Changing => "tasks under way",
             Self::Transcript => "earlier messages",
             Self::Person => "paired people",
             Self::Permit => "standing approvals",

@@ -40,6 +40,8 @@ const DEFAULT_YIELD: Duration = Duration::from_secs(60);
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// After this many refusals, a command stops asking.
 const MAX_REFUSED_HOSTS: usize = 3;
+const WRITES_MASK: &str = "Not run: it would write [redacted], which is only how a key is shown to you. Change other \
+    lines with edit or sed, and copy with cp. If you mean the word itself, use write.";
 
 impl ToolRequest for Exec {
     fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
@@ -48,6 +50,10 @@ impl ToolRequest for Exec {
         if script.trim().is_empty() || script.contains('\0') {
             return Err("`command` is empty, or holds a NUL.".into());
         }
+        if script.contains(redact::MASK) && (script.contains('>') || script.contains("<<")) {
+            return Err(WRITES_MASK.into());
+        }
+        call.changes.expect_anywhere();
         let mut command = Command {
             script: script.clone(),
             workdir: workdir.filter(|dir| !dir.is_empty()),
@@ -175,6 +181,7 @@ async fn run(
     });
     command.egress = Some(asker.clone());
     let mut running = call.tools.sandbox.spawn(command).await?;
+    call.changes.follow(running.supervisor());
     if let Some(stdin) = running.take_stdin() {
         *execution.stdin.lock().await = Some(Box::pin(stdin));
     }
@@ -192,7 +199,7 @@ pub async fn attend(call: &Call<'_>, mut run: Run, patience: Option<Duration>, u
     let ending = match early {
         Some(ending) => ending,
         None if call.policy.allows("process") && call.tools.background.has_room(call.caller.rights) => {
-            call.tools.background.adopt(run, call.host.clone());
+            call.tools.background.adopt(run, call.host.clone(), call.changes.take_recording());
             let note = format!("Running in the background, sessionId {}. You will be told when it ends.", execution.id);
             return Ok(execution.report(&note, call.room));
         }

@@ -14,6 +14,7 @@ use super::output::{Decoder, Output};
 use crate::host::task;
 use crate::sandbox::{Event, Exit, Running};
 use crate::types::{Caller, LocalFuture, Rights, SessionKey, redact, text};
+use crate::undo::Recording;
 
 const MAX_RUNNING: usize = 8;
 /// Guests together get fewer, so that an owner always finds a place.
@@ -243,7 +244,7 @@ impl Background {
     }
 
     /// Lets a command go on by itself, and tells the session when it ends.
-    pub fn adopt(&self, mut run: Run, host: Rc<dyn Host>) {
+    pub fn adopt(&self, mut run: Run, host: Rc<dyn Host>, recording: Option<Recording>) {
         let mut entries = self.0.borrow_mut();
         let mut ended = entries.iter().filter(|entry| entry.execution.ending().is_some()).count();
         entries.retain(|entry| {
@@ -260,6 +261,9 @@ impl Background {
             let execution = run.execution.clone();
             drop(run);
             let is_news = ending != Ending::Killed && watching.strong_count() == 1;
+            if let Some(recording) = recording {
+                recording.finish().await;
+            }
             host.ended(is_news.then(|| execution.notice(&ending.to_string())));
             execution.stdin.lock().await.take();
         });

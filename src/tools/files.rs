@@ -1,14 +1,18 @@
 //! `read`, `write` and `edit`.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek};
+
+use encoding_rs::{Encoding, UTF_8};
 
 use super::blocking::on_disk;
 use super::output::Decoder;
 use super::patch::PatchError;
 use super::target::{Access, Target};
+use super::text_file::{self, NOT_UTF_8};
 use super::{Call, Failure, Plan, Tool, ToolRequest};
 use crate::types::arguments::{ArgumentError, Expected, JsonText, arguments};
+use crate::types::redact::MASK;
 use crate::types::text;
 use crate::workspace::Workspace;
 
@@ -23,11 +27,13 @@ pub const TOOLS: &[Tool] = &[
 ];
 
 arguments! {
-    struct ReadFile { path | file_path | file: String, offset: Option<u64>, limit: Option<u64> }
+    struct ReadFile { path | file_path | file: String, offset: Option<u64>, limit: Option<u64> } rare {
+        encoding: Option<String>,
+    }
 }
 
 arguments! {
-    struct WriteFile { path | file_path | file: String, content: JsonText }
+    struct WriteFile { path | file_path | file: String, content: JsonText } rare { encoding: Option<String> }
 }
 
 arguments! {
@@ -37,6 +43,7 @@ arguments! {
         new_text | new_string: Expected<String>,
     } rare {
         edits: Vec<Edit>,
+        encoding: Option<String>,
     }
 }
 
@@ -46,8 +53,6 @@ arguments! {
 
 /// The most that one `read` returns, however large the model's window.
 const MAX_PAGE: usize = 64 * 1024;
-/// The largest file that is changed in memory.
-const MAX_EDIT: u64 = 1024 * 1024;
 /// Each change searches the whole file.
 pub const MAX_CHANGES: usize = 200;
 const MAX_NAMES: usize = 500;
@@ -57,11 +62,20 @@ impl ToolRequest for ReadFile {
         let target = Target::find(call, &self.path, Access::Read)?;
         let first = self.offset.unwrap_or(1).max(1);
         let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(u64::MAX);
-        let room = call.room.min(MAX_PAGE);
+        let (room, encoding) = (call.room.min(MAX_PAGE), encoding(&self.encoding)?.unwrap_or(UTF_8));
         Ok(Plan::look(on_disk(move || {
             target.attempt("read", |folder, path| match folder.file(path) {
                 Err(error) if error.kind() == io::ErrorKind::IsADirectory || path.is_empty() => list(folder, path),
-                file => page(&mut text_of(file?)?, first, limit, room),
+                file => {
+                    let file = file?;
+                    let read = |room| page(&mut text_of(file.try_clone()?, encoding)?, first, limit, room);
+                    let text = read(room)?;
+                    if !text.contains(char::REPLACEMENT_CHARACTER) {
+                        return Ok(text);
+                    }
+                    let note = format!("[\u{fffd} marks lost letters, as when a file {NOT_UTF_8}.]\n");
+                    read(room.saturating_sub(note.len())).map(|text| note + &text)
+                }
             })
         })))
     }
@@ -70,10 +84,13 @@ impl ToolRequest for ReadFile {
 impl ToolRequest for WriteFile {
     fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
         let target = Target::find(call, &self.path, Access::Write)?;
-        let content = self.content.0;
+        let (content, encoding) = (self.content.0, encoding(&self.encoding)?);
         Ok(Plan::change(on_disk(move || {
-            target.attempt("write", |folder, path| folder.write(path, content.as_bytes()))?;
-            Ok(format!("Wrote {} bytes to {}.", content.len(), target.name))
+            target.attempt("write", |folder, path| {
+                let (bytes, remark) = text_file::replacement(folder.file(path).ok(), &content, encoding)?;
+                folder.write(path, &bytes)?;
+                Ok(format!("Wrote {} bytes to {}.{remark}", bytes.len(), target.name))
+            })
         })))
     }
 }
@@ -81,7 +98,7 @@ impl ToolRequest for WriteFile {
 impl ToolRequest for EditFile {
     fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
         let target = Target::find(call, &self.path, Access::Write)?;
-        let mut edits = self.edits;
+        let (mut edits, encoding) = (self.edits, encoding(&self.encoding)?);
         few_enough(edits.len())?;
         if edits.is_empty() || self.old_text.0.as_ref().is_some_and(|old| !old.is_empty()) {
             let old_text = self.old_text.0.ok_or(ArgumentError::Missing("oldText".into()))?;
@@ -90,12 +107,13 @@ impl ToolRequest for EditFile {
         }
         Ok(Plan::change(on_disk(move || {
             let change = |file| {
-                let text =
-                    edits.iter().try_fold(load(file)?, |text, it| replace_once(&text, &it.old_text, &it.new_text));
-                text.map(String::into_bytes).map_err(io::Error::other)
+                let (text, form) = text_file::load(file, encoding)?;
+                let text = edits.iter().try_fold(text, |text, it| replace_once(&text, &it.old_text, &it.new_text));
+                Ok(form.save(&text.map_err(io::Error::other)?)?)
             };
             target.attempt("edit", |folder, path| folder.update(path, &change))?;
-            Ok(format!("Edited {}.", target.name))
+            let remarks = edits.iter().map(|it| text_file::remark_on_stand_ins(&it.old_text, &it.new_text));
+            Ok(format!("Edited {}.{}", target.name, remarks.max().unwrap_or_default()))
         })))
     }
 }
@@ -114,25 +132,18 @@ fn list(folder: &Workspace, path: &str) -> io::Result<String> {
     Ok(names.join("\n") + note)
 }
 
-/// A whole file, to be changed and written back. Line endings stay; UTF-16 becomes UTF-8.
-pub fn load(file: File) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    file.take(MAX_EDIT + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_EDIT {
-        return Err(io::Error::other("it is over 1 MiB. Use a command such as sed"));
-    }
-    if text::is_utf16(&bytes) {
-        return Ok(text::decode(&bytes));
-    }
-    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text. Use a command such as sed or iconv"))
+fn encoding(label: &Option<String>) -> Result<Option<&'static Encoding>, Failure> {
+    text_file::encoding(label.as_deref()).map_err(|error| format!("`encoding`: {error}.").into())
 }
 
-fn text_of(file: File) -> io::Result<Box<dyn BufRead>> {
+fn text_of(mut file: File, encoding: &'static Encoding) -> io::Result<Box<dyn BufRead>> {
     let size = file.metadata()?.len();
-    let (mut reader, mut start) = (text::reader(Box::new(file), encoding_rs::UTF_8), Vec::new());
+    file.rewind()?;
+    let (mut reader, mut start) = (text::reader(Box::new(file), encoding), Vec::new());
     reader.by_ref().take(8 << 10).read_to_end(&mut start)?;
     if start.contains(&0) {
-        return Err(io::Error::other(format!("it is not text ({size} bytes). Use a command to inspect it")));
+        let remedy = "Use a command to inspect it, or encoding=\"utf-16le\" if it is UTF-16 with no byte-order mark";
+        return Err(io::Error::other(format!("it is not text ({size} bytes). {remedy}")));
     }
     Ok(Box::new(BufReader::new(io::Cursor::new(start).chain(reader))))
 }
@@ -186,6 +197,7 @@ fn replace_once(text: &str, old: &str, new: &str) -> Result<String, PatchError> 
         _ if old.is_empty() && !text.is_empty() => Err(PatchError::NothingToReplace),
         (Some(first), Some(last)) if first == last => Ok(text.replacen(&old, &new, 1)),
         (Some(_), _) => Err(PatchError::Repeated(shown)),
+        (None, _) if old.contains(MASK) => Err(PatchError::Masked),
         (None, _) => Err(PatchError::TextNotFound(shown)),
     }
 }

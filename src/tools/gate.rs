@@ -79,7 +79,8 @@ impl Tools {
 
         let given = arguments::parse(json)?;
         let arguments = if is_mcp { given } else { tool.schema().repair(given)? };
-        let call = Call { tools: self, name, settings: &settings, policy, caller, host, arguments, room };
+        let changes = &super::undo::Changes::default();
+        let call = Call { tools: self, name, settings: &settings, policy, caller, host, arguments, room, changes };
         if !host.errand().is_direct {
             call.provenance().model_wrote(&call.arguments.to_string());
         }
@@ -105,13 +106,12 @@ impl Tools {
             self::plan(tool, &again)?;
         }
         if plan.effects {
-            host.starting().await.map_err(|cause| format!("It was not started: {cause}"))?;
+            super::undo::start(&call).await?;
         }
 
-        let work = plan.work;
-        let work = if plan.effects { super::memory::recorded(&call, name, work) } else { work };
-        let outcome = work.await;
+        let outcome = plan.work.await;
         call.note_strangers_text(&outcome);
+        changes.finish().await;
         let timed_out = matches!(outcome, Err(Failure::TimedOut(_)));
         self.cooldowns.borrow_mut().record(&caller.session, name, timed_out, Instant::now());
         self.hooks.after_tool(caller, name, &call.arguments, &outcome);

@@ -31,6 +31,14 @@ pub trait Host {
     fn persons_words(&self) -> String {
         String::new()
     }
+    /// Under which the call's changes to the workspace can be undone. With none, they are not recorded.
+    fn turn(&self) -> Option<crate::undo::Turn> {
+        None
+    }
+    /// Shows an owner what `/undo` would, and says what that was.
+    fn offer_undo(&self) -> LocalFuture<'_, Result<String, HostError>> {
+        Box::pin(async { Err(NoTurn.into()) })
+    }
     /// Changes the settings, as an owner has approved.
     fn revise(&self, _revision: &Revision) -> Result<(), HostError> {
         Err(NoTurn.into())

@@ -1,13 +1,13 @@
-//! `memory_search` and `memory_get`, and the record of what other tools do to the memory files.
+//! `memory_search` and `memory_get`.
 
 use std::fmt::Write;
 
 use super::target::notes_folder;
-use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest};
+use super::{Call, Failure, Plan, Tool, ToolRequest};
 use crate::config::Privilege;
-use crate::memory::{Author, DEFAULT_HITS, Reach, Reader};
+use crate::memory::{DEFAULT_HITS, Reach, Reader};
 use crate::types::arguments::arguments;
-use crate::types::{Caller, LocalFuture, Place, Rights, SessionKey, SessionKind, text};
+use crate::types::{Caller, Place, Rights, SessionKey, SessionKind, text};
 
 pub const TOOLS: &[Tool] = &[
     Tool::new::<Search>(
@@ -97,14 +97,4 @@ fn home(call: &Call) -> Option<SessionKey> {
     let home = SessionKey::of(session.agent(), &call.tools.live.get().session.private_key(address, *rights));
     let is_topic = session.as_str().starts_with(home.and("thread:").as_str());
     (is_topic || session.kind() == SessionKind::Job).then_some(home)
-}
-
-/// Does a tool's work, and puts down to the tool whatever happens to the memory files meanwhile.
-pub fn recorded<'a>(call: &'a Call, tool: &'a str, work: LocalFuture<'a, Outcome>) -> LocalFuture<'a, Outcome> {
-    Box::pin(async move {
-        call.tools.memory.record_edits(Author::Other).await;
-        let outcome = work.await;
-        call.tools.memory.record_edits(Author::Tool(tool.to_owned())).await;
-        outcome
-    })
 }

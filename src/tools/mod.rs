@@ -34,6 +34,8 @@ mod settings;
 mod shell;
 mod skills;
 mod target;
+mod text_file;
+mod undo;
 pub mod untrusted;
 mod web;
 
@@ -51,6 +53,7 @@ use crate::skills::Catalogue;
 use crate::store::Store;
 use crate::types::arguments::{Argument, ArgumentError, Schema};
 use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
+use crate::undo::Undo;
 use crate::workspace::Workspace;
 use approval::Approval;
 pub use approval::{Answer, Question, Wording};
@@ -63,6 +66,7 @@ pub use provenance::{Errand, Provenance, Source};
 const FAMILIES: &[&[Tool]] = &[
     files::TOOLS,
     patch::TOOLS,
+    undo::TOOLS,
     exec::TOOLS,
     process::TOOLS,
     &[nodes::TOOL],
@@ -141,6 +145,7 @@ struct Call<'a> {
     arguments: Value,
     /// The most bytes that the result may have.
     room: usize,
+    changes: &'a undo::Changes,
 }
 
 impl Call<'_> {
@@ -179,6 +184,7 @@ pub struct Tools {
     workspace: Rc<Workspace>,
     sandbox: Rc<Sandbox>,
     pub memory: Memory,
+    pub undo: Rc<Undo>,
     client: Client,
     store: Store,
     servers: mcp::Servers,
@@ -204,6 +210,7 @@ impl Tools {
     ) -> Self {
         let hooks = hooks::Hooks::new(live.clone());
         Self {
+            undo: Rc::new(Undo::new(&live.get(), workspace.clone(), store.clone())),
             live,
             workspace,
             sandbox,

@@ -6,8 +6,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use super::blocking::on_disk;
 use super::target::{Access, Target};
-use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, files};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, files, text_file};
 use crate::types::arguments::arguments;
+use crate::types::redact::MASK;
 use crate::types::text;
 
 pub const TOOLS: &[Tool] = &[Tool::new::<ApplyPatch>("apply_patch", "Apply a patch: *** Begin Patch, then *** Add File:, *** Delete File: or *** Update File: PATH with @@ hunks, then *** End Patch.").on_nodes()];
@@ -39,6 +40,8 @@ pub enum PatchError {
     Repeated(String),
     #[error("\"{0}\" is not in the file. Read it, and copy the text exactly")]
     TextNotFound(String),
+    #[error("{MASK} only stands for a key that is hidden from you. Leave it out of the text to find")]
+    Masked,
 }
 
 #[derive(Debug, PartialEq)]
@@ -105,7 +108,7 @@ fn apply(steps: &[Step]) -> Outcome {
 
 impl Step {
     /// What the file is to hold, if anything.
-    fn content(&self) -> Result<Option<String>, Failure> {
+    fn content(&self) -> Result<Option<Vec<u8>>, Failure> {
         let vacant = |target: &Target| {
             target.attempt("create", |folder, path| match folder.file(path) {
                 Ok(_) => Err(io::Error::other("it exists already")),
@@ -115,10 +118,11 @@ impl Step {
         };
         self.move_to.as_ref().map(vacant).transpose()?;
         match &self.change {
-            Change::Add(content) => vacant(&self.file).map(|()| Some(content.clone())),
+            Change::Add(content) => vacant(&self.file).map(|()| Some(content.clone().into())),
             Change::Delete => self.file.attempt("delete", |folder, path| folder.file(path).map(|_| None)),
             Change::Update(hunks) => self.file.attempt("patch", |folder, path| {
-                update(&files::load(folder.file(path)?)?, hunks).map(Some).map_err(io::Error::other)
+                let (text, form) = text_file::load(folder.file(path)?, None)?;
+                Ok(Some(form.save(&update(&text, hunks).map_err(io::Error::other)?)?))
             }),
         }
     }
@@ -127,7 +131,7 @@ impl Step {
         let content = self.content()?;
         if let Some(content) = &content {
             let target = self.move_to.as_ref().unwrap_or(&self.file);
-            target.attempt("write", |folder, path| folder.write(path, content.as_bytes()))?;
+            target.attempt("write", |folder, path| folder.write(path, content))?;
         }
         if let Some(target) = &self.move_to {
             let mode = self.file.attempt("move", |folder, path| Ok(folder.file(path)?.metadata()?.mode() & 0o777))?;
@@ -138,7 +142,7 @@ impl Step {
         }
         let name = &self.file.name;
         Ok(match (&self.change, &self.move_to) {
-            (Change::Add(_), _) => format!("Added {name}\n"),
+            (Change::Add(text), _) => format!("Added {name}{}\n", text_file::remark_on_stand_ins("", text)),
             (Change::Delete, _) => format!("Deleted {name}\n"),
             (Change::Update(_), None) => format!("Updated {name}\n"),
             (Change::Update(_), Some(target)) => format!("Moved {name} to {}\n", target.name),
@@ -209,10 +213,10 @@ pub(super) fn update(text: &str, hunks: &[Hunk]) -> Result<String, PatchError> {
     let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut updated = String::new();
     let mut emit = |lines: &str| {
-        updated += lines;
-        if !lines.is_empty() && !lines.ends_with('\n') {
+        if !lines.is_empty() && !updated.is_empty() && !updated.ends_with('\n') {
             updated += ending;
         }
+        updated += lines;
     };
     let mut rest = text;
     for hunk in hunks {
@@ -272,6 +276,9 @@ fn seek(text: &str, wanted: &[&String], last: bool) -> Result<usize, PatchError>
             return Ok(text.split_inclusive('\n').take(all[..at].matches('\n').count()).map(str::len).sum());
         }
     }
+    if wanted.iter().any(|line| line.contains(MASK)) {
+        return Err(PatchError::Masked);
+    }
     let first = wanted.first().map(|line| text::line(line, 60)).unwrap_or_default();
     Err(PatchError::LinesNotFound(first))
 }
@@ -296,6 +303,7 @@ mod tests {
             ("1\n1\n", "@@\n-1\n+2\n*** End of File", "1\n2\n"),
             ("1\n1\n", "@@ -1,1 +1,1 @@\n-1\n+2\n\n@@\n-1\n+3", "2\n3\n"),
             ("a", "+b", "a\nb\n"),
+            ("a\nb", "-a\n+x\n b", "x\nb"),
             ("  a\r\nb\r\n", " a\n+é", "  a\r\né\r\nb\r\n"),
             ("a\n\nb\n", " a\n\n-b", "a\n\n"),
         ] {

@@ -62,6 +62,14 @@ impl Target {
     pub fn find(call: &Call, path: &str, access: Access) -> Result<Self, Failure> {
         let target = Self::of(call.tools, &call.policy, call.caller, path, access)?;
         let offered = matches!(target.area, Area::Workspace) && offer_folder(call, Path::new(&target.path), access);
+        let folder = match &target.area {
+            Area::Workspace => Some(""),
+            Area::Notes(notes) => Some(notes.as_str()),
+            Area::Home(_) | Area::Granted(_) => None,
+        };
+        if let Some(folder) = folder.filter(|_| access == Access::Write) {
+            call.changes.expect_at(target.workspace.whereabouts(&Path::new(folder).join(&target.path)));
+        }
         Ok(Self { offered, ..target })
     }
 

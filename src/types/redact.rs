@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::locked;
 
-const MASK: &str = "[redacted]";
+pub const MASK: &str = "[redacted]";
 /// Local servers take placeholders such as `ollama` for a key, and removing those would mangle ordinary text.
 const SHORTEST: usize = 8;
 const PLACEHOLDERS: &str =
@@ -76,6 +76,11 @@ pub fn scrub(text: &str) -> String {
 /// Removes known values only, for text that must otherwise stay exact.
 pub fn scrub_known(text: &str) -> String {
     mask_known(text, false).0
+}
+
+/// Whether a known value stands in `old`, and not in `new`.
+pub fn loses_known(old: &str, new: &str) -> bool {
+    locked(&KNOWN).iter().any(|secret| old.contains(secret) && !new.contains(secret))
 }
 
 /// Removes known values from a stream, even when a chunk ends in the middle of one.

@@ -1,6 +1,7 @@
 //! File access by directory handle. Commands can change a folder while it is in use, so no path is ever checked first
 //! and opened later.
 
+mod exact;
 mod stream;
 mod tree;
 mod walk;
@@ -21,6 +22,8 @@ use nix::unistd::{Gid, Uid, UnlinkatFlags, fchown, geteuid, setfsgid, setfsuid, 
 use crate::host::disk;
 use crate::types::locked;
 use crate::types::text;
+pub use exact::{OWNERS_ACCESS, Spot, TreePath};
+pub use tree::kind;
 use walk::{Entry, Last};
 
 /// How many names are looked through for another spelling of one.

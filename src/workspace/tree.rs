@@ -66,6 +66,6 @@ impl Workspace {
     }
 }
 
-fn kind(status: &FileStat) -> SFlag {
+pub fn kind(status: &FileStat) -> SFlag {
     SFlag::from_bits_truncate(status.st_mode) & SFlag::S_IFMT
 }

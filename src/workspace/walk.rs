@@ -75,7 +75,7 @@ impl Workspace {
     }
 
     /// The names in a path, last first. Those of an absolute path start from this folder.
-    fn names(&self, path: &Path) -> io::Result<Vec<OsString>> {
+    pub(super) fn names(&self, path: &Path) -> io::Result<Vec<OsString>> {
         let bytes = path.as_os_str().as_bytes();
         let mut names = Vec::new();
         // `Path` drops these endings, which say that the last name is a folder.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// From the bottom. A module may use those before it.
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 22] = [
     "types",
     "host",
     "config",
@@ -12,6 +12,7 @@ const LAYERS: [&str; 21] = [
     "net",
     "signin",
     "workspace",
+    "undo",
     "model",
     "sandbox",
     "memory",
@@ -32,7 +33,7 @@ const LAYERS: [&str; 21] = [
 const GATEWAY: &str = "mode message model_names watcher \
     db agents sessions access budget channels recent outbox approvals inbox scheduler subagents health settings nodes \
     backups retention \
-    state model_choice status history delivery turn commands admit receive terminal control port load";
+    state model_choice status history undo delivery turn commands admit receive terminal control port load";
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -50,6 +50,7 @@ mod supervision;
 pub mod support;
 mod targets;
 mod telegram;
+mod undo;
 mod waiting;
 mod web;
 

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import past
+import undoing
 from model import Api, Model
 from pace import Run, turns
 from rig import (
@@ -109,6 +110,7 @@ def everything(binary: Path, jobs: int, alone: bool) -> list[str]:
             if share:
                 figure.name, figure.budget = f"{figure.name} (1/{share} of OpenClaw's)", value / share
     figures += [*timed, Figure("The same with a confined command, ms", [plain_command, tls_command])]
+    figures += undoing.figures(binary)
     figures.append(Figure("Binary, MiB", [binary.stat().st_size / MIB]))
     return report(["peaclaw", "over TLS", *([] if alone else ["OpenClaw"])], figures)
 

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use tokio::sync::{mpsc, oneshot};
+
 use super::db::Db;
 use crate::agent::{self, Agent};
 use crate::config::Live;
@@ -16,6 +18,7 @@ use crate::tools::Tools;
 use crate::tools::hooks::{self, Hooks};
 use crate::tools::nodes::Nodes;
 use crate::types::{MAIN_AGENT, SessionKey};
+use crate::undo::{self, Notice, Undo};
 use crate::workspace::Workspace;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,11 +37,15 @@ pub struct Agents {
     hooks: Hooks,
     sandbox: Rc<Sandbox>,
     built: RefCell<BTreeMap<String, Rc<Agent>>>,
+    undo_notices: (undo::Notices, RefCell<Option<UndoNotices>>),
 }
+
+type UndoNotices = mpsc::UnboundedReceiver<(Notice, oneshot::Sender<()>)>;
 
 impl Agents {
     pub fn new(settings: &Live, client: &net::Client, db: &Rc<Db>) -> Result<Rc<Self>, AgentError> {
         crate::skills::unpack(&settings.get());
+        let (notices, noticed) = mpsc::unbounded_channel();
         let agents = Self {
             settings: settings.clone(),
             client: client.clone(),
@@ -47,6 +54,7 @@ impl Agents {
             hooks: Hooks::new(settings.clone()),
             sandbox: Rc::new(Sandbox::new(settings.clone())),
             built: RefCell::default(),
+            undo_notices: (notices, RefCell::new(Some(noticed))),
         };
         agents.get(MAIN_AGENT)?;
         Ok(Rc::new(agents))
@@ -84,6 +92,26 @@ impl Agents {
         self.built.borrow().values().for_each(|agent| agent.tools.interrupt());
     }
 
+    /// Of those that have any copies.
+    pub fn undo_of_each(&self) -> Vec<Rc<Undo>> {
+        let settings = self.settings.get();
+        let ids = [MAIN_AGENT].into_iter().chain(settings.agents.others());
+        let agents = ids.filter(|id| Undo::has_copies(&settings.of_agent(id))).filter_map(|id| self.get(id).ok());
+        agents.map(|agent| agent.tools.undo.clone()).collect()
+    }
+
+    /// Finds what was changed by the calls that the last run did not see the end of.
+    pub fn recover_changes(&self) {
+        for agent in undo::interrupted_agents(&self.db.handle_for_tools()).iter().filter_map(|id| self.get(id).ok()) {
+            agent.tools.undo.recover();
+        }
+    }
+
+    /// For the one loop that passes them on.
+    pub fn take_undo_notices(&self) -> Option<UndoNotices> {
+        self.undo_notices.1.take()
+    }
+
     fn get(&self, id: &str) -> Result<Rc<Agent>, AgentError> {
         if !self.settings.get().agents.has(id) {
             return Err(AgentError::Unknown(id.to_owned()));
@@ -92,6 +120,7 @@ impl Agents {
             return Ok(agent.clone());
         }
         let agent = Rc::new(self.build(id)?);
+        agent.tools.undo.report_to(self.undo_notices.0.clone());
         self.built.borrow_mut().insert(id.to_owned(), agent.clone());
         Ok(agent)
     }

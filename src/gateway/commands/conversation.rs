@@ -72,3 +72,9 @@ pub fn memory(mut call: Invocation) -> Outcome {
     memory_request(call.arguments).ok_or("Send /memory to list the edits, then /memory show N or /memory undo N.")?;
     call.queue(Input::Memory(call.arguments.to_owned()))
 }
+
+pub fn undo(mut call: Invocation) -> Outcome {
+    crate::gateway::undo::Request::parse(call.arguments)
+        .ok_or("Send /undo, and I will show you what I can take back.")?;
+    call.queue(Input::Undo(call.arguments.to_owned()))
+}

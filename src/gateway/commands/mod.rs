@@ -117,6 +117,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["status"], help: "How I am doing", rights: Guest, urgency: Now, run: general::status },
     Command { names: &["new", "reset"], help: "Start a new conversation", rights: Guest, urgency: CanWait, run: conversation::new },
     Command { names: &["stop"], help: "Stop what I am doing", rights: Guest, urgency: Now, run: conversation::stop },
+    Command { names: &["undo"], help: "Take back my changes to files, or a deleted job", rights: Owner, urgency: CanWait, run: conversation::undo },
     Command { names: &["btw"], help: "A side question, answered at once and not recorded", rights: Guest, urgency: CanWait, run: conversation::btw },
     Command { names: &["queue"], help: "What to do with messages while I work", rights: Guest, urgency: CanWait, run: conversation::queue_mode },
     Command { names: &["subagents"], help: "Running sub-agents; kill LABEL", rights: Owner, urgency: Now, run: conversation::subagents },

@@ -135,6 +135,8 @@ pub enum Input {
         about: SessionKey,
         question: String,
     },
+    /// `/undo`, with its arguments.
+    Undo(String),
 }
 
 impl Input {

@@ -10,6 +10,7 @@ use crate::schedule::{Cause, Job, JobId, Payload, Prompt, Step};
 use crate::store::StoreError;
 use crate::tools::{Answer, Host, HostError, Question};
 use crate::types::{Caller, LocalFuture, UnixMs, text};
+use crate::undo::{Occasion, Turn, TurnId};
 
 impl Scheduler {
     pub(super) fn start_check(self: &Rc<Self>, job: Job) {
@@ -98,6 +99,15 @@ impl Host for CheckHost {
 
     fn ask(&self, question: Question) -> LocalFuture<'_, Answer> {
         Box::pin(async { self.scheduler.answer_for(self.job, &self.caller, question) })
+    }
+
+    fn turn(&self) -> Option<Turn> {
+        let name = self.scheduler.db.get::<Job>(&self.job.key()).ok().flatten().map(|job| job.name).unwrap_or_default();
+        let day = UnixMs::now().in_zone(&self.scheduler.settings.get().timezone).date();
+        Some(Turn {
+            id: TurnId::of(&format!("{} {day}", self.job)),
+            occasion: Occasion::Watcher(text::line(&name, 60)),
+        })
     }
 
     fn spares_disk(&self) -> bool {

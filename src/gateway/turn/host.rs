@@ -121,6 +121,14 @@ impl Host for CallHost {
         Ok(done.report.text)
     }
 
+    fn turn(&self) -> Option<crate::undo::Turn> {
+        Some(super::undoing::identity(&self.turn))
+    }
+
+    fn offer_undo(&self) -> LocalFuture<'_, Result<String, HostError>> {
+        Box::pin(super::undoing::offer(&self.turn))
+    }
+
     fn revise(&self, revision: &Revision) -> Result<(), HostError> {
         let author = Author { at: &self.turn.head().caller.address, message: None };
         Ok(self.turn.state().editor.revise(revision, author).map(drop)?)

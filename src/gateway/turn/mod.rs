@@ -8,6 +8,7 @@ mod host;
 mod provenance;
 mod session_tools;
 mod show_work;
+mod undoing;
 mod work;
 
 use std::rc::Rc;

@@ -10,12 +10,12 @@ use crate::gateway::db::{RowId, session_key};
 use crate::gateway::inbox::{Input, Journal, Row};
 use crate::gateway::state::State;
 use crate::gateway::watcher::Event;
-use crate::memory::EditsRequest;
 use crate::store::{Batch, StoreError};
 use crate::tools::{Rejection, hooks};
 use crate::types::text::first_word;
 use crate::types::transcript::{ChatEvent, wording};
 use crate::types::{Caller, ChannelId, SessionKey, ToolCall, ToolResult, text};
+use crate::undo::EditsRequest;
 
 const SHELL_OUTPUT_BYTES: usize = 64 << 10;
 const IN_HAND_BYTES: usize = 2000;
@@ -68,9 +68,11 @@ async fn try_work(state: &State, turn: &Turn, conversation: &mut Conversation) -
             rejection.map(Event::Rejected).into_iter().chain([told]).collect()
         }
         Input::Memory(arguments) => {
-            let answer = agent.tools.memory.edits(memory_request(arguments).unwrap_or(EditsRequest::List)).await;
+            let request = memory_request(arguments).unwrap_or(EditsRequest::List);
+            let answer = agent.tools.undo.edits(request, state.settings().timezone.clone()).await;
             vec![Event::Note(answer.map_err(|error| format!("I could not do that: {error}."))?)]
         }
+        Input::Undo(arguments) => super::undoing::answer(turn, arguments).await,
         Input::Aside { about, question } => {
             let question = work_in_hand(state, about, &head.caller)? + question;
             Vec::from_iter(told(session, agent.aside(state.db.conversation(about)?, &question, turn).await?))

@@ -17,7 +17,7 @@ use crate::types::UnixMs;
 
 const LONGEST_TEXT: u64 = 1 << 20;
 /// What must also make way for a backup: the store, and what was derived from it.
-const DERIVED: [&str; 2] = ["store-v1.redb", "memory-index"];
+const DERIVED: [&str; 3] = ["undo", "store-v1.redb", "memory-index"];
 
 pub struct Archive {
     pub file: File,

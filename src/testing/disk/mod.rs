@@ -157,6 +157,19 @@ pub fn sync(file: &dyn AsFd) -> Option<io::Result<()>> {
     Some(state.sync(inode))
 }
 
+/// `None` for a file on no simulated disk. The store is left out, so that no sync of its own can be missing unnoticed.
+pub fn sync_drive(file: &dyn AsFd) -> Option<io::Result<()>> {
+    let disk = Disk::of(&fs::read_link(format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())).ok()?)?;
+    let mut state = disk.state();
+    let root = state.root.clone();
+    state.look(&root);
+    let outcome = state.strike(Call::Sync);
+    let is_due = |(inode, seen): &(&Inode, &Seen)| !seen.has_backend && state.platter.has_unsynced(**inode);
+    let due: Vec<_> = state.seen.iter().filter(is_due).map(|(inode, _)| *inode).collect();
+    due.into_iter().filter(|_| outcome.is_ok()).for_each(|inode| state.record(inode, Op::Sync));
+    Some(outcome)
+}
+
 pub fn forget_cached(path: &Path) {
     if let (Some(disk), Ok(file)) = (Disk::of(path), File::open(path)) {
         fs::write(path, disk.state().platter.content(inode(&file))).unwrap();

@@ -119,6 +119,10 @@ impl Platter {
         }
     }
 
+    pub fn has_unsynced(&self, inode: Inode) -> bool {
+        self.0.get(&inode).is_some_and(|node| !node.unsynced.is_empty())
+    }
+
     /// A file as it would be after a sync.
     pub fn content(&self, file: Inode) -> Vec<u8> {
         let mut node = self.0.get(&file).cloned().unwrap_or_default();

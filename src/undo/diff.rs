@@ -1,13 +1,19 @@
 //! How two versions of a text differ.
 
+use std::time::{Duration, Instant};
+
 use similar::algorithms::{Capture, Replace, myers};
 use similar::{DiffOp, DiffTag};
+
+/// After this, what is left counts as changed all through.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Lines are compared without their endings.
 fn diff(old: &str, new: &str) -> Vec<DiffOp> {
     let [old, new] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
     let mut steps = Replace::new(Capture::new());
-    let Ok(()) = myers::diff(&mut steps, &old, 0..old.len(), &new, 0..new.len());
+    let deadline = Some(Instant::now() + PATIENCE);
+    let Ok(()) = myers::diff_deadline(&mut steps, &old, 0..old.len(), &new, 0..new.len(), deadline);
     steps.into_inner().into_ops()
 }
 

@@ -1,0 +1,190 @@
+//! The work on the ledger. It blocks, and one piece runs at a time.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+use std::{fs, io};
+
+use jiff::tz::TimeZone;
+
+use super::edits::{self, EditsRequest};
+use super::ledger::Ledger;
+use super::losses::Losses;
+use super::plan::{Plan, Summary, Undoings};
+use super::restore::{Doubtful, restore};
+use super::step::{Author, Selection, Time, Turn, TurnId};
+use super::writers::{Scope, Watch, Writer, Writers};
+use super::{Notice, UndoError, look, memory_edits};
+use crate::types::{UnixMs, locked};
+use crate::workspace::Workspace;
+
+/// A turn that changed files, and what undoing it would do.
+pub struct Undoable {
+    pub turn: Turn,
+    pub at: UnixMs,
+    pub summary: Summary,
+    pub is_undone: bool,
+    pub is_running: bool,
+}
+
+/// What an undoing did, and its own id if it changed anything.
+pub struct Undone {
+    pub summary: Summary,
+    pub id: Option<TurnId>,
+}
+
+pub struct Keeper {
+    folder: PathBuf,
+    memory_edits: PathBuf,
+    writers: Writers,
+    losses: Losses,
+    /// When the owners last heard of a trouble that is likely to last.
+    complained: Option<Instant>,
+    pub notices: Vec<Notice>,
+}
+
+impl Keeper {
+    pub fn new(folder: PathBuf, memory_edits: PathBuf) -> Self {
+        let (writers, losses, complained, notices) = Default::default();
+        Self { folder, memory_edits, writers, losses, complained, notices }
+    }
+
+    /// A failure must not stop a call, which may be the one that frees the disk.
+    pub fn begin(&mut self, workspace: &Workspace, mut writer: Writer) {
+        if !self.look_or_complain(workspace, &writer.scope) {
+            writer.watch = Watch::Late;
+        }
+        self.writers.add(writer);
+    }
+
+    pub fn end(&mut self, workspace: &Workspace, writer: &Writer) {
+        let is_it = |other: &Writer| Arc::ptr_eq(&other.activity, &writer.activity);
+        if self.writers.list.iter().any(is_it) && self.look_or_complain(workspace, &writer.scope) {
+            self.writers.list.retain(|other| !is_it(other));
+        }
+        self.writers.list.iter_mut().filter(|other| is_it(other)).for_each(|writer| writer.watch = Watch::Lost);
+    }
+
+    /// For the calls that the last run did not see the end of.
+    pub fn recover(&mut self, workspace: &Workspace, lost: Vec<Writer>) {
+        lost.into_iter().for_each(|writer| self.writers.add(writer));
+        self.look_or_complain(workspace, &Scope::Anywhere);
+    }
+
+    /// The newest turns that have left anything to take back, or the one that is asked for.
+    pub fn turns(&mut self, workspace: &Workspace, only: Option<TurnId>, most: usize) -> io::Result<Vec<Undoable>> {
+        let mut turns = Vec::new();
+        let ledger = self.look(workspace, &Scope::Anywhere)?;
+        let (mut seen, mut undoings) = (std::collections::BTreeSet::new(), Undoings::default());
+        for (step, _) in ledger.steps_newest_first() {
+            for (_, author) in step.involved().rev() {
+                if let Author::Tool { turn, .. } = author
+                    && only.is_none_or(|id| id == turn.id)
+                    && seen.insert(turn.id)
+                    && let Some(plan) = Plan::of(&ledger, Selection::Turn(turn.id))?
+                {
+                    let (summary, is_undone) = (plan.summary()?, undoings.has(Selection::Turn(turn.id)));
+                    if only.is_some() || !summary.is_empty() {
+                        let is_running = self.writers.list.iter().any(|it| it.author.turn() == Some(turn.id));
+                        turns.push(Undoable { turn: turn.clone(), at: step.time.wall, summary, is_undone, is_running });
+                    }
+                }
+            }
+            if turns.len() >= most {
+                break;
+            }
+            undoings.pass(&step);
+        }
+        Ok(turns)
+    }
+
+    /// `None` if no such turn is kept here.
+    pub fn undo_turn(&mut self, workspace: &Workspace, id: TurnId, doubtful: Doubtful) -> io::Result<Option<Undone>> {
+        let ledger = self.look(workspace, &Scope::Anywhere)?;
+        self.undo(&ledger, Selection::Turn(id), doubtful)
+    }
+
+    pub fn edits(
+        &mut self,
+        workspace: &Workspace,
+        request: EditsRequest,
+        zone: &TimeZone,
+    ) -> Result<String, UndoError> {
+        let ledger = self.look(workspace, &Scope::Anywhere)?;
+        match request {
+            EditsRequest::List => Ok(edits::list(&ledger, zone)),
+            EditsRequest::Show(number) => edits::show(&ledger, number, zone),
+            EditsRequest::Undo(number) => {
+                let files = edits::check(&ledger, number)?;
+                let undone = self.undo(&ledger, Selection::Edit(number), Doubtful::Undo)?;
+                let summary = undone.ok_or(UndoError::NoSuchEdit)?.summary;
+                edits::refuse_what_is_left(&summary)?;
+                summary.failure.map_or(Ok(format!("Undid edit {number} in {files}.")), |error| Err(error.into()))
+            }
+        }
+    }
+
+    fn undo(&mut self, ledger: &Ledger, of: Selection, doubtful: Doubtful) -> io::Result<Option<Undone>> {
+        let Some(plan) = Plan::of(ledger, of)? else { return Ok(None) };
+        let (was_undone, restored) = (plan.was_undone(), restore(ledger, plan, doubtful));
+        if was_undone && restored.as_ref().is_ok_and(|summary| !summary.changes_anything()) {
+            return Ok(Some(Undone { summary: restored?, id: None }));
+        }
+        let (id, activity) = (TurnId::random(), Arc::default());
+        let writer = Writer { author: Author::Undo { id, of }, scope: Scope::Anywhere, activity, watch: Watch::Whole };
+        self.writers.add(writer.clone());
+        self.end(ledger.workspace, &writer);
+        restored.map(|summary| Some(Undone { id: summary.changes_anything().then_some(id), summary }))
+    }
+
+    fn look_or_complain(&mut self, workspace: &Workspace, scope: &Scope) -> bool {
+        let Err(error) = self.look(workspace, scope).map(drop) else { return true };
+        tracing::warn!(%error, "could not record the workspace's changes");
+        self.complain(Notice::Failing(error));
+        false
+    }
+
+    fn complain(&mut self, notice: Notice) {
+        if self.complained.is_none_or(|at| at.elapsed() > Time::DAY) {
+            self.complained = Some(Instant::now());
+            self.notices.push(notice);
+        }
+    }
+
+    /// Brings the ledger up to date. One that is damaged is begun again.
+    fn look<'a>(&mut self, workspace: &'a Workspace, scope: &Scope) -> io::Result<Ledger<'a>> {
+        let is_lost = |writer: &Writer| writer.watch == Watch::Lost;
+        let scope = if self.writers.list.iter().any(is_lost) { &Scope::Anywhere } else { scope };
+        self.writers.list.iter().for_each(|writer| locked(&writer.activity).sample());
+        let start = UnixMs::now();
+        let ledger = match self.look_once(workspace, scope, start) {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                fs::remove_dir_all(&self.folder)?;
+                self.notices.push(Notice::Damaged);
+                self.look_once(workspace, scope, start)
+            }
+            outcome => outcome,
+        }?;
+        if scope.is_anywhere() {
+            self.writers.surveyed = start;
+            self.writers.list.retain(|writer| !is_lost(writer));
+        }
+        Ok(ledger)
+    }
+
+    fn look_once<'a>(&mut self, workspace: &'a Workspace, scope: &Scope, now: UnixMs) -> io::Result<Ledger<'a>> {
+        let mut ledger = Ledger::open(&self.folder, workspace, now)?;
+        if !Ledger::exists(&self.folder) {
+            memory_edits::take_over(&mut ledger, &self.memory_edits)?;
+        }
+        memory_edits::remove_if_old(&ledger, &self.memory_edits);
+        let found = look::look(&mut ledger, scope, &self.writers, &mut self.losses);
+        self.notices.extend(self.losses.take_news().into_iter().map(Notice::Deleted));
+        let look::Unkept { too_large, others } = found?;
+        self.notices.extend((too_large.count > 0).then_some(Notice::TooLarge(too_large)));
+        if others.count > 0 {
+            self.complain(Notice::NoRoom(others));
+        }
+        Ok(ledger)
+    }
+}
