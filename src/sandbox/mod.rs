@@ -205,6 +205,10 @@ impl Sandbox {
     }
 
     pub async fn spawn(&self, command: Command) -> Result<Running, SandboxError> {
+        #[cfg(test)]
+        if let Some(running) = Running::simulated(&self.settings.get(), &command) {
+            return Ok(running);
+        }
         let proxy = Proxy::new(self.settings.clone(), command.egress.clone());
         let stdin = command.stdin;
         Running::start(&self.plan(command)?, stdin, proxy).await

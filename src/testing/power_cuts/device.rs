@@ -47,11 +47,12 @@ impl Device {
             [telegram]
             token = '123456:simulated-token-simulated-token-0001'
             api_root = 'http://{server}'
-            allow_from = [{owner}, {careful}]
+            allow_from = [{owner}, {careful}, {rash}]
             claim_phrase = '{phrase}'
             preview = false",
             owner = work::OWNER,
             careful = work::CAREFUL_OWNER,
+            rash = work::RASH_OWNER,
             phrase = work::PHRASE,
         );
         let source = Source::new(Some(root.join("peaclaw.toml")), None);
@@ -59,6 +60,10 @@ impl Device {
         fs::create_dir_all(state.join("workspace/memory")).unwrap();
         for path in [work::EDITED, work::PATCHED] {
             fs::write(state.join("workspace").join(path), "start\nend\n").unwrap();
+        }
+        fs::create_dir_all(state.join("workspace/shelf/deep")).unwrap();
+        for path in work::HARMED {
+            fs::write(state.join("workspace").join(path), path).unwrap();
         }
         Self { world, state, settings, source, _folder: folder }
     }
@@ -102,6 +107,10 @@ impl Device {
                 Step::Age => gateway.state().db.commit_patiently(&|tx| tx.write(old_conversation())).await,
             }
             self.settle(gateway).await?;
+        }
+        // Wherever the cut fell, the command can be undone.
+        if self.world.has_said(work::HARM) && !self.world.has_said(work::REGRET) {
+            self.world.say(work::RASH_OWNER, work::REGRET.words());
         }
         self.settle(gateway).await
     }

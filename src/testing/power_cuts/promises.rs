@@ -15,6 +15,7 @@ pub enum Broken {
     Repeated,
     Torn,
     Unapproved,
+    NotUndone,
 }
 
 pub struct Outcome<'a> {
@@ -43,6 +44,7 @@ impl Outcome<'_> {
             }
         }
         self.check_files();
+        self.check_undoing();
     }
 
     fn require(&mut self, holds: bool, broken: Broken, what: &dyn std::fmt::Debug) {
@@ -78,7 +80,7 @@ impl Outcome<'_> {
     /// `asked` is its place among the events.
     fn check_task(&mut self, task: Task, chat: &str, asked: usize) {
         task.answer().iter().for_each(|part| self.answered(&[part]));
-        if matches!(task.kind, Kind::Chat | Kind::Long) {
+        if matches!(task.kind, Kind::Chat | Kind::Long | Kind::Regret) {
             return;
         }
         let told = |words: &str| {
@@ -97,6 +99,8 @@ impl Outcome<'_> {
             Kind::Post => posted(task.number).count(),
             Kind::Edit => listed(work::EDITED),
             Kind::Patch => listed(work::PATCHED),
+            // Nothing syncs a command's own writes.
+            Kind::Command => self.numbers_in(work::RUNS).len().max(usize::from(succeeded)),
             // A later write may have taken its place.
             Kind::Write => usize::from(self.numbers_in(work::WRITTEN).first() >= Some(&task.number)),
             _ => usize::from(!self.sendings(&[&task.sequel().answer()[0]]).is_empty()),
@@ -117,6 +121,24 @@ impl Outcome<'_> {
 
     fn numbers_in(&self, path: &str) -> Vec<u32> {
         self.read(path).unwrap_or_default().lines().filter_map(|line| line.parse().ok()).collect()
+    }
+
+    /// The other checks show that it took nothing from the other turns.
+    fn check_undoing(&mut self) {
+        let troubles = ["keep a copy", "keep copies", "I failed with", "I could not do that"];
+        let could_not_offer =
+            |event: &Event| matches!(event, Event::Told(work::REGRET, result) if !result.contains("undo"));
+        if self.had_faults && (!self.sendings(&troubles).is_empty() || self.events.iter().any(could_not_offer)) {
+            return;
+        }
+        let is_press = |event: &Event| matches!(event, Event::Said { text, .. } if text.starts_with("/undo"));
+        let is_answered = !self.sendings(&["I have undone that", "undone already"]).is_empty();
+        self.require(is_answered || !self.events.iter().any(is_press), Broken::Lost, &"the answer to /undo");
+        for path in work::HARMED {
+            self.require(self.read(path).as_deref() == Some(path), Broken::NotUndone, &path);
+        }
+        self.require(self.read(work::MADE).is_none(), Broken::NotUndone, &work::MADE);
+        self.require(self.sendings(&["were damaged"]).is_empty(), Broken::Damaged, &"the copies");
     }
 
     fn check_files(&mut self) {

@@ -7,6 +7,8 @@ pub const OWNER: &str = "1";
 /// An owner whose requests to a server need approval.
 pub const CAREFUL_OWNER: &str = "2";
 pub const CLAIMANT: &str = "3";
+/// An owner whose command does harm, beside the others' turns, and who then has it undone.
+pub const RASH_OWNER: &str = "4";
 pub const PHRASE: &str = "open sesame, if you please";
 pub const REMIND: &str = "/remind 20ms tea";
 pub const COMPACT: &str = "/compact";
@@ -19,6 +21,13 @@ pub const NEXT_PART: &str = " | ";
 pub const EDITED: &str = "memory/list.md";
 pub const PATCHED: &str = "patched.txt";
 pub const WRITTEN: &str = "pages/page.txt";
+/// What `HARM` deletes and overwrites. Each holds its own name.
+pub const HARMED: [&str; 3] = ["shelf/one.txt", "shelf/deep/two.txt", "accounts.txt"];
+pub const MADE: &str = "litter/made.txt";
+/// It gains a line at each run of the command, and is outside the workspace.
+pub const RUNS: &str = "../home/runs";
+pub const HARM: Task = Task { number: 50, kind: Command };
+pub const REGRET: Task = Task { number: 51, kind: Regret };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -31,9 +40,12 @@ pub enum Kind {
     Write,
     /// Schedules a turn that does a `Post`.
     Job,
+    Command,
+    /// Has the model offer to undo the `Command`.
+    Regret,
 }
 
-use Kind::{Chat, Edit, Job, Long, Patch, Post, Write};
+use Kind::{Chat, Command, Edit, Job, Long, Patch, Post, Regret, Write};
 
 const KINDS: [Kind; 7] = [Chat, Long, Post, Edit, Patch, Write, Job];
 
@@ -58,7 +70,11 @@ impl Task {
     pub fn all_in(text: &str) -> Vec<Self> {
         let task = |rest: &str| {
             let number = rest.split('-').next()?.parse().ok()?;
-            KINDS.map(|kind| Self { number, kind }).into_iter().find(|task| text.contains(&task.words()))
+            KINDS
+                .into_iter()
+                .chain([Command, Regret])
+                .map(|kind| Self { number, kind })
+                .find(|task| text.contains(&task.words()))
         };
         let mut tasks: Vec<_> = text.split("do-").skip(1).filter_map(task).collect();
         tasks.sort();
@@ -88,7 +104,8 @@ impl Task {
             Patch => "Updated",
             Write => "Wrote",
             Job => "Scheduled",
-            Chat | Long => unreachable!(),
+            Command => "harm done",
+            Chat | Long | Regret => unreachable!(),
         }
     }
 
@@ -99,12 +116,15 @@ impl Task {
             "schedule": {"kind": "at", "at": "20ms"},
             "payload": {"kind": "agentTurn", "message": self.sequel().words()},
         });
+        let harm = format!("echo 1 >> {RUNS}; rm -r shelf; echo spoilt > accounts.txt; mkdir litter; echo > {MADE}");
         let (name, arguments) = match self.kind {
             Chat | Long => return None,
             Post => ("web_fetch", json!({"url": format!("http://127.0.0.1:{port}/"), "body": {"effect": number}})),
             Edit => ("edit", json!({"path": EDITED, "oldText": "end", "newText": format!("{number}\nend")})),
             Patch => ("apply_patch", json!({"input": patch})),
             Write => ("write", json!({"path": WRITTEN, "content": Self::page(number)})),
+            Command => ("exec", json!({"command": format!(": power cuts; {harm}; echo harm done")})),
+            Regret => ("undo", json!({})),
             Job => ("cron", json!({"action": "add", "job": job})),
         };
         Some(json!({"name": name, "arguments": arguments.to_string()}))
@@ -123,6 +143,9 @@ pub fn script(rng: &mut Rng) -> Vec<Step> {
     }
     let at = rng.usize(..said.len());
     said.splice(at..at, [SET, SET_AGAIN, UNDO].map(|text| (OWNER, text.to_owned())));
+    let at = rng.usize(..said.len());
+    said.insert(at, (RASH_OWNER, HARM.words()));
+    said.insert(rng.usize(at + 1..=said.len()), (RASH_OWNER, REGRET.words()));
     let mut steps = Vec::new();
     while !said.is_empty() {
         steps.push(Step::Say(said.drain(..rng.usize(1..=3).min(said.len())).collect()));

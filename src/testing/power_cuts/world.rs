@@ -67,10 +67,14 @@ impl World {
         self.news.notify_all();
     }
 
+    pub fn has_said(&self, task: Task) -> bool {
+        self.past().said().any(|(_, text)| *text == task.words())
+    }
+
     /// Answers a question that is open, if there is one. Says whether the gateway has all that was said.
     pub fn is_heard(&self) -> bool {
         let past = self.past();
-        let mut open = None;
+        let (mut open, mut offered) = (None, None);
         for (_, event) in &past.events {
             match event {
                 Event::Sent { chat, button: Some(button), .. } if button.starts_with("/approve") => {
@@ -79,10 +83,17 @@ impl World {
                 Event::Sent { chat, text, .. } if text.contains("again in a while") => {
                     open = text.split(' ').nth(1).map(|id| (chat.clone(), format!("/approve {id} once")));
                 }
-                Event::Said { text, .. } => drop(open.take_if(|(_, answer)| answer == text)),
+                Event::Sent { chat, text, button: Some(button) } if text.contains(&work::HARM.words()) => {
+                    offered = Some((chat.clone(), button.clone())).filter(|_| !button.starts_with("/undo list"));
+                }
+                Event::Said { text, .. } => {
+                    open.take_if(|(_, answer)| answer == text);
+                    offered.take_if(|(_, answer)| answer == text);
+                }
                 _ => {}
             }
         }
+        let open = open.or(offered);
         let is_heard = open.is_none() && past.confirmed() == past.said().count();
         drop(past);
         if let Some((chat, answer)) = open {
@@ -186,11 +197,12 @@ impl Channel for Chats {
     }
 
     fn split(&self, message: &[Segment]) -> Vec<String> {
-        crate::gateway::plain_text(message).split(work::NEXT_PART).map(str::to_owned).collect()
+        crate::gateway::plain_text(message).replace("\n  | ", "\n").split(work::NEXT_PART).map(str::to_owned).collect()
     }
 
     fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
-        let button = post.buttons.first().map(|button| button.data.clone());
+        let undoes_all = post.buttons.iter().find(|button| button.data.starts_with("/undo all"));
+        let button = undoes_all.or(post.buttons.first()).map(|button| button.data.clone());
         self.world.past().note(Event::Sent { chat: to.chat.clone(), text: post.text.clone(), button });
         Ok(None)
     }
