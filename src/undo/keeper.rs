@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 
 use super::edits::{self, EditsRequest};
 use super::ledger::Ledger;
+use super::look::Stamps;
 use super::losses::Losses;
 use super::plan::{Plan, Summary, Undoings};
 use super::restore::{Doubtful, restore};
@@ -74,7 +75,7 @@ impl Keeper {
     /// The newest turns that have left anything to take back, or the one that is asked for.
     pub fn turns(&mut self, workspace: &Workspace, only: Option<TurnId>, most: usize) -> io::Result<Vec<Undoable>> {
         let mut turns = Vec::new();
-        let ledger = self.look(workspace, &Scope::Anywhere)?;
+        let ledger = self.look(workspace, &Scope::Anywhere, Stamps::IfWorthIt)?;
         let (mut seen, mut undoings) = (std::collections::BTreeSet::new(), Undoings::default());
         for (step, _) in ledger.steps_newest_first() {
             for (_, author) in step.involved().rev() {
@@ -100,7 +101,7 @@ impl Keeper {
 
     /// `None` if no such turn is kept here.
     pub fn undo_turn(&mut self, workspace: &Workspace, id: TurnId, doubtful: Doubtful) -> io::Result<Option<Undone>> {
-        let ledger = self.look(workspace, &Scope::Anywhere)?;
+        let ledger = self.look(workspace, &Scope::Anywhere, Stamps::Always)?;
         self.undo(&ledger, Selection::Turn(id), doubtful)
     }
 
@@ -110,7 +111,7 @@ impl Keeper {
         request: EditsRequest,
         zone: &TimeZone,
     ) -> Result<String, UndoError> {
-        let ledger = self.look(workspace, &Scope::Anywhere)?;
+        let ledger = self.look(workspace, &Scope::Anywhere, Stamps::Always)?;
         match request {
             EditsRequest::List => Ok(edits::list(&ledger, zone)),
             EditsRequest::Show(number) => edits::show(&ledger, number, zone),
@@ -138,7 +139,7 @@ impl Keeper {
     }
 
     fn look_or_complain(&mut self, workspace: &Workspace, scope: &Scope) -> bool {
-        let Err(error) = self.look(workspace, scope).map(drop) else { return true };
+        let Err(error) = self.look(workspace, scope, Stamps::IfWorthIt).map(drop) else { return true };
         tracing::warn!(%error, "could not record the workspace's changes");
         self.complain(Notice::Failing(error));
         false
@@ -152,16 +153,16 @@ impl Keeper {
     }
 
     /// Brings the ledger up to date. One that is damaged is begun again.
-    fn look<'a>(&mut self, workspace: &'a Workspace, scope: &Scope) -> io::Result<Ledger<'a>> {
+    fn look<'a>(&mut self, workspace: &'a Workspace, scope: &Scope, stamps: Stamps) -> io::Result<Ledger<'a>> {
         let is_lost = |writer: &Writer| writer.watch == Watch::Lost;
         let scope = if self.writers.list.iter().any(is_lost) { &Scope::Anywhere } else { scope };
         self.writers.list.iter().for_each(|writer| locked(&writer.activity).sample());
         let start = UnixMs::now();
-        let ledger = match self.look_once(workspace, scope, start) {
+        let ledger = match self.look_once(workspace, scope, stamps) {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 fs::remove_dir_all(&self.folder)?;
                 self.notices.push(Notice::Damaged);
-                self.look_once(workspace, scope, start)
+                self.look_once(workspace, scope, stamps)
             }
             outcome => outcome,
         }?;
@@ -172,13 +173,13 @@ impl Keeper {
         Ok(ledger)
     }
 
-    fn look_once<'a>(&mut self, workspace: &'a Workspace, scope: &Scope, now: UnixMs) -> io::Result<Ledger<'a>> {
-        let mut ledger = Ledger::open(&self.folder, workspace, now)?;
+    fn look_once<'a>(&mut self, workspace: &'a Workspace, scope: &Scope, stamps: Stamps) -> io::Result<Ledger<'a>> {
+        let mut ledger = Ledger::open(&self.folder, workspace, UnixMs::now())?;
         if !Ledger::exists(&self.folder) {
             memory_edits::take_over(&mut ledger, &self.memory_edits)?;
         }
         memory_edits::remove_if_old(&ledger, &self.memory_edits);
-        let found = look::look(&mut ledger, scope, &self.writers, &mut self.losses);
+        let found = look::look(&mut ledger, scope, stamps, &self.writers, &mut self.losses);
         self.notices.extend(self.losses.take_news().into_iter().map(Notice::Deleted));
         let look::Unkept { too_large, others } = found?;
         self.notices.extend((too_large.count > 0).then_some(Notice::TooLarge(too_large)));

@@ -15,6 +15,14 @@ use crate::workspace::{Spot, TreePath, Workspace, kind};
 /// New stamps on files that are as they were are worth a write only if this much would be read again each time.
 const STALE_WEIGHT: u64 = 1 << 20;
 
+/// When new stamps are stored, if nothing else is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stamps {
+    IfWorthIt,
+    /// An undoing goes by them, to tell that a file is still as it was seen.
+    Always,
+}
+
 /// Files that have no copy, and had one or were not there before.
 #[derive(Default)]
 pub struct Unkept {
@@ -38,7 +46,13 @@ struct Look<'a, 'w> {
     losses: &'a mut Losses,
 }
 
-pub fn look(ledger: &mut Ledger, scope: &Scope, writers: &Writers, losses: &mut Losses) -> io::Result<Unkept> {
+pub fn look(
+    ledger: &mut Ledger,
+    scope: &Scope,
+    stamps: Stamps,
+    writers: &Writers,
+    losses: &mut Losses,
+) -> io::Result<Unkept> {
     let (workspace, mut index, authors) = (ledger.workspace, ledger.index()?, writers.authors());
     let undoings = authors.iter().enumerate().filter(|(_, author)| matches!(author, Author::Undo { .. }));
     let mut look = Look {
@@ -70,7 +84,8 @@ pub fn look(ledger: &mut Ledger, scope: &Scope, writers: &Writers, losses: &mut 
     if !involved.is_empty() {
         ledger.add_step(ledger.head.time, authors, involved, changes)?;
     }
-    if must_commit || !involved.is_empty() || stale_weight > STALE_WEIGHT {
+    let most_stale = if stamps == Stamps::Always { 0 } else { STALE_WEIGHT };
+    if must_commit || !involved.is_empty() || stale_weight > most_stale {
         ledger.head.is_surveyed |= scope.is_anywhere();
         ledger.commit(news)?;
     }
@@ -123,7 +138,7 @@ impl Look<'_, '_> {
             if is_untouched || before == Version::Absent {
                 return Ok(());
             }
-            self.stale_weight += before.weight();
+            self.stale_weight += before.weight().max(step::BLOCK);
             return self.news.push(&new);
         }
         if is_untouched {

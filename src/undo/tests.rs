@@ -6,7 +6,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use super::ledger::Ledger;
-use super::look::look;
+use super::look::{Stamps, look};
 use super::losses::Losses;
 use super::plan::Plan;
 use super::restore::{Doubtful, restore};
@@ -35,12 +35,15 @@ impl Bench {
     /// Gives the number of files that it found no room for.
     fn turn(&self, name: &str, work: impl FnOnce(&Path)) -> usize {
         let mut writers = Writers::default();
-        look(&mut self.ledger(), &Scope::Anywhere, &writers, &mut Losses::default()).unwrap();
+        look(&mut self.ledger(), &Scope::Anywhere, Stamps::Always, &writers, &mut Losses::default()).unwrap();
         work(&self.base.path().join("in"));
         let turn = Turn { id: TurnId::of(name), occasion: Occasion::Unknown };
         let author = Author::Tool { name: "exec".into(), turn };
         writers.add(Writer { author, scope: Scope::Anywhere, activity: Arc::default(), watch: Watch::Whole });
-        look(&mut self.ledger(), &Scope::Anywhere, &writers, &mut Losses::default()).unwrap().others.count
+        look(&mut self.ledger(), &Scope::Anywhere, Stamps::Always, &writers, &mut Losses::default())
+            .unwrap()
+            .others
+            .count
     }
 
     fn write(&self, name: &str, file: &str, content: &[u8]) -> usize {

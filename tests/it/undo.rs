@@ -134,6 +134,9 @@ fn an_earlier_turn_is_undone_around_all_that_came_later() {
     turn(&rig, OWNER, "second", [Reply::exec("echo d >> list.txt; echo later > new/2; echo 4 > new/4")]);
     rig.write("new/3", "the owner's");
     rig.write("gone", "the owner's");
+    assert_has(&rig.ask(OWNER, "/undo").text, "after \"second\"");
+    // Saved again, and no different.
+    rig.write("new/1", "1\n");
 
     let list = press(&rig, &rig.ask(OWNER, "/undo"), "Earlier");
     let offer = press(&rig, &list, "2");

@@ -107,7 +107,11 @@ impl Outcome<'_> {
         };
         let is_approval = |event: &Event| matches!(event, Event::Said { text, .. } if text.starts_with("/approve"));
         let is_approved = posted(task.number).all(|(at, _)| self.events[asked..at].iter().any(is_approval));
-        self.require(effects > 0 || !succeeded, Broken::Lost, &("the effect of", task));
+        // What a failing disk kept from being recorded is in doubt, and the owner here has all of that undone.
+        let was_in_doubt = self.had_faults
+            && matches!(task.kind, Kind::Edit | Kind::Patch | Kind::Write)
+            && !self.sendings(&["someone else may have changed"]).is_empty();
+        self.require(effects > 0 || !succeeded || was_in_doubt, Broken::Lost, &("the effect of", task));
         self.require(effects <= usize::from(!is_denied), Broken::Repeated, &("the effect of", task));
         self.require(is_approved || chat != work::CAREFUL_OWNER, Broken::Unapproved, &task);
         if task.kind == Kind::Job && effects > 0 {
