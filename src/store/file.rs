@@ -61,8 +61,7 @@ impl StoreFile {
             (None, _) => {}
         }
         self.disconnect();
-        self.reserved = false;
-        let _ = fs::remove_file(self.dir.join("reserve"));
+        self.give_up_reserve();
         match self.reconnect().and_then(|db| work(&db).map(|()| db)) {
             Ok(db) => {
                 self.db = Some(db);
@@ -144,6 +143,7 @@ impl StoreFile {
                 opened => return opened,
             }
         }
+        self.give_up_reserve();
         self.salvage()?;
         let _ = fs::remove_file(marker);
         create(&path, false)
@@ -152,12 +152,14 @@ impl StoreFile {
     /// The damaged file keeps its name until the new one is whole, so after a power cut this only begins again.
     fn salvage(&self) -> io::Result<()> {
         let (path, now) = (self.path(), UnixMs::now());
-        // A copy that cannot fit would otherwise be written again every few seconds.
-        if self.free_bytes()? < fs::metadata(&path)?.len().into() {
-            return Err(ErrorKind::StorageFull.into());
-        }
+        // Without a store nobody could ask for room to be made, so the transcripts are left behind if they may not fit.
+        let tables = match self.free_bytes()? {
+            free if free >= fs::metadata(&path)?.len().into() => &TABLES[..],
+            free if free >= (RESERVE_BYTES / 2).into() => &[QUEUE, RECORDS],
+            _ => return Err(ErrorKind::StorageFull.into()),
+        };
         disk::replace(&path, disk::PRIVATE, &mut |draft| {
-            fill(draft, &|db| salvage::salvage(&path, db, now))?;
+            fill(draft, &|db| salvage::salvage(&path, tables, db, now))?;
             fs::hard_link(&path, damaged_path(&self.dir, now))?;
             disk::sync(&File::open(&self.dir)?)
         })?;
@@ -168,6 +170,11 @@ impl StoreFile {
             let _ = fs::remove_file(damaged_path(&self.dir, time));
         }
         Ok(())
+    }
+
+    fn give_up_reserve(&mut self) {
+        self.reserved = false;
+        let _ = fs::remove_file(self.dir.join("reserve"));
     }
 
     fn free_bytes(&self) -> io::Result<u128> {

@@ -30,7 +30,7 @@ pub(super) struct Span {
 }
 
 impl Span {
-    fn whole(table: &'static str) -> Self {
+    pub fn whole(table: &'static str) -> Self {
         Self { table, after: Vec::new(), until: None }
     }
 

@@ -68,12 +68,15 @@ pub(super) fn check_rows(db: &Database) -> Result<(), redb::Error> {
     Ok(())
 }
 
-/// Fills an empty store with what is sound in the file at `damaged`, and with a record of what is not.
-pub(super) fn salvage(damaged: &Path, into: &Database, now: UnixMs) -> io::Result<()> {
+/// Fills an empty store with what is sound in these `tables` of the file at `damaged`, and with a record of the rest.
+pub(super) fn salvage(damaged: &Path, tables: &[&'static str], into: &Database, now: UnixMs) -> io::Result<()> {
     let mut pages = Pages::open(damaged)?;
     let mut salvage = Salvage { copy: Writer::to(into), now, loss: Loss::default(), holes: Vec::new(), doubt: false };
     let commit = pages.best_commit()?;
-    pages.walk(commit, &TABLES, &mut |found| salvage.take(found))?;
+    pages.walk(commit, tables, &mut |found| salvage.take(found))?;
+    for left_out in TABLES.into_iter().filter(|name| !tables.contains(name)) {
+        salvage.loss.suspect(&Span::whole(left_out));
+    }
     if !salvage.holes.is_empty() {
         salvage.copy.commit().map_err(as_io)?;
         pages.every_row(&mut |row| salvage.take_stray(row).map_err(as_io))?;

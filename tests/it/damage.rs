@@ -33,8 +33,8 @@ fn spoil(rig: &Rig, words: &str) {
 }
 
 /// Stopped, with a guest, two reminders and a conversation.
-fn household() -> Rig {
-    let rig = Rig::new().started();
+fn household(rig: Rig) -> Rig {
+    rig.start();
     make_guest(&rig, STRANGER);
     for words in ["ping-a I owe 100 pounds", "ping-b the gate is green"] {
         rig.ask(OWNER, words);
@@ -66,7 +66,7 @@ fn enlarge(rig: &Rig) {
 #[test]
 fn one_changed_byte_costs_one_message_or_one_reminder_in_a_store_of_any_size() {
     for is_large in [false, true] {
-        let rig = household();
+        let rig = household(Rig::new());
         if is_large {
             enlarge(&rig);
         }
@@ -92,8 +92,22 @@ fn one_changed_byte_costs_one_message_or_one_reminder_in_a_store_of_any_size() {
 }
 
 #[test]
+fn with_no_room_for_a_copy_the_reminders_and_guests_are_saved() {
+    let rig = Rig::new();
+    let Some(state) = crate::durability::on_a_disk_of(&rig, 80) else { return };
+    let rig = household(rig);
+    enlarge(&rig);
+    spoil(&rig, "2 pills");
+    assert!(fs::write(state.join("filler"), vec![1; 80 << 20]).is_err());
+    rig.start();
+    rig.expect(OWNER, "may be missing: earlier messages");
+    assert_has(&rig.cli(&["cron", "list"]).ok(), "water the ferns");
+    assert_eq!(rig.ask(STRANGER, "ping-guest").text, "pong-guest.");
+}
+
+#[test]
 fn nothing_spoilt_goes_into_a_backup() {
-    let rig = household();
+    let rig = household(Rig::new());
     enlarge(&rig);
     spoil(&rig, "100 pounds");
     rig.cli(&["backup", "create", "--output", "backup.tar.gz"]).ok();
@@ -107,7 +121,7 @@ fn nothing_spoilt_goes_into_a_backup() {
 
 #[test]
 fn with_its_header_gone_messages_come_back_jobs_come_back_paused_and_rights_do_not() {
-    let rig = household();
+    let rig = household(Rig::new());
     change(&rig, |bytes| bytes[..4096].fill(0));
     rig.start();
     let note = rig.expect(OWNER, "I have paused the reminders");

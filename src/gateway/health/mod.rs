@@ -196,6 +196,10 @@ impl Health {
             if loss.touches(Kind::Session) {
                 self.db.replace_lost_windows(&mut tx)?;
             }
+            // Whether a conversation has heard a stranger is no longer known.
+            if loss.touches(Kind::Provenance) {
+                self.db.sessions()?.iter().for_each(|session| self.db.provenance(session).add_strangers_text());
+            }
             for (kind, label, command) in [(Kind::Job, "My reminders", "/jobs"), (Kind::Person, "People", "/pairing")] {
                 if loss.touches(kind) {
                     note = note.button(label, command);
