@@ -97,7 +97,9 @@ fn with_no_room_for_a_copy_the_reminders_and_guests_are_saved() {
     let Some(state) = crate::durability::on_a_disk_of(&rig, 80) else { return };
     let rig = household(rig);
     enlarge(&rig);
+    rig.cli(&["ask", "hello"]).ok();
     spoil(&rig, "2 pills");
+    assert!(state.join("reserve").exists());
     assert!(fs::write(state.join("filler"), vec![1; 80 << 20]).is_err());
     rig.start();
     rig.expect(OWNER, "may be missing: earlier messages");
