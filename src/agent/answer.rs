@@ -1,9 +1,9 @@
 //! The tokens with which a model says something other than text.
 
+use crate::types::Message;
 use crate::types::job::ALL_WELL;
 
 const SILENCE: &str = "NO_REPLY";
-const ANNOUNCING: [&str; 4] = ["Let me ", "I'll ", "I will ", "Now "];
 
 /// What to show of a final reply. `None` if the model chose silence.
 pub fn spoken(reply: &str) -> Option<String> {
@@ -22,15 +22,29 @@ pub fn spoken(reply: &str) -> Option<String> {
     Some(shown.trim_end().to_owned())
 }
 
-/// A model may answer beside a tool call and then end with "Saved.". What only announces a call is left out.
-pub fn whole(earlier: impl Iterator<Item = String>, last: String) -> String {
-    let announces = |text: &str| {
-        text.ends_with([':', '…']) || text.ends_with("...") || ANNOUNCING.iter().any(|start| text.starts_with(start))
-    };
-    let mut parts: Vec<_> = earlier.filter(|text| text.len() > last.len() && !announces(text)).collect();
-    parts.extend(Some(last).filter(|last| !last.is_empty()));
-    parts.dedup();
-    parts.join("\n\n")
+/// What the model has said in a turn, beside its tool calls too. Nothing tells an answer from an aside, so all is kept.
+#[derive(Clone, Default)]
+pub struct Unsent(Vec<String>);
+
+impl Unsent {
+    pub(super) fn of(turn: &[Message]) -> Self {
+        let mut unsent = Self::default();
+        for message in turn {
+            if let Message::Assistant(reply) = message {
+                unsent.add(&reply.text());
+            }
+        }
+        unsent
+    }
+
+    pub(super) fn add(&mut self, reply: &str) {
+        let new = spoken(reply).filter(|said| !said.is_empty() && self.0.last() != Some(said));
+        self.0.extend(new);
+    }
+
+    pub fn take(&mut self) -> Option<String> {
+        Some(std::mem::take(&mut self.0).join("\n\n")).filter(|said| !said.is_empty())
+    }
 }
 
 /// Whether a reply that starts like this could still turn out to be silence, and so cannot be streamed yet.

@@ -1,6 +1,6 @@
 //! `/btw`: one answer from what the model sees of a conversation. It runs no tool and changes nothing.
 
-use super::{Agent, Conversation, NO_MODEL, Outcome, Purpose, Stage, conclude};
+use super::{Agent, Conversation, Outcome, Purpose, Stage, TurnError, conclude};
 use crate::model::Request;
 use crate::types::transcript::{Heard, Origin};
 
@@ -9,14 +9,14 @@ const PREFACE: &str =
 
 impl Agent {
     /// The request begins as the conversation's own do, tools included, so that it shares their cache.
-    pub async fn aside(&self, mut copy: Conversation, question: &str, stage: &dyn Stage) -> Result<Outcome, String> {
+    pub async fn aside(&self, mut copy: Conversation, question: &str, stage: &dyn Stage) -> Outcome {
         let caller = stage.caller();
-        let model = self.model_for(copy.choice(), &caller).ok_or(NO_MODEL)?;
+        let model = self.model_for(copy.choice(), &caller).ok_or(TurnError::NoModel)?;
         copy.close_open_calls("still running");
         self.hear(&mut copy, &model, &caller, vec![Heard::new(Origin::Context, format!("{PREFACE}\n{question}"))])?;
-        stage.proceed().await?;
+        stage.proceed(&model).await.map_err(TurnError::Forbidden)?;
         self.cut_to_fit(&mut copy, &model, &caller);
-        let epoch = copy.epoch().ok_or(NO_MODEL)?;
+        let epoch = copy.epoch().ok_or(TurnError::NoModel)?;
         let request = Request {
             system: &epoch.system,
             tools: &epoch.tools,
@@ -26,15 +26,12 @@ impl Agent {
             think: copy.choice().think,
             audience: caller.audience(),
         };
-        let reply = self.models.complete(&model, &request, &|_| {}).await.map_err(|error| error.to_string())?;
-        stage.spent(&reply.message.model, reply.charge(), Purpose::Answer);
+        let reply = self.models.complete(&model, &request, &*stage.meter(Purpose::Answer), &|_| {}).await?;
         if reply.message.calls().next().is_some() {
-            return Err("That needs tools, which /btw does not have. Ask it as an ordinary message.".to_owned());
+            return Err(TurnError::AsideNeedsTools);
         }
-        let mut outcome = conclude(&reply, &[]);
-        if let Outcome::Answer(answer) = &mut outcome {
-            self.add_remarks(answer, &mut copy, &model, &reply.message.model);
-        }
-        Ok(outcome)
+        let mut answer = conclude(&reply, &copy)?;
+        answer.iter_mut().for_each(|answer| self.add_remarks(answer, &mut copy, &model, &reply.message.model));
+        Ok(answer)
     }
 }

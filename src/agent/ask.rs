@@ -1,7 +1,7 @@
 //! One answer from the model, to a request that is first made to fit.
 
 use super::window::{self, Cut};
-use super::{Agent, Conversation, Outcome, Purpose, Stage, conclude};
+use super::{Agent, Conversation, Purpose, Stage, TurnError};
 use crate::model::{ModelError, Progress, Reply, Request, Stop};
 use crate::types::{Caller, Message, ModelRef};
 
@@ -17,10 +17,9 @@ impl Agent {
         conversation: &mut Conversation,
         model: &ModelRef,
         stage: &dyn Stage,
-    ) -> Result<Reply, String> {
+    ) -> Result<Reply, TurnError> {
         let reply = self.ask(conversation, model, None, stage).await?;
-        let is_mute = reply.message.calls().next().is_none()
-            && matches!(conclude(&reply, conversation.turn()), Outcome::Failed(_));
+        let is_mute = reply.message.calls().next().is_none() && reply.message.text().trim().is_empty();
         let reminder = match reply.stop {
             Stop::CallAsText => AFTER_CALL_AS_TEXT,
             Stop::Done if is_mute => AFTER_SILENCE,
@@ -37,7 +36,7 @@ impl Agent {
         model: &ModelRef,
         reminder: Option<&str>,
         stage: &dyn Stage,
-    ) -> Result<Reply, String> {
+    ) -> Result<Reply, TurnError> {
         // A plain cut is made on a copy, so that an outage costs no history. The copy is kept only if it was answered,
         // and was not cut for a fallback's smaller window.
         let (mut copy, mut for_fallback) = (None, false);
@@ -46,7 +45,7 @@ impl Agent {
             if copy.is_none() && !self.make_room(conversation, model, stage).await? {
                 copy = Some(conversation.clone());
             }
-            stage.proceed().await?;
+            stage.proceed(model).await.map_err(TurnError::Forbidden)?;
             let (shown, caller) = (copy.as_mut().unwrap_or(&mut *conversation), stage.caller());
             let size = self.cut_to_fit(shown, model, &caller);
             let Some(epoch) = shown.epoch().filter(|_| size < refused) else { break };
@@ -60,9 +59,10 @@ impl Agent {
                 think: shown.choice().think,
                 audience: caller.audience(),
             };
-            match self.models.complete(model, &request, &|progress| stage.show(progress)).await {
+            let meter = stage.meter(Purpose::Answer);
+            match self.models.complete(model, &request, &*meter, &|progress| stage.show(progress)).await {
                 Ok(reply) => {
-                    stage.spent(&reply.message.model, reply.charge(), Purpose::Answer);
+                    stage.end_reply();
                     if let Some(cut) = copy.filter(|_| !for_fallback) {
                         *conversation = cut;
                         conversation.note_cut();
@@ -74,7 +74,7 @@ impl Agent {
                     if why.lack(&model) {
                         stage.not_found(model);
                     }
-                    return Err(why.to_string());
+                    return Err(ModelError::Failed(why).into());
                 }
                 Err(ModelError::Overflow { model: refuser, window }) => {
                     refused = size;
@@ -90,12 +90,7 @@ impl Agent {
                 }
             }
         }
-        let who = if for_fallback { format!("{model} is not available, and this") } else { "This".to_owned() };
-        let refuser = if for_fallback { "its fallback".to_owned() } else { model.to_string() };
-        Err(format!(
-            "{who} is more than {refuser} can take at once, even without our earlier messages. Send less, or use a \
-             model with a larger context window."
-        ))
+        Err(if for_fallback { TurnError::TooMuchForFallback } else { TurnError::TooMuch }(model.clone()))
     }
 
     /// Cuts the history until the request fits, and returns the request's size.

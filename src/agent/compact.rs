@@ -5,8 +5,9 @@
 
 use std::fmt::Write;
 
+use super::error::CompactError;
 use super::window::{self, Window};
-use super::{Agent, Conversation, NO_MODEL, Purpose, Stage, answer};
+use super::{Agent, Conversation, Purpose, Stage, TurnError, answer};
 use crate::model::{ModelError, Request, Stop, Think};
 use crate::types::{Caller, Message, ModelRef, Rights, ToolCall, UnixMs, redact, text};
 
@@ -20,7 +21,6 @@ const SUMMARY: &str = "Task: write the summary that will replace the conversatio
                        what the user wants, facts, decisions, what was done and what is still open. Copy names, \
                        numbers, paths and links exactly. Write in the conversation's language, and only the summary.";
 const LOST: &str = "\nAlso mentioned:";
-const TOO_SMALL: &str = "The model's window is too small.";
 /// The system prompt, the task and the JSON around them.
 const TASK_BYTES: usize = 900;
 const INSTRUCTION_BYTES: usize = 1000;
@@ -32,14 +32,6 @@ const MAX_PIECES: usize = 8;
 const LEAST_PIECE: usize = 1000;
 const NOTES_BYTES: usize = 8 << 10;
 const DAY_FILE_BYTES: usize = 2 << 20;
-
-enum Failure {
-    /// The budget allows no call.
-    Forbidden(String),
-    /// The request of this size was too long for the model, which may have named its window.
-    Overflow(usize, Option<u32>),
-    Failed(String),
-}
 
 struct Compaction<'a> {
     agent: &'a Agent,
@@ -55,38 +47,36 @@ impl Agent {
         conversation: &mut Conversation,
         instructions: &str,
         stage: &dyn Stage,
-    ) -> Result<String, String> {
+    ) -> Result<String, TurnError> {
         let caller = stage.caller();
-        let model = self.model_for(conversation.choice(), &caller).ok_or(NO_MODEL)?;
+        let model = self.model_for(conversation.choice(), &caller).ok_or(TurnError::NoModel)?;
         self.keep_epoch(conversation, &model, &caller);
-        let count = conversation.messages().len();
-        if count == 0 {
+        if conversation.messages().is_empty() {
             return Ok("There is nothing to compact.".to_owned());
         }
+        // Or a request that was stopped would be summarised as one that is open.
+        conversation.tell_untold();
+        let count = conversation.messages().len();
         let before = window::tokens(conversation.fixed_size() + window::messages_size(conversation.messages()));
         let instructions = text::head(instructions, INSTRUCTION_BYTES);
-        match (Compaction { agent: self, model: &model, stage, instructions }).run(conversation, count).await {
-            Ok(()) => Ok(format!(
-                "Summarised {count} messages. A request was about {before} tokens, and is now about {}.",
-                window::tokens(conversation.fixed_size())
-            )),
-            Err(failure) => Err(format!("I could not summarise, so nothing has changed. {}", failure.why())),
-        }
+        Compaction { agent: self, model: &model, stage, instructions }.run(conversation, count).await?;
+        let now = window::tokens(conversation.fixed_size());
+        Ok(format!("Summarised {count} messages. A request was about {before} tokens, and is now about {now}."))
     }
 
     /// Takes the notes that a compaction of everything would, before a reset.
-    pub async fn save_notes(&self, conversation: &Conversation, stage: &dyn Stage) -> Result<(), String> {
+    pub async fn save_notes(&self, conversation: &Conversation, stage: &dyn Stage) -> Result<(), TurnError> {
         let caller = stage.caller();
         if !self.takes_notes(&caller) || conversation.messages().is_empty() {
             return Ok(());
         }
-        let model = self.model_for(conversation.choice(), &caller).ok_or(NO_MODEL)?;
+        let model = self.model_for(conversation.choice(), &caller).ok_or(TurnError::NoModel)?;
         let room = self.window(conversation, &model).room_for_piece().saturating_sub(TASK_BYTES).max(LEAST_PIECE);
         let compaction = Compaction { agent: self, model: &model, stage, instructions: "" };
         let record = render(conversation.messages());
         let pieces = pieces(&record, room);
         for piece in &pieces[pieces.len().saturating_sub(MAX_PIECES)..] {
-            compaction.take_notes(conversation, piece).await.map_err(Failure::why)?;
+            compaction.take_notes(conversation, piece).await?;
         }
         Ok(())
     }
@@ -102,7 +92,7 @@ impl Agent {
         conversation: &mut Conversation,
         model: &ModelRef,
         stage: &dyn Stage,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, TurnError> {
         let compaction = Compaction { agent: self, model, stage, instructions: "" };
         let due = |conversation: &Conversation| {
             self.window(conversation, model).to_summarise(conversation.fixed_size(), conversation.messages())
@@ -110,9 +100,9 @@ impl Agent {
         while let Some(count) = due(conversation) {
             match compaction.run(conversation, count).await {
                 Ok(()) => {}
-                Err(Failure::Forbidden(why)) => return Err(why),
+                Err(CompactError::Forbidden(why)) => return Err(TurnError::Forbidden(why)),
                 Err(failure) => {
-                    tracing::warn!(session = %conversation.key(), "could not summarise: {}", failure.why());
+                    tracing::warn!(session = %conversation.key(), "could not summarise: {failure}");
                     return Ok(false);
                 }
             }
@@ -121,31 +111,22 @@ impl Agent {
     }
 }
 
-impl Failure {
-    fn why(self) -> String {
-        match self {
-            Self::Forbidden(why) | Self::Failed(why) => why,
-            Self::Overflow(..) => TOO_SMALL.to_owned(),
-        }
-    }
-}
-
 impl Compaction<'_> {
     /// Replaces the first `count` messages.
-    async fn run(&self, conversation: &mut Conversation, count: usize) -> Result<(), Failure> {
+    async fn run(&self, conversation: &mut Conversation, count: usize) -> Result<(), CompactError> {
         let mut outcome = self.attempt(conversation, count).await;
-        if let (Err(Failure::Overflow(size, told)), Some(epoch)) = (&outcome, conversation.epoch_mut()) {
+        if let (Err(CompactError::Overflow(size, told)), Some(epoch)) = (&outcome, conversation.epoch_mut()) {
             epoch.window = Some(window::shrunk(*size, *told));
             outcome = self.attempt(conversation, count).await;
         }
         outcome
     }
 
-    async fn attempt(&self, conversation: &mut Conversation, count: usize) -> Result<(), Failure> {
+    async fn attempt(&self, conversation: &mut Conversation, count: usize) -> Result<(), CompactError> {
         let (window, caller) = (self.agent.window(conversation, self.model), self.stage.caller());
         let room = window.room_for_piece().saturating_sub(TASK_BYTES + self.instructions.len());
         if room < LEAST_PIECE {
-            return Err(Failure::Failed(TOO_SMALL.to_owned()));
+            return Err(CompactError::NoRoom);
         }
         let record = render(&conversation.messages()[..count]);
         let pieces = pieces(&record, room);
@@ -175,7 +156,7 @@ impl Compaction<'_> {
         Ok(())
     }
 
-    async fn take_notes(&self, conversation: &Conversation, piece: &str) -> Result<(), Failure> {
+    async fn take_notes(&self, conversation: &Conversation, piece: &str) -> Result<(), CompactError> {
         let (workspace, zone) = (&self.agent.workspace, &self.agent.settings.get().timezone);
         let now = UnixMs::now().in_zone(zone);
         let path = format!("memory/{:04}-{:02}-{:02}.md", now.year(), now.month(), now.day());
@@ -185,8 +166,12 @@ impl Compaction<'_> {
         if noted().contains(&mark) {
             return Ok(());
         }
-        let Some(notes) = self.call(conversation, piece, NOTES).await? else { return Ok(()) };
-        let (noted, notes) = (noted(), text::head(&notes, NOTES_BYTES));
+        let Some((all, stop)) = self.call(conversation, piece, NOTES).await? else { return Ok(()) };
+        let (noted, mut notes) = (noted(), text::head(&all, NOTES_BYTES));
+        // Half a fact is a wrong one.
+        if stop != Stop::Done || notes.len() < all.len() {
+            notes = notes.rsplit_once('\n').map_or("", |(whole, _)| whole);
+        }
         let is_new = |line: &&str| !line.trim().is_empty() && noted.lines().all(|old| old != *line);
         let new = notes.lines().filter(is_new).collect::<Vec<_>>().join("\n");
         if new.is_empty() {
@@ -208,7 +193,7 @@ impl Compaction<'_> {
         window: Window,
         earlier: &str,
         piece: &str,
-    ) -> Result<String, Failure> {
+    ) -> Result<String, CompactError> {
         let (room, mut task) = (window.room_for_summary(), String::new());
         if !earlier.is_empty() {
             let _ = write!(task, "Earlier summary:\n{}\n\n", text::clip(earlier, room));
@@ -217,13 +202,20 @@ impl Compaction<'_> {
         if !self.instructions.is_empty() {
             let _ = write!(task, " The user adds: {}", self.instructions);
         }
-        let summary = self.call(conversation, piece, &task).await?;
-        Ok(text::clip(&summary.ok_or(Failure::Failed("The model wrote no summary.".to_owned()))?, room))
+        match self.call(conversation, piece, &task).await?.ok_or(CompactError::NoSummary)? {
+            (summary, Stop::Done) => Ok(text::clip(&summary, room)),
+            _ => Err(CompactError::Unfinished),
+        }
     }
 
     /// `None` if the model had nothing to say. The piece comes first, so that both tasks can share its cache.
-    async fn call(&self, conversation: &Conversation, piece: &str, task: &str) -> Result<Option<String>, Failure> {
-        self.stage.proceed().await.map_err(Failure::Forbidden)?;
+    async fn call(
+        &self,
+        conversation: &Conversation,
+        piece: &str,
+        task: &str,
+    ) -> Result<Option<(String, Stop)>, CompactError> {
+        self.stage.proceed(self.model).await.map_err(CompactError::Forbidden)?;
         let request = Request {
             system: SYSTEM,
             tools: &[],
@@ -233,16 +225,17 @@ impl Compaction<'_> {
             think: Think::default(),
             audience: self.stage.caller().audience(),
         };
-        let reply = self.agent.models.complete(self.model, &request, &|_| {}).await.map_err(|error| match error {
-            ModelError::Overflow { model, window } if model == *self.model => Failure::Overflow(request.size(), window),
-            ModelError::Overflow { model, .. } => {
-                Failure::Failed(format!("{} is not available, and the window of {model} is too small.", self.model))
-            }
-            ModelError::Failed(why) => Failure::Failed(why.to_string()),
-        })?;
-        self.stage.spent(&reply.message.model, reply.charge(), Purpose::Compaction);
+        let meter = self.stage.meter(Purpose::Compaction);
+        let reply =
+            self.agent.models.complete(self.model, &request, &*meter, &|_| {}).await.map_err(|error| match error {
+                ModelError::Overflow { model, window } if model == *self.model => {
+                    CompactError::Overflow(request.size(), window)
+                }
+                ModelError::Overflow { model, .. } => CompactError::FallbackTooSmall(self.model.clone(), model),
+                ModelError::Failed(why) => CompactError::Model(why),
+            })?;
         let said = answer::spoken(&redact::scrub_known(&reply.message.text()));
-        Ok(said.filter(|said| !said.is_empty() && reply.stop != Stop::Refusal))
+        Ok(said.filter(|said| !said.is_empty() && reply.stop != Stop::Refusal).map(|said| (said, reply.stop)))
     }
 }
 

@@ -2,17 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::answer::Unsent;
 use super::choice::{Choice, Told};
 use super::prompt::Seen;
 use crate::store::transcript::{self, Numbers};
 use crate::store::{Batch, Key, Kind, Order, Record, Store, StoreError};
-use crate::types::transcript::{ChatEvent, Entry, Heard, Item};
+use crate::types::transcript::{ChatEvent, Entry, Heard, Item, Origin};
 use crate::types::{Message, ModelRef, Rights, SessionKey, ToolCall, ToolResult, ToolSpec, text};
 
 const ELIDED: &str = "[This result was removed to save room.]";
 /// Enough for a brief, whose items may be asked about.
 const REMINDER_BYTES: usize = 3000;
-const MOST_UNTOLD: usize = 3;
+/// Of all that was sent to the chat since the last message, the model gets the newest that fit in this.
+const UNTOLD_BYTES: usize = 10_000;
+const STOPPED: &str = "[The user stopped your last turn. Go on with it only if asked.]";
 
 /// Rewritten only when it changes, which a plain turn does not do. Its numbers are the transcript's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,6 +74,7 @@ pub struct Manner {
     pub model: Option<ModelRef>,
     /// Whether the prompt holds only what a guest may see, which is little.
     pub light: bool,
+    pub is_job: bool,
 }
 
 impl Manner {
@@ -83,6 +87,8 @@ impl Manner {
 #[derive(Clone)]
 pub struct Conversation {
     pub manner: Manner,
+    /// What a turn that ends early still owes the chat.
+    pub unsent: Unsent,
     key: SessionKey,
     choice: Choice,
     session: Session,
@@ -103,6 +109,7 @@ impl Conversation {
         let session = Session::load(store, key)?;
         let mut conversation = Self {
             manner: Manner::default(),
+            unsent: Unsent::default(),
             key: key.clone(),
             choice: Choice::load(store, key)?,
             session_changed: false,
@@ -229,6 +236,12 @@ impl Conversation {
         }
     }
 
+    /// That word alone, if there is one.
+    pub(super) fn tell_untold(&mut self) {
+        let untold = Heard::context(&std::mem::take(&mut self.untold).join("\n"));
+        self.hear(Vec::from_iter(untold));
+    }
+
     pub fn record(&mut self, event: ChatEvent) {
         self.add(Entry::now(Item::Event(event.fit_to_keep())));
     }
@@ -244,7 +257,8 @@ impl Conversation {
         let message = match entry.item {
             Item::Event(event) => return self.note_untold(event),
             Item::Heard(heard) => {
-                self.untold.clear();
+                // What was recorded during a turn is not in that turn's messages.
+                self.untold.retain(|line| heard.origin != Origin::Context || !heard.text.contains(line));
                 if let (true, Some(Message::User(text))) = (heard.joins, self.messages.last_mut()) {
                     text.extend(["\n", &heard.wording()]);
                     self.end = number + 1;
@@ -263,16 +277,22 @@ impl Conversation {
 
     /// An event can be recorded in the middle of a turn whose requests lack it, so it is never read in its place.
     fn note_untold(&mut self, event: ChatEvent) {
+        // A question comes last, so both ends are kept.
+        let sent = |by: &str, words: &str| {
+            let words = text::line(&text::clip(words, REMINDER_BYTES), usize::MAX);
+            format!("[Context, not a request to you. {by} sent: {words}]")
+        };
         let line = match event {
-            ChatEvent::Reminder(words) => {
-                format!("[Context, not a request to you. A scheduled job sent: {}]", text::line(&words, REMINDER_BYTES))
-            }
-            ChatEvent::Stopped => "[The user stopped your last turn. Go on with it only if asked.]".to_owned(),
+            ChatEvent::Reminder(words) => sent("A scheduled job", &words),
+            ChatEvent::Posted(words) => sent("From another conversation, you", &words),
+            ChatEvent::Stopped => STOPPED.to_owned(),
             ChatEvent::Command { .. } | ChatEvent::Notice(_) | ChatEvent::Failed(_) => return,
         };
         self.untold.retain(|earlier| *earlier != line);
         self.untold.push(line);
-        self.untold.drain(..self.untold.len().saturating_sub(MOST_UNTOLD));
+        while self.untold.iter().map(String::len).sum::<usize>() > UNTOLD_BYTES {
+            self.untold.remove(usize::from(self.untold[0] == STOPPED));
+        }
     }
 
     /// Begins an empty conversation with what the model sees of another.

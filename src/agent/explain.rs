@@ -3,15 +3,15 @@
 use std::fmt::Write;
 
 use super::window::{self, tokens};
-use super::{Agent, Conversation, NO_MODEL};
+use super::{Agent, Conversation, TurnError};
 use crate::types::{Caller, Message, ToolSpec};
 
 impl Agent {
     /// Takes its own copy of the conversation, since it may have to begin an epoch to see one.
-    pub fn explain(&self, mut conversation: Conversation, caller: &Caller) -> Result<String, String> {
-        let model = self.model_for(conversation.choice(), caller).ok_or(NO_MODEL)?;
+    pub fn explain(&self, mut conversation: Conversation, caller: &Caller) -> Result<String, TurnError> {
+        let model = self.model_for(conversation.choice(), caller).ok_or(TurnError::NoModel)?;
         self.keep_epoch(&mut conversation, &model, caller);
-        let (epoch, messages) = (conversation.epoch().ok_or(NO_MODEL)?, conversation.messages());
+        let (epoch, messages) = (conversation.epoch().ok_or(TurnError::NoModel)?, conversation.messages());
         let (window, history) = (self.window(&conversation, &model), window::messages_size(messages));
         let used = tokens(conversation.fixed_size() + history);
         let small = if window.is_small() { ", with the small prompt" } else { "" };

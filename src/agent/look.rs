@@ -1,5 +1,6 @@
 //! Pictures that come with a message. A model that cannot take one gets another model's description of it.
 
+use super::error::LookError;
 use super::{Agent, Conversation, Purpose, Stage};
 use crate::model::Task;
 use crate::types::{Caller, Enclosure, Message, ModelRef, OpenFile, Presentation, text};
@@ -34,25 +35,22 @@ impl Agent {
         let mut pictures = pictures.clone();
         for picture in pictures.iter_mut().filter(|picture| is_missed(picture)) {
             let description = self.describe(picture.file.take(), model, stage).await;
-            picture.sight = description.map_or_else(Presentation::Unseen, Presentation::Described);
+            picture.sight =
+                description.map_or_else(|why| Presentation::Unseen(why.to_string()), Presentation::Described);
         }
         conversation.replace_last(Message::Enclosed(pictures));
         true
     }
 
-    async fn describe(&self, file: Option<OpenFile>, model: &ModelRef, stage: &dyn Stage) -> Result<String, String> {
-        let file = file.ok_or("I could not open the picture.")?;
+    async fn describe(&self, file: Option<OpenFile>, model: &ModelRef, stage: &dyn Stage) -> Result<String, LookError> {
+        let file = file.ok_or(LookError::Unopened)?;
         let Some(seer) = self.settings.get().media.image_model.clone().filter(|seer| seer != model) else {
-            return Err(match self.models.is_blind(model) {
-                true => format!("{model} cannot see pictures. Name one that can as image_model under [media]."),
-                false => format!("{model} refused the picture. It may be damaged or too large."),
-            });
+            return Err(if self.models.is_blind(model) { LookError::Blind } else { LookError::Refused }(model.clone()));
         };
-        stage.proceed().await?;
-        let task = Task::Read { prompt: DESCRIBE.to_owned(), files: vec![file] };
-        let (description, charge) =
-            self.models.perform(&seer, task, stage.caller().audience()).await.map_err(|error| error.to_string())?;
-        stage.spent(&seer, charge, Purpose::Answer);
+        stage.proceed(&seer).await.map_err(LookError::Forbidden)?;
+        let (task, meter) =
+            (Task::Read { prompt: DESCRIBE.to_owned(), files: vec![file] }, stage.meter(Purpose::Answer));
+        let description = self.models.perform(&seer, task, stage.caller().audience(), &*meter).await?;
         Ok(text::clip(&description, LONGEST_DESCRIPTION))
     }
 }

@@ -6,6 +6,7 @@ mod ask;
 mod choice;
 mod compact;
 mod conversation;
+mod error;
 mod explain;
 mod look;
 mod prompt;
@@ -14,19 +15,22 @@ mod window;
 
 use std::rc::Rc;
 
+use answer::Unsent;
 pub use answer::may_be_silence;
 pub use choice::Choice;
 use conversation::Epoch;
 pub use conversation::{Conversation, Manner};
+pub use error::TurnError;
 pub use prompt::seed;
 pub use prompt::starters;
 use toolset::Meant;
 use window::Window;
 
 use crate::config::Live;
-use crate::model::{Charge, Models, Progress, Reply, Stop};
+use crate::model::{Meter, Models, Progress, Reply, Stop};
 use crate::store::Batch;
-use crate::tools::{Host, Tools};
+use crate::tools::{Host, HostError, Tools};
+use crate::types::job::ALL_WELL;
 use crate::types::transcript::{self, Heard};
 use crate::types::{
     Block, Caller, Enclosure, LocalFuture, Message, ModelRef, ToolCall, ToolResult, ToolSpec, redact, text,
@@ -35,9 +39,6 @@ use crate::workspace::Workspace;
 
 pub const INTERRUPTED: &str = "interrupted, outcome unknown: peaclaw stopped while this was running, and has not run \
                                it again. Check what it did before repeating it.";
-const NO_MODEL: &str = "No model is set up yet. An owner gives me one with /signin, or with `peaclaw setup`.";
-const CALL_AS_TEXT: &str = "The model tried to use a tool but did not ask for it properly, so that step was not done. \
-                            Try again, or choose another model with /model.";
 /// The same call with the same result this many times, with nothing new between, earns a warning. Two more end the turn.
 const REPEATS: usize = 3;
 const REPEAT_WARNING: &str = "\n[You have made this call with this result several times. Try something else.]";
@@ -47,18 +48,21 @@ pub trait Stage {
     /// Who the turn is for, with the rights that they have now.
     fn caller(&self) -> Caller;
 
-    /// Resolves when the model may be called, or says why it may not.
-    fn proceed(&self) -> LocalFuture<'_, Result<(), String>>;
+    /// Resolves when `model` may be called, or says why it may not.
+    fn proceed<'a>(&'a self, model: &'a ModelRef) -> LocalFuture<'a, Result<(), HostError>>;
+
+    fn meter(&self, purpose: Purpose) -> Box<dyn Meter + '_>;
 
     fn show(&self, progress: Progress);
+
+    /// The reply that was being shown is whole.
+    fn end_reply(&self);
 
     /// The turn is about to fail, since its provider has no such model.
     fn not_found(&self, model: ModelRef);
 
     /// Messages that have come since the turn began, and that join it from now on.
     fn steering(&self) -> Vec<Heard>;
-
-    fn spent(&self, model: &ModelRef, charge: Charge, purpose: Purpose);
 
     /// Prepares for the call whose result will be entry `number`. `unsaved` must be committed before it has any
     /// effect. `None` if the call was started before a restart.
@@ -75,13 +79,8 @@ pub enum Purpose {
     Compaction,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Outcome {
-    Answer(String),
-    Silence,
-    /// One plain sentence saying why there is no answer.
-    Failed(String),
-}
+/// The answer, unless the model chose silence.
+pub type Outcome = Result<Option<String>, TurnError>;
 
 pub struct Agent {
     pub settings: Live,
@@ -101,56 +100,48 @@ impl Agent {
         stage: &dyn Stage,
     ) -> Outcome {
         let chosen = || self.model_for(conversation.choice(), &stage.caller());
-        let Some(model) = conversation
-            .manner
-            .model
-            .clone()
-            .map(|model| self.models.for_audience(model, stage.caller().audience()))
-            .or_else(chosen)
-        else {
-            return Outcome::Failed(NO_MODEL.to_owned());
-        };
+        let own = conversation.manner.model.clone().map(|it| self.models.for_audience(it, stage.caller().audience()));
+        let model = own.or_else(chosen).ok_or(TurnError::NoModel)?;
         self.models.prepare(&model).await;
         if let Some(said) = said {
             conversation.close_open_calls(INTERRUPTED);
-            if let Err(why) = self.hear(conversation, &model, &stage.caller(), said) {
-                return Outcome::Failed(why);
-            }
+            self.hear(conversation, &model, &stage.caller(), said)?;
             if !pictures.is_empty() {
                 conversation.push(Message::Enclosed(pictures));
             }
         }
+        conversation.unsent = Unsent::of(conversation.turn());
         self.open_pictures(conversation);
         self.look_for(conversation, &model, stage).await;
         loop {
             while let Some(call) = conversation.open_call() {
                 self.run_call(conversation, &model, &call, stage).await;
             }
-            if let Some(why) = stuck(conversation.turn(), self.settings.get().agent.max_rounds) {
-                return Outcome::Failed(why);
-            }
+            check_progress(conversation.turn(), self.settings.get().agent.max_rounds)?;
             if conversation.turn().last().is_some_and(|last| !matches!(last, Message::Enclosed(_))) {
                 conversation.hear(stage.steering());
             }
             let mut reply = match self.usable_reply(conversation, &model, stage).await {
                 Ok(reply) => reply,
                 Err(_) if self.look_for(conversation, &model, stage).await => continue,
-                Err(why) => return Outcome::Failed(why),
+                Err(why) => return Err(why),
             };
             for block in &mut reply.message.blocks {
                 if let Block::Text(text) | Block::Call(ToolCall { arguments: text, .. }) = block {
                     *text = redact::scrub_known(text);
                 }
             }
-            let mut outcome = reply.message.calls().next().is_none().then(|| conclude(&reply, conversation.turn()));
-            if let Some(Outcome::Answer(answer)) = &mut outcome {
-                self.add_remarks(answer, conversation, &model, &reply.message.model);
+            let mut outcome = reply.message.calls().next().is_none().then(|| conclude(&reply, conversation));
+            match &mut outcome {
+                Some(Ok(Some(answer))) => self.add_remarks(answer, conversation, &model, &reply.message.model),
+                Some(_) => {}
+                None => conversation.unsent.add(&reply.message.text()),
             }
             if !reply.message.blocks.is_empty() {
                 conversation.push(Message::Assistant(reply.message));
             }
             if let Some(outcome) = outcome {
-                return outcome;
+                return outcome.inspect(|_| conversation.unsent = Unsent::default());
             }
         }
     }
@@ -158,7 +149,7 @@ impl Agent {
     /// About how many tokens the first request of a new conversation has.
     pub fn opening_tokens(&self, caller: &Caller, light: bool, said: &str) -> u64 {
         let sections =
-            prompt::sections(&self.workspace, Manner { model: None, light }.sight(caller.rights), usize::MAX);
+            prompt::sections(&self.workspace, Manner { light, ..Manner::default() }.sight(caller.rights), usize::MAX);
         let system = prompt::system(&self.settings.get(), caller, &sections);
         let tools: usize = self.toolset(caller, light, usize::MAX).iter().map(|tool| tool.size()).sum();
         (system.len() + tools + said.len()) as u64 / 4
@@ -171,7 +162,7 @@ impl Agent {
         model: &ModelRef,
         caller: &Caller,
         said: Vec<Heard>,
-    ) -> Result<(), String> {
+    ) -> Result<(), TurnError> {
         self.keep_epoch(conversation, model, caller);
         let bytes = transcript::wording(&said).len();
         // What was learned may be wrong or out of date, so only the model itself may refuse a message for it.
@@ -183,7 +174,7 @@ impl Agent {
         let window = self.window(conversation, model);
         let Some(epoch) = conversation.epoch() else { return Ok(()) };
         if !window.holds(bytes) {
-            return Err(format!("That message is too long for {model}. Please send it in smaller pieces."));
+            return Err(TurnError::MessageTooLong(model.clone()));
         }
         let sections = self.sections(conversation, caller, window.room_for_files());
         let news = prompt::changes(&epoch.seen, &sections);
@@ -292,41 +283,32 @@ fn repeats(turn: &[Message], call: &ToolCall, result: &str) -> usize {
     all[news.unwrap_or(0)..].iter().filter(|other| **other == this).count()
 }
 
-/// Why the turn must end without an answer. It is read from the transcript, so a restart gives no new allowance.
-fn stuck(turn: &[Message], max_rounds: u32) -> Option<String> {
-    let (call, result) = exchanges(turn).last()?;
+/// Ends a turn that is stuck. It is read from the transcript, so a restart gives no new allowance.
+fn check_progress(turn: &[Message], max_rounds: u32) -> Result<(), TurnError> {
+    let Some((call, result)) = exchanges(turn).last() else { return Ok(()) };
     if repeats(turn, call, result) >= REPEATS + 2 {
-        let (tool, result) = (text::line(&call.name, 64), text::line(result, 200));
-        return Some(format!(
-            "I stopped, because I kept repeating the same {tool} call with the same result: {result}"
-        ));
+        return Err(TurnError::Repeating { tool: text::line(&call.name, 64), result: text::line(result, 200) });
     }
     let rounds = turn.iter().filter(|message| matches!(message, Message::Assistant(_))).count();
-    (rounds >= max_rounds as usize).then(|| {
-        format!("I stopped at the limit of {max_rounds} rounds of tool calls. Say \"continue\" if I should go on.")
-    })
+    if rounds >= max_rounds as usize { Err(TurnError::TooManyRounds(max_rounds)) } else { Ok(()) }
 }
 
-fn conclude(reply: &Reply, turn: &[Message]) -> Outcome {
+fn conclude(reply: &Reply, conversation: &Conversation) -> Outcome {
     if reply.stop == Stop::CallAsText {
-        return Outcome::Failed(CALL_AS_TEXT.to_owned());
+        return Err(TurnError::CallAsText);
     }
-    let Some(last) = answer::spoken(&reply.message.text()) else { return Outcome::Silence };
-    let earlier = turn.iter().filter_map(|message| match message {
-        Message::Assistant(reply) => answer::spoken(&reply.text()),
-        _ => None,
-    });
-    let mut answer = answer::whole(earlier, last);
-    if answer.is_empty() {
-        let why = match reply.stop {
-            Stop::Done | Stop::CallAsText => "The model finished without saying anything.",
-            Stop::Length => "The model reached its output limit before it said anything. Raise max_output_tokens.",
-            Stop::Refusal => "The model declined to answer that.",
-        };
-        return Outcome::Failed(why.to_owned());
+    let last = reply.message.text();
+    // A check's verdict that all is well covers whatever was said on the way to it.
+    let is_verdict = conversation.manner.is_job && last.contains(ALL_WELL);
+    let mut said = if is_verdict { Unsent::default() } else { conversation.unsent.clone() };
+    said.add(&last);
+    let cut = if reply.stop == Stop::Length { "\n\n(Cut short at the model's output limit.)" } else { "" };
+    match (said.take(), reply.stop) {
+        (Some(answer), Stop::Refusal) if !last.trim().is_empty() => Ok(Some(answer)),
+        (_, Stop::Refusal) => Err(TurnError::Declined),
+        (Some(answer), _) => Ok(Some(answer + cut)),
+        _ if answer::spoken(&last).is_none() => Ok(None),
+        (None, Stop::Length) => Err(TurnError::NoRoomToAnswer),
+        (None, _) => Err(TurnError::SaidNothing),
     }
-    if matches!(reply.stop, Stop::Length) {
-        answer.push_str("\n\n(Cut short at the model's output limit.)");
-    }
-    Outcome::Answer(answer)
 }

@@ -4,7 +4,6 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::access::{Allowance, ClaimTry};
-use super::channels::Fingerprint;
 use super::commands::{self, Reply, SECRET_NOT_TAKEN, Urgency, model_key, sign_in};
 use super::db::Tx;
 use super::delivery::follow_group;
@@ -64,7 +63,7 @@ pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgenc
 
 /// Runs an admitted message as a command, or queues it for the model.
 fn take(state: &Rc<State>, tx: &mut Tx, caller: &Caller, message: &Inbound) -> (Reply, Urgency) {
-    let run = |tx: &mut Tx, text: &str| commands::run(state, tx, caller, text, Some(Fingerprint::of(message)));
+    let run = |tx: &mut Tx, text: &str| commands::run(state, tx, caller, text, Some(message));
     let queue = |tx: &mut Tx, input, form| {
         // A press may have the time of its button's message.
         let at = message.sent.filter(|_| form != Form::Pressed);
@@ -132,7 +131,7 @@ fn take_secret(
     }
     let reply = match rights.map(|rights| caller(state, message, rights)).transpose()? {
         Some(caller) if caller.rights == Rights::Owner => {
-            commands::run(state, tx, &caller, text, Some(Fingerprint::of(message))).map(|(reply, _)| reply)
+            commands::run(state, tx, &caller, text, Some(message)).map(|(reply, _)| reply)
         }
         Some(caller) if !from_owner && !within_rate(state, tx, &caller) => Some(Reply::Later),
         _ => None,

@@ -180,7 +180,8 @@ async fn search_memory(state: &State, request: MemoryRequest, watcher: &Watcher)
     let reader = Reader { session, home: None, reach: Reach::Everything };
     let (question, limit) = request.search.clone().unwrap_or_default();
     let findings = loop {
-        let findings = agent.tools.memory.search(reader.clone(), question.clone(), limit).await;
+        let meter = super::turn::BudgetMeter::of_terminal(state);
+        let findings = agent.tools.memory.search(reader.clone(), question.clone(), limit, &meter).await;
         let findings = findings.map_err(|error| format!("the search failed: {error}"))?;
         findings.warnings.iter().for_each(|warning| watcher.tell(Event::Note(warning.clone())));
         if request.search.is_some() || !findings.unfinished || !watcher.is_there() {

@@ -89,7 +89,7 @@ impl Gateway {
         let inbox = inbox::Inbox::new(&db, &agents, &sessions, &access, &approvals, mode);
         let scheduler =
             scheduler::Scheduler::new(&live, &db, &agents, &sessions, &access, &outbox, &approvals, &inbox, mode);
-        let subagents = subagents::Subagents::new(&live, &db, &agents, &inbox, &scheduler, mode);
+        let subagents = subagents::Subagents::new(&live, &db, &inbox, &scheduler, mode);
         let health = health::Health::new(&live, &db, &access, &channels, &outbox, &scheduler, mode);
         let state = Rc::new(State {
             budget: budget::Budget::new(&live, &db),

@@ -1,12 +1,14 @@
 //! Vectors from an OpenAI-style embeddings endpoint.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use crate::config::Settings;
+use crate::model::{Charge, Meter};
 use crate::net::{Cancel, Client, Method, NetError, Request};
-use crate::types::{ModelRef, redact, text};
+use crate::types::{ModelRef, Usage, locked, redact, text};
 
 /// Texts in one request.
 pub const BATCH: usize = 16;
@@ -32,11 +34,36 @@ pub struct Embedder {
     headers: Vec<(String, String)>,
     client: Client,
     cancel: Cancel,
+    /// The tokens of each request so far.
+    sent: Arc<Mutex<Vec<u64>>>,
+}
+
+/// Counts an embedder's requests when it is dropped, so that those of a search which is stopped count too.
+pub struct Bill<'a> {
+    meter: &'a dyn Meter,
+    model: ModelRef,
+    sent: Arc<Mutex<Vec<u64>>>,
+}
+
+impl Drop for Bill<'_> {
+    fn drop(&mut self) {
+        let sent = std::mem::take(&mut *locked(&self.sent));
+        for input in sent {
+            let charge = Charge::of(Usage { input, ..Usage::default() });
+            self.meter.count(&self.model, Charge { is_embedding: true, ..charge });
+        }
+    }
 }
 
 #[derive(Deserialize)]
 struct Answer {
     data: Vec<Embedding>,
+    usage: Option<Counts>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    total_tokens: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +83,16 @@ impl Embedder {
         if headers.iter().all(|(name, _)| name != "authorization") {
             headers.extend(authorization.map(|value| ("authorization".to_owned(), value)));
         }
-        Some(Self { model, url, headers, client: client.clone(), cancel: cancel.clone() })
+        Some(Self { model, url, headers, client: client.clone(), cancel: cancel.clone(), sent: Arc::default() })
+    }
+
+    pub fn bill<'a>(&self, meter: &'a dyn Meter) -> Bill<'a> {
+        Bill { meter, model: self.model.clone(), sent: self.sent.clone() }
+    }
+
+    /// Puts the server's count in place of our estimate of the last request.
+    fn correct(&self, tokens: u64) {
+        locked(&self.sent).last_mut().into_iter().for_each(|estimate| *estimate = tokens);
     }
 
     /// A packed vector for each text.
@@ -71,6 +107,7 @@ impl Embedder {
             return Err(EmbedError::Refused { status, reason });
         }
         let answer: Answer = serde_json::from_slice(&body).map_err(|_| EmbedError::Unusable)?;
+        answer.usage.and_then(|usage| usage.total_tokens).filter(|it| *it > 0).inspect(|it| self.correct(*it));
         let mut vectors = vec![Vec::new(); texts.len()];
         for (position, item) in answer.data.iter().enumerate() {
             *vectors.get_mut(item.index.unwrap_or(position)).ok_or(EmbedError::Unusable)? = pack(&item.embedding);
@@ -90,7 +127,13 @@ impl Embedder {
             body: body.as_bytes(),
             silence: SILENCE,
         };
-        let response = self.client.send(&request, &self.cancel)?;
+        locked(&self.sent).push(body.len().div_ceil(4) as u64);
+        let response = self.client.send(&request, &self.cancel).inspect_err(|error| {
+            locked(&self.sent).pop_if(|_| !error.maybe_sent());
+        })?;
+        if response.status != 200 {
+            self.correct(0);
+        }
         Ok((response.status, response.bytes(ANSWER_BYTES)?))
     }
 }

@@ -26,6 +26,7 @@ use std::{fs, io};
 use tokio::sync::Mutex;
 
 use crate::config::{Live, Settings};
+use crate::model::Meter;
 use crate::net::{Cancel, Client};
 use crate::store::{Store, transcript};
 use crate::types::SessionKey;
@@ -97,16 +98,28 @@ impl Memory {
     }
 
     /// The best passages for a question. An empty one only brings the indexes up to date.
-    pub async fn search(&self, reader: Reader, question: String, limit: usize) -> Result<Findings, MemoryError> {
+    pub async fn search(
+        &self,
+        reader: Reader,
+        question: String,
+        limit: usize,
+        meter: &dyn Meter,
+    ) -> Result<Findings, MemoryError> {
         let cancel = Cancel::default();
         let _abandoned = cancel.on_drop();
-        let embedder = Embedder::new(&self.live.get(), &self.client, &cancel);
+        let mut embedder = Embedder::new(&self.live.get(), &self.client, &cancel);
+        let is_over_budget = embedder.take_if(|embedder| !meter.allows(&embedder.model)).is_some();
+        let _bill = embedder.as_ref().map(|embedder| embedder.bill(meter));
         let prune = !self.pruned.replace(true) || question.is_empty();
         let search = move |context: Context| {
             if prune && let Err(error) = context.prune() {
                 tracing::warn!(%error, "unused search indexes could not be deleted");
             }
-            Ok(context.searcher(&reader, embedder)?.search(&question, limit)?)
+            let mut searcher = context.searcher(&reader, embedder)?;
+            searcher
+                .warnings
+                .extend(is_over_budget.then(|| "Searched by words only: today's budget is used up.".into()));
+            Ok(searcher.search(&question, limit)?)
         };
         self.run(Box::new(search)).await
     }

@@ -14,6 +14,7 @@ use super::{
     failure::{Class, Failure},
     fingerprint,
     history::{self, Part, Turn},
+    meter::{Meter, Metered},
     ollama, responses,
     sse::Events,
 };
@@ -21,7 +22,7 @@ use crate::host::task;
 use crate::{
     config::{Api, Provider},
     net::{self, Body, Cancel, Method, Reach},
-    types::{Assistant, Block, Message, ModelRef, Usage},
+    types::{Assistant, Block, Message, ModelRef},
 };
 
 /// Hosted models can think for minutes without a sign.
@@ -109,54 +110,49 @@ impl Call<'_> {
         body.map_err(|error| Failure::new(Class::Unusable, &format!("a tool's schema is not JSON ({error})")))
     }
 
-    pub async fn run(&self, client: &net::Client, preview: &mut Preview<'_>) -> Result<Reply, Failure> {
-        let (mut blocks, mut earlier_output, mut earlier_cost, mut pauses) = (Vec::new(), 0, 0.0, 0);
+    pub async fn run(
+        &self,
+        client: &net::Client,
+        meter: &dyn Meter,
+        preview: &mut Preview<'_>,
+    ) -> Result<Reply, Failure> {
+        let (mut blocks, mut pauses) = (Vec::new(), 0);
         loop {
             let body = self.body(&blocks)?;
             let sent = body.len();
             let body = self.dialect.vision.body(body, self.request.messages);
+            let mut metered = Metered { meter, model: self.model, charge: Some(Draft::default().charge(sent)) };
             // After a pause, what came before it stays on show.
-            let mut draft = self
-                .stream(client, body, &mut |text| {
-                    if pauses == 0 {
-                        preview.show(text)
-                    }
-                })
-                .await?;
+            let show = &mut |text| {
+                if pauses == 0 {
+                    preview.show(text)
+                }
+            };
+            let streamed =
+                self.stream(client, body, show, &mut |draft| metered.charge = Some(draft.charge(sent))).await;
+            let mut draft = streamed.inspect_err(|failure| metered.failed(failure))?;
+            self.notice_cut_prompt(&draft, sent);
             blocks.append(&mut draft.take_blocks(self.request.tools));
-            let mut usage = self.usage(&draft, sent);
-            usage.output = usage.output.saturating_add(earlier_output);
-            let cost = draft.cost.map(|cost| cost + earlier_cost);
             if !draft.paused || pauses == MAX_PAUSES || blocks.iter().any(|block| matches!(block, Block::Call(_))) {
-                let stop = if draft.paused { Some(Stop::Length) } else { draft.stop };
-                let reply = Reply { cost, ..self.judge(blocks, usage, stop)? };
+                let reply = self.judge(blocks, if draft.paused { Some(Stop::Length) } else { draft.stop })?;
                 preview.show(reply.message.text());
                 return Ok(reply);
             }
-            (earlier_output, earlier_cost, pauses) = (usage.output, cost.unwrap_or(0.0), pauses + 1);
+            pauses += 1;
         }
     }
 
-    /// A count that is missing is estimated, or a budget would take the call for free.
-    fn usage(&self, draft: &Draft, sent: usize) -> Usage {
-        let mut usage = draft.usage;
-        if usage.prompt() == 0 {
-            usage.input = sent.div_ceil(4) as u64;
-        } else if (self.dialect.server, self.dialect.wire) == (Server::Ollama, Wire::Chat)
-            && usage.prompt() < sent as u64 / 8
-        {
+    fn notice_cut_prompt(&self, draft: &Draft, sent: usize) {
+        let is_ollama = (self.dialect.server, self.dialect.wire) == (Server::Ollama, Wire::Chat);
+        if is_ollama && (1..sent as u64 / 8).contains(&draft.usage.prompt()) {
             tracing::warn!(
                 model = %self.model,
                 "Ollama seems to have cut the prompt; raise OLLAMA_CONTEXT_LENGTH or lower context_tokens"
             );
         }
-        if usage.output == 0 {
-            usage.output = draft.size.div_ceil(4) as u64;
-        }
-        usage
     }
 
-    pub fn judge(&self, blocks: Vec<Block>, usage: Usage, stop: Option<Stop>) -> Result<Reply, Failure> {
+    pub fn judge(&self, blocks: Vec<Block>, stop: Option<Stop>) -> Result<Reply, Failure> {
         // That is how LM Studio says that the prompt does not fit.
         let mute_overflow = self.dialect.server == Server::LmStudio && blocks.is_empty();
         let is_empty = blocks.iter().all(|block| matches!(block, Block::Thinking(_)));
@@ -176,7 +172,7 @@ impl Call<'_> {
             }
             Some(stop) => stop,
         };
-        Ok(Reply { message: Assistant { model: self.model.clone(), blocks }, usage, cost: None, stop })
+        Ok(Reply { message: Assistant { model: self.model.clone(), blocks }, stop })
     }
 
     fn endpoint(&self) -> Endpoint {
@@ -192,7 +188,13 @@ impl Call<'_> {
         endpoint
     }
 
-    async fn stream(&self, client: &net::Client, body: Body, show: &mut dyn FnMut(String)) -> Result<Draft, Failure> {
+    async fn stream(
+        &self,
+        client: &net::Client,
+        body: Body,
+        show: &mut dyn FnMut(String),
+        grown: &mut dyn FnMut(&Draft),
+    ) -> Result<Draft, Failure> {
         let patience = patience(self.provider);
         let (sender, mut pieces) = mpsc::channel(4);
         let cancel = Cancel::default();
@@ -216,7 +218,11 @@ impl Call<'_> {
                 Some(Err(Failure::new(Class::Outage, &stalled)))
             });
             match piece {
-                Some(Ok(bytes)) => stream.push(&bytes)?,
+                Some(Ok(bytes)) => {
+                    let pushed = stream.push(&bytes);
+                    grown(&stream.draft);
+                    pushed?;
+                }
                 Some(Err(failure)) if stream.draft.stop.is_none() => return Err(failure),
                 _ => break,
             }
@@ -235,6 +241,7 @@ impl Call<'_> {
             drop(guard);
         }));
         stream.finish()?;
+        grown(&stream.draft);
         Ok(stream.draft)
     }
 }

@@ -61,6 +61,10 @@ impl Row {
         Some(Self { retires: row.retires.filter(|_| row.provider == model.provider), ..row })
     }
 
+    fn is_closed(&self) -> bool {
+        CLOSED_MAKERS.contains(&self.provider) && !self.name.starts_with("gemma")
+    }
+
     /// For a name that is newer than the table: the newest model that differs from it only in its version.
     pub fn of_same_line(model: &ModelRef) -> Option<Self> {
         let name = Name::of(&plain_name(model));
@@ -132,8 +136,7 @@ pub(super) fn plain_name(model: &ModelRef) -> String {
 fn limits(settings: &Settings, model: &ModelRef) -> Option<Row> {
     let is_hosted =
         settings.providers.get(&model.provider).is_some_and(|it| Reach::of_url(&it.base_url) == Reach::Internet);
-    let is_closed = |row: &Row| CLOSED_MAKERS.contains(&row.provider) && !row.name.starts_with("gemma");
-    Row::of(model).or_else(|| Row::of_same_line(model)).filter(|row| is_hosted || is_closed(row))
+    Row::of(model).or_else(|| Row::of_same_line(model)).filter(|row| is_hosted || row.is_closed())
 }
 
 /// Ollama passes such a model on to its makers' service.
@@ -169,7 +172,13 @@ pub fn price(settings: &Settings, model: &ModelRef) -> Option<Price> {
         _ if provider.is_plan => Some(Price::default()),
         Reach::Internet => Row::of(model)?.price,
         Reach::Loopback | Reach::Home if is_ollama_cloud(model) => None,
-        Reach::Loopback | Reach::Home => Some(Price::default()),
+        Reach::Loopback | Reach::Home => {
+            let is_passed_on = |row: &Row| row.kind == ModelKind::Chat && row.is_closed();
+            match Row::of(model).or_else(|| Row::of_same_line(model)).filter(is_passed_on) {
+                Some(_) => Row::of(model)?.price,
+                None => Some(Price::default()),
+            }
+        }
     }
 }
 
@@ -262,6 +271,8 @@ mod tests {
         assert_eq!(cents("openrouter/anthropic/claude-sonnet-4.5"), Some(3_600));
         assert_eq!(cents("ollama/paid.1"), Some(2_300));
         assert_eq!(cents("ollama/qwen3"), Some(0));
+        assert_eq!(cents("llamacpp/gpt-oss-120b"), Some(0));
+        assert_eq!(cents("llamacpp/claude-sonnet-4-5"), Some(3_600));
         for unknown in ["openai/gpt-5-unheard-of", "anthropic/claude-opus-4-9", "ollama/big:cloud", "nobody/gpt-5"] {
             assert_eq!(cents(unknown), None, "{unknown}");
         }

@@ -1,7 +1,7 @@
 //! An answer while it arrives, in no API's shape.
 
 use super::{
-    Stop,
+    Charge, Stop,
     failure::{Class, Failure},
     history::universal_id,
     markup,
@@ -35,6 +35,19 @@ pub(super) struct Draft {
 }
 
 impl Draft {
+    /// For a request of `sent` bytes. A count that is missing is estimated, or a budget would take the call for free.
+    pub fn charge(&self, sent: usize) -> Charge {
+        let mut usage = self.usage;
+        if usage.prompt() == 0 {
+            usage.input = sent.div_ceil(4) as u64;
+        }
+        // Some servers begin with a count, which they correct only at the end.
+        if usage.output == 0 || self.stop.is_none() {
+            usage.output = usage.output.max(self.size.div_ceil(4) as u64);
+        }
+        Charge { stated_usd: self.cost, ..Charge::of(usage) }
+    }
+
     /// Returns the block's position.
     pub fn open(&mut self, block: Block) -> Result<usize, Failure> {
         if self.blocks.len() == MAX_BLOCKS {

@@ -52,6 +52,8 @@ pub(super) struct Failure {
     pub retry_after: Option<Duration>,
     /// Of the HTTP answer, if that was the failure.
     pub status: Option<u16>,
+    /// The request surely never reached the server.
+    pub is_unsent: bool,
     /// All that the server said, in lower case.
     words: String,
 }
@@ -148,6 +150,7 @@ impl Failure {
             detail: text::line(&redact::scrub(detail), 300),
             retry_after: None,
             status: None,
+            is_unsent: false,
             words: String::new(),
         }
     }
@@ -257,7 +260,8 @@ impl Failure {
 
 impl From<NetError> for Failure {
     fn from(error: NetError) -> Self {
-        Self::new(if error.is_lasting() { Class::Unusable } else { Class::Outage }, &error.to_string())
+        let class = if error.is_lasting() { Class::Unusable } else { Class::Outage };
+        Self { is_unsent: !error.maybe_sent(), ..Self::new(class, &error.to_string()) }
     }
 }
 

@@ -13,6 +13,7 @@ pub mod fuzz;
 mod history;
 mod listing;
 mod markup;
+mod meter;
 mod nearest;
 mod ollama;
 mod policy;
@@ -35,24 +36,24 @@ use std::{
 };
 
 use call::{Call, Preview};
-pub use catalogue::price;
 use dialect::{Dialect, Dialects, Wire};
 use failure::Failure;
 pub use failure::{Class, Failures};
 pub use listing::{ListError, Listed, list};
+pub use meter::{Charge, Meter, STAND_IN, Unmetered};
 pub use nearest::{Alternative, alternatives};
 use policy::{Cooldowns, Plan, Route, Step};
 pub use subscription::USAGE_PAGE;
 use subscription::may_serve;
 use succession::Search;
 pub use succession::{forget_takeover, in_place_of, report_takeovers};
-pub use task::Task;
+pub use task::{Task, TaskError};
 pub use think::Think;
 
 use crate::{
     config::{Live, ModelKind, Provider, Secret, Settings},
     net,
-    types::{Assistant, Audience, Message, ModelRef, ToolSpec, Usage},
+    types::{Assistant, Audience, Message, ModelRef, ToolSpec},
 };
 
 /// English runs at four bytes a token, code and other scripts at less.
@@ -88,32 +89,7 @@ pub enum Progress<'a> {
 pub struct Reply {
     /// It has no text and no call only after tool results, or with `Stop::Refusal` or `Stop::CallAsText`.
     pub message: Assistant,
-    /// An estimate if the server gave none.
-    pub usage: Usage,
-    /// In US dollars, if the server said.
-    pub cost: Option<f64>,
     pub stop: Stop,
-}
-
-impl Reply {
-    pub fn charge(&self) -> Charge {
-        Charge { usage: self.usage, stated_usd: self.cost }
-    }
-}
-
-/// What a call is to be counted as.
-#[derive(Clone, Copy, Debug)]
-pub struct Charge {
-    pub usage: Usage,
-    stated_usd: Option<f64>,
-}
-
-impl Charge {
-    /// The server's figure wins, except that a gateway also says 0 of a model whose price it does not know.
-    pub fn usd(&self, settings: &Settings, model: &ModelRef) -> Option<f64> {
-        let listed = || price(settings, model).map(|price| price.cost(&self.usage));
-        self.stated_usd.filter(|usd| *usd > 0.0).or_else(listed).or(self.stated_usd)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -186,10 +162,11 @@ impl Models {
         &self,
         model: &ModelRef,
         request: &Request<'_>,
+        meter: &dyn Meter,
         progress: &dyn Fn(Progress),
     ) -> Result<Reply, ModelError> {
         let model = &self.in_place_of(model);
-        self.complete_by(routes(&self.settings.get(), model, request.audience), model, request, progress).await
+        self.complete_by(routes(&self.settings.get(), model, request.audience), model, request, meter, progress).await
     }
 
     async fn complete_by(
@@ -197,6 +174,7 @@ impl Models {
         routes: Vec<Route>,
         model: &ModelRef,
         request: &Request<'_>,
+        meter: &dyn Meter,
         progress: &dyn Fn(Progress),
     ) -> Result<Reply, ModelError> {
         let settings = self.settings.get();
@@ -220,7 +198,10 @@ impl Models {
                 return Err(ModelError::Overflow { model: route.model, window: Some(window) });
             }
             let outcome = match asked {
-                Ok(()) => self.authorised_attempt(&settings, &route, request, &mut preview).await,
+                Ok(()) if !meter.allows(&route.model) => {
+                    Err(Failure::new(Class::Unusable, "today's budget is used up"))
+                }
+                Ok(()) => self.authorised_attempt(&settings, &route, request, meter, &mut preview).await,
                 Err(unreachable) => Err(unreachable),
             };
             let mut failure = match outcome {
@@ -256,6 +237,7 @@ impl Models {
         settings: &Settings,
         route: &Route,
         request: &Request<'_>,
+        meter: &dyn Meter,
         preview: &mut Preview<'_>,
     ) -> Result<Reply, Failure> {
         if !may_serve(settings, &route.model, request.audience) {
@@ -264,7 +246,7 @@ impl Models {
         let mut refused = None;
         loop {
             let mut provider = self.signed_in(settings, &route.model, refused.clone()).await?;
-            match self.attempt(settings, route, &provider, request, preview).await {
+            match self.attempt(settings, route, &provider, request, meter, preview).await {
                 Err(Failure { status: Some(401), .. }) if provider.is_plan && refused.is_none() => {
                     refused = provider.api_keys.pop();
                 }
@@ -284,6 +266,7 @@ impl Models {
         route: &Route,
         provider: &Provider,
         request: &Request<'_>,
+        meter: &dyn Meter,
         preview: &mut Preview<'_>,
     ) -> Result<Reply, Failure> {
         let (model, name) = (&route.model, &route.model.provider);
@@ -311,7 +294,7 @@ impl Models {
             };
             let output_limit = output_limit.min(dialect.output_cap);
             let call = Call { model, provider, key, dialect: &dialect, request, window, output_limit };
-            let failure = match call.run(&self.client, preview).await {
+            let failure = match call.run(&self.client, meter, preview).await {
                 Ok(reply) => {
                     // Only a wording that worked is kept, so a wrong guess at a refusal's cause does no lasting harm.
                     let proven = dialect.proven().with_vision(known.vision.clone());

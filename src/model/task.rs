@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::call::{Endpoint, JSON};
 use super::failure::{Class, Failure, Failures};
+use super::meter::Metered;
 use super::succession::Search;
-use super::{Charge, ModelError, Models, Request, Think, routes};
+use super::{Charge, Meter, ModelError, Models, Request, Stop, Think, routes};
 use crate::config::ModelKind;
 use crate::host::task;
 use crate::net::{self, Body, Cancel};
@@ -102,21 +103,27 @@ impl Models {
         model: &ModelRef,
         task: Task,
         audience: Audience,
-    ) -> Result<(String, Charge), TaskError> {
+        meter: &dyn Meter,
+    ) -> Result<String, TaskError> {
         let model = self.in_place_of(model);
         match task {
-            Task::Read { prompt, files } => self.read(&model, prompt, files, audience).await,
+            Task::Read { prompt, files } => self.read(&model, prompt, files, audience, meter).await,
             Task::Transcribe(file) => {
                 let content = &|model: &str| Body::form(&[("model", model.to_owned())], "file", &file);
                 let (path, tokens) = ("/audio/transcriptions", file.size.div_ceil(1000));
-                self.run(model, Job { kind: ModelKind::Transcription, path, content, tokens }, Box::new(transcript))
-                    .await
+                self.run(
+                    model,
+                    Job { kind: ModelKind::Transcription, path, content, tokens },
+                    meter,
+                    Box::new(transcript),
+                )
+                .await
             }
             Task::Speak { text, voice, sink } => {
                 let content =
                     &|model: &str| json(&Speech { model, input: &text, voice: &voice, response_format: "opus" });
                 let job = Job { kind: ModelKind::Speech, path: "/audio/speech", content, tokens: text.len() as u64 };
-                self.run(model, job, Box::new(|mut response| sink(&mut response).map_err(unusable))).await
+                self.run(model, job, meter, Box::new(|mut response| sink(&mut response).map_err(unusable))).await
             }
             Task::Draw { prompt, size, sink } => {
                 let content = &|model: &str| {
@@ -126,17 +133,27 @@ impl Models {
                 };
                 let job =
                     Job { kind: ModelKind::Drawing, path: "/images/generations", content, tokens: PICTURE_TOKENS };
-                self.run(model, job, Box::new(|response| picture(response, sink))).await
+                self.run(model, job, meter, Box::new(|response| picture(response, sink))).await
             }
         }
     }
 
     /// Dropping the future closes its connection.
-    async fn run(&self, mut model: ModelRef, job: Job<'_>, read: ReadAnswer) -> Result<(String, Charge), TaskError> {
+    async fn run(
+        &self,
+        mut model: ModelRef,
+        job: Job<'_>,
+        meter: &dyn Meter,
+        read: ReadAnswer,
+    ) -> Result<String, TaskError> {
         let (cancel, mut search) = (Cancel::default(), Search::new(job.kind));
         let _guard = cancel.on_drop();
         let answer = loop {
-            match self.post(&model, &job, cancel.clone()).await {
+            let charge = Some(Charge::of(Usage { output: job.tokens, ..Usage::default() }));
+            let mut metered = Metered { meter, model: &model, charge };
+            let posted = self.post(&model, &job, cancel.clone()).await.inspect_err(|failure| metered.failed(failure));
+            drop(metered);
+            match posted {
                 Ok(response) => break blocking(move || read(response)).await,
                 Err(mut failure) => match search.after(self, &model, &mut failure).await {
                     Some(successor) => model = successor,
@@ -146,7 +163,7 @@ impl Models {
         };
         let text = answer.map_err(|failure| TaskError::Failed(Failures::one(&model, failure)))?;
         search.answered(&self.settings.get(), &model);
-        Ok((text, Charge { usage: Usage { output: job.tokens, ..Usage::default() }, stated_usd: None }))
+        Ok(text)
     }
 
     async fn read(
@@ -155,7 +172,8 @@ impl Models {
         prompt: String,
         files: Vec<OpenFile>,
         audience: Audience,
-    ) -> Result<(String, Charge), TaskError> {
+        meter: &dyn Meter,
+    ) -> Result<String, TaskError> {
         if self.is_blind(model) && files.iter().any(|file| file.format.is_picture()) {
             return Err(TaskError::Blind(model.clone()));
         }
@@ -169,11 +187,12 @@ impl Models {
             Request { system: "", tools: &[], messages, fresh_from: 0, cache_key: "", think: Think::Default, audience };
         let mut own = routes(&self.settings.get(), model, audience);
         own.retain(|route| route.model == *model);
-        let reply = self.complete_by(own, model, &request, &|_| {}).await.map_err(|error| match error {
+        let reply = self.complete_by(own, model, &request, meter, &|_| {}).await.map_err(|error| match error {
             ModelError::Failed(why) => TaskError::Failed(why),
             ModelError::Overflow { .. } => TaskError::TooMuch(model.clone()),
         })?;
-        Ok((reply.message.text(), reply.charge()))
+        Ok(reply.message.text()
+            + if reply.stop == Stop::Length { "\n[Cut short at the model's output limit.]" } else { "" })
     }
 
     /// Tries each key, and once more after an outage.

@@ -3,6 +3,7 @@
 pub mod checklist;
 mod error;
 mod fields;
+pub mod finding;
 #[cfg(any(test, fuzzing))]
 #[path = "../testing/fuzz/schedule.rs"]
 pub mod fuzz;

@@ -54,6 +54,9 @@ kinds! {
     ModelQuestion = 22,
     Changing = 25,
     Job = 30,
+    JobTie = 35,
+    LastOutput = 36,
+    FollowUps = 37,
     Size = 40,
     Origin = 41,
     QueueMode = 42,
@@ -117,7 +120,7 @@ impl Kind {
         match self {
             Self::Inbox | Self::ModelQuestion => "messages waiting for an answer",
             Self::Outbox => "messages waiting to be sent",
-            Self::Turn | Self::Child | Self::Background | Self::Changing => "tasks under way",
+            Self::Turn | Self::Child | Self::Background | Self::Changing | Self::FollowUps => "tasks under way",
             Self::Transcript => "earlier messages",
             Self::Person => "paired people",
             Self::Permit => "standing approvals",

@@ -6,14 +6,15 @@ use std::rc::Rc;
 use serde_json::json;
 
 use super::{Approval, Call, Failure, Host, Plan, Tool, ToolRequest, Tools, gate};
+use crate::schedule::finding::FINDING_BYTES;
 use crate::schedule::{CronArguments, Request};
 use crate::types::{Caller, Rights, ToolCall, text};
 
-pub const TOOLS: &[Tool] = &[Tool::new::<CronArguments>("cron", "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done, then tells tell (me or a chat id). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message. at is a local ISO time or a delay (20m). A run later than maxLate is dropped. run tries a job now.").for_guests()];
+pub const TOOLS: &[Tool] = &[Tool::new::<CronArguments>("cron", "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done, then tells tell (me or a chat id). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message. at is a local ISO time or a delay from their message (20m). A run later than maxLate is dropped. run tries a job now.").for_guests()];
 
 const WATCHER_SECONDS: u64 = 60;
-/// A finding fits one chat message.
-const FINDING_BYTES: usize = 3000;
+/// Of a watcher's output, this much is kept to compare with the next.
+const OUTPUT_BYTES: usize = 256 << 10;
 
 impl ToolRequest for CronArguments {
     fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
@@ -43,11 +44,11 @@ impl Tools {
         };
         let (name, arguments) = (name.to_owned(), arguments.to_string());
         let call = ToolCall { id: "watcher".to_owned(), name, arguments, signature: None };
-        let shown = |outcome| text::clip(gate::describe(&outcome).trim_end(), FINDING_BYTES);
-        match self.outcome(&call, caller, host, FINDING_BYTES).await {
-            Ok(output) if !output.is_empty() => Ok(shown(Ok(output))),
+        let shown = |outcome, room| text::clip(gate::describe(&outcome).trim_end(), room);
+        match self.outcome(&call, caller, host, OUTPUT_BYTES).await {
+            Ok(output) if !output.is_empty() => Ok(shown(Ok(output), OUTPUT_BYTES)),
             Ok(_) | Err(Failure::FoundNothing) => Ok(String::new()),
-            failure => Err(Failure::Error(shown(failure))),
+            failure => Err(Failure::Error(shown(failure, FINDING_BYTES))),
         }
     }
 }

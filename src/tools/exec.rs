@@ -191,6 +191,9 @@ async fn run(
 /// Waits for a command's end, or moves it to the background. `unanswered` says that it waits for a host.
 pub async fn attend(call: &Call<'_>, mut run: Run, patience: Option<Duration>, unanswered: &Cell<bool>) -> Outcome {
     let execution = run.execution.clone();
+    if call.host.compares_output() {
+        execution.unread.replace(super::output::Output::to_compare(call.room));
+    }
     let early = tokio::select! {
         biased;
         ending = run.finish() => Some(ending),

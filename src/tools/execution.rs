@@ -252,7 +252,8 @@ impl Background {
             ended -= usize::from(forget);
             !forget
         });
-        host.detach(run.execution.notice("killed by a crash or a power cut. It may have partly run"));
+        let (execution, if_lost) = (run.execution.clone(), "killed by a crash or a power cut. It may have partly run");
+        host.detach(execution.notice(if_lost), Box::new(move || _ = execution.kill()));
         let watchers = Rc::new(());
         let watching = Rc::downgrade(&watchers);
         entries.push(Entry { execution: run.execution.clone(), watchers, host: Rc::downgrade(&host) });

@@ -48,11 +48,15 @@ pub trait Host {
         false
     }
     /// The call's command goes on in the background. `if_lost` is for its session, should the gateway die first.
-    fn detach(&self, _if_lost: String) {}
+    fn detach(&self, _if_lost: String, _kill: Box<dyn Fn()>) {}
     /// That command has ended. A `notice` starts a later turn in the caller's session.
     fn ended(&self, _notice: Option<String>) {}
     /// Whether the call may come every minute for years, so that even a temporary folder would wear the disk.
     fn spares_disk(&self) -> bool {
+        false
+    }
+    /// Whether a command's output is compared with the last, so that its middle matters as much as its ends.
+    fn compares_output(&self) -> bool {
         false
     }
     /// Makes, changes or lists the jobs that the caller may.

@@ -39,7 +39,8 @@ impl ToolRequest for Search {
         let limit = count(self.max_results).map_or(DEFAULT_HITS, |limit| limit as usize);
         let least = self.min_score.unwrap_or(0.0);
         Ok(Plan::look(async move {
-            let findings = call.tools.memory.search(reader(call), query, limit).await;
+            let meter = call.host.services()?.meter_for_tools();
+            let findings = call.tools.memory.search(reader(call), query, limit, &*meter).await;
             let mut findings = findings.map_err(|error| format!("The search failed: {error}."))?;
             findings.hits.retain(|hit| hit.score >= least);
             let mut result: String = findings.warnings.iter().map(|warning| format!("[{warning}]\n")).collect();

@@ -52,7 +52,7 @@ use crate::sandbox::Sandbox;
 use crate::skills::Catalogue;
 use crate::store::Store;
 use crate::types::arguments::{Argument, ArgumentError, Schema};
-use crate::types::{Caller, LocalFuture, Permit, SessionKey, ToolSpec};
+use crate::types::{Caller, LocalFuture, Permit, ToolSpec};
 use crate::undo::Undo;
 use crate::workspace::Workspace;
 use approval::Approval;
@@ -270,15 +270,6 @@ impl Tools {
     /// Whether a command could be changing the workspace just now.
     pub fn is_running_commands(&self) -> bool {
         Rc::strong_count(&self.commands) > 1
-    }
-
-    pub fn has_commands(&self, session: &SessionKey) -> bool {
-        self.background.of(session).iter().any(|it| it.ending().is_none())
-    }
-
-    /// Ends a session's background commands, and says how many there were.
-    pub fn stop(&self, session: &SessionKey) -> usize {
-        self.background.of(session).iter().filter(|it| it.kill()).count()
     }
 
     /// Ends every background command before the process does, with the notices that their sessions were promised.

@@ -1,5 +1,7 @@
 //! Text from outside on its way to the model: decoded, scrubbed and only then capped, so no cut leaves half a secret.
 
+use std::hash::{DefaultHasher, Hasher};
+
 use crate::types::redact::Scrubber;
 use crate::types::text;
 
@@ -30,22 +32,37 @@ impl Decoder {
 const END: usize = 16 * 1024;
 
 /// Both ends of a stream of any length.
-#[derive(Default)]
 pub struct Output {
     head: String,
     tail: String,
     total: u64,
+    /// What each end keeps.
+    end: usize,
+    checksum: Option<DefaultHasher>,
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        Self { head: String::new(), tail: String::new(), total: 0, end: END, checksum: None }
+    }
 }
 
 impl Output {
+    /// Keeps `room` bytes, and shows any change beyond them by a checksum.
+    pub fn to_compare(room: usize) -> Self {
+        Self { end: room / 2, checksum: Some(DefaultHasher::new()), ..Self::default() }
+    }
+
     pub fn push(&mut self, text: &str) {
+        let end = self.end;
         self.total += text.len() as u64;
-        let fits = if self.tail.is_empty() { text::head(text, END - self.head.len()) } else { "" };
+        self.checksum.iter_mut().for_each(|checksum| checksum.write(text.as_bytes()));
+        let fits = if self.tail.is_empty() { text::head(text, end - self.head.len()) } else { "" };
         self.head.push_str(fits);
-        self.tail.push_str(text::tail(&text[fits.len()..], END + 4));
+        self.tail.push_str(text::tail(&text[fits.len()..], end + 4));
         // Trimming late keeps the copying in proportion to the output.
-        if self.tail.len() > 2 * END || text.len() - fits.len() > END {
-            self.tail.drain(..self.tail.len() - text::tail(&self.tail, END).len());
+        if self.tail.len() > 2 * end || text.len() - fits.len() > end {
+            self.tail.drain(..self.tail.len() - text::tail(&self.tail, end).len());
         }
     }
 
@@ -60,9 +77,13 @@ impl Output {
         let (start, end) = if whole { (&kept, &kept) } else { (&self.head, &self.tail) };
         let (start, end) = (text::head(start, half), text::tail(end, half));
         let missing = self.total - (start.len() + end.len()) as u64;
-        format!(
-            "{start}\n[{missing} bytes left out. To see them, send the output to a file and read or grep that.]\n{end}"
-        )
+        let rest = match &self.checksum {
+            Some(checksum) => {
+                format!("That is too much to compare. Their checksum is {:08x}.", checksum.finish() >> 32)
+            }
+            None => "To see them, send the output to a file and read or grep that.".to_owned(),
+        };
+        format!("{start}\n[{missing} bytes left out. {rest}]\n{end}")
     }
 }
 

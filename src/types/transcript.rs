@@ -107,13 +107,18 @@ pub enum ChatEvent {
     Stopped,
     /// Why a turn gave no answer.
     Failed(String),
+    /// What the model sent here from another conversation.
+    Posted(String),
 }
 
 impl ChatEvent {
     /// With no secret in it, and no longer than one message.
     pub fn fit_to_keep(mut self) -> Self {
-        if let Self::Command { line: words, .. } | Self::Notice(words) | Self::Reminder(words) | Self::Failed(words) =
-            &mut self
+        if let Self::Command { line: words, .. }
+        | Self::Notice(words)
+        | Self::Reminder(words)
+        | Self::Failed(words)
+        | Self::Posted(words) = &mut self
         {
             *words = text::clip(&redact::scrub(words), EVENT_BYTES);
         }
@@ -236,7 +241,7 @@ impl Entry {
             Item::Pictures(_) => Role::Pictures,
             Item::Event(ChatEvent::Command { .. }) => Role::Command,
             Item::Event(ChatEvent::Notice(_)) => Role::Notice,
-            Item::Event(ChatEvent::Reminder(_)) => Role::Reminder,
+            Item::Event(ChatEvent::Reminder(_) | ChatEvent::Posted(_)) => Role::Reminder,
             Item::Event(ChatEvent::Stopped) => Role::Stop,
             Item::Event(ChatEvent::Failed(_)) => Role::Failure,
         }
@@ -258,6 +263,7 @@ impl Entry {
                 ChatEvent::Command { line: text, .. }
                 | ChatEvent::Notice(text)
                 | ChatEvent::Reminder(text)
+                | ChatEvent::Posted(text)
                 | ChatEvent::Failed(text),
             ) => text.clone(),
         }

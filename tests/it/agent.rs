@@ -207,18 +207,43 @@ fn f31_a_known_secret_reaches_no_chat_model_or_store() {
 }
 
 #[test]
-fn an_answer_given_beside_a_call_is_not_lost_and_an_announcement_is() {
+fn f54_all_that_is_said_beside_a_call_arrives_however_the_turn_ends() {
     let rig = Rig::new().started();
-    let beside = |text| Reply::text(text).and_call("write", json!({"path": "a", "content": text}));
-    for (last, shown) in [("Saved.", "2*3*4 is 24, says __init__.py\n\nSaved."), ("", "2*3*4 is 24, says __init__.py")]
-    {
-        rig.model.script([
-            beside("Let me work that out for you."),
-            beside("2*3*4 is 24, says __init__.py"),
-            Reply::text(last),
-        ]);
-        assert_eq!(crate::manage::command(&rig, OWNER, "how much?"), shown);
+    let beside = |text: &str| Reply::text(text).and_call("write", json!({"path": "a", "content": text}));
+    let long = format!("Now {}and here they are:", "the steps, ".repeat(150));
+    for said in ["2*3*4 is 24, says __init__.py", "24", &long] {
+        for (last, end) in [(&["Saved."][..], "\n\nSaved."), (&["", ""], ""), (&["NO_REPLY"], "")] {
+            rig.model.script([beside(said)].into_iter().chain(last.iter().copied().map(Reply::text)));
+            assert_eq!(crate::manage::command(&rig, OWNER, "how much?"), format!("{said}{end}"));
+        }
     }
+    rig.model.script([beside("Said before a failure."), Reply::error(400, "no good")]);
+    assert_eq!(rig.ask(OWNER, "again").text, "Said before a failure.");
+    rig.expect(OWNER, "no good");
+
+    let gate = Gate::new();
+    for mode in ["steer", "interrupt"] {
+        rig.ask(OWNER, &format!("/queue {mode}"));
+        let waits = format!("touch in-{mode}; until [ -e {mode} ]; do sleep 0.1; done");
+        rig.model.script([Reply::text(format!("Said before a {mode}.")).and_call("exec", json!({"command": waits}))]);
+        rig.say(OWNER, "again");
+        wait_until(|| rig.read(&format!("in-{mode}")).is_some());
+        rig.say(OWNER, &format!("ping-{mode}"));
+        wait_until(|| rig.telegram.unconfirmed() == 0);
+        rig.write(mode, "");
+        rig.expect(OWNER, &format!("Said before a {mode}."));
+        rig.expect(OWNER, &format!("pong-{mode}."));
+    }
+
+    // A job's words arrive too, unless its verdict is that all is well.
+    let all_well = Reply::text("HEARTBEAT_OK").held(&gate);
+    rig.model.script([beside("Checking the disk."), all_well, beside("Your brief."), Reply::text("NO_REPLY")]);
+    rig.cli(&["cron", "add", "--at", "0s", "--message", "check"]).ok();
+    gate.wait_reached();
+    gate.open();
+    rig.cli(&["cron", "add", "--at", "0s", "--message", "brief"]).ok();
+    rig.expect(OWNER, "Your brief.");
+    assert!(rig.telegram.showing(OWNER, "Checking the disk.").is_empty());
 }
 
 #[test]

@@ -277,3 +277,26 @@ fn a_fallback_with_a_small_window_is_announced_once_and_costs_no_history() {
     assert!(rig.model.last().raw.contains("ping-0 ") && rig.model.last().raw.contains("pong-b."));
     assert_eq!(rig.ask(OWNER, "ping-d").text, "pong-d.");
 }
+
+#[test]
+fn f57_a_summary_that_is_cut_short_replaces_nothing_and_half_a_note_is_not_kept() {
+    let cut = |text: &str| {
+        let choices = json!([{"index": 0, "delta": {"content": text}, "finish_reason": "length"}]);
+        Reply::raw([format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": choices}))])
+    };
+    let rig = Rig::new().with("[agent]\ncontext_tokens = 8000").with_brain(move |request| match request {
+        _ if is_notes(request) => cut("- The dog is Biscuit\n- The alarm code is 47"),
+        _ if is_summary(request) => cut("The"),
+        _ => pong(request),
+    });
+    rig.start();
+    rig.ask(OWNER, FACT);
+    let answer = rig.ask(OWNER, "/compact").text;
+    assert!(answer.contains("nothing has changed") && answer.contains("before the end"), "{answer}");
+    assert!(notes(&rig).contains("Biscuit") && !notes(&rig).contains("code"));
+    rig.ask(OWNER, "hello");
+    assert!(rig.model.last().raw.contains(FACT));
+
+    assert!((0..30).any(|turn| rig.ask(OWNER, &filler(turn)).text.contains("could not summarise")));
+    assert!(!rig.model.last().system.contains("Earlier in this conversation"));
+}

@@ -20,6 +20,7 @@ mod input;
 mod keeping;
 mod layering;
 mod lifecycle;
+mod loops;
 mod maintenance;
 mod manage;
 mod mcp;

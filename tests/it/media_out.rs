@@ -199,7 +199,9 @@ fn speaking_drawing_and_looking_are_offered_once_they_have_a_model() {
     for more in [json!({"prompt": "a cat", "count": 2}), json!({"prompt": "a cat", "images": ["a.png"]})] {
         assert_has(&called(&rig, OWNER, OWNER, "image_generate", more), "not supported");
     }
-    assert_has(&rig.ask(OWNER, "/usage").text, "studio/brush");
+    let usage = rig.ask(OWNER, "/usage").text;
+    assert_has(&usage, "studio/brush: 2 calls, 0 in (0% from cache), 4000 out");
+    assert_has(&usage, "studio/mouth: 1 call");
     assert_has(&called(&rig, GROUP, OWNER, "tts", json!({"text": "hi"})), "Refused");
 
     let (path, asked) = (saved.split(' ').nth(2).unwrap().trim_end_matches('.'), rig.model.requests().len());

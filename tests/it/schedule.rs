@@ -6,12 +6,12 @@ use crate::support::*;
 
 /// Makes a job in the terminal, and returns its id.
 #[track_caller]
-fn add(rig: &Rig, options: &[&str]) -> String {
+pub fn add(rig: &Rig, options: &[&str]) -> String {
     let job: Value = serde_json::from_str(&rig.cli(&[&["cron", "add", "--json"], options].concat()).ok()).unwrap();
     job["id"].as_str().unwrap().to_owned()
 }
 
-fn jobs(rig: &Rig) -> Vec<Value> {
+pub fn jobs(rig: &Rig) -> Vec<Value> {
     serde_json::from_str(&rig.cli(&["cron", "list", "--json"]).ok()).unwrap()
 }
 
@@ -23,7 +23,7 @@ fn runs(rig: &Rig, id: &str) -> Vec<String> {
 
 /// Has the model call the tool for `chat`, and returns the result.
 #[track_caller]
-fn tool(rig: &Rig, chat: i64, arguments: Value) -> String {
+pub fn tool(rig: &Rig, chat: i64, arguments: Value) -> String {
     let before = rig.telegram.showing(chat, "tool over").len();
     rig.model.script([Reply::call("cron", arguments), Reply::text("tool over")]);
     rig.telegram.say_in(chat, OWNER, &format!("@{BOT_NAME} go"));
@@ -33,7 +33,7 @@ fn tool(rig: &Rig, chat: i64, arguments: Value) -> String {
 
 /// Returns after the scheduler has gone through at least this much time, and its messages are out.
 #[track_caller]
-fn pass(rig: &Rig, seconds: u32) {
+pub fn pass(rig: &Rig, seconds: u32) {
     let id = add(rig, &["--at", &format!("{seconds}s"), "--reminder", "time has passed"]);
     wait_until(|| runs(rig, &id) == ["delivered"]);
 }
@@ -145,7 +145,7 @@ fn f27_a_person_is_told_whatever_a_model_does_to_jobs() {
     let remove = Reply::call("cron", json!({"action": "remove", "jobId": jobs(&rig)[0]["id"]}));
     rig.model.script([make("unasked"), remove, Reply::text("NO_REPLY")]);
     add(&rig, &["--at", "0s", "--message", "read the news"]);
-    rig.expect(OWNER, "Scheduled: \"unasked\"");
+    rig.expect(OWNER, "wants to schedule this: \"unasked\"");
     rig.expect(OWNER, "Deleted the job \"asked for\"");
 }
 
@@ -490,5 +490,48 @@ fn a_job_whose_answer_goes_to_guests_has_nothing_private() {
         let seen = &rig.model.requests()[before + 1].raw;
         assert_eq!((seen.contains("hush-"), seen.contains("milk")), (chat == OWNER, chat == GROUP), "{chat} {kind}");
         assert_eq!(rig.telegram.calls("sendDocument").len(), usize::from(chat == OWNER));
+    }
+}
+
+#[test]
+fn f59_a_delay_counts_from_when_it_was_asked_for() {
+    let rig = Rig::new().started();
+    let late = |text: &str| rig.telegram.post(OWNER, OWNER, json!({"text": text, "date": seconds_now() - 5 * 3600}));
+    late("/remind 10m tea");
+    assert!(rig.expect(OWNER, "Reminder: tea").text.contains("Late: this was due"));
+    let job = json!({"action": "add", "schedule": {"at": "10m"}, "payload": {"text": "pills"}});
+    rig.model.script([Reply::call("cron", job)]);
+    late("remind me in 10 minutes");
+    assert!(rig.expect(OWNER, "Reminder: pills").text.contains("Late: this was due"));
+    late("/remind 6h bins");
+    rig.expect(OWNER, "Scheduled: \"bins\"");
+    let due = jobs(&rig)[0]["state"]["nextRunAtMs"].as_i64().unwrap() / 1000;
+    assert!((3000..=3601).contains(&(due - seconds_now())));
+}
+
+#[test]
+fn f61_a_change_anywhere_in_a_long_output_is_shown() {
+    let rig = Rig::new().started();
+    rig.write("page", "empty");
+    add(&rig, &["--every", "1s", "--watch", "cat page"]);
+    let publish = |text: String| {
+        rig.write("draft", text);
+        std::fs::rename(rig.workspace().join("draft"), rig.workspace().join("page")).unwrap();
+    };
+    for (lines, gap) in [(250, "\n"), (4000, " "), (20_000, "\n")] {
+        let half = |name: &str| (0..lines).map(|n| format!("{name} item {n:05} is ok{gap}")).collect::<String>();
+        let reports = || rig.telegram.showing(OWNER, "From the watcher");
+        let report = |price: u32| {
+            let before = reports().len();
+            publish(format!("{}the price is {price}{gap}{}", half("A"), half("B")));
+            wait_for(|| reports().get(before).map(|sent| sent.text.clone()))
+        };
+        wait_until(|| !reports().is_empty());
+        report(100);
+        rig.terminate();
+        rig.start();
+        let report = report(101);
+        let shown = if lines < 20_000 { ["price is 100", "price is 101"] } else { ["too much to compare"; 2] };
+        assert!(shown.iter().all(|words| report.contains(words)) && report.len() < 1000, "{report}");
     }
 }

@@ -92,3 +92,107 @@ fn f25_a_date_that_goes_back_gives_no_new_budget_and_the_next_day_does() {
         assert_eq!(usage(&rig)["by_day"].as_array().unwrap().len(), 1 + usize::from(answered));
     }
 }
+
+/// A gateway at home that passes calls on to a model at $3 a million tokens in.
+const PAID: &str = "[agent]\nmodel = 'sim/claude-sonnet-4-5'";
+
+#[test]
+fn five_dollars_a_day_is_the_default_and_a_button_raises_it_and_has_the_message_answered() {
+    let rig = at_noon().with(PAID).started();
+    rig.model.script([counted("one", 1_400_000, 0, 1), counted("two", 300_000, 0, 1)]);
+    rig.say(OWNER, "hello");
+    rig.expect(OWNER, "nearly used up: $4.21 of $5.00");
+    rig.telegram.say_in(GROUP, STRANGER, &format!("@{BOT_NAME} hello"));
+    rig.expect(GROUP, "Guests have used up");
+    rig.say(OWNER, "the rest is mine");
+    rig.expect(OWNER, "two");
+
+    let refusal = rig.ask(OWNER, "water the ferns");
+    assert!(refusal.text.contains("is used up") && rig.model.requests().len() == 2, "{}", refusal.text);
+    rig.say(OWNER, "/remind 0s tea");
+    rig.expect(OWNER, "Reminder: tea");
+    rig.model.script([Reply::text("watered")]);
+    rig.telegram.press(&refusal, "Allow $5.00 more today", OWNER);
+    let raised = rig.expect(OWNER, "$5.11 of $10.00");
+    rig.expect(OWNER, "watered");
+    assert!(rig.model.last().raw.contains("water the ferns"));
+    rig.telegram.press(&refusal, "Allow", OWNER);
+    rig.expect(OWNER, "I have not raised it");
+    assert_eq!(rig.model.requests().len(), 3);
+    rig.telegram.press(&raised, "Allow $10.00 every day", OWNER);
+    wait_until(|| usage(&rig)["budget"]["daily_usd"] == 15.0);
+}
+
+#[test]
+fn a_model_at_home_goes_on_when_the_dollars_are_spent_and_a_paid_fallback_does_not() {
+    let rig = at_noon().with("[agent]\nfallbacks = ['sim/big:cloud']").started();
+    rig.model.script([Reply::error(400, "not now"), counted("costly", 1_000_000, 0, 1)]);
+    rig.say(OWNER, "hello");
+    rig.expect(OWNER, "costly");
+    assert!(rig.ask(OWNER, "ping-a").text.contains("pong-a."));
+    rig.model.script([Reply::error(400, "not now")]);
+    assert!(rig.ask(OWNER, "ping-b").text.contains("budget is used up"));
+    assert_eq!(rig.model.last().model, "sim");
+
+    reload(&rig, "[budget]\ndaily_usd = 'unlimited'");
+    rig.model.script([Reply::error(400, "not now")]);
+    assert!(rig.ask(OWNER, "ping-c").text.contains("pong-c."));
+}
+
+#[test]
+fn a_call_of_no_known_price_does_not_hide_the_known_total() {
+    let rig = at_noon().with(PAID).started();
+    rig.model.script([counted("one", 99_995, 0, 1)]);
+    rig.ask(OWNER, "hello");
+    rig.ask(OWNER, "/model sim/big:cloud");
+    rig.ask(OWNER, "hello");
+    let text = rig.ask(OWNER, "/usage").text;
+    assert!(text.lines().next().unwrap().ends_with("$0.30 and an unknown cost"), "{text}");
+    assert_eq!(usage(&rig)["today"]["known_usd"], 0.3);
+}
+
+#[test]
+fn calls_that_are_refused_empty_broken_off_or_stopped_all_count() {
+    let (rig, gate) = (at_noon().with(PAID).started(), Gate::new());
+    let today = || {
+        let today = &usage(&rig)["today"];
+        (today["calls"].as_u64().unwrap(), today["tokens"]["input"].as_u64().unwrap())
+    };
+    rig.model.script([Reply::error(500, "oops"), counted("", 10_000, 0, 9), counted("one", 100, 0, 1)]);
+    rig.ask(OWNER, "hello");
+    assert_eq!(today(), (3, 10_100));
+
+    let long = || Reply::text("word ".repeat(100));
+    rig.model.script([long().cut(), long().held_midway(&gate)]);
+    rig.say(OWNER, "hello");
+    gate.wait_reached();
+    rig.ask(OWNER, "/stop");
+    wait_until(|| today().0 == 5);
+    assert_eq!(today().1, 10_100 + 2 * rig.model.last().raw.len().div_ceil(4) as u64);
+    let before = today();
+    rig.restart();
+    assert_eq!(today(), before);
+}
+
+#[test]
+fn embeddings_count_and_stop_at_the_limit() {
+    let server = Server::new(Scheme::Http, |exchange| {
+        let asked: Value = serde_json::from_slice(&exchange.body).unwrap();
+        let data: Vec<_> = asked["input"].as_array().unwrap().iter().map(|_| json!({"embedding": [1, 2]})).collect();
+        exchange.answer_json(200, &json!({"data": data, "usage": {"total_tokens": 15_000_000}}));
+    });
+    let settings = format!("providers.far.base_url = '{}/v1'\nmemory.embeddings = 'far/vectors:cloud'", server.url);
+    let rig = at_noon().with(&settings).with("memory.conversations = false").started();
+    rig.write("MEMORY.md", "The ferns are thirsty.");
+    let search = || [Reply::call("memory_search", json!({"query": "ferns"})), Reply::text("searched")];
+    rig.model.script(search());
+    rig.say(OWNER, "look");
+    rig.expect(OWNER, "$6.00 of $5.00");
+    rig.expect(OWNER, "searched");
+    rig.model.script(search());
+    rig.ask(OWNER, "again");
+    let result = &rig.model.last().results[0];
+    assert!(result.contains("by words only") && result.contains("thirsty"), "{result}");
+    assert!(rig.cli(&["memory", "search", "ferns"]).stderr.contains("budget"));
+    assert!(rig.ask(OWNER, "/usage").text.contains("far/vectors:cloud: 2 calls, 30000000 in"));
+}

@@ -123,3 +123,71 @@ fn commands_make_way_for_later_ones_and_what_was_said_stays() {
     assert_eq!(lines.lines().count(), 1002);
     assert_has(&lines, "ping-one");
 }
+
+#[test]
+fn f53_a_stopped_request_is_marked_whatever_comes_before_the_next() {
+    const MARK: &str = "The user stopped your last turn";
+    let rig = Rig::new().started();
+    let stop = || {
+        let gate = Gate::new();
+        rig.model.script([Reply::text("never").held(&gate)]);
+        rig.say(OWNER, "delete all my photos");
+        gate.wait_reached();
+        assert_eq!(rig.ask(OWNER, "/stop").text, "Stopped.");
+        wait_until(|| entries(&rig).last().unwrap() == "stop: Stopped.");
+    };
+    stop();
+    for number in 0..5 {
+        rig.say(OWNER, &format!("/remind 0s {} number {number}", "word ".repeat(600)));
+        rig.expect(OWNER, "Reminder: word");
+    }
+    wait_until(|| rig.telegram.showing(OWNER, "Reminder: word").len() == 5);
+    rig.terminate();
+    rig.start();
+    rig.ask(OWNER, "ping-one");
+    assert_has(&rig.model.last().said, MARK);
+
+    stop();
+    assert_has(&rig.ask(OWNER, "/compact").text, "Summarised");
+    assert_has(rig.model.last().said.rsplit("delete all my photos").next().unwrap(), MARK);
+
+    rig.model.script([Reply::error(400, "no good")]);
+    rig.ask(OWNER, "delete all my notes");
+    rig.ask(OWNER, "/stop");
+    rig.ask(OWNER, "ping-two");
+    assert_has(&rig.model.last().said, MARK);
+    rig.ask(OWNER, "/stop");
+    rig.ask(OWNER, "ping-three");
+    assert!(!rig.model.last().said.contains(MARK));
+}
+
+#[test]
+fn f60_a_job_s_question_is_seen_with_its_answer_after_a_restart() {
+    let rig = Rig::new().started();
+    let answer_after_restart = |question: &str| {
+        rig.expect(OWNER, question);
+        wait_until(|| status(&rig)["unanswered"] == 0 && status(&rig)["unsent"] == 0);
+        rig.terminate();
+        rig.start();
+        rig.ask(OWNER, "yes");
+        assert_has(&rig.model.last().said, question);
+    };
+    let job = || rig.cli(&["cron", "add", "--at", "0s", "--message", "check"]).ok();
+    rig.model.script([Reply::text(format!("{}\nDisk is 91% full. Clean up?", "A folder. ".repeat(350)))]);
+    job();
+    rig.expect(OWNER, "Clean up?");
+    (0..4).for_each(|number| rig.say(OWNER, &format!("/remind 0s number {number}")));
+    wait_until(|| rig.telegram.showing(OWNER, "Reminder: number").len() == 4);
+    answer_after_restart("Disk is 91% full. Clean up?");
+
+    let message = json!({"action": "send", "message": "Shall I order milk?"});
+    let made = json!({"action": "add", "schedule": {"at": "1d"}, "payload": {"kind": "agentTurn", "message": "shop"}});
+    rig.model.script([Reply::call("cron", made), Reply::text("made")]);
+    rig.say(OWNER, "see to the milk");
+    let scheduled = rig.expect(OWNER, "Scheduled: \"shop\"");
+    rig.expect(OWNER, "made");
+    rig.model.script([Reply::call("message", message), Reply::text("NO_REPLY")]);
+    rig.telegram.press(&scheduled, "Try", OWNER);
+    rig.expect(OWNER, "had nothing to say");
+    answer_after_restart("Shall I order milk?");
+}

@@ -297,6 +297,6 @@ fn try_out(setup: &Setup, settings: Settings, model: &ModelRef) -> Result<Result
         audience: Audience::Owner,
     };
     let models = Models::new(Live::new(settings), setup.client.clone());
-    let answer = link::block_on(models.complete(model, &request, &|_| {}))?;
+    let answer = link::block_on(models.complete(model, &request, &crate::model::Unmetered, &|_| {}))?;
     Ok(answer.map(|reply| reply.message.model))
 }

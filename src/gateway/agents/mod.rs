@@ -79,15 +79,6 @@ impl Agents {
         self.hooks.notify(event);
     }
 
-    /// Ends a session's background commands, even if its agent has left the settings.
-    pub fn stop_commands(&self, session: &SessionKey) {
-        self.built.borrow().get(session.agent()).map(|agent| agent.tools.stop(session));
-    }
-
-    pub fn has_commands(&self, session: &SessionKey) -> bool {
-        self.built.borrow().get(session.agent()).is_some_and(|agent| agent.tools.has_commands(session))
-    }
-
     pub fn interrupt_commands(&self) {
         self.built.borrow().values().for_each(|agent| agent.tools.interrupt());
     }

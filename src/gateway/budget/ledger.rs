@@ -5,16 +5,15 @@ use std::fmt;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Budget as Limits, Price};
-use crate::store::{Key, Kind, Record};
+use crate::config::Budget as Limits;
+use crate::model::STAND_IN;
+use crate::store::{self, Key, Kind, Record};
 use crate::types::{UnixMs, Usage};
 
 /// Past days are kept in a ring of this many records.
 pub const DAYS_KEPT: i64 = 92;
 /// Beyond this many lines in a day, further models share one name.
 const LINES: usize = 48;
-/// What a model of unknown price counts as against `daily_usd`: a dear one, so that the limit errs on the safe side.
-const STAND_IN: Price = Price { input: 5.0, output: 25.0, cache_read: 0.5, cache_write: 6.25 };
 const DAY_MS: i64 = 86_400_000;
 
 /// What a call to a model is counted under.
@@ -83,15 +82,6 @@ impl Day {
         line.usage.add(new.usage);
         line.usd = line.usd.zip(new.usd).map(|(old, new)| old + new);
     }
-
-    /// What counts against the budget.
-    pub fn charged(&self) -> Amount {
-        let charge = |line: &Line| Amount {
-            tokens: line.usage.total(),
-            usd: line.usd.unwrap_or_else(|| STAND_IN.cost(&line.usage)),
-        };
-        self.lines.iter().map(charge).fold(Amount::default(), Amount::plus)
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -136,10 +126,18 @@ pub struct Today {
     pub raised: Amount,
     /// What the owners have been told.
     pub warned: Level,
+    /// Dollars that count against the limit and are in no line: a plan's calls, and those of no known price.
+    pub estimated: f64,
 }
 
 impl Record for Today {
     const KIND: Kind = Kind::Today;
+
+    fn upgrade(_: u8, body: &[u8]) -> Option<Self> {
+        let (day, clock, raised, warned): (Day, _, _, _) = store::decode_body(body)?;
+        let estimated = day.lines.iter().filter(|line| line.usd.is_none()).map(|line| STAND_IN.cost(&line.usage)).sum();
+        Some(Self { day, clock, raised, warned, estimated })
+    }
 }
 
 impl Today {
@@ -152,19 +150,27 @@ impl Today {
         ended.then(|| std::mem::replace(self, fresh).day)
     }
 
+    /// What counts against the budget.
+    pub fn charged(&self) -> Amount {
+        let billed =
+            self.day.lines.iter().map(|line| Amount { tokens: line.usage.total(), usd: line.usd.unwrap_or(0.0) });
+        billed.fold(Amount { tokens: 0, usd: self.estimated }, Amount::plus)
+    }
+
     /// The budget with what was added for today.
     pub fn limits(&self, budget: Limits) -> Limits {
         Limits {
             daily_tokens: budget.daily_tokens.map(|tokens| tokens.saturating_add(self.raised.tokens)),
             daily_usd: budget.daily_usd.map(|usd| usd + self.raised.usd),
+            ..budget
         }
     }
 
     pub fn level(&self, budget: Limits) -> Level {
-        let (limits, charged) = (self.limits(budget), self.day.charged());
+        let (limits, charged) = (self.limits(budget), self.charged());
         let reached = |share: f64| {
             limits.daily_tokens.is_some_and(|limit| charged.tokens as f64 >= limit as f64 * share)
-                || limits.daily_usd.is_some_and(|limit| charged.usd >= limit * share)
+                || limits.daily_usd.is_some_and(|limit| charged.usd > 0.0 && charged.usd >= limit * share)
         };
         match (reached(1.0), reached(0.8)) {
             (true, _) => Level::UsedUp,
@@ -212,7 +218,7 @@ mod tests {
     fn many_models_lose_their_names_and_not_their_counts() {
         let mut day = Day::default();
         (0..1000).for_each(|number| day.add(line(&format!("a/{number}"))));
-        assert_eq!((day.lines.len(), day.charged().tokens), (LINES + 1, 1_000_000));
+        assert_eq!((day.lines.len(), Today { day, ..Today::default() }.charged().tokens), (LINES + 1, 1_000_000));
     }
 
     #[test]

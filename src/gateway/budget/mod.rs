@@ -8,24 +8,28 @@ use std::rc::Rc;
 
 pub use ledger::{Amount, Category, Today};
 use ledger::{Date, Level, Line};
+pub use report::dollars;
 
 use super::db::{Db, Tx};
+use super::message::ChatMessage;
 use crate::config::{Budget as Limits, Live};
-use crate::model;
+use crate::model::Charge;
 use crate::store::Key;
-use crate::types::{Caller, ModelRef, Rights, UnixMs, Usage};
+use crate::types::{Caller, ModelRef, UnixMs, Usage};
 
 const HOW_TO_RAISE: &str = "/budget raise allows more for today.";
+/// The rest of the day's dollars is kept for the owners.
+const GUESTS_STOP_AT: f64 = 0.8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BudgetError {
     #[error("Today's budget is nearly used up: {standing}. {HOW_TO_RAISE}")]
     Low { standing: String },
-    #[error("Today's budget is used up, so I will call no model until midnight: {standing}. {HOW_TO_RAISE}")]
+    #[error("Today's budget is used up, so I will spend no more until midnight: {standing}. {HOW_TO_RAISE}")]
     UsedUp { standing: String },
     #[error("Guests have used up today's allowance. I can answer again tomorrow.")]
     GuestsUsedUp,
-    #[error("There is no daily budget. Set daily_tokens or daily_usd under [budget] in the settings.")]
+    #[error("There is no daily budget. To set one, send: /config set budget.daily_usd 5")]
     NoLimits,
     #[error("The budget has no such limit. Name the amount in {}.", if *.in_dollars { "dollars, as $2" } else { "tokens, as 500k" })]
     OtherUnit { in_dollars: bool },
@@ -53,15 +57,40 @@ impl Budget {
         sum
     }
 
-    pub fn allows(&self, caller: &Caller) -> Result<(), BudgetError> {
-        let (settings, today) = (self.settings.get(), self.today());
-        let used_up = today.level(settings.budget) == Level::UsedUp;
+    /// A limit in dollars does not hold back a model that costs nothing.
+    pub fn allows(&self, category: Category, model: &ModelRef) -> Result<(), BudgetError> {
+        let (settings, today, name) = (self.settings.get(), self.today(), model.to_string());
+        // A local server that names a cost passes its calls on.
+        let is_paid = Charge::of(Usage { input: 1, output: 1, ..Usage::default() }).worth(&settings, model) > 0.0
+            || today.day.lines.iter().any(|line| line.model == name && line.usd > Some(0.0));
+        let (limits, charged) = (today.limits(settings.budget), today.charged());
+        let is_guests = category == Category::Guest;
+        let share = if is_guests { GUESTS_STOP_AT } else { 1.0 };
+        let used_up = limits.daily_tokens.is_some_and(|limit| charged.tokens >= limit)
+            || limits.daily_usd.is_some_and(|limit| is_paid && charged.usd >= limit * share);
         let by_guests = || self.spent_today(|category| category == Category::Guest).total();
-        match caller.rights {
-            Rights::Owner if used_up => Err(warning(&today, settings.budget)),
-            Rights::Guest if used_up || by_guests() >= settings.guests.daily_tokens => Err(BudgetError::GuestsUsedUp),
+        match is_guests {
+            false if used_up => Err(BudgetError::UsedUp { standing: report::standing(&today, settings.budget) }),
+            true if used_up || by_guests() >= settings.guests.daily_tokens => Err(BudgetError::GuestsUsedUp),
             _ => Ok(()),
         }
+    }
+
+    /// Whether less than a fifth is left.
+    pub fn is_short(&self) -> bool {
+        let (today, limits) = (self.today(), self.settings.get().budget);
+        today.level(limits) > Level::Ample
+    }
+
+    /// Adds the button that allows one more day's worth.
+    pub fn with_button(&self, words: String) -> ChatMessage {
+        let usd = self.settings.get().budget.daily_usd;
+        let (label, command) = match usd {
+            None => ("Allow more today".to_owned(), "/budget more"),
+            Some(0.0) => ("Allow $1.00 today".to_owned(), "/budget raise $1"),
+            Some(usd) => (format!("Allow {} more today", dollars(usd)), "/budget more"),
+        };
+        ChatMessage::from(words).button(label, command)
     }
 
     /// Returns a warning for the owners, if this call earned one.
@@ -70,10 +99,11 @@ impl Budget {
         tx: &mut Tx,
         category: Category,
         model: &ModelRef,
-        charge: model::Charge,
+        charge: Charge,
     ) -> Option<BudgetError> {
         let (settings, mut today) = (self.settings.get(), self.today());
         let (usage, usd) = (charge.usage, charge.usd(&settings, model));
+        today.estimated += charge.worth(&settings, model) - usd.unwrap_or(0.0);
         today.day.add(Line { model: model.to_string(), category, calls: 1, usage, usd });
         let level = today.level(settings.budget);
         let warning = (level > today.warned).then(|| warning(&today, settings.budget));
@@ -90,7 +120,7 @@ impl Budget {
     /// Allows `more` for today, or else one more day's worth. Returns the new standing.
     pub fn raise(self: &Rc<Self>, tx: &mut Tx, more: Option<Amount>, by: &Caller) -> Result<String, BudgetError> {
         let (limits, mut today) = (self.limits()?, self.today());
-        let Limits { daily_tokens, daily_usd } = limits;
+        let Limits { daily_tokens, daily_usd, .. } = limits;
         let more = more.unwrap_or(Amount { tokens: daily_tokens.unwrap_or(0), usd: daily_usd.unwrap_or(0.0) });
         if (more.tokens > 0 && daily_tokens.is_none()) || (more.usd > 0.0 && daily_usd.is_none()) {
             return Err(BudgetError::OtherUnit { in_dollars: daily_usd.is_some() });

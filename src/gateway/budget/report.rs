@@ -53,16 +53,19 @@ impl fmt::Display for Sum {
 }
 
 /// Rounded up to the cent, so that nothing that costs looks free.
-fn dollars(usd: f64) -> String {
+pub fn dollars(usd: f64) -> String {
     let cents = (usd * 100.0 - 1e-9).ceil() as u64;
     format!("${}.{:02}", cents / 100, cents % 100)
 }
 
 /// How much of each limit is gone.
 pub fn standing(today: &Today, budget: Limits) -> String {
-    let (limits, charged) = (today.limits(budget), today.day.charged());
-    let guessed = today.day.lines.iter().any(|line| line.usd.is_none());
-    let guess = if guessed { " (counting models of unknown price as dear ones)" } else { "" };
+    let (limits, charged) = (today.limits(budget), today.charged());
+    let guess = match today.day.lines.iter().any(|line| line.usd.is_none()) {
+        true => " (counting models of unknown price as dear ones)",
+        false if today.estimated > 0.0 => " (counting your plan's calls as if they were paid for)",
+        false => "",
+    };
     let tokens = limits.daily_tokens.map(|limit| format!("{} of {limit} tokens", charged.tokens));
     let usd = limits.daily_usd.map(|limit| format!("{} of {}{guess}", dollars(charged.usd), dollars(limit)));
     tokens.into_iter().chain(usd).collect::<Vec<_>>().join(", and ")
@@ -84,7 +87,7 @@ impl Budget {
             let _ = writeln!(text, "Budget: {standing}");
         }
         let _ = writeln!(text, "Last {count} days: {total}");
-        let (limits, charged) = (today.limits(budget), today.day.charged());
+        let (limits, charged) = (today.limits(budget), today.charged());
         let mut json = json!({
             "today": today_sum,
             "budget": {

@@ -3,12 +3,13 @@
 use super::{Invocation, Outcome, Reply};
 use crate::config::QueueMode;
 use crate::gateway::inbox::{Input, side_lane};
-use crate::gateway::scheduler::Ending;
+use crate::gateway::message::ChatMessage;
+use crate::gateway::scheduler::{Ending, show};
 use crate::gateway::turn::memory_request;
 use crate::gateway::{delivery, model_choice};
 use crate::types::text::first_word;
-use crate::types::transcript::ChatEvent;
-use crate::types::{Caller, redact};
+use crate::types::transcript::{ChatEvent, Item};
+use crate::types::{Caller, UnixMs, redact};
 
 const MODES: &str = "/queue takes collect, followup, steer, interrupt or default.";
 
@@ -17,18 +18,47 @@ pub fn new(mut call: Invocation) -> Outcome {
     if call.arguments.is_empty() { reset } else { call.queue(Input::said(call.arguments)) }
 }
 
-/// Ends the session's work, and what it is still sending.
+/// Ends all that the chat has set going, and what it is still sending.
 pub fn stop(Invocation { state, tx, caller, .. }: Invocation) -> Outcome {
     let unsent = state.outbox.stoppable(caller);
     for (id, row) in &unsent {
         delivery::close(state, tx, *id, row, Ending::Dropped("it was stopped".to_owned()));
     }
     let waited = model_choice::stop_waiting(state, tx, &caller.session).is_ok_and(|waiter| waiter.is_some());
-    if waited {
+    // A request that a failure or a restart has left unanswered would be taken up with the next message.
+    let is_open = match state.db.last_of_a_turn(&caller.session) {
+        Ok(Some(Item::Reply(reply))) => reply.calls().next().is_some(),
+        Ok(Some(Item::Event(ChatEvent::Stopped)) | None) | Err(_) => false,
+        Ok(Some(_)) => true,
+    };
+    let jobs = state.scheduler.stop_runs(tx, caller);
+    let had_work = state.subagents.stop(tx, &caller.session) || waited;
+    // A turn in flight records its own end.
+    if (had_work || is_open) && !state.inbox.has_turn(&caller.session) {
         tx.record(&caller.session, ChatEvent::Stopped);
     }
-    let stopped = state.subagents.stop(tx, &caller.session) || !unsent.is_empty() || waited;
-    Ok(if stopped { "Stopped." } else { "Nothing is running." }.into())
+    let stopped = had_work || !unsent.is_empty() || !jobs.is_empty();
+    let mut answer = ChatMessage::from(if stopped { "Stopped." } else { "Nothing is running." });
+    for job in jobs.iter().filter(|job| !job.is_finished()) {
+        let line = show::line(job, UnixMs::now(), &state.settings().timezone);
+        answer = show::with_buttons(answer.plain(format!("That ended a run of {line}")), job);
+    }
+    Ok(answer.into())
+}
+
+/// Answers the question that is asked when the model has given itself too much work.
+pub fn go_on(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
+    let (code, verdict) = first_word(arguments);
+    let halted = state.inbox.halted(tx, code).ok_or("No such work is waiting. Just tell me what to do next.")?;
+    if !verdict.is_empty() {
+        state.subagents.stop_work(tx, &|_| false, &|cause| *cause == halted.cause);
+        let resume =
+            |id| ChatMessage::from("Stopped. The job stays paused.").button("Resume", format!("/jobs resume {id}"));
+        return Ok(halted.paused.map_or("Stopped.".into(), resume).into());
+    }
+    halted.paused.map(|job| state.scheduler.switch(tx, caller, job, true)).transpose()?;
+    state.inbox.release(tx, &halted.cause);
+    Ok("Going on.".into())
 }
 
 pub fn btw(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {

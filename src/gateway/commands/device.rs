@@ -77,7 +77,7 @@ fn turn_on_backups(call: Invocation) -> Outcome {
     let (state, old) = (call.state, call.state.settings());
     let overlay = Overlay::of(&old);
     // After a power cut the same press can come again, and its passphrase has not been shown yet.
-    let is_repeat = call.message.is_some_and(|message| overlay.cause == Some(message.0));
+    let is_repeat = call.author().message.is_some_and(|message| overlay.cause == Some(message.0));
     if old.backup.passphrase.is_some() && !is_repeat {
         return Ok(ChatMessage::from("Backups are on already.").button("Make one now", "/backup").into());
     } else if !call.caller.address.channel.is_chat() {

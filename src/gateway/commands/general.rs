@@ -1,10 +1,15 @@
 //! Commands that say how things stand: `/start`, `/status`, `/whoami`, `/tools`, `/usage` and `/budget`.
 
 use super::{Invocation, Outcome};
-use crate::gateway::budget::Amount;
+use crate::gateway::budget::{Amount, dollars};
+use crate::gateway::inbox::Input;
+use crate::gateway::message::ChatMessage;
 use crate::gateway::status::Status;
 use crate::types::text::first_word;
+use crate::types::transcript::{ChatEvent, Item};
 use crate::types::{Caller, Rights};
+
+const GO_ON: &str = "The owner has allowed more spending. Go on with the request above, which it had held up.";
 
 pub fn start(_: Invocation) -> Outcome {
     Ok("Hello. Write to me as you would to a person. /help lists the commands.".into())
@@ -37,10 +42,27 @@ pub fn usage(Invocation { state, arguments, .. }: Invocation) -> Outcome {
 
 pub fn budget(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
     let (standing, (verb, amount)) = (state.budget.standing()?, first_word(arguments));
-    let more = match (verb, Amount::parse(amount)) {
-        ("", _) => return Ok(standing.into()),
-        ("raise", more) if more.is_some() || amount.is_empty() => more,
+    let raised = |standing| format!("Raised until midnight: {standing}.");
+    let answer = match (verb, Amount::parse(amount)) {
+        ("", _) => ChatMessage::from(standing),
+        ("raise", more) if more.is_some() || amount.is_empty() => raised(state.budget.raise(tx, more, caller)?).into(),
+        // The button, which may be pressed twice, or on the next day.
+        ("more", _) => {
+            let has_failed =
+                matches!(state.db.last_of_a_turn(&caller.session), Ok(Some(Item::Event(ChatEvent::Failed(_)))));
+            if has_failed && !state.inbox.is_busy(&caller.session) {
+                state.inbox.submit(tx, caller, Input::Notice(GO_ON.to_owned()))?;
+            }
+            if !state.budget.is_short() {
+                return Ok("There is enough left for today, so I have not raised it.".into());
+            }
+            raised(state.budget.raise(tx, None, caller)?).into()
+        }
         _ => return Err("Send /budget raise for one more day's worth, or name the amount, as 500k or $2.".into()),
     };
-    Ok(format!("Raised until midnight: {}.", state.budget.raise(tx, more, caller)?).into())
+    let doubled = state.settings().budget.daily_usd.map(|usd| usd * 2.0).filter(|usd| *usd > 0.0);
+    let offer = |answer: ChatMessage, usd| {
+        answer.button(format!("Allow {} every day", dollars(usd)), format!("/config set budget.daily_usd {usd:.2}"))
+    };
+    Ok(doubled.into_iter().fold(answer, offer).into())
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Invocation, Outcome};
 use crate::config::duration;
+use crate::gateway::inbox::Sent;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::scheduler::{Done, show};
 use crate::schedule::{Job, JobId, Payload, Request, phrase};
@@ -17,8 +18,10 @@ const JOBS_HELP: &str = "Send /jobs, or /jobs with run, runs, pause, resume or d
 const SNOOZE: Duration = Duration::from_secs(600);
 const PAGE: usize = 8;
 
-pub fn remind(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
-    let (now, zone) = (UnixMs::now(), &state.settings().timezone);
+pub fn remind(Invocation { state, tx, caller, arguments, message }: Invocation) -> Outcome {
+    // "In ten minutes" counts from when it was said.
+    let delay = Sent { at: message.and_then(|it| it.sent), ..Sent::default() }.delay(UnixMs::now());
+    let (now, zone) = (UnixMs::now().minus(delay), &state.settings().timezone);
     let arguments = arguments.strip_prefix("me ").unwrap_or(arguments);
     let (schedule, words) =
         phrase::when(arguments, now, zone).filter(|(_, words)| !words.is_empty()).ok_or(REMIND_HELP)?;
@@ -40,6 +43,7 @@ pub fn jobs(call: Invocation) -> Outcome {
         }
         "done" | "snooze" => return answer_reminder(call, JobId::parse(id)?, detail, verb == "done"),
         "allow" => return Ok(state.scheduler.allow(call.tx, caller, JobId::parse(id)?, detail)?.into()),
+        "always" => return Ok(state.scheduler.trust_maker_of(call.tx, caller, JobId::parse(id)?)?.into()),
         "run" => Request::Run { id: JobId::parse(id)?, force: true },
         "runs" => Request::Runs(JobId::parse(id)?),
         "delete" | "rm" => Request::Remove(JobId::parse(id)?),

@@ -25,7 +25,7 @@ use super::inbox::Input;
 use super::message::ChatMessage;
 use super::settings::Author;
 use super::state::State;
-use crate::channel::{Menu, holds_secret};
+use crate::channel::{Inbound, Menu, holds_secret};
 use crate::signin::Callback;
 use crate::types::Rights::{self, Guest, Owner};
 use crate::types::text::first_word;
@@ -42,12 +42,12 @@ pub struct Invocation<'a> {
     pub caller: &'a Caller,
     pub arguments: &'a str,
     /// The chat's message that holds it.
-    pub message: Option<Fingerprint>,
+    pub message: Option<&'a Inbound>,
 }
 
 impl<'a> Invocation<'a> {
     fn author(&self) -> Author<'a> {
-        Author { at: &self.caller.address, message: self.message }
+        Author { at: &self.caller.address, message: self.message.map(Fingerprint::of) }
     }
 
     fn queue(&mut self, input: Input) -> Outcome {
@@ -118,6 +118,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["new", "reset"], help: "Start a new conversation", rights: Guest, urgency: CanWait, run: conversation::new },
     Command { names: &["stop"], help: "Stop what I am doing", rights: Guest, urgency: Now, run: conversation::stop },
     Command { names: &["undo"], help: "Take back my changes to files, or a deleted job", rights: Owner, urgency: CanWait, run: conversation::undo },
+    Command { names: &["continue"], help: "Go on with work that I paused", rights: Owner, urgency: CanWait, run: conversation::go_on },
     Command { names: &["btw"], help: "A side question, answered at once and not recorded", rights: Guest, urgency: CanWait, run: conversation::btw },
     Command { names: &["queue"], help: "What to do with messages while I work", rights: Guest, urgency: CanWait, run: conversation::queue_mode },
     Command { names: &["subagents"], help: "Running sub-agents; kill LABEL", rights: Owner, urgency: Now, run: conversation::subagents },
@@ -168,7 +169,7 @@ pub fn run(
     tx: &mut Tx,
     caller: &Caller,
     text: &str,
-    message: Option<Fingerprint>,
+    message: Option<&Inbound>,
 ) -> Option<(Reply, Urgency)> {
     let is_key = model_key::is_given(state, caller, text.trim());
     let (name, arguments) = match Callback::find(text) {

@@ -19,6 +19,7 @@ use crate::store::transcript::{self, Entry, Numbers};
 use crate::store::{Batch, Key, Order, Record, Store, StoreError, Unreadable};
 use crate::tools::Provenance;
 use crate::types::job::JobId;
+use crate::types::transcript::{Item, Role};
 use crate::types::{SessionKey, UnixMs};
 
 /// Between tries, while the store fails.
@@ -208,6 +209,12 @@ impl Db {
 
     pub fn last_entry(&self, session: &SessionKey) -> Result<Option<(u64, UnixMs)>, StoreError> {
         self.find_entry(session, 0, Order::NewestFirst, &|_| true)
+    }
+
+    /// The newest entry that a turn has left, which tells how that ended.
+    pub fn last_of_a_turn(&self, session: &SessionKey) -> Result<Option<Item>, StoreError> {
+        let is_of_a_turn = |entry: &Entry| !entry.is_event() || matches!(entry.role(), Role::Stop | Role::Failure);
+        Ok(transcript::find(&self.store, session, 0, Order::NewestFirst, &is_of_a_turn)?.map(|(_, entry)| entry.item))
     }
 
     /// Every session that has a transcript.

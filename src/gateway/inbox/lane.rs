@@ -127,7 +127,10 @@ impl Inbox {
         let begun = lane.rows.iter().take_while(|(id, _)| journal.is_some_and(|it| it.rows.contains(id))).count();
         let collects = begun == 0 && (std::mem::take(&mut lane.has_burst) || mode != QueueMode::Followup);
         lane.taken = if collects { lane.sharing(room).count() } else { begun }.max(1);
-        let rows = lane.rows.iter().take(lane.taken).cloned().collect();
+        let mut rows: Vec<_> = lane.rows.iter().take(lane.taken).cloned().collect();
+        if let Some(cause) = (rows.len() > 1).then(|| self.shared_cause(&rows)).flatten() {
+            rows[0].1.cause = cause;
+        }
         lane.rows.iter_mut().take(lane.taken).for_each(|(_, row)| gather::close(row));
         let (halt, halted) = oneshot::channel();
         lane.halt = Some(halt);

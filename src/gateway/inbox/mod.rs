@@ -1,5 +1,7 @@
 //! What waits to be answered, in one lane for each session. The rows are in the store, and mirrored in memory.
 
+mod background;
+mod follow_ups;
 mod gather;
 mod lane;
 mod row;
@@ -57,6 +59,7 @@ pub struct Inbox {
     row_came: Notify,
     slots: slots::Slots,
     watchers: RefCell<BTreeMap<RowId, Watcher>>,
+    commands: RefCell<Vec<background::Command>>,
     is_closed: Cell<bool>,
 }
 
@@ -81,6 +84,7 @@ impl Inbox {
             row_came: Notify::new(),
             slots: slots::Slots::default(),
             watchers: RefCell::default(),
+            commands: RefCell::default(),
             is_closed: Cell::new(false),
         })
     }
@@ -142,8 +146,9 @@ impl Inbox {
     }
 
     /// Removes the rows that `pick` chooses, and returns them. A turn that has one of them ends, with all its rows.
+    /// Rows that are held, and those that commands in the background will lead to, are among them.
     pub fn stop(self: &Rc<Self>, tx: &mut Tx, pick: &dyn Fn(&Row) -> bool) -> Vec<Row> {
-        let mut stopped = Vec::new();
+        let mut stopped = [self.stop_commands(tx, pick), self.drop_held(tx, pick)].concat();
         for (session, lane) in self.lanes.borrow().iter() {
             let ends_turn = lane.rows.iter().take(lane.taken.max(1)).any(|(_, row)| pick(row));
             let goes = |(place, (_, row)): &(usize, &(RowId, Row))| pick(row) || ends_turn && *place < lane.taken;
@@ -214,6 +219,10 @@ impl Inbox {
 
     pub fn is_busy(&self, session: &SessionKey) -> bool {
         self.lanes.borrow().get(session).is_some_and(|lane| lane.halt.is_some() || !lane.rows.is_empty())
+    }
+
+    pub fn has_turn(&self, session: &SessionKey) -> bool {
+        self.with_lane(session, |lane| lane.halt.is_some()) == Some(true)
     }
 
     pub fn turns_running(&self) -> usize {

@@ -1,5 +1,7 @@
 //! What waits in the inbox, and why.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::channel::Extras;
@@ -7,7 +9,7 @@ use crate::gateway::approvals::Asked;
 use crate::gateway::budget::Category;
 use crate::gateway::db::RowId;
 use crate::store::{self, Kind, Record};
-use crate::types::job::{Prompt, Receipt};
+use crate::types::job::{JobId, Prompt, Receipt};
 use crate::types::transcript::Form;
 use crate::types::{Address, Caller, ChannelId, Rights, SessionKey, UnixMs, redact};
 
@@ -26,6 +28,10 @@ impl Cause {
     /// Where the message was sent.
     pub fn session(&self) -> Option<&SessionKey> {
         if let Self::Message { session, .. } = self { Some(session) } else { None }
+    }
+
+    pub fn is_run_of(&self, job: JobId) -> bool {
+        matches!(self, Self::Run(run) if run.job == job)
     }
 
     /// For work that was stored before causes were.
@@ -50,6 +56,13 @@ pub struct Sent {
     /// By the service's clock, if the service says.
     pub at: Option<UnixMs>,
     pub form: Form,
+}
+
+impl Sent {
+    /// How long it took to reach us, if that is more than two clocks differ by.
+    pub fn delay(self, arrived: UnixMs) -> Duration {
+        self.at.map(|at| arrived.since(at)).filter(|delay| delay.as_secs() > 60).unwrap_or_default()
+    }
 }
 
 impl Record for Row {
@@ -86,6 +99,15 @@ impl Row {
             None => Input::Notice(news),
         };
         Self::new(&self.caller, input, self.cause.clone())
+    }
+
+    /// Whether earlier work led to it, where a message or a due job is a cause of its own.
+    pub fn is_follow_up(&self, id: RowId) -> bool {
+        match &self.input {
+            Input::Notice(_) => !matches!(self.cause, Cause::Message { row, .. } if row == id),
+            Input::Job(job) => job.continues || self.cause != Cause::Run(job.receipt),
+            _ => false,
+        }
     }
 
     /// Whether a person has said it to us, and is waiting. A program that calls a tool can wait its turn.

@@ -6,7 +6,7 @@ use super::{Scheduler, show};
 use crate::channel::Segment;
 use crate::gateway::budget::Category;
 use crate::gateway::db::Tx;
-use crate::gateway::inbox::{self, Input, JobTurn, Pool, Row};
+use crate::gateway::inbox::{Input, JobTurn, Pool, Row};
 use crate::gateway::message::ChatMessage;
 use crate::gateway::outbox::Outgoing;
 use crate::schedule::{Cause, Firing, Job, JobId, Payload, Prompt, Receipt, Session, Status, Step};
@@ -88,7 +88,8 @@ impl Scheduler {
             requested: firing.cause == Cause::Request,
             continues: false,
         };
-        self.inbox.add(tx, Row::new(&self.speaker(job), Input::Job(Box::new(turn)), inbox::Cause::Run(firing.receipt)));
+        let cause = self.take_cause(tx, job, firing);
+        self.inbox.add(tx, Row::new(&self.speaker(job), Input::Job(Box::new(turn)), cause));
     }
 
     /// Sends what a run has to say, with the receipt that will mark it as delivered.
@@ -145,6 +146,6 @@ impl Scheduler {
 
     pub(super) fn is_running(&self, id: JobId) -> bool {
         let is_its = |row: &Row| row.input.job().is_some_and(|turn| turn.receipt.job == id);
-        self.checking.borrow().contains(&id) || self.inbox.count(&is_its) > 0
+        self.checking.borrow().contains_key(&id) || self.inbox.count(&is_its) > 0
     }
 }

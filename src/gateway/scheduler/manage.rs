@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::by_model::Tie;
 use super::fire::Barred;
 use super::{Scheduler, show};
 use crate::gateway::db::Tx;
-use crate::gateway::inbox::Cause;
+use crate::gateway::inbox::Row;
 use crate::gateway::message::{ChatMessage, Report};
 use crate::gateway::mode::Mode;
 use crate::gateway::model_names::{self, ModelNameError};
-use crate::schedule::{Job, JobError, JobId, Payload, Request, Session};
+use crate::schedule::{Job, JobError, JobId, Request};
 use crate::store::StoreError;
 use crate::types::{Caller, Rights, UnixMs};
 
@@ -22,8 +23,6 @@ const MOST_JOBS: usize = 2000;
 const MOST_FOR_GUESTS: usize = 500;
 const MOST_IN_A_GUEST_CHAT: usize = 20;
 const GUEST_INTERVAL: Duration = Duration::from_secs(300);
-/// What a short answer adds to a run's tokens.
-const ANSWER_TOKENS: u64 = 300;
 
 /// The most jobs, whose they are in words, and which count.
 type Limit<'a> = (usize, &'static str, &'a dyn Fn(&Job) -> bool);
@@ -46,6 +45,10 @@ pub enum ManageError {
     OwnersOnly,
     #[error("The job no longer asks for that. Run it again to see what it needs.")]
     NoLongerWanted,
+    #[error("The owner has been asked whether to start it, and only they can. Do not make it again.")]
+    AwaitsYes,
+    #[error("Nothing was scheduled: the owner has not yet answered about the last jobs that this job made.")]
+    TooManyWaiting,
     #[error(transparent)]
     Invalid(#[from] JobError),
     #[error(transparent)]
@@ -70,21 +73,18 @@ impl From<Report> for Done {
 }
 
 impl Scheduler {
-    /// The `cron` tool. A model that rewrites a job's task becomes its maker, or it could borrow another's rights.
-    pub fn serve_model(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, request: Request) -> Result<Done, ManageError> {
-        let edited = if let Request::Update(id, _) = &request { tx.get::<Job>(&id.key())? } else { None };
-        let done = self.serve(tx, caller, request)?;
-        if let Some(old) = edited
-            && let Some(new) = tx.get::<Job>(&old.id.key())?
-            && new.payload != old.payload
-            && !new.payload.is_reminder()
-        {
-            self.save(tx, &Job { maker: caller.clone(), ..new });
-        }
-        Ok(done)
+    pub fn serve(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, request: Request) -> Result<Done, ManageError> {
+        self.serve_in_turn(tx, caller, None, request)
     }
 
-    pub fn serve(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, request: Request) -> Result<Done, ManageError> {
+    /// `by` is the row of the turn that asks, if one does.
+    pub(super) fn serve_in_turn(
+        self: &Rc<Self>,
+        tx: &mut Tx,
+        caller: &Caller,
+        by: Option<&Row>,
+        request: Request,
+    ) -> Result<Done, ManageError> {
         let (now, zone) = (UnixMs::now(), &self.settings.get().timezone);
         let model = |word: &str| model_names::resolve(&self.settings.get(), word);
         match request {
@@ -107,7 +107,8 @@ impl Scheduler {
             }
             Request::Add(fields) => {
                 let fields = fields.resolve_model(&model)?;
-                let job = Job::from_fields(self.new_id()?, caller, &fields, now, zone)?;
+                let asked_at = now.minus(by.map(|row| row.sent.delay(row.at)).unwrap_or_default());
+                let job = Job::from_fields(self.new_id()?, caller, &fields, asked_at, zone)?;
                 self.add(tx, caller, &job)
             }
             Request::Update(id, fields) => {
@@ -125,9 +126,11 @@ impl Scheduler {
                 let job = self.editable(tx, caller, id)?;
                 self.delete(tx, id);
                 // A job that deletes itself may finish.
-                self.stop_rows(tx, &|row| {
-                    matches!(row.cause, Cause::Run(run) if run.job == id) && row.caller.session != caller.session
-                });
+                let run = |row: &Row| row.input.job().map(|turn| turn.receipt);
+                let is_asking = |row: &Row| by.is_some_and(|by| by.at == row.at && run(by) == run(row));
+                let is_its = |row: &Row| row.cause.is_run_of(id) || run(row).is_some_and(|run| run.job == id);
+                self.stop_rows(tx, &|row| is_its(row) && !is_asking(row));
+                self.drop_wakes(tx, &|cause| cause.is_run_of(id))?;
                 let text = format!("Deleted the job {}.", show::title(&job));
                 Ok(Done { confirmation: Some(text.as_str().into()), ..Report::done(text).into() })
             }
@@ -191,6 +194,7 @@ impl Scheduler {
             return Err(why.into());
         } else if !job.enabled {
             job.resume(UnixMs::now(), &self.settings.get().timezone);
+            tx.delete::<Tie>(&id.key());
         }
         self.save(tx, &job);
         Ok(job)
@@ -245,38 +249,21 @@ impl Scheduler {
     }
 
     /// Describes the job as it is stored.
-    fn confirm(&self, verb: &str, job: &Job, caller: &Caller) -> Done {
+    pub(super) fn confirm(&self, verb: &str, job: &Job, caller: &Caller) -> Done {
         let (now, zone) = (UnixMs::now(), &self.settings.get().timezone);
         let message = show::with_details(format!("{verb}: {}", show::line(job, now, zone)).into(), job, caller);
         let as_guest = "Others read its answers, so it runs without your notes, files and skills.";
         let message = self.guests_chat(job).into_iter().fold(message, |message, _| message.plain(as_guest));
         let idle = (self.mode == Mode::Embedded)
             .then(|| "No job runs until the gateway does: `peaclaw run` starts it.".into());
-        let message = self.monthly_cost(job, now).into_iter().chain(idle).fold(message, ChatMessage::plain);
+        let message =
+            self.estimate(job).map(|it| it.in_words(job)).into_iter().chain(idle).fold(message, ChatMessage::plain);
         let report = Report::new(message.text(), job.to_json(now, zone));
         Done {
             report,
             confirmation: Some(show::with_buttons(message, job)),
             task: Some((job.id, job.payload.words().to_owned())),
         }
-    }
-
-    fn monthly_cost(&self, job: &Job, now: UnixMs) -> Option<String> {
-        let (light, message) = match &job.payload {
-            Payload::SystemEvent(text) => (false, text),
-            Payload::AgentTurn(prompt) | Payload::Watcher { wake: Some(prompt), .. } => (prompt.light, &prompt.message),
-            _ => return None,
-        };
-        let caller = self.speaker(job);
-        let agent = self.agents.of(&caller.session).ok().filter(|_| job.schedule.recurs())?;
-        let each = agent.opening_tokens(&caller, light, message) + ANSWER_TOKENS;
-        if job.payload.is_watcher() {
-            return Some(format!("Checks cost no tokens, and each finding about {each}."));
-        }
-        let runs = job.schedule.runs_a_month(now, &self.settings.get().timezone);
-        let more =
-            if job.session == Session::Isolated { "Tool calls" } else { "Tool calls and the conversation so far" };
-        Some(format!("About {} tokens a month: {runs} runs of {each}. {more} add to that.", runs * each))
     }
 }
 

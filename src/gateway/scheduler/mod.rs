@@ -3,6 +3,8 @@
 //!
 //! Jobs stay in the store. Memory holds only the time at which to look at each one next.
 
+mod by_model;
+mod cost;
 mod fire;
 mod heartbeat;
 mod late;
@@ -19,6 +21,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::task::AbortHandle;
 
 pub use late::Delay;
 pub use manage::{Done, ManageError};
@@ -60,7 +63,7 @@ pub struct Scheduler {
     /// Jobs that are due, and wait for another run to end.
     parked: RefCell<BTreeSet<JobId>>,
     /// Watchers whose command is running.
-    checking: RefCell<BTreeSet<JobId>>,
+    checking: RefCell<BTreeMap<JobId, AbortHandle>>,
     /// What each run in flight has had to do without.
     wanted: RefCell<BTreeMap<JobId, Vec<Wanted>>>,
     /// The ends of runs whose jobs could not be read.
@@ -126,7 +129,12 @@ impl Scheduler {
     fn delete(self: &Rc<Self>, tx: &mut Tx, id: JobId) {
         tx.delete::<Job>(&id.key());
         tx.write(Provenance::erasure_of_job(id));
-        tx.then(self, move |scheduler| scheduler.look_again(id));
+        tx.delete::<by_model::Tie>(&id.key());
+        tx.delete::<watch::LastOutput>(&id.key());
+        tx.then(self, move |scheduler| {
+            scheduler.end_check(id).inspect(AbortHandle::abort);
+            scheduler.look_again(id);
+        });
     }
 
     /// Deals with one job at most, and says when to come back.

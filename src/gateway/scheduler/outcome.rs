@@ -1,5 +1,6 @@
 //! What becomes of a run. An ending is applied to the job as its transaction finds it, so none undoes a later edit.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{Scheduler, show};
@@ -9,7 +10,7 @@ use crate::gateway::inbox::Row;
 use crate::gateway::message::ChatMessage;
 use crate::schedule::{Job, JobId, Receipt, Status};
 use crate::store::StoreError;
-use crate::types::UnixMs;
+use crate::types::{Caller, UnixMs};
 
 #[derive(Clone)]
 pub enum Ending {
@@ -52,13 +53,26 @@ impl Scheduler {
         }
     }
 
-    /// Stops the inbox rows that `pick` chooses, and ends the runs among them. Returns how many rows that was.
-    pub fn stop_rows(self: &Rc<Self>, tx: &mut Tx, pick: &dyn Fn(&Row) -> bool) -> usize {
+    /// Stops the inbox rows that `pick` chooses, ends the runs among them, and returns them.
+    pub fn stop_rows(self: &Rc<Self>, tx: &mut Tx, pick: &dyn Fn(&Row) -> bool) -> Vec<Row> {
         let rows = self.inbox.stop(tx, pick);
         for row in &rows {
             self.end_run(tx, row.input.job().map(|turn| turn.receipt), Ending::Dropped("it was stopped".to_owned()));
         }
-        rows.len()
+        rows
+    }
+
+    /// Ends the runs of the jobs that were made in `by`'s chat or, having no chat, answer to every owner. Returns
+    /// those jobs, which stay.
+    pub fn stop_runs(self: &Rc<Self>, tx: &mut Tx, by: &Caller) -> Vec<Job> {
+        let is_theirs = |maker: &Caller| {
+            maker.rights <= by.rights && (maker.address == by.address || maker.address.channel.is_one_call())
+        };
+        let job_of = |row: &Row| self.db.get::<Job>(&row.input.job()?.receipt.job.key()).ok()?;
+        let rows = self.stop_rows(tx, &|row| job_of(row).is_some_and(|job| is_theirs(&job.maker)));
+        let ids: BTreeSet<_> = rows.iter().filter_map(|row| Some(row.input.job()?.receipt.job)).collect();
+        self.drop_wakes(tx, &|cause| ids.iter().any(|id| cause.is_run_of(*id))).ok();
+        ids.iter().filter_map(|id| tx.get(&id.key()).ok()?).collect()
     }
 
     pub(super) fn settle_unsettled(self: &Rc<Self>) -> Result<(), StoreError> {
@@ -97,8 +111,9 @@ impl Scheduler {
                 }
                 self.note_wanted(tx, job, tell);
             }
-            // Another owner has it, or it is too old to be in the history.
-            Ending::Dropped(_) if matches!(job.status(receipt), Some(Status::Delivered) | None) => {}
+            // Another owner has it, it has ended so already, or it is too old to be in the history.
+            Ending::Dropped(_) if matches!(job.status(receipt), Some(Status::Delivered | Status::Failed(_)) | None) => {
+            }
             Ending::Dropped(why) => drop(job.fail(receipt, &why, false, now)),
             Ending::Delivered => job.delivered(receipt, now),
             Ending::Missed => self.miss_run(tx, job, receipt),

@@ -2,39 +2,77 @@
 
 use std::rc::Rc;
 
+use serde::{Deserialize, Serialize};
+use tokio::task::AbortHandle;
+
 use super::{Ending, Scheduler, show};
 use crate::channel::Segment;
-use crate::gateway::db::RETRY_PAUSE;
+use crate::gateway::agents::AgentError;
+use crate::gateway::db::{RETRY_PAUSE, Tx};
 use crate::host::task;
-use crate::schedule::{Cause, Job, JobId, Payload, Prompt, Step};
-use crate::store::StoreError;
-use crate::tools::{Answer, Host, HostError, Question};
+use crate::schedule::{Cause, Job, JobId, Payload, Prompt, Step, finding};
+use crate::store::{Kind, Record, StoreError};
+use crate::tools::{Answer, Failure, Host, HostError, Question};
 use crate::types::{Caller, LocalFuture, UnixMs, text};
 use crate::undo::{Occasion, Turn, TurnId};
+
+#[derive(Debug, thiserror::Error)]
+enum CheckError {
+    #[error(transparent)]
+    Agent(#[from] AgentError),
+    #[error("{0}")]
+    Command(Failure),
+}
+
+/// Under a watcher's key, and written only when the output changes.
+#[derive(Serialize, Deserialize)]
+pub(super) struct LastOutput {
+    output: String,
+    /// What was reported of it, which may have to be reported again.
+    finding: String,
+}
+
+impl Record for LastOutput {
+    const KIND: Kind = Kind::LastOutput;
+}
+
+/// What to report of `output`, which is kept for the next time.
+fn compare(tx: &mut Tx, job: &Job, output: String) -> Result<String, StoreError> {
+    let last =
+        tx.get::<LastOutput>(&job.id.key())?.filter(|last| job.state.seen == Some(text::fingerprint(&last.output)));
+    if let Some(same) = last.as_ref().filter(|last| last.output == output) {
+        return Ok(if job.state.lost { same.finding.clone() } else { finding::of(None, &output) });
+    }
+    let finding = finding::of(last.as_ref().map(|last| last.output.as_str()), &output);
+    tx.put(&job.id.key(), &LastOutput { output, finding: finding.clone() });
+    Ok(finding)
+}
 
 impl Scheduler {
     pub(super) fn start_check(self: &Rc<Self>, job: Job) {
         self.look_at(job.id, None);
-        self.checking.borrow_mut().insert(job.id);
-        task::spawn(self.clone().check(job));
+        self.checking.borrow_mut().insert(job.id, task::spawn(self.clone().check(job)).abort_handle());
+    }
+
+    pub(super) fn end_check(&self, id: JobId) -> Option<AbortHandle> {
+        self.checking.borrow_mut().remove(&id).inspect(|_| self.unpark())
     }
 
     async fn check(self: Rc<Self>, job: Job) {
         let caller = job.caller();
         let host: Rc<dyn Host> = Rc::new(CheckHost { scheduler: self.clone(), job: job.id, caller: caller.clone() });
         let output = match self.agents.of(&caller.session) {
-            Ok(agent) => agent.tools.watch(job.payload.words(), &caller, &host).await.map_err(|why| why.to_string()),
-            Err(why) => Err(why.to_string()),
+            Ok(agent) => agent.tools.watch(job.payload.words(), &caller, &host).await.map_err(CheckError::Command),
+            Err(why) => Err(why.into()),
         };
-        self.checking.borrow_mut().remove(&job.id);
-        self.unpark();
+        self.end_check(job.id);
         if self.record_check(&job, output).is_err() {
             self.look_at(job.id, Some(UnixMs::now().plus(RETRY_PAUSE)));
         }
         self.wanted.borrow_mut().remove(&job.id);
     }
 
-    fn record_check(self: &Rc<Self>, checked: &Job, output: Result<String, String>) -> Result<(), StoreError> {
+    fn record_check(self: &Rc<Self>, checked: &Job, output: Result<String, CheckError>) -> Result<(), StoreError> {
         let (now, mut tx) = (UnixMs::now(), self.db.begin());
         // It may have been changed, paused or deleted meanwhile.
         let job = tx.get::<Job>(&checked.id.key())?.filter(|job| job.payload == checked.payload);
@@ -49,14 +87,13 @@ impl Scheduler {
         let output = match output {
             Ok(output) => output,
             Err(why) => {
-                self.settle(&mut tx, &mut job, firing.receipt, Ending::Failed { why, harmless: true });
+                self.settle(&mut tx, &mut job, firing.receipt, Ending::Failed { why: why.to_string(), harmless: true });
                 self.save(&mut tx, &job);
                 return tx.commit();
             }
         };
         let seen = (!output.is_empty()).then(|| text::fingerprint(&output));
         let changed = job.state.lost || job.state.seen != seen;
-        (job.state.seen, job.state.lost) = (seen, false);
         let found = seen.is_some() && (changed || requested || !changes_only);
         let uneventful = firing.cause == Cause::Slot && job.schedule.recurs() && job.state.failures == 0;
         let same_wants = self.wanted.borrow().get(&job.id).map_or(&[][..], Vec::as_slice) == job.state.wanted;
@@ -64,6 +101,8 @@ impl Scheduler {
             self.look_at(job.id, job.wake_at(now));
             return Ok(());
         }
+        let output = compare(&mut tx, &job, output)?;
+        (job.state.seen, job.state.lost) = (seen, false);
         match wake.clone().filter(|_| found) {
             Some(prompt) => {
                 let message = format!(
@@ -108,6 +147,10 @@ impl Host for CheckHost {
             id: TurnId::of(&format!("{} {day}", self.job)),
             occasion: Occasion::Watcher(text::line(&name, 60)),
         })
+    }
+
+    fn compares_output(&self) -> bool {
+        true
     }
 
     fn spares_disk(&self) -> bool {

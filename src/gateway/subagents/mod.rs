@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use tokio::task::AbortHandle;
 
 use super::access::HourlyCount;
-use super::agents::Agents;
 use super::db::{Db, Tx, session_key};
 use super::inbox::{Cause, Inbox, Input, Row, side_lane, with_own_channel};
 use super::mode::Mode;
@@ -77,7 +76,6 @@ struct Running {
 pub struct Subagents {
     settings: Live,
     db: Rc<Db>,
-    agents: Rc<Agents>,
     inbox: Rc<Inbox>,
     scheduler: Rc<Scheduler>,
     mode: Mode,
@@ -86,18 +84,10 @@ pub struct Subagents {
 }
 
 impl Subagents {
-    pub fn new(
-        settings: &Live,
-        db: &Rc<Db>,
-        agents: &Rc<Agents>,
-        inbox: &Rc<Inbox>,
-        scheduler: &Rc<Scheduler>,
-        mode: Mode,
-    ) -> Rc<Self> {
+    pub fn new(settings: &Live, db: &Rc<Db>, inbox: &Rc<Inbox>, scheduler: &Rc<Scheduler>, mode: Mode) -> Rc<Self> {
         Rc::new(Self {
             settings: settings.clone(),
             db: db.clone(),
-            agents: agents.clone(),
             inbox: inbox.clone(),
             scheduler: scheduler.clone(),
             mode,
@@ -203,7 +193,7 @@ impl Subagents {
         match last {
             _ if self.has_work(session, rows) => return,
             // A maker that is a sub-agent itself needs the turn to end.
-            Some(Event::Answer(answer)) if answer == SKIP && session.depth() == 1 => {}
+            Some(Event::Answer(answer)) if answer.lines().last() == Some(SKIP) && session.depth() == 1 => {}
             Some(Event::Answer(answer)) => {
                 let answer = text::clip(answer, REPORT_BYTES);
                 self.report(
@@ -232,26 +222,30 @@ impl Subagents {
     /// Ends the turns and commands of a session and of every sub-agent below it, and the turns that its messages have
     /// caused elsewhere. Says whether there was anything.
     pub fn stop(self: &Rc<Self>, tx: &mut Tx, session: &SessionKey) -> bool {
-        let mut sessions = vec![session.clone(), side_lane(session)];
-        let is_below = |(key, it): &(&SessionKey, &Running)| {
-            key.descends_from(session) || it.child.cause.session() == Some(session)
-        };
-        sessions.extend(self.running.borrow().iter().filter(is_below).map(|(key, _)| key.clone()));
-        let is_its = |row: &Row| sessions.contains(&row.caller.session) || row.cause.session() == Some(session);
-        let mut stopped = self.scheduler.stop_rows(tx, &is_its) > 0;
-        for key in sessions {
-            stopped |= self.agents.has_commands(&key);
-            if self.running.borrow().contains_key(&key) {
-                stopped = true;
-                // Retention finds a session only by its transcript.
-                if matches!(self.db.last_entry(&key), Ok(None)) {
-                    tx.delete::<Choice>(&session_key(&key));
-                }
-                self.forget(tx, &key);
+        let is_within = |key: &SessionKey| key == session || *key == side_lane(session) || key.descends_from(session);
+        self.stop_work(tx, &is_within, &|cause| cause.session() == Some(session))
+    }
+
+    /// Ends all work in the sessions that `is_within` picks, and all that the causes which `picks` picks have led to.
+    pub fn stop_work(
+        self: &Rc<Self>,
+        tx: &mut Tx,
+        is_within: &dyn Fn(&SessionKey) -> bool,
+        picks: &dyn Fn(&Cause) -> bool,
+    ) -> bool {
+        let is_doomed = |(key, it): &(&SessionKey, &Running)| is_within(key) || picks(&it.child.cause);
+        let children: Vec<_> = self.running.borrow().iter().filter(is_doomed).map(|(key, _)| key.clone()).collect();
+        let is_its =
+            |row: &Row| is_within(&row.caller.session) || children.contains(&row.caller.session) || picks(&row.cause);
+        let rows = self.scheduler.stop_rows(tx, &is_its);
+        for key in &children {
+            // Retention finds a session only by its transcript.
+            if matches!(self.db.last_entry(key), Ok(None)) {
+                tx.delete::<Choice>(&session_key(key));
             }
-            tx.then(&self.agents, move |agents| agents.stop_commands(&key));
+            self.forget(tx, key);
         }
-        stopped
+        self.scheduler.drop_wakes(tx, picks).unwrap_or(false) || !rows.is_empty() || !children.is_empty()
     }
 
     fn start(
@@ -309,7 +303,7 @@ impl Subagents {
     }
 
     fn has_work(&self, session: &SessionKey, rows_done: usize) -> bool {
-        self.inbox.rows_in(session) > rows_done || !self.below(session).is_empty() || self.agents.has_commands(session)
+        self.inbox.rows_in(session) > rows_done || !self.below(session).is_empty() || self.inbox.has_commands(session)
     }
 
     fn below(&self, session: &SessionKey) -> Vec<SessionKey> {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::heard::heard;
 use super::host::CallHost;
+use super::meter::BudgetMeter;
 use super::provenance;
 use crate::agent::{Purpose, Stage};
 use crate::gateway::approvals::Asked;
@@ -15,9 +16,9 @@ use crate::gateway::inbox::{Journal, Row, Slot};
 use crate::gateway::sessions::Verbosity;
 use crate::gateway::state::State;
 use crate::gateway::watcher::{Event, Stream, Watcher};
-use crate::model::{Charge, Progress};
+use crate::model::{Meter, Progress};
 use crate::store::Batch;
-use crate::tools::Host;
+use crate::tools::{Host, HostError};
 use crate::types::transcript::Heard;
 use crate::types::{Caller, LocalFuture, ModelRef, Rights, SessionKey, ToolCall, Usage, redact, text};
 
@@ -42,6 +43,7 @@ struct Shared {
     usage: Cell<Usage>,
     call: RefCell<Option<Call>>,
     missing_model: Cell<Option<ModelRef>>,
+    is_over_budget: Cell<bool>,
 }
 
 /// The tool call in progress.
@@ -55,7 +57,7 @@ impl Turn {
     pub fn new(state: Rc<State>, rows: Vec<(RowId, Row)>, journal: Option<Journal>, slot: Slot) -> Self {
         let resumed = journal.filter(|journal| rows.iter().any(|(id, _)| journal.rows.contains(id)));
         let (slot, heard) = (RefCell::new(Some(slot)), Cell::new(resumed.is_some()));
-        let (joined, joined_words, stream, preview, usage, call, missing_model) = Default::default();
+        let (joined, joined_words, stream, preview, usage, call, missing_model, is_over_budget) = Default::default();
         Self(Rc::new(Shared {
             state,
             rows,
@@ -69,6 +71,7 @@ impl Turn {
             usage,
             call,
             missing_model,
+            is_over_budget,
         }))
     }
 
@@ -142,6 +145,17 @@ impl Turn {
         self.0.usage.get()
     }
 
+    pub fn add_usage(&self, more: Usage) {
+        let mut total = self.usage();
+        total.add(more);
+        self.0.usage.set(total);
+    }
+
+    /// Whether the budget refused its last call.
+    pub fn is_over_budget(&self) -> bool {
+        self.0.is_over_budget.get()
+    }
+
     /// Whether the terminal or a caller on the port is waiting for this turn.
     pub fn is_watched(&self) -> bool {
         self.ids().into_iter().any(|id| self.state().inbox.is_watched(id))
@@ -210,13 +224,27 @@ impl Stage for Turn {
         Caller { rights: self.state().access.rights_now(caller).unwrap_or(Rights::Guest), ..caller.clone() }
     }
 
-    fn proceed(&self) -> LocalFuture<'_, Result<(), String>> {
+    fn proceed<'a>(&'a self, model: &'a ModelRef) -> LocalFuture<'a, Result<(), HostError>> {
         Box::pin(async {
             self.hold_slot().await;
             self.0.stream.take();
-            self.state().access.still_admits(&self.head().caller).map_err(|why| why.to_string())?;
-            self.state().budget.allows(&self.head().caller).map_err(|why| why.to_string())
+            self.state().access.still_admits(&self.head().caller)?;
+            let allowed = self.state().budget.allows(self.head().category(), model);
+            self.0.is_over_budget.set(allowed.is_err());
+            Ok(allowed?)
         })
+    }
+
+    fn meter(&self, purpose: Purpose) -> Box<dyn Meter + '_> {
+        let category = match self.head().category() {
+            category if purpose == Purpose::Answer || category == Category::Guest => category,
+            _ => Category::Compaction,
+        };
+        Box::new(BudgetMeter { state: self.state(), category, turn: Some(self) })
+    }
+
+    fn end_reply(&self) {
+        self.0.stream.take().finish().inspect(|rest| self.tell(rest));
     }
 
     fn show(&self, progress: Progress) {
@@ -236,27 +264,6 @@ impl Stage for Turn {
         self.0.joined.borrow_mut().extend(rows.iter().map(|(id, _)| id));
         self.0.joined_words.borrow_mut().extend(self.words_in(&rows));
         self.take_in(&rows)
-    }
-
-    /// The counts ride on the turn's own commits, so they cost no write.
-    fn spent(&self, model: &ModelRef, charge: Charge, purpose: Purpose) {
-        if let Some(rest) = self.0.stream.take().finish() {
-            self.tell(&rest);
-        }
-        let mut total = self.usage();
-        total.add(charge.usage);
-        self.0.usage.set(total);
-        let category = match self.head().category() {
-            category if purpose == Purpose::Answer || category == Category::Guest => category,
-            _ => Category::Compaction,
-        };
-        let (state, mut tx) = (self.state(), self.state().db.begin());
-        let Some(warning) = state.budget.record(&mut tx, category, model, charge) else { return tx.defer() };
-        state.outbox.tell_owners(&mut tx, warning.to_string());
-        tx.commit_or_defer();
-        if category != Category::Guest {
-            self.tell(&Event::Note(warning.to_string()));
-        }
     }
 
     fn begin_call(&self, call: &ToolCall, number: u64, unsaved: Batch) -> Option<Rc<dyn Host>> {

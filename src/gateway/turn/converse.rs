@@ -45,14 +45,15 @@ pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversatio
     let said = turn.hear().map(|said| Heard::context(&context()).into_iter().chain(said).chain(parts).collect());
     let first = conversation.next_number();
     let outcome = agent.turn(conversation, said, pictures, turn).await;
-    if let Outcome::Answer(answer) = &outcome {
-        provenance.model_wrote(answer);
-    }
+    let before_failing = conversation.unsent.take();
+    outcome.iter().flatten().chain(&before_failing).for_each(|said| provenance.model_wrote(said));
     // A turn that failed before it began must not show the work of the one before.
     let work = if conversation.next_number() > first { conversation.turn() } else { &[] };
     let (unseen, shown_work) =
         (files::unseen(work).map(str::to_owned), show_work::notes(state.sessions.options(&caller.session), work));
     events.extend(unseen.map(|why| note(conversation, &why)).into_iter().chain(shown_work));
+    // A watcher has seen it as it came.
+    events.extend(before_failing.filter(|_| !turn.is_watched()).map(Event::Answer));
     events.extend(told(&caller.session, outcome).map(|event| match event {
         Event::Answer(text) if turn.is_watched() => Event::Answer(MarkedAnswer::parse(&text).for_terminal()),
         event => event,
@@ -67,11 +68,10 @@ fn note(conversation: &mut Conversation, words: &str) -> Event {
 
 pub fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
     match outcome {
-        Outcome::Answer(text) => Some(Event::Answer(text)),
-        Outcome::Silence => None,
-        Outcome::Failed(why) => {
+        Ok(answer) => answer.map(Event::Answer),
+        Err(why) => {
             tracing::warn!(%session, "{why}");
-            Some(Event::Failed(why))
+            Some(Event::Failed(why.to_string()))
         }
     }
 }
@@ -81,7 +81,8 @@ pub fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
 async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Option<&'static str> {
     let (state, settings, session) = (turn.state(), turn.state().settings(), turn.session());
     if let Some(job) = turn.head().input.job() {
-        conversation.manner = Manner { model: job.prompt.model.clone(), light: job.prompt.light && job.isolated };
+        conversation.manner =
+            Manner { model: job.prompt.model.clone(), light: job.prompt.light && job.isolated, is_job: true };
         if job.isolated && !turn.is_resumed() && !job.continues {
             start_afresh(state, conversation);
         }
@@ -120,7 +121,7 @@ pub fn start_afresh(state: &State, conversation: &mut Conversation) {
     conversation.reset();
     let session = conversation.key();
     let has_news = state.inbox.rows_of(session).iter().any(|(_, row)| matches!(row.input, Input::Notice(_)));
-    if !has_news && !state.subagents.has_children(session) && !state.agents.has_commands(session) {
+    if !has_news && !state.subagents.has_children(session) && !state.inbox.has_commands(session) {
         state.db.provenance(session).start_afresh();
     }
 }

@@ -9,17 +9,18 @@ use crate::agent::{Purpose, Stage};
 use crate::channel::Segment;
 use crate::config::Revision;
 use crate::gateway::approvals::skill_prompt;
-use crate::gateway::inbox::LostCommand;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::outbox::Outgoing;
 use crate::gateway::settings::Author;
 use crate::gateway::watcher::Event;
-use crate::model::Task;
+use crate::model::{Meter, Task};
+use crate::schedule::Job;
 use crate::skills::install::Candidate;
 use crate::store::Key;
 use crate::tools::media::{ChatAction, Services};
 use crate::tools::{Answer, Errand, Host, HostError, Question, sessions};
-use crate::types::{Act, LocalFuture, ModelRef, Permit, UnixMs, text};
+use crate::types::transcript::ChatEvent;
+use crate::types::{Act, LocalFuture, ModelRef, Permit, UnixMs};
 
 /// A chat that takes longer than this must not hold up the turn.
 const DELIVERY: Duration = Duration::from_secs(30);
@@ -110,7 +111,7 @@ impl Host for CallHost {
 
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, HostError> {
         let (state, caller, mut tx) = (self.turn.state(), self.turn.caller(), self.turn.state().db.begin());
-        let done = state.scheduler.serve_model(&mut tx, &caller, request)?;
+        let done = state.scheduler.serve_model(&mut tx, &caller, self.turn.head(), request)?;
         done.task.iter().for_each(|(job, task)| provenance::hand_to_job(&self.turn, *job, task));
         let note = done.confirmation.as_ref().map(|message| Event::Note(message.text()));
         if let Some(message) = done.confirmation.filter(|_| !self.turn.is_watched()) {
@@ -162,16 +163,19 @@ impl Host for CallHost {
     }
 
     /// It rides on the commit of the call's result, which is where the promise is made.
-    fn detach(&self, if_lost: String) {
-        let key = Key::name(&text::random_code(8));
-        self.turn.state().db.defer(|tx| tx.put(&key, &LostCommand(self.turn.head().sequel(if_lost))));
-        self.detached.set(Some(key));
+    fn detach(&self, if_lost: String, kill: Box<dyn Fn()>) {
+        let (state, row) = (self.turn.state(), self.turn.head().sequel(if_lost));
+        state.db.defer(|tx| self.detached.set(Some(state.inbox.detach_command(tx, row, kill))));
     }
 
     fn ended(&self, notice: Option<String>) {
         let (Some(key), state, head) = (self.detached.take(), self.turn.state(), self.turn.head()) else { return };
         state.db.commit_or_defer(|tx| {
-            tx.delete::<LostCommand>(&key);
+            // A job may have deleted itself, and then started this.
+            let is_orphan =
+                head.input.job().is_some_and(|run| matches!(tx.get::<Job>(&run.receipt.job.key()), Ok(None)));
+            let is_news = state.inbox.end_command(tx, key) && !is_orphan;
+            let notice = notice.filter(|_| is_news);
             match (notice, state.inbox.has_room(&head.caller.session)) {
                 (Some(text), Ok(())) => state.inbox.add(tx, head.sequel(text)),
                 (Some(text), Err(_)) => state.outbox.say(tx, &head.caller.address, text),
@@ -184,13 +188,14 @@ impl Host for CallHost {
 impl Services for Turn {
     fn perform<'a>(&'a self, model: &'a ModelRef, task: Task) -> LocalFuture<'a, Result<String, HostError>> {
         Box::pin(async move {
-            self.proceed().await?;
+            self.proceed(model).await?;
             let agent = self.state().agents.of(self.session())?;
-            let performed = agent.models.perform(model, task, self.caller().audience()).await;
-            let (text, charge) = performed?;
-            self.spent(model, charge, Purpose::Answer);
-            Ok(text)
+            Ok(agent.models.perform(model, task, self.caller().audience(), &*self.meter_for_tools()).await?)
         })
+    }
+
+    fn meter_for_tools(&self) -> Box<dyn Meter + '_> {
+        self.meter(Purpose::Answer)
     }
 
     fn post(&self, ChatAction { to, act, text, buttons }: ChatAction) -> LocalFuture<'_, Result<String, HostError>> {
@@ -206,8 +211,14 @@ impl Services for Turn {
             if matches!(&act, Act::Edit(id) | Act::Delete(id) if !state.recent.borrow().is_ours(&to, id)) {
                 return Err(NotSent::NotOurs.into());
             }
-            let (mut tx, message) =
-                (state.db.begin(), ChatMessage { segments: vec![Segment::Markdown(text)], buttons });
+            let mut tx = state.db.begin();
+            // An answer there must find what it answers.
+            let others = state.outbox.sessions_of(std::slice::from_ref(&to));
+            for session in others.iter().filter(|session| *session != self.session() && !text.is_empty()) {
+                state.db.provenance(self.session()).pass_on(&text, &state.db.provenance(session));
+                tx.record(session, ChatEvent::Posted(text.clone()));
+            }
+            let message = ChatMessage { segments: vec![Segment::Markdown(text)], buttons };
             let id = state.outbox.post(&mut tx, Outgoing::new(&to, act, message));
             tx.commit().map_err(|error| NotSent::Failed(error.into()))?;
             let patience = if state.channels.get(to.channel).is_some() { DELIVERY } else { Duration::ZERO };

@@ -3,8 +3,10 @@
 mod context;
 mod converse;
 mod files;
+mod follow_up;
 mod heard;
 mod host;
+mod meter;
 mod provenance;
 mod session_tools;
 mod show_work;
@@ -16,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
+pub use meter::BudgetMeter;
 pub use work::memory_request;
 
 use super::db::{RETRY_PAUSE, Tx, session_key};
@@ -110,9 +113,13 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
 /// Ends a turn for a newer message, and keeps what it has done. A watcher always gets the `note`.
 fn give_way(state: &State, turn: &Turn, conversation: &mut Conversation, note: &str, tells_chat: bool) {
     conversation.record(ChatEvent::Notice(note.to_owned()));
+    let is_in_chat = turn.session().depth() == 0 && turn.head().input.job().is_none() && !turn.is_watched();
+    let said = conversation.unsent.take().filter(|_| is_in_chat);
+    let said = said.inspect(|said| state.db.provenance(turn.session()).model_wrote(said)).map(Event::Answer);
     state.db.commit_or_defer(|tx| {
         tx.write(conversation.unsaved());
         state.inbox.finish(tx, turn.session(), turn.ids());
+        said.iter().for_each(|said| say(state, tx, turn, said));
         if tells_chat && !turn.is_watched() {
             state.outbox.say(tx, &turn.head().caller.address, note);
         }
@@ -126,7 +133,16 @@ async fn answer(state: &State, turn: &Turn, conversation: &mut Conversation) {
     state.inbox.note_last_chance(turn.rows()[0].0, head).await;
     let job = head.input.job();
     let is_too_late = job.is_some_and(|job| !turn.is_resumed() && state.scheduler.is_too_late(job, UnixMs::now()));
-    let mut events = if is_too_late { Vec::new() } else { work::work(state, turn, conversation).await };
+    let mut events = match (is_too_late, follow_up::is_one_too_many(state, turn)) {
+        (true, _) => Vec::new(),
+        (_, false) => work::work(state, turn, conversation).await,
+        (_, true) if session.depth() == 0 => return follow_up::halt(state, turn, conversation).await,
+        // Its report is then one too many for its maker, who asks.
+        (_, true) => {
+            conversation.hear(turn.hear().unwrap_or_default());
+            vec![Event::Failed(follow_up::TO_ITS_MAKER.to_owned())]
+        }
+    };
     let offer = offer_other_models(state, turn, &mut events).await;
     let write = |tx: &mut Tx| {
         state.inbox.finish(tx, session, turn.ids());
@@ -181,6 +197,9 @@ fn say(state: &State, tx: &mut Tx, turn: &Turn, event: &Event) {
             ) {
                 state.outbox.post(tx, row);
             }
+        }
+        Event::Failed(why) if turn.is_over_budget() && caller.rights == Rights::Owner => {
+            state.outbox.say(tx, &caller.address, state.budget.with_button(why.clone()));
         }
         Event::Note(text) | Event::Failed(text) => state.outbox.say(tx, &caller.address, text.as_str()),
         _ => {}

@@ -71,7 +71,8 @@ fn written_by_sender(text: &str) -> String {
 /// The last messages of the person whom the turn works for, or for a job those that had it made.
 pub fn persons_words(turn: &Turn) -> String {
     let (state, caller) = (turn.state(), &turn.head().caller);
-    let session = match &turn.head().cause {
+    let own_run = turn.head().input.job().map(|job| Cause::Run(job.receipt));
+    let session = match own_run.as_ref().unwrap_or(&turn.head().cause) {
         Cause::Run(receipt) => return state.db.job_provenance(receipt.job).named(),
         Cause::Message { session, .. } if session.family() == caller.session.family() => session,
         Cause::Message { .. } => return String::new(),

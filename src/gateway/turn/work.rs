@@ -75,7 +75,7 @@ async fn try_work(state: &State, turn: &Turn, conversation: &mut Conversation) -
         Input::Undo(arguments) => super::undoing::answer(turn, arguments).await,
         Input::Aside { about, question } => {
             let question = work_in_hand(state, about, &head.caller)? + question;
-            Vec::from_iter(told(session, agent.aside(state.db.conversation(about)?, &question, turn).await?))
+            Vec::from_iter(told(session, agent.aside(state.db.conversation(about)?, &question, turn).await))
         }
     })
 }

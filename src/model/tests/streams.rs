@@ -2,11 +2,20 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    model::{Reply, Stop, call::Stream, failure::Class},
+    model::{Stop, call::Stream, failure::Class},
     types::{Thinking, Usage},
 };
 
 const CLAUDE: &str = "anthropic/claude";
+
+/// A reply, with what the server said that it took.
+#[derive(Debug)]
+pub struct Reply {
+    pub message: Assistant,
+    pub stop: Stop,
+    pub usage: Usage,
+    cost: Option<f64>,
+}
 
 /// The reply, and the text that was shown on the way.
 pub fn play(scene: &Scene, events: &[Value]) -> Result<(Reply, String), Failure> {
@@ -20,7 +29,8 @@ pub fn play(scene: &Scene, events: &[Value]) -> Result<(Reply, String), Failure>
         }
         stream.finish()?;
         let mut draft = stream.draft;
-        let reply = Reply { cost: draft.cost, ..call.judge(draft.take_blocks(&scene.tools), draft.usage, draft.stop)? };
+        let whole = call.judge(draft.take_blocks(&scene.tools), draft.stop)?;
+        let reply = Reply { message: whole.message, stop: whole.stop, usage: draft.usage, cost: draft.cost };
         show(reply.message.text());
         Ok((reply, shown))
     })

@@ -15,7 +15,7 @@ use super::blocking::on_disk;
 use super::policy::Policy;
 use super::target::{Access, Target};
 use super::{Call, Failure, HostError, Outcome, Plan, Tool, ToolRequest, Tools};
-use crate::model::Task;
+use crate::model::{Meter, Task};
 use crate::types::arguments::{JsonText, OneOrMore, arguments, given};
 use crate::types::{Act, Caller, FileForm, LocalFuture, ModelRef, OpenFile, Sink, text};
 
@@ -50,6 +50,8 @@ const LONGEST_SPEECH: usize = 4096;
 pub trait Services {
     /// Runs a task within the caller's budget.
     fn perform<'a>(&'a self, model: &'a ModelRef, task: Task) -> LocalFuture<'a, Result<String, HostError>>;
+    /// For a tool that calls a model by itself.
+    fn meter_for_tools(&self) -> Box<dyn Meter + '_>;
     /// Queues an action, and waits a little to say what became of it.
     fn post(&self, action: ChatAction) -> LocalFuture<'_, Result<String, HostError>>;
     /// The id of the message that is being answered.
