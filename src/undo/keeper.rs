@@ -29,6 +29,7 @@ pub struct Undoable {
 }
 
 /// What an undoing did, and its own id if it changed anything.
+#[derive(Default)]
 pub struct Undone {
     pub summary: Summary,
     pub id: Option<TurnId>,

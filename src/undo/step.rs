@@ -244,7 +244,7 @@ pub struct Names {
 }
 
 impl Names {
-    const SHOWN: usize = 5;
+    pub const SHOWN: usize = 5;
 
     pub fn add(&mut self, path: &TreePath) {
         self.count += 1;

@@ -249,6 +249,8 @@ fn keep_a_store_of_this_version() {
     ] {
         rig.ask(chat, text);
     }
+    let unwanted = rig.ask(OWNER, "/remind 3000d unwanted");
+    rig.ask(OWNER, &unwanted.buttons.last().unwrap().1);
     rig.cli(&["approvals", "allow", "example.com"]).ok();
     rig.telegram.say_in(GROUP - 1, OWNER, "/status");
     rig.expect(OWNER, "Shall I work in the group");

@@ -368,3 +368,32 @@ fn the_copies_of_earlier_versions_are_taken_over_and_left_for_a_rollback() {
     assert_eq!(rig.read("memory/day.md").unwrap(), "Went out.\n");
     assert_eq!(each_entry(&old, &|path, _| fs::read(path).unwrap()), stored);
 }
+
+#[test]
+fn a_deleted_job_comes_back_by_its_button_or_with_its_turns_files() {
+    let rig = Rig::new().started();
+    make_guest(&rig, STRANGER);
+    let jobs = || serde_json::from_str::<Vec<Value>>(&rig.cli(&["cron", "list", "--json"]).ok()).unwrap();
+    for reminder in ["every day 8:00 pills", "3000d ferns"] {
+        rig.ask(OWNER, &format!("/remind {reminder}"));
+    }
+    let before = jobs();
+    let id = before[0]["id"].as_str().unwrap();
+    let deleted = rig.ask(OWNER, &format!("/jobs delete {id}"));
+    assert_has(&rig.ask(STRANGER, &format!("/jobs restore {id}")).text, "There is no job");
+    assert_eq!(jobs().len(), 1);
+    assert_has(&press(&rig, &deleted, "Undo").text, "Brought back: \"pills\"");
+    assert_has(&press(&rig, &deleted, "Undo").text, "back already");
+    assert_eq!(jobs(), before);
+
+    rig.cli(&["cron", "rm", id]).ok();
+    assert_has(&undo(&rig).text, "I brought back 1 deleted job");
+    let remove = before.iter().map(|job| Reply::call("cron", json!({"action": "remove", "jobId": job["id"]})));
+    turn(&rig, OWNER, "start afresh", remove.chain([Reply::exec("echo > made")]));
+    assert!(jobs().is_empty());
+    restart(&rig);
+    let offer = rig.ask(OWNER, "/undo");
+    assert_has(&offer.text, "I will bring back 2 deleted jobs");
+    press(&rig, &offer, "Undo");
+    assert_eq!((jobs(), rig.read("made")), (before, None));
+}

@@ -14,7 +14,7 @@ use crate::types::{UnixMs, redact, text};
 const REMIND_HELP: &str = "Send /remind, a time and what to say:\n/remind 20m tea\n/remind tomorrow 9:00 call the \
                            dentist\n/remind friday 6pm bins\n/remind every day 8:00 pills\nIf the words \
                            begin like a time or a day, put \"to\" before them.";
-const JOBS_HELP: &str = "Send /jobs, or /jobs with run, runs, pause, resume or delete, and a job's id.";
+const JOBS_HELP: &str = "Send /jobs, or /jobs with run, runs, pause, resume, delete or restore, and a job's id.";
 const SNOOZE: Duration = Duration::from_secs(600);
 const PAGE: usize = 8;
 
@@ -44,6 +44,7 @@ pub fn jobs(call: Invocation) -> Outcome {
         "done" | "snooze" => return answer_reminder(call, JobId::parse(id)?, detail, verb == "done"),
         "allow" => return Ok(state.scheduler.allow(call.tx, caller, JobId::parse(id)?, detail)?.into()),
         "always" => return Ok(state.scheduler.trust_maker_of(call.tx, caller, JobId::parse(id)?)?.into()),
+        "restore" => return shown(state.scheduler.bring_back(call.tx, caller, JobId::parse(id)?)?),
         "run" => Request::Run { id: JobId::parse(id)?, force: true },
         "runs" => Request::Runs(JobId::parse(id)?),
         "delete" | "rm" => Request::Remove(JobId::parse(id)?),

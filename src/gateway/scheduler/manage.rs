@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::by_model::Tie;
+use super::deleted::DeletedJob;
 use super::fire::Barred;
 use super::{Scheduler, show};
 use crate::gateway::db::Tx;
@@ -124,7 +125,8 @@ impl Scheduler {
             }
             Request::Remove(id) => {
                 let job = self.editable(tx, caller, id)?;
-                self.delete(tx, id);
+                self.unschedule(tx, id);
+                self.keep_deleted(tx, &job, caller, by)?;
                 // A job that deletes itself may finish.
                 let run = |row: &Row| row.input.job().map(|turn| turn.receipt);
                 let is_asking = |row: &Row| by.is_some_and(|by| by.at == row.at && run(by) == run(row));
@@ -132,7 +134,8 @@ impl Scheduler {
                 self.stop_rows(tx, &|row| is_its(row) && !is_asking(row));
                 self.drop_wakes(tx, &|cause| cause.is_run_of(id))?;
                 let text = format!("Deleted the job {}.", show::title(&job));
-                Ok(Done { confirmation: Some(text.as_str().into()), ..Report::done(text).into() })
+                let confirmation = ChatMessage::from(text.as_str()).button("Undo", format!("/jobs restore {id}"));
+                Ok(Done { confirmation: Some(confirmation), ..Report::done(text).into() })
             }
             Request::Run { id, force } => {
                 let mut job = self.job_of(tx, caller, id)?;
@@ -172,7 +175,10 @@ impl Scheduler {
 
     pub fn new_id(&self) -> Result<JobId, StoreError> {
         let mut number = getrandom::u32().unwrap_or_default();
-        while self.db.get::<Job>(&JobId::from_random(number).key())?.is_some() {
+        let is_taken = |key| {
+            Ok::<_, StoreError>(self.db.get::<Job>(&key)?.is_some() || self.db.get::<DeletedJob>(&key)?.is_some())
+        };
+        while is_taken(JobId::from_random(number).key())? {
             number = number.wrapping_add(1);
         }
         Ok(JobId::from_random(number))
@@ -222,7 +228,7 @@ impl Scheduler {
     }
 
     /// At a limit, the job that finished longest ago gives up its place.
-    fn make_room(self: &Rc<Self>, tx: &mut Tx, new: &Job) -> Result<(), ManageError> {
+    pub(super) fn make_room(self: &Rc<Self>, tx: &mut Tx, new: &Job) -> Result<(), ManageError> {
         let is_guests = |job: &Job| job.maker.rights == Rights::Guest;
         let limits: [Limit; 3] = [
             (MOST_IN_A_GUEST_CHAT, "in this chat", &|job| {
@@ -268,7 +274,7 @@ impl Scheduler {
 }
 
 /// A guest has the jobs that guests made in that chat.
-fn may_manage(caller: &Caller, job: &Job) -> bool {
+pub(super) fn may_manage(caller: &Caller, job: &Job) -> bool {
     let (here, there) = (&caller.address, &job.maker.address);
     caller.rights == Rights::Owner
         || (job.maker.rights == Rights::Guest && here.channel == there.channel && here.chat == there.chat)

@@ -5,6 +5,7 @@
 
 mod by_model;
 mod cost;
+mod deleted;
 mod fire;
 mod heartbeat;
 mod late;
@@ -23,6 +24,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
+pub use deleted::Deletion;
 pub use late::Delay;
 pub use manage::{Done, ManageError};
 pub use outcome::Ending;
@@ -127,8 +129,13 @@ impl Scheduler {
     }
 
     fn delete(self: &Rc<Self>, tx: &mut Tx, id: JobId) {
-        tx.delete::<Job>(&id.key());
+        self.unschedule(tx, id);
         tx.write(Provenance::erasure_of_job(id));
+    }
+
+    /// Its provenance stays, so that a job which is brought back is trusted no further than it was.
+    fn unschedule(self: &Rc<Self>, tx: &mut Tx, id: JobId) {
+        tx.delete::<Job>(&id.key());
         tx.delete::<by_model::Tie>(&id.key());
         tx.delete::<watch::LastOutput>(&id.key());
         tx.then(self, move |scheduler| {

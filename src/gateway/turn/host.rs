@@ -123,7 +123,7 @@ impl Host for CallHost {
     }
 
     fn turn(&self) -> Option<crate::undo::Turn> {
-        Some(super::undoing::identity(&self.turn))
+        Some(self.turn.state().scheduler.turn_of(self.turn.head()))
     }
 
     fn offer_undo(&self) -> LocalFuture<'_, Result<String, HostError>> {

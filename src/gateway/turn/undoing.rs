@@ -1,33 +1,12 @@
-//! A turn as `/undo` knows it, and the turn that answers `/undo`.
+//! The turn that answers `/undo`, and the model's offer of the same.
 
 use super::context::Turn;
 use crate::agent::Stage;
-use crate::gateway::inbox::Input;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::undo::{self, Request};
 use crate::gateway::watcher::Event;
-use crate::schedule::Job;
 use crate::tools::HostError;
 use crate::types::transcript::ChatEvent;
-use crate::types::{Address, text};
-use crate::undo::{Occasion, TurnId};
-
-const LABEL_BYTES: usize = 60;
-
-/// The same after a restart.
-pub fn identity(turn: &Turn) -> crate::undo::Turn {
-    let (id, row) = &turn.rows()[0];
-    let occasion = match row.input.job().map(|run| turn.state().db.get::<Job>(&run.receipt.job.key())) {
-        Some(Ok(Some(job))) => Occasion::Job(text::line(&job.name, LABEL_BYTES)),
-        Some(_) => Occasion::Unknown,
-        None => {
-            let words = if let Input::Said { text, .. } = &row.input { text.as_str() } else { "" };
-            let [sender, words] = [&row.caller.sender.name, words].map(|it| text::line(it, LABEL_BYTES));
-            Occasion::Message { session: turn.session().clone(), sender, words }
-        }
-    };
-    crate::undo::Turn { id: TurnId::of(&format!("{} {} {}", turn.session(), row.at.0, id.0)), occasion }
-}
 
 /// An event has no buttons, so the answer for a chat rides on the commit that ends the turn, which follows at once.
 pub async fn answer(turn: &Turn, arguments: &str) -> Vec<Event> {
@@ -52,7 +31,7 @@ pub async fn offer(turn: &Turn) -> Result<String, HostError> {
     if turn.is_watched() {
         turn.tell(&Event::Note(spelled_out(&message)));
     } else {
-        let owners: Vec<Address> = state.approvals.approvers(&caller);
+        let owners = state.approvals.approvers(&caller);
         state.db.commit_or_defer(|tx| state.outbox.say_to_all(tx, &owners, message));
     }
     Ok(shown)

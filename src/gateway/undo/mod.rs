@@ -7,10 +7,11 @@ use std::error::Error;
 use std::rc::Rc;
 
 use super::message::ChatMessage;
+use super::scheduler::Deletion;
 use super::state::State;
 use crate::types::text::first_word;
 use crate::types::{Caller, UnixMs};
-use crate::undo::{Doubtful, Occasion, TurnId, Undoable, Undone};
+use crate::undo::{Doubtful, Occasion, Summary, TurnId, Undoable, Undone};
 use words::Words;
 
 const PAGE: usize = 5;
@@ -19,6 +20,13 @@ const MOST_PAGES: usize = 200;
 const SEARCHED: [usize; 2] = [3, 100];
 
 type Answer = Result<ChatMessage, Box<dyn Error>>;
+
+/// All that one turn did which can be taken back.
+struct Work {
+    files: Undoable,
+    /// The names of those that it deleted.
+    jobs: Vec<String>,
+}
 
 #[derive(Clone, Copy)]
 pub enum Request {
@@ -54,8 +62,8 @@ pub async fn answer(state: &State, reader: &Caller, request: Request) -> ChatMes
             Err(error) => Err(error),
         },
         Request::List { page } => list(state, &words, page).await,
-        Request::Show(id) => show(state, &words, id).await,
-        Request::Undo(id, doubtful) => undo(state, id, doubtful).await,
+        Request::Show(id) => find(state, id).await.map(|work| work.map_or_else(words::gone, |it| words.offer(&it))),
+        Request::Undo(id, doubtful) => undo(state, reader, id, doubtful).await,
     };
     answer.unwrap_or_else(|error| format!("I could not do that: {error}.").into())
 }
@@ -81,8 +89,8 @@ pub async fn tell_owners(state: Rc<State>) {
 }
 
 /// A watcher may write a note to itself every minute, which is never what an owner means.
-async fn newest(state: &State, is_wanted: &dyn Fn(&Occasion) -> bool) -> Result<Option<Undoable>, Box<dyn Error>> {
-    let is_it = |it: &Undoable| {
+async fn newest(state: &State, is_wanted: &dyn Fn(&Occasion) -> bool) -> Result<Option<Work>, Box<dyn Error>> {
+    let is_it = |Work { files: it, .. }: &Work| {
         !it.is_undone && !matches!(it.turn.occasion, Occasion::Watcher(_)) && is_wanted(&it.turn.occasion)
     };
     for most in SEARCHED {
@@ -94,17 +102,41 @@ async fn newest(state: &State, is_wanted: &dyn Fn(&Occasion) -> bool) -> Result<
 }
 
 /// Newest first. One agent's turns keep their order, whatever its clock said.
-async fn turns(state: &State, most: usize) -> Result<Vec<Undoable>, Box<dyn Error>> {
+async fn turns(state: &State, most: usize) -> Result<Vec<Work>, Box<dyn Error>> {
     let mut all = Vec::new();
     for undo in state.agents.undo_of_each() {
         let mut latest = UnixMs(i64::MAX);
-        for turn in undo.turns(most).await? {
-            latest = latest.min(turn.at);
-            all.push((latest, turn));
+        for files in undo.turns(most).await? {
+            latest = latest.min(files.at);
+            all.push((latest, Work { files, jobs: Vec::new() }));
         }
     }
+    state.scheduler.deletions()?.into_iter().for_each(|deletion| add_job(&mut all, deletion));
     all.sort_by_key(|(at, _)| Reverse(*at));
     Ok(all.into_iter().take(most).map(|(_, turn)| turn).collect())
+}
+
+fn add_job(turns: &mut Vec<(UnixMs, Work)>, Deletion { name, at, by: turn, .. }: Deletion) {
+    match turns.iter_mut().find(|(_, work)| work.files.turn.id == turn.id) {
+        Some((_, work)) => work.jobs.push(name),
+        None => {
+            let files = Undoable { turn, at, summary: Summary::default(), is_undone: false, is_running: false };
+            turns.push((at, Work { files, jobs: vec![name] }));
+        }
+    }
+}
+
+async fn find(state: &State, id: TurnId) -> Result<Option<Work>, Box<dyn Error>> {
+    let mut found = Vec::new();
+    for undo in state.agents.undo_of_each() {
+        found.extend(undo.turn(id).await?.map(|files| (files.at, Work { files, jobs: Vec::new() })));
+    }
+    deleted_by(state, id)?.into_iter().for_each(|deletion| add_job(&mut found, deletion));
+    Ok(found.pop().map(|(_, work)| work))
+}
+
+fn deleted_by(state: &State, id: TurnId) -> Result<Vec<Deletion>, Box<dyn Error>> {
+    Ok(state.scheduler.deletions()?.into_iter().filter(|deletion| deletion.by.id == id).collect())
 }
 
 async fn list(state: &State, words: &Words<'_>, page: usize) -> Answer {
@@ -113,21 +145,23 @@ async fn list(state: &State, words: &Words<'_>, page: usize) -> Answer {
     Ok(words.list((1..).zip(&turns).skip((page - 1) * PAGE).take(PAGE).collect(), next_page))
 }
 
-async fn show(state: &State, words: &Words<'_>, id: TurnId) -> Answer {
+async fn undo(state: &State, caller: &Caller, id: TurnId, doubtful: Doubtful) -> Answer {
+    let mut files: Option<Undone> = None;
     for undo in state.agents.undo_of_each() {
-        if let Some(turn) = undo.turn(id).await? {
-            return Ok(words.offer(&turn));
+        if files.is_none() {
+            files = undo.undo(id, doubtful).await?;
         }
     }
-    Ok(words::gone())
-}
-
-async fn undo(state: &State, id: TurnId, doubtful: Doubtful) -> Answer {
-    let mut undone: Option<Undone> = None;
-    for undo in state.agents.undo_of_each() {
-        if undone.is_none() {
-            undone = undo.undo(id, doubtful).await?;
-        }
+    let mut jobs = Vec::new();
+    for Deletion { job, name, .. } in deleted_by(state, id)? {
+        let mut tx = state.db.begin();
+        state.scheduler.bring_back(&mut tx, caller, job)?;
+        tx.commit()?;
+        jobs.push(name);
     }
-    Ok(undone.map_or_else(words::gone, |undone| words::done(id, &undone)))
+    Ok(if files.is_none() && jobs.is_empty() {
+        words::gone()
+    } else {
+        words::done(id, &files.unwrap_or_default(), &jobs)
+    })
 }

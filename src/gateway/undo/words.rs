@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 
+use super::Work;
 use crate::gateway::message::ChatMessage;
 use crate::types::SessionKey;
 use crate::undo::{LARGEST_FILE, Loss, Names, Notice, Occasion, Summary, TurnId, Undoable, Undone};
@@ -16,16 +17,19 @@ pub struct Words<'a> {
 
 impl Words<'_> {
     /// What undoing a turn would do.
-    pub fn offer(&self, Undoable { turn, at, summary, is_running, .. }: &Undoable) -> ChatMessage {
+    pub fn offer(&self, Work { files, jobs }: &Work) -> ChatMessage {
+        let Undoable { turn, at, summary, is_running, .. } = files;
         let (id, what) = (turn.id, format!("what I did {} ({})", self.occasion(&turn.occasion), at.display(self.zone)));
-        let can_undo = summary.changes_anything() || summary.doubtful.count > 0;
+        let changes_anything = summary.changes_anything() || !jobs.is_empty();
+        let can_undo = changes_anything || summary.doubtful.count > 0;
         let mut message = ChatMessage::from(match (can_undo, summary.is_empty()) {
             (true, _) => format!("Undo {what}?"),
             (false, true) => format!("Nothing is left to undo of {what}."),
             (false, false) => format!("I cannot undo {what}."),
         });
-        message = left(changes(message, summary, ["I will bring back", "I will put back", "I will remove"]), summary);
-        if summary.changes_anything() {
+        message =
+            left(changes(message, summary, jobs, ["I will bring back", "I will put back", "I will remove"]), summary);
+        if changes_anything {
             message = message.button("Undo", format!("/undo yes {id}"));
         }
         message = with_the_rest(message, id, summary);
@@ -35,16 +39,18 @@ impl Words<'_> {
         message.button("Earlier", "/undo list")
     }
 
-    pub fn list(&self, turns: Vec<(usize, &Undoable)>, next_page: Option<usize>) -> ChatMessage {
+    pub fn list(&self, turns: Vec<(usize, &Work)>, next_page: Option<usize>) -> ChatMessage {
         if turns.is_empty() {
             return "There is nothing to undo.".into();
         }
         let mut message = ChatMessage::from("Which of these shall I undo? I will show you first what that does.");
-        for (place, Undoable { turn, at, summary, .. }) in turns {
+        for (place, Work { files: Undoable { turn, at, summary, .. }, jobs }) in turns {
             let all = summary.files().chain([&summary.doubtful, &summary.changed_since, &summary.no_copy]);
-            let changed = match all.map(|names| names.count).sum() {
-                0 => count(summary.folders.count, "folder"),
-                files => count(files, "file"),
+            let changed = match (all.map(|names| names.count).sum(), jobs.len()) {
+                (0, 0) => count(summary.folders.count, "folder"),
+                (files, 0) => count(files, "file"),
+                (0, jobs) => count(jobs, "job"),
+                (files, jobs) => format!("{} and {}", count(files, "file"), count(jobs, "job")),
             };
             let line = format!("{place}. {}: {changed}, {}", at.display(self.zone), self.occasion(&turn.occasion));
             message = message.plain(line).button(place.to_string(), format!("/undo show {}", turn.id));
@@ -97,13 +103,13 @@ impl Words<'_> {
     }
 }
 
-pub fn done(turn: TurnId, Undone { summary, id }: &Undone) -> ChatMessage {
-    let mut message = ChatMessage::from(match (summary.changes_anything(), summary.is_empty()) {
+pub fn done(turn: TurnId, Undone { summary, id }: &Undone, jobs: &[String]) -> ChatMessage {
+    let mut message = ChatMessage::from(match (summary.changes_anything() || !jobs.is_empty(), summary.is_empty()) {
         (true, _) => "I have undone that.",
         (false, true) => "That has been undone already.",
         (false, false) => "I have changed nothing.",
     });
-    message = left(changes(message, summary, ["I brought back", "I put back", "I removed"]), summary);
+    message = left(changes(message, summary, jobs, ["I brought back", "I put back", "I removed"]), summary);
     if let Some(error) = &summary.failure {
         let heading = format!("I failed with {} ({error}):", count(summary.failed.count, "file"));
         message = named(message, heading, &summary.failed).button("Try again", format!("/undo yes {turn}"));
@@ -113,10 +119,18 @@ pub fn done(turn: TurnId, Undone { summary, id }: &Undone) -> ChatMessage {
 }
 
 pub fn gone() -> ChatMessage {
-    ChatMessage::from("That is too long ago: I no longer have those copies.").button("What can be undone", "/undo list")
+    ChatMessage::from("That has been undone already, or is too long ago.").button("What can be undone", "/undo list")
 }
 
-fn changes(mut message: ChatMessage, summary: &Summary, [bring, put, remove]: [&str; 3]) -> ChatMessage {
+fn changes(
+    mut message: ChatMessage,
+    summary: &Summary,
+    jobs: &[String],
+    [bring, put, remove]: [&str; 3],
+) -> ChatMessage {
+    let first = jobs.iter().take(Names::SHOWN).cloned().collect();
+    message =
+        named(message, format!("{bring} {}:", count(jobs.len(), "deleted job")), &Names { count: jobs.len(), first });
     let Summary { brought_back, put_back, removed, folders, .. } = summary;
     message = named(message, format!("{bring} {}:", count(brought_back.count, "deleted file")), brought_back);
     message = named(message, format!("{put} {} as before:", count(put_back.count, "changed file")), put_back);
