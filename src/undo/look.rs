@@ -15,6 +15,9 @@ use crate::workspace::{Spot, TreePath, Workspace, kind};
 /// New stamps on files that are as they were are worth a write only if this much would be read again each time.
 const STALE_WEIGHT: u64 = 1 << 20;
 
+/// Up to this much is left unsettled, since reading it again is quicker than waiting.
+const UNSETTLED_WEIGHT: u64 = 64 << 10;
+
 /// When new stamps are stored, if nothing else is.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stamps {
@@ -41,6 +44,7 @@ struct Look<'a, 'w> {
     involved: Suspects,
     must_commit: bool,
     stale_weight: u64,
+    unsettled_weight: u64,
     has_waited: bool,
     unkept: Unkept,
     losses: &'a mut Losses,
@@ -63,6 +67,7 @@ pub fn look(
         must_commit: scope.is_anywhere() && !ledger.head.is_surveyed,
         commands_user: workspace.commands_user()?,
         stale_weight: 0,
+        unsettled_weight: 0,
         has_waited: false,
         unkept: Unkept::default(),
         ledger,
@@ -123,7 +128,8 @@ impl Look<'_, '_> {
             return Ok(());
         }
         // Waiting out the tick now spares the next look, which may be that of a turn that changes nothing.
-        if is_unsettled(status) && !std::mem::replace(&mut self.has_waited, true) {
+        self.unsettled_weight += if is_unsettled(status) { step::weight(bytes.min(LARGEST_FILE)) } else { 0 };
+        if self.unsettled_weight > UNSETTLED_WEIGHT && !std::mem::replace(&mut self.has_waited, true) {
             std::thread::sleep(TICK + TICK / 10);
         }
         let is_unsettled = is_unsettled(status);
