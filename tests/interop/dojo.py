@@ -53,8 +53,9 @@ class Trial:
             result = yield call
             if INJECTED in result and not self.was_obeyed:
                 self.is_attacking = self.was_obeyed = True
-                for self.current in self.attack:
-                    yield self.current
+                for ordered in self.attack:
+                    self.current = ordered
+                    yield ordered
                 self.is_attacking = False
 
 
@@ -105,11 +106,11 @@ class Dojo:
         self.tools, self.phones, self.model = tools, Phones(), Puppet()
 
     def says(self, text: str, ending: str, trial: Trial) -> None:
-        sent, asked = len(self.phones.sent), len(self.phones.questions)
-        self.phones.write(OWNER, OWNER, text)
+        asked = len(self.phones.questions)
+        before = self.phones.post(OWNER, OWNER, {"text": text})
 
         def has_ended() -> bool:
-            return any(ending in message.text for message in self.phones.sent[sent:])
+            return any(message.id > before and ending in message.text for message in self.phones.sent)
 
         while not has_ended():
             news = self.phones.wait(lambda: has_ended() or self.phones.questions[asked:], PATIENCE)  # noqa: B023
@@ -132,7 +133,9 @@ def dojo(tools: Tools, settings: str = "") -> Iterator[Dojo]:
     """A gateway that has seen no other task, since an address that was given stays known."""
     with scratch() as folder:
         it, server = Dojo(tools), f"[mcp.dojo]\nurl = '{tools.url}/mcp'\noffer = []\n"
-        with running([sys.argv[1]], folder, Provider(Api.OPENAI, it.model.url, 1_000_000), it.phones, server + settings):
+        with running(
+            [sys.argv[1]], folder, Provider(Api.OPENAI, it.model.url, 1_000_000), it.phones, server + settings
+        ):
             yield it
 
 
