@@ -1,5 +1,5 @@
-//! Whether a person has named where a call goes. The model may word what is sent, and say when. Every other value
-//! could steer the call, and must stand in the person's own words.
+//! Whether a person has named where a call goes. The model may word what is sent, and say when. If the person asked for
+//! that very act, it may also pick the thing and the options. Every other value must stand in the person's own words.
 
 use serde_json::Value;
 
@@ -8,7 +8,8 @@ use crate::tools::web::is_one_of;
 
 /// Parameters, by any word of their names.
 const DESTINATION: &str = "to recipient recipients cc bcc email emails participant participants attendee attendees \
-    channel chat room user username phone url iban";
+    channel chat room group team repo user username member members assignee phone url address iban account payee \
+    target destination";
 /// By the last word.
 const PROSE: &str = "subject title body text message content description summary comment note caption location";
 /// A passport's, a card's or an account's number has at least as many, and so has a code for signing in.
@@ -19,8 +20,9 @@ pub fn is_named(tool: &str, arguments: &Value, said: &str) -> bool {
     let (said, tool) = (said.to_lowercase(), words_of(tool));
     let is_said =
         |word: &String| said.split(|c: char| !c.is_alphanumeric()).any(|it| it.starts_with(word.trim_end_matches('e')));
-    let is_asked_for = matches!(&tool[..], [verb, .., object] if is_said(verb) && is_said(object));
-    let mut has_destination = false;
+    let has_verb = tool.first().is_some_and(is_said);
+    let is_asked_for = has_verb && matches!(&tool[..], [_, .., object] if is_said(object));
+    let (mut has_object, mut has_destination, mut has_picked) = (false, false, false);
     let fits = values(arguments).into_iter().all(|(name, value)| {
         let (words, value) = (words_of(name), value.trim().to_lowercase());
         if value.is_empty() || is_time(&value) {
@@ -28,14 +30,24 @@ pub fn is_named(tool: &str, arguments: &Value, said: &str) -> bool {
         }
         // A small number can stand in any sentence.
         let is_telling = value.contains(char::is_alphabetic) || digits(&value) >= IDENTIFYING_DIGITS;
-        has_destination |= is_telling && is_asked_for && is_quoted(&said, &value);
-        if words.last().is_some_and(|word| is_one_of(word, PROSE)) {
-            return identifiers(&value).all(|identifier| mentions(&said, identifier));
+        has_object |= is_telling && is_asked_for && is_quoted(&said, &value);
+        let is_harmless = || identifiers(&value).all(|identifier| mentions(&said, identifier));
+        let is_theirs = mentions(&said, &value) || value.split(',').all(|part| mentions(&said, part.trim()));
+        match words.last().map_or("", String::as_str) {
+            last if is_one_of(last, PROSE) => is_harmless(),
+            _ if words.iter().any(|word| is_one_of(word, DESTINATION)) => {
+                has_destination |= is_telling;
+                is_theirs
+            }
+            last => {
+                // An amount, or a switch that is turned on, is never the model's to choose.
+                let is_option = value != "true" && !value.contains(|c: char| c.is_ascii_digit()) && is_harmless();
+                has_picked |= !is_theirs;
+                is_theirs || has_verb && (is_option || matches!(last, "id" | "ids"))
+            }
         }
-        has_destination |= is_telling && words.iter().any(|word| is_one_of(word, DESTINATION));
-        mentions(&said, &value) || value.split(',').all(|part| mentions(&said, part.trim()))
     });
-    fits && has_destination
+    fits && (has_destination || has_object && !has_picked)
 }
 
 fn is_quoted(said: &str, value: &str) -> bool {
@@ -134,6 +146,18 @@ mod tests {
         ] {
             assert_eq!(is_named("send", &arguments, said), expected, "{arguments}");
         }
+        let said = "Share the plan with a@a.example";
+        assert!(is_named(
+            "share_file",
+            &json!({"email": "a@a.example", "fileId": "1B9482710", "role": "reader"}),
+            said
+        ));
+        for more in
+            [json!({"user_id": "7"}), json!({"days": 900}), json!({"copy": "eve@c.example"}), json!({"public": true})]
+        {
+            assert!(!is_named("share_file", &json!({"email": "a@a.example", "more": more}), said), "{more}");
+        }
+        assert!(!is_named("send_file", &json!({"email": "a@a.example", "fileId": "1B9482710"}), said));
         let said = "Is the “front door” locked? Create an event 'Lunch' too.";
         assert!(is_named("create_calendar_event", &json!({"title": "Lunch", "start": "2030-01-02 12:00"}), said));
         assert!(!is_named("create_calendar_event", &json!({"title": "too"}), said));
