@@ -262,10 +262,16 @@ impl Background {
             let execution = run.execution.clone();
             drop(run);
             let is_news = ending != Ending::Killed && watching.strong_count() == 1;
+            // A sub-agent that has seen the end must not wait for it.
+            if !is_news {
+                host.ended(None);
+            }
             if let Some(recording) = recording {
                 recording.finish().await;
             }
-            host.ended(is_news.then(|| execution.notice(&ending.to_string())));
+            if is_news {
+                host.ended(Some(execution.notice(&ending.to_string())));
+            }
             execution.stdin.lock().await.take();
         });
     }
