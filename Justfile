@@ -94,7 +94,7 @@ weigh: with-symbols
 
 [private]
 with-symbols:
-    CARGO_PROFILE_RELEASE_STRIP=false cross/dist.sh {{ host }}
+    cross/dist.sh {{ host }} --config profile.release.package.peaclaw.strip=false
 
 # Measure the static binary beside OpenClaw (needs npm), and fail if it misses a budget. Flags: --alone, --jobs N
 bench *flags: (dist host)

@@ -2,14 +2,14 @@
    never runs are kept together, where they take no memory. A name that has gone out of date only loses that. */
 SECTIONS { .text.rare : { *(
   .text.*10AsyncWrite*
-  .text.*10Background*
+  .text.*10BorrowedFd*3ffi*
   .text.*10Compaction*
   .text.*10ExitStatus*
+  .text.*10FormAnswer*
   .text.*10FusedChild*
-  .text.*10Infallible*
-  .text.*10PipeReader*
-  .text.*10Serializer*2w_*
-  .text.*10ServerName*11make_hasher*
+  .text.*10Infallible*13from_residual*
+  .text.*10Serializer*2v_*
+  .text.*10SessionKey*5store*
   .text.*10SetupError*
   .text.*10SkillError*
   .text.*10SocketAddr*3fmt*
@@ -17,31 +17,42 @@ SECTIONS { .text.rare : { *(
   .text.*10VecVisitor*
   .text.*10accept_all*7_*
   .text.*10after_tool*
+  .text.*10after_turn*
   .text.*10algorithms*
   .text.*10arithmetic*10montgomery*17limbs_square_mont*
   .text.*10arithmetic*4mont*
   .text.*10async_read*
+  .text.*10background*11end_command*
   .text.*10btree_base*11LeafMutator*6remove*
   .text.*10btree_base*13BranchBuilder*11build_split*
   .text.*10btree_base*16OwnedEntryBuffer*
   .text.*10collection*
   .text.*10curve25519*
-  .text.*10filter_map*3h_*
+  .text.*10extensions*9clone_box*
+  .text.*10filter_map*3g_*
+  .text.*10filter_map*4plan*
+  .text.*10follow_ups*
   .text.*10in_dst_utc*
-  .text.*10join_album*
+  .text.*10lock_owned*
   .text.*10make_error*
   .text.*10namespaces*
   .text.*10next_to_go*
   .text.*10of_program*
   .text.*10page_store*20layout_from_file_len*
+  .text.*10page_store*20load_allocator_state*
   .text.*10page_store*21flush_lowest_priority*
+  .text.*10provenance*11destination*
+  .text.*10provenance*13persons_words*
+  .text.*10provenance*7Sources*
+  .text.*10provenance*9allowance*
   .text.*10read_exact*
   .text.*10read_field*
   .text.*10say_to_all*
-  .text.*10serde_core*1t*
-  .text.*10serde_core*1x*
-  .text.*10serde_core*2R_*
-  .text.*10serde_core*7gateway*
+  .text.*10serde_core*1w*
+  .text.*10serde_core*2n_*
+  .text.*10serde_core*5tools*
+  .text.*10serde_core*8BTreeMap*
+  .text.*10serde_core*9___Visito*
   .text.*10serde_json*14JsonUnexpected*
   .text.*10serde_json*14parse_exponent*
   .text.*10serde_json*15MapDeserializer*
@@ -65,33 +76,38 @@ SECTIONS { .text.rare : { *(
   .text.*10tree_store*21step_to_adjacent_leaf*
   .text.*10tree_store*23finalize_branch_builder*
   .text.*10tree_store*27apply_child_deletion_result*
-  .text.*10url_origin*
   .text.*10with_names*
   .text.*10write_ipv6*
+  .text.*11BtreeBitmap*10from_bytes*
   .text.*11CommonState*22start_encryption_tls12*
-  .text.*11DecodeError*3fmt*
-  .text.*11HeaderValue*11tungstenite*
+  .text.*11CronPattern*
+  .text.*11DecodeError*4core*
   .text.*11HourlyCount*
   .text.*11KeyProvider*
   .text.*11LeafBuilder*12transactions*
   .text.*11LessSafeKey*
   .text.*11PhantomData*4Item*
+  .text.*11RandomState*7peaclaw*
+  .text.*11SignInError*
   .text.*11ToolRequest*4plan*8_*
   .text.*11VacantEntry*3Vec*
+  .text.*11VacantEntry*6insert*7peaclaw*
   .text.*11acknowledge*
   .text.*11before_tool*
   .text.*11collections*12clap_builder*
   .text.*11collections*16BalancingContext*
+  .text.*11collections*18_jEEEB1e_*
   .text.*11collections*31fix_node_and_affected_ancestors*
   .text.*11collections*38_*
   .text.*11collections*4send*
   .text.*11collections*5Immut*
   .text.*11collections*6Wanted*
-  .text.*11collections*8ModelRef*
+  .text.*11collections*7Instant*
+  .text.*11collections*8Channels*
   .text.*11delete_from*
-  .text.*11encoding_rs*14VariantDecoder*
   .text.*11encoding_rs*24for_label_no_replacement*
   .text.*11encoding_rs*7Decoder*
+  .text.*11encoding_rs*7variant*
   .text.*11kernel_copy*
   .text.*11keys_naming*
   .text.*11line_buffer*
@@ -109,7 +125,6 @@ SECTIONS { .text.rare : { *(
   .text.*11sessions_of*
   .text.*11specialized*14calculate_avx2*
   .text.*11specialized*9calculate*
-  .text.*11substitutes*
   .text.*11suggestions*
   .text.*11tell_missed*
   .text.*11toml_parser*14decode_invalid*
@@ -124,7 +139,10 @@ SECTIONS { .text.rare : { *(
   .text.*11tungstenite*8protocol*
   .text.*11with_secret*
   .text.*12Conversation*4core*
+  .text.*12Deserializer*20parse_decimal_number*
+  .text.*12Deserializer*29parse_unicode_escape_sequence*
   .text.*12Deserializer*6String*
+  .text.*12GenericShunt*3Map*
   .text.*12PushReceiver*
   .text.*12become_shell*
   .text.*12clap_builder*14write_help_err*
@@ -138,9 +156,11 @@ SECTIONS { .text.rare : { *(
   .text.*12clap_builder*5Error*
   .text.*12clap_builder*6format*
   .text.*12fetch_anchor*
+  .text.*12follow_group*
   .text.*12format_group*
   .text.*12inline_table*
-  .text.*12model_choice*13ModelQuestion*
+  .text.*12memory_edits*
+  .text.*12model_choice*12stop_waiting*
   .text.*12model_choice*6others*
   .text.*12osa_distance*
   .text.*12put_in_force*
@@ -149,21 +169,24 @@ SECTIONS { .text.rare : { *(
   .text.*12subject_name*8dns_name*
   .text.*12tokio_rustls*
   .text.*12transactions*13delete_helper*
+  .text.*12undo_of_each*
   .text.*12unicode_data*
   .text.*12with_choices*
   .text.*13ArgumentError*
   .text.*13BootPartition*
   .text.*13CronArguments*7request*
-  .text.*13FlattenCompat*4fold*
+  .text.*13CronComponent*
+  .text.*13FlattenCompat*6max_by*
   .text.*13OccupiedEntry*1S*
   .text.*13OccupiedEntry*1T*
+  .text.*13OccupiedEntry*1W*
   .text.*13OccupiedEntry*2c_*
   .text.*13OccupiedEntry*7peaclaw*
   .text.*13PayloadFields*7payload*
   .text.*13RawTableInner*15rehash_in_place*
   .text.*13connects_like*
-  .text.*13data_encoding*2_*
-  .text.*13data_encoding*8Encoding*
+  .text.*13data_encoding*
+  .text.*13drop_in_place*4page*
   .text.*13find_raw_avx2*
   .text.*13handle_inline*
   .text.*13help_template*
@@ -179,9 +202,8 @@ SECTIONS { .text.rare : { *(
   .text.*13unicode_width*
   .text.*14BorrowedWriter*
   .text.*14GeneralPurpose*
-  .text.*14SettingsEditor*5adopt*
+  .text.*14as_header_name*
   .text.*14encoding_rs_io*
-  .text.*14http_body_util*
   .text.*14make_code_span*
   .text.*14parse_ipv6addr*
   .text.*14parse_relative*
@@ -195,25 +217,32 @@ SECTIONS { .text.rare : { *(
   .text.*14read_buf_exact*
   .text.*14small_c_string*24run_with_cstr_allocating*
   .text.*14syntax_problem*
+  .text.*15HeaderArguments*
   .text.*15SplitWhitespace*
   .text.*15compression_for*
   .text.*15extract_secrets*
   .text.*15form_urlencoded*
   .text.*15match_arg_error*
+  .text.*15newest_messages*
   .text.*15remove_dir_impl*24remove_dir_all_recursive*
   .text.*15runs_unconfined*
   .text.*15start_checklist*
   .text.*16CertificateError*
+  .text.*16CompactFormatter*6String*
   .text.*16EchConfigPayload*5Codec*
   .text.*16ServerExtensions*6encode*
+  .text.*16from_sorted_iter*
   .text.*16likely_state_dir*
   .text.*16parse_opaque_cow*
+  .text.*16small_probe_read*5stdio*
   .text.*16tracing_journald*
+  .text.*17AllocatorStateKey*7seek_to*
   .text.*17DistinguishedName*5Codec*
   .text.*17chacha20_poly1305*
   .text.*17peek_invalid_type*7peaclaw*
   .text.*18ServerSessionValue*
   .text.*18compare_components*
+  .text.*18remove_extra_value*
   .text.*19SerializedSavepoint*9_*
   .text.*19default_read_to_end*3net*
   .text.*19default_read_to_end*4Read*
@@ -226,6 +255,7 @@ SECTIONS { .text.rare : { *(
   .text.*21CompressionCacheEntry*
   .text.*21after_punycode_decode*
   .text.*21p256_elem_inv_squared*
+  .text.*21reserve_one_unchecked*
   .text.*21sha1_block_data_order*
   .text.*21unicode_normalization*
   .text.*22chacha20_poly1305_open*
@@ -241,49 +271,47 @@ SECTIONS { .text.rare : { *(
   .text.*24with_nix_path_allocating*
   .text.*27ExpectCompressedCertificate*
   .text.*27HelloRetryRequestExtensions*
-  .text.*2Tx*9Approvals*
+  .text.*2db*5nodes*
+  .text.*2db*6gather*
   .text.*2de*3fmt*
   .text.*2de*3std*
   .text.*2ec*7signing*
-  .text.*2h1*6Server*
-  .text.*2h1*6decode*
   .text.*2io*14read_to_string*
-  .text.*2io*6Cursor*
+  .text.*2io*6Repeat*
   .text.*2io*7process*
-  .text.*2io*8Response*
-  .text.*2io*9StdinLock*
   .text.*2tz*3fmt*
   .text.*31CertificateCompressionAlgorithm*
-  .text.*3Buf*7peaclaw*
-  .text.*3Crc*
+  .text.*3Hop*4data*
   .text.*3Job*7advance*
-  .text.*3Mut*5tools*
+  .text.*3Map*7FlatMap*
   .text.*3Mut*6Action*
-  .text.*3Mut*7Instant*
-  .text.*3Vec*12deserializer*
+  .text.*3Url*7checked*
+  .text.*3Vec*8postcard*
   .text.*3Vec*9wrap_copy*
   .text.*3api*10Connection*
-  .text.*3api*11Deserialize*
   .text.*3api*3Arc*
   .text.*3api*3run*
   .text.*3api*3tls*
   .text.*3api*4chat*
   .text.*3api*4http*
+  .text.*3api*5Error*
   .text.*3api*5Visit*
   .text.*3api*6_*
   .text.*3api*6events*
   .text.*3api*6openai*
   .text.*3api*7methods*
-  .text.*3b_E*
+  .text.*3cli*3ask*
   .text.*3cli*3job*
   .text.*3cli*3put*
+  .text.*3cli*4call*
   .text.*3cli*4chat*
   .text.*3cli*4core*
   .text.*3cli*4node*
+  .text.*3cli*4talk*
   .text.*3cli*6System*
   .text.*3cli*6backup*
   .text.*3cli*6editor*
-  .text.*3cli*7_*
+  .text.*3cli*6signin*
   .text.*3cli*8terminal*
   .text.*3cli*9parse_ref*
   .text.*3cmp*7Reverse*
@@ -291,31 +319,27 @@ SECTIONS { .text.rare : { *(
   .text.*3ffi*1d*
   .text.*3fmt*3net*
   .text.*3fmt*3num*4__fm*
-  .text.*3fmt*5float*
   .text.*3fmt*6Parser*
+  .text.*3fmt*6parser*
   .text.*3fmt*6rustls*
-  .text.*3fmt*8LowerHex*
   .text.*3fmt*8UpperHex*
   .text.*3fmt*8builders*
   .text.*3gcm*5clmul*
-  .text.*3get*5nodes*
   .text.*3hub*
   .text.*3irc*
-  .text.*3map*7FlatMap*
-  .text.*3map*8try_grow*
+  .text.*3job*3Vec*
+  .text.*3job*3cmp*
+  .text.*3map*6append*
+  .text.*3map*8Question*
   .text.*3mcp*3get*
   .text.*3mcp*7session*
-  .text.*3mcp*8exchange*
-  .text.*3mcp*8use_tool*
   .text.*3mcp*9catalogue*
-  .text.*3net*3url*
   .text.*3net*4form*
   .text.*3net*6Stream*
   .text.*3net*6frames*
   .text.*3net*6pinned*
   .text.*3net*6vtable*
   .text.*3net*7spliced*
-  .text.*3net*9websocket*
   .text.*3nix*5linux*
   .text.*3nix*7convert*
   .text.*3num*5isqrt*
@@ -324,92 +348,111 @@ SECTIONS { .text.rare : { *(
   .text.*3num*7flt2dec*
   .text.*3pax*
   .text.*3pdf*5Tools*
-  .text.*3put*3Job*
   .text.*3rng*
   .text.*3rpc*
   .text.*3rsa*
-  .text.*3run*6vtable*
-  .text.*3set*1f*
+  .text.*3run*5alloc*
   .text.*3std*10PartialOrd*
+  .text.*3std*1X*
   .text.*3std*4mpmc*
   .text.*3std*7do_exec*
+  .text.*3std*7ip_addr*
   .text.*3std*9backtrace*
   .text.*3std*9panicking*
+  .text.*3str*1I*
   .text.*3str*3fmt*
+  .text.*3str*5hyper*
   .text.*3str*7replace*10serde_json*
   .text.*3str*7replace*12clap_builder*
   .text.*3sys*6waitid*
   .text.*3tar*5entry*
   .text.*3tar*6header*
+  .text.*3tar*7builder*
   .text.*3tty*
   .text.*3url*10parse_file*
+  .text.*3url*6origin*
   .text.*3web*11ToolRequest*
   .text.*3web*4body*
   .text.*3web*4html*
   .text.*3web*4page*
   .text.*3web*6follow*
+  .text.*3web*7passage*
   .text.*3web*8markdown*
+  .text.*3web*9from_page*
   .text.*40ExpectCertificateOrCompressedCertificate*
   .text.*49ExpectCertificateOrCompressedCertificateOrCertReq*
-  .text.*4File*8complain*
+  .text.*4Cron*
+  .text.*4Date*3new*
+  .text.*4Exec*11ToolRequest*
   .text.*4File*9rustyline*
+  .text.*4Find*
+  .text.*4Keys*19_*
   .text.*4Kind*1I*
+  .text.*4Page*
   .text.*4Peer*1d*
-  .text.*4Pipe*
   .text.*4Step*
+  .text.*4Take*11read_to_end*
   .text.*4Time*
   .text.*4Turn*8end_call*
   .text.*4Turn*8steering*
+  .text.*4Turn*8words_in*
+  .text.*4Undo*3ops*
+  .text.*4Undo*7_*
   .text.*4_E4p*
   .text.*4aead*8fallback*
   .text.*4arch*9find_sse2*
-  .text.*4call*5delta*
+  .text.*4body*4chan*
   .text.*4core*16TypedValueParser*
-  .text.*4core*2v_*
+  .text.*4core*2u_*
   .text.*4core*3crl*
   .text.*4core*3log*
   .text.*4core*4idna*
   .text.*4core*5audit*
   .text.*4core*5event*
   .text.*4core*6ollama*
+  .text.*4core*6redact*
+  .text.*4core*6report*
+  .text.*4core*6search*
   .text.*4core*7entries*
   .text.*4core*8Internal*
   .text.*4core*9SliceRead*
-  .text.*4core*9appliance*
   .text.*4core*9enumerate*
   .text.*4core*9panicking*
   .text.*4date*11checked_add*
+  .text.*4diff*
   .text.*4exec*5shown*
   .text.*4file*3new*
+  .text.*4file*7salvage*
   .text.*4fire*8announce*
   .text.*4gate*
+  .text.*4halt*
   .text.*4host*5drain*
-  .text.*4http*5hyper*
   .text.*4http*6status*
   .text.*4http*8Endpoint*
-  .text.*4into*4next*
+  .text.*4iter*2W_*
   .text.*4iter*5Range*
-  .text.*4iter*5hyper*
+  .text.*4iter*6Listed*
   .text.*4iter*6Parser*
   .text.*4iter*7session*
   .text.*4jaro*
   .text.*4jiff*11checked_add*
   .text.*4jiff*5Debug*
+  .text.*4jiff*5zoned*
   .text.*4jobs*
   .text.*4keep*
   .text.*4keys*8KeyEvent*
   .text.*4kill*
-  .text.*4link*
-  .text.*4next*1R*
-  .text.*4next*2Q_*
+  .text.*4list*7_*
+  .text.*4next*1O*
+  .text.*4next*1W*
   .text.*4node*10PageNumber*
   .text.*4node*10SkillEntry*
   .text.*4node*12FastHasher64*
-  .text.*4node*3mcp*
   .text.*4node*4Peer*
   .text.*4node*4port*
   .text.*4node*5Agent*
   .text.*4node*6retain*
+  .text.*4node*9ToolRules*
   .text.*4note*
   .text.*4page*4tabs*
   .text.*4page*5focus*
@@ -417,7 +460,6 @@ SECTIONS { .text.rare : { *(
   .text.*4page*5query*
   .text.*4page*8location*
   .text.*4pool*9wrap_copy*
-  .text.*4port*5views*
   .text.*4port*6caller*
   .text.*4redb*3fmt*
   .text.*4redb*8Internal*
@@ -425,54 +467,78 @@ SECTIONS { .text.rare : { *(
   .text.*4rich*5words*
   .text.*4ring*4quic*
   .text.*4ring*5pkcs8*
+  .text.*4scan*4undo*
   .text.*4scan*5links*
   .text.*4send*7peaclaw*
   .text.*4sha1*
   .text.*4sha2*
-  .text.*4sink*
-  .text.*4sort*17_*
-  .text.*4sort*1J*
+  .text.*4sort*16_*
+  .text.*4sort*1I*
   .text.*4span*
   .text.*4sse2*
   .text.*4sync*10serde_json*
   .text.*4tell*8_*
   .text.*4time*3fmt*
-  .text.*4time*6String*
   .text.*4turn*7Watched*
+  .text.*4turn*7undoing*
+  .text.*4turn*8give_way*
   .text.*4turn*9call_tool*
-  .text.*4undo*
+  .text.*4undo*4look*
+  .text.*4undo*4plan*
+  .text.*4undo*4step*
+  .text.*4undo*4undo*
+  .text.*4undo*5turns*
+  .text.*4undo*5words*
+  .text.*4undo*6ledger*
+  .text.*4undo*6newest*
+  .text.*4undo*7records*
+  .text.*4undo*8Activity*
+  .text.*4undo*9Recording*
+  .text.*4undo*9look_once*
   .text.*4ureq*3cmp*
   .text.*4util*6escape*
   .text.*4util*6stream*
   .text.*4wifi*
   .text.*4zmij*
   .text.*5Asked*6prompt*
+  .text.*5Bytes*5hyper*
   .text.*5Cache*
-  .text.*5Chain*29_*
+  .text.*5Chain*28_*
   .text.*5Clone*6config*
   .text.*5Clone*7set_val*
   .text.*5Debug*3fmt*7peaclaw*
   .text.*5Error*3fmt*
   .text.*5Error*4from*
   .text.*5Error*8ToString*
-  .text.*5Frame*
   .text.*5Hooks*6notify*8_*
-  .text.*5Inbox*7rows_of*
+  .text.*5Inbox*6traits*
   .text.*5Lines*5draft*
   .text.*5Order*
+  .text.*5Owned*7set_val*
+  .text.*5Pages*4page*
+  .text.*5Pages*4walk*
+  .text.*5Pages*6follow*
+  .text.*5Pages*7commits*
+  .text.*5Pages*7descend*
+  .text.*5Store*4loss*
   .text.*5Store*6shrink*
   .text.*5Store*7gateway*
+  .text.*5Table*6reject*
   .text.*5Tools*8open_for*
-  .text.*5Value*9SliceRead*
   .text.*5Write*7peaclaw*
   .text.*5Write*9_*
+  .text.*5adopt*
+  .text.*5agent*3fmt*
   .text.*5agent*6render*
   .text.*5agent*7repeats*
-  .text.*5alloc*4Into*
+  .text.*5alloc*2N_*
+  .text.*5alloc*2S_*
   .text.*5alloc*4cron*
   .text.*5alloc*5Debug*
+  .text.*5alloc*6Caller*
   .text.*5apply*
-  .text.*5btree*1W*
+  .text.*5array*4Iter*
+  .text.*5bytes*7peaclaw*
   .text.*5bytes*9bytes_mut*
   .text.*5check*6skills*
   .text.*5check*7Message*
@@ -480,104 +546,119 @@ SECTIONS { .text.rare : { *(
   .text.*5drain*7peaclaw*
   .text.*5edits*
   .text.*5embed*
-  .text.*5error*3ops*
-  .text.*5error*4next*
   .text.*5error*5Debug*
+  .text.*5error*9call_once*
   .text.*5error*9near_miss*
+  .text.*5exact*
   .text.*5fault*
-  .text.*5fence*
+  .text.*5fetch*7_*
+  .text.*5files*11ToolRequest*
+  .text.*5float*
   .text.*5hooks*9HookEvent*
-  .text.*5hyper*2io*
-  .text.*5hyper*3fmt*
-  .text.*5hyper*4body*
-  .text.*5hyper*4conn*
   .text.*5hyper*4date*
-  .text.*5hyper*5Error*
+  .text.*5hyper*5proto*
   .text.*5hyper*7headers*
+  .text.*5hyper*7peaclaw*
   .text.*5ipnet*
+  .text.*5judge*
   .text.*5local*1d*
   .text.*5media*11ToolRequest*
-  .text.*5media*9_*
+  .text.*5media*7capture*
   .text.*5model*3fmt*
   .text.*5model*4list*
   .text.*5model*4task*
   .text.*5model*5FnMut*
   .text.*5model*5after*
-  .text.*5model*5fetch*
   .text.*5model*7amended*
   .text.*5model*7nearest*
   .text.*5model*9from_body*
+  .text.*5nodes*4wire*
   .text.*5nodes*5serve*
+  .text.*5nodes*7_*
+  .text.*5oauth*
   .text.*5paint*
   .text.*5panic*3fmt*
   .text.*5patch*4seek*
   .text.*5pause*
   .text.*5plain*
   .text.*5probe*
+  .text.*5raise*
+  .text.*5serde*
   .text.*5setup*
   .text.*5shell*
   .text.*5slack*3Api*
   .text.*5slack*4send*
   .text.*5slice*10SessionKey*
-  .text.*5slice*6Cloned*
   .text.*5sse42*
+  .text.*5stdio*4Read*
+  .text.*5store*10provenance*
   .text.*5store*3fmt*
   .text.*5store*6Choice*
+  .text.*5store*6Writer*
   .text.*5store*8sessions*
   .text.*5tls12*
   .text.*5tokio*7Command*
   .text.*5tokio*8telegram*
+  .text.*5tools*10keep_alive*
+  .text.*5tools*11Deserialize*
+  .text.*5tools*3act*
   .text.*5tools*3fmt*
   .text.*5tools*3run*
   .text.*5tools*4Call*
   .text.*5tools*4hear*
   .text.*5tools*4list*
+  .text.*5tools*4pipe*
+  .text.*5tools*4push*
   .text.*5tools*4send*
-  .text.*5tools*5Clone*
+  .text.*5tools*4show*
   .text.*5tools*5pages*
+  .text.*5tools*5write*
   .text.*5tools*6Action*
+  .text.*5tools*6Browse*
   .text.*5tools*6Egress*
   .text.*5tools*6finish*
-  .text.*5tools*6output*
+  .text.*5tools*6folder*
   .text.*5tools*6reader*
-  .text.*5tools*7_*
+  .text.*5tools*7Details*
   .text.*5tools*7command*
   .text.*5tools*7receive*
+  .text.*5tools*7written*
+  .text.*5tools*8Approval*
   .text.*5tools*8ToString*
-  .text.*5tools*8approval*
-  .text.*5tools*8resident*
   .text.*5tools*9Execution*
+  .text.*5tools*9text_file*
   .text.*5trial*
   .text.*5types*4read*
   .text.*5types*6Reader*
   .text.*5types*6mended*
   .text.*5types*6reader*
+  .text.*5types*6vtable*
   .text.*5value*15serialize_field*
+  .text.*5views*
   .text.*6Action*4with*
   .text.*6Answer*
   .text.*6Bundle*4open*
   .text.*6Bundle*8narrowed*
   .text.*6Client*6stream*
   .text.*6Cloned*9size_hint*
-  .text.*6Filter*2w_*
   .text.*6Markup*
-  .text.*6Memory*3run*
   .text.*6Method*10from_bytes*
   .text.*6Option*10dying_next*7peaclaw*
   .text.*6Option*6insert*7peaclaw*
   .text.*6Option*9size_hint*
   .text.*6Outbox*4rows*
   .text.*6Outbox*8audience*
-  .text.*6Secret*4core*
-  .text.*6String*27_*
+  .text.*6Result*1p*
   .text.*6String*4sync*
   .text.*6String*6remove*7peaclaw*
+  .text.*6Values*6String*
   .text.*6access*7pairing*
   .text.*6agents*8Settings*8of_agent*
   .text.*6assign*
   .text.*6attend*
   .text.*6blocks*
   .text.*6bridge*4core*
+  .text.*6change*
   .text.*6config*11fingerprint*
   .text.*6config*3cmp*
   .text.*6config*3fmt*
@@ -585,11 +666,9 @@ SECTIONS { .text.rare : { *(
   .text.*6config*5slack*
   .text.*6config*6remove*
   .text.*6config*6signal*
-  .text.*6config*7Program*
   .text.*6config*7address*
-  .text.*6croner*
   .text.*6crypto*4sign*
-  .text.*6decode*10transcript*
+  .text.*6cursor*
   .text.*6decode*5agent*
   .text.*6decode*7gateway*
   .text.*6device*
@@ -606,44 +685,52 @@ SECTIONS { .text.rare : { *(
   .text.*6keymap*
   .text.*6listen*9_*
   .text.*6manage*
-  .text.*6marker*7Numbers*
+  .text.*6marker*3mcp*
   .text.*6matrix*
   .text.*6memory*11ToolRequest*
   .text.*6memory*5index*
   .text.*6memory*5words*
-  .text.*6memory*6_*
   .text.*6memory*6search*
   .text.*6memory*7Context*
   .text.*6ollama*11Deserialize*
   .text.*6phrase*
+  .text.*6prices*4read*
   .text.*6repair*
   .text.*6rustls*3fmt*
   .text.*6rustls*6server*
-  .text.*6search*9_*
   .text.*6search*9from_json*
+  .text.*6secret*7Program*
   .text.*6server*5serve*
   .text.*6signal*6styles*
-  .text.*6signal*7Mention*
   .text.*6signal*8Envelope*
+  .text.*6signin*3all*
+  .text.*6signin*3mcp*
+  .text.*6signin*4http*
+  .text.*6signin*6_*
+  .text.*6signin*7account*
+  .text.*6signin*9discovery*
+  .text.*6skills*3run*
   .text.*6skills*4scan*
+  .text.*6skills*5offer*
   .text.*6skills*6report*
   .text.*6skills*7Library*8commands*
-  .text.*6stream*4save*
-  .text.*6submit*
   .text.*6tables*
   .text.*6target*
   .text.*6timing*4cron*
-  .text.*6traits*1w*
+  .text.*6traits*2y_*
   .text.*6upload*
   .text.*6webpki*3fmt*
   .text.*7Backlog*
   .text.*7Backups*7back_up*
   .text.*7BufRead*7peaclaw*
+  .text.*7Channel*5check*
   .text.*7Command*5Clone*
   .text.*7Discord*
   .text.*7Encoder*
+  .text.*7Failure*3ops*
   .text.*7FlatMap*6filter*
   .text.*7FlatMap*8IntoIter*
+  .text.*7Inbound*5Clone*
   .text.*7Mapping*
   .text.*7Message*7Default*
   .text.*7Overlay*5parse*
@@ -652,49 +739,61 @@ SECTIONS { .text.rare : { *(
   .text.*7Waiting*
   .text.*7anstyle*
   .text.*7answers*
-  .text.*7approve*
   .text.*7archive*
-  .text.*7browser*1_*
+  .text.*7channel*11sort_by_key*
+  .text.*7channel*1s*
   .text.*7channel*5event*
   .text.*7channel*6Signal*
   .text.*7channel*6bridge*
   .text.*7channel*8Listener*
+  .text.*7convert*7peaclaw*
+  .text.*7deleted*
   .text.*7discord*3Api*
   .text.*7discord*8markdown*
   .text.*7explain*
+  .text.*7failure*4core*
+  .text.*7finding*
+  .text.*7flatten*10transcript*
   .text.*7flatten*5error*
   .text.*7frostem*
   .text.*7gateway*10insert_fit*
   .text.*7gateway*11Deserialize*
   .text.*7gateway*3fmt*
+  .text.*7gateway*4cost*
   .text.*7gateway*4list*
   .text.*7gateway*4time*
   .text.*7gateway*5erase*
-  .text.*7gateway*5model*
-  .text.*7gateway*5serve*
   .text.*7gateway*5tools*
   .text.*7gateway*5watch*
   .text.*7gateway*6record*
   .text.*7gateway*6report*
+  .text.*7gateway*6signin*
   .text.*7gateway*6skills*
   .text.*7gateway*6status*
+  .text.*7gateway*7control*
   .text.*7gateway*7general*
-  .text.*7gateway*7history*
   .text.*7gateway*7message*
   .text.*7gateway*7permits*
+  .text.*7gateway*7speaker*
   .text.*7gateway*8terminal*
   .text.*7gateway*8webhooks*
+  .text.*7gateway*8with_key*
   .text.*7gateway*9stop_rows*
+  .text.*7gateway*9stop_work*
+  .text.*7history*10serde_json*
+  .text.*7history*4Line*
+  .text.*7history*7_*
   .text.*7install*
   .text.*7map_err*7peaclaw*
-  .text.*7message*12Deserializer*
   .text.*7oneshot*6result*
+  .text.*7outside*
   .text.*7peaclaw*4make*
   .text.*7peaclaw*5spawn*
   .text.*7peaclaw*6settle*
   .text.*7peaclaw*6socket*
   .text.*7peaclaw*7to_json*
   .text.*7peaclaw*8Progress*
+  .text.*7peaclaw*8complain*
   .text.*7peaclaw*8describe*
   .text.*7peaclaw*8download*
   .text.*7peaclaw*8snapshot*
@@ -703,29 +802,35 @@ SECTIONS { .text.rare : { *(
   .text.*7peaclaw*9boot_file*
   .text.*7peaclaw*9provision*
   .text.*7peaclaw*9supervise*
+  .text.*7peaclaw*9websocket*
   .text.*7private*7connect*
   .text.*7private*7content*
   .text.*7process*3env*
   .text.*7process*5Child*
+  .text.*7restore*
+  .text.*7salvage*7salvage*
   .text.*7sandbox*4send*
   .text.*7sandbox*5proxy*
   .text.*7sandbox*6policy*
   .text.*7sharded*
+  .text.*7sign_in*4find*
   .text.*7unicase*
+  .text.*8BTreeSet*6Extend*
   .text.*8BTreeSet*6insert*
-  .text.*8Ipv4Addr*7peaclaw*
+  .text.*8Incoming*
   .text.*8Ipv6Addr*3fmt*
   .text.*8RawTable*3Vec*
   .text.*8Settings*4core*
-  .text.*8Telegram*4name*
-  .text.*8VecDeque*7channel*
   .text.*8adapters*12try_for_each*
   .text.*8adapters*5Chars*
   .text.*8buffered*4Read*
   .text.*8chacha20*
   .text.*8commands*12conversation*
+  .text.*8commands*4take*
+  .text.*8commands*5model*
   .text.*8commands*7options*
   .text.*8commands*8settings*
+  .text.*8commands*9_*
   .text.*8datetime*
   .text.*8duration*
   .text.*8encoding*
@@ -740,17 +845,18 @@ SECTIONS { .text.rare : { *(
   .text.*8schedule*5parse*
   .text.*8schedule*8schedule*
   .text.*8sessions*11ToolRequest*
+  .text.*8try_grow*
   .text.*8unescape*
+  .text.*8use_tool*
   .text.*9BufReader*4Take*
+  .text.*9BufWriter*2fs*
   .text.*9ChannelId*7set_val*
   .text.*9ErrorKind*
-  .text.*9FilterMap*3str*
   .text.*9SeqAccess*5model*
   .text.*9Serialize*5value*
   .text.*9SetValZST*8Internal*
   .text.*9SliceRead*10serde_core*
   .text.*9SliceRead*4_*
-  .text.*9Subagents*4stop*
   .text.*9Subagents*5start*
   .text.*9Subagents*6forget*
   .text.*9appliance*3run*
@@ -758,16 +864,24 @@ SECTIONS { .text.rare : { *(
   .text.*9appliance*5error*
   .text.*9appliance*5slots*
   .text.*9appliance*6status*
+  .text.*9appliance*6submit*
   .text.*9appliance*7actions*
   .text.*9appliance*8settings*
+  .text.*9approvals*4core*
   .text.*9handshake*5alloc*
   .text.*9hashbrown*14pulldown_cmark*
   .text.*9jiff_core*11to_datetime*
   .text.*9jiff_core*3fmt*
+  .text.*9questions*
+  .text.*9recording*4Undo*
+  .text.*9rustyline*4undo*
   .text.*9rustyline*6layout*
   .text.*9rustyline*7history*
   .text.*9rustyline*7peaclaw*
   .text.*9scheduler*4show*
+  .text.*9scheduler*8by_model*
+  .text.*9twox_hash*
+  .text.*9workspace*6stream*
   .text._ZN9libunwind10CFI_ParserINS_17LocalAddressSpaceEE20parseFDEInstructionsERS1_RKNS2_8FDE_InfoERKNS2_8CIE_InfoEmiPNS2_10PrologInfoE
   .text._ZN9libunwind10CFI_ParserINS_17LocalAddressSpaceEE8parseCIEERS1_mPNS2_8CIE_InfoE
   .text._ZN9libunwind12UnwindCursorINS_17LocalAddressSpaceENS_16Registers_x86_64EE23getInfoFromDwarfSectionEmRKNS_18UnwindInfoSectionsEj
