@@ -129,8 +129,9 @@ impl Undo {
         task::blocking(move || {
             let outcome = work(&mut keeper, &workspace);
             for notice in std::mem::take(&mut keeper.notices) {
+                let Some(notices) = &notices else { break };
                 let (receipt, is_told) = oneshot::channel();
-                drop(notices.as_ref().map(move |notices| notices.send((notice, receipt))));
+                notices.send((notice, receipt)).ok();
                 is_told.blocking_recv().ok();
             }
             outcome
