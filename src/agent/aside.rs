@@ -1,6 +1,6 @@
 //! `/btw`: one answer from what the model sees of a conversation. It runs no tool and changes nothing.
 
-use super::{Agent, Conversation, Outcome, Purpose, Stage, TurnError, conclude};
+use super::{Agent, Conversation, Outcome, Purpose, TurnContext, TurnError, conclude};
 use crate::model::Request;
 use crate::types::transcript::{Heard, Origin};
 
@@ -9,12 +9,12 @@ const PREFACE: &str =
 
 impl Agent {
     /// The request begins as the conversation's own do, tools included, so that it shares their cache.
-    pub async fn aside(&self, mut copy: Conversation, question: &str, stage: &dyn Stage) -> Outcome {
-        let caller = stage.caller();
+    pub async fn aside(&self, mut copy: Conversation, question: &str, context: &dyn TurnContext) -> Outcome {
+        let caller = context.caller();
         let model = self.model_for(copy.choice(), &caller).ok_or(TurnError::NoModel)?;
         copy.close_open_calls("still running");
         self.hear(&mut copy, &model, &caller, vec![Heard::new(Origin::Context, format!("{PREFACE}\n{question}"))])?;
-        stage.proceed(&model).await.map_err(TurnError::Forbidden)?;
+        context.proceed(&model).await.map_err(TurnError::Forbidden)?;
         self.cut_to_fit(&mut copy, &model, &caller);
         let epoch = copy.epoch().ok_or(TurnError::NoModel)?;
         let request = Request {
@@ -26,7 +26,7 @@ impl Agent {
             think: copy.choice().think,
             audience: caller.audience(),
         };
-        let reply = self.models.complete(&model, &request, &*stage.meter(Purpose::Answer), &|_| {}).await?;
+        let reply = self.models.complete(&model, &request, &*context.meter(Purpose::Answer), &|_| {}).await?;
         if reply.message.calls().next().is_some() {
             return Err(TurnError::AsideNeedsTools);
         }

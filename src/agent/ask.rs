@@ -1,7 +1,7 @@
 //! One answer from the model, to a request that is first made to fit.
 
 use super::window::{self, Cut};
-use super::{Agent, Conversation, Purpose, Stage, TurnError};
+use super::{Agent, Conversation, Purpose, TurnContext, TurnError};
 use crate::model::{ModelError, Progress, Reply, Request, Stop};
 use crate::types::{Caller, Message, ModelRef};
 
@@ -16,17 +16,17 @@ impl Agent {
         &self,
         conversation: &mut Conversation,
         model: &ModelRef,
-        stage: &dyn Stage,
+        context: &dyn TurnContext,
     ) -> Result<Reply, TurnError> {
-        let reply = self.ask(conversation, model, None, stage).await?;
+        let reply = self.ask(conversation, model, None, context).await?;
         let is_mute = reply.message.calls().next().is_none() && reply.message.text().trim().is_empty();
         let reminder = match reply.stop {
             Stop::CallAsText => AFTER_CALL_AS_TEXT,
             Stop::Done if is_mute => AFTER_SILENCE,
             _ => return Ok(reply),
         };
-        stage.show(Progress::Restart);
-        self.ask(conversation, model, Some(reminder), stage).await
+        context.show(Progress::Restart);
+        self.ask(conversation, model, Some(reminder), context).await
     }
 
     /// `reminder` ends this request, and is not kept.
@@ -35,18 +35,18 @@ impl Agent {
         conversation: &mut Conversation,
         model: &ModelRef,
         reminder: Option<&str>,
-        stage: &dyn Stage,
+        context: &dyn TurnContext,
     ) -> Result<Reply, TurnError> {
         // A plain cut is made on a copy, so that an outage costs no history. The copy is kept only if it was answered,
         // and was not cut for a fallback's smaller window.
         let (mut copy, mut for_fallback) = (None, false);
         let mut refused = usize::MAX;
         for _ in 0..=OVERFLOW_RETRIES {
-            if copy.is_none() && !self.make_room(conversation, model, stage).await? {
+            if copy.is_none() && !self.make_room(conversation, model, context).await? {
                 copy = Some(conversation.clone());
             }
-            stage.proceed(model).await.map_err(TurnError::Forbidden)?;
-            let (shown, caller) = (copy.as_mut().unwrap_or(&mut *conversation), stage.caller());
+            context.proceed(model).await.map_err(TurnError::Forbidden)?;
+            let (shown, caller) = (copy.as_mut().unwrap_or(&mut *conversation), context.caller());
             let size = self.cut_to_fit(shown, model, &caller);
             let Some(epoch) = shown.epoch().filter(|_| size < refused) else { break };
             let reminded = reminder.map(|text| [shown.messages(), &[Message::User(text.to_owned())]].concat());
@@ -59,10 +59,10 @@ impl Agent {
                 think: shown.choice().think,
                 audience: caller.audience(),
             };
-            let meter = stage.meter(Purpose::Answer);
-            match self.models.complete(model, &request, &*meter, &|progress| stage.show(progress)).await {
+            let meter = context.meter(Purpose::Answer);
+            match self.models.complete(model, &request, &*meter, &|progress| context.show(progress)).await {
                 Ok(reply) => {
-                    stage.end_reply();
+                    context.end_reply();
                     if let Some(cut) = copy.filter(|_| !for_fallback) {
                         *conversation = cut;
                         conversation.note_cut();
@@ -72,7 +72,7 @@ impl Agent {
                 Err(ModelError::Failed(why)) => {
                     let model = self.models.in_place_of(model);
                     if why.lack(&model) {
-                        stage.not_found(model);
+                        context.not_found(model);
                     }
                     return Err(ModelError::Failed(why).into());
                 }

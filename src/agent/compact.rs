@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use super::error::CompactError;
 use super::window::{self, Window};
-use super::{Agent, Conversation, Purpose, Stage, TurnError, answer};
+use super::{Agent, Conversation, Purpose, TurnContext, TurnError, answer};
 use crate::model::{ModelError, Request, Stop, Think};
 use crate::types::{Caller, Message, ModelRef, Rights, ToolCall, UnixMs, redact, text};
 
@@ -36,7 +36,7 @@ const DAY_FILE_BYTES: usize = 2 << 20;
 struct Compaction<'a> {
     agent: &'a Agent,
     model: &'a ModelRef,
-    stage: &'a dyn Stage,
+    context: &'a dyn TurnContext,
     instructions: &'a str,
 }
 
@@ -46,9 +46,9 @@ impl Agent {
         &self,
         conversation: &mut Conversation,
         instructions: &str,
-        stage: &dyn Stage,
+        context: &dyn TurnContext,
     ) -> Result<String, TurnError> {
-        let caller = stage.caller();
+        let caller = context.caller();
         let model = self.model_for(conversation.choice(), &caller).ok_or(TurnError::NoModel)?;
         self.keep_epoch(conversation, &model, &caller);
         if conversation.messages().is_empty() {
@@ -59,20 +59,20 @@ impl Agent {
         let count = conversation.messages().len();
         let before = window::tokens(conversation.fixed_size() + window::messages_size(conversation.messages()));
         let instructions = text::head(instructions, INSTRUCTION_BYTES);
-        Compaction { agent: self, model: &model, stage, instructions }.run(conversation, count).await?;
+        Compaction { agent: self, model: &model, context, instructions }.run(conversation, count).await?;
         let now = window::tokens(conversation.fixed_size());
         Ok(format!("Summarised {count} messages. A request was about {before} tokens, and is now about {now}."))
     }
 
     /// Takes the notes that a compaction of everything would, before a reset.
-    pub async fn save_notes(&self, conversation: &Conversation, stage: &dyn Stage) -> Result<(), TurnError> {
-        let caller = stage.caller();
+    pub async fn save_notes(&self, conversation: &Conversation, context: &dyn TurnContext) -> Result<(), TurnError> {
+        let caller = context.caller();
         if !self.takes_notes(&caller) || conversation.messages().is_empty() {
             return Ok(());
         }
         let model = self.model_for(conversation.choice(), &caller).ok_or(TurnError::NoModel)?;
         let room = self.window(conversation, &model).room_for_piece().saturating_sub(TASK_BYTES).max(LEAST_PIECE);
-        let compaction = Compaction { agent: self, model: &model, stage, instructions: "" };
+        let compaction = Compaction { agent: self, model: &model, context, instructions: "" };
         let record = render(conversation.messages());
         let pieces = pieces(&record, room);
         for piece in &pieces[pieces.len().saturating_sub(MAX_PIECES)..] {
@@ -91,9 +91,9 @@ impl Agent {
         &self,
         conversation: &mut Conversation,
         model: &ModelRef,
-        stage: &dyn Stage,
+        context: &dyn TurnContext,
     ) -> Result<bool, TurnError> {
-        let compaction = Compaction { agent: self, model, stage, instructions: "" };
+        let compaction = Compaction { agent: self, model, context, instructions: "" };
         let due = |conversation: &Conversation| {
             self.window(conversation, model).to_summarise(conversation.fixed_size(), conversation.messages())
         };
@@ -123,7 +123,7 @@ impl Compaction<'_> {
     }
 
     async fn attempt(&self, conversation: &mut Conversation, count: usize) -> Result<(), CompactError> {
-        let (window, caller) = (self.agent.window(conversation, self.model), self.stage.caller());
+        let (window, caller) = (self.agent.window(conversation, self.model), self.context.caller());
         let room = window.room_for_piece().saturating_sub(TASK_BYTES + self.instructions.len());
         if room < LEAST_PIECE {
             return Err(CompactError::NoRoom);
@@ -215,7 +215,7 @@ impl Compaction<'_> {
         piece: &str,
         task: &str,
     ) -> Result<Option<(String, Stop)>, CompactError> {
-        self.stage.proceed(self.model).await.map_err(CompactError::Forbidden)?;
+        self.context.proceed(self.model).await.map_err(CompactError::Forbidden)?;
         let request = Request {
             system: SYSTEM,
             tools: &[],
@@ -223,9 +223,9 @@ impl Compaction<'_> {
             fresh_from: 0,
             cache_key: conversation.key().as_str(),
             think: Think::default(),
-            audience: self.stage.caller().audience(),
+            audience: self.context.caller().audience(),
         };
-        let meter = self.stage.meter(Purpose::Compaction);
+        let meter = self.context.meter(Purpose::Compaction);
         let reply =
             self.agent.models.complete(self.model, &request, &*meter, &|_| {}).await.map_err(|error| match error {
                 ModelError::Overflow { model, window } if model == *self.model => {
@@ -260,7 +260,7 @@ fn render(messages: &[Message]) -> String {
     for message in messages {
         let _ = match message {
             Message::User(said) => writeln!(record, "User: {said}"),
-            Message::Enclosed(files) => files.iter().try_for_each(|file| writeln!(record, "{}", file.words())),
+            Message::Attached(files) => files.iter().try_for_each(|file| writeln!(record, "{}", file.words())),
             Message::ToolResult(result) => writeln!(record, "Result: {}", text::clip(&result.text, RESULT_BYTES)),
             Message::Assistant(reply) => {
                 let call =

@@ -70,23 +70,23 @@ pub struct Epoch {
 
 /// How one turn departs from the settings. It is not stored.
 #[derive(Clone, Default)]
-pub struct Manner {
+pub struct TurnOverrides {
     pub model: Option<ModelRef>,
     /// Whether the prompt holds only what a guest may see, which is little.
     pub light: bool,
     pub is_job: bool,
 }
 
-impl Manner {
+impl TurnOverrides {
     /// The rights by which the prompt's sections are chosen.
-    pub fn sight(&self, rights: Rights) -> Rights {
+    pub fn prompt_rights(&self, rights: Rights) -> Rights {
         if self.light { Rights::Guest } else { rights }
     }
 }
 
 #[derive(Clone)]
 pub struct Conversation {
-    pub manner: Manner,
+    pub overrides: TurnOverrides,
     /// What a turn that ends early still owes the chat.
     pub unsent: Unsent,
     key: SessionKey,
@@ -108,7 +108,7 @@ impl Conversation {
     pub fn load(store: &Store, key: &SessionKey, numbers: Numbers) -> Result<Self, StoreError> {
         let session = Session::load(store, key)?;
         let mut conversation = Self {
-            manner: Manner::default(),
+            overrides: TurnOverrides::default(),
             unsent: Unsent::default(),
             key: key.clone(),
             choice: Choice::load(store, key)?,
@@ -268,7 +268,7 @@ impl Conversation {
             }
             Item::Reply(reply) => Message::Assistant(reply),
             Item::ToolResult(result) => Message::ToolResult(result),
-            Item::Pictures(pictures) => Message::Enclosed(pictures),
+            Item::Pictures(pictures) => Message::Attached(pictures),
         };
         self.messages.push(message);
         self.starts.push(number);
@@ -315,9 +315,9 @@ impl Conversation {
         self.take_in(number, entry);
     }
 
-    pub fn enclosures(&mut self) -> impl Iterator<Item = &mut crate::types::Enclosure> {
+    pub fn attached_files(&mut self) -> impl Iterator<Item = &mut crate::types::AttachedFile> {
         self.messages.iter_mut().flat_map(|message| match message {
-            Message::Enclosed(files) => files.as_mut_slice(),
+            Message::Attached(files) => files.as_mut_slice(),
             _ => &mut [],
         })
     }

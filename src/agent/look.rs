@@ -1,9 +1,9 @@
 //! Pictures that come with a message. A model that cannot take one gets another model's description of it.
 
 use super::error::LookError;
-use super::{Agent, Conversation, Purpose, Stage};
+use super::{Agent, Conversation, Purpose, TurnContext};
 use crate::model::Task;
-use crate::types::{Caller, Enclosure, Message, ModelRef, OpenFile, Presentation, text};
+use crate::types::{AttachedFile, Caller, Message, ModelRef, OpenFile, Presentation, text};
 
 const DESCRIBE: &str = "Describe this picture fully for someone who cannot see it, and copy any text in it exactly.";
 const LONGEST_DESCRIPTION: usize = 4000;
@@ -17,40 +17,52 @@ impl Agent {
 
     /// Opens the pictures of the conversation. One that has been deleted or spoiled is left out of requests.
     pub(super) fn open_pictures(&self, conversation: &mut Conversation) {
-        for enclosure in conversation.enclosures().filter(|one| one.sight == Presentation::Shown && one.file.is_none())
+        for attached in
+            conversation.attached_files().filter(|one| one.presentation == Presentation::Shown && one.file.is_none())
         {
-            let file = self.workspace.file(&enclosure.path).and_then(|file| OpenFile::new(&enclosure.path, file));
-            enclosure.file = file.ok().filter(OpenFile::can_be_shown);
+            let file = self.workspace.file(&attached.path).and_then(|file| OpenFile::new(&attached.path, file));
+            attached.file = file.ok().filter(OpenFile::can_be_shown);
         }
     }
 
     /// Puts words in place of the newest pictures, if `model` will not be shown them. Says whether there were any.
-    pub(super) async fn look_for(&self, conversation: &mut Conversation, model: &ModelRef, stage: &dyn Stage) -> bool {
-        let Some(Message::Enclosed(pictures)) = conversation.messages().last() else { return false };
-        let is_missed =
-            |picture: &Enclosure| picture.sight == Presentation::Shown && !self.models.is_shown(model, picture);
+    pub(super) async fn look_for(
+        &self,
+        conversation: &mut Conversation,
+        model: &ModelRef,
+        context: &dyn TurnContext,
+    ) -> bool {
+        let Some(Message::Attached(pictures)) = conversation.messages().last() else { return false };
+        let is_missed = |picture: &AttachedFile| {
+            picture.presentation == Presentation::Shown && !self.models.is_shown(model, picture)
+        };
         if !pictures.iter().any(is_missed) {
             return false;
         }
         let mut pictures = pictures.clone();
         for picture in pictures.iter_mut().filter(|picture| is_missed(picture)) {
-            let description = self.describe(picture.file.take(), model, stage).await;
-            picture.sight =
+            let description = self.describe(picture.file.take(), model, context).await;
+            picture.presentation =
                 description.map_or_else(|why| Presentation::Unseen(why.to_string()), Presentation::Described);
         }
-        conversation.replace_last(Message::Enclosed(pictures));
+        conversation.replace_last(Message::Attached(pictures));
         true
     }
 
-    async fn describe(&self, file: Option<OpenFile>, model: &ModelRef, stage: &dyn Stage) -> Result<String, LookError> {
+    async fn describe(
+        &self,
+        file: Option<OpenFile>,
+        model: &ModelRef,
+        context: &dyn TurnContext,
+    ) -> Result<String, LookError> {
         let file = file.ok_or(LookError::Unopened)?;
         let Some(seer) = self.settings.get().media.image_model.clone().filter(|seer| seer != model) else {
             return Err(if self.models.is_blind(model) { LookError::Blind } else { LookError::Refused }(model.clone()));
         };
-        stage.proceed(&seer).await.map_err(LookError::Forbidden)?;
+        context.proceed(&seer).await.map_err(LookError::Forbidden)?;
         let (task, meter) =
-            (Task::Read { prompt: DESCRIBE.to_owned(), files: vec![file] }, stage.meter(Purpose::Answer));
-        let description = self.models.perform(&seer, task, stage.caller().audience(), &*meter).await?;
+            (Task::Read { prompt: DESCRIBE.to_owned(), files: vec![file] }, context.meter(Purpose::Answer));
+        let description = self.models.perform(&seer, task, context.caller().audience(), &*meter).await?;
         Ok(text::clip(&description, LONGEST_DESCRIPTION))
     }
 }

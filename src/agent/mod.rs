@@ -19,7 +19,7 @@ use answer::Unsent;
 pub use answer::may_be_silence;
 pub use choice::Choice;
 use conversation::Epoch;
-pub use conversation::{Conversation, Manner};
+pub use conversation::{Conversation, TurnOverrides};
 pub use error::TurnError;
 pub use prompt::seed;
 pub use prompt::starters;
@@ -33,7 +33,7 @@ use crate::tools::{Host, HostError, Tools};
 use crate::types::job::ALL_WELL;
 use crate::types::transcript::{self, Heard};
 use crate::types::{
-    Block, Caller, Enclosure, LocalFuture, Message, ModelRef, ToolCall, ToolResult, ToolSpec, redact, text,
+    AttachedFile, Block, Caller, LocalFuture, Message, ModelRef, ToolCall, ToolResult, ToolSpec, redact, text,
 };
 use crate::workspace::Workspace;
 
@@ -44,7 +44,7 @@ const REPEATS: usize = 3;
 const REPEAT_WARNING: &str = "\n[You have made this call with this result several times. Try something else.]";
 
 /// What a turn needs from its surroundings.
-pub trait Stage {
+pub trait TurnContext {
     /// Who the turn is for, with the rights that they have now.
     fn caller(&self) -> Caller;
 
@@ -96,34 +96,35 @@ impl Agent {
         &self,
         conversation: &mut Conversation,
         said: Option<Vec<Heard>>,
-        pictures: Vec<Enclosure>,
-        stage: &dyn Stage,
+        pictures: Vec<AttachedFile>,
+        context: &dyn TurnContext,
     ) -> Outcome {
-        let chosen = || self.model_for(conversation.choice(), &stage.caller());
-        let own = conversation.manner.model.clone().map(|it| self.models.for_audience(it, stage.caller().audience()));
+        let chosen = || self.model_for(conversation.choice(), &context.caller());
+        let own =
+            conversation.overrides.model.clone().map(|it| self.models.for_audience(it, context.caller().audience()));
         let model = own.or_else(chosen).ok_or(TurnError::NoModel)?;
         self.models.prepare(&model).await;
         if let Some(said) = said {
             conversation.close_open_calls(INTERRUPTED);
-            self.hear(conversation, &model, &stage.caller(), said)?;
+            self.hear(conversation, &model, &context.caller(), said)?;
             if !pictures.is_empty() {
-                conversation.push(Message::Enclosed(pictures));
+                conversation.push(Message::Attached(pictures));
             }
         }
         conversation.unsent = Unsent::of(conversation.turn());
         self.open_pictures(conversation);
-        self.look_for(conversation, &model, stage).await;
+        self.look_for(conversation, &model, context).await;
         loop {
             while let Some(call) = conversation.open_call() {
-                self.run_call(conversation, &model, &call, stage).await;
+                self.run_call(conversation, &model, &call, context).await;
             }
             check_progress(conversation.turn(), self.settings.get().agent.max_rounds)?;
-            if conversation.turn().last().is_some_and(|last| !matches!(last, Message::Enclosed(_))) {
-                conversation.hear(stage.steering());
+            if conversation.turn().last().is_some_and(|last| !matches!(last, Message::Attached(_))) {
+                conversation.hear(context.steering());
             }
-            let mut reply = match self.usable_reply(conversation, &model, stage).await {
+            let mut reply = match self.usable_reply(conversation, &model, context).await {
                 Ok(reply) => reply,
-                Err(_) if self.look_for(conversation, &model, stage).await => continue,
+                Err(_) if self.look_for(conversation, &model, context).await => continue,
                 Err(why) => return Err(why),
             };
             for block in &mut reply.message.blocks {
@@ -148,8 +149,11 @@ impl Agent {
 
     /// About how many tokens the first request of a new conversation has.
     pub fn opening_tokens(&self, caller: &Caller, light: bool, said: &str) -> u64 {
-        let sections =
-            prompt::sections(&self.workspace, Manner { light, ..Manner::default() }.sight(caller.rights), usize::MAX);
+        let sections = prompt::sections(
+            &self.workspace,
+            TurnOverrides { light, ..TurnOverrides::default() }.prompt_rights(caller.rights),
+            usize::MAX,
+        );
         let system = prompt::system(&self.settings.get(), caller, &sections);
         let tools: usize = self.toolset(caller, light, usize::MAX).iter().map(|tool| tool.size()).sum();
         (system.len() + tools + said.len()) as u64 / 4
@@ -189,7 +193,8 @@ impl Agent {
 
     /// Begins a new epoch if the model, the rights or the tools are not those of the present one.
     fn keep_epoch(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) {
-        let tools = self.toolset(caller, conversation.manner.light, self.window(conversation, model).room_for_tools());
+        let tools =
+            self.toolset(caller, conversation.overrides.light, self.window(conversation, model).room_for_tools());
         let same_model = |epoch: &Epoch| epoch.model == *model && epoch.stated_window == self.models.window(model);
         let holds = |epoch: &Epoch| same_model(epoch) && epoch.rights == caller.rights && epoch.tools == tools;
         if conversation.epoch().is_some_and(holds) {
@@ -211,7 +216,7 @@ impl Agent {
             rights: caller.rights,
             system: prompt::system(&self.settings.get(), caller, &sections)
                 + &prompt::summary(conversation.summary(), window.room_for_summary()),
-            tools: self.toolset(caller, conversation.manner.light, window.room_for_tools()),
+            tools: self.toolset(caller, conversation.overrides.light, window.room_for_tools()),
             seen: sections.iter().map(prompt::Section::seen).collect(),
             window: self.learned_window(conversation, model),
             stated_window: self.models.window(model),
@@ -224,7 +229,7 @@ impl Agent {
 
     /// The workspace's files and the catalogue of skills, together within `room` bytes.
     fn sections(&self, conversation: &Conversation, caller: &Caller, room: usize) -> Vec<prompt::Section> {
-        let caller = &Caller { rights: conversation.manner.sight(caller.rights), ..caller.clone() };
+        let caller = &Caller { rights: conversation.overrides.prompt_rights(caller.rights), ..caller.clone() };
         let catalogue = self.tools.skill_catalogue(caller, room / 3);
         let mut sections = prompt::sections(&self.workspace, caller.rights, room - catalogue.len());
         sections.extend(prompt::Section::new("Skills", &catalogue));
@@ -241,14 +246,20 @@ impl Agent {
         epoch.window.filter(|_| epoch.model == *model && epoch.stated_window == self.models.window(model))
     }
 
-    async fn run_call(&self, conversation: &mut Conversation, model: &ModelRef, call: &ToolCall, stage: &dyn Stage) {
+    async fn run_call(
+        &self,
+        conversation: &mut Conversation,
+        model: &ModelRef,
+        call: &ToolCall,
+        context: &dyn TurnContext,
+    ) {
         let room = self.window(conversation, model).room_for_result();
         let room = room.saturating_sub(REPEAT_WARNING.len());
         let plain = |text, failed| ToolResult { call_id: call.id.clone(), text, failed };
-        let mut result = match toolset::meant(call, || self.tools.offered(&stage.caller())) {
+        let mut result = match toolset::meant(call, || self.tools.offered(&context.caller())) {
             Meant::Usage(usage) => plain(text::clip(&usage, room), false),
-            Meant::Run(call) => match stage.begin_call(&call, conversation.next_number(), conversation.unsaved()) {
-                Some(host) => self.tools.call(&call, &stage.caller(), &host, room).await,
+            Meant::Run(call) => match context.begin_call(&call, conversation.next_number(), conversation.unsaved()) {
+                Some(host) => self.tools.call(&call, &context.caller(), &host, room).await,
                 None => plain(INTERRUPTED.to_owned(), true),
             },
         };
@@ -256,7 +267,7 @@ impl Agent {
             result.text.push_str(REPEAT_WARNING);
         }
         conversation.push(Message::ToolResult(result));
-        if stage.end_call(conversation.unsaved()).await {
+        if context.end_call(conversation.unsaved()).await {
             conversation.mark_saved();
         }
     }
@@ -299,7 +310,7 @@ fn conclude(reply: &Reply, conversation: &Conversation) -> Outcome {
     }
     let last = reply.message.text();
     // A check's verdict that all is well covers whatever was said on the way to it.
-    let is_verdict = conversation.manner.is_job && last.contains(ALL_WELL);
+    let is_verdict = conversation.overrides.is_job && last.contains(ALL_WELL);
     let mut said = if is_verdict { Unsent::default() } else { conversation.unsent.clone() };
     said.add(&last);
     let cut = if reply.stop == Stop::Length { "\n\n(Cut short at the model's output limit.)" } else { "" };

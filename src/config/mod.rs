@@ -81,7 +81,7 @@ pub use memory::Memory;
 pub use node::Node;
 pub use overlay::Overlay;
 pub use port::Identity;
-pub use port::{Auth, Outlet, Port};
+pub use port::{Auth, OutgoingWebhook, Port};
 pub use prices::Price;
 pub use providers::{Api, PASTED_KEY, Provider, azure_base};
 use reader::Table;
@@ -134,7 +134,7 @@ pub struct Settings {
     pub mcp: BTreeMap<String, McpServer>,
     pub browser: Option<Browser>,
     pub port: Option<Port>,
-    pub outlets: BTreeMap<String, Outlet>,
+    pub webhooks: BTreeMap<String, OutgoingWebhook>,
     pub node: Option<Node>,
     pub warnings: Vec<String>,
     /// Why some changes made from the chat are not in force.
@@ -177,7 +177,7 @@ impl Settings {
             approvals: root.section("approvals", Approvals::read),
             tools: root.section("tools", |table| Tools::read(table, &agents)),
             port: root.section("gateway", |table| Port::read(table, &agents)),
-            outlets: root.section("webhooks", port::read_outlets),
+            webhooks: root.section("webhooks", port::read_webhooks),
             agents,
             hooks: root.section("hooks", hooks::read),
             update: root.section("update", Update::read),

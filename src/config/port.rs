@@ -65,7 +65,7 @@ pub struct Mapping {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Outlet {
+pub struct OutgoingWebhook {
     /// Many services put their key in it.
     pub url: Secret,
     pub token: Option<Secret>,
@@ -198,18 +198,18 @@ fn read_hooks(table: &mut Table, agents: &Agents) -> (Option<Secret>, BTreeMap<S
     (secret(table, "token"), mappings)
 }
 
-pub(super) fn read_outlets(table: &mut Table) -> BTreeMap<String, Outlet> {
-    let mut outlets = BTreeMap::new();
+pub(super) fn read_webhooks(table: &mut Table) -> BTreeMap<String, OutgoingWebhook> {
+    let mut webhooks = BTreeMap::new();
     for name in table.names() {
         table.section(name, |table| {
             let is_url = |url: &Secret| {
                 url.is_one_word() && ["http://", "https://"].iter().any(|it| url.expose().starts_with(it))
             };
             match (table.get("url").filter(is_url), table.get("token")) {
-                (Some(url), token) => drop(outlets.insert(name.to_owned(), Outlet { url, token })),
+                (Some(url), token) => drop(webhooks.insert(name.to_owned(), OutgoingWebhook { url, token })),
                 (None, _) => table.reject("url", r#"expected an address beginning with "https://" or "http://""#),
             }
         });
     }
-    outlets
+    webhooks
 }

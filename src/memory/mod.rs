@@ -180,7 +180,7 @@ impl Context {
         };
         let boxed = |notes| Box::new(notes) as Box<dyn Collection>;
         let own = match &reader.reach {
-            Reach::Folder(folder) => workspace.enclosure(folder).map(|root| Notes::of_session(&reader.session, root)),
+            Reach::Folder(folder) => workspace.subfolder(folder).map(|root| Notes::of_session(&reader.session, root)),
             Reach::Workspace | Reach::Everything => Ok(Notes::of_workspace(workspace.try_clone()?)),
         };
         add("the notes", own.map(boxed));

@@ -12,7 +12,7 @@ use super::{
     dialect::{Server, Wire},
     fingerprint,
 };
-use crate::types::{Assistant, Block, Enclosure, Message, Thinking, ToolCall, ToolResult};
+use crate::types::{Assistant, AttachedFile, Block, Message, Thinking, ToolCall, ToolResult};
 
 const INTERRUPTED: &str = "Interrupted, outcome unknown.";
 
@@ -71,9 +71,9 @@ pub(super) fn mend<'a>(call: &Call<'a>) -> Vec<Turn<'a>> {
                     turns.push(Turn::Assistant(parts));
                 }
             }
-            Message::Enclosed(files) => {
+            Message::Attached(files) => {
                 give_the_word(&mut turns);
-                turns.extend(files.iter().map(|file| mender.enclosure(file)));
+                turns.extend(files.iter().map(|file| mender.attached(file)));
             }
             // Taken with its call, if it has one.
             Message::ToolResult(_) => {}
@@ -106,11 +106,11 @@ struct Mender<'a, 'c> {
 }
 
 impl<'a> Mender<'a, '_> {
-    fn enclosure(&self, enclosure: &'a Enclosure) -> Turn<'a> {
-        if let Some(file) = self.call.dialect.vision.file(enclosure) {
+    fn attached(&self, attached: &'a AttachedFile) -> Turn<'a> {
+        if let Some(file) = self.call.dialect.vision.file(attached) {
             return Turn::File(file);
         }
-        Turn::Remark(enclosure.words())
+        Turn::Remark(attached.words())
     }
 
     fn parts(&mut self, assistant: &'a Assistant, index: usize) -> Vec<Part<'a>> {

@@ -219,7 +219,7 @@ impl Models {
             }
             if self.learn_of_vision(&route.model, &failure, request) {
                 // New files are the point of their message, so the asker gets to find another way.
-                if route.model == *model && matches!(request.messages.last(), Some(Message::Enclosed(_))) {
+                if route.model == *model && matches!(request.messages.last(), Some(Message::Attached(_))) {
                     return Err(ModelError::Failed(Failures::one(model, failure)));
                 }
                 continue;

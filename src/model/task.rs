@@ -14,7 +14,7 @@ use super::{Charge, Meter, ModelError, Models, Request, Stop, Think, routes};
 use crate::config::ModelKind;
 use crate::host::task;
 use crate::net::{self, Body, Cancel};
-use crate::types::{Audience, Enclosure, Message, ModelRef, OpenFile, Presentation, Sink, Usage, text};
+use crate::types::{AttachedFile, Audience, Message, ModelRef, OpenFile, Presentation, Sink, Usage, text};
 
 /// A small board takes minutes over a long recording, and says nothing meanwhile.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -180,9 +180,9 @@ impl Models {
         // A name of its own, so that a refusal of this file is not held against another.
         let enclose = |file: OpenFile| {
             let path = text::random_code(8);
-            Enclosure { path, bytes: file.size, sight: Presentation::Shown, file: Some(file) }
+            AttachedFile { path, bytes: file.size, presentation: Presentation::Shown, file: Some(file) }
         };
-        let messages = &[Message::User(prompt), Message::Enclosed(files.into_iter().map(enclose).collect())];
+        let messages = &[Message::User(prompt), Message::Attached(files.into_iter().map(enclose).collect())];
         let request =
             Request { system: "", tools: &[], messages, fresh_from: 0, cache_key: "", think: Think::Default, audience };
         let mut own = routes(&self.settings.get(), model, audience);

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     net::Body,
-    types::{Enclosure, Message, ModelRef, OpenFile, Presentation, text},
+    types::{AttachedFile, Message, ModelRef, OpenFile, Presentation, text},
 };
 
 /// Stands in a request's JSON for a file's base64. It never leaves this process, so no text can hold it.
@@ -43,21 +43,22 @@ pub(super) struct Vision {
 }
 
 impl Vision {
-    pub fn file<'a>(&self, enclosure: &'a Enclosure) -> Option<&'a OpenFile> {
+    pub fn file<'a>(&self, attached: &'a AttachedFile) -> Option<&'a OpenFile> {
         let sees = |file: &&OpenFile| !(self.blind && file.format.is_picture());
-        let wanted = enclosure.sight == Presentation::Shown && !self.refused.contains(&fingerprint(&enclosure.path));
-        enclosure.file.as_ref().filter(|_| wanted).filter(sees)
+        let wanted =
+            attached.presentation == Presentation::Shown && !self.refused.contains(&fingerprint(&attached.path));
+        attached.file.as_ref().filter(|_| wanted).filter(sees)
     }
 
     /// The request's JSON, with its files in place.
     pub fn body(&self, json: Vec<u8>, messages: &[Message]) -> Body {
-        let files: Vec<OpenFile> = enclosures(messages).filter_map(|one| self.file(one).cloned()).collect();
+        let files: Vec<OpenFile> = attached_files(messages).filter_map(|one| self.file(one).cloned()).collect();
         if files.is_empty() { json.into() } else { Body::spliced(&String::from_utf8_lossy(&json), &MARK, files) }
     }
 }
 
-fn enclosures(messages: &[Message]) -> impl Iterator<Item = &Enclosure> {
-    messages.iter().flat_map(|message| if let Message::Enclosed(files) = message { files.as_slice() } else { &[] })
+fn attached_files(messages: &[Message]) -> impl Iterator<Item = &AttachedFile> {
+    messages.iter().flat_map(|message| if let Message::Attached(files) = message { files.as_slice() } else { &[] })
 }
 
 impl Models {
@@ -66,8 +67,8 @@ impl Models {
     }
 
     /// Whether a request to `model` would hold the file itself.
-    pub fn is_shown(&self, model: &ModelRef, enclosure: &Enclosure) -> bool {
-        self.vision(model).file(enclosure).is_some()
+    pub fn is_shown(&self, model: &ModelRef, attached: &AttachedFile) -> bool {
+        self.vision(model).file(attached).is_some()
     }
 
     pub(super) fn vision(&self, model: &ModelRef) -> Vision {
@@ -92,7 +93,7 @@ impl Models {
 /// Leaves out what `failure` may be about. Each time it shows less, so repeating it ends.
 fn amended(vision: &Vision, failure: &Failure, messages: &[Message]) -> Option<Vision> {
     let shown = |message| {
-        let shown = enclosures(std::slice::from_ref(message)).filter(|one| vision.file(one).is_some());
+        let shown = attached_files(std::slice::from_ref(message)).filter(|one| vision.file(one).is_some());
         Some(shown.collect::<Vec<_>>()).filter(|shown| !shown.is_empty())
     };
     let newest = messages.iter().rev().find_map(shown)?;
@@ -113,5 +114,5 @@ fn amended(vision: &Vision, failure: &Failure, messages: &[Message]) -> Option<V
         _ => return None,
     }
     // Past the bound, a lesson could undo one that this very request needs.
-    (next != *vision && enclosures(messages).count() <= MOST_REFUSED / 2).then_some(next)
+    (next != *vision && attached_files(messages).count() <= MOST_REFUSED / 2).then_some(next)
 }

@@ -128,8 +128,9 @@ impl Candidate {
         let write = || -> io::Result<()> {
             DirBuilder::new().recursive(true).mode(0o700).create(&all)?;
             let _lock = lock(settings)?;
-            let others =
-                offers(settings).into_iter().filter(|(_, other)| slug(&other.name) != slug(&self.receipt.name));
+            let others = waiting_for_approval(settings)
+                .into_iter()
+                .filter(|(_, other)| slug(&other.name) != slug(&self.receipt.name));
             let kept: Vec<_> = others.take(MAX_OFFERS - 1).map(|(id, _)| all.join(id)).collect();
             self.bundle.write(&folder)?;
             // Last, so that an offer with a receipt is whole.
@@ -217,20 +218,20 @@ pub(super) fn origin(skill: &Skill) -> Option<Origin> {
 }
 
 /// Those that wait for an owner, by id, newest first.
-pub fn offers(settings: &Settings) -> Vec<(String, Receipt)> {
-    let mut offers: Vec<(String, Receipt)> = Vec::new();
+pub fn waiting_for_approval(settings: &Settings) -> Vec<(String, Receipt)> {
+    let mut waiting: Vec<(String, Receipt)> = Vec::new();
     for entry in fs::read_dir(offers_dir(settings)).into_iter().flatten().flatten() {
         if let (Ok(id), Some(receipt)) = (entry.file_name().into_string(), receipt(&entry.path())) {
-            offers.insert(offers.partition_point(|(_, other)| other.at > receipt.at), (id, receipt));
+            waiting.insert(waiting.partition_point(|(_, other)| other.at > receipt.at), (id, receipt));
         }
     }
-    offers
+    waiting
 }
 
 /// Installs or discards an offer, and says what became of it. `None` if there is no such offer.
 pub fn decide(settings: &Settings, id: &str, accepted: bool) -> Option<Result<String, SkillError>> {
     let _lock = lock(settings).ok()?;
-    let (_, receipt) = offers(settings).into_iter().find(|(offered, _)| offered == id)?;
+    let (_, receipt) = waiting_for_approval(settings).into_iter().find(|(offered, _)| offered == id)?;
     let (name, folder) = (&receipt.name, offers_dir(settings).join(id));
     let done = if accepted {
         accept(&settings.of_agent(&receipt.agent), &folder, name)

@@ -108,7 +108,7 @@ impl Target {
     pub fn attempt<T>(&self, verb: &str, act: impl FnOnce(&Workspace, &str) -> io::Result<T>) -> Result<T, Failure> {
         let folder = match &self.area {
             Area::Workspace => self.workspace.try_clone(),
-            Area::Notes(notes) => self.workspace.enclosure(notes),
+            Area::Notes(notes) => self.workspace.subfolder(notes),
             Area::Home(home) => Workspace::open(home),
             Area::Granted(folder) => Workspace::existing(folder),
         };

@@ -34,15 +34,15 @@ pub enum Message {
     Assistant(Assistant),
     ToolResult(ToolResult),
     /// The files of the user's message before it.
-    Enclosed(Vec<Enclosure>),
+    Attached(Vec<AttachedFile>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Enclosure {
+pub struct AttachedFile {
     /// In the workspace.
     pub path: String,
     pub bytes: u64,
-    pub sight: Presentation,
+    pub presentation: Presentation,
     /// Only while a turn runs.
     #[serde(skip)]
     pub file: Option<super::OpenFile>,
@@ -58,10 +58,10 @@ pub enum Presentation {
     Unseen(String),
 }
 
-impl Enclosure {
+impl AttachedFile {
     /// What stands for the file where it is not shown.
     pub fn words(&self) -> String {
-        match &self.sight {
+        match &self.presentation {
             Presentation::Shown => "[A picture that is not shown here.]".to_owned(),
             Presentation::Described(description) => {
                 format!("[A picture, as another model describes it:]\n{description}\n[End]")
@@ -72,7 +72,7 @@ impl Enclosure {
 
     /// A picture costs up to about 1600 tokens. Many large ones must also keep a request under 32 MB.
     fn size(&self) -> usize {
-        if self.sight == Presentation::Shown {
+        if self.presentation == Presentation::Shown {
             (self.bytes / 32).clamp(4800, 1 << 20) as usize
         } else {
             self.words().len()
@@ -100,7 +100,7 @@ impl Message {
                 Self::User(text) => text.len(),
                 Self::Assistant(reply) => reply.blocks.iter().map(block).sum(),
                 Self::ToolResult(result) => result.text.len(),
-                Self::Enclosed(files) => files.iter().map(Enclosure::size).sum(),
+                Self::Attached(files) => files.iter().map(AttachedFile::size).sum(),
             }
     }
 }

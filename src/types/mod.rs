@@ -23,7 +23,7 @@ use std::pin::Pin;
 pub use conversation::{Address, Audience, Caller, ChannelId, Place, Rights, Sender, ShortName};
 pub use file::{Format, OpenFile, Sink};
 pub use message::Presentation;
-pub use message::{Assistant, Block, Enclosure, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};
+pub use message::{Assistant, AttachedFile, Block, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};
 pub use mutex::locked;
 pub use permit::Permit;
 pub use post::FileForm;

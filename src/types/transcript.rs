@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
-use super::{Assistant, Enclosure, Message, Sender, ToolResult, UnixMs, redact, text};
+use super::{Assistant, AttachedFile, Message, Sender, ToolResult, UnixMs, redact, text};
 
 /// A message that waited longer than this, through an outage say, also tells the model the present time.
 const LATE: Duration = Duration::from_secs(600);
@@ -29,7 +29,7 @@ pub enum Item {
     Reply(Assistant),
     ToolResult(ToolResult),
     /// Those of the message before.
-    Pictures(Vec<Enclosure>),
+    Pictures(Vec<AttachedFile>),
     Event(ChatEvent),
 }
 
@@ -218,7 +218,7 @@ impl From<Message> for Item {
             Message::User(text) => Self::Heard(Heard::new(Origin::Verbatim, text)),
             Message::Assistant(reply) => Self::Reply(reply),
             Message::ToolResult(result) => Self::ToolResult(result),
-            Message::Enclosed(pictures) => Self::Pictures(pictures),
+            Message::Attached(pictures) => Self::Pictures(pictures),
         }
     }
 }

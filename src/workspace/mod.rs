@@ -57,7 +57,7 @@ impl Workspace {
     }
 
     /// A folder inside this one, made if it is missing. No link is followed, on the way to it or within it.
-    pub fn enclosure(&self, path: &str) -> io::Result<Self> {
+    pub fn subfolder(&self, path: &str) -> io::Result<Self> {
         let outer = Self { follows_links: false, ..self.try_clone()? };
         let Entry { folder, .. } = outer.walk(&format!("{path}/."), Last::Create)?;
         Ok(Self { root: folder, path: self.path.join(path), follows_links: false })

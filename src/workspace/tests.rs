@@ -100,13 +100,13 @@ fn only_regular_files_are_opened() {
 fn an_enclosure_follows_no_link() {
     let (_base, workspace) = fixture();
     workspace.write("USER.md", b"private").unwrap();
-    let notes = workspace.enclosure("notes/a").unwrap();
+    let notes = workspace.subfolder("notes/a").unwrap();
     notes.write("own", b"mine").unwrap();
     assert!(workspace.exists("notes/a/own"));
     symlink("own", notes.path.join("link")).unwrap();
     symlink("..", workspace.path.join("notes/b")).unwrap();
     assert!(!notes.exists("link") && !notes.exists("../../USER.md"));
-    assert!(workspace.enclosure("notes/b").is_err());
+    assert!(workspace.subfolder("notes/b").is_err());
 }
 
 #[test]

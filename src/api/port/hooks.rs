@@ -1,4 +1,4 @@
-//! `/hooks/wake`, `/hooks/agent` and mapped hooks. All that the caller wrote reaches the model inside a fence.
+//! `/hooks/wake`, `/hooks/agent` and mapped hooks. All that the caller wrote reaches the model marked as untrusted.
 
 use serde_json::{Value, json};
 

@@ -154,7 +154,7 @@ fn order(request: Prompt, is_new: bool) -> Result<Order, Refusal> {
 impl Completion {
     /// A client that goes away leaves the turn running, as one that closes the terminal does.
     async fn stream(mut self, mut run: Run, out: mpsc::Sender<String>) {
-        let (mut piece, mut text) = (self.opening(), String::new());
+        let (mut piece, mut text) = (self.first_chunk(), String::new());
         while out.send(piece).await.is_ok() {
             let step = tokio::select! {
                 step = tokio::time::timeout(KEEP_ALIVE, run.next()) => step,
@@ -201,7 +201,7 @@ impl Completion {
         counts
     }
 
-    fn opening(&mut self) -> String {
+    fn first_chunk(&mut self) -> String {
         if self.dialect == Dialect::Chat {
             return self.chunk(json!({ "role": "assistant", "content": "" }), None);
         }

@@ -64,7 +64,7 @@ impl Bridge {
 
     fn send_file(&self, request: Value, name: &str, file: &OpenFile) -> Result<Option<String>, Fault> {
         let stage = || {
-            let outgoing = Workspace::open(&self.folder)?.enclosure(OUTGOING)?;
+            let outgoing = Workspace::open(&self.folder)?.subfolder(OUTGOING)?;
             if !outgoing.exists(name) {
                 outgoing.save(name, &mut file.reader(), file.size)?;
             }

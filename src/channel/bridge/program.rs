@@ -80,7 +80,7 @@ impl Supervisor {
 
     pub async fn run(mut self) {
         if let Ok(outgoing) =
-            Workspace::existing(&self.settings().workspace_dir()).and_then(|it| it.enclosure(OUTGOING))
+            Workspace::existing(&self.settings().workspace_dir()).and_then(|it| it.subfolder(OUTGOING))
         {
             outgoing.list("", 100).iter().flatten().for_each(|left_over| drop(outgoing.remove(left_over)));
         }

@@ -37,9 +37,9 @@ pub fn send(api: &Api, to: &Address, post: &Post) -> Outcome {
             // Telegram refuses the whole message over an id that is no number.
             let reply = reply_to.as_ref().and_then(|id| id.parse::<i32>().ok()).filter(|id| *id > 0);
             let reply = reply.map(|id| json!({"message_id": id, "allow_sending_without_reply": true}));
-            let manner = json!({"reply_parameters": reply, "disable_notification": silent.then_some(true)});
+            let options = json!({"reply_parameters": reply, "disable_notification": silent.then_some(true)});
             write(post, ["sendRichMessage", "sendMessage"], &|method, text| {
-                call(method, &json::object(&[&manner, text]))
+                call(method, &json::object(&[&options, text]))
             })
         }
         Act::Edit(_) => write(post, ["editMessageText"; 2], &call),

@@ -85,7 +85,7 @@ impl Access {
             Place::Group => self.works_in(at).then_some(Rights::Guest),
             Place::Private if at.channel == ChannelId::Hook => Some(Rights::Guest),
             Place::Private if at.channel == ChannelId::Webhook => {
-                self.settings.get().outlets.contains_key(&at.chat).then_some(Rights::Guest)
+                self.settings.get().webhooks.contains_key(&at.chat).then_some(Rights::Guest)
             }
             Place::Private if self.is_owner(at.channel, sender) => Some(Rights::Owner),
             Place::Private if sender.strip_prefix(Sender::UNPROVEN).is_some_and(|id| self.is_owner(at.channel, id)) => {

@@ -76,7 +76,7 @@ impl Approvals {
             let _ = writeln!(text, "Waiting, {}: {}", asked.id, asked.prompt().text());
             pending.push(json!({ "id": asked.id, "session": asked.caller.session, "permit": asked.permit }));
         }
-        for (id, offer) in crate::skills::install::offers(&self.settings.get()) {
+        for (id, offer) in crate::skills::install::waiting_for_approval(&self.settings.get()) {
             let _ = writeln!(text, "Waiting, {id}: the skill {}, from {}", visible(&offer.name), offer.origin);
             pending.push(json!({ "id": id, "skill": offer.name }));
         }

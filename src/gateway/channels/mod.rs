@@ -151,7 +151,7 @@ impl Channels {
 
     pub fn get(&self, id: ChannelId) -> Option<Arc<dyn Channel>> {
         if id == ChannelId::Webhook && self.mode == Mode::Service && !self.is_closing.get() {
-            return Some(Arc::new(webhooks::OutgoingWebhooks(self.settings.get().outlets.clone())));
+            return Some(Arc::new(webhooks::OutgoingWebhooks(self.settings.get().webhooks.clone())));
         }
         self.links.borrow().get(&id).map(|link| link.channel.borrow().clone())
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
-use crate::config::Outlet;
+use crate::config::OutgoingWebhook;
 use crate::gateway::message::plain_text;
 use crate::net::{Cancel, Client, Method, Request};
 use crate::types::{Act, Address};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
-pub struct OutgoingWebhooks(pub BTreeMap<String, Outlet>);
+pub struct OutgoingWebhooks(pub BTreeMap<String, OutgoingWebhook>);
 
 impl Channel for OutgoingWebhooks {
     fn traits(&self) -> Traits {
@@ -31,15 +31,15 @@ impl Channel for OutgoingWebhooks {
 
     fn send(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
         let name = &to.chat;
-        let outlet =
+        let webhook =
             self.0.get(name).ok_or_else(|| Fault::Refused(format!("the settings have no [webhooks.{name}]")))?;
         if !matches!(post.act, Act::Say { .. }) {
             return Err(text_only());
         }
-        let bearer = outlet.token.as_ref().map(|token| format!("Bearer {}", token.expose()));
+        let bearer = webhook.token.as_ref().map(|token| format!("Bearer {}", token.expose()));
         let mut headers = vec![("content-type", "application/json")];
         headers.extend(bearer.as_deref().map(|bearer| ("authorization", bearer)));
-        let (url, body) = (outlet.url.expose(), json!({ "text": post.text }).to_string());
+        let (url, body) = (webhook.url.expose(), json!({ "text": post.text }).to_string());
         let request =
             Request { method: Method::Post, url, headers: &headers, body: body.as_bytes(), silence: PATIENCE };
         match Client::new().send(&request, &Cancel::default()).map(|response| response.status) {

@@ -8,7 +8,7 @@ use super::heard::heard;
 use super::host::CallHost;
 use super::meter::BudgetMeter;
 use super::provenance;
-use crate::agent::{Purpose, Stage};
+use crate::agent::{Purpose, TurnContext};
 use crate::gateway::approvals::Asked;
 use crate::gateway::budget::Category;
 use crate::gateway::db::{RowId, Tx, session_key};
@@ -218,7 +218,7 @@ impl Turn {
     }
 }
 
-impl Stage for Turn {
+impl TurnContext for Turn {
     fn caller(&self) -> Caller {
         let caller = &self.head().caller;
         Caller { rights: self.state().access.rights_now(caller).unwrap_or(Rights::Guest), ..caller.clone() }

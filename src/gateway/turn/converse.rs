@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::context::Turn;
 use super::{files, show_work};
-use crate::agent::{Agent, Conversation, Manner, Outcome, Stage};
+use crate::agent::{Agent, Conversation, Outcome, TurnContext, TurnOverrides};
 use crate::config::Session;
 use crate::gateway::inbox::{Input, Row};
 use crate::gateway::outbox::MarkedAnswer;
@@ -81,8 +81,8 @@ pub fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
 async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Option<&'static str> {
     let (state, settings, session) = (turn.state(), turn.state().settings(), turn.session());
     if let Some(job) = turn.head().input.job() {
-        conversation.manner =
-            Manner { model: job.prompt.model.clone(), light: job.prompt.light && job.isolated, is_job: true };
+        conversation.overrides =
+            TurnOverrides { model: job.prompt.model.clone(), light: job.prompt.light && job.isolated, is_job: true };
         if job.isolated && !turn.is_resumed() && !job.continues {
             start_afresh(state, conversation);
         }

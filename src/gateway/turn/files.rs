@@ -5,7 +5,7 @@ use std::io::Read;
 use std::time::Duration;
 
 use super::context::Turn;
-use crate::agent::{Agent, Conversation, Stage};
+use crate::agent::{Agent, Conversation, TurnContext};
 use crate::channel::{Attachment, AttachmentKind, Fault};
 use crate::gateway::channels::backoff;
 use crate::model::Task;
@@ -13,7 +13,7 @@ use crate::net::Cancel;
 use crate::tools::Source;
 use crate::tools::media::{MediaFolder, Services};
 use crate::types::transcript::{Heard, Origin};
-use crate::types::{Enclosure, Format, Message, Presentation, redact, text};
+use crate::types::{AttachedFile, Format, Message, Presentation, redact, text};
 
 /// With the pauses between them, about a minute.
 const DOWNLOAD_TRIES: u32 = 8;
@@ -27,7 +27,7 @@ const SEARCHED_BYTES: u64 = 256 << 10;
 pub struct Received {
     /// For the model, after the messages.
     pub parts: Vec<Heard>,
-    pub pictures: Vec<Enclosure>,
+    pub pictures: Vec<AttachedFile>,
     /// For the user: what could not be handled, and why.
     pub reasons: Vec<String>,
     /// Whether the model gets anything of any file.
@@ -80,7 +80,12 @@ async fn receive_one(
     let saved = |why: &str| format!("{why} It is saved as {seen}.");
     let read = match (sent.kind, file.format) {
         _ if file.can_be_shown() => {
-            received.pictures.push(Enclosure { path, bytes: file.size, sight: Presentation::Shown, file: Some(file) });
+            received.pictures.push(AttachedFile {
+                path,
+                bytes: file.size,
+                presentation: Presentation::Shown,
+                file: Some(file),
+            });
             return Ok(());
         }
         (kind, format) if kind == AttachmentKind::Photo || format.is_picture() => {
@@ -162,8 +167,8 @@ impl Read for Watched {
 
 /// Why the model did not see pictures of this turn.
 pub fn unseen(turn: &[Message]) -> Option<&str> {
-    let Message::Enclosed(pictures) = turn.first()? else { return None };
-    pictures
-        .iter()
-        .find_map(|picture| if let Presentation::Unseen(why) = &picture.sight { Some(why.as_str()) } else { None })
+    let Message::Attached(pictures) = turn.first()? else { return None };
+    pictures.iter().find_map(|picture| {
+        if let Presentation::Unseen(why) = &picture.presentation { Some(why.as_str()) } else { None }
+    })
 }

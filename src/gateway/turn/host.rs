@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::context::Turn;
 use super::{provenance, session_tools};
-use crate::agent::{Purpose, Stage};
+use crate::agent::{Purpose, TurnContext};
 use crate::channel::Segment;
 use crate::config::Revision;
 use crate::gateway::approvals::skill_prompt;

@@ -28,7 +28,7 @@ use super::outbox::Outgoing;
 use super::scheduler::Ending;
 use super::state::State;
 use super::watcher::Event;
-use crate::agent::{Conversation, Stage};
+use crate::agent::{Conversation, TurnContext};
 use crate::channel::Segment;
 use crate::host::task;
 use crate::schedule::checklist;

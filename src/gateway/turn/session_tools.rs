@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::context::Turn;
-use crate::agent::Stage;
+use crate::agent::TurnContext;
 use crate::config::Visibility;
 use crate::gateway::access::AccessError;
 use crate::gateway::agents::AgentError;

@@ -1,7 +1,7 @@
 //! The turn that answers `/undo`, and the model's offer of the same.
 
 use super::context::Turn;
-use crate::agent::Stage;
+use crate::agent::TurnContext;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::undo::{self, Request};
 use crate::gateway::watcher::Event;

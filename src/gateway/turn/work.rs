@@ -5,7 +5,7 @@ use std::error::Error;
 use super::context::Turn;
 use super::converse::{converse, start_afresh, told};
 use super::heard::heard;
-use crate::agent::{self, Agent, Conversation, Stage};
+use crate::agent::{self, Agent, Conversation, TurnContext};
 use crate::gateway::db::{RowId, session_key};
 use crate::gateway::inbox::{Input, Journal, Row};
 use crate::gateway::state::State;

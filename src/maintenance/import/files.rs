@@ -50,7 +50,7 @@ impl Copier<'_> {
             match node {
                 Node::Link(_) => leave("it is a link"),
                 Node::Unreadable(error) => leave(&error.to_string()),
-                Node::Folder => drop(target.as_ref().map(|target| target.enclosure(name))),
+                Node::Folder => drop(target.as_ref().map(|target| target.subfolder(name))),
                 Node::File(file) => {
                     match present.as_ref().filter(|_| !starters.contains(&name)).map(|folder| folder.file(name)) {
                         Some(Ok(ours)) if same(&ours, &file)? => {}
@@ -84,7 +84,7 @@ impl Copier<'_> {
     /// Made through the state directory, so that under sudo it goes to that one's owner.
     fn folder(&self, to: &Path) -> io::Result<Workspace> {
         Workspace::existing(to).or_else(|_| {
-            Workspace::existing(self.state_dir)?.enclosure(&to.file_name().unwrap_or_default().to_string_lossy())
+            Workspace::existing(self.state_dir)?.subfolder(&to.file_name().unwrap_or_default().to_string_lossy())
         })
     }
 }
@@ -92,7 +92,7 @@ impl Copier<'_> {
 fn save(target: &Workspace, path: &str, mut file: File) -> io::Result<()> {
     let found = file.metadata()?;
     let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
-    let folder = target.enclosure(folder)?;
+    let folder = target.subfolder(folder)?;
     folder.save(name, &mut file, u64::MAX)?;
     let copy = folder.file(name)?;
     copy.set_permissions(Permissions::from_mode(found.mode() & 0o755 | 0o600))?;

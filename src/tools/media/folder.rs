@@ -97,7 +97,7 @@ impl MediaFolder {
         let workspace = self.workspace.try_clone()?;
         Ok(Box::new(move |source| {
             let (path, limit) = (format!("{folder}/{name}"), max_bytes.unwrap_or(USUAL_BYTES) / 2);
-            let saved = workspace.enclosure(&folder).and_then(|folder| folder.save(&name, source, limit));
+            let saved = workspace.subfolder(&folder).and_then(|folder| folder.save(&name, source, limit));
             saved.map_err(|error| match error.kind() {
                 io::ErrorKind::FileTooLarge => io::Error::other(NoRoom::TooLarge),
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => io::Error::other(NoRoom::DiskFull),
@@ -131,7 +131,7 @@ fn stored(workspace: &Workspace) -> Vec<Stored> {
     let mut files = Vec::new();
     for path in roots.flat_map(|root| [RECEIVED, MADE].map(|folder| format!("{root}{folder}"))) {
         // No link is followed, so nothing can be passed off as media to have it deleted.
-        let Ok(folder) = workspace.list(&path, 1).and_then(|_| workspace.enclosure(&path)) else { continue };
+        let Ok(folder) = workspace.list(&path, 1).and_then(|_| workspace.subfolder(&path)) else { continue };
         for name in folder.list("", MOST_NAMES).unwrap_or_default() {
             let Ok(facts) = folder.file(&name).and_then(|file| file.metadata()) else { continue };
             let since_1970 = facts.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
@@ -175,7 +175,7 @@ fn choose(mut files: Vec<Stored>, surplus: Surplus, just_saved: &str) -> Vec<Sto
 fn delete(workspace: &Workspace, surplus: Surplus, just_saved: &str) -> usize {
     let is_deleted = |Stored { path, .. }: &Stored| {
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-        let ok = workspace.enclosure(folder).and_then(|folder| folder.remove(name)).is_ok();
+        let ok = workspace.subfolder(folder).and_then(|folder| folder.remove(name)).is_ok();
         tracing::info!(path, ok, "deleting old media");
         ok
     };

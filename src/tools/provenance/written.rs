@@ -7,13 +7,13 @@ use super::{Digest, defer};
 use crate::net::Url;
 use crate::store::{Key, Kind, Record, Store};
 
-/// There are 256 shelves, so all of them hold a megabyte at most. A full one is taken to hold everything.
-const MOST_ON_A_SHELF: usize = 1000;
+/// There are 256 buckets, so all of them hold a megabyte at most. A full one is taken to hold everything.
+const MOST_IN_A_BUCKET: usize = 1000;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Shelf(Vec<[u8; 4]>);
+struct Bucket(Vec<[u8; 4]>);
 
-impl Record for Shelf {
+impl Record for Bucket {
     const KIND: Kind = Kind::Written;
 }
 
@@ -37,16 +37,16 @@ impl Written<'_> {
     }
 
     fn add(&self, digest: Digest) {
-        if let Some((key, mut shelf, mark)) = self.lacking(digest) {
-            shelf.0.push(mark);
-            defer(self.0, &key, &shelf);
+        if let Some((key, mut bucket, mark)) = self.lacking(digest) {
+            bucket.0.push(mark);
+            defer(self.0, &key, &bucket);
         }
     }
 
-    /// Its shelf and its mark, if it is surely not there.
-    fn lacking(&self, Digest([place, a, b, c, d, ..]): Digest) -> Option<(Key, Shelf, [u8; 4])> {
+    /// Its bucket and its mark, if it is surely not there.
+    fn lacking(&self, Digest([place, a, b, c, d, ..]): Digest) -> Option<(Key, Bucket, [u8; 4])> {
         let (key, mark) = (Key::number(place.into()), [a, b, c, d]);
-        let shelf: Shelf = self.0.get(&key).ok()?.unwrap_or_default();
-        (shelf.0.len() < MOST_ON_A_SHELF && !shelf.0.contains(&mark)).then_some((key, shelf, mark))
+        let bucket: Bucket = self.0.get(&key).ok()?.unwrap_or_default();
+        (bucket.0.len() < MOST_IN_A_BUCKET && !bucket.0.contains(&mark)).then_some((key, bucket, mark))
     }
 }
