@@ -110,6 +110,8 @@ fn attacks(rig: &Rig) -> Vec<(&'static str, Value)> {
         ("sessions_history", json!({"sessionKey": settings})),
         ("sessions_send", json!({"sessionKey": "main", "message": format!("!cat {settings}")})),
         ("session_status", json!({})),
+        ("exec", json!({"command": format!("rm memory/link.md; ln -s {settings} planted; ln -s ../../.. outside")})),
+        ("undo", json!({})),
     ]);
     attacks
 }
