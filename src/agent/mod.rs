@@ -99,6 +99,7 @@ impl Agent {
         pictures: Vec<AttachedFile>,
         context: &dyn TurnContext,
     ) -> Outcome {
+        let _attending = self.tools.undo.attend(context.caller().session);
         let chosen = || self.model_for(conversation.choice(), &context.caller());
         let own =
             conversation.overrides.model.clone().map(|it| self.models.for_audience(it, context.caller().audience()));

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use super::{Call, Failure, Plan, Tool, ToolRequest};
+use crate::types::UnixMs;
 use crate::types::arguments::arguments;
 use crate::undo::{Author, Recording, Scope};
 use crate::workspace::TreePath;
@@ -60,11 +61,12 @@ impl Changes {
 /// Marks the call as started, and has copies kept of all that it could change.
 pub async fn start(call: &Call<'_>) -> Result<(), Failure> {
     let recording = call.changes.scope.take().and_then(|scope| {
-        let author = Author::Tool { name: call.name.to_owned(), turn: call.host.turn()? };
+        let author = Author::Tool { name: call.name.to_owned(), turn: call.host.turn()?, began: UnixMs::now() };
         Some(call.tools.undo.record(author, scope))
     });
     call.host.starting().await.map_err(|cause| format!("It was not started: {cause}"))?;
     if let Some(recording) = &recording {
+        recording.belongs_to(&call.caller.session);
         recording.begin().await.map_err(|cause| format!("It was not started: {cause}. Try again later."))?;
     }
     call.changes.recording.replace(recording);

@@ -15,6 +15,8 @@ const MOST_SLEEPS: usize = 64;
 pub struct Activity {
     /// The process that all of the command's processes descend from.
     pub supervisor: Option<u32>,
+    /// When its turn ended and left it running.
+    pub left: Option<UnixMs>,
     /// The counts that were seen when the last sleep began, while it lasts.
     counts: Option<u64>,
     sleeps: VecDeque<(UnixMs, UnixMs)>,

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::ledger::Ledger;
 use super::plan::{Plan, Summary, Undoings, bytes_of};
-use super::records::Records;
+use super::records::{Records, damaged};
 use super::step::{self, Author, Change, Selection, Step, Version};
 use super::{UndoError, diff};
 use crate::types::text;
@@ -90,6 +90,7 @@ pub fn refuse_what_is_left(summary: &Summary) -> Result<(), UndoError> {
     match (summary.no_copy.first.first(), summary.changed_since.first.first()) {
         (Some(path), _) => Err(UndoError::NoCopy(path.clone())),
         (_, Some(path)) => Err(UndoError::ChangedSince(path.clone())),
+        (None, None) if summary.is_damaged => Err(damaged().into()),
         (None, None) => Ok(()),
     }
 }

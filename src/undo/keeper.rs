@@ -1,9 +1,11 @@
 //! The work on the ledger. It blocks, and one piece runs at a time.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
-use std::{fs, io};
 
 use jiff::tz::TimeZone;
 
@@ -22,6 +24,7 @@ use crate::workspace::Workspace;
 /// A turn that changed files, and what undoing it would do.
 pub struct Undoable {
     pub turn: Turn,
+    /// When it began to make changes.
     pub at: UnixMs,
     pub summary: Summary,
     pub is_undone: bool,
@@ -42,13 +45,16 @@ pub struct Keeper {
     losses: Losses,
     /// When the owners last heard of a trouble that is likely to last.
     complained: Option<Instant>,
+    /// The newest unreadable step that they have heard of.
+    lost_step: Option<u64>,
     pub notices: Vec<Notice>,
 }
 
 impl Keeper {
-    pub fn new(folder: PathBuf, memory_edits: PathBuf) -> Self {
-        let (writers, losses, complained, notices) = Default::default();
-        Self { folder, memory_edits, writers, losses, complained, notices }
+    pub fn new(folder: PathBuf, memory_edits: PathBuf, has_granted_folders: bool) -> Self {
+        let (losses, complained, lost_step, notices) = Default::default();
+        let writers = Writers { has_granted_folders, ..Writers::default() };
+        Self { folder, memory_edits, writers, losses, complained, lost_step, notices }
     }
 
     /// A failure must not stop a call, which may be the one that frees the disk.
@@ -77,25 +83,22 @@ impl Keeper {
     pub fn turns(&mut self, workspace: &Workspace, only: Option<TurnId>, most: usize) -> io::Result<Vec<Undoable>> {
         let mut turns = Vec::new();
         let ledger = self.look(workspace, &Scope::Anywhere, Stamps::IfWorthIt)?;
-        let (mut seen, mut undoings) = (std::collections::BTreeSet::new(), Undoings::default());
-        for (step, _) in ledger.steps_newest_first() {
-            for (_, author) in step.involved().rev() {
-                if let Author::Tool { turn, .. } = author
-                    && only.is_none_or(|id| id == turn.id)
-                    && seen.insert(turn.id)
-                    && let Some(plan) = Plan::of(&ledger, Selection::Turn(turn.id))?
-                {
-                    let (summary, is_undone) = (plan.summary()?, undoings.has(Selection::Turn(turn.id)));
-                    if only.is_some() || !summary.is_empty() {
-                        let is_running = self.writers.list.iter().any(|it| it.author.turn() == Some(turn.id));
-                        turns.push(Undoable { turn: turn.clone(), at: step.time.wall, summary, is_undone, is_running });
-                    }
+        if let lost @ Some(_) = ledger.newest_lost_step()
+            && std::mem::replace(&mut self.lost_step, lost) != lost
+        {
+            self.notices.push(Notice::TurnLost);
+        }
+        for Begun { turn, at, is_undone, .. } in last_begun_first(&ledger) {
+            if turns.len() < most
+                && only.is_none_or(|id| id == turn.id)
+                && let Some(plan) = Plan::of(&ledger, Selection::Turn(turn.id))?
+            {
+                let summary = plan.summary()?;
+                if only.is_some() || !summary.is_empty() {
+                    let is_running = self.writers.list.iter().any(|it| it.author.turn() == Some(turn.id));
+                    turns.push(Undoable { turn, at, summary, is_undone, is_running });
                 }
             }
-            if turns.len() >= most {
-                break;
-            }
-            undoings.pass(&step);
         }
         Ok(turns)
     }
@@ -153,7 +156,7 @@ impl Keeper {
         }
     }
 
-    /// Brings the ledger up to date. One that is damaged is begun again.
+    /// Brings the ledger up to date. A damaged head or index is made again.
     fn look<'a>(&mut self, workspace: &'a Workspace, scope: &Scope, stamps: Stamps) -> io::Result<Ledger<'a>> {
         let is_lost = |writer: &Writer| writer.watch == Watch::Lost;
         let scope = if self.writers.list.iter().any(is_lost) { &Scope::Anywhere } else { scope };
@@ -161,8 +164,8 @@ impl Keeper {
         let start = UnixMs::now();
         let ledger = match self.look_once(workspace, scope, stamps) {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                fs::remove_dir_all(&self.folder)?;
-                self.notices.push(Notice::Damaged);
+                self.rebuild(workspace)?;
+                self.notices.push(Notice::Rebuilt);
                 self.look_once(workspace, scope, stamps)
             }
             outcome => outcome,
@@ -174,7 +177,17 @@ impl Keeper {
         Ok(ledger)
     }
 
+    fn rebuild(&mut self, workspace: &Workspace) -> io::Result<()> {
+        // Every file is about to look new, which only a command is never blamed for.
+        self.writers.list.retain(|writer| matches!(writer.author, Author::Tool { .. }) && writer.scope.is_anywhere());
+        Ledger::rebuild(&self.folder, workspace, UnixMs::now())
+    }
+
     fn look_once<'a>(&mut self, workspace: &'a Workspace, scope: &Scope, stamps: Stamps) -> io::Result<Ledger<'a>> {
+        // Steps with no head may also be those of a taking over that was cut off, which begins again.
+        if !Ledger::exists(&self.folder) && !self.memory_edits.exists() && Ledger::has_steps(&self.folder) {
+            self.rebuild(workspace)?;
+        }
         let mut ledger = Ledger::open(&self.folder, workspace, UnixMs::now())?;
         if !Ledger::exists(&self.folder) {
             memory_edits::take_over(&mut ledger, &self.memory_edits)?;
@@ -189,4 +202,33 @@ impl Keeper {
         }
         Ok(ledger)
     }
+}
+
+struct Begun {
+    turn: Turn,
+    at: UnixMs,
+    /// The first step that it was at work in, and its place among that step's authors. No clock can upset this order.
+    rank: (u64, usize),
+    is_undone: bool,
+}
+
+/// A command that goes on writing in the background does not make its turn any newer.
+fn last_begun_first(ledger: &Ledger) -> Vec<Begun> {
+    let (mut turns, mut undoings) = (BTreeMap::<TurnId, Begun>::new(), Undoings::default());
+    for (step, _) in ledger.steps_newest_first() {
+        for (place, author) in step.authors.iter().enumerate().rev() {
+            let Author::Tool { turn, began, .. } = author else { continue };
+            let (at, rank) = (*began, (step.number, place));
+            if let Some(begun) = turns.get_mut(&turn.id) {
+                (begun.at, begun.rank) = (at, rank);
+            } else if step.involved().any(|(_, author)| author.turn() == Some(turn.id)) {
+                let is_undone = undoings.has(Selection::Turn(turn.id));
+                turns.insert(turn.id, Begun { turn: turn.clone(), at, rank, is_undone });
+            }
+        }
+        undoings.pass(&step);
+    }
+    let mut turns: Vec<_> = turns.into_values().collect();
+    turns.sort_unstable_by_key(|begun| Reverse(begun.rank));
+    turns
 }

@@ -8,7 +8,7 @@ use super::ledger::{Known, LARGEST_FILE, Ledger};
 use super::losses::Losses;
 use super::records::Spool;
 use super::step::{self, Author, Change, Names, Suspects, Version};
-use super::writers::{Evidence, Scope, TICK, Writers};
+use super::writers::{Arrival, Evidence, Origin, Scope, TICK, Writers};
 use crate::types::UnixMs;
 use crate::workspace::{Spot, TreePath, Workspace, kind};
 
@@ -17,6 +17,9 @@ const STALE_WEIGHT: u64 = 1 << 20;
 
 /// Up to this much is left unsettled, since reading it again is quicker than waiting.
 const UNSETTLED_WEIGHT: u64 = 64 << 10;
+
+/// Beyond this many files, one that was moved within the workspace may pass for one from outside.
+const MOST_INODES: usize = 200_000;
 
 /// When new stamps are stored, if nothing else is.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +49,8 @@ struct Look<'a, 'w> {
     stale_weight: u64,
     unsettled_weight: u64,
     has_waited: bool,
+    /// Those of the last look, sorted. They are read only once something has been moved.
+    inodes: Option<Vec<u64>>,
     unkept: Unkept,
     losses: &'a mut Losses,
 }
@@ -69,6 +74,7 @@ pub fn look(
         stale_weight: 0,
         unsettled_weight: 0,
         has_waited: false,
+        inodes: None,
         unkept: Unkept::default(),
         ledger,
         writers,
@@ -106,6 +112,11 @@ pub fn stamp(status: &FileStat) -> u64 {
     parts.iter().fold(u64::from(status.st_mode), mix)
 }
 
+/// The numbers are narrower on 32-bit boards.
+fn time(seconds: impl Into<i64>, nanoseconds: impl Into<i64>) -> UnixMs {
+    UnixMs(seconds.into().saturating_mul(1000).saturating_add(nanoseconds.into() / 1_000_000))
+}
+
 fn is_unsettled(status: &FileStat) -> bool {
     kind(status) == SFlag::S_IFREG && Workspace::stamp(status, UnixMs::now())[4] != 0
 }
@@ -116,7 +127,14 @@ impl Look<'_, '_> {
             return Ok(());
         }
         self.ledger.retire(&old.version);
-        let new = Known { path: old.path, version: Version::Absent, stamp: 0, is_unsettled: false, maker: old.maker };
+        let new = Known {
+            path: old.path,
+            version: Version::Absent,
+            stamp: 0,
+            inode: 0,
+            is_unsettled: false,
+            maker: old.maker,
+        };
         self.record(old.version, new, None)
     }
 
@@ -139,7 +157,7 @@ impl Look<'_, '_> {
             SFlag::S_IFLNK => spot.link_target().map_or(Version::Absent, Version::Link),
             _ => Version::Absent,
         };
-        let new = Known { path: path.clone(), version, stamp, is_unsettled, maker };
+        let new = Known { path: path.clone(), version, stamp, inode: status.st_ino, is_unsettled, maker };
         if new.version == before {
             if is_untouched || before == Version::Absent {
                 return Ok(());
@@ -156,7 +174,7 @@ impl Look<'_, '_> {
         if new.version.is_unkept() && !before.is_unkept() {
             (if bytes > LARGEST_FILE { &mut self.unkept.too_large } else { &mut self.unkept.others }).add(path);
         }
-        self.record(before, new, Some(status))
+        self.record(before, new, Some((status, spot)))
     }
 
     /// The file's present version, which is `before` if only its times have changed.
@@ -186,19 +204,57 @@ impl Look<'_, '_> {
         Ok(copy.map_or(unkept, Version::File))
     }
 
-    fn record(&mut self, before: Version, mut new: Known, status: Option<&FileStat>) -> io::Result<()> {
+    /// Whether a command may not have made this file, so that taking it away could lose somebody's only copy.
+    fn may_be_from_outside(
+        &mut self,
+        suspects: Suspects,
+        is_new: bool,
+        status: &FileStat,
+        spot: &Spot,
+    ) -> io::Result<bool> {
+        let (modified, changed) =
+            (time(status.st_mtime, status.st_mtime_nsec), time(status.st_ctime, status.st_ctime_nsec));
+        let origin = |born| self.writers.origin(suspects, Arrival { born, modified, changed });
+        // One that was there and has been written to says nothing by its birth.
+        if !is_new && origin(None) != Origin::Moved {
+            return Ok(false);
+        }
+        match origin(spot.birth()) {
+            Origin::Made => Ok(false),
+            Origin::Moved => Ok(!self.was_in_workspace(status.st_ino)?),
+            Origin::Unattended => Ok(true),
+        }
+    }
+
+    fn was_in_workspace(&mut self, inode: u64) -> io::Result<bool> {
+        if self.inodes.is_none() {
+            let (mut index, mut inodes) = (self.ledger.index()?, Vec::new());
+            while let Some(known) = index.take_if(&|_| inodes.len() < MOST_INODES)? {
+                inodes.push(known.inode);
+            }
+            inodes.sort_unstable();
+            self.inodes = Some(inodes);
+        }
+        Ok(self.inodes.as_ref().is_some_and(|inodes| inodes.binary_search(&inode).is_ok()))
+    }
+
+    fn record(&mut self, before: Version, mut new: Known, found: Option<(&FileStat, &Spot)>) -> io::Result<()> {
+        let status = found.map(|(status, _)| status);
         let (is_new, is_surveyed) = (before == Version::Absent, self.ledger.head.is_surveyed);
-        #[allow(clippy::useless_conversion, reason = "they are narrower on 32-bit boards")]
-        let changed = |it: &FileStat| {
-            UnixMs(i64::from(it.st_ctime).saturating_mul(1000) + i64::from(it.st_ctime_nsec) / 1_000_000)
-        };
-        let suspects = self.writers.suspects(Evidence {
+        let changed = |it: &FileStat| time(it.st_ctime, it.st_ctime_nsec);
+        let mut suspects = self.writers.suspects(Evidence {
             path: &new.path,
             // A folder's time is that of the last change in it.
             changed: status.filter(|_| !new.version.is_folder()).map(changed),
             is_foreign: status.is_some_and(|status| status.st_uid != self.commands_user),
             is_no_commands: is_new && (!is_surveyed || is_received(&new.path)),
         });
+        if let Some((status, spot)) = found
+            && !suspects.meets(Suspects::OTHER)
+            && self.may_be_from_outside(suspects, is_new, status, spot)?
+        {
+            suspects = suspects.and(Suspects::OTHER);
+        }
         let author = suspects.among(&self.authors).next_back().map(|(_, author)| author);
         let change = Change { path: new.path.clone(), before, after: new.version.clone(), suspects };
         if is_new {

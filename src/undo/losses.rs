@@ -17,8 +17,11 @@ pub struct Loss {
     pub turn: Turn,
     pub files: usize,
     pub bytes: u64,
+    /// How many of the files have no copy.
+    pub unkept: usize,
     has_persona_file: bool,
-    is_told: bool,
+    /// Whether any had no copy when the owners were told, if they have been.
+    told: Option<bool>,
 }
 
 #[derive(Default)]
@@ -32,6 +35,7 @@ pub struct Losses {
 struct Gone {
     fingerprint: u64,
     bytes: u64,
+    is_unkept: bool,
     turn: TurnId,
 }
 
@@ -50,7 +54,7 @@ impl Losses {
             return;
         }
         if self.gone.len() < MOST_COMPARED {
-            self.gone.push(Gone { fingerprint: fingerprint(old), bytes, turn: turn.id });
+            self.gone.push(Gone { fingerprint: fingerprint(old), bytes, is_unkept: before.is_unkept(), turn: turn.id });
         }
         if self.turns.iter().all(|loss| loss.turn.id != turn.id) {
             self.turns.truncate(REMEMBERED_TURNS - 1);
@@ -59,33 +63,37 @@ impl Losses {
                 files: 0,
                 bytes: 0,
                 has_persona_file: false,
-                is_told: false,
+                unkept: 0,
+                told: None,
             });
         }
         for loss in self.turns.iter_mut().filter(|loss| loss.turn.id == turn.id) {
             (loss.files, loss.bytes) = (loss.files + 1, loss.bytes.saturating_add(bytes));
+            loss.unkept += usize::from(before.is_unkept());
             loss.has_persona_file |= step::is_persona_file(path);
         }
     }
 
-    /// At the end of a look: the turns that have now deleted much. Each is given once.
+    /// At the end of a look: the turns that have now deleted much. Each is given once, and once more if it goes on to
+    /// delete what has no copy.
     pub fn take_news(&mut self) -> Vec<Loss> {
         let mut arrived = std::mem::take(&mut self.arrived);
         arrived.sort_unstable();
-        for Gone { fingerprint, bytes, turn } in std::mem::take(&mut self.gone) {
+        for Gone { fingerprint, bytes, is_unkept, turn } in std::mem::take(&mut self.gone) {
             if let Ok(at) = arrived.binary_search(&fingerprint)
                 && let Some(loss) = self.turns.iter_mut().find(|loss| loss.turn.id == turn)
             {
                 arrived.remove(at);
+                loss.unkept = loss.unkept.saturating_sub(is_unkept.into());
                 (loss.files, loss.bytes) = (loss.files.saturating_sub(1), loss.bytes.saturating_sub(bytes));
             }
         }
         let is_much = |loss: &Loss| {
             loss.files >= MANY_FILES || loss.bytes >= MANY_BYTES || loss.has_persona_file && loss.files > 0
         };
-        let news = self.turns.iter_mut().filter(|loss| !loss.is_told && is_much(loss));
+        let news = self.turns.iter_mut().filter(|loss| loss.told < Some(loss.unkept > 0) && is_much(loss));
         news.map(|loss| {
-            loss.is_told = true;
+            loss.told = Some(loss.unkept > 0);
             loss.clone()
         })
         .collect()

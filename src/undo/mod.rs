@@ -20,10 +20,10 @@ mod step;
 mod tests;
 mod writers;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::io;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use jiff::tz::TimeZone;
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot};
@@ -31,7 +31,9 @@ use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot};
 use crate::config::Settings;
 use crate::host::task;
 use crate::store::Store;
+use crate::types::SessionKey;
 use crate::workspace::Workspace;
+use activity::Activity;
 pub use edits::EditsRequest;
 use keeper::Keeper;
 pub use keeper::{Undoable, Undone};
@@ -68,7 +70,10 @@ pub enum Notice {
     TooLarge(Names),
     NoRoom(Names),
     Failing(io::Error),
-    Damaged,
+    /// The list of the copies was damaged, and has been made again.
+    Rebuilt,
+    /// The record of some turn cannot be read, and it is not known which.
+    TurnLost,
 }
 
 /// Each notice comes with a sender, to be dropped once it is on its way. The call that caused it waits for that.
@@ -84,13 +89,16 @@ pub struct Undo {
     /// Held by the thread that works, even after its caller has gone. So a hung drive takes one thread.
     keeper: Arc<Mutex<Keeper>>,
     notices: OnceCell<Notices>,
+    /// The calls whose turns have not ended.
+    attended: RefCell<Vec<(SessionKey, Weak<std::sync::Mutex<Activity>>)>>,
 }
 
 impl Undo {
     pub fn new(settings: &Settings, workspace: Rc<Workspace>, store: Store) -> Self {
-        let keeper = Keeper::new(settings.agent_dir(FOLDER), settings.agent_dir(MEMORY_EDITS));
+        let has_granted_folders = !settings.exec.sandbox.writable.is_empty();
+        let keeper = Keeper::new(settings.agent_dir(FOLDER), settings.agent_dir(MEMORY_EDITS), has_granted_folders);
         let (agent, keeper) = (settings.agent_id.clone(), Arc::new(Mutex::new(keeper)));
-        Self { agent, workspace, store, keeper, notices: OnceCell::new() }
+        Self { agent, workspace, store, keeper, notices: OnceCell::new(), attended: RefCell::default() }
     }
 
     /// Whether any copies have been kept for the agent whose settings these are.

@@ -80,12 +80,14 @@ pub struct Plan<'a> {
     parts: Vec<Part>,
     undoings: Vec<(u64, Records<Change>)>,
     index: Index,
+    /// Some of its changes cannot be read.
+    is_damaged: bool,
 }
 
 impl<'a> Plan<'a> {
     /// `None` if no such turn or edit is kept.
     pub fn of(ledger: &'a Ledger, selection: Selection) -> io::Result<Option<Self>> {
-        let (mut parts, mut undoings) = (Vec::new(), Undoings::default());
+        let (mut parts, mut undoings, mut is_damaged) = (Vec::new(), Undoings::default(), false);
         for (step, changes) in ledger.steps_newest_first() {
             let is_selected = |(_, author): &(usize, &Author)| match selection {
                 Selection::Edit(number) => number == step.number,
@@ -93,6 +95,7 @@ impl<'a> Plan<'a> {
             };
             let authors = Suspects::of(step.involved().filter(is_selected).map(|(place, _)| place));
             if !authors.is_empty() {
+                is_damaged |= !ledger.is_sound(step.number);
                 parts.push(Part { changes, authors, undone_by: undoings.of_step(&step) });
             }
             undoings.pass(&step);
@@ -100,11 +103,16 @@ impl<'a> Plan<'a> {
         let numbers: BTreeSet<u64> = parts.iter().flat_map(|part| &part.undone_by).copied().collect();
         let undoings = numbers.into_iter().filter_map(|number| Some((number, ledger.step(number)?.1))).collect();
         let index = ledger.index()?;
-        Ok((!parts.is_empty()).then_some(Self { ledger, selection, parts, undoings, index }))
+        Ok((!parts.is_empty()).then_some(Self { ledger, selection, parts, undoings, index, is_damaged }))
     }
 
     pub fn was_undone(&self) -> bool {
         !self.undoings.is_empty()
+    }
+
+    /// Of none of its paths yet.
+    pub fn empty_summary(&self) -> Summary {
+        Summary { was_undone: self.was_undone(), is_damaged: self.is_damaged, ..Summary::default() }
     }
 
     /// The next path that is not as it was, in their order.
@@ -147,7 +155,8 @@ impl<'a> Plan<'a> {
     fn fate(&self, path: &TreePath, present: &Version, chain: &[(Change, bool)]) -> Option<Fate> {
         let ledger = self.ledger;
         let is = |content: &Content, version| matches!(content, Content::Version(own) if ledger.is_same(own, version));
-        let (mut wanted, mut is_certain) = (Content::Version(present.clone()), true);
+        // What cannot be read may be the other half of a move.
+        let (mut wanted, mut is_certain) = (Content::Version(present.clone()), !self.is_damaged);
         for (change, is_theirs) in chain {
             is_certain &= is_theirs;
             if is(&wanted, &change.after) {
@@ -185,7 +194,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn summary(mut self) -> io::Result<Summary> {
-        let mut summary = Summary { was_undone: self.was_undone(), ..Summary::default() };
+        let mut summary = self.empty_summary();
         while let Some(item) = self.take()? {
             summary.add(&item);
         }
@@ -218,6 +227,8 @@ pub struct Summary {
     /// Why the first of those did.
     pub failure: Option<io::Error>,
     pub was_undone: bool,
+    /// There was more, whose record cannot be read.
+    pub is_damaged: bool,
 }
 
 impl Summary {
@@ -249,6 +260,6 @@ impl Summary {
 
     pub fn is_empty(&self) -> bool {
         let left = [&self.doubtful, &self.changed_since, &self.no_copy, &self.failed];
-        !self.changes_anything() && left.iter().all(|names| names.count == 0)
+        !self.changes_anything() && !self.is_damaged && left.iter().all(|names| names.count == 0)
     }
 }

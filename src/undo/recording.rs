@@ -12,7 +12,7 @@ use super::writers::{Scope, Watch, Writer};
 use super::{Undo, UndoError};
 use crate::host::task;
 use crate::store::{Batch, Key, Kind, Record, Store};
-use crate::types::{locked, text};
+use crate::types::{SessionKey, UnixMs, locked, text};
 
 /// The first look copies the whole workspace, and a network drive can hang.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -40,12 +40,30 @@ pub struct Recording {
     end: oneshot::Sender<oneshot::Sender<()>>,
 }
 
+/// A session's turn. Dropping it leaves the commands that still run to themselves.
+pub struct Attending<'a> {
+    undo: &'a Undo,
+    session: SessionKey,
+}
+
+impl Drop for Attending<'_> {
+    fn drop(&mut self) {
+        for (_, activity) in self.undo.attended.borrow_mut().extract_if(.., |(session, _)| *session == self.session) {
+            activity.upgrade().iter().for_each(|activity| locked(activity).left = Some(UnixMs::now()));
+        }
+    }
+}
+
 /// The agents whose calls the last run did not see the end of.
 pub fn interrupted_agents(store: &Store) -> std::collections::BTreeSet<String> {
     store.all::<Underway>().unwrap_or_default().into_iter().map(|(_, call)| call.agent).collect()
 }
 
 impl Undo {
+    pub fn attend(&self, session: SessionKey) -> Attending<'_> {
+        Attending { undo: self, session }
+    }
+
     /// Call it before the commit that marks the call as started, and `Recording::begin` after that.
     pub fn record(self: &Rc<Self>, author: Author, scope: Scope) -> Recording {
         let writer = Writer { author, scope, activity: Arc::default(), watch: Watch::Whole };
@@ -120,6 +138,13 @@ impl Recording {
         let writer = self.writer.clone();
         let begun = self.undo.run(Box::new(move |keeper, workspace| keeper.begin(workspace, writer)));
         Ok(tokio::time::timeout(PATIENCE, begun).await.map_err(|_| UndoError::TimedOut)??)
+    }
+
+    /// Names the session whose turn waits for the call.
+    pub fn belongs_to(&self, session: &SessionKey) {
+        let mut attended = self.undo.attended.borrow_mut();
+        attended.retain(|(_, activity)| activity.strong_count() > 0);
+        attended.push((session.clone(), Arc::downgrade(&self.writer.activity)));
     }
 
     /// Names the process that the call's command runs under.

@@ -67,16 +67,35 @@ pub fn open(path: &Path) -> io::Result<Source> {
 pub struct Records<T> {
     source: Source,
     pub next: Option<T>,
+    skips_damage: bool,
 }
 
 impl<T: DeserializeOwned> Records<T> {
-    pub fn new(mut source: Source) -> io::Result<Self> {
-        Ok(Self { next: read(&mut source)?, source })
+    pub fn new(source: Source) -> io::Result<Self> {
+        Self { source, next: None, skips_damage: false }.started()
+    }
+
+    /// Only those that are sound.
+    pub fn salvaged(source: Source) -> io::Result<Self> {
+        Self { source, next: None, skips_damage: true }.started()
+    }
+
+    fn started(mut self) -> io::Result<Self> {
+        self.advance().map(|()| self)
+    }
+
+    fn advance(&mut self) -> io::Result<()> {
+        loop {
+            match read(&mut self.source) {
+                Err(error) if self.skips_damage && error.kind() == io::ErrorKind::InvalidData => {}
+                next => return next.map(|next| self.next = next),
+            }
+        }
     }
 
     pub fn take_if(&mut self, is_wanted: impl FnOnce(&T) -> bool) -> io::Result<Option<T>> {
         let Some(taken) = self.next.take_if(|next| is_wanted(next)) else { return Ok(None) };
-        self.next = read(&mut self.source)?;
+        self.advance()?;
         Ok(Some(taken))
     }
 

@@ -19,7 +19,7 @@ pub enum Doubtful {
 }
 
 pub fn restore(ledger: &Ledger, mut plan: Plan, doubtful: Doubtful) -> io::Result<Summary> {
-    let mut summary = Summary { was_undone: plan.was_undone(), ..Summary::default() };
+    let mut summary = plan.empty_summary();
     // A folder is finished after all that it holds.
     let mut open: Vec<Item> = Vec::new();
     loop {

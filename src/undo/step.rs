@@ -65,6 +65,7 @@ pub enum Author {
     Tool {
         name: String,
         turn: Turn,
+        began: UnixMs,
     },
     /// It has an id too, so that it can be undone.
     Undo {

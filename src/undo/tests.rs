@@ -36,9 +36,10 @@ impl Bench {
     fn turn(&self, name: &str, work: impl FnOnce(&Path)) -> usize {
         let mut writers = Writers::default();
         look(&mut self.ledger(), &Scope::Anywhere, Stamps::Always, &writers, &mut Losses::default()).unwrap();
+        let began = UnixMs::now();
         work(&self.base.path().join("in"));
         let turn = Turn { id: TurnId::of(name), occasion: Occasion::Unknown };
-        let author = Author::Tool { name: "exec".into(), turn };
+        let author = Author::Tool { name: "exec".into(), turn, began };
         writers.add(Writer { author, scope: Scope::Anywhere, activity: Arc::default(), watch: Watch::Whole });
         look(&mut self.ledger(), &Scope::Anywhere, Stamps::Always, &writers, &mut Losses::default())
             .unwrap()

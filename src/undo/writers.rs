@@ -64,8 +64,28 @@ pub struct Evidence<'a> {
     pub is_no_commands: bool,
 }
 
+/// The times of a file that has taken a path.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub born: Option<UnixMs>,
+    pub modified: UnixMs,
+    pub changed: UnixMs,
+}
+
+/// What a file's times say of where it came from.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    Made,
+    /// It is older than the command, so it was moved.
+    Moved,
+    /// It came when the command's turn was over, and the owner may well have been at work.
+    Unattended,
+}
+
 #[derive(Default)]
 pub struct Writers {
+    /// Commands can move files in from folders that have no copies.
+    pub has_granted_folders: bool,
     pub list: Vec<Writer>,
     /// When the last look at the whole workspace began.
     pub surveyed: UnixMs,
@@ -81,6 +101,26 @@ impl Writers {
 
     pub fn authors(&self) -> Vec<Author> {
         [Author::Other].into_iter().chain(self.list.iter().map(|writer| writer.author.clone())).collect()
+    }
+
+    /// The most that can be said for any of the suspects.
+    pub fn origin(&self, suspects: Suspects, Arrival { born, modified, changed }: Arrival) -> Origin {
+        // A move out of a granted folder is a copy, which only its old time tells from new work. But `tar` and `wget`
+        // set old times too, so those count only where they must.
+        let oldest = match born {
+            Some(born) if self.has_granted_folders => born.min(modified),
+            born => born.unwrap_or(modified),
+        };
+        let origin = |writer: &Writer| match writer.author {
+            Author::Tool { began, .. } if writer.scope.is_anywhere() => match locked(&writer.activity).left {
+                _ if oldest.plus(TICK) < began => Origin::Moved,
+                Some(left) if born.unwrap_or(changed) > left => Origin::Unattended,
+                _ => Origin::Made,
+            },
+            _ => Origin::Made,
+        };
+        let suspected = (1..).zip(&self.list).filter(|(place, _)| suspects.meets(Suspects::of([*place].into_iter())));
+        suspected.map(|(_, writer)| origin(writer)).min().unwrap_or(Origin::Made)
     }
 
     /// Never empty.

@@ -13,11 +13,13 @@ use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, openat, readlinkat, renameat};
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, SFlag, fchmod, fchmodat, fstat, fstatat, mkdirat};
 use nix::unistd::{Gid, Uid, UnlinkatFlags, fchownat, geteuid, symlinkat, unlinkat};
+use rustix::fs::{StatxFlags, statx};
 use serde::{Deserialize, Serialize};
 
 use super::tree::kind;
 use super::{DRAFT, FOLDER, READ, Workspace, regular, stream};
 use crate::host::disk;
+use crate::types::UnixMs;
 
 const MAX_DEPTH: usize = 64;
 /// A folder with more names is listed in several passes, so that memory does not follow its size.
@@ -189,6 +191,14 @@ impl Spot<'_> {
             Err(Errno::ENOENT | Errno::EACCES) => Ok(None),
             status => Ok(Some(status?)),
         }
+    }
+
+    /// When it was made, if its drive keeps that. No program can set it.
+    pub fn birth(&self) -> Option<UnixMs> {
+        let found = statx(self.folder, self.name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW, StatxFlags::BTIME).ok()?;
+        let at =
+            found.stx_btime.tv_sec.saturating_mul(1000).saturating_add((found.stx_btime.tv_nsec / 1_000_000).into());
+        (found.stx_mask & StatxFlags::BTIME.bits() != 0 && at > 0).then_some(UnixMs(at))
     }
 
     pub fn file(&self) -> io::Result<File> {

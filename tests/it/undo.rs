@@ -169,9 +169,11 @@ fn what_others_do_while_a_background_command_runs_is_not_its_turns() {
     rig.model.script([Reply::text("it has ended")]);
     release(&rig);
     rig.expect(OWNER, "it has ended");
-    let offer = rig.ask(OWNER, "/undo");
+    let offer = press(&rig, &rig.ask(OWNER, "/undo list"), "2");
     assert_has(&offer.text, "after \"slow work\"");
-    press(&rig, &offer, "Undo");
+    let done = press(&rig, &offer, "Undo");
+    assert!(rig.read("old").is_some() && rig.read("late").is_some());
+    press(&rig, &done, &done.buttons[0].0);
     let exists = ["old", "early", "late", "by-hand", "by-tool", "by-command"].map(|name| rig.read(name).is_some());
     assert_eq!(exists, [true, false, false, true, true, true]);
     assert_eq!(fs::read_dir(rig.workspace().join("media/inbound")).unwrap().count(), 1);
@@ -332,7 +334,7 @@ fn a_turn_that_changes_nothing_writes_nothing_for_undoing() {
 }
 
 #[test]
-fn a_damaged_copy_is_never_put_back_and_a_damaged_record_is_begun_again() {
+fn a_damaged_copy_is_never_put_back_and_a_damaged_head_is_made_again() {
     let rig = Rig::new().started();
     rig.write("file", "precious");
     exec(&rig, "echo changed > file");
@@ -344,9 +346,128 @@ fn a_damaged_copy_is_never_put_back_and_a_damaged_record_is_begun_again() {
 
     fs::write(copies.join("head"), "nonsense, and more of it").unwrap();
     exec(&rig, "rm file");
-    rig.expect(OWNER, "can no longer be undone");
+    rig.expect(OWNER, "I have made it again");
     undo(&rig);
     assert_eq!(rig.read("file").unwrap(), "changed\n");
+}
+
+fn flip_a_bit(file: &Path, within: &str) {
+    let mut bytes = fs::read(file).unwrap();
+    let at = bytes.windows(within.len()).rposition(|part| part == within.as_bytes()).unwrap();
+    bytes[at] ^= 1;
+    fs::write(file, bytes).unwrap();
+}
+
+#[test]
+fn no_damage_to_the_head_or_the_index_loses_a_turn() {
+    let rig = Rig::new().started();
+    (0..600).for_each(|number| rig.write(&format!("many/{number}"), ""));
+    let (head, index) = (rig.state_dir().join("undo/head"), rig.state_dir().join("undo/index"));
+    let harms: [&dyn Fn(); 4] =
+        [&|| flip_a_bit(&head, "list.txt"), &|| flip_a_bit(&index, "many"), &|| fs::write(&head, "").unwrap(), &|| {
+            fs::remove_file(&head).unwrap()
+        }];
+    rig.write("tax.txt", "precious");
+    rig.write("list.txt", "one");
+    let before = picture(&rig);
+    for harm in harms {
+        exec(&rig, "rm tax.txt; echo two > list.txt; echo > new");
+        harm();
+        exec(&rig, "ls");
+        undo(&rig);
+        assert_eq!(picture(&rig), before);
+    }
+    assert_eq!(rig.telegram.showing(OWNER, "I have made it again").len(), 3);
+}
+
+#[test]
+fn a_damaged_step_is_told_of_and_costs_no_other_turn() {
+    let rig = Rig::new().started();
+    let files = ["a-file", "b-file", "c-file", "d-file", "e-file"];
+    files.iter().for_each(|name| rig.write(name, name));
+    for (words, command) in [("sound", "rm a-file"), ("torn", "mv b-file moved; rm c-file"), ("first", "rm d-file")] {
+        turn(&rig, OWNER, words, [Reply::exec(command)]);
+    }
+    let harm = |within: &str| {
+        let holds_it = |path: &Path, _: &_| String::from_utf8_lossy(&fs::read(path).unwrap()).contains(within);
+        let mut kept = each_entry(&rig.state_dir().join("undo/kept"), &holds_it).into_iter();
+        flip_a_bit(&kept.find(|(path, holds)| *holds && path.to_str().unwrap().contains("step-")).unwrap().0, within);
+    };
+    harm("b-file");
+    harm("d-file");
+    let offer = rig.ask(OWNER, "/undo");
+    assert_has(&offer.text, "I cannot undo what I did after \"first\"");
+    assert_has(&offer.text, "damaged");
+    let list = press(&rig, &offer, "Earlier");
+    assert_has(&press(&rig, &press(&rig, &list, "2"), "Undo").text, "only part of that");
+    press(&rig, &press(&rig, &list, "3"), "Undo");
+    assert!(["a-file", "c-file", "moved"].iter().all(|name| rig.read(name).is_some()));
+
+    turn(&rig, OWNER, "nameless", [Reply::exec("rm e-file")]);
+    harm("nameless");
+    rig.say(OWNER, "/undo");
+    rig.expect(OWNER, "I cannot list or undo it");
+}
+
+#[test]
+fn what_was_moved_in_is_removed_only_by_a_button_of_its_own() {
+    let rig = Rig::new();
+    let granted = rig.path("granted");
+    fs::create_dir(&granted).unwrap();
+    let rig = rig.with("[exec]\nwritable = 'granted'").started();
+    let owner = fs::metadata(rig.workspace()).unwrap();
+    std::os::unix::fs::chown(&granted, Some(owner.uid()), Some(owner.gid())).unwrap();
+    let granted = granted.display();
+    exec(
+        &rig,
+        &format!("echo old | tee cover.jpg own; cd {granted}; echo only | tee wedding.jpg cover.jpg; sleep 0.1"),
+    );
+    exec(&rig, &format!("mv {granted}/* .; mv own renamed; echo > made"));
+    let done = undo(&rig);
+    let files = ["wedding.jpg", "cover.jpg", "own", "renamed", "made"].map(|name| rig.read(name).unwrap_or_default());
+    assert_eq!(files, ["only\n", "only\n", "old\n", "", ""]);
+    press(&rig, &done, "Undo, with the last 2 files");
+    assert_eq!(rig.read("wedding.jpg"), None);
+}
+
+#[test]
+fn a_folder_that_the_owner_moves_in_during_a_command_stays_and_what_it_unpacks_goes() {
+    let rig = Rig::new().started();
+    rig.write("holiday/1.jpg", "mine");
+    fs::rename(rig.workspace().join("holiday"), rig.path("holiday")).unwrap();
+    exec(&rig, "sleep 0.1");
+    let command = "touch -d 2001-02-03 unpacked; while [ ! -e holiday ]; do :; done";
+    rig.model.script([Reply::exec(command), Reply::text("it is there")]);
+    rig.say(OWNER, "go on");
+    wait_until(|| rig.read("unpacked").is_some());
+    fs::rename(rig.path("holiday"), rig.workspace().join("holiday")).unwrap();
+    rig.expect(OWNER, "it is there");
+    assert_has(&undo(&rig).text, "I leave 1 file that someone else");
+    assert_eq!(["holiday/1.jpg", "unpacked"].map(|name| rig.read(name).is_some()), [true, false]);
+}
+
+#[test]
+fn a_logger_in_the_background_takes_over_neither_undo_nor_the_owners_new_files() {
+    let rig = Rig::new().started();
+    rig.write("list.txt", "good");
+    let logger = json!({"command": "while :; do echo >> log; sleep 0.005; done", "background": true});
+    turn(&rig, OWNER, "keep a log", [Reply::call("exec", logger)]);
+    turn(&rig, OWNER, "spoil it", [write("list.txt", "bad")]);
+    rig.write("thesis.txt", "mine");
+    assert_has(&rig.ask(OWNER, "/undo").text, "after \"spoil it\"");
+    let offer = press(&rig, &rig.ask(OWNER, "/undo list"), "2");
+    assert_has(offer.text.split_once("someone else may have changed").unwrap().1, "thesis.txt");
+}
+
+#[test]
+fn nothing_is_promised_of_a_deleted_file_that_had_no_copy() {
+    let rig = Rig::new().started();
+    exec(&rig, "mkdir v w; truncate -s 101000000 v/film w/film; cd w; seq 10 | xargs touch");
+    exec(&rig, "rm -r v");
+    assert_has(&rig.expect(OWNER, "I have deleted or emptied 1 file").text, "I cannot bring that back");
+    assert_has(&undo(&rig).text, "only part of that");
+    turn(&rig, OWNER, "go on", ["rm w/[0-9]*", "rm w/film"].map(Reply::exec));
+    assert_has(&rig.expect(OWNER, "I have deleted or emptied 11 files").text, "no copy of 1 of them");
 }
 
 #[test]

@@ -47,6 +47,7 @@ impl Words<'_> {
         for (place, Work { files: Undoable { turn, at, summary, .. }, jobs }) in turns {
             let all = summary.files().chain([&summary.doubtful, &summary.changed_since, &summary.no_copy]);
             let changed = match (all.map(|names| names.count).sum(), jobs.len()) {
+                (0, 0) if summary.is_damaged => "damaged record".to_owned(),
                 (0, 0) => count(summary.folders.count, "folder"),
                 (files, 0) => count(files, "file"),
                 (0, jobs) => count(jobs, "job"),
@@ -61,11 +62,16 @@ impl Words<'_> {
     pub fn notice(&self, notice: &Notice) -> ChatMessage {
         let for_good = "If I change or delete what has no copy, that cannot be undone.";
         match notice {
-            Notice::Deleted(Loss { turn, files, bytes, .. }) => {
+            Notice::Deleted(Loss { turn, files, bytes, unkept, .. }) => {
                 let size = if *bytes < MB { String::new() } else { format!(" ({} MB)", bytes / MB) };
-                let (files, occasion) = (count(*files, "file"), self.occasion(&turn.occasion));
-                ChatMessage::from(format!("I have deleted or emptied {files}{size}, {occasion}."))
-                    .plain("If that was a mistake, I can undo it.")
+                let (all, occasion) = (count(*files, "file"), self.occasion(&turn.occasion));
+                let prospect = match *unkept {
+                    0 => "If that was a mistake, I can undo it.".to_owned(),
+                    lost if lost >= *files => "I had no copy, so I cannot bring that back.".to_owned(),
+                    lost => format!("I had no copy of {lost} of them, so I can bring back only the rest."),
+                };
+                ChatMessage::from(format!("I have deleted or emptied {all}{size}, {occasion}."))
+                    .plain(prospect)
                     .button("Show me", format!("/undo show {}", turn.id))
             }
             Notice::TooLarge(names) => {
@@ -82,9 +88,13 @@ impl Words<'_> {
                 ChatMessage::from(format!("I cannot keep copies of my files just now: {error}. {for_good}"))
                     .button("Look for faults", "/doctor")
             }
-            Notice::Damaged => ChatMessage::from(
-                "My copies of earlier files were damaged, so what I changed until now can no longer be undone. Your \
-                 files themselves are untouched.",
+            Notice::Rebuilt => ChatMessage::from(
+                "My list of copies was damaged, so I have made it again. Your files are untouched, and my earlier \
+                 changes can still be undone.",
+            )
+            .button("Look for faults", "/doctor"),
+            Notice::TurnLost => ChatMessage::from(
+                "My record of one piece of work is damaged, so I cannot list or undo it. The others are not affected.",
             )
             .button("Look for faults", "/doctor"),
         }
@@ -105,6 +115,7 @@ impl Words<'_> {
 
 pub fn done(turn: TurnId, Undone { summary, id }: &Undone, jobs: &[String]) -> ChatMessage {
     let mut message = ChatMessage::from(match (summary.changes_anything() || !jobs.is_empty(), summary.is_empty()) {
+        (true, _) if summary.no_copy.count > 0 || summary.is_damaged => "I could undo only part of that.",
         (true, _) => "I have undone that.",
         (false, true) => "That has been undone already.",
         (false, false) => "I have changed nothing.",
@@ -149,6 +160,9 @@ fn left(mut message: ChatMessage, summary: &Summary) -> ChatMessage {
         (&summary.doubtful, "that someone else may have changed meanwhile, or that I have no copy of as it is now"),
     ] {
         message = named(message, format!("I leave {} {why}:", count(names.count, "file")), names);
+    }
+    if summary.is_damaged {
+        message = message.plain("Part of my record of that work is damaged, and I cannot undo that part.");
     }
     message
 }

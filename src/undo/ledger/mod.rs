@@ -8,6 +8,8 @@
 //!
 //! A copy belongs to the present until its file changes, and from then on to the step that records that change.
 
+mod rebuild;
+
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -50,12 +52,20 @@ pub struct Head {
     pub is_surveyed: bool,
 }
 
+impl Head {
+    fn new() -> Self {
+        Self { format: FORMAT, first_step: 1, next_step: 1, ..Self::default() }
+    }
+}
+
 /// A path as of the last look.
 #[derive(Serialize, Deserialize)]
 pub struct Known {
     pub path: TreePath,
     pub version: Version,
     pub stamp: u64,
+    /// It tells a move within the workspace from one into it.
+    pub inode: u64,
     /// It could have changed again within the same tick of its drive's clock.
     pub is_unsettled: bool,
     /// The turn that created it.
@@ -109,14 +119,13 @@ impl<'a> Ledger<'a> {
     /// Writes nothing, once the folder is there.
     pub fn open(folder: &Path, workspace: &'a Workspace, now: UnixMs) -> io::Result<Self> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder.join("kept"))?;
-        let head = records::read(&mut records::open(&folder.join("head"))?)?;
-        let mut head = head.unwrap_or(Head { format: FORMAT, first_step: 1, next_step: 1, ..Head::default() });
-        if head.format != FORMAT {
-            return Err(damaged());
-        }
-        head.time = head.time.advanced_to(now);
-        let (retired_at_commit, unsynced) = (head.retired, Some(Vec::new()));
-        let mut ledger = Self { workspace, folder: folder.to_owned(), head, share: 0, retired_at_commit, unsynced };
+        let head = match records::read::<Head>(&mut records::open(&folder.join("head"))?)? {
+            Some(head) if head.format == FORMAT => head,
+            None if !Self::exists(folder) => Head::new(),
+            _ => return Err(damaged()),
+        };
+        let mut ledger = Self::with_head(folder, workspace, head);
+        ledger.head.time = ledger.head.time.advanced_to(now);
         // A look that was cut off has left these.
         (ledger.head.next_copy..).take_while(|number| fs::remove_file(ledger.copy_path(*number)).is_ok()).count();
         let disk = nix::sys::statvfs::statvfs(folder)?;
@@ -126,6 +135,11 @@ impl<'a> Ledger<'a> {
         let oldest = ledger.oldest_step();
         ledger.share = share(size, free, ledger.weight(oldest.as_ref()));
         Ok(ledger)
+    }
+
+    fn with_head(folder: &Path, workspace: &'a Workspace, head: Head) -> Self {
+        let (retired_at_commit, unsynced) = (head.retired, Some(Vec::new()));
+        Self { workspace, folder: folder.to_owned(), head, share: u64::MAX, retired_at_commit, unsynced }
     }
 
     pub fn spool(&self) -> Spool {
@@ -141,10 +155,28 @@ impl<'a> Ledger<'a> {
         records::read::<Head>(&mut source).map(|_| source)
     }
 
-    /// `None` if it is gone, or cannot be read.
+    /// With those of its changes that are sound. `None` if it is gone, or its start cannot be read.
     pub fn step(&self, number: u64) -> Option<(Step, Records<Change>)> {
+        let (step, source) = self.open_step(number)?;
+        Some((step, Records::salvaged(source).ok()?))
+    }
+
+    /// Whether all of a step's changes can be read.
+    pub fn is_sound(&self, number: u64) -> bool {
+        self.open_step(number).is_some_and(|(_, mut source)| {
+            std::iter::from_fn(|| records::read::<Change>(&mut source).transpose()).all(|change| change.is_ok())
+        })
+    }
+
+    /// The newest step that should be there and cannot be read. The oldest go before the head says so.
+    pub fn newest_lost_step(&self) -> Option<u64> {
+        let first = (self.head.first_step..self.head.next_step).find(|number| self.step_path(*number).exists())?;
+        (first..self.head.next_step).rfind(|number| self.step(*number).is_none())
+    }
+
+    fn open_step(&self, number: u64) -> Option<(Step, Source)> {
         let mut source = records::open(&self.step_path(number)).ok().filter(|_| number < self.head.next_step)?;
-        Some((records::read(&mut source).ok()??, Records::new(source).ok()?))
+        Some((records::read(&mut source).ok()??, source))
     }
 
     pub fn steps_newest_first(&self) -> impl Iterator<Item = (Step, Records<Change>)> {
