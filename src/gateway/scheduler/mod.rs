@@ -149,7 +149,11 @@ impl Scheduler {
         self.settle_unsettled()?;
         if !self.surveyed.get() {
             let mut times = BTreeMap::new();
-            self.db.each(&mut |job: Job| times.extend(job.wake_at(now).map(|at| (job.id, at))))?;
+            self.db.each(&mut |job: Job| {
+                times.extend(job.wake_at(now).map(|at| (job.id, at)));
+                self.note_unrecorded_deliveries(&job);
+            })?;
+            self.settle_unsettled()?;
             self.times.replace(times);
             self.surveyed.set(true);
         }

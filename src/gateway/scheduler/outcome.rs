@@ -75,6 +75,16 @@ impl Scheduler {
         ids.iter().filter_map(|id| tx.get(&id.key()).ok()?).collect()
     }
 
+    /// An ending that waited for the store is lost in a power cut, though the removal of its outbox row may not be.
+    pub(super) fn note_unrecorded_deliveries(&self, job: &Job) {
+        for run in job.state.runs.iter().filter(|run| run.status == Status::Sending) {
+            let receipt = Receipt { job: job.id, run: run.number };
+            if self.outbox.rows(&|_, row| row.receipt == Some(receipt)).is_empty() {
+                self.unsettled.borrow_mut().push((receipt, Ending::Delivered));
+            }
+        }
+    }
+
     pub(super) fn settle_unsettled(self: &Rc<Self>) -> Result<(), StoreError> {
         let (endings, mut tx) = (self.unsettled.borrow().clone(), self.db.begin());
         if !endings.is_empty() {

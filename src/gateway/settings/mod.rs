@@ -93,12 +93,14 @@ impl SettingsEditor {
     pub fn put_in_force(&self, mut overlay: Overlay, by: Author) -> Result<Rc<Settings>, SettingsError> {
         let (old, Author { at, message }) = (self.settings.get(), by);
         overlay.cause = message.map(|message| message.0);
-        if overlay.cause.is_some() && overlay.cause == Overlay::of(&old).cause {
-            return Ok(old);
+        let saved = Overlay::of(&old);
+        if overlay.cause.is_some() && overlay.cause == saved.cause {
+            // The first try may have failed after writing the file, before it was safe or in force.
+            return self.adopt(&saved, saved.settle(&old).map_err(SettingsError::Invalid)?);
         }
         // The message could not be marked as handled, so it would be obeyed again and again.
         self.db.must_work("change settings")?;
-        if self.trials.get() > 0 || self.mode == Mode::Service && Overlay::of(&old).on_trial.is_some() {
+        if self.trials.get() > 0 || self.mode == Mode::Service && saved.on_trial.is_some() {
             return Err(SettingsError::OnTrial);
         }
         let new = overlay.settle(&old).map_err(SettingsError::Invalid)?;

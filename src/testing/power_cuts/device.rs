@@ -135,7 +135,7 @@ impl Device {
                 return Ok(());
             }
         }
-        Err(format!("{} unanswered, {} unsent", unanswered(), unsent()))
+        Err(format!("{} unanswered, {} unsent, an open job: {}", unanswered(), unsent(), !has_no_job()))
     }
 }
 
