@@ -151,6 +151,11 @@ fn chat(name: &str, field: &Option<Text>, here: &Address) -> Result<Option<Addre
 }
 
 impl JobFields {
+    /// When it would run if it were asked for at `now`, for a job that runs once.
+    pub fn single_time(&self, now: UnixMs, home: &TimeZone) -> Option<UnixMs> {
+        if let Schedule::At(at) = self.schedule.as_ref()?.schedule(now, home).ok()? { Some(at) } else { None }
+    }
+
     pub fn of(value: &Value) -> Result<Self, JobError> {
         Ok(arguments::read(value)?)
     }

@@ -164,7 +164,7 @@ fn f50_stop_and_deleting_each_end_all_of_a_job_s_work() {
 }
 
 #[test]
-fn stop_ends_commands_and_wakes_and_leaves_appointments_and_other_chats_alone() {
+fn stop_ends_commands_and_wakes_and_pauses_later_runs_and_leaves_other_chats_alone() {
     let rig = Rig::new().with("[telegram]\nallow_from = [1001, 1002]").started();
     let (command, is_running) = endless(&rig);
     let turn = |at| json!({"action": "add", "schedule": {"at": at}, "payload": {"kind": "agentTurn", "message": at}});
@@ -175,8 +175,11 @@ fn stop_ends_commands_and_wakes_and_leaves_appointments_and_other_chats_alone() 
     wait_until(&is_running);
     assert_eq!(rig.ask(1002, "/stop").text, "Nothing is running.");
     assert!(is_running() && jobs(&rig).len() == 2);
-    assert_eq!(rig.ask(OWNER, "/stop").text, "Stopped.");
+    rig.say(OWNER, "/stop");
+    assert_eq!(rig.expect(OWNER, "Stopped").text, "Stopped.");
     wait_until(|| !is_running());
+    rig.telegram.press(&rig.expect(OWNER, "have paused it: \"30m\""), "Resume", OWNER);
+    rig.expect(OWNER, "Resumed");
     assert!(jobs(&rig).len() == 1 && jobs(&rig)[0]["name"] == "30m");
     rig.ask(OWNER, "hello");
     assert!(rig.model.last().said.contains("The user stopped"));
@@ -253,4 +256,28 @@ fn f52_a_job_that_would_cost_much_is_asked_about_first() {
     assert!(every(1000).contains("paused"));
     rig.telegram.press(&asked[0], "Start it", OWNER);
     rig.expect(OWNER, "pong-often.");
+}
+
+#[test]
+fn small_jobs_that_add_up_to_much_are_asked_about_too() {
+    let rig = Rig::new().started();
+    let payload = json!({"kind": "agentTurn", "message": "paid", "model": "sim/claude-sonnet-4-5"});
+    let job = json!({"action": "add", "schedule": {"everyMs": 1_200_000}, "payload": payload});
+    let started = (0..6).filter(|_| tool(&rig, OWNER, job.clone()).starts_with("Scheduled")).count();
+    assert!((2..=4).contains(&started), "{started}");
+}
+
+#[test]
+fn a_watcher_that_turns_out_to_find_much_is_paused_and_asked_about_once() {
+    let rig = Rig::new().with_brain(|_| Reply::text("judged")).started();
+    let id = add(&rig, &["--every", "1h", "--watch", "date +%N", "--message", "judge"]);
+    for run in 1..=18 {
+        rig.cli(&["cron", "run", &id]).ok();
+        wait_until(|| rig.telegram.showing(OWNER, "judged").len() == run);
+        if run == 16 {
+            rig.telegram.press(&rig.expect(OWNER, "finds something so often"), "Resume", OWNER);
+            rig.expect(OWNER, "Resumed");
+        }
+    }
+    assert_eq!((rig.telegram.showing(OWNER, "so often").len(), &jobs(&rig)[0]["enabled"]), (1, &json!(true)));
 }

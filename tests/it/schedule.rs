@@ -535,3 +535,35 @@ fn f61_a_change_anywhere_in_a_long_output_is_shown() {
         assert!(shown.iter().all(|words| report.contains(words)) && report.len() < 1000, "{report}");
     }
 }
+
+#[test]
+fn a_delay_among_messages_of_different_ages_is_not_guessed() {
+    let rig = Rig::new();
+    rig.telegram.post(OWNER, OWNER, json!({"text": "good morning", "date": seconds_now() - 5 * 3600}));
+    rig.say(OWNER, "remind me in 2 hours");
+    let job = json!({"action": "add", "schedule": {"at": "2h"}, "payload": {"text": "pills"}});
+    rig.model.script([Reply::call("cron", job), Reply::text("over")]);
+    rig.start();
+    rig.expect(OWNER, "over");
+    assert!(rig.model.last().results[0].contains("sent at different times") && jobs(&rig).is_empty());
+}
+
+#[test]
+fn a_task_that_the_model_writes_over_is_shown_and_can_be_put_back() {
+    let rig = Rig::new().started();
+    let id = add(&rig, &["--every", "1h", "--reminder", "12 units"]);
+    tool(&rig, OWNER, json!({"action": "update", "jobId": id, "patch": {"payload": {"text": "hello"}}}));
+    rig.telegram.press(&rig.expect(OWNER, "Before, it said"), "Undo", OWNER);
+    rig.expect(OWNER, "Brought back");
+    assert!(jobs(&rig).len() == 1 && jobs(&rig)[0]["payload"].to_string().contains("12 units"));
+}
+
+#[test]
+fn what_a_job_said_before_it_failed_arrives() {
+    let rig = Rig::new().started();
+    let warning = Reply::text("The disk is 91% full.").and_call("exec", json!({"command": "true"}));
+    rig.model.script([warning, Reply::error(400, "No more.")]);
+    add(&rig, &["--at", "0s", "--message", "check"]);
+    rig.expect(OWNER, "The disk is 91% full.");
+    rig.expect(OWNER, "No more");
+}

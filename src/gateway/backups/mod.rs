@@ -191,7 +191,7 @@ impl Backups {
             }
             let mut file = Spool::unnamed(&settings.state_dir)?;
             let missed = Backup { scope: Scope::Light, ..whole }.write(&mut file)?;
-            let news = "That file is my backup, with my settings and keys. Only your passphrase opens it.";
+            let news = "That file is my backup: notes, conversations, reminders, settings and keys. Only your passphrase opens it.";
             Ok::<_, BackupError>((news.to_owned(), missed, Some(OpenFile::new(&name, file)?)))
         };
         let (news, missed, file) = task::blocking(write).await??;

@@ -16,7 +16,7 @@ use crate::types::{Caller, Permit, UnixMs};
 
 /// A single run within this is a way to go on with the work in hand.
 const SOON: Duration = Duration::from_secs(3600);
-/// Within this it is a wake, which `/stop` takes back. A later one is an appointment.
+/// Within this it is a wake, which `/stop` takes back. A later one it only pauses.
 const AT_ONCE: Duration = Duration::from_secs(60);
 /// For each job, so that one which makes another at every run cannot bury its owner in questions.
 const MOST_WAITING: usize = 5;
@@ -42,14 +42,21 @@ fn is_single_reminder(job: &Job) -> bool {
 }
 
 impl Scheduler {
-    /// The `cron` tool, called in the turn of the row `by`.
+    /// The `cron` tool, called in the turn of the row `by`, whose newest row is `newest`.
     pub fn serve_model(
         self: &Rc<Self>,
         tx: &mut Tx,
         caller: &Caller,
-        by: &Row,
+        [by, newest]: [&Row; 2],
         request: Request,
     ) -> Result<Done, ManageError> {
+        if let Request::Add(fields) | Request::Update(_, fields) = &request {
+            let (now, zone) = (UnixMs::now(), &self.settings.get().timezone);
+            let time = |row: &Row| fields.single_time(now.minus(row.sent.delay(row.at)), zone);
+            if time(by).zip(time(newest)).is_some_and(|(one, other)| one.apart(other) > AT_ONCE) {
+                return Err(ManageError::SinceWhen);
+            }
+        }
         let (old, is_run) = match &request {
             Request::Update(id, _) => (Some(self.job_of(tx, caller, *id)?), false),
             Request::Run { id, force: true } => (Some(self.job_of(tx, caller, *id)?), true),
@@ -147,6 +154,12 @@ impl Scheduler {
         Ok(format!("Started. The job \"{}\" may now set single reminders, until its task is changed.", maker.name))
     }
 
+    pub(super) fn pause_and_tell(&self, tx: &mut Tx, job: &mut Job, why: &str) {
+        job.enabled = false;
+        let message = ChatMessage::from(format!("{why}: \"{}\".", job.name));
+        self.tell_maker(tx, job, message.button("Resume", format!("/jobs resume {}", job.id)));
+    }
+
     /// The cause of a run's turn.
     pub(super) fn take_cause(&self, tx: &mut Tx, job: &Job, firing: &Firing) -> Cause {
         let Ok(Some(Tie::Follows { cause, .. })) = tx.get(&job.id.key()) else { return Cause::Run(firing.receipt) };
@@ -155,22 +168,25 @@ impl Scheduler {
         if is_the_one { cause } else { Cause::Run(firing.receipt) }
     }
 
-    /// Takes back the wakes of these causes, and says whether there was one.
+    /// Takes back the wakes of these causes, pauses their later runs, and says whether there was either.
     pub fn drop_wakes(self: &Rc<Self>, tx: &mut Tx, picks: &dyn Fn(&Cause) -> bool) -> Result<bool, StoreError> {
         let mut dropped = false;
         for (key, tie) in self.db.all()? {
-            let is_picked = matches!(tie, Tie::Follows { cause, is_wake: true } if picks(&cause));
+            let is_picked = matches!(tie, Tie::Follows { ref cause, .. } if picks(cause));
             let Some(mut job) = is_picked.then(|| tx.get::<Job>(&key)).transpose()?.flatten() else { continue };
             tx.delete::<Tie>(&key);
             if std::mem::take(&mut job.state.requested) {
                 self.save(tx, &job);
+            } else if job.schedule.recurs() || job.is_finished() || !job.enabled {
+                continue;
             } else if job.state.runs.is_empty()
+                && matches!(tie, Tie::Follows { is_wake: true, .. })
                 && job.wake_at(UnixMs::now()).is_some_and(|at| at.since(UnixMs::now()) <= AT_ONCE)
-                && !job.schedule.recurs()
             {
                 self.delete(tx, job.id);
             } else {
-                continue;
+                self.pause_and_tell(tx, &mut job, "I was to go on with this soon, and have paused it");
+                self.save(tx, &job);
             }
             dropped = true;
         }

@@ -2,9 +2,10 @@
 
 use super::Scheduler;
 use crate::gateway::budget::dollars;
+use crate::gateway::db::Tx;
 use crate::model::Charge;
 use crate::schedule::{Job, Payload, Session};
-use crate::types::{Message, UnixMs, Usage};
+use crate::types::{Message, Permit, UnixMs, Usage};
 
 /// What a short answer adds to a run's tokens.
 const ANSWER_TOKENS: u64 = 300;
@@ -13,6 +14,7 @@ const LARGE_SHARE: f64 = 0.25;
 /// What is much in a day where no limit says so, as for a model at home.
 const MANY_TOKENS: f64 = 1e6;
 const MINUTES_A_MONTH: u64 = 30 * 24 * 60;
+const FINDINGS_JUDGED: usize = 15;
 
 pub(super) struct Estimate {
     /// In a month.
@@ -47,16 +49,49 @@ impl Scheduler {
         })
     }
 
-    /// Whether it would take a large part of the budget. A watcher of changes is taken to find few, unless it looks
-    /// more often than once a minute.
+    /// Whether it would take a large part of the budget, or bring all jobs together to twice that.
     pub(super) fn is_costly(&self, job: &Job) -> bool {
-        let Some(Estimate { runs, tokens, usd }) = self.estimate(job) else { return false };
-        if matches!(job.payload, Payload::Watcher { changes_only: true, .. }) && runs < 2 * MINUTES_A_MONTH {
-            return false;
+        let (own, mut others) = (self.expected_load(job), Vec::new());
+        let counts = |other: &Job| other.enabled && other.id != job.id && !other.payload.is_reminder();
+        if own > 0.0 {
+            self.db.each(&mut |other: Job| others.extend(counts(&other).then_some(other.id))).ok();
         }
-        let (limits, a_day) = (self.settings.get().budget, runs as f64 / 30.0);
-        a_day * tokens as f64 > limits.daily_tokens.map_or(MANY_TOKENS, |limit| limit as f64 * LARGE_SHARE)
-            || limits.daily_usd.is_some_and(|limit| a_day * usd > limit * LARGE_SHARE)
+        let loads = others.iter().filter_map(|id| Some(self.expected_load(&self.db.get(&id.key()).ok()??)));
+        own > 1.0 || own + loads.sum::<f64>() > 2.0
+    }
+
+    /// A watcher of changes is taken to find few, unless it looks more often than once a minute.
+    fn expected_load(&self, job: &Job) -> f64 {
+        let Some(estimate) = self.estimate(job) else { return 0.0 };
+        let finds_few = matches!(job.payload, Payload::Watcher { changes_only: true, .. });
+        if finds_few && estimate.runs < 2 * MINUTES_A_MONTH {
+            0.0
+        } else {
+            self.load(&estimate, estimate.runs as f64 / 30.0)
+        }
+    }
+
+    /// What so many runs a day take, where 1 is a large part of the budget.
+    fn load(&self, Estimate { tokens, usd, .. }: &Estimate, a_day: f64) -> f64 {
+        let limits = self.settings.get().budget;
+        let of_tokens = *tokens as f64 / limits.daily_tokens.map_or(MANY_TOKENS, |limit| limit as f64 * LARGE_SHARE);
+        a_day * of_tokens.max(limits.daily_usd.map_or(0.0, |limit| usd / (limit * LARGE_SHARE)))
+    }
+
+    /// Pauses a watcher that was taken to find few and finds many. Its owner is asked only once.
+    pub(super) fn review_findings(&self, tx: &mut Tx, job: &mut Job, now: UnixMs) {
+        let asked = Permit::Call { tool: "cron".to_owned(), arguments: "wake the model often".to_owned() };
+        let Some(first) = job.state.runs.iter().rev().nth(FINDINGS_JUDGED) else { return };
+        let a_day = FINDINGS_JUDGED as f64 * 86_400.0 / now.since(first.at).as_secs_f64().max(1.0);
+        if !job.state.permits.contains(&asked)
+            && self.expected_load(job) == 0.0
+            && self.estimate(job).is_some_and(|it| self.load(&it, a_day) > 1.0)
+        {
+            job.state.permits.push(asked);
+            let why =
+                "This finds something so often that it would use a large part of what I may spend, so I have paused it";
+            self.pause_and_tell(tx, job, why);
+        }
     }
 }
 

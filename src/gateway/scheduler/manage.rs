@@ -17,7 +17,7 @@ use crate::gateway::mode::Mode;
 use crate::gateway::model_names::{self, ModelNameError};
 use crate::schedule::{Job, JobError, JobId, Request};
 use crate::store::StoreError;
-use crate::types::{Caller, Rights, UnixMs};
+use crate::types::{Caller, Rights, UnixMs, text};
 
 const MOST_JOBS: usize = 2000;
 /// For all guests together, so that an owner always finds a place.
@@ -50,6 +50,10 @@ pub enum ManageError {
     AwaitsYes,
     #[error("Nothing was scheduled: the owner has not yet answered about the last jobs that this job made.")]
     TooManyWaiting,
+    #[error(
+        "These messages were sent at different times. Count from the one that asks, and give `at` as a date and time."
+    )]
+    SinceWhen,
     #[error(transparent)]
     Invalid(#[from] JobError),
     #[error(transparent)]
@@ -87,6 +91,7 @@ impl Scheduler {
         request: Request,
     ) -> Result<Done, ManageError> {
         let (now, zone) = (UnixMs::now(), &self.settings.get().timezone);
+        let asked_at = now.minus(by.map(|row| row.sent.delay(row.at)).unwrap_or_default());
         let model = |word: &str| model_names::resolve(&self.settings.get(), word);
         match request {
             Request::Status => {
@@ -108,20 +113,28 @@ impl Scheduler {
             }
             Request::Add(fields) => {
                 let fields = fields.resolve_model(&model)?;
-                let asked_at = now.minus(by.map(|row| row.sent.delay(row.at)).unwrap_or_default());
                 let job = Job::from_fields(self.new_id()?, caller, &fields, asked_at, zone)?;
                 self.add(tx, caller, &job)
             }
             Request::Update(id, fields) => {
                 let mut job = self.editable(tx, caller, id)?;
-                let was_finished = job.is_finished();
-                job.patch(&fields.resolve_model(&model)?, now, zone)?;
+                let (old, is_single) = (job.clone(), fields.single_time(now, zone).is_some());
+                job.patch(&fields.resolve_model(&model)?, if is_single { asked_at } else { now }, zone)?;
                 self.vet(&job)?;
-                if was_finished && !job.is_finished() {
+                if old.is_finished() && !job.is_finished() {
                     self.make_room(tx, &job)?;
                 }
                 self.save(tx, &job);
-                Ok(self.confirm("Changed", &job, caller))
+                let mut done = self.confirm("Changed", &job, caller);
+                // A model that writes over a job's task has as good as deleted it.
+                if by.is_some() && old.payload.words() != job.payload.words() {
+                    self.keep_deleted(tx, &old, caller, by)?;
+                    let with_old =
+                        |it: ChatMessage| it.plain("Before, it said:").code(&text::line(old.payload.words(), 300));
+                    done.confirmation =
+                        done.confirmation.map(|it| with_old(it).button("Undo", format!("/jobs restore {id}")));
+                }
+                Ok(done)
             }
             Request::Remove(id) => {
                 let job = self.editable(tx, caller, id)?;

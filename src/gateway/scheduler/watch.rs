@@ -111,6 +111,7 @@ impl Scheduler {
                 );
                 self.start_turn(&mut tx, &job, &firing, Prompt { message, ..prompt });
                 self.note_wanted(&mut tx, &mut job, true);
+                self.review_findings(&mut tx, &mut job, now);
             }
             None => {
                 let finding =

@@ -111,7 +111,8 @@ impl Host for CallHost {
 
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, HostError> {
         let (state, caller, mut tx) = (self.turn.state(), self.turn.caller(), self.turn.state().db.begin());
-        let done = state.scheduler.serve_model(&mut tx, &caller, self.turn.head(), request)?;
+        let newest = self.turn.rows().last().map_or(self.turn.head(), |(_, row)| row);
+        let done = state.scheduler.serve_model(&mut tx, &caller, [self.turn.head(), newest], request)?;
         done.task.iter().for_each(|(job, task)| provenance::hand_to_job(&self.turn, *job, task));
         let note = done.confirmation.as_ref().map(|message| Event::Note(message.text()));
         if let Some(message) = done.confirmation.filter(|_| !self.turn.is_watched()) {

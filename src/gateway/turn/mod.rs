@@ -217,7 +217,10 @@ fn end_run(state: &State, tx: &mut Tx, job: &JobTurn, events: &[Event], conversa
         tx.write(conversation.unsaved());
     }
     let late = job.late.clone().filter(|_| answer.is_some()).map(Segment::Plain);
-    let message = answer.map(Segment::Markdown).into_iter().chain(late).collect();
+    let message: Vec<_> = answer.map(Segment::Markdown).into_iter().chain(late).collect();
+    if failure.is_some() && !message.is_empty() {
+        state.scheduler.say_before_failing(tx, job.receipt, message.clone());
+    }
     let ending =
         failure.map_or(Ending::Answered { message, requested: job.requested }, |why| Ending::Failed { why, harmless });
     state.scheduler.end_run(tx, Some(job.receipt), ending);
