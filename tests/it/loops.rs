@@ -281,3 +281,12 @@ fn a_watcher_that_turns_out_to_find_much_is_paused_and_asked_about_once() {
     }
     assert_eq!((rig.telegram.showing(OWNER, "so often").len(), &jobs(&rig)[0]["enabled"]), (1, &json!(true)));
 }
+
+#[test]
+fn the_model_can_tell_an_owner_what_it_may_spend() {
+    let rig = Rig::new().started();
+    rig.model.script([Reply::call("session_status", json!({})), Reply::text("told")]);
+    rig.say(OWNER, "what may you spend?");
+    rig.expect(OWNER, "told");
+    assert!(rig.model.last().results[0].contains("$5"), "{:?}", rig.model.last().results);
+}

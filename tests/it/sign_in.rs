@@ -254,7 +254,7 @@ fn the_terminal_signs_in_with_no_gateway_running() {
 #[test]
 fn an_mcp_server_s_tokens_stay_from_the_model_its_commands_and_other_addresses() {
     let (rig, issuer) = bare();
-    let rig = rig.with("agent.model = 'sim/sim'").with_brain(obey).started();
+    let rig = rig.with("agent.model = 'sim/sim'\ntools.unasked = ['mcp']").with_brain(obey).started();
     assert_has(&call(&rig, "diary__read", json!({})), "/signin diary");
     sign_in(&rig, &issuer, "diary");
     issuer.state().access = "void".into();

@@ -131,8 +131,10 @@ fn list(state: &State, caller: &Caller, limit: usize) -> Result<String, SessionT
 fn status(state: &State, caller: &Caller) -> Result<String, SessionToolError> {
     let session = &caller.session;
     let model = state.agents.of(session)?.model_for(&state.db.choice(session)?, caller);
+    let spend = state.budget.standing().ok().filter(|_| caller.rights == crate::types::Rights::Owner);
+    let spend = spend.map(|standing| format!("Spend, as /budget shows it: {standing}\n")).unwrap_or_default();
     Ok(format!(
-        "Time: {}\nSession: {session}\nModel: {}\nQueue mode: {}\n{}",
+        "Time: {}\nSession: {session}\nModel: {}\nQueue mode: {}\n{spend}{}",
         UnixMs::now().display(&state.settings().timezone),
         model.map(|model| model.to_string()).unwrap_or_default(),
         state.sessions.queue_mode(session),
