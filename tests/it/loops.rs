@@ -179,7 +179,7 @@ fn stop_ends_commands_and_wakes_and_pauses_later_runs_and_leaves_other_chats_alo
     assert_eq!(rig.expect(OWNER, "Stopped").text, "Stopped.");
     wait_until(|| !is_running());
     rig.telegram.press(&rig.expect(OWNER, "have paused it: \"30m\""), "Resume", OWNER);
-    rig.expect(OWNER, "Resumed");
+    wait_until(|| jobs(&rig).first().is_some_and(|job| job["enabled"] == true));
     assert!(jobs(&rig).len() == 1 && jobs(&rig)[0]["name"] == "30m");
     rig.ask(OWNER, "hello");
     assert!(rig.model.last().said.contains("The user stopped"));
@@ -276,7 +276,7 @@ fn a_watcher_that_turns_out_to_find_much_is_paused_and_asked_about_once() {
         wait_until(|| rig.telegram.showing(OWNER, "judged").len() == run);
         if run == 16 {
             rig.telegram.press(&rig.expect(OWNER, "finds something so often"), "Resume", OWNER);
-            rig.expect(OWNER, "Resumed");
+            wait_until(|| jobs(&rig).first().is_some_and(|job| job["enabled"] == true));
         }
     }
     assert_eq!((rig.telegram.showing(OWNER, "so often").len(), &jobs(&rig)[0]["enabled"]), (1, &json!(true)));
