@@ -19,7 +19,7 @@ const STALE_WEIGHT: u64 = 1 << 20;
 const UNSETTLED_WEIGHT: u64 = 64 << 10;
 
 /// Beyond this many files, one that was moved within the workspace may pass for one from outside.
-const MOST_INODES: usize = 200_000;
+const MOST_IDENTITIES: usize = 200_000;
 
 /// When new stamps are stored, if nothing else is.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,7 +50,7 @@ struct Look<'a, 'w> {
     unsettled_weight: u64,
     has_waited: bool,
     /// Those of the last look, sorted. They are read only once something has been moved.
-    inodes: Option<Vec<u64>>,
+    identities: Option<Vec<u64>>,
     unkept: Unkept,
     losses: &'a mut Losses,
 }
@@ -74,7 +74,7 @@ pub fn look(
         stale_weight: 0,
         unsettled_weight: 0,
         has_waited: false,
-        inodes: None,
+        identities: None,
         unkept: Unkept::default(),
         ledger,
         writers,
@@ -112,6 +112,11 @@ pub fn stamp(status: &FileStat) -> u64 {
     parts.iter().fold(u64::from(status.st_mode), mix)
 }
 
+/// What a file keeps when it is renamed. Its inode is not enough, since a deleted file's goes to the next new one.
+fn identity(status: &FileStat, spot: &Spot) -> Option<u64> {
+    spot.birth().map(|born| status.st_ino.rotate_left(40) ^ born.0 as u64)
+}
+
 /// The numbers are narrower on 32-bit boards.
 fn time(seconds: impl Into<i64>, nanoseconds: impl Into<i64>) -> UnixMs {
     UnixMs(seconds.into().saturating_mul(1000).saturating_add(nanoseconds.into() / 1_000_000))
@@ -131,7 +136,7 @@ impl Look<'_, '_> {
             path: old.path,
             version: Version::Absent,
             stamp: 0,
-            inode: 0,
+            identity: None,
             is_unsettled: false,
             maker: old.maker,
         };
@@ -157,7 +162,7 @@ impl Look<'_, '_> {
             SFlag::S_IFLNK => spot.link_target().map_or(Version::Absent, Version::Link),
             _ => Version::Absent,
         };
-        let new = Known { path: path.clone(), version, stamp, inode: status.st_ino, is_unsettled, maker };
+        let new = Known { path: path.clone(), version, stamp, identity: identity(status, spot), is_unsettled, maker };
         if new.version == before {
             if is_untouched || before == Version::Absent {
                 return Ok(());
@@ -221,21 +226,21 @@ impl Look<'_, '_> {
         }
         match origin(spot.birth()) {
             Origin::Made => Ok(false),
-            Origin::Moved => Ok(!self.was_in_workspace(status.st_ino)?),
+            Origin::Moved => identity(status, spot).map_or(Ok(true), |identity| Ok(!self.was_in_workspace(identity)?)),
             Origin::Unattended => Ok(true),
         }
     }
 
-    fn was_in_workspace(&mut self, inode: u64) -> io::Result<bool> {
-        if self.inodes.is_none() {
-            let (mut index, mut inodes) = (self.ledger.index()?, Vec::new());
-            while let Some(known) = index.take_if(&|_| inodes.len() < MOST_INODES)? {
-                inodes.push(known.inode);
+    fn was_in_workspace(&mut self, identity: u64) -> io::Result<bool> {
+        if self.identities.is_none() {
+            let (mut index, mut identities) = (self.ledger.index()?, Vec::new());
+            while let Some(known) = index.take_if(&|_| identities.len() < MOST_IDENTITIES)? {
+                identities.extend(known.identity);
             }
-            inodes.sort_unstable();
-            self.inodes = Some(inodes);
+            identities.sort_unstable();
+            self.identities = Some(identities);
         }
-        Ok(self.inodes.as_ref().is_some_and(|inodes| inodes.binary_search(&inode).is_ok()))
+        Ok(self.identities.as_ref().is_some_and(|identities| identities.binary_search(&identity).is_ok()))
     }
 
     fn record(&mut self, before: Version, mut new: Known, found: Option<(&FileStat, &Spot)>) -> io::Result<()> {

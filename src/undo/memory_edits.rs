@@ -93,7 +93,7 @@ pub fn take_over(ledger: &mut Ledger, folder: &Path) -> io::Result<()> {
     files.sort_by_key(|(path, ..)| TreePath::of(path.as_ref()));
     for (path, _, version) in files {
         let (version, path) = (convert(ledger, &path, version)?, TreePath::of(path.as_ref()));
-        known.push(&Known { path, version, stamp: 0, inode: 0, is_unsettled: false, maker: None })?;
+        known.push(&Known { path, version, stamp: 0, identity: None, is_unsettled: false, maker: None })?;
     }
     ledger.commit(known)
 }

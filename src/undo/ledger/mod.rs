@@ -65,7 +65,7 @@ pub struct Known {
     pub version: Version,
     pub stamp: u64,
     /// It tells a move within the workspace from one into it.
-    pub inode: u64,
+    pub identity: Option<u64>,
     /// It could have changed again within the same tick of its drive's clock.
     pub is_unsettled: bool,
     /// The turn that created it.
