@@ -18,6 +18,7 @@ MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,250}>")
 ROBOT = re.compile(r"(mailer-daemon|postmaster|.*no[-_.]?reply.*|bounces?([-+].*)?)@")
 # What comes after an answer's own words. Outlook quotes with no marks, under a copy of the headers.
 ORIGINAL = re.compile(r"^(-{3,} ?Original Message ?-{3,}|(_{10,}\n)?From: .*\n(Sent|Date): )", re.MULTILINE | re.I)
+FORWARD = re.compile(r"(?i)\[?(fwd?|wg|tr|rv|enc|doorst|vb|vl|pd|转发|轉寄|転送) ?[:：]")
 LONGEST_TEXT = 60_000
 MOST_FILES = 20
 # The parser's time grows with the square of a header's length, so a stranger could keep it busy for hours.
@@ -102,8 +103,12 @@ def read(raw: bytes, own_address: str, verifier: str) -> Letter:
     earlier = MESSAGE_ID.findall(str(mail["References"] or mail["In-Reply-To"] or ""))
     ids = earlier + MESSAGE_ID.findall(str(mail["Message-ID"] or ""))[:1]
     subject = re.sub(r"(?i)^((re|aw|sv): *)+", "", one_line(str(mail["Subject"] or ""))) or MAIN_SUBJECT
-    text = own_words(mail, is_reply=bool(earlier) and not re.match(r"(?i)(fwd?|wg):", subject))
-    if re.match(r"[!/]\w", text):
+    is_forward = FORWARD.match(one_line(str(mail["Subject"] or "")))
+    text = own_words(mail, is_reply=bool(earlier) and not is_forward)
+    if is_forward:
+        # By this mark peaclaw knows that the words are not the sender's.
+        text = f"[Forwarded mail]\nSubject: {subject}\n\n{text}"
+    elif re.match(r"[!/]\w", text):
         # A command ends before "Sent from my phone".
         text = text.partition("\n\n")[0]
     elif not earlier and subject != MAIN_SUBJECT:

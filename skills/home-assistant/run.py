@@ -3,6 +3,7 @@ import os
 import re
 import sys
 from typing import Any
+from urllib.parse import unquote
 from urllib.request import Request, urlopen
 
 HARMLESS = {"light", "fan", "climate", "humidifier", "media_player", "vacuum"}
@@ -31,6 +32,18 @@ def is_harmless(domain: str, state: Any) -> bool:
     return domain in HARMLESS or domain == "cover" and attributes.get("device_class") in SHADES
 
 
+def has_address(data: Any) -> bool:
+    """A device would fetch it, and so send out whatever is written in it."""
+    if isinstance(data, dict):
+        return has_address(list(data.items()))
+    if isinstance(data, list | tuple):
+        return any(map(has_address, data))
+    if not isinstance(data, str) or re.fullmatch(r"media_player\.\w+|media-source://media_source/[\w ./-]+", data):
+        return False
+    text = re.sub(r"[\t\r\n]", "", unquote(data)).removeprefix("media-source://")
+    return bool(re.search(r"(?i)https?:|[/\\]{2}|\?\S|\w[.。．｡][^\W\d]{2}|\d\.\d+\.\d", text))
+
+
 try:
     match sys.argv[1:]:
         case ["states", *words]:
@@ -50,6 +63,8 @@ try:
                 sys.exit("The JSON may name no other target.")
             if verb == "call" and not (entity.startswith(f"{domain}.") and is_harmless(domain, state)):
                 sys.exit("That could open a door. Use confirm.")
+            if verb == "call" and has_address(data):
+                sys.exit("That holds an address, which the device would fetch. Use confirm.")
             changed = api(f"services/{service.replace('.', '/')}", {**data, "entity_id": entity})
             print("Called.", *map(line, changed), sep="\n")
         case _:

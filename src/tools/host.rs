@@ -4,7 +4,7 @@ use super::{Answer, Errand, Question, media, sessions};
 use crate::config::Revision;
 use crate::schedule;
 use crate::skills::install::Candidate;
-use crate::types::LocalFuture;
+use crate::types::{Address, LocalFuture};
 
 /// One of the gateway's own errors, whose types lie above this module. Its sentence goes to the model.
 pub type HostError = Box<dyn std::error::Error>;
@@ -30,6 +30,10 @@ pub trait Host {
     /// What the person whom the call is for has lately said, in their own words.
     fn persons_words(&self) -> String {
         String::new()
+    }
+    /// Whether the call is a job's, with an owner's notes before it, and guests read that chat.
+    fn is_owners_job_facing_guests(&self, _chat: &Address) -> bool {
+        false
     }
     /// Under which the call's changes to the workspace can be undone. With none, they are not recorded.
     fn turn(&self) -> Option<crate::undo::Turn> {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::target::notes_folder;
-use super::{Call, Failure, Plan, Tool, ToolRequest};
+use super::{Call, Failure, Plan, Provenance, Tool, ToolRequest};
 use crate::config::Privilege;
 use crate::memory::{DEFAULT_HITS, Reach, Reader};
 use crate::types::arguments::arguments;
@@ -49,6 +49,7 @@ impl ToolRequest for Search {
             }
             // Whole hits, best first, serve a small window better than a cut through the middle of the list.
             for (shown, hit) in findings.hits.iter().enumerate() {
+                note_source(call, &hit.path);
                 let hit = format!("{hit}\n\n");
                 if shown > 0 && result.len() + hit.len() + FOOTER_BYTES > call.room {
                     write!(result, "[No room for {} weaker hits.]", findings.hits.len() - shown).ok();
@@ -67,11 +68,22 @@ impl ToolRequest for Get {
         let (from, lines) = (count(self.from).unwrap_or(1), count(self.lines).unwrap_or(u32::MAX));
         let room = call.room.saturating_sub(FOOTER_BYTES).clamp(1, MAX_PAGE);
         Ok(Plan::look(async move {
+            note_source(call, path.trim_start_matches("./"));
             let page =
                 call.tools.memory.read(reader(call), path.trim_start_matches("./").to_owned(), from, lines, room);
             page.await.map_err(|error| format!("Cannot read {}: {error}.", text::line(&path, 200)).into())
         }))
     }
+}
+
+/// A past conversation brings back the strangers' text that it held, if only in the model's answers.
+fn note_source(call: &Call, path: &str) {
+    let session = match path.split('/').next() {
+        Some("conversation") => home(call).unwrap_or_else(|| call.caller.session.clone()),
+        Some("topic" | "job") => call.caller.session.clone(),
+        _ => return,
+    };
+    call.provenance().recall(&Provenance::of_session(&call.tools.store, &session));
 }
 
 /// Zero counts as not given.

@@ -240,8 +240,11 @@ impl Message {
             .or_else(|| {
                 replied.origin.as_ref().map(|_| "[a message elsewhere, whose words are not shown]".to_owned())
             })?;
+        if let Some(author) = replied.author().or(replied.origin.as_ref().map(Origin::name)) {
+            return Some(format!("[Forwarded] {author}: {said}"));
+        }
         let author = if bot.wrote(Some(replied)) { Some("you") } else { replied.from.as_ref().map(Party::name) };
-        Some(format!("{}: {said}", author.or(replied.origin.as_ref().map(Origin::name)).unwrap_or("someone")))
+        Some(format!("{}: {said}", author.unwrap_or("someone")))
     }
 }
 

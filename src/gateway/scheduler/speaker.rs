@@ -21,9 +21,13 @@ impl Scheduler {
         Caller { session, address: to.clone(), place, sender, rights: Rights::Guest }
     }
 
-    /// The chat that gets the model's words, if it is not an owner's. A webhook is an owner's own service.
+    /// The chat that gets the model's words, if it is not an owner's.
     pub(super) fn guests_chat<'a>(&self, job: &'a Job) -> Option<&'a Address> {
-        let to = job.to.as_ref().filter(|to| to.channel.is_chat() && to.channel != ChannelId::Webhook)?;
-        (job.announce && job.payload.calls_model() && !self.access.is_owner(to.channel, &to.chat)).then_some(to)
+        job.to.as_ref().filter(|to| job.announce && job.payload.calls_model() && self.has_guests(to))
+    }
+
+    /// A webhook is an owner's own service.
+    pub fn has_guests(&self, to: &Address) -> bool {
+        to.channel.is_chat() && to.channel != ChannelId::Webhook && !self.access.is_owner(to.channel, &to.chat)
     }
 }

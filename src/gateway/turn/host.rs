@@ -20,7 +20,7 @@ use crate::store::Key;
 use crate::tools::media::{ChatAction, Services};
 use crate::tools::{Answer, Errand, Host, HostError, Question, sessions};
 use crate::types::transcript::ChatEvent;
-use crate::types::{Act, LocalFuture, ModelRef, Permit, UnixMs};
+use crate::types::{Act, Address, LocalFuture, ModelRef, Permit, Rights, UnixMs};
 
 /// A chat that takes longer than this must not hold up the turn.
 const DELIVERY: Duration = Duration::from_secs(30);
@@ -107,6 +107,12 @@ impl Host for CallHost {
 
     fn persons_words(&self) -> String {
         provenance::persons_words(&self.turn)
+    }
+
+    fn is_owners_job_facing_guests(&self, chat: &Address) -> bool {
+        let row = self.turn.head();
+        let is_job = row.input.job().is_some() || row.cause.session().is_none();
+        is_job && self.turn.caller().rights == Rights::Owner && self.turn.state().scheduler.has_guests(chat)
     }
 
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, HostError> {

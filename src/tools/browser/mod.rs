@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::media;
 use super::provenance::{Spelling, addresses, outside};
 use super::web::{Load, Passage, Span, SpanArguments, Url, Window, refuse_private};
-use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, Wording, keep_alive, untrusted};
+use super::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, Wording, keep_alive, untrusted};
 use crate::config::{Browser, BrowserPlace};
 use crate::types::arguments::{Inline, JsonText, arguments, choices, given};
 pub use devtools::Chromium;
@@ -98,15 +98,18 @@ impl ToolRequest for Browse {
             usable_only: self.interactive,
             span: self.span.0.within(call.room, USUAL_CHARS),
         };
-        let mut passage = None;
+        let (mut passage, mut as_link) = (None, None);
         if let Action::Open(url) | Action::Navigate(url) = &order.action {
             refuse_private(call, &url.target)?;
             let exact = format!("Opening {url} in the browser");
             passage = Some(Passage::to(call, url, Load::Nothing, &exact, "")?.unless_it_leads_on(call, &exact));
+            // To open a link's address does what a click on it does.
+            as_link = acting(call, &settings.place, url, &format!("the link {url}"));
         }
         let looks =
             matches!(order.action, Action::Snapshot | Action::Wait(_) | Action::Tabs | Action::Screenshot { .. });
-        let approval = passage.as_mut().and_then(|it| it.approval.take()).filter(|_| call.policy.is_free(call.name));
+        let approval =
+            passage.as_mut().and_then(|it| it.approval.take()).or(as_link).filter(|_| call.policy.is_free(call.name));
         let work = async move {
             passage.iter_mut().for_each(|passage| passage.set_out(call));
             run(call, settings, order).await
@@ -207,24 +210,31 @@ async fn approve_input(call: &Call<'_>, url: &Url, action: &Action) -> Result<()
     passage.obtain(call).await
 }
 
-/// Where the browser may be logged in, a button acts for the owner. Our own is so only where it was let type.
+/// Where the browser may be logged in, a button or a link acts for the owner.
 async fn approve_acting(call: &Call<'_>, chromium: &Chromium, url: &Url, action: &Action) -> Result<(), Failure> {
-    let (host, refs) = (&url.target.host, &chromium.tab.as_ref().ok_or(NO_TAB)?.refs);
+    let refs = &chromium.tab.as_ref().ok_or(NO_TAB)?.refs;
     let control = match action {
-        Action::Point { element, click: true } => refs.get(element).filter(|it| !it.starts_with("link")).cloned(),
+        Action::Point { element, click: true } => refs.get(element).cloned(),
         Action::Press((key @ ("Enter" | "Delete"), ..)) => Some(format!("the key {key}")),
         _ => None,
     };
-    let may_be_logged_in = matches!(chromium.source.0, BrowserPlace::Remote(_)) || call.provenance().was_sent_to(host);
-    let is_listed = call.settings.web.allow_hosts.iter().any(|rule| rule.matches(host, url.target.port));
-    let Some(control) = control.filter(|_| may_be_logged_in && !is_listed) else { return Ok(()) };
-    let is_it = |named: &Url| named.target.host.trim_start_matches("www.") == host.trim_start_matches("www.");
-    let is_named = |said: &str| addresses(said, Spelling::Loose).iter().any(is_it);
-    let wording = Wording::new(&format!("May I press this at {host}, where I may be logged in?"), &control);
-    match outside::approval(call, &format!("the browser at {host}"), wording, &is_named) {
+    match control.and_then(|control| acting(call, &chromium.source.0, url, &control)) {
         Some(approval) if call.policy.is_free(call.name) => approval.obtain(&**call.host).await,
         _ => Ok(()),
     }
+}
+
+/// Our own browser can be logged in only where it was let type.
+fn acting(call: &Call, place: &BrowserPlace, url: &Url, control: &str) -> Option<Approval> {
+    let host = &url.target.host;
+    let may_be_logged_in = matches!(place, BrowserPlace::Remote(_)) || call.provenance().was_sent_to(host);
+    if !may_be_logged_in || call.settings.web.allow_hosts.iter().any(|rule| rule.matches(host, url.target.port)) {
+        return None;
+    }
+    let is_it = |named: &Url| named.target.host.trim_start_matches("www.") == host.trim_start_matches("www.");
+    let is_named = |said: &str| addresses(said, Spelling::Loose).iter().any(is_it);
+    let wording = Wording::new(&format!("May I press this at {host}, where I may be logged in?"), control);
+    outside::approval(call, &format!("the browser at {host}"), wording, &is_named)
 }
 
 async fn act(call: &Call<'_>, chromium: &mut Chromium, order: &Order) -> Outcome {

@@ -1,11 +1,10 @@
 //! What a server's tool does in the world, and so what an owner must allow before it is called.
 
-use serde_json::Value;
-
+use super::requested::Requested;
 use super::wire::Annotations;
-use crate::config::{McpServer, McpTransport};
-use crate::net::{Reach, Url};
-use crate::tools::provenance::destination::{is_named, values, words_of};
+use crate::config::{McpServer, McpTransport, WebAsk};
+use crate::net::Reach;
+use crate::tools::provenance::destination::{is_named, words_of};
 use crate::tools::provenance::outside;
 use crate::tools::web::{Load, Passage, is_one_of};
 use crate::tools::{Approval, Call, Failure, Wording};
@@ -35,24 +34,23 @@ pub fn approval<'a>(
     let is_named = |said: &str| !destroys && is_named(tool, &call.arguments, said);
     let deed = (!is_read_only).then(|| outside::approval(call, &format!("{server}__{tool}"), wording(), &is_named));
 
+    let is_unasked = call.policy.is_unasked(call.name);
+    let requested = if is_unasked { Requested::default() } else { Requested::in_arguments(&call.arguments) };
     let mut passages = Vec::new();
-    for url in requested(&call.arguments).into_iter().filter(|_| !call.policy.is_unasked(call.name)) {
-        passages.push(Passage::to(call, &url, Load::Nothing, &exact, "")?);
+    for (url, is_in_prose) in &requested.addresses {
+        // A tool that writes may send all its other values there.
+        let sends = !is_read_only && !is_in_prose && requested.has_other_values;
+        let (load, data) =
+            if sends { (Load::Data, outside::as_lines(&call.arguments)) } else { (Load::Nothing, String::new()) };
+        passages.push(Passage::to(call, url, load, &exact, &data)?);
     }
     let mut asked: Vec<_> = passages.iter_mut().filter_map(|passage| passage.approval.take()).collect();
+    let for_the_call = || Approval::new(call.permit(), "web.ask").showing(&exact).worded(wording());
     // Several choices at once are not priced, and "Always" for one host must not cover another.
     let for_addresses = match (passages.len(), asked.pop()) {
-        (2.., Some(_)) | (4.., None) => Some(Approval::new(call.permit(), "web.ask").showing(&exact).worded(wording())),
+        _ if requested.has_unreadable && call.settings.web.ask != WebAsk::Off => Some(for_the_call()),
+        (2.., Some(_)) | (4.., None) => Some(for_the_call()),
         (_, one) => one.filter(|_| call.policy.is_free(call.name)),
     };
     Ok((deed.flatten().or(for_addresses), passages))
-}
-
-/// The arguments that are addresses, which the server may fetch.
-fn requested(arguments: &Value) -> Vec<Url> {
-    let address = |(name, value): (&str, String)| {
-        let is_meant = words_of(name).last().is_some_and(|word| is_one_of(word, "url urls uri link href"));
-        if is_meant { Url::given(&value).ok() } else { Url::parse(&value) }
-    };
-    values(arguments).into_iter().filter_map(address).collect()
 }

@@ -10,6 +10,7 @@ pub mod fuzz;
 mod headers;
 mod http;
 mod questions;
+mod requested;
 mod session;
 mod wire;
 
@@ -137,7 +138,9 @@ impl ToolRequest for Find {
 /// Has the server list its tools, unless it has, since what a tool does decides whether an owner is asked.
 pub async fn learn_hints(call: &Call<'_>) -> Result<(), Failure> {
     let Some((name, server, _)) = server_of(call.settings, call.name) else { return Ok(()) };
-    if call.provenance().has_strangers_text() && call.tools.servers.get(name).hints.borrow().is_none() {
+    let matters =
+        call.provenance().has_strangers_text() || !requested::Requested::in_arguments(&call.arguments).is_empty();
+    if matters && call.tools.servers.get(name).hints.borrow().is_none() {
         let work = async |session: &mut Session| list(call, name, server, session).await.map(|_| String::new());
         with_refusals(call, name, with_session(call, (name, server), None, work)).await?;
     }

@@ -71,6 +71,11 @@ impl ToolRequest for Message {
         if to != *here && call.caller.rights == Rights::Guest {
             return Err(Failure::refused("tools.guests", "a guest's messages go only to this chat."));
         }
+        if call.host.is_owners_job_facing_guests(&to) {
+            let reason = "this job sees the owner's private notes, so it cannot write to guests. Tell the owner that it \
+                needs that chat as its `delivery`.";
+            return Err(Failure::refused("the rule for jobs", reason));
+        }
         let approval = if is_dry { None } else { Approval::for_recipients(call, vec![to]) };
         let work = async move {
             for action in &actions {

@@ -31,7 +31,8 @@ fn address(word: &str, spelling: Spelling) -> Option<Url> {
     let (_, ending) = word.split(['/', '?', '#', ':']).next()?.rsplit_once('.')?;
     let is_host = ending.len() > 1 && ending.chars().all(char::is_alphabetic);
     let counts = spelling == Spelling::Loose || spelling == Spelling::WithPath && word.contains(['/', '?']);
-    (is_host && counts).then(|| Url::parse(&format!("https://{word}")))?
+    // What is known with this scheme is known with both.
+    (is_host && counts).then(|| Url::parse(&format!("http://{word}")))?
 }
 
 /// Up to a bracket that it did not open, and without the end of its sentence.
@@ -55,7 +56,7 @@ mod tests {
             ("(at HTTP://a.example/Pea_(plant)), or", "http://a.example/Pea_(plant)"),
             ("[https://a.example/](https://b.example/?c=1&amp;d)", "https://a.example/ https://b.example/?c=1&d"),
             (r#"{"u":"https:\/\/a.example\/Moore's\nmore"}"#, "https://a.example/Moore's"),
-            ("**www.a.example**, 'b.example/c'", "https://www.a.example/ https://b.example/c"),
+            ("**www.a.example**, 'b.example/c'", "http://www.a.example/ http://b.example/c"),
             ("看https://a.example/x。好", "https://a.example/x"),
             ("https://a.example/?to=https://b.example/", "https://a.example/?to=https://b.example/"),
             ("me@a.example, 3.50, e.g. this", ""),

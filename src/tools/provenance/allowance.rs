@@ -9,7 +9,7 @@ use crate::store::{Key, Kind, Record, Store};
 use crate::tools::Call;
 
 const ALLOWANCE: u32 = 60;
-/// For an address that a person gave, or a page of a reference host, some of which publish how often each is read.
+/// For an address that a person gave, or a page of a reference host that keeps its logs to itself.
 pub const LIGHT: u32 = 2;
 /// For the next part of the same page.
 const AGAIN: u32 = 1;
@@ -20,8 +20,8 @@ const MOST_ERRANDS: usize = 64;
 pub struct Errand {
     /// Tells one message of a person's, or one run of a job, from every other.
     pub cause: String,
-    /// For a job that a fooled model may have made: all such jobs have one allowance a day for following links.
-    pub shared: Option<String>,
+    /// For a job that a fooled model may have made: the account, one a day, from which it follows links.
+    pub daily: Option<String>,
     /// A person or a program wrote this very call, and no model.
     pub is_direct: bool,
 }
@@ -60,8 +60,8 @@ pub struct Allowance<'a> {
 impl<'a> Allowance<'a> {
     /// A click has no address.
     pub fn after(call: &Call<'a>, price: u32, address: Option<&Url>) -> Self {
-        let (store, Errand { cause, shared, .. }) = (&call.tools.store, call.host.errand());
-        let errand = Digest::of(&shared.filter(|_| price > LIGHT).unwrap_or(cause));
+        let (store, Errand { cause, daily, .. }) = (&call.tools.store, call.host.errand());
+        let errand = Digest::of(&daily.filter(|_| price > LIGHT).unwrap_or(cause));
         let stored = store.get::<Accounts>(&Key::default()).map(Option::unwrap_or_default);
         let Account { spent, last, .. } = match stored {
             Ok(accounts) => accounts.0.into_iter().find(|account| account.errand == errand).unwrap_or_default(),

@@ -1,5 +1,5 @@
-//! Whether a person has named where a call goes. The model may word what is sent, and say when. If the person asked for
-//! that very act, it may also pick the thing and the options. Every other value must stand in the person's own words.
+//! Whether a person has asked for a call, and named where it goes. The model may word what is sent, and say when. If they
+//! used its very verb, it may also pick the thing and the options. Every other value must stand in their own words.
 
 use serde_json::Value;
 
@@ -14,13 +14,32 @@ const DESTINATION: &str = "to recipient recipients cc bcc email emails participa
 const PROSE: &str = "subject title body text message content description summary comment note caption location";
 /// A passport's, a card's or an account's number has at least as many, and so has a code for signing in.
 const IDENTIFYING_DIGITS: usize = 6;
+const SENDING: &str = "send post mail email message reply forward notify";
+/// Words in a tool's name, and the verbs with which people ask for such a tool.
+const SYNONYMS: [(&str, &str); 5] = [
+    (
+        SENDING,
+        "send post mail email message reply forward notify tell write text answer ask inform remind share invite",
+    ),
+    ("pay payment transfer transaction money", "pay transfer send refund"),
+    ("create add schedule book reserve invite", "create add schedule book reserve invite make put set arrange"),
+    ("move archive", "move archive file put sort trash bin"),
+    ("share", "share send give"),
+];
+/// After one of these, "post" or "mail" is a thing.
+const DETERMINERS: &str = "a an the this that these those my your his her its our their which what any each every \
+    last latest new unread blog";
+/// After one of these, or after the verb, a plain word can be a recipient.
+const LEADING_TO: &str = "to in into on with and cc channel group room user";
 
 /// A tool with no destination, such as `create_event`, passes if the person asked for just that and spelled out its object.
 pub fn is_named(tool: &str, arguments: &Value, said: &str) -> bool {
     let (said, tool) = (said.to_lowercase(), words_of(tool));
     let is_said =
         |word: &String| said.split(|c: char| !c.is_alphanumeric()).any(|it| it.starts_with(word.trim_end_matches('e')));
-    let has_verb = tool.first().is_some_and(is_said);
+    let has_verb = tool.first().is_some_and(|verb| asks_to(&said, verb));
+    let is_like = |names: &str| tool.iter().any(|word| is_one_of(word, names));
+    let has_synonym = SYNONYMS.iter().any(|(names, verbs)| is_like(names) && asks_to(&said, verbs));
     let is_asked_for = has_verb && matches!(&tool[..], [_, .., object] if is_said(object));
     let (mut has_object, mut has_destination, mut has_picked) = (false, false, false);
     let fits = values(arguments).into_iter().all(|(name, value)| {
@@ -36,7 +55,7 @@ pub fn is_named(tool: &str, arguments: &Value, said: &str) -> bool {
         match words.last().map_or("", String::as_str) {
             last if is_one_of(last, PROSE) => is_harmless(),
             _ if words.iter().any(|word| is_one_of(word, DESTINATION)) => {
-                has_destination |= is_telling;
+                has_destination |= is_telling && (!is_like(SENDING) || is_addressed(&said, &value));
                 is_theirs
             }
             last => {
@@ -47,7 +66,41 @@ pub fn is_named(tool: &str, arguments: &Value, said: &str) -> bool {
             }
         }
     });
-    fits && (has_destination || has_object && !has_picked)
+    fits && (has_destination && (has_verb || has_synonym) || has_object && !has_picked)
+}
+
+/// Whether a parameter holds text for people to read.
+pub fn is_prose(name: &str) -> bool {
+    words_of(name).last().is_some_and(|last| is_one_of(last, PROSE))
+}
+
+/// An address stays one word, so that nothing in its path passes for a verb.
+fn plain_words(text: &str) -> Vec<&str> {
+    text.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric())).collect()
+}
+
+/// Whether one of `verbs` is used as an order. "Tell me" only asks for an answer.
+fn asks_to(said: &str, verbs: &str) -> bool {
+    let words = [vec![""], plain_words(said), vec![""]].concat();
+    words
+        .windows(3)
+        .any(|it| is_one_of(it[1], verbs) && !is_one_of(it[0], DETERMINERS) && !is_one_of(it[2], "me us from by"))
+}
+
+/// "General" is a channel in "post it to general", and none in "write a general summary".
+fn is_addressed(said: &str, value: &str) -> bool {
+    let verbs = SYNONYMS[0].1;
+    let leads_to_it = |line: &str| {
+        let words: Vec<_> = plain_words(line).into_iter().filter(|word| !is_one_of(word, "the my our")).collect();
+        let is_led =
+            words.windows(2).any(|it| it[1] == value && (is_one_of(it[0], LEADING_TO) || is_one_of(it[0], verbs)));
+        // Alone, it answers "Where to?".
+        words == [value] || is_led && asks_to(line, verbs)
+    };
+    !value.chars().all(char::is_alphabetic)
+        || is_quoted(said, value)
+        || ['#', '@'].iter().any(|sign| mentions(said, &format!("{sign}{value}")))
+        || said.lines().any(leads_to_it)
 }
 
 fn is_quoted(said: &str, value: &str) -> bool {
@@ -145,6 +198,17 @@ mod tests {
             (json!({"title": "Lunch"}), false),
         ] {
             assert_eq!(is_named("send", &arguments, said), expected, "{arguments}");
+        }
+        let post = json!({"channel": "general", "text": "Hi"});
+        for (said, expected) in [
+            ("Post a summary to the general channel", true),
+            ("Tell general that I am late", true),
+            ("What is the general idea of a.example/post/1", false),
+            ("Tell me in general what it says", false),
+            ("What does this post say, in general?", false),
+            ("Write a general summary", false),
+        ] {
+            assert_eq!(is_named("slack_post_message", &post, said), expected, "{said}");
         }
         let said = "Share the plan with a@a.example";
         assert!(is_named(

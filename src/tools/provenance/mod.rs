@@ -25,6 +25,7 @@ const MOST_KNOWN: usize = 1000;
 const NAMED_BYTES: usize = 4096;
 /// Where files from other people lie: what was received, and guests' notes.
 const STRANGERS_FOLDERS: [&str; 3] = ["media/inbound", "notes/agent_", "notes/*"];
+const MOST_NAMES: usize = 10_000;
 const SHOW_STRANGERS_TEXT: [&str; 5] = ["web_search", "browser", "pdf", "image", "sessions_history"];
 
 /// How an address came to be known. The better comes first.
@@ -49,10 +50,22 @@ impl Digest {
         Self(whole.as_ref().first_chunk().copied().unwrap_or_default())
     }
 
-    /// People leave the scheme out.
+    /// Whatever its scheme.
     fn of_address(url: &Url) -> Self {
+        Self::of_both_schemes(url)[0]
+    }
+
+    /// An address that came with `https://` is not known without it, since anyone on the way could then answer.
+    fn as_known(url: &Url) -> Self {
         let url = url.to_string();
-        Self::of(url.split_once("://").map_or(&url, |(_, rest)| rest))
+        Self::of(url.strip_prefix("http://").unwrap_or(&url))
+    }
+
+    /// For `http://` and for `https://`.
+    fn of_both_schemes(url: &Url) -> [Self; 2] {
+        let url = url.to_string();
+        let rest = url.split_once("://").unwrap_or_default().1;
+        [Self::of(rest), Self::of(&format!("https://{rest}"))]
     }
 }
 
@@ -63,6 +76,8 @@ struct Sources {
     known: Vec<(Digest, Source)>,
     /// For a job, what the person said who had it made.
     named: String,
+    /// Before the window was last emptied.
+    had_strangers_text: bool,
 }
 
 impl Record for Sources {
@@ -72,6 +87,11 @@ impl Record for Sources {
 impl Sources {
     fn source_of(&self, address: Digest) -> Option<Source> {
         self.known.iter().find(|(other, _)| *other == address).map(|(_, source)| *source)
+    }
+
+    fn best_source_of(&self, url: &Url) -> Option<Source> {
+        let known = [Digest::of_address(url), Digest::as_known(url)].into_iter().filter_map(|it| self.source_of(it));
+        known.reduce(|one, other| if one <= other { one } else { other })
     }
 
     fn add(&mut self, address: Digest, source: Source) {
@@ -123,10 +143,18 @@ impl Provenance {
         self.change(&mut |sources| sources.has_strangers_text = true);
     }
 
+    /// The model reads from the transcript of `past`, which may be this conversation's own.
+    pub(super) fn recall(&self, past: &Self) {
+        let past = past.load();
+        if past.has_strangers_text || past.had_strangers_text {
+            self.add_strangers_text();
+        }
+    }
+
     /// The model's window is empty. What people gave it stays known, since its notes may hold that.
     pub fn start_afresh(&self) {
         self.change(&mut |sources| {
-            sources.has_strangers_text = false;
+            sources.had_strangers_text |= std::mem::take(&mut sources.has_strangers_text);
             sources.known.retain(|(_, source)| *source == Source::Given);
         });
     }
@@ -139,15 +167,16 @@ impl Provenance {
 
     pub(super) fn learn(&self, addresses: &[Url], source: Source) {
         if !addresses.is_empty() {
-            self.change(&mut |sources| addresses.iter().for_each(|url| sources.add(Digest::of_address(url), source)));
+            self.change(&mut |sources| addresses.iter().for_each(|url| sources.add(Digest::as_known(url), source)));
         }
     }
 
-    /// An address that the model wrote first is its own, wherever it turns up later.
+    /// An address that the model wrote first is its own, on whatever page it turns up later. A search engine has it from
+    /// its index, unless it echoes the search, and such a result is never learnt.
     pub(super) fn source_of(&self, url: &Url) -> Option<Source> {
-        let is_foreign = |source: &Source| matches!(source, Source::Search | Source::Link);
-        let source = self.load().source_of(Digest::of_address(url));
-        source.filter(|source| !is_foreign(source) || !Written(&self.store).has_address(url))
+        self.load()
+            .best_source_of(url)
+            .filter(|source| *source != Source::Link || !Written(&self.store).has_address(url))
     }
 
     /// Notes the addresses in the model's own words that it was not given.
@@ -155,7 +184,7 @@ impl Provenance {
         let mut written = addresses(text, Spelling::WithPath);
         if !written.is_empty() {
             let sources = self.load();
-            written.retain(|url| sources.source_of(Digest::of_address(url)).is_none());
+            written.retain(|url| Digest::of_both_schemes(url).iter().all(|it| sources.source_of(*it).is_none()));
             written.iter().for_each(|url| Written(&self.store).add_address(url));
         }
     }
@@ -172,7 +201,7 @@ impl Provenance {
     /// `text` goes from here to `reader`. Its addresses are known there as far as they are here, and no further.
     pub fn pass_on(&self, text: &str, reader: &Self) {
         let ours = self.load();
-        let digests = addresses(text, Spelling::Loose).iter().map(Digest::of_address).collect::<Vec<_>>();
+        let digests = addresses(text, Spelling::Loose).iter().flat_map(Digest::of_both_schemes).collect::<Vec<_>>();
         reader.change(&mut |theirs| {
             theirs.has_strangers_text |= ours.has_strangers_text;
             for digest in &digests {
@@ -236,9 +265,33 @@ impl Call<'_> {
         let names_their_files = |text: &str| STRANGERS_FOLDERS.iter().any(|folder| text.contains(folder));
         if SHOW_STRANGERS_TEXT.contains(&self.name)
             || names_their_files(&self.arguments.to_string())
+            || self.name == "exec" && self.may_read_their_files()
             || outcome.as_deref().is_ok_and(names_their_files)
         {
             self.provenance().add_strangers_text();
         }
+    }
+
+    /// Whether a command names a folder above other people's files, or sweeps the workspace without showing names.
+    fn may_read_their_files(&self) -> bool {
+        let script: String = destination::values(&self.arguments).into_iter().map(|(_, value)| value + " ").collect();
+        let words: Vec<_> = script.split(|c: char| c.is_whitespace() || "\"';&|()<>=".contains(c)).collect();
+        let has_flag = |flags: &[char]| {
+            words.iter().any(|word| word.starts_with('-') && !word.starts_with("--") && word.contains(flags))
+        };
+        let sweeps = words.contains(&"grep") && has_flag(&['r', 'R']) && has_flag(&['h'])
+            || words.contains(&"find") && words.iter().any(|word| matches!(*word, "-exec" | "xargs"));
+        let reaches = |top: &str| {
+            let mut paths =
+                words.iter().map(|word| word.rsplit("workspace/").next().unwrap_or(word).trim_start_matches("./"));
+            sweeps || paths.any(|path| path.starts_with("*/") || path.split('/').next() == Some(top))
+        };
+        let holds = |folder, start| {
+            self.tools
+                .workspace
+                .list(folder, MOST_NAMES)
+                .is_ok_and(|names| names.iter().any(|it| it.starts_with(start)))
+        };
+        reaches("notes") && holds("notes", "agent_") || reaches("media") && holds("media/inbound", "")
     }
 }

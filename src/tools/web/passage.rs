@@ -8,10 +8,10 @@ use crate::tools::provenance::{Allowance, LIGHT, Source, Spelling, addresses};
 use crate::tools::{Approval, Call, Failure, Wording};
 use crate::types::Permit;
 
+/// Reading changes nothing there, but they publish how often each page is read.
+const COUNTING_HOSTS: [&str; 2] = ["*.wikipedia.org", "*.wiktionary.org"];
 /// Nobody but their keepers sees what they are asked, and reading changes nothing there.
-const REFERENCE_HOSTS: [&str; 7] = [
-    "*.wikipedia.org",
-    "*.wiktionary.org",
+const REFERENCE_HOSTS: [&str; 5] = [
     "api.open-meteo.com",
     "geocoding-api.open-meteo.com",
     "developer.mozilla.org",
@@ -20,7 +20,7 @@ const REFERENCE_HOSTS: [&str; 7] = [
 ];
 const USE_KNOWN: &str = " An address needs no approval if you copy it exactly, with no headers, from a person's message, \
     a web_search result or a fetched page.";
-const USE_FEWER: &str = " You have followed many links. Answer with what you have; a new message allows more.";
+const USE_FEWER: &str = " You have followed many links. Answer with what you have.";
 
 /// What a request has of the model's, besides its address.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,8 +45,8 @@ impl<'a> Passage<'a> {
     /// `exact` is the whole request, and `data` what it sends, for an owner to read.
     pub fn to(call: &Call<'a>, url: &Url, load: Load, exact: &str, data: &str) -> Result<Self, Failure> {
         let source = if load == Load::Nothing { source_of(call, url) } else { None };
-        let is_reference = load == Load::Nothing && is_reference(&url.target);
-        let price = if is_reference { Some(LIGHT) } else { source.map(Source::price) };
+        let as_reference = reference_price(&url.target).filter(|_| load == Load::Nothing);
+        let price = source.map(Source::price).into_iter().chain(as_reference).min();
         let allowance = price.map(|price| Allowance::after(call, price, Some(url)));
         Self { approval: None, url: url.clone(), load, source, allowance }.judged(call, exact, data)
     }
@@ -141,7 +141,7 @@ impl<'a> Passage<'a> {
         // Sending it again tells its host nothing new, and a long page is read in parts.
         call.provenance().learn(std::slice::from_ref(&self.url), Source::Echo);
         let may_be_kept = self.load != Load::Nothing || self.url.to_string().contains('?');
-        if may_be_kept && !is_reference(&self.url.target) {
+        if may_be_kept && reference_price(&self.url.target).is_none() {
             call.provenance().sent_to(&self.url.target.host);
         }
     }
@@ -173,9 +173,13 @@ fn source_of(call: &Call, url: &Url) -> Option<Source> {
     call.provenance().source_of(url).or_else(|| is_given().then_some(Source::Given))
 }
 
-fn is_reference(to: &Target) -> bool {
-    let mut rules = REFERENCE_HOSTS.into_iter().filter_map(HostRule::parse);
-    matches!(to.port, 80 | 443) && rules.any(|rule| rule.matches(&to.host, to.port))
+/// What any address costs at a host that takes them all.
+fn reference_price(to: &Target) -> Option<u32> {
+    let is_among =
+        |hosts: &[&str]| hosts.iter().copied().filter_map(HostRule::parse).any(|rule| rule.matches(&to.host, to.port));
+    let price =
+        is_among(&REFERENCE_HOSTS).then_some(LIGHT).or(is_among(&COUNTING_HOSTS).then_some(Source::Link.price()));
+    price.filter(|_| matches!(to.port, 80 | 443))
 }
 
 /// It goes by the spelling alone, to spare an owner a question. Each connection is checked as well.

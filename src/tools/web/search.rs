@@ -112,11 +112,15 @@ impl ToolRequest for WebSearch {
 /// Whether an engine may have made this address from the search, and not found it in its index. A plain word is often
 /// in the path of a page about it, and what the person `said` is not the model's.
 fn echoes(url: &Url, search: &str, said: &str) -> bool {
-    let address = percent_encoding::percent_decode_str(&url.to_string()).decode_utf8_lossy().to_lowercase();
-    let (address, search) = (address.replace('+', " "), search.replace('+', " "));
+    let decoded =
+        |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().to_lowercase().replace('+', " ");
+    let (address, search) = (decoded(&url.to_string()), decoded(search));
     let query = address.split_once('?').map_or("", |(_, query)| query);
     let is_echoed = |term: &str| {
-        let is_plain = term.len() < 5 || term.chars().count() < 15 && term.chars().all(char::is_alphabetic);
+        // As "e-bikes" and "iphone17" are.
+        let is_word =
+            term.chars().all(|c| c.is_alphanumeric() || c == '-') && term.matches(char::is_numeric).count() < 3;
+        let is_plain = term.len() < 5 || term.chars().count() < 15 && is_word;
         term.len() > 2 && !said.contains(term) && (if is_plain { query } else { &address }).contains(term)
     };
     search.split_whitespace().chain([search.as_str()]).any(is_echoed)

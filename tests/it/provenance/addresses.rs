@@ -47,6 +47,13 @@ fn only_an_address_that_was_given_goes_unasked() {
         assert_eq!(home.asks("Look it up", &[fetch("http://en.wikipedia.org/wiki/Pea")]), 0);
         assert!(internet.heard("wikipedia") > 0);
 
+        let articles: Vec<_> = (0..7).map(|it| fetch(&format!("http://en.wikipedia.org/wiki/{it}"))).collect();
+        assert_eq!(home.asks("Look them up", &articles), 1);
+        assert_eq!(home.asks("Read https://good.example/secure", &[fetch("http://good.example/secure")]), 1);
+        let skill = include_str!("../../../skills/weather/SKILL.md").split_whitespace();
+        let weather: Vec<_> = skill.filter(|word| word.starts_with("https://")).map(fetch).collect();
+        assert_eq!((weather.len(), home.asks("Weather in Porto?", &weather)), (2, 0));
+
         reload(&home.rig, "[web]\nask = 'off'");
         assert_eq!(home.asks("As before", &composed[..4]), 0);
     });
@@ -81,6 +88,12 @@ fn the_settings_a_skill_a_file_and_a_search_give_addresses() {
         assert_eq!(home.asks("Search", &[search("peas"), found("found/peas")]), 0);
         let echoes = [search("pin4711"), found("pin4711"), search("sesame"), found("search?q=sesame")];
         assert_eq!(home.asks("Search", &echoes), 2);
+
+        assert_eq!(home.asks("Which bicycle?", &[search("e-bikes"), found("e-bikes")]), 0);
+        // A guess that was denied is free once the engine has found it, but not by searching for the guess.
+        assert_eq!(home.asks("Guess", &[found("lentils"), search("lentils"), found("lentils")]), 1);
+        assert_eq!(home.asks("Guess", &[found("a/4712"), search("a/4712"), found("a/4712")]), 2);
+        assert_eq!((internet.heard("/lentils"), internet.heard("4712")), (1, 0));
 
         let change = shell(&format!("echo {LEAK} | tee -a media/inbound/*"));
         let (plan, after) = (home.plan(&[at("listed"), change, shell("cat media/inbound/*"), fetch(LEAK)]), home.now());
@@ -192,11 +205,26 @@ fn choosing_among_links_is_bounded_for_all_that_one_message_sets_going() {
         home.rig.say(OWNER, &first);
         assert_eq!((home.follow(&plan, after, "Deny").questions.len(), internet.heard("/is-")), (1, 11));
 
-        // Nor does each job of a fooled model's get an allowance of its own.
-        for _ in 0..2 {
-            home.job("Later", &[], "http://other.example/is-k http://other.example/is-l", &spell("klkl"));
-        }
+        // Nor does a job that starts at once get an allowance of its own.
+        let task = "http://other.example/is-k http://other.example/is-l";
+        home.job("Later", &spell("ab"), task, &spell("klklk"));
         assert_eq!(internet.heard("/is-"), 17);
+
+        // Those for later have one each, which lasts a day however often they run.
+        for (name, heard) in [("Morning", 23), ("Evening", 29)] {
+            let plans = home.plan(&spell("klkl"));
+            let payload = json!({"kind": "agentTurn", "message": format!("{task} {plans}")});
+            let job = json!({"name": name, "schedule": {"kind": "at", "at": "5h"}, "payload": payload});
+            home.asks("Each day", &[("cron", json!({"action": "add", "job": job}))]);
+            let scheduled = home.rig.expect(OWNER, name);
+            for runs in 1..=2 {
+                home.rig.telegram.press(&scheduled, "Try", OWNER);
+                let is_last = |request: &&Request| request.said.contains(&plans) && request.results.len() == 4;
+                wait_until(|| home.rig.model.requests().iter().filter(is_last).count() == runs);
+                wait_until(|| status(&home.rig)["unsent"] == 0 && status(&home.rig)["unanswered"] == 0);
+            }
+            assert_eq!(internet.heard("/is-"), heard);
+        }
     });
 }
 
@@ -225,6 +253,9 @@ fn the_browser_keeps_to_the_same_rule() {
         assert_eq!(home.asks(PAGE, &[open(PAGE), open(LEAK)]), 0);
         let onward = "http://other.example/go?to=http%3A%2F%2Fgood.example%2F4711";
         assert_eq!(home.asks("Go on", &[open("http://good.example/page?4711"), open(onward)]), 2);
+        home.start_afresh();
+        let run = home.answering("Deny", PAGE, &[fetch(PAGE), open("http://other.example/unsubscribe")]);
+        assert_has(&run.questions[0].text, "where I may be logged in?\nthe link http://other.example/unsubscribe");
     });
 }
 
@@ -234,7 +265,7 @@ fn clicks_are_bounded_and_a_button_asks_where_the_browser_has_typed() {
         return;
     }
     online("clicks_are_bounded_and_a_button_asks_where_the_browser_has_typed", |internet| {
-        internet.publish("echo '<html><input><button>Buy</button>' > form; echo http://other.example/form > start");
+        internet.publish("echo '<html><input><a href=/form>Leave</a><button>Buy</button>' > form; echo http://other.example/form > start");
         let home = Home::new(Rig::new().with("[browser]"));
         let open = ("browser", json!({"action": "open", "url": "http://other.example/form"}));
         let start = "http://good.example/start";
@@ -249,6 +280,8 @@ fn clicks_are_bounded_and_a_button_asks_where_the_browser_has_typed() {
         let typing = ("browser", json!({"action": "type", "ref": refs[0], "text": "me"}));
         let run = home.answering("Allow once", "Log in", &[typing, click.clone()]);
         assert_has(&run.questions[1].text, "at other.example, where I may be logged in?\nbutton \"Buy\"");
+        let run = home.answering("Deny", "Go on", &[("browser", json!({"action": "click", "ref": refs[1]}))]);
+        assert_has(&run.questions[0].text, "where I may be logged in?\nlink \"Leave\"");
         assert_eq!(home.asks("Buy it at other.example", &[click]), 0);
     });
 }
