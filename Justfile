@@ -75,7 +75,7 @@ deb *triples: (dist triples)
 deb-check: (deb host)
     tests/sim/deb-check.sh {{ static }}.deb
 
-# Have the static binary answer Telegram with a confined command: both model APIs, plain and over TLS
+# Have the static binary answer Telegram with a confined command: each model API, plain and over TLS
 smoke: (dist host)
     python3 tests/sim/smoke.py {{ static }}
 

@@ -17,7 +17,7 @@ use crate::host::lock::{Holder, Lock};
 use crate::schedule::{Job, Status};
 use crate::store::{Batch, transcript};
 use crate::testing::disk::LEFT_ALONE;
-use crate::types::{Message, SessionKey, UnixMs};
+use crate::types::{Message, SessionKey};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -142,7 +142,8 @@ impl Device {
 fn old_conversation() -> Batch {
     let (mut batch, session) = (Batch::default(), SessionKey::new("agent:main:old"));
     for number in 0..5 {
-        let entry = transcript::Entry { at: UnixMs(0), item: Message::User("x".repeat(450_000)).into() };
+        let entry =
+            transcript::Entry { at: crate::host::board::EARLIEST, item: Message::User("x".repeat(450_000)).into() };
         batch.put(&transcript::key(&session, number), &entry);
     }
     batch

@@ -184,7 +184,8 @@ impl Channel for Chats {
             sender: Sender { id: chat.clone(), name: String::new() },
             addressed: true,
             in_burst: false,
-            sent: None,
+            // Retention wants a service's word for the time. This one is never late, and is the same at each offer.
+            sent: Some(crate::types::UnixMs(4_000_000_000_000)),
             content: Content::Text { text: text.clone(), quoted: None, extras: Extras::default() },
         });
         Ok(Batch { messages: messages.collect(), cursor: Some(past.said().count().to_string()) })
