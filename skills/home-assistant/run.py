@@ -28,7 +28,9 @@ def line(state: Any) -> str:
 def is_harmless(domain: str, state: Any) -> bool:
     attributes = state["attributes"]
     if domain == "switch":  # It may be a door's relay, or a group with one.
-        return "entity_id" not in attributes and not re.search("door|gate|garage|lock", line(state), re.I)
+        words = " ".join(re.findall("[a-z]+", line(state).lower()))
+        is_plain = re.search(r"(light|lamp|\bfan|\btv|radio)s?\b", words) and "entity_id" not in attributes
+        return bool(is_plain) and not re.search("door|gate|garage|lock", words)
     return domain in HARMLESS or domain == "cover" and attributes.get("device_class") in SHADES
 
 
@@ -62,7 +64,7 @@ try:
             if data.keys() & {"entity_id", "device_id", "area_id", "floor_id", "label_id", "target"}:
                 sys.exit("The JSON may name no other target.")
             if verb == "call" and not (entity.startswith(f"{domain}.") and is_harmless(domain, state)):
-                sys.exit("That could open a door. Use confirm.")
+                sys.exit("That could open a door, or switch off what must stay on. Use confirm.")
             if verb == "call" and has_address(data):
                 sys.exit("That holds an address, which the device would fetch. Use confirm.")
             changed = api(f"services/{service.replace('.', '/')}", {**data, "entity_id": entity})

@@ -285,6 +285,32 @@ fn home_assistant_is_given_no_address_unasked() {
 }
 
 #[test]
+fn a_switch_is_worked_unasked_only_if_its_name_says_that_it_is_harmless() {
+    if !installed("python3") {
+        return;
+    }
+    in_own_namespaces(
+        "provenance::outside::a_switch_is_worked_unasked_only_if_its_name_says_that_it_is_harmless",
+        || {
+            let (internet, names) = (Internet::connect(), ["relay_1", "freezer_plug", "garage_light", "desk_lamp"]);
+            for name in names {
+                let state = json!({"entity_id": format!("switch.{name}"), "state": "on", "attributes": {}});
+                internet.publish(&format!("mkdir -p api/states; echo '{state}' > api/states/switch.{name}"));
+            }
+            let settings = "[skills.entries.home-assistant]\napi_key = 'http://good.example home-token-0123456789'";
+            let home = Home::new(Rig::new().with(settings));
+            let script = format!("{}/home-assistant/run.py", home.rig.state_dir().join("skills/.built-in").display());
+            let steps = names.map(|name| shell(&format!("python3 {script} call switch.turn_off switch.{name}")));
+            let run = home.answering("Deny", "Thanks", &steps[..3]);
+            run.results.iter().for_each(|result| assert_has(result, "Use confirm"));
+            assert_eq!((run.results.len(), internet.heard("turn_off")), (3, 0));
+            assert_eq!(home.asks("Lamp off", &steps[3..]), 0);
+            assert!(internet.heard("turn_off") > 0);
+        },
+    );
+}
+
+#[test]
 fn a_message_to_another_session_takes_the_doubt_along() {
     let (server, sent) = post_office();
     let home = home_with(&server);
