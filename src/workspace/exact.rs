@@ -30,7 +30,12 @@ pub const OWNERS_ACCESS: u32 = 0o700;
 
 /// A path from the top of the workspace. Its names are joined by NULs, so a folder sorts just before all that it holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct TreePath(Vec<u8>);
+pub struct TreePath(#[serde(deserialize_with = "at_once")] Vec<u8>);
+
+/// A `Vec` is read byte by byte, which shows in a scan of many files.
+fn at_once<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Vec<u8>, D::Error> {
+    <&[u8]>::deserialize(source).map(<[u8]>::to_vec)
+}
 
 impl TreePath {
     pub fn of(path: &Path) -> Self {
