@@ -217,11 +217,17 @@ impl Settings {
         paths::passes_through(path, &self.record.writable)
     }
 
+    /// Whether this model is served by a subscription, and so only to its owner.
+    pub fn is_plan(&self, model: &ModelRef) -> bool {
+        self.providers.get(&model.provider).is_some_and(|provider| provider.is_plan)
+    }
+
     /// Whether the settings have this model by default, and not by anybody's choice.
     pub fn is_default(&self, model: &ModelRef) -> bool {
-        let is_plan = |usual: &ModelRef| self.providers.get(&usual.provider).is_some_and(|it| it.is_plan);
-        let serves_guests =
-            || self.agent.model.as_ref().is_some_and(is_plan) && self.model_of_a_key().as_ref() == Some(model);
+        let serves_guests = || {
+            self.agent.model.as_ref().is_some_and(|it| self.is_plan(it))
+                && self.model_of_a_key().as_ref() == Some(model)
+        };
         self.record.defaults.contains(model) || serves_guests()
     }
 

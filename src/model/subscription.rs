@@ -10,7 +10,7 @@ use crate::types::{Audience, ModelRef};
 pub const USAGE_PAGE: &str = "https://chatgpt.com/settings/usage";
 
 pub fn may_serve(settings: &Settings, model: &ModelRef, audience: Audience) -> bool {
-    audience == Audience::Owner || settings.providers.get(&model.provider).is_none_or(|provider| !provider.is_plan)
+    audience == Audience::Owner || !settings.is_plan(model)
 }
 
 impl Models {

@@ -58,9 +58,8 @@ pub fn model(mut call: Invocation) -> Outcome {
     };
     let reply = match &model {
         Some(model) => {
-            let is_plan = settings.providers.get(&model.provider).is_some_and(|it| it.is_plan);
-            if let Some(plan) =
-                Service::provider(&settings, &state.client, &model.provider).filter(|it| is_plan && !it.has_tokens())
+            if let Some(plan) = Service::provider(&settings, &state.client, &model.provider)
+                .filter(|it| settings.is_plan(model) && !it.has_tokens())
             {
                 return Ok(sign_in::with_button("I am not signed in there, so nothing is changed.".into(), plan).into());
             }

@@ -53,7 +53,7 @@ impl Scheduler {
     pub(super) fn is_costly(&self, job: &Job) -> bool {
         let (own, mut others) = (self.expected_load(job), Vec::new());
         let counts = |other: &Job| other.enabled && other.id != job.id && !other.payload.is_reminder();
-        if own > 0.0 {
+        if own > 0.0 && own <= 1.0 {
             self.db.each(&mut |other: Job| others.extend(counts(&other).then_some(other.id))).ok();
         }
         let loads = others.iter().filter_map(|id| Some(self.expected_load(&self.db.get(&id.key()).ok()??)));

@@ -11,8 +11,8 @@ use crate::gateway::message::ChatMessage;
 use crate::gateway::outbox::Outgoing;
 use crate::schedule::{Cause, Firing, Job, JobId, Payload, Prompt, Receipt, Session, Status, Step};
 use crate::store::StoreError;
-use crate::types::UnixMs;
 use crate::types::transcript::ChatEvent;
+use crate::types::{Address, UnixMs};
 
 const CHECKS_AT_ONCE: usize = 3;
 
@@ -92,17 +92,23 @@ impl Scheduler {
         self.inbox.add(tx, Row::new(&self.speaker(job), Input::Job(Box::new(turn)), cause));
     }
 
-    /// Sends what a run has to say, with the receipt that will mark it as delivered.
-    pub(super) fn announce(&self, tx: &mut Tx, job: &mut Job, receipt: Receipt, message: ChatMessage) {
-        job.mark(receipt, Status::Sending);
+    /// Puts a job's words in the outbox of each of its chats, and returns those.
+    pub(super) fn post(&self, tx: &mut Tx, job: &Job, receipt: Option<Receipt>, message: &ChatMessage) -> Vec<Address> {
         let chats = self.outbox.audience(job.to.as_ref());
         for to in &chats {
             let mut rows = Outgoing::answer(to, &self.speaker(job), message.clone(), None);
-            rows.last_mut().into_iter().for_each(|last| last.receipt = Some(receipt));
+            rows.last_mut().into_iter().for_each(|last| last.receipt = receipt);
             for row in rows {
                 self.outbox.post(tx, row);
             }
         }
+        chats
+    }
+
+    /// Sends what a run has to say, with the receipt that will mark it as delivered.
+    pub(super) fn announce(&self, tx: &mut Tx, job: &mut Job, receipt: Receipt, message: ChatMessage) {
+        job.mark(receipt, Status::Sending);
+        let chats = self.post(tx, job, Some(receipt), &message);
         // The session in which the model wrote it has it already.
         let author = matches!(message.segments[..], [Segment::Markdown(_), ..]).then(|| self.speaker(job).session);
         for session in self.outbox.sessions_of(&chats).iter().filter(|session| Some(*session) != author.as_ref()) {

@@ -8,7 +8,6 @@ use crate::channel::Segment;
 use crate::gateway::db::Tx;
 use crate::gateway::inbox::Row;
 use crate::gateway::message::ChatMessage;
-use crate::gateway::outbox::Outgoing;
 use crate::schedule::{Job, JobId, Receipt, Status};
 use crate::store::StoreError;
 use crate::types::{Caller, UnixMs};
@@ -57,11 +56,7 @@ impl Scheduler {
     /// Sends what a run had said by the time that it failed. It has no receipt, since the run is no success.
     pub fn say_before_failing(&self, tx: &mut Tx, receipt: Receipt, message: Vec<Segment>) {
         if let Some(job) = tx.get::<Job>(&receipt.job.key()).ok().flatten().filter(|job| job.announce) {
-            for to in &self.outbox.audience(job.to.as_ref()) {
-                for row in Outgoing::answer(to, &self.speaker(&job), message.clone().into(), None) {
-                    self.outbox.post(tx, row);
-                }
-            }
+            self.post(tx, &job, None, &message.into());
         }
     }
 
