@@ -4,17 +4,21 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::channel::{Button, Segment};
-use crate::types::redact;
+use crate::types::{redact, text};
+
+const DETAILS_BYTES: usize = 12_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct ChatMessage {
     pub segments: Vec<Segment>,
     pub buttons: Vec<Button>,
+    /// What its Details button shows.
+    pub details: Vec<Segment>,
 }
 
 impl From<Vec<Segment>> for ChatMessage {
     fn from(segments: Vec<Segment>) -> Self {
-        Self { segments, buttons: Vec::new() }
+        Self { segments, ..Self::default() }
     }
 }
 
@@ -48,8 +52,23 @@ impl ChatMessage {
         self
     }
 
+    /// Puts the exact thing, such as an error's text, a key or JSON, behind a Details button. Only the chat that gets the
+    /// message can see it, and no model does. A long text loses its middle, and says so.
+    pub fn details(mut self, exact: &str) -> Self {
+        if !exact.trim().is_empty() {
+            self.details
+                .push(Segment::Code(text::clip(&visible(&redact::scrub_known(exact.trim_end())), DETAILS_BYTES)));
+        }
+        self
+    }
+
     pub fn text(&self) -> String {
         plain_text(&self.segments)
+    }
+
+    /// For a terminal, which has no buttons.
+    pub fn text_with_details(&self) -> String {
+        plain_text(&[&self.segments[..], &self.details].concat())
     }
 }
 

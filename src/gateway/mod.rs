@@ -205,7 +205,7 @@ impl Gateway {
     pub fn note_overlay_problem(&self, why: &str) {
         tracing::error!("leaving out changes made from the chat: {why}");
         let note = format!("I am leaving out a change made from the chat, which no longer fits. {why}");
-        self.state.health.mention_now(why, &note);
+        self.state.health.mention_now(why, note);
     }
 
     /// Answers a terminal command through `watcher`.

@@ -25,7 +25,7 @@ pub async fn listen(state: Rc<State>, mut poller: Poller) {
         }
         for note in channel.notes() {
             tracing::warn!(channel = %id, "{note}");
-            state.health.mention_now(&note, &format!("On {id}: {note}"));
+            state.health.mention_now(&note, format!("On {id}: {note}"));
         }
         state.health.check_channel(id, poller.useless_for());
         state.health.check_store();

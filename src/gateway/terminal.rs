@@ -72,7 +72,7 @@ pub fn commit_watched(state: &State, mut tx: Tx, (reply, urgency): (Reply, Urgen
     }
     match reply {
         Reply::Queued(row) => state.inbox.watch(row, watcher),
-        Reply::Say(message) => watcher.tell(Event::Answer(message.text())),
+        Reply::Say(message) => watcher.tell(Event::Answer(message.text_with_details())),
         Reply::Later => watcher.tell(Event::Answer(String::new())),
     }
 }

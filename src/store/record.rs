@@ -69,6 +69,8 @@ kinds! {
     Choices = 63,
     ChatOptions = 70,
     Suggestion = 80,
+    Details = 87,
+    DetailsCount = 88,
     MovedGroup = 95,
     Backup = 110,
     Imported = 111,

@@ -90,7 +90,7 @@ fn f32_a_bad_file_leaves_the_last_good_settings_in_force_running_and_at_start() 
     rig.ask(OWNER, "ping-a");
     let good = fs::read_to_string(rig.settings_path()).unwrap();
     fs::write(rig.settings_path(), good.replace("allow_from", "alow_from")).unwrap();
-    assert!(rig.expect(OWNER, "last good settings").text.contains("allow_from"));
+    assert!(details(&rig, &rig.expect(OWNER, "last good settings")).contains("allow_from"));
     assert_eq!(rig.ask(OWNER, "ping-b").text, "pong-b.");
 
     rig.terminate();

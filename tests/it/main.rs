@@ -54,6 +54,7 @@ mod telegram;
 mod undo;
 mod waiting;
 mod web;
+mod words;
 
 mod appliance;
 pub mod tools;

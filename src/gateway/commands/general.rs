@@ -28,6 +28,11 @@ pub fn whoami(Invocation { caller: Caller { sender, address, session, rights, ..
     Ok(format!("You are {id} on {channel}, {rights} here.\nChat: {chat}\nSession: {session}").into())
 }
 
+pub fn details(Invocation { state, caller, arguments, .. }: Invocation) -> Outcome {
+    let details = state.outbox.details(caller, arguments.parse().ok())?;
+    Ok(details.ok_or("I no longer have those details.")?.into())
+}
+
 pub fn tools(Invocation { state, caller, .. }: Invocation) -> Outcome {
     Ok(state.agents.of(&caller.session)?.tools.explain(caller).into())
 }

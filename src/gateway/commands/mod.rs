@@ -152,6 +152,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["skill"], help: "Use a skill: NAME and what to do", rights: Owner, urgency: CanWait, run: skills::by_name },
     Command { names: &["restart"], help: "Finish my work, then restart", rights: Owner, urgency: CanWait, run: device::restart },
     Command { names: &["update"], help: "Install a new version of the image", rights: Owner, urgency: CanWait, run: device::update },
+    Command { names: &["details"], help: "The exact thing behind my last message", rights: Guest, urgency: Now, run: general::details },
     Command { names: &["start"], help: "Say hello", rights: Guest, urgency: Now, run: general::start },
 ];
 
@@ -213,8 +214,8 @@ fn record(tx: &mut Tx, caller: &Caller, name: &str, line: &str, reply: &Reply) {
         "btw" => return,
         // The value may be a key that was refused, and so is not known as one.
         "config" => (line.split([' ', '\t', '\n', '=']).take(3).collect::<Vec<_>>().join(" "), true),
-        // The turn records its own end, and the log is kept only in memory.
-        "stop" | "logs" => (line.to_owned(), false),
+        // The turn records its own end, the log is kept only in memory, and details may hold a stranger's text.
+        "stop" | "logs" | "details" => (line.to_owned(), false),
         _ => (line.to_owned(), true),
     };
     tx.record(&caller.session, ChatEvent::Command { by: caller.sender.clone(), line });

@@ -104,7 +104,7 @@ impl Health {
         }
     }
 
-    pub fn mention_now(self: &Rc<Self>, topic: &str, text: &str) {
+    pub fn mention_now(self: &Rc<Self>, topic: &str, text: impl Into<ChatMessage>) {
         self.db.commit_or_defer(|tx| self.mention(tx, topic, text));
     }
 
@@ -115,9 +115,9 @@ impl Health {
     pub fn set_settings_problem(self: &Rc<Self>, problem: Option<String>) {
         if let Some(problem) = &problem {
             tracing::error!("keeping the last good settings: {problem}");
-            let note = format!("My settings file has a mistake, so I am keeping the last good settings.\n{problem}");
+            let note = ChatMessage::from("My settings file has a mistake, so I am keeping the last good settings.");
             if self.mode == Mode::Service {
-                self.mention_now(problem, &note);
+                self.mention_now(problem, note.details(problem));
             }
         }
         self.settings_problem.replace(problem);
@@ -153,7 +153,7 @@ impl Health {
             tracing::warn!("{trouble}");
             // A disk that stopped the store has been reported as that.
             if self.db.problem().is_none() || !matches!(trouble, Trouble::DiskFull | Trouble::DiskReadOnly) {
-                self.mention_now(&trouble.to_string(), &trouble.to_string());
+                self.mention_now(&trouble.to_string(), trouble.to_string());
             }
         }
     }
@@ -166,7 +166,7 @@ impl Health {
             tracing::warn!(%error, "could not look for a salvage to report");
         }
         if let Some(unreadable) = self.db.take_unreadable() {
-            self.mention_now(&unreadable.to_string(), &unreadable.notice());
+            self.mention_now(&unreadable.to_string(), unreadable.notice());
         }
         let problem = self.db.problem();
         match (self.store_failing.replace(problem.is_some()), problem) {

@@ -3,6 +3,7 @@
 //! The rows are in the store, and mirrored in memory so that the gateway can still speak when the store fails.
 
 mod answer;
+mod details;
 #[cfg(any(test, fuzzing))]
 #[path = "../../testing/fuzz/outbox.rs"]
 pub mod fuzz;
@@ -47,6 +48,9 @@ pub struct Outgoing {
     pub parts_sent: u32,
     /// The run of a job that succeeds or fails with this message.
     pub receipt: Option<Receipt>,
+    /// Until the row is posted.
+    #[serde(skip)]
+    pub details: Vec<Segment>,
 }
 
 impl Record for Outgoing {
@@ -62,11 +66,11 @@ impl Record for PartsSent {
 }
 
 impl Outgoing {
-    pub fn new(to: &Address, act: Act, ChatMessage { segments: mut message, buttons }: ChatMessage) -> Self {
+    pub fn new(to: &Address, act: Act, ChatMessage { segments: mut message, buttons, details }: ChatMessage) -> Self {
         for Segment::Markdown(text) | Segment::Plain(text) | Segment::Code(text) in &mut message {
             *text = redact::scrub_known(text);
         }
-        Self { to: to.clone(), act, message, buttons, parts_sent: 0, receipt: None }
+        Self { to: to.clone(), act, message, buttons, parts_sent: 0, receipt: None, details }
     }
 
     /// The words or the path, if a model wrote it. What peaclaw says itself never begins with Markdown.
@@ -141,7 +145,8 @@ impl Outbox {
         }
     }
 
-    pub fn post(self: &Rc<Self>, tx: &mut Tx, row: Outgoing) -> RowId {
+    pub fn post(self: &Rc<Self>, tx: &mut Tx, mut row: Outgoing) -> RowId {
+        self.put_details_away(tx, &mut row);
         let id = tx.new_id();
         tx.put(&id.key(), &row);
         tx.then(self, move |outbox| outbox.queue(id, row));

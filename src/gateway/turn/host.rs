@@ -225,7 +225,7 @@ impl Services for Turn {
                 state.db.provenance(self.session()).pass_on(&text, &state.db.provenance(session));
                 tx.record(session, ChatEvent::Posted(text.clone()));
             }
-            let message = ChatMessage { segments: vec![Segment::Markdown(text)], buttons };
+            let message = ChatMessage { buttons, ..vec![Segment::Markdown(text)].into() };
             let id = state.outbox.post(&mut tx, Outgoing::new(&to, act, message));
             tx.commit().map_err(|error| NotSent::Failed(error.into()))?;
             let patience = if state.channels.get(to.channel).is_some() { DELIVERY } else { Duration::ZERO };

@@ -59,6 +59,15 @@ pub fn make_guest(rig: &Rig, user: i64) {
     rig.expect(user, "You are paired");
 }
 
+/// What the owner is shown on pressing a message's Details button.
+#[track_caller]
+pub fn details(rig: &Rig, on: &Sent) -> String {
+    let newest = rig.telegram.sent().last().map_or(0, |sent| sent.id);
+    rig.telegram.press(on, "Details", OWNER);
+    let is_it = |sent: &Sent| sent.chat == on.chat && sent.id > newest && sent.source.contains("<pre>");
+    wait_for(|| rig.telegram.sent().into_iter().find(is_it)).text
+}
+
 /// Says why a test cannot run here. It writes past the harness, which would hide the output of a test that passes.
 pub fn skip(why: &str) {
     use std::io::Write;
