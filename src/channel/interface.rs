@@ -76,6 +76,8 @@ pub struct Inbound {
     pub address: Address,
     pub place: Place,
     pub sender: Sender,
+    /// Empty unless the service gives it with the message.
+    pub group_name: String,
     /// Whether it is meant for us: anything in private, and in a group a mention, a reply to us or a command.
     pub addressed: bool,
     /// Whether it is a forward, or so long that it may be the first piece of a paste. Its sender's app may then send it

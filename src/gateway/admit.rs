@@ -54,6 +54,7 @@ pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgenc
     if !is_owners_command(state, message) && !within_rate(state, tx, caller) {
         return Ok(Urgency::CanWait);
     }
+    state.access.learn_names(tx, message);
     let (reply, urgency) = take(state, tx, caller, message);
     if let Reply::Say(reply) = reply {
         state.outbox.say(tx, address, reply);

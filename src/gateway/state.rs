@@ -25,6 +25,7 @@ use super::settings::SettingsEditor;
 use super::subagents::Subagents;
 use crate::config::{Live, Settings};
 use crate::net;
+use crate::types::{SessionKey, SessionKind};
 
 pub struct State {
     pub mode: Mode,
@@ -54,5 +55,16 @@ pub struct State {
 impl State {
     pub fn settings(&self) -> Rc<Settings> {
         self.live.get()
+    }
+
+    /// Whose conversation it is: a person's name, a group's title, or else plain words.
+    pub fn name_of_session(&self, session: &SessionKey) -> String {
+        match (session.kind(), self.sessions.origin(session)) {
+            (SessionKind::Job | SessionKind::SharedByJobs, _) => "a scheduled job".to_owned(),
+            (SessionKind::Subagent { .. }, _) => "a sub-agent".to_owned(),
+            (_, Ok(Some(last))) => self.access.name_of_chat(&last.address),
+            (SessionKind::Group, _) => "a group".to_owned(),
+            _ => "a conversation".to_owned(),
+        }
     }
 }

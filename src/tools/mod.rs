@@ -17,6 +17,7 @@ pub mod fuzz;
 mod gate;
 pub mod hooks;
 mod host;
+mod household;
 mod keep_alive;
 mod mcp;
 pub mod media;
@@ -60,6 +61,7 @@ pub use approval::{Answer, Question, Wording};
 pub use failure::Failure;
 pub use gate::Rejection;
 pub use host::{Host, HostError};
+pub use household::Household;
 use policy::{Policy, Verdict};
 pub use provenance::{Errand, Provenance, Source};
 

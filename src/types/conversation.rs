@@ -172,6 +172,14 @@ pub enum Rights {
     Owner,
 }
 
+/// What someone is to us now. It is never stored with a row: family have a guest's `Rights`, and more by this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Guest,
+    Family,
+    Owner,
+}
+
 /// On whose behalf a turn runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller {

@@ -20,7 +20,7 @@ pub mod transcript;
 
 use std::pin::Pin;
 
-pub use conversation::{Address, Audience, Caller, ChannelId, Place, Rights, Sender, ShortName};
+pub use conversation::{Address, Audience, Caller, ChannelId, Place, Rights, Role, Sender, ShortName};
 pub use file::{Format, OpenFile, Sink};
 pub use message::Presentation;
 pub use message::{Assistant, AttachedFile, Block, Message, ModelRef, Thinking, ToolCall, ToolResult, ToolSpec, Usage};

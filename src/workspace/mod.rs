@@ -2,6 +2,7 @@
 //! and opened later.
 
 mod exact;
+mod folders;
 mod stream;
 mod tree;
 mod walk;
@@ -23,6 +24,7 @@ use crate::host::disk;
 use crate::types::locked;
 use crate::types::text;
 pub use exact::{OWNERS_ACCESS, Spot, TreePath};
+pub use folders::Folders;
 pub use tree::kind;
 use walk::{Entry, Last};
 

@@ -103,6 +103,7 @@ impl Line {
             id,
             address: Address { channel, chat, thread },
             addressed: place == Place::Private || self.addressed,
+            group_name: String::new(),
             in_burst: false,
             sent: None,
             place,

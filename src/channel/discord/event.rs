@@ -137,6 +137,7 @@ pub fn read(api: &Api, me: &str, name: EventName, mut event: Event) -> Result<Op
         place,
         sender,
         addressed,
+        group_name: String::new(),
         in_burst: !event.message_snapshots.is_empty(),
         sent,
         content,

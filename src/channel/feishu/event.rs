@@ -148,6 +148,7 @@ pub fn read(api: &Api, me: &str, Payload { header, event }: &Payload) -> Option<
         place,
         sender,
         addressed,
+        group_name: String::new(),
         in_burst: false,
         sent: event.message.create_time.parse().ok().and_then(UnixMs::given),
         content,

@@ -199,6 +199,7 @@ impl Session {
         let text = if self.is_me(first) && !is_prose && !rest.trim().is_empty() { rest } else { &words };
         Some(Inbound {
             id: text::random_code(12),
+            group_name: if place == Place::Group { chat.clone() } else { String::new() },
             address: Address::new(ChannelId::Irc, chat),
             place,
             sender: Sender { id, name: line.nick.to_owned() },

@@ -124,6 +124,7 @@ pub fn read(event: &Event, parent: &Event, (place, chat): (Place, &str), me: &Me
         place,
         sender: Sender { name: local_part(&sender).to_owned(), id: sender },
         addressed,
+        group_name: String::new(),
         in_burst: false,
         sent: UnixMs::given(event.origin_server_ts),
         content,

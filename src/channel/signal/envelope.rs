@@ -56,6 +56,7 @@ struct Unread {}
 #[serde(rename_all = "camelCase")]
 struct Group {
     group_id: Option<String>,
+    group_name: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -137,6 +138,7 @@ pub fn inbound(Event { envelope, .. }: &Event, Connection { account, numbers, ..
         place: if group.is_some() { Place::Group } else { Place::Private },
         sender: Sender { id: sender.clone(), name: text::line(name, 64) },
         addressed: data.reaction.is_none() && (group.is_none() || calls_us),
+        group_name: data.group_info.group_name.clone().unwrap_or_default(),
         in_burst: false,
         sent: data.timestamp.and_then(UnixMs::given),
         content,

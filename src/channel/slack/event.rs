@@ -137,6 +137,7 @@ pub fn read(api: &Api, me: &str, payload: &Payload) -> Option<Inbound> {
         place,
         sender,
         addressed,
+        group_name: String::new(),
         in_burst: false,
         sent: id
             .split_once('.')

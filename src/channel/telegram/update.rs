@@ -174,6 +174,7 @@ impl Message {
             address: Address { channel: bot.channel, chat: self.chat.id.to_string(), thread },
             place: self.place(),
             sender,
+            group_name: if self.place() == Place::Group { self.chat.name().to_owned() } else { String::new() },
             addressed,
             in_burst: self.forward_origin.is_some() || self.text.encode_utf16().count() >= SHORTEST_FIRST_PIECE,
             sent: UnixMs::given(self.edit_date.unwrap_or(self.date).saturating_mul(1000)),

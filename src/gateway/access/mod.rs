@@ -1,6 +1,7 @@
 //! Who people are to us, and how much they may send.
 
 mod claim;
+mod names;
 mod pairing;
 mod rate;
 
@@ -16,7 +17,8 @@ pub use rate::HourlyCount;
 use super::db::Db;
 use crate::config::{Live, Settings};
 use crate::store::StoreError;
-use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender};
+use crate::tools::Household;
+use crate::types::{Address, Caller, ChannelId, Place, Rights, Role, Sender};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AccessError {
@@ -92,6 +94,24 @@ impl Access {
                 Some(Rights::Guest)
             }
             Place::Private => self.is_paired(at.channel, sender)?.then_some(Rights::Guest),
+        })
+    }
+
+    pub fn household(&self) -> Household {
+        Household::load(&self.db.handle_for_tools())
+    }
+
+    pub fn role_of(&self, caller: &Caller) -> Role {
+        self.household().role_of(caller)
+    }
+
+    /// That of a private chat's person, or of everyone in a group. `None` for a stranger.
+    pub fn role_in(&self, chat: &Address) -> Option<Role> {
+        let place = if self.works_in(chat) { Place::Group } else { Place::Private };
+        Some(match self.rights(chat, place, &chat.chat).ok()?? {
+            Rights::Owner => Role::Owner,
+            Rights::Guest if self.household().has(chat) => Role::Family,
+            Rights::Guest => Role::Guest,
         })
     }
 

@@ -49,6 +49,10 @@ impl Access {
         Ok(self.db.get(&key(channel, id))?.is_some_and(|person: Person| person.code.is_none()))
     }
 
+    pub(super) fn paired_as(&self, chat: &Address) -> Option<Sender> {
+        self.db.get(&key(chat.channel, &chat.chat)).ok()?.map(|person: Person| person.sender)
+    }
+
     /// A new code for a stranger, unless they have one or too many are waiting.
     pub fn pairing_code(
         &self,

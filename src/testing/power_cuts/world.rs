@@ -183,6 +183,7 @@ impl Channel for Chats {
             place: Place::Private,
             sender: Sender { id: chat.clone(), name: String::new() },
             addressed: true,
+            group_name: String::new(),
             in_burst: false,
             // Retention wants a service's word for the time. This one is never late, and is the same at each offer.
             sent: Some(crate::types::UnixMs(4_000_000_000_000)),
