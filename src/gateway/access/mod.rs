@@ -98,7 +98,7 @@ impl Access {
     }
 
     pub fn household(&self) -> Household {
-        Household::load(&self.db.handle_for_tools())
+        self.db.household()
     }
 
     pub fn role_of(&self, caller: &Caller) -> Role {

@@ -17,7 +17,7 @@ use crate::agent::{Choice, Conversation};
 use crate::store::snapshot::Snapshot;
 use crate::store::transcript::{self, Entry, Numbers};
 use crate::store::{Batch, Key, Order, Record, Store, StoreError, Unreadable};
-use crate::tools::Provenance;
+use crate::tools::{Household, Provenance};
 use crate::types::job::JobId;
 use crate::types::transcript::{Item, Role};
 use crate::types::{SessionKey, UnixMs};
@@ -88,6 +88,10 @@ impl Db {
 
     pub fn job_provenance(&self, job: JobId) -> Provenance {
         Provenance::of_job(&self.store, job)
+    }
+
+    pub fn household(&self) -> Household {
+        Household::load(&self.store)
     }
 
     pub fn is_loaded(&self) -> bool {
