@@ -12,10 +12,11 @@ const MORE_PARAMETERS: &str =
 const FIRST: [&str; 5] = ["exec", "read", "memory_search", "write", "edit"];
 /// Most conversations never need these, and every request would pay for their schemas. A name that does not say what
 /// the tool is for has a hint.
-const RARE: [(&str, &str); 12] = [
+const RARE: &[(&str, &str)] = &[
     ("action", " (systemd, reboot)"),
     ("apply_patch", ""),
     ("gateway", " (settings)"),
+    ("manual", " (query: how you work)"),
     ("memory_get", ""),
     ("pdf", ""),
     ("session_status", ""),

@@ -1,6 +1,7 @@
 //! The settings file: where it is, what it may hold, and what is wrong with it.
 //!
-//! A section is a struct with a `read` function in a file of its own, and a field of `Settings`.
+//! A section is a struct with a `read` function in a file of its own, and a field of `Settings`. Each of its keys
+//! has a line in `keys.txt`.
 
 mod actions;
 mod agent;
@@ -12,9 +13,11 @@ mod budget;
 mod built_in;
 pub mod channels;
 mod confined;
+mod described;
 mod document;
 mod error;
 mod exec;
+mod explanation;
 mod fields;
 #[cfg(any(test, fuzzing))]
 #[path = "../testing/fuzz/config.rs"]
@@ -65,11 +68,13 @@ pub use budget::Budget;
 pub use built_in::{BUILT_IN, BuiltIn, CHATGPT, DEFAULT_MODEL, ModelKind};
 pub use channels::Account;
 use confined::Confined;
+pub use described::{Setting, ValueKind};
 pub use document::Document;
 pub use document::key;
 pub use document::quoted;
 pub use error::{ChangeError, ConfigError};
 pub use exec::{Ask, Exec};
+pub use explanation::model_title;
 pub use fields::HostRule;
 pub use fields::duration;
 pub use guests::Guests;

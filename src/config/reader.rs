@@ -294,11 +294,15 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     /// `None` if the key is absent or wrong. A wrong one fails the whole file, so any default will do.
     pub fn get<T: Field>(&mut self, key: &'a str) -> Option<T> {
+        #[cfg(test)]
+        self.note_asked::<T>(key, false);
         self.value(key)?.parse()
     }
 
     /// A list, or one value without brackets.
     pub fn list<T: Field>(&mut self, key: &'a str) -> Vec<T> {
+        #[cfg(test)]
+        self.note_asked::<T>(key, true);
         self.items(key).iter().filter_map(Value::parse).collect()
     }
 
@@ -340,6 +344,12 @@ impl<'a> Table<'a> {
 
     fn new(file: &'a File<'a>, entries: Option<&'a DeTable<'a>>, name: String, offset: Option<usize>) -> Self {
         Self { file, entries, inherited: None, name, offset, asked: Vec::new() }
+    }
+
+    #[cfg(test)]
+    fn note_asked<T>(&self, key: &str, is_list: bool) {
+        let kind = (std::any::type_name::<T>(), is_list);
+        super::described::tests::ASKED.with_borrow_mut(|asked| asked.insert(self.dotted(key), kind));
     }
 
     fn find(&self, key: &str) -> Option<&'a Spanned<DeValue<'a>>> {

@@ -11,10 +11,10 @@ use super::document::{self, Document, inline, quoted, within};
 use crate::types::text;
 
 /// Root reads the overlay, which the service's user writes. So nothing in it may choose what root runs or opens.
-const FILE_ONLY: [&str; 4] = ["state_dir", "actions", "gateway.tls", "node"];
+pub(super) const FILE_ONLY: [&str; 4] = ["state_dir", "actions", "gateway.tls", "node"];
 const FILE_ONLY_SECRETS: [&str; 2] = ["exec", "file"];
 /// No grant of a folder is among them: it may hold a bridge's login, or code that a bridge loads.
-const MILD: [&str; 5] = ["timezone", "agent", "heartbeat", "budget", "exec.allow_hosts"];
+const MILD: [&str; 7] = ["timezone", "agent", "heartbeat", "budget", "exec.allow_hosts", "media", "backup.every"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Revision(pub(super) Vec<Edit>);
@@ -168,7 +168,7 @@ fn names_a_source(name: &str, value: &DeValue) -> bool {
 }
 
 /// One value without brackets is a list of one.
-fn items(toml: &str) -> Vec<String> {
+pub(super) fn items(toml: &str) -> Vec<String> {
     match DeValue::parse(toml).as_ref().map(|value| value.get_ref()) {
         Ok(DeValue::Array(items)) => items.iter().map(|item| inline(toml, item)).collect(),
         _ => vec![toml.to_owned()],

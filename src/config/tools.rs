@@ -18,6 +18,7 @@ const GROUPS: &[(&str, &str)] = &[
     ("media", "image image_generate tts pdf"),
     ("messaging", "message"),
     ("skills", "skills"),
+    ("help", "manual"),
     ("nodes", "nodes"),
     ("agents", "agents_list"),
 ];

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Library, Skill, gates, sources};
+use super::{Library, MANIFEST, Skill, Source, gates, sources};
 use crate::config::Settings;
 use crate::types::text;
 
@@ -63,8 +63,7 @@ impl Library {
         let advice = [(USAGE, !skills.is_empty()), (KEYS, has_keys), (LEARNING, may_propose)];
         let advice: Vec<_> = advice.iter().filter(|(_, applies)| *applies).map(|(line, _)| *line).collect();
         for description_bytes in [1024, 300, 150, 80] {
-            let lines = skills.iter().map(|skill| format!("\n{}", entry(skill, description_bytes)));
-            let whole = advice.join("\n") + &lines.collect::<String>();
+            let whole = advice.join("\n") + &entries(&skills, description_bytes);
             if whole.len() <= room {
                 return whole;
             }
@@ -97,8 +96,23 @@ impl Library {
     }
 }
 
+/// The path that the built-in skills share is given once.
+fn entries(skills: &[&Skill], description_bytes: usize) -> String {
+    let (built_in, others): (Vec<&Skill>, _) = skills.iter().partition(|skill| skill.source == Source::BuiltIn);
+    let mut lines: String = others.iter().map(|skill| format!("\n{}", entry(skill, description_bytes))).collect();
+    if let Some(folder) = built_in.first().and_then(|skill| skill.folder.parent()) {
+        lines += &format!("\nEach in {}/NAME/{MANIFEST}:", folder.display());
+    }
+    lines.extend(built_in.iter().map(|it| format!("\n- {}: {}", it.manifest.name, summary(it, description_bytes))));
+    lines
+}
+
 fn entry(skill: &Skill, description_bytes: usize) -> String {
+    format!("- {} ({}): {}", skill.manifest.name, skill.location().display(), summary(skill, description_bytes))
+}
+
+fn summary(skill: &Skill, description_bytes: usize) -> String {
     let description = text::line(&skill.manifest.description, description_bytes);
     let keys: String = skill.open_keys().iter().map(|(variable, _)| format!(" Key: {variable}")).collect();
-    format!("- {} ({}): {description}{keys}", skill.manifest.name, skill.location().display())
+    description + &keys
 }

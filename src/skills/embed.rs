@@ -1,9 +1,18 @@
-//! The build script: packs every file under `skills/` for `built_in.rs`, so that a new skill needs no code.
+//! The build script. It packs what the binary carries: every file under `skills/`, so that a new skill needs no code,
+//! the manual, and the description of the settings.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+/// The pages of `docs/` that only builders and programmers need.
+const NOT_IN_THE_MANUAL: [&str; 8] =
+    ["api", "architecture", "benchmarks", "building", "channels/bridge", "input", "proofs", "soak"];
+
 fn main() -> io::Result<()> {
+    let keys = read(Path::new("src/config/keys.txt"))?;
+    pack("keys", keys.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect::<String>().as_bytes())?;
+    pack("manual", manual()?.as_bytes())?;
+
     println!("cargo::rerun-if-changed=skills");
     let (mut list, mut contents) = (String::from("&[\n"), Vec::new());
     for file in files(Path::new("skills"))? {
@@ -11,9 +20,33 @@ fn main() -> io::Result<()> {
         list += &format!("({name:?}, {}),\n", bytes.len());
         contents.extend(bytes);
     }
-    let out = env::var("OUT_DIR").map_err(io::Error::other)?;
-    fs::write(Path::new(&out).join("built_in_skills.deflate"), miniz_oxide::deflate::compress_to_vec(&contents, 10))?;
-    fs::write(Path::new(&out).join("built_in_skills.rs"), list + "]")
+    pack("built_in_skills", &contents)?;
+    write("built_in_skills.rs", (list + "]").as_bytes())
+}
+
+/// Only its own pages are watched, so that editing another builds nothing. A new page comes in with the link to it.
+fn manual() -> io::Result<String> {
+    let mut manual = String::new();
+    for file in files(Path::new("docs"))? {
+        let name = file.to_str().and_then(|path| path.strip_prefix("docs/")?.strip_suffix(".md"));
+        if let Some(name) = name.filter(|name| !NOT_IN_THE_MANUAL.contains(name)) {
+            manual += &format!("\x0c{name}\n{}\n", read(&file)?.trim_end());
+        }
+    }
+    Ok(manual)
+}
+
+fn read(file: &Path) -> io::Result<String> {
+    println!("cargo::rerun-if-changed={}", file.display());
+    fs::read_to_string(file)
+}
+
+fn pack(name: &str, bytes: &[u8]) -> io::Result<()> {
+    write(&format!("{name}.deflate"), &miniz_oxide::deflate::compress_to_vec(bytes, 10))
+}
+
+fn write(name: &str, bytes: &[u8]) -> io::Result<()> {
+    fs::write(Path::new(&env::var("OUT_DIR").map_err(io::Error::other)?).join(name), bytes)
 }
 
 fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {

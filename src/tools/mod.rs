@@ -19,6 +19,7 @@ pub mod hooks;
 mod host;
 mod household;
 mod keep_alive;
+mod manual;
 mod mcp;
 pub mod media;
 mod memory;
@@ -74,6 +75,7 @@ const FAMILIES: &[&[Tool]] = &[
     &[nodes::TOOL],
     cron::TOOLS,
     settings::TOOLS,
+    manual::TOOLS,
     action::TOOLS,
     memory::TOOLS,
     skills::TOOLS,

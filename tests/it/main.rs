@@ -18,6 +18,7 @@ mod hostile;
 mod import;
 mod input;
 mod keeping;
+mod knows_itself;
 mod layering;
 mod lifecycle;
 mod loops;

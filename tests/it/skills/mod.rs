@@ -165,7 +165,9 @@ fn the_catalogue_keeps_to_its_budget() {
     };
     let usual = catalogue();
     assert!(usual.len() < 2000, "{}", usual.len());
-    assert!(usual.contains("USER.md") && usual.contains("host-health/SKILL.md"));
+    assert!(
+        usual.contains("USER.md") && usual.contains(".built-in/NAME/SKILL.md:") && usual.contains("- host-health: ")
+    );
 
     let folder = "f".repeat(100);
     for number in 0..250 {
