@@ -1,6 +1,7 @@
 //! Nothing of the owner's is deleted unannounced, and backups are offered.
 
 use std::fs;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::clock::{set_clock, with_clock};
@@ -26,6 +27,57 @@ fn turns(rig: &Rig, tag: &str) {
     }
 }
 
+fn leave_free(filler: &Path, megabytes: u64) {
+    let disk = nix::sys::statvfs::statvfs(filler.parent().unwrap()).unwrap();
+    let excess = disk.blocks_available() * disk.fragment_size() - (megabytes << 20);
+    nix::fcntl::posix_fallocate(fs::File::create(filler).unwrap(), 0, excess as i64).unwrap();
+}
+
+/// Chats of 36 MB each, named by how many days ago they were last used. Saying that much would take too long.
+fn store_old_chats(rig: &Rig, ages: [u64; 3]) {
+    let database = redb::Database::open(rig.state_dir().join("store-v1.redb")).unwrap();
+    let transaction = database.begin_write().unwrap();
+    let table = |name| transaction.open_table(redb::TableDefinition::<&[u8], &[u8]>::new(name)).unwrap();
+    let (mut transcripts, mut bytes) = (table("transcripts"), 0);
+    for days in ages {
+        let at = SystemTime::UNIX_EPOCH.elapsed().unwrap() - Duration::from_secs(days * 86_400);
+        let entry = postcard::to_stdvec(&(1_u8, at.as_millis() as i64, 0_u8, "o".repeat(60_000))).unwrap();
+        for number in 0..600_u64 {
+            let key = [format!("\x06agent:main:aged-{days}\0").as_bytes(), &number.to_be_bytes()].concat();
+            transcripts.insert(&key[..], &entry[..]).unwrap();
+            bytes += (key.len() + entry.len()) as u64;
+        }
+    }
+    table("queue").insert(&[40][..], &postcard::to_stdvec(&(1_u8, bytes)).unwrap()[..]).unwrap();
+    drop(transcripts);
+    transaction.commit().unwrap();
+}
+
+#[test]
+fn history_goes_only_when_room_is_needed_and_the_oldest_first() {
+    let rig = Rig::new();
+    let Some(state) = on_a_disk_of(&rig, 600) else { return };
+    rig.cli(&["sessions", "list"]).ok();
+    store_old_chats(&rig, [300, 200, 100]);
+    rig.start();
+    let there = || ["aged-300", "aged-200", "aged-100"].map(|name| rig.cli(&["sessions", "list"]).ok().contains(name));
+    turns(&rig, "roomy");
+    assert!(rig.telegram.showing(OWNER, "nearly full").is_empty());
+
+    leave_free(&state.join("filler"), 50);
+    turns(&rig, "short");
+    rig.expect(OWNER, "I will delete the oldest");
+    turns(&rig, "warned");
+    assert_eq!(there(), [true; 3]);
+
+    leave_free(&state.join("filler2"), 6);
+    turns(&rig, "full");
+    rig.expect(OWNER, "I have deleted my oldest conversations");
+    turns(&rig, "after");
+    assert_eq!(there(), [false, true, true]);
+    assert_has(&rig.model.last().raw, "ping-roomy0");
+}
+
 #[test]
 fn files_go_only_when_room_is_needed_and_the_owner_hears_before_and_after() {
     let rig = Rig::new();
@@ -33,21 +85,16 @@ fn files_go_only_when_room_is_needed_and_the_owner_hears_before_and_after() {
     rig.start();
     let files = [received(&rig, "old", 200, 90), received(&rig, "newer", 200, 60), received(&rig, "new", 200, 40)];
     let there = || files.clone().map(|path| rig.workspace().join(path).exists());
-    let leave_free = |name: &str, megabytes: u64| {
-        let disk = nix::sys::statvfs::statvfs(&state).unwrap();
-        let excess = disk.blocks_available() * disk.fragment_size() - (megabytes << 20);
-        nix::fcntl::posix_fallocate(fs::File::create(state.join(name)).unwrap(), 0, excess as i64).unwrap();
-    };
     turns(&rig, "roomy");
     assert!(rig.telegram.showing(OWNER, "nearly full").is_empty());
 
-    leave_free("filler", 18);
+    leave_free(&state.join("filler"), 18);
     turns(&rig, "short");
     rig.expect(OWNER, "I will delete the oldest");
     turns(&rig, "warned");
     assert_eq!(there(), [true; 3]);
 
-    leave_free("filler2", 2);
+    leave_free(&state.join("filler2"), 2);
     turns(&rig, "full");
     rig.expect(OWNER, "I have deleted the oldest of the photos and files that I had kept (1)");
     turns(&rig, "after");

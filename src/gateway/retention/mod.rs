@@ -46,7 +46,7 @@ pub struct Retention {
     witnessed: Cell<Option<(UnixMs, Instant)>>,
     shortage: Cell<room::Shortage>,
     is_sweeping: Cell<bool>,
-    /// When the last sweep ended, and the bytes that it left.
+    /// When the last sweep ended, and by how many bytes it was still over its limit.
     last_sweep: Cell<Option<(Instant, u64)>>,
     /// When each agent's received files were last checked.
     files_checked: RefCell<BTreeMap<String, Instant>>,
@@ -115,7 +115,9 @@ impl Retention {
         let (asked, stored) = (self.settings.get().session.max_bytes, self.db.conversation_bytes().unwrap_or(0));
         let limit = asked.into_iter().chain(self.shortage.get().history_bytes).min().unwrap_or(u64::MAX);
         // Where live windows alone are over the limit, trying at every turn would not help.
-        let due = |(at, left): (Instant, u64)| at.elapsed() > SWEEP_EVERY || stored > limit.max(left + limit / 16);
+        let due = |(at, over): (Instant, u64)| {
+            at.elapsed() > SWEEP_EVERY || stored.saturating_sub(limit) > if over > 0 { over + limit / 16 } else { 0 }
+        };
         if self.is_sweeping() || !self.last_sweep.get().is_none_or(due) {
             return;
         }
@@ -133,7 +135,7 @@ impl Retention {
                 retention.report("my oldest conversations");
             }
             retention.is_sweeping.set(false);
-            retention.last_sweep.set(Some((Instant::now(), left)));
+            retention.last_sweep.set(Some((Instant::now(), left.saturating_sub(limit))));
         });
     }
 
