@@ -171,6 +171,17 @@ impl Conversation {
         self.end
     }
 
+    /// The number of the first entry that the model sees.
+    pub fn start(&self) -> u64 {
+        self.session.start
+    }
+
+    /// The number at which the last exchange begins, or the one so many before it.
+    pub fn start_of_exchange(&self, back: usize) -> u64 {
+        let mut said = self.messages.iter().zip(&self.starts).filter(|(it, _)| matches!(it, Message::User(_)));
+        said.nth_back(back).map_or(self.session.start, |(_, start)| *start)
+    }
+
     pub fn epoch(&self) -> Option<&Epoch> {
         self.session.epoch.as_ref()
     }

@@ -96,6 +96,12 @@ pub fn sections(workspace: &Workspace, rights: Rights, room: usize) -> Vec<Secti
     sections
 }
 
+/// How long one of an owner's files may be before a prompt with `room` for them all cuts it.
+pub fn share_of(workspace: &Workspace, name: &str, room: usize) -> usize {
+    let others = sections(workspace, Rights::Owner, usize::MAX).into_iter().filter(|section| section.name != name);
+    fair_share(others.map(|section| section.text.len()).chain([FILE_BYTES]).collect(), room).min(FILE_BYTES)
+}
+
 /// The size to cut the longest to so that all fit, which lets no long file crowd out a short one.
 fn fair_share(mut sizes: Vec<usize>, mut room: usize) -> usize {
     while let Some(share) = room.checked_div(sizes.len()) {

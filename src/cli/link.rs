@@ -189,17 +189,21 @@ async fn serve(
     settings: Settings,
     crashed: bool,
     ready: &mpsc::Sender<Result<(), Failure>>,
-    mut finished: oneshot::Receiver<()>,
+    finished: oneshot::Receiver<()>,
 ) -> Result<(), Failure> {
     let socket = settings.socket_path();
     let gateway = Gateway::start(Live::new(settings), net::Client::new(), Mode::Embedded, crashed)
         .map_err(|why| why.to_string())?;
     let mut server = Server::bind(&socket).map_err(Failure::cannot("make", &socket))?;
     let _ = ready.send(Ok(()));
+    let mut finished = std::pin::pin!(async {
+        finished.await.ok();
+        gateway.finish_chores().await;
+    });
     loop {
         tokio::select! {
             () = server.step(&gateway) => {}
-            _ = &mut finished => break,
+            () = &mut finished => break,
         }
     }
     // Another command may have found our socket meanwhile.

@@ -14,6 +14,10 @@ pub struct Memory {
     pub extra_paths: Vec<PathBuf>,
     pub conversations: bool,
     pub embeddings: Option<ModelRef>,
+    /// Whether notes are saved at `/new`, and tidied after a day with activity.
+    pub tidy: bool,
+    /// Whether hard work and corrections are reviewed for a skill.
+    pub learn: bool,
 }
 
 impl Memory {
@@ -22,6 +26,8 @@ impl Memory {
             extra_paths: table.list("extra_paths"),
             conversations: table.get("conversations").unwrap_or(true),
             embeddings: read_model(table, "embeddings", ModelKind::Embedding, providers),
+            tidy: table.get("tidy").unwrap_or(true),
+            learn: table.get("learn").unwrap_or(true),
         };
         let paths = &memory.extra_paths;
         if paths.iter().any(|inner| paths.iter().filter(|outer| inner.starts_with(outer)).count() > 1) {

@@ -10,12 +10,14 @@ mod approvals;
 mod backups;
 mod budget;
 mod channels;
+mod chores;
 mod commands;
 mod control;
 mod db;
 mod delivery;
 mod health;
 mod history;
+mod housekeeping;
 mod inbox;
 mod load;
 mod message;
@@ -93,6 +95,7 @@ impl Gateway {
         let health = health::Health::new(&live, &db, &access, &channels, &outbox, &scheduler, mode);
         let state = Rc::new(State {
             budget: budget::Budget::new(&live, &db),
+            chores: chores::Chores::new(&live, &db, mode),
             editor: settings::SettingsEditor::new(&live, &db, &access, &channels, &outbox, mode),
             nodes: nodes::Nodes::new(&live, &db, &agents, &outbox),
             backups: backups::Backups::new(&live, &db, &sessions, &access, &outbox),
@@ -136,6 +139,7 @@ impl Gateway {
             tokio::time::sleep(db::RETRY_PAUSE).await;
             load::load(state, crashed).ok();
         }
+        task::spawn(housekeeping::run(state.clone()));
         if state.mode == Mode::Service {
             task::spawn(state.scheduler.clone().run());
         }
@@ -237,12 +241,18 @@ impl Gateway {
         task::wait_while(patience, || inbox.turns_running() > 0 || outbox.is_sending()).await;
     }
 
+    /// For a terminal command, which has no later time for them.
+    pub async fn finish_chores(&self) {
+        task::wait_while(Duration::from_secs(120), || self.state.chores.has_work()).await;
+    }
+
     /// Leaves turns as the store has them, for the next start to resume. A send in flight is waited for, since one
     /// that is not recorded is repeated.
     pub async fn stop(&self) {
         let state = &self.state;
         state.inbox.close();
         state.inbox.abandon_turns();
+        state.chores.interrupt();
         state.agents.interrupt_commands();
         state.channels.close().await;
         state.db.close();

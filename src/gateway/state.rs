@@ -11,6 +11,7 @@ use super::approvals::Approvals;
 use super::backups::Backups;
 use super::budget::Budget;
 use super::channels::Channels;
+use super::chores::Chores;
 use super::db::Db;
 use super::health::Health;
 use super::inbox::Inbox;
@@ -41,6 +42,7 @@ pub struct State {
     pub outbox: Rc<Outbox>,
     pub approvals: Rc<Approvals>,
     pub inbox: Rc<Inbox>,
+    pub chores: Rc<Chores>,
     pub scheduler: Rc<Scheduler>,
     pub subagents: Rc<Subagents>,
     pub health: Rc<Health>,

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::bundle::{self, Bundle};
+use super::passed_over::Gist;
 use super::sources::MANIFEST_BYTES;
 use super::{Library, MANIFEST, Manifest, ManifestError, Skill, SkillError, Source, gates, scan, slug};
 use crate::config::Settings;
@@ -51,6 +52,8 @@ pub struct Receipt {
     pub origin: Origin,
     agent: String,
     at: UnixMs,
+    /// Of what the assistant wrote.
+    pub gist: Option<Gist>,
 }
 
 /// A skill that could be installed, as an owner should see it.
@@ -111,9 +114,16 @@ impl Candidate {
             summary += "\nThe scan found nothing, which proves nothing.";
         }
         let files = if matches!(origin, Origin::Assistant) { in_full(&changed)? } else { Vec::new() };
-        let receipt = Receipt { name: manifest.name, origin, agent: settings.agent_id.clone(), at: UnixMs::now() };
+        let [new, old] = [&bundle, &before].map(|it| text::decode(it.0.get(MANIFEST).map_or(&[], Vec::as_slice)));
+        let gist = matches!(origin, Origin::Assistant).then(|| Gist::new(name, &manifest.description, &new, &old));
+        let receipt =
+            Receipt { name: manifest.name, origin, agent: settings.agent_id.clone(), at: UnixMs::now(), gist };
         let dangerous = findings.iter().any(|finding| finding.dangerous);
         Ok(Some(Self { bundle, receipt, summary, files, dangerous, suspicious: false }))
+    }
+
+    pub fn gist(&self) -> Option<&Gist> {
+        self.receipt.gist.as_ref()
     }
 
     pub(super) fn flagged(self) -> Self {
@@ -164,6 +174,12 @@ impl Library {
             present.map_err(|cause| SkillError::Disk { attempt: format!("read {name}"), cause })?.unwrap_or_default();
         bundle.0.insert(MANIFEST.to_owned(), manifest.as_bytes().to_vec());
         Ok(bundle)
+    }
+
+    /// The `SKILL.md` of a skill whose file is named in `work`.
+    pub fn text_of_one_named_in(&self, work: &str) -> Option<String> {
+        let is_named = |skill: &&Skill| work.contains(&format!("{}/{MANIFEST}", skill.manifest.name));
+        Some(text::decode(self.skills.iter().find(is_named)?.bundle().ok()?.0.get(MANIFEST)?))
     }
 
     /// The registry's name for each skill that came from it.

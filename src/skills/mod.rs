@@ -14,6 +14,7 @@ pub mod hub;
 pub mod install;
 pub mod json5;
 mod manifest;
+mod passed_over;
 mod protected_script;
 mod report;
 mod scan;
@@ -28,6 +29,7 @@ pub use catalogue::Catalogue;
 use error::ManifestError;
 pub use error::SkillError;
 use manifest::Manifest;
+pub use passed_over::PassedOver;
 use sources::Source;
 
 use crate::config::{Secret, Settings};

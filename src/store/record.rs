@@ -80,6 +80,10 @@ kinds! {
     SpentByChat = 123,
     Node = 140,
     NodePairing = 141,
+    Chore = 170,
+    Folded = 171,
+    Reviews = 172,
+    PassedOver = 173,
     Loss = 200,
 }
 

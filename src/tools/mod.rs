@@ -65,6 +65,7 @@ pub use host::{Host, HostError};
 pub use household::Household;
 use policy::{Policy, Verdict};
 pub use provenance::{Errand, Provenance, Source};
+pub use target::notes_folder;
 
 const FAMILIES: &[&[Tool]] = &[
     files::TOOLS,

@@ -10,7 +10,7 @@ use crate::config::{Privilege, Settings};
 use crate::net::Cancel;
 use crate::skills::hub::{self, ClawHub, Listing, RegistryError};
 use crate::skills::install::{Candidate, Origin};
-use crate::skills::{self, Bundle, Library, SkillError};
+use crate::skills::{self, Bundle, Library, PassedOver, SkillError};
 use crate::types::arguments::{ArgumentError, arguments, choices, given};
 use crate::types::{Act, Button, Caller, Rights};
 
@@ -124,6 +124,11 @@ async fn offer(call: &Call<'_>, candidate: Option<Candidate>) -> Outcome {
     if candidate.dangerous {
         let remedy = "Only `peaclaw skills install --force`, in a terminal, installs such a skill.";
         return Err(Failure::refused("the skill scan", &format!("{}\n{remedy}", candidate.summary)));
+    }
+    let said = call.host.persons_words().to_lowercase();
+    let is_asked_for = |name: &str| call.host.errand().is_direct || said.contains("skill") || said.contains(name);
+    if candidate.gist().is_some_and(|it| PassedOver::load(&call.tools.store).has(it) && !is_asked_for(&it.name)) {
+        return Ok("Not offered: the owner has passed over one like it. Do not bring it up unless they do.".to_owned());
     }
     let (id, candidate) = off_thread(call, |settings, _| Ok((candidate.offer(settings)?, candidate))).await?;
     call.host.offer_skill(&id, &candidate);

@@ -11,6 +11,7 @@ use jiff::tz::TimeZone;
 
 use super::edits::{self, EditsRequest};
 use super::ledger::Ledger;
+use super::line_writers::LineWriters;
 use super::look::Stamps;
 use super::losses::Losses;
 use super::plan::{Plan, Summary, Undoings};
@@ -19,7 +20,7 @@ use super::step::{Author, Selection, Time, Turn, TurnId};
 use super::writers::{Scope, Watch, Writer, Writers};
 use super::{Notice, UndoError, look, memory_edits};
 use crate::types::{UnixMs, locked};
-use crate::workspace::Workspace;
+use crate::workspace::{TreePath, Workspace};
 
 /// A turn that changed files, and what undoing it would do.
 pub struct Undoable {
@@ -127,6 +128,10 @@ impl Keeper {
                 summary.failure.map_or(Ok(format!("Undid edit {number} in {files}.")), |error| Err(error.into()))
             }
         }
+    }
+
+    pub fn writers_of(&mut self, workspace: &Workspace, path: TreePath) -> io::Result<LineWriters> {
+        Ok(LineWriters::of(&self.look(workspace, &Scope::Paths(vec![path.clone()]), Stamps::IfWorthIt)?, &path))
     }
 
     fn undo(&mut self, ledger: &Ledger, of: Selection, doubtful: Doubtful) -> io::Result<Option<Undone>> {

@@ -8,6 +8,7 @@ mod diff;
 mod edits;
 mod keeper;
 mod ledger;
+mod line_writers;
 mod look;
 mod losses;
 mod memory_edits;
@@ -32,12 +33,13 @@ use crate::config::Settings;
 use crate::host::task;
 use crate::store::Store;
 use crate::types::SessionKey;
-use crate::workspace::Workspace;
+use crate::workspace::{TreePath, Workspace};
 use activity::Activity;
 pub use edits::EditsRequest;
 use keeper::Keeper;
 pub use keeper::{Undoable, Undone};
 pub use ledger::LARGEST_FILE;
+use line_writers::LineWriters;
 pub use losses::Loss;
 pub use plan::Summary;
 pub use recording::{Recording, interrupted_agents};
@@ -126,6 +128,10 @@ impl Undo {
 
     pub async fn edits(&self, request: EditsRequest, zone: TimeZone) -> Result<String, UndoError> {
         self.run(Box::new(move |keeper, workspace| keeper.edits(workspace, request, &zone))).await?
+    }
+
+    pub async fn writers_of(&self, path: TreePath) -> io::Result<LineWriters> {
+        self.run(Box::new(move |keeper, workspace| keeper.writers_of(workspace, path))).await?
     }
 
     async fn run<T: Send + 'static>(&self, work: Work<T>) -> io::Result<T> {

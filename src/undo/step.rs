@@ -56,6 +56,8 @@ pub enum Occasion {
     Job(String),
     /// All of one day's checks.
     Watcher(String),
+    /// One pass over the notes.
+    Tidying,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -36,10 +36,8 @@ fn copier(request: &Request) -> Reply {
     }
 }
 
-/// What all the day files hold.
 fn notes(rig: &Rig) -> String {
-    let files = std::fs::read_dir(rig.workspace().join("memory")).into_iter().flatten();
-    files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect()
+    crate::housekeeping::notes_in(rig, "")
 }
 
 fn filler(turn: usize) -> String {
@@ -47,12 +45,17 @@ fn filler(turn: usize) -> String {
 }
 
 fn count(rig: &Rig, picks: fn(&Request) -> bool) -> usize {
-    rig.model.requests().iter().filter(|request| picks(request)).count()
+    [rig.model.requests(), rig.model.chores()].iter().flatten().filter(|request| picks(request)).count()
 }
 
 #[test]
 fn f22_a_fact_from_turn_3_is_known_at_turn_500_in_a_window_of_8000() {
-    let rig = Rig::new().with_api(Api::Anthropic).with("[agent]\ncontext_tokens = 8000").with_brain(copier).started();
+    let rig = Rig::new()
+        .with_api(Api::Anthropic)
+        .with("[agent]\ncontext_tokens = 8000")
+        .with_brain(copier)
+        .with_clerk(copier)
+        .started();
     rig.model.set_window(6000);
     // The model takes no note of the dog, and leaves it out of its summaries.
     let third = format!("{FACT}; the dog is called Biscuit");
@@ -69,11 +72,12 @@ fn f22_a_fact_from_turn_3_is_known_at_turn_500_in_a_window_of_8000() {
     assert!(!rig.model.last().raw.contains("Biscuit"));
     rig.ask(OWNER, "search for what the dog is called");
     assert!(rig.model.last().results[0].contains("Biscuit"));
+    wait_until(|| notes(&rig).contains(FACT));
     assert_eq!(notes(&rig).matches(FACT).count(), 1);
     assert!(rig.cli(&["sessions", "show", "telegram:direct:1001", "--last", "9999"]).ok().contains("ping-3 FACT"));
 
     let requests = rig.model.requests();
-    assert!(requests.iter().all(|request| request.tokens() <= 6000));
+    assert!(requests.iter().chain(&rig.model.chores()).all(|request| request.tokens() <= 6000));
     assert!((10..40).contains(&count(&rig, is_summary)), "{}", count(&rig, is_summary));
     // Only a compaction ends an epoch.
     for pair in requests.windows(2).filter(|pair| pair.iter().all(|request| !request.tools.is_empty())) {
@@ -84,33 +88,37 @@ fn f22_a_fact_from_turn_3_is_known_at_turn_500_in_a_window_of_8000() {
 
 #[test]
 fn f22_an_overflow_is_met_with_a_summary() {
-    let rig = Rig::new().with_brain(copier).started();
+    let rig = Rig::new().with_brain(copier).with_clerk(copier).started();
     rig.model.set_window(5000);
     rig.ask(OWNER, &format!("{FACT};"));
     for turn in 0..20 {
         assert_eq!(rig.ask(OWNER, &filler(turn)).text, format!("pong-{turn}."));
     }
+    wait_until(|| notes(&rig).contains(FACT));
     assert_eq!(count(&rig, |request| request.tokens() > 5000), 1);
-    assert!(rig.model.last().system.contains(FACT) && notes(&rig).contains(FACT));
+    assert!(rig.model.last().system.contains(FACT));
 }
 
 #[test]
 fn f22_notes_are_appended_once_though_a_crash_repeats_the_compaction() {
-    let rig = Rig::new().with_brain(copier).started();
-    rig.ask(OWNER, "FACT one;");
+    let rig = Rig::new().with_brain(copier).with_clerk(copier).started();
+    rig.ask(OWNER, "FACT one of two;");
     rig.ask(OWNER, "/compact");
+    wait_until(|| notes(&rig).contains("FACT one"));
     let day = std::fs::read_dir(rig.workspace().join("memory")).unwrap().next().unwrap().unwrap().path();
     let earlier = notes(&rig) + "My own line, with no ending";
     std::fs::write(&day, &earlier).unwrap();
 
     rig.ask(OWNER, &format!("{FACT};"));
     let gate = Gate::new();
-    rig.model.script([Reply::text("- Worded as it never will be again"), Reply::text("lost").held(&gate)]);
+    rig.model.set_clerk(|_| Reply::text("- Worded as it never will be again"));
+    rig.model.script([Reply::text("lost").held(&gate)]);
     rig.say(OWNER, "/compact keep the paths");
     gate.wait_reached();
     rig.restart();
     wait_until(|| rig.telegram.showing(OWNER, "Summarised 2 messages").len() == 2);
     assert!(rig.model.last().said.contains("keep the paths"));
+    wait_until(|| notes(&rig).contains("Worded as"));
     assert!(std::fs::read_to_string(day).unwrap().starts_with(&format!("{earlier}\n")));
     assert!(notes(&rig).contains("Worded as") && count(&rig, is_notes) == 2);
 
@@ -124,7 +132,7 @@ fn f22_notes_are_appended_once_though_a_crash_repeats_the_compaction() {
 
 #[test]
 fn paths_and_links_outlast_summaries_that_drop_them() {
-    let rig = Rig::new().with("[agent]\ncontext_tokens = 8000").with_brain(copier).started();
+    let rig = Rig::new().with("[agent]\ncontext_tokens = 8000").with_brain(copier).with_clerk(copier).started();
     let many: String = (0..100).map(|n| format!(" /var/spool/{n}.txt")).collect();
     for said in ["see (/srv/été/a.txt), and `https://a.example/b?c=1`. Yes and/or no", "nothing new"] {
         rig.ask(OWNER, said);
@@ -138,15 +146,18 @@ fn paths_and_links_outlast_summaries_that_drop_them() {
 }
 
 #[test]
-fn a_guest_gets_a_summary_and_leaves_no_notes_and_nor_does_a_model_that_may_not_write() {
+fn a_guest_gets_a_summary_and_leaves_the_owner_no_notes_and_nor_does_a_model_that_may_not_write() {
     for (chat, settings) in [(GROUP, ""), (OWNER, "[tools]\ndeny = 'write'")] {
-        let rig = Rig::new().with(settings).with_brain(copier).started();
+        let rig = Rig::new().with(settings).with_brain(copier).with_clerk(copier).started();
         let mention = json!([{"type": "mention", "offset": 0, "length": BOT_NAME.len() + 1}]);
         rig.telegram.post(chat, OWNER, json!({"text": format!("@{BOT_NAME} {FACT};"), "entities": mention}));
         rig.expect(chat, "ok");
         rig.telegram.say_in(chat, OWNER, &format!("/compact@{BOT_NAME}"));
         rig.expect(chat, "Summarised");
-        assert_eq!((notes(&rig).as_str(), count(&rig, is_notes), count(&rig, is_summary)), ("", 0, 1));
+        rig.say(OWNER, "/tidy");
+        rig.expect(OWNER, if chat == GROUP { "could not tidy" } else { "I keep no notes" });
+        let saved = usize::from(chat == GROUP);
+        assert_eq!((notes(&rig).as_str(), count(&rig, is_notes), count(&rig, is_summary)), ("", saved, 1));
     }
 }
 
@@ -164,11 +175,11 @@ fn f22_if_summarising_fails_the_history_is_cut_and_the_user_told_once() {
 
 #[test]
 fn f22_a_provider_that_fails_when_the_window_is_full_costs_no_history() {
-    let rig = Rig::new().with("[agent]\ncontext_tokens = 5000").with_brain(copier).started();
+    let rig = Rig::new().with("[agent]\ncontext_tokens = 5000").with_brain(copier).with_clerk(copier).started();
     rig.ask(OWNER, &format!("{FACT};"));
     rig.model.set_brain(|_| Reply::error(401, "bad key"));
     (0..8).for_each(|turn| assert!(rig.ask(OWNER, &filler(turn)).text.contains("refused the API key")));
-    assert!(count(&rig, is_notes) > 0);
+    assert!(count(&rig, is_summary) > 0);
     rig.model.set_brain(copier);
     let answer = rig.ask(OWNER, "recall").text;
     assert!(answer.contains(FACT) && !answer.contains("could not summarise"), "{answer}");
@@ -192,7 +203,7 @@ fn a_first_request_keeps_to_its_size() {
 
 #[test]
 fn a_window_of_4096_holds_tools_and_a_long_conversation() {
-    let rig = Rig::new().with("[agent]\ncontext_tokens = 4096").with_brain(copier).started();
+    let rig = Rig::new().with("[agent]\ncontext_tokens = 4096").with_brain(copier).with_clerk(copier).started();
     rig.ask(OWNER, &format!("{FACT};"));
     for turn in 0..12 {
         assert_eq!(rig.ask(OWNER, &format!("run-t{turn} {}", "word ".repeat(150))).text, format!("pong-t{turn}."));

@@ -31,9 +31,9 @@ const LAYERS: [&str; 22] = [
 
 /// The same inside `gateway/`: shared words, the owners of state, and then what uses them.
 const GATEWAY: &str = "mode message model_names watcher \
-    db agents sessions access budget channels recent outbox approvals inbox scheduler subagents health settings nodes \
+    db agents sessions access budget channels recent outbox approvals inbox chores scheduler subagents health settings nodes \
     backups retention \
-    state model_choice status history undo delivery turn commands admit receive terminal control port load";
+    state model_choice status history undo delivery turn housekeeping commands admit receive terminal control port load";
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -15,6 +15,7 @@ mod durability;
 mod groups;
 mod hooks;
 mod hostile;
+mod housekeeping;
 mod import;
 mod input;
 mod keeping;

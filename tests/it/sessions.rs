@@ -118,24 +118,23 @@ fn owners_share_what_the_scope_says_and_a_linked_guest_never_does() {
 }
 
 #[test]
-fn an_idle_reset_saves_notes_first_and_waits_if_it_cannot() {
-    let rig = Rig::new().started();
+fn an_idle_reset_waits_for_no_notes_and_they_are_saved_once_the_model_can() {
+    let rig = Rig::new().with_clerk(|_| Reply::error(400, "not today")).started();
     rig.ask(OWNER, "my locker is 4711");
     reload(&rig, "[session]\nreset_idle = '1ms'");
-    rig.model.script([Reply::error(400, "not today"), Reply::text("still here")]);
-    assert_eq!(rig.ask(OWNER, "hello").text, "still here");
-    assert!(rig.model.last().raw.contains("4711"));
-
-    rig.model.script([Reply::text("- The locker is 4711."), Reply::text("afresh")]);
+    rig.model.script([Reply::text("afresh")]);
     assert!(rig.ask(OWNER, "hello again").text.contains("new conversation"));
     rig.expect(OWNER, "afresh");
-    assert!(rig.model.request(3).raw.contains("4711") && !rig.model.request(4).raw.contains("4711"));
-    let note = fs::read_dir(rig.workspace().join("memory")).unwrap().next().unwrap().unwrap();
-    assert!(fs::read_to_string(note.path()).unwrap().contains("The locker is 4711."));
+    wait_until(|| rig.log().contains("could not see to the notes"));
+    assert!(rig.model.chores()[0].raw.contains("4711") && !rig.model.last().raw.contains("4711"));
+
+    rig.model.set_clerk(|_| Reply::text("- The locker is 4711."));
+    rig.say(OWNER, "/tidy");
+    wait_until(|| crate::housekeeping::notes_in(&rig, "").contains("The locker is 4711."));
 }
 
 #[test]
-fn a_daily_reset_comes_once_and_saves_notes_first() {
+fn a_daily_reset_comes_once_and_saves_notes() {
     let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
     let rig = Rig::new();
     rig.cli(&["ask", "my locker is 4711"]).ok();
@@ -146,7 +145,7 @@ fn a_daily_reset_comes_once_and_saves_notes_first() {
     let behind = (dawn - 4 * 3600) % 86_400;
     let zone = format!("<ZZZ>{}:{:02}:{:02}", behind / 3600, behind / 60 % 60, behind % 60);
     let rig = rig.with_env("TZ", &zone).with("[session]\nreset_at_hour = 4");
-    rig.model.script([Reply::text("- The locker is 4711.")]);
+    rig.model.set_clerk(|_| Reply::text("- The locker is 4711."));
     rig.cli(&["ask", "good morning"]).ok();
     rig.cli(&["ask", "and again"]).ok();
     let raw = rig.model.last().raw;

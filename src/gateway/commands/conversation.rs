@@ -37,7 +37,7 @@ pub fn stop(Invocation { state, tx, caller, .. }: Invocation) -> Outcome {
     if (had_work || is_open) && !state.inbox.has_turn(&caller.session) {
         tx.record(&caller.session, ChatEvent::Stopped);
     }
-    let stopped = had_work || !unsent.is_empty() || !jobs.is_empty();
+    let stopped = state.chores.stop(tx, caller, UnixMs::now()) || had_work || !unsent.is_empty() || !jobs.is_empty();
     let mut answer = ChatMessage::from(if stopped { "Stopped." } else { "Nothing is running." });
     for job in jobs.iter().filter(|job| !job.is_finished()) {
         let line = show::line(job, UnixMs::now(), &state.settings().timezone);
@@ -101,6 +101,11 @@ pub fn context(Invocation { state, caller, .. }: Invocation) -> Outcome {
 pub fn memory(mut call: Invocation) -> Outcome {
     memory_request(call.arguments).ok_or("Send /memory to list the edits, then /memory show N or /memory undo N.")?;
     call.queue(Input::Memory(call.arguments.to_owned()))
+}
+
+pub fn tidy(Invocation { state, tx, caller, .. }: Invocation) -> Outcome {
+    state.chores.run_all_now(tx, caller, UnixMs::now())?;
+    Ok("I am going through my notes, and will tell you what I change.".into())
 }
 
 pub fn undo(mut call: Invocation) -> Outcome {

@@ -140,6 +140,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: permissions::pairing },
     Command { names: &["nodes"], help: "My other machines; add, approve CODE, revoke NAME", rights: Owner, urgency: CanWait, run: permissions::nodes },
     Command { names: &["memory"], help: "Edits to my memory; show N, undo N", rights: Owner, urgency: CanWait, run: conversation::memory },
+    Command { names: &["tidy"], help: "Save and tidy my notes now", rights: Owner, urgency: CanWait, run: conversation::tidy },
     Command { names: &["config"], help: "Settings: get, set, add, undo", rights: Owner, urgency: CanWait, run: settings::config },
     Command { names: &["secret"], help: "Give me a key: NAME VALUE", rights: Owner, urgency: CanWait, run: settings::secret },
     Command { names: &["signin", "login"], help: "Sign in to ChatGPT, OpenRouter or an MCP server", rights: Owner, urgency: CanWait, run: sign_in::signin },

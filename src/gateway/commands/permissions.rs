@@ -8,7 +8,8 @@ use crate::gateway::access::AccessError;
 use crate::gateway::approvals::{Decided, Verdict, subject};
 use crate::gateway::db::Tx;
 use crate::gateway::state::State;
-use crate::skills::install;
+use crate::skills::{PassedOver, install};
+use crate::store::Key;
 use crate::types::text::first_word;
 use crate::types::{Rights, UnixMs};
 
@@ -27,7 +28,13 @@ pub fn approve(Invocation { state, tx, caller, arguments, .. }: Invocation) -> O
 
 pub fn decide(state: &State, tx: &mut Tx, id: &str, verdict: Verdict, by: &str) -> Result<String, Box<dyn Error>> {
     // A skill is named only by its whole id, since its offer can be days old.
+    let offered = install::waiting_for_approval(&state.settings()).into_iter().find(|(other, _)| other == id);
     if let Some(reply) = install::decide(&state.settings(), id, verdict != Verdict::Deny) {
+        if let Some(gist) = offered.and_then(|(_, receipt)| receipt.gist) {
+            let mut passed_over: PassedOver = tx.get(&Key::default())?.unwrap_or_default();
+            passed_over.set(&gist, verdict == Verdict::Deny);
+            tx.put(&Key::default(), &passed_over);
+        }
         let subject = reply.as_ref().map_or_else(ToString::to_string, Clone::clone);
         let verdict = if verdict == Verdict::Deny { "deny" } else { "once" };
         tracing::info!(audit = "approval", id, verdict, by, subject, "skill decided");

@@ -22,7 +22,7 @@ const GENERAL: &str = "1";
 
 pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Vec<Event> {
     let (state, caller) = (turn.state(), &turn.head().caller);
-    let mut events = Vec::from_iter(prepare(agent, turn, conversation).await.map(|news| note(conversation, news)));
+    let mut events = Vec::from_iter(prepare(turn, conversation).map(|news| note(conversation, news)));
     let rows = || turn.rows().iter().map(|(_, row)| row);
     let from_person = rows().any(|row| row.input.extras().is_some()) && caller.session.depth() == 0;
     if from_person {
@@ -78,7 +78,7 @@ pub fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
 
 /// A reset or a fork is committed with the turn, so neither needs a timer or a write of its own. Returns what the user
 /// should be told of it.
-async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) -> Option<&'static str> {
+fn prepare(turn: &Turn, conversation: &mut Conversation) -> Option<&'static str> {
     let (state, settings, session) = (turn.state(), turn.state().settings(), turn.session());
     if let Some(job) = turn.head().input.job() {
         conversation.overrides =
@@ -105,10 +105,6 @@ async fn prepare(agent: &Agent, turn: &Turn, conversation: &mut Conversation) ->
     let last = said(0, Order::NewestFirst)?;
     let first = said(start, Order::OldestFirst).unwrap_or(last);
     if !is_stale(&settings.session, &settings.timezone, first..=last, UnixMs::now()) {
-        return None;
-    }
-    if let Err(why) = agent.save_notes(conversation, turn).await {
-        tracing::warn!(%session, "not starting a new conversation, since its notes were not saved: {why}");
         return None;
     }
     start_afresh(state, conversation);

@@ -1,5 +1,6 @@
 //! One session's turns, one after another, from its inbox rows to its outbox rows.
 
+mod chores;
 mod context;
 mod converse;
 mod files;
@@ -18,7 +19,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
+pub use chores::is_person;
 pub use meter::BudgetMeter;
+pub use provenance::{is_forward, own_words};
 pub use work::memory_request;
 
 use super::db::{RETRY_PAUSE, Tx, session_key};
@@ -131,7 +134,8 @@ fn give_way(state: &State, turn: &Turn, conversation: &mut Conversation, note: &
 async fn answer(state: &State, turn: &Turn, conversation: &mut Conversation) {
     let (head, session) = (turn.head(), turn.session());
     state.inbox.note_last_chance(turn.rows()[0].0, head).await;
-    let job = head.input.job();
+    chores::before(turn, conversation);
+    let (job, had_start) = (head.input.job(), conversation.start());
     let is_too_late = job.is_some_and(|job| !turn.is_resumed() && state.scheduler.is_too_late(job, UnixMs::now()));
     let mut events = match (is_too_late, follow_up::is_one_too_many(state, turn)) {
         (true, _) => Vec::new(),
@@ -151,6 +155,7 @@ async fn answer(state: &State, turn: &Turn, conversation: &mut Conversation) {
             Some(job) => end_run(state, tx, job, &events, conversation),
             None => tx.write(conversation.unsaved()),
         }
+        chores::after(tx, turn, conversation, had_start, &events);
         // A sub-agent speaks only to its maker.
         if session.depth() > 0 {
             state.subagents.end_turn(tx, session, turn.ids().len(), events.last());

@@ -49,7 +49,7 @@ pub fn hear(state: &State, row: &Row) {
 }
 
 /// A mail in any language has a sender's address among its headers.
-fn is_forward(text: &str) -> bool {
+pub fn is_forward(text: &str) -> bool {
     let lines: Vec<_> = text.lines().map(|line| line.trim_start_matches(['-', '>', '*', ' ']).to_lowercase()).collect();
     let is_header = |line: &String| line.split_once(": ").is_some_and(|(name, _)| !name.trim().contains(' '));
     let is_from = |line: &str| ["from:", "von:", "de:", "de :", "da:", "van:"].iter().any(|it| line.starts_with(it));

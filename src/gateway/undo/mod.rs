@@ -88,10 +88,12 @@ pub async fn tell_owners(state: Rc<State>) {
     }
 }
 
-/// A watcher may write a note to itself every minute, which is never what an owner means.
+/// A watcher may write a note to itself every minute, and notes are tidied unseen. An owner means neither.
 async fn newest(state: &State, is_wanted: &dyn Fn(&Occasion) -> bool) -> Result<Option<Work>, Box<dyn Error>> {
     let is_it = |Work { files: it, .. }: &Work| {
-        !it.is_undone && !matches!(it.turn.occasion, Occasion::Watcher(_)) && is_wanted(&it.turn.occasion)
+        !it.is_undone
+            && !matches!(it.turn.occasion, Occasion::Watcher(_) | Occasion::Tidying)
+            && is_wanted(&it.turn.occasion)
     };
     for most in SEARCHED {
         if let Some(turn) = turns(state, most).await?.into_iter().find(is_it) {

@@ -108,6 +108,7 @@ impl Words<'_> {
             Occasion::Message { sender, .. } if !sender.is_empty() => format!("while working for {sender}"),
             Occasion::Job(name) => format!("for the job \"{name}\""),
             Occasion::Watcher(name) => format!("in a day's checks for the job \"{name}\""),
+            Occasion::Tidying => "when I tidied my notes".to_owned(),
             Occasion::Message { .. } | Occasion::Unknown => "while working".to_owned(),
         }
     }

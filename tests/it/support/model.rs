@@ -113,13 +113,15 @@ struct State {
     window: usize,
     requests: Vec<Request>,
     refused: Vec<String>,
+    clerk: Arc<Brain>,
+    chores: Vec<Request>,
 }
 
 impl Model {
     pub fn new(scheme: Scheme) -> Self {
-        let (script, requests, refused) = Default::default();
-        let state =
-            Arc::new(Mutex::new(State { brain: Arc::new(pong), script, window: usize::MAX, requests, refused }));
+        let (script, requests, refused, chores) = Default::default();
+        let (brain, clerk) = (Arc::new(pong), Arc::new(|_: &Request| Reply::text("NO_REPLY")));
+        let state = Arc::new(Mutex::new(State { brain, script, window: usize::MAX, requests, refused, clerk, chores }));
         let served = state.clone();
         Self { server: Server::new(scheme, move |exchange| handle(&served, exchange)), state }
     }
@@ -137,6 +139,16 @@ impl Model {
     /// Replaces [`pong`] as the source of replies.
     pub fn set_brain(&self, brain: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
         self.state().brain = Arc::new(brain);
+    }
+
+    /// Answers the calls that are made between conversations. They come at any moment, so they take nothing from the
+    /// script, and are listed by [`Self::chores`] alone.
+    pub fn set_clerk(&self, clerk: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
+        self.state().clerk = Arc::new(clerk);
+    }
+
+    pub fn chores(&self) -> Vec<Request> {
+        self.state().chores.clone()
     }
 
     /// The next replies, in order. The brain takes over after them.
@@ -184,9 +196,10 @@ fn handle(state: &Mutex<State>, exchange: &mut Exchange) {
     };
     let request = Request::read(api, exchange);
     let mut state = state.lock().unwrap();
-    state.requests.push(request.clone());
-    let (number, brain) = (state.requests.len(), state.brain.clone());
-    let decided = state.refusal(&request).or_else(|| state.script.pop_front());
+    let is_chore = request.system.contains("records, between its conversations");
+    (if is_chore { &mut state.chores } else { &mut state.requests }).push(request.clone());
+    let (number, brain) = (state.requests.len(), if is_chore { &state.clerk } else { &state.brain }.clone());
+    let decided = state.refusal(&request).or_else(|| if is_chore { None } else { state.script.pop_front() });
     drop(state);
     let reply = decided.unwrap_or_else(|| brain(&request));
     if !play(reply, &request, number, exchange) {

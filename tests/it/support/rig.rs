@@ -118,6 +118,11 @@ impl Rig {
         self
     }
 
+    pub fn with_clerk(self, clerk: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        self.model.set_clerk(clerk);
+        self
+    }
+
     #[track_caller]
     pub fn started(self) -> Self {
         self.start();
