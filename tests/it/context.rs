@@ -296,14 +296,15 @@ fn f57_a_summary_that_is_cut_short_replaces_nothing_and_half_a_note_is_not_kept(
         Reply::raw([format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": choices}))])
     };
     let rig = Rig::new().with("[agent]\ncontext_tokens = 8000").with_brain(move |request| match request {
-        _ if is_notes(request) => cut("- The dog is Biscuit\n- The alarm code is 47"),
         _ if is_summary(request) => cut("The"),
         _ => pong(request),
     });
+    rig.model.set_clerk(move |_| cut("- The dog is Biscuit\n- The alarm code is 47"));
     rig.start();
     rig.ask(OWNER, FACT);
     let answer = rig.ask(OWNER, "/compact").text;
     assert!(answer.contains("nothing has changed") && answer.contains("before the end"), "{answer}");
+    assert!(crate::housekeeping::tidy(&rig).text.contains("could not tidy"));
     assert!(notes(&rig).contains("Biscuit") && !notes(&rig).contains("code"));
     rig.ask(OWNER, "hello");
     assert!(rig.model.last().raw.contains(FACT));

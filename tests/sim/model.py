@@ -260,6 +260,7 @@ class Model(Service):
         self.command = "echo ran"
         self.script: list[Reply] = []
         self.requests: list[Request] = []
+        self.chores: list[Request] = []
         self._numbers = itertools.count(1)
         super().__init__(tls)
 
@@ -269,11 +270,16 @@ class Model(Service):
         if exchange.command != "POST" or exchange.route not in ROUTES:
             return self._refuse(exchange, 404, f"no such route: {exchange.command} {exchange.route}")
         request = Request(ROUTES[exchange.route], exchange.raw)
-        self.requests.append(request)
+        # These come at any moment, so they take nothing from a script.
+        is_chore = b"records, between its conversations" in exchange.raw
+        (self.chores if is_chore else self.requests).append(request)
         if fault := request.fault():
             return self._refuse(exchange, 400, fault)
         if not request.body.get("stream"):
             return self._refuse(exchange, 400, "this simulator only streams")
+        if is_chore:
+            nothing = Reply("END" if "<notes>" in request.said else "NO_REPLY")
+            return exchange.stream(EVENTS[request.api](request, nothing, next(self._numbers)))
         self._answer(exchange, request)
 
     def _answer(self, exchange: Exchange, request: Request) -> None:
