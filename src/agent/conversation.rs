@@ -8,7 +8,7 @@ use super::prompt::Seen;
 use crate::store::transcript::{self, Numbers};
 use crate::store::{Batch, Key, Kind, Order, Record, Store, StoreError};
 use crate::types::transcript::{ChatEvent, Entry, Heard, Item, Origin};
-use crate::types::{Message, ModelRef, Rights, SessionKey, ToolCall, ToolResult, ToolSpec, text};
+use crate::types::{Message, ModelRef, Phrases, Rights, SessionKey, ToolCall, ToolResult, ToolSpec, text};
 
 const ELIDED: &str = "[This result was removed to save room.]";
 /// Enough for a brief, whose items may be asked about.
@@ -156,6 +156,28 @@ impl Conversation {
         batch.delete::<Session>(&Key::name(key.as_str()));
         batch.delete::<Choice>(&Key::name(key.as_str()));
         crate::tools::Provenance::erase_session(batch, key);
+    }
+
+    /// What takes the phrases out of a session's stored prompt, and has its next turn begin a new epoch. It is empty if
+    /// they are not there, unless the epoch `is_stale` anyway.
+    pub fn erase_from_prompt(
+        store: &Store,
+        key: &SessionKey,
+        phrases: &Phrases,
+        with_summary: bool,
+        is_stale: bool,
+    ) -> Result<Batch, StoreError> {
+        let (mut session, mut batch) = (Session::load(store, key)?, Batch::default());
+        let mut has_changed = with_summary && phrases.erase(&mut session.summary);
+        if let Some(epoch) = &mut session.epoch {
+            has_changed |= phrases.erase(&mut epoch.system) || is_stale;
+            // No model has this window.
+            epoch.stated_window = 0;
+        }
+        if has_changed {
+            batch.put(&Key::name(key.as_str()), &session);
+        }
+        Ok(batch)
     }
 
     pub fn key(&self) -> &SessionKey {

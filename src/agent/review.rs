@@ -69,8 +69,9 @@ impl Lesson {
             }
         }
         let said = said.to_lowercase().replace('’', "'");
-        let opening = said.split(|c: char| !c.is_alphabetic() && c != '\'').next().unwrap_or_default();
-        let corrects = OPENINGS.contains(&opening) || PHRASES.iter().any(|phrase| said.contains(phrase));
+        let mut openings = said.lines().filter_map(|line| line.split(|c: char| !c.is_alphabetic() && c != '\'').next());
+        let corrects =
+            openings.any(|word| OPENINGS.contains(&word)) || PHRASES.iter().any(|phrase| said.contains(phrase));
         let had_worked = earlier.iter().any(|message| matches!(message, Message::ToolResult(_)));
         match is_mended {
             true if corrects && had_worked && super::is_worth_noting(&said) => Some(Self::Correction),

@@ -15,6 +15,7 @@ const FIRST: [&str; 5] = ["exec", "read", "memory_search", "write", "edit"];
 const RARE: &[(&str, &str)] = &[
     ("action", " (systemd, reboot)"),
     ("apply_patch", ""),
+    ("forget", " (when asked to)"),
     ("gateway", " (settings)"),
     ("manual", " (query: how you work)"),
     ("memory_get", ""),

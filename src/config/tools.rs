@@ -11,7 +11,7 @@ const GROUPS: &[(&str, &str)] = &[
     ("fs", "read write edit apply_patch undo"),
     ("runtime", "exec process code_execution"),
     ("web", "web_search web_fetch x_search"),
-    ("memory", "memory_search memory_get"),
+    ("memory", "memory_search memory_get forget"),
     ("sessions", "sessions_list sessions_history sessions_send sessions_spawn sessions_yield subagents session_status"),
     ("ui", "browser canvas"),
     ("automation", "cron gateway action"),

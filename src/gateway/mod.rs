@@ -15,6 +15,7 @@ mod commands;
 mod control;
 mod db;
 mod delivery;
+mod forget;
 mod health;
 mod history;
 mod housekeeping;

@@ -164,6 +164,13 @@ pub fn forget(settings: &Settings, session: &SessionKey) {
     }
 }
 
+/// The same for the notes of these sessions, and for the workspace's if they are an owner's.
+pub fn forget_notes(settings: &Settings, sessions: &[SessionKey], are_owners: bool) {
+    for label in sessions.iter().map(Notes::label_of).chain(are_owners.then(|| Notes::WORKSPACE.to_owned())) {
+        fs::remove_dir_all(settings.agent_dir(INDEXES).join(index_name(&label))).ok();
+    }
+}
+
 impl Context {
     fn index_folder(&self) -> PathBuf {
         self.settings.agent_dir(INDEXES)

@@ -95,6 +95,18 @@ impl StoreFile {
         }
     }
 
+    /// The rows are copied to a new file, which takes the store's name when it is whole.
+    pub fn rewrite(&mut self) -> io::Result<()> {
+        self.with(&mut |_| Ok(()))?;
+        let old = self.db.as_ref().ok_or(ErrorKind::NotConnected)?;
+        let copy = |new: &Database| salvage::copy(old, new).map_err(as_io);
+        let replaced = disk::replace(&self.path(), disk::PRIVATE, &mut |draft| fill(draft, &copy));
+        // Even after an error, the name may be the new file's.
+        self.db = None;
+        self.db = self.connect(false).ok();
+        replaced
+    }
+
     pub fn problem(&self) -> Option<String> {
         self.failure.as_ref().map(|(why, _)| why.clone())
     }

@@ -181,6 +181,11 @@ impl Store {
         }
     }
 
+    /// Leaves no trace in the file of what has been changed or deleted.
+    pub fn rewrite(&self) -> std::io::Result<()> {
+        self.file().rewrite()
+    }
+
     /// Why the last write failed, until one succeeds.
     pub fn problem(&self) -> Option<String> {
         self.file().problem()

@@ -84,6 +84,7 @@ kinds! {
     Folded = 171,
     Reviews = 172,
     PassedOver = 173,
+    Forgetting = 174,
     Loss = 200,
 }
 

@@ -84,6 +84,26 @@ pub(super) fn salvage(damaged: &Path, tables: &[&'static str], into: &Database, 
     salvage.finish().map_err(as_io)
 }
 
+/// Fills an empty store with the rows of a sound one, seals and all.
+pub(super) fn copy(from: &Database, into: &Database) -> Result<(), redb::Error> {
+    let (transaction, mut copy) = (from.begin_read()?, Writer::to(into));
+    for name in TABLES {
+        let rows = match transaction.open_table(table(name)) {
+            Err(TableError::TableDoesNotExist(_)) => continue,
+            rows => rows?,
+        };
+        for row in rows.iter()? {
+            let (key, value) = row?;
+            copy.bytes += key.value().len() + value.value().len();
+            copy.held.insert((name, key.value().to_vec()), value.value().to_vec());
+            if copy.is_full() {
+                copy.commit()?;
+            }
+        }
+    }
+    copy.commit()
+}
+
 pub(super) fn as_io(error: impl Into<redb::Error>) -> io::Error {
     match error.into() {
         redb::Error::Io(error) => error,

@@ -1,4 +1,4 @@
-//! Each session's entries, in the order of their numbers. They are only ever added, or deleted from the oldest.
+//! Each session's entries, in the order of their numbers. They are added, deleted from the oldest, and changed only to forget.
 
 use std::cell::Cell;
 use std::rc::Rc;

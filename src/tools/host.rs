@@ -43,6 +43,10 @@ pub trait Host {
     fn offer_undo(&self) -> LocalFuture<'_, Result<String, HostError>> {
         Box::pin(async { Err(NoTurn.into()) })
     }
+    /// Asks the person whether to forget what holds these phrases, and says how that went.
+    fn offer_to_forget(&self, _phrases: crate::types::Phrases) -> LocalFuture<'_, Result<String, HostError>> {
+        Box::pin(async { Err(NoTurn.into()) })
+    }
     /// Changes the settings, as an owner has approved.
     fn revise(&self, _revision: &Revision) -> Result<(), HostError> {
         Err(NoTurn.into())

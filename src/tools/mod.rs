@@ -11,6 +11,7 @@ mod exec;
 mod execution;
 mod failure;
 mod files;
+mod forget;
 #[cfg(any(test, fuzzing))]
 #[path = "../testing/fuzz/tools.rs"]
 pub mod fuzz;
@@ -62,6 +63,7 @@ pub use approval::{Answer, Question, Wording};
 pub use failure::Failure;
 pub use gate::Rejection;
 pub use host::{Host, HostError};
+pub use household::FAMILY_NOTES;
 pub use household::Household;
 use policy::{Policy, Verdict};
 pub use provenance::{Errand, Provenance, Source};
@@ -79,6 +81,7 @@ const FAMILIES: &[&[Tool]] = &[
     manual::TOOLS,
     action::TOOLS,
     memory::TOOLS,
+    forget::TOOLS,
     skills::TOOLS,
     media::message::TOOLS,
     media::TOOLS,

@@ -10,7 +10,7 @@ use std::time::Instant;
 use jiff::tz::TimeZone;
 
 use super::edits::{self, EditsRequest};
-use super::ledger::Ledger;
+use super::ledger::{Erasure, Ledger};
 use super::line_writers::LineWriters;
 use super::look::Stamps;
 use super::losses::Losses;
@@ -128,6 +128,11 @@ impl Keeper {
                 summary.failure.map_or(Ok(format!("Undid edit {number} in {files}.")), |error| Err(error.into()))
             }
         }
+    }
+
+    pub fn erase(&mut self, workspace: &Workspace, erasure: &Erasure) -> io::Result<()> {
+        self.look(workspace, &Scope::Anywhere, Stamps::IfWorthIt)?.erase(erasure)?;
+        if (erasure.covers)("MEMORY.md") { memory_edits::erase(&self.memory_edits, &erasure.phrases) } else { Ok(()) }
     }
 
     pub fn writers_of(&mut self, workspace: &Workspace, path: TreePath) -> io::Result<LineWriters> {

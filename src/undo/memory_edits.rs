@@ -4,13 +4,13 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
 use super::ledger::{KEEP_FOR, Known, Ledger};
 use super::step::{Author, Change, Occasion, Selection, Suspects, Time, Turn, TurnId, Version};
-use crate::types::UnixMs;
+use crate::types::{Phrases, UnixMs};
 use crate::workspace::TreePath;
 
 #[derive(Deserialize)]
@@ -96,6 +96,13 @@ pub fn take_over(ledger: &mut Ledger, folder: &Path) -> io::Result<()> {
         known.push(&Known { path, version, stamp: 0, identity: None, is_unsettled: false, maker: None })?;
     }
     ledger.commit(known)
+}
+
+/// Deletes the copies that hold the phrases. They have been taken over.
+pub fn erase(folder: &Path, phrases: &Phrases) -> io::Result<()> {
+    let copies = fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path());
+    let holds = |path: &PathBuf| fs::read(path).is_ok_and(|bytes| phrases.erased_from_file(&bytes).is_some());
+    copies.filter(|path| !path.ends_with("ledger")).filter(holds).try_for_each(fs::remove_file)
 }
 
 pub fn remove_if_old(ledger: &Ledger, folder: &Path) {

@@ -38,13 +38,13 @@ use activity::Activity;
 pub use edits::EditsRequest;
 use keeper::Keeper;
 pub use keeper::{Undoable, Undone};
-pub use ledger::LARGEST_FILE;
+pub use ledger::{Erasure, LARGEST_FILE};
 use line_writers::LineWriters;
 pub use losses::Loss;
 pub use plan::Summary;
 pub use recording::{Recording, interrupted_agents};
 pub use restore::Doubtful;
-pub use step::{Author, Names, Occasion, Turn, TurnId};
+pub use step::{Author, Names, Occasion, Turn, TurnId, is_memory};
 pub use writers::Scope;
 
 const FOLDER: &str = "undo";
@@ -128,6 +128,11 @@ impl Undo {
 
     pub async fn edits(&self, request: EditsRequest, zone: TimeZone) -> Result<String, UndoError> {
         self.run(Box::new(move |keeper, workspace| keeper.edits(workspace, request, &zone))).await?
+    }
+
+    /// The files themselves must have lost the words already.
+    pub async fn erase(&self, erasure: Erasure) -> io::Result<()> {
+        self.run(Box::new(move |keeper, workspace| keeper.erase(workspace, &erasure))).await?
     }
 
     pub async fn writers_of(&self, path: TreePath) -> io::Result<LineWriters> {

@@ -18,7 +18,7 @@ pub fn damaged() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "my copies are damaged")
 }
 
-fn checksum(bytes: &[u8]) -> u32 {
+pub fn checksum(bytes: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
     crc.update(bytes);
     crc.sum()

@@ -12,6 +12,7 @@ mod context;
 mod conversation;
 mod damage;
 mod durability;
+mod forgetting;
 mod groups;
 mod hooks;
 mod hostile;

@@ -122,7 +122,7 @@ impl Chores {
     /// Something has left the model's sight.
     pub fn save_now(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, now: UnixMs) {
         if let Some(save) = self.get(tx, caller, Sort::Save) {
-            self.put(tx, &Chore { due: now, ..save });
+            self.put(tx, &Chore { due: now, tries: 0, ..save });
         }
     }
 
@@ -144,7 +144,7 @@ impl Chores {
 
     /// `/tidy`: everyone's chores are due, and `owner` hears what came of theirs.
     pub fn run_all_now(self: &Rc<Self>, tx: &mut Tx, owner: &Caller, now: UnixMs) -> Result<(), StoreError> {
-        self.db.all()?.into_iter().for_each(|(_, chore)| self.put(tx, &Chore { due: now, ..chore }));
+        self.db.all()?.into_iter().for_each(|(_, chore)| self.put(tx, &Chore { due: now, tries: 0, ..chore }));
         let since = match self.get(tx, owner, Sort::Tidy).map(|tidy| tidy.task) {
             Some(Task::Tidy { since, .. }) => since,
             _ => now,

@@ -108,6 +108,10 @@ pub fn tidy(Invocation { state, tx, caller, .. }: Invocation) -> Outcome {
     Ok("I am going through my notes, and will tell you what I change.".into())
 }
 
+pub fn forget(mut call: Invocation) -> Outcome {
+    call.queue(Input::Forget(redact::scrub_known(call.arguments)))
+}
+
 pub fn undo(mut call: Invocation) -> Outcome {
     crate::gateway::undo::Request::parse(call.arguments)
         .ok_or("Send /undo, and I will show you what I can take back.")?;

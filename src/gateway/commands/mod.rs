@@ -141,6 +141,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["nodes"], help: "My other machines; add, approve CODE, revoke NAME", rights: Owner, urgency: CanWait, run: permissions::nodes },
     Command { names: &["memory"], help: "Edits to my memory; show N, undo N", rights: Owner, urgency: CanWait, run: conversation::memory },
     Command { names: &["tidy"], help: "Save and tidy my notes now", rights: Owner, urgency: CanWait, run: conversation::tidy },
+    Command { names: &["forget"], help: "Erase something from my memory", rights: Guest, urgency: CanWait, run: conversation::forget },
     Command { names: &["config"], help: "Settings: get, set, add, undo", rights: Owner, urgency: CanWait, run: settings::config },
     Command { names: &["secret"], help: "Give me a key: NAME VALUE", rights: Owner, urgency: CanWait, run: settings::secret },
     Command { names: &["signin", "login"], help: "Sign in to ChatGPT, OpenRouter or an MCP server", rights: Owner, urgency: CanWait, run: sign_in::signin },
@@ -212,7 +213,7 @@ pub fn run(
 /// Puts a command and its answer in the transcript.
 fn record(tx: &mut Tx, caller: &Caller, name: &str, line: &str, reply: &Reply) {
     let (line, keeps_answer) = match name {
-        "btw" => return,
+        "btw" | "forget" => return,
         // The value may be a key that was refused, and so is not known as one.
         "config" => (line.split([' ', '\t', '\n', '=']).take(3).collect::<Vec<_>>().join(" "), true),
         // The turn records its own end, the log is kept only in memory, and details may hold a stranger's text.

@@ -20,7 +20,7 @@ use crate::store::{Batch, Key, Order, Record, Store, StoreError, Unreadable};
 use crate::tools::{Household, Provenance};
 use crate::types::job::JobId;
 use crate::types::transcript::{Item, Role};
-use crate::types::{SessionKey, UnixMs};
+use crate::types::{Phrases, SessionKey, UnixMs};
 
 /// Between tries, while the store fails.
 pub const RETRY_PAUSE: Duration = Duration::from_secs(3);
@@ -176,6 +176,16 @@ impl Db {
         Ok(numbers)
     }
 
+    pub fn erase_from_prompt(
+        &self,
+        session: &SessionKey,
+        phrases: &Phrases,
+        with_summary: bool,
+        is_stale: bool,
+    ) -> Result<Batch, StoreError> {
+        Conversation::erase_from_prompt(&self.store, session, phrases, with_summary, is_stale)
+    }
+
     pub fn choice(&self, session: &SessionKey) -> Result<Choice, StoreError> {
         Choice::load(&self.store, session)
     }
@@ -228,6 +238,11 @@ impl Db {
 
     pub fn conversation_bytes(&self) -> Result<u64, StoreError> {
         self.store.conversation_bytes()
+    }
+
+    pub fn rewrite(self: &Rc<Self>) -> std::io::Result<()> {
+        self.flush()?;
+        self.store.rewrite()
     }
 
     pub fn shrink(&self) {

@@ -159,6 +159,8 @@ pub enum Input {
     },
     /// `/undo`, with its arguments.
     Undo(String),
+    /// `/forget`, with its arguments.
+    Forget(String),
 }
 
 impl Input {

@@ -7,7 +7,7 @@ use crate::channel::{Button, Segment};
 use crate::gateway::db::Tx;
 use crate::gateway::message::ChatMessage;
 use crate::store::{Key, Kind, Record, StoreError};
-use crate::types::{Address, Caller, ChannelId, Rights};
+use crate::types::{Address, Caller, ChannelId, Phrases, Rights};
 
 const KEPT: u64 = 200;
 
@@ -45,6 +45,15 @@ impl Outbox {
         tx.put(&Key::number(number), &Details { to: row.to.whole_chat(), message });
         tx.delete::<Details>(&Key::number(number.saturating_sub(KEPT)));
         row.buttons.push(Button { label: "Details".to_owned(), data: format!("/details {number}") });
+    }
+
+    pub fn forget_details(&self, tx: &mut Tx, chat: &Address, phrases: &Phrases) -> Result<(), StoreError> {
+        for (key, Details { to, message }) in self.db.all()? {
+            if to == chat.whole_chat() && phrases.are_in(&ChatMessage::from(message).text()) {
+                tx.delete::<Details>(&key);
+            }
+        }
+        Ok(())
     }
 
     /// Those with this number, or else the newest, if they were sent to the reader's chat.

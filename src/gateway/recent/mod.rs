@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::channel::{Attachment, Content, Extras, Inbound};
-use crate::types::{Address, redact, text};
+use crate::types::{Address, Phrases, redact, text};
 
 const CHATS: usize = 32;
 const MESSAGES: usize = 50;
@@ -71,6 +71,13 @@ impl Recent {
     pub fn said(&mut self, to: &Address, id: String, words: &str) {
         let extras = Extras { message: Some(id), ..Extras::default() };
         self.add(to, extras, &text::line(words, EXCERPT_BYTES), Standing::Ours);
+    }
+
+    pub fn forget(&mut self, at: &Address, phrases: &Phrases) {
+        for seen in self.0.iter_mut().filter(|(chat, _)| chat.whole_chat() == at.whole_chat()).flat_map(|(_, all)| all)
+        {
+            phrases.erase(&mut seen.line);
+        }
     }
 
     pub fn is_ours(&self, at: &Address, id: &str) -> bool {

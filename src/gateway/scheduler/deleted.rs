@@ -11,7 +11,7 @@ use crate::gateway::inbox::{Input, Row};
 use crate::schedule::{Job, JobId, Status};
 use crate::store::{Kind, Record, StoreError};
 use crate::tools::Provenance;
-use crate::types::{Caller, Rights, UnixMs, text};
+use crate::types::{Caller, Phrases, Rights, UnixMs, text};
 use crate::undo::{Occasion, Turn, TurnId};
 
 /// Of the owners' jobs, and as many again of the guests', so that a guest cannot push out an owner's.
@@ -71,6 +71,32 @@ impl Scheduler {
         let by = by.map_or_else(by_command, |row| self.turn_of(row));
         tx.put(&job.id.key(), &DeletedJob { number, at: UnixMs::now(), by, job: job.clone() });
         Ok(())
+    }
+
+    /// Takes the phrases out of what is kept about a person's jobs. Returns how many jobs still hold them themselves.
+    pub fn forget(
+        &self,
+        tx: &mut Tx,
+        phrases: &Phrases,
+        is_theirs: &dyn Fn(&Caller) -> bool,
+    ) -> Result<usize, StoreError> {
+        let holds =
+            |job: &Job| postcard::to_stdvec(&(&job.name, &job.payload)).is_ok_and(|it| phrases.are_in_bytes(&it));
+        for (key, mut deleted) in self.db.all::<DeletedJob>()?.into_iter().filter(|(_, it)| is_theirs(&it.job.maker)) {
+            self.db.job_provenance(deleted.job.id).forget(phrases);
+            if holds(&deleted.job) {
+                tx.delete::<DeletedJob>(&key);
+                tx.write(Provenance::erasure_of_job(deleted.job.id));
+            } else if let Occasion::Message { words, .. } = &mut deleted.by.occasion
+                && phrases.erase(words)
+            {
+                tx.put(&key, &deleted);
+            }
+        }
+        let mut jobs = self.db.all::<Job>()?;
+        jobs.retain(|(_, job)| is_theirs(&job.maker));
+        jobs.iter().for_each(|(_, job)| self.db.job_provenance(job.id).forget(phrases));
+        Ok(jobs.iter().filter(|(_, job)| holds(job)).count())
     }
 
     pub fn deletions(&self) -> Result<Vec<Deletion>, StoreError> {

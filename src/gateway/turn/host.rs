@@ -137,6 +137,10 @@ impl Host for CallHost {
         Box::pin(super::undoing::offer(&self.turn))
     }
 
+    fn offer_to_forget(&self, phrases: crate::types::Phrases) -> LocalFuture<'_, Result<String, HostError>> {
+        Box::pin(super::forgetting::offer(&self.turn, phrases))
+    }
+
     fn revise(&self, revision: &Revision) -> Result<(), HostError> {
         let author = Author { at: &self.turn.head().caller.address, message: None };
         Ok(self.turn.state().editor.revise(revision, author).map(drop)?)

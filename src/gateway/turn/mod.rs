@@ -5,6 +5,7 @@ mod context;
 mod converse;
 mod files;
 mod follow_up;
+mod forgetting;
 mod heard;
 mod host;
 mod meter;

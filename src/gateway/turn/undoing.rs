@@ -37,6 +37,6 @@ pub async fn offer(turn: &Turn) -> Result<String, HostError> {
     Ok(shown)
 }
 
-fn spelled_out(message: &ChatMessage) -> String {
+pub fn spelled_out(message: &ChatMessage) -> String {
     message.buttons.iter().fold(message.text(), |text, button| format!("{text}\n{}: {}", button.label, button.data))
 }

@@ -73,6 +73,7 @@ async fn try_work(state: &State, turn: &Turn, conversation: &mut Conversation) -
             vec![Event::Note(answer.map_err(|error| format!("I could not do that: {error}."))?)]
         }
         Input::Undo(arguments) => super::undoing::answer(turn, arguments).await,
+        Input::Forget(arguments) => super::forgetting::answer(turn, arguments).await,
         Input::Aside { about, question } => {
             let question = work_in_hand(state, about, &head.caller)? + question;
             Vec::from_iter(told(session, agent.aside(state.db.conversation(about)?, &question, turn).await))

@@ -227,6 +227,10 @@ impl Provenance {
         });
     }
 
+    pub fn forget(&self, phrases: &crate::types::Phrases) {
+        self.change(&mut |sources| _ = phrases.erase(&mut sources.named));
+    }
+
     /// For a job that is made or changed at the terminal, with these arguments.
     pub fn typed_by_a_person(&self, arguments: &serde_json::Value) {
         let words: Vec<_> = destination::values(arguments).into_iter().map(|(_, value)| value).collect();

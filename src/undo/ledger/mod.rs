@@ -8,6 +8,7 @@
 //!
 //! A copy belongs to the present until its file changes, and from then on to the step that records that change.
 
+mod erase;
 mod rebuild;
 
 use std::fs::{self, File};
@@ -18,6 +19,8 @@ use std::time::Duration;
 
 use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
+
+pub use erase::Erasure;
 
 use super::records::{self, Records, Source, Spool, damaged};
 use super::step::{self, Author, BLOCK, Change, FileCopy, Modified, Step, Suspects, Time, TurnId, Version};

@@ -1,0 +1,183 @@
+//! Forgetting, in what is stored of a conversation. Entries keep their numbers, and calls their results.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::scope::Claim;
+use super::{Failure, Found};
+use crate::gateway::inbox::Input;
+use crate::gateway::state::State;
+use crate::host::task;
+use crate::store::{Order, StoreError, transcript};
+use crate::types::transcript::{ChatEvent, Entry, Heard, Item, Origin, Role};
+use crate::types::{Block, Caller, Phrases, Presentation, SessionKey};
+
+/// So many entries are read at a time, and chats are served in between.
+const STEP: usize = 256;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The next entries from `from` on, which moves past them.
+fn step(state: &State, session: &SessionKey, from: &mut u64) -> Result<Vec<(u64, Entry)>, StoreError> {
+    let (mut entries, mut bytes) = (Vec::new(), 0);
+    state.db.entries(session, *from, Order::OldestFirst, &mut |number, entry| {
+        (*from, bytes) = (number + 1, bytes + entry.bytes());
+        entries.push((number, entry));
+        entries.len() < STEP && bytes < STEP << 10
+    })?;
+    Ok(entries)
+}
+
+/// Adds to `found` what is the person's to erase here, and says whether they have said it themselves.
+pub(super) async fn search(
+    state: &State,
+    person: &Caller,
+    (session, claim): (&SessionKey, Claim),
+    phrases: &Phrases,
+    found: &mut Found,
+) -> Result<bool, StoreError> {
+    let (mut from, mut has_said, mut here, mut eraser) =
+        (0, false, Found::default(), Eraser::new(person, claim, phrases));
+    while claim.is_theirs()
+        && let entries @ [_, ..] = &mut step(state, session, &mut from)?[..]
+    {
+        for (_, entry) in entries {
+            let (text, role) = (entry.text(), entry.role());
+            if eraser.erase(entry) {
+                here.in_messages += 1;
+                has_said |= matches!(role, Role::User | Role::Files) && !eraser.is_anothers && phrases.are_in(&text);
+                // What a tool gave back is shown only for want of anything better.
+                if !eraser.is_anothers && (matches!(role, Role::User | Role::Assistant) || here.sentences.is_empty()) {
+                    here.quote(phrases, &text);
+                }
+            }
+        }
+        tokio::task::yield_now().await;
+    }
+    if has_said || claim == Claim::Whole {
+        found.add(phrases, &here);
+    }
+    Ok(has_said)
+}
+
+/// A turn in flight would write back what it has in memory. One that is itself a forgetting has nothing there.
+pub async fn wait_for_turn(state: &State, session: &SessionKey) -> Result<(), Failure> {
+    let is_forgetting =
+        || state.inbox.rows_of(session).first().is_some_and(|it| matches!(it.1.input, Input::Forget(_)));
+    let is_busy = || state.inbox.has_turn(session) && !is_forgetting();
+    task::wait_while(PATIENCE, is_busy).await;
+    if is_busy() { Err("other work that has it before it is still going on".into()) } else { Ok(()) }
+}
+
+pub async fn erase(
+    state: &State,
+    person: &Caller,
+    (session, claim): (&SessionKey, Claim),
+    phrases: &Phrases,
+) -> Result<(), Failure> {
+    let (mut from, mut eraser) = (0, Eraser::new(person, claim, phrases));
+    loop {
+        let (mut tx, mut entries) = (state.db.begin(), step(state, session, &mut from)?);
+        let is_last = entries.is_empty();
+        entries.retain_mut(|(_, entry)| eraser.erase(entry));
+        let prompt = |is_stale| state.db.erase_from_prompt(session, phrases, claim.is_theirs(), is_stale);
+        if !entries.is_empty() || is_last && !prompt(false)?.is_empty() {
+            wait_for_turn(state, session).await?;
+            for (key, entry) in entries.iter().map(|(number, entry)| (transcript::key(session, *number), entry)) {
+                // It may have been deleted during the wait.
+                if tx.get::<Entry>(&key)?.is_some() {
+                    tx.put(&key, entry);
+                }
+            }
+            tx.write(prompt(true)?);
+            crate::memory::forget(&state.settings(), session);
+            tx.commit()?;
+        }
+        if is_last {
+            return Ok(());
+        }
+        tokio::task::yield_now().await;
+    }
+}
+
+/// It is given a session's entries in order.
+struct Eraser<'a> {
+    person: &'a Caller,
+    claim: Claim,
+    phrases: &'a Phrases,
+    /// Whether the last entry was another person's message, or a file of that.
+    is_anothers: bool,
+}
+
+impl<'a> Eraser<'a> {
+    fn new(person: &'a Caller, claim: Claim, phrases: &'a Phrases) -> Self {
+        Self { person, claim, phrases, is_anothers: false }
+    }
+
+    /// Says whether the entry has changed.
+    fn erase(&mut self, entry: &mut Entry) -> bool {
+        self.is_anothers = match entry.sender() {
+            Some(sender) => self.claim == Claim::OwnPart && sender.id != self.person.sender.id,
+            None => self.is_anothers && matches!(entry.role(), Role::Files | Role::Pictures),
+        };
+        let erase = |text: &mut String| self.phrases.erase(text);
+        match &mut entry.item {
+            Item::Heard(Heard { text, origin: Origin::Context, .. }) => {
+                (self.claim.is_theirs() || text.contains(" now reads:]\n")) && erase(text)
+            }
+            _ if !self.claim.is_theirs() => false,
+            Item::Heard(Heard { text, origin: Origin::Person(said), .. }) => {
+                said.quoted.as_mut().is_some_and(erase) | (!self.is_anothers && erase(text))
+            }
+            _ if self.is_anothers => false,
+            Item::Heard(Heard { text, .. }) => erase(text),
+            Item::ToolResult(result) => erase(&mut result.text),
+            Item::Pictures(pictures) => {
+                pictures.iter_mut().fold(false, |any, picture| match &mut picture.presentation {
+                    Presentation::Described(description) => erase(description) | any,
+                    _ => any,
+                })
+            }
+            Item::Reply(reply) => {
+                let has_changed = reply.blocks.iter_mut().fold(false, |any, block| {
+                    any | match block {
+                        Block::Text(text) => erase(text),
+                        Block::Call(call) => erase_from_json(self.phrases, &mut call.arguments),
+                        Block::Thinking(it) => postcard::to_stdvec(it).is_ok_and(|it| self.phrases.are_in_bytes(&it)),
+                    }
+                });
+                // Thinking is signed or sealed, so it cannot be edited.
+                reply.blocks.retain(|block| !has_changed || !matches!(block, Block::Thinking(_)));
+                reply.blocks.extend((has_changed && reply.blocks.is_empty()).then(|| Block::Text("…".to_owned())));
+                has_changed
+            }
+            Item::Event(
+                ChatEvent::Command { line: text, .. }
+                | ChatEvent::Notice(text)
+                | ChatEvent::Reminder(text)
+                | ChatEvent::Posted(text)
+                | ChatEvent::Failed(text),
+            ) => erase(text),
+            Item::Event(ChatEvent::Stopped) => false,
+        }
+    }
+}
+
+/// It stays JSON, since a provider refuses a call that is not.
+fn erase_from_json(phrases: &Phrases, json: &mut String) -> bool {
+    fn within(phrases: &Phrases, value: &mut Value) -> bool {
+        match value {
+            Value::String(text) => phrases.erase(text),
+            Value::Array(items) => items.iter_mut().fold(false, |any, item| within(phrases, item) | any),
+            Value::Object(fields) => fields.values_mut().fold(false, |any, field| within(phrases, field) | any),
+            Value::Number(number) => phrases.are_in(&number.to_string()) && !value.take().is_null(),
+            _ => false,
+        }
+    }
+    let Ok(mut value) = serde_json::from_str::<Value>(json) else { return phrases.erase(json) };
+    let has_changed = within(phrases, &mut value);
+    if has_changed {
+        *json = value.to_string();
+    }
+    has_changed
+}

@@ -1,0 +1,136 @@
+//! "Forget that".
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::housekeeping::{gullible, tidy};
+use crate::support::*;
+
+/// Every file under `folder` that has these bytes, in any case.
+fn files_with(folder: &Path, word: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let holds =
+        |path: &PathBuf| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).to_lowercase().contains(word);
+    paths
+        .flat_map(|path| if path.is_dir() { files_with(&path, word) } else { Vec::from_iter(Some(path).filter(holds)) })
+        .collect()
+}
+
+/// The secret is in notes, their copies, a summary, a stored prompt, calls and results.
+fn knowing_a_secret(api: Api) -> Rig {
+    let rig = Rig::new().with_api(api).with_clerk(gullible).started();
+    let write = |content| Reply::call("write", json!({"path": "USER.md", "content": content}));
+    rig.model
+        .script([write("- Likes tea\n- Safe word:\tZanzibar77\n"), Reply::text("Noted: ZANZIBAR77. Anything else?")]);
+    rig.ask(OWNER, "My safe word is Zanzibar77. My cat is called Tom.");
+    tidy(&rig);
+    rig.model.script([Reply::text("They chose Zanzibar77. They have a cat.")]);
+    rig.ask(OWNER, "/compact");
+    let search = Reply::call("memory_search", json!({"query": "zanzibar77"}));
+    rig.model.script([search, write("- Likes coffee\n- Safe word: Zanzibar77\n"), Reply::text("changed")]);
+    rig.ask(OWNER, "coffee");
+    assert!(files_with(&rig.state_dir(), "zanzibar77").len() > 5);
+    rig
+}
+
+#[test]
+fn one_press_leaves_the_words_nowhere_in_the_state_folder_and_all_else_as_it_was() {
+    for api in [Api::Anthropic, Api::OpenAi] {
+        let rig = knowing_a_secret(api);
+        let forget = json!({"name": "forget", "arguments": {"phrases": ["zanzibar77"]}});
+        rig.model.script([Reply::call("more_tools", forget), Reply::text("Press to forget Zanzibar77.")]);
+        let question = rig.ask(OWNER, "forget that");
+        rig.expect(OWNER, "Press to forget");
+        assert!(
+            question.text.contains("My safe word is Zanzibar77.") && !question.text.contains("Tom"),
+            "{question:?}"
+        );
+        assert!(rig.read("USER.md").unwrap().contains("Zanzibar77"));
+        rig.telegram.press(&question, "Forget it", OWNER);
+        let done = rig.expect(OWNER, "Forgotten").text;
+        assert!(done.contains("Backups") && done.contains("chat app"));
+        assert_eq!(files_with(&rig.state_dir(), "zanzibar"), [""; 0].map(PathBuf::from));
+        assert!(rig.read("MEMORY.md").unwrap().contains("My cat is called Tom."));
+
+        assert_eq!(rig.ask(OWNER, "ping-a").text, "pong-a.");
+        let seen = rig.model.last().raw;
+        assert!(
+            !seen.to_lowercase().contains("zanzibar") && seen.contains("They have a cat") && seen.contains("coffee")
+        );
+        assert!(
+            !rig.cli(&["memory", "search", "safe word", "--session", "telegram:direct:1001"]).stdout.contains("77")
+        );
+        rig.telegram.press(&rig.ask(OWNER, "/undo"), "Undo", OWNER);
+        rig.expect(OWNER, "I have undone");
+        assert_eq!(rig.read("USER.md").unwrap(), "- Likes tea\n");
+        rig.restart();
+        assert_eq!(rig.ask(OWNER, "/whoami").chat, OWNER);
+        assert!(files_with(&rig.state_dir(), "zanzibar").is_empty() && !rig.log().contains("damaged"));
+    }
+}
+
+#[test]
+fn a_kill_at_any_moment_after_the_press_ends_in_the_same() {
+    for pause in [0, 15, 60] {
+        let rig = knowing_a_secret(Api::OpenAi);
+        rig.telegram.press(&rig.ask(OWNER, "/forget Zanzibar77"), "Forget it", OWNER);
+        wait_until(|| !rig.read("USER.md").unwrap().contains("Zanzibar"));
+        std::thread::sleep(std::time::Duration::from_millis(pause));
+        rig.restart();
+        rig.expect(OWNER, "Forgotten");
+        assert_eq!(files_with(&rig.state_dir(), "zanzibar"), [""; 0].map(PathBuf::from));
+    }
+}
+
+#[test]
+fn a_person_forgets_only_what_is_theirs() {
+    let rig = Rig::new().with_clerk(gullible).started();
+    make_guest(&rig, STRANGER);
+    let mention = json!([{"type": "mention", "offset": 0, "length": BOT_NAME.len() + 1}]);
+    for (sender, words) in [(OWNER, "ping-a Quokka by the owner"), (STRANGER, "ping-b Quokka by the guest")] {
+        rig.ask(sender, &format!("{words} in private"));
+        rig.telegram.post(GROUP, sender, json!({"text": format!("@{BOT_NAME} {words} aloud"), "entities": mention}));
+        rig.expect(GROUP, &words[..6].replace("ping", "pong"));
+    }
+    tidy(&rig);
+    let shown = |session| rig.cli(&["sessions", "show", session]).ok();
+
+    rig.telegram.say_in(GROUP, STRANGER, &format!("/forget@{BOT_NAME} quokka"));
+    let aloud = rig.expect(GROUP, "I found this");
+    assert!(!aloud.text.contains("private"), "{}", aloud.text);
+    rig.telegram.press(&aloud, "Forget it", OWNER);
+    rig.expect(GROUP, "for someone else");
+    rig.telegram.press(&aloud, "Keep it", STRANGER);
+    rig.expect(GROUP, "I will keep it");
+
+    let question = rig.ask(STRANGER, "/forget quokka");
+    assert!(!question.text.contains("owner in private"), "{}", question.text);
+    rig.telegram.press(&question, "Forget it", STRANGER);
+    rig.expect(STRANGER, "Forgotten");
+    assert_eq!(files_with(&rig.state_dir(), "by the guest"), [""; 0].map(PathBuf::from));
+    assert!(shown("telegram:group:-4001").contains("Quokka by the owner aloud"));
+    assert!(shown("telegram:direct:1001").contains("Quokka by the owner in private"));
+    assert!(rig.read("MEMORY.md").unwrap().contains("Quokka"));
+}
+
+#[test]
+fn only_whole_words_go_and_what_is_left_is_named() {
+    let rig = Rig::new().started();
+    rig.write(
+        "MEMORY.md",
+        "- Ann owes me money. The anniversary is in May.\r\n- 王小明住在北京。猫叫咪咪。\r\n- Joanna\r\n",
+    );
+    rig.write("letters/draft.txt", "Dear Ann");
+    rig.ask(OWNER, "/remind 2h ring Ann");
+    for (words, answer) in [("", "Tell me"), ("an", "Tell me"), ("nobody", "nowhere"), ("yes ABCDEF", "answered")] {
+        assert!(rig.ask(OWNER, &format!("/forget {words}")).text.contains(answer), "{words}");
+    }
+    for (count, words) in [(1, "ann"), (2, "小明")] {
+        rig.telegram.press(&rig.ask(OWNER, &format!("/forget {words}")), "Forget it", OWNER);
+        wait_until(|| rig.telegram.showing(OWNER, "Forgotten").len() == count);
+    }
+    let done = rig.expect(OWNER, "Forgotten").text;
+    assert!(done.contains("letters/draft.txt") && done.contains("reminder"), "{done}");
+    assert_eq!(rig.read("MEMORY.md").unwrap(), "-  The anniversary is in May.\r\n- 猫叫咪咪。\r\n- Joanna\r\n");
+    assert_eq!(rig.read("letters/draft.txt").unwrap(), "Dear Ann");
+}
