@@ -197,6 +197,43 @@ fn a_home_reads_the_same_however_it_was_saved_or_typed() {
 }
 
 #[test]
+fn a_search_key_is_kept_wherever_it_stands() {
+    let plugin =
+        |name| format!("plugins: {{entries: {{{name}: {{config: {{webSearch: {{apiKey: 'search-key-1'}}}}}}}}}}");
+    for (theirs, variables, engine) in [
+        ("tools: {web: {search: {apiKey: 'search-key-1'}}}".to_owned(), "", "brave"),
+        ("tools: {web: {search: {provider: 'Brave', apiKey: 'search-key-1'}}}".to_owned(), "", "brave"),
+        (plugin("brave"), "", "brave"),
+        (plugin("tavily"), "", "tavily"),
+        ("tools: {web: {search: {provider: 'gemini'}}}".to_owned(), "BRAVE_API_KEY=search-key-1", "brave"),
+    ] {
+        let rig = home();
+        put(&rig, "openclaw.json", format!("{{{theirs}}}"));
+        put(&rig, ".env", variables);
+        rig.cli(&["import", "claw"]).ok();
+        let settings = fs::read_to_string(rig.settings_path()).unwrap();
+        assert_has(&settings, &format!("provider = \"{engine}\""));
+        assert_has(&settings, "api_key = \"search-key-1\"");
+    }
+}
+
+#[test]
+fn owners_and_groups_wait_for_a_bots_token() {
+    let rig = home();
+    put(&rig, ".env", "");
+    let report = rig.cli(&["import", "claw"]).ok();
+    assert_has(&report, "The owners, who may do everything: 1001");
+    assert!(report.contains("The bot's token") && !report.contains("none is named"), "{report}");
+    assert_has(&fs::read_to_string(rig.settings_path()).unwrap(), "-4001");
+    put(&rig, ".env", format!("BOT={TOKEN}"));
+    put(&rig, "openclaw.json", "{channels: {telegram: {botToken: '${BOT}'}}}");
+    rig.cli(&["import", "claw"]).ok();
+    rig.start();
+    rig.ask(OWNER, "hello");
+    assert!(rig.model.last().tools.contains(&"exec".to_owned()));
+}
+
+#[test]
 fn a_home_that_cannot_be_read_changes_nothing() {
     let rig = home();
     for (text, why) in [

@@ -35,7 +35,7 @@ impl Import<'_> {
             }
         }
         for job in home.jobs(report)? {
-            self.job(&job, report)?;
+            self.job(&job, home, report)?;
         }
         home.each_history(report, &mut |key, history, report| self.conversation(key, history, report))
     }
@@ -51,14 +51,14 @@ impl Import<'_> {
         Ok(self.store.map(|store| store.get::<R>(key)).transpose()?.flatten().is_some())
     }
 
-    fn job(&self, job: &ForeignJob, report: &mut Report) -> Result<(), ImportError> {
+    fn job(&self, job: &ForeignJob, home: &Home, report: &mut Report) -> Result<(), ImportError> {
         let Some(mut batch) = self.first_time(&format!("job {}", job.id))? else { return Ok(()) };
         let mut number = text::fingerprint(&job.id) as u32;
         while self.has::<Job>(&JobId::from_random(number).key())? {
             number = number.wrapping_add(1);
         }
         let (id, zone) = (JobId::from_random(number), &self.settings.timezone);
-        match Job::from_fields(id, &self.maker(&job.agent), &job.fields, UnixMs::now(), zone) {
+        match Job::from_fields(id, &self.maker(&job.agent, home), &job.fields, UnixMs::now(), zone) {
             Ok(ours) => {
                 batch.put(&id.key(), &ours);
                 (self.commit)(&batch)?;
@@ -70,8 +70,8 @@ impl Import<'_> {
     }
 
     /// Only owners make jobs in OpenClaw, and it does not say which.
-    fn maker(&self, agent: &str) -> Caller {
-        let address = self.settings.owners().next().unwrap_or(Address::terminal());
+    fn maker(&self, agent: &str, home: &Home) -> Caller {
+        let address = self.settings.owners().next().or(home.first_owner.clone()).unwrap_or(Address::terminal());
         let session = SessionKey::of(agent, &self.settings.session.private_key(&address, Rights::Owner));
         let sender = Sender { id: address.chat.clone(), name: "OpenClaw's owner".to_owned() };
         Caller { session, address, place: Place::Private, sender, rights: Rights::Owner }

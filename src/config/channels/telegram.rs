@@ -96,7 +96,10 @@ impl Connection {
             table.reject("poll_timeout", r#"expected a time from "1s" to "50s""#);
         }
         let webhook = table.section("webhook", Webhook::read);
+        // `peaclaw import` sets it, so that a home whose token cannot be read keeps its owners and groups.
+        let may_wait = first.is_none() && table.get("waits_for_token") == Some(true);
         match &token {
+            None if may_wait => table.warn("token", "Telegram is off until this is set; @BotFather gives you a token"),
             None if !table.has("token") => table.reject("token", "this key is needed; @BotFather gives you a token"),
             // It becomes part of every URL.
             Some(token) if !token.expose().bytes().all(|b| b.is_ascii_alphanumeric() || b":_-".contains(&b)) => {

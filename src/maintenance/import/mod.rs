@@ -29,7 +29,7 @@ pub use jobs::ForeignJob;
 use crate::config::{Document, Source};
 use crate::host::disk::{FileError, about};
 use crate::store::StoreError;
-use crate::types::{ChannelId, MAIN_AGENT, redact, text};
+use crate::types::{Address, ChannelId, MAIN_AGENT, redact, text};
 use config::{Config, entries, items, take};
 use sqlite::Database;
 
@@ -116,6 +116,8 @@ pub struct Home {
     pub agents: Vec<Agent>,
     /// Known once the settings are translated.
     pub guests: Vec<(ChannelId, String)>,
+    /// Likewise. Settings name no owner while their bot has no token.
+    pub first_owner: Option<Address>,
     /// The Telegram accounts, likewise.
     accounts: Vec<(String, ChannelId)>,
     config: Config,
@@ -142,7 +144,7 @@ impl Home {
         for id in names(&folder.join("agents")).iter().filter(|id| agents.iter().all(|agent| agent.theirs != **id)) {
             report.leave(format!("agents/{id}: the settings name no such agent."));
         }
-        Ok(Self { folder, agents, guests: Vec::new(), accounts: Vec::new(), config, database })
+        Ok(Self { folder, agents, guests: Vec::new(), first_owner: None, accounts: Vec::new(), config, database })
     }
 
     /// `present` with the home's settings added. A key that it has already is never changed.

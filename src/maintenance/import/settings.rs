@@ -9,7 +9,7 @@ use crate::config::key;
 use crate::types::MAIN_AGENT;
 
 /// Theirs and ours, for values that need no change.
-const SAME: [(&str, &str); 11] = [
+const SAME: [(&str, &str); 8] = [
     ("agents.defaults.userTimezone", "timezone"),
     ("agents.defaults.contextTokens", "agent.context_tokens"),
     ("agents.defaults.heartbeat.every", "heartbeat.every"),
@@ -18,9 +18,6 @@ const SAME: [(&str, &str); 11] = [
     ("messages.queue.mode", "session.queue"),
     ("session.reset.atHour", "session.reset_at_hour"),
     ("tools.profile", "tools.profile"),
-    ("tools.web.search.provider", "web.search.provider"),
-    ("plugins.entries.brave.config.webSearch.apiKey", "web.search.api_key"),
-    ("tools.web.search.apiKey", "web.search.api_key"),
 ];
 const EXEC_RULES: [&str; 8] = ["deny", "allowlist", "full", "off", "on-miss", "always", "ask", "auto"];
 /// OpenClaw's own bookkeeping.
@@ -33,6 +30,7 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), ImportError> 
     let hours = home.config.take("agents.defaults.heartbeat.activeHours");
     let hours = word(&hours["start"]).zip(word(&hours["end"])).map(|(start, end)| format!("{start}-{end}"));
     draft.set("heartbeat.active_hours", json!(hours));
+    search(home, draft);
     sessions(home, draft);
     tools(home, draft)?;
     bindings(home, draft);
@@ -47,6 +45,30 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), ImportError> 
         .iter()
         .for_each(|agent| leftovers(&format!("agents.{}", agent.theirs), &agent.settings, 2, draft.report));
     Ok(())
+}
+
+/// An engine and its key are valid only together. With none named, OpenClaw takes the first that has a key.
+fn search(home: &mut Home, draft: &mut Draft) {
+    let named = choice(&home.config.take("tools.web.search.provider")).filter(|name| !name.is_empty());
+    for engine in named.iter().map(String::as_str).chain(["brave", "tavily"]) {
+        if !["brave", "tavily", "searxng", "duckduckgo"].contains(&engine) {
+            draft.report.leave(format!("Searching with {engine}: peaclaw does not have that engine."));
+            continue;
+        }
+        let mut setting = |name: &str, variable: &str| {
+            let mut places =
+                vec![format!("plugins.entries.{engine}.config.webSearch"), format!("tools.web.search.{engine}")];
+            places.extend((engine == "brave").then(|| "tools.web.search".to_owned()));
+            let stated = places.iter().map(|place| word(&home.config.take(&format!("{place}.{name}"))));
+            let stated = stated.fold(None, Option::or);
+            stated.or_else(|| home.config.variable(&format!("{}_{variable}", engine.to_uppercase())))
+        };
+        let (key, url) = (setting("apiKey", "API_KEY"), setting("baseUrl", "BASE_URL"));
+        if key.is_some() || named.as_deref() == Some(engine) {
+            let entries = [("provider", json!(engine)), ("api_key", json!(key)), ("base_url", json!(url))];
+            return draft.set_all(&entries.map(|(name, value)| (format!("web.search.{name}"), value)));
+        }
+    }
 }
 
 fn sessions(home: &mut Home, draft: &mut Draft) {

@@ -6,7 +6,7 @@ use super::config::{choice, entries, items, leftovers, merge, take, word};
 use super::draft::Draft;
 use super::{Home, ImportError, locate, read_json, read_text, rows};
 use crate::config::channels;
-use crate::types::ChannelId;
+use crate::types::{Address, ChannelId};
 
 const DEFAULT: &str = "default";
 
@@ -39,6 +39,11 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), ImportError> 
             word(&take(&mut account, "tokenFile")).map(|path| read_text(&locate(&home.folder, &path))).transpose()?;
         let token = word(&take(&mut account, "botToken")).or(file).or(usual_token.clone().filter(|_| index == 0));
         draft.set(&format!("{table}.token"), json!(token.as_deref().map(str::trim)));
+        if index == 0 && !draft.has("telegram.token") {
+            draft.set("telegram.waits_for_token", true.into());
+            let next = "The bot's token: none was found. Telegram starts once you add it as token under [telegram].";
+            draft.report.leave(next.to_owned());
+        }
         draft.set(&format!("{table}.api_root"), take(&mut account, "apiRoot"));
 
         let closed = choice(&take(&mut account, "groupPolicy")).is_some_and(|policy| policy == "disabled");
@@ -64,11 +69,12 @@ pub fn translate(home: &mut Home, draft: &mut Draft) -> Result<(), ImportError> 
         leftovers(&format!("channels.{channel}"), &account, 3, draft.report);
         home.accounts.push((name.to_lowercase(), channel));
     }
-    if !owners.is_empty() && !draft.has("telegram.allow_from") {
+    let had_owners = draft.has("telegram.allow_from");
+    draft.list("telegram.allow_from", owners.iter().map(|id| json!(id)).collect());
+    if !had_owners && draft.has("telegram.allow_from") {
         draft.report.carry(format!("The owners, who may do everything: {}.", owners.join(", ")));
-    }
-    draft.list("telegram.allow_from", owners.into_iter().map(Value::from).collect());
-    if !draft.has("telegram.allow_from") {
+        home.first_owner = owners.first().map(|id| Address::new(ChannelId::Telegram, id));
+    } else if !had_owners {
         let why = "An owner: none is named, so everyone is a guest. Add your id to allow_from under [telegram].";
         draft.report.leave(why.to_owned());
     }
