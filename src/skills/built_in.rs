@@ -16,6 +16,12 @@ pub fn folder(settings: &Settings) -> PathBuf {
     settings.skills_dir().join(".built-in")
 }
 
+/// For a script that peaclaw runs itself. A node has not unpacked them at its start.
+pub fn built_in_file(settings: &Settings, name: &str) -> PathBuf {
+    unpack(settings);
+    folder(settings).join(name)
+}
+
 /// Writes nothing unless the copy on disk differs, as it does after an upgrade.
 pub fn unpack(settings: &Settings) {
     if let Err(error) = try_unpack(settings) {

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::{Manifest, Source};
+use super::{Manifest, Source, hermes};
 use crate::config::{Secret, Settings, SkillEntry};
 use crate::sandbox;
 
@@ -55,6 +55,11 @@ pub fn obstacles(manifest: &Manifest, source: Source, settings: &Settings) -> Ve
         |key: &str| settings.channels.iter().any(|it| key.starts_with(&format!("channels.{}", it.channel)));
     let unmet = gates.config.iter().filter(|key| !is_channel(key));
     found.extend(unmet.map(|key| format!("needs OpenClaw's setting {key}")));
+    let is_here = |tool: &&String| hermes::has_like(tool, settings);
+    found.extend(gates.hermes.iter().filter(|tool| !is_here(tool)).map(|tool| format!("needs Hermes's {tool}")));
+    found.extend(
+        gates.fallback_for.iter().find(is_here).map(|tool| format!("only stands in for {tool}, which is here")),
+    );
     found
 }
 

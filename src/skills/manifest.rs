@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ManifestError, json5, yaml};
+use super::{ManifestError, hermes, json5, yaml};
 use crate::types::text;
 
 #[derive(Debug, Serialize)]
@@ -37,6 +37,10 @@ pub struct Gates {
     pub any_bins: Vec<String>,
     pub env: Vec<String>,
     pub config: Vec<String>,
+    /// The tools and the like that it needs, by Hermes's names.
+    pub hermes: Vec<String>,
+    /// The tools that make it needless, likewise.
+    pub fallback_for: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -88,6 +92,18 @@ impl Manifest {
             strangers: ours.get("strangers").map(list),
             wording: wording.map(|(verb, words)| (verb.clone(), list(words))).collect(),
         });
+        let mut gates = Gates {
+            os: list(&own["os"]),
+            always: own["always"] == true || own["always"].as_str().and_then(flag) == Some(true),
+            bins: list(&requires["bins"]),
+            any_bins: list(&requires["anyBins"]),
+            env: list(&requires["env"]),
+            config: list(&requires["config"]),
+            hermes: Vec::new(),
+            fallback_for: Vec::new(),
+        };
+        let theirs = metadata.as_ref().map_or(&Value::Null, |metadata| &metadata["hermes"]);
+        hermes::add_gates(&mut gates, &|key| front.value(key).unwrap_or_default(), theirs);
         Ok(Self {
             name: text::line(front.text("name").as_deref().unwrap_or(folder), 64),
             description: front.text("description").ok_or(ManifestError::NoDescription)?,
@@ -98,14 +114,7 @@ impl Manifest {
             skill_key: word(&own["skillKey"]),
             primary_env: word(&own["primaryEnv"]).or_else(|| protected.as_ref().map(|_| "SKILL_KEY".to_owned())),
             protected,
-            gates: Gates {
-                os: list(&own["os"]),
-                always: own["always"] == true || own["always"].as_str().and_then(flag) == Some(true),
-                bins: list(&requires["bins"]),
-                any_bins: list(&requires["anyBins"]),
-                env: list(&requires["env"]),
-                config: list(&requires["config"]),
-            },
+            gates,
             install_hints: installers.filter_map(install_hint).collect(),
             warning: match metadata {
                 None => Some("its `metadata` cannot be read, so nothing gates it"),
@@ -174,7 +183,7 @@ fn word(value: &Value) -> Option<String> {
 }
 
 /// A list, or text with commas.
-fn list(value: &Value) -> Vec<String> {
+pub fn list(value: &Value) -> Vec<String> {
     let items: Vec<&str> = match value {
         Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),
         other => other.as_str().unwrap_or_default().split(',').collect(),

@@ -10,6 +10,7 @@ mod error;
 #[path = "../testing/fuzz/skills.rs"]
 pub mod fuzz;
 mod gates;
+mod hermes;
 pub mod hub;
 pub mod install;
 pub mod json5;
@@ -23,7 +24,7 @@ mod yaml;
 
 use std::path::PathBuf;
 
-pub use built_in::unpack;
+pub use built_in::{built_in_file, unpack};
 pub use bundle::Bundle;
 pub use catalogue::Catalogue;
 use error::ManifestError;

@@ -99,6 +99,40 @@ fn the_list_says_why_a_skill_is_off_or_not_loaded() {
 }
 
 #[test]
+fn a_skill_that_was_written_for_hermes_is_gated_too() {
+    let rig = Rig::new().started();
+    let gated = [
+        ("platforms: [macos]", "only for macos"),
+        ("platforms: windows", "only for windows"),
+        ("prerequisites:\n  commands: [sh, my-program]", "needs the program my-program"),
+        ("prerequisites:\n  env_vars: [A_KEY]", "needs A_KEY"),
+        ("required_environment_variables:\n  - name: B_KEY\n    prompt: Key", "needs B_KEY"),
+        ("setup:\n  collect_secrets:\n    - env_var: C_KEY", "needs C_KEY"),
+        ("environments: [kanban]", "environment kanban"),
+        ("requires_apps: [blender]", "app blender"),
+        ("metadata:\n  hermes:\n    requires_tools: [terminal, browser_click]", "needs Hermes's browser_click"),
+        ("metadata:\n  hermes:\n    fallback_for_toolsets: [web]", "stands in for web"),
+    ];
+    for (number, (gates, _)) in gated.iter().enumerate() {
+        rig.write(
+            &format!("skills/{number}/SKILL.md"),
+            manifest(&format!("s{number}"), "Gated", &format!("{gates}\n")),
+        );
+    }
+    let met = "platforms: [macos, Linux]\nprerequisites: {commands: [sh]}\nenvironments: [other]\n\
+        required_environment_variables: [{name: D_KEY, optional: true}]\n\
+        metadata: {hermes: {requires_toolsets: [terminal, web], fallback_for_toolsets: [browser]}}\n";
+    rig.write("skills/met/SKILL.md", manifest("met", "Usable", met));
+    let list = rig.cli(&["skills", "list"]).ok();
+    for (number, (_, why)) in gated.iter().enumerate() {
+        assert_has(list.lines().find(|line| line.starts_with(&format!("s{number}"))).unwrap(), why);
+    }
+    rig.ask(OWNER, "hello");
+    let system = rig.model.last().system;
+    assert!(system.contains("Usable") && !system.contains("Gated"), "{system}");
+}
+
+#[test]
 fn f24_a_change_to_a_skill_rides_on_the_newest_message() {
     let rig = Rig::new().started();
     rig.ask(OWNER, "ping-a");
