@@ -5,6 +5,8 @@ const PAGES: &[&[u8]] = &[
     b"<div><title>A</title><nav>b</nav><main><h1>c &amp; &#150;&eacute;</h1><p><a href='../d?e'><b>f</b></a><img alt=g src=h>\
       <ol start=9><li>i<ul><li><blockquote>j</ul></ol><pre>k\n l<br></pre><script>'</p>'</script><!-- m -->",
     b"<meta charset=latin1><base href=//b.org><table><tr><th>a|<td><code>b</code><tr><td hidden>c<td><h2>d</table>",
+    b"<style>.a{vertical-align:super}</style>1<sup>2</sup>/<sub>3</sub><i class=a>4</i><del>5</del><math><mfrac><mn>6</mn>\
+      </mfrac></math><ol type=i reversed start=2><li value=3></ol><table><tr><td rowspan=2 colspan=2>a<tr><td>b</table>",
 ];
 
 pub const CHECKS: &[Check] = &[Check { name: "html", run: html, samples: PAGES }];

@@ -9,11 +9,15 @@ use std::ops::ControlFlow;
 
 use html5gum::{Emitter, IoReader, State, Tokenizer};
 
+use super::styles::Styles;
+
 const MOST_TEXT: usize = 2048;
 const LONGEST_VALUE: usize = 4096;
 const LONGEST_NAME: usize = 40;
 const LONGEST_WORD: usize = 64 * 1024;
-const KEPT_ATTRIBUTES: &str = "href src alt class id role hidden aria-hidden style start charset content http-equiv";
+const KEPT_ATTRIBUTES: &str = "href src alt class id role hidden aria-hidden style start charset content http-equiv \
+    type value reversed colspan rowspan alttext linethickness open close data-a-strike";
+pub const VOID: &str = "area base br col embed hr img input link meta param source track wbr";
 /// Elements whose content is not markup, and not for reading.
 const UNREAD: &str = "script style textarea iframe noembed noframes";
 
@@ -29,6 +33,8 @@ pub struct Tag {
     pub name: String,
     pub self_closing: bool,
     attributes: Vec<(String, String)>,
+    /// What the page's style sheet says of its classes.
+    class_style: String,
 }
 
 impl Tag {
@@ -38,6 +44,23 @@ impl Tag {
 
     pub fn classes(&self) -> impl Iterator<Item = &str> {
         self.get("class").unwrap_or_default().split_ascii_whitespace()
+    }
+
+    pub fn has_class(&self, names: &str) -> bool {
+        self.classes().any(|class| is_one_of(class, names))
+    }
+
+    /// In small letters, without spaces.
+    pub fn style(&self) -> String {
+        self.get("style").unwrap_or_default().replace(' ', "").to_ascii_lowercase() + &self.class_style
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        let style = self.style();
+        self.get("hidden").is_some_and(|value| value != "until-found")
+            || self.get("aria-hidden") == Some("true")
+            || style.contains("display:none")
+            || style.contains("visibility:hidden")
     }
 }
 
@@ -51,7 +74,15 @@ type Each<'a> = &'a mut dyn FnMut(Token) -> ControlFlow<()>;
 pub fn tokenize(source: &mut dyn Read, each: Each) {
     let is_done = Cell::new(false);
     let source = IoReader::new(Source { source, is_done: &is_done, word: 0 });
-    let gatherer = Gatherer { each, is_done: &is_done, text: Vec::new(), tag: Draft::default(), raw: None };
+    let gatherer = Gatherer {
+        each,
+        is_done: &is_done,
+        text: Vec::new(),
+        tag: Draft::default(),
+        raw: None,
+        in_tex: false,
+        styles: Styles::default(),
+    };
     Tokenizer::new_with_emitter(source, gatherer).finish().ok();
 }
 
@@ -82,6 +113,9 @@ struct Gatherer<'a> {
     tag: Draft,
     /// The open element, if its content is not markup.
     raw: Option<String>,
+    /// MathJax keeps a formula in a script.
+    in_tex: bool,
+    styles: Styles,
 }
 
 #[derive(Default)]
@@ -130,7 +164,10 @@ impl Emitter for Gatherer<'_> {
     type Token = Infallible;
 
     fn emit_string(&mut self, bytes: &[u8]) {
-        if self.raw.as_ref().is_some_and(|name| name != "title") {
+        if self.raw.as_deref() == Some("style") {
+            self.styles.read(bytes);
+        }
+        if self.raw.as_ref().is_some_and(|name| name != "title") && !self.in_tex {
             return;
         }
         // A read may have cut a character in two.
@@ -152,8 +189,12 @@ impl Emitter for Gatherer<'_> {
             _ => is_one_of(&name, UNREAD).then_some(State::RawText),
         };
         self.raw = state.map(|_| name.clone());
+        let is_tex = name == "script" && state.is_some() && attributes.iter().any(|(_, it)| it.starts_with("math/tex"));
+        let name = if std::mem::replace(&mut self.in_tex, is_tex) || is_tex { "math".to_owned() } else { name };
         if !is_one_of(&name, UNREAD) {
-            self.give(if is_end { Token::End(name) } else { Token::Start(Tag { name, self_closing, attributes }) });
+            let mut tag = Tag { name, self_closing, attributes, class_style: String::new() };
+            tag.class_style = self.styles.of(tag.get("class").unwrap_or_default());
+            self.give(if is_end { Token::End(tag.name) } else { Token::Start(tag) });
         }
         state
     }

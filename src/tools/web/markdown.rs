@@ -10,6 +10,8 @@ pub enum Gap {
     #[default]
     None,
     Space,
+    /// A break where there can be none. It is a space, unless that would make one number of two.
+    Parting,
     Line,
     Paragraph,
 }
@@ -24,11 +26,20 @@ pub struct Writer {
     /// Opening marks that no word has followed yet.
     marks: Vec<String>,
     started: bool,
+    after_digit: bool,
 }
 
 impl Writer {
     pub fn new(window: Window) -> Self {
-        Self { window, gap: Gap::None, indents: Vec::new(), common: 0, marks: Vec::new(), started: false }
+        Self {
+            window,
+            gap: Gap::None,
+            indents: Vec::new(),
+            common: 0,
+            marks: Vec::new(),
+            started: false,
+            after_digit: false,
+        }
     }
 
     /// Forgets what was written, and keeps what is open.
@@ -100,7 +111,8 @@ impl Writer {
         let mut text = match (std::mem::take(&mut self.gap), std::mem::replace(&mut self.started, true)) {
             (_, false) => self.prefix(),
             (Gap::None, _) => String::new(),
-            (Gap::Space, _) => " ".to_owned(),
+            (Gap::Parting, _) if self.after_digit && word.starts_with(|c: char| c.is_ascii_digit()) => "; ".to_owned(),
+            (Gap::Space | Gap::Parting, _) => " ".to_owned(),
             (Gap::Line, _) => format!("\n{}", self.prefix()),
             (Gap::Paragraph, _) => {
                 let blank: String = self.indents.iter().take(self.common).map(|(_, later)| later.as_str()).collect();
@@ -113,7 +125,7 @@ impl Writer {
                 text += &self.prefix();
             }
         }
-        self.common = self.indents.len();
+        (self.common, self.after_digit) = (self.indents.len(), word.ends_with(|c: char| c.is_ascii_digit()));
         self.window.push(&(text + word));
     }
 

@@ -7,9 +7,12 @@ mod fetch;
 pub mod fuzz;
 mod html;
 mod markdown;
+mod notation;
+mod numbering;
 mod page;
 mod passage;
 mod search;
+mod styles;
 mod window;
 
 use std::fmt::Write;

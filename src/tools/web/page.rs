@@ -5,8 +5,10 @@ use std::io::Read;
 use std::ops::ControlFlow;
 
 use super::Url;
-use super::html::{self, Tag, Token, is_one_of};
+use super::html::{self, Tag, Token, VOID, is_one_of};
 use super::markdown::{Gap, Writer};
+use super::notation::Notation;
+use super::numbering::{Columns, List, MERGED_LEFT, MERGED_UP};
 use super::window::Window;
 use crate::types::text;
 
@@ -15,7 +17,6 @@ const DEEPEST: usize = 256;
 const MOST_BEFORE_MAIN: usize = 200_000;
 const LONGEST_TITLE: usize = 200;
 
-const VOID: &str = "area base br col embed hr img input link meta param source track wbr";
 const BLOCKS: &str = "address article aside body caption center dd details dialog div dl dt fieldset figcaption figure \
     footer form header legend main nav section summary";
 /// These end an open paragraph, and have no place in a table of data.
@@ -26,7 +27,11 @@ const FURNITURE_ROLES: &str =
     "navigation banner contentinfo complementary search dialog alertdialog menu menubar toolbar";
 const FURNITURE_CLASSES: &str = "nav navbar navbox navheader navfooter sidebar breadcrumb breadcrumbs footer site-footer \
     site-header cookie-banner cookie-notice advert advertisement ads share-buttons social-share headerlink \
-    mw-editsection skip-link sr-only visually-hidden";
+    mw-editsection skip-link";
+/// Elsewhere than on a link, such text says what sight would: the slash of a fraction, or which price is the old one.
+const FOR_SCREEN_READERS: &str = "sr-only visually-hidden";
+const STRUCK_CLASSES: &str = "line-through text-decoration-line-through strike strikethrough strike-through \
+    old-price price-old was-price price-was compare-at-price";
 
 /// What an open element is doing to the text inside it.
 enum Role {
@@ -39,11 +44,11 @@ enum Role {
     Heading,
     Code,
     Indent(Gap),
-    /// With the next item's number.
-    List(Option<u32>),
+    List(List),
     Table(Table),
     Row,
-    Cell,
+    /// With the number of further columns that it takes.
+    Cell(usize),
 }
 
 #[derive(Default)]
@@ -51,13 +56,14 @@ struct Table {
     /// It only arranges the page.
     is_layout: bool,
     has_header: bool,
-    cells: usize,
+    columns: Columns,
 }
 
 struct Element {
     name: String,
     role: Role,
     is_main: bool,
+    is_struck: bool,
 }
 
 struct Page {
@@ -74,20 +80,26 @@ struct Page {
 pub fn convert(source: &mut dyn Read, base: Url, links: bool, window: Window) -> (String, Window) {
     let (out, title) = (Writer::new(window), String::new());
     let mut page = Page { base, links, open: Vec::new(), out, title, found_main: false };
+    let mut notation = Notation::default();
     html::tokenize(source, &mut |token| {
-        match token {
-            Token::Start(tag) => page.start(&tag),
-            Token::End(name) => page.end(&name, ""),
-            Token::Text(text) => page.text(&text),
-        }
+        notation.feed(token, &mut |token| page.take(token));
         let is_settled = page.out.window.is_full() && (page.found_main || page.out.window.seen() > MOST_BEFORE_MAIN);
         if is_settled { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
+    notation.finish(&mut |token| page.take(token));
     page.close_from(0);
     (page.title.split_whitespace().collect::<Vec<_>>().join(" "), page.out.window)
 }
 
 impl Page {
+    fn take(&mut self, token: Token) {
+        match token {
+            Token::Start(tag) => self.start(&tag),
+            Token::End(name) => self.end(&name, ""),
+            Token::Text(text) => self.text(&text),
+        }
+    }
+
     fn start(&mut self, tag: &Tag) {
         let name = tag.name.as_str();
         // Past this depth a page is only words and lines.
@@ -96,14 +108,26 @@ impl Page {
         }
         self.end_implied(name);
         let is_main = name == "main" || tag.get("role") == Some("main") || tag.get("id") == Some("main-content");
-        let dropped = is_invisible(tag) || !is_main && (self.is_dropping() || self.is_furniture(tag));
+        let dropped = match self.open.as_slice() {
+            // A formula is often hidden, alone or in a wrapper, beside a picture of it.
+            [.., outer, wrapper] if name == "math" && is_one_of(&wrapper.name, "span div") => {
+                matches!(outer.role, Role::Dropped)
+            }
+            [_] | [] if name == "math" => false,
+            _ if name == "math" => self.is_dropping(),
+            _ => is_invisible(tag) || !is_main && (self.is_dropping() || self.is_furniture(tag)),
+        };
         if is_one_of(name, VOID) {
             if !dropped {
                 self.void(tag);
             }
         } else if !tag.self_closing {
             let role = if dropped { Role::Dropped } else { self.enter(tag) };
-            self.open.push(Element { name: name.to_owned(), role, is_main });
+            let is_struck = !dropped && is_struck(tag) && !self.open.iter().any(|open| open.is_struck);
+            if is_struck {
+                self.out.open("~~");
+            }
+            self.open.push(Element { name: name.to_owned(), role, is_main, is_struck });
         }
     }
 
@@ -114,6 +138,10 @@ impl Page {
             "dt" | "dd" => self.end("dt dd", "dl"),
             "tr" => self.end("tr", "table"),
             "td" | "th" => self.end("td th", "table"),
+            "tbody" | "tfoot" => {
+                self.end("tr", "table");
+                self.table().into_iter().for_each(|table| table.columns.end_group());
+            }
             "a" => self.end("a", "table"),
             _ if [BLOCKS, STRUCTURE, "p ul ol"].iter().any(|names| is_one_of(starting, names)) => {
                 self.end("p", "table")
@@ -134,14 +162,18 @@ impl Page {
         while self.open.len() > depth
             && let Some(element) = self.open.pop()
         {
+            if element.is_struck {
+                self.out.close("~~");
+            }
             self.leave(element.role);
         }
     }
 
     fn is_furniture(&self, tag: &Tag) -> bool {
         let in_content = || self.open.iter().any(|open| open.is_main || open.name == "article");
-        let is_footnote = tag.classes().any(|class| class.contains("footnote"));
+        let is_footnote = tag.classes().chain(tag.get("role")).any(|class| class.contains("footnote"));
         let marked = is_one_of(&tag.name, FURNITURE) && !is_footnote
+            || tag.name == "a" && tag.has_class(FOR_SCREEN_READERS)
             || tag.name == "header" && !in_content()
             || tag.get("role").is_some_and(|role| is_one_of(role, FURNITURE_ROLES))
             || tag
@@ -177,11 +209,11 @@ impl Page {
     }
 
     fn in_cell(&mut self) -> bool {
-        self.in_data_table() && self.is_in(&|role| matches!(role, Role::Cell))
+        self.in_data_table() && self.is_in(&|role| matches!(role, Role::Cell(_)))
     }
 
     fn gap(&mut self, gap: Gap) {
-        let gap = if self.is_one_line() { Gap::Space } else { gap };
+        let gap = if self.is_one_line() { Gap::Parting } else { gap };
         self.out.gap(gap);
     }
 
@@ -203,9 +235,7 @@ impl Page {
             }
             "b" | "strong" => self.inline("**", "**".to_owned()),
             "i" | "em" => self.inline("*", "*".to_owned()),
-            "s" | "del" => self.inline("~~", "~~".to_owned()),
             "code" | "kbd" | "samp" | "tt" => self.inline("`", "`".to_owned()),
-            "sup" => self.inline("^", String::new()),
             "h1" | "h2" | "h3" | "h4" | "h5" | "h6" if self.is_one_line() || self.out.is_waiting() => {
                 self.block(Gap::Paragraph)
             }
@@ -222,15 +252,15 @@ impl Page {
             "blockquote" => self.indent(Gap::Paragraph, "> ", "> "),
             "ul" | "ol" | "menu" => {
                 self.gap(self.around_list());
-                Role::List((name == "ol").then(|| tag.get("start").and_then(|start| start.parse().ok()).unwrap_or(1)))
+                Role::List(List::new(tag))
             }
-            "li" => self.item(),
+            "li" => self.item(tag),
             "table" => {
                 self.out.gap(Gap::Paragraph);
                 Role::Table(Table { is_layout: tag.get("role") == Some("presentation"), ..Table::default() })
             }
             "tr" => Role::Row,
-            "td" | "th" => self.cell(),
+            "td" | "th" => self.cell(tag),
             "p" => self.block(Gap::Paragraph),
             _ if is_one_of(name, BLOCKS) => {
                 self.block(if is_one_of(name, "div dd") { Gap::Line } else { Gap::Paragraph })
@@ -262,11 +292,12 @@ impl Page {
             Role::List(_) => self.gap(self.around_list()),
             Role::Table(_) => self.out.gap(Gap::Paragraph),
             Role::Row => self.end_row(),
-            Role::Cell if self.in_data_table() && self.is_showing() => {
+            Role::Cell(further) if self.in_data_table() && self.is_showing() => {
                 self.out.exact_gap(Gap::Space);
                 self.out.put("|");
+                self.merged(MERGED_LEFT, further);
             }
-            Role::Cell => self.out.gap(Gap::Space),
+            Role::Cell(_) => self.out.gap(Gap::Parting),
         }
     }
 
@@ -297,35 +328,53 @@ impl Page {
         if self.is_in(&|role| matches!(role, Role::List(_))) { Gap::Line } else { Gap::Paragraph }
     }
 
-    fn item(&mut self) -> Role {
+    fn item(&mut self, tag: &Tag) -> Role {
         let list = self
             .open
             .iter_mut()
             .rev()
-            .find_map(|open| if let Role::List(next) = &mut open.role { Some(next) } else { None });
-        let number = list.and_then(Option::as_mut).map(|next| std::mem::replace(next, next.saturating_add(1)));
-        let marker = number.map_or("- ".to_owned(), |number| format!("{number}. "));
-        self.indent(Gap::Line, &marker, &" ".repeat(marker.len()))
+            .find_map(|open| if let Role::List(list) = &mut open.role { Some(list) } else { None });
+        let number = list.and_then(|list| list.marker(tag));
+        let marker = number.as_deref().unwrap_or("- ");
+        let role = self.indent(Gap::Line, marker, &" ".repeat(marker.len()));
+        if let (Role::Block(_), Some(number)) = (&role, &number) {
+            self.text(number);
+        }
+        role
     }
 
-    fn cell(&mut self) -> Role {
+    /// Those of the table that is being written.
+    fn columns(&mut self) -> Option<&mut Columns> {
         let showing = self.is_showing();
-        if let Some(table) = self.table().filter(|table| !table.is_layout && showing) {
-            table.cells += 1;
-            if table.cells == 1 {
-                self.out.put("|");
-            }
+        self.table().filter(|table| !table.is_layout && showing).map(|table| &mut table.columns)
+    }
+
+    fn cell(&mut self, tag: &Tag) -> Role {
+        let place = |columns: &mut Columns| (columns.is_row_empty(), columns.pass_covered(), columns.place(tag));
+        let (is_first, covered, further) = self.columns().map(place).unwrap_or_default();
+        if is_first {
+            self.out.put("|");
         }
+        self.merged(MERGED_UP, covered);
         self.out.gap(Gap::Space);
-        Role::Cell
+        Role::Cell(further)
+    }
+
+    fn merged(&mut self, mark: &str, count: usize) {
+        for _ in 0..count {
+            self.out.exact_gap(Gap::Space);
+            self.out.put(&format!("{mark} |"));
+        }
     }
 
     fn end_row(&mut self) {
+        let covered = self.columns().filter(|columns| !columns.is_row_empty()).map_or(0, Columns::pass_covered);
+        self.merged(MERGED_UP, covered);
         let Some(table) = self.table() else { return };
-        let cells = std::mem::take(&mut table.cells);
+        let cells = table.columns.end_row();
         if cells > 0 && !table.is_layout && !std::mem::replace(&mut table.has_header, true) {
             self.out.gap(Gap::Line);
-            self.out.put(&format!("|{}", " --- |".repeat(cells.min(DEEPEST))));
+            self.out.put(&format!("|{}", " --- |".repeat(cells)));
         }
         self.out.gap(Gap::Line);
     }
@@ -380,13 +429,14 @@ impl Page {
 }
 
 fn is_invisible(tag: &Tag) -> bool {
-    let style = tag.get("style").unwrap_or_default().replace(' ', "").to_ascii_lowercase();
-    let hidden = tag.get("hidden").is_some_and(|value| value != "until-found")
-        || tag.get("aria-hidden") == Some("true")
-        || style.contains("display:none")
-        || style.contains("visibility:hidden");
     // A page may hide all of itself until its script has run.
-    is_one_of(&tag.name, INVISIBLE) || hidden && !is_one_of(&tag.name, "html body")
+    is_one_of(&tag.name, INVISIBLE) || tag.is_hidden() && !is_one_of(&tag.name, "html body")
+}
+
+fn is_struck(tag: &Tag) -> bool {
+    let is_styled = tag.style().contains("line-through") || tag.has_class(STRUCK_CLASSES);
+    is_one_of(&tag.name, "s del strike")
+        || (is_styled || tag.get("data-a-strike") == Some("true")) && !is_one_of(&tag.name, "body table tbody tr")
 }
 
 #[cfg(test)]
