@@ -43,8 +43,8 @@ Architecture: $architecture
 Maintainer: peaclaw <root@localhost>
 Installed-Size: $(du -sk "$root/usr" | cut -f 1)
 Depends: systemd (>= 252)
-Recommends: tzdata
-Suggests: python3 (>= 3.11)
+Recommends: tzdata, python3 (>= 3.11), poppler-utils, python3-xlsxwriter, librsvg2-bin, fonts-dejavu-core
+Suggests: fonts-wqy-microhei, fonts-freefont-ttf, fonts-lohit-telu, fonts-lohit-knda
 Section: net
 Priority: optional
 Description: personal AI assistant for Telegram

@@ -27,8 +27,9 @@ STARTED = time.monotonic()
 # The canary's mode lets us read it, and the unit's own filter allows unshare, which with no flags needs no privilege.
 CONFINED = """
 echo sum=$((6 * 7))
-for tool in curl git ssh jq pdftotext; do command -v $tool >/dev/null && printf '%s ' $tool; done; echo present
-python3 -c 'import ensurepip, venv; print("venv present")'
+for tool in curl git ssh jq pdftotext rsvg-convert; do command -v $tool >/dev/null && printf '%s ' $tool; done
+echo present
+python3 -c 'import ensurepip, venv, xlsxwriter; print("venv present")'
 echo settings: $(cat /etc/peaclaw/peaclaw.toml 2>&1)
 echo landlock: $(test -r /dev/landlock-canary && cat /dev/landlock-canary 2>&1)
 echo seccomp: $(unshare true 2>&1)
@@ -197,7 +198,7 @@ class Story:
         shown = self.run("confined", CONFINED)
         for needle in (
             "sum=42",
-            "curl git ssh jq pdftotext present",
+            "curl git ssh jq pdftotext rsvg-convert present",
             "venv present",
             "settings: cat: /etc/peaclaw/peaclaw.toml: No such file or directory",
             "landlock: cat: /dev/landlock-canary: Permission denied",

@@ -40,7 +40,9 @@ impl Settings {
     pub fn of_parser(&self, name: &str) -> Self {
         let (readable, writable, devices) = Default::default();
         let sandbox = Sandbox { readable, writable, devices, ..self.exec.sandbox.clone() };
-        self.of_program(name, &Confined { command: Vec::new(), sandbox }, &[])
+        let mut settings = self.of_program(name, &Confined { command: Vec::new(), sandbox }, &[]);
+        (settings.skills.extra_dirs, settings.skills.personal_dir) = (Vec::new(), None);
+        settings
     }
 }
 

@@ -1,7 +1,7 @@
 //! How a call fails. This is an edge: the text is for the model, and says what to do next where there is something to do.
 
 use super::HostError;
-use super::media::PdfError;
+use super::media::DocumentError;
 use super::nodes::NodeError;
 use super::patch::PatchError;
 use super::pipe::PipeError;
@@ -54,7 +54,7 @@ failure_from!(
     JobError,
     NodeError,
     PatchError,
-    PdfError,
+    DocumentError,
     RegistryError,
     SandboxError,
     SkillError,

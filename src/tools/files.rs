@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use encoding_rs::{Encoding, UTF_8};
 
 use super::blocking::on_disk;
+use super::media::{self, DocumentError};
 use super::output::Decoder;
 use super::patch::PatchError;
 use super::target::{Access, Target};
@@ -13,13 +14,16 @@ use super::text_file::{self, NOT_UTF_8};
 use super::{Call, Failure, Plan, Tool, ToolRequest};
 use crate::types::arguments::{ArgumentError, Expected, JsonText, arguments};
 use crate::types::redact::MASK;
-use crate::types::text;
+use crate::types::{OpenFile, text};
 use crate::workspace::Workspace;
 
 pub const TOOLS: &[Tool] = &[
-    Tool::new::<ReadFile>("read", "Read a text file or list a folder. offset and limit count lines, from 1.")
-        .for_guests()
-        .on_nodes(),
+    Tool::new::<ReadFile>(
+        "read",
+        "Read a file (text, document or picture) or list a folder. offset and limit count lines, from 1.",
+    )
+    .for_guests()
+    .on_nodes(),
     Tool::new::<WriteFile>("write", "Create or replace a file.").for_guests().on_nodes(),
     Tool::new::<EditFile>("edit", "Replace oldText, which must occur exactly once in the file.")
         .for_guests()
@@ -60,25 +64,57 @@ const MAX_NAMES: usize = 500;
 impl ToolRequest for ReadFile {
     fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
         let target = Target::find(call, &self.path, Access::Read)?;
-        let first = self.offset.unwrap_or(1).max(1);
         let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(u64::MAX);
-        let (room, encoding) = (call.room.min(MAX_PAGE), encoding(&self.encoding)?.unwrap_or(UTF_8));
-        Ok(Plan::look(on_disk(move || {
-            target.attempt("read", |folder, path| match folder.file(path) {
-                Err(error) if error.kind() == io::ErrorKind::IsADirectory || path.is_empty() => list(folder, path),
-                file => {
-                    let file = file?;
-                    let read = |room| page(&mut text_of(file.try_clone()?, encoding)?, first, limit, room);
-                    let text = read(room)?;
-                    if !text.contains(char::REPLACEMENT_CHARACTER) {
-                        return Ok(text);
-                    }
-                    let note = format!("[\u{fffd} marks lost letters, as when a file {NOT_UTF_8}.]\n");
-                    read(room.saturating_sub(note.len())).map(|text| note + &text)
-                }
+        let lines = Lines { first: self.offset.unwrap_or(1).max(1), limit, room: call.room.min(MAX_PAGE) };
+        let (encoding, name) = (encoding(&self.encoding)?, target.name.clone());
+        Ok(Plan::look(async move {
+            let file = match on_disk(move || target.attempt("read", |at, path| look(at, path, lines, encoding))).await?
+            {
+                Found::Text(text) => return Ok(text),
+                Found::Other(file) => file,
+            };
+            let is_free = |tool| call.policy.obstacle(tool).is_none();
+            // As with `pdf` and `image`, unless the model has made it.
+            if !name.starts_with(media::MADE) || name.contains("..") {
+                call.provenance().add_strangers_text();
+            }
+            if file.can_be_shown() && is_free("image") {
+                return media::describe(call, file).await;
+            }
+            let (size, services) = (file.size, call.host.services().ok().filter(|_| is_free("pdf")));
+            call.tools.read_document(services, file, lines).await.map_err(|why| match why {
+                DocumentError::NotADocument => format!("Cannot read {name}: {}.", not_text(size)).into(),
+                why => format!("Cannot read {name}. {why}").into(),
             })
-        })))
+        }))
     }
+}
+
+enum Found {
+    Text(String),
+    /// A picture, or what may be a document.
+    Other(OpenFile),
+}
+
+/// With an `encoding`, any file is taken as text.
+fn look(folder: &Workspace, path: &str, lines: Lines, encoding: Option<&'static Encoding>) -> io::Result<Found> {
+    let file = match folder.file(path) {
+        Err(error) if error.kind() == io::ErrorKind::IsADirectory || path.is_empty() => {
+            return list(folder, path).map(Found::Text);
+        }
+        file => file?,
+    };
+    let opened = OpenFile::new(path, file.try_clone()?)?;
+    if encoding.is_none() && (opened.may_be_document() || opened.can_be_shown()) {
+        return Ok(Found::Other(opened));
+    }
+    let read = |room| Lines { room, ..lines }.of(&mut text_of(file.try_clone()?, encoding.unwrap_or(UTF_8))?);
+    let text = read(lines.room)?;
+    if !text.contains(char::REPLACEMENT_CHARACTER) {
+        return Ok(Found::Text(text));
+    }
+    let note = format!("[\u{fffd} marks lost letters, as when a file {NOT_UTF_8}.]\n");
+    read(lines.room.saturating_sub(note.len())).map(|text| Found::Text(note + &text))
 }
 
 impl ToolRequest for WriteFile {
@@ -142,49 +178,71 @@ fn text_of(mut file: File, encoding: &'static Encoding) -> io::Result<Box<dyn Bu
     let (mut reader, mut start) = (text::reader(Box::new(file), encoding), Vec::new());
     reader.by_ref().take(8 << 10).read_to_end(&mut start)?;
     if start.contains(&0) {
-        let remedy = "Use a command to inspect it, or encoding=\"utf-16le\" if it is UTF-16 with no byte-order mark";
-        return Err(io::Error::other(format!("it is not text ({size} bytes). {remedy}")));
+        return Err(io::Error::other(not_text(size)));
     }
     Ok(Box::new(BufReader::new(io::Cursor::new(start).chain(reader))))
 }
 
-/// Up to `limit` lines from line `first`, within `room` bytes. Only the page itself is ever in memory.
-fn page(reader: &mut dyn BufRead, first: u64, limit: u64, room: usize) -> io::Result<String> {
-    let mut skipped = 0;
-    while skipped + 1 < first && reader.skip_until(b'\n')? > 0 {
-        skipped += 1;
+fn not_text(size: u64) -> String {
+    let remedy = "Use a command to inspect it, or encoding=\"utf-16le\" if it is UTF-16 with no byte-order mark";
+    format!("it is not text ({size} bytes). {remedy}")
+}
+
+/// Up to `limit` lines from line `first`, within `room` bytes.
+#[derive(Clone, Copy)]
+pub struct Lines {
+    pub first: u64,
+    limit: u64,
+    pub room: usize,
+}
+
+impl Lines {
+    pub fn from_start(room: usize) -> Self {
+        Self { first: 1, limit: u64::MAX, room }
     }
-    let room = room.saturating_sub(140);
-    let (mut decoder, mut text) = (Decoder::default(), String::new());
-    while text.len() <= room {
-        let bytes = reader.fill_buf()?;
-        if bytes.is_empty() {
-            text += &decoder.finish();
-            break;
+
+    /// Only they are ever in memory.
+    fn of(self, reader: &mut dyn BufRead) -> io::Result<String> {
+        let mut skipped = 0;
+        while skipped + 1 < self.first && reader.skip_until(b'\n')? > 0 {
+            skipped += 1;
         }
-        text += &decoder.push(bytes);
-        let length = bytes.len();
-        reader.consume(length);
-    }
-    let text = text.as_str();
-    let (mut end, mut lines) = (0, 0);
-    for line in text.split_inclusive('\n') {
-        if lines == limit || end + line.len() > room {
-            break;
+        let (mut decoder, mut text) = (Decoder::default(), String::new());
+        while text.len() <= self.room {
+            let bytes = reader.fill_buf()?;
+            if bytes.is_empty() {
+                text += &decoder.finish();
+                break;
+            }
+            text += &decoder.push(bytes);
+            let length = bytes.len();
+            reader.consume(length);
         }
-        (end, lines) = (end + line.len(), lines + 1);
+        Ok(self.excerpt(&text, skipped))
     }
-    let next = first.saturating_add(lines.max(1));
-    Ok(match lines {
-        0 if text.is_empty() && skipped == 0 => "[an empty file]".to_owned(),
-        0 if text.is_empty() => format!("[The file ends at line {skipped}.]"),
-        0 => format!(
-            "{}\n[Line {first} is cut here; a command can show the rest. Continue with offset={next}.]",
-            text::head(text, room)
-        ),
-        _ if end == text.len() => text.to_owned(),
-        _ => format!("{}[Lines {first} to {}. Continue with offset={next}.]", &text[..end], next - 1),
-    })
+
+    /// `text` follows the `skipped` lines. It is all the rest, or more than there is room for.
+    pub fn excerpt(self, text: &str, skipped: u64) -> String {
+        let Self { first, limit, room } = self;
+        let (room, mut end, mut lines) = (room.saturating_sub(140), 0, 0);
+        for line in text.split_inclusive('\n') {
+            if lines == limit || end + line.len() > room {
+                break;
+            }
+            (end, lines) = (end + line.len(), lines + 1);
+        }
+        let next = first.saturating_add(lines.max(1));
+        match lines {
+            0 if text.is_empty() && skipped == 0 => "[an empty file]".to_owned(),
+            0 if text.is_empty() => format!("[The file ends at line {skipped}.]"),
+            0 => format!(
+                "{}\n[Line {first} is cut here; a command can show the rest. Continue with offset={next}.]",
+                text::head(text, room)
+            ),
+            _ if end == text.len() => text.to_owned(),
+            _ => format!("{}[Lines {first} to {}. Continue with offset={next}.]", &text[..end], next - 1),
+        }
+    }
 }
 
 fn replace_once(text: &str, old: &str, new: &str) -> Result<String, PatchError> {
@@ -205,6 +263,10 @@ fn replace_once(text: &str, old: &str, new: &str) -> Result<String, PatchError> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn page(reader: &mut dyn BufRead, first: u64, limit: u64, room: usize) -> io::Result<String> {
+        Lines { first, limit, room }.of(reader)
+    }
 
     #[test]
     fn following_the_offsets_reads_every_line_once() {

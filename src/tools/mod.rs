@@ -61,6 +61,7 @@ use crate::workspace::Workspace;
 use approval::Approval;
 pub use approval::{Answer, Question, Wording};
 pub use failure::Failure;
+pub use files::Lines;
 pub use gate::Rejection;
 pub use host::{Host, HostError};
 pub use household::FAMILY_NOTES;

@@ -15,6 +15,9 @@ pub enum Format {
     Gif,
     Webp,
     Pdf,
+    Rtf,
+    /// A zip, or its like from before 2007: what an office's files are, among others.
+    Container,
     Ogg,
     Mp3,
     Mp4,
@@ -30,6 +33,8 @@ impl Format {
             [b'G', b'I', b'F', b'8', ..] => Self::Gif,
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Self::Webp,
             [b'%', b'P', b'D', b'F', b'-', ..] => Self::Pdf,
+            [b'{', b'\\', b'r', b't', b'f', ..] => Self::Rtf,
+            [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => Self::Container,
             [b'O', b'g', b'g', b'S', ..] => Self::Ogg,
             [b'I', b'D', b'3', 2..=4, ..] | [0xff, 0xfb | 0xf3, ..] => Self::Mp3,
             [_, _, _, _, b'f', b't', b'y', b'p', b'i', b's', b'o', ..]
@@ -52,7 +57,7 @@ impl Format {
             Self::Ogg => "audio/ogg",
             Self::Mp3 => "audio/mpeg",
             Self::Mp4 => "video/mp4",
-            Self::Other => "application/octet-stream",
+            Self::Rtf | Self::Container | Self::Other => "application/octet-stream",
         }
     }
 }
@@ -86,6 +91,11 @@ impl OpenFile {
     /// Whether models take it as a picture.
     pub fn can_be_shown(&self) -> bool {
         self.format.is_picture() && self.size <= Self::LARGEST_PICTURE
+    }
+
+    /// Only a parser can tell what a container holds.
+    pub fn may_be_document(&self) -> bool {
+        matches!(self.format, Format::Pdf | Format::Rtf | Format::Container) && !self.name.ends_with(".zip")
     }
 
     /// Gives exactly `size` bytes or an error, since a request names its length before it sends them.

@@ -190,7 +190,7 @@ fn a_first_request_keeps_to_its_size() {
     for api in [Api::OpenAi, Api::Anthropic] {
         let rig = Rig::new().with_api(api).started();
         rig.ask(OWNER, "hello");
-        assert!(rig.model.last().raw.len() <= 8_400, "{}", rig.model.last().raw.len());
+        assert!(rig.model.last().raw.len() <= 8_550, "{}", rig.model.last().raw.len());
         assert!(rig.model.last().schemas.contains(&"process".to_owned()));
         for settings in ["prompt = 'small'", "context_tokens = 4096"] {
             let rig = Rig::new().with_api(api).with(&format!("[agent]\n{settings}")).started();

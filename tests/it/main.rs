@@ -11,6 +11,7 @@ mod clock;
 mod context;
 mod conversation;
 mod damage;
+mod documents;
 mod durability;
 mod forgetting;
 mod groups;

@@ -77,7 +77,7 @@ fn send_photo(rig: &Rig, tag: &str, caption: &str) {
     rig.telegram.post(OWNER, OWNER, json!({"photo": [rig.telegram.file(&jpeg(tag))], "caption": caption}));
 }
 
-fn document(rig: &Rig, name: &str, bytes: &[u8], caption: &str) -> Value {
+pub fn document(rig: &Rig, name: &str, bytes: &[u8], caption: &str) -> Value {
     let mut file = rig.telegram.file(bytes);
     file["file_name"] = name.into();
     json!({"document": file, "caption": caption})
@@ -89,7 +89,7 @@ fn mention(mut fields: Value) -> Value {
 }
 
 /// The path that the model was told.
-fn attached(rig: &Rig) -> String {
+pub fn attached(rig: &Rig) -> String {
     rig.model.last().said.rsplit("[Attached: ").next().unwrap().split(',').next().unwrap().to_owned()
 }
 

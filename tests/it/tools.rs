@@ -175,7 +175,7 @@ fn f04_a_full_disk_leaves_the_old_file_whole_and_is_reported() {
 #[test]
 fn mistakes_come_back_as_results() {
     let rig = obedient("");
-    rig.write("photo", b"\x89PNG\0\0");
+    rig.write("photo", b"II*\0\0");
     assert_has(&call(&rig, "teleport", json!({})), "The tools are: read, write");
     assert_has(&call(&rig, "write", json!({"path": "a"})), "`content` is missing");
     assert_has(&call(&rig, "exec", json!({"command": ["ls", "-l"]})), "`command` must be a string");

@@ -10,14 +10,14 @@ use crate::channel::{Attachment, AttachmentKind, Fault};
 use crate::gateway::channels::backoff;
 use crate::model::Task;
 use crate::net::Cancel;
-use crate::tools::Source;
-use crate::tools::media::{MediaFolder, Services};
+use crate::tools::media::{DocumentError, MediaFolder, Services};
+use crate::tools::{Lines, Source};
 use crate::types::transcript::{Heard, Origin};
 use crate::types::{AttachedFile, Format, Message, Presentation, redact, text};
 
 /// With the pauses between them, about a minute.
 const DOWNLOAD_TRIES: u32 = 8;
-/// How much of all PDFs and transcripts of a turn rides on its message, if the model's window is large.
+/// How much of all documents and transcripts of a turn rides on its message, if the model's window is large.
 const MOST_TEXT: usize = 48_000;
 /// How much of any other file is searched for links.
 const SEARCHED_BYTES: u64 = 256 << 10;
@@ -101,12 +101,15 @@ async fn receive_one(
                 }
             }
         }
-        (_, Format::Pdf) => {
-            let text = agent.tools.read_pdf(turn, file, room).await;
-            let text = text.map_err(|why| saved(&format!("I could not read {name}. {why}")))?;
-            learn_from(&text);
-            part(false, text)
-        }
+        _ if file.may_be_document() => match agent.tools.read_document(Some(turn), file, Lines::from_start(room)).await
+        {
+            Err(DocumentError::NotADocument) => return Ok(()),
+            text => {
+                let text = text.map_err(|why| format!("I could not read {name}. {why}"))?;
+                learn_from(&text);
+                part(false, text)
+            }
+        },
         (AttachmentKind::Video, _) => return Err(format!("I cannot watch videos. This one is saved as {seen}.").into()),
         _ => {
             let mut start = Vec::new();

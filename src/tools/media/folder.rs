@@ -12,7 +12,7 @@ use crate::types::{Caller, Sink, UnixMs, text};
 use crate::workspace::Workspace;
 
 const RECEIVED: &str = "media/inbound";
-pub(super) const MADE: &str = "media/outbound";
+pub const MADE: &str = "media/outbound";
 const MOST_NAMES: usize = 100_000;
 /// What the smallest file counts as, so that their number has a bound too.
 const LEAST_WEIGHT: u64 = 16 << 10;
@@ -69,12 +69,12 @@ impl MediaFolder {
         self.sink(RECEIVED, name, origin)
     }
 
-    /// Keeps a file that a tool came by, and tells the model where. It blocks.
+    /// Keeps a file that a tool came by, and gives its path in the workspace. It blocks.
     pub fn receive(&self, name: &str, media_type: &str, source: &mut dyn io::Read) -> Result<String, Failure> {
         let subtype = media_type.split(['/', ';']).nth(1).unwrap_or("bin");
         let name = if name.contains('.') { name.to_owned() } else { format!("{name}.{subtype}") };
         let path = self.inbox(&name, &text::random_code(8)).and_then(|sink| sink(source));
-        Ok(format!("Saved as {}", self.as_seen(&path.map_err(|why| format!("The file was not saved: {why}."))?)))
+        path.map_err(|why| format!("The file was not saved: {why}.").into())
     }
 
     /// A path in the workspace, as this caller's tools take it.

@@ -1,15 +1,17 @@
-//! The tools that look, read PDFs, speak and draw, and the files that they and the chat bring.
+//! The tools that look, read documents, speak and draw, and the files that they and the chat bring.
 
+mod document;
 mod folder;
 pub(super) mod message;
+mod parser;
 mod pdf;
 
 use std::io;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-pub use folder::{MediaFolder, Surplus};
+pub use folder::{MADE, MediaFolder, Surplus};
 pub use message::ChatAction;
-pub use pdf::PdfError;
+pub use parser::DocumentError;
 
 use super::blocking::on_disk;
 use super::policy::Policy;
@@ -42,6 +44,8 @@ arguments! {
     struct Speak { text: String }
 }
 
+const DESCRIBE: &str = "Describe this picture fully, and copy any text in it. Say so if any text overlaps, is cut off or \
+                        cannot be read.";
 const MOST_PICTURES: usize = 8;
 /// OpenAI's limit.
 const LONGEST_SPEECH: usize = 4096;
@@ -108,6 +112,14 @@ impl ToolRequest for Look {
     }
 }
 
+/// What `read` gives for a picture. So the model can check one that it made, with nothing set up.
+pub(super) async fn describe(call: &Call<'_>, picture: OpenFile) -> Outcome {
+    let model = call.settings.media.image_model.as_ref().or(call.settings.agent.model.as_ref());
+    let task = Task::Read { prompt: DESCRIBE.to_owned(), files: vec![picture] };
+    let seen = call.host.services()?.perform(model.ok_or("No model is set.")?, task).await?;
+    Ok(format!("[A picture, as a model sees it]\n{seen}"))
+}
+
 impl ToolRequest for Draw {
     fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
         unsupported("image", &self.image, "a picture is drawn from `prompt` alone, and none can be edited")?;
@@ -143,7 +155,7 @@ async fn make(
     task: Box<dyn FnOnce(Sink) -> Task + '_>,
 ) -> Outcome {
     let (media, services) = (call.tools.media_folder(call.caller)?, call.host.services()?);
-    let saved = services.perform(model, task(media.sink(folder::MADE, name, &text::random_code(8))?)).await?;
+    let saved = services.perform(model, task(media.sink(MADE, name, &text::random_code(8))?)).await?;
     let path = media.as_seen(&saved).to_owned();
     let act = Act::File { speaker: Box::new(call.caller.clone()), path: path.clone(), form };
     let fate =
@@ -155,5 +167,9 @@ async fn make(
 pub(super) async fn capture(call: &Call<'_>, media_type: &str, base64: &str) -> Outcome {
     let bytes = BASE64_STANDARD.decode(base64).map_err(|_| "A file came that is not valid base64.")?;
     let (media, media_type) = (call.tools.media_folder(call.caller)?, media_type.to_owned());
-    on_disk(move || media.receive("capture", &media_type, &mut bytes.as_slice())).await
+    on_disk(move || {
+        let path = media.receive("capture", &media_type, &mut bytes.as_slice())?;
+        Ok(format!("Saved as {}", media.as_seen(&path)))
+    })
+    .await
 }

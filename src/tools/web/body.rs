@@ -77,7 +77,8 @@ fn describe(content_type: &str, start: &[u8]) -> (Kind, &'static Encoding) {
     let media =
         ["image/", "audio/", "video/", "font/", "application/pdf"].iter().any(|kind| content_type.starts_with(kind));
     let unlabelled = content_type.is_empty() || content_type.contains("octet-stream");
-    let kind = if media && !content_type.contains("+xml") || opening.starts_with("%pdf-") || opening.contains('\0') {
+    let is_document = ["%pdf-", "{\\rtf"].iter().any(|mark| opening.starts_with(mark));
+    let kind = if media && !content_type.contains("+xml") || is_document || opening.contains('\0') {
         Kind::Binary
     } else if content_type.contains("html")
         || unlabelled && ["<!doctype html", "<html"].iter().any(|tag| opening.starts_with(tag))

@@ -10,9 +10,9 @@ use super::{Load, Passage, Span, SpanArguments, USER_AGENT, Url, Window, page};
 use crate::config::{Credential, Privilege};
 use crate::net::{Cancel, Client, Method, Reach, Request, Response};
 use crate::tools::blocking::on_network;
-use crate::tools::media::MediaFolder;
+use crate::tools::media::{DocumentError, MediaFolder};
 use crate::tools::provenance::outside;
-use crate::tools::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, Wording, untrusted};
+use crate::tools::{Approval, Call, Failure, Lines, Outcome, Plan, Tool, ToolRequest, Wording, untrusted};
 use crate::types::arguments::{Inline, JsonText, Pairs, arguments, given};
 use crate::types::text;
 
@@ -53,8 +53,17 @@ struct View {
 }
 
 enum Reply {
-    Moved { status: u16, to: String },
+    Moved {
+        status: u16,
+        to: String,
+    },
     Read(Outcome),
+    /// What was not text, with the lines about it and its path in the workspace.
+    Saved {
+        status: u16,
+        about: String,
+        path: String,
+    },
 }
 
 impl ToolRequest for Fetch {
@@ -85,26 +94,48 @@ async fn follow<'a>(call: &Call<'a>, mut hop: Hop, mut passage: Passage<'a>, vie
         }
     });
     for _ in 0..=MOST_REDIRECTS {
-        let (client, mut sent, view, limit) = (client.clone(), hop.clone(), view.clone(), web.timeout);
+        let (client, mut sent, shown, limit) = (client.clone(), hop.clone(), view.clone(), web.timeout);
         if let Some((name, value)) = credential.take() {
             sent.headers.retain(|(other, _)| *other != name);
             sent.headers.push((name, value));
         }
-        let (status, to) = match on_network(limit, move |cancel| sent.send(&client, view, 2 * limit, cancel)).await? {
-            Reply::Moved { status, to } => (status, to),
-            Reply::Read(outcome) => {
-                if !hop.is_for_own_device(call) {
-                    call.provenance().add_strangers_text();
-                }
-                outcome.iter().for_each(|page| passage.learn_from(call, page));
-                return outcome;
+        let outcome = match on_network(limit, move |cancel| sent.send(&client, shown, 2 * limit, cancel)).await? {
+            Reply::Moved { status, to } => {
+                hop = hop.redirected(status, &to)?;
+                passage = passage.redirected(call, &hop.url, hop.load(), &hop.exact())?;
+                passage.obtain(call).await?;
+                continue;
+            }
+            Reply::Read(outcome) => outcome,
+            Reply::Saved { status, about, path } => {
+                Ok(format!("HTTP {status}\n{}", saved(call, &view, about, &path).await))
             }
         };
-        hop = hop.redirected(status, &to)?;
-        passage = passage.redirected(call, &hop.url, hop.load(), &hop.exact())?;
-        passage.obtain(call).await?;
+        if !hop.is_for_own_device(call) {
+            call.provenance().add_strangers_text();
+        }
+        outcome.iter().for_each(|page| passage.learn_from(call, page));
+        return outcome;
     }
     Err(format!("It redirects more than {MOST_REDIRECTS} times.").into())
+}
+
+/// A document is shown from its start. Its rest is read from the disk, and not fetched again.
+async fn saved(call: &Call<'_>, view: &View, mut content: String, path: &str) -> String {
+    let lines = Lines::from_start(view.span.bytes.min(view.span.chars).saturating_sub(content.len()).max(500));
+    let text = match call.tools.open_saved(path) {
+        Ok(file) => call.tools.read_document(None, file, lines).await,
+        Err(_) => Err(DocumentError::NotADocument),
+    };
+    let note = match text {
+        Ok(text) => {
+            content += &format!("\n{text}");
+            "For more of this document, use `read` or `pdf` on its file.".to_owned()
+        }
+        Err(DocumentError::NotADocument) => "This is not text.".to_owned(),
+        Err(why) => format!("This document was not read. {why}"),
+    };
+    format!("{}\n[{note} Saved as {}]", untrusted::wrap(&content, usize::MAX), view.media.as_seen(path))
 }
 
 impl Hop {
@@ -221,11 +252,11 @@ impl Hop {
         })?;
         Ok(match (response.status, response.header("location")) {
             (status @ (301..=303 | 307 | 308), Some(to)) => Reply::Moved { status, to: to.to_owned() },
-            _ => Reply::Read(self.report(response, view)),
+            _ => self.report(response, view).unwrap_or_else(|why| Reply::Read(Err(why))),
         })
     }
 
-    fn report(&self, response: Response, mut view: View) -> Outcome {
+    fn report(&self, response: Response, mut view: View) -> Result<Reply, Failure> {
         let status = response.status;
         if status >= 400 {
             view.span.chars = view.span.chars.min(ERROR_CHARS);
@@ -239,7 +270,14 @@ impl Hop {
         let mut content = format!("URL: {}\n", text::line(&self.url.to_string(), 300));
         match body.kind {
             _ if self.method == "HEAD" => content.extend(about.into_iter().flatten()),
-            Kind::Binary => content.extend(about.into_iter().flatten()),
+            Kind::Binary => {
+                content.extend(about.into_iter().flatten());
+                if status < 400 {
+                    let path = view.media.receive(self.url.file_name(), &media_type, body.unbounded());
+                    let path = path.map_err(|why| format!("HTTP {status}. This is not text. {why}"))?;
+                    return Ok(Reply::Saved { status, about: content, path });
+                }
+            }
             Kind::Html => {
                 let title;
                 (title, window) = page::convert(&mut body, self.url.clone(), view.links, window);
@@ -258,10 +296,6 @@ impl Hop {
         let mut result = format!("HTTP {status}\n{}", untrusted::wrap(&format!("{content}\n{text}"), usize::MAX));
         let note = match (next, body.cut_short.take(), body.kind) {
             _ if self.method == "HEAD" || status >= 400 => None,
-            (_, _, Kind::Binary) => {
-                let saved = view.media.receive(self.url.file_name(), &media_type, body.unbounded());
-                Some(format!("This is not text. {}", saved.unwrap_or_else(|why| why.to_string())))
-            }
             (Some(_), ..) if self.sends() => Some("The rest is left out.".to_owned()),
             (Some(next), ..) => Some(format!("There is more. To go on, use offset={next}.")),
             (_, Some(why), _) => Some(format!("Cut short: {why}.")),
@@ -272,6 +306,6 @@ impl Hop {
         if let Some(note) = note {
             write!(result, "\n[{note}]").ok();
         }
-        if status >= 400 { Err(result.into()) } else { Ok(result) }
+        Ok(Reply::Read(if status >= 400 { Err(result.into()) } else { Ok(result) }))
     }
 }
