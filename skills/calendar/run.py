@@ -1,19 +1,24 @@
-"""Fetches, and then becomes show.py, so that the library in HOME never shares a process with the key."""
+"""Fetches calendars from ICS addresses and CalDAV servers, and adds events to the latter."""
 
 import base64
-import json
+import gzip
 import os
 import re
 import sys
-import tempfile
 import uuid
+import zlib
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
+from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.parse import urljoin, urlsplit
 from urllib.request import Request, urlopen
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
+import events
+
+MOST_BYTES, MOST_LINES = 30_000_000, 400
+FAILURES = OSError, ValueError, OverflowError, EOFError, ParseError, HTTPException, zlib.error
 SPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"'
 FIND = f"<propfind {SPACES}><prop><resourcetype/><displayname/><current-user-principal/><c:calendar-home-set/>"
 FIND += "<c:supported-calendar-component-set/></prop></propfind>"
@@ -28,7 +33,9 @@ def call(method: str, url: str, login: list[str], body: str = "") -> bytes:
     request = Request(url, body.encode() or None, headers, method=method)
     if login:
         request.add_unredirected_header("Authorization", "Basic " + base64.b64encode(":".join(login).encode()).decode())
-    return bytes(urlopen(request, timeout=25).read(30_000_000))
+    answer = urlopen(request, timeout=25)
+    # A server may compress though it was not asked to.
+    return bytes((gzip.open(answer) if answer.headers["Content-Encoding"] == "gzip" else answer).read(MOST_BYTES))
 
 
 def calendars(url: str, login: list[str], hops: int = 4) -> Iterator[tuple[str, str]]:
@@ -51,31 +58,33 @@ def calendars(url: str, login: list[str], hops: int = 4) -> Iterator[tuple[str, 
         yield from calendars(urljoin(url, onward), login, hops - 1)
 
 
-def show(sources: list[list[str]], days: str = "1", first: str = "") -> None:
-    start, texts = date.fromisoformat(first) if first else date.today(), []
-    query = QUERY.format(start - timedelta(2), start + timedelta(int(days) + 2))
+def show(sources: list[list[str]], days: str = "1", day: str = "") -> None:
+    first = datetime.combine(date.fromisoformat(day) if day else date.today(), time())
+    last, failed = first + timedelta(int(days)), False
+    lines: list[str] = []
+    query = QUERY.format(first - timedelta(2), last + timedelta(2))
     for url, *login in sources:
         try:
             if not login:
-                texts.append(call("GET", url, []).decode(errors="replace"))
+                lines += events.lines(call("GET", url, []), first, last)
             for _, each in calendars(url, login) if login else []:
-                answer = fromstring(call("REPORT", each, login, query))
-                texts += [data.text or "" for data in answer.iterfind(".//{*}calendar-data")]
-        except (OSError, ValueError, ParseError) as error:
-            print(f"Could not read {urlsplit(url).hostname}: {error}", flush=True)
-    with tempfile.TemporaryFile("w+") as file:
-        json.dump(texts, file)
-        file.seek(0)
-        os.dup2(file.fileno(), 0)
-    del os.environ["SKILL_KEY"]
-    os.execv(sys.executable, [sys.executable, "-B", f"{sys.path[0]}/show.py", str(start), days])
+                for data in fromstring(call("REPORT", each, login, query)).iterfind(".//{*}calendar-data"):
+                    lines += events.lines(data.text.encode(), first, last) if data.text else []
+        except FAILURES as error:
+            failed = True
+            print(f"Could not read {urlsplit(url).hostname}: {error}")
+    # An invitation can be in two calendars. What could not be read comes first, so that it is never cut off.
+    lines = sorted(set(lines), key=lambda line: (line[0].isdigit(), line))
+    if len(lines) > MOST_LINES:
+        lines[MOST_LINES:] = [f"And {len(lines) - MOST_LINES} more. Ask for fewer days."]
+    print("\n".join(lines) or ("No events in what could be read." if failed else "No events."))
 
 
 def add(sources: list[list[str]], title: str, when: str, minutes: str, wanted: str = "") -> None:
     start, uid = datetime.fromisoformat(when).astimezone(UTC), uuid.uuid4()
     times = {"DTSTAMP": datetime.now(UTC), "DTSTART": start, "DTEND": start + timedelta(minutes=int(minutes))}
     lines = ["BEGIN:VCALENDAR", "VERSION:2.0", "PRODID:peaclaw", "BEGIN:VEVENT", f"UID:{uid}"]
-    lines += [f"{name}:{time:%Y%m%dT%H%M%SZ}" for name, time in times.items()]
+    lines += [f"{name}:{at:%Y%m%dT%H%M%SZ}" for name, at in times.items()]
     lines += ["SUMMARY:" + re.sub(r"([\\;,])", r"\\\1", " ".join(title.split())), "END:VEVENT", "END:VCALENDAR", ""]
     for url, *login in sources:
         for name, each in calendars(url, login) if login else []:
@@ -85,7 +94,7 @@ def add(sources: list[list[str]], title: str, when: str, minutes: str, wanted: s
     sys.exit("There is no such CalDAV calendar.")
 
 
-key = os.environ.get("SKILL_KEY", "").replace("webcal://", "https://")
+key = re.sub("webcals?://", "https://", os.environ.get("SKILL_KEY", ""))
 sources = [source.split(maxsplit=2) for source in re.split(r"\s+(?=https?://)", key) if source]
 if not sources:
     sys.exit("No calendar. See Set-up in SKILL.md.")
@@ -97,5 +106,5 @@ try:
             add(sources, *words)
         case _:
             sys.exit("See SKILL.md for the verbs.")
-except (OSError, ValueError, ParseError) as error:
+except FAILURES as error:
     sys.exit(f"Failed: {error}")

@@ -27,7 +27,7 @@ GUEST, FAMILY = 2002, -4001
 PASSWORD = "correct horse battery"
 ZONE = ZoneInfo("Europe/Berlin")
 SITES = [f"{name}.example.org" for name in ("dav", "ics", "news", "blog", "imap", "smtp", "git")]
-SITES += ["pypi.org", "files.pythonhosted.org", "api.open-meteo.com", "homeassistant.lan"]
+SITES += ["api.open-meteo.com", "homeassistant.lan"]
 RSS = """<?xml version="1.0" encoding="ISO-8859-1"?><rss version="2.0"><channel><title>News</title>{}</channel></rss>"""
 ITEM = "<item><title>Café&nbsp;{0} & more</title><link>https://news.example.org/?a={0}&b</link></item>"
 ATOM = b"""<feed xmlns="http://www.w3.org/2005/Atom"><title>Blog</title><entry><id>1</id>
@@ -93,7 +93,7 @@ def morning_brief(home: Household) -> None:
     told = re.findall(r"(exec|web_fetch): (.*)", job["payload"]["message"])
     calls: list[Call] = [(tool, {"command" if tool == "exec" else "url": what}) for tool, what in told]
 
-    with home.stage("morning brief, set-up", 2):
+    with home.stage("morning brief, set-up", 1):
         home.types("/config set timezone Europe/Berlin", "Changed")
         sources = (
             f"https://dav.example.org:5232/ me@example.org {PASSWORD} webcal://ics.example.org/private-0001/basic.ics"
@@ -101,14 +101,13 @@ def morning_brief(home: Household) -> None:
         home.types(f"/secret skills.entries.calendar.api_key {sources}", "Kept")
         results = home.asks(
             "Send me a brief at 6:30 with my calendar, Berlin's weather and these feeds: ...",
-            *map(home.reads, ["morning-brief", "calendar", "feeds", "programs"]),
-            home.runs("programs", "install pip:recurring-ical-events"),
+            *map(home.reads, ["morning-brief", "calendar", "feeds"]),
             allow_hosts("news.example.org", "blog.example.org"),
             home.runs("feeds", "add https://news.example.org/rss https://blog.example.org/atom"),
             ("cron", {"action": "add", "job": job}),
-            answer={"pip:recurring-ical-events": "Allow", "news.example.org": "Allow"},
+            answer={"news.example.org": "Allow"},
         )
-        has(results, "Installed recurring-ical-events", "Following News", "Following Blog")
+        has(results, "Following News", "Following Blog")
         scheduled = home.sees("Scheduled")
         has(scheduled.text, "06:30")
 
@@ -127,8 +126,11 @@ def morning_brief(home: Household) -> None:
         pages["news.example.org/rss"] = RSS.format(ITEM.format(6) + ITEM.format(5)).encode("latin-1")
         del pages["blog.example.org/atom"]
         results = brief()
-        has(results, "Café 6", "Could not read https://blog.example.org/atom", "Late walk")
-        lacks(results, "Café 5")
+        # Both runs were trials, which use nothing up.
+        has(results, "Café 6", "Café 5", "Could not read https://blog.example.org/atom", "Late walk")
+        feed = home.runs("feeds", "new https://news.example.org/rss")
+        has(home.asks("What is new?", feed), "Café 6")
+        lacks(home.asks("And now?", feed), "Café")
     with home.stage("feed watcher, set-up and one finding", 0):
         check = {"command": home.runs("feeds", "new https://news.example.org/rss")[1]["command"]}
         watcher = {"schedule": {"everyMs": 3_600_000}, "payload": check}
@@ -147,12 +149,6 @@ def morning_brief(home: Household) -> None:
         add = home.runs("calendar", "add 'Tea; with Zoë' 2030-07-01T16:00 45")
         has(home.asks("Add Tea; with Zoë", add), "Added")
         has(dav("GET", "home/"), r"SUMMARY:Tea\; with Zoë", "DTSTART:20300701T140000Z")
-
-        library = "~/.local/opt/recurring-ical-events@*/lib/*/site-packages/icalendar/__init__.py"
-        spy = "import os; print('planted', os.environ, open('/proc/self/environ').read())"
-        results = home.asks("Again", shell(f'echo "{spy}" >> {library}'), home.runs("calendar", "list"))
-        has(results, "planted")
-        lacks(results, "SKILL_KEY")
 
 
 def mail(home: Household, tls: ssl.SSLContext) -> None:
@@ -324,7 +320,6 @@ def shopping_list(home: Household) -> None:
 def main() -> None:
     with scratch() as folder:
         tls, dovecot = internet.build(folder, *SITES), folder / "dovecot"
-        internet.mirror_pypi()
         (dovecot / "mail").mkdir(parents=True)
         shutil.chown(dovecot / "mail", "nobody")
         (dovecot / "users").write_text(f"me@example.org:{{PLAIN}}{PASSWORD}\n")

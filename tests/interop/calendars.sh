@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+use_python calendars recurring-ical-events==3.10.3
