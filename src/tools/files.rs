@@ -11,7 +11,7 @@ use super::output::Decoder;
 use super::patch::PatchError;
 use super::target::{Access, Target};
 use super::text_file::{self, NOT_UTF_8};
-use super::{Call, Failure, Plan, Tool, ToolRequest};
+use super::{Call, Failure, Plan, Tool, ToolRequest, line_endings};
 use crate::types::arguments::{ArgumentError, Expected, JsonText, arguments};
 use crate::types::redact::MASK;
 use crate::types::{OpenFile, text};
@@ -246,17 +246,33 @@ impl Lines {
 }
 
 fn replace_once(text: &str, old: &str, new: &str) -> Result<String, PatchError> {
-    // Models write bare newlines whatever the file has.
-    let crlf = |part: &str| part.replace("\r\n", "\n").replace('\n', "\r\n");
-    let windows = text.contains("\r\n") && text.contains(&crlf(old));
-    let (old, new) = if windows { (crlf(old), crlf(new)) } else { (old.to_owned(), new.to_owned()) };
-    let shown = text::line(&old, 60);
-    match (text.find(&old), text.rfind(&old)) {
+    let [bare_text, bare_old, bare_new] = [text, old, new].map(line_endings::bare);
+    // An edit of nothing but endings is meant as it is given, and so is one that names its place by them.
+    let is_literal =
+        bare_old == bare_new || old.contains('\r') && text.contains(old) && only(&bare_text, &bare_old).is_err();
+    if bare_text == text || is_literal {
+        return only(text, old).map(|_| text.replacen(old, new, 1));
+    }
+    let at = only(&bare_text, &bare_old)?;
+    // Where the line begins that has this place, or one so many lines below, in the text and in its bare form.
+    let line_at = |place: usize, below: usize| {
+        let lines = bare_text[..place].matches('\n').count() + below;
+        [text, &bare_text].map(|text| text.split_inclusive('\n').take(lines).map(str::len).sum::<usize>())
+    };
+    let ([start, bare_start], [end, bare_end]) = (line_at(at, 0), line_at(at + bare_old.len(), 1));
+    let changed = [&bare_text[bare_start..at], &bare_new, &bare_text[at + bare_old.len()..bare_end]].concat();
+    let above = line_endings::last(&text[..start]).unwrap_or("\n");
+    Ok([&text[..start], &line_endings::carry_over(&text[start..end], &changed, above), &text[end..]].concat())
+}
+
+/// The one place of `old` in `text`.
+fn only(text: &str, old: &str) -> Result<usize, PatchError> {
+    match (text.find(old), text.rfind(old)) {
         _ if old.is_empty() && !text.is_empty() => Err(PatchError::NothingToReplace),
-        (Some(first), Some(last)) if first == last => Ok(text.replacen(&old, &new, 1)),
-        (Some(_), _) => Err(PatchError::Repeated(shown)),
+        (Some(first), Some(last)) if first == last => Ok(first),
+        (Some(_), _) => Err(PatchError::Repeated(text::line(old, 60))),
         (None, _) if old.contains(MASK) => Err(PatchError::Masked),
-        (None, _) => Err(PatchError::TextNotFound(shown)),
+        (None, _) => Err(PatchError::TextNotFound(text::line(old, 60))),
     }
 }
 

@@ -20,6 +20,7 @@ pub mod hooks;
 mod host;
 mod household;
 mod keep_alive;
+mod line_endings;
 mod manual;
 mod mcp;
 pub mod media;

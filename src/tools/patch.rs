@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use super::blocking::on_disk;
 use super::target::{Access, Target};
-use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, files, text_file};
+use super::{Call, Failure, Outcome, Plan, Tool, ToolRequest, files, line_endings, text_file};
 use crate::types::arguments::arguments;
 use crate::types::redact::MASK;
 use crate::types::text;
@@ -210,11 +210,11 @@ impl Section {
 
 pub(super) fn update(text: &str, hunks: &[Hunk]) -> Result<String, PatchError> {
     files::few_enough(hunks.len())?;
-    let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let last_ending = line_endings::last(text).unwrap_or("\n");
     let mut updated = String::new();
     let mut emit = |lines: &str| {
         if !lines.is_empty() && !updated.is_empty() && !updated.ends_with('\n') {
-            updated += ending;
+            updated += last_ending;
         }
         updated += lines;
     };
@@ -237,6 +237,8 @@ pub(super) fn update(text: &str, hunks: &[Hunk]) -> Result<String, PatchError> {
         };
         emit(&rest[..start]);
         rest = &rest[start..];
+        // A new line ends like the last of the file's that the hunk has named, or else like the next.
+        let mut ending = line_endings::first(rest).unwrap_or(last_ending);
         for line in lines {
             let present = first_line(rest);
             match line {
@@ -245,7 +247,7 @@ pub(super) fn update(text: &str, hunks: &[Hunk]) -> Result<String, PatchError> {
                 Line::Remove(_) => {}
             }
             if line.old().is_some() {
-                rest = &rest[present.len()..];
+                (ending, rest) = (line_endings::first(present).unwrap_or(ending), &rest[present.len()..]);
             }
         }
     }

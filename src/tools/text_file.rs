@@ -6,6 +6,7 @@ use std::io::{self, Read};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
+use super::line_endings;
 use crate::types::redact::{self, MASK};
 use crate::types::text;
 
@@ -125,12 +126,10 @@ pub fn replacement(
     let mut text = with_keys(&old, content)?;
     let mut remark = remark_on_stand_ins(&old, &text).to_owned();
 
-    let is_crlf = |text: &str| text.matches("\r\n").count() == text.matches('\n').count();
-    let gains_crlf = is_text && !is_as_given && old.contains('\n') && is_crlf(&old) && !is_crlf(&text);
-    if gains_crlf {
-        text = text.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
-    if gains_crlf || !form.mark.is_empty() {
+    let kept = (is_text && !is_as_given && old.contains("\r\n")).then(|| line_endings::carry_over(&old, &text, "\n"));
+    let differs = kept.as_ref().is_some_and(|kept| *kept != text);
+    text = kept.unwrap_or(text);
+    if differs || !form.mark.is_empty() {
         remark += " It keeps its encoding and line endings; encoding=\"utf-8\" would save it just as given.";
     }
     Ok((form.save(&text)?, remark))

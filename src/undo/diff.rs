@@ -9,7 +9,7 @@ use similar::{DiffOp, DiffTag};
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Lines are compared without their endings.
-fn diff(old: &str, new: &str) -> Vec<DiffOp> {
+pub fn diff(old: &str, new: &str) -> Vec<DiffOp> {
     let [old, new] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
     let mut steps = Replace::new(Capture::new());
     let deadline = Some(Instant::now() + PATIENCE);

@@ -4,7 +4,7 @@
 //! each call that could change it, so a shell command's work is caught just as that of the `edit` tool is.
 
 mod activity;
-mod diff;
+pub mod diff;
 mod edits;
 mod keeper;
 mod ledger;

@@ -10,7 +10,11 @@ fn bytes(rig: &Rig, name: &str) -> Vec<u8> {
 }
 
 fn patch(rig: &Rig, name: &str, hunk: &str) -> String {
-    call(rig, "apply_patch", json!({"input": format!("*** Begin Patch\n*** Update File: {name}\n{hunk}\n*** End Patch")}))
+    call(
+        rig,
+        "apply_patch",
+        json!({"input": format!("*** Begin Patch\n*** Update File: {name}\n{hunk}\n*** End Patch")}),
+    )
 }
 
 #[test]
@@ -29,7 +33,11 @@ fn a_key_that_the_model_was_not_shown_survives_or_the_change_is_refused() {
         write(".env", "DEBUG=3\nexport API_KEY=[redacted]\n"),
         write(".env", "DEBUG=3\nAPI_KEY=your-key-here\n"),
         write(".env", "API_KEY=[redacted]\nOTHER=[redacted]\n"),
-        call(&rig, "edit", json!({"path": ".env", "oldText": "2\nAPI_KEY=[redacted]", "newText": "3\nAPI_KEY=[redacted]"})),
+        call(
+            &rig,
+            "edit",
+            json!({"path": ".env", "oldText": "2\nAPI_KEY=[redacted]", "newText": "3\nAPI_KEY=[redacted]"}),
+        ),
         patch(&rig, ".env", "-API_KEY=[redacted]\n+KEY=[redacted]"),
         exec(&rig, "cat > .env <<END\nDEBUG=3\nAPI_KEY=[redacted]\nEND"),
     ] {
@@ -98,4 +106,28 @@ fn a_declared_encoding_and_its_line_endings_stay_through_every_tool() {
     rig.write("file", half_a_pair);
     assert_has(&call(&rig, "edit", json!({"path": "file", "oldText": "a", "newText": "c"})), "not all UTF-16LE");
     assert_eq!(bytes(&rig, "file"), half_a_pair);
+}
+
+#[test]
+fn each_line_of_a_file_with_mixed_endings_keeps_its_own() {
+    let (rig, mixed) = (obedient(""), "a\r\nb\nc\nd\r\ne\r\r\nf");
+    for (old, new, after) in [
+        ("b", "x\nb", "a\r\nx\nb\nc\nd\r\ne\r\r\nf"),
+        ("c", "x\ny", "a\r\nb\nx\ny\nd\r\ne\r\r\nf"),
+        ("a", "a\nx", "a\r\nx\r\nb\nc\nd\r\ne\r\r\nf"),
+        ("a\nb\nc\nd\ne", "a\nc\nD\ne", "a\r\nc\nD\r\ne\r\r\nf"),
+        ("c\n", "", "a\r\nb\nd\r\ne\r\r\nf"),
+        ("f", "f\ng\n", "a\r\nb\nc\nd\r\ne\r\r\nf\r\r\ng\r\r\n"),
+        ("a\r\n", "a\n", "a\nb\nc\nd\r\ne\r\r\nf"),
+    ] {
+        rig.write("file", mixed);
+        call(&rig, "edit", json!({"path": "file", "oldText": old, "newText": new}));
+        assert_eq!(rig.read("file").unwrap(), after, "{old:?}");
+    }
+    rig.write("file", mixed);
+    patch(&rig, "file", " b\n+x\n c\n-d\n+y");
+    assert_eq!(rig.read("file").unwrap(), "a\r\nb\nx\nc\ny\r\ne\r\r\nf");
+    rig.write("file", mixed);
+    call(&rig, "write", json!({"path": "file", "content": "a\nB\nx\nc\nd\ne\nf"}));
+    assert_eq!(rig.read("file").unwrap(), "a\r\nB\nx\nc\nd\r\ne\r\r\nf");
 }
