@@ -1,6 +1,7 @@
 import fcntl
 import html
 import json
+import os
 import re
 import sys
 import zlib
@@ -63,7 +64,7 @@ match sys.argv[1:]:
                 print("Following", title)
             elif lines:
                 print(title, *lines[:SHOWN], *[f"and {len(lines) - SHOWN} more"] * (len(lines) > SHOWN), sep="\n")
-                if verb == "new":
+                if verb == "new" and "PEACLAW_TRIAL" not in os.environ:
                     feeds[url] = list(dict.fromkeys([*items, *seen]))[:2000]
     case _:
         sys.exit("See SKILL.md for the verbs.")

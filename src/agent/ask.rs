@@ -11,19 +11,20 @@ const AFTER_CALL_AS_TEXT: &str = "[Your last reply had a tool call written as te
 const AFTER_SILENCE: &str = "[Your last reply was empty. Go on, or tell me what came of it.]";
 
 impl Agent {
-    /// A reply that can be neither run nor shown is dropped, and the model is asked once more.
+    /// A reply that can be neither run nor shown is dropped, and the model is asked once more. `None` if a
+    /// correction came before the reply was whole.
     pub(super) async fn usable_reply(
         &self,
         conversation: &mut Conversation,
         model: &ModelRef,
         context: &dyn TurnContext,
-    ) -> Result<Reply, TurnError> {
-        let reply = self.ask(conversation, model, None, context).await?;
+    ) -> Result<Option<Reply>, TurnError> {
+        let Some(reply) = self.ask(conversation, model, None, context).await? else { return Ok(None) };
         let is_mute = reply.message.calls().next().is_none() && reply.message.text().trim().is_empty();
         let reminder = match reply.stop {
             Stop::CallAsText => AFTER_CALL_AS_TEXT,
             Stop::Done if is_mute => AFTER_SILENCE,
-            _ => return Ok(reply),
+            _ => return Ok(Some(reply)),
         };
         context.show(Progress::Restart);
         self.ask(conversation, model, Some(reminder), context).await
@@ -36,7 +37,7 @@ impl Agent {
         model: &ModelRef,
         reminder: Option<&str>,
         context: &dyn TurnContext,
-    ) -> Result<Reply, TurnError> {
+    ) -> Result<Option<Reply>, TurnError> {
         // A plain cut is made on a copy, so that an outage costs no history. The copy is kept only if it was answered,
         // and was not cut for a fallback's smaller window.
         let (mut copy, mut for_fallback) = (None, false);
@@ -60,14 +61,23 @@ impl Agent {
                 audience: caller.audience(),
             };
             let meter = context.meter(Purpose::Answer);
-            match self.models.complete(model, &request, &*meter, &|progress| context.show(progress)).await {
+            let show = |progress: Progress| context.show(progress);
+            let replied = tokio::select! {
+                biased;
+                () = context.correction() => {
+                    context.show(Progress::Restart);
+                    return Ok(None);
+                }
+                replied = self.models.complete(model, &request, &*meter, &show) => replied,
+            };
+            match replied {
                 Ok(reply) => {
                     context.end_reply();
                     if let Some(cut) = copy.filter(|_| !for_fallback) {
                         *conversation = cut;
                         conversation.note_cut();
                     }
-                    return Ok(reply);
+                    return Ok(Some(reply));
                 }
                 Err(ModelError::Failed(why)) => {
                     let model = self.models.in_place_of(model);

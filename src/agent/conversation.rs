@@ -16,6 +16,7 @@ const REMINDER_BYTES: usize = 3000;
 /// Of all that was sent to the chat since the last message, the model gets the newest that fit in this.
 const UNTOLD_BYTES: usize = 10_000;
 const STOPPED: &str = "[The user stopped your last turn. Go on with it only if asked.]";
+const MEANWHILE: &str = "[This came while you were at work. Give one answer, to all that is still wanted.]";
 
 /// Rewritten only when it changes, which a plain turn does not do. Its numbers are the transcript's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,7 +75,10 @@ pub struct TurnOverrides {
     pub model: Option<ModelRef>,
     /// Whether the prompt holds only what a guest may see, which is little.
     pub light: bool,
-    pub is_job: bool,
+    /// Whether it works through a checklist, and may end with the verdict that all is well.
+    pub is_check: bool,
+    /// Of a job that has a session to itself.
+    pub task: String,
 }
 
 impl TurnOverrides {
@@ -98,6 +102,8 @@ pub struct Conversation {
     starts: Vec<u64>,
     /// One more than the number of the last entry that the model reads.
     end: u64,
+    /// The number of the entry that began the last turn.
+    turn_start: u64,
     numbers: Numbers,
     /// Reminders and stops that the model gets with the next message.
     untold: Vec<String>,
@@ -116,6 +122,7 @@ impl Conversation {
             messages: Vec::new(),
             starts: Vec::new(),
             end: session.start,
+            turn_start: 0,
             numbers,
             untold: Vec::new(),
             unsaved: Vec::new(),
@@ -260,12 +267,24 @@ impl Conversation {
 
     /// Adds the parts as one message, after a word of the reminders and stops since the last.
     pub fn hear(&mut self, parts: Vec<Heard>) {
+        self.add_heard(parts, false);
+    }
+
+    /// The same within the turn in progress. If the model has not replied yet, its one message grows.
+    pub(super) fn hear_more(&mut self, mut parts: Vec<Heard>) {
+        if !parts.is_empty() && matches!(self.messages.last(), Some(Message::ToolResult(_))) {
+            parts.insert(0, Heard::new(Origin::Context, MEANWHILE));
+        }
+        self.add_heard(parts, true);
+    }
+
+    fn add_heard(&mut self, parts: Vec<Heard>, joins: bool) {
         if parts.is_empty() {
             return;
         }
         let untold = Heard::context(&std::mem::take(&mut self.untold).join("\n"));
         for (index, part) in untold.into_iter().chain(parts).enumerate() {
-            self.add(Entry::now(Item::Heard(Heard { joins: index > 0, ..part })));
+            self.add(Entry::now(Item::Heard(Heard { joins: joins || index > 0, ..part })));
         }
     }
 
@@ -292,7 +311,9 @@ impl Conversation {
             Item::Heard(heard) => {
                 // What was recorded during a turn is not in that turn's messages.
                 self.untold.retain(|line| heard.origin != Origin::Context || !heard.text.contains(line));
-                if let (true, Some(Message::User(text))) = (heard.joins, self.messages.last_mut()) {
+                if !heard.joins {
+                    self.turn_start = number;
+                } else if let Some(Message::User(text)) = self.messages.last_mut() {
                     text.extend(["\n", &heard.wording()]);
                     self.end = number + 1;
                     return;
@@ -318,6 +339,7 @@ impl Conversation {
         let line = match event {
             ChatEvent::Reminder(words) => sent("A scheduled job", &words),
             ChatEvent::Posted(words) => sent("From another conversation, you", &words),
+            ChatEvent::ForModel(words) => format!("[{words}]"),
             ChatEvent::Stopped => STOPPED.to_owned(),
             ChatEvent::Command { .. } | ChatEvent::Notice(_) | ChatEvent::Failed(_) => return,
         };
@@ -399,9 +421,9 @@ impl Conversation {
         self.session_changed = true;
     }
 
-    /// The messages since the user last spoke.
+    /// The messages after the one that began the last turn, with those that joined it.
     pub fn turn(&self) -> &[Message] {
-        self.messages.rsplit(|message| matches!(message, Message::User(_))).next().unwrap_or_default()
+        &self.messages[self.starts.partition_point(|start| *start <= self.turn_start)..]
     }
 
     /// The first call of the last reply that has no result. Results follow in the order of their calls.

@@ -36,9 +36,9 @@ use window::Window;
 
 use crate::config::Live;
 use crate::model::{Meter, Models, Progress, Reply, Stop};
+use crate::schedule::checklist;
 use crate::store::Batch;
 use crate::tools::{Host, HostError, Tools};
-use crate::types::job::ALL_WELL;
 use crate::types::transcript::{self, Heard};
 use crate::types::{
     AttachedFile, Block, Caller, LocalFuture, Message, ModelRef, ToolCall, ToolResult, ToolSpec, redact, text,
@@ -50,6 +50,7 @@ pub const INTERRUPTED: &str = "interrupted, outcome unknown: peaclaw stopped whi
 /// The same call with the same result this many times, with nothing new between, earns a warning. Two more end the turn.
 const REPEATS: usize = 3;
 const REPEAT_WARNING: &str = "\n[You have made this call with this result several times. Try something else.]";
+const NOT_RUN: &str = "Not run, since a newer message came first. Make the call again if it is still wanted.";
 
 /// What a turn needs from its surroundings.
 pub trait TurnContext {
@@ -69,8 +70,18 @@ pub trait TurnContext {
     /// The turn is about to fail, since its provider has no such model.
     fn not_found(&self, model: ModelRef);
 
-    /// Messages that have come since the turn began, and that join it from now on.
-    fn steering(&self) -> Vec<Heard>;
+    /// Whether the person has said more, which `steering` will give. The model's next step is then out of date.
+    fn is_corrected(&self) -> bool;
+
+    /// Resolves once that is so.
+    fn correction(&self) -> LocalFuture<'_, ()>;
+
+    /// Messages that have come since the turn began, and that join it from now on, with their pictures.
+    fn steering<'a>(
+        &'a self,
+        agent: &'a Agent,
+        conversation: &'a Conversation,
+    ) -> LocalFuture<'a, (Vec<Heard>, Vec<AttachedFile>)>;
 
     /// Prepares for the call whose result will be entry `number`. `unsaved` must be committed before it has any
     /// effect. `None` if the call was started before a restart.
@@ -128,11 +139,15 @@ impl Agent {
                 self.run_call(conversation, &model, &call, context).await;
             }
             check_progress(conversation.turn(), self.settings.get().agent.max_rounds)?;
-            if conversation.turn().last().is_some_and(|last| !matches!(last, Message::Attached(_))) {
-                conversation.hear(context.steering());
+            let (more, pictures) = context.steering(self, conversation).await;
+            conversation.hear_more(more);
+            if !pictures.is_empty() {
+                conversation.push(Message::Attached(pictures));
+                self.look_for(conversation, &model, context).await;
             }
             let mut reply = match self.usable_reply(conversation, &model, context).await {
-                Ok(reply) => reply,
+                Ok(Some(reply)) => reply,
+                Ok(None) => continue,
                 Err(_) if self.look_for(conversation, &model, context).await => continue,
                 Err(why) => return Err(why),
             };
@@ -158,13 +173,10 @@ impl Agent {
 
     /// About how many tokens the first request of a new conversation has.
     pub fn opening_tokens(&self, caller: &Caller, light: bool, said: &str) -> u64 {
-        let sections = prompt::sections(
-            &self.workspace,
-            TurnOverrides { light, ..TurnOverrides::default() }.prompt_rights(caller.rights),
-            usize::MAX,
-        );
+        let overrides = TurnOverrides { light, task: said.to_owned(), ..TurnOverrides::default() };
+        let sections = prompt::sections(&self.workspace, overrides.prompt_rights(caller.rights), usize::MAX);
         let system = prompt::system(&self.settings.get(), caller, &sections);
-        let tools: usize = self.toolset(caller, light, usize::MAX).iter().map(|tool| tool.size()).sum();
+        let tools: usize = self.toolset(caller, &overrides, usize::MAX).iter().map(|tool| tool.size()).sum();
         (system.len() + tools + said.len()) as u64 / 4
     }
 
@@ -202,8 +214,7 @@ impl Agent {
 
     /// Begins a new epoch if the model, the rights or the tools are not those of the present one.
     fn keep_epoch(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) {
-        let tools =
-            self.toolset(caller, conversation.overrides.light, self.window(conversation, model).room_for_tools());
+        let tools = self.toolset(caller, &conversation.overrides, self.window(conversation, model).room_for_tools());
         let same_model = |epoch: &Epoch| epoch.model == *model && epoch.stated_window == self.models.window(model);
         let holds = |epoch: &Epoch| same_model(epoch) && epoch.rights == caller.rights && epoch.tools == tools;
         if conversation.epoch().is_some_and(holds) {
@@ -225,15 +236,22 @@ impl Agent {
             rights: caller.rights,
             system: prompt::system(&self.settings.get(), caller, &sections)
                 + &prompt::summary(conversation.summary(), window.room_for_summary()),
-            tools: self.toolset(caller, conversation.overrides.light, window.room_for_tools()),
+            tools: self.toolset(caller, &conversation.overrides, window.room_for_tools()),
             seen: sections.iter().map(prompt::Section::seen).collect(),
             window: self.learned_window(conversation, model),
             stated_window: self.models.window(model),
         });
     }
 
-    fn toolset(&self, caller: &Caller, light: bool, room: usize) -> Vec<ToolSpec> {
-        toolset::choose(self.tools.offered(caller), if light { room.min(window::SMALL_TOOLS) } else { room })
+    fn toolset(
+        &self,
+        caller: &Caller,
+        TurnOverrides { light, task, .. }: &TurnOverrides,
+        room: usize,
+    ) -> Vec<ToolSpec> {
+        let offered = self.tools.offered(caller);
+        let named: usize = offered.iter().filter(|tool| tool.is_named_in(task)).map(ToolSpec::size).sum();
+        toolset::choose(offered, if *light { room.min(window::SMALL_TOOLS + named) } else { room }, task)
     }
 
     /// The workspace's files and the catalogue of skills, together within `room` bytes.
@@ -276,6 +294,9 @@ impl Agent {
             result.text.push_str(REPEAT_WARNING);
         }
         conversation.push(Message::ToolResult(result));
+        if context.is_corrected() {
+            conversation.close_open_calls(NOT_RUN);
+        }
         if context.end_call(conversation.unsaved()).await {
             conversation.mark_saved();
         }
@@ -319,7 +340,7 @@ fn conclude(reply: &Reply, conversation: &Conversation) -> Outcome {
     }
     let last = reply.message.text();
     // A check's verdict that all is well covers whatever was said on the way to it.
-    let is_verdict = conversation.overrides.is_job && last.contains(ALL_WELL);
+    let is_verdict = conversation.overrides.is_check && checklist::alert(&last).is_none();
     let mut said = if is_verdict { Unsent::default() } else { conversation.unsent.clone() };
     said.add(&last);
     let cut = if reply.stop == Stop::Length { "\n\n(Cut short at the model's output limit.)" } else { "" };

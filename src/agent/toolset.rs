@@ -31,14 +31,15 @@ const RARE: &[(&str, &str)] = &[
 /// Holding back fewer saves less than `more_tools` costs.
 const FEWEST_HELD: usize = 3;
 
-/// The tools to send, within about `room` bytes.
-pub fn choose(mut offered: Vec<ToolSpec>, room: usize) -> Vec<ToolSpec> {
-    let rare = offered.iter().filter(|tool| hint(tool).is_some()).count();
+/// The tools to send, within about `room` bytes. Those that a job's `task` names come first.
+pub fn choose(mut offered: Vec<ToolSpec>, room: usize, task: &str) -> Vec<ToolSpec> {
+    let is_rare = |tool: &ToolSpec| hint(tool).is_some() && !tool.is_named_in(task);
+    let rare = offered.iter().filter(|tool| is_rare(tool)).count();
     if rare < FEWEST_HELD && offered.iter().map(ToolSpec::size).sum::<usize>() <= room {
         return offered;
     }
     let place = |tool: &ToolSpec| FIRST.iter().position(|name| tool.name == *name).unwrap_or(FIRST.len());
-    offered.sort_by_key(|tool| (hint(tool).is_some(), place(tool)));
+    offered.sort_by_key(|tool| (!tool.is_named_in(task), is_rare(tool), place(tool)));
     let size =
         |sent: usize| offered[..sent].iter().map(ToolSpec::size).sum::<usize>() + more(&offered[sent..], room).size();
     let sent = (1..=offered.len() - rare.max(1)).take_while(|sent| size(*sent) <= room).count();
@@ -101,7 +102,7 @@ mod tests {
         for count in 0..200 {
             let offered: Vec<_> = (0..count).map(|n| format!("tool_{n}")).chain(["exec".into()]).map(tool).collect();
             for room in [1800, 10_000] {
-                let sent = choose(offered.clone(), room);
+                let sent = choose(offered.clone(), room, "");
                 assert!(sent.iter().map(ToolSpec::size).sum::<usize>() <= room);
                 assert!(sent == offered || (sent[0].name == "exec" && sent[sent.len() - 1].name == MORE));
             }

@@ -66,6 +66,9 @@ pub struct Options {
     /// When a watcher reports: change (the default) or output
     #[arg(long, value_name = "WHEN")]
     on: Option<String>,
+    /// End the job when it first has something to say
+    #[arg(long)]
+    once: bool,
     /// Repeat a reminder at this interval until Done is pressed
     #[arg(long, value_name = "TIME")]
     repeat: Option<String>,
@@ -119,6 +122,7 @@ impl Options {
             })),
             "delivery": {"to": self.to},
             "sessionTarget": self.session,
+            "once": self.once.then_some(true),
             "maxLate": self.max_late,
             "enabled": (self.enable || self.disable).then_some(self.enable),
         })

@@ -129,7 +129,7 @@ impl Session {
         let session = Self {
             dm_scope: table.get("dm_scope").unwrap_or(DmScope::PerChannelPeer),
             identities: table.section("identity_links", read_identities),
-            queue: table.get("queue").unwrap_or(QueueMode::Collect),
+            queue: table.get("queue").unwrap_or(QueueMode::Steer),
             reset_at_hour: table.get("reset_at_hour"),
             reset_idle: table.get("reset_idle"),
             fork_threads: table.get("fork_threads").unwrap_or(false),

@@ -29,7 +29,10 @@ pub fn alert(answer: &str) -> Option<String> {
     // A line without the token may be the one item that is not well.
     let acknowledges = (bare.starts_with(ALL_WELL) || bare.ends_with(ALL_WELL))
         && bare.lines().all(|line| line.contains(ALL_WELL) || !line.contains(char::is_alphanumeric));
-    let rest = answer.replace(&format!("**{ALL_WELL}**"), "").replace(ALL_WELL, "");
-    let rest = rest.trim();
-    (!acknowledges || rest.chars().count() > SMALL_TALK_CHARS).then(|| rest.to_owned())
+    Some(without_token(answer)).filter(|rest| !acknowledges || rest.chars().count() > SMALL_TALK_CHARS)
+}
+
+pub fn without_token(answer: &str) -> String {
+    let forms = [format!("**{ALL_WELL}**"), format!("<b>{ALL_WELL}</b>"), ALL_WELL.to_owned()];
+    forms.iter().fold(answer.to_owned(), |rest, form| rest.replace(form, "")).trim().to_owned()
 }

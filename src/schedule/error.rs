@@ -28,8 +28,10 @@ pub enum JobError {
     NoText,
     #[error("A watcher needs a `command`.")]
     NoCommand,
-    #[error("`tell` needs `repeat`, the time to wait for \"Done\".")]
-    TellWithoutRepeat,
+    #[error("`{0}` needs `repeat`, the time to wait for \"Done\".")]
+    NeedsRepeat(&'static str),
+    #[error("`once` ends a watcher or an agentTurn. For a reminder that comes once, give its schedule `at`.")]
+    OnceForReminder,
     #[error(r#"Nothing was changed: that names no field of a job. One is {{"payload":{{"text":"Tea"}}}}."#)]
     NothingToChange,
 }

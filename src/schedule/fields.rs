@@ -29,6 +29,7 @@ arguments! {
         delivery: Option<DeliveryFields>,
         max_late: Option<Text>,
         enabled: Option<bool>,
+        once: Option<bool>,
     } rare {
         delete_after_run: Option<bool>,
         session_target: Option<Text>,
@@ -70,9 +71,9 @@ arguments! {
         message: Option<Text>,
         command: Option<Text>,
         repeat: Option<Text>,
+        times: Option<u64>,
         tell: Option<Text>,
     } rare {
-        times: Option<u64>,
         on: Option<Trigger>,
         model: Option<Text>,
         light_context: Option<bool>,
@@ -156,6 +157,17 @@ impl JobFields {
         if let Schedule::At(at) = self.schedule.as_ref()?.schedule(now, home).ok()? { Some(at) } else { None }
     }
 
+    /// The end of a snooze that is asked for at `now`.
+    pub fn snooze_time(&self, now: UnixMs, home: &TimeZone) -> Result<UnixMs, JobError> {
+        let expected = "a delay such as 20m, or a time to come such as 2027-01-31T09:00";
+        let at = self.single_time(now, home).filter(|at| *at >= now && at.since(now) <= FURTHEST);
+        Ok(at.ok_or(ArgumentError::wrong("until", expected))?)
+    }
+
+    pub(super) fn has_schedule(&self) -> bool {
+        self.schedule.as_ref().is_some_and(|schedule| filled(&schedule.at).is_some())
+    }
+
     pub fn of(value: &Value) -> Result<Self, JobError> {
         Ok(arguments::read(value)?)
     }
@@ -189,7 +201,7 @@ impl JobFields {
 
     pub(super) fn names_a_change(&self) -> bool {
         [&self.name, &self.max_late, &self.session_target].iter().any(|field| field.is_some())
-            || self.enabled.or(self.delete_after_run).is_some()
+            || self.enabled.or(self.once).or(self.delete_after_run).is_some()
             || self.schedule.is_some()
             || self.payload.as_ref().is_some_and(|payload| *payload != PayloadFields::default())
             || self.delivery.as_ref().is_some_and(|delivery| *delivery != DeliveryFields::default())
@@ -263,7 +275,8 @@ impl PayloadFields {
             return Err(ArgumentError::wrong("times", &format!("{MOST_REPEATS} at most")).into());
         }
         match length("repeat", &self.repeat)? {
-            None if tell.is_some() => Err(JobError::TellWithoutRepeat),
+            None if tell.is_some() => Err(JobError::NeedsRepeat("tell")),
+            None if self.times > Some(1) => Err(JobError::NeedsRepeat("times")),
             every => Ok(every.map(|every| Nag { every, times: times as u32, tell })),
         }
     }
@@ -281,6 +294,7 @@ impl PayloadFields {
         if !same_kind || has_no_use {
             return self;
         }
+        let stops_repeating = self.repeat.is_some() && filled(&self.repeat).is_none();
         Self {
             kind: old.kind,
             text: self.text.or(old.text),
@@ -288,7 +302,7 @@ impl PayloadFields {
             command: self.command.or(old.command),
             repeat: self.repeat.or(old.repeat),
             tell: self.tell.or(old.tell),
-            times: self.times.or(old.times),
+            times: self.times.or(old.times.filter(|_| !stops_repeating)),
             on: self.on.or(old.on),
             model: self.model.or(old.model),
             light_context: self.light_context.or(old.light_context),
@@ -331,9 +345,17 @@ impl Job {
             // What an owner allowed was for the job as it was.
             (self.state.permits, self.state.wanted, self.state.seen) = (Vec::new(), Vec::new(), None);
         }
+        // A new count holds for the reminder that is waiting, too.
+        match (old.payload.nag(), self.payload.nag(), &mut self.state.again) {
+            (Some(_), None, again) => *again = None,
+            (before, Some(nag), Some(again)) => {
+                again.left = (again.left + nag.times).saturating_sub(before.map_or(0, |nag| nag.times));
+            }
+            _ => {}
+        }
         if self.schedule != old.schedule {
             self.plan_checked(now, home)?;
-        } else if self.enabled && !old.enabled {
+        } else if self.enabled && (!old.enabled || fields.enabled.is_some() && old.is_finished()) {
             self.resume(now, home);
         }
         Ok(())
@@ -365,6 +387,10 @@ impl Job {
             self.name = text::line(name, 60);
         }
         self.enabled = fields.enabled.unwrap_or(self.enabled);
+        self.once = fields.once.unwrap_or(self.once);
+        if self.payload.is_reminder() && std::mem::take(&mut self.once) && self.schedule.recurs() {
+            return Err(JobError::OnceForReminder);
+        }
         self.keep = fields.delete_after_run.map_or(self.keep, |delete| !delete);
         if fields.max_late.is_some() {
             self.max_late = length("maxLate", &fields.max_late)?;

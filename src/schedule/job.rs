@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{JobError, JobId, Prompt, Schedule};
-use crate::store::{Key, Kind, Record};
+use crate::store::{self, Key, Kind, Record};
 use crate::types::{Address, Caller, Permit, SessionKey, UnixMs, text};
 
 impl JobId {
@@ -64,10 +64,16 @@ pub struct Job {
     /// Whether it stays after its last run.
     pub keep: bool,
     pub state: State,
+    /// Whether it ends with the first run that has something to say.
+    pub once: bool,
 }
 
 impl Record for Job {
     const KIND: Kind = Kind::Job;
+
+    fn upgrade(_: u8, body: &[u8]) -> Option<Self> {
+        store::decode_body(&Self::lengthened(body))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,6 +134,26 @@ pub struct State {
     pub wanted: Vec<Wanted>,
     /// Oldest first.
     pub runs: Vec<Run>,
+    /// Oldest first, and at most one of a kind for each run.
+    pub marks: Vec<Mark>,
+}
+
+/// What else is known of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub run: u32,
+    pub kind: MarkKind,
+    pub at: UnixMs,
+    /// The name of whoever answered a reminder.
+    pub by: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum MarkKind {
+    /// Someone asked for it, outside the schedule.
+    Trial,
+    Done,
+    Snoozed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -247,7 +273,13 @@ impl Job {
             max_late: None,
             keep: false,
             state: State::default(),
+            once: false,
         }
+    }
+
+    /// A record that ends in a job of an earlier build, with the fields that it lacks: no marks, and not `once`.
+    pub fn lengthened(body: &[u8]) -> Vec<u8> {
+        [body, &[0, 0]].concat()
     }
 
     /// On whose behalf it runs. Its session is one of the maker's own agent, and never one that others speak in.

@@ -42,6 +42,7 @@ impl Job {
             "id": self.id.to_string(),
             "name": self.name,
             "enabled": self.enabled,
+            "once": self.once,
             "deleteAfterRun": !self.keep,
             "maxLate": self.max_late.as_ref().map(millis),
             "schedule": schedule,
@@ -51,6 +52,7 @@ impl Job {
             "state": {
                 "nextRunAtMs": self.upcoming(now, home),
                 "lastRunStatus": self.state.runs.last().map(|run| run.status.name()),
+                "lastDoneAtMs": self.last_done().map(|done| done.at),
                 "consecutiveErrors": self.state.failures,
                 "allowed": self.state.permits,
                 "wanted": self.state.wanted,

@@ -19,7 +19,7 @@ mod timing;
 pub use crate::types::job::{JobId, Prompt, Receipt};
 pub use error::JobError;
 pub use fields::JobFields;
-pub use job::{Job, Nag, Payload, Run, Session, Status, Wanted};
+pub use job::{Job, Mark, MarkKind, Nag, Payload, Run, Session, Status, Wanted};
 pub use request::{CronArguments, Request};
 pub use runs::{Cause, Firing, MOST_SKIPPED, Step};
 pub use timing::Schedule;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use super::job::{Again, Alert, Leap};
-use super::{Job, Receipt, Run, Schedule, Status};
+use super::job::{Again, Alert, Leap, State};
+use super::{Job, Mark, MarkKind, Receipt, Run, Schedule, Status};
 use crate::types::{UnixMs, text};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -108,7 +108,9 @@ impl Job {
         if std::mem::take(&mut self.state.requested) {
             // It takes the place of a retry.
             self.state.again.take_if(|_| !self.payload.is_reminder());
-            return Some(Step::Run(self.begin(Cause::Request, now, now)));
+            let firing = self.begin(Cause::Request, now, now);
+            self.add_mark(firing.receipt.run, MarkKind::Trial, now, "");
+            return Some(Step::Run(firing));
         }
         Some(match self.slot(now).filter(|slot| self.held_until(now).max(*slot) <= now) {
             Some(first) => self.take_slots(first, now, home),
@@ -145,6 +147,10 @@ impl Job {
             self.mark(firing.receipt, Status::Missed);
             return Step::Miss(firing);
         }
+        // A trial that was snoozed must not use up the repeats of a real run.
+        if self.state.again.is_some_and(|again| self.is_trial(again.of)) {
+            self.state.again = None;
+        }
         let snoozed = self.state.again.filter(|again| self.payload.is_reminder() && again.at > now);
         // A count of repeats goes on through later slots, or a frequent reminder would never be given up on.
         self.state.again = self
@@ -162,7 +168,11 @@ impl Job {
         let Some(again) = self.state.again.take().filter(|again| again.left > 0) else { return Step::GiveUp };
         self.state.again =
             self.payload.nag().map(|nag| Again { at: now.plus(nag.every), left: again.left - 1, ..again });
-        Step::Run(self.begin(Cause::Again, again.at, now))
+        let firing = self.begin(Cause::Again, again.at, now);
+        if self.is_trial(again.of) {
+            self.add_mark(firing.receipt.run, MarkKind::Trial, now, "");
+        }
+        Step::Run(firing)
     }
 
     /// Enters a run in the history.
@@ -246,6 +256,29 @@ impl Job {
     pub fn done(&mut self, run: u32) -> bool {
         self.state.again.take_if(|again| again.of <= run);
         self.state.again.is_none()
+    }
+
+    /// The first mark of a kind stays, since a second "Done" changes nothing.
+    pub fn add_mark(&mut self, run: u32, kind: MarkKind, at: UnixMs, by: &str) {
+        let State { runs, marks, .. } = &mut self.state;
+        marks.retain(|mark| runs.iter().any(|run| run.number == mark.run));
+        if !marks.iter().any(|mark| (mark.run, mark.kind) == (run, kind)) {
+            marks.push(Mark { run, kind, at, by: text::line(by, 64) });
+        }
+    }
+
+    pub fn is_trial(&self, run: u32) -> bool {
+        self.state.marks.iter().any(|mark| (mark.run, mark.kind) == (run, MarkKind::Trial))
+    }
+
+    /// A trial's does not count.
+    pub fn last_done(&self) -> Option<&Mark> {
+        self.state.marks.iter().rfind(|mark| mark.kind == MarkKind::Done && !self.is_trial(mark.run))
+    }
+
+    /// It has no more runs, unless it is resumed.
+    pub fn end(&mut self) {
+        (self.state.next, self.state.again, self.state.leap) = (None, None, None);
     }
 
     pub fn snooze(&mut self, run: u32, until: UnixMs) {

@@ -165,6 +165,9 @@ async fn run(
     if !command.elevated && call.caller.rights == Rights::Owner {
         command.env.extend(crate::skills::keys_for(call.settings, &shown(&command)?));
     }
+    if call.host.is_trial() {
+        command.env.push(("PEACLAW_TRIAL".to_owned(), "1".to_owned()));
+    }
     if reach.shows_strangers_text == Some(true) {
         call.provenance().add_strangers_text();
     }

@@ -67,6 +67,10 @@ pub trait Host {
     fn compares_output(&self) -> bool {
         false
     }
+    /// Whether the call is of a job that is only being tried, and so should use nothing up.
+    fn is_trial(&self) -> bool {
+        false
+    }
     /// Makes, changes or lists the jobs that the caller may.
     fn schedule(&self, _request: schedule::Request) -> Result<String, HostError> {
         Err(NoTurn.into())

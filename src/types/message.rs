@@ -186,6 +186,10 @@ pub struct ToolSpec {
 }
 
 impl ToolSpec {
+    pub fn is_named_in(&self, text: &str) -> bool {
+        text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).any(|word| word == self.name)
+    }
+
     /// About the bytes that it adds to a request.
     pub fn size(&self) -> usize {
         self.name.len() + self.description.len() + self.parameters.len() + FRAMING

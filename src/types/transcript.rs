@@ -38,7 +38,7 @@ pub enum Item {
 pub struct Heard {
     pub text: String,
     pub origin: Origin,
-    /// Whether it is in the same message as the part before it.
+    /// Whether it is of the same turn as the part before it. With nothing between them, the two are one message.
     pub joins: bool,
 }
 
@@ -109,6 +109,8 @@ pub enum ChatEvent {
     Failed(String),
     /// What the model sent here from another conversation.
     Posted(String),
+    /// For the model alone, such as that a reminder waits to be marked as done.
+    ForModel(String),
 }
 
 impl ChatEvent {
@@ -118,6 +120,7 @@ impl ChatEvent {
         | Self::Notice(words)
         | Self::Reminder(words)
         | Self::Failed(words)
+        | Self::ForModel(words)
         | Self::Posted(words) = &mut self
         {
             *words = text::clip(&redact::scrub(words), EVENT_BYTES);
@@ -242,6 +245,7 @@ impl Entry {
             Item::Event(ChatEvent::Command { .. }) => Role::Command,
             Item::Event(ChatEvent::Notice(_)) => Role::Notice,
             Item::Event(ChatEvent::Reminder(_) | ChatEvent::Posted(_)) => Role::Reminder,
+            Item::Event(ChatEvent::ForModel(_)) => Role::Context,
             Item::Event(ChatEvent::Stopped) => Role::Stop,
             Item::Event(ChatEvent::Failed(_)) => Role::Failure,
         }
@@ -264,6 +268,7 @@ impl Entry {
                 | ChatEvent::Notice(text)
                 | ChatEvent::Reminder(text)
                 | ChatEvent::Posted(text)
+                | ChatEvent::ForModel(text)
                 | ChatEvent::Failed(text),
             ) => text.clone(),
         }

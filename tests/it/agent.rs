@@ -77,7 +77,7 @@ fn no_reply_says_nothing_and_is_stripped_after_text() {
 
 #[test]
 fn messages_that_arrive_during_a_turn_are_collected_into_the_next() {
-    let rig = Rig::new().started();
+    let rig = Rig::new().with("[session]\nqueue = 'collect'").started();
     let gate = Gate::new();
     rig.model.script([Reply::text("slow").held(&gate)]);
     rig.say(OWNER, "first");
@@ -235,14 +235,26 @@ fn f54_all_that_is_said_beside_a_call_arrives_however_the_turn_ends() {
         rig.expect(OWNER, &format!("pong-{mode}."));
     }
 
-    // A job's words arrive too, unless its verdict is that all is well.
+    rig.model.script([Reply::text("Said before a stop.").and_call("exec", json!({"command": "touch on; sleep 600"}))]);
+    rig.say(OWNER, "again");
+    wait_until(|| rig.read("on").is_some());
+    rig.say(OWNER, "/stop");
+    rig.expect(OWNER, "Said before a stop.");
+
+    // A job's words arrive too, unless it is a checklist's and its verdict is that all is well.
     let all_well = Reply::text("HEARTBEAT_OK").held(&gate);
-    rig.model.script([beside("Checking the disk."), all_well, beside("Your brief."), Reply::text("NO_REPLY")]);
-    rig.cli(&["cron", "add", "--at", "0s", "--message", "check"]).ok();
+    rig.model.script([beside("Checking the disk."), all_well]);
+    rig.write("BOOT.md", "- check the disk");
+    wait_until(|| status(&rig)["unsent"] == 0);
+    rig.restart();
     gate.wait_reached();
     gate.open();
-    rig.cli(&["cron", "add", "--at", "0s", "--message", "brief"]).ok();
-    rig.expect(OWNER, "Your brief.");
+    for (last, arrives) in [("NO_REPLY", ""), ("HEARTBEAT_OK", ""), ("It is full. HEARTBEAT_OK", "\n\nIt is full.")] {
+        let said = format!("Your brief, in {} bytes.", last.len());
+        rig.model.script([beside(&said), Reply::text(last)]);
+        rig.cli(&["cron", "add", "--at", "0s", "--message", "brief"]).ok();
+        assert_eq!(rig.expect(OWNER, &said).text, format!("{said}{arrives}"));
+    }
     assert!(rig.telegram.showing(OWNER, "Checking the disk.").is_empty());
 }
 

@@ -16,7 +16,7 @@ pub fn jobs(rig: &Rig) -> Vec<Value> {
 }
 
 /// The statuses of a job's runs, newest first.
-fn runs(rig: &Rig, id: &str) -> Vec<String> {
+pub fn runs(rig: &Rig, id: &str) -> Vec<String> {
     let runs: Vec<Value> = serde_json::from_str(&rig.cli(&["cron", "runs", id, "--json"]).ok()).unwrap();
     runs.iter().map(|run| run["status"].as_str().unwrap().to_owned()).collect()
 }
@@ -253,7 +253,8 @@ fn f15_a_guest_has_a_few_plain_reminders_in_the_topic_where_they_were_made() {
     ] {
         assert!(tool(&rig, GROUP, json!({"action": "add", "job": job})).starts_with("A guest's"), "{job}");
     }
-    assert_eq!(tool(&rig, GROUP, json!({"action": "list"})), "There are no jobs.");
+    let listed = tool(&rig, GROUP, json!({"action": "list"}));
+    assert!(listed.lines().count() == 1 && listed.contains("bins"), "{listed}");
     assert!(tool(&rig, GROUP, json!({"action": "remove", "jobId": owners})).contains("no job"));
     for number in 0..21 {
         rig.telegram.say_in(GROUP, STRANGER, &format!("/remind 1h number {number}"));

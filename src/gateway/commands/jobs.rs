@@ -6,7 +6,7 @@ use super::{Invocation, Outcome};
 use crate::config::duration;
 use crate::gateway::inbox::Sent;
 use crate::gateway::message::ChatMessage;
-use crate::gateway::scheduler::{Done, show};
+use crate::gateway::scheduler::{Done, ReminderError, show};
 use crate::schedule::{Job, JobId, Payload, Request, phrase};
 use crate::types::text::first_word;
 use crate::types::{UnixMs, redact, text};
@@ -70,29 +70,23 @@ fn list(Invocation { state, tx, caller, .. }: Invocation, page: usize) -> Outcom
     Ok(message.into())
 }
 
-/// Whoever was reminded may answer, though the job is someone else's. `detail` is the run's number, and for a snooze
-/// perhaps a time.
+/// `detail` is the run's number, and for a snooze perhaps a time.
 fn answer_reminder(Invocation { state, tx, caller, .. }: Invocation, id: JobId, detail: &str, done: bool) -> Outcome {
     let (now, zone) = (UnixMs::now(), &state.settings().timezone);
-    let is_for_here = |job: &Job| job.addresses().any(|to| to.whole_chat() == caller.address.whole_chat());
-    let job = tx.get(&id.key())?.filter(is_for_here).or_else(|| state.scheduler.job_of(tx, caller, id).ok());
-    let Some(mut job) = job.filter(|job| job.payload.is_reminder()) else {
+    let Some(mut job) = state.scheduler.job_or_reminder(tx, caller, id).ok().filter(|job| job.payload.is_reminder())
+    else {
         return Ok(if done { "Done." } else { "That reminder is gone. /remind makes a new one." }.into());
     };
     let (run, length) = detail.split_whitespace().fold((u32::MAX, SNOOZE), |(run, length), word| {
         (word.parse().unwrap_or(run), duration(word).unwrap_or(length))
     });
-    let run = run.min(job.state.runs.last().map_or(0, |last| last.number));
-    let reply = if !done && !job.enabled {
-        return Err(format!("That reminder is paused. /jobs resume {id} lets it come again.").into());
-    } else if !done {
-        job.snooze(run, now.plus(length));
-        format!("Snoozed until {}.", now.plus(length).display(zone))
-    } else if job.done(run) {
-        "Done.".to_owned()
-    } else {
-        return Ok("That was an earlier reminder. Press Done under the latest one.".into());
-    };
-    state.scheduler.save(tx, &job);
-    Ok(reply.into())
+    let until = (!done).then(|| now.plus(length));
+    Ok(match (state.scheduler.answer_reminder(tx, caller, &mut job, run, until), until) {
+        (Ok(()), Some(until)) => format!("Snoozed until {}.", until.display(zone)).into(),
+        (Ok(()), None) => "Done.".into(),
+        (Err(why @ ReminderError::Paused), _) => {
+            ChatMessage::from(why.to_string()).button("Resume", format!("/jobs resume {id}")).into()
+        }
+        (Err(why), _) => why.to_string().into(),
+    })
 }

@@ -36,6 +36,11 @@ fn is_fresh_from(row: &Row, caller: &Caller) -> bool {
 }
 
 impl Inbox {
+    /// `None` unless more of one message may come.
+    pub(super) fn gathers_until(&self, session: &SessionKey) -> Option<Instant> {
+        self.with_lane(session, |lane| lane.gathering)?.filter(|until| *until >= Instant::now())
+    }
+
     /// Whether a message belongs with its sender's last one, which is not yet answered. In a group only one message of
     /// a burst is addressed to us.
     pub fn continues_burst(&self, caller: &Caller, in_burst: bool) -> bool {

@@ -33,6 +33,8 @@ pub(super) struct Lane {
     pub rows: VecDeque<(RowId, Row)>,
     /// How many of the first rows the turn in flight has. They stay until it ends.
     pub taken: usize,
+    /// How often more rows have joined that turn.
+    pub joins: u8,
     pub has_task: bool,
     /// No turn starts before this, while more of one message may come.
     pub gathering: Option<Instant>,
@@ -55,7 +57,7 @@ impl Lane {
 
     /// The first rows that may share a turn. Those with another sender or address wait, since rights and policy follow
     /// the sender. Each watcher waits for an answer of its own.
-    fn sharing(&self, room: usize) -> impl Iterator<Item = &(RowId, Row)> {
+    pub fn sharing(&self, room: usize) -> impl Iterator<Item = &(RowId, Row)> {
         let head = self.rows.front().map(|(_, head)| head);
         let (head, mut bytes) = (head.filter(|it| it.crashes < SUSPECT && it.caller.address.channel.is_chat()), 0);
         self.rows.iter().take_while(move |(_, row)| {
@@ -85,11 +87,10 @@ impl Inbox {
 
     /// Waits until the lane's next turn may start. `None` if it has no rows.
     pub async fn wait_for_turn(&self, session: &SessionKey) -> Option<Slot> {
-        let gathering = || self.with_lane(session, |lane| lane.gathering)?.filter(|until| *until >= Instant::now());
         loop {
             let is_suspect = self.with_lane(session, |lane| Some(lane.rows.front()?.1.crashes >= SUSPECT))??;
             let slot = if is_suspect { self.slots.take_all().await } else { self.wait_for_slot(session).await };
-            let Some(until) = gathering() else { return Some(slot) };
+            let Some(until) = self.gathers_until(session) else { return Some(slot) };
             drop(slot);
             tokio::time::sleep_until(until).await;
         }
@@ -144,22 +145,6 @@ impl Inbox {
         }
     }
 
-    /// The rows that join the turn in flight from now on.
-    pub fn take_steering(&self, session: &SessionKey) -> Vec<(RowId, Row)> {
-        if !self.has_more(session) || self.sessions.queue_mode(session) != QueueMode::Steer {
-            return Vec::new();
-        }
-        let room = self.room_to_collect(session);
-        let join = |lane: &mut Lane| {
-            // Files are fetched at the start of a turn, so they wait for the next one.
-            let more = lane.sharing(room).skip(lane.taken).take_while(|(_, row)| !row.input.has_files());
-            let rows: Vec<_> = more.cloned().collect();
-            lane.taken += rows.len();
-            rows
-        };
-        self.with_lane(session, join).unwrap_or_default()
-    }
-
     /// Notes that the turn in flight waits for this question. False if someone else's message waits behind that turn,
     /// which then gives way.
     pub fn await_approval(&self, session: &SessionKey, question: &str) -> bool {
@@ -199,7 +184,7 @@ impl Inbox {
     }
 
     pub fn end_turn(&self, session: &SessionKey) {
-        self.with_lane(session, |lane| (lane.halt, lane.taken, lane.questions) = (None, 0, Vec::new()));
+        self.with_lane(session, |lane| (lane.halt, lane.taken, lane.joins, lane.questions) = (None, 0, 0, Vec::new()));
     }
 
     /// Ends the turn in flight for a newer message: if it is only waiting for an approval, or if the queue mode says so
@@ -219,7 +204,7 @@ impl Inbox {
     }
 
     /// How many bytes of messages may share a turn: about a quarter of a small window.
-    fn room_to_collect(&self, session: &SessionKey) -> usize {
+    pub(super) fn room_to_collect(&self, session: &SessionKey) -> usize {
         let window = |agent: Rc<Agent>| Some(agent.models.window(agent.settings.get().agent.model.as_ref()?) as usize);
         self.agents.of(session).ok().and_then(window).map_or(COLLECT_BYTES, |tokens| tokens.min(COLLECT_BYTES))
     }

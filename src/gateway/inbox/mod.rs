@@ -6,6 +6,7 @@ mod gather;
 mod lane;
 mod row;
 mod slots;
+mod steering;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};

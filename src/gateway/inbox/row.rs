@@ -176,10 +176,6 @@ impl Input {
         Self::Call { tool: tool.to_owned(), arguments: redact::scrub_known(arguments) }
     }
 
-    pub fn has_files(&self) -> bool {
-        self.extras().is_some_and(|extras| !extras.files.is_empty())
-    }
-
     pub fn extras(&self) -> Option<&Extras> {
         if let Self::Said { extras, .. } = self { Some(extras) } else { None }
     }

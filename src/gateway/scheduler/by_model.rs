@@ -50,7 +50,7 @@ impl Scheduler {
         [by, newest]: [&Row; 2],
         request: Request,
     ) -> Result<Done, ManageError> {
-        if let Request::Add(fields) | Request::Update(_, fields) = &request {
+        if let Request::Add(fields) | Request::Update(_, fields) | Request::Snooze(_, fields) = &request {
             let (now, zone) = (UnixMs::now(), &self.settings.get().timezone);
             let time = |row: &Row| fields.single_time(now.minus(row.sent.delay(row.at)), zone);
             if time(by).zip(time(newest)).is_some_and(|(one, other)| one.apart(other) > AT_ONCE) {
@@ -76,6 +76,9 @@ impl Scheduler {
         if old.as_ref().is_some_and(|old| old.payload != job.payload) && !job.payload.is_reminder() {
             job.maker = caller.clone();
             self.save(tx, &job);
+        }
+        if old.as_ref().is_none_or(|old| (&old.payload, &old.to) != (&job.payload, &job.to)) {
+            self.tool_out_of_reach(&job).map_or(Ok(()), |tool| Err(ManageError::OutOfReach(tool)))?;
         }
         let is_as_it_was = old.is_some_and(|old| {
             old.enabled

@@ -9,7 +9,7 @@ use super::{Done, ManageError, Scheduler};
 use crate::gateway::db::Tx;
 use crate::gateway::inbox::{Input, Row};
 use crate::schedule::{Job, JobId, Status};
-use crate::store::{Kind, Record, StoreError};
+use crate::store::{self, Kind, Record, StoreError};
 use crate::tools::Provenance;
 use crate::types::{Caller, Phrases, Rights, UnixMs, text};
 use crate::undo::{Occasion, Turn, TurnId};
@@ -24,11 +24,15 @@ pub(super) struct DeletedJob {
     number: u64,
     at: UnixMs,
     by: Turn,
-    job: Job,
+    pub job: Job,
 }
 
 impl Record for DeletedJob {
     const KIND: Kind = Kind::DeletedJob;
+
+    fn upgrade(_: u8, body: &[u8]) -> Option<Self> {
+        store::decode_body(&Job::lengthened(body))
+    }
 }
 
 pub struct Deletion {

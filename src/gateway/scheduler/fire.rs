@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Scheduler, show};
+use super::{Scheduler, reminders, show};
 use crate::channel::Segment;
 use crate::gateway::budget::Category;
 use crate::gateway::db::Tx;
@@ -77,7 +77,14 @@ impl Scheduler {
 
     pub(super) fn start_turn(&self, tx: &mut Tx, job: &Job, firing: &Firing, prompt: Prompt) {
         let late = show::lateness(firing, &self.settings.get().timezone);
-        let heading = format!("Scheduled job {} is due. Nobody can be asked anything now.", show::title(job));
+        let why = if job.is_trial(firing.receipt.run) { "is being tried, as if it were due" } else { "is due" };
+        let end = match (job.once, job.payload.is_watcher()) {
+            (true, _) => " Your first answer ends the job, so answer NO_REPLY until you have what it waits for.",
+            (false, true) => " If it was only to watch until this, remove it with cron, and answer as usual.",
+            (false, false) => "",
+        };
+        let heading =
+            format!("Scheduled job \"{}\" ({}) {why}. Nobody can be asked anything now.{end}", job.name, job.id);
         let message = [Some(heading), late.clone(), Some(prompt.message)].into_iter().flatten().collect::<Vec<_>>();
         let turn = JobTurn {
             receipt: firing.receipt,
@@ -113,6 +120,7 @@ impl Scheduler {
         let author = matches!(message.segments[..], [Segment::Markdown(_), ..]).then(|| self.speaker(job).session);
         for session in self.outbox.sessions_of(&chats).iter().filter(|session| Some(*session) != author.as_ref()) {
             tx.record(session, ChatEvent::Reminder(message.text()));
+            reminders::note_on(job, receipt).into_iter().for_each(|note| tx.record(session, note));
             let reader = self.db.provenance(session);
             self.db.job_provenance(job.id).pass_on(&message.text(), &reader);
             if !job.payload.is_reminder() {

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::by_model::Tie;
 use super::deleted::DeletedJob;
 use super::fire::Barred;
+use super::reminders::{self, ReminderError};
 use super::{Scheduler, show};
 use crate::gateway::db::Tx;
 use crate::gateway::inbox::Row;
@@ -54,6 +55,14 @@ pub enum ManageError {
         "These messages were sent at different times. Count from the one that asks, and give `at` as a date and time."
     )]
     SinceWhen,
+    #[error(
+        "Nothing was scheduled: others read that chat, so the job would run with their rights, and without {0}. Have it \
+         report to its maker. Or make it a watcher with on: \"output\", whose command fetches what may be shared, and \
+         whose message says what to write from that."
+    )]
+    OutOfReach(String),
+    #[error(transparent)]
+    Reminder(#[from] ReminderError),
     #[error(transparent)]
     Invalid(#[from] JobError),
     #[error(transparent)]
@@ -103,9 +112,15 @@ impl Scheduler {
             }
             Request::List { all } => {
                 let (mut text, mut jobs) = (String::new(), Vec::new());
-                for (_, id) in self.upcoming(caller, all)? {
-                    let job = self.job_of(tx, caller, id)?;
-                    let _ = writeln!(text, "{}", show::line(&job, now, zone));
+                let mut ids: Vec<_> = self.upcoming(caller, all)?.into_iter().map(|(_, id)| id).collect();
+                if by.is_some() {
+                    ids.extend(
+                        self.recent_reminders(caller)?.into_iter().filter(|id| !ids.contains(id)).collect::<Vec<_>>(),
+                    );
+                }
+                for id in ids {
+                    let job = self.job_or_reminder(tx, caller, id)?;
+                    let _ = writeln!(text, "{}{}", show::line(&job, now, zone), reminders::standing(&job, zone));
                     // A model's list is cut to size anyway, and no chat reads the JSON.
                     jobs.extend(caller.address.channel.is_console().then(|| job.to_json(now, zone)));
                 }
@@ -161,9 +176,19 @@ impl Scheduler {
                 self.save(tx, &job);
                 let (title, when) =
                     (show::title(&job), if self.mode == Mode::Service { "now" } else { "when the gateway starts" });
-                Ok(Report::done(format!("The job {title} runs {when}, and reports as it always does.")).into())
+                let mut text = format!("The job {title} runs {when}, and reports as it always does.");
+                if by.is_some() {
+                    text += " This is only a trial: it still comes when it is due, and a reminder does not repeat after it.";
+                }
+                Ok(Report::done(text).into())
             }
-            Request::Runs(id) => Ok(show::history(&self.job_of(tx, caller, id)?, zone).into()),
+            Request::Runs(id) => {
+                let job = self.job_or_reminder(tx, caller, id)?;
+                let history = show::history(&job, zone);
+                Ok(Report { text: history.text + &reminders::marks(&job, zone), ..history }.into())
+            }
+            Request::Done(id) => self.answer_by_name(tx, caller, id, None),
+            Request::Snooze(id, until) => self.answer_by_name(tx, caller, id, Some(until.snooze_time(asked_at, zone)?)),
         }
     }
 
@@ -211,7 +236,7 @@ impl Scheduler {
             job.enabled = false;
         } else if let Some(why) = self.barred(&job)? {
             return Err(why.into());
-        } else if !job.enabled {
+        } else if !job.enabled || job.is_finished() {
             job.resume(UnixMs::now(), &self.settings.get().timezone);
             tx.delete::<Tie>(&id.key());
         }

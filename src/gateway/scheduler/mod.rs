@@ -12,6 +12,7 @@ mod late;
 mod manage;
 mod outcome;
 mod permits;
+mod reminders;
 pub mod show;
 mod speaker;
 mod watch;
@@ -28,6 +29,7 @@ pub use deleted::Deletion;
 pub use late::Delay;
 pub use manage::{Done, ManageError};
 pub use outcome::Ending;
+pub use reminders::ReminderError;
 
 use super::access::Access;
 use super::agents::Agents;

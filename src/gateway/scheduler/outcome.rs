@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::deleted::DeletedJob;
 use super::{Scheduler, show};
 use crate::channel::Segment;
 use crate::gateway::db::Tx;
@@ -42,7 +43,17 @@ impl Scheduler {
                 job.state.lost = matches!(job.status(receipt), Some(Status::Failed(_)));
                 self.save(tx, &job);
             }
-            Ok(None) => drop(self.take_wanted(tx, receipt.job)),
+            Ok(None) => {
+                // Any other deletion stops the run, so this job has deleted itself, and still owes its answer.
+                if let (Ending::Answered { message, .. }, Ok(Some(DeletedJob { mut job, .. }))) =
+                    (ending, tx.get(&receipt.job.key()))
+                    && job.announce
+                    && !message.is_empty()
+                {
+                    self.announce(tx, &mut job, receipt, message.into());
+                }
+                self.take_wanted(tx, receipt.job);
+            }
             Err(error) => {
                 tx.spoil(error);
                 tx.then(self, move |scheduler| {
@@ -111,7 +122,8 @@ impl Scheduler {
                     && matches!(message.first(), Some(Segment::Markdown(alert)) if !job.note_alert(alert, now));
                 let speaks = job.announce && !message.is_empty() && !repeated;
                 if speaks {
-                    self.announce(tx, job, receipt, message.into());
+                    let message = if job.once { last_report(job, message.into()) } else { message.into() };
+                    self.announce(tx, job, receipt, message);
                 } else {
                     job.mark(receipt, Status::Quiet);
                 }
@@ -140,4 +152,15 @@ impl Scheduler {
     pub(super) fn tell_maker(&self, tx: &mut Tx, job: &Job, message: impl Into<ChatMessage>) {
         self.outbox.say_to_all(tx, &self.outbox.audience(Some(&job.maker.address)), message);
     }
+}
+
+/// Ends a job that has found its thing, and says so under its report.
+fn last_report(job: &mut Job, report: ChatMessage) -> ChatMessage {
+    job.end();
+    if !job.schedule.recurs() {
+        return report;
+    }
+    let report = report.plain("I have stopped watching for this.");
+    let is_makers = job.to.as_ref().is_none_or(|to| *to == job.maker.address);
+    if is_makers { report.button("Keep watching", format!("/jobs resume {}", job.id)) } else { report }
 }

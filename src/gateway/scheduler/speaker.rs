@@ -1,8 +1,8 @@
 //! Whose rights the model has in a job's turn.
 
 use super::Scheduler;
-use crate::schedule::Job;
-use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey};
+use crate::schedule::{Job, Payload};
+use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey, ToolSpec};
 
 impl Scheduler {
     /// A turn whose answer goes to guests is a guest's, so that nothing private can get into that answer.
@@ -19,6 +19,19 @@ impl Scheduler {
             }
         };
         Caller { session, address: to.clone(), place, sender, rights: Rights::Guest }
+    }
+
+    /// A tool that the job's task names and its maker has, but that its turn would lack.
+    pub(super) fn tool_out_of_reach(&self, job: &Job) -> Option<String> {
+        let (Payload::AgentTurn(task) | Payload::Watcher { wake: Some(task), .. }) = &job.payload else { return None };
+        let agent = self.guests_chat(job).and_then(|_| self.agents.of(&job.maker.session).ok())?;
+        let tools = &agent.tools;
+        let reached = tools.offered(&self.speaker(job));
+        // The other names are everyday words too.
+        let is_meant =
+            |tool: &ToolSpec| tool.is_named_in(&task.message) && (tool.name == "exec" || tool.name.contains('_'));
+        let mut names = tools.offered(&job.maker).into_iter().filter(is_meant).map(|tool| tool.name);
+        names.find(|name| reached.iter().all(|tool| tool.name != *name))
     }
 
     /// The chat that gets the model's words, if it is not an owner's.

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use super::heard::heard;
 use super::host::CallHost;
 use super::meter::BudgetMeter;
-use super::provenance;
-use crate::agent::{Purpose, TurnContext};
+use super::{files, provenance};
+use crate::agent::{Agent, Conversation, Purpose, TurnContext};
 use crate::gateway::approvals::Asked;
 use crate::gateway::budget::Category;
 use crate::gateway::db::{RowId, Tx, session_key};
@@ -20,7 +20,7 @@ use crate::model::{Meter, Progress};
 use crate::store::Batch;
 use crate::tools::{Host, HostError};
 use crate::types::transcript::Heard;
-use crate::types::{Caller, LocalFuture, ModelRef, Rights, SessionKey, ToolCall, Usage, redact, text};
+use crate::types::{AttachedFile, Caller, LocalFuture, ModelRef, Rights, SessionKey, ToolCall, Usage, redact, text};
 
 #[derive(Clone)]
 pub struct Turn(Rc<Shared>);
@@ -30,9 +30,7 @@ struct Shared {
     /// Never empty.
     rows: Vec<(RowId, Row)>,
     /// The rows that steered it, which follow `rows` in the lane.
-    joined: RefCell<Vec<RowId>>,
-    /// What a person has written in those rows.
-    joined_words: RefCell<Vec<String>>,
+    joined: RefCell<Vec<(RowId, Row)>>,
     /// Whether the conversation has its rows.
     heard: Cell<bool>,
     /// As a restart found it.
@@ -57,12 +55,11 @@ impl Turn {
     pub fn new(state: Rc<State>, rows: Vec<(RowId, Row)>, journal: Option<Journal>, slot: Slot) -> Self {
         let resumed = journal.filter(|journal| rows.iter().any(|(id, _)| journal.rows.contains(id)));
         let (slot, heard) = (RefCell::new(Some(slot)), Cell::new(resumed.is_some()));
-        let (joined, joined_words, stream, preview, usage, call, missing_model, is_over_budget) = Default::default();
+        let (joined, stream, preview, usage, call, missing_model, is_over_budget) = Default::default();
         Self(Rc::new(Shared {
             state,
             rows,
             joined,
-            joined_words,
             heard,
             resumed,
             slot,
@@ -93,7 +90,11 @@ impl Turn {
 
     /// Every row that this turn answers.
     pub fn ids(&self) -> Vec<RowId> {
-        self.rows().iter().map(|(id, _)| *id).chain(self.0.joined.borrow().iter().copied()).collect()
+        self.rows().iter().chain(self.0.joined.borrow().iter()).map(|(id, _)| *id).collect()
+    }
+
+    pub fn all_rows(&self) -> Vec<(RowId, Row)> {
+        [self.rows(), &self.0.joined.borrow()].concat()
     }
 
     /// The rows as the user's message, unless the conversation has them already.
@@ -108,14 +109,7 @@ impl Turn {
 
     /// What its sender has written for this turn, which the store may not have yet.
     pub fn own_words(&self) -> Vec<String> {
-        let mut words = self.words_in(self.rows());
-        words.extend(self.0.joined_words.borrow().iter().cloned());
-        words
-    }
-
-    fn words_in(&self, rows: &[(RowId, Row)]) -> Vec<String> {
-        let theirs: Vec<_> = rows.iter().filter(|(_, row)| row.caller == self.head().caller).cloned().collect();
-        let parts = heard(&theirs, &self.state().settings().timezone);
+        let parts = heard(&self.all_rows(), &self.state().settings().timezone);
         parts.iter().filter_map(provenance::own_words).collect()
     }
 
@@ -129,7 +123,7 @@ impl Turn {
 
     /// The service's id for the last of its messages.
     pub fn last_message(&self) -> Option<String> {
-        self.rows().iter().rev().find_map(|(_, row)| row.input.extras()?.message.clone())
+        self.all_rows().iter().rev().find_map(|(_, row)| row.input.extras()?.message.clone())
     }
 
     pub fn start_preview(&self) {
@@ -259,11 +253,32 @@ impl TurnContext for Turn {
         self.0.missing_model.set(Some(model));
     }
 
-    fn steering(&self) -> Vec<Heard> {
-        let rows = self.state().inbox.take_steering(self.session());
-        self.0.joined.borrow_mut().extend(rows.iter().map(|(id, _)| id));
-        self.0.joined_words.borrow_mut().extend(self.words_in(&rows));
-        self.take_in(&rows)
+    fn is_corrected(&self) -> bool {
+        self.state().inbox.is_corrected(self.session())
+    }
+
+    fn correction(&self) -> LocalFuture<'_, ()> {
+        Box::pin(self.state().inbox.correction(self.session()))
+    }
+
+    fn steering<'a>(
+        &'a self,
+        agent: &'a Agent,
+        conversation: &'a Conversation,
+    ) -> LocalFuture<'a, (Vec<Heard>, Vec<AttachedFile>)> {
+        Box::pin(async move {
+            let (state, rows) = (self.state(), self.state().inbox.take_steering(self.session()).await);
+            let files::Received { parts, pictures, reasons, .. } =
+                files::receive(agent, self, &rows, conversation).await;
+            if !reasons.is_empty() {
+                let chat = std::slice::from_ref(&self.head().caller.address);
+                state.db.commit_or_defer(|tx| state.outbox.say_to_all(tx, chat, reasons.join("\n")));
+            }
+            let said = [self.take_in(&rows), parts].concat();
+            // Only now, so that a turn which ends during a download leaves them for the next.
+            self.0.joined.borrow_mut().extend(rows);
+            (said, pictures)
+        })
     }
 
     fn begin_call(&self, call: &ToolCall, number: u64, unsaved: Batch) -> Option<Rc<dyn Host>> {

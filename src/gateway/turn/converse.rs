@@ -28,8 +28,11 @@ pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversatio
     if from_person {
         turn.start_preview();
     }
-    let received =
-        if turn.was_heard() { files::Received::default() } else { files::receive(agent, turn, conversation).await };
+    let received = if turn.was_heard() {
+        files::Received::default()
+    } else {
+        files::receive(agent, turn, turn.rows(), conversation).await
+    };
     let files::Received { parts, pictures, reasons, useful } = received;
     events.extend((!reasons.is_empty()).then(|| note(conversation, &reasons.join("\n"))));
     let is_wordless = |row: &Row| matches!(&row.input, Input::Said { text, .. } if text.is_empty());
@@ -81,8 +84,12 @@ pub fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
 fn prepare(turn: &Turn, conversation: &mut Conversation) -> Option<&'static str> {
     let (state, settings, session) = (turn.state(), turn.state().settings(), turn.session());
     if let Some(job) = turn.head().input.job() {
-        conversation.overrides =
-            TurnOverrides { model: job.prompt.model.clone(), light: job.prompt.light && job.isolated, is_job: true };
+        conversation.overrides = TurnOverrides {
+            model: job.prompt.model.clone(),
+            light: job.prompt.light && job.isolated,
+            is_check: job.receipt.job.is_built_in(),
+            task: if job.isolated { job.prompt.message.clone() } else { String::new() },
+        };
         if job.isolated && !turn.is_resumed() && !job.continues {
             start_afresh(state, conversation);
         }

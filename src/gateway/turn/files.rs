@@ -8,6 +8,8 @@ use super::context::Turn;
 use crate::agent::{Agent, Conversation, TurnContext};
 use crate::channel::{Attachment, AttachmentKind, Fault};
 use crate::gateway::channels::backoff;
+use crate::gateway::db::RowId;
+use crate::gateway::inbox::Row;
 use crate::model::Task;
 use crate::net::Cancel;
 use crate::tools::media::{DocumentError, MediaFolder, Services};
@@ -34,9 +36,9 @@ pub struct Received {
     pub useful: bool,
 }
 
-pub async fn receive(agent: &Agent, turn: &Turn, conversation: &Conversation) -> Received {
+pub async fn receive(agent: &Agent, turn: &Turn, rows: &[(RowId, Row)], conversation: &Conversation) -> Received {
     let files: Vec<&Attachment> =
-        turn.rows().iter().filter_map(|(_, row)| row.input.extras()).flat_map(|extras| &extras.files).collect();
+        rows.iter().filter_map(|(_, row)| row.input.extras()).flat_map(|extras| &extras.files).collect();
     let mut received = Received::default();
     for file in &files {
         let room = agent.room_for_attachments(conversation, &turn.caller()).min(MOST_TEXT) / files.len();
@@ -170,8 +172,9 @@ impl Read for Watched {
 
 /// Why the model did not see pictures of this turn.
 pub fn unseen(turn: &[Message]) -> Option<&str> {
-    let Message::Attached(pictures) = turn.first()? else { return None };
-    pictures.iter().find_map(|picture| {
+    let attached =
+        turn.iter().filter_map(|it| if let Message::Attached(pictures) = it { Some(pictures) } else { None });
+    attached.flatten().find_map(|picture| {
         if let Presentation::Unseen(why) = &picture.presentation { Some(why.as_str()) } else { None }
     })
 }

@@ -115,9 +115,15 @@ impl Host for CallHost {
         is_job && self.turn.caller().rights == Rights::Owner && self.turn.state().scheduler.has_guests(chat)
     }
 
+    fn is_trial(&self) -> bool {
+        let Some(run) = self.turn.head().input.job().map(|job| job.receipt) else { return false };
+        matches!(self.turn.state().db.get::<Job>(&run.job.key()), Ok(Some(job)) if job.is_trial(run.run))
+    }
+
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, HostError> {
         let (state, caller, mut tx) = (self.turn.state(), self.turn.caller(), self.turn.state().db.begin());
-        let newest = self.turn.rows().last().map_or(self.turn.head(), |(_, row)| row);
+        let rows = self.turn.all_rows();
+        let newest = rows.last().map_or(self.turn.head(), |(_, row)| row);
         let done = state.scheduler.serve_model(&mut tx, &caller, [self.turn.head(), newest], request)?;
         done.task.iter().for_each(|(job, task)| provenance::hand_to_job(&self.turn, *job, task));
         let note = done.confirmation.as_ref().map(|message| Event::Note(message.text()));

@@ -83,7 +83,11 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
             if turn.was_heard() {
                 conversation.record(ChatEvent::Stopped);
             }
-            state.db.commit_or_defer(|tx| tx.write(conversation.unsaved()));
+            let said = still_owed(state, turn, &mut conversation);
+            state.db.commit_or_defer(|tx| {
+                tx.write(conversation.unsaved());
+                said.iter().for_each(|said| say_after_stop(state, tx, turn, said));
+            });
         }
         Some(Halt::Withdrawn) => {
             conversation
@@ -117,9 +121,7 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
 /// Ends a turn for a newer message, and keeps what it has done. A watcher always gets the `note`.
 fn give_way(state: &State, turn: &Turn, conversation: &mut Conversation, note: &str, tells_chat: bool) {
     conversation.record(ChatEvent::Notice(note.to_owned()));
-    let is_in_chat = turn.session().depth() == 0 && turn.head().input.job().is_none() && !turn.is_watched();
-    let said = conversation.unsent.take().filter(|_| is_in_chat);
-    let said = said.inspect(|said| state.db.provenance(turn.session()).model_wrote(said)).map(Event::Answer);
+    let said = still_owed(state, turn, conversation).filter(|_| turn.head().input.job().is_none()).map(Event::Answer);
     state.db.commit_or_defer(|tx| {
         tx.write(conversation.unsaved());
         state.inbox.finish(tx, turn.session(), turn.ids());
@@ -129,6 +131,26 @@ fn give_way(state: &State, turn: &Turn, conversation: &mut Conversation, note: &
         }
     });
     turn.tell(&Event::Note(note.to_owned()));
+}
+
+/// What the model said beside its calls, in a turn that ends early. A watcher has seen that as it came.
+fn still_owed(state: &State, turn: &Turn, conversation: &mut Conversation) -> Option<String> {
+    let is_watched = turn.is_watched() || turn.head().caller.address.channel.is_console() && turn.head().wants_answer();
+    let said = conversation.unsent.take().filter(|_| turn.session().depth() == 0 && !is_watched);
+    said.inspect(|said| state.db.provenance(turn.session()).model_wrote(said))
+}
+
+/// It arrives after the word that the turn has stopped, and must not look as if that went on.
+fn say_after_stop(state: &State, tx: &mut Tx, turn: &Turn, said: &str) {
+    let said = format!("{said}\n\n(I wrote this before I was stopped.)");
+    match turn.head().input.job() {
+        Some(job) => state.scheduler.say_before_failing(
+            tx,
+            job.receipt,
+            vec![Segment::Markdown(checklist::without_token(&said))],
+        ),
+        None => say(state, tx, turn, &Event::Answer(said)),
+    }
 }
 
 /// Works out the answer, and commits it together with the transcript and the removal of its rows.
@@ -215,8 +237,12 @@ fn say(state: &State, tx: &mut Tx, turn: &Turn, event: &Event) {
 /// A job's turn speaks through its job.
 fn end_run(state: &State, tx: &mut Tx, job: &JobTurn, events: &[Event], conversation: &Conversation) {
     let harmless = matches!(state.db.get::<Journal>(&session_key(conversation.key())), Ok(None));
-    let answer =
-        events.iter().find_map(|event| if let Event::Answer(text) = event { checklist::alert(text) } else { None });
+    // Only a checklist's answer can be small talk round the token.
+    let shown = |text: &str| match job.receipt.job.is_built_in() {
+        true => checklist::alert(text),
+        false => Some(checklist::without_token(text)).filter(|rest| !rest.is_empty()),
+    };
+    let answer = events.iter().find_map(|event| if let Event::Answer(text) = event { shown(text) } else { None });
     let failure = events.iter().find_map(|event| if let Event::Failed(why) = event { Some(why.clone()) } else { None });
     // A run that changed nothing and found nothing would only crowd out real conversations.
     if !(job.isolated && harmless && answer.is_none()) {

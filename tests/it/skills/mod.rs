@@ -1,5 +1,6 @@
 //! Skills: finding and gating them, the catalogue, commands and keys.
 
+mod brief;
 mod clawhub;
 mod install;
 mod learning;
