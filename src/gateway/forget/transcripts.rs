@@ -156,6 +156,7 @@ impl<'a> Eraser<'a> {
                 | ChatEvent::Notice(text)
                 | ChatEvent::Reminder(text)
                 | ChatEvent::Posted(text)
+                | ChatEvent::ForModel(text)
                 | ChatEvent::Failed(text),
             ) => erase(text),
             Item::Event(ChatEvent::Stopped) => false,
