@@ -45,7 +45,15 @@ fn variables(bytes: &[u8]) -> Option<()> {
 
 fn job(bytes: &[u8]) -> Option<()> {
     let (folder, config) = ("/nonexistent".into(), Config { json: Value::Null, variables: Default::default() });
-    let home = Home { folder, agents: Vec::new(), guests: Vec::new(), accounts: Vec::new(), config, database: None };
+    let home = Home {
+        first_owner: None,
+        folder,
+        agents: Vec::new(),
+        guests: Vec::new(),
+        accounts: Vec::new(),
+        config,
+        database: None,
+    };
     let mut given = serde_json::from_slice(bytes).ok().filter(Value::is_object)?;
     given["agentId"] = "unknown".into();
     let job = home.job(given, &mut Report::default())?;
