@@ -26,7 +26,7 @@ pub enum TurnError {
     CallAsText,
     #[error("The model finished without saying anything.")]
     SaidNothing,
-    #[error("The model reached its output limit before it said anything. Raise max_output_tokens.")]
+    #[error("The model reached its output limit before it said anything. An owner can ask me to allow longer answers.")]
     NoRoomToAnswer,
     #[error("The model declined to answer that.")]
     Declined,
@@ -66,7 +66,7 @@ pub enum CompactError {
 pub(super) enum LookError {
     #[error("I could not open the picture.")]
     Unopened,
-    #[error("{0} cannot see pictures. Name one that can as image_model under [media].")]
+    #[error("{0} cannot see pictures. An owner can ask me to look at them with another model.")]
     Blind(ModelRef),
     #[error("{0} refused the picture. It may be damaged or too large.")]
     Refused(ModelRef),

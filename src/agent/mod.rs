@@ -259,6 +259,7 @@ impl Agent {
         let caller = &Caller { rights: conversation.overrides.prompt_rights(caller.rights), ..caller.clone() };
         let catalogue = self.tools.skill_catalogue(caller, room / 3);
         let mut sections = prompt::sections(&self.workspace, caller.rights, room - catalogue.len());
+        sections.extend(prompt::time_zone(&self.settings.get(), caller.rights));
         sections.extend(prompt::Section::new("Skills", &catalogue));
         sections
     }

@@ -16,7 +16,8 @@ const RARE: &[(&str, &str)] = &[
     ("action", " (systemd, reboot)"),
     ("apply_patch", ""),
     ("forget", " (when asked to)"),
-    ("gateway", " (settings)"),
+    ("gateway", " (your status, cost, backups, settings, keys and commands)"),
+    ("image_generate", ""),
     ("manual", " (query: how you work)"),
     ("memory_get", ""),
     ("pdf", ""),
@@ -26,6 +27,7 @@ const RARE: &[(&str, &str)] = &[
     ("sessions_send", ""),
     ("skills", ""),
     ("subagents", ""),
+    ("tts", " (voice note)"),
     ("undo", ""),
 ];
 /// Holding back fewer saves less than `more_tools` costs.

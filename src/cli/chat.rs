@@ -68,8 +68,9 @@ fn pick_model(source: &Source) {
         _ => {}
     });
     asked.unwrap_or_else(|failure| failure.report());
-    let numbered =
-        list.lines().filter_map(|line| line.split_once(". ").filter(|(number, _)| number.parse::<u32>().is_ok()));
+    // The list is among the answer's details, whose lines are marked.
+    let lines = list.lines().map(|line| line.trim_start_matches([' ', '|']));
+    let numbered = lines.filter_map(|line| line.split_once(". ").filter(|(number, _)| number.parse::<u32>().is_ok()));
     let choices = numbered.map(|(_, model)| model).chain(["default"]).map(str::to_owned).collect();
     terminal::say(list.lines().next().unwrap_or_default()).ok();
     match editor::pick("Which model? ", choices) {

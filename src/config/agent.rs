@@ -84,7 +84,7 @@ pub(super) fn read_model<'a>(
 }
 
 /// Checks the model's provider, puts a name in the place of `default`, and notes a model that nobody chose.
-fn resolve(
+pub(super) fn resolve(
     table: &Table,
     key: &str,
     model: ModelRef,

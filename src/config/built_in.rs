@@ -26,6 +26,8 @@ pub struct BuiltIn {
     pub(super) api: Api,
     pub(super) location: Location,
     pub(super) key_variables: &'static [&'static str],
+    /// Where its customers make a key, if that is one page.
+    pub key_page: &'static str,
     /// How its keys begin, if nobody else's do.
     key_prefixes: &'static [&'static str],
     pub defaults: &'static [(ModelKind, &'static str)],
@@ -53,6 +55,7 @@ const HOSTED: BuiltIn = BuiltIn {
     api: Api::OpenAi,
     location: Location::Fixed(""),
     key_variables: &[],
+    key_page: "",
     key_prefixes: &[],
     defaults: &[],
     former_defaults: &[],
@@ -71,6 +74,7 @@ pub static BUILT_IN: &[BuiltIn] = &[
         api: Api::Anthropic,
         location: Location::Fixed("https://api.anthropic.com"),
         key_variables: &["ANTHROPIC_API_KEY"],
+        key_page: "https://platform.claude.com/settings/keys",
         key_prefixes: &["sk-ant-"],
         defaults: &[(ModelKind::Chat, "claude-sonnet-5-5")],
         former_defaults: &["claude-sonnet-4-6"],
@@ -82,10 +86,12 @@ pub static BUILT_IN: &[BuiltIn] = &[
         api: Api::OpenAiResponses,
         location: Location::Fixed("https://api.openai.com/v1"),
         key_variables: &["OPENAI_API_KEY"],
+        key_page: "https://platform.openai.com/api-keys",
         key_prefixes: &["sk-proj-", "sk-svcacct-"],
         defaults: &[
             (ModelKind::Chat, "gpt-6-luna"),
             (ModelKind::Transcription, "gpt-transcribe"),
+            (ModelKind::Speech, "gpt-audio-1.5"),
             (ModelKind::Drawing, "gpt-image-2.6-flare"),
             (ModelKind::Embedding, "text-embedding-3-small"),
         ],
@@ -97,8 +103,14 @@ pub static BUILT_IN: &[BuiltIn] = &[
         title: "OpenRouter",
         location: Location::Fixed("https://openrouter.ai/api/v1"),
         key_variables: &["OPENROUTER_API_KEY"],
+        key_page: "https://openrouter.ai/settings/keys",
         key_prefixes: &["sk-or-"],
-        defaults: &[(ModelKind::Chat, "anthropic/claude-sonnet-5.5")],
+        defaults: &[
+            (ModelKind::Chat, "anthropic/claude-sonnet-5.5"),
+            (ModelKind::Transcription, "openai/whisper-large-v3"),
+            (ModelKind::Speech, "mistralai/voxtral-mini-tts-2603"),
+            (ModelKind::Drawing, "openai/gpt-image-2.6-flare"),
+        ],
         former_defaults: &["openrouter/auto"],
         ..HOSTED
     },
@@ -107,8 +119,14 @@ pub static BUILT_IN: &[BuiltIn] = &[
         title: "Google Gemini",
         location: Location::Fixed("https://generativelanguage.googleapis.com/v1beta/openai"),
         key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        key_page: "https://aistudio.google.com/apikey",
         key_prefixes: &["AQ.", "AIza"],
-        defaults: &[(ModelKind::Chat, "gemini-flash-latest")],
+        defaults: &[
+            (ModelKind::Chat, "gemini-flash-latest"),
+            (ModelKind::Transcription, "gemini-3.5-transcribe"),
+            (ModelKind::Speech, "gemini-3.8-flash-tts"),
+            (ModelKind::Drawing, "gemini-3.1-flash-image"),
+        ],
         former_defaults: &["gemini-flash-latest"],
         ..HOSTED
     },
@@ -117,6 +135,7 @@ pub static BUILT_IN: &[BuiltIn] = &[
         title: "DeepSeek",
         location: Location::Fixed("https://api.deepseek.com/v1"),
         key_variables: &["DEEPSEEK_API_KEY"],
+        key_page: "https://platform.deepseek.com/api_keys",
         defaults: &[(ModelKind::Chat, "deepseek-flash")],
         former_defaults: &["deepseek-chat"],
         ..HOSTED
@@ -126,6 +145,7 @@ pub static BUILT_IN: &[BuiltIn] = &[
         title: "Groq",
         location: Location::Fixed("https://api.groq.com/openai/v1"),
         key_variables: &["GROQ_API_KEY"],
+        key_page: "https://console.groq.com/keys",
         key_prefixes: &["gsk_"],
         defaults: &[(ModelKind::Chat, "openai/gpt-oss-120b"), (ModelKind::Transcription, "whisper-large-v3-turbo")],
         former_defaults: &["openai/gpt-oss-120b"],
@@ -136,9 +156,11 @@ pub static BUILT_IN: &[BuiltIn] = &[
         title: "Mistral",
         location: Location::Fixed("https://api.mistral.ai/v1"),
         key_variables: &["MISTRAL_API_KEY"],
+        key_page: "https://console.mistral.ai",
         defaults: &[
             (ModelKind::Chat, "mistral-large-latest"),
             (ModelKind::Transcription, "voxtral-mini-transcribe-latest"),
+            (ModelKind::Speech, "voxtral-mini-tts-latest"),
             (ModelKind::Embedding, "mistral-embed"),
         ],
         former_defaults: &["mistral-large-latest"],
@@ -149,8 +171,13 @@ pub static BUILT_IN: &[BuiltIn] = &[
         title: "xAI",
         location: Location::Fixed("https://api.x.ai/v1"),
         key_variables: &["XAI_API_KEY"],
+        key_page: "https://console.x.ai",
         key_prefixes: &["xai-"],
-        defaults: &[(ModelKind::Chat, "grok-4.7")],
+        defaults: &[
+            (ModelKind::Chat, "grok-4.7"),
+            (ModelKind::Transcription, "grok-voice-transcribe-2.0"),
+            (ModelKind::Drawing, "grok-imagine-image"),
+        ],
         former_defaults: &["grok-4"],
         ..HOSTED
     },
@@ -178,7 +205,7 @@ pub static BUILT_IN: &[BuiltIn] = &[
         location: Location::Fixed("https://api.together.ai/v1"),
         key_variables: &["TOGETHER_API_KEY"],
         key_prefixes: &["tgp_v1_"],
-        defaults: &[(ModelKind::Chat, "zai-org/GLM-5.3-Flash")],
+        defaults: &[(ModelKind::Chat, "zai-org/GLM-5.3-Flash"), (ModelKind::Transcription, "openai/whisper-large-v3")],
         ..HOSTED
     },
     BuiltIn {

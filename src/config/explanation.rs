@@ -5,7 +5,7 @@ use toml::de::DeValue;
 use super::described::{Descriptions, Setting, ValueKind};
 use super::document::Document;
 use super::revision::{Edit, items};
-use super::{BuiltIn, DEFAULT_MODEL, ModelKind, Revision, Settings, duration};
+use super::{BuiltIn, DEFAULT_MODEL, ModelKind, Provider, Revision, Settings, Verb, duration};
 use crate::types::{ModelRef, UnixMs};
 
 const ONLY_IF_ASKED: &str = "A change like this can give away keys or rights, so agree only if you asked for it.";
@@ -24,11 +24,31 @@ pub struct Explanation {
 }
 
 impl Revision {
+    /// The models that it would put to use.
+    pub fn models(&self) -> Vec<ModelRef> {
+        let descriptions = Descriptions::load();
+        let is_of_models = |edit: &&Edit| {
+            let kind = descriptions.find(&edit.key, &str::to_owned).map(|setting| setting.kind);
+            kind == Some(ValueKind::Model) && matches!(edit.verb, Verb::Set | Verb::Add) && edit.key != "media.blind"
+        };
+        let values = self.0.iter().filter(is_of_models).flat_map(|edit| items(&edit.value));
+        values.filter_map(|value| ModelRef::parse(value.trim_matches('"'))).collect()
+    }
+
+    /// The provider of one of those models, if it needs a key and has none.
+    pub fn lacking_key(&self, settings: &Settings) -> Option<String> {
+        let lacks = |it: &Provider| it.key_variable.is_some() && it.api_keys.is_empty() && it.headers.is_empty();
+        self.models()
+            .into_iter()
+            .map(|model| model.provider)
+            .find(|name| settings.providers.get(name).is_some_and(lacks))
+    }
+
     pub fn explain(&self, settings: &Settings, names: Names) -> Explanation {
         let (descriptions, before) = (Descriptions::load(), settings.in_force());
-        let name = |it: &str| names(it.trim_matches('"')).unwrap_or_else(|| it.to_owned());
         let (mut questions, mut risks, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
         for edit in &self.0 {
+            let name = |id: &str| name_under(&edit.key, id, names);
             let Some(setting) = descriptions.find(&edit.key, &name) else {
                 let (question, outcome) = whole_table(edit, &descriptions, &before, &name);
                 questions.push(question);
@@ -77,6 +97,37 @@ impl Revision {
         risks.extend(self.is_grave().then(|| ONLY_IF_ASKED.to_owned()));
         Explanation { question: questions.join("\n"), risk: risks.join(" "), outcome: outcomes.join("\n") }
     }
+}
+
+impl Settings {
+    /// A line for each key that is set, except lists that are empty.
+    pub fn in_words(&self, names: Names) -> String {
+        let descriptions = Descriptions::load();
+        let line = |setting: Setting| {
+            let name = |id: &str| name_under(&setting.key, id, names);
+            let values = match &setting.value {
+                Some(value) if setting.is_list => items(value).iter().map(|it| setting.in_words(it, &name)).collect(),
+                Some(value) => vec![setting.in_words(value, &name)],
+                None => vec!["set".to_owned()],
+            };
+            let title = descriptions.find(&setting.key, &name)?.title;
+            (!values.is_empty()).then(|| format!("{}: {}.", capital(&title), values.join(", ")))
+        };
+        self.described().into_iter().filter(|setting| setting.is_set).filter_map(line).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// What a name in `key`, or an id that it holds, is called. Only some keys name people and groups.
+fn name_under(key: &str, word: &str, names: Names) -> String {
+    let (id, (table, last)) = (word.trim_matches('"'), key.rsplit_once('.').unwrap_or_default());
+    let known = match last {
+        "allow_from" | "groups" | "channels" if !id.contains(':') && !key.contains(&format!(".{word}.")) => {
+            names(&format!("{}:{id}", table.replace(".bots.", ".").replace('.', "-")))
+        }
+        _ if id.contains(':') || key.starts_with("tools.senders.") || key.starts_with("tools.groups.") => names(id),
+        _ => None,
+    };
+    known.unwrap_or_else(|| word.to_owned())
 }
 
 /// The question and the outcome for an edit that removes a table, or makes an empty one.
@@ -131,7 +182,7 @@ impl Setting {
     }
 
     /// What `PROVIDER/default` stands for under this key.
-    pub fn model_kind(&self) -> ModelKind {
+    fn model_kind(&self) -> ModelKind {
         match self.key.as_str() {
             "media.transcription_model" => ModelKind::Transcription,
             "media.speech_model" => ModelKind::Speech,
@@ -178,7 +229,6 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::config::Verb;
 
     #[test]
     fn a_change_is_worded_by_what_it_would_really_do() {

@@ -112,6 +112,8 @@ pub struct Settings {
     pub path: Option<PathBuf>,
     pub state_dir: PathBuf,
     pub timezone: TimeZone,
+    /// Whether anyone has chosen it.
+    pub knows_timezone: bool,
     /// Whose `agent`, `exec` and folders these are.
     pub agent_id: String,
     pub agent: Agent,
@@ -161,13 +163,18 @@ impl Settings {
         let mut providers = root.section("providers", providers::read);
         let unassigned_key = providers::unassigned_key(root, &mut providers);
         let agents = Agents::read(root, &providers);
+        let agent = root.section("agent", |table| Agent::read(table, &providers));
+        let (chosen_zone, hosts_zone) = (root.get("timezone"), TimeZone::try_system().unwrap_or(TimeZone::UTC));
+        // A host says UTC until someone tells it otherwise.
+        let is_utc = hosts_zone.iana_name().is_some_and(|name| name.ends_with("UTC"));
         Self {
             path: None,
             state_dir,
-            timezone: root.get("timezone").unwrap_or_else(|| TimeZone::try_system().unwrap_or(TimeZone::UTC)),
-            agent: root.section("agent", |table| Agent::read(table, &providers)),
+            knows_timezone: chosen_zone.is_some() || !is_utc || (root.file.variable)("TZ").is_some(),
+            timezone: chosen_zone.unwrap_or(hosts_zone),
             memory: root.section("memory", |table| Memory::read(table, &providers)),
-            media: root.section("media", |table| Media::read(table, &providers)),
+            media: root.section("media", |table| Media::read(table, &agent, &providers)),
+            agent,
             agent_id: MAIN_AGENT.to_owned(),
             session: root.section("session", Session::read),
             heartbeat: root.section("heartbeat", |table| Heartbeat::read(table, &providers)),

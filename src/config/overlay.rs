@@ -103,6 +103,11 @@ impl Overlay {
         self
     }
 
+    /// It tells these changes from others, and is too short to tell anything of a secret among them.
+    pub fn mark(&self) -> String {
+        format!("{:04x}", text::fingerprint(&serde_json::to_string(&self.now).unwrap_or_default()) & 0xffff)
+    }
+
     pub fn undone(mut self) -> Option<Self> {
         Some(Self { now: self.earlier.pop()?, earlier: self.earlier, ..Self::default() })
     }

@@ -9,6 +9,7 @@ use super::db::Tx;
 use super::delivery::follow_group;
 use super::inbox::{Input, Sent};
 use super::message::ChatMessage;
+use super::setup::{self, Need};
 use super::state::State;
 use crate::channel::{Button, Content, Extras, Inbound, comes_with_secret};
 use crate::config::{Revision, Verb, channels};
@@ -81,9 +82,13 @@ fn take(state: &Rc<State>, tx: &mut Tx, caller: &Caller, message: &Inbound) -> (
             }
             let is_for_us = message.addressed || state.inbox.continues_burst(caller, message.in_burst);
             let form = if is_for_us { Form::Addressed } else { Form::Overheard };
+            let input = input(state, message, text, quoted.as_deref(), extras);
             let reply = match sign_in::ways_to_a_model(state, caller) {
-                Some(ways) => ways.into(),
-                None => queue(tx, input(state, message, text, quoted.as_deref(), extras), form),
+                Some(ways) => {
+                    setup::hold(state, tx, Need::Model, caller, input);
+                    ways.into()
+                }
+                None => queue(tx, input, form),
             };
             if message.in_burst && matches!(reply, Reply::Queued(_)) {
                 state.inbox.gather_burst(tx, &caller.session);
@@ -160,7 +165,8 @@ fn claims_us(state: &State, tx: &mut Tx, message: &Inbound, rights: Option<Right
         ClaimTry::LockedOut => "There were too many wrong tries at the claim phrase. Send it again in an hour.",
     };
     state.outbox.say(tx, &message.address, reply);
-    question.into_iter().for_each(|question| state.outbox.say(tx, &message.address, question));
+    let zone = setup::questions::for_time_zone(&state.settings()).filter(|_| matches!(tried, ClaimTry::Right(Ok(()))));
+    zone.into_iter().chain(question).for_each(|question| state.outbox.say(tx, &message.address, question));
     matches!(tried, ClaimTry::Right(_))
 }
 

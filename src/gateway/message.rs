@@ -46,6 +46,14 @@ impl ChatMessage {
         self
     }
 
+    /// Goes on with another message.
+    pub fn and(mut self, other: Self) -> Self {
+        self.segments.extend(other.segments);
+        self.buttons.extend(other.buttons);
+        self.details.extend(other.details);
+        self
+    }
+
     /// A press runs `command`.
     pub fn button(mut self, label: impl Into<String>, command: impl Into<String>) -> Self {
         self.buttons.push(Button { label: label.into(), data: command.into() });

@@ -34,6 +34,7 @@ mod retention;
 mod scheduler;
 mod sessions;
 mod settings;
+mod setup;
 mod state;
 mod status;
 mod subagents;
@@ -102,6 +103,7 @@ impl Gateway {
             backups: backups::Backups::new(&live, &db, &sessions, &access, &outbox),
             retention: retention::Retention::new(&live, &db, &agents, &sessions, &outbox, &inbox, &subagents, &health),
             restart: Rc::default(),
+            commands: commands::described(),
             mode,
             live,
             client,
@@ -162,6 +164,7 @@ impl Gateway {
         state.scheduler.follow_settings();
         state.backups.follow_settings();
         model_choice::follow_settings(state).ok();
+        setup::follow_settings(state);
         state.health.publish_status();
         state.db.publish_news();
     }

@@ -11,7 +11,7 @@ use super::model_names::known;
 use super::settings::{Author, SettingsError};
 use super::state::State;
 use crate::agent::{Agent, Choice};
-use crate::config::{BuiltIn, ModelKind, Overlay, Revision, Settings, Verb};
+use crate::config::{BuiltIn, ModelKind, Overlay, Revision, Settings, Verb, model_title};
 use crate::model::{self, Alternative};
 use crate::store::{Key, Kind, Record, StoreError};
 use crate::types::{Caller, MAIN_AGENT, Message, ModelRef, Rights, SessionKey, UnixMs, text};
@@ -118,7 +118,10 @@ impl Offer {
             (question.offered, question.asked) = (others.iter().map(|one| one.model.clone()).collect(), now);
             let then =
                 if is_owners_own { ", and I will answer your message with it" } else { ": I cannot answer without" };
-            let words = format!("I cannot find the model {gone}. It may have been retired. Choose another{then}.");
+            let words = format!(
+                "I cannot find the model {}. It may have been retired. Choose another{then}.",
+                model_title(gone, ModelKind::Chat)
+            );
             let message = others.iter().fold(ChatMessage::from(words), |message, one| {
                 message.button(one.label(gone), format!("/model pick {}", question.code(&one.model)))
             });

@@ -8,11 +8,11 @@ const NAME_BYTES: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ModelNameError {
-    #[error("I know no model \"{0}\". Write provider/model, or see /model.")]
+    #[error("I know no model \"{0}\". /model shows those that I have.")]
     Unknown(String),
-    #[error("The settings have no [providers.{0}].")]
+    #[error("I know no provider called {0}. /model shows the models that I have.")]
     NoProvider(String),
-    #[error("I have no key for {0}, so nothing is changed. To give me one, send /secret and the key.")]
+    #[error("I have no key for {0}, so nothing is changed. To give me one, send /secret {0} and the key.")]
     NoKey(String),
     #[error("`model` must be one of {}.", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))]
     NotListed(Vec<ModelRef>),

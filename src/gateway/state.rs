@@ -32,6 +32,8 @@ pub struct State {
     pub mode: Mode,
     pub live: Live,
     pub client: net::Client,
+    /// The chat commands, which lie above those who tell the model of them.
+    pub commands: crate::channel::Menu,
     pub db: Rc<Db>,
     pub agents: Rc<Agents>,
     pub sessions: Rc<Sessions>,

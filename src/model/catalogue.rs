@@ -206,6 +206,8 @@ mod tests {
     fn flaw(model: &ModelRef, kind: ModelKind) -> Option<String> {
         let written: Date = TABLE.lines().next().unwrap().rsplit(' ').next().unwrap().parse().unwrap();
         let has_rows = TABLE.contains(&format!("\t{}\t", model.provider));
+        // The catalogues have a model that speaks through Chat Completions as one for chat.
+        let kind = if model.name.starts_with("gpt-audio") { ModelKind::Chat } else { kind };
         match Row::of(model).filter(|row| row.kind == kind && (row.provider == model.provider || !has_rows)) {
             None => Some(format!("{model} is not in the catalogues")),
             Some(row) => {

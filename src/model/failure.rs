@@ -74,6 +74,10 @@ impl Failures {
         }
     }
 
+    pub(super) fn first(&self) -> Option<&(ModelRef, Failure)> {
+        self.0.first()
+    }
+
     /// Whether `model` was not found, or the last that was tried in its place.
     pub fn lack(&self, model: &ModelRef) -> bool {
         let first = self.0.iter().find(|(tried, _)| tried.provider == model.provider);
@@ -228,7 +232,7 @@ impl Failure {
             Class::RateLimit => format!("{model} is over its rate limit: {detail}. {later}"),
             Class::Key => {
                 let name = BuiltIn::named(provider).filter(|row| row.has_fixed_address());
-                let name = name.map_or(format!(" providers.{provider}.api_key"), |_| String::new());
+                let name = name.map_or(format!(" {provider}"), |_| String::new());
                 format!("{model} refused the API key: {detail}. To give me another, send /secret{name} and the key.")
             }
             Class::Billing => format!("{model} is out of credit: {detail}. Top up the account or raise its limit."),

@@ -13,6 +13,7 @@ pub mod fuzz;
 mod history;
 mod listing;
 mod markup;
+mod media;
 mod meter;
 mod nearest;
 mod ollama;
@@ -47,7 +48,7 @@ pub use subscription::USAGE_PAGE;
 use subscription::may_serve;
 use succession::Search;
 pub use succession::{forget_takeover, in_place_of, report_takeovers};
-pub use task::{Task, TaskError};
+pub use task::{KeyTrial, Task, TaskError};
 pub use think::Think;
 
 use crate::{
@@ -277,7 +278,7 @@ impl Models {
         if let (None, false, Some(variable), net::Reach::Internet) =
             (key, in_header, provider.key_variable, net::Reach::of_url(&provider.base_url))
         {
-            let remedy = format!("there is no key. Set {variable}, or api_key under [providers.{name}]");
+            let remedy = format!("I have no key for it, here or in {variable}. Send /secret {name} and the key");
             return Err(Failure::new(Class::NoKey, &remedy));
         }
         let known = self.dialects.borrow().dialect(model, provider);

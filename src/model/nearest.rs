@@ -7,7 +7,7 @@ use jiff::civil::Date;
 
 use super::catalogue::{Name, Row, plain_name};
 use super::listing::Listed;
-use crate::config::{BuiltIn, ModelKind};
+use crate::config::{BuiltIn, ModelKind, model_title};
 use crate::types::{ModelRef, text};
 
 /// Prices within one line of models drift. Beyond this, the name has passed to another kind of model.
@@ -162,9 +162,9 @@ pub struct Alternative {
 impl Alternative {
     /// For a button among those for replacing `current`.
     pub fn label(&self, current: &ModelRef) -> String {
-        let name =
-            if self.model.provider == current.provider { self.model.name.clone() } else { self.model.to_string() };
-        text::line(&name, 60) + if self.is_dearer { " (costs more)" } else { "" }
+        let title = model_title(&self.model, ModelKind::Chat);
+        let short = title.rsplit_once(" (").filter(|_| self.model.provider == current.provider);
+        text::line(short.map_or(&title, |(name, _)| name), 60) + if self.is_dearer { " (costs more)" } else { "" }
     }
 }
 

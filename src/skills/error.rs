@@ -22,7 +22,7 @@ pub enum SkillError {
     TooMuchToShow,
     #[error("{0} did not come from the registry. Install it again to change it.")]
     NotFromRegistry(String),
-    #[error("{name} was not installed: it is in {}. Set enabled = false under [skills.entries.{name}].", folder.display())]
+    #[error("{name} was not installed: it is in {}. Ask me to turn it off instead.", folder.display())]
     NotInstalled { name: String, folder: PathBuf },
     #[error("Cannot {attempt}: {cause}.")]
     Disk { attempt: String, cause: io::Error },

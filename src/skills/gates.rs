@@ -21,10 +21,10 @@ pub fn obstacles(manifest: &Manifest, source: Source, settings: &Settings) -> Ve
     let (Manifest { name, gates, .. }, agent) = (manifest, &settings.agent_id);
     let is_off = |key: &&String| settings.skills.entries.get(*key).is_some_and(|entry| !entry.enabled);
     if let Some(key) = [name].into_iter().chain(&manifest.skill_key).find(is_off) {
-        return vec![format!("turned off under [skills.entries.{key}]")];
+        return vec![format!("turned off; to turn it on, send /config unset skills.entries.{key}.enabled")];
     }
     if settings.skills.agents.get(agent).is_some_and(|names| !names.contains(name)) {
-        return vec![format!("not listed for {agent} under [skills.agents]")];
+        return vec![format!("not listed for {agent}; to list it, send /config add skills.agents.{agent} {name}")];
     }
     if !gates.os.is_empty() && !gates.os.iter().any(|os| os.eq_ignore_ascii_case("linux")) {
         return vec![format!("only for {}", gates.os.join(", "))];
@@ -46,9 +46,9 @@ pub fn obstacles(manifest: &Manifest, source: Source, settings: &Settings) -> Ve
         found.push(if source.model_can_write() {
             format!("needs {variable}, and gets no key while the model can write it: install it first")
         } else if manifest.primary_env.as_ref() == Some(variable) {
-            format!("needs {variable}: set api_key under [skills.entries.{name}]")
+            format!("needs {variable}: send /secret {name} and the key")
         } else {
-            format!("needs {variable}: set it under [skills.entries.{name}.env]")
+            format!("needs {variable}: send /secret skills.entries.{name}.env.{variable} and its value")
         });
     }
     let is_channel =

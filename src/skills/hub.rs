@@ -35,11 +35,11 @@ pub enum RegistryError {
     OnGitHub { name: SkillName, url: String },
     #[error("The registry has had too many requests. Try again in a minute.")]
     TooManyRequests,
-    #[error("The registry wants a valid `token` under [skills].")]
+    #[error("The registry wants a valid token. To give me one, send /secret skills.token and the token.")]
     NeedsToken,
     #[error("The registry refused, with status {status}. {said}")]
     Refused { status: u16, said: String },
-    #[error("The registry's answer makes no sense. Check `registry` under [skills].")]
+    #[error("The registry's answer makes no sense. Try again later, or ask me to check its address.")]
     Unreadable,
     #[error("The registry redirects in circles, or to an unsafe address.")]
     BadRedirect,

@@ -14,6 +14,7 @@ mod hermes;
 pub mod hub;
 pub mod install;
 pub mod json5;
+pub mod mail;
 mod manifest;
 mod passed_over;
 mod protected_script;
@@ -90,6 +91,11 @@ impl Library {
         let exact = self.skills.iter().find(|skill| skill.manifest.name == name);
         let near = || self.skills.iter().find(|skill| slug(&skill.manifest.name) == slug(name));
         exact.or_else(near).ok_or_else(|| SkillError::Unknown(text::line(name, 64)))
+    }
+
+    /// Whether there is a skill of exactly this name that has a use for `api_key`.
+    pub fn takes_key(&self, name: &str) -> bool {
+        self.skills.iter().any(|skill| skill.manifest.name == name && skill.manifest.primary_env.is_some())
     }
 
     /// Each slash command with its skill. A name in `taken` gets a number. Skills that are off keep theirs, so that

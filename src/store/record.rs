@@ -69,6 +69,7 @@ kinds! {
     Choices = 63,
     ChatOptions = 70,
     Suggestion = 80,
+    Awaited = 81,
     Details = 87,
     DetailsCount = 88,
     MovedGroup = 95,

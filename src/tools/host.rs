@@ -47,9 +47,13 @@ pub trait Host {
     fn offer_to_forget(&self, _phrases: crate::types::Phrases) -> LocalFuture<'_, Result<String, HostError>> {
         Box::pin(async { Err(NoTurn.into()) })
     }
-    /// Changes the settings, as an owner has approved.
-    fn revise(&self, _revision: &Revision) -> Result<(), HostError> {
+    /// Does what the `gateway` tool asks.
+    fn manage(&self, _request: super::SelfRequest) -> Result<String, HostError> {
         Err(NoTurn.into())
+    }
+    /// The name of the person or group that the settings mean by `id`.
+    fn name_of(&self, _id: &str) -> Option<String> {
+        None
     }
     /// Suggests a change of settings to the caller, who is an owner, and says whether they have it before them.
     fn offer(&self, _question: &str, _revision: Revision) -> bool {

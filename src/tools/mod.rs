@@ -69,6 +69,7 @@ pub use household::FAMILY_NOTES;
 pub use household::Household;
 use policy::{Policy, Verdict};
 pub use provenance::{Errand, Provenance, Source};
+pub use settings::SelfRequest;
 pub use target::notes_folder;
 
 const FAMILIES: &[&[Tool]] = &[

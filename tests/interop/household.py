@@ -64,6 +64,11 @@ class Household:
         self.phones.write(chat, user, text)
         return self.sees(answer, chat, before)
 
+    def gives(self, secret: str) -> None:
+        """The model then has a turn in which to try it."""
+        done = self.will()
+        self.types(f"/secret {secret}", done)
+
     def answers(self, shown: str, label: str) -> Sent:
         """The next question must show this."""
         asked = self.phones.wait(lambda: self.phones.questions[self.answered :], PATIENCE)

@@ -98,7 +98,7 @@ def morning_brief(home: Household) -> None:
         sources = (
             f"https://dav.example.org:5232/ me@example.org {PASSWORD} webcal://ics.example.org/private-0001/basic.ics"
         )
-        home.types(f"/secret skills.entries.calendar.api_key {sources}", "Kept")
+        home.gives(f"skills.entries.calendar.api_key {sources}")
         results = home.asks(
             "Send me a brief at 6:30 with my calendar, Berlin's weather and these feeds: ...",
             *map(home.reads, ["morning-brief", "calendar", "feeds"]),
@@ -175,10 +175,10 @@ def mail(home: Household, tls: ssl.SSLContext) -> None:
         box.select(folder)
         return len(box.search(None, which)[1][0].split())
 
-    secret = "/secret skills.entries.mail.api_key me@example.org imap.example.org smtp.example.org"
+    secret = "mail me@example.org imap.example.org smtp.example.org"
     with home.stage("mail, set-up", 0):
         has(home.asks("Any mail?", home.runs("mail", "list")), "No account")
-        home.types(f"{secret}:587 {PASSWORD}", "Kept")
+        home.gives(f"{secret}:587 {PASSWORD}")
     reply = "zoe@example.org 'Re: Lunch' 'Yes, café at one.\nIt costs $5.' 1"
     with home.stage("mail, one triage", 0):
         steps = ["list", "read 1", "move Archive 2", f"draft {reply}"]
@@ -204,7 +204,7 @@ def mail(home: Household, tls: ssl.SSLContext) -> None:
         has(results, "No account", "run.py []", "alone")
         require(not received, "a mail was sent without approval")
         for port in (587, 465):
-            home.types(f"{secret}:{port} {PASSWORD}", "Kept")
+            home.gives(f"{secret}:{port} {PASSWORD}")
             has(home.asks("Send it", home.runs("mail", f"send {reply}"), answer={"zoe@example.org": "Allow"}), "Sent.")
         require([each.rcpt_tos for each in received] == [["zoe@example.org"]] * 2, "they did not arrive")
         require(email.message_from_bytes(received[0].content)["In-Reply-To"] == "<1@example.org>", "it is no reply")
@@ -260,7 +260,7 @@ def home_assistant(home: Household) -> None:
         return [json.loads(body)["entity_id"] for url, login, body in heard if body and login == "Bearer home-0001"]
 
     with home.stage("Home Assistant, set-up and one light", 0):
-        home.types("/secret skills.entries.home-assistant.api_key http://homeassistant.lan:8123 home-0001", "Kept")
+        home.gives("skills.entries.home-assistant.api_key http://homeassistant.lan:8123 home-0001")
         steps = (home.runs("home-assistant", step) for step in ("states hall", "call light.turn_on light.hall"))
         has(home.asks("Hall light on", home.reads("home-assistant"), *steps), "light.hall off", "Called")
     with home.stage("Home Assistant, doors", 1):

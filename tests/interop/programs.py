@@ -100,7 +100,7 @@ def use_skills(home: Household) -> None:
 
     with home.stage("github, with a release binary and a key", 1):
         install(home, "github", "github:cli/cli")
-        home.types("/secret skills.entries.github.env.GH_TOKEN github-0001", "Kept")
+        home.gives("skills.entries.github.env.GH_TOKEN github-0001")
         pages["api.github.com/repos/owner/repo/pulls/55"] = {"title": "Shell the peas"}
         has(
             home.asks("PR 55?", shell("GH_TOKEN=$GH_TOKEN gh api repos/owner/repo/pulls/55 --jq .title")),
@@ -116,14 +116,14 @@ def use_skills(home: Household) -> None:
         search = "NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt clawhub search peas"
         has(home.asks("Search", shell(search)), "pea-counter")
     with home.stage("openai-whisper-api, with a key", 0):
-        home.types("/secret skills.entries.openai-whisper-api.api_key whisper-0001", "Kept")
+        home.gives("skills.entries.openai-whisper-api.api_key whisper-0001")
         pages["api.openai.com/v1/audio/transcriptions"] = b"Mind the peas"
         script = home.state / "skills/openai-whisper-api/scripts/transcribe.sh"
         has(home.asks("Transcribe", shell(f"echo sound > a.m4a; {script} a.m4a && cat a.txt")), "Mind the peas")
         require(heard[-1][1] == "Bearer whisper-0001" and b"sound" in heard[-1][2], f"it sent {heard[-1]}")
     with home.stage("trello, with two keys", 0):
-        home.types("/secret skills.entries.trello.env.TRELLO_API_KEY trello-0001", "Kept")
-        home.types("/secret skills.entries.trello.env.TRELLO_TOKEN trello-0002", "Kept")
+        home.gives("skills.entries.trello.env.TRELLO_API_KEY trello-0001")
+        home.gives("skills.entries.trello.env.TRELLO_TOKEN trello-0002")
         pages["api.trello.com/1/members/me/boards?key=trello-0001&token=trello-0002"] = [{"name": "Garden", "id": "1"}]
         lines = (home.state / "skills/trello/SKILL.md").read_text().splitlines()
         has(home.asks("My boards?", shell(next(line for line in lines if line.startswith("curl")))), "Garden")

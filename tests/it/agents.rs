@@ -100,7 +100,7 @@ fn a_list_that_is_changed_from_the_chat_keeps_what_the_agent_inherits() {
         let seen = result(&rig, chat, Reply::exec(&format!("cat {}", paths.join(" "))));
         ["in-usual", "in-extra", "in-later"].map(|words| seen.contains(words))
     };
-    let change = |line: &str| rig.ask(OWNER, &format!("/config {line}")).text;
+    let change = |line: &str| crate::support::details(&rig, &rig.ask(OWNER, &format!("/config {line}")));
     change(&format!("add agents.work.exec.readable {}", rig.path("extra").display()));
     assert_eq!([sees(WORKER), sees(OWNER)], [[true, true, false], [true, false, false]]);
     change(&format!("set exec.readable {}", rig.path("later").display()));

@@ -145,7 +145,7 @@ fn commands_are_completed_and_models_and_sessions_picked() {
     terminal.expect("You are in agent:main:telegram:direct:1001");
     terminal.answer("> ", "/model");
     terminal.answer("Which model? ", "ltl");
-    terminal.expect("now uses sim/little-one");
+    terminal.expect("now uses little-one (sim)");
     terminal.answer("> ", "ping-desk");
     terminal.expect("pong-desk");
     assert!(rig.model.last().raw.contains("pong-phone") && rig.model.last().model == "little-one");

@@ -246,10 +246,14 @@ fn context_shows_where_the_tokens_go_without_a_model() {
 fn an_owner_chooses_a_model_and_a_thinking_level_for_one_conversation() {
     let rig = Rig::new().with("[agent.aliases]\nbig = 'sim/large'").started();
     let asked = || (rig.model.last().model, rig.model.last().body["reasoning_effort"].clone());
-    assert!(rig.ask(OWNER, "/model").text.contains("2. sim/large (big)"));
+    let list = rig.ask(OWNER, "/model");
+    assert!(
+        list.text.contains("I think with sim (sim)")
+            && crate::support::details(&rig, &list).contains("2. sim/large (big)")
+    );
     for (command, reply) in [
-        ("/model Big", "now uses sim/large"),
-        ("/model nobody/x", "no [providers.nobody]"),
+        ("/model Big", "now uses large (sim)"),
+        ("/model nobody/x", "no provider called nobody"),
         ("/model 7", "I know no model"),
         ("/think max", "high"),
         ("/think sideways", "takes off"),

@@ -112,7 +112,7 @@ fn a_scheduled_backup_from_the_chat_brings_back_the_settings_and_keys() {
     rig.configure("telegram.token = { env = 'THE_TOKEN' }\nproviders.sim.api_key = { file = 'key' }");
     rig.start();
     rig.ask(OWNER, "ping-before");
-    assert_has(&rig.ask(OWNER, "/backup").text, "/secret backup.passphrase");
+    assert_has(&crate::support::details(&rig, &rig.ask(OWNER, "/backup")), "/secret backup.passphrase");
     rig.say(OWNER, &format!("/secret backup.passphrase {PASSPHRASE}"));
     rig.expect(OWNER, "That file is my backup");
     rig.restart();

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{GROUP, MODEL_KEY, OWNER, Rig, STRANGER, json, make_guest, reload, status, wait_until};
+use crate::support::{GROUP, MODEL_KEY, OWNER, Rig, STRANGER, details, json, make_guest, reload, status, wait_until};
 use crate::tools::{Order, assert_has, call, obedient};
 
 /// Sends a command and gives the next message in that chat.
@@ -10,22 +10,27 @@ pub fn command(rig: &Rig, chat: i64, text: &str) -> String {
     rig.ask(chat, text).text
 }
 
+/// What is behind the Details button of a command's answer.
+fn exactly(rig: &Rig, text: &str) -> String {
+    details(rig, &rig.ask(OWNER, text))
+}
+
 #[test]
 fn a_change_is_in_force_at_once_outlasts_a_restart_and_can_be_undone() {
     let rig = Rig::new().started();
     let (file, model) = (fs::read(rig.settings_path()).unwrap(), status(&rig)["model"].as_str().unwrap().to_owned());
     assert_has(&command(&rig, OWNER, &format!("/config set agent.model {model}-2")), "Changed");
-    assert_has(&command(&rig, OWNER, "/config add exec.allow_hosts a.example"), r#"["a.example"]"#);
-    assert_has(&command(&rig, OWNER, "/config add exec.allow_hosts [“b.example”]"), r#"["a.example", "b.example"]"#);
+    assert_has(&exactly(&rig, "/config add exec.allow_hosts a.example"), r#"["a.example"]"#);
+    assert_has(&exactly(&rig, "/config add exec.allow_hosts [“b.example”]"), r#"["a.example", "b.example"]"#);
     rig.terminate();
     rig.start();
     assert_eq!(status(&rig)["model"], format!("{model}-2"));
-    assert_has(&command(&rig, OWNER, "/config remove exec.allow_hosts a.example"), r#"["b.example"]"#);
+    assert_has(&exactly(&rig, "/config remove exec.allow_hosts a.example"), r#"["b.example"]"#);
     for _ in 0..3 {
-        assert_has(&command(&rig, OWNER, "/config undo"), "exec.allow_hosts");
+        assert_has(&exactly(&rig, "/config undo"), "exec.allow_hosts");
     }
     assert_has(&command(&rig, OWNER, "/config get agent.model"), "-2\"  # from the chat");
-    assert_has(&command(&rig, OWNER, "/config undo"), "agent.model");
+    assert_has(&exactly(&rig, "/config undo"), "agent.model");
     assert_has(&command(&rig, OWNER, "/config undo"), "nothing to undo");
     assert_eq!(status(&rig)["model"], model);
     assert_eq!(fs::read(rig.settings_path()).unwrap(), file);
@@ -91,7 +96,8 @@ fn a_secret_is_used_and_reaches_no_model_transcript_log_or_chat() {
     let model = status(&rig)["model"].as_str().unwrap().to_owned();
     let key = format!("providers.{}.api_key", model.split_once('/').unwrap().0);
     assert_has(&command(&rig, OWNER, "/config get providers"), "api_key = (secret)");
-    assert_has(&command(&rig, OWNER, &format!("/secret {key} {NEW_KEY}")), "in use");
+    rig.say(OWNER, &format!("/secret {key} {NEW_KEY}"));
+    rig.expect(OWNER, "and it works");
     assert_has(&command(&rig, OWNER, "/secret SPARE_KEY unused-for-now"), "No setting has changed");
     rig.terminate();
     rig.start();
@@ -99,7 +105,7 @@ fn a_secret_is_used_and_reaches_no_model_transcript_log_or_chat() {
     rig.expect(OWNER, "pong-a.");
     assert_eq!(rig.model.last().key, NEW_KEY);
     assert_has(&command(&rig, OWNER, "/logs"), "turn ended");
-    command(&rig, OWNER, "/config");
+    exactly(&rig, "/config");
     let store = String::from_utf8_lossy(&fs::read(rig.state_dir().join("store-v1.redb")).unwrap()).into_owned();
     for place in [store, rig.log(), rig.model.last().raw, format!("{:?}", rig.telegram.sent())] {
         assert!(!place.contains(NEW_KEY) && !place.contains(MODEL_KEY) && !place.contains("unused-for-now"));
@@ -111,7 +117,10 @@ fn the_model_proposes_and_the_owner_sees_the_exact_change() {
     let rig = obedient("");
     let patch = |raw| json!({"action": "config.patch", "raw": raw});
     let order = Order::by_owner(&rig, "gateway", patch(r#"{"agent": {"max_rounds": 5}, "timezone": "Asia/Tokyo"}"#));
-    assert_has(&order.prompt().text, "agent.max_rounds = 5\ntimezone = \"Asia/Tokyo\"");
+    let asked = order.prompt();
+    assert_has(&asked.text, "for one message to 5?\nSet my clock and your reminders to Tokyo time");
+    assert!(!asked.text.contains("max_rounds"), "{}", asked.text);
+    assert_has(&details(&rig, &asked), "agent.max_rounds = 5\ntimezone = \"Asia/Tokyo\"");
     assert_has(&order.answer("once"), "Changed");
 
     let order = Order::by_owner(&rig, "gateway", patch(r#"{"exec.elevated": true}"#));
@@ -170,7 +179,8 @@ fn a_stranger_and_a_new_group_are_let_in_by_a_button() {
 fn a_new_key_in_the_file_replaces_one_from_the_chat() {
     let rig = Rig::new().started();
     let provider = status(&rig)["model"].as_str().unwrap().split_once('/').unwrap().0.to_owned();
-    assert_has(&command(&rig, OWNER, &format!("/secret providers.{provider}.api_key from-the-chat")), "in use");
+    rig.say(OWNER, &format!("/secret providers.{provider}.api_key from-the-chat"));
+    rig.expect(OWNER, "and it works");
     reload(&rig, &format!("[providers.{provider}]\napi_key = 'from-the-file'"));
     rig.say(OWNER, "ping-a");
     rig.expect(OWNER, "pong-a.");

@@ -173,7 +173,7 @@ fn a_picture_that_no_model_takes_gets_a_reason_and_spoils_nothing() {
     }
     let rig = Rig::new().with("[media]\nblind = 'sim/sim'").started();
     send_photo(&rig, "a", "ping-a");
-    rig.expect(OWNER, "image_model");
+    rig.expect(OWNER, "look at them with another model");
     assert!(files_in(&rig.model.request(0)).is_empty());
 }
 
@@ -208,11 +208,11 @@ fn a_voice_note_is_transcribed_and_is_never_a_command() {
 fn f16_what_cannot_be_handled_gets_a_short_reason() {
     let rig = Rig::new().with("[media]\nmax_mb = 1").started();
     rig.telegram.post(OWNER, OWNER, json!({"voice": rig.telegram.file(b"OggS")}));
-    rig.expect(OWNER, "transcription_model");
+    rig.expect(OWNER, "cannot hear voice notes");
     rig.telegram.post(OWNER, OWNER, json!({"video": rig.telegram.file(b"film")}));
     rig.expect(OWNER, "cannot watch");
     rig.telegram.post(OWNER, OWNER, document(&rig, "big", &vec![0; 600_000], ""));
-    rig.expect(OWNER, "half of max_mb");
+    rig.expect(OWNER, "larger than I may keep");
     assert_eq!(fs::read_dir(rig.workspace().join("media/inbound")).unwrap().count(), 2);
     assert!(rig.model.requests().is_empty());
 

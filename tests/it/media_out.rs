@@ -182,7 +182,7 @@ fn speaking_drawing_and_looking_are_offered_once_they_have_a_model() {
     let rig = Rig::new()
         .with(&format!("[providers.studio]\nbase_url = '{}'\n[agent]\nprompt = 'full'", studio.url))
         .started();
-    assert_has(&called(&rig, OWNER, OWNER, "tts", json!({"text": "hi"})), "[media]");
+    assert_has(&called(&rig, OWNER, OWNER, "tts", json!({"text": "hi"})), "No model is set up");
     let offered = || ["tts", "image", "image_generate"].map(|tool| rig.model.last().tools.contains(&tool.to_owned()));
     assert_eq!(offered(), [false; 3]);
 

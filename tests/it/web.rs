@@ -256,6 +256,7 @@ fn a_local_name_is_found_by_multicast() {
         let rig = obedient(&format!("[web.credentials.home]\nurl = '{url}'\nheader = 'X-Key'"));
         assert_has(&fetch(&rig, &url), "Refused by web.allow_hosts");
         rig.ask(OWNER, &format!("/secret web.credentials.home.token {SECRET}"));
+        rig.expect(OWNER, "noted");
         assert_has(&fetch(&rig, &format!("{url}/echo")), r#""x-key": "[redacted]""#);
     });
 }

@@ -63,7 +63,7 @@ impl Visit {
         let settings = &self.port.settings;
         let host = header(headers, "host").unwrap_or_default();
         if !is_ours(settings, host) {
-            let why = "I am not known by that name. Add it to hosts under [gateway].";
+            let why = "I am not known by that name. An owner can add it: /config add gateway.hosts NAME";
             return Err(Refusal::Forbidden(why));
         }
         let is_allowed = |origin: &str| {
@@ -72,7 +72,7 @@ impl Visit {
                 || settings.origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
         };
         if !header(headers, "origin").is_none_or(is_allowed) {
-            let why = "That page may not call me. Add it to origins under [gateway].";
+            let why = "That page may not call me. An owner can allow it: /config add gateway.origins ADDRESS";
             return Err(Refusal::Forbidden(why));
         }
         let by_proxy = settings.trusted_proxies.iter().any(|proxy| proxy.to_canonical() == self.peer);

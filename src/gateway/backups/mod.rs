@@ -21,6 +21,7 @@ use crate::config::Live;
 use crate::host::task;
 use crate::maintenance::backup::{self, Backup, Scope, Spool};
 use crate::store::{self, Key, Kind, Record, StoreError};
+use crate::types::transcript::ChatEvent;
 use crate::types::{Act, FileForm, OpenFile, UnixMs};
 
 const RETRY: Duration = Duration::from_secs(6 * 3600);
@@ -51,7 +52,7 @@ impl History {
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {
-    #[error("Backups are off. /backup on turns them on, or /secret backup.passphrase and 16 characters or more.")]
+    #[error("Backups are off. Send /backup in your chat with me to turn them on.")]
     NoPassphrase,
     #[error("A backup is being made already.")]
     Busy,
@@ -59,7 +60,7 @@ pub enum BackupError {
     Snapshot(io::Error),
     #[error("cannot write in {}: {error}. Is the drive mounted, and may the service write there?", folder.display())]
     Folder { folder: PathBuf, error: io::Error },
-    #[error("it is over the 50 MB that a chat takes. Clear out the workspace, or set backup.folder.")]
+    #[error("it is over the 50 MB that a chat takes. Ask me to clear out large files, or to keep backups on a drive.")]
     TooLarge,
     #[error("there is no owner to send it to.")]
     NoOwner,
@@ -149,7 +150,11 @@ impl Backups {
         self.history.replace(Some(history.clone()));
         self.db.commit_or_defer(|tx| {
             tx.put(&Key::default(), history);
-            news.into_iter().for_each(|news| self.outbox.tell_owners(tx, news));
+            let Some(news) = news else { return };
+            for session in self.outbox.sessions_of(&self.access.owners()) {
+                tx.record(&session, ChatEvent::ForModel(format!("Of a backup, the owner was told: {news}")));
+            }
+            self.outbox.tell_owners(tx, news);
         });
     }
 

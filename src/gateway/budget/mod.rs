@@ -29,7 +29,7 @@ pub enum BudgetError {
     UsedUp { standing: String },
     #[error("Guests have used up today's allowance. I can answer again tomorrow.")]
     GuestsUsedUp,
-    #[error("There is no daily budget. To set one, send: /config set budget.daily_usd 5")]
+    #[error("There is no daily budget. To have one, tell me how much I may spend a day.")]
     NoLimits,
     #[error("The budget has no such limit. Name the amount in {}.", if *.in_dollars { "dollars, as $2" } else { "tokens, as 500k" })]
     OtherUnit { in_dollars: bool },

@@ -65,7 +65,7 @@ pub fn backup(call: Invocation) -> Outcome {
         return turn_on_backups(call);
     } else if is_off && caller.address.channel.is_chat() {
         return Ok(Backups::offer()
-            .plain("For a passphrase of your own, send /secret backup.passphrase YOUR WORDS.")
+            .details("For a passphrase of your own, send /secret backup.passphrase YOUR WORDS.")
             .into());
     }
     state.backups.start()?;

@@ -11,8 +11,10 @@ use crate::types::{Caller, Rights};
 
 const GO_ON: &str = "The owner has allowed more spending. Go on with the request above, which it had held up.";
 
-pub fn start(_: Invocation) -> Outcome {
-    Ok("Hello. Write to me as you would to a person. /help lists the commands.".into())
+pub fn start(Invocation { state, caller, .. }: Invocation) -> Outcome {
+    let hello = ChatMessage::from("Hello. Write to me as you would to a person. /help lists the commands.");
+    let zone = crate::gateway::setup::questions::for_time_zone(&state.settings());
+    Ok(zone.filter(|_| caller.rights == Rights::Owner).into_iter().fold(hello, ChatMessage::and).into())
 }
 
 pub fn status(Invocation { state, caller, .. }: Invocation) -> Outcome {

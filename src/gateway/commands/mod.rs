@@ -162,6 +162,11 @@ pub fn menu() -> Menu {
     COMMANDS.iter().map(|command| (command.names[0], command.help)).collect()
 }
 
+/// Each with what it does, for the model.
+pub fn described() -> Menu {
+    COMMANDS.iter().map(|command| (command.names[0], command.help)).collect()
+}
+
 pub fn names() -> Vec<&'static str> {
     COMMANDS.iter().flat_map(|command| command.names).copied().collect()
 }

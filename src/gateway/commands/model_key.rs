@@ -1,10 +1,20 @@
-//! A key for models that comes with no provider's name. It goes to the provider that its form names, or that an owner does.
+//! A key for models. It goes to the provider that its form names, or that an owner does, and is tried before it is kept.
+
+use std::error::Error;
 
 use super::{Invocation, Outcome, sign_in};
-use crate::config::{Api, BuiltIn, ChangeError, DEFAULT_MODEL, Overlay, PASTED_KEY, Revision, Secret, Settings, Verb};
+use crate::config::{Api, BuiltIn, ChangeError, DEFAULT_MODEL, Live, ModelKind, Overlay, PASTED_KEY, Revision};
+use crate::config::{Secret, Settings, Verb};
+use crate::gateway::db::Tx;
 use crate::gateway::message::ChatMessage;
+use crate::gateway::model_names::known;
+use crate::gateway::settings::{Author, SettingsError};
+use crate::gateway::setup;
 use crate::gateway::state::State;
+use crate::gateway::turn::BudgetMeter;
+use crate::model::{KeyTrial, Models};
 use crate::types::text::{self, first_word};
+use crate::types::transcript::{ChatEvent, Item};
 use crate::types::{Caller, Rights};
 
 const NOBODY: &str = "none";
@@ -51,13 +61,13 @@ pub fn is_given(state: &State, caller: &Caller, text: &str) -> bool {
 /// `/secret KEY`, or a message that `is_given`.
 pub fn take(call: Invocation) -> Outcome {
     if is_workspace_id(call.arguments) {
-        return take_workspace_id(&call);
+        return take_workspace_id(call);
     }
     let (old, key) = (call.state.settings(), &Secret::new(BuiltIn::key_in(call.arguments).unwrap_or(call.arguments)));
     // With words around it, it may be for something else, and must not displace a key that works.
     let has_room = |row: &&BuiltIn| old.providers.get(row.name).is_some_and(|it| it.api_keys.is_empty());
     if let Some(row) = BuiltIn::of_key(key.expose()).filter(|row| key.expose() == call.arguments || has_room(row)) {
-        return assign(&call, Overlay::of(&old), row, key);
+        return assign(call, row, key.clone());
     }
     // Sending it again is the way back from a wrong press.
     let overlay = Overlay::of(&old).with_secret(&old, PASTED_KEY, key)?.with_only_holder(PASTED_KEY);
@@ -66,39 +76,62 @@ pub fn take(call: Invocation) -> Outcome {
     Ok(question(&new).filter(|_| !is_held).unwrap_or("I have that key already.".into()).into())
 }
 
-fn take_workspace_id(call: &Invocation) -> Outcome {
+/// The provider whose key a secret of this name is: by its own name, its dotted key or its usual variable.
+pub fn provider_of(settings: &Settings, name: &str) -> Option<String> {
+    let own = name.strip_prefix("providers.").and_then(|rest| rest.strip_suffix(".api_key")).unwrap_or(name);
+    let mut providers = settings.providers.iter().filter(|(_, provider)| !provider.is_plan);
+    let found = providers.find(|(known, it)| known.eq_ignore_ascii_case(own) || it.key_variable == Some(name));
+    found.map(|(known, _)| known.clone())
+}
+
+/// `/secret NAME KEY`, where `provider_of` knows the name.
+pub fn take_named(call: Invocation, name: &str, provider: String, key: Secret) -> Outcome {
+    let is_variable = !name.contains('.') && !name.eq_ignore_ascii_case(&provider);
+    let (name, whose) = (name.to_owned(), provider.clone());
+    let overlay = move |old: &Settings| match is_variable {
+        true => Overlay::of(old).with_secret(old, &name, &key),
+        false => with_key(old, &whose, &key),
+    };
+    try_and_keep(call, NewKey { provider, overlay: Box::new(overlay) })
+}
+
+fn take_workspace_id(call: Invocation) -> Outcome {
     let settings = call.state.settings();
     let is_anthropic = |name: &&str| settings.providers.get(*name).is_some_and(|it| it.api == Api::Anthropic);
     let provider = settings.agent.model.as_ref().map(|model| model.provider.as_str()).filter(is_anthropic);
-    let key = format!("providers.{}.headers.anthropic-workspace-id", provider.unwrap_or("anthropic"));
-    call.state.editor.revise(&Revision::of_text(Verb::Set, &key, call.arguments)?, call.author())?;
-    Ok("I will name that workspace to Anthropic from now on. Say what you need.".into())
+    let provider = provider.unwrap_or("anthropic").to_owned();
+    let key = format!("providers.{provider}.headers.anthropic-workspace-id");
+    let revision = Revision::of_text(Verb::Set, &key, call.arguments)?;
+    try_and_keep(call, NewKey { provider, overlay: Box::new(move |old| Ok(Overlay::of(old).revised(old, &revision))) })
 }
 
 /// A press of one of the buttons of `question`.
-pub fn answer(call: &Invocation, arguments: &str) -> Outcome {
+pub fn answer(call: Invocation, arguments: &str) -> Outcome {
     let (old, (given_code, name)) = (call.state.settings(), first_word(arguments));
     let key = old.unassigned_key.as_ref().filter(|key| code(key) == given_code);
     let key = key.ok_or("That key no longer waits for an answer. To give me one, send /secret and the key.")?;
+    if name != NOBODY {
+        let row = BuiltIn::taking_keys().find(|row| row.name == name).ok_or("I know no such provider.")?;
+        return assign(call, row, key.clone());
+    }
     let overlay = Overlay::of(&old);
     let is_pasted = overlay.secret_names().any(|name| name == PASTED_KEY);
     let overlay = match is_pasted {
         true => overlay.without_secret(PASTED_KEY),
-        false if name == NOBODY => overlay.revised(&old, &Revision::typed(Verb::Unset, "model_key", "")?),
-        false => overlay,
+        false => overlay.revised(&old, &Revision::typed(Verb::Unset, "model_key", "")?),
     };
-    if name == NOBODY {
-        call.state.editor.put_in_force(overlay, call.author())?;
-        return Ok("I will not use that key. For Azure or another server I need its address too: send \
-                   /config set providers.NAME.base_url ADDRESS, and then /secret providers.NAME.api_key KEY."
-            .into());
-    }
-    assign(call, overlay, BuiltIn::taking_keys().find(|row| row.name == name).ok_or("I know no such provider.")?, key)
+    call.state.editor.put_in_force(overlay, call.author())?;
+    let words = "I will not use that key. For Azure or another server I need its address too. Details shows how.";
+    let lines = "/config set providers.NAME.base_url ADDRESS\n/secret NAME KEY";
+    Ok(ChatMessage::from(words).details(lines).into())
 }
 
 /// Gives a provider a key. The model stays, even if nobody chose it and this provider would come first.
-pub fn with_key(old: &Settings, overlay: Overlay, provider: &str, key: &Secret) -> Result<Overlay, ChangeError> {
-    let keyed = |overlay: Overlay| overlay.with_secret(old, &format!("providers.{provider}.api_key"), key);
+pub fn with_key(old: &Settings, provider: &str, key: &Secret) -> Result<Overlay, ChangeError> {
+    let was_waiting = old.unassigned_key.as_ref() == Some(key);
+    let overlay = if was_waiting { Overlay::of(old).without_secret(PASTED_KEY) } else { Overlay::of(old) };
+    let dotted = format!("providers.{}.api_key", crate::config::key(provider));
+    let keyed = |overlay: Overlay| overlay.with_secret(old, &dotted, key);
     match &old.agent.model {
         Some(usual) if keyed(overlay.clone())?.settle(old)?.agent.model.as_ref() != Some(usual) => {
             let pin = Revision::of_text(Verb::Set, "agent.model", &format!("{}/{DEFAULT_MODEL}", usual.provider))?;
@@ -108,22 +141,86 @@ pub fn with_key(old: &Settings, overlay: Overlay, provider: &str, key: &Secret) 
     }
 }
 
-fn assign(call: &Invocation, overlay: Overlay, row: &BuiltIn, key: &Secret) -> Outcome {
+fn assign(call: Invocation, row: &BuiltIn, key: Secret) -> Outcome {
     let (old, BuiltIn { name, title, .. }) = (call.state.settings(), row);
     if let Some(url) = old.providers.get(*name).map(|it| &it.base_url).filter(|url| !row.is_at(url)) {
         return Err(format!(
             "I have not used that key: my settings would send it to {url}, which is not {title}. \
-             If that is where it belongs, send /secret providers.{name}.api_key and the key."
+             If that is where it belongs, send /secret {name} and the key."
         )
         .into());
     }
-    let new = call.state.editor.put_in_force(with_key(&old, overlay, name, key)?, call.author())?;
-    Ok(match &new.agent.model {
-        Some(usual) if usual.provider != row.name => {
-            ChatMessage::from(format!("I have kept your {title} key. I still answer with {usual}."))
-                .button(format!("Use {title}"), format!("/config set agent.model {}/{DEFAULT_MODEL}", row.name))
-                .into()
+    take_named(call, name, (*name).to_owned(), key)
+}
+
+/// It is asked again after the trial, since the settings can change meanwhile.
+type OverlayWithKey = Box<dyn Fn(&Settings) -> Result<Overlay, ChangeError>>;
+
+struct NewKey {
+    provider: String,
+    overlay: OverlayWithKey,
+}
+
+/// Tries the key under settings of its own, so that a wrong one never displaces one that works.
+fn try_and_keep(mut call: Invocation, new: NewKey) -> Outcome {
+    let (old, caller, by) = (call.state.settings(), call.caller.clone(), call.author());
+    let candidate = (new.overlay)(&old).and_then(|it| it.settle(&old)).map_err(SettingsError::Invalid)?;
+    let named = known(&candidate).into_iter().find(|model| model.provider == new.provider);
+    let model = named.or_else(|| BuiltIn::named(&new.provider)?.default_model(ModelKind::Chat));
+    // A terminal's user is gone before any later answer.
+    let Some(model) = model.filter(|_| !caller.address.channel.is_one_call()) else {
+        return Ok(new.keep(call.state, call.tx, &caller, by, None)?.into());
+    };
+    let trying = format!("Trying your {} key. If I say no more, send it again.", new.title());
+    call.answer_later(async move |state, at| {
+        let models = Models::new(Live::new(candidate), state.client.clone());
+        let trial = models.try_key(&model, &BudgetMeter::of_terminal(state)).await;
+        let mut tx = state.db.begin();
+        let outcome = new.keep(state, &mut tx, &caller, Author { at, message: None }, Some(trial))?;
+        tx.commit_or_defer();
+        Ok(outcome)
+    });
+    Ok(trying.into())
+}
+
+impl NewKey {
+    fn title(&self) -> &str {
+        BuiltIn::named(&self.provider).map_or(&self.provider, |row| row.title)
+    }
+
+    fn keep(
+        &self,
+        state: &State,
+        tx: &mut Tx,
+        caller: &Caller,
+        by: Author,
+        trial: Option<KeyTrial>,
+    ) -> Result<ChatMessage, Box<dyn Error>> {
+        let (old, title) = (state.settings(), self.title());
+        if let Some(KeyTrial::Refused(why)) = &trial {
+            let words = format!("{title} does not accept that key, so I have not kept it.");
+            let again = format!("Copy it again, all of it, and send /secret {} and the key.", self.provider);
+            return Ok(ChatMessage::from(words).and(question(&old).unwrap_or(again.into())).details(why));
         }
-        _ => format!("I have kept your {title} key, and answer with it from now on. Say what you need.").into(),
-    })
+        state.editor.put_in_force((self.overlay)(&old)?, by)?;
+        let news = match trial {
+            Some(KeyTrial::Hindered(why)) => {
+                let again = "If I do not go on once that is put right, send me the key again.";
+                return Ok(format!("I have kept your {title} key, but cannot use it yet. {why}\n\n{again}").into());
+            }
+            Some(_) => format!("I have kept your {title} key, and it works."),
+            None => format!("I have kept your {title} key."),
+        };
+        let has_failed =
+            matches!(state.db.last_of_a_turn(&caller.session), Ok(Some(Item::Event(ChatEvent::Failed(_)))));
+        let was_its_model = old.agent.model.as_ref().is_some_and(|model| model.provider == self.provider);
+        if has_failed && was_its_model && caller.address.channel.is_chat() && !state.inbox.is_busy(&caller.session) {
+            state.inbox.submit(
+                tx,
+                caller,
+                setup::go_on("The model's key works now, and the last message has no answer."),
+            )?;
+        }
+        setup::put_to_use(state, tx, &self.provider, by.at, news)
+    }
 }

@@ -3,9 +3,10 @@
 use std::error::Error;
 
 use super::{Invocation, Outcome, Reply, model_key};
-use crate::config::{DEFAULT_MODEL, Overlay, Revision, Verb};
+use crate::config::{DEFAULT_MODEL, Revision, Verb};
 use crate::gateway::message::ChatMessage;
 use crate::gateway::settings::Author;
+use crate::gateway::setup::{self, questions::with_sign_in};
 use crate::gateway::state::State;
 use crate::model::USAGE_PAGE;
 use crate::signin::{self, Callback, Kind, Service};
@@ -25,14 +26,9 @@ pub fn ways_to_a_model(state: &State, caller: &Caller) -> Option<ChatMessage> {
                 An API key is what you may have from OpenAI, Anthropic, Google or another provider.";
     (caller.rights == Rights::Owner && agent.model_for(&choice, caller).is_none()).then(|| {
         let providers = Service::all(&state.settings(), &state.client).into_iter().filter(|it| it.is_provider());
-        let ways = providers.fold(ways.into(), with_button).button("I have an API key", "/secret");
+        let ways = providers.fold(ways.into(), with_sign_in).button("I have an API key", "/secret");
         model_key::question(&state.settings()).unwrap_or(ways)
     })
-}
-
-/// OpenAI prescribes its button's words.
-pub fn with_button(message: ChatMessage, service: Service) -> ChatMessage {
-    message.button(format!("Continue with {}", service.title()), format!("/signin {}", service.name))
 }
 
 pub fn signin(mut call: Invocation) -> Outcome {
@@ -68,7 +64,7 @@ pub async fn sign_in(state: &State, owner: &Address, words: &str) -> Answer {
         let lines =
             all.iter().map(|it| format!("\n/signin {}{}", it.name, if it.has_tokens() { " (signed in)" } else { "" }));
         let list = format!("What shall I sign in to?{}", lines.collect::<String>());
-        return Ok(all.into_iter().fold(list.into(), with_button));
+        return Ok(all.into_iter().fold(list.into(), with_sign_in));
     }
     let service = find(state, words)?;
     let link = service.begin().await.map_err(|why| failed(&service, why))?;
@@ -89,7 +85,7 @@ fn put_to_use(state: &State, owner: &Address, service: &Service, outcome: signin
     let (model, author) = (format!("{name}/{DEFAULT_MODEL}"), Author { at: owner, message: None });
     match outcome {
         signin::Outcome::ApiKey(key) => {
-            state.editor.put_in_force(model_key::with_key(&old, Overlay::of(&old), name, &key)?, author)?;
+            state.editor.put_in_force(model_key::with_key(&old, name, &key)?, author)?;
         }
         signin::Outcome::Tokens if service.kind == Kind::ChatGpt => {
             news += &format!(" Answers from it count against your ChatGPT plan, which you manage at {USAGE_PAGE}");
@@ -99,11 +95,10 @@ fn put_to_use(state: &State, owner: &Address, service: &Service, outcome: signin
         }
         signin::Outcome::Tokens => return Ok(format!("{news} Ask me again for what you wanted of it.").into()),
     }
-    Ok(match &state.settings().agent.model {
-        Some(usual) if usual.provider != *name => ChatMessage::from(format!("{news}\n\nI still answer with {usual}."))
-            .button(format!("Use {}", service.title()), format!("/config set agent.model {model}")),
-        _ => format!("{news}\n\nNow say what you need.").into(),
-    })
+    let mut tx = state.db.begin();
+    let message = setup::put_to_use(state, &mut tx, name, owner, news)?;
+    tx.commit_or_defer();
+    Ok(message)
 }
 
 pub async fn sign_out(state: &State, name: &str) -> Answer {

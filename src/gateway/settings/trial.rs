@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 
 use super::{SettingsEditor, TRIAL};
+use crate::config::Overlay;
+use crate::gateway::message::ChatMessage;
 use crate::types::{Address, ChannelId, text};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -70,8 +72,9 @@ impl SettingsEditor {
                 settled.push(link.name);
                 if let Some(why) = &link.problem {
                     let (id, why) = (link.name, short(why));
-                    let note = format!("The channel {id} does not work ({why}). /config undo takes the change back.");
-                    self.outbox.say_now(&owner, note);
+                    let note = ChatMessage::from(format!("After that change, {id} does not work."));
+                    let undo = format!("/config undo {}", Overlay::of(&self.settings.get()).mark());
+                    self.outbox.say_now(&owner, note.button("Undo", undo).details(&why));
                 }
             }
         }

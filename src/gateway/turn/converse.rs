@@ -33,10 +33,10 @@ pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversatio
     } else {
         files::receive(agent, turn, turn.rows(), conversation).await
     };
-    let files::Received { parts, pictures, reasons, useful } = received;
+    let files::Received { parts, pictures, reasons, useful, put_off } = received;
     events.extend((!reasons.is_empty()).then(|| note(conversation, &reasons.join("\n"))));
     let is_wordless = |row: &Row| matches!(&row.input, Input::Said { text, .. } if text.is_empty());
-    if !reasons.is_empty() && !useful && rows().all(is_wordless) {
+    if reasons.len() + put_off > 0 && !useful && rows().all(is_wordless) {
         return events;
     }
 

@@ -23,6 +23,7 @@ const DOWNLOAD_TRIES: u32 = 8;
 const MOST_TEXT: usize = 48_000;
 /// How much of any other file is searched for links.
 const SEARCHED_BYTES: u64 = 256 << 10;
+const DEAF: &str = "I cannot hear voice notes yet. Please write it, or ask my owner to turn them on.";
 
 /// What became of the files of a turn's messages.
 #[derive(Default)]
@@ -34,6 +35,8 @@ pub struct Received {
     pub reasons: Vec<String>,
     /// Whether the model gets anything of any file.
     pub useful: bool,
+    /// Recordings that wait until there is a way to hear them.
+    pub put_off: usize,
 }
 
 pub async fn receive(agent: &Agent, turn: &Turn, rows: &[(RowId, Row)], conversation: &Conversation) -> Received {
@@ -42,8 +45,9 @@ pub async fn receive(agent: &Agent, turn: &Turn, rows: &[(RowId, Row)], conversa
     let mut received = Received::default();
     for file in &files {
         let room = agent.room_for_attachments(conversation, &turn.caller()).min(MOST_TEXT) / files.len();
+        let put_off = received.put_off;
         match receive_one(agent, turn, file, room, &mut received).await.map_err(|why| why.to_string()) {
-            Ok(()) => received.useful = true,
+            Ok(()) => received.useful |= received.put_off == put_off,
             Err(why) => {
                 tracing::info!(session = %turn.session(), "a file was not handled: {why}");
                 received.parts.extend(Heard::context(&format!("[The user has been told: {why}]")));
@@ -94,8 +98,12 @@ async fn receive_one(
             return Err(saved(&format!("I cannot look at {name}, which is damaged or over 3.7 MB.")).into());
         }
         (AttachmentKind::Speech, _) | (AttachmentKind::Document, Format::Ogg | Format::Mp3) => {
-            let deaf = "I cannot listen to voice notes until transcription_model is set under [media]. Please send it as text.";
-            let model = turn.state().settings().media.transcription_model.clone().ok_or_else(|| saved(deaf))?;
+            let Some(model) = turn.state().settings().media.transcription_model.clone() else {
+                super::itself::offer_hearing(turn, sent).then_some(()).ok_or(DEAF)?;
+                received.parts.extend(Heard::context("[You cannot hear it yet. The owner has been offered ways to.]"));
+                received.put_off += 1;
+                return Ok(());
+            };
             match turn.perform(&model, Task::Transcribe(file)).await {
                 Ok(words) if words.is_empty() => return Err("I heard no words in that recording.".into()),
                 heard => {

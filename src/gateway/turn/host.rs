@@ -11,7 +11,7 @@ use crate::config::Revision;
 use crate::gateway::approvals::skill_prompt;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::outbox::Outgoing;
-use crate::gateway::settings::Author;
+use crate::gateway::setup;
 use crate::gateway::watcher::Event;
 use crate::model::{Meter, Task};
 use crate::schedule::Job;
@@ -147,9 +147,12 @@ impl Host for CallHost {
         Box::pin(super::forgetting::offer(&self.turn, phrases))
     }
 
-    fn revise(&self, revision: &Revision) -> Result<(), HostError> {
-        let author = Author { at: &self.turn.head().caller.address, message: None };
-        Ok(self.turn.state().editor.revise(revision, author).map(drop)?)
+    fn manage(&self, request: crate::tools::SelfRequest) -> Result<String, HostError> {
+        super::itself::serve(&self.turn, request)
+    }
+
+    fn name_of(&self, id: &str) -> Option<String> {
+        setup::name_of(self.turn.state(), id)
     }
 
     fn offer(&self, question: &str, revision: Revision) -> bool {

@@ -8,6 +8,7 @@ mod follow_up;
 mod forgetting;
 mod heard;
 mod host;
+mod itself;
 mod meter;
 mod provenance;
 mod session_tools;

@@ -3,6 +3,7 @@
 use super::context::Turn;
 use crate::agent::TurnContext;
 use crate::gateway::message::ChatMessage;
+use crate::gateway::setup;
 use crate::gateway::undo::{self, Request};
 use crate::gateway::watcher::Event;
 use crate::tools::HostError;
@@ -11,7 +12,11 @@ use crate::types::transcript::ChatEvent;
 /// An event has no buttons, so the answer for a chat rides on the commit that ends the turn, which follows at once.
 pub async fn answer(turn: &Turn, arguments: &str) -> Vec<Event> {
     let (state, caller) = (turn.state(), turn.caller());
-    let message = undo::answer(state, &caller, Request::parse(arguments).unwrap_or(Request::ShowNewest)).await;
+    let request = Request::parse(arguments).unwrap_or(Request::ShowNewest);
+    let message = undo::answer(state, &caller, request).await;
+    if matches!(request, Request::Undo(..)) {
+        state.db.defer(|tx| setup::tell_model(tx, &caller.session, &message));
+    }
     if turn.is_watched() {
         return vec![Event::Note(spelled_out(&message))];
     }

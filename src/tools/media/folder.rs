@@ -21,7 +21,7 @@ const USUAL_BYTES: u64 = 500 << 20;
 
 #[derive(Debug, thiserror::Error)]
 enum NoRoom {
-    #[error("the file is larger than half of max_mb under [media], or 250 MB if that is not set")]
+    #[error("it is larger than I may keep. An owner can ask me to allow more room for files")]
     TooLarge,
     #[error("my disk is full")]
     DiskFull,

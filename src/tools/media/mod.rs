@@ -81,7 +81,7 @@ impl Tools {
 }
 
 fn route(model: &Option<ModelRef>) -> Result<&ModelRef, Failure> {
-    model.as_ref().ok_or_else(|| "No model is set for this under [media].".into())
+    model.as_ref().ok_or_else(|| "No model is set up for this. The gateway tool can propose one, under `media`.".into())
 }
 
 /// Refuses a parameter of OpenClaw's that we lack, where going on without it would do something else than was asked.

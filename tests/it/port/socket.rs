@@ -193,7 +193,8 @@ fn a_secret_with_a_file_reaches_no_model() {
         let file = open.rig.telegram.file(b"hush");
         open.rig.telegram.post(OWNER, OWNER, json!({"document": file, "caption": caption}));
     }
-    open.rig.expect(OWNER, "Kept: OTHER_KEY, SOME_KEY");
+    let usage = open.rig.expect(OWNER, "To give me a key");
+    assert!(crate::support::details(&open.rig, &usage).contains("OTHER_KEY\nSOME_KEY"));
     wait_until(|| open.rig.telegram.calls("deleteMessage").len() == 2);
     assert!(open.rig.model.requests().is_empty() && !open.rig.workspace().join("media").exists());
 }

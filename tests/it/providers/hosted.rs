@@ -4,11 +4,14 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use crate::support::{Api, Exchange, Reply, Request, Rig, Scheme, Server, pong};
 
 pub const WORKSPACE: &str = "wrkspc_01Home";
+pub const SPOKEN: &[u8] = b"OggS spoken";
+pub const DRAWN: &[u8] = b"\x89PNG drawn";
 /// Of Groq's free tier.
 const TOKENS_A_MINUTE: u64 = 8000;
 
@@ -19,7 +22,7 @@ pub struct Service {
     pub variable: &'static str,
     pub key: &'static str,
     /// From the public catalogues of December 2026.
-    models: &'static str,
+    pub models: &'static str,
     /// How it answers a name that it does not have.
     unknown: (u16, &'static str),
 }
@@ -200,12 +203,14 @@ fn admit(state: &mut State, exchange: &mut Exchange) -> bool {
     let service = Service::at(&exchange.headers["host"]);
     state.seen.push((service.name, exchange.path.clone()));
     match front_answer(state, service, exchange) {
+        Some((_, Value::Null)) => exchange.answer_bytes(200, &[], SPOKEN),
         Some((status, body)) => exchange.answer_json(status, &body),
         None => return true,
     }
     false
 }
 
+/// Null stands for raw sound.
 fn front_answer(state: &State, service: &Service, exchange: &mut Exchange) -> Option<(u16, Value)> {
     let error = |status, message: &str| Some((status, json!({"error": {"message": message}})));
     let header = |name: &str| exchange.headers.get(name).map(String::as_str);
@@ -217,7 +222,12 @@ fn front_answer(state: &State, service: &Service, exchange: &mut Exchange) -> Op
             error(401, "")
         };
     }
-    let key = if service.name == "anthropic" { header("x-api-key") } else { header("authorization") };
+    let is_googles_own = exchange.path == "/v1beta/interactions";
+    let key = header(match service.name {
+        "anthropic" => "x-api-key",
+        _ if is_googles_own => "x-goog-api-key",
+        _ => "authorization",
+    });
     if key.map(|key| key.trim_start_matches("Bearer ")) != Some(service.key) {
         return error(401, "Incorrect API key provided");
     }
@@ -230,6 +240,8 @@ fn front_answer(state: &State, service: &Service, exchange: &mut Exchange) -> Op
     let in_form = || Some(body.split_once("name=\"model\"\r\n\r\n")?.1.lines().next()?.to_owned());
     let in_json = || Some(serde_json::from_str::<Value>(&body).ok()?["model"].as_str()?.to_owned());
     let model = in_json().or_else(in_form).unwrap_or_default();
+    let (route, spoken) = (if is_googles_own { "/interactions" } else { route }, STANDARD.encode(SPOKEN));
+    let step = |part: Value| Some((200, json!({"status": "completed", "steps": [{"content": [part]}]})));
     match (service.name, route) {
         (_, "/models") if state.hides_lists => error(403, "Missing scopes: api.model.read"),
         ("together", "/models") => Some((200, models.into())),
@@ -240,7 +252,19 @@ fn front_answer(state: &State, service: &Service, exchange: &mut Exchange) -> Op
         _ if models.iter().all(|entry| entry["id"] != model) => {
             error(service.unknown.0, &service.unknown.1.replace("{}", &model))
         }
-        (_, "/audio/transcriptions") => Some((200, json!({"text": "ping-heard"}))),
+        ("gemini" | "xai", "/audio/transcriptions") | ("openrouter", "/images/generations") => {
+            error(404, "no such route")
+        }
+        (_, "/audio/transcriptions" | "/stt") => Some((200, json!({"text": "ping-heard"}))),
+        (_, "/interactions") if body.contains(r#""T2dnUw==""#) => step(json!({"type": "text", "text": "ping-heard"})),
+        (_, "/interactions") => step(json!({"type": "audio", "mime_type": "audio/ogg", "data": spoken})),
+        ("mistral", "/audio/speech") if body.contains("voice_id") => Some((200, json!({"audio_data": spoken}))),
+        ("openrouter", "/audio/speech") if body.contains(r#""mp3""#) => Some((200, Value::Null)),
+        ("openai", "/chat/completions") if body.contains("modalities") => Some((
+            200,
+            json!({"choices": [{"message": {"audio": {"id": "a", "data": spoken, "transcript": "Hello"}}}]}),
+        )),
+        (_, "/images" | "/images/generations") => Some((200, json!({"data": [{"b64_json": STANDARD.encode(DRAWN)}]}))),
         _ => {
             exchange.path = format!("/v1{route}");
             None

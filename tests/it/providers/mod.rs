@@ -1,5 +1,6 @@
 //! From nothing but a key to an answer, on each built-in provider, and on as their models are retired.
 
+mod from_the_chat;
 mod hosted;
 
 use std::fs;
@@ -239,16 +240,16 @@ fn a_chosen_model_that_is_gone_brings_buttons_and_every_message_is_answered_afte
     let rig = rig.with("agent.model = 'openai/gpt-6-luna'").started();
     make_guest(&rig, STRANGER);
     let question = rig.ask(OWNER, "run-a");
-    assert_eq!(labels(&question)[..2], ["gpt-9-luna", "gpt-6-astra (costs more)"], "{}", question.text);
+    assert_eq!(labels(&question)[..2], ["GPT 9 Luna", "GPT 6 Astra (costs more)"], "{}", question.text);
     assert!(rig.ask(STRANGER, "ping-b").text.contains("I have asked my owner"));
     assert!(rig.model.requests().is_empty());
 
     rig.restart();
-    rig.telegram.press(&question, "gpt-9-luna", OWNER);
+    rig.telegram.press(&question, "GPT 9 Luna", OWNER);
     rig.expect(OWNER, "pong-a.");
     rig.expect(STRANGER, "pong-b.");
     assert!(rig.model.requests().iter().all(|request| request.model == "gpt-9-luna"));
-    rig.telegram.press(&question, "gpt-6-astra (costs more)", OWNER);
+    rig.telegram.press(&question, "GPT 6 Astra (costs more)", OWNER);
     rig.expect(OWNER, "has been answered");
     rig.restart();
     assert_eq!(status(&rig)["model"], "openai/gpt-9-luna");
@@ -262,7 +263,7 @@ fn a_default_with_only_dearer_successors_is_left_to_the_owner() {
     assert!(rig.cli(&["ask", "ping-t"]).stderr.contains("/model anthropic/claude-opus-9"));
     let question = rig.ask(OWNER, "ping-a");
     assert!(rig.model.requests().is_empty());
-    rig.telegram.press(&question, "claude-opus-9 (costs more)", OWNER);
+    rig.telegram.press(&question, "Claude Opus 9 (costs more)", OWNER);
     rig.expect(OWNER, "pong-a.");
 }
 
@@ -271,15 +272,13 @@ fn the_model_command_offers_the_same_buttons_and_a_choice_for_one_chat_stays_the
     let (hosted, rig) = with_key("openai");
     let rig = rig.with_env("GROQ_API_KEY", Service::named("groq").key).started();
     let list = rig.ask(OWNER, "/model");
-    assert!(
-        labels(&list).contains(&"groq/openai/gpt-oss-120b") && !list.buttons.iter().any(|it| it.1.contains("embed"))
-    );
-    rig.telegram.press(&list, "gpt-6.2-sol (costs more)", OWNER);
-    rig.expect(OWNER, "now uses openai/gpt-6.2-sol");
+    assert!(labels(&list).contains(&"GPT OSS 120b (Groq)") && !list.buttons.iter().any(|it| it.1.contains("embed")));
+    rig.telegram.press(&list, "GPT 6.2 Sol (costs more)", OWNER);
+    rig.expect(OWNER, "now uses GPT 6.2 Sol (OpenAI)");
 
     hosted.offer("openai", "gpt-6-luna gpt-9-sol");
     let question = rig.ask(OWNER, "ping-a");
-    rig.telegram.press(&question, "gpt-9-sol", OWNER);
+    rig.telegram.press(&question, "GPT 9 Sol", OWNER);
     rig.expect(OWNER, "pong-a.");
     assert_eq!((rig.model.last().model.as_str(), &status(&rig)["model"]), ("gpt-9-sol", &json!("openai/gpt-6-luna")));
 
@@ -307,8 +306,9 @@ fn a_key_in_the_chat_goes_to_the_provider_that_its_form_or_the_owner_names() {
     assert!(hosted.seen().iter().all(|(provider, _)| *provider == "qwen"));
     assert!(rig.model.requests().iter().all(|request| !request.raw.contains(key)) && !rig.log().contains(key));
 
-    let kept = rig.ask(OWNER, "/secret AQ.simulated");
-    assert!(kept.text.contains("kept your Google Gemini key. I still answer with qwen/"), "{}", kept.text);
+    rig.say(OWNER, "/secret AQ.simulated");
+    let kept = rig.expect(OWNER, "kept your Google Gemini key, and it works");
+    assert!(kept.text.contains("I still think with Qwen"), "{}", kept.text);
     rig.telegram.press(&kept, "Use Google Gemini", OWNER);
     rig.expect(OWNER, "Changed.");
     rig.say(OWNER, "ping-three");
@@ -347,10 +347,9 @@ fn a_key_with_words_around_it_or_with_no_mark_reaches_no_model_and_a_wrong_press
         let ((_hosted, rig), key) = (Hosted::with_rig(), Service::named(provider).key);
         rig.start();
         rig.telegram.press(&rig.ask(OWNER, &message.replace("{}", key)), "DeepSeek", OWNER);
-        rig.expect(OWNER, "kept your DeepSeek key");
-        assert!(rig.ask(OWNER, "hello").text.contains("send /secret and the key"));
+        assert!(rig.expect(OWNER, "DeepSeek does not accept that key").text.contains("Whose key"));
         rig.telegram.press(&rig.ask(OWNER, &format!("/secret {key}")), title, OWNER);
-        rig.expect(OWNER, &format!("kept your {title} key, and answer with it"));
+        rig.expect(OWNER, &format!("kept your {title} key, and it works.\n\nI think with it"));
         converse(&rig);
         assert_eq!(rig.telegram.calls("deleteMessage").len(), 2);
         assert!(rig.model.requests().iter().all(|request| !request.raw.contains(key)));
@@ -383,17 +382,17 @@ fn a_message_that_waits_for_a_model_is_answered_after_any_way_of_choosing_one_un
     let (_hosted, rig, question) = waiting();
     rig.say(OWNER, "/config set agent.model openai/default");
     rig.expect(OWNER, "pong-a.");
-    rig.telegram.press(&question, "gpt-6-luna", OWNER);
+    rig.telegram.press(&question, "GPT 6 Luna", OWNER);
     rig.expect(OWNER, "has been answered");
 
     let (_hosted, rig, _) = waiting();
-    rig.telegram.press(&rig.ask(OWNER, "/model"), "gpt-6-luna", OWNER);
+    rig.telegram.press(&rig.ask(OWNER, "/model"), "GPT 6 Luna", OWNER);
     rig.expect(OWNER, "pong-a.");
     assert_eq!(status(&rig)["model"], "openai/gpt-6-luna");
 
     let (_hosted, rig, question) = waiting();
     assert_eq!(rig.ask(OWNER, "/stop").text, "Stopped.");
-    rig.telegram.press(&question, "gpt-6-luna", OWNER);
+    rig.telegram.press(&question, "GPT 6 Luna", OWNER);
     rig.expect(OWNER, "I now use");
     assert!(rig.ask(OWNER, "ping-b").text.ends_with("pong-b."));
     assert_eq!(rig.model.requests().len(), 1);
@@ -406,7 +405,7 @@ fn the_model_command_takes_a_provider_and_tries_a_default_again_and_refuses_what
     rig.start();
     rig.say(OWNER, "ping-a");
     rig.expect(OWNER, "no longer offers");
-    assert!(rig.ask(OWNER, "/model openai/default").text.contains("now uses openai/gpt-9-luna"));
+    assert!(rig.ask(OWNER, "/model openai/default").text.contains("now uses GPT 9 Luna (OpenAI)"));
     assert!(rig.ask(OWNER, "/model groq").text.contains("no key for groq"));
     assert_eq!(labels(&rig.ask(OWNER, "/model chatgpt")), ["Continue with ChatGPT"]);
 

@@ -1,0 +1,158 @@
+//! What the `gateway` tool gets from the gateway: how peaclaw stands, and the questions and buttons that it can show.
+
+use std::fmt::Write;
+
+use super::context::Turn;
+use crate::agent::TurnContext;
+use crate::channel::{Attachment, Extras};
+use crate::config::{BuiltIn, ModelKind, model_title};
+use crate::gateway::backups::Backups;
+use crate::gateway::db::Tx;
+use crate::gateway::inbox::Input;
+use crate::gateway::message::ChatMessage;
+use crate::gateway::settings::Author;
+use crate::gateway::setup::{self, Need, questions};
+use crate::gateway::state::State;
+use crate::gateway::status::Status;
+use crate::gateway::watcher::Event;
+use crate::skills::Library;
+use crate::tools::{HostError, SelfRequest};
+use crate::types::text::{self, first_word};
+use crate::types::{Rights, UnixMs};
+
+/// The commands that a button of the model's may give one word to. With another, the word could do the real work unseen.
+const TAKE_A_WORD: [&str; 6] = ["backup", "signin", "think", "usage", "queue", "verbose"];
+
+#[derive(Debug, thiserror::Error)]
+enum SelfError {
+    #[error("That is for an owner, in their own chat.")]
+    NotAnOwner,
+    #[error("Give as `path` a command that `status` lists, with nothing after it. For a setting, use config.patch.")]
+    NoCommand,
+    #[error("Give as `path` timezone, the name of a skill that takes a key, or one of: {0}.")]
+    NothingToAskFor(String),
+    #[error("The time zone is set. To change it, use config.patch.")]
+    ZoneIsSet,
+}
+
+pub fn serve(turn: &Turn, request: SelfRequest) -> Result<String, HostError> {
+    let (state, caller) = (turn.state(), &turn.caller());
+    let is_asking = !matches!(request, SelfRequest::Status | SelfRequest::Change(_));
+    if is_asking && (caller.rights != Rights::Owner || turn.head().input.job().is_some()) {
+        return Err(SelfError::NotAnOwner.into());
+    }
+    let mut tx = state.db.begin();
+    let message = match request {
+        SelfRequest::Status => return overview(state),
+        SelfRequest::Change(revision) => {
+            let by = Author { at: &turn.head().caller.address, message: None };
+            let outcome = setup::change(state, &mut tx, &caller.session, &revision, by)?;
+            if !tx.is_empty() {
+                tx.commit_or_defer();
+            }
+            return Ok(outcome.text());
+        }
+        SelfRequest::ChangeWithKey(provider, revision) => {
+            setup::await_key(state, &mut tx, caller, &provider, Some(&revision), true)
+        }
+        SelfRequest::Offer(line) => button(state, &line)?,
+        SelfRequest::AskFor(what) => question(turn, &mut tx, &what)?,
+    };
+    let labels: String = message.buttons.iter().map(|button| format!(" [{}]", button.label)).collect();
+    let shown = format!(
+        "The owner has just been sent this, and you will hear what comes of it. Do not repeat it: if you have nothing \
+         to add, answer NO_REPLY.\n{}\n{labels}",
+        message.text()
+    );
+    show(turn, &mut tx, message);
+    tx.commit()?;
+    Ok(shown)
+}
+
+/// A terminal has no buttons, so it is given their commands.
+fn show(turn: &Turn, tx: &mut Tx, message: ChatMessage) {
+    match turn.is_watched() {
+        true => turn.tell(&Event::Note(super::undoing::spelled_out(&message))),
+        false => turn.state().outbox.say(tx, &turn.caller().address, message),
+    }
+}
+
+fn button(state: &State, line: &str) -> Result<ChatMessage, SelfError> {
+    let (name, word) = first_word(line.trim_start_matches('/'));
+    let is_word = word.len() <= 32 && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    let command = state.commands.iter().find(|(known, _)| *known == name);
+    let (_, help) =
+        command.filter(|_| word.is_empty() || is_word && TAKE_A_WORD.contains(&name)).ok_or(SelfError::NoCommand)?;
+    if name == "backup" && state.settings().backup.passphrase.is_none() {
+        return Ok(Backups::offer());
+    }
+    let word = if name == "backup" { "" } else { word };
+    let (label, line) =
+        (help.split([';', ':']).next().unwrap_or(help), format!("/{name} {word}").trim_end().to_owned());
+    Ok(ChatMessage::from(format!("This button does that. It is the same as sending {line}")).button(label, line))
+}
+
+fn question(turn: &Turn, tx: &mut Tx, what: &str) -> Result<ChatMessage, SelfError> {
+    let (state, caller, (name, rest)) = (turn.state(), &turn.caller(), first_word(what));
+    let (settings, name) = (state.settings(), &name.to_lowercase());
+    if name == "timezone" {
+        let question = questions::for_time_zone(&settings).ok_or(SelfError::ZoneIsSet)?;
+        setup::hold(state, tx, Need::TimeZone, caller, setup::go_on("The time zone is set now."));
+        return Ok(question);
+    } else if settings.providers.get(name).is_some_and(|provider| !provider.is_plan) {
+        return Ok(setup::await_key(state, tx, caller, name, None, true));
+    }
+    let providers = || BuiltIn::taking_keys().map(|row| row.name).collect::<Vec<_>>().join(", ");
+    let takes_key = Library::load(&settings).takes_key(name);
+    takes_key.then(|| questions::for_skill(name, rest)).ok_or_else(|| SelfError::NothingToAskFor(providers()))
+}
+
+/// Offers an owner the ways to hear, and keeps their voice note until there is one. Says whether it did.
+pub fn offer_hearing(turn: &Turn, note: &Attachment) -> bool {
+    let (state, caller) = (turn.state(), &turn.caller());
+    if caller.rights == Rights::Owner {
+        let again = Input::with_extras("", None, Extras { files: vec![note.clone()], ..Extras::default() });
+        state.db.commit_or_defer(|tx| {
+            setup::hold(state, tx, Need::Hearing, caller, again);
+            show(turn, tx, questions::for_hearing(&state.settings()));
+        });
+    }
+    caller.rights == Rights::Owner
+}
+
+fn overview(state: &State) -> Result<String, HostError> {
+    let (settings, history, spend) = (state.settings(), state.backups.history(), state.budget.report(None)?.text);
+    let mut all =
+        format!("{}\n\n## Spend\n{}\n\n## Backups\n", Status::of(state).text(Rights::Owner), text::clip(&spend, 1500));
+    let (backup, when) = (&settings.backup, |at: UnixMs| at.display(&settings.timezone));
+    if backup.passphrase.is_none() {
+        all += "Off. Offer /backup, which turns them on.";
+    } else {
+        let place = backup.folder.as_ref().map_or("the owner's chat".to_owned(), |it| it.display().to_string());
+        let every = (!backup.every.is_zero()).then(|| format!("every {}", humantime::format_duration(backup.every)));
+        let (every, last) = (every.unwrap_or("only when asked for".to_owned()), history.made.map(when));
+        write!(all, "On: {every}, to {place}. Last made: {}.", last.as_deref().unwrap_or("none yet"))?;
+        history.problem.iter().try_for_each(|why| write!(all, " The last try failed: {why}"))?;
+        all += " Offer /backup for one now.";
+    }
+    all += " How to restore: the manual's page maintenance#restoring-a-dead-card.\n\n## Abilities";
+    let media = &settings.media;
+    for (what, key, model, kind) in [
+        ("Hearing voice notes", "transcription", &media.transcription_model, ModelKind::Transcription),
+        ("Speaking", "speech", &media.speech_model, ModelKind::Speech),
+        ("Drawing", "image_generation", &media.image_generation_model, ModelKind::Drawing),
+    ] {
+        let able = BuiltIn::taking_keys().filter(|row| row.default_model(kind).is_some());
+        let able = able.map(|row| row.name).collect::<Vec<_>>().join(", ");
+        match model {
+            Some(model) => write!(all, "\n{what}: on, by {}", model_title(model, kind))?,
+            None => write!(all, "\n{what}: off. Patch media.{key}_model to PROVIDER/default, with one of {able}")?,
+        }
+    }
+    let keyed = settings.providers.iter().filter(|(_, it)| !it.api_keys.is_empty()).map(|(name, _)| name.as_str());
+    write!(all, "\nProviders with a key: {}", keyed.collect::<Vec<_>>().join(", "))?;
+    let zone = settings.timezone.iana_name().filter(|_| settings.knows_timezone);
+    write!(all, "\nTime zone: {}\n\n## Chat commands, which you can offer", zone.unwrap_or("not set"))?;
+    state.commands.iter().try_for_each(|(name, help)| write!(all, "\n/{name}: {help}"))?;
+    Ok(all)
+}
