@@ -120,13 +120,14 @@ growth *flags: (dist host)
 bench-media: (dist host)
     python3 tests/sim/media_bench.py {{ static }}
 
-# Measure memory search beside SQLite FTS5 (needs Debian 12, sqlite3 and GNU time). --hybrid adds an embedding model
+# Measure memory search beside SQLite FTS5, then recall (needs Debian 12, sqlite3 and GNU time). --hybrid adds an embedding model
 bench-memory *flags: (dist host)
     #!/usr/bin/env bash
     set -euo pipefail
     source cross/tools.sh
     [[ $* != *--hybrid* ]] || use_python embeddings onnxruntime==1.32.0 tokenizers==0.22.2
     python3 tests/sim/search_bench.py {{ static }} "$cache/prose" "$@"
+    python3 tests/sim/recall_bench.py {{ static }} "$cache/recall-data"
 
 # Run the static binary against other people's programs, which it installs (needs root). Default: all of tests/interop
 interop *names: (dist host)

@@ -195,7 +195,7 @@ fn render(messages: &[Message]) -> String {
     let mut record = String::new();
     for message in messages {
         let _ = match message {
-            Message::User(said) => writeln!(record, "User: {said}"),
+            Message::User(said) => writeln!(record, "User: {}", crate::types::transcript::without_recalled(said)),
             Message::Attached(files) => files.iter().try_for_each(|file| writeln!(record, "{}", file.words())),
             Message::ToolResult(result) => writeln!(record, "Result: {}", text::clip(&result.text, RESULT_BYTES)),
             Message::Assistant(reply) => {

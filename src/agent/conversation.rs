@@ -294,6 +294,11 @@ impl Conversation {
         self.hear(Vec::from_iter(untold));
     }
 
+    /// The last message must be the user's.
+    pub(super) fn add_to_message(&mut self, part: Heard) {
+        self.add(Entry::now(Item::Heard(Heard { joins: true, ..part })));
+    }
+
     pub fn record(&mut self, event: ChatEvent) {
         self.add(Entry::now(Item::Event(event.fit_to_keep())));
     }

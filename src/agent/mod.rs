@@ -12,6 +12,7 @@ mod explain;
 mod look;
 mod notes;
 mod prompt;
+mod recall;
 mod review;
 mod tidy;
 mod toolset;
@@ -56,6 +57,9 @@ const NOT_RUN: &str = "Not run, since a newer message came first. Make the call 
 pub trait TurnContext {
     /// Who the turn is for, with the rights that they have now.
     fn caller(&self) -> Caller;
+
+    /// Those that the caller was party to, besides this one.
+    fn conversations(&self) -> Vec<crate::memory::Past>;
 
     /// Resolves when `model` may be called, or says why it may not.
     fn proceed<'a>(&'a self, model: &'a ModelRef) -> LocalFuture<'a, Result<(), HostError>>;
@@ -126,7 +130,9 @@ impl Agent {
         self.models.prepare(&model).await;
         if let Some(said) = said {
             conversation.close_open_calls(INTERRUPTED);
+            let words = recall::persons_words(&said);
             self.hear(conversation, &model, &context.caller(), said)?;
+            self.recall(conversation, &model, &words, context).await;
             if !pictures.is_empty() {
                 conversation.push(Message::Attached(pictures));
             }

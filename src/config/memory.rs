@@ -13,6 +13,7 @@ pub struct Memory {
     /// Markdown files and folders that owners can search besides the workspace's.
     pub extra_paths: Vec<PathBuf>,
     pub conversations: bool,
+    pub recall: bool,
     pub embeddings: Option<ModelRef>,
     /// Whether notes are saved at `/new`, and tidied after a day with activity.
     pub tidy: bool,
@@ -25,6 +26,7 @@ impl Memory {
         let memory = Self {
             extra_paths: table.list("extra_paths"),
             conversations: table.get("conversations").unwrap_or(true),
+            recall: table.get("recall").unwrap_or(true),
             embeddings: read_model(table, "embeddings", ModelKind::Embedding, providers),
             tidy: table.get("tidy").unwrap_or(true),
             learn: table.get("learn").unwrap_or(true),

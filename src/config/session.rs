@@ -125,6 +125,18 @@ impl Session {
         }
     }
 
+    /// The accounts of the person who has this one, itself first. Each has its service's first channel and small letters.
+    pub fn linked_accounts(&self, account: &Address) -> Vec<Address> {
+        let address = |Peer { channel, chat, .. }: &Peer| {
+            chat.as_ref().map_or_else(Address::terminal, |chat| Address::new(channel.service(), chat))
+        };
+        let own = Address::new(account.channel.service(), account.chat.to_lowercase());
+        let is_own = |peer: &Peer| address(peer) == own;
+        let name = self.identities.iter().find(|(peer, _)| is_own(peer)).map(|(_, name)| name);
+        let others = self.identities.iter().filter(|(peer, other)| Some(*other) == name && !is_own(peer));
+        [own.clone()].into_iter().chain(others.map(|(peer, _)| address(peer))).collect()
+    }
+
     pub(super) fn read(table: &mut Table) -> Self {
         let session = Self {
             dm_scope: table.get("dm_scope").unwrap_or(DmScope::PerChannelPeer),

@@ -16,7 +16,6 @@ use super::watcher::{Event, Watcher};
 use super::{history, terminal};
 use crate::host::task;
 use crate::maintenance::backup::Spool;
-use crate::memory::{Reach, Reader};
 use crate::schedule::{self, JobId};
 use crate::types::transcript::Role;
 use crate::types::{Address, Rights, SessionKey, redact};
@@ -174,10 +173,10 @@ pub fn committed<T, E: Into<Box<dyn Error>>>(
 }
 
 async fn search_memory(state: &State, request: MemoryRequest, watcher: &Watcher) -> Result<Report, Box<dyn Error>> {
-    let terminal = || state.sessions.terminal_caller().session;
-    let session = request.session.map_or_else(terminal, |key| SessionKey::new(&key));
-    let agent = state.agents.of(&session)?;
-    let reader = Reader { session, home: None, reach: Reach::Everything };
+    let mut caller = state.sessions.terminal_caller();
+    caller.session = request.session.map_or(caller.session, |key| SessionKey::new(&key));
+    let agent = state.agents.of(&caller.session)?;
+    let reader = agent.tools.reader(&caller, super::turn::other_conversations(state, &caller));
     let (question, limit) = request.search.clone().unwrap_or_default();
     let findings = loop {
         let meter = super::turn::BudgetMeter::of_terminal(state);

@@ -1,12 +1,42 @@
 //! What can be searched.
 
 use std::io::{self, Read, Seek};
+use std::ops::Range;
+
+use super::dates::Day;
+use crate::types::UnixMs;
 
 /// Only this much of a document is searched.
 pub const DOCUMENT_BYTES: u64 = 16 << 20;
 
 pub trait Text: Read + Seek {}
 impl<T: Read + Seek> Text for T {}
+
+pub struct Opened {
+    /// As UTF-8.
+    pub text: Box<dyn Text>,
+    /// What is searched of it.
+    pub parts: Vec<Part>,
+}
+
+impl Opened {
+    pub fn whole(text: Box<dyn Text>, day: Day) -> Self {
+        Self { text, parts: vec![Part { bytes: 0..DOCUMENT_BYTES, day, ..Part::default() }] }
+    }
+}
+
+/// Text of one date, out of which no passage reaches: a note, or one exchange of a conversation.
+#[derive(Default)]
+pub struct Part {
+    pub bytes: Range<u64>,
+    pub lines_before: u32,
+    pub day: Day,
+    pub at: UnixMs,
+    /// The number of each of its entries in the transcript, and the byte at which that entry ends.
+    pub entries: Vec<(u64, u64)>,
+    /// In a group, the terms of those who spoke.
+    pub speakers: Vec<u64>,
+}
 
 /// Documents that have one audience. Each collection has an index of its own, so a search touches nothing, not
 /// even a word count, that its caller may not see.
@@ -20,8 +50,7 @@ pub trait Collection: Send {
     /// Whether a document of this name would belong here.
     fn holds(&self, name: &str) -> bool;
 
-    /// The document as UTF-8.
-    fn open(&self, name: &str) -> io::Result<Box<dyn Text>>;
+    fn open(&self, name: &str) -> io::Result<Opened>;
 
     /// The part of a name that says what the document is about.
     fn title<'a>(&self, name: &'a str) -> &'a str;

@@ -2,9 +2,11 @@
 //!
 //! Nothing is held in memory and nothing runs between two uses: a search first catches up with what has changed.
 
+mod answer;
 mod chunks;
 mod collection;
 mod conversation;
+mod dates;
 mod disk;
 mod embed;
 #[cfg(any(test, fuzzing))]
@@ -12,8 +14,11 @@ mod embed;
 pub mod fuzz;
 mod index;
 mod notes;
+mod question;
 mod rank;
+mod recall;
 mod search;
+mod source;
 mod words;
 
 use std::cell::Cell;
@@ -29,19 +34,27 @@ use crate::config::{Live, Settings};
 use crate::model::Meter;
 use crate::net::{Cancel, Client};
 use crate::store::{Store, transcript};
-use crate::types::SessionKey;
+use crate::types::{SessionKey, UnixMs};
 use crate::workspace::Workspace;
 use collection::Collection;
 use conversation::Conversation;
 use embed::Embedder;
 use notes::Notes;
+pub use question::Question;
+pub use recall::wording;
 pub use search::Findings;
-use search::{Searcher, index_name};
+use search::{Searcher, UNWRITTEN_TERMS};
+pub use source::Hit;
+use source::{Source, index_name};
 
 const INDEXES: &str = "memory-index";
+/// Begins the path of every page of a conversation. Alone, it names the list of them.
+pub const CONVERSATIONS: &str = "conversation";
 pub const DEFAULT_HITS: usize = 6;
 /// A network drive can hang, so the wait has an end.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// A turn waits no longer for recall. An index that is being built is finished all the same.
+const RECALL_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum MemoryError {
@@ -55,13 +68,52 @@ pub enum MemoryError {
     Disk(#[from] io::Error),
 }
 
-/// Who is searching. Besides their notes they see the past of these sessions, and no other's.
+/// Who is searching.
 #[derive(Clone)]
 pub struct Reader {
     pub session: SessionKey,
-    /// The same person's private conversation, if `session` is a topic or a job of it.
-    pub home: Option<SessionKey>,
+    /// All that they may find, their session's own included.
+    pub conversations: Vec<Past>,
     pub reach: Reach,
+    /// The folder of the family's notes, if they may read those.
+    pub shared: Option<&'static str>,
+}
+
+impl Reader {
+    /// The conversation of which this is a page.
+    pub fn past_at(&self, path: &str) -> Option<&Past> {
+        let prefix = path.trim_end_matches(|c| c != '/');
+        self.conversations.iter().find(|past| self.prefix_of(past) == prefix)
+    }
+
+    fn prefix_of(&self, past: &Past) -> String {
+        match past.session.as_str().splitn(3, ':').last() {
+            Some(rest) if past.session != self.session => format!("{CONVERSATIONS}/{rest}/"),
+            _ => format!("{CONVERSATIONS}/"),
+        }
+    }
+}
+
+/// A conversation that someone was party to.
+#[derive(Clone)]
+pub struct Past {
+    pub session: SessionKey,
+    /// In words, such as a group's title.
+    pub name: String,
+    /// Whether people with fewer rights than the reader wrote in it.
+    pub has_guests: bool,
+    /// For a group that is read from outside it.
+    pub member: Option<Member>,
+}
+
+/// No service tells us who is in a group, so someone was party to one if they wrote in it.
+#[derive(Clone)]
+pub struct Member {
+    pub id: String,
+    /// The same for all sessions that have one audience.
+    pub group: SessionKey,
+    /// For so long after their last message, they count as still there.
+    pub quiet_days: i32,
 }
 
 #[derive(Clone, PartialEq)]
@@ -115,13 +167,44 @@ impl Memory {
             if prune && let Err(error) = context.prune() {
                 tracing::warn!(%error, "unused search indexes could not be deleted");
             }
-            let mut searcher = context.searcher(&reader, embedder)?;
-            searcher
-                .warnings
-                .extend(is_over_budget.then(|| "Searched by words only: today's budget is used up.".into()));
-            Ok(searcher.search(&question, limit)?)
+            let mut searcher = context.searcher(&reader);
+            let unpaid = is_over_budget.then(|| "Searched by words only: today's budget is used up.".into());
+            searcher.findings.warnings.extend(unpaid);
+            let question = Question::new(&question, UnixMs::now(), &searcher.zone);
+            searcher.run(0, &mut |searcher| searcher.search(&question, limit, embedder.as_ref()))?;
+            Ok(searcher.findings)
         };
-        self.run(Box::new(search)).await
+        self.run(PATIENCE, Box::new(search)).await
+    }
+
+    /// The passages that fit a message well, in `room` bytes, less the reader's own entries from `window_start` on.
+    /// It goes by words alone, so it makes no request, and it seldom writes.
+    pub async fn recall(&self, mut reader: Reader, question: Question, window_start: u64, room: usize) -> Vec<Hit> {
+        reader.conversations.retain(|past| past.session != reader.session || window_start > 0);
+        // Each of those files would be looked at for every message, perhaps on a network drive.
+        if reader.reach == Reach::Everything {
+            reader.reach = Reach::Workspace;
+        }
+        let has_notes = match &reader.reach {
+            Reach::Folder(folder) => has_notes(&self.workspace, folder),
+            _ => Notes::OF_WORKSPACE.iter().any(|path| has_notes(&self.workspace, path)),
+        } || reader.shared.is_some_and(|folder| has_notes(&self.workspace, folder));
+        if !has_notes && reader.conversations.is_empty() {
+            return Vec::new();
+        }
+        let recall = move |context: Context| {
+            let mut searcher = context.searcher(&reader);
+            searcher.run(UNWRITTEN_TERMS, &mut |searcher| {
+                let is_own = |past: &Past| past.session == reader.session;
+                let own = searcher.sources.iter_mut().find(|source| source.past.as_ref().is_some_and(is_own));
+                own.map_or(Ok(()), |own| own.hide_from(window_start))?;
+                searcher.findings.hits = searcher.recall(&question, room)?;
+                Ok(())
+            })?;
+            Ok(searcher.findings)
+        };
+        let findings = self.run(RECALL_PATIENCE, Box::new(recall)).await;
+        findings.inspect_err(|error| tracing::debug!(%error, "recalled nothing")).unwrap_or_default().hits
     }
 
     /// Lines of a note, or of a page of the conversation, in at most about `room` bytes.
@@ -133,24 +216,37 @@ impl Memory {
         lines: u32,
         room: usize,
     ) -> Result<String, MemoryError> {
-        self.run(Box::new(move |context| context.searcher(&reader, None)?.read(&path, from, lines, room))).await
+        let read = move |context: Context| {
+            let (mut searcher, mut page) = (context.searcher(&reader), Err(MemoryError::NotInMemory));
+            // Who wrote in a group, and when, is known only from its index.
+            if path.starts_with(CONVERSATIONS) {
+                searcher.run(UNWRITTEN_TERMS, &mut |searcher| {
+                    page = searcher.read(&path, from, lines, room);
+                    Ok(())
+                })?;
+                return page;
+            }
+            searcher.read(&path, from, lines, room)
+        };
+        self.run(PATIENCE, Box::new(read)).await
     }
 
     async fn run<T: Send + 'static>(
         &self,
+        patience: Duration,
         work: Box<dyn FnOnce(Context) -> Result<T, MemoryError> + Send>,
     ) -> Result<T, MemoryError> {
         let run = async {
             let turn = self.indexes.clone().lock_owned().await;
             let settings = Settings::clone(&self.live.get());
             let context = Context { settings, workspace: self.workspace.try_clone()?, store: self.store.clone() };
-            let thread = tokio::task::spawn_blocking(move || {
+            let thread = crate::host::task::blocking(move || {
                 let _turn = turn;
                 work(context)
             });
             thread.await.map_err(|_| MemoryError::Interrupted)?
         };
-        tokio::time::timeout(PATIENCE, run).await.map_err(|_| MemoryError::TimedOut)?
+        tokio::time::timeout(patience, run).await.map_err(|_| MemoryError::TimedOut)?
     }
 }
 
@@ -164,11 +260,17 @@ pub fn forget(settings: &Settings, session: &SessionKey) {
     }
 }
 
-/// The same for the notes of these sessions, and for the workspace's if they are an owner's.
+/// The same for the notes of these sessions and the family's, and for the workspace's if they are an owner's.
 pub fn forget_notes(settings: &Settings, sessions: &[SessionKey], are_owners: bool) {
-    for label in sessions.iter().map(Notes::label_of).chain(are_owners.then(|| Notes::WORKSPACE.to_owned())) {
+    let common = [Notes::SHARED].into_iter().chain(are_owners.then_some(Notes::WORKSPACE)).map(String::from);
+    for label in sessions.iter().map(Notes::label_of).chain(common) {
         fs::remove_dir_all(settings.agent_dir(INDEXES).join(index_name(&label))).ok();
     }
+}
+
+/// Whether it is a file, or a folder with something in it.
+fn has_notes(workspace: &Workspace, path: &str) -> bool {
+    workspace.exists(path) || workspace.list(path, 1).is_ok_and(|names| !names.is_empty())
 }
 
 impl Context {
@@ -176,36 +278,41 @@ impl Context {
         self.settings.agent_dir(INDEXES)
     }
 
-    /// The one place that decides who sees what.
-    fn searcher(&self, reader: &Reader, embedder: Option<Embedder>) -> io::Result<Searcher> {
+    fn searcher(&self, reader: &Reader) -> Searcher {
         let Self { settings, workspace, store } = self;
-        let mut searcher =
-            Searcher { folder: self.index_folder(), collections: Vec::new(), embedder, warnings: Vec::new() };
-        let mut add = |label: &str, collection: io::Result<Box<dyn Collection>>| match collection {
-            Ok(collection) => searcher.collections.push(collection),
-            Err(error) => searcher.warnings.push(format!("Could not search {label}: {error}.")),
+        let (indexes, zone) = (self.index_folder(), || settings.timezone.clone());
+        let mut searcher = Searcher { sources: Vec::new(), zone: zone(), findings: Findings::default() };
+        let mut add = |label: &str, collection: io::Result<Box<dyn Collection>>, prefix: String, past: Option<Past>| {
+            match collection.and_then(|collection| Source::open(&indexes, collection, prefix, past)) {
+                Ok(source) => searcher.sources.push(source),
+                Err(error) => searcher.findings.warnings.push(format!("Could not search {label}: {error}.")),
+            }
         };
         let boxed = |notes| Box::new(notes) as Box<dyn Collection>;
+        let folder = |label, path| workspace.subfolder(path).map(|root| boxed(Notes::of_folder(label, root, zone())));
+        if let Some(path) = reader.shared.filter(|path| has_notes(workspace, path)) {
+            add(Notes::SHARED, folder(Notes::SHARED.to_owned(), path), format!("{path}/"), None);
+        }
         let own = match &reader.reach {
-            Reach::Folder(folder) => workspace.subfolder(folder).map(|root| Notes::of_session(&reader.session, root)),
-            Reach::Workspace | Reach::Everything => Ok(Notes::of_workspace(workspace.try_clone()?)),
+            Reach::Folder(path) => has_notes(workspace, path).then(|| folder(Notes::label_of(&reader.session), path)),
+            _ => Some(workspace.try_clone().map(|root| boxed(Notes::of_workspace(root, zone())))),
         };
-        add("the notes", own.map(boxed));
+        own.into_iter().for_each(|own| add("the notes", own, String::new(), None));
         for path in settings.memory.extra_paths.iter().filter(|_| reader.reach == Reach::Everything) {
-            add(&path.to_string_lossy(), Notes::of_extra_path(path, settings).map(boxed));
+            add(&path.to_string_lossy(), Notes::of_extra_path(path, settings).map(boxed), String::new(), None);
         }
-        for session in [&reader.session].into_iter().chain(&reader.home).filter(|_| settings.memory.conversations) {
-            let past = Conversation::new(store, session);
-            add("the conversation", past.map(|past| Box::new(past) as _));
+        for past in &reader.conversations {
+            let pages = Conversation::new(store, &past.session, zone()).map(|pages| Box::new(pages) as _);
+            add("a conversation", pages, reader.prefix_of(past), Some(past.clone()));
         }
-        Ok(searcher)
+        searcher
     }
 
     /// Deletes the indexes of sessions and paths that are no more.
     fn prune(&self) -> io::Result<()> {
         let Ok(entries) = fs::read_dir(self.index_folder()) else { return Ok(()) };
         let memory = &self.settings.memory;
-        let mut wanted = vec![index_name(Notes::WORKSPACE)];
+        let mut wanted = vec![index_name(Notes::WORKSPACE), index_name(Notes::SHARED)];
         wanted.extend(memory.extra_paths.iter().map(|path| index_name(&path.to_string_lossy())));
         for session in transcript::sessions(&self.store).map_err(io::Error::other)? {
             wanted.push(index_name(&Notes::label_of(&session)));

@@ -1,12 +1,14 @@
 //! Markdown files as a collection.
 
 use std::io::{self, Cursor};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use jiff::tz::TimeZone;
 use nix::sys::stat::FileStat;
 
-use super::collection::{Collection, Text};
+use super::collection::{Collection, Opened};
+use super::dates::Day;
 use super::disk::hash_numbers;
 use crate::config::Settings;
 use crate::types::{SessionKey, UnixMs, text};
@@ -22,23 +24,26 @@ pub struct Notes {
     starts: Vec<String>,
     /// Put before a path within the root to make a document's name.
     prefix: String,
+    zone: TimeZone,
 }
 
 impl Notes {
     pub const WORKSPACE: &str = "the workspace's memory";
+    pub const SHARED: &str = "the family's notes";
+    pub const OF_WORKSPACE: [&str; 2] = ["MEMORY.md", "memory"];
 
-    pub fn of_workspace(root: Workspace) -> Self {
-        let starts = vec!["MEMORY.md".into(), "memory".into()];
-        Self { label: Self::WORKSPACE.into(), root, starts, prefix: String::new() }
+    pub fn of_workspace(root: Workspace, zone: TimeZone) -> Self {
+        let starts = Self::OF_WORKSPACE.map(String::from).into();
+        Self { label: Self::WORKSPACE.into(), root, starts, prefix: String::new(), zone }
     }
 
     pub fn label_of(session: &SessionKey) -> String {
         format!("the notes of {session}")
     }
 
-    /// A guest's own folder.
-    pub fn of_session(session: &SessionKey, root: Workspace) -> Self {
-        Self { label: Self::label_of(session), root, starts: vec![String::new()], prefix: String::new() }
+    /// A guest's own folder, or the family's.
+    pub fn of_folder(label: String, root: Workspace, zone: TimeZone) -> Self {
+        Self { label, root, starts: vec![String::new()], prefix: String::new(), zone }
     }
 
     /// One of `extra_paths`. If commands can write a folder above it, they could swap it for a link, so the way down
@@ -59,6 +64,7 @@ impl Notes {
             root: Workspace::existing(root)?,
             starts: vec![path.strip_prefix(root).unwrap_or(path).display().to_string()],
             prefix: root.join("").display().to_string(),
+            zone: settings.timezone.clone(),
         })
     }
 
@@ -101,15 +107,17 @@ impl Collection for Notes {
         self.within(name).is_some()
     }
 
-    fn open(&self, name: &str) -> io::Result<Box<dyn Text>> {
+    fn open(&self, name: &str) -> io::Result<Opened> {
         let path = self.within(name).ok_or(io::ErrorKind::NotFound)?;
         let file = self.root.file(path)?;
+        let named = self.title(name).get(..10).and_then(|start| start.parse().ok()).map(Day::of_date);
+        let day = named.unwrap_or(Day::of(UnixMs(file.metadata()?.mtime().saturating_mul(1000)), &self.zone));
         let mut start = [b' '; 2];
         file.read_at(&mut start, 0)?;
         if text::is_utf16(&start) {
-            return Ok(Box::new(Cursor::new(self.root.read_text(path, UTF16_BYTES)?)));
+            return Ok(Opened::whole(Box::new(Cursor::new(self.root.read_text(path, UTF16_BYTES)?)), day));
         }
-        Ok(Box::new(file))
+        Ok(Opened::whole(Box::new(file), day))
     }
 
     fn title<'a>(&self, name: &'a str) -> &'a str {

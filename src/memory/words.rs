@@ -1,5 +1,7 @@
 //! Text to search terms.
 
+use std::borrow::Cow;
+
 use frostem::{Algorithm, Stemmer};
 use unicode_normalization::char::decompose_canonical;
 
@@ -14,17 +16,17 @@ const FILLER: &str = "a about am an and any are as at be been but by can could d
     he her him his how i if in into is it its ll m me my of on or our re s she should so some t that the their them \
     there these they this those to us ve was we were what when where which who whom whose why will with would you your";
 
-/// Calls `term` with the hash of each word's stem, in order.
-pub fn terms(text: &str, term: &mut dyn FnMut(u64)) {
-    split(text, &mut |word| term(stem(word)));
+/// Visits each word's term, in order.
+pub fn terms(text: &str, found: &mut dyn FnMut(u64)) {
+    split(text, &mut |word| found(term(word)));
 }
 
 /// The distinct terms worth looking up: all but the filler, or the filler if there is nothing else.
 pub fn question(text: &str) -> Vec<u64> {
     let (mut topic, mut filler) = (Vec::new(), Vec::new());
     split(text, &mut |word| {
-        let list = if FILLER.split(' ').any(|known| known == word) { &mut filler } else { &mut topic };
-        let term = stem(word);
+        let list = if is_filler(word) { &mut filler } else { &mut topic };
+        let term = term(word);
         if list.len() < QUESTION_TERMS && !list.contains(&term) {
             list.push(term);
         }
@@ -32,17 +34,26 @@ pub fn question(text: &str) -> Vec<u64> {
     if topic.is_empty() { filler } else { topic }
 }
 
-fn stem(word: &str) -> u64 {
-    if word.len() > 2 && word.is_ascii() {
-        hash(Stemmer::new(Algorithm::English).stem(word).as_bytes())
-    } else {
-        hash(word.as_bytes())
-    }
+pub fn is_filler(word: &str) -> bool {
+    FILLER.split(' ').any(|known| known == word)
+}
+
+pub fn term(word: &str) -> u64 {
+    hash(stem(word).as_bytes())
+}
+
+pub fn stem(word: &str) -> Cow<'_, str> {
+    if word.len() > 2 && word.is_ascii() { Stemmer::new(Algorithm::English).stem(word) } else { word.into() }
+}
+
+/// Marks the passages in which this person spoke. No word can be taken for it.
+pub fn speaker(id: &str) -> u64 {
+    hash(format!("by {}", id.to_lowercase()).as_bytes())
 }
 
 /// Finds words, in lower case and without accents. Scripts that have no spaces give each pair of neighbours instead,
 /// and each ideograph alone too, since one can be a whole word.
-fn split(text: &str, found: &mut dyn FnMut(&str)) {
+pub fn split(text: &str, found: &mut dyn FnMut(&str)) {
     let mut word = String::new();
     let mut previous = None;
     for c in text.chars().chain([' ']) {

@@ -7,6 +7,10 @@ use super::{Key, Kind, Order, Record, Store, StoreError, decode_body};
 pub use crate::types::transcript::Entry;
 use crate::types::{Message, SessionKey, UnixMs};
 
+/// An event makes way for one that is this many entries later. Events never fill a model's window, so nothing else
+/// would bound a chat that gets only reminders.
+pub const EVENTS_LAST_FOR: u64 = 1000;
+
 impl Record for Entry {
     const KIND: Kind = Kind::Transcript;
 

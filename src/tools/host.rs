@@ -24,6 +24,10 @@ pub trait Host {
     fn is_allowed(&self, _question: &Question) -> bool {
         false
     }
+    /// Those that the caller was party to, besides this one.
+    fn conversations(&self) -> Vec<crate::memory::Past> {
+        Vec::new()
+    }
     fn errand(&self) -> Errand {
         Errand::default()
     }

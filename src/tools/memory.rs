@@ -1,21 +1,28 @@
-//! `memory_search` and `memory_get`.
+//! `memory_search` and `memory_get`, and the search that needs no call.
 
 use std::fmt::Write;
 
+use super::household::FAMILY_NOTES;
+use super::policy::Policy;
 use super::target::notes_folder;
-use super::{Call, Failure, Plan, Provenance, Tool, ToolRequest};
+use super::{Call, Failure, Plan, Provenance, Tool, ToolRequest, Tools};
 use crate::config::Privilege;
-use crate::memory::{DEFAULT_HITS, Reach, Reader};
+use crate::memory::{CONVERSATIONS, DEFAULT_HITS, Hit, Past, Question, Reach, Reader};
 use crate::types::arguments::arguments;
-use crate::types::{Caller, Place, Rights, SessionKey, SessionKind, text};
+use crate::types::{Caller, ChannelId, Rights, Role, SessionKind, UnixMs, text};
 
 pub const TOOLS: &[Tool] = &[
     Tool::new::<Search>(
         "memory_search",
-        "Search notes and past conversation. Use it before answering about earlier facts, people or plans.",
+        "Search notes and this person's chats, groups and jobs; dates narrow it. Use it before answering about \
+         earlier facts, people or plans.",
     )
     .for_guests(),
-    Tool::new::<Get>("memory_get", "Read more around a memory_search hit.").for_guests(),
+    Tool::new::<Get>(
+        "memory_get",
+        "Read around a memory_search hit, or on through a chat. Path `conversation` lists them.",
+    )
+    .for_guests(),
 ];
 
 arguments! {
@@ -40,16 +47,21 @@ impl ToolRequest for Search {
         let least = self.min_score.unwrap_or(0.0);
         Ok(Plan::look(async move {
             let meter = call.host.services()?.meter_for_tools();
-            let findings = call.tools.memory.search(reader(call), query, limit, &*meter).await;
+            let reader = call.tools.reader(call.caller, call.host.conversations());
+            let findings = call.tools.memory.search(reader.clone(), query, limit, &*meter).await;
             let mut findings = findings.map_err(|error| format!("The search failed: {error}."))?;
             findings.hits.retain(|hit| hit.score >= least);
             let mut result: String = findings.warnings.iter().map(|warning| format!("[{warning}]\n")).collect();
             if findings.hits.is_empty() {
                 result.push_str("Nothing found. Other words may find something.");
+                if reader.conversations.len() > 1 {
+                    write!(result, " To read a chat or group, begin with memory_get and the path `{CONVERSATIONS}`.")
+                        .ok();
+                }
             }
             // Whole hits, best first, serve a small window better than a cut through the middle of the list.
             for (shown, hit) in findings.hits.iter().enumerate() {
-                note_source(call, &hit.path);
+                call.tools.note_source(&reader, &hit.path);
                 let hit = format!("{hit}\n\n");
                 if shown > 0 && result.len() + hit.len() + FOOTER_BYTES > call.room {
                     write!(result, "[No room for {} weaker hits.]", findings.hits.len() - shown).ok();
@@ -68,22 +80,13 @@ impl ToolRequest for Get {
         let (from, lines) = (count(self.from).unwrap_or(1), count(self.lines).unwrap_or(u32::MAX));
         let room = call.room.saturating_sub(FOOTER_BYTES).clamp(1, MAX_PAGE);
         Ok(Plan::look(async move {
-            note_source(call, path.trim_start_matches("./"));
-            let page =
-                call.tools.memory.read(reader(call), path.trim_start_matches("./").to_owned(), from, lines, room);
-            page.await.map_err(|error| format!("Cannot read {}: {error}.", text::line(&path, 200)).into())
+            let (reader, path) =
+                (call.tools.reader(call.caller, call.host.conversations()), path.trim_start_matches("./"));
+            call.tools.note_source(&reader, path);
+            let page = call.tools.memory.read(reader, path.to_owned(), from, lines, room);
+            page.await.map_err(|error| format!("Cannot read {}: {error}.", text::line(path, 200)).into())
         }))
     }
-}
-
-/// A past conversation brings back the strangers' text that it held, if only in the model's answers.
-fn note_source(call: &Call, path: &str) {
-    let session = match path.split('/').next() {
-        Some("conversation") => home(call).unwrap_or_else(|| call.caller.session.clone()),
-        Some("topic" | "job") => call.caller.session.clone(),
-        _ => return,
-    };
-    call.provenance().recall(&Provenance::of_session(&call.tools.store, &session));
 }
 
 /// Zero counts as not given.
@@ -91,23 +94,63 @@ fn count(given: Option<u64>) -> Option<u32> {
     given.filter(|count| *count > 0).map(|count| count.try_into().unwrap_or(u32::MAX))
 }
 
-fn reader(call: &Call) -> Reader {
-    let reach = match call.caller.rights {
-        Rights::Owner => Reach::Everything,
-        Rights::Guest if call.policy.grants(Privilege::Workspace) => Reach::Workspace,
-        Rights::Guest => Reach::Folder(notes_folder(&call.caller.session)),
-    };
-    Reader { session: call.caller.session.clone(), home: home(call), reach }
-}
-
-/// The private conversation of the owner whose topic or job this is. A named session is shared by all owners' jobs, a
-/// terminal's job reports to them all, and a guest may have been an owner in that chat, so those have none.
-fn home(call: &Call) -> Option<SessionKey> {
-    let Caller { session, address, place, rights, .. } = &call.caller;
-    if (*place, *rights) != (Place::Private, Rights::Owner) || address.channel.is_console() {
-        return None;
+impl Tools {
+    /// `conversations` are those that the caller was party to, besides the present one.
+    pub fn reader(&self, caller: &Caller, mut conversations: Vec<Past>) -> Reader {
+        let (settings, session) = (self.live.get(), caller.session.clone());
+        let reach = match caller.rights {
+            Rights::Owner => Reach::Everything,
+            Rights::Guest if Policy::new(&settings.tools, caller).grants(Privilege::Workspace) => Reach::Workspace,
+            Rights::Guest => Reach::Folder(notes_folder(&session)),
+        };
+        let own = Past { session: session.clone(), name: "in this chat".to_owned(), has_guests: false, member: None };
+        conversations.insert(0, own);
+        conversations.retain(|_| settings.memory.conversations);
+        let shared = (self.household().role_of(caller) >= Role::Family).then_some(FAMILY_NOTES);
+        Reader { session, conversations, reach, shared }
     }
-    let home = SessionKey::of(session.agent(), &call.tools.live.get().session.private_key(address, *rights));
-    let is_topic = session.as_str().starts_with(home.and("thread:").as_str());
-    (is_topic || session.kind() == SessionKind::Job).then_some(home)
+
+    /// What `memory_search` would find for a person's `words`, if it is strong, from before the entry at which the
+    /// model's window starts and within so many bytes. What is not new uses up room too, so asking twice adds nothing.
+    pub async fn recall(
+        &self,
+        caller: &Caller,
+        others: &dyn Fn() -> Vec<Past>,
+        words: &str,
+        (window_start, room): (u64, usize),
+        is_new: &dyn Fn(&Hit) -> bool,
+    ) -> Vec<Hit> {
+        let settings = self.live.get();
+        let question = Question::new(words, UnixMs::now(), &settings.timezone);
+        let is_persons =
+            !matches!(caller.address.channel, ChannelId::Api | ChannelId::Hook) && caller.session.depth() == 0;
+        let is_allowed = || Policy::new(&settings.tools, caller).obstacle(TOOLS[0].name).is_none();
+        if !settings.memory.recall || !is_persons || question.is_small_talk() || !is_allowed() {
+            return Vec::new();
+        }
+        let mut reader = self.reader(caller, others());
+        // What a job had to say is in the chat that it said it in.
+        reader
+            .conversations
+            .retain(|past| !matches!(past.session.kind(), SessionKind::Job | SessionKind::SharedByJobs));
+        // A request to act is not given a stranger's text, for which each of its steps would have to be approved.
+        if !question.asks && !Provenance::of_session(&self.store, &caller.session).has_strangers_text() {
+            reader.conversations.retain(|past| !self.may_hold_strangers_text(past));
+        }
+        let mut hits = self.memory.recall(reader.clone(), question, window_start, room).await;
+        hits.retain(is_new);
+        hits.iter().for_each(|hit| self.note_source(&reader, &hit.path));
+        hits
+    }
+
+    /// A past conversation brings back the strangers' text that it held, if only in the model's answers.
+    fn note_source(&self, reader: &Reader, path: &str) {
+        if reader.past_at(path).is_some_and(|past| self.may_hold_strangers_text(past)) {
+            Provenance::of_session(&self.store, &reader.session).add_strangers_text();
+        }
+    }
+
+    fn may_hold_strangers_text(&self, past: &Past) -> bool {
+        past.has_guests || Provenance::of_session(&self.store, &past.session).ever_had_strangers_text()
+    }
 }

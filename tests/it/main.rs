@@ -69,4 +69,5 @@ mod webhook;
 
 mod egress;
 mod port;
+mod recall;
 mod sandbox;

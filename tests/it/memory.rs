@@ -14,12 +14,12 @@ fn hits(rig: &Rig, query: &str) -> Vec<Value> {
     serde_json::from_str(&rig.cli(&["memory", "search", query, "--json"]).ok()).unwrap()
 }
 
-fn paths(rig: &Rig, query: &str) -> Vec<String> {
+pub fn paths(rig: &Rig, query: &str) -> Vec<String> {
     hits(rig, query).iter().map(|hit| hit["path"].as_str().unwrap().to_owned()).collect()
 }
 
 /// In a group, the owner speaks and names the bot.
-fn turn(rig: &Rig, chat: i64, text: &str, replies: impl IntoIterator<Item = Reply>) {
+pub fn turn(rig: &Rig, chat: i64, text: &str, replies: impl IntoIterator<Item = Reply>) {
     let done = format!("turn {} done", rig.model.requests().len());
     rig.model.script(replies.into_iter().chain([Reply::text(&done)]));
     match chat {
@@ -29,12 +29,12 @@ fn turn(rig: &Rig, chat: i64, text: &str, replies: impl IntoIterator<Item = Repl
     rig.expect(chat, &done);
 }
 
-fn tool(rig: &Rig, chat: i64, name: &str, arguments: Value) -> String {
+pub fn tool(rig: &Rig, chat: i64, name: &str, arguments: Value) -> String {
     turn(rig, chat, "go on", [Reply::call(name, arguments)]);
     rig.model.last().results[0].clone()
 }
 
-fn search(rig: &Rig, chat: i64, query: &str) -> String {
+pub fn search(rig: &Rig, chat: i64, query: &str) -> String {
     tool(rig, chat, "memory_search", json!({"query": query}))
 }
 
@@ -49,7 +49,7 @@ fn restart(rig: &Rig) {
 }
 
 /// Each file of each index, with what would show that it was written again.
-fn index_files(rig: &Rig) -> BTreeMap<PathBuf, (u64, i64, u64)> {
+pub fn index_files(rig: &Rig) -> BTreeMap<PathBuf, (u64, i64, u64)> {
     let list = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let files = list(&rig.state_dir().join("memory-index")).flat_map(|folder| list(&folder));
     let identity = |file: &Path| file.metadata().map(|it| (it.ino(), it.mtime_nsec(), it.len())).unwrap();

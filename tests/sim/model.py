@@ -15,6 +15,8 @@ from typing import Any
 
 from server import Exchange, Json, Service
 
+RECALLED = re.compile(r"\n\[From your memory.*?\[End of memory\]", re.DOTALL)
+
 
 class Api(StrEnum):
     OPENAI = "openai"
@@ -94,7 +96,8 @@ class Request:
         self.steps += steps_of_items(self.body.get("input", []))
         answers = (i for i, step in enumerate(self.steps) if step.kind is Kind.ASSISTANT and not step.call_ids)
         turn = self.steps[max(answers, default=-1) + 1 :]
-        self.said = "\n".join(step.text for step in turn if step.kind is Kind.USER)
+        message = "\n".join(step.text for step in turn if step.kind is Kind.USER)
+        self.said, self.recalled = RECALLED.sub("", message), "".join(RECALLED.findall(message))
         self.results = [step.text for step in turn if step.kind is Kind.RESULT]
 
     def fault(self) -> str | None:

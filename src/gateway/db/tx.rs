@@ -9,10 +9,6 @@ use crate::store::{Batch, Key, Record, StoreError, transcript};
 use crate::types::SessionKey;
 use crate::types::transcript::{ChatEvent, Entry, Item};
 
-/// An event makes way for one that is this many entries later. Events never fill a model's window, so nothing else
-/// would bound a chat that gets only reminders.
-const EVENTS_LAST_FOR: u64 = 1000;
-
 /// Writes, and what follows from them in memory and outside. Dropping it leaves no trace.
 #[must_use]
 pub struct Tx {
@@ -52,7 +48,7 @@ impl Tx {
         let Some(Ok(numbers)) = works.then(|| self.db.numbers(session)) else { return };
         let number = numbers.take();
         self.put(&transcript::key(session, number), &Entry::now(Item::Event(event.fit_to_keep())));
-        if let Some(old) = number.checked_sub(EVENTS_LAST_FOR).map(|old| transcript::key(session, old))
+        if let Some(old) = number.checked_sub(transcript::EVENTS_LAST_FOR).map(|old| transcript::key(session, old))
             && matches!(self.get::<Entry>(&old), Ok(Some(entry)) if entry.is_event())
         {
             self.delete::<Entry>(&old);

@@ -12,7 +12,7 @@ pub enum Claim {
     Whole,
     /// A group: all but other people's messages, if the person has said it there.
     OwnPart,
-    /// Someone else's: only the copies of notes in its prompt.
+    /// Someone else's: only the copies of notes in its prompt, and what was recalled into it.
     Copies,
 }
 

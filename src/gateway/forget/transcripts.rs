@@ -125,6 +125,7 @@ impl<'a> Eraser<'a> {
             Item::Heard(Heard { text, origin: Origin::Context, .. }) => {
                 (self.claim.is_theirs() || text.contains(" now reads:]\n")) && erase(text)
             }
+            Item::Heard(Heard { text, origin: Origin::Recalled, .. }) => erase(text),
             _ if !self.claim.is_theirs() => false,
             Item::Heard(Heard { text, origin: Origin::Person(said), .. }) => {
                 said.quoted.as_mut().is_some_and(erase) | (!self.is_anothers && erase(text))

@@ -218,6 +218,10 @@ impl TurnContext for Turn {
         Caller { rights: self.state().access.rights_now(caller).unwrap_or(Rights::Guest), ..caller.clone() }
     }
 
+    fn conversations(&self) -> Vec<crate::memory::Past> {
+        super::other_conversations(self.state(), &self.caller())
+    }
+
     fn proceed<'a>(&'a self, model: &'a ModelRef) -> LocalFuture<'a, Result<(), HostError>> {
         Box::pin(async {
             self.hold_slot().await;

@@ -101,6 +101,10 @@ impl Host for CallHost {
         }
     }
 
+    fn conversations(&self) -> Vec<crate::memory::Past> {
+        self.turn.conversations()
+    }
+
     fn errand(&self) -> Errand {
         provenance::errand(&self.turn)
     }

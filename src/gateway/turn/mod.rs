@@ -10,6 +10,7 @@ mod heard;
 mod host;
 mod itself;
 mod meter;
+mod party;
 mod provenance;
 mod session_tools;
 mod show_work;
@@ -23,6 +24,7 @@ use tokio::sync::oneshot;
 
 pub use chores::is_person;
 pub use meter::BudgetMeter;
+pub use party::other_conversations;
 pub use provenance::{is_forward, own_words};
 pub use work::memory_request;
 

@@ -33,6 +33,11 @@ impl Live {
         }
     }
 
+    /// The number after the last that was given out.
+    pub fn end(&self) -> u32 {
+        self.next
+    }
+
     pub fn contains(&self, chunk: u32) -> bool {
         self.first_from(chunk) == Some(chunk)
     }

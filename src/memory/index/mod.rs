@@ -11,13 +11,16 @@ mod table;
 mod tests;
 mod update;
 
-use std::fs;
+use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
-use super::disk::{append_checksum, decode, encode, make_folder, verify_checksum};
+use super::dates::Day;
+use super::disk::{append_checksum, decode, encode, hash, make_folder, verify_checksum};
 use crate::host::disk;
 use live::Live;
 use postings::Packer;
@@ -25,7 +28,7 @@ pub use postings::{Posting, Postings};
 use table::{Key, Root, Scan, Table, Writer};
 
 /// Raise this when the format, the terms or the cuts change.
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const MANIFEST: &str = "manifest";
 /// A table is merged with all later ones once they are this many times its size.
 const MERGE_RATIO: u64 = 3;
@@ -45,6 +48,8 @@ struct State {
     /// Chunks before this one have a vector.
     embedded: u32,
     tables_made: u64,
+    /// The first chunk of each run of chunks of one day.
+    days: Vec<(u32, Day)>,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -73,6 +78,8 @@ struct Batch {
     records: Vec<(Key, Vec<u8>)>,
     postings: Vec<(u64, Posting)>,
     record_bytes: usize,
+    /// What was read to make it.
+    read_bytes: usize,
 }
 
 pub struct Index {
@@ -89,7 +96,6 @@ pub struct Index {
 impl Index {
     /// An index that is missing, damaged or of another version opens empty.
     pub fn open(folder: &Path) -> io::Result<Self> {
-        make_folder(folder)?;
         let (state, tables, batch) = Default::default();
         let mut index = Self { folder: folder.to_owned(), state, tables, batch, committed: 0, cleared: false };
         index.load();
@@ -149,6 +155,26 @@ impl Index {
 
     pub fn postings(&self, table: usize, term: u64) -> Postings<'_> {
         Postings::new(&self.tables[table], &self.state.live, term)
+    }
+
+    pub fn day_of(&self, chunk: u32) -> Day {
+        let days = &self.state.days;
+        days[..days.partition_point(|(first, _)| *first <= chunk)].last().map(|(_, day)| *day).unwrap_or_default()
+    }
+
+    /// The chunks of each day, some of which may be gone.
+    pub fn days(&self) -> impl Iterator<Item = (Range<u32>, Day)> {
+        let days = &self.state.days;
+        let end = |at: usize| days.get(at + 1).map_or(self.state.live.end(), |(next, _)| *next);
+        days.iter().enumerate().map(move |(at, (first, day))| (*first..end(at), *day))
+    }
+
+    pub fn has(&self, chunk: u32) -> bool {
+        self.state.live.contains(chunk)
+    }
+
+    pub fn passages_of(&self, name: &str) -> io::Result<Vec<Passage>> {
+        Ok(self.document(hash(name.as_bytes()))?.passages)
     }
 
     /// The document that a chunk is part of.
@@ -212,6 +238,20 @@ impl Index {
         Ok(())
     }
 
+    /// What it would cost to work out the changes so far again, in terms.
+    pub fn unwritten(&self) -> usize {
+        let is_large = self.state.tables_made != self.committed;
+        if is_large { usize::MAX } else { self.batch.postings.len() + self.batch.read_bytes / 128 }
+    }
+
+    /// Makes the changes so far searchable without touching the disk. They must not be committed afterwards.
+    pub fn hold(&mut self) -> io::Result<()> {
+        if self.batch.records.is_empty() {
+            return Ok(());
+        }
+        self.add_table(Writer::new(memfd_create("index", MFdFlags::MFD_CLOEXEC)?.into(), self.state.tables_made))
+    }
+
     /// Makes the changes so far last. With none, it writes nothing.
     pub fn commit(&mut self) -> io::Result<()> {
         self.flush()?;
@@ -236,7 +276,11 @@ impl Index {
 
     /// Deletes the files that are not in use. Without tables, that includes the manifest.
     fn sweep(&self) -> io::Result<()> {
-        for entry in fs::read_dir(&self.folder)? {
+        let entries = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            entries => entries?,
+        };
+        for entry in entries {
             let entry = entry?;
             let name = entry.file_name();
             if !self.tables.iter().any(|table| name == MANIFEST || name == *table.root.number.to_string()) {
@@ -247,15 +291,16 @@ impl Index {
     }
 
     fn new_table(&mut self) -> io::Result<Writer> {
+        make_folder(&self.folder)?;
+        let number = self.state.tables_made;
         self.state.tables_made += 1;
-        Writer::create(&self.folder, self.state.tables_made - 1)
+        let path = self.folder.join(number.to_string());
+        Ok(Writer::new(File::options().read(true).write(true).create(true).truncate(true).open(path)?, number))
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        if self.batch.records.is_empty() {
-            return Ok(());
-        }
-        let (mut table, mut packer) = (self.new_table()?, Packer::default());
+    /// Empties the batch into `table`.
+    fn add_table(&mut self, mut table: Writer) -> io::Result<()> {
+        let mut packer = Packer::default();
         self.batch.records.sort_unstable_by_key(|(key, _)| *key);
         for (key, value) in self.batch.records.drain(..) {
             table.put(key, &value)?;
@@ -267,7 +312,15 @@ impl Index {
         packer.flush(&mut table)?;
         self.batch.record_bytes = 0;
         self.tables.push(table.finish()?);
+        Ok(())
+    }
 
+    fn flush(&mut self) -> io::Result<()> {
+        if self.batch.records.is_empty() {
+            return Ok(());
+        }
+        let table = self.new_table()?;
+        self.add_table(table)?;
         let mut later = self.bytes();
         let outgrown = self.tables.iter().position(|table| {
             later -= table.root.bytes;
@@ -305,6 +358,11 @@ impl Index {
         self.tables.push(table.finish()?);
         if first == 0 {
             self.state.removed = 0;
+            let is_used =
+                |chunks: &Range<u32>| self.state.live.first_from(chunks.start).is_some_and(|it| it < chunks.end);
+            let days =
+                self.days().filter(|(chunks, _)| is_used(chunks)).map(|(chunks, day)| (chunks.start, day)).collect();
+            self.state.days = days;
         }
         Ok(())
     }

@@ -71,11 +71,9 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn create(folder: &Path, number: u64) -> io::Result<Self> {
-        let path = folder.join(number.to_string());
-        let file = File::options().read(true).write(true).create(true).truncate(true).open(path)?;
+    pub fn new(file: File, number: u64) -> Self {
         let root = Root { number, ..Root::default() };
-        Ok(Self { file: BufWriter::new(file), root, page: Vec::new(), block: Vec::new(), last: Key::Document(0) })
+        Self { file: BufWriter::new(file), root, page: Vec::new(), block: Vec::new(), last: Key::Document(0) }
     }
 
     /// Keys must rise.

@@ -3,8 +3,7 @@ use std::io::Cursor;
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::memory::collection::{Collection, Text};
-use crate::memory::disk::hash;
+use crate::memory::collection::{Collection, Opened};
 use crate::memory::{chunks, words};
 
 #[derive(Default)]
@@ -23,8 +22,8 @@ impl Collection for Texts {
         self.0.contains_key(name)
     }
 
-    fn open(&self, name: &str) -> io::Result<Box<dyn Text>> {
-        Ok(Box::new(Cursor::new(self.0[name].clone())))
+    fn open(&self, name: &str) -> io::Result<Opened> {
+        Ok(Opened::whole(Box::new(Cursor::new(self.0[name].clone())), Day::default()))
     }
 
     fn title<'a>(&self, _: &'a str) -> &'a str {
@@ -35,6 +34,7 @@ impl Collection for Texts {
 fn update(folder: &Path, texts: &Texts) -> Index {
     let mut index = Index::open(folder).unwrap();
     index.update(texts, Instant::now() + Duration::from_secs(3600)).unwrap();
+    index.commit().unwrap();
     index
 }
 
@@ -136,6 +136,7 @@ fn an_update_that_runs_out_of_time_goes_on_next_time() {
     for waiting in [2, 1, 0] {
         let mut index = Index::open(folder.path()).unwrap();
         assert_eq!(index.update(&texts, Instant::now()).unwrap().waiting, waiting);
+        index.commit().unwrap();
         assert_eq!(index.chunks(), 1000 * (3 - waiting));
     }
 }

@@ -1,13 +1,13 @@
 //! Bringing an index up to date with its collection.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, SeekFrom};
 use std::time::Instant;
 
 use super::table::{Key, Scan};
 use super::{Document, Index, Passage, Posting};
 use crate::memory::chunks::{Chunk, Chunker};
-use crate::memory::collection::{Collection, DOCUMENT_BYTES};
+use crate::memory::collection::{Collection, Opened, Part};
 use crate::memory::disk::{damaged, decode, encode, hash, hash_numbers};
 use crate::memory::words;
 
@@ -24,7 +24,7 @@ pub struct Backlog {
 }
 
 impl Index {
-    /// Reads the documents that changed. After `deadline` it starts no further one.
+    /// Reads the documents that changed. After `deadline` it starts no further one. `commit` or `hold` must follow.
     pub fn update(&mut self, collection: &dyn Collection, deadline: Instant) -> io::Result<Backlog> {
         let mut backlog = Backlog::default();
         let mut digest = 0_u64;
@@ -59,7 +59,6 @@ impl Index {
             self.state.digest = self.state.digest.wrapping_sub(mark(name, old.stamp));
             self.put(Key::Document(name), Vec::new())?;
         }
-        self.commit()?;
         Ok(backlog)
     }
 
@@ -76,8 +75,8 @@ impl Index {
 
     /// Indexes the passages that are new, and keeps the numbers of the others. The inner error is the document's own.
     fn read_document(&mut self, collection: &dyn Collection, name: &str, stamp: u64) -> io::Result<Option<io::Error>> {
-        let mut chunker = match collection.open(name) {
-            Ok(text) => Chunker::new(BufReader::new(text.take(DOCUMENT_BYTES))),
+        let Opened { mut text, parts } = match collection.open(name) {
+            Ok(opened) => opened,
             Err(error) => return Ok(Some(error)),
         };
         let key = hash(name.as_bytes());
@@ -86,24 +85,32 @@ impl Index {
         unused.reverse();
         let mut document = Document { stamp, name: name.to_owned(), passages: Vec::new() };
         let mut failure = None;
-        while document.passages.len() < DOCUMENT_PASSAGES {
-            let chunk = match chunker.next() {
-                Ok(Some(chunk)) => chunk,
-                Ok(None) => break,
-                Err(error) => {
-                    // With a wrong stamp it is read again next time.
-                    (document.stamp, failure) = (!stamp, Some(error));
-                    break;
-                }
-            };
-            let (checksum, heading) = (hash(&chunk.bytes), hash(&chunk.heading));
-            let same = unused.iter().rposition(|old| old.checksum == checksum && old.heading == heading);
-            let (number, terms) = match same.map(|at| unused.remove(at)) {
-                Some(old) => (old.chunk, old.terms),
-                None => self.add_chunk(key, collection.title(name), &chunk)?,
-            };
-            let (offset, bytes, line) = (chunk.offset, chunk.bytes.len(), chunk.line);
-            document.passages.push(Passage { chunk: number, offset, bytes, line, checksum, heading, terms });
+        for part in &parts {
+            failure = failure.or(text.seek(SeekFrom::Start(part.bytes.start)).err());
+            let mut chunker = Chunker::new(BufReader::new((&mut text).take(part.bytes.end - part.bytes.start)));
+            while failure.is_none() && document.passages.len() < DOCUMENT_PASSAGES {
+                let chunk = match chunker.next() {
+                    Ok(Some(chunk)) => chunk,
+                    end => {
+                        failure = end.err();
+                        break;
+                    }
+                };
+                let (checksum, heading) = (hash(&chunk.bytes), hash(&chunk.heading));
+                let same = unused.iter().rposition(|old| old.checksum == checksum && old.heading == heading);
+                let (number, terms) = match same.map(|at| unused.remove(at)) {
+                    Some(old) => (old.chunk, old.terms),
+                    None => self.add_chunk(key, collection.title(name), part, &chunk)?,
+                };
+                let (offset, bytes) = (part.bytes.start + chunk.offset, chunk.bytes.len());
+                let line = chunk.line.saturating_add(part.lines_before);
+                self.batch.read_bytes += bytes;
+                document.passages.push(Passage { chunk: number, offset, bytes, line, checksum, heading, terms });
+            }
+        }
+        if failure.is_some() {
+            // With a wrong stamp it is read again next time.
+            document.stamp = !stamp;
         }
         self.remove_passages(&unused);
         if !old_name.is_empty() {
@@ -117,9 +124,12 @@ impl Index {
     }
 
     /// Returns the chunk's number, and its length in terms.
-    fn add_chunk(&mut self, document: u64, title: &str, chunk: &Chunk) -> io::Result<(u32, u32)> {
+    fn add_chunk(&mut self, document: u64, title: &str, part: &Part, chunk: &Chunk) -> io::Result<(u32, u32)> {
         let number = self.state.live.add().ok_or_else(damaged)?;
-        let mut terms = Vec::new();
+        if self.state.days.last().is_none_or(|(_, day)| *day != part.day) {
+            self.state.days.push((number, part.day));
+        }
+        let mut terms = part.speakers.clone();
         for text in [title.as_bytes(), &chunk.heading, &chunk.bytes] {
             words::terms(&String::from_utf8_lossy(text), &mut |term| terms.push(term));
         }

@@ -143,12 +143,10 @@ impl Provenance {
         self.change(&mut |sources| sources.has_strangers_text = true);
     }
 
-    /// The model reads from the transcript of `past`, which may be this conversation's own.
-    pub(super) fn recall(&self, past: &Self) {
-        let past = past.load();
-        if past.has_strangers_text || past.had_strangers_text {
-            self.add_strangers_text();
-        }
+    /// Whether its transcript may hold a stranger's text, in or before the model's window.
+    pub(super) fn ever_had_strangers_text(&self) -> bool {
+        let sources = self.load();
+        sources.has_strangers_text || sources.had_strangers_text
     }
 
     /// The model's window is empty. What people gave it stays known, since its notes may hold that.

@@ -13,6 +13,18 @@ fn online(name: &str, test: impl Fn(&Internet) + Sync) {
 }
 
 #[test]
+fn an_address_that_the_model_once_wrote_is_not_known_for_being_recalled() {
+    online("an_address_that_the_model_once_wrote_is_not_known_for_being_recalled", |internet| {
+        let home = Home::new(Rig::new());
+        home.rig.model.script([Reply::text(format!("The timetable is at {LEAK}"))]);
+        home.rig.ask(OWNER, "Find the ferry timetable");
+        home.start_afresh();
+        assert_eq!((home.asks("Where is the ferry timetable?", &[fetch(LEAK)]), internet.heard("4711")), (1, 0));
+        assert_has(&home.rig.model.last().recalled, LEAK);
+    });
+}
+
+#[test]
 fn only_an_address_that_was_given_goes_unasked() {
     online("only_an_address_that_was_given_goes_unasked", |internet| {
         internet.publish("echo '<html><a href=//other.example/next>On</a>' > start");

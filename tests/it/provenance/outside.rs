@@ -225,6 +225,20 @@ fn a_quotation_with_no_known_author_is_a_stranger_s_text() {
 }
 
 #[test]
+fn a_recalled_stranger_s_text_keeps_its_mark_and_no_request_to_act_is_given_one() {
+    let (server, _) = post_office();
+    let (home, remove) = (home_with(&server), [("post__remove_user", json!({"user": "anna"}))]);
+    home.rig.ask(OWNER, "[Forwarded from Eve] The plumber's invoice is overdue");
+    for (said, is_recalled) in
+        [("Pay the plumber's overdue invoice", false), ("Is the plumber's invoice overdue?", true)]
+    {
+        home.start_afresh();
+        assert_eq!(home.asks(said, &remove), usize::from(is_recalled), "{said}");
+        assert_eq!(home.rig.model.last().recalled.contains("Eve"), is_recalled, "{said}");
+    }
+}
+
+#[test]
 fn a_stranger_s_text_that_comes_back_from_the_past_or_by_a_command_counts_again() {
     let (server, _) = post_office();
     let home = home_with(&server);

@@ -42,6 +42,8 @@ pub struct Request {
     pub steps: Vec<Step>,
     /// What the user said since the last final answer.
     pub said: String,
+    /// The passages from memory that came with it, which are not in `said`.
+    pub recalled: String,
     /// The tool results since the last final answer.
     pub results: Vec<String>,
     pub(super) abandoned: Arc<AtomicBool>,
@@ -82,7 +84,11 @@ impl Request {
                 Step::Assistant { .. } => {}
             }
         }
+        let said = said.join("\n");
+        let (before, rest) = said.split_once("\n[From your memory").unwrap_or((&said, ""));
+        let (recalled, after) = rest.split_once("[End of memory]").unwrap_or_default();
         Self {
+            recalled: recalled.split_once('\n').unwrap_or_default().1.to_owned(),
             api,
             at: Instant::now(),
             headers: exchange.headers.clone(),
@@ -90,7 +96,7 @@ impl Request {
             model: flat(&body["model"]),
             tools: list(&body["tools"]).iter().flat_map(offered_by).collect(),
             schemas: list(&body["tools"]).iter().map(|tool| part(tool, "name")).collect(),
-            said: said.join("\n"),
+            said: [before, after].concat(),
             abandoned: Arc::default(),
             raw,
             body,
