@@ -146,7 +146,9 @@ impl Agent {
             }
             check_progress(conversation.turn(), self.settings.get().agent.max_rounds)?;
             let (more, pictures) = context.steering(self, conversation).await;
+            let words = recall::persons_words(&more);
             conversation.hear_more(more);
+            self.recall(conversation, &model, &words, context).await;
             if !pictures.is_empty() {
                 conversation.push(Message::Attached(pictures));
                 self.look_for(conversation, &model, context).await;

@@ -27,10 +27,13 @@ impl Agent {
         words: &str,
         context: &dyn TurnContext,
     ) {
+        if words.is_empty() {
+            return;
+        }
         let (window, caller) = (self.window(conversation, model), context.caller());
         let room = MOST_BYTES.min(window.room_for_request() / 16);
         let taken = conversation.fixed_size() + conversation.messages().last().map_or(0, Message::size);
-        if words.is_empty() || !window.holds(taken + 2 * room) {
+        if !window.holds(taken + 2 * room) {
             return;
         }
         let others = || context.conversations();

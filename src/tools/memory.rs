@@ -2,10 +2,9 @@
 
 use std::fmt::Write;
 
-use super::household::FAMILY_NOTES;
 use super::policy::Policy;
 use super::target::notes_folder;
-use super::{Call, Failure, Plan, Provenance, Tool, ToolRequest, Tools};
+use super::{Call, FAMILY_NOTES, Failure, Plan, Provenance, Tool, ToolRequest, Tools};
 use crate::config::Privilege;
 use crate::memory::{CONVERSATIONS, DEFAULT_HITS, Hit, Past, Question, Reach, Reader};
 use crate::types::arguments::arguments;

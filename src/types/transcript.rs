@@ -322,9 +322,7 @@ pub fn without_news(mut message: &str) -> &str {
 
 /// A message without what was recalled for it, which must not be noted or summarised as if it were news.
 pub fn without_recalled(message: &str) -> String {
-    let parts =
-        message.split_once(RECALLED.0).and_then(|(before, rest)| Some([before, rest.split_once(RECALLED.1)?.1]));
-    parts.map_or_else(|| message.to_owned(), |parts| parts.concat())
+    message.split(RECALLED.1).map(|part| part.split_once(RECALLED.0).map_or(part, |(before, _)| before)).collect()
 }
 
 /// A verbatim message without the `[Fri 2026-03-06 14:05] ` of each line.

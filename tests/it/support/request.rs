@@ -85,8 +85,8 @@ impl Request {
             }
         }
         let said = said.join("\n");
-        let (before, rest) = said.split_once("\n[From your memory").unwrap_or((&said, ""));
-        let (recalled, after) = rest.split_once("[End of memory]").unwrap_or_default();
+        let parts = said.split("[End of memory]").map(|it| it.split_once("\n[From your memory").unwrap_or((it, "")));
+        let (said, recalled): (String, String) = parts.unzip();
         Self {
             recalled: recalled.split_once('\n').unwrap_or_default().1.to_owned(),
             api,
@@ -96,7 +96,7 @@ impl Request {
             model: flat(&body["model"]),
             tools: list(&body["tools"]).iter().flat_map(offered_by).collect(),
             schemas: list(&body["tools"]).iter().map(|tool| part(tool, "name")).collect(),
-            said: [before, after].concat(),
+            said,
             abandoned: Arc::default(),
             raw,
             body,
