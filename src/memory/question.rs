@@ -25,7 +25,7 @@ const EVERYDAY: &str = "\
     bitte danke hallo nein bonjour bonsoir merci oui salut ciao grazie gracias hola buenas buenos dias obrigado \
     obrigada bedankt tack привет спасибо";
 const ASKING: &str = "what whats when where who whose which why how did was were remember";
-/// With one of these, a message that speaks of "you" is still about the person or the past.
+/// With one of these, a message is about the person or the past, even if it speaks of "you".
 const RECALLING: &str = "my our we recall remember remind did said told";
 
 #[derive(Clone, Copy)]
@@ -47,9 +47,9 @@ pub struct Question {
     pub(super) period: Option<Period>,
     /// For `Period::Near`, such as "we moved".
     pub(super) event: String,
-    /// Such as "do you have pets?", which the person's own pets do not answer.
-    pub(super) is_about_assistant: bool,
-    is_in_past_tense: bool,
+    /// How much of a match it needs to have anything recalled, where a question needs 1.
+    pub(super) reserve: f32,
+    is_about_the_past: bool,
     /// Whether it asks to be told something, and not for something to be done.
     pub asks: bool,
 }
@@ -77,15 +77,18 @@ impl Question {
         let topics: Vec<u64> = topics.map(|(_, word)| words::term(word)).collect();
         let term = |hash| Term { hash, weight: if topics.contains(&hash) { 1.0 } else { LIGHT } };
         let is_request = all.windows(2).any(|pair| pair[1] == "you" && is_in("can could will would", pair[0]));
-        Self {
-            terms: words::question(text).into_iter().map(term).collect(),
-            period,
-            event,
-            is_about_assistant: has("you your yourself") && !has(RECALLING),
-            is_in_past_tense: has("did was were happened"),
-            asks: has(ASKING) || text.contains(['?', '？', '؟']) && !is_request,
-            text: text.to_owned(),
-        }
+        let asks = has(ASKING) || text.contains(['?', '？', '؟']) && !is_request;
+        let is_personal = has(RECALLING) || all.windows(2).any(|pair| pair[0] == "you" && pair[1].ends_with("ed"));
+        // "Do you have pets?" is not answered by the person's own, nor "agreed" by every other agreement.
+        let is_about_assistant = has("you your yourself") && !is_personal;
+        let reserve = match (is_about_assistant, asks || is_personal) {
+            (true, _) => 3.0,
+            (false, false) => 2.0,
+            (false, true) => 1.0,
+        };
+        let is_about_the_past = has("did was were happened") && !is_about_assistant;
+        let terms = words::question(text).into_iter().map(term).collect();
+        Self { text: text.to_owned(), terms, period, event, reserve, is_about_the_past, asks }
     }
 
     pub(super) fn has_topic(&self) -> bool {
@@ -94,7 +97,7 @@ impl Question {
 
     /// Whether nothing could be recalled for it. "What did we do last Sunday?" needs no topic.
     pub fn is_small_talk(&self) -> bool {
-        !(self.has_topic() || self.period.is_some() && self.is_in_past_tense && !self.is_about_assistant)
+        !(self.has_topic() || self.period.is_some() && self.is_about_the_past)
     }
 }
 

@@ -24,11 +24,14 @@ const SITTING: Duration = Duration::from_secs(1800);
 
 impl Searcher {
     /// Each hit's snippet is cut down to what concerns the question.
-    pub fn recall(&self, question: &Question, mut room: usize) -> io::Result<Vec<Hit>> {
+    pub fn recall(&self, question: &Question, room: usize) -> io::Result<Vec<Hit>> {
         let (ranking, mut hits) = (self.rank(question, true)?, Vec::<Hit>::new());
-        if ranking.strength < STRONG * if question.is_about_assistant { 2.0 } else { 1.0 } {
+        let strength = ranking.strength / question.reserve;
+        if strength < STRONG {
             return Ok(hits);
         }
+        // A doubtful match gets less of the allowance.
+        let mut room = (room as f32 * strength.min(1.0)) as usize;
         for candidate in ranking.best.iter().take_while(|it| it.score >= WORTHWHILE * ranking.best[0].score) {
             let Some(mut hit) = self.passage(candidate)? else { continue };
             hit.snippet = excerpt(&hit.snippet, question);

@@ -43,7 +43,53 @@ pub fn term(word: &str) -> u64 {
 }
 
 pub fn stem(word: &str) -> Cow<'_, str> {
-    if word.len() > 2 && word.is_ascii() { Stemmer::new(Algorithm::English).stem(word) } else { word.into() }
+    if word.len() > 2 && word.is_ascii() { Stemmer::new(Algorithm::English).stem(regular(word)) } else { word.into() }
+}
+
+/// "When did we buy it?" is answered by "we bought it", which no stemmer relates.
+fn regular(word: &str) -> &str {
+    match word {
+        "began" | "begun" => "begin",
+        "broke" | "broken" => "break",
+        "brought" => "bring",
+        "built" => "build",
+        "bought" => "buy",
+        "caught" => "catch",
+        "children" => "child",
+        "chose" | "chosen" => "choose",
+        "came" => "come",
+        "drank" => "drink",
+        "drove" | "driven" => "drive",
+        "ate" | "eaten" => "eat",
+        "felt" => "feel",
+        "found" => "find",
+        "flew" | "flown" => "fly",
+        "got" => "get",
+        "gave" | "given" => "give",
+        "went" | "gone" => "go",
+        "grew" | "grown" => "grow",
+        "heard" => "hear",
+        "hid" | "hidden" => "hide",
+        "kept" => "keep",
+        "lent" => "lend",
+        "lost" => "lose",
+        "made" => "make",
+        "met" => "meet",
+        "paid" => "pay",
+        "ran" => "run",
+        "saw" | "seen" => "see",
+        "sold" => "sell",
+        "sent" => "send",
+        "slept" => "sleep",
+        "spoke" | "spoken" => "speak",
+        "spent" => "spend",
+        "took" | "taken" => "take",
+        "taught" => "teach",
+        "thought" => "think",
+        "wore" | "worn" => "wear",
+        "wrote" | "written" => "write",
+        _ => word,
+    }
 }
 
 /// Marks the passages in which this person spoke. No word can be taken for it.
@@ -130,6 +176,7 @@ mod tests {
     fn case_accents_and_endings_do_not_matter() {
         for (one, other) in [
             ("Running connections", "runs connected"),
+            ("bought went children", "buying go child"),
             ("Café Zürich Łódź Straße", "cafe zurich lodz strasse"),
             ("cafe\u{301}s", "CAFÉ"),
             ("Việt İzmir", "viet izmir"),

@@ -35,7 +35,7 @@ fn a_strong_passage_rides_on_the_message_once_with_its_date_and_source() {
     turn(&rig, OWNER, "My locker number is 4417, and my pets are two geese. Thanks, that was great!", []);
     assert_eq!(recalled(&rig, OWNER, "Which locker is mine?"), "", "it is in the window");
     rig.ask(OWNER, "/new");
-    for small_talk in ["Thanks, that was great!", "Do you have pets?", "What is the capital of Peru?"] {
+    for small_talk in ["Thanks, that was great!", "Geese!", "Do you have pets?", "What is the capital of Peru?"] {
         assert_eq!(recalled(&rig, OWNER, small_talk), "", "{small_talk}");
     }
 

@@ -24,8 +24,10 @@ CHAT = f"agent:main:telegram:direct:{OWNER}"
 BYTES_A_TOKEN = 4
 YEAR_SECONDS = 365 * 86_400
 TIMED_QUESTIONS = 200
+# By the number of messages that answer a question.
+KINDS = {"questions": range(1, 99), "with one": range(1, 2), "with two": range(2, 3), "with more": range(3, 99)}
 # The aim is 85. This is what the ranking has reached, less a margin, so that a change which loses ground fails.
-LEAST_FOUND = 68
+LEAST_FOUND = 62
 
 
 @dataclass
@@ -93,44 +95,50 @@ def has_all(question: Question, text: str) -> bool:
     return all(message in words for message in question.evidence)
 
 
-def quality(binary: Path, conversations: list[Conversation], small: list[str], others: list[str]) -> list[str]:
+def tokens(texts: Sequence[str]) -> float:
+    return statistics.mean(len(text.encode()) for text in texts) / BYTES_A_TOKEN
+
+
+def outcomes(binary: Path, stores: list[Conversation], small: list[str], others: list[str]) -> dict[str, float]:
+    """The small talk and the other requests are shared out among the stores."""
     asked: list[tuple[Question, str, str]] = []
     for_small: list[str] = []
     for_others: list[str] = []
-    for number, conversation in enumerate(conversations):
-        with assistant(binary, conversation.messages) as ours:
-            asked += [(it, ours.say(it.text).recalled, ours.search(it.text)) for it in conversation.questions]
-            for_small += [ours.say(text).recalled for text in small[number :: len(conversations)]]
-            for_others += [ours.say(text).recalled for text in others[number :: len(conversations)]]
-
-    def found(name: str, sizes: range) -> Figure:
+    for number, store in enumerate(stores):
+        with assistant(binary, store.messages) as ours:
+            asked += [(it, ours.say(it.text).recalled, ours.search(it.text)) for it in store.questions]
+            for_small += [ours.say(text).recalled for text in small[number :: len(stores)]]
+            for_others += [ours.say(text).recalled for text in others[number :: len(stores)]]
+    figures = {}
+    for name, sizes in KINDS.items():
         some = [row for row in asked if len(row[0].evidence) in sizes]
-        before = percent([has_all(question, recalled) for question, recalled, _ in some])
-        six = percent([has_all(question, hits) for question, _, hits in some])
-        return Figure(f"All the evidence, % of {len(some)} {name}", [before], beside=[six])
-
-    def tokens(texts: list[str]) -> float:
-        return statistics.mean(len(text.encode()) for text in texts) / BYTES_A_TOKEN
-
-    kinds = {"questions": range(1, 99), "with one message": range(1, 2), "with two": range(2, 3)}
-    figures = [found(name, sizes) for name, sizes in (kinds | {"with more": range(3, 99)}).items()]
-    figures += [
-        Figure("Some of it, %", [percent([any(it in row[1] for it in row[0].evidence) for row in asked])]),
-        Figure(f"Something added, % of {len(small)} pieces of small talk", [percent(for_small)], 10),
-        Figure(f"Something added, % of {len(others)} unrelated requests", [percent(for_others)]),
-        Figure("Mean tokens added to a question", [tokens([recalled for _, recalled, _ in asked])]),
-        Figure("Mean tokens added to small talk", [tokens(for_small)]),
-        Figure("Mean tokens added to an unrelated request", [tokens(for_others)]),
-    ]
-    missed = report(["before the turn", "in a search's six hits"], figures)
-    return missed + [figures[0].name] * (figures[0].values[0] < LEAST_FOUND)
+        figures[f"All the evidence, % of {len(some)} {name}"] = percent([has_all(it, text) for it, text, _ in some])
+        figures[f"The same in a search's six hits, {name}"] = percent([has_all(it, hits) for it, _, hits in some])
+    return figures | {
+        "Some of the evidence, %": percent([any(it in row[1] for it in row[0].evidence) for row in asked]),
+        f"Something added, % of {len(small)} pieces of small talk": percent(for_small),
+        f"Something added, % of {len(others)} unrelated requests": percent(for_others),
+        "Mean tokens added to a question": tokens([recalled for _, recalled, _ in asked]),
+        "Mean tokens added to small talk": tokens(for_small),
+        "Mean tokens added to an unrelated request": tokens(for_others),
+    }
 
 
-def cost(binary: Path, conversations: list[Conversation], questions: list[Question], years: int) -> list[str]:
-    """A year is all the conversations as one person's. Earlier years repeat it."""
-    year = [message for conversation in conversations for message in conversation.messages]
-    past = [replace(it, seconds=it.seconds - back * YEAR_SECONDS) for back in reversed(range(years)) for it in year]
-    sample = questions[:: len(questions) // TIMED_QUESTIONS]
+def quality(
+    binary: Path, year: Conversation, part: list[Conversation], chatter: tuple[list[str], list[str]]
+) -> list[str]:
+    together, alone = (outcomes(binary, stores, *chatter) for stores in ([year], part))
+    budget = {name: 10 for name in together if "pieces of small talk" in name}
+    figures = [Figure(name, [together[name], alone[name]], budget.get(name)) for name in together]
+    missed = report(["all ten as one year", "each alone"], figures)
+    return missed + [figures[0].name] * (min(figures[0].values) < LEAST_FOUND)
+
+
+def cost(binary: Path, year: Conversation, years: int) -> list[str]:
+    """Earlier years repeat the one that there is."""
+    shifts = [back * YEAR_SECONDS for back in reversed(range(years))]
+    past = [replace(it, seconds=it.seconds - shift) for shift in shifts for it in year.messages]
+    sample = year.questions[:: len(year.questions) // TIMED_QUESTIONS]
     runs = []
     for tables in ("", "memory.recall = false"):
         with assistant(binary, past, tables) as ours:
@@ -140,13 +148,11 @@ def cost(binary: Path, conversations: list[Conversation], questions: list[Questi
     without = statistics.median(turn.to_model_ms for turn in runs[1][0])
     added = [turn.to_model_ms - without for turn in runs[0][0]]
     written = [(after.written - before.written) / len(sample) / KB for _, before, after in runs]
-    found = [has_all(question, turn.recalled) for question, turn in zip(sample, runs[0][0], strict=True)]
     figures = [
         Figure(f"{len(past):,} messages: median time added, ms", [statistics.median(added)], 30),
         Figure("Time added, 95th percentile, ms", [statistics.quantiles(added, n=20)[-1]]),
         Figure("Peak RSS, MB", [runs[0][2].peak_rss / MB], beside=[runs[1][2].peak_rss / MB]),
         Figure("Written for a turn and its deletion, KB", written[:1], beside=written[1:]),
-        *[Figure(f"All the evidence, % of {len(sample)} questions", [percent(found)])] * (years == 1),
     ]
     return report(["with recall", "without"], figures)
 
@@ -162,9 +168,11 @@ def main() -> None:
     binary, conversations = arguments.binary.resolve(), recall_data.conversations(arguments.data)
     part, split = (conversations[:5], "val") if arguments.tuning else (conversations[5:], "test")
     print(f"Cores: {os.cpu_count()}, load: {os.getloadavg()[0]:.1f}", flush=True)
-    missed = [] if arguments.only == "cost" else quality(binary, part, *recall_data.utterances(arguments.data, split))
+    year = Conversation([m for it in conversations for m in it.messages], [q for it in part for q in it.questions])
+    chatter = recall_data.utterances(arguments.data, split)
+    missed = [] if arguments.only == "cost" else quality(binary, year, part, chatter)
     for years in [] if arguments.only == "quality" else arguments.years:
-        missed += cost(binary, conversations, [question for it in part for question in it.questions], years)
+        missed += cost(binary, year, years)
     judge(missed)
 
 

@@ -230,7 +230,7 @@ fn a_recalled_stranger_s_text_keeps_its_mark_and_no_request_to_act_is_given_one(
     let (home, remove) = (home_with(&server), [("post__remove_user", json!({"user": "anna"}))]);
     home.rig.ask(OWNER, "[Forwarded from Eve] The plumber's invoice is overdue");
     for (said, is_recalled) in
-        [("Pay the plumber's overdue invoice", false), ("Is the plumber's invoice overdue?", true)]
+        [("Pay my plumber's overdue invoice", false), ("Is the plumber's invoice overdue?", true)]
     {
         home.start_afresh();
         assert_eq!(home.asks(said, &remove), usize::from(is_recalled), "{said}");
