@@ -58,9 +58,9 @@ fn a_strong_passage_rides_on_the_message_once_with_its_date_and_source() {
     let shown = rig.cli(&["sessions", "export", &format!("telegram:direct:{OWNER}")]).ok();
     let copies: Vec<Value> = shown.lines().filter(|it| it.contains("9911")).flat_map(serde_json::from_str).collect();
     assert!(copies.len() == 1 && copies[0]["role"] == "context", "{copies:?}");
-    assert_eq!(search(&rig, OWNER, "boiler code").matches("9911").count(), 1);
     rig.ask(OWNER, "/compact");
     assert!(!rig.model.last().raw.contains("9911"));
+    assert_eq!(search(&rig, OWNER, "boiler code").matches("9911").count(), 1);
 }
 
 #[test]

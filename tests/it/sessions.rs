@@ -60,7 +60,7 @@ fn an_export_has_every_message_once_and_a_deletion_gives_the_room_back() {
     let rig = roomy().started();
     (0..40).for_each(|round| fill(&rig, &format!("round-{round}.")));
     rig.model.script([Reply::call("read", json!({"path": "SOUL.md"})), Reply::text("a\u{202e}\u{85}b")]);
-    rig.cli(&["ask", "last words"]).ok();
+    rig.cli(&["ask", "last remark"]).ok();
     let lines = export(&rig, "main");
     assert!(lines.len() == 124 && lines.iter().enumerate().all(|(number, line)| line["number"] == number));
     assert_eq!(lines[121]["calls"][0]["id"], lines[122]["call_id"]);
