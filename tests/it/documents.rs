@@ -245,6 +245,8 @@ fn the_conversion_of_a_page_keeps_what_its_numbers_mean() {
             "<table><tr><th rowspan=2>a<th colspan=2>b<th rowspan=2>c<tr><td>1<br>200<td><ol start=4><li>d</ol></table>",
             "| a | b | (merged left) | c |\n| --- | --- | --- | --- |\n| (merged up) | 1; 200 | 4. d | (merged up) |",
         ),
+        ("<h1>3.11<a class=headerlink href=#a>¶</a></h1>1<p><a href=#b>2</a>", "# 3.11\n\n1\n\n2"),
+        ("12<sup><a href=//a.org/>3</a></sup> 5<sup><s>9</s></sup>", "12[3](http://a.org/) 5~~9~~"),
         ("a<sup>b<p>c", "a^b\n\nc"),
     ];
     let (server, rig) = site(pages.iter().map(|(html, _)| ("text/html", html.as_bytes().to_vec())).collect());

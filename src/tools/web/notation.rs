@@ -8,7 +8,7 @@ use super::html::{Tag, Token, VOID, is_one_of};
 /// An element that holds more was never closed, and the rest is read as it comes.
 const LONGEST: usize = 8192;
 const DEEPEST: usize = 64;
-const INLINE: &str = "a b i u s em strong span small font abbr bdi var code cite sup sub math";
+const INLINE: &str = "a b i u em strong span small font abbr bdi var code cite sup sub math";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -71,10 +71,13 @@ impl Notation {
 
     fn start(&mut self, tag: Tag, out: Out) {
         let is_empty = tag.self_closing || is_one_of(&tag.name, VOID);
-        if !self.open.is_empty() && !self.in_math() && !is_empty && !is_one_of(&tag.name, INLINE) {
+        let (kind, is_inline) = (kind(&tag), is_one_of(&tag.name, INLINE));
+        // The page keeps a link's address, and its brackets part it from a number.
+        let is_link = tag.name == "a" && kind == Kind::Other;
+        if !self.in_math() && !is_empty && (!is_inline || is_link) {
             self.finish(out);
         }
-        let kind = kind(&tag);
+        self.after_digit &= is_inline;
         // A page sets footnote marks high by its style sheet, which is not read.
         let begins = matches!(kind, Kind::Raised | Kind::Lowered) || kind == Kind::Mark && self.after_digit;
         if self.open.is_empty() && (is_empty || !begins && tag.name != "math") {
@@ -117,11 +120,13 @@ impl Notation {
             } else if kind == Kind::Raised && is_number(&inner) {
                 self.release(out);
                 self.numerator = inner;
-            } else if tag.name == "math" {
+            } else if tag.name == "math" || kind == Kind::Mark {
+                // Whether these are shown is for the page to say.
+                let end = Token::End(tag.name.clone());
                 self.release(out);
                 out(Token::Start(tag));
                 self.say(text, out);
-                out(Token::End("math".to_owned()));
+                out(end);
             } else {
                 let is_script = text.starts_with(['^', '_']);
                 self.say(text, out);
