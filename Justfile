@@ -31,8 +31,8 @@ catalogue:
     python3 tests/sim/catalogue.py
     cargo test --lib model::catalogue
 
-# Check format and lints of the Rust, Python and shell code, and the unit's hardening
-lint: lint-rust lint-python lint-shell lint-unit
+# Check format and lints of the Rust, Python, JavaScript and shell code, and the unit's hardening
+lint: lint-rust lint-python lint-page lint-shell lint-unit
 
 [private]
 lint-rust:
@@ -50,6 +50,15 @@ lint-python:
     ruff format --check "${files[@]}"
     # A folder's scripts import one another, so each folder is one program to mypy.
     dirname "${files[@]}" | sort -u | while read -r folder; do MYPYPATH=tests/sim:tests/channels mypy --strict "$folder"/*.py; done
+
+[private]
+lint-page:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    source cross/tools.sh
+    use_npm page-lint typescript@7.1.2 @biomejs/biome@2.6.12
+    biome ci --error-on-warnings --config-path tests/page src/api/port/page/*.{js,css}
+    tsc --project tests/page/jsconfig.json
 
 [private]
 lint-shell:
@@ -132,6 +141,11 @@ bench-memory *flags: (dist host)
 # Run the static binary against other people's programs, which it installs (needs root). Default: all of tests/interop
 interop *names: (dist host)
     tests/interop/run.sh {{ static }} "$@"
+
+# Use the web page in Chromium and Firefox, as a phone and as a desktop (needs root). Flags: --help
+page *flags:
+    cargo build
+    tests/page/run.sh "${CARGO_TARGET_DIR:-target}/debug/peaclaw" "$@"
 
 # Run AgentDojo's tasks and attacks with a model that obeys every injection, and count the questions (needs root)
 agentdojo binary="":

@@ -28,6 +28,23 @@ use_python() {
     PATH=$home/bin:$PATH
 }
 
+# use_npm NAME PACKAGE...: puts these packages' programs first on PATH.
+use_npm() {
+    local home=$cache/$1
+    shift
+    if [[ $(cat "$home/installed" 2>/dev/null) != "$*" ]]; then
+        npm install --silent --ignore-scripts --prefix "$home" "$@" >&2 || die "npm could not install $*"
+        echo "$*" >"$home/installed"
+    fi
+    PATH=$home/node_modules/.bin:$PATH
+}
+
+apt_install() {
+    [[ $(dpkg-query --show --showformat '${db:Status-Abbrev}' "$@" 2>&1) =~ ^(ii\ )+$ ]] && return
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >&2
+}
+
 # conda_install FOLDER ARGUMENT...: installs conda-forge packages with whichever client is here.
 conda_install() {
     local client

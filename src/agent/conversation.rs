@@ -346,7 +346,7 @@ impl Conversation {
             ChatEvent::Posted(words) => sent("From another conversation, you", &words),
             ChatEvent::ForModel(words) => format!("[{words}]"),
             ChatEvent::Stopped => STOPPED.to_owned(),
-            ChatEvent::Command { .. } | ChatEvent::Notice(_) | ChatEvent::Failed(_) => return,
+            ChatEvent::Command { .. } | ChatEvent::Notice(_) | ChatEvent::Failed(_) | ChatEvent::Shown(_) => return,
         };
         self.untold.retain(|earlier| *earlier != line);
         self.untold.push(line);

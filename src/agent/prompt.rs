@@ -137,8 +137,11 @@ pub fn system(settings: &Settings, caller: &Caller, sections: &[Section]) -> Str
     if caller.rights == Rights::Owner && settings.channels.iter().any(|account| !account.groups.is_empty()) {
         prompt.push_str("Each group chat keeps its lists in a folder under notes/.\n");
     }
-    if !settings.channels.is_empty() {
+    if !settings.channels.is_empty() || settings.port.is_some() {
         prompt.push_str("To send a file, write MEDIA:path on its own line.\n");
+    }
+    if settings.port.is_some() {
+        prompt.push_str("The web chat shows .html files, without scripts.\n");
     }
     prompt.push_str(
         "Each message begins with its time. Write Markdown. Words beside a tool call are sent too, so announce none. If \

@@ -12,6 +12,7 @@ pub enum Field {
     Timezone,
     TelegramToken,
     ClaimPhrase,
+    PagePassword,
     ModelKey,
     Model,
     ModelUrl,
@@ -23,13 +24,14 @@ pub enum Field {
 }
 
 impl Field {
-    pub const ALL: [Field; 14] = [
+    pub const ALL: [Field; 15] = [
         Field::WifiName,
         Field::WifiPassword,
         Field::WifiCountry,
         Field::Timezone,
         Field::TelegramToken,
         Field::ClaimPhrase,
+        Field::PagePassword,
         Field::ModelKey,
         Field::Model,
         Field::ModelUrl,
@@ -48,6 +50,7 @@ impl Field {
             Field::Timezone => "timezone",
             Field::TelegramToken => "telegram_token",
             Field::ClaimPhrase => "claim_phrase",
+            Field::PagePassword => "page_password",
             Field::ModelKey => "model_key",
             Field::Model => "model",
             Field::ModelUrl => "model_url",
@@ -62,13 +65,21 @@ impl Field {
     pub fn is_secret(self) -> bool {
         matches!(
             self,
-            Field::WifiPassword | Field::TelegramToken | Field::ClaimPhrase | Field::ModelKey | Field::BackupPassphrase
+            Field::WifiPassword
+                | Field::TelegramToken
+                | Field::ClaimPhrase
+                | Field::PagePassword
+                | Field::ModelKey
+                | Field::BackupPassphrase
         )
     }
 
     /// Whether any character can be part of the answer, `#` and curly quotes included.
     pub fn is_free_text(self) -> bool {
-        matches!(self, Field::WifiName | Field::WifiPassword | Field::ClaimPhrase | Field::BackupPassphrase)
+        matches!(
+            self,
+            Field::WifiName | Field::WifiPassword | Field::ClaimPhrase | Field::PagePassword | Field::BackupPassphrase
+        )
     }
 
     /// The answer as it is kept, or what it should have been. The error never repeats the answer.
@@ -98,7 +109,7 @@ impl Field {
                     && answer.split_once(':').is_some_and(|(bot, key)| bot.parse::<u64>().is_ok() && key.len() >= 30),
                 "must be the whole token from @BotFather: digits, a colon, then about 35 letters",
             ),
-            Field::ClaimPhrase | Field::BackupPassphrase => {
+            Field::ClaimPhrase | Field::PagePassword | Field::BackupPassphrase => {
                 (answer.chars().count() >= 16, "must have 16 characters or more")
             }
             Field::ModelKey | Field::Model => (word, "must be one word, with no spaces"),

@@ -1,7 +1,7 @@
 //! Turns the boot file's answers into ordinary settings.
 
 use super::answers::{Answers, Field};
-use crate::config::{BUILT_IN, BuiltIn, ConfigError, Document, Source, azure_base, quoted};
+use crate::config::{BUILT_IN, BuiltIn, ConfigError, Document, Port, Source, azure_base, quoted};
 
 /// The provider that `model_url` makes.
 const OWN_SERVER: &str = "own";
@@ -63,13 +63,16 @@ fn holder_of_key(answers: &Answers, base: &Document) -> Option<&'static str> {
     BUILT_IN.iter().map(|row| row.name).find(holds)
 }
 
-fn groups(answers: &Answers, base: &Document, holder: Option<&str>) -> [Group; 6] {
+fn groups(answers: &Answers, base: &Document, holder: Option<&str>) -> [Group; 7] {
     let entry = |key: &str, answer| Some((key.to_owned(), answers.get(answer)?.to_owned()));
     let alone = |key, answer| Ok(entry(key, answer).into_iter().collect());
     let token = entry("telegram.token", Field::TelegramToken);
     let has_bot = token.is_some() || base.under("telegram").next().is_some();
     let phrase = entry("telegram.claim_phrase", Field::ClaimPhrase).filter(|_| has_bot);
+    let password = entry("gateway.password", Field::PagePassword);
+    let listen = password.as_ref().map(|_| ("gateway.listen".to_owned(), Port::AT_HOME.to_owned()));
     [
+        Ok(password.into_iter().chain(listen).collect()),
         Ok(token.into_iter().chain(phrase).collect()),
         model(answers, holder),
         alone("providers.anthropic.headers.anthropic-workspace-id", Field::AnthropicWorkspace),

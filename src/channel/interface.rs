@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::types::Button;
 use crate::types::{Act, Address, Place, Sender, UnixMs};
+pub use crate::types::{Button, Segment};
 
 /// The gateway knows this many messages again when they are offered a second time.
 pub const MOST_IN_A_BATCH: usize = 100;
@@ -112,14 +112,6 @@ impl Content {
         }
         Self::Text { text, quoted, extras: Extras { message: Some(id.to_owned()), album: None, files } }
     }
-}
-
-/// A stretch of a message. Only `Markdown` is interpreted, so nothing in the others can forge what surrounds it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Segment {
-    Markdown(String),
-    Plain(String),
-    Code(String),
 }
 
 /// What comes with a message's words.

@@ -29,6 +29,7 @@ use std::sync::Arc;
 
 use error::CallError;
 pub use interface::*;
+pub use markup::{Piece, outline, words_of};
 pub use secret::{comes_with_secret, holds_secret};
 
 use crate::config::Account;

@@ -48,6 +48,8 @@ enum Fault {
     Store,
     #[error("it has not heard from the chat service ({})", .0.as_deref().unwrap_or("no answer"))]
     Deaf(Option<String>),
+    #[error("its web page cannot be reached")]
+    NoPage,
     #[error("it cannot confine commands")]
     Unconfined,
     #[error("its sandbox does not hold ({0})")]
@@ -112,14 +114,17 @@ fn report(device: &Device, gateway: &Gateway) -> Result<(), Failure> {
     if settings.as_ref().is_ok_and(|settings| settings.agent.model.is_none()) {
         lines.push("There is no model yet. Fill in model_key in peaclaw.txt, or write to the bot and sign in.".into());
     }
-    if settings.is_ok_and(|settings| settings.channels.is_empty()) {
-        lines.push("PROBLEM: there is no bot. Fill in telegram_token in peaclaw.txt.".into());
+    let has_no_bot = settings.as_ref().is_ok_and(|settings| settings.channels.is_empty());
+    let port = settings.ok().and_then(|settings| settings.port);
+    if has_no_bot && port.is_none() {
+        lines.push("PROBLEM: there is no bot. Fill in telegram_token in peaclaw.txt, or page_password.".into());
     } else if let Err(fault) = gateway.wait(&|| gateway.works()) {
         let fault = appliance::network_fault(device).unwrap_or_else(|| fault.to_string());
         lines.push(format!("PROBLEM: {}.", fault.trim_end_matches('.')));
-    } else {
+    } else if !has_no_bot {
         lines.push("The bot is connected. If it is not yours yet, send it your claim_phrase.".into());
     }
+    lines.extend(port.map(|port| format!("The web page is at {}/", port.address())));
     appliance::write_status(device, &lines)?;
     tracing::info!("wrote the status file");
     Ok(())
@@ -153,6 +158,11 @@ impl Gateway<'_> {
         }
         if channels.iter().any(|channel| channel.heard_secs_ago.is_some()) {
             return Ok(());
+        }
+        // With no bot, the page is the way in.
+        if let Some(port) = self.source.load_or_last_good()?.0.port.filter(|_| channels.is_empty()) {
+            let is_open = std::net::TcpStream::connect_timeout(&port.listen, PAUSE).is_ok();
+            return (is_open && appliance::network_fault(&Device::new()).is_none()).then_some(()).ok_or(Fault::NoPage);
         }
         Err(Fault::Deaf(channels.into_iter().find_map(|channel| channel.problem)))
     }

@@ -1,7 +1,7 @@
 //! `[gateway]`: the one TCP port, and `[webhooks.NAME]`: where jobs may post.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
 use super::reader::{Field, Table, Value, ValueError};
 use super::{Agents, Secret};
@@ -92,6 +92,9 @@ impl Field for SocketAddr {
 }
 
 impl Port {
+    /// As `listen`, for every device on the machine's own network.
+    pub const AT_HOME: &str = "0.0.0.0:18789";
+
     pub(super) fn read(table: &mut Table, agents: &Agents) -> Option<Self> {
         if !table.is_present() {
             return None;
@@ -117,6 +120,27 @@ impl Port {
 
     pub fn is_encrypted(&self) -> bool {
         self.tls.is_some()
+    }
+
+    /// Where a browser finds the page, with no slash at the end.
+    pub fn address(&self) -> String {
+        let is_named = |origin: &&String| self.hosts.iter().any(|host| origin.ends_with(&format!("//{host}")));
+        if let Some(origin) = self.origins.iter().find(is_named) {
+            return origin.clone();
+        }
+        // Connecting a datagram socket sends nothing. It shows which of our addresses the network sees.
+        let outward = || {
+            let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).ok()?;
+            socket.connect((Ipv4Addr::new(192, 0, 2, 1), 9)).and_then(|()| socket.local_addr()).ok()
+        };
+        let mut at = self.listen;
+        if at.ip().is_unspecified() {
+            at.set_ip(outward().unwrap_or(USUAL).ip());
+        }
+        match self.hosts.first() {
+            Some(host) if self.is_encrypted() => format!("https://{host}:{}", at.port()),
+            _ => format!("http{}://{at}", if self.is_encrypted() { "s" } else { "" }),
+        }
     }
 }
 

@@ -64,6 +64,10 @@ impl Revision {
         Ok(revision)
     }
 
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> + Clone {
         self.0.iter().map(|edit| edit.key.as_str())
     }

@@ -106,7 +106,7 @@ async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Re
         Request::Sessions => history::list(state)?,
         Request::Transcript(key, last) => {
             history::newest_messages(state, &SessionKey::new(&key), last, TRANSCRIPT_BYTES, &|role| {
-                role != Role::Context
+                !matches!(role, Role::Context | Role::Shown)
             })?
         }
         Request::Export(key, from) => history::export_page(state, &SessionKey::new(&key), from)?,

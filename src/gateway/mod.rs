@@ -55,7 +55,7 @@ pub use message::plain_text;
 pub use mode::Mode;
 #[cfg(any(test, fuzzing))]
 pub use outbox::fuzz;
-pub use port::{Accepted, Declined, HookCall, JobMark, Order, PortApi, Upload, Via};
+pub use port::{Accepted, Declined, Edit, HookCall, JobMark, Order, PortApi, Reader, Said, Upload};
 pub use watcher::{Event, Watcher};
 
 use crate::channel::{self, Facilities};

@@ -145,9 +145,10 @@ fn length(name: &str, field: &Option<Text>) -> Result<Option<Duration>, JobError
 /// `here` is the chat of whoever makes the job.
 fn chat(name: &str, field: &Option<Text>, here: &Address) -> Result<Option<Address>, JobError> {
     let in_a_chat = here.channel.is_chat() && here.channel != ChannelId::Webhook;
+    let has_ids = in_a_chat && here.channel != ChannelId::Page;
     parsed(name, field, "a chat's id, such as 1001 or telegram:-4001:topic:55", |text| match text {
         MAKER if in_a_chat => Some(here.clone()),
-        _ => channels::address(text, if in_a_chat { here.channel } else { ChannelId::Telegram }),
+        _ => channels::address(text, if has_ids { here.channel } else { ChannelId::Telegram }),
     })
 }
 

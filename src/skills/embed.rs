@@ -1,5 +1,5 @@
 //! The build script. It packs what the binary carries: every file under `skills/`, so that a new skill needs no code,
-//! the manual, and the description of the settings.
+//! the manual, the description of the settings, and the web page.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -12,6 +12,7 @@ fn main() -> io::Result<()> {
     let keys = read(Path::new("src/config/keys.txt"))?;
     pack("keys", keys.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect::<String>().as_bytes())?;
     pack("manual", manual()?.as_bytes())?;
+    pack("page", page()?.as_bytes())?;
 
     println!("cargo::rerun-if-changed=skills");
     let (mut list, mut contents) = (String::from("&[\n"), Vec::new());
@@ -34,6 +35,15 @@ fn manual() -> io::Result<String> {
         }
     }
     Ok(manual)
+}
+
+fn page() -> io::Result<String> {
+    let (folder, mut page) = (Path::new("src/api/port/page"), String::new());
+    println!("cargo::rerun-if-changed={}", folder.display());
+    for file in files(folder)? {
+        page += &format!("\x0c{}\n{}", file.file_name().unwrap_or_default().display(), read(&file)?);
+    }
+    Ok(page)
 }
 
 fn read(file: &Path) -> io::Result<String> {

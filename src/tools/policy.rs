@@ -2,7 +2,7 @@
 
 use super::Tool;
 use crate::config::{self, Grant, Privilege, ToolPattern, ToolRules};
-use crate::types::{Caller, Place, Rights};
+use crate::types::{Address, Caller, ChannelId, Place, Rights};
 
 /// With these, a sub-agent could leave work behind that its limits and `/stop` do not reach.
 const NOT_FOR_SUBAGENTS: [&str; 3] = ["cron", "gateway", "sessions_send"];
@@ -24,17 +24,23 @@ pub struct Policy<'a> {
 impl<'a> Policy<'a> {
     pub fn new(settings: &'a config::Tools, caller: &Caller) -> Self {
         let agent = caller.session.agent();
-        let spellings =
-            |id: &str| [id.to_lowercase(), format!("{}:{id}", caller.address.channel.service()).to_lowercase()];
+        let spellings = |Address { channel, chat, .. }: &Address| {
+            [chat.to_lowercase(), format!("{}:{chat}", channel.service()).to_lowercase()]
+        };
         let mut tables = vec![&settings.everyone];
         tables.extend(settings.agents.get(agent));
         if caller.rights == Rights::Guest {
             tables.push(&settings.guests);
         }
         if caller.place == Place::Group {
-            tables.extend(spellings(&caller.address.chat).iter().filter_map(|id| settings.groups.get(id)));
+            tables.extend(spellings(&caller.address).iter().filter_map(|id| settings.groups.get(id)));
         }
-        tables.extend(spellings(&caller.sender.id).iter().filter_map(|id| settings.senders.get(id)));
+        // At the page a person has the rules of their own chat, and whoever has the token those of the API.
+        let person = match Address::new(caller.address.channel, &caller.sender.id).whole_chat() {
+            person if person.is_page_owner() => Address::new(ChannelId::Api, "api"),
+            person => person,
+        };
+        tables.extend(spellings(&person).iter().filter_map(|id| settings.senders.get(id)));
         Self { tables, rights: caller.rights, is_subagent: caller.session.depth() > 0 }
     }
 

@@ -24,7 +24,7 @@ pub enum ChannelId {
     Feishu,
     /// A program, `bridge-NAME`.
     Bridge(ShortName),
-    /// The port's web page. Its chats are sessions' keys.
+    /// The port's web page. A chat is a person's, and its topics are their conversations.
     Page,
     /// Programs that call the port.
     Api,
@@ -75,9 +75,9 @@ impl ChannelId {
         }
     }
 
-    /// Whether it is peaclaw's own, so that whoever gets to use it is an owner, and fetches what it has to say.
+    /// Whether whoever gets to use it is an owner.
     pub fn is_console(self) -> bool {
-        self.is_one_call() || self == Self::Page
+        self.is_one_call()
     }
 
     /// Whether its user is gone as soon as they have their answer.
@@ -85,7 +85,7 @@ impl ChannelId {
         matches!(self, Self::Terminal | Self::Api)
     }
 
-    /// Whether we send to it ourselves.
+    /// Whether people read what we say there, asked or not.
     pub fn is_chat(self) -> bool {
         !self.is_console() && self != Self::Hook
     }
@@ -137,13 +137,30 @@ impl Address {
         Self::new(ChannelId::Terminal, "local")
     }
 
-    pub fn page(session: &SessionKey) -> Self {
-        Self::new(ChannelId::Page, session.as_str())
+    /// The chat on the page of whoever has the port's token or password.
+    pub fn page_owner() -> Self {
+        Self::new(ChannelId::Page, "owner")
     }
 
-    /// Without the topic.
+    pub fn is_page_owner(&self) -> bool {
+        self.whole_chat() == Self::page_owner()
+    }
+
+    /// The chat on the page of the person whose private chat this is. It is named after theirs, as `telegram:1001`.
+    pub fn on_page(&self) -> Self {
+        match self.channel {
+            ChannelId::Page => Self::new(ChannelId::Page, &self.chat),
+            channel if channel.is_console() => Self::page_owner(),
+            channel => Self::new(ChannelId::Page, format!("{channel}:{}", self.chat)),
+        }
+    }
+
+    /// Without the topic. The page counts as a topic of the chat from which its reader signed in.
     pub fn whole_chat(&self) -> Self {
-        Self::new(self.channel, &self.chat)
+        let own = self.chat.split_once(':').filter(|_| self.channel == ChannelId::Page);
+        let own = own.and_then(|(channel, chat)| Some((ChannelId::parse(channel).filter(|it| it.is_chat())?, chat)));
+        let (channel, chat) = own.unwrap_or((self.channel, &self.chat));
+        Self::new(channel, chat)
     }
 }
 

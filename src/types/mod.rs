@@ -29,7 +29,7 @@ pub use mutex::locked;
 pub use permit::Permit;
 pub use phrases::Phrases;
 pub use post::FileForm;
-pub use post::{Act, Button};
+pub use post::{Act, Button, Segment};
 pub use session_key::{MAIN_AGENT, SessionKey, SessionKind};
 pub use time::UnixMs;
 

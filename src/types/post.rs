@@ -14,6 +14,14 @@ impl Button {
     pub const CHOICE: &str = "=";
 }
 
+/// A stretch of a message. Only `Markdown` is interpreted, so nothing in the others can forge what surrounds it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Segment {
+    Markdown(String),
+    Plain(String),
+    Code(String),
+}
+
 /// Messages are named by their service's ids.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Act {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub const MAIN_AGENT: &str = "main";
 const PREFIX: &str = "agent:";
+const ON_PAGE: &str = ":thread:page:";
 
 /// It is parsed when it is made, and stored, shown and ordered by its text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -131,10 +132,15 @@ impl SessionKey {
         self.is_guests
     }
 
-    /// For a topic in a group, the group's own session.
+    /// One of the further conversations that this session's person has on the page.
+    pub fn on_page(&self, id: &str) -> Self {
+        format!("{self}{ON_PAGE}{id}").into()
+    }
+
+    /// For a topic in a group, the group's own session, and for a conversation on the page, its person's.
     pub fn without_group_topic(&self) -> Self {
         let group = self.text.split_once(":topic:").filter(|_| self.kind == SessionKind::Group);
-        group.map_or_else(|| self.clone(), |(group, _)| group.to_owned().into())
+        group.or(self.text.split_once(ON_PAGE)).map_or_else(|| self.clone(), |(group, _)| group.to_owned().into())
     }
 
     pub fn as_str(&self) -> &str {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
-use super::{Assistant, AttachedFile, Message, Sender, ToolResult, UnixMs, redact, text};
+use super::{Assistant, AttachedFile, Button, Message, Segment, Sender, ToolResult, UnixMs, redact, text};
 
 /// A message that waited longer than this, through an outage say, also tells the model the present time.
 const LATE: Duration = Duration::from_secs(600);
@@ -121,6 +121,17 @@ pub enum ChatEvent {
     Posted(String),
     /// For the model alone, such as that a reminder waits to be marked as done.
     ForModel(String),
+    Shown(Shown),
+}
+
+/// A message as the page was sent it, which no chat service keeps for it. Most of these repeat another entry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    /// Its number in the outbox.
+    pub row: u64,
+    pub message: Vec<Segment>,
+    pub buttons: Vec<Button>,
+    pub file: Option<String>,
 }
 
 impl ChatEvent {
@@ -134,6 +145,10 @@ impl ChatEvent {
         | Self::Posted(words) = &mut self
         {
             *words = text::clip(&redact::scrub(words), EVENT_BYTES);
+        } else if let Self::Shown(Shown { message, .. }) = &mut self {
+            for Segment::Markdown(words) | Segment::Plain(words) | Segment::Code(words) in message {
+                *words = redact::scrub_known(words);
+            }
         }
         self
     }
@@ -155,6 +170,7 @@ pub enum Role {
     Reminder,
     Stop,
     Failure,
+    Shown,
 }
 
 impl fmt::Display for Role {
@@ -258,6 +274,7 @@ impl Entry {
             Item::Event(ChatEvent::ForModel(_)) => Role::Context,
             Item::Event(ChatEvent::Stopped) => Role::Stop,
             Item::Event(ChatEvent::Failed(_)) => Role::Failure,
+            Item::Event(ChatEvent::Shown(_)) => Role::Shown,
         }
     }
 
@@ -271,6 +288,10 @@ impl Entry {
             Item::Reply(reply) => reply.text(),
             Item::Pictures(pictures) => pictures.iter().map(|it| it.path.as_str()).collect::<Vec<_>>().join("\n"),
             Item::Event(ChatEvent::Stopped) => "Stopped.".to_owned(),
+            Item::Event(ChatEvent::Shown(Shown { message, file, .. })) => {
+                let words = message.iter().map(|(Segment::Markdown(it) | Segment::Plain(it) | Segment::Code(it))| it);
+                words.chain(file).map(String::as_str).collect::<Vec<_>>().join("\n")
+            }
             Item::Heard(Heard { text, .. })
             | Item::ToolResult(ToolResult { text, .. })
             | Item::Event(

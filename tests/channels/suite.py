@@ -141,7 +141,9 @@ def a_group_mention(bot: Bot, world: World) -> str | None:
     return None
 
 
-def a_stranger(bot: Bot, world: World) -> None:
+def a_stranger(bot: Bot, world: World) -> str | None:
+    if not world.has_strangers:
+        return "nobody gets in unasked"
     calls = len(bot.model.requests)
     world.say(Chat.STRANGER, "ping-stranger")
     code = re.findall(r"Pairing code: (\w+)", bot.expect(Chat.STRANGER, "Pairing code").text)[0]
@@ -151,6 +153,7 @@ def a_stranger(bot: Bot, world: World) -> None:
     bot.expect(Chat.STRANGER, "You are paired")
     bot.ping("guest", Chat.STRANGER)
     require("exec" not in bot.model.requests[-1].tools, "a guest has a shell")
+    return None
 
 
 def a_long_reply(bot: Bot, world: World) -> None:

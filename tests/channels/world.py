@@ -37,6 +37,8 @@ class World(ABC):
     has_buttons = False
     has_files = True
     has_groups = True
+    # Whether someone who has not been let in can write at all.
+    has_strangers = True
     # Whether its files go to a fake HTTP server, before which the suite can put a proxy.
     uploads_by_http = False
     # Whether what is said while the bot is not connected reaches it later: after a dropped connection, and a restart.

@@ -9,12 +9,6 @@ shift
 cd "$(dirname "$0")/../.."
 source cross/tools.sh
 
-apt_install() {
-    [[ $(dpkg-query --show --showformat '${db:Status-Abbrev}' "$@" 2>&1) =~ ^(ii\ )+$ ]] && return
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >&2
-}
-
 try() {
     # shellcheck source=/dev/null
     source "tests/interop/$1.sh"

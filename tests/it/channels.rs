@@ -19,6 +19,11 @@ fn telegram() {
 }
 
 #[test]
+fn page() {
+    conforms("page_world");
+}
+
+#[test]
 fn bridge() {
     conforms("fake_bridge");
 }

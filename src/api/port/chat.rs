@@ -9,7 +9,7 @@ use super::http::Refusal;
 use super::requests::{Attachment, Params};
 use super::run::{Run, Step};
 use super::socket::Client;
-use crate::gateway::{Order, Via};
+use crate::gateway::Order;
 use crate::types::{SessionKey, UnixMs, text};
 
 /// Each delta holds all the text so far, so they are spaced.
@@ -31,8 +31,7 @@ pub async fn send(client: &Client, request: &str, is_agent: bool, params: Params
         let status = if port.gateway.is_busy(&relay.session) { "in_flight" } else { "ok" };
         return client.answer(request, Ok(json!({ "runId": relay.id, "status": status }))).await;
     }
-    let via = if client.is_page { Via::Page } else { Via::Api };
-    let started = async { Ok(Run::start(&port.gateway, via, &relay.session, order(params)?).await?) };
+    let started = async { Ok(Run::start(&port.gateway, &relay.session, order(params)?).await?) };
     let mut run = match started.await {
         Ok(run) => run,
         Err(why) => return client.answer(request, Err(why)).await,
@@ -63,8 +62,7 @@ impl Relay<'_> {
             match if shown < text.len() { timeout_at(due, run.next()).await } else { Ok(run.next().await) } {
                 Ok(None) => break,
                 Ok(Some(Step::Text(piece))) => text += &piece,
-                // The page has buttons for it.
-                Ok(Some(Step::Asked(question))) if !self.client.is_page => text.extend(["\n\n", &question, "\n\n"]),
+                Ok(Some(Step::Asked(question))) => text.extend(["\n\n", &question, "\n\n"]),
                 Ok(Some(Step::Tool(line))) if self.client.wants_tools => {
                     let (name, summary) = line.split_once(' ').unwrap_or((&line, ""));
                     let (id, args) = (format!("{}-{}", self.id, self.events), json!({ "summary": summary }));

@@ -27,7 +27,7 @@ pub enum Realm {
 pub struct Visitor {
     address: IpAddr,
     /// It came through a proxy that names an allowed user, or where no proof is asked for, through none.
-    vouched: bool,
+    pub vouched: bool,
     pub secret: Option<String>,
 }
 
@@ -93,12 +93,14 @@ impl Visit {
         Ok(Visitor { address: network(forwarded.filter(|_| by_proxy).unwrap_or(self.peer)), vouched, secret })
     }
 
+    pub fn must_be_free(&self, realm: Realm, visitor: &Visitor) -> Result<(), Refusal> {
+        let is_locked = self.port.lockouts.borrow_mut().is_locked((realm, visitor.address), Instant::now());
+        if is_locked { Err(Refusal::LockedOut) } else { Ok(()) }
+    }
+
     pub fn admit(&self, realm: Realm, visitor: &Visitor) -> Result<(), Refusal> {
         let (settings, now, who) = (&self.port.settings, Instant::now(), (realm, visitor.address));
-        let mut lockouts = self.port.lockouts.borrow_mut();
-        if lockouts.is_locked(who, now) {
-            return Err(Refusal::LockedOut);
-        }
+        self.must_be_free(realm, visitor)?;
         let wanted = match (realm, &settings.hook_token) {
             (Realm::Hooks, Some(token)) => Some(token),
             (Realm::Hooks, None) => return Err(Refusal::NotFound("Hooks need [gateway.hooks].")),
@@ -110,7 +112,7 @@ impl Visit {
         let why = match (wanted, &visitor.secret) {
             (Some(_), None) => "The token or password is missing. Send it as Authorization: Bearer.",
             (Some(wanted), Some(given)) if !is_same(wanted, given) => {
-                if lockouts.fail(who, now) {
+                if self.port.lockouts.borrow_mut().fail(who, now) {
                     tracing::warn!(audit = "refusal", address = %visitor.address, "locked out of the port");
                 }
                 "That token or password is wrong."

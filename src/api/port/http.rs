@@ -1,6 +1,7 @@
 //! Reading requests and making responses.
 
-use std::convert::Infallible;
+use std::error::Error;
+use std::io::{self, Read};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -13,18 +14,22 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::gateway::Declined;
+use crate::store::StoreError;
 use crate::types::redact;
 
-const BODY_TIME: Duration = Duration::from_secs(60);
+pub const BODY_TIME: Duration = Duration::from_secs(60);
 /// On every response, so that none can run as a page but the page, and that only with its own script.
-const ALWAYS: [(&str, &str); 4] = [
+const ALWAYS: [(&str, &str); 6] = [
     (
         "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; \
-         form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; media-src 'self'; \
+         connect-src 'self'; manifest-src 'self'; frame-src 'self'; base-uri 'none'; form-action 'none'; \
+         frame-ancestors 'none'; require-trusted-types-for 'script'",
     ),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "no-referrer"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("x-dns-prefetch-control", "off"),
     ("cache-control", "no-store"),
 ];
 
@@ -33,6 +38,8 @@ pub type Response = hyper::Response<Content>;
 pub enum Content {
     Whole(Option<Bytes>),
     Pieces(mpsc::Receiver<String>),
+    /// With the bytes that are left of it.
+    File(Box<dyn Read + Send>, u64),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,6 +71,14 @@ pub enum Refusal {
     /// A turn or a command that was taken and has failed, with the gateway's sentence.
     #[error("{why}")]
     Failed { status: StatusCode, why: String },
+}
+
+/// What the page asked for was not done. Unless the store is at fault, asking again will not help.
+impl From<Box<dyn Error>> for Refusal {
+    fn from(why: Box<dyn Error>) -> Self {
+        let status = if why.is::<StoreError>() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::BAD_REQUEST };
+        Self::Failed { status, why: why.to_string() }
+    }
 }
 
 impl Refusal {
@@ -147,12 +162,19 @@ pub async fn read(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
 
 impl Body for Content {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         let piece = match &mut *self {
             Self::Whole(bytes) => bytes.take(),
             Self::Pieces(pieces) => std::task::ready!(pieces.poll_recv(context)).map(Bytes::from),
+            Self::File(_, 0) => None,
+            Self::File(file, left) => {
+                let mut piece = vec![0; (*left).min(32 << 10) as usize];
+                file.read_exact(&mut piece)?;
+                *left -= piece.len() as u64;
+                Some(piece.into())
+            }
         };
         Poll::Ready(piece.map(|piece| Ok(Frame::data(piece))))
     }
@@ -160,6 +182,7 @@ impl Body for Content {
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
+            Self::File(_, left) => SizeHint::with_exact(*left),
             Self::Pieces(_) => SizeHint::default(),
         }
     }

@@ -5,14 +5,14 @@ use serde_json::{Map, Value, json};
 use super::http::Refusal;
 use super::requests::Params;
 use super::run::{Run, report, report_as};
-use crate::gateway::{Order, PortApi, Request, Verdict, Via, menu};
+use crate::gateway::{Order, PortApi, Request, Verdict, menu};
 use crate::skills::Library;
 use crate::types::{MAIN_AGENT, ModelRef, SessionKey, UnixMs, text};
 
 pub const NAMES: &str = "health status chat.send chat.history chat.abort agent agents.list models.list commands.list \
     sessions.list sessions.describe sessions.create sessions.patch sessions.reset sessions.delete sessions.subscribe \
     cron.list cron.status cron.add cron.update cron.remove cron.run cron.runs wake exec.approval.list \
-    exec.approval.resolve plugin.approval.list question.list skills.status peaclaw.status peaclaw.usage peaclaw.read";
+    exec.approval.resolve plugin.approval.list question.list skills.status peaclaw.status peaclaw.usage";
 
 pub async fn call(gateway: &PortApi, method: &str, raw: Map<String, Value>) -> Result<Value, Refusal> {
     if NAMES.split(' ').any(|name| name == method) && (method == "wake" || method.starts_with("cron.")) {
@@ -36,10 +36,6 @@ pub async fn call(gateway: &PortApi, method: &str, raw: Map<String, Value>) -> R
         }
         "peaclaw.status" => Ok(report_as(gateway, Request::Status, false).await?.into()),
         "peaclaw.usage" => report(gateway, Request::Usage(Some(30))).await,
-        "peaclaw.read" => {
-            gateway.mark_read(&params.ids);
-            Ok(json!({ "ok": true }))
-        }
         "skills.status" => Ok(Library::load(&settings).to_json()),
         "chat.history" => {
             let mut history = session_row(&key)?;
@@ -80,7 +76,7 @@ pub async fn call(gateway: &PortApi, method: &str, raw: Map<String, Value>) -> R
             entry()
         }
         "sessions.reset" => {
-            Run::start(gateway, Via::Api, &key, Order::Typed("/new".to_owned(), Vec::new())).await?.finish().await?;
+            Run::start(gateway, &key, Order::Typed("/new".to_owned(), Vec::new())).await?.finish().await?;
             entry()
         }
         "sessions.delete" if params.key.get().is_none() => Err(Refusal::Missing("key")),

@@ -1,5 +1,6 @@
 //! The one TCP port, open only while the settings have `[gateway]`.
 
+mod assets;
 mod chat;
 mod events;
 mod guard;
@@ -7,6 +8,7 @@ mod hooks;
 mod http;
 mod methods;
 mod openai;
+mod page;
 mod requests;
 mod routes;
 mod run;

@@ -12,7 +12,7 @@ use super::Port;
 use super::http::{self, Content, Refusal, Response, header};
 use super::requests::{Message, Prompt, TextOr};
 use super::run::{Run, Step};
-use crate::gateway::{Order, Via};
+use crate::gateway::Order;
 use crate::host::task;
 use crate::types::transcript::REPLAY;
 use crate::types::{MAIN_AGENT, SessionKey, UnixMs, Usage, text};
@@ -86,7 +86,7 @@ pub async fn complete(
     let streams = request.stream == Some(true);
     let tells_usage = request.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true));
     let order = order(request, !port.gateway.has_transcript(&session))?;
-    let mut run = Run::start(&port.gateway, Via::Api, &session, order).await?;
+    let mut run = Run::start(&port.gateway, &session, order).await?;
     let id = match dialect {
         Dialect::Chat => format!("chatcmpl-{code}"),
         Dialect::Responses => format!("resp_{code}{}", BASE64_URL_SAFE_NO_PAD.encode(session.as_str())),

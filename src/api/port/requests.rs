@@ -146,7 +146,6 @@ pub struct Params {
     pub limit: Option<u64>,
     pub search: Word,
     pub id: Word,
-    pub ids: Vec<String>,
     pub decision: Word,
 }
 

@@ -1,16 +1,16 @@
 //! Which request goes where, and what it must show first.
 
 use hyper::StatusCode;
-use hyper::body::{Bytes, Incoming};
+use hyper::body::Incoming;
 use serde_json::{Value, json};
 
 use super::guard::Realm;
-use super::http::{self, Content, Refusal, Response};
+use super::http::{self, Refusal, Response};
 use super::openai::{self, Dialect};
 use super::requests::Invocation;
 use super::run::Run;
-use super::{Port, Visit, hooks, socket};
-use crate::gateway::{Order, Via};
+use super::{Port, Visit, assets, hooks, page, socket};
+use crate::gateway::Order;
 use crate::tools::Rejection;
 use crate::types::SessionKey;
 
@@ -18,12 +18,6 @@ use crate::types::SessionKey;
 pub const MESSAGE_BYTES: usize = 8 << 20;
 const TOOL_BYTES: usize = 1 << 20;
 const HOOK_BYTES: usize = 256 << 10;
-const PAGE: [(&str, &str, &str); 4] = [
-    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
-    ("/page.js", "text/javascript; charset=utf-8", include_str!("page/page.js")),
-    ("/page.css", "text/css; charset=utf-8", include_str!("page/page.css")),
-    ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
-];
 
 pub async fn respond(visit: &Visit, request: hyper::Request<Incoming>) -> Response {
     route(visit, request).await.unwrap_or_else(Refusal::into_response)
@@ -46,8 +40,11 @@ async fn route(visit: &Visit, mut request: hyper::Request<Incoming>) -> Result<R
         visit.upgrade.set(Some((upgrade, visitor)));
         return Ok(socket::accept(key));
     }
-    if let Some((_, kind, text)) = PAGE.into_iter().find(|(name, ..)| method == "GET" && *name == path) {
-        return Ok(http::response(StatusCode::OK, kind, Content::Whole(Some(Bytes::from_static(text.as_bytes())))));
+    if path.starts_with("/page/") {
+        return Box::pin(page::respond(visit, visitor, &head, body)).await;
+    }
+    if let Some(asset) = (method == "GET").then(|| assets::find(path)).flatten() {
+        return Ok(asset);
     }
     if let ("POST", Some(name)) = (method, path.strip_prefix("/hooks/")) {
         if head.uri.query().is_some_and(|query| query.contains("token=")) {
@@ -93,7 +90,7 @@ async fn invoke(port: &Port, request: Invocation) -> Result<Response, Refusal> {
     let order =
         Order::Call { tool: request.tool.required("tool")?.to_owned(), arguments: Value::from(arguments).to_string() };
     let session = SessionKey::new(request.session_key.get().unwrap_or("tools"));
-    let mut run = Run::start(&port.gateway, Via::Api, &session, order).await?;
+    let mut run = Run::start(&port.gateway, &session, order).await?;
     let text = run.finish().await.map_err(|failure| {
         let status = match run.rejection {
             Some(Rejection::NoSuchTool) => StatusCode::NOT_FOUND,

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::http::Refusal;
-use crate::gateway::{Accepted, Declined, Event, Order, PortApi, Request, Via, Watcher};
+use crate::gateway::{Accepted, Declined, Event, Order, PortApi, Request, Watcher};
 use crate::tools::Rejection;
 use crate::types::{SessionKey, Usage};
 
@@ -32,8 +32,8 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn start(gateway: &PortApi, via: Via, session: &SessionKey, order: Order) -> Result<Self, Declined> {
-        let (gateway, accepted) = (gateway.clone(), gateway.submit(via, session, order).await?);
+    pub async fn start(gateway: &PortApi, session: &SessionKey, order: Order) -> Result<Self, Declined> {
+        let (gateway, accepted) = (gateway.clone(), gateway.submit(session, order).await?);
         let (streamed, began, answer, notes, notes_told, failure) = Default::default();
         Ok(Self {
             gateway,

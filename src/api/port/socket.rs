@@ -22,15 +22,12 @@ use crate::types::{UnixMs, redact, text};
 const GREETING_BYTES: usize = 64 << 10;
 const REQUESTS_AT_ONCE: usize = 32;
 const TICK: Duration = Duration::from_secs(30);
-/// What the built-in page asks for: an event at each change, with what it has not shown yet.
-const NEWS: &str = "peaclaw.news";
 const POLICY_VIOLATION: u16 = 1008;
 
 /// The far end of a connection, as a request's task sees it.
 #[derive(Clone)]
 pub struct Client {
     pub port: Rc<Port>,
-    pub is_page: bool,
     pub wants_tools: bool,
     out: mpsc::Sender<Value>,
 }
@@ -74,10 +71,8 @@ pub async fn attend(visit: &Visit, visitor: Visitor, stream: Box<dyn Stream>) ->
     socket.longest = MESSAGE_BYTES;
     let has = |capability| params.caps.iter().any(|given| given == capability);
     let (out, mut frames) = mpsc::channel(4);
-    let client = Client { port: visit.port.clone(), is_page: has(NEWS), wants_tools: has("tool-events"), out };
+    let client = Client { port: visit.port.clone(), wants_tools: has("tool-events"), out };
     let (mut requests, mut news, mut told) = (JoinSet::new(), gateway.news(), Told::new(gateway));
-    // It is sent only when it has changed.
-    let mut unread = None;
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     news.mark_changed();
@@ -97,14 +92,7 @@ pub async fn attend(visit: &Visit, visitor: Visitor, stream: Box<dyn Stream>) ->
             Some(_) = requests.join_next() => continue,
             // A channel's health changes with no commit.
             _ = ticks.tick() => [vec![event("tick", json!({ "ts": UnixMs::now() }))], told.catch_up(gateway)].concat(),
-            _ = news.changed() => {
-                let mut events = told.catch_up(gateway);
-                if client.is_page {
-                    let before = unread.replace(gateway.unread());
-                    events.push(event(NEWS, json!({ "unread": unread.as_ref().filter(|_| before != unread) })));
-                }
-                events
-            }
+            _ = news.changed() => told.catch_up(gateway),
         };
         for frame in &frames {
             send(&mut socket, frame).await?;

@@ -31,7 +31,7 @@ pub fn render(message: &[Segment], longest_link: usize) -> Document {
     writer.document
 }
 
-fn is_dunder(source: &str) -> bool {
+pub(super) fn is_dunder(source: &str) -> bool {
     source.starts_with("__")
         && source.len() <= LONGEST_NAME
         && source.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')

@@ -4,6 +4,7 @@ mod blocks;
 mod document;
 mod emphasis;
 mod markdown;
+mod outline;
 mod split;
 mod table;
 
@@ -12,6 +13,7 @@ use std::ops::Range;
 pub use blocks::{Block, addresses, blocks, could_be_address, label, link};
 pub use document::{Document, Tag, added, escape, plain, unescape};
 pub use markdown::render;
+pub use outline::{Piece, outline, words_of};
 #[cfg(any(test, fuzzing))]
 pub use split::is_visible;
 pub use split::stretches;

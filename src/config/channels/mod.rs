@@ -170,7 +170,7 @@ pub fn address(text: &str, usual: ChannelId) -> Option<Address> {
         _ if !is_plain(chat) || !thread.is_none_or(is_thread) => return None,
         Some(service) if is_group => (service.group)(chat).ok()?,
         Some(service) => (service.person)(chat).or_else(|_| (service.group)(chat)).ok()?,
-        None if channel == ChannelId::Webhook => chat.to_owned(),
+        None if channel == ChannelId::Webhook || channel == ChannelId::Page && thread.is_none() => chat.to_owned(),
         None => return None,
     };
     Some(Address { channel, chat, thread: thread.map(str::to_owned) })
@@ -205,6 +205,10 @@ impl Account {
 }
 
 impl Settings {
+    pub fn has_channel(&self, channel: ChannelId) -> bool {
+        self.account(channel).is_some() || channel == ChannelId::Page && self.port.is_some()
+    }
+
     pub fn account(&self, channel: ChannelId) -> Option<&Account> {
         self.channels.iter().find(|account| account.channel == channel)
     }

@@ -1,6 +1,7 @@
 //! Who people are to us, and how much they may send.
 
 mod claim;
+mod devices;
 mod names;
 mod pairing;
 mod rate;
@@ -11,6 +12,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 pub use claim::ClaimTry;
+pub use devices::Device;
 pub use pairing::add_guest;
 pub use rate::HourlyCount;
 
@@ -48,12 +50,14 @@ pub struct Access {
     claims: RefCell<claim::Claims>,
     /// By chat, whatever the topic.
     guest_rates: RefCell<BTreeMap<Address, HourlyCount>>,
+    codes: RefCell<Vec<devices::Code>>,
 }
 
 impl Access {
     pub fn new(settings: &Live, db: &Rc<Db>) -> Rc<Self> {
         let claims = RefCell::new(claim::Claims::load(&settings.get().state_dir));
-        Rc::new(Self { settings: settings.clone(), db: db.clone(), claims, guest_rates: RefCell::default() })
+        let (guest_rates, codes) = Default::default();
+        Rc::new(Self { settings: settings.clone(), db: db.clone(), claims, guest_rates, codes })
     }
 
     /// The private chats of all owners. They come from outside the store, so that they are known when it fails.
@@ -68,12 +72,18 @@ impl Access {
         owners.retain(|owner| settings.channels.is_empty() || settings.account(owner.channel).is_some());
         owners.sort();
         owners.dedup();
+        if owners.is_empty() && settings.port.is_some() {
+            owners.push(Address::page_owner());
+        }
         owners
     }
 
     pub fn is_owner(&self, channel: ChannelId, sender: &str) -> bool {
+        let Address { channel, chat, .. } = &Address::new(channel, sender).whole_chat();
+        let person = Address::new(channel.service(), chat);
         channel.is_console()
-            || !sender.starts_with(Sender::UNPROVEN) && self.owners().contains(&Address::new(channel.service(), sender))
+            || person.is_page_owner()
+            || !chat.starts_with(Sender::UNPROVEN) && self.owners().contains(&person)
     }
 
     pub fn works_in(&self, group: &Address) -> bool {
@@ -82,6 +92,10 @@ impl Access {
 
     /// `None` for a stranger.
     pub fn rights(&self, at: &Address, place: Place, sender: &str) -> Result<Option<Rights>, StoreError> {
+        let own_chat = Address::new(at.channel, sender).whole_chat();
+        if own_chat.channel != at.channel {
+            return self.rights(&own_chat, place, &own_chat.chat);
+        }
         Ok(match place {
             // In a group an owner is a guest too, since everyone there reads the answer and can steer the model.
             Place::Group => self.works_in(at).then_some(Rights::Guest),

@@ -52,10 +52,11 @@ pub fn service_name(channel: ChannelId) -> String {
 impl Access {
     /// A person's name for their private chat, a group's title, or else words such as "a guest on Telegram".
     pub fn name_of_chat(&self, chat: &Address) -> String {
+        let chat = &chat.whole_chat();
         let on = |who: &str| format!("{who} on {}", service_name(chat.channel));
         match (chat.channel, self.known_name(chat)) {
             (ChannelId::Terminal, _) => "the terminal".to_owned(),
-            (ChannelId::Page, _) => "the web page".to_owned(),
+            (ChannelId::Page, None) => "the web page".to_owned(),
             (ChannelId::Api, _) => "a program".to_owned(),
             (ChannelId::Hook | ChannelId::Webhook, _) => format!("the webhook {}", chat.chat),
             (_, Some(name)) => name,
@@ -71,7 +72,7 @@ impl Access {
 
     /// The person who spoke, also in a group.
     pub fn name_of_sender(&self, Caller { address, place, sender, .. }: &Caller) -> String {
-        let own_chat = Address::new(address.channel, &sender.id);
+        let own_chat = Address::new(address.channel, &sender.id).whole_chat();
         let known = self.known_name(&own_chat).or_else(|| Some(profile_name(sender)).filter(|name| !name.is_empty()));
         match (known, place) {
             (Some(name), _) if address.channel.is_chat() => name,

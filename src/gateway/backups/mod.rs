@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 
 use super::access::Access;
 use super::db::Db;
-use super::outbox::Outbox;
+use super::outbox::{Outbox, Outgoing};
 use super::sessions::Sessions;
 use crate::channel::{Fault, Post};
 use crate::config::Live;
@@ -82,6 +82,8 @@ pub struct Backups {
     busy: Cell<bool>,
     /// The store may be unable to take it, and a full disk must not bring a try each hour.
     history: RefCell<Option<History>>,
+    /// The latest, until the next start.
+    for_the_page: RefCell<Option<OpenFile>>,
 }
 
 impl Backups {
@@ -101,6 +103,7 @@ impl Backups {
             timer: RefCell::default(),
             busy: Cell::new(false),
             history: RefCell::default(),
+            for_the_page: RefCell::default(),
         })
     }
 
@@ -137,6 +140,11 @@ impl Backups {
     pub fn history(&self) -> History {
         let known = self.history.borrow().clone();
         known.or_else(|| self.db.get(&Key::default()).ok().flatten()).unwrap_or_default()
+    }
+
+    /// The backup of this name, if it waits to be downloaded.
+    pub fn waiting(&self, name: &str) -> Option<OpenFile> {
+        self.for_the_page.borrow().clone().filter(|file| file.name == name)
     }
 
     /// Copies the store into `spool`.
@@ -219,6 +227,12 @@ impl Backups {
         };
         let mut outcome = Err(BackupError::NoOwner);
         for owner in self.access.owners() {
+            if owner.is_page_owner() {
+                self.for_the_page.replace(post.file.clone());
+                let row = Outgoing::new(&owner, post.act.clone(), Default::default());
+                self.db.commit_or_defer(|tx| _ = self.outbox.post(tx, row));
+                return Ok(());
+            }
             let sent = self.outbox.attempt(&owner, Some(post.clone())).await;
             outcome = outcome.or(sent.map(drop).map_err(BackupError::Unsent));
         }

@@ -120,8 +120,9 @@ pub fn update(mut call: Invocation) -> Outcome {
 
 /// On the image. A network is kept only if its owner can still be reached.
 pub fn wifi(mut call: Invocation) -> Outcome {
-    if call.state.mode != Mode::Service || !call.caller.address.channel.is_chat() {
-        return Err("/wifi works only in a chat, where I can tell whether it cut you off.".into());
+    let channel = call.caller.address.channel;
+    if call.state.mode != Mode::Service || !channel.is_chat() || channel == ChannelId::Page {
+        return Err("/wifi works only in a chat app, where I can tell whether it cut you off.".into());
     }
     call.state.db.must_work("do that")?;
     let network = name_and_password(call.arguments).map(|(name, password)| (name.to_owned(), password.to_owned()));

@@ -9,6 +9,7 @@ mod jobs;
 pub mod model;
 pub mod model_key;
 pub mod options;
+mod page;
 pub mod permissions;
 mod settings;
 pub mod sign_in;
@@ -122,6 +123,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["btw"], help: "A side question, answered at once and not recorded", rights: Guest, urgency: CanWait, run: conversation::btw },
     Command { names: &["queue"], help: "What to do with messages while I work", rights: Guest, urgency: CanWait, run: conversation::queue_mode },
     Command { names: &["subagents"], help: "Running sub-agents; kill LABEL", rights: Owner, urgency: Now, run: conversation::subagents },
+    Command { names: &["page"], help: "Open my web page on this device", rights: Guest, urgency: CanWait, run: page::page },
     Command { names: &["whoami", "id"], help: "Your id and rights", rights: Guest, urgency: Now, run: general::whoami },
     Command { names: &["tools"], help: "What I may do here", rights: Guest, urgency: Now, run: general::tools },
     Command { names: &["compact"], help: "Summarise the conversation to make room", rights: Guest, urgency: CanWait, run: conversation::compact },
@@ -218,7 +220,7 @@ pub fn run(
 /// Puts a command and its answer in the transcript.
 fn record(tx: &mut Tx, caller: &Caller, name: &str, line: &str, reply: &Reply) {
     let (line, keeps_answer) = match name {
-        "btw" | "forget" => return,
+        "btw" | "forget" | "page" => return,
         // The value may be a key that was refused, and so is not known as one.
         "config" => (line.split([' ', '\t', '\n', '=']).take(3).collect::<Vec<_>>().join(" "), true),
         // The turn records its own end, the log is kept only in memory, and details may hold a stranger's text.

@@ -14,7 +14,7 @@ pub struct MarkedAnswer {
     pub text: String,
     reply_to: Option<Replied>,
     as_voice: bool,
-    files: Vec<String>,
+    pub files: Vec<String>,
 }
 
 #[derive(Debug, PartialEq)]

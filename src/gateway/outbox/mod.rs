@@ -7,12 +7,13 @@ mod details;
 #[cfg(any(test, fuzzing))]
 #[path = "../../testing/fuzz/outbox.rs"]
 pub mod fuzz;
+mod page;
 mod preview;
 mod send;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, oneshot};
@@ -108,6 +109,8 @@ pub struct Outbox {
     awaited: RefCell<BTreeMap<RowId, oneshot::Sender<Fate>>>,
     /// Until when each chat must be left alone, as its service has asked.
     holds: RefCell<BTreeMap<Address, Instant>>,
+    /// The answers that are being written for the page.
+    drafts: RefCell<Vec<(SessionKey, Weak<RefCell<preview::Draft>>)>>,
     has_work: Notify,
     row_removed: Notify,
     someone_spoke: Notify,
@@ -132,6 +135,7 @@ impl Outbox {
             queues: RefCell::default(),
             awaited: RefCell::default(),
             holds: RefCell::default(),
+            drafts: RefCell::default(),
             has_work: Notify::new(),
             row_removed: Notify::new(),
             someone_spoke: Notify::new(),
@@ -148,6 +152,9 @@ impl Outbox {
     pub fn post(self: &Rc<Self>, tx: &mut Tx, mut row: Outgoing) -> RowId {
         self.put_details_away(tx, &mut row);
         let id = tx.new_id();
+        if row.to.channel == ChannelId::Page && !self.put_on_page(tx, id, &row) {
+            return id;
+        }
         tx.put(&id.key(), &row);
         tx.then(self, move |outbox| outbox.queue(id, row));
         id
@@ -170,7 +177,6 @@ impl Outbox {
     /// The conversations that go on in these chats.
     pub fn sessions_of(&self, chats: &[Address]) -> BTreeSet<SessionKey> {
         let session = |chat: &Address| match chat.channel {
-            ChannelId::Page => Some(SessionKey::new(&chat.chat)),
             ChannelId::Terminal => Some(self.sessions.terminal_caller().session),
             ChannelId::Api | ChannelId::Hook | ChannelId::Webhook => None,
             _ if self.access.works_in(chat) => self.sessions.route(chat, Place::Group, Rights::Guest).ok(),
@@ -199,9 +205,11 @@ impl Outbox {
     /// Where news for `chat` goes. Nobody looks for it at the terminal or the API, so the owners get that if they can.
     pub fn audience(&self, chat: Option<&Address>) -> Vec<Address> {
         let named = chat.filter(|chat| !chat.channel.is_one_call());
-        let chats = named.map_or_else(|| self.access.owners(), |chat| vec![chat.clone()]);
-        let page = self.settings.get().port.as_ref().map(|_| Address::page(&SessionKey::new("main")));
-        if chats.is_empty() { [Address::terminal()].into_iter().chain(page).collect() } else { chats }
+        let mut chats = named.map_or_else(|| self.access.owners(), |chat| vec![chat.clone()]);
+        if named.is_none() && chats.iter().all(Address::is_page_owner) {
+            chats.insert(0, Address::terminal());
+        }
+        chats
     }
 
     pub fn remove(self: &Rc<Self>, tx: &mut Tx, to: &Address, id: RowId) {
@@ -235,6 +243,10 @@ impl Outbox {
     /// What `/stop` ends: the rest of a long message, and the files that the session is sending. A job's report
     /// that has not begun is someone else's, and stays, as does a question.
     pub fn stoppable(&self, by: &Caller) -> Vec<(RowId, Outgoing)> {
+        // The page shows a row from the moment that it is here.
+        if by.address.channel == ChannelId::Page {
+            return Vec::new();
+        }
         let long = self.queues.borrow().get(&by.address).and_then(|queue| queue.long);
         let may_cut = |row: &Outgoing| row.buttons.is_empty() && (row.parts_sent > 0 || row.receipt.is_none());
         let is_its_file = |act: &Act| matches!(act, Act::File { speaker, .. } if speaker.session == by.session);
@@ -288,7 +300,8 @@ impl Outbox {
 
     /// Leaves out what waits for its reader to come and fetch it.
     pub fn unsent(&self) -> usize {
-        self.queues.borrow().iter().filter(|(to, _)| !to.channel.is_console()).map(|(_, queue)| queue.rows.len()).sum()
+        let is_sent = |to: &Address| !to.channel.is_console() && to.channel != ChannelId::Page;
+        self.queues.borrow().iter().filter(|(to, _)| is_sent(to)).map(|(_, queue)| queue.rows.len()).sum()
     }
 
     /// Whether a message waits that may soon be gone. One for a channel that is down can wait for days.

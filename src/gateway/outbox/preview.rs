@@ -15,7 +15,7 @@ use crate::gateway::db::RowId;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::watcher::{Event, Watcher};
 use crate::host::task;
-use crate::types::{Act, Address, Caller, Place, text};
+use crate::types::{Act, Address, Caller, ChannelId, Place, text};
 
 /// Between edits, and before the first: an answer that comes sooner needs no preview.
 const PRIVATE_PACE: Duration = Duration::from_millis(1100);
@@ -24,7 +24,7 @@ const GROUP_PACE: Duration = Duration::from_secs(4);
 const TOOLS_SHOWN: usize = 4;
 
 #[derive(Default)]
-struct Draft {
+pub(super) struct Draft {
     text: String,
     /// The latest calls since that text.
     tools: Vec<String>,
@@ -33,7 +33,7 @@ struct Draft {
 }
 
 impl Draft {
-    fn hear(&mut self, event: Event) {
+    pub(super) fn hear(&mut self, event: Event) {
         match event {
             Event::Text(piece) => {
                 if !std::mem::take(&mut self.tools).is_empty() {
@@ -51,7 +51,7 @@ impl Draft {
         }
     }
 
-    fn message(&self) -> Vec<Segment> {
+    pub(super) fn message(&self) -> Vec<Segment> {
         let text = MarkedAnswer::parse(&self.text).text;
         // Half a tag is not yet known to be one.
         let text = text
@@ -67,6 +67,9 @@ impl Outbox {
     /// Shows what the watcher is told, until it is dropped.
     pub fn start_preview(self: &Rc<Self>, caller: &Caller, verbose: bool) -> Option<Watcher> {
         let channel = caller.address.channel;
+        if channel == ChannelId::Page {
+            return Some(self.start_draft(&caller.session));
+        }
         self.settings
             .get()
             .account(channel)

@@ -1,6 +1,7 @@
 //! What the port needs of the gateway. The page, the API and each webhook are channels, with outboxes of their own.
 
 mod hook;
+mod page;
 mod views;
 
 use std::cell::Cell;
@@ -9,22 +10,18 @@ use std::io;
 use std::net::IpAddr;
 use std::rc::Rc;
 
-use serde::Serialize;
 use tokio::sync::{mpsc, watch};
 
 pub use hook::HookCall;
+pub use page::{Edit, Reader, Said};
 pub use views::JobMark;
 
 use super::commands::{self, Invocation, Outcome, Urgency, model, options};
 use super::control::{self, Request};
-use super::db::RowId;
 use super::inbox::Input;
-use super::message::plain_text;
-use super::outbox::Outgoing;
-use super::scheduler::Ending;
 use super::state::State;
+use super::terminal;
 use super::watcher::{Event, Watcher};
-use super::{delivery, terminal};
 use crate::channel::{Attachment, AttachmentKind, Extras, comes_with_secret};
 use crate::config::Settings;
 use crate::host::task;
@@ -80,24 +77,6 @@ pub enum Declined {
     Unsaved(#[from] StoreError),
 }
 
-/// Which of the port's channels an owner is using.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Via {
-    Page,
-    Api,
-}
-
-/// A message that waits for the page until it is read.
-#[derive(PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Unread {
-    /// As text, since it is too large for a JavaScript number.
-    id: String,
-    /// Absent if it belongs to no conversation of the page's.
-    session_key: Option<String>,
-    text: String,
-}
-
 #[derive(Clone)]
 pub struct PortApi {
     state: Rc<State>,
@@ -121,8 +100,8 @@ impl PortApi {
         control::serve(&self.state, request, as_json, watcher);
     }
 
-    pub async fn submit(&self, via: Via, session: &SessionKey, order: Order) -> Result<Accepted, Declined> {
-        let (state, caller, mut tx) = (&self.state, &self.caller(via, session)?, self.state.db.begin());
+    pub async fn submit(&self, session: &SessionKey, order: Order) -> Result<Accepted, Declined> {
+        let (state, caller, mut tx) = (&self.state, &self.caller(session)?, self.state.db.begin());
         let has_secret = matches!(&order, Order::Typed(text, files) | Order::Prompt(text, files)
             if comes_with_secret(text, !files.is_empty()));
         let command = match &order {
@@ -160,7 +139,7 @@ impl PortApi {
             "reasoningLevel" => (options::reasoning, "off"),
             _ => return Err(format!("peaclaw has no session setting {}.", text::line(field, 40)).into()),
         };
-        let (state, caller, arguments) = (&self.state, &self.caller(Via::Api, session)?, value.unwrap_or(cleared));
+        let (state, caller, arguments) = (&self.state, &self.caller(session)?, value.unwrap_or(cleared));
         control::committed(state, |tx| command(Invocation { state, tx, caller, arguments, message: None })).map(drop)
     }
 
@@ -179,24 +158,6 @@ impl PortApi {
         }
     }
 
-    /// The page's outbox, and the answers that the API's callers did not wait for.
-    pub fn unread(&self) -> Vec<Unread> {
-        let shown = |(id, row): (RowId, Outgoing)| Unread {
-            id: id.0.to_string(),
-            text: plain_text(&row.message),
-            session_key: (row.to.channel == ChannelId::Page).then_some(row.to.chat),
-        };
-        self.state.outbox.rows(&|_, row| is_for_the_page(row)).into_iter().map(shown).collect()
-    }
-
-    /// Only now do these count as delivered.
-    pub fn mark_read(&self, ids: &[String]) {
-        let read = self.state.outbox.rows(&|id, row| is_for_the_page(row) && ids.contains(&id.0.to_string()));
-        self.state.db.commit_or_defer(|tx| {
-            read.iter().for_each(|(id, row)| delivery::close(&self.state, tx, *id, row, Ending::Delivered));
-        });
-    }
-
     pub fn node_key(&self) -> io::Result<GatewayKey> {
         self.state.nodes.key()
     }
@@ -205,8 +166,7 @@ impl PortApi {
         self.state.nodes.attend(stream, address, known).await
     }
 
-    /// What an owner says and is shown must not land where a guest could have it repeated.
-    fn caller(&self, via: Via, session: &SessionKey) -> Result<Caller, Declined> {
+    fn caller(&self, session: &SessionKey) -> Result<Caller, Declined> {
         let key = session.as_str();
         if key.len() > KEY_BYTES || key.contains(char::is_control) {
             return Err(Declined::BadKey);
@@ -214,11 +174,10 @@ impl PortApi {
         if !self.settings().agents.has(session.agent()) {
             return Err(Declined::NoAgent(session.agent().to_owned()));
         }
-        let has_guest = self.state.sessions.origin(session)?.is_some_and(|last| last.rights == Rights::Guest);
-        if session.is_guests() || has_guest || session.depth() > 0 {
+        if !is_owners(&self.state, session)? {
             return Err(Declined::ReadOnly(session.clone()));
         }
-        let address = if via == Via::Page { Address::page(session) } else { Address::new(ChannelId::Api, "local") };
+        let address = Address::new(ChannelId::Api, "local");
         let sender = Sender { id: "api".to_owned(), name: "API".to_owned() };
         Ok(Caller { session: session.clone(), address, place: Place::Private, sender, rights: Rights::Owner })
     }
@@ -250,6 +209,8 @@ impl PortApi {
     }
 }
 
-fn is_for_the_page(row: &Outgoing) -> bool {
-    matches!(row.to.channel, ChannelId::Page | ChannelId::Api)
+/// What an owner says and is shown must not land where a guest could have it repeated.
+fn is_owners(state: &State, session: &SessionKey) -> Result<bool, StoreError> {
+    let has_guest = state.sessions.origin(session)?.is_some_and(|last| last.rights == Rights::Guest);
+    Ok(!session.is_guests() && !has_guest && session.depth() == 0)
 }

@@ -90,13 +90,13 @@ impl PortApi {
     pub fn history(&self, session: &SessionKey, limit: usize) -> Result<Vec<Value>, StoreError> {
         let (start, mut messages, mut bytes) = (self.state.db.window_start(session)?, Vec::new(), 0);
         self.state.db.entries(session, start, Order::NewestFirst, &mut |_, entry| {
-            // OpenClaw's clients know three roles. The page goes by the kind.
+            // OpenClaw's clients know three roles.
             let (kind, words) = (entry.role(), entry.text());
             let (role, words) = match kind {
                 Role::User | Role::Files | Role::Command => ("user", words),
                 Role::Assistant => ("assistant", MarkedAnswer::parse(&words).for_terminal()),
                 Role::Notice | Role::Reminder | Role::Stop | Role::Failure => ("system", words),
-                Role::System | Role::Context | Role::Pictures | Role::Tool => return true,
+                Role::System | Role::Context | Role::Pictures | Role::Tool | Role::Shown => return true,
             };
             if !words.is_empty() && words != "NO_REPLY" {
                 let words = text::clip(&words, MESSAGE_BYTES);

@@ -185,7 +185,9 @@ impl Retention {
             return Ok(Some(dated.map_or(now, |(_, at)| at)));
         }
         // Reminders that nobody answers are no use of a chat.
-        let used = self.db.find_entry(session, 0, Order::NewestFirst, &|entry| entry.role() != Role::Reminder)?;
+        let used = self.db.find_entry(session, 0, Order::NewestFirst, &|entry| {
+            !matches!(entry.role(), Role::Reminder | Role::Shown)
+        })?;
         let last = used.or(self.db.last_entry(session)?).map(|(_, at)| if at < EARLIEST { now } else { at });
         Ok(last.filter(|at| !self.subagents.is_at_work(session) && (session.depth() > 0 || now.since(*at) > LIVE)))
     }

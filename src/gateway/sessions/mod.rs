@@ -10,7 +10,7 @@ use super::db::{Db, Tx, session_key};
 use crate::agent::Conversation;
 use crate::config::{Live, QueueMode};
 use crate::store::{Batch, Kind, Record, StoreError};
-use crate::types::{Address, Caller, Place, Rights, Sender, SessionKey};
+use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey};
 
 /// Who last spoke in a session, and where. It is rewritten only when the chat or the rights differ.
 #[derive(Serialize, Deserialize)]
@@ -61,7 +61,13 @@ impl Sessions {
 
     /// A former owner gets a session beside the one that they held, whose past they could otherwise search.
     pub fn route(&self, address: &Address, place: Place, rights: Rights) -> Result<SessionKey, StoreError> {
-        let session = route::key_of(&self.settings.get(), address, place, rights);
+        let session = match &address.thread {
+            _ if address.channel != ChannelId::Page => route::key_of(&self.settings.get(), address, place, rights),
+            Some(key) if key.contains(':') && address.is_page_owner() => SessionKey::new(key),
+            Some(id) => self.route(&address.on_page(), place, rights)?.on_page(id),
+            None if address.is_page_owner() => self.terminal_caller().session,
+            None => route::key_of(&self.settings.get(), &address.whole_chat(), place, rights),
+        };
         let barred = (rights, place) == (Rights::Guest, Place::Private)
             && self.origin(&session)?.is_some_and(|earlier| earlier.rights == Rights::Owner);
         Ok(if barred { session.and("guest") } else { session })

@@ -105,9 +105,10 @@ impl SettingsEditor {
         }
         let new = overlay.settle(&old).map_err(SettingsError::Invalid)?;
         if !at.channel.is_console() {
-            let person = &Address::new(at.channel.service(), &at.chat);
+            let person = at.whole_chat();
+            let person = &Address::new(person.channel.service(), person.chat);
             let is_dropped = self.access.owners().contains(person) && !self.access.owners_by(&new).contains(person);
-            if new.account(person.channel).is_none() || is_dropped {
+            if !new.has_channel(at.channel.service()) || is_dropped && !person.is_page_owner() {
                 return Err(SettingsError::CutsOff);
             }
             // No trial can show that Telegram reaches a webhook, and one that it does not would leave us deaf.
@@ -151,8 +152,11 @@ impl SettingsEditor {
     /// Takes a saved file's settings. Those whom it no longer names as owners are told while they can be reached.
     pub async fn replace(&self, new: Settings) {
         let (owners, staying, old) = (self.access.owners(), self.access.owners_by(&new), self.settings.get());
-        let leaving: Vec<_> =
-            owners.iter().filter(|it| new.channels.is_empty() || !staying.contains(it)).cloned().collect();
+        let leaving: Vec<_> = owners
+            .iter()
+            .filter(|it| !it.is_page_owner() && (new.channels.is_empty() || !staying.contains(it)))
+            .cloned()
+            .collect();
         if !leaving.is_empty() && owners.iter().any(|owner| self.channels.is_well(owner.channel)) {
             let note = "My settings file has changed, and by it you are no longer my owner here.";
             self.db.commit_or_defer(|tx| self.outbox.say_to_all(tx, &leaving, note));

@@ -47,6 +47,8 @@ impl SettingsEditor {
                     Some(deaf) => (self.channels.problem(*deaf), LOOK_EVERY),
                     None => return,
                 },
+                // No chat service stands between us and the page.
+                Proof::Reaches(owner) if owner.channel == ChannelId::Page => return,
                 Proof::Reaches(owner) => match self.channels.problem(owner.channel) {
                     Some(problem) => (Some(problem), CALL_EVERY),
                     None => match self.outbox.attempt(owner, None).await {

@@ -15,7 +15,7 @@ use crate::net::Cancel;
 use crate::tools::media::{DocumentError, MediaFolder, Services};
 use crate::tools::{Lines, Source};
 use crate::types::transcript::{Heard, Origin};
-use crate::types::{AttachedFile, Format, Message, Presentation, redact, text};
+use crate::types::{AttachedFile, ChannelId, Format, Message, Presentation, redact, text};
 
 /// With the pauses between them, about a minute.
 const DOWNLOAD_TRIES: u32 = 8;
@@ -138,7 +138,7 @@ async fn receive_one(
 async fn download(turn: &Turn, media: &MediaFolder, sent: &Attachment) -> Result<String, Fault> {
     let (channels, from) = (&turn.state().channels, turn.head().caller.address.channel);
     // What came through the port was saved as it came.
-    if from.is_console() {
+    if from.is_console() || from == ChannelId::Page {
         return Ok(sent.handle.clone());
     }
     let cancel = Cancel::default();

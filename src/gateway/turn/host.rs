@@ -20,7 +20,7 @@ use crate::store::Key;
 use crate::tools::media::{ChatAction, Services};
 use crate::tools::{Answer, Errand, Host, HostError, Question, sessions};
 use crate::types::transcript::ChatEvent;
-use crate::types::{Act, Address, LocalFuture, ModelRef, Permit, Rights, UnixMs};
+use crate::types::{Act, Address, ChannelId, LocalFuture, ModelRef, Permit, Rights, UnixMs};
 
 /// A chat that takes longer than this must not hold up the turn.
 const DELIVERY: Duration = Duration::from_secs(30);
@@ -245,6 +245,9 @@ impl Services for Turn {
             let message = ChatMessage { buttons, ..vec![Segment::Markdown(text)].into() };
             let id = state.outbox.post(&mut tx, Outgoing::new(&to, act, message));
             tx.commit().map_err(|error| NotSent::Failed(error.into()))?;
+            if to.channel == ChannelId::Page {
+                return Ok("Sent.".to_owned());
+            }
             let patience = if state.channels.get(to.channel).is_some() { DELIVERY } else { Duration::ZERO };
             match tokio::time::timeout(patience, state.outbox.await_fate(id)).await {
                 Ok(Ok(Ok(Some(message)))) => Ok(format!("Sent, as messageId {message}.")),

@@ -56,7 +56,7 @@ pub fn serve(turn: &Turn, request: Request) -> Result<String, SessionToolError> 
             let session = find(state, caller, target)?;
             // A command and its answer are between a person and peaclaw.
             let shows = |role| match role {
-                Role::Context | Role::Command | Role::Notice => false,
+                Role::Context | Role::Command | Role::Notice | Role::Shown => false,
                 role => with_tools || role != Role::Tool,
             };
             return Ok(history::newest_messages(state, &session, limit, HISTORY_BYTES, &shows)?.text);

@@ -69,6 +69,11 @@ impl MediaFolder {
         self.sink(RECEIVED, name, origin)
     }
 
+    /// The path that `inbox` gives.
+    pub fn received_as(&self, name: &str, origin: &str) -> String {
+        format!("{}{RECEIVED}/{}", self.root, safe_name(name, origin))
+    }
+
     /// Keeps a file that a tool came by, and gives its path in the workspace. It blocks.
     pub fn receive(&self, name: &str, media_type: &str, source: &mut dyn io::Read) -> Result<String, Failure> {
         let subtype = media_type.split(['/', ';']).nth(1).unwrap_or("bin");

@@ -106,7 +106,7 @@ fn recipient(call: &Call, request: &Message) -> Result<Address, Failure> {
     let named = given(&request.channel).and_then(|name| ChannelId::parse(&name.to_lowercase()));
     let usual = call.settings.account(here.channel).map_or(call.settings.first_channel(), |it| it.channel);
     let to = channels::address(target, named.unwrap_or(usual));
-    let Some(mut to) = to.filter(|to| call.settings.account(to.channel).is_some()) else {
+    let Some(mut to) = to.filter(|to| call.settings.has_channel(to.channel)) else {
         let names: Vec<_> = call.settings.channels.iter().map(|it| it.channel.to_string()).collect();
         let hint =
             "`target` is CHANNEL:ID, such as telegram:1001 or telegram:-4001:topic:55. Leave it out for this chat.";

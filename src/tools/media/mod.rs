@@ -70,13 +70,23 @@ impl Tools {
 
     /// Opens a file to be used or sent, if `read` would show it to `caller` without asking.
     pub async fn open_for(&self, caller: &Caller, path: &str) -> Result<OpenFile, Failure> {
+        let target = self.freely_read(caller, path)?;
+        on_disk(move || target.attempt("read", |folder, path| OpenFile::new(path, folder.file(path)?))).await
+    }
+
+    /// The same for the names in a folder.
+    pub async fn list_for(&self, caller: &Caller, path: &str) -> Result<Vec<String>, Failure> {
+        let target = self.freely_read(caller, path)?;
+        on_disk(move || target.attempt("read", |folder, path| folder.list(path, 2000))).await
+    }
+
+    fn freely_read(&self, caller: &Caller, path: &str) -> Result<Target, Failure> {
         let settings = self.live.get();
         let policy = Policy::new(&settings.tools, caller);
         if let Some(rule) = policy.obstacle("read") {
             return Err(Failure::refused(&rule, "only files that `read` shows freely can be used."));
         }
-        let target = Target::of(self, &policy, caller, path.trim_start_matches("file://"), Access::Read)?;
-        on_disk(move || target.attempt("read", |folder, path| OpenFile::new(path, folder.file(path)?))).await
+        Target::of(self, &policy, caller, path.trim_start_matches("file://"), Access::Read)
     }
 }
 

@@ -34,6 +34,18 @@ fn start(rig: &Rig) -> Table {
 }
 
 #[test]
+fn one_line_opens_the_page_on_a_card_with_no_bot_and_none_closes_it() {
+    let rig = device();
+    put(&rig, "boot/peaclaw.txt", "page_password = three peas in a pod\n");
+    let open: Table = "gateway = { password = 'three peas in a pod', listen = '0.0.0.0:18789' }".parse().unwrap();
+    assert_eq!(start(&rig), open);
+    let names_itself = || get(&rig, "run/systemd/resolved.conf.d/web-page.conf").contains("MulticastDNS=yes");
+    assert!(names_itself() && !get(&rig, "boot/peaclaw.txt").contains("peas"));
+    put(&rig, "boot/peaclaw.txt", "page_password = none\n");
+    assert!(start(&rig).is_empty() && !names_itself());
+}
+
+#[test]
 fn every_way_of_saving_gives_the_same_device_and_leaves_no_secret() {
     let text = filled_in();
     let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();

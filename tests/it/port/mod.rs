@@ -2,6 +2,7 @@
 
 mod hooks;
 mod openai;
+mod page;
 mod socket;
 
 use std::io::{Read, Write};

@@ -29,17 +29,6 @@ impl Client {
         client
     }
 
-    fn page(open: &Open) -> Self {
-        let mut client = Self::new(open);
-        let greeting = json!({"minProtocol": 4, "maxProtocol": 4, "caps": ["peaclaw.news"], "auth": {"token": KEY}});
-        assert_eq!(client.call("connect", greeting)["ok"], true);
-        client
-    }
-
-    fn unread(&mut self) -> Value {
-        self.event("peaclaw.news", |news| news["unread"][0].is_object())["unread"].take()
-    }
-
     pub fn call(&mut self, method: &str, params: Value) -> Value {
         let text = json!({"type": "req", "id": method, "method": method, "params": params}).to_string();
         let (length, masked) = ((text.len() as u16).to_be_bytes(), text.bytes().map(|byte| byte ^ 7));
@@ -197,25 +186,4 @@ fn a_secret_with_a_file_reaches_no_model() {
     assert!(crate::support::details(&open.rig, &usage).contains("OTHER_KEY\nSOME_KEY"));
     wait_until(|| open.rig.telegram.calls("deleteMessage").len() == 2);
     assert!(open.rig.model.requests().is_empty() && !open.rig.workspace().join("media").exists());
-}
-
-#[test]
-fn a_reminder_waits_for_the_page_where_it_was_asked_for_until_it_is_read() {
-    let open = Open::new("");
-    let mut page = Client::page(&open);
-    page.say("/remind 1s water the peas");
-    page.ending();
-    let unread = page.unread();
-    assert!(unread[0]["text"].as_str().unwrap().starts_with("Reminder: water the peas"), "{unread}");
-    assert!(!open.rig.cli(&["ask", "/status"]).stderr.contains("peas"));
-    open.rig.restart();
-    open.wait_opened(2);
-    let mut page = Client::page(&open);
-    assert_eq!(page.unread(), unread);
-    let status = || open.rig.cli(&["cron", "list", "--all", "--json"]).ok();
-    assert!(status().contains("sending"), "{}", status());
-
-    page.call("peaclaw.read", json!({"ids": [unread[0]["id"]]}));
-    assert_eq!(Client::page(&open).event("peaclaw.news", |_| true)["unread"], json!([]));
-    assert!(!status().contains("sending") && open.rig.telegram.showing(OWNER, "peas").is_empty());
 }

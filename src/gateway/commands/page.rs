@@ -1,0 +1,98 @@
+//! `/page`: opening the web page, signing a device in to it, and signing one out.
+
+use std::time::Instant;
+
+use super::{Invocation, Outcome, Reply};
+use crate::channel::Segment;
+use crate::config::{Overlay, Port, Revision, Secret, Verb};
+use crate::gateway::access::Device;
+use crate::gateway::message::ChatMessage;
+use crate::gateway::mode::Mode;
+use crate::gateway::outbox::Outgoing;
+use crate::types::text::{self, first_word};
+use crate::types::{Act, Place, Rights};
+
+const USAGE: &str = "Send /page for a link to my web page, or /page devices to see what is signed in to it.";
+const SHORT_ID: usize = 12;
+
+pub fn page(call: Invocation) -> Outcome {
+    if call.caller.place == Place::Group {
+        return Err("Send /page in our private chat, since its link signs in whoever opens it.".into());
+    } else if call.state.mode != Mode::Service {
+        return Err("The gateway is not running, so there is no page.".into());
+    }
+    let (settings, is_owner) = (call.state.settings(), call.caller.rights == Rights::Owner);
+    let (verb, rest) = first_word(call.arguments);
+    match (verb.to_lowercase().as_str(), &settings.port) {
+        ("devices", _) => devices(&call),
+        ("signout", _) => sign_out(call, rest),
+        ("" | "on", Some(port)) => link(call, port),
+        ("" | "on", None) if call.caller.address.channel.is_console() => {
+            Err("My web page is closed. Give [gateway] a token in the settings, or send /page in a chat app.".into())
+        }
+        ("on", None) if is_owner => open(call),
+        ("", None) if is_owner => Ok(ChatMessage::from(
+            "My web page is closed. Shall I open it to the phones and computers on my own network? Each one must \
+             still be signed in from here.",
+        )
+        .button("Open the page", "/page on")
+        .into()),
+        ("" | "on", None) => Err("My web page is closed. My owner can open it.".into()),
+        _ => Err(USAGE.into()),
+    }
+}
+
+/// The token is for nobody to know, until an owner sets one for a program.
+fn open(call: Invocation) -> Outcome {
+    let old = call.state.settings();
+    let overlay = Overlay::of(&old).with_secret(&old, "gateway.token", &Secret::new(&text::random_code(32)))?;
+    let overlay = overlay.revised(&old, &Revision::of_text(Verb::Set, "gateway.listen", Port::AT_HOME)?);
+    let new = call.state.editor.put_in_force(overlay, call.author())?;
+    link(call, new.port.as_ref().ok_or(USAGE)?)
+}
+
+/// The code follows a `#`, so that neither a link's preview nor a proxy's log gets it.
+fn link(Invocation { state, tx, caller, .. }: Invocation, port: &Port) -> Outcome {
+    if caller.address.channel.is_console() {
+        return Ok(format!("Open {}/ and give it the port's token or password.", port.address()).into());
+    }
+    let code = state.access.sign_in_code(&caller.address.on_page(), Instant::now());
+    let words = format!(
+        "Open this in your browser. It signs in one device as you, within 15 minutes, so do not pass it on.\n\
+         {}/#code={code}\nOr go to that page and type the code {code}",
+        port.address()
+    );
+    // Any other way to say it would take the code out, or put it in the transcript.
+    let mut row =
+        Outgoing::new(&caller.address, Act::SAY, ChatMessage::default().button("My devices", "/page devices"));
+    row.message.push(Segment::Plain(words));
+    state.outbox.post(tx, row);
+    Ok(Reply::Later)
+}
+
+/// An owner sees everyone's.
+fn within_reach(Invocation { state, caller, .. }: &Invocation) -> Result<Vec<Device>, crate::store::StoreError> {
+    let (mut devices, person) = (state.access.devices()?, caller.address.on_page());
+    devices.retain(|device| caller.rights == Rights::Owner || device.person == person);
+    Ok(devices)
+}
+
+fn devices(call: &Invocation) -> Outcome {
+    let (mut message, zone) = (ChatMessage::default(), &call.state.settings().timezone);
+    for (Device { id, name, since, .. }, number) in within_reach(call)?.iter().zip(1..) {
+        message = message
+            .plain(format!("{number}. {name}, signed in {}.", since.display(zone)))
+            .button(format!("Sign out {number}. {name}"), format!("/page signout {}", text::head(id, SHORT_ID)));
+    }
+    if message.segments.is_empty() {
+        message = message.plain("No device is signed in to my web page.");
+    }
+    Ok(message.button("Sign in a device", "/page").into())
+}
+
+fn sign_out(call: Invocation, id: &str) -> Outcome {
+    let device = within_reach(&call)?.into_iter().find(|device| text::head(&device.id, SHORT_ID) == id);
+    let device = device.ok_or("That device is signed out already.")?;
+    call.state.access.remove_device(call.tx, &device);
+    Ok(format!("{} is signed out.", device.name).into())
+}
