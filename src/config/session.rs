@@ -109,7 +109,9 @@ impl Peer {
 
 impl Session {
     /// A guest shares a session with their own linked accounts at most, and never with one that an owner could have.
-    pub fn private_key(&self, Address { channel, chat, .. }: &Address, rights: Rights) -> String {
+    pub fn private_key(&self, address: &Address, rights: Rights) -> String {
+        let Address { channel, chat, .. } =
+            &if address.is_page_owner() { Address::terminal() } else { address.whole_chat() };
         let at_terminal = *channel == ChannelId::Terminal;
         let account = Peer { channel: *channel, chat: (!at_terminal).then(|| chat.to_lowercase()), thread: None };
         let name = self.identities.get(&account);

@@ -134,6 +134,13 @@ pub struct Shown {
     pub file: Option<String>,
 }
 
+impl Shown {
+    pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        let words = self.message.iter_mut().map(|(Segment::Markdown(it) | Segment::Plain(it) | Segment::Code(it))| it);
+        words.chain(self.buttons.iter_mut().flat_map(|button| [&mut button.label, &mut button.data]))
+    }
+}
+
 impl ChatEvent {
     /// With no secret in it, and no longer than one message.
     pub fn fit_to_keep(mut self) -> Self {
@@ -145,10 +152,8 @@ impl ChatEvent {
         | Self::Posted(words) = &mut self
         {
             *words = text::clip(&redact::scrub(words), EVENT_BYTES);
-        } else if let Self::Shown(Shown { message, .. }) = &mut self {
-            for Segment::Markdown(words) | Segment::Plain(words) | Segment::Code(words) in message {
-                *words = redact::scrub_known(words);
-            }
+        } else if let Self::Shown(shown) = &mut self {
+            shown.texts().for_each(|words| *words = redact::scrub_known(words));
         }
         self
     }

@@ -160,6 +160,7 @@ impl<'a> Eraser<'a> {
                 | ChatEvent::ForModel(text)
                 | ChatEvent::Failed(text),
             ) => erase(text),
+            Item::Event(ChatEvent::Shown(shown)) => shown.texts().fold(false, |any, text| erase(text) | any),
             Item::Event(ChatEvent::Stopped) => false,
         }
     }
