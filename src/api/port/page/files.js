@@ -6,6 +6,7 @@ import { attachment } from "./messages.js";
 /** @import {Context, Part} from "./screens.js" */
 
 const LARGEST_TEXT = 200_000;
+const FAMILY_NOTES = "family-notes/";
 
 /** @param {string} path */
 const linkTo = (path) => `#/files/${encodeURIComponent(path)}`;
@@ -27,7 +28,7 @@ async function textOf(path) {
 }
 
 /** @param {Context} context */
-function folder({ detail: path, keepCurrent }) {
+function folder({ detail: path, live, keepCurrent }) {
   const list = make("div", "card rows");
   let shown = "";
   keepCurrent(async () => {
@@ -35,6 +36,9 @@ function folder({ detail: path, keepCurrent }) {
     const names = (await call("folder", SCREENS, { name: path })).filter(
       (/** @type {string} */ name) => !name.startsWith("."),
     );
+    // For family it is beside their own folder, and not in it.
+    const isMember = () => call("folder", SCREENS, { name: FAMILY_NOTES }).catch(() => null);
+    if (!path && !live.is_owner && !names.includes(FAMILY_NOTES) && (await isMember())) names.push(FAMILY_NOTES);
     if (shown === JSON.stringify(names)) return;
     shown = JSON.stringify(names);
     const row = (/** @type {string} */ name) =>

@@ -76,7 +76,7 @@ function field(setting, models) {
     });
   } else if (is_list) {
     input = make("textarea", {
-      rows: 2,
+      rows: Math.min(value.split("\n").length + 1, 6),
       placeholder: usual || "One on each line",
       autocapitalize: "off",
       spellcheck: false,
@@ -114,7 +114,11 @@ function field(setting, models) {
 /** All that is changed in it is saved together, since some keys are no use alone. @param {HTMLElement} holder @param {(key: string) => boolean} has */
 async function fillForm(holder, has, news = "") {
   const { settings, models } = await described();
-  const fields = settings.filter(({ key }) => has(key) && !key.includes("*")).map((it) => field(it, models));
+  const shown = settings.filter(({ key }) => has(key) && !key.includes("*"));
+  // What a chat app cannot do without comes first.
+  const rank = (/** @type {Setting} */ { key }) =>
+    ["claim_phrase", "allow_from", "groups", "preview"].indexOf(key.split(".")[1]);
+  const fields = shown.sort((a, b) => rank(a) - rank(b)).map((it) => field(it, models));
   const outcome = make("p", { role: "status" }, news);
   async function save() {
     const edits = fields.flatMap(({ edit }) => edit());

@@ -22,6 +22,23 @@ import { spend } from "./spend.js";
  * @typedef {{title: string, icon: import("./dom.js").Icon, about?: string, forOwners?: boolean, parts: Part[]}} Screen
  */
 
+/** A line that begins like a button's label becomes that button. @param {Message} message @param {(data: string) => void} press */
+function listed({ body, buttons }, press) {
+  const [words, left] = [markup(body), new Set(buttons)];
+  for (const paragraph of words.querySelectorAll("p.plain:not(:has(a))")) {
+    const lines = (paragraph.textContent ?? "").split("\n").map((line) => {
+      const own = [...left].find(({ label }) => line.startsWith(label.match(/^\d+\. /)?.[0] ?? `${label} `));
+      if (!own) return make("p", "plain", line);
+      left.delete(own);
+      const row = button("", () => press(own.data), "row");
+      row.append(make("span", "", line.replace(/^\d+\. /, "")), icon("next"));
+      return row;
+    });
+    paragraph.replaceWith(...lines);
+  }
+  return [words, choices([...left], press)];
+}
+
 /** A command that only lists things, kept current. @param {string} title @param {string} command @returns {Part} */
 const listing = (title, command) => (context) => {
   const content = make("div", "listing");
@@ -31,11 +48,7 @@ const listing = (title, command) => (context) => {
     const answer = await call("look", SCREENS, { text: command });
     if (!answer || shown === JSON.stringify(answer)) return;
     shown = JSON.stringify(answer);
-    fill(
-      content,
-      markup(answer.body),
-      choices(answer.buttons, (data) => context.run(data, "press")),
-    );
+    fill(content, ...listed(answer, (data) => context.run(data, "press")));
   });
   return card(title, content);
 };
@@ -70,7 +83,7 @@ const only = (holds, part) => (context) => (holds(context.live) ? part(context) 
 
 /** @type {Part} */
 function menu({ live }) {
-  const listed = Object.entries(ALL).filter(([, it]) => it.about && (live.is_owner || !it.forOwners));
+  const allowed = Object.entries(ALL).filter(([, it]) => it.about && (live.is_owner || !it.forOwners));
   const link = (/** @type {[string, Screen]} */ [name, it]) =>
     make(
       "a",
@@ -79,7 +92,7 @@ function menu({ live }) {
       make("span", "", it.title, make("small", "", it.about)),
       icon("next"),
     );
-  return make("div", "card rows", ...listed.map(link));
+  return make("div", "card rows", ...allowed.map(link));
 }
 
 /** @type {(Event & {prompt: () => void}) | undefined} */
@@ -124,11 +137,10 @@ function modelNews(context) {
   return element;
 }
 
-/** @param {string} text */
-function remind(text) {
-  // It comes where it was asked for.
-  send("", "say", `/remind ${text}`);
-}
+const CHAT_APPS = ["Telegram", "Signal", "Discord", "Slack", "Matrix", "IRC", "Feishu"];
+const ABOUT_CHAT_APPS =
+  "For Telegram, send /newbot there to @BotFather, and save its token here with a phrase that you make up. Then send " +
+  "that phrase to your new bot.";
 
 /** @type {Record<string, Screen>} */
 const ALL = {
@@ -144,7 +156,8 @@ const ALL = {
         "Remind me",
         { placeholder: "tomorrow 9:00 call the dentist" },
         (text) => {
-          remind(text);
+          // It comes where it was asked for.
+          send("", "say", `/remind ${text}`);
           location.assign("#/chat/");
         },
       ),
@@ -178,15 +191,10 @@ const ALL = {
     icon: "chat",
     about: "Telegram, Signal and others",
     forOwners: true,
-    parts: Object.entries({
-      telegram: "Telegram",
-      signal: "Signal",
-      discord: "Discord",
-      slack: "Slack",
-      matrix: "Matrix",
-      irc: "IRC",
-      feishu: "Feishu",
-    }).map(([table, title]) => settings(title, new RegExp(`^${table}\\.(?!api_root|poll_timeout|pace)\\w+$`), true)),
+    parts: [
+      () => card("", make("p", "", ABOUT_CHAT_APPS)),
+      ...CHAT_APPS.map((app) => settings(app, new RegExp(`^${app}\\.(?!api_root|poll_timeout|pace)\\w+$`, "i"), true)),
+    ],
   },
   people: {
     title: "People",
@@ -194,7 +202,7 @@ const ALL = {
     about: "Family, guests and who is waiting",
     forOwners: true,
     parts: [
-      listing("", "/pairing"),
+      listing("", "/people"),
       entry("Add family with no chat app", "Their name", "Make their link", {}, (name, { run }) =>
         run(`/page invite ${name}`),
       ),
