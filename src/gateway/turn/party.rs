@@ -81,7 +81,7 @@ impl Person {
         let (settings, mut owners) = (state.settings(), state.access.owners());
         owners.iter_mut().for_each(|owner| owner.chat = owner.chat.to_lowercase());
         // The terminal and the page can go on with any owner's conversation.
-        let accounts = match address.channel.is_console() {
+        let accounts = match address.channel.is_console() || address.is_page_owner() {
             true => [Address::terminal()].into_iter().chain(owners.iter().cloned()).collect(),
             false => vec![address.whole_chat()],
         };
@@ -90,7 +90,7 @@ impl Person {
         let person = people.find(|person| person.has(state, session))?;
         let is_shared = match session.kind() {
             // A job that was made at the terminal reports to all owners.
-            SessionKind::Job => address.channel.is_console(),
+            SessionKind::Job => address.channel.is_console() || address.is_page_owner(),
             _ => {
                 let key = |owner| SessionKey::of(session.agent(), &settings.session.private_key(owner, *rights));
                 owners.iter().any(|owner| !person.accounts.contains(owner) && key(owner) == *session)
