@@ -128,6 +128,7 @@ impl Person {
     }
 
     fn has_chat(&self, session: &SessionKey) -> bool {
+        let session = &session.without_group_topic();
         let is_at_terminal = session.kind() == SessionKind::Terminal && self.accounts.contains(&Address::terminal());
         is_at_terminal
             || self.chats.iter().any(|(chat, topics)| {

@@ -257,6 +257,18 @@ fn secrets_and_forms_change_the_settings_and_leave_nothing_on_the_page() {
 }
 
 #[test]
+fn what_a_person_said_in_one_conversation_is_found_from_their_others() {
+    let open = Open::new("");
+    let page = Browser::of(&open, OWNER);
+    page.say("car", "The spare key is under the blue flowerpot, ping-a");
+    page.expect("car", "pong-a.");
+    open.rig.model.script([Reply::call("memory_search", json!({"query": "spare key"})), Reply::text("Found.")]);
+    page.say("other", "look it up");
+    page.expect("other", "Found.");
+    assert!(open.rig.model.last().results[0].contains("flowerpot"));
+}
+
+#[test]
 fn the_page_is_closed_until_an_owner_opens_it() {
     let rig = Rig::new().started();
     make_guest(&rig, STRANGER);
