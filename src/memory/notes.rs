@@ -25,6 +25,8 @@ pub struct Notes {
     /// Put before a path within the root to make a document's name.
     prefix: String,
     zone: TimeZone,
+    /// Whether `.txt` and `.csv` files count too, as which a chat's lists may be kept.
+    has_lists: bool,
 }
 
 impl Notes {
@@ -34,7 +36,7 @@ impl Notes {
 
     pub fn of_workspace(root: Workspace, zone: TimeZone) -> Self {
         let starts = Self::OF_WORKSPACE.map(String::from).into();
-        Self { label: Self::WORKSPACE.into(), root, starts, prefix: String::new(), zone }
+        Self { label: Self::WORKSPACE.into(), root, starts, prefix: String::new(), zone, has_lists: false }
     }
 
     pub fn label_of(session: &SessionKey) -> String {
@@ -43,7 +45,7 @@ impl Notes {
 
     /// A guest's own folder, or the family's.
     pub fn of_folder(label: String, root: Workspace, zone: TimeZone) -> Self {
-        Self { label, root, starts: vec![String::new()], prefix: String::new(), zone }
+        Self { label, root, starts: vec![String::new()], prefix: String::new(), zone, has_lists: true }
     }
 
     /// One of `extra_paths`. If commands can write a folder above it, they could swap it for a link, so the way down
@@ -65,14 +67,22 @@ impl Notes {
             starts: vec![path.strip_prefix(root).unwrap_or(path).display().to_string()],
             prefix: root.join("").display().to_string(),
             zone: settings.timezone.clone(),
+            has_lists: false,
         })
+    }
+
+    fn is_note(&self, path: &str) -> bool {
+        let is_of = |kinds: [&str; 2]| {
+            path.rsplit_once('.').is_some_and(|(_, end)| kinds.iter().any(|kind| end.eq_ignore_ascii_case(kind)))
+        };
+        is_of(["md", "markdown"]) || self.has_lists && is_of(["txt", "csv"]) && !path.starts_with("media/")
     }
 
     fn within<'a>(&self, name: &'a str) -> Option<&'a str> {
         let path = name.strip_prefix(&self.prefix)?;
         let plain = path.split('/').all(|part| !part.is_empty() && !part.starts_with('.'));
         let started = self.starts.iter().any(|start| Path::new(path).starts_with(start));
-        (plain && started && is_markdown(path)).then_some(path)
+        (plain && started && self.is_note(path)).then_some(path)
     }
 }
 
@@ -87,7 +97,7 @@ impl Collection for Notes {
             let mut outcome = Ok(());
             // A start that is missing or leads outside has no documents. Only the visitor's errors count.
             let listed = self.root.each_file(start, &mut |path, status| {
-                if is_markdown(path) && outcome.is_ok() {
+                if self.is_note(path) && outcome.is_ok() {
                     name.truncate(self.prefix.len());
                     name.push_str(path);
                     outcome = visit(&name, stamp(status, now));
@@ -124,10 +134,6 @@ impl Collection for Notes {
         let title = Path::new(name).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
         if title == "MEMORY" { "" } else { title }
     }
-}
-
-fn is_markdown(path: &str) -> bool {
-    path.rsplit_once('.').is_some_and(|(_, end)| end.eq_ignore_ascii_case("md") || end.eq_ignore_ascii_case("markdown"))
 }
 
 fn stamp(status: &FileStat, now: UnixMs) -> u64 {

@@ -144,6 +144,22 @@ fn a_group_is_found_only_up_to_when_someone_may_have_left_it() {
 }
 
 #[test]
+fn what_is_forgotten_goes_from_the_chats_that_it_was_recalled_into() {
+    let rig = two_owners().started();
+    in_group(&rig, SAM, "Hello");
+    in_group(&rig, OWNER, "The gate code is Zanzibar77.");
+    assert!(recalled(&rig, SAM, "What is the gate code?").contains("Zanzibar77"));
+    let forget = Reply::call("forget", json!({"phrases": ["zanzibar77"]}));
+    rig.model.script([forget, Reply::text("Press it.")]);
+    let question = rig.ask(OWNER, "forget that");
+    rig.expect(OWNER, "Press it.");
+    rig.telegram.press(&question, "Forget it", OWNER);
+    rig.expect(OWNER, "Forgotten");
+    turn(&rig, SAM, "What is the gate code?", []);
+    assert!(!rig.model.last().raw.contains("Zanzibar77"));
+}
+
+#[test]
 fn what_was_done_and_said_is_found_from_the_same_persons_other_chats() {
     let rig = Rig::new().started();
     turn(&rig, OWNER, "Do it", [Reply::exec("echo descale the kettle")]);
