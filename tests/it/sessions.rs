@@ -57,10 +57,11 @@ fn old_messages_go_by_age_once_the_model_no_longer_sees_them() {
 
 #[test]
 fn an_export_has_every_message_once_and_a_deletion_gives_the_room_back() {
-    let rig = roomy().started();
+    // Each round would bring back the one before.
+    let rig = roomy().with("memory.recall = false").started();
     (0..40).for_each(|round| fill(&rig, &format!("round-{round}.")));
     rig.model.script([Reply::call("read", json!({"path": "SOUL.md"})), Reply::text("a\u{202e}\u{85}b")]);
-    rig.cli(&["ask", "last remark"]).ok();
+    rig.cli(&["ask", "last words"]).ok();
     let lines = export(&rig, "main");
     assert!(lines.len() == 124 && lines.iter().enumerate().all(|(number, line)| line["number"] == number));
     assert_eq!(lines[121]["calls"][0]["id"], lines[122]["call_id"]);
