@@ -235,7 +235,9 @@ impl Standing {
         if lines.iter().copied().eq(text.lines()) {
             return Ok(());
         }
-        removed.retain(|line| !line.trim().is_empty() && !lines.contains(line));
+        // A blank that has been filled in is not lost.
+        removed.retain(|line| !lines.iter().any(|kept| kept == line || line.ends_with(':') && kept.starts_with(line)));
+        removed.retain(|line| !line.trim().is_empty());
         if !removed.is_empty() {
             let heading = format!("## Taken out of {} on {today}, and perhaps out of date", self.name);
             folder.append(archive, &format!("{heading}\n{}\n\n", removed.join("\n")), 4 * FILE_BYTES)?;

@@ -71,7 +71,11 @@ impl Found {
     }
 
     fn places(&self) -> String {
-        let times = |count| if count == 1 { "once".to_owned() } else { format!("{count} times") };
+        let times = |count| match count {
+            1 => "once".to_owned(),
+            2 => "twice".to_owned(),
+            _ => format!("{count} times"),
+        };
         let places = [(self.in_notes, "my notes"), (self.in_messages, "our conversations")].into_iter();
         let places =
             places.filter(|(count, _)| *count > 0).map(|(count, place)| format!("{} in {place}", times(count)));
