@@ -28,7 +28,7 @@ fn knowing_a_secret(api: Api) -> Rig {
     rig.ask(OWNER, "/compact");
     let search = Reply::call("memory_search", json!({"query": "zanzibar77"}));
     rig.model.script([search, write("- Likes coffee\n- Safe word: Zanzibar77\n"), Reply::text("changed")]);
-    rig.ask(OWNER, "coffee");
+    rig.ask(OWNER, "What was my safe word? And I like coffee now.");
     assert!(files_with(&rig.state_dir(), "zanzibar77").len() > 5);
     rig
 }

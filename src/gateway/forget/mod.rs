@@ -14,6 +14,7 @@ use super::message::ChatMessage;
 use super::state::State;
 use crate::host::{disk, task};
 use crate::store::{Key, Kind, Record};
+use crate::tools::FAMILY_NOTES;
 use crate::types::text::{self, first_word};
 use crate::types::{Caller, Phrases, Rights, SessionKey};
 use crate::undo::{Erasure, Undo};
@@ -174,6 +175,9 @@ async fn erase(
         transcripts::erase(state, person, (session, *claim), phrases).await?;
     }
     crate::memory::forget_notes(&agent.settings.get(), &own, notes.has_owners);
+    if notes.covers(FAMILY_NOTES) {
+        state.db.provenance(&SessionKey::new(FAMILY_NOTES)).forget(phrases);
+    }
     if Undo::has_copies(&agent.settings.get()) {
         let covers = Box::new(move |path: &str| notes.covers(path));
         agent.tools.undo.erase(Erasure { phrases: phrases.clone(), covers, sessions: own }).await?;
