@@ -16,7 +16,7 @@ const RARE: &[(&str, &str)] = &[
     ("action", " (systemd, reboot)"),
     ("apply_patch", ""),
     ("forget", " (when asked to)"),
-    ("gateway", " (your status, cost, backups, settings, keys and commands)"),
+    ("gateway", " (action status: your cost, backups and commands; also your model, settings and keys)"),
     ("image_generate", ""),
     ("manual", " (query: how you work)"),
     ("memory_get", ""),

@@ -227,7 +227,11 @@ impl Settings {
         for (key, model) in models {
             model.iter().for_each(|model| document.set_text(key, &model.to_string()));
         }
-        self.timezone.iana_name().into_iter().for_each(|zone| document.set_text("timezone", zone));
+        self.timezone
+            .iana_name()
+            .filter(|_| self.knows_timezone)
+            .into_iter()
+            .for_each(|zone| document.set_text("timezone", zone));
         for (name, _) in self.providers.iter().filter(|(_, provider)| !provider.api_keys.is_empty()) {
             document.set(&format!("providers.{}.api_key", key(name)), quoted(""));
         }

@@ -100,7 +100,7 @@ impl Revision {
 }
 
 impl Settings {
-    /// A line for each key that is set, except lists that are empty.
+    /// A line for each key that is set, except empty lists and what only the file can change.
     pub fn in_words(&self, names: Names) -> String {
         let descriptions = Descriptions::load();
         let line = |setting: Setting| {
@@ -113,7 +113,12 @@ impl Settings {
             let title = descriptions.find(&setting.key, &name)?.title;
             (!values.is_empty()).then(|| format!("{}: {}.", capital(&title), values.join(", ")))
         };
-        self.described().into_iter().filter(|setting| setting.is_set).filter_map(line).collect::<Vec<_>>().join("\n")
+        self.described()
+            .into_iter()
+            .filter(|it| it.is_set && !it.is_file_only)
+            .filter_map(line)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Approval, Call, Failure, Plan, Tool, ToolRequest, Wording};
 use crate::config::{Overlay, Revision, Setting, Settings, Verb};
 use crate::signin::Service;
-use crate::types::arguments::{Expected, JsonText, arguments, choices, given};
+use crate::types::arguments::{JsonText, arguments, choices, given};
 use crate::types::{Permit, Rights};
 
 pub const TOOLS: &[Tool] = &[Tool::new::<Manage>(
@@ -25,7 +25,7 @@ choices! {
 }
 
 arguments! {
-    struct Manage { action: Action, path | command: Option<String>, raw | patch: Expected<JsonText> }
+    struct Manage { action: Action, path | command: Option<String>, raw | patch: Option<JsonText> }
 }
 
 /// What only the gateway can do.
@@ -49,9 +49,9 @@ impl ToolRequest for Manage {
         }
         let request = match self.action {
             Action::Get => return Ok(Plan::look(async move { Ok(look_up(call.settings, &path.to_lowercase())) })),
-            Action::Patch => return propose(call, Verb::Set, self.raw.0),
-            Action::Add => return propose(call, Verb::Add, self.raw.0),
-            Action::Remove => return propose(call, Verb::Remove, self.raw.0),
+            Action::Patch => return propose(call, Verb::Set, self.raw),
+            Action::Add => return propose(call, Verb::Add, self.raw),
+            Action::Remove => return propose(call, Verb::Remove, self.raw),
             Action::Apply => return Err("Use config.patch, with only the keys that change.".into()),
             Action::Status => SelfRequest::Status,
             Action::Offer => SelfRequest::Offer(path),

@@ -31,7 +31,7 @@ pub fn config(mut call: Invocation) -> Outcome {
         "undo" => return undo(call, key),
         "voice" => return Ok(questions::ways_to_hear().into()),
         "allow" => return take_suggestion(call, key),
-        "deny" => return Ok(call.state.approvals.refuse_suggestion(call.tx, key).map(|()| "Denied.")?.into()),
+        "deny" => return refuse_suggestion(call, key),
         "unset" if !key.is_empty() => Verb::Unset,
         "set" if !value.is_empty() => Verb::Set,
         "add" if !value.is_empty() => Verb::Add,
@@ -91,6 +91,13 @@ fn undo(call: Invocation, mark: &str) -> Outcome {
 
 fn titles(keys: &[String]) -> String {
     keys.iter().filter_map(|key| Some(Settings::description(key)?.title)).collect::<Vec<_>>().join("; ")
+}
+
+fn refuse_suggestion(call: Invocation, id: &str) -> Outcome {
+    call.state.approvals.refuse_suggestion(call.tx, id)?;
+    let outcome = ChatMessage::from("Denied. My settings stay as they are.");
+    setup::tell_model(call.tx, &call.caller.session, &outcome);
+    Ok(outcome.into())
 }
 
 fn take_suggestion(mut call: Invocation, id: &str) -> Outcome {
