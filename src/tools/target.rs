@@ -153,14 +153,14 @@ fn offer_folder(call: &Call, path: &Path, access: Access) -> bool {
     if SYSTEM_FOLDERS.iter().any(|system| folder.starts_with(system)) || folder.parent() == Some(Path::new("/home")) {
         return false;
     }
-    let (list, verb) = if access == Access::Read { ("readable", "read") } else { ("writable", "write") };
+    let list = if access == Access::Read { "readable" } else { "writable" };
     let key = match call.settings.agent_id.as_str() {
         MAIN_AGENT => format!("exec.{list}"),
         agent => format!("agents.{agent}.exec.{list}"),
     };
-    let risk = if access == Access::Read { "" } else { " Say no if it holds a program that I run, such as a bridge." };
-    let question = format!("I was refused a folder. May I {verb} there from now on?{risk}");
-    Revision::of_text(Verb::Add, &key, &folder.to_string_lossy()).is_ok_and(|add| call.host.offer(&question, add))
+    let Ok(add) = Revision::of_text(Verb::Add, &key, &folder.to_string_lossy()) else { return false };
+    let words = add.explain(call.settings, &|_| None);
+    call.host.offer(&format!("I was refused a folder. {} {}", words.question, words.risk), add)
 }
 
 #[cfg(test)]

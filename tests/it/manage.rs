@@ -121,7 +121,7 @@ fn the_model_proposes_and_the_owner_sees_the_exact_change() {
     assert_has(&asked.text, "for one message to 5?\nSet my clock and your reminders to Tokyo time");
     assert!(!asked.text.contains("max_rounds"), "{}", asked.text);
     assert_has(&details(&rig, &asked), "agent.max_rounds = 5\ntimezone = \"Asia/Tokyo\"");
-    assert_has(&order.answer("once"), "Changed");
+    assert_has(&order.answer("Allow this change"), "Changed");
 
     let order = Order::by_owner(&rig, "gateway", patch(r#"{"exec.elevated": true}"#));
     assert_has(&order.prompt().text, "give away keys");
@@ -148,7 +148,8 @@ fn a_refused_folder_is_offered_once_and_the_work_goes_on_when_it_is_granted() {
         assert_has(&read(&vault.path().join("note.md")), "has been asked");
     }
     let [offer] = &rig.telegram.showing(OWNER, "refused a folder")[..] else { panic!("one offer is due") };
-    assert_has(&offer.text, &format!("exec.readable: add \"{}\"", vault.path().display()));
+    assert_has(&offer.text, &format!("Let my scripts read {}?", vault.path().display()));
+    assert_has(&details(&rig, offer), &format!("exec.readable: add \"{}\"", vault.path().display()));
     rig.terminate();
     rig.start();
     rig.telegram.press(offer, "Allow", OWNER);
@@ -168,7 +169,8 @@ fn a_stranger_and_a_new_group_are_let_in_by_a_button() {
         "chat": {"id": group, "type": "group", "title": "Family"}, "from": {"id": OWNER, "first_name": "Ann"}, "date": 1,
         "old_chat_member": {"status": "left"}, "new_chat_member": {"status": "member"},
     }}));
-    let offer = rig.expect(OWNER, &format!("telegram.groups: add {group}"));
+    let offer = rig.expect(OWNER, "Shall I work in the group");
+    assert_has(&details(&rig, &offer), &format!("telegram.groups: add {group}"));
     rig.telegram.press(&offer, "Allow", OWNER);
     rig.expect(OWNER, "Changed");
     rig.telegram.say_in(group, STRANGER, "/whoami");

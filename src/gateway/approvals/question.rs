@@ -116,7 +116,8 @@ impl Asked {
     }
 
     pub fn for_chat(&self) -> ChatMessage {
-        let choices = [("Allow once", Verdict::Once), ("Always", Verdict::Always), ("Deny", Verdict::Deny)];
+        let yes = if matches!(self.permit, Permit::Settings { .. }) { "Allow this change" } else { "Allow once" };
+        let choices = [(yes, Verdict::Once), ("Always", Verdict::Always), ("Deny", Verdict::Deny)];
         let choices: Vec<_> = choices.into_iter().filter(|(_, it)| self.always || *it != Verdict::Always).collect();
         let prompt = with_choices(self.prompt(), &self.id, &choices);
         if self.wording.is_some() { prompt.button("Details", format!("/approve {} details", self.id)) } else { prompt }

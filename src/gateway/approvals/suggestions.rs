@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{ApprovalError, Approvals};
 use crate::config::{Overlay, Revision};
 use crate::gateway::db::Tx;
-use crate::gateway::message::ChatMessage;
+use crate::gateway::message::{ChatMessage, visible};
 use crate::store::{Key, Kind, Record};
 use crate::types::{Address, Caller, UnixMs, text};
 
@@ -50,7 +50,7 @@ impl Approvals {
         lapsed.iter().for_each(|(key, _)| tx.delete::<Suggestion>(key));
         let id = text::random_code(8).to_lowercase();
         let (allow, deny) = (format!("/config allow {id}"), format!("/config deny {id}"));
-        let message = ChatMessage::from(question).code(&revision.to_string()).plain(&allow);
+        let message = ChatMessage::from(visible(question)).details(&revision.to_string());
         self.outbox.say(tx, to, message.button("Allow", allow).button("Deny", deny));
         tx.put(&Key::name(&id), &Suggestion { revision, wanted_by: wanted_by.cloned(), made: now, open: true });
         true

@@ -11,7 +11,7 @@ use crate::gateway::state::State;
 use crate::skills::{PassedOver, install};
 use crate::store::Key;
 use crate::types::text::first_word;
-use crate::types::{Rights, UnixMs};
+use crate::types::{Permit, Rights, UnixMs};
 
 pub fn approve(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
     let (id, word) = match first_word(arguments) {
@@ -46,6 +46,7 @@ pub fn decide(state: &State, tx: &mut Tx, id: &str, verdict: Verdict, by: &str) 
     }
     let reply = match (verdict, decided) {
         (Verdict::Deny, _) => "Denied.",
+        (_, Decided::InTime(asked)) if matches!(asked.permit, Permit::Settings { .. }) => "Allowed.",
         (Verdict::Once, _) => "Allowed once.",
         (Verdict::Always, Decided::InTime(_)) => "Allowed from now on.",
         (Verdict::Always, Decided::AfterItsCommand) => {
