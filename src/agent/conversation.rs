@@ -7,6 +7,7 @@ use super::choice::{Choice, Told};
 use super::prompt::Seen;
 use crate::store::transcript::{self, Numbers};
 use crate::store::{Batch, Key, Kind, Order, Record, Store, StoreError};
+use crate::tools::family::Contacts;
 use crate::types::transcript::{ChatEvent, Entry, Heard, Item, Origin};
 use crate::types::{Message, ModelRef, Phrases, Rights, SessionKey, ToolCall, ToolResult, ToolSpec, text};
 
@@ -91,6 +92,8 @@ impl TurnOverrides {
 #[derive(Clone)]
 pub struct Conversation {
     pub overrides: TurnOverrides,
+    /// Whom the prompt names.
+    pub contacts: Contacts,
     /// What a turn that ends early still owes the chat.
     pub unsent: Unsent,
     key: SessionKey,
@@ -115,6 +118,7 @@ impl Conversation {
         let session = Session::load(store, key)?;
         let mut conversation = Self {
             overrides: TurnOverrides::default(),
+            contacts: Contacts::default(),
             unsent: Unsent::default(),
             key: key.clone(),
             choice: Choice::load(store, key)?,
@@ -343,6 +347,8 @@ impl Conversation {
         };
         let line = match event {
             ChatEvent::Reminder(words) => sent("A scheduled job", &words),
+            // With no bracket in them, the words cannot seem to end before they do.
+            ChatEvent::Relayed(words) => sent("Someone in the family", &words.replace('[', "(").replace(']', ")")),
             ChatEvent::Posted(words) => sent("From another conversation, you", &words),
             ChatEvent::ForModel(words) => format!("[{words}]"),
             ChatEvent::Stopped => STOPPED.to_owned(),

@@ -39,10 +39,11 @@ use crate::config::Live;
 use crate::model::{Meter, Models, Progress, Reply, Stop};
 use crate::schedule::checklist;
 use crate::store::Batch;
+use crate::tools::family::FAMILY_SECTION;
 use crate::tools::{Host, HostError, Tools};
 use crate::types::transcript::{self, Heard};
 use crate::types::{
-    AttachedFile, Block, Caller, LocalFuture, Message, ModelRef, ToolCall, ToolResult, ToolSpec, redact, text,
+    AttachedFile, Block, Caller, LocalFuture, Message, ModelRef, Role, ToolCall, ToolResult, ToolSpec, redact, text,
 };
 use crate::workspace::Workspace;
 
@@ -224,12 +225,15 @@ impl Agent {
     fn keep_epoch(&self, conversation: &mut Conversation, model: &ModelRef, caller: &Caller) {
         let tools = self.toolset(caller, &conversation.overrides, self.window(conversation, model).room_for_tools());
         let same_model = |epoch: &Epoch| epoch.model == *model && epoch.stated_window == self.models.window(model);
-        let holds = |epoch: &Epoch| same_model(epoch) && epoch.rights == caller.rights && epoch.tools == tools;
+        let is_family = self.tools.household().role_of(caller) == Role::Family;
+        let rights = |epoch: &Epoch| (epoch.rights, epoch.seen.iter().any(|seen| seen.name == FAMILY_SECTION));
+        let holds =
+            |epoch: &Epoch| same_model(epoch) && rights(epoch) == (caller.rights, is_family) && epoch.tools == tools;
         if conversation.epoch().is_some_and(holds) {
             return;
         }
         // What was said with more rights may hold what these rights may not see.
-        if conversation.epoch().is_some_and(|epoch| epoch.rights > caller.rights) {
+        if conversation.epoch().is_some_and(|epoch| rights(epoch) > (caller.rights, is_family)) {
             conversation.reset();
         }
         self.begin_epoch(conversation, model, caller);
@@ -266,9 +270,12 @@ impl Agent {
     fn sections(&self, conversation: &Conversation, caller: &Caller, room: usize) -> Vec<prompt::Section> {
         let caller = &Caller { rights: conversation.overrides.prompt_rights(caller.rights), ..caller.clone() };
         let catalogue = self.tools.skill_catalogue(caller, room / 3);
-        let mut sections = prompt::sections(&self.workspace, caller.rights, room - catalogue.len());
+        let people = self.tools.about_people(caller, &conversation.contacts, room / 2);
+        let taken = catalogue.len() + people.iter().map(|(_, text)| text.len()).sum::<usize>();
+        let mut sections = prompt::sections(&self.workspace, caller.rights, room.saturating_sub(taken).max(room / 6));
         sections.extend(prompt::time_zone(&self.settings.get(), caller.rights));
         sections.extend(prompt::Section::new("Skills", &catalogue));
+        sections.extend(people.iter().filter_map(|(name, text)| prompt::Section::new(name, text)));
         sections
     }
 

@@ -6,6 +6,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Settings;
+use crate::tools::family::FAMILY_SECTION;
 use crate::types::{Caller, Place, Rights, redact, text};
 use crate::workspace::Workspace;
 
@@ -122,12 +123,15 @@ fn fair_share(mut sizes: Vec<usize>, mut room: usize) -> usize {
 /// Holds nothing that changes from turn to turn, since that would miss the provider's cache.
 pub fn system(settings: &Settings, caller: &Caller, sections: &[Section]) -> String {
     let mut prompt = String::from("You are a personal assistant, running as peaclaw on a small Linux computer.\n");
+    let is_family = sections.iter().any(|section| section.name == FAMILY_SECTION);
     let _ = match (caller.rights, caller.place) {
         (Rights::Owner, _) => writeln!(
             prompt,
             "You are talking with your owner. Your workspace is {}, and commands run there in a sandbox.",
             settings.workspace_dir().display()
         ),
+        (_, Place::Private) if is_family => writeln!(prompt, "You are talking with someone of your owner's family."),
+        (_, Place::Group) if is_family => writeln!(prompt, "You are in the group chat of your owner's family."),
         (Rights::Guest, Place::Private) => {
             writeln!(prompt, "You are talking with a guest, who is not your owner. {NOTES}")
         }
@@ -136,7 +140,7 @@ pub fn system(settings: &Settings, caller: &Caller, sections: &[Section]) -> Str
         }
     };
     if caller.rights == Rights::Owner && settings.channels.iter().any(|account| !account.groups.is_empty()) {
-        prompt.push_str("Each group chat keeps its lists in a folder under notes/.\n");
+        prompt.push_str("Guests' groups keep their lists in folders under notes/.\n");
     }
     if !settings.channels.is_empty() || settings.port.is_some() {
         prompt.push_str("To send a file, write MEDIA:path on its own line.\n");

@@ -21,6 +21,7 @@ const RARE: &[(&str, &str)] = &[
     ("manual", " (query: how you work)"),
     ("memory_get", ""),
     ("pdf", ""),
+    ("people", " (family, guests, sharing)"),
     ("session_status", ""),
     ("sessions_history", ""),
     ("sessions_list", ""),

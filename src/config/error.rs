@@ -77,6 +77,8 @@ pub enum ChangeError {
     SecretSource,
     #[error("{0} is a secret. The owner gives it with /secret {0} VALUE.")]
     Secret(String),
+    #[error("No grant was made: {0}.")]
+    IdleGrant(String),
     #[error("The changes made from the chat may take 32 KB in all. Put this in the settings file.")]
     TooMuch,
     #[error("{}", .0.without_places())]

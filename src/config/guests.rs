@@ -1,4 +1,4 @@
-//! `[guests]`: the limits on everyone who is not an owner.
+//! `[guests]` and `[family]`: the limits on everyone who is not an owner.
 
 use super::reader::Table;
 
@@ -9,10 +9,10 @@ pub struct Guests {
 }
 
 impl Guests {
-    pub(super) fn read(table: &mut Table) -> Self {
+    pub(super) fn read(table: &mut Table, messages_per_hour: u32, daily_tokens: u64) -> Self {
         Self {
-            messages_per_hour: table.get("messages_per_hour").unwrap_or(60),
-            daily_tokens: table.get("daily_tokens").unwrap_or(200_000),
+            messages_per_hour: table.get("messages_per_hour").unwrap_or(messages_per_hour),
+            daily_tokens: table.get("daily_tokens").unwrap_or(daily_tokens),
         }
     }
 }

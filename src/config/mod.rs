@@ -22,6 +22,7 @@ mod fields;
 #[cfg(any(test, fuzzing))]
 #[path = "../testing/fuzz/config.rs"]
 pub mod fuzz;
+mod grants;
 mod guests;
 mod heartbeat;
 mod hooks;
@@ -77,6 +78,9 @@ pub use exec::{Ask, Exec};
 pub use explanation::model_title;
 pub use fields::HostRule;
 pub use fields::duration;
+#[cfg(test)]
+pub use grants::GUESTS_TOOLS;
+pub use grants::OWNERS_TOOLS;
 pub use guests::Guests;
 pub use heartbeat::Heartbeat;
 pub use hooks::{Hook, HookEvent};
@@ -125,6 +129,7 @@ pub struct Settings {
     pub unassigned_key: Option<Secret>,
     pub channels: Vec<Account>,
     pub guests: Guests,
+    pub family: Guests,
     pub backup: Backup,
     pub budget: Budget,
     pub heartbeat: Heartbeat,
@@ -167,7 +172,7 @@ impl Settings {
         let (chosen_zone, hosts_zone) = (root.get("timezone"), TimeZone::try_system().unwrap_or(TimeZone::UTC));
         // A host says UTC until someone tells it otherwise.
         let is_utc = hosts_zone.iana_name().is_some_and(|name| name.ends_with("UTC"));
-        Self {
+        let settings = Self {
             path: None,
             state_dir,
             knows_timezone: chosen_zone.is_some() || !is_utc || (root.file.variable)("TZ").is_some(),
@@ -182,7 +187,8 @@ impl Settings {
             unassigned_key,
             providers,
             channels: channels::read(root),
-            guests: root.section("guests", Guests::read),
+            guests: root.section("guests", |table| Guests::read(table, 60, 200_000)),
+            family: root.section("family", |table| Guests::read(table, 300, 2_000_000)),
             backup: root.section("backup", Backup::read),
             budget: root.section("budget", Budget::read),
             exec,
@@ -203,7 +209,12 @@ impl Settings {
             overlay_problem: None,
             private_paths: Vec::new(),
             record: reader::Record::default(),
-        }
+        };
+        settings
+            .idle_grants()
+            .iter()
+            .for_each(|idle| root.warn("tools", &format!("in {}, {}", idle.key(), idle.sentence())));
+        settings
     }
 
     pub fn workspace_dir(&self) -> PathBuf {

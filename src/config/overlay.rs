@@ -136,6 +136,9 @@ impl Overlay {
     /// Checks a revision that no owner has approved yet.
     pub fn rehearse(settings: &Settings, revision: &Revision) -> Result<(), ChangeError> {
         let revised = Self::of(settings).revised(settings, revision).parse(settings, true)?;
+        if let Some(idle) = revised.idle_grants().iter().find(|idle| !idle.is_in(settings)) {
+            return Err(ChangeError::IdleGrant(idle.sentence()));
+        }
         match revision.0.iter().find(|edit| edit.verb != Verb::Unset && revised.is_secret(&edit.key)) {
             Some(Edit { key, .. }) => Err(ChangeError::Secret(key.clone())),
             None => Ok(()),

@@ -7,7 +7,7 @@ use super::error::near_miss;
 use super::reader::{Field, Table, Value, ValueError};
 
 /// Each group's members, whether or not this build has them, so that one file serves every build.
-const GROUPS: &[(&str, &str)] = &[
+pub(super) const GROUPS: &[(&str, &str)] = &[
     ("fs", "read write edit apply_patch undo"),
     ("runtime", "exec process code_execution"),
     ("web", "web_search web_fetch x_search"),
@@ -20,6 +20,7 @@ const GROUPS: &[(&str, &str)] = &[
     ("skills", "skills"),
     ("help", "manual"),
     ("nodes", "nodes"),
+    ("people", "people"),
     ("agents", "agents_list"),
 ];
 
@@ -93,6 +94,19 @@ fn read_named(table: &mut Table, kind: &'static str) -> BTreeMap<String, ToolRul
 }
 
 impl ToolRules {
+    /// The key by which this table takes a tool away.
+    pub fn bars(&self, tool: &str) -> Option<String> {
+        let opens = |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.opens(tool));
+        let key = match () {
+            () if self.deny.iter().any(|pattern| pattern.matches(tool)) => "deny",
+            () if opens(&self.also_allow) => return None,
+            () if !self.profile.includes(tool) => "profile",
+            () if !self.allow.is_empty() && !opens(&self.allow) && !opens(&self.ask) => "allow",
+            () => return None,
+        };
+        Some(format!("{}.{key}", self.name))
+    }
+
     fn read(table: &mut Table, name: String, grants: bool) -> Self {
         Self {
             name,
@@ -158,6 +172,10 @@ impl ToolPattern {
         Err(ValueError::Unknown { what: "tool", hint })
     }
 
+    pub(super) fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn matches(&self, tool: &str) -> bool {
         pattern_matches(&self.0, &tool.to_lowercase())
     }
@@ -211,15 +229,25 @@ pub enum Privilege {
     Web,
 }
 
+const PRIVILEGES: [(&str, Privilege); 4] = [
+    ("workspace", Privilege::Workspace),
+    ("hosts", Privilege::Hosts),
+    ("elevated", Privilege::Elevated),
+    ("web", Privilege::Web),
+];
+
+impl Grant {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Tools(pattern) => pattern.as_str(),
+            Self::Privilege(privilege) => PRIVILEGES.iter().find(|(_, it)| it == privilege).map_or("", |it| it.0),
+        }
+    }
+}
+
 impl Field for Grant {
     fn read(value: &Value) -> Result<Self, ValueError> {
-        let privileges = [
-            ("workspace", Privilege::Workspace),
-            ("hosts", Privilege::Hosts),
-            ("elevated", Privilege::Elevated),
-            ("web", Privilege::Web),
-        ];
-        value.choice(&privileges).map(Self::Privilege).or_else(|_| ToolPattern::read(value).map(Self::Tools))
+        value.choice(&PRIVILEGES).map(Self::Privilege).or_else(|_| ToolPattern::read(value).map(Self::Tools))
     }
 }
 

@@ -8,15 +8,14 @@ use super::commands::{self, Reply, SECRET_NOT_TAKEN, Urgency, model_key, sign_in
 use super::db::Tx;
 use super::delivery::follow_group;
 use super::inbox::{Input, Sent};
-use super::message::ChatMessage;
+use super::people::{meet_group, meet_stranger};
 use super::setup::{self, Need};
 use super::state::State;
 use crate::channel::{Button, Content, Extras, Inbound, comes_with_secret};
-use crate::config::{Revision, Verb, channels};
 use crate::signin::Callback;
 use crate::store::StoreError;
 use crate::types::transcript::Form;
-use crate::types::{Address, Caller, Place, Rights, UnixMs, redact, text};
+use crate::types::{Caller, Place, Rights, redact};
 
 /// Puts in `tx` whatever `message` leads to, which for an ignored one is nothing.
 pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgency, StoreError> {
@@ -41,8 +40,8 @@ pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgenc
     let Some(rights) = rights else {
         if *place == Place::Private {
             meet_stranger(state, tx, message)?;
-        } else if state.access.is_owner(address.channel, &sender.id) {
-            suggest_group(state, tx, message);
+        } else {
+            meet_group(state, tx, message);
         }
         return Ok(Urgency::CanWait);
     };
@@ -168,39 +167,6 @@ fn claims_us(state: &State, tx: &mut Tx, message: &Inbound, rights: Option<Right
     let zone = setup::questions::for_time_zone(&state.settings()).filter(|_| matches!(tried, ClaimTry::Right(Ok(()))));
     zone.into_iter().chain(question).for_each(|question| state.outbox.say(tx, &message.address, question));
     matches!(tried, ClaimTry::Right(_))
-}
-
-fn meet_stranger(state: &State, tx: &mut Tx, Inbound { address, sender, .. }: &Inbound) -> Result<(), StoreError> {
-    let (channel, id) = (address.channel, &sender.id);
-    let Some(code) = state.access.pairing_code(tx, channel, sender, UnixMs::now())? else { return Ok(()) };
-    let mut note = format!(
-        "I do not know you yet.\nYour id: {id}\nPairing code: {code}\n\nWithin the hour, my owner can let you in \
-         with:\npeaclaw pairing approve {channel} {code}"
-    );
-    if state.access.can_be_claimed(channel, sender) {
-        note.push_str("\n\nIf you are my owner, send me the claim phrase.");
-    }
-    state.outbox.say(tx, address, note);
-    let question =
-        ChatMessage::from("Someone new has written to me. Let them in as a guest? They chose the name themselves.")
-            .code(&format!("{channel} {id} {}", text::line(&sender.name, 64)))
-            .button("Allow", format!("/pairing approve {code}"))
-            .button("Deny", format!("/pairing deny {code}"));
-    state.outbox.tell_owners(tx, question);
-    Ok(())
-}
-
-/// An owner has spoken to us in a group that the settings lack.
-fn suggest_group(state: &State, tx: &mut Tx, Inbound { address, sender, .. }: &Inbound) {
-    let (owner, id, key) =
-        (Address::new(address.channel, &sender.id), &address.chat, channels::groups_key(address.channel));
-    let question = "Shall I work in the group where you just called on me? Everyone there would be a guest.";
-    let revision = Revision::typed(Verb::Add, &key, id);
-    let remedy = match revision.is_ok_and(|revision| state.approvals.suggest(tx, &owner, question, revision, None)) {
-        true => "I have asked you about it in private.".to_owned(),
-        false => format!("Send me this in private: /config add {key} {id}"),
-    };
-    state.outbox.say(tx, address, format!("I do not work in this group ({id}) yet. {remedy}"));
 }
 
 /// In a group, what is not addressed to us is only context, unless `/activation` says otherwise.

@@ -148,7 +148,9 @@ async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Re
         Request::ManageNodes(words) => {
             Report::done(committed(state, |tx| permissions::manage_nodes(state, tx, &words))?)
         }
-        Request::ApprovePairing(code) => Report::done(committed(state, |tx| permissions::pair(state, tx, &code))?),
+        Request::ApprovePairing(code) => {
+            Report::done(committed(state, |tx| super::people::pair(state, tx, &code, crate::types::Role::Guest))?)
+        }
         Request::RevokePairing(who) => Report::done(committed(state, |tx| permissions::unpair(state, tx, &who))?),
         // As in a chat, an answer counts even while the store fails.
         Request::Approve(id, verdict) => {

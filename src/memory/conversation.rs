@@ -162,6 +162,7 @@ fn remembered(entry: &Entry) -> String {
         Item::ToolResult(result) if result.failed => "A call failed.".to_owned(),
         Item::Event(ChatEvent::Reminder(said)) => by("Scheduled", said),
         Item::Event(ChatEvent::Posted(said)) => by("Assistant", said),
+        Item::Event(ChatEvent::Relayed(said)) => by("Family", said),
         Item::ToolResult(_) | Item::Pictures(_) | Item::Event(_) => String::new(),
     }
 }

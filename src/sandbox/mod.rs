@@ -115,6 +115,10 @@ pub struct Command {
     pub egress: Option<Rc<dyn Egress>>,
     /// Keeps its temporary folder off the disk, where there are namespaces to do that with.
     pub tmp_in_memory: bool,
+    /// The folders of the only skills that it may read.
+    pub only_skills: Option<Vec<PathBuf>>,
+    /// Folders of the workspace that look empty to it, where there are namespaces to do that with.
+    pub covered: Vec<String>,
 }
 
 /// Decides on a host that is not in `allow_hosts`. Asked once for each host and port, and one question at a time.
@@ -241,7 +245,7 @@ impl Sandbox {
             }
             // Links and mounts may have changed since the settings were loaded.
             settings.check_grants().map_err(|error| SetupError::Grant(error.into()))?;
-            Some(policy::confinement(&settings, &folders, abilities))
+            Some(policy::confinement(&settings, &folders, abilities, &command))
         };
         let mut env = environment(&settings, (!command.elevated).then_some(folders.home.as_path()));
         env.extend(command.env);

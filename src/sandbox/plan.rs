@@ -61,6 +61,8 @@ pub struct Confinement {
     /// Symbolic links and files that are made up for the command. Only namespaces can show them.
     pub links: Vec<(PathBuf, PathBuf)>,
     pub files: Vec<(PathBuf, String)>,
+    /// Folders within a grant that are shown empty.
+    pub covered: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Role;
 use super::abilities::Abilities;
 use super::folders::Folders;
 use super::plan::{Access, Confinement};
+use super::{Command, Role};
 use crate::config::Settings;
 
 /// Programs, their data, and facts about the hardware. Whatever is missing on a host is left out.
@@ -29,7 +29,7 @@ const LINKS: [(&str, &str); 5] = [
     ("/etc/mtab", "/proc/self/mounts"),
 ];
 
-pub fn confinement(settings: &Settings, folders: &Folders, abilities: &Abilities) -> Confinement {
+pub fn confinement(settings: &Settings, folders: &Folders, abilities: &Abilities, command: &Command) -> Confinement {
     let private = settings.private_paths.iter().chain([&settings.state_dir]);
     let mut tree = Tree { hidden: private.filter_map(|path| path.canonicalize().ok()).collect(), ..Tree::default() };
     let namespaces = abilities.namespaces.is_ok();
@@ -53,16 +53,20 @@ pub fn confinement(settings: &Settings, folders: &Folders, abilities: &Abilities
         tree.grants.push((real.clone(), Access::Write));
         tree.links.push((named, real.clone()));
     }
-    settings.outside_skill_dirs().for_each(|folder| tree.grant(folder, Access::Read));
-    if let Ok(real) = settings.skills_dir().canonicalize() {
+    if command.only_skills.is_none() {
+        settings.outside_skill_dirs().for_each(|folder| tree.grant(folder, Access::Read));
+    }
+    for named in command.only_skills.clone().unwrap_or_else(|| vec![settings.skills_dir()]) {
+        let Ok(real) = named.canonicalize() else { continue };
         tree.grants.push((real.clone(), Access::Read));
-        tree.links.push((settings.skills_dir(), real));
+        tree.links.push((named, real));
     }
     tree.links.extend(LINKS.map(|(path, target)| (path.into(), target.into())));
 
     let Tree { grants, links, .. } = tree;
     let (landlock, proxy) = (abilities.landlock.is_ok(), abilities.proxy(settings));
-    Confinement { landlock, namespaces, proxy, grants: parents_first(grants), links, files }
+    let covered = command.covered.iter().map(|folder| folders.workspace.join(folder)).collect();
+    Confinement { landlock, namespaces, proxy, grants: parents_first(grants), links, files, covered }
 }
 
 /// After an upgrade the running file is gone, and the new one in its place serves as well.

@@ -179,6 +179,13 @@ impl JobFields {
         Ok(self.destination(here)?.into_iter().chain(told).collect())
     }
 
+    /// Those chats as they were given, for a caller that knows people by name.
+    pub fn chats_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let delivery = self.delivery.as_mut().filter(|it| it.mode != Some(DeliveryMode::Webhook));
+        let told = self.payload.as_mut().and_then(|it| it.tell.as_mut());
+        delivery.and_then(|it| it.to.as_mut()).into_iter().chain(told).map(|Text(chat)| chat)
+    }
+
     fn destination(&self, here: &Address) -> Result<Option<Address>, JobError> {
         match &self.delivery {
             None => Ok(None),

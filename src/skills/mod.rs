@@ -23,7 +23,7 @@ mod scan;
 mod sources;
 mod yaml;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use built_in::{built_in_file, unpack};
 pub use bundle::Bundle;
@@ -119,6 +119,28 @@ impl Library {
 impl Skill {
     pub fn location(&self) -> PathBuf {
         self.folder.join(MANIFEST)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Whether the model cannot have changed it.
+    pub fn is_fixed(&self) -> bool {
+        !self.source.model_can_write()
+    }
+
+    pub fn has_open_keys(&self) -> bool {
+        !self.open_keys().is_empty()
+    }
+
+    /// Whether it names a program, or brings files that may be scripts.
+    pub fn needs_commands(&self) -> bool {
+        let is_script = |name: &str| !name.starts_with(['.', '_']) && !name.ends_with(".md");
+        let mut files = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        !self.manifest.gates.bins.is_empty()
+            || !self.manifest.gates.any_bins.is_empty()
+            || files.any(|file| is_script(&file.file_name().to_string_lossy()))
     }
 
     /// Those that the model's own commands can get.

@@ -123,6 +123,7 @@ impl Kind {
             | Self::Cursor
             | Self::Turn
             | Self::Size
+            | Self::SpentByChat
             | Self::Today => QUEUE,
             Self::Transcript => TRANSCRIPTS,
             _ => RECORDS,
@@ -142,7 +143,7 @@ impl Kind {
             Self::Permit => "standing approvals",
             Self::DeletedJob => "deleted jobs",
             Self::Job => "reminders and schedules",
-            Self::Today | Self::SpentDay => "records of spending",
+            Self::Today | Self::SpentDay | Self::SpentByChat => "records of spending",
             Self::Node | Self::NodePairing => "paired computers",
             Self::Device => "sign-ins to my web page",
             Self::Session => "summaries of conversations",

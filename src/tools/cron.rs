@@ -10,7 +10,7 @@ use crate::schedule::finding::FINDING_BYTES;
 use crate::schedule::{CronArguments, Request};
 use crate::types::{Caller, Rights, ToolCall, text};
 
-pub const TOOLS: &[Tool] = &[Tool::new::<CronArguments>("cron", "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done is pressed or you call done; after times (3) repeats it tells tell (me or a chat id). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message; once ends it at its first report. at is a local ISO time or a delay from their message (20m). A run later than maxLate is dropped. run tries a job now.").for_guests()];
+pub const TOOLS: &[Tool] = &[Tool::new::<CronArguments>("cron", "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done is pressed or you call done; after times (3) repeats it tells tell (me or a name). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message; once ends it at its first report. at is a local ISO time or a delay from their message (20m). A run later than maxLate is dropped. run tries a job now.").for_guests()];
 
 const WATCHER_SECONDS: u64 = 60;
 /// Of a watcher's output, this much is kept to compare with the next.
@@ -18,10 +18,12 @@ const OUTPUT_BYTES: usize = 256 << 10;
 
 impl ToolRequest for CronArguments {
     fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-        let request = self.request()?;
+        let mut request = self.request()?;
+        let is_for_family = super::family::relay::address_job(call, &mut request)?;
         let effects = request.changes_anything();
         // A guest's job for another chat is refused outright.
         let approval = match &request {
+            _ if is_for_family => None,
             Request::Add(job) | Request::Update(_, job) if call.caller.rights == Rights::Owner => {
                 Approval::for_recipients(call, job.recipients(&call.caller.address)?)
             }

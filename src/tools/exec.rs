@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::execution::{Ending, Execution, Run, Source};
+use super::family::sharing;
 use super::policy::{Policy, Verdict};
 use super::protected_script::{self, Reach};
 use super::{
@@ -53,7 +54,9 @@ impl ToolRequest for Exec {
         if script.contains(redact::MASK) && (script.contains('>') || script.contains("<<")) {
             return Err(WRITES_MASK.into());
         }
-        call.changes.expect_anywhere();
+        if !call.policy.runs_apart() {
+            call.changes.expect_anywhere();
+        }
         let mut command = Command {
             script: script.clone(),
             workdir: workdir.filter(|dir| !dir.is_empty()),
@@ -63,10 +66,12 @@ impl ToolRequest for Exec {
             stdin: patience.is_some_and(|patience| patience < timeout) && !elevated,
             egress: None,
             tmp_in_memory: call.host.spares_disk(),
+            ..Command::default()
         };
         let approval =
             if elevated { Some(elevation(call, &mut command)?) } else { confined_approval(call, &mut command)? };
         let (approval, reach) = protected_script::take_over(call, &script, &mut command, approval)?;
+        sharing::admit_command(call, reach.is_sealed)?;
         Ok(Plan { approval, ..Plan::change(run(call, script, command, reach, timeout, patience)) })
     }
 }
@@ -178,12 +183,16 @@ async fn run(
         reach,
         provenance: call.provenance(),
         _running: call.tools.commands.clone(),
-        may_ask: call.policy.grants(Privilege::Hosts),
+        may_ask: call.policy.grants(Privilege::Hosts) || call.policy.runs_apart(),
         refused: Cell::new(0),
         unanswered: Cell::new(false),
     });
     command.egress = Some(asker.clone());
-    let mut running = call.tools.sandbox.spawn(command).await?;
+    let apart = call.policy.runs_apart().then(|| sharing::sandbox_apart(call, &mut command));
+    if apart.is_none() {
+        command.covered = call.tools.members_folders(call.caller);
+    }
+    let mut running = apart.as_ref().unwrap_or(&call.tools.sandbox).spawn(command).await?;
     call.changes.follow(running.supervisor());
     if let Some(stdin) = running.take_stdin() {
         *execution.stdin.lock().await = Some(Box::pin(stdin));

@@ -73,7 +73,7 @@ impl Tools {
         let is_mcp = tool.name.contains("__");
         let (name, json) = (if is_mcp { call.name.trim() } else { tool.name }, &call.arguments);
         let settings = self.live.get();
-        let policy = Policy::new(&settings.tools, caller);
+        let policy = self.policy(&settings, caller);
         let ask_rule = admit(&policy, tool, name)?;
         self.cooldowns.borrow_mut().check(&caller.session, name, Instant::now())?;
 
@@ -101,7 +101,7 @@ impl Tools {
             approval.obtain(&**host).await?;
             // The answer can take half an hour, and the settings can change meanwhile.
             let (settings, arguments) = (self.live.get(), call.arguments.clone());
-            let again = Call { settings: &settings, policy: Policy::new(&settings.tools, caller), arguments, ..call };
+            let again = Call { settings: &settings, policy: self.policy(&settings, caller), arguments, ..call };
             admit(&again.policy, tool, name)?;
             self::plan(tool, &again)?;
         }

@@ -1,5 +1,6 @@
 //! What tools need from the gateway.
 
+use super::family::{Contacts, PeopleChange};
 use super::{Answer, Errand, Question, media, sessions};
 use crate::config::Revision;
 use crate::schedule;
@@ -38,6 +39,14 @@ pub trait Host {
     /// Whether the call is a job's, with an owner's notes before it, and guests read that chat.
     fn is_owners_job_facing_guests(&self, _chat: &Address) -> bool {
         false
+    }
+    /// Whom the caller may name.
+    fn contacts(&self) -> Contacts {
+        Contacts::default()
+    }
+    /// Makes a change that an owner has asked for, and says what it was.
+    fn change_people(&self, _change: PeopleChange) -> Result<String, HostError> {
+        Err(NoTurn.into())
     }
     /// Under which the call's changes to the workspace can be undone. With none, they are not recorded.
     fn turn(&self) -> Option<crate::undo::Turn> {

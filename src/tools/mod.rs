@@ -10,6 +10,7 @@ mod cron;
 mod exec;
 mod execution;
 mod failure;
+pub mod family;
 mod files;
 mod forget;
 #[cfg(any(test, fuzzing))]
@@ -18,7 +19,6 @@ pub mod fuzz;
 mod gate;
 pub mod hooks;
 mod host;
-mod household;
 mod keep_alive;
 mod line_endings;
 mod manual;
@@ -62,11 +62,10 @@ use crate::workspace::Workspace;
 use approval::Approval;
 pub use approval::{Answer, Question, Wording};
 pub use failure::Failure;
+pub use family::FAMILY_NOTES;
 pub use files::Lines;
 pub use gate::Rejection;
 pub use host::{Host, HostError};
-pub use household::FAMILY_NOTES;
-pub use household::Household;
 use policy::{Policy, Verdict};
 pub use provenance::{Errand, Provenance, Source};
 pub use settings::SelfRequest;
@@ -82,6 +81,7 @@ const FAMILIES: &[&[Tool]] = &[
     cron::TOOLS,
     settings::TOOLS,
     manual::TOOLS,
+    family::TOOLS,
     action::TOOLS,
     memory::TOOLS,
     forget::TOOLS,
@@ -241,13 +241,16 @@ impl Tools {
 
     pub fn offered(&self, caller: &Caller) -> Vec<ToolSpec> {
         let settings = self.live.get();
-        let policy = Policy::new(&settings.tools, caller);
+        let policy = self.policy(&settings, caller);
         let tools: Vec<_> = policy.usable().filter(|tool| (tool.lacks)(self, &settings).is_none()).collect();
         let has_nodes = tools.iter().any(|tool| tool.name == nodes::TOOL.name);
         let spec = |tool: &Tool| {
             let (mut description, mut schema) = (tool.description.to_owned(), tool.schema());
             if has_nodes && tool.on_nodes {
                 schema.show(&["node"]);
+            }
+            if tool.name == "exec" && policy.runs_apart() {
+                description = family::sharing::EXEC_DESCRIPTION.to_owned();
             }
             if tool.name == web::FETCH.name && policy.grants(Privilege::Web) {
                 web::offer_sending(&mut description, &mut schema, &settings.web);
@@ -260,7 +263,7 @@ impl Tools {
     /// What applies to this caller, and by which rule.
     pub fn explain(&self, caller: &Caller) -> String {
         let settings = self.live.get();
-        let policy = Policy::new(&settings.tools, caller);
+        let policy = self.policy(&settings, caller);
         let mut text = String::from("Tools here:");
         for tool in all() {
             let verdict = match (policy.verdict(tool), (tool.lacks)(self, &settings)) {
@@ -308,6 +311,7 @@ mod tests {
             // Gemini, and servers with a grammar, need both.
             assert_eq!(text.matches(r#""enum""#).count(), text.matches(r#""type":"string","enum""#).count());
             assert_eq!(text.matches(r#""object""#).count(), text.matches(r#""properties""#).count(), "{text}");
+            assert_eq!(tool.guests, crate::config::GUESTS_TOOLS.split(' ').any(|it| it == tool.name), "{}", tool.name);
             assert!(crate::config::ToolPattern::parse(tool.name).is_ok(), "{}", tool.name);
         }
     }

@@ -1,8 +1,9 @@
 //! Which tools a caller has. Deny beats ask, and ask beats allow, whichever tables they stand in.
 
 use super::Tool;
+use super::family::Service;
 use crate::config::{self, Grant, Privilege, ToolPattern, ToolRules};
-use crate::types::{Address, Caller, ChannelId, Place, Rights};
+use crate::types::{Address, Caller, ChannelId, Place, Rights, Role};
 
 /// With these, a sub-agent could leave work behind that its limits and `/stop` do not reach.
 const NOT_FOR_SUBAGENTS: [&str; 3] = ["cron", "gateway", "sessions_send"];
@@ -19,6 +20,9 @@ pub struct Policy<'a> {
     tables: Vec<&'a ToolRules>,
     rights: Rights,
     is_subagent: bool,
+    /// `Tools::policy` knows who is family, and what they are lent.
+    pub role: Role,
+    pub shared: Vec<Service>,
 }
 
 impl<'a> Policy<'a> {
@@ -41,7 +45,8 @@ impl<'a> Policy<'a> {
             person => person,
         };
         tables.extend(spellings(&person).iter().filter_map(|id| settings.senders.get(id)));
-        Self { tables, rights: caller.rights, is_subagent: caller.session.depth() > 0 }
+        let role = if caller.rights == Rights::Owner { Role::Owner } else { Role::Guest };
+        Self { tables, rights: caller.rights, is_subagent: caller.session.depth() > 0, role, shared: Vec::new() }
     }
 
     pub(super) fn verdict(&self, tool: &Tool) -> Verdict {
@@ -53,25 +58,14 @@ impl<'a> Policy<'a> {
         if self.is_subagent && NOT_FOR_SUBAGENTS.contains(&name) {
             return Verdict::Deny("subagents".to_owned());
         }
-        if name == "nodes" && self.rights != Rights::Owner {
+        if config::OWNERS_TOOLS.contains(&name) && self.rights != Rights::Owner {
             return Verdict::Deny("owners only".to_owned());
         }
         let names = |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.matches(name));
-        let opens = |patterns: &[ToolPattern]| patterns.iter().any(|pattern| pattern.opens(name));
-        for table in &self.tables {
-            let excepted = opens(&table.also_allow);
-            let key = if names(&table.deny) {
-                "deny"
-            } else if !excepted && !table.profile.includes(name) {
-                "profile"
-            } else if !excepted && !table.allow.is_empty() && !opens(&table.allow) && !opens(&table.ask) {
-                "allow"
-            } else {
-                continue;
-            };
-            return Verdict::Deny(format!("{}.{key}", table.name));
+        if let Some(rule) = self.tables.iter().find_map(|table| table.bars(name)) {
+            return Verdict::Deny(rule);
         }
-        if !tool.guests && !self.has(&|grant| matches!(grant, Grant::Tools(pattern) if pattern.opens(name))) {
+        if !tool.guests && !self.is_granted(name) && !self.shared.iter().any(|service| service.opens(name)) {
             return Verdict::Deny("tools.guests.grant".to_owned());
         }
         let asking = self.tables.iter().find(|table| names(&table.ask));
@@ -111,6 +105,20 @@ impl<'a> Policy<'a> {
 
     pub fn grants(&self, privilege: Privilege) -> bool {
         self.has(&|grant| *grant == Grant::Privilege(privilege))
+    }
+
+    /// Whether the caller has commands only for a shared skill, so that they stay out of the workspace.
+    pub fn runs_apart(&self) -> bool {
+        !self.is_granted("exec")
+    }
+
+    /// Whether any of an MCP server's tools may be the caller's.
+    pub fn knows_mcp_server(&self, name: &str) -> bool {
+        self.is_granted("mcp") || self.shared.contains(&Service::McpServer(name.to_owned()))
+    }
+
+    fn is_granted(&self, name: &str) -> bool {
+        self.has(&|grant| matches!(grant, Grant::Tools(pattern) if pattern.opens(name)))
     }
 
     fn has(&self, wanted: &dyn Fn(&Grant) -> bool) -> bool {

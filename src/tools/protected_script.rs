@@ -17,6 +17,7 @@ pub struct Reach {
     pub hosts: Vec<HostRule>,
     /// `None` if that goes by the hosts that it connects to.
     pub shows_strangers_text: Option<bool>,
+    pub is_sealed: bool,
 }
 
 /// Returns what must then be allowed, and what it may reach. Any other command is left as it is.
@@ -26,12 +27,14 @@ pub fn take_over(
     command: &mut Command,
     approval: Option<Approval>,
 ) -> Result<(Option<Approval>, Reach), Failure> {
-    if command.elevated || call.caller.rights != Rights::Owner || !script.contains("python3 ") {
+    if command.elevated || !script.contains("python3 ") {
         return Ok((approval, Reach::default()));
     }
     let plain = shell::parse(script).ok().filter(|parsed| parsed.parts.len() == 1 && !parsed.redirects);
     let words: Vec<_> = plain.iter().flat_map(|parsed| &parsed.parts).flatten().map(|word| &*word.text).collect();
-    for (skill, path) in Library::load(call.settings).protected_scripts() {
+    let is_theirs =
+        |name: &str| call.caller.rights == Rights::Owner || call.policy.shared.iter().any(|it| it.is_skill(name));
+    for (skill, path) in Library::load(call.settings).protected_scripts().filter(|it| is_theirs(&it.0.manifest.name)) {
         match words.as_slice() {
             ["python3", named, arguments @ ..] if Path::new(named) == path => {
                 let run = skill.script_run(arguments);
@@ -54,7 +57,7 @@ pub fn take_over(
                 };
                 return Ok((
                     asked.or(approval),
-                    Reach { hosts: run.hosts, shows_strangers_text: run.shows_strangers_text },
+                    Reach { hosts: run.hosts, shows_strangers_text: run.shows_strangers_text, is_sealed: true },
                 ));
             }
             _ if script.contains(&format!("python3 {}", path.display())) => {

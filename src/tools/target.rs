@@ -4,10 +4,11 @@ use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::family::{self, FAMILY_NOTES, sharing};
 use super::policy::Policy;
 use super::{Call, Failure, Tools};
 use crate::config::{Privilege, Revision, Verb};
-use crate::types::{Caller, MAIN_AGENT, Rights, SessionKey, text};
+use crate::types::{Caller, MAIN_AGENT, Rights, Role, SessionKey, text};
 use crate::workspace::Workspace;
 
 const SYSTEM_FOLDERS: [&str; 9] = ["/boot", "/dev", "/etc", "/proc", "/root", "/run", "/sys", "/usr", "/var/lib"];
@@ -15,6 +16,8 @@ const SYSTEM_FOLDERS: [&str; 9] = ["/boot", "/dev", "/etc", "/proc", "/root", "/
 pub fn explain(policy: &Policy, caller: &Caller) -> String {
     if policy.grants(Privilege::Workspace) {
         "File tools reach the workspace, the commands' home and granted folders.".to_owned()
+    } else if policy.role == Role::Family {
+        "File tools reach only this chat's notes and the family's.".to_owned()
     } else {
         format!("File tools reach only this chat's notes, in {}.", notes_folder(&caller.session))
     }
@@ -52,7 +55,7 @@ pub struct Target {
 
 enum Area {
     Workspace,
-    /// A guest's part of the workspace.
+    /// A guest's part of the workspace, or the family's.
     Notes(String),
     Home(PathBuf),
     Granted(PathBuf),
@@ -68,6 +71,9 @@ impl Target {
             Area::Home(_) | Area::Granted(_) => None,
         };
         if let Some(folder) = folder.filter(|_| access == Access::Write) {
+            if folder == FAMILY_NOTES {
+                family::note_write(call);
+            }
             call.changes.expect_at(target.workspace.whereabouts(&Path::new(folder).join(&target.path)));
         }
         Ok(Self { offered, ..target })
@@ -83,7 +89,16 @@ impl Target {
         let mut folders = grants.writable.iter().chain(readable.filter(|_| access == Access::Read));
         let granted = folders.find_map(|folder| Some((folder, inside(folder)?)));
         let (area, inner) = if !policy.grants(Privilege::Workspace) {
-            (Area::Notes(notes_folder(&caller.session)), path)
+            let skills =
+                if access == Access::Read { sharing::skill_folders(&settings, &policy.shared) } else { Vec::new() };
+            let shared = || family::path_in_family_notes(&tools.workspace, caller, path);
+            match skills.into_iter().find_map(|folder| Some((inside(&folder)?, folder))) {
+                Some((inner, folder)) => (Area::Granted(folder), inner),
+                None => match (policy.role == Role::Family).then(shared).flatten() {
+                    Some(inner) => (Area::Notes(FAMILY_NOTES.to_owned()), inner),
+                    None => (Area::Notes(notes_folder(&caller.session)), path),
+                },
+            }
         } else if let Some(inner) = inside(&settings.workspace_dir()) {
             (Area::Workspace, inner)
         } else if let Some(inner) = inside(Path::new("~")).or_else(|| inside(&settings.home_dir())) {
@@ -100,6 +115,9 @@ impl Target {
         } else {
             (Area::Workspace, path)
         };
+        if matches!(area, Area::Workspace) && tools.leads_to_a_members_notes(caller, inner) {
+            return Err(Failure::refused("the family's privacy", "those are a family member's own notes."));
+        }
         let workspace = tools.workspace.try_clone().map_err(|error| format!("Cannot open the workspace: {error}."))?;
         Ok(Self { workspace, area, path: inner.to_owned(), name: text::line(path, 200), offered: false })
     }

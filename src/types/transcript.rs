@@ -122,6 +122,8 @@ pub enum ChatEvent {
     /// For the model alone, such as that a reminder waits to be marked as done.
     ForModel(String),
     Shown(Shown),
+    /// What another member of the family sent here. It begins with whom it is from.
+    Relayed(String),
 }
 
 /// A message as the page was sent it, which no chat service keeps for it. Most of these repeat another entry.
@@ -149,6 +151,7 @@ impl ChatEvent {
         | Self::Reminder(words)
         | Self::Failed(words)
         | Self::ForModel(words)
+        | Self::Relayed(words)
         | Self::Posted(words) = &mut self
         {
             *words = text::clip(&redact::scrub(words), EVENT_BYTES);
@@ -275,7 +278,7 @@ impl Entry {
             Item::Pictures(_) => Role::Pictures,
             Item::Event(ChatEvent::Command { .. }) => Role::Command,
             Item::Event(ChatEvent::Notice(_)) => Role::Notice,
-            Item::Event(ChatEvent::Reminder(_) | ChatEvent::Posted(_)) => Role::Reminder,
+            Item::Event(ChatEvent::Reminder(_) | ChatEvent::Posted(_) | ChatEvent::Relayed(_)) => Role::Reminder,
             Item::Event(ChatEvent::ForModel(_)) => Role::Context,
             Item::Event(ChatEvent::Stopped) => Role::Stop,
             Item::Event(ChatEvent::Failed(_)) => Role::Failure,
@@ -305,6 +308,7 @@ impl Entry {
                 | ChatEvent::Reminder(text)
                 | ChatEvent::Posted(text)
                 | ChatEvent::ForModel(text)
+                | ChatEvent::Relayed(text)
                 | ChatEvent::Failed(text),
             ) => text.clone(),
         }

@@ -318,8 +318,8 @@ def an_id_is_no_path(bot: Bot, world: DiscordWorld) -> None:
 
 def a_new_channel_is_offered(bot: Bot, world: DiscordWorld) -> None:
     world.write(ELSEWHERE, f"<@{BOT}> hello")
-    world.press(bot.expect(Chat.OWNER, "Shall I work in the group"), "Allow")
-    eventually(lambda: bot.showing(Chat.OWNER, "discord.groups")[1:], "the change was never confirmed")
+    world.press(bot.expect(Chat.OWNER, "Shall I work in the group"), "Guests")
+    bot.expect(Chat.OWNER, "is now a group of guests")
     world.write(ELSEWHERE, f"<@!{BOT}> ping-added")
     eventually(lambda: world.service.rooms_of("pong-added.") == [ELSEWHERE], "it does not work there")
 

@@ -150,7 +150,8 @@ def a_stranger(bot: Bot, world: World) -> str | None:
     bot.expect(Chat.OWNER, "Someone new")
     require(len(bot.model.requests) == calls, "a stranger cost tokens")
     world.say(Chat.OWNER, f"/pairing approve {code}")
-    bot.expect(Chat.STRANGER, "You are paired")
+    bot.expect(Chat.STRANGER, "has let you in")
+    bot.expect(Chat.STRANGER, "pong-stranger")
     bot.ping("guest", Chat.STRANGER)
     require("exec" not in bot.model.requests[-1].tools, "a guest has a shell")
     return None

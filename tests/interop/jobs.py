@@ -285,8 +285,8 @@ def home_assistant(home: Household) -> None:
 
 def pills(home: Household) -> None:
     with home.stage("pill reminder, set-up", 2):
-        home.phones.write(GUEST, GUEST, "Hello")
-        home.answers(str(GUEST), "Allow")
+        home.phones.write(GUEST, GUEST, "/start")
+        home.answers("Someone new", "Guest")
         payload = {"kind": "reminder", "text": "Take the blue pill", "repeat": "2s", "times": 2, "tell": "me"}
         job = {"schedule": {"kind": "at", "at": "20s"}, "payload": payload, "delivery": {"to": str(GUEST)}}
         home.sees("", GUEST, home.phones.questions[-1].id)
@@ -304,10 +304,10 @@ def pills(home: Household) -> None:
 
 def shopping_list(home: Household) -> None:
     with home.stage("shopping list, set-up", 1):
-        home.types("/start", "asked you", FAMILY)
+        home.types("/start", "asked my owner", FAMILY)
         before = home.now()
-        home.answers("telegram.groups", "Allow")
-        home.sees("Changed", OWNER, before)
+        home.answers("Shall I work in the group", "Guests")
+        home.sees("a group of guests", OWNER, before)
     path = {"path": "shopping.md"}
     home.asks("@sim_bot we need milk", ("write", path | {"content": "- milk\n"}), chat=FAMILY, user=3003)
     with home.stage("shopping list, one item", 0):

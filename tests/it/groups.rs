@@ -107,10 +107,10 @@ fn a_second_bot_has_its_own_chats_groups_and_agent_and_the_same_owners() {
     work.say_in(GROUP, STRANGER, "@sim_bot ping-no");
     work.say_in(-4002, STRANGER, "@sim_bot ping-group");
     work.expect(-4002, "pong-group");
-    work.say(STRANGER, "hello");
+    work.say(STRANGER, "/start");
     let offer = work.expect(STRANGER, "Pairing code").text;
-    rig.cli(&offer.lines().last().unwrap().split(' ').skip(1).collect::<Vec<_>>()).ok();
-    work.expect(STRANGER, "You are paired");
+    rig.cli(&["pairing", "approve", "telegram-work", offer.rsplit(' ').next().unwrap()]).ok();
+    work.expect(STRANGER, "has let you in");
     work.say(OWNER, "ping-work");
     work.expect(OWNER, "pong-work");
     assert!(!rig.model.last().tools.contains(&"exec".to_owned()));

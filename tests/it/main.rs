@@ -13,6 +13,7 @@ mod conversation;
 mod damage;
 mod documents;
 mod durability;
+mod family;
 mod forgetting;
 mod groups;
 mod hooks;

@@ -161,8 +161,8 @@ fn a_refused_folder_is_offered_once_and_the_work_goes_on_when_it_is_granted() {
 fn a_stranger_and_a_new_group_are_let_in_by_a_button() {
     let rig = Rig::new().started();
     rig.say(STRANGER, "hello");
-    rig.telegram.press(&rig.expect(OWNER, "Someone new"), "Allow", OWNER);
-    rig.expect(STRANGER, "You are paired");
+    rig.telegram.press(&rig.expect(OWNER, "Someone new"), "Guest", OWNER);
+    rig.expect(STRANGER, "has let you in");
 
     let group = GROUP - 1;
     rig.telegram.push(json!({"my_chat_member": {
@@ -170,9 +170,9 @@ fn a_stranger_and_a_new_group_are_let_in_by_a_button() {
         "old_chat_member": {"status": "left"}, "new_chat_member": {"status": "member"},
     }}));
     let offer = rig.expect(OWNER, "Shall I work in the group");
-    assert_has(&details(&rig, &offer), &format!("telegram.groups: add {group}"));
-    rig.telegram.press(&offer, "Allow", OWNER);
-    rig.expect(OWNER, "Changed");
+    assert_has(&details(&rig, &offer), &group.to_string());
+    rig.telegram.press(&offer, "Guests", OWNER);
+    rig.expect(OWNER, "Family is now a group of guests");
     rig.telegram.say_in(group, STRANGER, "/whoami");
     rig.expect(group, "a guest here");
 }

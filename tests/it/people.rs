@@ -27,11 +27,11 @@ fn a_stranger_gets_one_code_costs_no_tokens_and_only_three_may_wait() {
 #[test]
 fn pairing_works_while_the_gateway_is_down_and_can_be_revoked() {
     let rig = Rig::new().started();
-    let first = code(&rig.ask(STRANGER, "hello"));
+    let first = code(&rig.ask(STRANGER, "/start"));
     rig.terminate();
     rig.cli(&["pairing", "approve", "telegram", &first]).ok();
     rig.start();
-    rig.expect(STRANGER, "You are paired");
+    rig.expect(STRANGER, "has let you in");
     assert_eq!(rig.ask(STRANGER, "ping-a").text, "pong-a.");
     rig.cli(&["pairing", "revoke", "telegram", "2002"]).ok();
     assert_ne!(code(&rig.ask(STRANGER, "ping-b")), first);

@@ -3,6 +3,7 @@
 mod claim;
 mod devices;
 mod names;
+mod newcomers;
 mod pairing;
 mod rate;
 
@@ -13,19 +14,23 @@ use std::time::Instant;
 
 pub use claim::ClaimTry;
 pub use devices::Device;
+pub use names::{profile_name, service_name};
+pub use newcomers::{HeldMessage, Newcomer};
 pub use pairing::add_guest;
 pub use rate::HourlyCount;
 
-use super::db::Db;
+use super::db::{Db, Tx};
 use crate::config::{Live, Settings};
-use crate::store::StoreError;
-use crate::tools::Household;
+use crate::store::{Key, StoreError};
+use crate::tools::family::Household;
 use crate::types::{Address, Caller, ChannelId, Place, Rights, Role, Sender};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AccessError {
-    #[error("No one is waiting with the code {0}. A code lasts an hour; they can write again.")]
-    UnknownCode(String),
+    #[error("They are no longer waiting. If they write to me again, I will ask you again. /people shows who is in.")]
+    UnknownCode,
+    #[error("Someone else is called {0} already. Please choose another name.")]
+    NameTaken(String),
     #[error("{0} is not paired. An owner listed in allow_from is removed in the settings.")]
     NotPaired(String),
     #[error("I cannot save who my owners are: {0}")]
@@ -115,6 +120,23 @@ impl Access {
         self.db.household()
     }
 
+    pub fn change_household(&self, tx: &mut Tx, change: &dyn Fn(&mut Household)) -> Result<(), StoreError> {
+        let mut household: Household = tx.get(&Key::default())?.unwrap_or_default();
+        change(&mut household);
+        tx.put(&Key::default(), &household);
+        Ok(())
+    }
+
+    pub fn set_family(&self, tx: &mut Tx, chat: &Address, place: Place, is_family: bool) -> Result<(), StoreError> {
+        if is_family == self.household().has(chat) {
+            return Ok(());
+        }
+        tracing::info!(audit = "pairing", channel = %chat.channel, chat = chat.chat, is_family, "changed who is family");
+        self.change_household(tx, &|household| {
+            if is_family { household.add(chat, place) } else { household.remove(chat) }
+        })
+    }
+
     pub fn role_of(&self, caller: &Caller) -> Role {
         self.household().role_of(caller)
     }
@@ -149,7 +171,12 @@ impl Access {
     /// Half of a group's hour is kept for those who call on us.
     pub fn has_room_for_chatter(&self, at: &Address, now: Instant) -> bool {
         let used = self.guest_rates.borrow().get(&at.whole_chat()).map_or(0, |rate| rate.count(now));
-        used < self.settings.get().guests.messages_per_hour.div_ceil(2)
+        used < self.messages_per_hour(at).div_ceil(2)
+    }
+
+    fn messages_per_hour(&self, at: &Address) -> u32 {
+        let settings = self.settings.get();
+        if self.household().has(at) { &settings.family } else { &settings.guests }.messages_per_hour
     }
 
     pub fn count_message(&self, caller: &Caller, now: Instant) -> Allowance {
@@ -157,7 +184,7 @@ impl Access {
         if caller.rights == Rights::Owner || self.db.problem().is_some() {
             return Allowance::Within;
         }
-        let (limit, mut rates) = (self.settings.get().guests.messages_per_hour, self.guest_rates.borrow_mut());
+        let (limit, mut rates) = (self.messages_per_hour(&caller.address), self.guest_rates.borrow_mut());
         rates.retain(|_, rate| rate.count(now) > 0);
         match rates.entry(caller.address.whole_chat()).or_insert(HourlyCount::new(now)).add(now) {
             count if count <= limit => Allowance::Within,

@@ -2,13 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Access;
+use super::{Access, AccessError};
 use crate::channel::Inbound;
 use crate::gateway::db::Tx;
 use crate::store::{Key, Kind, Record};
-use crate::types::{Address, Caller, ChannelId, Place, Role, Sender, text};
-
-const NAME_BYTES: usize = 48;
+use crate::tools::family::{Contact, Contacts, plain_name};
+use crate::types::{Address, Caller, ChannelId, Place, Role, Sender};
 
 /// The first name that a service gives stays until an owner changes it, so that nobody can take on another's.
 #[derive(Default, Serialize, Deserialize)]
@@ -24,13 +23,6 @@ impl Record for Names {
 
 pub(super) fn key(chat: &Address) -> Key {
     Key::name(&chat.channel.service().to_string()).and_name(&chat.chat)
-}
-
-/// A name that someone chose, with nothing in it that could hide text or pass for the marks around it.
-pub fn plain_name(name: &str) -> String {
-    let is_plain = |c: &char| *c == '\'' || c.escape_debug().len() == 1 && !"[]<>`".contains(*c);
-    let words = name.split_whitespace().map(|word| word.chars().filter(is_plain).collect::<String>());
-    text::line(&words.collect::<Vec<_>>().join(" "), NAME_BYTES)
 }
 
 /// Empty where a service gives an id or a number in place of a name.
@@ -91,17 +83,74 @@ impl Access {
         }
     }
 
-    pub(super) fn learn_name(&self, tx: &mut Tx, chat: &Address, name: &str) {
-        let (false, Ok(known)) = (name.is_empty(), tx.get::<Names>(&key(chat))) else { return };
-        let known = known.unwrap_or_default();
-        if !known.name.is_empty() {
-            return;
+    /// Returns the name that the chat has from now on. One that is taken gets a number, but for an owner's.
+    pub fn learn_name(&self, tx: &mut Tx, chat: &Address, name: &str) -> Option<String> {
+        let known = tx.get::<Names>(&key(chat)).ok()?.unwrap_or_default();
+        if !known.name.is_empty() || name.is_empty() {
+            return Some(known.name).filter(|name| !name.is_empty());
         }
-        let all = self.db.all::<Names>().unwrap_or_default();
-        let numbered = (2..).map(|number| format!("{name} {number}"));
-        let mut names = [name.to_owned()].into_iter().chain(numbered);
-        let free = names.find(|name| all.iter().all(|(_, other)| other.name.to_lowercase() != name.to_lowercase()));
-        tx.put(&key(chat), &Names { name: free.unwrap_or_default(), ..known });
+        let contacts = if self.is_owner(chat.channel, &chat.chat) { Contacts::default() } else { self.contacts() };
+        let mut names = [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name} {number}")));
+        let name = names.find(|name| !is_taken(&contacts, chat, name))?;
+        tx.put(&key(chat), &Names { name: name.clone(), ..known });
+        Some(name)
+    }
+
+    /// Says how they are known from now on. An empty `called` takes that away.
+    pub fn rename(
+        &self,
+        tx: &mut Tx,
+        who: &Contact,
+        name: Option<String>,
+        called: Option<String>,
+    ) -> Result<String, AccessError> {
+        let (mut others, known) = (self.contacts(), self.names(&who.chat));
+        // An owner may have several accounts.
+        others.0.retain(|it| (it.role, who.role) != (Role::Owner, Role::Owner));
+        if let Some(taken) = name.iter().chain(&called).find(|name| is_taken(&others, &who.chat, name)) {
+            return Err(AccessError::NameTaken(taken.clone()));
+        }
+        let shown = name.clone().unwrap_or_else(|| who.name.clone());
+        let names = Names { name: name.unwrap_or(known.name), called: called.unwrap_or(known.called) };
+        tx.put(&key(&who.chat), &names);
+        let also = if names.called.is_empty() { String::new() } else { format!(", and as \"{}\"", names.called) };
+        Ok(format!("I know them as {shown}{also}."))
+    }
+
+    pub fn contacts(&self) -> Contacts {
+        let (settings, household) = (self.settings.get(), self.household());
+        let role = |chat: &Address| if household.has(chat) { Role::Family } else { Role::Guest };
+        let owners = self.owners().into_iter().map(|chat| (chat, Place::Private, Role::Owner));
+        let mut chats: Vec<_> = owners.collect();
+        for chat in self.paired().into_iter().filter(|it| settings.account(it.channel).is_some()) {
+            if !self.is_owner(chat.channel, &chat.chat) {
+                chats.push((chat.clone(), Place::Private, role(&chat)));
+            }
+        }
+        for account in &settings.channels {
+            let groups = account.groups.iter().map(|id| Address::new(account.channel, id));
+            chats.extend(groups.map(|chat| (chat.clone(), Place::Group, role(&chat))));
+        }
+        let mut contacts = Vec::new();
+        for wanted in [Role::Owner, Role::Family, Role::Guest] {
+            for (chat, place, role) in chats.iter().filter(|it| it.2 == wanted).cloned() {
+                let (known, called) = (self.known_name(&chat), self.names(&chat).called);
+                let (has_name, name) = (known.is_some(), known.unwrap_or_else(|| self.name_of_chat(&chat)));
+                contacts.push(Contact { chat, place, role, name, called, has_name });
+            }
+        }
+        Contacts(contacts)
+    }
+
+    /// An owner knows of everyone, family of each other, and a guest of nobody else.
+    pub fn contacts_of(&self, caller: &Caller) -> Contacts {
+        let (Contacts(mut contacts), role) = (self.contacts(), self.role_of(caller));
+        if role < Role::Owner {
+            contacts
+                .retain(|it| role == Role::Family && it.role > Role::Guest || it.chat == caller.address.whole_chat());
+            contacts.iter_mut().for_each(|it| it.called.clear());
+        }
+        Contacts(contacts)
     }
 
     pub(super) fn names(&self, chat: &Address) -> Names {
@@ -112,4 +161,10 @@ impl Access {
         let given = |name: String| (!name.is_empty()).then_some(name);
         given(self.names(chat).name).or_else(|| given(profile_name(&self.paired_as(chat)?)))
     }
+}
+
+fn is_taken(contacts: &Contacts, by_other_than: &Address, name: &str) -> bool {
+    let others = contacts.0.iter().filter(|it| key(&it.chat) != key(by_other_than));
+    let mut names = others.flat_map(|it| [&it.name, &it.called]);
+    !name.is_empty() && names.any(|other| other.to_lowercase() == name.to_lowercase())
 }

@@ -10,7 +10,7 @@ use super::{Access, AccessError};
 use crate::gateway::db::Tx;
 use crate::gateway::message::Report;
 use crate::store::{Batch, Key, Kind, Record, StoreError};
-use crate::types::{Address, ChannelId, Sender, UnixMs, text};
+use crate::types::{Address, ChannelId, Place, Sender, UnixMs, text};
 
 const CODE_LIFE: Duration = Duration::from_secs(3600);
 const PENDING: usize = 3;
@@ -53,6 +53,23 @@ impl Access {
         self.db.get(&key(chat.channel, &chat.chat)).ok()?.map(|person: Person| person.sender)
     }
 
+    pub(super) fn paired(&self) -> Vec<Address> {
+        let people = self.db.all::<Person>().unwrap_or_default().into_iter().filter(|(_, it)| it.code.is_none());
+        people.map(|(_, it)| Address::new(it.channel, it.sender.id)).collect()
+    }
+
+    /// The name and the code of each who waits to be let in.
+    pub fn waiting(&self, now: UnixMs) -> Vec<(String, String)> {
+        let people = self.db.all::<Person>().unwrap_or_default().into_iter().filter(|(_, it)| !it.has_lapsed(now));
+        let name = |it: &Person| self.name_of_chat(&Address::new(it.channel, &it.sender.id));
+        people.filter_map(|(_, it)| Some((name(&it), it.code?))).collect()
+    }
+
+    pub fn unpair(&self, tx: &mut Tx, chat: &Address) {
+        tracing::info!(audit = "pairing", sender = chat.chat, "revoked a pairing");
+        tx.delete::<Person>(&key(chat.channel, &chat.chat));
+    }
+
     /// A new code for a stranger, unless they have one or too many are waiting.
     pub fn pairing_code(
         &self,
@@ -77,7 +94,7 @@ impl Access {
     pub fn pair(&self, tx: &mut Tx, code: &str, now: UnixMs) -> Result<Address, AccessError> {
         let (code, mut people) = (code.trim().to_uppercase(), self.db.all::<Person>()?.into_iter());
         let found = people.find(|(_, person)| person.code.as_ref() == Some(&code) && !person.has_lapsed(now));
-        let (key, person) = found.ok_or(AccessError::UnknownCode(code))?;
+        let (key, person) = found.ok_or(AccessError::UnknownCode)?;
         let chat = Address::new(person.channel, &person.sender.id);
         tracing::info!(audit = "pairing", channel = %chat.channel, sender = chat.chat, "paired a guest");
         tx.put(&key, &Person { code: None, since: now, ..person });
@@ -90,6 +107,7 @@ impl Access {
         for (key, person) in self.db.all::<Person>()? {
             if person.sender.id == who || person.code.is_some_and(|code| code.eq_ignore_ascii_case(who)) {
                 tx.delete::<Person>(&key);
+                self.set_family(tx, &Address::new(person.channel, &person.sender.id), Place::Private, false)?;
                 found = true;
             }
         }
@@ -104,10 +122,12 @@ impl Access {
         let (mut text, mut pending, mut paired) = (String::new(), Vec::new(), Vec::new());
         for (_, person) in self.db.all::<Person>()? {
             let (channel, id, name) = (person.channel, &person.sender.id, text::line(&person.sender.name, 64));
-            let entry = json!({ "channel": channel, "id": id, "name": name, "code": person.code });
+            let is_family = self.household().has(&Address::new(channel, id));
+            let entry = json!({ "channel": channel, "id": id, "name": name, "code": person.code, "family": is_family });
             let _ = match &person.code {
                 Some(_) if person.has_lapsed(UnixMs::now()) => continue,
                 Some(code) => writeln!(text, "waiting  {channel} {id} {code} {name}"),
+                None if is_family => writeln!(text, "family   {channel} {id} {name}"),
                 None => writeln!(text, "guest    {channel} {id} {name}"),
             };
             if person.code.is_some() { &mut pending } else { &mut paired }.push(entry);

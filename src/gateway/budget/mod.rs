@@ -1,5 +1,6 @@
 //! Counting tokens and money, and holding them to the daily limits.
 
+mod by_chat;
 mod ledger;
 mod report;
 
@@ -29,6 +30,8 @@ pub enum BudgetError {
     UsedUp { standing: String },
     #[error("Guests have used up today's allowance. I can answer again tomorrow.")]
     GuestsUsedUp,
+    #[error("Today's allowance for this chat is used up. I can answer again tomorrow, or when my owner allows more.")]
+    FamilyUsedUp,
     #[error("There is no daily budget. To have one, tell me how much I may spend a day.")]
     NoLimits,
     #[error("The budget has no such limit. Name the amount in {}.", if *.in_dollars { "dollars, as $2" } else { "tokens, as 500k" })]
@@ -57,23 +60,26 @@ impl Budget {
         sum
     }
 
-    /// A limit in dollars does not hold back a model that costs nothing.
     pub fn allows(&self, category: Category, model: &ModelRef) -> Result<(), BudgetError> {
+        let (settings, is_guests) = (self.settings.get(), category == Category::Guest);
+        let used_up = self.is_used_up(model, if is_guests { GUESTS_STOP_AT } else { 1.0 });
+        let by_guests = || self.spent_today(|it| it == Category::Guest).total().saturating_sub(self.family_tokens());
+        match is_guests {
+            false if used_up => Err(BudgetError::UsedUp { standing: report::standing(&self.today(), settings.budget) }),
+            true if used_up || by_guests() >= settings.guests.daily_tokens => Err(BudgetError::GuestsUsedUp),
+            _ => Ok(()),
+        }
+    }
+
+    /// `share` is of the dollars. A limit in those does not hold back a model that costs nothing.
+    fn is_used_up(&self, model: &ModelRef, share: f64) -> bool {
         let (settings, today, name) = (self.settings.get(), self.today(), model.to_string());
         // A local server that names a cost passes its calls on.
         let is_paid = Charge::of(Usage { input: 1, output: 1, ..Usage::default() }).worth(&settings, model) > 0.0
             || today.day.lines.iter().any(|line| line.model == name && line.usd > Some(0.0));
         let (limits, charged) = (today.limits(settings.budget), today.charged());
-        let is_guests = category == Category::Guest;
-        let share = if is_guests { GUESTS_STOP_AT } else { 1.0 };
-        let used_up = limits.daily_tokens.is_some_and(|limit| charged.tokens >= limit)
-            || limits.daily_usd.is_some_and(|limit| is_paid && charged.usd >= limit * share);
-        let by_guests = || self.spent_today(|category| category == Category::Guest).total();
-        match is_guests {
-            false if used_up => Err(BudgetError::UsedUp { standing: report::standing(&today, settings.budget) }),
-            true if used_up || by_guests() >= settings.guests.daily_tokens => Err(BudgetError::GuestsUsedUp),
-            _ => Ok(()),
-        }
+        limits.daily_tokens.is_some_and(|limit| charged.tokens >= limit)
+            || limits.daily_usd.is_some_and(|limit| is_paid && charged.usd >= limit * share)
     }
 
     /// Whether less than a fifth is left.

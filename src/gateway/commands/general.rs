@@ -24,9 +24,11 @@ pub fn status(Invocation { state, caller, .. }: Invocation) -> Outcome {
     Ok((Status::of(state).text(caller.rights) + &here).into())
 }
 
-pub fn whoami(Invocation { caller: Caller { sender, address, session, rights, .. }, .. }: Invocation) -> Outcome {
+pub fn whoami(Invocation { state, caller, .. }: Invocation) -> Outcome {
+    let Caller { sender, address, session, rights, .. } = caller;
     let (id, channel, chat) = (&sender.id, address.channel, &address.chat);
-    let rights = if *rights == Rights::Owner { "an owner" } else { "a guest" };
+    let not_an_owner = if state.access.household().has(address) { "family" } else { "a guest" };
+    let rights = if *rights == Rights::Owner { "an owner" } else { not_an_owner };
     Ok(format!("You are {id} on {channel}, {rights} here.\nChat: {chat}\nSession: {session}").into())
 }
 

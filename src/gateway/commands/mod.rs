@@ -10,6 +10,7 @@ pub mod model;
 pub mod model_key;
 pub mod options;
 mod page;
+mod people;
 pub mod permissions;
 mod settings;
 pub mod sign_in;
@@ -139,6 +140,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["budget"], help: "Today's budget; raise AMOUNT", rights: Owner, urgency: Now, run: general::budget },
     Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: permissions::approve },
     Command { names: &["approvals"], help: "What is allowed; revoke ID", rights: Owner, urgency: CanWait, run: permissions::approvals },
+    Command { names: &["people", "family"], help: "Family and guests, and what I share with them", rights: Owner, urgency: CanWait, run: people::people },
     Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: permissions::pairing },
     Command { names: &["nodes"], help: "My other machines; add, approve CODE, revoke NAME", rights: Owner, urgency: CanWait, run: permissions::nodes },
     Command { names: &["memory"], help: "Edits to my memory; show N, undo N", rights: Owner, urgency: CanWait, run: conversation::memory },

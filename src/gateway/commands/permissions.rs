@@ -7,11 +7,12 @@ use super::{Invocation, Outcome};
 use crate::gateway::access::AccessError;
 use crate::gateway::approvals::{Decided, Verdict, subject};
 use crate::gateway::db::Tx;
+use crate::gateway::people;
 use crate::gateway::state::State;
 use crate::skills::{PassedOver, install};
 use crate::store::Key;
 use crate::types::text::first_word;
-use crate::types::{Permit, Rights, UnixMs};
+use crate::types::{Permit, Rights, Role};
 
 pub fn approve(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
     let (id, word) = match first_word(arguments) {
@@ -80,22 +81,17 @@ pub fn pairing(Invocation { state, tx, caller, arguments, .. }: Invocation) -> O
     let last = arguments.split_whitespace().last().unwrap_or_default();
     let is_last_owner = || state.access.owners().iter().all(|owner| owner.chat == last);
     match first_word(arguments).0 {
-        "" | "list" => Ok(state.access.list_people()?.text.into()),
-        "approve" => Ok(pair(state, tx, last)?.into()),
+        "" | "list" => Ok(super::people::list(state).into()),
+        "approve" => Ok(people::pair(state, tx, last, Role::Guest)?.into()),
+        "family" => Ok(people::pair(state, tx, last, Role::Family)?.into()),
         // The code is left to lapse, or their next message would ask again.
         "deny" => Ok("They stay out.".into()),
         "revoke" if !caller.address.channel.is_console() && is_last_owner() => {
             Err("Nothing is changed: you are my only owner. Add another first.".into())
         }
         "revoke" => Ok(unpair(state, tx, last)?.into()),
-        _ => Err("Send /pairing, /pairing approve CODE or /pairing revoke ID.".into()),
+        _ => Err("Send /people to see and change who may talk to me.".into()),
     }
-}
-
-pub fn pair(state: &State, tx: &mut Tx, code: &str) -> Result<String, AccessError> {
-    let guest = state.access.pair(tx, code, UnixMs::now())?;
-    state.outbox.say(tx, &guest, "You are paired now. Send me a message.");
-    Ok(format!("Paired {} on {}, as a guest.", guest.chat, guest.channel))
 }
 
 pub fn unpair(state: &State, tx: &mut Tx, who: &str) -> Result<String, AccessError> {

@@ -38,7 +38,9 @@ pub fn config(mut call: Invocation) -> Outcome {
         "remove" if !value.is_empty() => Verb::Remove,
         _ => return Ok(ChatMessage::from(JUST_ASK).details(CONFIG_USAGE).into()),
     };
-    revise(&mut call, &Revision::typed(verb, key, value)?)
+    let reply = revise(&mut call, &Revision::typed(verb, key, value)?)?;
+    crate::gateway::people::answer_listed_groups(call.state, call.tx)?;
+    Ok(reply)
 }
 
 fn overview(Invocation { state, .. }: &Invocation) -> Outcome {

@@ -158,6 +158,7 @@ impl<'a> Eraser<'a> {
                 | ChatEvent::Reminder(text)
                 | ChatEvent::Posted(text)
                 | ChatEvent::ForModel(text)
+                | ChatEvent::Relayed(text)
                 | ChatEvent::Failed(text),
             ) => erase(text),
             Item::Event(ChatEvent::Shown(shown)) => shown.texts().fold(false, |any, text| erase(text) | any),

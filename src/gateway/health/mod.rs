@@ -200,7 +200,7 @@ impl Health {
             if loss.touches(Kind::Provenance) {
                 self.db.sessions()?.iter().for_each(|session| self.db.provenance(session).add_strangers_text());
             }
-            for (kind, label, command) in [(Kind::Job, "My reminders", "/jobs"), (Kind::Person, "People", "/pairing")] {
+            for (kind, label, command) in [(Kind::Job, "My reminders", "/jobs"), (Kind::Person, "People", "/people")] {
                 if loss.touches(kind) {
                     note = note.button(label, command);
                 }

@@ -78,7 +78,7 @@ async fn work(state: &State, tx: &mut Tx, Chore { caller, task, .. }: &Chore) ->
         return Ok(Ending::PutOff);
     }
     let category = if caller.rights == Rights::Owner { Category::Compaction } else { Category::Guest };
-    let meter = BudgetMeter { state, category, turn: None };
+    let meter = BudgetMeter { state, category, turn: None, caller: Some(caller) };
     let clerk = agent.clerk(state.db.conversation(session)?, caller, &meter).await?;
     give_way(state, &clerk).await;
     match *task {

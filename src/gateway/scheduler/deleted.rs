@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::manage::may_manage;
 use super::{Done, ManageError, Scheduler};
 use crate::gateway::db::Tx;
 use crate::gateway::inbox::{Input, Row};
@@ -104,17 +103,18 @@ impl Scheduler {
     }
 
     pub fn deletions(&self) -> Result<Vec<Deletion>, StoreError> {
-        let mut all = Vec::new();
+        let (household, mut all) = (self.access.household(), Vec::new());
         self.db.each(&mut |DeletedJob { at, by, job, .. }| {
-            all.push(Deletion { job: job.id, name: text::line(&job.name, LABEL_BYTES), at, by })
+            if !household.is_private(&job.maker.address) {
+                all.push(Deletion { job: job.id, name: text::line(&job.name, LABEL_BYTES), at, by });
+            }
         })?;
         Ok(all)
     }
 
     /// It has its old rights and permits again. The runs that it would have had meanwhile are not made up for.
     pub fn bring_back(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, id: JobId) -> Result<Done, ManageError> {
-        let Some(mut job) = tx.get(&id.key())?.map(|DeletedJob { job, .. }| job).filter(|job| may_manage(caller, job))
-        else {
+        let Some(mut job) = tx.get(&id.key())?.map(|DeletedJob { job, .. }| job).filter(self.jobs_of(caller)) else {
             return Ok(self.confirm("It is back already", &self.job_of(tx, caller, id)?, caller));
         };
         job.state.runs.retain(|run| !matches!(run.status, Status::Running | Status::Sending));

@@ -39,7 +39,13 @@ impl Scheduler {
             self.delete(&mut tx, id);
         } else if let Some(why) = self.barred(&job)? {
             (job.enabled, job.state.requested) = (false, false);
-            self.outbox.tell_owners(&mut tx, format!("I have paused the job {}, because {why}.", show::title(&job)));
+            let news = format!("I have paused the job {}, because {why}.", show::title(&job));
+            // Even its name is a member's own.
+            if !self.access.household().is_private(&job.maker.address) {
+                self.outbox.tell_owners(&mut tx, news);
+            } else if self.access.knows(&job.maker.address)? {
+                self.tell_maker(&mut tx, &job, news);
+            }
             self.save(&mut tx, &job);
         } else if !self.has_place_for(&job) {
             self.park(id, now);
@@ -59,7 +65,8 @@ impl Scheduler {
         match (job.advance(now, zone), job.payload.clone()) {
             (Some(Step::Run(firing)), _) if job.id.is_built_in() => self.start_checklist(tx, job, firing, now),
             (Some(Step::Run(firing)), Payload::Reminder { text, .. }) => {
-                self.announce(tx, job, firing.receipt, show::reminder(&text, &firing, zone));
+                let reminder = self.in_makers_name(job, show::reminder(&text, &firing, zone));
+                self.announce(tx, job, firing.receipt, reminder);
             }
             (Some(Step::Run(firing)), Payload::SystemEvent(message)) => {
                 self.start_turn(tx, job, &firing, Prompt { message, ..Prompt::default() });
@@ -131,7 +138,9 @@ impl Scheduler {
 
     pub(super) fn barred(&self, job: &Job) -> Result<Option<Barred>, StoreError> {
         let maker = &job.maker;
-        if self.access.rights(&maker.address, maker.place, &maker.sender.id)? < Some(maker.rights) {
+        if self.access.rights(&maker.address, maker.place, &maker.sender.id)? < Some(maker.rights)
+            || self.outreaches_maker(job)
+        {
             return Ok(Some(Barred::Maker(maker.sender.id.clone())));
         }
         for to in job.addresses() {

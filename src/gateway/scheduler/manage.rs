@@ -24,6 +24,7 @@ const MOST_JOBS: usize = 2000;
 /// For all guests together, so that an owner always finds a place.
 const MOST_FOR_GUESTS: usize = 500;
 const MOST_IN_A_GUEST_CHAT: usize = 20;
+const MOST_IN_A_FAMILY_CHAT: usize = 100;
 const GUEST_INTERVAL: Duration = Duration::from_secs(300);
 
 /// The most jobs, whose they are in words, and which count.
@@ -35,8 +36,14 @@ pub enum ManageError {
     Unknown(JobId),
     #[error("That job is built in. To change or end it, edit or empty {0}.")]
     BuiltIn(String),
-    #[error("A guest's job can only be a plain reminder, in the chat where it is made.")]
+    #[error(
+        "A guest's job can only be a plain reminder, in the chat where it is made. Family may remind each other too."
+    )]
     BeyondGuests,
+    #[error("Only whoever set that reminder can change it. It can be paused or deleted.")]
+    AnothersReminder,
+    #[error("A reminder for family stays a reminder. Make a new job for that.")]
+    StaysAReminder,
     #[error("A guest's reminder can come every five minutes at most.")]
     TooOftenForGuests,
     #[error("That job cannot run, because {0}.")]
@@ -135,6 +142,7 @@ impl Scheduler {
                 let mut job = self.editable(tx, caller, id)?;
                 let (old, is_single) = (job.clone(), fields.single_time(now, zone).is_some());
                 job.patch(&fields.resolve_model(&model)?, if is_single { asked_at } else { now }, zone)?;
+                self.vet_change(caller, &old, &job)?;
                 self.vet(&job)?;
                 if old.is_finished() && !job.is_finished() {
                     self.make_room(tx, &job)?;
@@ -195,8 +203,9 @@ impl Scheduler {
     /// The jobs that `caller` may see, soonest first.
     pub fn upcoming(&self, caller: &Caller, all: bool) -> Result<Vec<(Option<UnixMs>, JobId)>, StoreError> {
         let (now, settings, mut jobs) = (UnixMs::now(), self.settings.get(), Vec::new());
+        let has = self.jobs_of(caller);
         self.db.each(&mut |job: Job| {
-            if may_manage(caller, &job) && (all || !job.is_finished()) {
+            if has(&job) && (all || !job.is_finished()) {
                 jobs.push((job.upcoming(now, &settings.timezone), job.id));
             }
         })?;
@@ -205,10 +214,7 @@ impl Scheduler {
     }
 
     pub fn job_of(&self, tx: &Tx, caller: &Caller, id: JobId) -> Result<Job, ManageError> {
-        tx.get(&id.key())?
-            .or_else(|| self.built_in(id))
-            .filter(|job| may_manage(caller, job))
-            .ok_or(ManageError::Unknown(id))
+        tx.get(&id.key())?.or_else(|| self.built_in(id)).filter(self.jobs_of(caller)).ok_or(ManageError::Unknown(id))
     }
 
     pub fn new_id(&self) -> Result<JobId, StoreError> {
@@ -252,7 +258,7 @@ impl Scheduler {
     /// Refuses what its maker may not have, whoever is asking.
     fn vet(&self, job: &Job) -> Result<(), ManageError> {
         if job.maker.rights == Rights::Guest {
-            if !job.payload.is_reminder() || job.addresses().any(|to| *to != job.maker.address) {
+            if !job.payload.is_reminder() || self.outreaches_maker(job) {
                 return Err(ManageError::BeyondGuests);
             }
             let settings = self.settings.get();
@@ -268,8 +274,9 @@ impl Scheduler {
     /// At a limit, the job that finished longest ago gives up its place.
     pub(super) fn make_room(self: &Rc<Self>, tx: &mut Tx, new: &Job) -> Result<(), ManageError> {
         let is_guests = |job: &Job| job.maker.rights == Rights::Guest;
+        let is_familys = self.access.household().has(&new.maker.address);
         let limits: [Limit; 3] = [
-            (MOST_IN_A_GUEST_CHAT, "in this chat", &|job| {
+            (if is_familys { MOST_IN_A_FAMILY_CHAT } else { MOST_IN_A_GUEST_CHAT }, "in this chat", &|job| {
                 is_guests(job) && job.maker.address.chat == new.maker.address.chat
             }),
             (MOST_FOR_GUESTS, "of guests", &is_guests),

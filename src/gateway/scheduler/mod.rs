@@ -6,6 +6,7 @@
 mod by_model;
 mod cost;
 mod deleted;
+mod family;
 mod fire;
 mod heartbeat;
 mod late;

@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use jiff::tz::TimeZone;
 
-use super::manage::may_manage;
 use super::{Done, ManageError, Scheduler};
 use crate::gateway::db::Tx;
 use crate::gateway::message::Report;
@@ -46,9 +45,9 @@ impl Scheduler {
 
     /// Of those, the reminders that have come, the newest first.
     pub(super) fn recent_reminders(&self, caller: &Caller) -> Result<Vec<JobId>, StoreError> {
-        let mut came = Vec::new();
+        let (has, mut came) = (self.jobs_of(caller), Vec::new());
         self.db.each(&mut |job: Job| {
-            let is_theirs = comes_to(caller, &job) || job.payload.is_reminder() && may_manage(caller, &job);
+            let is_theirs = comes_to(caller, &job) || job.payload.is_reminder() && has(&job);
             came.extend(job.state.runs.last().filter(|_| is_theirs).map(|last| (last.at, job.id)));
         })?;
         came.sort();

@@ -83,6 +83,9 @@ impl SettingsEditor {
 
     pub fn revise(&self, revision: &Revision, by: Author) -> Result<Rc<Settings>, SettingsError> {
         let old = self.settings.get();
+        if revision.keys().any(|key| key.starts_with("tools")) {
+            Overlay::rehearse(&old, revision).map_err(SettingsError::Invalid)?;
+        }
         self.put_in_force(Overlay::of(&old).revised(&old, revision), by)
     }
 

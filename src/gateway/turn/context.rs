@@ -227,7 +227,9 @@ impl TurnContext for Turn {
             self.hold_slot().await;
             self.0.stream.take();
             self.state().access.still_admits(&self.head().caller)?;
-            let allowed = self.state().budget.allows(self.head().category(), model);
+            let allowed =
+                BudgetMeter { state: self.state(), category: self.head().category(), turn: Some(self), caller: None }
+                    .check(model);
             self.0.is_over_budget.set(allowed.is_err());
             Ok(allowed?)
         })
@@ -238,7 +240,7 @@ impl TurnContext for Turn {
             category if purpose == Purpose::Answer || category == Category::Guest => category,
             _ => Category::Compaction,
         };
-        Box::new(BudgetMeter { state: self.state(), category, turn: Some(self) })
+        Box::new(BudgetMeter { state: self.state(), category, turn: Some(self), caller: None })
     }
 
     fn end_reply(&self) {

@@ -4,19 +4,21 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::context::Turn;
-use super::{provenance, session_tools};
+use super::{provenance, relay, session_tools};
 use crate::agent::{Purpose, TurnContext};
 use crate::channel::Segment;
 use crate::config::Revision;
 use crate::gateway::approvals::skill_prompt;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::outbox::Outgoing;
+use crate::gateway::settings::Author;
 use crate::gateway::setup;
 use crate::gateway::watcher::Event;
 use crate::model::{Meter, Task};
 use crate::schedule::Job;
 use crate::skills::install::Candidate;
 use crate::store::Key;
+use crate::tools::family::{Contacts, PeopleChange};
 use crate::tools::media::{ChatAction, Services};
 use crate::tools::{Answer, Errand, Host, HostError, Question, sessions};
 use crate::types::transcript::ChatEvent;
@@ -124,6 +126,21 @@ impl Host for CallHost {
         matches!(self.turn.state().db.get::<Job>(&run.job.key()), Ok(Some(job)) if job.is_trial(run.run))
     }
 
+    fn contacts(&self) -> Contacts {
+        let (head, caller) = (self.turn.head(), self.turn.caller());
+        // A job that reports to a member is not that member, and must not speak for them.
+        let is_for_someone = head.input.job().is_some() && caller.rights == Rights::Guest;
+        if is_for_someone { Contacts::default() } else { self.turn.state().access.contacts_of(&caller) }
+    }
+
+    fn change_people(&self, change: PeopleChange) -> Result<String, HostError> {
+        let (state, mut tx) = (self.turn.state(), self.turn.state().db.begin());
+        let by = Author { at: &self.turn.head().caller.address, message: None };
+        let done = crate::gateway::people::change(state, &mut tx, change, by)?;
+        tx.commit()?;
+        Ok(done)
+    }
+
     fn schedule(&self, request: crate::schedule::Request) -> Result<String, HostError> {
         let (state, caller, mut tx) = (self.turn.state(), self.turn.caller(), self.turn.state().db.begin());
         let rows = self.turn.all_rows();
@@ -222,7 +239,10 @@ impl Services for Turn {
         self.meter(Purpose::Answer)
     }
 
-    fn post(&self, ChatAction { to, act, text, buttons }: ChatAction) -> LocalFuture<'_, Result<String, HostError>> {
+    fn post(
+        &self,
+        ChatAction { to, act, text, buttons, is_relayed }: ChatAction,
+    ) -> LocalFuture<'_, Result<String, HostError>> {
         Box::pin(async move {
             let state = self.state();
             if !to.channel.is_chat() {
@@ -236,20 +256,29 @@ impl Services for Turn {
                 return Err(NotSent::NotOurs.into());
             }
             let mut tx = state.db.begin();
+            let relayed = is_relayed.then(|| relay::Relayed::of(self, &to, &act, &text));
             // An answer there must find what it answers.
+            let event = relayed.as_ref().map_or_else(|| ChatEvent::Posted(text.clone()), relay::Relayed::event);
             let others = state.outbox.sessions_of(std::slice::from_ref(&to));
-            for session in others.iter().filter(|session| *session != self.session() && !text.is_empty()) {
+            for session in
+                others.iter().filter(|session| *session != self.session() && (is_relayed || !text.is_empty()))
+            {
                 state.db.provenance(self.session()).pass_on(&text, &state.db.provenance(session));
-                tx.record(session, ChatEvent::Posted(text.clone()));
+                tx.record(session, event.clone());
             }
-            let message = ChatMessage { buttons, ..vec![Segment::Markdown(text)].into() };
+            let mut message = ChatMessage { buttons, ..vec![Segment::Markdown(text)].into() };
+            relayed.iter().for_each(|relayed| relayed.mark(&mut tx, &act, &mut message));
             let id = state.outbox.post(&mut tx, Outgoing::new(&to, act, message));
             tx.commit().map_err(|error| NotSent::Failed(error.into()))?;
             if to.channel == ChannelId::Page {
                 return Ok("Sent.".to_owned());
             }
             let patience = if state.channels.get(to.channel).is_some() { DELIVERY } else { Duration::ZERO };
-            match tokio::time::timeout(patience, state.outbox.await_fate(id)).await {
+            let fate = tokio::time::timeout(patience, state.outbox.await_fate(id)).await;
+            if let Some(relayed) = relayed.filter(|_| !matches!(fate, Ok(Ok(Err(_))))) {
+                return Ok(relayed.show_sender(matches!(fate, Ok(Ok(_)))));
+            }
+            match fate {
                 Ok(Ok(Ok(Some(message)))) => Ok(format!("Sent, as messageId {message}.")),
                 Ok(Ok(Ok(None))) => Ok("Done.".to_owned()),
                 Ok(Ok(Err(why))) => Err(NotSent::Failed(why.into()).into()),

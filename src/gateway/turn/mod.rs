@@ -12,6 +12,7 @@ mod itself;
 mod meter;
 mod party;
 mod provenance;
+mod relay;
 mod session_tools;
 mod show_work;
 mod undoing;

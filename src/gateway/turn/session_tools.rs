@@ -92,9 +92,10 @@ fn sees(state: &State, caller: &Caller, other: &SessionKey) -> bool {
     let sees_all = state.settings().session.visibility == Visibility::Agent
         && caller.rights == Rights::Owner
         && caller.session.depth() == 0;
+    let is_private = || state.agents.of(other).is_ok_and(|agent| agent.tools.is_private_from(caller, other));
     *other == caller.session
         || other.descends_from(&caller.session)
-        || (sees_all && other.agent() == caller.session.agent())
+        || (sees_all && other.agent() == caller.session.agent() && !is_private())
 }
 
 /// One that is hidden is answered like one that does not exist.

@@ -47,6 +47,7 @@ async fn try_work(state: &State, turn: &Turn, conversation: &mut Conversation) -
     let (head, session) = (turn.head(), turn.session());
     let agent = &*state.agents.of(session)?;
     state.access.still_admits(&head.caller)?;
+    conversation.contacts = state.access.contacts_of(&head.caller);
     Ok(match &head.input {
         Input::Said { .. } | Input::Notice(_) | Input::Job(_) => converse(agent, turn, conversation).await,
         Input::Reset => {

@@ -1,5 +1,6 @@
 //! `/undo`: the turns of every agent that changed files or deleted jobs, and taking one back.
 
+mod privacy;
 mod words;
 
 use std::cmp::Reverse;
@@ -108,12 +109,13 @@ async fn turns(state: &State, most: usize) -> Result<Vec<Work>, Box<dyn Error>> 
     let mut all = Vec::new();
     for undo in state.agents.undo_of_each() {
         let mut latest = UnixMs(i64::MAX);
-        for files in undo.turns(most).await? {
+        for files in undo.turns(most + privacy::spare_turns(state)).await? {
             latest = latest.min(files.at);
             all.push((latest, Work { files, jobs: Vec::new() }));
         }
     }
     state.scheduler.deletions()?.into_iter().for_each(|deletion| add_job(&mut all, deletion));
+    all.retain_mut(|(_, work)| privacy::may_show(state, work));
     all.sort_by_key(|(at, _)| Reverse(*at));
     Ok(all.into_iter().take(most).map(|(_, turn)| turn).collect())
 }
@@ -134,6 +136,7 @@ async fn find(state: &State, id: TurnId) -> Result<Option<Work>, Box<dyn Error>>
         found.extend(undo.turn(id).await?.map(|files| (files.at, Work { files, jobs: Vec::new() })));
     }
     deleted_by(state, id)?.into_iter().for_each(|deletion| add_job(&mut found, deletion));
+    found.retain_mut(|(_, work)| privacy::may_show(state, work));
     Ok(found.pop().map(|(_, work)| work))
 }
 

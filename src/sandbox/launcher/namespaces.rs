@@ -70,6 +70,9 @@ pub fn enter_view(plan: &Plan, confinement: &Confinement, tmp: Option<&Path>) ->
     for (path, target) in &confinement.links {
         view.add_link(path, target).step(&format!("link {}", path.display()))?;
     }
+    for path in confinement.covered.iter().filter(|path| path.is_dir()) {
+        view.scaffolding.push(mount_memory(path, "mode=555").step(&format!("cover {}", path.display()))?);
+    }
     view.seal().step("seal the view")?;
     Ok(Path::new("/tmp"))
 }

@@ -106,7 +106,7 @@ pub fn offer(
     store: &Store,
 ) -> impl Iterator<Item = ToolSpec> {
     if let Some(finder) = specs.iter_mut().find(|spec| spec.name == FINDER.name) {
-        for (name, server) in &settings.mcp {
+        for (name, server) in settings.mcp.iter().filter(|(name, _)| policy.knows_mcp_server(name)) {
             let about = server.description.as_ref().map(|about| format!(" ({about})"));
             write!(finder.description, " {name}{}.", about.unwrap_or_default()).ok();
         }
@@ -118,12 +118,12 @@ pub fn offer(
 
 impl ToolRequest for Find {
     fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-        let servers = &call.settings.mcp;
+        let servers: Vec<_> = call.settings.mcp.iter().filter(|(name, _)| call.policy.knows_mcp_server(name)).collect();
         let found = match given(&self.server) {
-            Some(name) => servers.get_key_value(&name.to_ascii_lowercase()),
-            None => servers.first_key_value().filter(|_| servers.len() == 1),
+            Some(wanted) => servers.iter().copied().find(|(name, _)| name.eq_ignore_ascii_case(wanted)),
+            None => servers.first().copied().filter(|_| servers.len() == 1),
         };
-        let names: Vec<&str> = servers.keys().map(String::as_str).collect();
+        let names: Vec<&str> = servers.iter().map(|(name, _)| name.as_str()).collect();
         let (name, server) = found.ok_or_else(|| format!("`server` must be one of: {}.", names.join(", ")))?;
         let query = given(&self.query).or(given(&self.tool)).unwrap_or_default().to_owned();
         Ok(Plan::look(with_refusals(call, name, async move {

@@ -4,11 +4,12 @@ use serde_json::Value;
 
 use super::unsupported;
 use crate::config::channels;
+use crate::tools::family::{Contacts, relay};
 use crate::tools::{Approval, Call, Failure, Plan, Tool, ToolRequest};
 use crate::types::arguments::{self, Argument, ArgumentError, Expected, JsonText, Schema, arguments, choices, given};
-use crate::types::{Act, Address, Button, ChannelId, FileForm, Rights, text};
+use crate::types::{Act, Address, Button, ChannelId, FileForm, Rights, Role, text};
 
-pub(in crate::tools) const TOOLS: &[Tool] = &[Tool::new::<Message>("message", "Act in a chat; not for ordinary answers. target: another chat, as CHANNEL:ID. media: a file. A poll is message and options.").for_guests().needs(|_, settings| settings.channels.is_empty().then_some("telegram"))];
+pub(in crate::tools) const TOOLS: &[Tool] = &[Tool::new::<Message>("message", "Act in a chat; not for ordinary answers. target: a name, or CHANNEL:ID. media: a file. A poll is message and options.").for_guests().needs(|_, settings| settings.channels.is_empty().then_some("telegram"))];
 
 choices! {
     enum Action { Send = "send", React = "react", Edit = "edit", Delete = "delete", Poll = "poll" }
@@ -49,11 +50,13 @@ pub struct ChatAction {
     /// Markdown.
     pub text: String,
     pub buttons: Vec<Button>,
+    /// Whether it goes to another member of the family, in the caller's name.
+    pub is_relayed: bool,
 }
 
 impl ChatAction {
     pub(in crate::tools) fn of(to: Address, act: Act) -> Self {
-        Self { to, act, text: String::new(), buttons: Vec::new() }
+        Self { to, act, text: String::new(), buttons: Vec::new(), is_relayed: false }
     }
 }
 
@@ -63,20 +66,41 @@ impl ToolRequest for Message {
         unsupported("accountId", &self.account_id, "name another bot in `target`, as in telegram-work:1002")?;
         unsupported("buffer", &self.buffer, "write the file, and give its path in `media`")?;
         let is_dry = self.dry_run;
-        let (to, here) = (recipient(call, &self)?, &call.caller.address);
-        let actions = actions(call, &self, &to)?;
+        let (contacts, here) = (call.host.contacts(), &call.caller.address);
+        let to = recipient(call, &self, &contacts)?;
+        let mut actions = actions(call, &self, &to)?;
+        // An owner who gives another owner's id, or writes from a terminal, is most likely writing to themselves.
+        let is_own = |role| {
+            let is_by_id = given(&self.target).is_some_and(|it| matches!(contacts.resolve(it, here), Ok(None)));
+            (role, call.policy.role) == (Role::Owner, Role::Owner) && (is_by_id || !here.channel.is_chat())
+        };
+        let is_new = actions.iter().all(|action| !action.act.amends());
+        let member = relay::member_at(call, &contacts, &to).filter(|it| is_new && !is_own(it.role));
+        for action in actions.iter_mut().filter(|_| member.is_some()) {
+            action.is_relayed = true;
+            // A press is the reader's own message, so it says what they saw and nothing else.
+            for Button { label, data } in &mut action.buttons {
+                *data = Button::CHOICE.to_owned() + text::head(label, LONGEST_CHOICE);
+            }
+        }
         if actions.iter().all(|action| action.buttons.is_empty()) && self.buttons.is_some_and(|it| !it.0.is_empty()) {
             return Err("`buttons` go only under the words of a send or an edit, so give `message` too.".into());
         }
-        if to != *here && call.caller.rights == Rights::Guest {
-            return Err(Failure::refused("tools.guests", "a guest's messages go only to this chat."));
+        if to != *here && call.caller.rights == Rights::Guest && member.is_none() {
+            let reason = match call.policy.role {
+                Role::Family => "messages go only to this chat, and new ones to family too.",
+                _ => "a guest's messages go only to this chat.",
+            };
+            return Err(Failure::refused("tools.guests", reason));
         }
         if call.host.is_owners_job_facing_guests(&to) {
             let reason = "this job sees the owner's private notes, so it cannot write to guests. Tell the owner that it \
                 needs that chat as its `delivery`.";
             return Err(Failure::refused("the rule for jobs", reason));
         }
-        let approval = if is_dry { None } else { Approval::for_recipients(call, vec![to]) };
+        let has_file = actions.iter().any(|action| matches!(action.act, Act::File { .. }));
+        let is_free = is_dry || member.is_some_and(|to| relay::needs_no_approval(call, to, has_file));
+        let approval = if is_free { None } else { Approval::for_recipients(call, vec![to]) };
         let work = async move {
             for action in &actions {
                 if let Act::File { path, .. } = &action.act {
@@ -97,19 +121,21 @@ impl ToolRequest for Message {
     }
 }
 
-/// The caller's own chat, or one in OpenClaw's forms: `1001`, `telegram:group:-4001:topic:55`, `-4001:55`.
-fn recipient(call: &Call, request: &Message) -> Result<Address, Failure> {
+/// The caller's own chat, one by name, or one in OpenClaw's forms: `1001`, `telegram:group:-4001:topic:55`, `-4001:55`.
+fn recipient(call: &Call, request: &Message, contacts: &Contacts) -> Result<Address, Failure> {
     let (here, thread) = (&call.caller.address, given(&request.thread_id).map(str::to_owned));
     let Some(target) = given(&request.target) else {
         return Ok(Address { thread: thread.or(here.thread.clone()), ..here.clone() });
     };
     let named = given(&request.channel).and_then(|name| ChannelId::parse(&name.to_lowercase()));
     let usual = call.settings.account(here.channel).map_or(call.settings.first_channel(), |it| it.channel);
-    let to = channels::address(target, named.unwrap_or(usual));
+    let usual = named.unwrap_or(usual);
+    let by_name =
+        contacts.resolve(target, &Address::new(usual, "")).map_err(|why| format!("{why} Or give CHANNEL:ID."))?;
+    let to = by_name.map(|it| it.chat.clone()).or_else(|| channels::address(target, usual));
     let Some(mut to) = to.filter(|to| call.settings.has_channel(to.channel)) else {
         let names: Vec<_> = call.settings.channels.iter().map(|it| it.channel.to_string()).collect();
-        let hint =
-            "`target` is CHANNEL:ID, such as telegram:1001 or telegram:-4001:topic:55. Leave it out for this chat.";
+        let hint = "`target` is a name, or CHANNEL:ID such as telegram:1001 or telegram:-4001:topic:55. Leave it out for this chat.";
         return Err(format!("{hint} The channels: {}.", names.join(", ")).into());
     };
     // The caller's chat with no topic named is still the caller's topic.

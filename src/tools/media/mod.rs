@@ -14,7 +14,6 @@ pub use message::ChatAction;
 pub use parser::DocumentError;
 
 use super::blocking::on_disk;
-use super::policy::Policy;
 use super::target::{Access, Target};
 use super::{Call, Failure, HostError, Outcome, Plan, Tool, ToolRequest, Tools};
 use crate::model::{Meter, Task};
@@ -82,7 +81,7 @@ impl Tools {
 
     fn freely_read(&self, caller: &Caller, path: &str) -> Result<Target, Failure> {
         let settings = self.live.get();
-        let policy = Policy::new(&settings.tools, caller);
+        let policy = self.policy(&settings, caller);
         if let Some(rule) = policy.obstacle("read") {
             return Err(Failure::refused(&rule, "only files that `read` shows freely can be used."));
         }

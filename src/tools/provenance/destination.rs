@@ -69,6 +69,11 @@ pub fn is_named(tool: &str, arguments: &Value, said: &str) -> bool {
     fits && (has_destination && (has_verb || has_synonym) || has_object && !has_picked)
 }
 
+/// Whether a person has asked for anyone to be told anything.
+pub fn asks_to_send(said: &str) -> bool {
+    asks_to(&said.to_lowercase(), SYNONYMS[0].1)
+}
+
 /// Whether a parameter holds text for people to read.
 pub fn is_prose(name: &str) -> bool {
     words_of(name).last().is_some_and(|last| is_one_of(last, PROSE))

@@ -269,6 +269,7 @@ impl Call<'_> {
             || names_their_files(&self.arguments.to_string())
             || self.name == "exec" && self.may_read_their_files()
             || outcome.as_deref().is_ok_and(names_their_files)
+            || outcome.as_deref().is_ok_and(|text| super::family::shows_doubtful_lines(self.tools, text))
         {
             self.provenance().add_strangers_text();
         }

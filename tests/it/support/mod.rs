@@ -53,10 +53,10 @@ pub fn reload(rig: &Rig, toml: &str) {
 /// Makes `user` a guest.
 #[track_caller]
 pub fn make_guest(rig: &Rig, user: i64) {
-    let text = rig.ask(user, "hello").text;
+    let text = rig.ask(user, "/start").text;
     let code = text.lines().find_map(|line| line.strip_prefix("Pairing code: ")).unwrap();
     rig.cli(&["pairing", "approve", "telegram", &code.to_lowercase()]).ok();
-    rig.expect(user, "You are paired");
+    rig.expect(user, "has let you in");
 }
 
 /// What the owner is shown on pressing a message's Details button.
