@@ -139,6 +139,10 @@ impl Tools {
         let mut hits = self.memory.recall(reader.clone(), question, window_start, room).await;
         hits.retain(is_new);
         hits.iter().for_each(|hit| self.note_source(&reader, &hit.path));
+        let shown: String = hits.iter().map(|hit| hit.snippet.as_str()).collect();
+        if !shown.is_empty() && super::family::shows_doubtful_lines(self, &shown) {
+            Provenance::of_session(&self.store, &caller.session).add_strangers_text();
+        }
         hits
     }
 
