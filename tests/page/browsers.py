@@ -19,8 +19,8 @@ from rig import require, scratch
 CASES = {case.__name__: case for case in [*chatting.CASES, *managing.CASES]}
 SIZES = {"phone": {"width": 380, "height": 760}, "desktop": {"width": 1100, "height": 720}}
 PATIENCE_MS = 25_000
-# A browser also reports the requests that it blocks. The canvas's case listens for those itself.
-EXPECTED = (ORIGIN, "data:", f"http://127.0.0.1:{ELSEWHERE}/")
+# The digest of `body {}`, which Playwright adds before a screenshot, and the content policy refuses.
+SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA="
 
 
 def launch(playwright: Playwright, name: str, is_dark: bool) -> Browser:
@@ -45,7 +45,7 @@ def run(case: Callable[[Home], None], browser: Browser, look: dict[str, Any], li
             context = contexts.enter_context(browser.new_context(**look))
             context.set_default_timeout(PATIENCE_MS)
             context.on("weberror", lambda it: strays.append(f"{it.error.message} {it.error.stack}"))
-            context.on("request", lambda it: None if it.url.startswith(EXPECTED) else strays.append(it.url))
+            context.on("request", lambda it: None if it.url.startswith((ORIGIN, "data:")) else strays.append(it.url))
             if flags.from_tree:
                 context.route("**/*.{js,css}", from_the_tree)
             return context
@@ -54,6 +54,8 @@ def run(case: Callable[[Home], None], browser: Browser, look: dict[str, Any], li
         home.seed = flags.seed
         try:
             case(home)
+            # A browser also reports the requests that it blocks. The canvas's case listens for those itself.
+            strays[:] = [it for it in strays if f":{ELSEWHERE}/" not in it and SCREENSHOT_STYLE not in it]
             require(not strays, f"the page erred, or went elsewhere: {strays}")
         except BaseException:
             for number, page in enumerate(page for context in browser.contexts for page in context.pages):

@@ -133,6 +133,7 @@ class Device:
         return self.page.locator("article").all_text_contents()
 
     def to_list(self) -> None:
+        expect(self.page.locator("nav")).to_be_attached()
         if not self.page.get_by_role("searchbox").is_visible():
             self.page.locator("header a").click()
 
@@ -147,7 +148,7 @@ class Device:
     def shoot(self, name: str) -> None:
         """It also holds what is on the screen to the rules for thumbs and for screen readers."""
         faults = self.page.evaluate(FAULTS)
-        self.page.screenshot(path=f"{self.shots}-{name}.png")
+        self.page.screenshot(path=f"{self.shots}-{name}.png", caret="initial")
         require(not faults, f"{name}: {faults}")
 
 

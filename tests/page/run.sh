@@ -7,6 +7,7 @@ cd "$(dirname "$0")/../.."
 source cross/tools.sh
 
 apt_install iproute2 chromium firefox-esr fonts-roboto-unhinted
-use_python port openai==3.76.1 playwright==1.66.1
+# Later ones need a newer Firefox than Debian's.
+use_python page playwright==1.60.0
 PYTHONPATH=tests/sim:tests/channels unshare --net sh -c 'ip link set lo up && exec "$@"' - \
     python3 -B tests/page/browsers.py "$binary" "$@"
