@@ -122,7 +122,7 @@ impl Access {
         let role = |chat: &Address| if household.has(chat) { Role::Family } else { Role::Guest };
         let owners = self.owners().into_iter().map(|chat| (chat, Place::Private, Role::Owner));
         let mut chats: Vec<_> = owners.collect();
-        for chat in self.paired().into_iter().filter(|it| settings.account(it.channel).is_some()) {
+        for chat in self.paired().into_iter().filter(|it| settings.has_channel(it.channel)) {
             if !self.is_owner(chat.channel, &chat.chat) {
                 chats.push((chat.clone(), Place::Private, role(&chat)));
             }

@@ -5,14 +5,17 @@ use std::time::Instant;
 use super::{Invocation, Outcome, Reply};
 use crate::channel::Segment;
 use crate::config::{Overlay, Port, Revision, Secret, Verb};
-use crate::gateway::access::Device;
+use crate::gateway::access::{Device, add_guest};
 use crate::gateway::message::ChatMessage;
 use crate::gateway::mode::Mode;
 use crate::gateway::outbox::Outgoing;
+use crate::store::{Batch, StoreError};
+use crate::tools::family::plain_name;
 use crate::types::text::{self, first_word};
-use crate::types::{Act, Place, Rights};
+use crate::types::{Act, Address, ChannelId, Place, Rights};
 
-const USAGE: &str = "Send /page for a link to my web page, or /page devices to see what is signed in to it.";
+const USAGE: &str = "Send /page for a link to my web page, or /page devices to see what is signed in to it. \
+    An owner adds family who have no chat app with /page invite and their name.";
 const SHORT_ID: usize = 12;
 
 pub fn page(call: Invocation) -> Outcome {
@@ -22,11 +25,13 @@ pub fn page(call: Invocation) -> Outcome {
         return Err("The gateway is not running, so there is no page.".into());
     }
     let (settings, is_owner) = (call.state.settings(), call.caller.rights == Rights::Owner);
+    let may_invite = is_owner && call.caller.address.channel.is_chat();
     let (verb, rest) = first_word(call.arguments);
     match (verb.to_lowercase().as_str(), &settings.port) {
         ("devices", _) => devices(&call),
         ("signout", _) => sign_out(call, rest),
-        ("" | "on", Some(port)) => link(call, port),
+        ("" | "on", Some(port)) => link(call, port, None),
+        ("invite", Some(port)) if may_invite && !plain_name(rest).is_empty() => invite(call, port, &plain_name(rest)),
         ("" | "on", None) if call.caller.address.channel.is_console() => {
             Err("My web page is closed. Give [gateway] a token in the settings, or send /page in a chat app.".into())
         }
@@ -48,20 +53,43 @@ fn open(call: Invocation) -> Outcome {
     let overlay = Overlay::of(&old).with_secret(&old, "gateway.token", &Secret::new(&text::random_code(32)))?;
     let overlay = overlay.revised(&old, &Revision::of_text(Verb::Set, "gateway.listen", Port::AT_HOME)?);
     let new = call.state.editor.put_in_force(overlay, call.author())?;
-    link(call, new.port.as_ref().ok_or(USAGE)?)
+    link(call, new.port.as_ref().ok_or(USAGE)?, None)
+}
+
+/// Someone who has a chat app signs in from there, so that no owner can come by what is private to them.
+fn invite(call: Invocation, port: &Port, name: &str) -> Outcome {
+    let (access, contacts) = (&call.state.access, call.state.access.contacts());
+    let chat = match contacts.0.iter().find(|it| it.name.to_lowercase() == name.to_lowercase()) {
+        Some(known) if known.chat.channel == ChannelId::Page && !known.chat.is_page_owner() => known.chat.clone(),
+        Some(_) => return Err(format!("I know {name} already. They get their link by sending me /page.").into()),
+        None => {
+            let (chat, mut batch) =
+                (Address::new(ChannelId::Page, text::random_code(8).to_lowercase()), Batch::default());
+            add_guest(&mut batch, chat.channel, &chat.chat);
+            call.tx.write(batch);
+            access.learn_name(call.tx, &chat, name);
+            access.set_family(call.tx, &chat, Place::Private, true)?;
+            chat
+        }
+    };
+    link(call, port, Some((chat, name)))
 }
 
 /// The code follows a `#`, so that neither a link's preview nor a proxy's log gets it.
-fn link(Invocation { state, tx, caller, .. }: Invocation, port: &Port) -> Outcome {
+fn link(Invocation { state, tx, caller, .. }: Invocation, port: &Port, invited: Option<(Address, &str)>) -> Outcome {
     if caller.address.channel.is_console() {
         return Ok(format!("Open {}/ and give it the port's token or password.", port.address()).into());
     }
-    let code = state.access.sign_in_code(&caller.address.on_page(), Instant::now());
-    let words = format!(
-        "Open this in your browser. It signs in one device as you, within 15 minutes, so do not pass it on.\n\
-         {}/#code={code}\nOr go to that page and type the code {code}",
-        port.address()
-    );
+    let (person, how) = match invited {
+        Some((chat, name)) => (chat, format!("Give this to {name} alone. It signs in one device as them")),
+        None => (
+            caller.address.on_page(),
+            "Open this in your browser, and do not pass it on. It signs in one device as you".to_owned(),
+        ),
+    };
+    let (code, address) = (state.access.sign_in_code(&person, Instant::now()), port.address());
+    let words =
+        format!("{how}, within 15 minutes.\n{address}/#code={code}\nOr go to that page and type the code {code}");
     // Any other way to say it would take the code out, or put it in the transcript.
     let mut row =
         Outgoing::new(&caller.address, Act::SAY, ChatMessage::default().button("My devices", "/page devices"));
@@ -71,7 +99,7 @@ fn link(Invocation { state, tx, caller, .. }: Invocation, port: &Port) -> Outcom
 }
 
 /// An owner sees everyone's.
-fn within_reach(Invocation { state, caller, .. }: &Invocation) -> Result<Vec<Device>, crate::store::StoreError> {
+fn within_reach(Invocation { state, caller, .. }: &Invocation) -> Result<Vec<Device>, StoreError> {
     let (mut devices, person) = (state.access.devices()?, caller.address.on_page());
     devices.retain(|device| caller.rights == Rights::Owner || device.person == person);
     Ok(devices)
@@ -79,9 +107,11 @@ fn within_reach(Invocation { state, caller, .. }: &Invocation) -> Result<Vec<Dev
 
 fn devices(call: &Invocation) -> Outcome {
     let (mut message, zone) = (ChatMessage::default(), &call.state.settings().timezone);
-    for (Device { id, name, since, .. }, number) in within_reach(call)?.iter().zip(1..) {
+    for (Device { id, name, since, person, .. }, number) in within_reach(call)?.iter().zip(1..) {
+        let is_own = *person == call.caller.address.on_page();
+        let whose = if is_own { String::new() } else { format!(" ({})", call.state.access.name_of_chat(person)) };
         message = message
-            .plain(format!("{number}. {name}, signed in {}.", since.display(zone)))
+            .plain(format!("{number}. {name}{whose}, signed in {}.", since.display(zone)))
             .button(format!("Sign out {number}. {name}"), format!("/page signout {}", text::head(id, SHORT_ID)));
     }
     if message.segments.is_empty() {

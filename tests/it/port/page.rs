@@ -269,6 +269,34 @@ fn what_a_person_said_in_one_conversation_is_found_from_their_others() {
 }
 
 #[test]
+fn family_have_the_family_s_notes_whether_or_not_they_have_a_chat_app() {
+    let open = Open::new("");
+    make_guest(&open.rig, STRANGER);
+    let (owner, by_chat) = (Browser::of(&open, OWNER), Browser::of(&open, STRANGER));
+    open.rig.write("family-notes/shopping.md", "peas");
+    assert_eq!(by_chat.get("family-notes/shopping.md").status, 404);
+    owner.say("", &format!("/people family User{STRANGER}"));
+    owner.expect("", "is now family");
+    by_chat.say("", "/page invite Eve");
+    by_chat.expect("", "An owner adds family");
+    owner.say("", &format!("/page invite User{STRANGER}"));
+    owner.expect("", "They get their link by sending me /page");
+
+    owner.say("new", "/page invite Oma");
+    let link = words(&owner.news("new")["stored"]["unread"][0]);
+    let oma = Browser::with(&open, &link.split_once("#code=").unwrap().1[..12]);
+    for member in [&by_chat, &oma] {
+        assert_eq!((member.get("family-notes/shopping.md").body.as_str(), member.get("USER.md").status), ("peas", 404));
+    }
+    let tell = Reply::call("message", json!({"action": "send", "target": "Oma", "message": "Lunch is at one"}));
+    open.rig.model.script([tell, Reply::text("Told her.")]);
+    by_chat.say("lunch", "Tell Oma that lunch is at one");
+    oma.expect("", "Lunch is at one");
+    owner.say("", "/people remove Oma");
+    assert_eq!(oma.call("news", json!({})).status, 401);
+}
+
+#[test]
 fn the_page_is_closed_until_an_owner_opens_it() {
     let rig = Rig::new().started();
     make_guest(&rig, STRANGER);
