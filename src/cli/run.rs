@@ -123,7 +123,7 @@ async fn saved(watch: &mut Option<FileWatch>) {
 impl Service {
     fn announce(&self, problem: Option<ConfigError>) {
         let settings = self.settings.get();
-        if settings.channels.is_empty() {
+        if settings.channels.is_empty() && settings.port.is_none() {
             tracing::warn!("no Telegram token is set, nor any other channel, so only the terminal can talk to me");
         }
         for warning in &settings.warnings {

@@ -107,13 +107,13 @@ impl Diagnosis {
         if settings.agent.model.is_none() {
             self.add("model", Verdict::Fault, "None is set. Run `peaclaw setup`.");
         }
-        if settings.channels.is_empty() {
+        if settings.channels.is_empty() && settings.port.is_none() {
             self.add(
                 "telegram",
                 Verdict::Warn,
                 "There is no bot, so only the terminal works. `peaclaw setup` adds one.",
             );
-        } else if inside.owners == 0 {
+        } else if inside.owners == 0 && !settings.channels.is_empty() {
             self.add("telegram", Verdict::Warn, "The bot has no owner. Send it the claim phrase, or set allow_from.");
         }
     }

@@ -180,12 +180,12 @@ class Home:
         write_settings(self.folder, provider, self.telegram if has_bot else None, f"{tables}\n{port}\n{prices}")
         self.launch()
 
-    def launch(self) -> None:
+    def launch(self, sign: str = "the port is open") -> None:
         with self.log.open("a") as log:
-            opened = self.log.read_text().count("the port is open")
+            opened = self.log.read_text().count(sign)
             command = [self.binary, "--config", str(self.folder / "peaclaw.toml"), "run"]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment(self.folder))
-        eventually(lambda: self.log.read_text().count("the port is open") > opened, "the port never opened")
+        eventually(lambda: self.log.read_text().count(sign) > opened, f"the log never said {sign!r}")
 
     def kill(self) -> None:
         if self.process:

@@ -2,13 +2,14 @@
 
 import json
 import re
+import socket
 
 from home import ORIGIN, PORT, TOKEN, Device, Home
 from playwright.sync_api import expect
 from suite import eventually
 
-from model import Reply
-from rig import PATIENCE, require
+from model import Api, Reply
+from rig import PATIENCE, Provider, require, write_settings
 
 
 def a_link_works_once_and_signing_out_takes_every_tab(home: Home) -> None:
@@ -41,6 +42,22 @@ def a_link_works_once_and_signing_out_takes_every_tab(home: Home) -> None:
     manifest = json.loads(first.page.evaluate("async () => (await fetch('app.webmanifest')).text()"))
     for icon in manifest["icons"]:
         first.page.evaluate("(src) => Object.assign(new Image(), {src}).decode()", icon["src"])
+
+
+def an_owner_opens_and_closes_the_page_from_the_chat(home: Home) -> None:
+    write_settings(home.folder, Provider(Api.OPENAI, home.model.url), home.telegram)
+    home.launch("listening")
+    require(not is_open(), "it is open by default")
+    home.telegram.say(1001, "/page on")
+    eventually(is_open, "the port never opened")
+    home.device().say("ping-opened", "pong-opened.")
+    home.telegram.say(1001, "/config unset gateway")
+    eventually(lambda: not is_open(), "the port never closed")
+
+
+def is_open() -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", PORT)) == 0
 
 
 def a_card_with_no_model_and_no_bot_is_set_up_on_the_page(home: Home) -> None:
@@ -153,6 +170,7 @@ def each_screen_does_its_job(home: Home) -> None:
 
 CASES = [
     a_link_works_once_and_signing_out_takes_every_tab,
+    an_owner_opens_and_closes_the_page_from_the_chat,
     a_card_with_no_model_and_no_bot_is_set_up_on_the_page,
     each_screen_does_its_job,
 ]

@@ -47,7 +47,7 @@ pub async fn diagnose(state: &State) -> std::io::Result<Diagnosis> {
         store_problem: state.db.problem(),
         unreadable: state.db.unreadable(),
         sandbox: state.agents.sandbox().report(),
-        owners: state.access.owners().len(),
+        owners: state.access.owners().iter().filter(|it| !it.is_page_owner()).count(),
         channels: state.channels.statuses().into_iter().map(|link| (link.name.to_string(), link.problem)).collect(),
         backup_made: backups.made,
         backup_problem: backups.problem,

@@ -40,18 +40,26 @@ function listed({ body, buttons }, press) {
 }
 
 /** A command that only lists things, kept current. @param {string} title @param {string} command @returns {Part} */
-const listing = (title, command) => (context) => {
-  const content = make("div", "listing");
-  let shown = "";
-  context.keepCurrent(async () => {
-    /** @type {Message | null} */
-    const answer = await call("look", SCREENS, { text: command });
-    if (!answer || shown === JSON.stringify(answer)) return;
-    shown = JSON.stringify(answer);
-    fill(content, ...listed(answer, (data) => context.run(data, "press")));
-  });
-  return card(title, content);
-};
+const listing =
+  (title, command, /** @type {import("./api.js").Button[]} */ more = []) =>
+  (context) => {
+    const content = make("div", "listing");
+    let shown = "";
+    context.keepCurrent(async () => {
+      /** @type {Message & {details?: import("./api.js").Piece[]} | null} */
+      const answer = await call("look", SCREENS, { text: command });
+      if (!answer || shown === JSON.stringify(answer)) return;
+      shown = JSON.stringify(answer);
+      const fold = content.querySelector("details") ?? make("details", "steps");
+      fill(fold, make("summary", "", "Details"), markup(answer.details ?? []));
+      fill(
+        content,
+        ...listed({ ...answer, buttons: [...more, ...answer.buttons] }, (data) => context.run(data, "press")),
+        Boolean(answer.details?.length) && fold,
+      );
+    });
+    return card(title, content);
+  };
 
 /** @param {string} title @param {string} about @param {Record<string, string>} commands By label. @returns {Part} */
 const actions = (title, about, commands) => (context) => {
@@ -226,8 +234,7 @@ const ALL = {
     forOwners: true,
     parts: [
       spend,
-      listing("Today's budget", "/budget"),
-      actions("", "", { "Allow more today": "/budget raise" }),
+      listing("Today's budget", "/budget", [{ label: "Allow more today", data: "/budget raise" }]),
       settings("Limits", /^budget\./, true),
     ],
   },

@@ -168,7 +168,9 @@ impl Reader {
     pub fn look(&self, command: &str) -> Outcome<Value> {
         let answer = commands::run(&self.state, &mut self.state.db.begin(), self.speaker()?, command, None);
         let Some((Reply::Say(message), _)) = answer else { return Ok(Value::Null) };
-        Ok(json!({ "body": outline(&message.segments), "buttons": message.buttons }))
+        Ok(
+            json!({ "body": outline(&message.segments), "buttons": message.buttons, "details": outline(&message.details) }),
+        )
     }
 
     /// As `peaclaw usage --json` has it, with the date that it is here.
