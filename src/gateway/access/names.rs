@@ -48,7 +48,7 @@ impl Access {
         let on = |who: &str| format!("{who} on {}", service_name(chat.channel));
         match (chat.channel, self.known_name(chat)) {
             (ChannelId::Terminal, _) => "the terminal".to_owned(),
-            (ChannelId::Page, None) => "the web page".to_owned(),
+            (ChannelId::Page, None) if chat.is_page_owner() => "my owner on the web page".to_owned(),
             (ChannelId::Api, _) => "a program".to_owned(),
             (ChannelId::Hook | ChannelId::Webhook, _) => format!("the webhook {}", chat.chat),
             (_, Some(name)) => name,
