@@ -100,7 +100,7 @@ def an_answer_outlasts_a_reload_and_a_link_that_fails(home: Home) -> None:
     home.link.mend()
     expect(phone.page.get_by_alt_text("chart.png")).to_have_js_property("naturalWidth", 300)
     expect(phone.messages("The first half")).to_have_count(1)
-    address = phone.page.get_by_role("link", name="days.csv").get_attribute("href")
+    address = phone.page.get_by_role("link", name="days.csv", exact=True).get_attribute("href")
     require(phone.page.evaluate("async (it) => (await fetch(it)).text()", address) == "day,peas\n", "no download")
     phone.shoot("files")
 
