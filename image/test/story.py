@@ -268,7 +268,8 @@ class Story:
         self.ssh(f"echo {MODEL_KEY} | install -D -m 600 /dev/stdin /run/credstore/peaclaw.model.key")
         self.ask("/restart", "Restarting")
         eventually(lambda: self.ssh("systemctl show -P NRestarts peaclaw") == "1", "/restart did not restart")
-        status = self.ask("/status", "Host uptime")
+        self.ask("/status", "I have been running")
+        status = self.ask("/details", "Host uptime")
         for needle in ("Store: ok", "Memory:", "Disk:", "Clock: not set yet"):
             require(needle in status, f"no {needle!r} in {status}")
         require("last good" not in status, f"the credential was not read: {status}")

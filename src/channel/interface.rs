@@ -45,6 +45,11 @@ pub trait Channel: Send + Sync {
     /// it does where there is no such sign.
     fn typing(&self, to: &Address) -> Result<(), Fault>;
 
+    /// Gives one chat a menu of commands of its own, where the service has such a thing.
+    fn set_menu(&self, _chat: &Address, _menu: &super::Menu) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Ends the spinner of a pressed button.
     fn acknowledge(&self, _press: &str) {}
 }

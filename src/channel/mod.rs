@@ -48,7 +48,9 @@ pub struct Facilities {
 }
 
 /// The name and the help line of each chat command.
-pub type Menu = Vec<(&'static str, &'static str)>;
+pub type Menu = Vec<(String, String)>;
+/// Telegram's limit.
+pub const MOST_IN_A_MENU: usize = 100;
 
 /// Does no I/O: a channel connects in its first `receive`. Without `facilities` it can only be checked.
 pub fn connect(account: &Account, client: &Client, facilities: Option<&Facilities>) -> Arc<dyn Channel> {

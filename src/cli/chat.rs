@@ -140,7 +140,7 @@ impl Input {
         if !terminal::is_interactive() {
             return Ok(Self::Piped);
         }
-        let names = gateway::menu().into_iter().map(|(name, _)| name).chain(["session", "quit"]);
+        let names = gateway::menu().into_iter().map(|(name, _)| name).chain(["session", "quit"].map(str::to_owned));
         let editor =
             editor::open(Helper { commands: names.map(|name| format!("/{name}")).collect(), ..Helper::default() });
         let mut editor = Box::new(editor.map_err(|error| format!("cannot use the terminal: {error}"))?);

@@ -56,6 +56,9 @@ pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgenc
     }
     state.access.learn_names(tx, message);
     let (reply, urgency) = take(state, tx, caller, message);
+    if *place == Place::Private {
+        commands::help::follow_menu(state, caller);
+    }
     if let Reply::Say(reply) = reply {
         state.outbox.say(tx, address, reply);
     }

@@ -16,7 +16,7 @@ use super::watcher::{Event, Watcher};
 use super::{history, terminal};
 use crate::host::task;
 use crate::maintenance::backup::Spool;
-use crate::schedule::{self, JobId};
+use crate::schedule;
 use crate::types::transcript::Role;
 use crate::types::{Address, Rights, SessionKey, redact};
 
@@ -122,8 +122,12 @@ async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Re
             state.backups.snapshot(Spool::claim(&state.settings().state_dir, &code)).await?;
             Report::new("Copied.".to_owned(), true)
         }
-        Request::Cron(arguments) => {
-            let (request, caller) = (schedule::Request::parse(&arguments)?, state.sessions.terminal_caller());
+        Request::Cron(mut arguments) => {
+            let caller = state.sessions.terminal_caller();
+            if let Some(Value::String(named)) = arguments.get_mut("jobId") {
+                *named = state.scheduler.find(&caller, named)?.to_string();
+            }
+            let request = schedule::Request::parse(&arguments)?;
             let serve = |tx: &mut Tx| {
                 let done = state.scheduler.serve(tx, &caller, request);
                 for (job, _) in done.iter().flat_map(|done| &done.task) {
@@ -134,7 +138,8 @@ async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Re
             committed(state, serve)?.report
         }
         Request::AllowJob(id, code) => {
-            let (id, caller) = (JobId::parse(&id)?, state.sessions.terminal_caller());
+            let caller = state.sessions.terminal_caller();
+            let id = state.scheduler.find(&caller, &id)?;
             Report::done(committed(state, |tx| state.scheduler.allow(tx, &caller, id, &code))?)
         }
         Request::Notify(_) if state.access.owners().is_empty() => {

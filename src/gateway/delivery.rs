@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::db::{RowId, Tx};
+use super::message::ChatMessage;
 use super::outbox::{Outgoing, SendError};
 use super::scheduler::{Delay, Ending};
 use super::state::State;
@@ -127,9 +128,9 @@ pub fn follow_group(state: &State, tx: &mut Tx, old: &Address, new: &str) -> boo
         && state.channels.present_address(old).chat == old.chat;
     if follows {
         state.channels.record_move(tx, old, new);
-        let note =
-            format!("A group of ours has a new id ({new}). I have followed it there, so there is nothing to do.");
-        state.health.mention(tx, &note, note.as_str());
+        let (name, exact) = (state.access.name_of_chat(old), format!("The group {} has a new id ({new}).", old.chat));
+        let note = format!("A group of ours has moved: {name}. I have followed it there, so there is nothing to do.");
+        state.health.mention(tx, &exact, ChatMessage::from(note).details(&exact));
     }
     follows
 }
@@ -155,11 +156,14 @@ fn give_up(state: &State, id: RowId, row: &Outgoing, why: String) {
         _ if state.outbox.tell_fate(id, Err(SendError::Refused(why.clone()))) => {}
         act if act.amends() => tracing::info!(chat = to.chat, "could not change a message: {why}"),
         Act::File { path, .. } => {
-            state.outbox.say(&mut tx, to, format!("I could not send {}. {why}", text::line(path, 200)))
+            let name = text::line(path.rsplit('/').next().unwrap_or(path), 200);
+            state.outbox.say(&mut tx, to, format!("I could not send {name}. {why}"))
         }
         _ => {
             tracing::error!(chat = to.chat, "gave up on a message: {why}");
-            let note = format!("I could not deliver a message to {} on {}: {why}", to.chat, to.channel);
+            let name = state.access.name_of_chat(to);
+            let note = format!("I could not deliver a message to {name}. I may have been blocked or removed there.");
+            let note = ChatMessage::from(note).details(&format!("To {} on {}: {why}", to.chat, to.channel));
             state.health.mention(&mut tx, &format!("undelivered {}", to.chat), note);
         }
     }

@@ -33,9 +33,11 @@ pub fn load(state: &State, crashed: bool) -> Result<(), StoreError> {
                 None => {
                     state.outbox.say(tx, &caller.address, format!("{failure} \"{words}\", so I have given up on it."))
                 }
-                run => {
-                    state.scheduler.end_run(tx, run, Ending::Failed { why: format!("{failure} it."), harmless: false })
-                }
+                run => state.scheduler.end_run(
+                    tx,
+                    run,
+                    Ending::Failed { why: format!("{failure} it.").into(), harmless: false },
+                ),
             }
         }
         // These are left to the service, since a command such as `status` calls no model.

@@ -74,6 +74,11 @@ impl ChatMessage {
         plain_text(&self.segments)
     }
 
+    /// With a line for each button, where none can be shown.
+    pub fn spelled_out(&self) -> String {
+        self.buttons.iter().fold(self.text(), |text, button| format!("{text}\n{}: {}", button.label, button.data))
+    }
+
     /// For a terminal, which has no buttons.
     pub fn text_with_details(&self) -> String {
         plain_text(&[&self.segments[..], &self.details].concat())

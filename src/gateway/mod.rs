@@ -49,7 +49,7 @@ use std::time::Duration;
 
 pub use access::add_guest;
 pub use approvals::Verdict;
-pub use commands::menu;
+pub use commands::help::menu;
 pub use control::{MemoryRequest, Request};
 #[cfg(test)]
 pub use message::plain_text;
@@ -104,7 +104,7 @@ impl Gateway {
             backups: backups::Backups::new(&live, &db, &sessions, &access, &outbox),
             retention: retention::Retention::new(&live, &db, &agents, &sessions, &outbox, &inbox, &subagents, &health),
             restart: Rc::default(),
-            commands: commands::described(),
+            commands: commands::help::menu(),
             mode,
             live,
             client,
@@ -157,8 +157,11 @@ impl Gateway {
     pub fn follow_settings(&self) {
         let state = &self.state;
         for account in state.channels.follow_settings() {
-            let lent =
-                Facilities { settings: state.live.clone(), sandbox: state.agents.sandbox().clone(), menu: menu() };
+            let lent = Facilities {
+                settings: state.live.clone(),
+                sandbox: state.agents.sandbox().clone(),
+                menu: commands::help::public_menu(),
+            };
             let (client, login) = (state.client.clone(), account.clone());
             self.attach(account, Box::new(move || channel::connect(&login, &client, Some(&lent))));
         }
@@ -213,8 +216,8 @@ impl Gateway {
 
     pub fn note_overlay_problem(&self, why: &str) {
         tracing::error!("leaving out changes made from the chat: {why}");
-        let note = format!("I am leaving out a change made from the chat, which no longer fits. {why}");
-        self.state.health.mention_now(why, note);
+        let note = message::ChatMessage::from("I am leaving out a change made from the chat, which no longer fits.");
+        self.state.health.mention_now(why, note.details(why));
     }
 
     /// Answers a terminal command through `watcher`.

@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::admit::admit;
 use super::channels::{Fingerprint, Poller, substitutes};
 use super::commands::Urgency;
+use super::health::link_name;
 use super::state::State;
 use crate::channel::{Channel, Content, Inbound};
 use crate::host::task;
@@ -25,7 +26,7 @@ pub async fn listen(state: Rc<State>, mut poller: Poller) {
         }
         for note in channel.notes() {
             tracing::warn!(channel = %id, "{note}");
-            state.health.mention_now(&note, format!("On {id}: {note}"));
+            state.health.mention_now(&note, format!("On {}: {note}", link_name(id)));
         }
         state.health.check_channel(id, poller.useless_for());
         state.health.check_store();

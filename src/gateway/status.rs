@@ -3,11 +3,14 @@
 use serde::Serialize;
 
 use super::channels::LinkStatus;
+use super::health::link_name;
+use super::message::ChatMessage;
 use super::mode::Mode;
 use super::state::State;
 use crate::host::board::Board;
 use crate::model::in_place_of;
 use crate::sandbox;
+use crate::types::words::{count, list, rough_span};
 use crate::types::{Rights, Usage};
 
 #[derive(Serialize)]
@@ -60,10 +63,62 @@ impl Status {
         }
     }
 
+    /// For a chat. `model` is that conversation's, and `spent` says what today has cost.
+    pub fn in_plain_words(&self, rights: Rights, model: Option<&str>, spent: &str) -> ChatMessage {
+        let model = model.or(self.model.as_deref()).map(|model| model.split_once('/').map_or(model, |(_, name)| name));
+        let model = model.map_or("I have no model yet.".to_owned(), |model| format!("My model is {model}."));
+        let running = format!("I have been running for {} (peaclaw {}).", rough_span(self.uptime_secs), self.version);
+        if rights == Rights::Guest {
+            return format!("{running}\n{model}").into();
+        }
+        let mut troubles: Vec<_> =
+            self.store.problem.iter().map(|why| format!("Nothing can be saved, because {why}.")).collect();
+        let down = self.channels.iter().filter(|link| link.problem.is_some());
+        troubles.extend(down.map(|link| format!("I cannot reach {}. I keep trying.", link_name(link.name))));
+        troubles.extend(
+            self.settings_problem
+                .as_ref()
+                .map(|_| "My settings file has a mistake, so I use the last good settings.".to_owned()),
+        );
+        troubles
+            .extend((!self.sandbox.enforced).then(|| "I cannot run commands safely here, so I run none.".to_owned()));
+        troubles
+            .extend(self.browser_gap.as_ref().map(|_| "My browser runs unconfined, outside my sandbox.".to_owned()));
+        troubles.extend(self.board.troubles().iter().map(ToString::to_string));
+        let work = [
+            (self.turns_running, "request", "in hand"),
+            (self.approvals_waiting, "question", "waiting for you"),
+            (self.unsent, "message", "still to send"),
+        ];
+        let work: Vec<_> = work
+            .iter()
+            .filter(|it| it.0 > 0)
+            .map(|(many, thing, state)| format!("{} {state}", count(*many as u64, thing)))
+            .collect();
+        let mut lines =
+            vec![if troubles.is_empty() { "All is well." } else { "Something needs attention:" }.to_owned()];
+        lines.extend(troubles.iter().map(|trouble| format!("• {trouble}")));
+        lines.extend([running, model, spent.to_owned()]);
+        lines.extend(
+            (!self.sandbox.gaps.is_empty())
+                .then(|| "My sandbox has gaps on this machine. Details lists them.".to_owned()),
+        );
+        lines.extend((!work.is_empty()).then(|| format!("Just now: {}.", list(&work))));
+        let message = ChatMessage::from(lines.join("\n")).details(&self.text(rights));
+        let buttons = [
+            (self.approvals_waiting > 0, "Open questions", "/approvals"),
+            (!troubles.is_empty(), "Look for faults", "/doctor"),
+        ];
+        buttons
+            .into_iter()
+            .filter(|it| it.0)
+            .fold(message, |message, (_, label, command)| message.button(label, command))
+    }
+
     /// A guest learns nothing about the machine.
     pub fn text(&self, rights: Rights) -> String {
         let mut lines = vec![match self.running {
-            true => format!("peaclaw {}, up {}", self.version, span(self.uptime_secs)),
+            true => format!("peaclaw {}, up {}", self.version, rough_span(self.uptime_secs)),
             false => format!("peaclaw {}. The gateway is not running; `peaclaw run` starts it.", self.version),
         }];
         lines.push(format!("Model: {}", self.model.as_deref().unwrap_or("none; `peaclaw setup` adds one")));
@@ -71,7 +126,7 @@ impl Status {
             return lines.join("\n");
         }
         for channel in &self.channels {
-            let heard = channel.heard_secs_ago.map(|secs| format!(" (last heard {} ago)", span(secs)));
+            let heard = channel.heard_secs_ago.map(|secs| format!(" (last heard {} ago)", rough_span(secs)));
             lines.push(format!("Channel {}: {}{}", channel.name, channel.state(), heard.unwrap_or_default()));
         }
         lines.push(format!("Sandbox: {}", self.sandbox));
@@ -87,14 +142,5 @@ impl Status {
         lines.push(format!("Tokens today: {input} in ({cached}% from cache), {output} out"));
         lines.extend(self.board.lines());
         lines.join("\n")
-    }
-}
-
-fn span(secs: u64) -> String {
-    match secs {
-        0..120 => format!("{secs} s"),
-        120..7200 => format!("{} min", secs / 60),
-        7200..172_800 => format!("{} h", secs / 3600),
-        _ => format!("{} days", secs / 86_400),
     }
 }

@@ -55,7 +55,9 @@ pub enum Trouble {
 impl fmt::Display for Trouble {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::DiskFull => "The disk is almost or completely full. Delete some files, such as in the workspace.",
+            Self::DiskFull => {
+                "The disk is almost or completely full. Ask me which files are biggest, and what to delete."
+            }
             Self::DiskReadOnly => {
                 "The disk has become read-only, so nothing can be saved. Restart the device, and replace the card if \
                  it happens again."

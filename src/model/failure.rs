@@ -84,6 +84,18 @@ impl Failures {
         self.class_of(model).or(first.map(|(_, failure)| failure.class)) == Some(Class::NotFound)
     }
 
+    /// For a chat: no more than what happened and the next step.
+    pub fn in_plain_words(&self) -> String {
+        self.0.iter().take(3).map(|(model, failure)| failure.in_plain_words(model)).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Whether the same request may well succeed later.
+    pub fn may_pass(&self) -> bool {
+        let passes =
+            |class| matches!(class, Class::Outage | Class::Busy | Class::RateLimit | Class::Billing | Class::NoAnswer);
+        self.0.iter().any(|(_, failure)| passes(failure.class))
+    }
+
     /// How `model` failed, if it was tried.
     pub fn class_of(&self, model: &ModelRef) -> Option<Class> {
         self.0.iter().find(|(tried, _)| tried == model).map(|(_, failure)| failure.class)
@@ -98,6 +110,11 @@ impl fmt::Display for Failures {
 }
 
 impl std::error::Error for Failures {}
+
+fn how_to_give_a_key(ModelRef { provider, .. }: &ModelRef) -> String {
+    let name = BuiltIn::named(provider).filter(|row| row.has_fixed_address());
+    format!("send /secret{} and the key", name.map_or(format!(" {provider}"), |_| String::new()))
+}
 
 const OVERFLOW: [&str; 23] = [
     "prompt is too long",
@@ -219,21 +236,41 @@ impl Failure {
         says(&self.words, any)
     }
 
-    pub fn sentence(&self, model: &ModelRef) -> String {
-        let (detail, provider) = (self.detail.trim_end_matches('.'), &model.provider);
-        let later = match self.retry_after.map(|wait| wait.as_secs()) {
+    fn when_to_try(&self) -> String {
+        match self.retry_after.map(|wait| wait.as_secs()) {
             Some(seconds @ 1..120) => format!("It asks for a wait of {seconds} s."),
             Some(seconds @ 120..) => format!("It asks for a wait of {} minutes.", seconds.div_ceil(60)),
             _ => "Try again in a while.".to_owned(),
+        }
+    }
+
+    fn in_plain_words(&self, model: &ModelRef) -> String {
+        let (what, next) = match self.class {
+            Class::Outage => ("is not answering", self.when_to_try()),
+            Class::Busy => ("is overloaded", self.when_to_try()),
+            Class::RateLimit => ("is over its rate limit", self.when_to_try()),
+            Class::Key => ("refused the API key", format!("To give me another, {}.", how_to_give_a_key(model))),
+            Class::NoKey => ("has no key", format!("To give me one, {}.", how_to_give_a_key(model))),
+            Class::Billing => ("is out of credit", "Top up the account or raise its limit.".to_owned()),
+            Class::NoAnswer => ("gave no usable answer", "Try other words, or /new.".to_owned()),
+            Class::Refused | Class::Overflow(_) => ("refused the request", "Try other words, or /new.".to_owned()),
+            Class::OnlyThought => {
+                ("thought so long that it had no room to answer", "Ask for less at a time.".to_owned())
+            }
+            Class::NotFound => ("was not found", "/model chooses another.".to_owned()),
+            _ => return self.sentence(model),
         };
+        format!("My model {} {what}. {next}", model.name)
+    }
+
+    pub fn sentence(&self, model: &ModelRef) -> String {
+        let (detail, provider, later) = (self.detail.trim_end_matches('.'), &model.provider, self.when_to_try());
         match self.class {
             Class::Outage => format!("{model} is not answering: {detail}. {later}"),
             Class::Busy => format!("{model} is overloaded: {detail}. {later}"),
             Class::RateLimit => format!("{model} is over its rate limit: {detail}. {later}"),
             Class::Key => {
-                let name = BuiltIn::named(provider).filter(|row| row.has_fixed_address());
-                let name = name.map_or(format!(" {provider}"), |_| String::new());
-                format!("{model} refused the API key: {detail}. To give me another, send /secret{name} and the key.")
+                format!("{model} refused the API key: {detail}. To give me another, {}.", how_to_give_a_key(model))
             }
             Class::Billing => format!("{model} is out of credit: {detail}. Top up the account or raise its limit."),
             Class::SignedOut => {

@@ -26,6 +26,11 @@ impl JobId {
         }
     }
 
+    /// Only as an id is written, so that a name such as "feed" is none.
+    pub fn as_shown(word: &str) -> Option<Self> {
+        Self::parse(word).ok().filter(|id| id.to_string().eq_ignore_ascii_case(word.trim()))
+    }
+
     pub fn is_built_in(self) -> bool {
         self <= Self::BOOT
     }

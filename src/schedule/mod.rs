@@ -15,6 +15,7 @@ mod runs;
 #[cfg(test)]
 pub mod tests;
 mod timing;
+pub mod words;
 
 pub use crate::types::job::{JobId, Prompt, Receipt};
 pub use error::JobError;

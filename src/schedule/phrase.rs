@@ -26,15 +26,6 @@ pub fn when<'a>(words: &'a str, now: UnixMs, home: &TimeZone) -> Option<(Schedul
     (!words.starts_with_time()).then_some((schedule, words.0))
 }
 
-/// Such as `1h30m`.
-pub fn span(length: Duration) -> String {
-    let secs = length.as_secs();
-    let parts = [(secs / 86_400, 'd'), (secs / 3600 % 24, 'h'), (secs / 60 % 60, 'm'), (secs % 60, 's')];
-    let text: String =
-        parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
-    if text.is_empty() { "0s".to_owned() } else { text }
-}
-
 /// `time` is one that stood before the day.
 fn single(words: &mut Words, time: Option<Time>, now: UnixMs, home: &TimeZone) -> Option<UnixMs> {
     let before = words.0;

@@ -7,7 +7,7 @@ use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::{JobError, phrase};
+use super::JobError;
 use crate::types::{UnixMs, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,16 +84,6 @@ impl Schedule {
             counted => counted.map_or(0, |(_, count)| count),
         }
     }
-
-    pub fn describe(&self) -> String {
-        match self {
-            Self::At(_) => "once".to_owned(),
-            Self::Every { period, .. } => format!("every {}", phrase::span(*period)),
-            Self::Cron { expression, zone } => {
-                format!("at \"{expression}\" in {}", zone.as_deref().unwrap_or("local time"))
-            }
-        }
-    }
 }
 
 pub(super) fn zone_named(name: &str) -> Result<TimeZone, JobError> {
@@ -101,6 +91,6 @@ pub(super) fn zone_named(name: &str) -> Result<TimeZone, JobError> {
 }
 
 /// As in Vixie cron, a job with fixed hours and minutes runs once in a repeated hour, and right after a skipped one.
-fn parse(expression: &str) -> Result<Cron, croner::CronError> {
+pub(super) fn parse(expression: &str) -> Result<Cron, croner::CronError> {
     CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).sloppy_ranges(true).build().parse(expression)
 }

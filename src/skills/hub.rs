@@ -37,13 +37,15 @@ pub enum RegistryError {
     TooManyRequests,
     #[error("The registry wants a valid token. To give me one, send /secret skills.token and the token.")]
     NeedsToken,
-    #[error("The registry refused, with status {status}. {said}")]
+    #[error("The registry refused, with status {status}, so nothing has changed. Try again in a while. {said}")]
     Refused { status: u16, said: String },
     #[error("The registry's answer makes no sense. Try again later, or ask me to check its address.")]
     Unreadable,
     #[error("The registry redirects in circles, or to an unsafe address.")]
     BadRedirect,
-    #[error("Cannot get an answer from the registry: {0}")]
+    #[error(
+        "I could not reach the registry, where skills come from, so nothing has changed. Check that I am online, and try again in a while. The cause: {0}."
+    )]
     Network(#[from] NetError),
 }
 

@@ -273,10 +273,9 @@ fn accept(settings: &Settings, offer: &Path, name: &str) -> io::Result<String> {
     let mut done = format!("Installed the skill {name}.");
     for rival in library.rivals(name).into_iter().filter(|rival| rival.source >= Source::Installed) {
         if rival.folder != target && rival.source != Source::Personal {
-            let file = rival.location();
             let _ = match set_aside(rival) {
-                Ok(()) => write!(done, " {} is now {MANIFEST}.replaced.", file.display()),
-                Err(error) => write!(done, " {} overrides it, and cannot be renamed: {error}.", file.display()),
+                Ok(()) => write!(done, " It replaces an earlier copy, which is kept as {MANIFEST}.replaced."),
+                Err(error) => write!(done, " An earlier copy overrides it, and cannot be set aside: {error}."),
             };
         }
     }

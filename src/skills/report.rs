@@ -6,8 +6,26 @@ use serde_json::{Value, json};
 
 use super::{Library, Skill, install, scan};
 use crate::types::text;
+use crate::types::words::{count, list};
 
 impl Library {
+    /// For a chat.
+    pub fn overview(&self) -> String {
+        let mut lines: Vec<_> =
+            self.ready().map(|skill| format!("• {}: {}", skill.manifest.name, skill.summary())).collect();
+        let off = self.skills.iter().filter(|skill| !skill.obstacles.is_empty());
+        let off: Vec<_> = off.map(|skill| skill.manifest.name.clone()).collect();
+        lines.extend((!off.is_empty()).then(|| format!("Off until something is set up: {}.", list(&off))));
+        lines.extend(
+            (!self.is_sound()).then(|| format!("I could not load {}.", count(self.problems.len() as u64, "skill"))),
+        );
+        if lines.is_empty() { "There are no skills.".to_owned() } else { lines.join("\n") }
+    }
+
+    pub fn readiness(&self) -> String {
+        format!("{} of {} skills are ready.", self.ready().count(), self.skills.len())
+    }
+
     /// Every skill, with why it is off if it is.
     pub fn list(&self) -> String {
         let off = self.skills.iter().filter(|skill| !skill.obstacles.is_empty());
@@ -30,7 +48,7 @@ impl Library {
 
     /// All that needs the owner's attention.
     pub fn check(&self) -> String {
-        let mut text = format!("{} of {} skills are ready.", self.ready().count(), self.skills.len());
+        let mut text = self.readiness();
         for skill in &self.skills {
             let off = (!skill.obstacles.is_empty()).then(|| skill.state());
             for remark in off.into_iter().chain(skill.remarks()) {
@@ -45,6 +63,18 @@ impl Library {
 }
 
 impl Skill {
+    /// The start of its description. Never empty, which Telegram's menu would refuse.
+    pub fn summary(&self) -> String {
+        let first = self.manifest.description.split(". ").next().unwrap_or_default().trim_end_matches('.');
+        Some(text::line(first, 100)).filter(|it| it.trim().chars().count() > 2).unwrap_or("A skill".to_owned())
+    }
+
+    /// For a chat.
+    pub fn overview(&self) -> String {
+        let state = if self.obstacles.is_empty() { "It is ready." } else { "It is off until something is set up." };
+        format!("{}: {}\n{state}", self.manifest.name, text::line(&self.manifest.description, 1024))
+    }
+
     pub fn info(&self) -> String {
         let manifest = &self.manifest;
         let variables: Vec<_> = self.keys.iter().map(|(variable, _)| variable.as_str()).collect();

@@ -20,7 +20,7 @@ impl Question {
     }
 }
 
-/// A question in plain words. peaclaw makes them from the exact call.
+/// A question in plain words. peaclaw makes them from the exact call. With no `question`, the permit's own is asked.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Wording {
     pub question: String,

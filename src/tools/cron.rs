@@ -5,10 +5,12 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::{Approval, Call, Failure, Host, Plan, Tool, ToolRequest, Tools, gate};
+use super::provenance::outside::labelled;
+use super::{Approval, Call, Failure, Host, Plan, Tool, ToolRequest, Tools, Wording, gate};
 use crate::schedule::finding::FINDING_BYTES;
-use crate::schedule::{CronArguments, Request};
-use crate::types::{Caller, Rights, ToolCall, text};
+use crate::schedule::words::every;
+use crate::schedule::{CronArguments, Job, JobId, Payload, Request};
+use crate::types::{Caller, Rights, ToolCall, UnixMs, text};
 
 pub const TOOLS: &[Tool] = &[Tool::new::<CronArguments>("cron", "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done is pressed or you call done; after times (3) repeats it tells tell (me or a name). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message; once ends it at its first report. at is a local ISO time or a delay from their message (20m). A run later than maxLate is dropped. run tries a job now.").for_guests()];
 
@@ -25,12 +27,34 @@ impl ToolRequest for CronArguments {
         let approval = match &request {
             _ if is_for_family => None,
             Request::Add(job) | Request::Update(_, job) if call.caller.rights == Rights::Owner => {
-                Approval::for_recipients(call, job.recipients(&call.caller.address)?)
+                let chats = job.recipients(&call.caller.address)?;
+                let is_for_one = chats.iter().filter(|chat| **chat != call.caller.address).count() == 1;
+                let outline = outline(call, &request).filter(|_| is_for_one);
+                Approval::for_recipients(call, chats).map(|it| outline.into_iter().fold(it, Approval::worded))
             }
             _ => None,
         };
         Ok(Plan { effects, approval, ..Plan::look(async { Ok(call.host.schedule(request)?) }) })
     }
+}
+
+/// What a new job would send, and when.
+fn outline(call: &Call, request: &Request) -> Option<Wording> {
+    let (Request::Add(fields), now, zone) = (request, UnixMs::now(), &call.settings.timezone) else { return None };
+    let job = Job::from_fields(JobId::from_random(0), call.caller, fields, now, zone).ok()?;
+    let (label, task) = match &job.payload {
+        Payload::Reminder { .. } => ("reminder", None),
+        Payload::Watcher { wake, .. } => ("whatever this command prints", wake.as_ref()),
+        _ => ("my answer to this task", None),
+    };
+    let lines = [
+        Some(labelled("name", &job.name)).filter(|_| job.name != job.payload.words()),
+        Some(labelled(label, job.payload.words())),
+        task.map(|task| labelled("and my answer to this task", &task.message)),
+        Some(labelled("when", &job.schedule.in_words(now, zone))),
+        job.payload.nag().map(|nag| labelled("until Done is pressed", &every(nag.every))),
+    ];
+    Some(Wording::new("", &lines.into_iter().flatten().collect::<Vec<_>>().join("\n")))
 }
 
 impl Tools {

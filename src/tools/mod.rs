@@ -67,6 +67,7 @@ pub use files::Lines;
 pub use gate::Rejection;
 pub use host::{Host, HostError};
 use policy::{Policy, Verdict};
+pub use provenance::outside::{as_lines, name_in_words};
 pub use provenance::{Errand, Provenance, Source};
 pub use settings::SelfRequest;
 pub use target::notes_folder;

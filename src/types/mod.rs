@@ -18,6 +18,7 @@ mod session_key;
 pub mod text;
 mod time;
 pub mod transcript;
+pub mod words;
 
 use std::pin::Pin;
 

@@ -96,11 +96,11 @@ class AppWorld(World):
 
 def use(bot: Bot, tag: str, *calls: Json) -> None:
     """Has the model call the `message` tool. For another chat, that takes an approval."""
-    questions = len(bot.showing(Chat.OWNER, " once|"))
+    questions = len(bot.showing(Chat.OWNER, "May I send this to"))
     bot.model.script += [*(Reply(call=("message", call)) for call in calls), Reply(f"done-{tag}")]
     bot.world.say(Chat.OWNER, "go on")
     if "target" in calls[0]:
-        question = eventually(lambda: bot.showing(Chat.OWNER, " once|")[questions:], "it never asked")[0]
+        question = eventually(lambda: bot.showing(Chat.OWNER, "May I send this to")[questions:], "it never asked")[0]
         bot.world.press(question, "Allow once")
     bot.expect(Chat.OWNER, f"done-{tag}")
 
@@ -129,11 +129,11 @@ def failing_store(bot: Bot) -> Iterator[None]:
 
 def a_full_disk(bot: Bot, world: World) -> None:
     """A command gets past a message that cannot be stored."""
-    reports = len(bot.showing(Chat.OWNER, "Store: "))
+    reports = len(bot.showing(Chat.OWNER, "I have been running"))
     with failing_store(bot):
         world.say(Chat.OWNER, "ping-waiting")
         world.say(Chat.OWNER, "/status")
-        eventually(lambda: bot.showing(Chat.OWNER, "Store: ")[reports:], "/status was not answered")
+        eventually(lambda: bot.showing(Chat.OWNER, "I have been running")[reports:], "/status was not answered")
     bot.expect(Chat.OWNER, "pong-waiting.")
 
 

@@ -227,7 +227,7 @@ def a_file_each_way(bot: Bot, world: World) -> str | None:
 def an_approval(bot: Bot, world: World) -> None:
     bot.model.script += [Reply(call=("exec", {"command": "echo ran >>approved"})), Reply("it has run")]
     world.say(Chat.OWNER, "run it")
-    question = bot.expect(Chat.OWNER, " once|")
+    question = bot.expect(Chat.OWNER, "Allow this command")
     require(not (bot.workspace / "approved").exists(), "it ran before it was allowed")
     if world.has_buttons:
         world.press(question, "Allow once")
@@ -264,9 +264,9 @@ def a_restart(bot: Bot, world: World) -> str | None:
     """A kill in the middle of a turn, and with it the start of a second channel."""
     bot.settle()
     bot.model.script.append(Reply(call=("exec", {"command": "echo again >>approved"})))
-    questions = len(bot.showing(Chat.OWNER, " once|"))
+    questions = len(bot.showing(Chat.OWNER, "Allow this command"))
     world.say(Chat.OWNER, "ping-interrupted")
-    eventually(lambda: bot.showing(Chat.OWNER, " once|")[questions:], "it never asked")
+    eventually(lambda: bot.showing(Chat.OWNER, "Allow this command")[questions:], "it never asked")
     eventually(lambda: bot.status()["unsent"] == 0, "it never recorded the question")
     bot.kill()
     if world.replays_after_restart:

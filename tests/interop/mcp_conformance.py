@@ -66,7 +66,7 @@ def agree_to_forms(bot: Assistant) -> None:
 
     def open_questions() -> set[str]:
         return {
-            code for sent in bot.telegram.sent for code in re.findall(r"/approve (\w+)", str(sent.source))
+            code for sent in bot.telegram.sent for code in re.findall(r"/approve (\w+)", str(sent.buttons))
         } - answered
 
     while True:

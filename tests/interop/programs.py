@@ -83,11 +83,16 @@ def mirror_release() -> None:
         pages[f"api.github.com/repos/cli/cli/releases/{release}"] = {"assets": assets}
 
 
+def state_of(home: Household, command: str) -> str:
+    home.types(command, "It is ")
+    return home.types("/details", "State").text
+
+
 def install(home: Household, skill: str, source: str) -> None:
-    has(home.types(f"/skills info {skill}", "State").text, "off: needs the program")
+    has(state_of(home, f"/skills info {skill}"), "off: needs the program")
     results = home.asks("Get its program", home.runs("programs", f"install {source}"), answer={source: "Allow"})
     has(results, "Installed")
-    has(home.types(f"/skills info {skill}", "State").text + results, "State: ready")
+    has(state_of(home, f"/skills info {skill}") + results, "State: ready")
 
 
 def use_skills(home: Household) -> None:
@@ -150,7 +155,7 @@ def main() -> None:
         with household(folder) as home:
             use_skills(home)
         with household(folder) as home:
-            has(home.types("/skills info github", "State").text, "ready")
+            has(state_of(home, "/skills info github"), "ready")
             ok("the programs outlast a restart")
 
 

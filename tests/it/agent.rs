@@ -36,7 +36,7 @@ fn f24_each_request_begins_with_the_last_through_edits_and_restarts() {
         rig.ask(OWNER, "ping-d");
         let fresh = rig.model.last();
         assert!(fresh.system.contains("Pickle") && fresh.steps.len() == 1);
-        assert!(rig.ask(OWNER, "/status").text.contains("from cache"));
+        assert!(details(&rig, &rig.ask(OWNER, "/status")).contains("from cache"));
     }
 }
 
@@ -100,7 +100,7 @@ fn four_lanes_run_at_once_and_the_fifth_waits() {
     let rig = rig.with_brain(move |request| pong(request).held(&held)).started();
     (1..=5).for_each(|chat| rig.say(chat, &format!("ping-{chat}")));
     rig.model.request(3);
-    assert!(rig.ask(1, "/status").text.contains("4 running, 5 unanswered"));
+    assert!(details(&rig, &rig.ask(1, "/status")).contains("4 running, 5 unanswered"));
     gate.open();
     (1..=5).for_each(|chat| drop(rig.expect(chat, &format!("pong-{chat}."))));
 }
@@ -114,7 +114,7 @@ fn f25_a_turn_ends_at_the_round_limit_or_when_it_repeats_itself() {
     assert_eq!(rig.model.requests().len(), 25);
 
     rig.model.set_brain(|_| Reply::call("read", json!({"path": "missing"})));
-    assert!(rig.ask(OWNER, "again").text.contains("kept repeating the same read call"));
+    assert!(details(&rig, &rig.ask(OWNER, "again")).contains("kept repeating the same read call"));
     assert_eq!(rig.model.requests().len(), 30);
     assert!(rig.model.last().results.last().unwrap().contains("Try something else"));
 }
@@ -151,7 +151,7 @@ fn f17_stop_cancels_the_request_and_status_does_not_queue() {
     rig.model.script([Reply::text("never seen").held(&gate)]);
     rig.say(OWNER, "think for ever");
     gate.wait_reached();
-    assert!(rig.ask(OWNER, "/status").text.contains("1 running"));
+    assert!(details(&rig, &rig.ask(OWNER, "/status")).contains("1 running"));
     assert_eq!(rig.ask(OWNER, "/stop").text, "Stopped.");
     wait_until(|| rig.model.request(0).abandoned());
     rig.restart();
@@ -179,7 +179,8 @@ fn commands_need_no_model_and_a_path_is_no_command() {
     let rig = Rig::new().started();
     for (command, reply) in [
         ("/start", "Hello"),
-        ("/help", "/whoami"),
+        ("/help", "/jobs"),
+        ("/commands", "/whoami"),
         ("/WhoAmI", "agent:main:telegram:direct:1001"),
         ("/stop", "Nothing is running"),
         ("/nonsense", "There is no /nonsense"),
@@ -219,7 +220,7 @@ fn f54_all_that_is_said_beside_a_call_arrives_however_the_turn_ends() {
     }
     rig.model.script([beside("Said before a failure."), Reply::error(400, "no good")]);
     assert_eq!(rig.ask(OWNER, "again").text, "Said before a failure.");
-    rig.expect(OWNER, "no good");
+    assert!(details(&rig, &rig.expect(OWNER, "refused the request")).contains("no good"));
 
     let gate = Gate::new();
     for mode in ["steer", "interrupt"] {

@@ -19,7 +19,7 @@ fn f17_only_an_owner_s_answer_counts_and_only_once() {
     let rig = rig("");
     let prompt = rig.ask(OWNER, "do echo x >> count");
     let labels: Vec<_> = prompt.buttons.iter().map(|(label, _)| label.as_str()).collect();
-    assert_eq!(labels, ["Allow once", "Always", "Deny"]);
+    assert_eq!(labels, ["Allow once", "Always", "Deny", "Details"]);
     rig.telegram.say_in(GROUP, OWNER, &prompt.buttons[0].1);
     rig.expect(GROUP, "Only an owner");
     rig.telegram.press(&prompt, "Allow once", STRANGER);
@@ -58,7 +58,7 @@ fn f29_always_remembers_the_exact_command_until_it_is_revoked() {
 fn f29_a_shell_is_never_remembered() {
     let rig = rig("");
     let prompt = rig.ask(OWNER, "do sh script");
-    assert_eq!(prompt.buttons.len(), 2);
+    assert_eq!(prompt.buttons.len(), 3);
     assert!(rig.ask(OWNER, "/approve always").text.contains("only be allowed once"));
 }
 

@@ -81,5 +81,5 @@ fn f5_f26_a_daily_job_runs_once_through_both_changes_of_the_clocks_and_a_start_i
         assert_eq!(rig.telegram.showing(OWNER, "pills").len(), total, "{start}");
         rig.terminate();
     }
-    rig.expect(OWNER, "(Late: this was due Sat 2025-10-25 00:30. The 208 runs before it were missed.)");
+    rig.expect(OWNER, "(Late: this was due today at 00:30. The 208 runs before it were missed.)");
 }

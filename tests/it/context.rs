@@ -264,7 +264,7 @@ fn an_owner_chooses_a_model_and_a_thinking_level_for_one_conversation() {
     rig.start();
     assert_eq!(rig.ask(OWNER, "ping-a").text, "pong-a.");
     assert_eq!(asked(), ("large".to_owned(), json!("high")));
-    assert!(rig.ask(OWNER, "/status").text.contains("sim/large"));
+    assert!(details(&rig, &rig.ask(OWNER, "/status")).contains("sim/large"));
     rig.cli(&["ask", "another conversation"]).ok();
     assert_eq!(asked(), ("sim".to_owned(), Value::Null));
     rig.ask(OWNER, "/model default");

@@ -193,12 +193,14 @@ fn f04_a_full_disk_is_reported_status_still_answers_and_work_resumes_with_room()
     }
     rig.say(OWNER, &long("waiting"));
     rig.say(OWNER, "/status");
-    rig.expect(OWNER, "Store: the disk is full");
+    rig.expect(OWNER, "Nothing can be saved, because the disk is full");
     assert!(rig.telegram.unconfirmed() >= 2);
 
     fs::remove_file(state.join("filler")).unwrap();
     assert_answered_once(&rig, "pong-waiting.");
-    for once in [&format!("pong-full{said}."), "Store: the disk is full", "I cannot save anything"] {
+    for once in
+        [&format!("pong-full{said}."), "Nothing can be saved, because the disk is full", "I cannot save anything"]
+    {
         assert_eq!(rig.telegram.showing(OWNER, once).len(), 1, "{once}");
     }
     rig.kill();

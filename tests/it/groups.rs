@@ -90,7 +90,7 @@ fn f15_an_answer_for_a_topic_that_is_gone_goes_to_nobody_else() {
     let rig = Rig::new().started();
     rig.telegram.fail("sendMessage", Fault::api(400, "Bad Request: message thread not found"));
     rig.telegram.post(GROUP, STRANGER, in_topic(55, json!({"text": "@sim_bot ping-a"})));
-    rig.expect(OWNER, "thread not found");
+    assert_has(&details(&rig, &rig.expect(OWNER, "could not deliver")), "thread not found");
     assert!(rig.telegram.sent().iter().all(|sent| !sent.text.contains("pong-a")));
 }
 

@@ -291,7 +291,7 @@ fn a_host_can_be_allowed_after_its_command_has_given_up() {
         let (_internet, rig) = (Internet::connect(), rig());
         let order = Order::by_owner(&rig, "exec", json!({"command": "curl -sS -m 3 other.example/page"}));
         assert_has(&order.result(), "still being asked");
-        rig.telegram.press(&rig.expect(OWNER, "other.example:80"), "Always", OWNER);
+        rig.telegram.press(&rig.expect(OWNER, "Let my scripts reach other.example?"), "Always", OWNER);
         rig.expect(OWNER, "Allowed from now on");
         assert_eq!(exec(&rig, "curl -sS other.example/page"), "a public page");
     });

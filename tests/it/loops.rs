@@ -246,7 +246,8 @@ fn f52_a_job_that_would_cost_much_is_asked_about_first() {
     let paid = json!({"kind": "agentTurn", "message": "paid", "model": "sim/claude-sonnet-4-5"});
     assert!(!add(600, paid.clone()) && add(3600, paid));
     let asked = rig.telegram.showing(OWNER, ASKED);
-    assert!(asked.len() == 3 && asked[2].text.contains(" a day. Tool calls"));
+    assert!(asked.len() == 3 && asked[2].text.contains("It will cost at least $"));
+    assert!(details(&rig, &asked[2]).contains(" a day. Tool calls"));
     pass(&rig, 2);
     assert!(rig.telegram.showing(OWNER, "pong-often.").is_empty());
 

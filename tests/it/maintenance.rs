@@ -112,7 +112,7 @@ fn a_scheduled_backup_from_the_chat_brings_back_the_settings_and_keys() {
     rig.configure("telegram.token = { env = 'THE_TOKEN' }\nproviders.sim.api_key = { file = 'key' }");
     rig.start();
     rig.ask(OWNER, "ping-before");
-    assert_has(&crate::support::details(&rig, &rig.ask(OWNER, "/backup")), "/secret backup.passphrase");
+    assert_has(&details(&rig, &rig.ask(OWNER, "/backup")), "/secret backup.passphrase");
     rig.say(OWNER, &format!("/secret backup.passphrase {PASSPHRASE}"));
     rig.expect(OWNER, "That file is my backup");
     rig.restart();
@@ -139,7 +139,7 @@ fn a_scheduled_backup_from_the_chat_brings_back_the_settings_and_keys() {
 #[test]
 fn a_missing_drive_is_reported_and_a_present_one_keeps_the_newest() {
     let rig = Rig::new().with(&format!("[backup]\npassphrase = '{PASSPHRASE}'\nfolder = 'drive'\nkeep = 2")).started();
-    rig.expect(OWNER, "Is the drive mounted");
+    assert_has(&details(&rig, &rig.expect(OWNER, "Check that it is plugged in")), "Is the drive mounted");
     assert_has(&rig.cli(&["doctor"]).stdout, "FAULT backup");
     shell(
         &rig,
@@ -204,7 +204,9 @@ fn doctor_finds_no_fault_in_a_working_gateway_and_calls_no_model() {
         assert!(report["checks"].as_array().unwrap().iter().any(is_ok), "{name}: {report}");
     }
     rig.say(OWNER, "/doctor");
-    assert_has(&rig.expect(OWNER, "No fault found").text, "with a valid certificate");
+    let found = details(&rig, &rig.expect(OWNER, "I have checked myself"));
+    assert_has(&found, "No fault found");
+    assert_has(&found, "with a valid certificate");
     assert!(rig.model.requests().is_empty());
 }
 

@@ -84,7 +84,7 @@ fn the_later_of_the_file_and_the_chat_wins_and_what_no_longer_fits_is_left_out()
 
     let text = fs::read_to_string(rig.settings_path()).unwrap();
     fs::write(rig.settings_path(), text.replace("spare", "other")).unwrap();
-    assert_has(&rig.expect(OWNER, "no longer fits").text, "agent.fallbacks");
+    assert_has(&details(&rig, &rig.expect(OWNER, "no longer fits")), "agent.fallbacks");
     assert_has(&command(&rig, OWNER, "/config get exec.ask"), "always");
     assert_has(&command(&rig, OWNER, "/config set exec.ask off"), "Changed");
 }
@@ -194,7 +194,7 @@ fn a_saved_file_that_cannot_connect_is_set_aside() {
     let (rig, deaf) = (Rig::new().started(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     command(&rig, OWNER, "/status");
     rig.configure(&format!("[telegram]\napi_root = 'http://{}'", deaf.local_addr().unwrap()));
-    rig.expect(OWNER, "With the new ones I cannot connect");
+    assert!(details(&rig, &rig.expect(OWNER, "last good settings")).contains("With the new ones I cannot connect"));
 }
 
 #[test]

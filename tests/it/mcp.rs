@@ -84,7 +84,8 @@ fn every_call_passes_the_gate_under_the_tool_s_own_name() {
     }
     assert!(!call(&rig, "mcp", json!({})).contains("Tool1"));
     let order = Order::by_owner(&rig, "mcp", json!({"tool": "notes__Tool2", "arguments": {"a_b": 1}}));
-    assert_has(&order.prompt().text, r#"notes__Tool2 {"a_b":1}"#);
+    assert_has(&order.prompt().text, "May I have notes do this: tool2?\nA b: 1");
+    assert_has(&details(&rig, &order.prompt()), r#"notes__Tool2 {"a_b":1}"#);
     assert_has(&order.answer("once"), "Tool2 {");
     assert!(!rig.model.last().tools.contains(&"notes__Tool1".into()));
 

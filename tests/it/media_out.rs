@@ -152,7 +152,8 @@ fn a_new_recipient_needs_an_approval_and_a_guest_has_none() {
     for (text, verdict) in [("denied", "Deny"), ("allowed", "Always")] {
         rig.model.script([Reply::call("message", to("-4001:topic:55", text)), Reply::text(format!("after-{text}"))]);
         let question = rig.ask(OWNER, "go");
-        assert!(question.text.contains("telegram:-4001:topic:55") && question.text.contains(text), "{question:?}");
+        assert_has(&question.text, &format!("?\n{text}\nThat is a group"));
+        assert_has(&details(&rig, &question), "telegram:-4001:topic:55");
         rig.telegram.press(&question, verdict, OWNER);
         rig.expect(OWNER, &format!("after-{text}"));
     }
@@ -199,7 +200,7 @@ fn speaking_drawing_and_looking_are_offered_once_they_have_a_model() {
     for more in [json!({"prompt": "a cat", "count": 2}), json!({"prompt": "a cat", "images": ["a.png"]})] {
         assert_has(&called(&rig, OWNER, OWNER, "image_generate", more), "not supported");
     }
-    let usage = rig.ask(OWNER, "/usage").text;
+    let usage = details(&rig, &rig.ask(OWNER, "/usage"));
     assert_has(&usage, "studio/brush: 2 calls, 0 in (0% from cache), 4000 out");
     assert_has(&usage, "studio/mouth: 1 call");
     assert_has(&called(&rig, GROUP, OWNER, "tts", json!({"text": "hi"})), "Refused");
@@ -235,7 +236,7 @@ fn f15_a_job_keeps_its_topic_can_send_files_and_needs_leave_for_another_chat() {
     let job = json!({"schedule": {"at": "0s"}, "payload": {"text": "diary"}, "delivery": {"to": GROUP}});
     rig.model.script([Reply::call("cron", json!({"action": "add", "job": job})), Reply::text("as you wish")]);
     rig.say(OWNER, "go");
-    rig.telegram.press(&rig.expect(OWNER, "Allow a message to this chat?"), "Deny", OWNER);
+    rig.telegram.press(&rig.expect(OWNER, "May I send this to"), "Deny", OWNER);
     rig.expect(OWNER, "as you wish");
     assert_has(&rig.model.last().results[0], "the owner said no");
 }

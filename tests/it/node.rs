@@ -209,7 +209,7 @@ fn both_gates_judge_a_call_and_the_gateways_yes_does_not_count_on_the_node() {
     let order =
         |command: &str| Order::by_owner(rig, "exec", json!({"command": command, "node": "desk", "timeout": 999}));
     let echo = order("echo allowed");
-    assert_has(&echo.prompt().text, r#""node":"desk""#);
+    assert_has(&echo.prompt().text, "on another of your computers?\nCommand: echo allowed\nNode: desk");
     assert_has(&echo.answer("once"), "allowed");
     assert_has(&order("echo denied").answer("Deny"), "the owner said no");
     assert_has(&order("touch made").answer("once"), "the node's own settings would ask");

@@ -76,7 +76,7 @@ fn every_kept_store_opens_whole_and_its_work_in_hand_is_finished() {
         rig.expect(OWNER, "Your sub-agent");
         assert_eq!(rig.read("ran"), None);
 
-        assert_has(&rig.ask(OWNER, "/approvals").text, "asked-for");
+        assert_has(&details(&rig, &rig.ask(OWNER, "/approvals")), "asked-for");
         assert_eq!(rig.read("asked-for"), None);
         rig.say(CAREFUL, "/approve once");
         wait_until(|| rig.read("asked-for").is_some_and(|text| text == "allowed later"));

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use crate::support::{GROUP, OWNER, Rig, STRANGER, Scheme, Sent, Server, Value, json, wait_until};
+use crate::support::{GROUP, OWNER, Rig, STRANGER, Scheme, Sent, Server, Value, details, json, wait_until};
 use crate::tools::{Order, assert_has, call, exec, guest_call, obedient};
 
 fn order<'a>(rig: &'a Rig, command: &str) -> Order<'a> {
@@ -29,7 +29,7 @@ fn a_denied_tool_is_neither_offered_nor_run_and_the_refusal_names_its_rule() {
     assert_eq!(rig.read("ran"), None);
     let [entry] = &audit_entries(&rig, "refusal")[..] else { panic!("not one entry") };
     assert_has(entry, "rule=tools.senders.1001.deny");
-    assert_has(&rig.ask(OWNER, "/tools").text, "exec: not allowed (tools.senders.1001.deny)");
+    assert_has(&details(&rig, &rig.ask(OWNER, "/tools")), "exec: not allowed (tools.senders.1001.deny)");
 }
 
 #[test]

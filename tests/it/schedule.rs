@@ -46,7 +46,7 @@ fn store(rig: &Rig) -> Vec<u8> {
 fn a_reminder_needs_no_model_and_can_be_snoozed() {
     let rig = Rig::new().with("timezone = 'Asia/Tokyo'").started();
     let confirmation = rig.ask(OWNER, "/remind 2031-05-06 9:00 call the dentist");
-    assert!(confirmation.text.contains("Next: Tue 2031-05-06 09:00"), "{}", confirmation.text);
+    assert!(confirmation.text.contains("\"call the dentist\", Tuesday 6 May 2031 at 09:00."), "{}", confirmation.text);
     assert_eq!(jobs(&rig)[0]["state"]["nextRunAtMs"], 1_935_792_000_000_i64);
     assert!(rig.ask(OWNER, "/remind soon tea").text.contains("/remind 20m tea"));
 
@@ -129,7 +129,7 @@ fn f26_zones_work_on_a_host_with_no_zone_database() {
         assert!(!database.exists() || hide().success());
         let rig = Rig::new().with("timezone = 'Asia/Kathmandu'");
         let options = ["cron", "add", "--cron", "0 9 1 7 *", "--tz", "Europe/Berlin", "--reminder", "summer"];
-        assert!(rig.cli(&options).ok().contains("-07-01 12:45"));
+        assert!(rig.cli(&options).ok().contains("at 12:45"));
     });
 }
 
@@ -222,7 +222,9 @@ fn seconds_now() -> i64 {
 fn a_reminder_repeats_and_then_tells_someone() {
     let rig = Rig::new().started();
     assert!(
-        rig.cli(&["cron", "add", "--at", "1s", "--reminder", "x", "--to", "2002"]).stderr.contains("chat 2002 is not")
+        rig.cli(&["cron", "add", "--at", "1s", "--reminder", "x", "--to", "2002"])
+            .stderr
+            .contains("someone on Telegram is not")
     );
     let nag = ["--at", "0s", "--to", "-4001", "--tell", "1001", "--reminder"];
     add(&rig, &[&nag[..], &["pills", "--repeat", "1s", "--times", "2"]].concat());
@@ -269,7 +271,7 @@ fn f27_the_chat_is_shown_the_stored_job_with_its_cost_and_can_pause_and_delete_i
     let schedule = json!({"kind": "cron", "expr": "30 6 1 1 *", "tz": "America/New_York"});
     let job = json!({"name": "brief", "schedule": schedule, "payload": {"kind": "agentTurn", "message": "ping-a"}});
     let result = tool(&rig, OWNER, json!({"action": "add", "job": job}));
-    assert!(rig.expect(OWNER, "Scheduled: \"brief\"").text.contains("-01-01 11:30") && result.contains("-01-01 11:30"));
+    assert!(rig.expect(OWNER, "Scheduled: \"brief\"").text.contains("at 11:30") && result.contains("at 11:30"));
     let id = jobs(&rig)[0]["id"].as_str().unwrap().to_owned();
     let patch = json!({"schedule": {"kind": "every", "everyMs": 86_400_000}});
     assert!(
@@ -277,12 +279,12 @@ fn f27_the_chat_is_shown_the_stored_job_with_its_cost_and_can_pause_and_delete_i
     );
 
     let list = rig.ask(OWNER, "/jobs");
-    rig.telegram.press(&list, &format!("Try {id}"), OWNER);
+    rig.telegram.press(&list, "Try", OWNER);
     rig.expect(OWNER, "pong-a.");
-    rig.telegram.press(&list, &format!("Pause {id}"), OWNER);
+    rig.telegram.press(&list, "Pause", OWNER);
     rig.expect(OWNER, "Paused.");
     assert_eq!(jobs(&rig)[0]["state"]["nextRunAtMs"], Value::Null);
-    rig.telegram.press(&list, &format!("Delete {id}"), OWNER);
+    rig.telegram.press(&list, "Delete", OWNER);
     rig.expect(OWNER, "Deleted");
     assert!(jobs(&rig).is_empty());
 }
@@ -338,7 +340,7 @@ fn a_job_stops_when_its_maker_loses_their_rights() {
     rig.say(1002, "/remind every 1s stretch");
     rig.expect(1002, "Reminder: stretch");
     reload(&rig, "[telegram]\nallow_from = [1001]");
-    rig.expect(OWNER, "1002, who made it, no longer has the rights");
+    rig.expect(OWNER, ", who made it, no longer has the rights");
     assert_eq!(jobs(&rig)[0]["enabled"], false);
 }
 
@@ -348,7 +350,7 @@ fn a_rewritten_job_has_the_rights_of_whoever_rewrote_it() {
     let id = add(&rig, &["--every", "1d", "--watch", "true"]);
     tool(&rig, OWNER, json!({"action": "update", "jobId": id, "patch": {"payload": {"command": "touch made"}}}));
     rig.cli(&["cron", "run", &id]).ok();
-    rig.expect(OWNER, "Refused by tools.senders.1001.deny");
+    assert!(details(&rig, &rig.expect(OWNER, "failed")).contains("Refused by tools.senders.1001.deny"));
     assert!(rig.read("made").is_none());
 }
 
@@ -392,7 +394,7 @@ fn a_watcher_costs_nothing_until_its_output_changes() {
     assert_eq!(rig.model.requests().len(), 1);
 
     rig.cli(&["cron", "edit", &id, "--watch", "no-such-program"]).ok();
-    rig.expect(OWNER, "exit code 127");
+    assert!(details(&rig, &rig.expect(OWNER, "failed")).contains("exit code 127"));
 }
 
 #[test]
@@ -566,5 +568,5 @@ fn what_a_job_said_before_it_failed_arrives() {
     rig.model.script([warning, Reply::error(400, "No more.")]);
     add(&rig, &["--at", "0s", "--message", "check"]);
     rig.expect(OWNER, "The disk is 91% full.");
-    rig.expect(OWNER, "No more");
+    assert!(details(&rig, &rig.expect(OWNER, "failed:")).contains("No more"));
 }

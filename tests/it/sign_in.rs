@@ -166,7 +166,8 @@ fn a_plan_that_is_used_up_or_signed_out_says_what_to_do() {
 fn a_plan_costs_nothing_and_still_has_the_daily_limit() {
     let (rig, _issuer) = on_a_plan();
     answers(&rig, "ping-a");
-    let usage = reply(&rig, "/usage", "of $5.00 (counting your plan's calls").text;
+    let usage = details(&rig, &reply(&rig, "/usage", "My limit is $5.00"));
+    assert_has(&usage, "of $5.00 (counting your plan's calls");
     assert!(usage.lines().next().unwrap().ends_with("$0.00"), "{usage}");
     reload(&rig, "budget.daily_usd = 0.00001");
     reply(&rig, "ping-b", "budget is used up");

@@ -32,7 +32,7 @@ fn usage_is_shown_by_day_model_and_cause() {
     rig.ask(OWNER, "hello");
     rig.terminate();
     rig.start();
-    let text = rig.ask(OWNER, "/usage").text;
+    let text = details(&rig, &rig.ask(OWNER, "/usage"));
     for row in ["Today", "sim/sim", "owner"] {
         assert!(text.contains(&format!("{row}: 1 call, 100000 in (75% from cache), 1000 out, $0.43")), "{text}");
     }
@@ -146,7 +146,7 @@ fn a_call_of_no_known_price_does_not_hide_the_known_total() {
     rig.ask(OWNER, "hello");
     rig.ask(OWNER, "/model sim/big:cloud");
     rig.ask(OWNER, "hello");
-    let text = rig.ask(OWNER, "/usage").text;
+    let text = details(&rig, &rig.ask(OWNER, "/usage"));
     assert!(text.lines().next().unwrap().ends_with("$0.30 and an unknown cost"), "{text}");
     assert_eq!(usage(&rig)["today"]["known_usd"], 0.3);
 }
@@ -194,5 +194,5 @@ fn embeddings_count_and_stop_at_the_limit() {
     let result = &rig.model.last().results[0];
     assert!(result.contains("by words only") && result.contains("thirsty"), "{result}");
     assert!(rig.cli(&["memory", "search", "ferns"]).stderr.contains("budget"));
-    assert!(rig.ask(OWNER, "/usage").text.contains("far/vectors:cloud: 2 calls, 30000000 in"));
+    assert!(details(&rig, &rig.ask(OWNER, "/usage")).contains("far/vectors:cloud: 2 calls, 30000000 in"));
 }

@@ -38,13 +38,13 @@ fn a_channel_that_stays_down_is_reported_once_on_another_and_so_is_its_return() 
     let (rig, work) = two_channels();
     work.fail("getUpdates", Fault::api(401, "Unauthorized").always());
     rig.start();
-    let notice = rig.expect(OWNER, "My channel telegram-work is down");
-    assert!(notice.text.contains("rejects the bot token"), "{}", notice.text);
+    let notice = details(&rig, &rig.expect(OWNER, "I have lost my connection to Telegram (work)"));
+    assert!(notice.contains("rejects the bot token"), "{notice}");
     let tries = work.calls("getUpdates").len();
     wait_until(|| work.calls("getUpdates").len() > tries + 2);
     work.heal();
-    rig.expect(OWNER, "My channel telegram-work works again.");
-    assert_eq!(rig.telegram.showing(OWNER, "My channel").len(), 2);
+    rig.expect(OWNER, "My connection to Telegram (work) is back.");
+    assert_eq!(rig.telegram.showing(OWNER, "connection to Telegram (work)").len(), 2);
 }
 
 #[test]
@@ -55,6 +55,6 @@ fn a_channel_that_is_thrown_out_each_time_it_connects_is_down_too() {
     let (rig, work) = two_channels();
     work.fail("getUpdates", Fault::drop().when(|poll| poll["timeout"] != 0).always());
     rig.start();
-    rig.expect(OWNER, "My channel telegram-work is down");
+    rig.expect(OWNER, "I have lost my connection to Telegram (work)");
     assert!(rig.log().matches("listening channel=telegram-work").count() > 1);
 }

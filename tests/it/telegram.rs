@@ -214,7 +214,7 @@ fn f31_no_fault_shows_the_token() {
     rig.telegram.fail("sendMessage", Fault::api(400, &format!("Bad Request: {url}")));
     rig.say(OWNER, "hello");
     rig.start();
-    let notice = rig.expect(OWNER, "could not deliver").text;
+    let notice = in_full(&rig, &rig.expect(OWNER, "could not deliver"));
     let log = rig.log();
     assert!(log.contains("HTTP 502") && log.contains("echo /bot"));
     assert!(!(log + &notice + &status(&rig)).contains(TOKEN.split_once(':').unwrap().1));
@@ -252,7 +252,7 @@ fn a_chat_that_refuses_a_reply_gets_the_next_one() {
     let rig = Rig::new().started();
     rig.telegram.fail("sendMessage", Fault::api(403, "Forbidden: bot was kicked from the supergroup chat"));
     rig.telegram.say_in(GROUP, OWNER, "@sim_bot ping-a");
-    rig.expect(OWNER, "bot was kicked");
+    assert!(details(&rig, &rig.expect(OWNER, "could not deliver")).contains("bot was kicked"));
     rig.telegram.say_in(GROUP, OWNER, "@sim_bot ping-b");
     rig.expect(GROUP, "pong-b");
     assert!(rig.telegram.showing(GROUP, "pong-a").is_empty());
@@ -306,7 +306,7 @@ fn a_reply_follows_a_group_that_became_a_supergroup() {
     rig.telegram.migrate(GROUP, new);
     rig.telegram.say_in(GROUP, OWNER, "@sim_bot ping-a");
     rig.expect(new, "pong-a");
-    rig.expect(OWNER, &new.to_string());
+    assert!(details(&rig, &rig.expect(OWNER, "has moved")).contains(&new.to_string()));
 }
 
 #[test]
@@ -336,7 +336,7 @@ fn f42_a_supergroup_has_the_groups_rights_history_notes_and_jobs() {
     let jobs: Value = serde_json::from_str(&rig.cli(&["cron", "list", "--json"]).ok()).unwrap();
     rig.cli(&["cron", "run", jobs[0]["id"].as_str().unwrap()]).ok();
     rig.expect(new, "the bins");
-    assert_eq!((rig.telegram.showing(OWNER, "new id").len(), rig.telegram.showing(-77, "").len()), (1, 0));
+    assert_eq!((rig.telegram.showing(OWNER, "has moved").len(), rig.telegram.showing(-77, "").len()), (1, 0));
 }
 
 #[test]

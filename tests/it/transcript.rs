@@ -29,7 +29,8 @@ fn each_kind_of_entry_is_kept_in_its_order_with_no_prompt_wording() {
     let answer = rig.ask(OWNER, "/queue followup").text;
     rig.ask(OWNER, "/btw ping-aside");
     rig.model.script([Reply::error(400, "no good"), Reply::text("never").held(&Gate::new())]);
-    let failure = rig.ask(OWNER, "fail").text;
+    assert_has(&rig.ask(OWNER, "fail").text, "refused the request");
+    let failure = "sim/sim refused the request: no good (HTTP 400).";
     rig.say(OWNER, "wait");
     wait_until(|| rig.model.last().said.contains("wait"));
     rig.ask(OWNER, "/stop");

@@ -120,7 +120,7 @@ def exchanges(binary: Path, url: str, apis: list[Api], priced: bool = False) -> 
         with scratch() as folder, running([str(binary)], folder, provider, telegram, NO_PREVIEW) as gateway:
             main_job(telegram, gateway)
             if priced:
-                ask(telegram, "/usage", "out, $")
+                ask(telegram, "/usage", "Today: $")
                 require("$0.00" not in telegram.sent[-1].text, "the cost that the proxy named was not counted")
 
 

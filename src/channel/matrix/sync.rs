@@ -150,7 +150,7 @@ impl Matrix {
             http::pace_idle_poll(start);
         }
         for room in news.rooms.leave.keys().filter(|room| self.is_listed(room)) {
-            self.notes.add(format!("I was put out of {room}. Invite me again, or take it out of matrix.groups."));
+            self.notes.add(format!("I was put out of {room}. Invite me again, if I should be there."));
         }
         let (mut messages, mut allowance) = (Vec::new(), Allowance { pages: SYNC_PAGES, parents: MOST_PARENTS });
         for (room, joined) in news.rooms.join {

@@ -122,8 +122,7 @@ impl Telegram {
             return;
         }
         let (api, menu, closed) = (self.api.clone(), self.menu.clone(), self.closed.clone());
-        let command = |&(name, help)| json!({"command": name, "description": help});
-        let params = json!({"commands": self.commands.iter().map(command).collect::<Value>()});
+        let params = json!({"commands": menu_entries(&self.commands)});
         let register = move || {
             let Err(failure) = api.call("setMyCommands", &params, GRACE, &closed) else { return };
             let fault = CallError::from(failure).in_sending(&|| true);
@@ -138,6 +137,10 @@ impl Telegram {
             *locked(&self.menu) = Some(Instant::now());
         }
     }
+}
+
+fn menu_entries(menu: &super::Menu) -> Value {
+    menu.iter().map(|(name, help)| json!({"command": name, "description": help})).collect()
 }
 
 impl Channel for Telegram {
@@ -201,6 +204,12 @@ impl Channel for Telegram {
     fn typing(&self, to: &Address) -> Result<(), Fault> {
         let params = json::object(&[&send::destination(to), &json!({"action": "typing"})]);
         self.api.call("sendChatAction", &params, GRACE, &self.closed).map(drop).map_err(|failure| self.fault(failure))
+    }
+
+    fn set_menu(&self, chat: &Address, menu: &super::Menu) -> Result<(), Fault> {
+        let scope = json::object(&[&send::destination(chat), &json!({"type": "chat"})]);
+        let params = json!({"commands": menu_entries(menu), "scope": scope});
+        self.api.call("setMyCommands", &params, GRACE, &self.closed).map(drop).map_err(|failure| self.fault(failure))
     }
 
     fn acknowledge(&self, press: &str) {

@@ -3,6 +3,7 @@
 mod question;
 mod standing;
 mod suggestions;
+mod wording;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -10,6 +11,7 @@ use std::rc::Rc;
 use tokio::sync::Notify;
 
 pub use question::{Asked, Verdict, skill_prompt, subject};
+pub use wording::in_words;
 
 use super::access::Access;
 use super::db::{Db, Tx};
@@ -28,18 +30,18 @@ const MOST_MISSED: usize = 8;
 pub enum ApprovalError {
     #[error("No such question is open. It was answered already, or it expired.")]
     NotOpen,
-    #[error("Several questions are open. Give the id of one.")]
+    #[error("Several questions are open. Press a button under the one that you mean.")]
     Ambiguous,
     #[error("This can only be allowed once at a time.")]
     OnlyOnce,
     #[error("That command has ended. Ask me to try again, or choose Always.")]
     CommandEnded,
-    #[error("Answer {id} again in a while: {error}.")]
-    Unsaved { id: String, error: StoreError },
+    #[error("Answer it again in a while: {0}.")]
+    Unsaved(StoreError),
     #[error("{0} is not HOST or HOST:PORT. A pattern goes in exec.allow_hosts.")]
     NoHost(String),
-    #[error("Nothing called {0} is allowed. `peaclaw approvals list` shows what is.")]
-    NoPermit(String),
+    #[error("Nothing like that is allowed now. /approvals or `peaclaw approvals list` shows what is.")]
+    NoPermit,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -126,7 +128,11 @@ impl Approvals {
     }
 
     pub fn restore(&self, questions: impl Iterator<Item = Asked>) {
-        self.open.borrow_mut().extend(questions.map(OpenQuestion::new));
+        let worded = |asked: Asked| {
+            let question = Question { command: asked.command.clone(), ..Question::new(asked.permit.clone()) };
+            OpenQuestion::new(Asked { wording: wording::of(&self.access, &asked.caller, &question), ..asked })
+        };
+        self.open.borrow_mut().extend(questions.map(worded));
     }
 
     /// Drops a restored question that its turn did not come back for.
@@ -146,7 +152,8 @@ impl Approvals {
         if is_new && ours().count() >= PENDING_PER_SESSION {
             return None;
         }
-        same.iter().for_each(|open| open.asked.borrow_mut().wording.clone_from(&question.wording));
+        let wording = wording::of(&self.access, caller, &question);
+        same.iter().for_each(|open| open.asked.borrow_mut().wording.clone_from(&wording));
         let question = same.unwrap_or_else(|| {
             let new = OpenQuestion::new(Asked {
                 id: text::random_code(8).to_lowercase(),
@@ -156,7 +163,7 @@ impl Approvals {
                 command: question.command,
                 expires: now.plus(self.settings.get().approvals.expire),
                 verdict: None,
-                wording: question.wording,
+                wording,
             });
             all.push(new.clone());
             new

@@ -5,13 +5,15 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{ApprovalError, Approvals, Asked, subject};
+use super::{ApprovalError, Approvals, Asked, in_words, subject};
 use crate::gateway::db::Tx;
-use crate::gateway::message::{Report, visible};
+use crate::gateway::message::{ChatMessage, Report, visible};
 use crate::net::Target;
 use crate::store::{Key, Kind, Record, StoreError};
 use crate::tools::Question;
 use crate::types::{Caller, MAIN_AGENT, Permit, Rights, text};
+
+const PAGE: usize = 10;
 
 /// It holds for this agent's callers with at least these rights.
 #[derive(Serialize, Deserialize)]
@@ -64,16 +66,44 @@ impl Approvals {
             if key.first_name() == target || subject == target || host {
                 tracing::info!(audit = "revocation", subject, "approval revoked");
                 tx.delete::<StandingPermit>(&key);
-                revoked.push(format!("Revoked: {}", visible(&subject)));
+                revoked.push(format!("Revoked: {}", visible(&in_words(&self.access, &known.permit))));
             }
         }
-        if revoked.is_empty() { Err(ApprovalError::NoPermit(target.to_owned())) } else { Ok(revoked.join("\n")) }
+        if revoked.is_empty() { Err(ApprovalError::NoPermit) } else { Ok(revoked.join("\n")) }
+    }
+
+    /// What `list` has, for a chat.
+    pub fn overview(&self, page: usize) -> Result<ChatMessage, StoreError> {
+        let mut message = ChatMessage::default();
+        for (asked, number) in self.questions().iter().take(PAGE).zip(1..) {
+            message = message.plain(format!("Waiting, question {number}: {}", visible(&asked.wording.question)));
+            message = message.button(format!("Show question {number}"), format!("/approve {} show", asked.id));
+        }
+        for (_, offer) in crate::skills::install::waiting_for_approval(&self.settings.get()) {
+            message = message.plain(format!("Waiting, further up in this chat: the skill {}.", visible(&offer.name)));
+        }
+        let all = self.db.all::<StandingPermit>()?;
+        for ((key, known), number) in all.iter().zip(1..).skip(page.saturating_sub(1).saturating_mul(PAGE)).take(PAGE) {
+            let whom = if known.agent == MAIN_AGENT { String::new() } else { format!(" for {}", known.agent) };
+            message = message.plain(format!("{number}. Always allowed{whom}:"));
+            message = message.code(&text::clip(&in_words(&self.access, &known.permit), 600));
+            message = message.button(format!("Take back {number}"), format!("/approvals revoke {}", key.first_name()));
+        }
+        if all.len() > page.saturating_mul(PAGE) {
+            message = message.button("More", format!("/approvals list {}", page + 1));
+        }
+        let Report { text, .. } = self.list()?;
+        Ok(if message.segments.is_empty() {
+            "Nothing is waiting or remembered.".into()
+        } else {
+            message.details(&text)
+        })
     }
 
     pub fn list(&self) -> Result<Report, StoreError> {
         let (mut text, mut pending, mut allowed) = (String::new(), Vec::new(), Vec::new());
         for asked in self.questions() {
-            let _ = writeln!(text, "Waiting, {}: {}", asked.id, asked.prompt().text());
+            let _ = writeln!(text, "Waiting, {}: {}", asked.id, asked.in_full());
             pending.push(json!({ "id": asked.id, "session": asked.caller.session, "permit": asked.permit }));
         }
         for (id, offer) in crate::skills::install::waiting_for_approval(&self.settings.get()) {

@@ -14,6 +14,7 @@ use tokio::task::JoinHandle;
 
 use super::access::Access;
 use super::db::Db;
+use super::message::ChatMessage;
 use super::outbox::{Outbox, Outgoing};
 use super::sessions::Sessions;
 use crate::channel::{Fault, Post};
@@ -70,6 +71,20 @@ pub enum BackupError {
     Io(#[from] io::Error),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+impl BackupError {
+    fn in_a_chat(&self) -> ChatMessage {
+        let why = match self {
+            Self::Folder { .. } => "I cannot write to the backup drive. Check that it is plugged in and has room.",
+            Self::TooLarge => "it is over the 50 MB that a chat takes. Ask me to clear out my biggest files.",
+            Self::Unsent(_) | Self::NoOwner => "I could not send it to you.",
+            Self::NoPassphrase | Self::Busy => return self.to_string().into(),
+            _ => "I could not write it. My disk may be full.",
+        };
+        let message = ChatMessage::from(format!("The backup failed: {why}")).details(&self.to_string());
+        message.button("Try again", "/backup")
+    }
 }
 
 pub struct Backups {
@@ -154,13 +169,16 @@ impl Backups {
         task::blocking(write).await.flatten().map_err(BackupError::Snapshot)
     }
 
-    fn record(&self, history: &History, news: Option<String>) {
+    fn record(&self, history: &History, news: Option<ChatMessage>) {
         self.history.replace(Some(history.clone()));
         self.db.commit_or_defer(|tx| {
             tx.put(&Key::default(), history);
             let Some(news) = news else { return };
             for session in self.outbox.sessions_of(&self.access.owners()) {
-                tx.record(&session, ChatEvent::ForModel(format!("Of a backup, the owner was told: {news}")));
+                tx.record(
+                    &session,
+                    ChatEvent::ForModel(format!("Of a backup, the owner was told: {}", news.text_with_details())),
+                );
             }
             self.outbox.tell_owners(tx, news);
         });
@@ -176,12 +194,12 @@ impl Backups {
                 let after_damage = before.made < store::times_damaged(&self.settings.get().state_dir).into_iter().max();
                 let news = if after_damage { format!("{news}\n{AFTER_DAMAGE}") } else { news };
                 let is_told = asked || notable || after_damage || before.problem.is_some();
-                self.record(&History { made: Some(now), problem: None, ..before }, is_told.then_some(news));
+                self.record(&History { made: Some(now), problem: None, ..before }, is_told.then(|| news.into()));
             }
             Err(why) => {
                 tracing::error!("the backup failed: {why}");
                 let problem = Some(why.to_string());
-                let news = (asked || problem != before.problem).then(|| format!("The backup failed: {why}"));
+                let news = (asked || problem != before.problem).then(|| why.in_a_chat());
                 self.record(&History { problem, ..before }, news);
             }
         }

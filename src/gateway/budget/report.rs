@@ -6,11 +6,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Budget;
-use super::ledger::{DAYS_KEPT, Day, Line, Today};
+use super::ledger::{Category, DAYS_KEPT, Day, Line, Today};
 use crate::config::Budget as Limits;
-use crate::gateway::message::Report;
+use crate::gateway::message::{ChatMessage, Report};
 use crate::store::StoreError;
-use crate::types::Usage;
+use crate::types::{Usage, words};
 
 const USUAL_DAYS: u32 = 7;
 
@@ -35,6 +35,16 @@ impl Sum {
             priced &= line.usd.is_some();
         }
         Self { cache_hit_percent: sum.tokens.cache_hit_percent(), usd: priced.then_some(sum.known_usd), ..sum }
+    }
+
+    fn in_words(&self) -> String {
+        let calls = format!("{} to my model", words::count(self.calls, "request"));
+        match self.usd {
+            _ if self.calls == 0 => "nothing spent".to_owned(),
+            Some(usd) => format!("{}, for {calls}", dollars(usd)),
+            None if self.known_usd > 0.0 => format!("at least {}, for {calls}", dollars(self.known_usd)),
+            None => format!("{calls}, whose price I do not know"),
+        }
     }
 }
 
@@ -72,12 +82,37 @@ pub fn standing(today: &Today, budget: Limits) -> String {
 }
 
 impl Budget {
-    pub fn report(&self, days: Option<u32>) -> Result<Report, StoreError> {
-        let (today, budget) = (self.today(), self.settings.get().budget);
+    pub fn today_in_words(&self) -> String {
+        let today = self.today();
+        let limit = today.limits(self.settings.get().budget).daily_usd;
+        let limit = limit.map(|limit| format!(" My limit is {} a day.", dollars(limit))).unwrap_or_default();
+        format!("Today: {}.{limit}", Sum::of(&today.day.lines).in_words())
+    }
+
+    /// For a chat.
+    pub fn overview(&self, days: Option<u32>) -> Result<ChatMessage, StoreError> {
+        let (count, recent) = self.last_days(days)?;
+        let lines: Vec<&Line> = recent.iter().flat_map(|day| &day.lines).collect();
+        let total = Sum::of(lines.iter().copied()).in_words();
+        let mut text =
+            format!("{}\nLast {}: {total}.", self.today_in_words(), words::count(count.unsigned_abs(), "day"));
+        for (purpose, sum) in grouped(&lines, |line| purpose(line.category).to_owned()) {
+            let _ = write!(text, "\n• {purpose}: {}", sum.in_words());
+        }
+        Ok(ChatMessage::from(text).details(&self.report(days)?.text))
+    }
+
+    /// How many days that is, and those of them on which anything was spent, newest first.
+    fn last_days(&self, days: Option<u32>) -> Result<(i64, Vec<Day>), StoreError> {
+        let today = self.today().day;
         let stored: Vec<_> = self.db.all::<Day>()?.into_iter().map(|(_, day)| day).collect();
         let count = i64::from(days.unwrap_or(USUAL_DAYS)).clamp(1, DAYS_KEPT);
-        let find = |back| [&today.day].into_iter().chain(&stored).find(|day| day.date.0 == today.day.date.0 - back);
-        let days: Vec<&Day> = (0..count).filter_map(find).filter(|day| !day.lines.is_empty()).collect();
+        let find = |back| [&today].into_iter().chain(&stored).find(|day| day.date.0 == today.date.0 - back);
+        Ok((count, (0..count).filter_map(find).filter(|day| !day.lines.is_empty()).cloned().collect()))
+    }
+
+    pub fn report(&self, days: Option<u32>) -> Result<Report, StoreError> {
+        let (today, budget, (count, days)) = (self.today(), self.settings.get().budget, self.last_days(days)?);
         let lines: Vec<&Line> = days.iter().flat_map(|day| &day.lines).collect();
 
         let (today_sum, total) = (Sum::of(&today.day.lines), Sum::of(lines.iter().copied()));
@@ -115,6 +150,17 @@ impl Budget {
             json[format!("by_{heading}")] = Value::Array(rows);
         }
         Ok(Report::list(text, "", json))
+    }
+}
+
+fn purpose(category: Category) -> &'static str {
+    match category {
+        Category::Owner => "Your messages",
+        Category::Guest => "Other people's messages",
+        Category::Compaction => "Summaries and notes",
+        Category::Job => "Scheduled jobs",
+        Category::Heartbeat => "My checklist",
+        Category::Subagent => "Helpers",
     }
 }
 

@@ -1,6 +1,7 @@
 //! The links to chat services, and how each is faring.
 
 mod handled;
+mod menus;
 mod moves;
 mod poller;
 pub mod substitutes;
@@ -23,7 +24,7 @@ use super::mode::Mode;
 use crate::channel::{Channel, Fault};
 use crate::config::{Account, Live};
 use crate::host::task;
-use crate::types::ChannelId;
+use crate::types::{Address, ChannelId};
 
 const LAST_SEND: Duration = Duration::from_secs(3);
 /// With this many threads of one channel that would not end, only a new process helps.
@@ -50,6 +51,7 @@ pub struct Channels {
     links: RefCell<BTreeMap<ChannelId, Rc<Link>>>,
     /// By the channel's name.
     handled: RefCell<BTreeMap<String, Handled>>,
+    menus: RefCell<BTreeMap<Address, menus::ChatMenu>>,
     prompt_calls: Semaphore,
     calls: Semaphore,
     back_online: Notify,
@@ -106,6 +108,7 @@ impl Channels {
             command_names,
             links: RefCell::default(),
             handled: RefCell::default(),
+            menus: RefCell::default(),
             prompt_calls: Semaphore::new(PROMPT_CALLS),
             calls: Semaphore::new(MOST_CALLS),
             back_online: Notify::new(),

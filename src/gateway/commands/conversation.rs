@@ -41,7 +41,7 @@ pub fn stop(Invocation { state, tx, caller, .. }: Invocation) -> Outcome {
     let mut answer = ChatMessage::from(if stopped { "Stopped." } else { "Nothing is running." });
     for job in jobs.iter().filter(|job| !job.is_finished()) {
         let line = show::line(job, UnixMs::now(), &state.settings().timezone);
-        answer = show::with_buttons(answer.plain(format!("That ended a run of {line}")), job);
+        answer = show::with_named_buttons(answer.plain(format!("That ended a run of {line}")), job);
     }
     Ok(answer.into())
 }
@@ -83,7 +83,7 @@ pub fn queue_mode(Invocation { state, tx, caller, arguments, .. }: Invocation) -
 
 pub fn subagents(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
     match first_word(arguments) {
-        ("" | "list", _) => Ok(state.subagents.list(&caller.session).into()),
+        ("" | "list", _) => Ok(state.subagents.overview(&caller.session).into()),
         ("kill", target) => Ok(state.subagents.kill(tx, &caller.session, target)?.into()),
         _ => Err("Send /subagents, or /subagents kill with a label, a key or all.".into()),
     }

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use super::{Invocation, Outcome, Reply};
-use crate::appliance::{self, Device, Order, Origin, Runner};
+use crate::appliance::{self, Device, Order, Origin, Runner, UpdateError};
 use crate::config::Overlay;
 use crate::gateway::backups::Backups;
 use crate::gateway::message::ChatMessage;
@@ -12,9 +12,10 @@ use crate::gateway::mode::Mode;
 use crate::gateway::settings::Proof;
 use crate::gateway::state::State;
 use crate::host::{log, task};
-use crate::maintenance::doctor::{Diagnosis, Inside};
+use crate::maintenance::doctor::{Diagnosis, Inside, Verdict};
 use crate::net::{Cancel, Client};
 use crate::types::text::first_word;
+use crate::types::words::list;
 use crate::types::{Address, ChannelId, redact};
 
 /// Long enough for a wrong password to fail and for the earlier network to be joined again.
@@ -34,7 +35,14 @@ pub fn doctor(mut call: Invocation) -> Outcome {
     call.answer_later(async |state, _| {
         let mut found = diagnose(state).await?;
         found.modes(&state.settings(), false);
-        Ok(found.to_string().into())
+        let failing = found.checks.iter().filter(|it| matches!(it.verdict, Verdict::Fault | Verdict::Warn));
+        let mut names: Vec<_> = failing.map(|it| it.check.clone()).collect();
+        names.dedup();
+        let words = match &names[..] {
+            [] => "I have checked myself, and all is well.".to_owned(),
+            _ => format!("I have checked myself. Details says what to do about these: {}.", list(&names)),
+        };
+        Ok(ChatMessage::from(words).details(&found.to_string()))
     });
     Ok("Checking.".into())
 }
@@ -105,17 +113,33 @@ pub fn update(mut call: Invocation) -> Outcome {
     // The trial would fail.
     call.state.db.must_work("update")?;
     let settings = call.state.settings();
-    let origin =
-        Origin::new(Some(call.arguments).filter(|named| !named.is_empty()).or(settings.update.url.as_deref()))?;
+    let origin = match Origin::new(Some(call.arguments).filter(|it| !it.is_empty()).or(settings.update.url.as_deref()))
+    {
+        Ok(origin) => origin,
+        Err(why) => return Ok(not_updated(&why).into()),
+    };
     tracing::info!(audit = "update", sender = call.caller.sender.id, "an owner asked for an update");
     call.answer_later(async |_, _| {
         let cancel = Cancel::default();
         let _cancel_at_exit = cancel.on_drop();
         let outcome =
             task::blocking(move || appliance::submit(&Device::new(), &origin, &Client::new(), &cancel)).await?;
-        Ok(appliance::describe_update(&outcome).into())
+        Ok(outcome.as_ref().map_or_else(not_updated, |_| appliance::describe_update(&outcome).into()))
     });
     Ok("Fetching the update. This can take several minutes.".into())
+}
+
+fn not_updated(error: &UpdateError) -> ChatMessage {
+    use UpdateError::{BrokenOff, Download, File, Header, NoBundleNamed, Redirects, Status, Unreachable};
+    let exact = error.to_string();
+    let why = match error {
+        NoBundleNamed => "I do not know where to get one. Send /update and its address",
+        Download(_) | Status(_) | Redirects | BrokenOff(_) => "I could not download it. Try again in a while",
+        Unreachable(_) | File(_) | Header(_) => "I could not read or write it. Try again after /restart",
+        _ => exact.trim_end_matches('.'),
+    };
+    let message = ChatMessage::from(format!("The update was not installed: {why}. I am running as before."));
+    message.details(if exact.starts_with(why) { "" } else { &exact })
 }
 
 /// On the image. A network is kept only if its owner can still be reached.

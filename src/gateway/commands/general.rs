@@ -11,6 +11,22 @@ use crate::types::{Caller, Rights};
 
 const GO_ON: &str = "The owner has allowed more spending. Go on with the request above, which it had held up.";
 
+const ABILITIES: [(&str, &str); 13] = [
+    ("cron", "set reminders"),
+    ("web_search", "search the web"),
+    ("web_fetch", "read web pages"),
+    ("browser", "use a browser"),
+    ("memory_search", "look things up in my notes"),
+    ("read", "read files"),
+    ("write", "write files"),
+    ("exec", "run commands in my sandbox"),
+    ("message", "send files, polls and reactions"),
+    ("image_generate", "make pictures"),
+    ("tts", "speak"),
+    ("skills", "learn new skills"),
+    ("nodes", "work on your other computers"),
+];
+
 pub fn start(Invocation { state, caller, .. }: Invocation) -> Outcome {
     let hello = ChatMessage::from("Hello. Write to me as you would to a person. /help lists the commands.");
     let zone = crate::gateway::setup::questions::for_time_zone(&state.settings());
@@ -20,8 +36,10 @@ pub fn start(Invocation { state, caller, .. }: Invocation) -> Outcome {
 pub fn status(Invocation { state, caller, .. }: Invocation) -> Outcome {
     let choice = state.db.choice(&caller.session).unwrap_or_default();
     let chosen = choice.model.as_ref().and_then(|_| state.agents.of(&caller.session).ok()?.model_for(&choice, caller));
-    let here = chosen.map(|model| format!("\nThis conversation uses {model}")).unwrap_or_default();
-    Ok((Status::of(state).text(caller.rights) + &here).into())
+    let chosen = chosen.map(|model| model.to_string());
+    let status = Status::of(state).in_plain_words(caller.rights, chosen.as_deref(), &state.budget.today_in_words());
+    let here = chosen.filter(|_| caller.rights == Rights::Owner).map(|model| format!("This conversation uses {model}"));
+    Ok(status.details(&here.unwrap_or_default()).into())
 }
 
 pub fn whoami(Invocation { state, caller, .. }: Invocation) -> Outcome {
@@ -38,7 +56,12 @@ pub fn details(Invocation { state, caller, arguments, .. }: Invocation) -> Outco
 }
 
 pub fn tools(Invocation { state, caller, .. }: Invocation) -> Outcome {
-    Ok(state.agents.of(&caller.session)?.tools.explain(caller).into())
+    let tools = &state.agents.of(&caller.session)?.tools;
+    let (usable, exact) = (tools.offered(caller), tools.explain(caller));
+    let able = ABILITIES.iter().filter(|(name, _)| usable.iter().any(|tool| tool.name == *name));
+    let words =
+        able.fold("Here I can:\n• talk with you".to_owned(), |text, (_, ability)| format!("{text}\n• {ability}"));
+    Ok(ChatMessage::from(words).details(&exact).into())
 }
 
 pub fn usage(Invocation { state, arguments, .. }: Invocation) -> Outcome {
@@ -46,11 +69,14 @@ pub fn usage(Invocation { state, arguments, .. }: Invocation) -> Outcome {
         "" | "cost" | "tokens" | "full" => None,
         days => Some(days.parse().map_err(|_| "Send /usage, or /usage 30 for that many days.")?),
     };
-    Ok(state.budget.report(days)?.text.into())
+    Ok(state.budget.overview(days)?.into())
 }
 
 pub fn budget(Invocation { state, tx, caller, arguments, .. }: Invocation) -> Outcome {
-    let (standing, (verb, amount)) = (state.budget.standing()?, first_word(arguments));
+    let (Ok(standing), (verb, amount)) = (state.budget.standing(), first_word(arguments)) else {
+        let none = ChatMessage::from("There is no daily budget.");
+        return Ok(none.button("Spend at most $5 a day", "/config set budget.daily_usd 5").into());
+    };
     let raised = |standing| format!("Raised until midnight: {standing}.");
     let answer = match (verb, Amount::parse(amount)) {
         ("", _) => ChatMessage::from(standing),

@@ -14,9 +14,9 @@ use crate::types::{UnixMs, redact, text};
 const REMIND_HELP: &str = "Send /remind, a time and what to say:\n/remind 20m tea\n/remind tomorrow 9:00 call the \
                            dentist\n/remind friday 6pm bins\n/remind every day 8:00 pills\nIf the words \
                            begin like a time or a day, put \"to\" before them.";
-const JOBS_HELP: &str = "Send /jobs, or /jobs with run, runs, pause, resume, delete or restore, and a job's id.";
+const JOBS_HELP: &str = "Send /jobs, or /jobs with run, runs, pause, resume, delete or restore, and a job's name.";
 const SNOOZE: Duration = Duration::from_secs(600);
-const PAGE: usize = 8;
+const PAGE: usize = 12;
 
 pub fn remind(Invocation { state, tx, caller, arguments, message }: Invocation) -> Outcome {
     // "In ten minutes" counts from when it was said.
@@ -33,39 +33,74 @@ pub fn remind(Invocation { state, tx, caller, arguments, message }: Invocation) 
 
 pub fn jobs(call: Invocation) -> Outcome {
     let (state, caller, (verb, rest)) = (call.state, call.caller, first_word(call.arguments));
-    let (id, detail) = first_word(rest);
-    let request = match verb {
-        "" | "list" => return list(call, id.parse().unwrap_or(1)),
-        _ if id.is_empty() => return Err(JOBS_HELP.into()),
+    let (verb, scheduler) = (verb.to_lowercase(), &state.scheduler);
+    // What follows an id is the verb's own. A name can have several words, and after it only a snooze's length.
+    let (named, detail) = match (first_word(rest), rest.rsplit_once(' ')) {
+        ((id, detail), _) if JobId::as_shown(id).is_some() => (id, detail),
+        (_, Some((name, length))) if verb == "snooze" && duration(length).is_some() => (name, length),
+        _ => (rest, ""),
+    };
+    let id = || scheduler.find(caller, named);
+    let request = match verb.as_str() {
+        "" | "list" => return list(call, rest.parse().unwrap_or(1)),
+        _ if named.is_empty() => return Err(JOBS_HELP.into()),
+        "show" => return Ok(card(&call, &scheduler.job_of(call.tx, caller, id()?)?).into()),
         "pause" | "resume" => {
-            let job = state.scheduler.switch(call.tx, caller, JobId::parse(id)?, verb == "resume")?;
-            return Ok(show::line(&job, UnixMs::now(), &state.settings().timezone).into());
+            let job = scheduler.switch(call.tx, caller, id()?, verb == "resume")?;
+            return Ok(
+                show::with_buttons(show::line(&job, UnixMs::now(), &state.settings().timezone).into(), &job).into()
+            );
         }
-        "done" | "snooze" => return answer_reminder(call, JobId::parse(id)?, detail, verb == "done"),
-        "allow" => return Ok(state.scheduler.allow(call.tx, caller, JobId::parse(id)?, detail)?.into()),
-        "always" => return Ok(state.scheduler.trust_maker_of(call.tx, caller, JobId::parse(id)?)?.into()),
-        "restore" => return shown(state.scheduler.bring_back(call.tx, caller, JobId::parse(id)?)?),
-        "run" => Request::Run { id: JobId::parse(id)?, force: true },
-        "runs" => Request::Runs(JobId::parse(id)?),
-        "delete" | "rm" => Request::Remove(JobId::parse(id)?),
+        "done" | "snooze" => return answer_reminder(call, id()?, detail, verb == "done"),
+        "allow" => return Ok(scheduler.allow(call.tx, caller, id()?, detail)?.into()),
+        "always" => return Ok(scheduler.trust_maker_of(call.tx, caller, id()?)?.into()),
+        "restore" => {
+            let deleted =
+                scheduler.deletions()?.into_iter().filter(|it| it.name.to_lowercase() == named.to_lowercase());
+            let id = deleted.max_by_key(|it| it.at).map_or_else(id, |it| Ok(it.job))?;
+            return shown(scheduler.bring_back(call.tx, caller, id)?);
+        }
+        "runs" => {
+            let job = scheduler.job_of(call.tx, caller, id()?)?;
+            return Ok(show::runs(&job, &state.access, &state.settings().timezone).into());
+        }
+        "run" => Request::Run { id: id()?, force: true },
+        "delete" | "rm" => Request::Remove(id()?),
         _ => return Err(JOBS_HELP.into()),
     };
-    shown(state.scheduler.serve(call.tx, caller, request)?)
+    shown(scheduler.serve(call.tx, caller, request)?)
+}
+
+fn card(call: &Invocation, job: &Job) -> ChatMessage {
+    // Its buttons can start a job that waits for a yes.
+    let card = show::with_buttons(call.state.scheduler.card("", job, call.caller, !job.enabled), job);
+    if job.state.runs.is_empty() { card } else { card.button("Last runs", format!("/jobs runs {}", job.id)) }
 }
 
 fn shown(Done { report, confirmation, .. }: Done) -> Outcome {
     Ok(confirmation.unwrap_or(report.text.into()).into())
 }
 
-fn list(Invocation { state, tx, caller, .. }: Invocation, page: usize) -> Outcome {
-    let (now, zone, page) = (UnixMs::now(), &state.settings().timezone, page.max(1));
+/// A line and a button for each job.
+fn list(call: Invocation, page: usize) -> Outcome {
+    let (state, caller, now, page) = (call.state, call.caller, UnixMs::now(), page.max(1));
     let (upcoming, mut message) = (state.scheduler.upcoming(caller, false)?, ChatMessage::default());
-    for (_, id) in upcoming.chunks(PAGE).nth(page - 1).ok_or("There are no jobs. /remind makes one.")? {
-        let job = state.scheduler.job_of(tx, caller, *id)?;
-        message = show::with_buttons(message.plain(show::line(&job, now, zone)), &job);
+    let on_page = upcoming.chunks(PAGE).nth(page - 1);
+    let on_page = on_page.ok_or("There are no jobs. Just ask me to remind you of something, or send /remind.")?;
+    let mut lines = Vec::new();
+    for ((_, id), number) in on_page.iter().zip((page - 1) * PAGE + 1..) {
+        let job = state.scheduler.job_of(call.tx, caller, *id)?;
+        if upcoming.len() == 1 {
+            return Ok(card(&call, &job).into());
+        }
+        let (line, whose) =
+            (show::line(&job, now, &state.settings().timezone), show::whose(&job, caller, &state.access));
+        lines.push(format!("{number}. {line}{whose}"));
+        message = message.button(format!("{number}. {}", show::label(&job)), format!("/jobs show {id}"));
     }
+    message = message.plain(lines.join("\n")).plain("Choose one to try, pause or delete it.");
     if let Some(more) = upcoming.len().checked_sub(page * PAGE).filter(|more| *more > 0) {
-        message = message.plain(format!("/jobs list {} has the next of {more} more.", page + 1));
+        message = message.button(format!("{more} more"), format!("/jobs list {}", page + 1));
     }
     Ok(message.into())
 }
@@ -82,7 +117,7 @@ fn answer_reminder(Invocation { state, tx, caller, .. }: Invocation, id: JobId, 
     });
     let until = (!done).then(|| now.plus(length));
     Ok(match (state.scheduler.answer_reminder(tx, caller, &mut job, run, until), until) {
-        (Ok(()), Some(until)) => format!("Snoozed until {}.", until.display(zone)).into(),
+        (Ok(()), Some(until)) => format!("Snoozed until {}.", until.in_words(now, zone)).into(),
         (Ok(()), None) => "Done.".into(),
         (Err(why @ ReminderError::Paused), _) => {
             ChatMessage::from(why.to_string()).button("Resume", format!("/jobs resume {id}")).into()

@@ -5,6 +5,7 @@
 mod conversation;
 pub mod device;
 mod general;
+pub mod help;
 mod jobs;
 pub mod model;
 pub mod model_key;
@@ -27,7 +28,7 @@ use super::inbox::Input;
 use super::message::ChatMessage;
 use super::settings::Author;
 use super::state::State;
-use crate::channel::{Inbound, Menu, holds_secret};
+use crate::channel::{Inbound, holds_secret};
 use crate::signin::Callback;
 use crate::types::Rights::{self, Guest, Owner};
 use crate::types::text::first_word;
@@ -36,6 +37,13 @@ use crate::types::{Address, Caller, SessionKey, text};
 
 pub const SECRET_NOT_TAKEN: &str = "That looked like a secret, so I have not kept it and no model has seen it. Delete it \
     if it is still there. An owner gives one in private, in a new message: /secret NAME VALUE.";
+
+/// While a turn runs, a message that is only one of these is `/stop`.
+#[rustfmt::skip]
+const STOP_WORDS: &[&str] = &[
+    "stop", "stop it", "stop that", "stop now", "stop please", "please stop", "abort", "halt", "wait", "esc", "exit",
+    "stopp", "arrête", "detente", "стоп", "停止", "やめて",
+];
 
 /// A command being run. If it fails, nothing that it put in `tx` is kept.
 pub struct Invocation<'a> {
@@ -115,7 +123,8 @@ struct Command {
 
 #[rustfmt::skip]
 const COMMANDS: &[Command] = &[
-    Command { names: &["help", "commands"], help: "List the commands", rights: Guest, urgency: Now, run: help },
+    Command { names: &["help"], help: "The commands that matter most", rights: Guest, urgency: Now, run: help::help },
+    Command { names: &["commands"], help: "All the commands", rights: Guest, urgency: Now, run: help::all },
     Command { names: &["status"], help: "How I am doing", rights: Guest, urgency: Now, run: general::status },
     Command { names: &["new", "reset"], help: "Start a new conversation", rights: Guest, urgency: CanWait, run: conversation::new },
     Command { names: &["stop"], help: "Stop what I am doing", rights: Guest, urgency: Now, run: conversation::stop },
@@ -123,26 +132,26 @@ const COMMANDS: &[Command] = &[
     Command { names: &["continue"], help: "Go on with work that I paused", rights: Owner, urgency: CanWait, run: conversation::go_on },
     Command { names: &["btw"], help: "A side question, answered at once and not recorded", rights: Guest, urgency: CanWait, run: conversation::btw },
     Command { names: &["queue"], help: "What to do with messages while I work", rights: Guest, urgency: CanWait, run: conversation::queue_mode },
-    Command { names: &["subagents"], help: "Running sub-agents; kill LABEL", rights: Owner, urgency: Now, run: conversation::subagents },
+    Command { names: &["subagents"], help: "Work that I have handed to helpers", rights: Owner, urgency: Now, run: conversation::subagents },
+    Command { names: &["whoami", "id"], help: "Your id, for setting me up", rights: Guest, urgency: Now, run: general::whoami },
     Command { names: &["page"], help: "Open my web page on this device", rights: Guest, urgency: CanWait, run: page::page },
-    Command { names: &["whoami", "id"], help: "Your id and rights", rights: Guest, urgency: Now, run: general::whoami },
     Command { names: &["tools"], help: "What I may do here", rights: Guest, urgency: Now, run: general::tools },
     Command { names: &["compact"], help: "Summarise the conversation to make room", rights: Guest, urgency: CanWait, run: conversation::compact },
-    Command { names: &["context"], help: "What fills my context window", rights: Guest, urgency: Now, run: conversation::context },
+    Command { names: &["context"], help: "How full our conversation is", rights: Guest, urgency: Now, run: conversation::context },
     Command { names: &["model", "models"], help: "Show or choose the model", rights: Owner, urgency: CanWait, run: model::model },
     Command { names: &["think", "thinking", "t"], help: "How hard to think", rights: Owner, urgency: CanWait, run: model::think },
-    Command { names: &["remind"], help: "Set a reminder: 20m tea", rights: Guest, urgency: CanWait, run: jobs::remind },
+    Command { names: &["remind"], help: "Set a reminder, as in /remind 20m tea", rights: Guest, urgency: CanWait, run: jobs::remind },
     Command { names: &["jobs", "cron"], help: "Reminders and scheduled jobs", rights: Guest, urgency: CanWait, run: jobs::jobs },
     Command { names: &["verbose", "v"], help: "Show my tool calls: on, full or off", rights: Guest, urgency: CanWait, run: options::verbose },
     Command { names: &["reasoning", "reason"], help: "Show my reasoning: on or off", rights: Guest, urgency: CanWait, run: options::reasoning },
     Command { names: &["activation"], help: "In a group, answer on a mention or always", rights: Guest, urgency: CanWait, run: options::activation },
-    Command { names: &["usage"], help: "Tokens and cost", rights: Owner, urgency: Now, run: general::usage },
+    Command { names: &["usage"], help: "What I have cost", rights: Owner, urgency: Now, run: general::usage },
     Command { names: &["budget"], help: "Today's budget; raise AMOUNT", rights: Owner, urgency: Now, run: general::budget },
-    Command { names: &["approve"], help: "Answer a question: ID once|always|deny", rights: Owner, urgency: Now, run: permissions::approve },
-    Command { names: &["approvals"], help: "What is allowed; revoke ID", rights: Owner, urgency: CanWait, run: permissions::approvals },
+    Command { names: &["approve"], help: "Answer my question: once, always or deny", rights: Owner, urgency: Now, run: permissions::approve },
+    Command { names: &["approvals"], help: "What you have allowed me for good", rights: Owner, urgency: CanWait, run: permissions::approvals },
     Command { names: &["people", "family"], help: "Family and guests, and what I share with them", rights: Owner, urgency: CanWait, run: people::people },
     Command { names: &["pairing"], help: "Guests; approve CODE, revoke ID", rights: Owner, urgency: CanWait, run: permissions::pairing },
-    Command { names: &["nodes"], help: "My other machines; add, approve CODE, revoke NAME", rights: Owner, urgency: CanWait, run: permissions::nodes },
+    Command { names: &["nodes"], help: "Other computers that work for me", rights: Owner, urgency: CanWait, run: permissions::nodes },
     Command { names: &["memory"], help: "Edits to my memory; show N, undo N", rights: Owner, urgency: CanWait, run: conversation::memory },
     Command { names: &["tidy"], help: "Save and tidy my notes now", rights: Owner, urgency: CanWait, run: conversation::tidy },
     Command { names: &["forget"], help: "Erase something from my memory", rights: Guest, urgency: CanWait, run: conversation::forget },
@@ -154,22 +163,13 @@ const COMMANDS: &[Command] = &[
     Command { names: &["doctor"], help: "Look for faults", rights: Owner, urgency: Now, run: device::doctor },
     Command { names: &["backup"], help: "Make an encrypted backup now", rights: Owner, urgency: Now, run: device::backup },
     Command { names: &["logs"], help: "The last lines of my log", rights: Owner, urgency: Now, run: device::logs },
-    Command { names: &["skills"], help: "My skills; search, install, remove", rights: Owner, urgency: CanWait, run: skills::manage },
+    Command { names: &["skills"], help: "What I can do, and how to add more", rights: Owner, urgency: CanWait, run: skills::manage },
     Command { names: &["skill"], help: "Use a skill: NAME and what to do", rights: Owner, urgency: CanWait, run: skills::by_name },
     Command { names: &["restart"], help: "Finish my work, then restart", rights: Owner, urgency: CanWait, run: device::restart },
     Command { names: &["update"], help: "Install a new version of the image", rights: Owner, urgency: CanWait, run: device::update },
     Command { names: &["details"], help: "The exact thing behind my last message", rights: Guest, urgency: Now, run: general::details },
     Command { names: &["start"], help: "Say hello", rights: Guest, urgency: Now, run: general::start },
 ];
-
-pub fn menu() -> Menu {
-    COMMANDS.iter().map(|command| (command.names[0], command.help)).collect()
-}
-
-/// Each with what it does, for the model.
-pub fn described() -> Menu {
-    COMMANDS.iter().map(|command| (command.names[0], command.help)).collect()
-}
 
 pub fn names() -> Vec<&'static str> {
     COMMANDS.iter().flat_map(|command| command.names).copied().collect()
@@ -187,6 +187,7 @@ pub fn run(
     let (name, arguments) = match Callback::find(text) {
         Some(_) => ("signin", text),
         None if is_key => ("secret", text.trim()),
+        None if is_plain_stop(text) && state.inbox.is_busy(&caller.session) => ("stop", ""),
         None => first_word(text.trim().strip_prefix('/')?),
     };
     let name = name.trim_end_matches(':').to_lowercase();
@@ -219,6 +220,11 @@ pub fn run(
     Some((reply, urgency))
 }
 
+fn is_plain_stop(text: &str) -> bool {
+    let words = text.trim_matches(|c: char| c != '/' && !c.is_alphanumeric());
+    words.len() < 20 && STOP_WORDS.contains(&words.to_lowercase().replace(',', "").as_str())
+}
+
 /// Puts a command and its answer in the transcript.
 fn record(tx: &mut Tx, caller: &Caller, name: &str, line: &str, reply: &Reply) {
     let (line, keeps_answer) = match name {
@@ -238,10 +244,4 @@ fn record(tx: &mut Tx, caller: &Caller, name: &str, line: &str, reply: &Reply) {
 /// Puts what is no command in its lane.
 pub fn queue(state: &State, tx: &mut Tx, caller: &Caller, input: Input) -> Reply {
     state.inbox.submit(tx, caller, input).map_or_else(|full| full.to_string().into(), Reply::Queued)
-}
-
-fn help(Invocation { state, caller, .. }: Invocation) -> Outcome {
-    let allowed = COMMANDS.iter().filter(|command| command.rights <= caller.rights);
-    let help = allowed.map(|command| format!("/{}: {}", command.names[0], command.help)).collect::<Vec<_>>().join("\n");
-    Ok((help + &skills::help(state, caller)).into())
 }

@@ -19,10 +19,13 @@ pub fn approve(Invocation { state, tx, caller, arguments, .. }: Invocation) -> O
         (word, "") => ("", word),
         both => both,
     };
-    if word == "details" {
-        return Ok(state.approvals.question(&id.to_lowercase())?.details().into());
+    match word {
+        "details" => return Ok(state.approvals.question(&id.to_lowercase())?.details().into()),
+        "show" => return Ok(state.approvals.question(&id.to_lowercase())?.for_chat().into()),
+        _ => {}
     }
-    let verdict = Verdict::parse(word).ok_or("Send /approve ID once, always or deny. /approvals lists the ids.")?;
+    let verdict =
+        Verdict::parse(word).ok_or("Press a button under my question, or send /approve with once, always or deny.")?;
     let by = format!("{}:{}", caller.address.channel, caller.sender.id);
     Ok(decide(state, tx, &id.to_lowercase(), verdict, &by)?.into())
 }
@@ -70,9 +73,9 @@ pub fn allow_host(state: &State, tx: &mut Tx, target: &str) -> Result<String, Bo
 
 pub fn approvals(Invocation { state, tx, arguments, .. }: Invocation) -> Outcome {
     match first_word(arguments) {
-        ("" | "list", _) => Ok(state.approvals.list()?.text.into()),
+        ("" | "list", page) => Ok(state.approvals.overview(page.parse().unwrap_or(1))?.into()),
         ("revoke", target) => Ok(state.approvals.revoke(tx, target)?.into()),
-        _ => Err("Send /approvals, or /approvals revoke ID.".into()),
+        _ => Err("Send /approvals, which has a button to take each one back.".into()),
     }
 }
 

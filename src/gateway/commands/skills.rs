@@ -2,16 +2,20 @@
 
 use serde_json::json;
 
-use super::{Invocation, Outcome, Reply, names};
+use super::{Invocation, Outcome, Reply, help, names};
+use crate::channel::Menu;
+use crate::config::Settings;
 use crate::gateway::inbox::{Input, Sent};
+use crate::gateway::message::ChatMessage;
 use crate::gateway::state::State;
-use crate::skills::{Library, Skill, hub, install};
+use crate::skills::{Library, Skill, SkillError, hub, install};
+use crate::types::Caller;
 use crate::types::text::first_word;
 use crate::types::transcript::Form;
-use crate::types::{Caller, text};
 
 const USAGE: &str =
     "Send /skills, or /skills with info NAME, check, search WORDS, install NAME, update NAME or remove NAME.";
+const TO_ADD: &str = "To find more, send /skills search and a few words.";
 
 pub fn manage(mut call: Invocation) -> Outcome {
     let settings = call.state.agents.of(&call.caller.session)?.settings.get();
@@ -19,12 +23,17 @@ pub fn manage(mut call: Invocation) -> Outcome {
     let (verb, name) = first_word(call.arguments);
     // What needs the network is the tool's work, and waits in the lane.
     let arguments = match (verb.to_lowercase().as_str(), name) {
-        ("" | "list", _) => return Ok(library.list().into()),
-        ("check", _) => return Ok(library.check().into()),
+        ("" | "list", _) => {
+            return Ok(ChatMessage::from(library.overview()).plain(TO_ADD).details(&library.list()).into());
+        }
+        ("check", _) => return Ok(ChatMessage::from(library.readiness()).details(&library.check()).into()),
         ("search", _) => json!({ "action": "search", "name": name }),
         (_, "") => return Err(USAGE.into()),
-        ("info", _) => return Ok(library.find(name)?.info().into()),
-        ("remove", _) => return Ok(install::remove(&settings, name)?.into()),
+        ("info", _) => {
+            let skill = library.find(name)?;
+            return Ok(ChatMessage::from(skill.overview()).details(&skill.info()).into());
+        }
+        ("remove", _) => return remove(&settings, name),
         ("install", _) if hub::is_name(name) => json!({ "action": "install", "name": name }),
         ("install", _) => json!({ "action": "install", "path": name }),
         ("update", _) => json!({ "action": "install", "name": library.registry_name(name)? }),
@@ -38,7 +47,8 @@ pub fn by_name(call: Invocation) -> Outcome {
     let library = library(call.state, call.caller).ok_or("Skills are not available here.")?;
     let (name, arguments) = first_word(call.arguments);
     if name.is_empty() {
-        return Ok(format!("Send /skill NAME, or one of these:{}", help(call.state, call.caller)).into());
+        let lines: Vec<_> = menu(call.state, call.caller).iter().map(help::line).collect();
+        return Ok(format!("Send /skill NAME, or one of these:\n{}", lines.join("\n")).into());
     }
     match library.find(name)? {
         skill if skill.manifest.user_invocable => invoke(Invocation { arguments, ..call }, name, skill),
@@ -53,17 +63,27 @@ pub fn by_command(state: &State, caller: &Caller, command: &str) -> Option<impl 
     Some(move |call: Invocation| invoke(call, command, library.commands(&names())[place].1))
 }
 
-/// A line for the command of each skill that is ready.
-pub fn help(state: &State, caller: &Caller) -> String {
-    let Some(library) = library(state, caller) else { return String::new() };
+/// The command of each skill that is ready.
+pub fn menu(state: &State, caller: &Caller) -> Menu {
+    let Some(library) = library(state, caller) else { return Menu::new() };
     let ready = library.commands(&names()).into_iter().filter(|(_, skill)| skill.obstacles.is_empty());
-    ready.map(|(name, skill)| format!("\n/{name}: {}", text::line(&skill.manifest.description, 60))).collect()
+    ready.map(|(name, skill)| (name, skill.summary())).collect()
+}
+
+fn remove(settings: &Settings, name: &str) -> Outcome {
+    let (name, exact) = match install::remove(settings, name) {
+        Err(ref why @ SkillError::NotInstalled { ref name, .. }) => (name.clone(), why.to_string()),
+        removed => return Ok(removed?.into()),
+    };
+    let words = format!("{name} was not installed, so I cannot remove it. You can ask me to turn it off.");
+    Ok(ChatMessage::from(words).details(&exact).into())
 }
 
 fn invoke(mut call: Invocation, command: &str, skill: &Skill) -> Outcome {
     let (name, input) = (&skill.manifest.name, call.arguments);
     if !skill.obstacles.is_empty() {
-        return Err(format!("The skill {name} is off: {}.", skill.obstacles.join("; ")).into());
+        let words = format!("The skill {name} is off, since it lacks something. You can ask me to set it up.");
+        return Ok(ChatMessage::from(words).details(&skill.obstacles.join("\n")).into());
     }
     if let Some(tool) = &skill.manifest.command_tool {
         let arguments = json!({ "command": input, "commandName": command, "skillName": name });

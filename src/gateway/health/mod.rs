@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::access::Access;
+use super::access::{Access, service_name};
 use super::channels::Channels;
 use super::db::{Db, Tx};
 use super::message::ChatMessage;
@@ -35,6 +35,14 @@ pub struct Mentioned(Vec<(u64, UnixMs)>);
 
 impl Record for Mentioned {
     const KIND: Kind = Kind::Noted;
+}
+
+/// "Telegram", or for a second bot there "Telegram (work)".
+pub fn link_name(id: ChannelId) -> String {
+    match id {
+        ChannelId::TelegramBot(name) => format!("{} ({name})", service_name(id)),
+        _ => service_name(id),
+    }
 }
 
 pub struct Health {
@@ -127,11 +135,14 @@ impl Health {
     /// Only on channels that were well all the while, so that an outage of the whole network brings no report.
     pub fn check_channel(&self, id: ChannelId, useless_for: Duration) {
         let (is_down, was_reported) = (useless_for >= DOWN, self.reported_down.borrow().contains(&id));
+        let name = link_name(id);
         let note = match self.channels.problem(id) {
             Some(why) if is_down && !was_reported => {
-                format!("My channel {id} is down: {}. I keep trying.", text::line(why.trim_end_matches('.'), 300))
+                let words =
+                    format!("I have lost my connection to {name}. I keep trying, and will tell you when it is back.");
+                ChatMessage::from(words).details(&format!("My channel {id} is down: {why}"))
             }
-            None if !is_down && was_reported => format!("My channel {id} works again."),
+            None if !is_down && was_reported => format!("My connection to {name} is back.").into(),
             _ => return,
         };
         let mut reachable = self.access.owners();

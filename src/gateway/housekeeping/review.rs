@@ -57,7 +57,7 @@ pub async fn review(
     candidate.gist().iter().for_each(|gist| passed_over.set(gist, true));
     tx.put(&key, &passed_over);
     tx.put(&key, &Reviews { last_offer: now, ..reviews });
-    let mut offer = skill_prompt(&id, &candidate, owner);
+    let mut offer = skill_prompt(&id, &candidate, owner, &state.access);
     let lead = if has_strangers_text { format!("{LEAD} {CAUTION}") } else { LEAD.to_owned() };
     offer.segments.insert(0, Segment::Plain(lead));
     state.outbox.say_to_all(tx, &state.approvals.approvers(owner), offer);

@@ -176,8 +176,7 @@ impl Inbox {
     /// message handled and the question still open.
     pub fn record_verdict(&self, tx: &mut Tx, asked: &Asked) -> Result<(), ApprovalError> {
         let key = session_key(&asked.caller.session);
-        let journal =
-            tx.get::<Journal>(&key).map_err(|error| ApprovalError::Unsaved { id: asked.id.clone(), error })?;
+        let journal = tx.get::<Journal>(&key).map_err(ApprovalError::Unsaved)?;
         if let Some(journal) = journal.filter(|it| it.asked.as_ref().is_some_and(|stored| stored.id == asked.id)) {
             tx.put(&key, &Journal { asked: Some(asked.clone()), ..journal });
         }

@@ -244,11 +244,12 @@ impl Nodes {
             None => self.applicants.borrow_mut().push(applicant.clone()),
         }
         let (code, allow) = (applicant.code(), format!("/nodes approve {}", applicant.code()));
-        let question = ChatMessage::from("A machine asks to be my node. Allow it only if it shows this same code.")
-            .code(&format!("{code} {} at {}", applicant.name, applicant.address))
-            .plain(&allow)
-            .button("Allow", allow)
-            .button("Deny", format!("/nodes deny {code}"));
+        let question = ChatMessage::from(
+            "Another computer asks to work for me. Allow it only if it is yours, and shows this same code.",
+        )
+        .code(&format!("{code} {} at {}", applicant.name, applicant.address))
+        .button("Allow", allow)
+        .button("Deny", format!("/nodes deny {code}"));
         self.db.commit_or_defer(|tx| self.outbox.tell_owners(tx, question));
         Ok(Standing::Waiting)
     }

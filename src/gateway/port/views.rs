@@ -32,7 +32,7 @@ impl PortApi {
     pub fn job_marks(&self) -> Option<Vec<JobMark>> {
         let mut marks = Vec::new();
         let read = self.state.db.each(&mut |job: Job| {
-            let terms = format!("{} {} {} {}", job.name, job.enabled, job.schedule.describe(), job.payload.words());
+            let terms = format!("{} {} {:?} {}", job.name, job.enabled, job.schedule, job.payload.words());
             let run = job.state.runs.last().map(|run| (run.number, run.status.name()));
             marks.push(JobMark { id: job.id, terms: text::fingerprint(&terms), run });
         });

@@ -115,7 +115,7 @@ impl Scheduler {
         parent: Option<JobId>,
         maker: Option<Job>,
     ) -> Result<Done, ManageError> {
-        let (id, now, zone) = (job.id, UnixMs::now(), &self.settings.get().timezone);
+        let id = job.id;
         let is_sibling = |tie: &Tie| matches!(tie, Tie::AwaitsYes { parent: other } if *other == parent);
         let waiting = self.db.all()?.iter().filter(|(key, tie)| *key != id.key() && is_sibling(tie)).count();
         if parent.is_some() && waiting >= MOST_WAITING {
@@ -123,13 +123,11 @@ impl Scheduler {
         }
         let heading = match &maker {
             _ if self.is_costly(&job) => "This job would use a large part of what I may spend in a day".to_owned(),
-            Some(maker) => format!("The job \"{}\" wants to schedule this", maker.name),
+            Some(maker) => format!("The job {} wants to schedule this", show::title(maker)),
             None => "A job wants to schedule this".to_owned(),
         };
-        let message = show::with_details(format!("{heading}: {}", show::line(&job, now, zone)).into(), &job, caller);
-        let mut message = (self.estimate(&job).map(|it| it.in_words(&job)).into_iter())
-            .fold(message, ChatMessage::plain)
-            .plain(format!("It does not run until you say so. Shall I start it? /jobs resume {id} says yes."))
+        let mut message = (self.card(&format!("{heading}: "), &job, caller, true))
+            .plain("It does not run until you say so. Shall I start it?")
             .button("Start it", format!("/jobs resume {id}"));
         if maker.is_some() && is_single_reminder(&job) {
             message = message.button("Always for its reminders", format!("/jobs always {id}"));

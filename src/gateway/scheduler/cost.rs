@@ -5,6 +5,7 @@ use crate::gateway::budget::dollars;
 use crate::gateway::db::Tx;
 use crate::model::Charge;
 use crate::schedule::{Job, Payload, Session};
+use crate::types::words::count;
 use crate::types::{Message, Permit, UnixMs, Usage};
 
 /// What a short answer adds to a run's tokens.
@@ -97,6 +98,16 @@ impl Scheduler {
 
 impl Estimate {
     pub fn in_words(&self, job: &Job) -> String {
+        let Self { runs, usd, .. } = *self;
+        match (job.payload.is_watcher(), usd > 0.0) {
+            (true, true) => format!("Checking is free. Each finding costs about {}.", dollars(usd)),
+            (true, false) => "Checking is free. Only a finding goes to my model.".to_owned(),
+            (false, true) if runs > 0 => format!("It will cost at least {} a month.", dollars(runs as f64 * usd)),
+            (false, _) => format!("It uses my model {} in the coming month.", count(runs, "time")),
+        }
+    }
+
+    pub fn exactly(&self, job: &Job) -> String {
         let Self { runs, tokens, usd } = self;
         if job.payload.is_watcher() {
             return format!("Checks cost no tokens, and each finding about {tokens}.");

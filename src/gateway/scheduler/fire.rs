@@ -21,7 +21,7 @@ const CHECKS_AT_ONCE: usize = 3;
 pub enum Barred {
     #[error("{0}, who made it, no longer has the rights for it")]
     Maker(String),
-    #[error("chat {0} is not an owner, a paired guest or an allowed group")]
+    #[error("{0} is not an owner, a paired guest or an allowed group")]
     Chat(String),
 }
 
@@ -74,8 +74,8 @@ impl Scheduler {
             (Some(Step::Run(firing)), Payload::AgentTurn(prompt)) => self.start_turn(tx, job, &firing, prompt),
             (Some(Step::Miss(firing)), _) => self.tell_missed(tx, job, &firing),
             (Some(Step::GiveUp), Payload::Reminder { text, nag: Some(nag) }) => {
-                let chat = job.to.as_ref().map_or("the owner's", |to| &to.chat);
-                let note = format!("Nobody in chat {chat} has pressed Done on this reminder: {text}");
+                let chat = job.to.as_ref().map_or("my owner".to_owned(), |to| self.access.name_of_chat(to));
+                let note = format!("I reminded {chat}, but nobody has pressed Done on this reminder: {text}");
                 self.outbox.say_to_all(tx, nag.tell.as_slice(), note);
             }
             _ => {}
@@ -141,11 +141,11 @@ impl Scheduler {
         if self.access.rights(&maker.address, maker.place, &maker.sender.id)? < Some(maker.rights)
             || self.outreaches_maker(job)
         {
-            return Ok(Some(Barred::Maker(maker.sender.id.clone())));
+            return Ok(Some(Barred::Maker(self.access.name_of_sender(maker))));
         }
         for to in job.addresses() {
             if !self.access.knows(to)? {
-                return Ok(Some(Barred::Chat(to.chat.clone())));
+                return Ok(Some(Barred::Chat(self.access.name_of_chat(to))));
             }
         }
         Ok(None)

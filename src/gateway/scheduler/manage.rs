@@ -32,8 +32,10 @@ type Limit<'a> = (usize, &'static str, &'a dyn Fn(&Job) -> bool);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ManageError {
-    #[error("There is no job {0}. It may have been deleted.")]
-    Unknown(JobId),
+    #[error("There is no job like that. It may have been deleted. /jobs lists them.")]
+    Unknown,
+    #[error("Several jobs have such a name. Pick one from /jobs.")]
+    Ambiguous,
     #[error("That job is built in. To change or end it, edit or empty {0}.")]
     BuiltIn(String),
     #[error(
@@ -113,7 +115,7 @@ impl Scheduler {
             Request::Status => {
                 let upcoming = self.upcoming(caller, false)?;
                 let next = upcoming.iter().find_map(|(at, _)| *at);
-                let when = next.map_or("none".to_owned(), |at| at.display(zone));
+                let when = next.map_or("none".to_owned(), |at| at.in_words(now, zone));
                 let text = format!("Jobs: {}. Next run: {when}.", upcoming.len());
                 Ok(Report::new(text, json!({ "jobs": upcoming.len(), "nextRunAtMs": next })).into())
             }
@@ -127,9 +129,14 @@ impl Scheduler {
                 }
                 for id in ids {
                     let job = self.job_or_reminder(tx, caller, id)?;
-                    let _ = writeln!(text, "{}{}", show::line(&job, now, zone), reminders::standing(&job, zone));
+                    let (line, whose) = (show::line(&job, now, zone), show::whose(&job, caller, &self.access));
+                    let _ =
+                        writeln!(text, "{line}{whose}{} {}", reminders::standing(&job, zone), show::for_tools(&job));
                     // A model's list is cut to size anyway, and no chat reads the JSON.
                     jobs.extend(caller.address.channel.is_console().then(|| job.to_json(now, zone)));
+                }
+                if by.is_some() && text.pop().is_some() {
+                    text += " (Tell people the words, never what is in brackets.)";
                 }
                 Ok(Report::list(text, "There are no jobs.", jobs).into())
             }
@@ -192,7 +199,7 @@ impl Scheduler {
             }
             Request::Runs(id) => {
                 let job = self.job_or_reminder(tx, caller, id)?;
-                let history = show::history(&job, zone);
+                let history = show::history(&job, &self.access, zone);
                 Ok(Report { text: history.text + &reminders::marks(&job, zone), ..history }.into())
             }
             Request::Done(id) => self.answer_by_name(tx, caller, id, None),
@@ -213,8 +220,29 @@ impl Scheduler {
         Ok(jobs)
     }
 
+    /// The job with this id or name, or the only one whose name has these words.
+    pub fn find(&self, caller: &Caller, words: &str) -> Result<JobId, ManageError> {
+        if let Some(id) = JobId::as_shown(words) {
+            return Ok(id);
+        }
+        let (words, mut found) = (words.trim().trim_matches(['"', '“', '”']).to_lowercase(), Vec::new());
+        let is_theirs = self.jobs_of(caller);
+        self.db.each(&mut |job: Job| {
+            let name = show::name(&job).to_lowercase();
+            if is_theirs(&job) && !words.is_empty() && name.contains(&words) {
+                found.push(((job.is_finished(), name != words), job.id));
+            }
+        })?;
+        found.sort_unstable();
+        match found[..] {
+            [] => Err(ManageError::Unknown),
+            [(best, _), (next, _), ..] if best == next => Err(ManageError::Ambiguous),
+            [(_, id), ..] => Ok(id),
+        }
+    }
+
     pub fn job_of(&self, tx: &Tx, caller: &Caller, id: JobId) -> Result<Job, ManageError> {
-        tx.get(&id.key())?.or_else(|| self.built_in(id)).filter(self.jobs_of(caller)).ok_or(ManageError::Unknown(id))
+        tx.get(&id.key())?.or_else(|| self.built_in(id)).filter(self.jobs_of(caller)).ok_or(ManageError::Unknown)
     }
 
     pub fn new_id(&self) -> Result<JobId, StoreError> {
@@ -299,17 +327,25 @@ impl Scheduler {
         Ok(())
     }
 
+    /// All about a job, with its cost.
+    pub fn card(&self, heading: &str, job: &Job, reader: &Caller, decision: bool) -> ChatMessage {
+        let message = show::card(heading, job, reader, &self.access, &self.settings.get().timezone, decision);
+        let as_guest = "Others read its answers, so it runs without your notes, files and skills.";
+        let message = self.guests_chat(job).into_iter().fold(message, |message, _| message.plain(as_guest));
+        self.estimate(job)
+            .into_iter()
+            .fold(message, |message, it| message.plain(it.in_words(job)).details(&it.exactly(job)))
+    }
+
     /// Describes the job as it is stored.
     pub(super) fn confirm(&self, verb: &str, job: &Job, caller: &Caller) -> Done {
         let (now, zone) = (UnixMs::now(), &self.settings.get().timezone);
-        let message = show::with_details(format!("{verb}: {}", show::line(job, now, zone)).into(), job, caller);
-        let as_guest = "Others read its answers, so it runs without your notes, files and skills.";
-        let message = self.guests_chat(job).into_iter().fold(message, |message, _| message.plain(as_guest));
-        let idle = (self.mode == Mode::Embedded)
-            .then(|| "No job runs until the gateway does: `peaclaw run` starts it.".into());
-        let message =
-            self.estimate(job).map(|it| it.in_words(job)).into_iter().chain(idle).fold(message, ChatMessage::plain);
-        let report = Report::new(message.text(), job.to_json(now, zone));
+        let message = self.card(&format!("{verb}: "), job, caller, false);
+        let idle =
+            (self.mode == Mode::Embedded).then_some("No job runs until the gateway does: `peaclaw run` starts it.");
+        let message = idle.into_iter().fold(message, ChatMessage::plain);
+        let text = format!("{}\nFor tools and commands only: {}", message.text_with_details(), show::for_tools(job));
+        let report = Report::new(text, job.to_json(now, zone));
         Done {
             report,
             confirmation: Some(show::with_buttons(message, job)),

@@ -22,7 +22,7 @@ pub enum Ending {
     },
     /// `harmless` says that the run had no side effect.
     Failed {
-        why: String,
+        why: ChatMessage,
         harmless: bool,
     },
     /// It was held up for longer than its job allows.
@@ -133,10 +133,11 @@ impl Scheduler {
                 self.note_wanted(tx, job, speaks || requested);
             }
             Ending::Failed { why, harmless } => {
-                tracing::warn!(job = %job.id, "a job failed: {why}");
-                let tell = job.fail(receipt, &why, harmless, now);
+                let exact = why.text_with_details();
+                tracing::warn!(job = %job.id, "a job failed: {exact}");
+                let tell = job.fail(receipt, &exact, harmless, now);
                 if tell {
-                    self.tell_maker(tx, job, show::failure(job, &why, now, &self.settings.get().timezone));
+                    self.tell_maker(tx, job, show::failure(job, why, now, &self.settings.get().timezone));
                 }
                 self.note_wanted(tx, job, tell);
             }

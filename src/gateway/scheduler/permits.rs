@@ -58,7 +58,7 @@ impl Scheduler {
         let is_news = wanted != job.state.wanted;
         job.state.wanted = wanted;
         if !job.state.wanted.is_empty() && (speaking || is_news) {
-            self.tell_maker(tx, job, show::skipped(job));
+            self.tell_maker(tx, job, show::skipped(job, &self.access));
         }
     }
 

@@ -107,7 +107,7 @@ impl Scheduler {
         };
         self.answer_reminder(tx, caller, job, u32::MAX, snooze)?;
         let shown = match snooze {
-            Some(until) => format!("Snoozed until {}: {}", until.display(zone), job.name),
+            Some(until) => format!("Snoozed until {}: {}", until.in_words(now, zone), job.name),
             None => format!("Marked as done: {}", job.name),
         };
         let next = job

@@ -5,57 +5,112 @@ use std::fmt::Write;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use crate::gateway::approvals::subject;
+use crate::gateway::access::Access;
+use crate::gateway::approvals::{in_words, subject};
 use crate::gateway::message::{ChatMessage, Report, visible};
-use crate::schedule::{Cause, Firing, Job, JobId, MOST_SKIPPED, Payload, Receipt, Status, phrase};
-use crate::types::{Caller, Permit, UnixMs, text};
+use crate::schedule::{Cause, Firing, Job, JobId, MOST_SKIPPED, Payload, Receipt, Schedule, Status, words::every};
+use crate::types::words::count;
+use crate::types::{Address, Caller, Permit, UnixMs, text};
 
-pub fn title(job: &Job) -> String {
-    format!("\"{}\" ({})", job.name, job.id)
+/// What a phone shows of a button.
+const LABEL_BYTES: usize = 32;
+
+pub fn name(job: &Job) -> String {
+    match job.id {
+        JobId::HEARTBEAT => "My checklist".to_owned(),
+        JobId::BOOT => "My start-up list".to_owned(),
+        _ => job.name.replace('"', "'"),
+    }
 }
 
+pub fn title(job: &Job) -> String {
+    format!("\"{}\"", name(job))
+}
+
+pub fn label(job: &Job) -> String {
+    text::line(&name(job), LABEL_BYTES)
+}
+
+/// Such as `"Bins", every Tuesday at 19:00. Next: tomorrow at 19:00.`
 pub fn line(job: &Job, now: UnixMs, zone: &TimeZone) -> String {
-    let what = match job.id {
-        JobId::HEARTBEAT => "by [heartbeat] in the settings".to_owned(),
+    let when = match job.id {
+        JobId::HEARTBEAT => "at regular times".to_owned(),
         JobId::BOOT => "at each start".to_owned(),
-        _ => format!("{}, {}", job.payload.kind(), job.schedule.describe()),
+        _ if job.payload.is_watcher() => format!("checked {}", job.schedule.in_words(now, zone)),
+        _ => job.schedule.in_words(now, zone),
     };
     let next = match job.upcoming(now, zone) {
         _ if !job.enabled => " Paused.".to_owned(),
-        Some(at) => format!(" Next: {}.", at.display(zone)),
+        Some(at) if job.schedule != Schedule::At(at) => format!(" Next: {}.", at.in_words(now, zone)),
         None if job.is_finished() => " Finished.".to_owned(),
-        None => String::new(),
+        _ => String::new(),
     };
     let failing = if job.state.failures > 0 { " Its last run failed." } else { "" };
-    format!("{}: {what}.{next}{failing}", title(job))
+    format!("{}, {when}.{next}{failing}", title(job))
 }
 
-/// Adds what its line leaves out, and whoever made it would want to check.
-pub fn with_details(mut message: ChatMessage, job: &Job, reader: &Caller) -> ChatMessage {
-    message = match &job.payload {
-        Payload::Watcher { command, .. } => message.code(command),
-        payload if payload.words() != job.name => message.plain(text::line(payload.words(), 500)),
-        _ => message,
+/// Who made it and where it goes, as far as that is not the reader. It follows `line`.
+pub fn whose(job: &Job, reader: &Caller, access: &Access) -> String {
+    let maker = &job.maker;
+    let is_readers = (maker.address.channel, &maker.sender.id) == (reader.address.channel, &reader.sender.id);
+    let by =
+        (!is_readers && maker.address.channel.is_chat()).then(|| format!(" Set by {}.", access.name_of_sender(maker)));
+    let to = job.to.as_ref().filter(|to| to.whole_chat() != reader.address.whole_chat());
+    by.into_iter().chain(to.map(|to| format!(" Goes to {}.", access.name_of_chat(to)))).collect()
+}
+
+/// What the model and the terminal need besides.
+pub fn for_tools(job: &Job) -> String {
+    let schedule = match &job.schedule {
+        Schedule::Cron { expression, .. } => format!(", cron \"{expression}\""),
+        _ => String::new(),
     };
+    format!("[id {}, {}{schedule}]", job.id, job.payload.kind())
+}
+
+/// Its line after `heading`, and what whoever made it would want to check. For a `decision`, that is whole and in sight.
+pub fn card(
+    heading: &str,
+    job: &Job,
+    reader: &Caller,
+    access: &Access,
+    zone: &TimeZone,
+    decision: bool,
+) -> ChatMessage {
+    let mut message =
+        ChatMessage::from(format!("{heading}{}{}", line(job, UnixMs::now(), zone), whose(job, reader, access)));
+    let (task, command) = match &job.payload {
+        Payload::Watcher { command, wake, .. } => (wake.as_ref().map(|it| it.message.as_str()), Some(command)),
+        payload => (Some(payload.words()).filter(|words| *words != job.name), None),
+    };
+    if let Some(task) = task {
+        message = if decision { message.code(task) } else { message.plain(text::line(task, 500)) };
+    }
+    if let Some(command) = command {
+        message =
+            if decision { message.plain("It runs this command:").code(command) } else { message.details(command) };
+    }
+    if job.once && job.schedule.recurs() {
+        message = message.plain("It ends with its first report.");
+    }
     if let Some(nag) = job.payload.nag() {
-        let then = nag.tell.as_ref().map(|to| format!(", then tells chat {}", to.chat)).unwrap_or_default();
-        let (every, times) = (phrase::span(nag.every), nag.times);
-        message = message.plain(format!("Until Done is pressed it repeats every {every}, {times} times{then}."));
+        let whom = |to: &Address| if *to == reader.address { "you".to_owned() } else { access.name_of_chat(to) };
+        let then = nag.tell.as_ref().map(|to| format!(", then tells {}", whom(to))).unwrap_or_default();
+        let (every, times) = (every(nag.every), count(nag.times.into(), "time"));
+        message = message.plain(format!("Until Done is pressed it repeats {every}, {times}{then}."));
     }
-    match job.to.as_ref().filter(|to| **to != reader.address) {
-        Some(to) => message.plain(format!("It reports to chat {}.", to.chat)),
-        None => message,
-    }
+    message
 }
 
 pub fn lateness(firing: &Firing, zone: &TimeZone) -> Option<String> {
-    let late = firing.late.then(|| format!("Late: this was due {}.", firing.due.display(zone)));
+    let late = firing.late.then(|| format!("Late: this was due {}.", firing.due.in_words(UnixMs::now(), zone)));
     let notes: Vec<_> = late.into_iter().chain(earlier_runs(firing)).collect();
     (!notes.is_empty()).then(|| format!("({})", notes.join(" ")))
 }
 
 pub fn miss(job: &Job, firing: &Firing, zone: &TimeZone) -> String {
-    let (title, due, earlier) = (title(job), firing.due.display(zone), earlier_runs(firing).unwrap_or_default());
+    let (title, due, earlier) =
+        (title(job), firing.due.in_words(UnixMs::now(), zone), earlier_runs(firing).unwrap_or_default());
     format!("I missed the job {title}, which was due {due}. It is too late to run it now. {earlier}")
         .trim_end()
         .to_owned()
@@ -70,28 +125,36 @@ fn earlier_runs(firing: &Firing) -> Option<String> {
     }
 }
 
-pub fn failure(job: &Job, why: &str, now: UnixMs, zone: &TimeZone) -> String {
-    let next = match job.upcoming(now, zone) {
-        Some(at) => format!("I will try again {}.", at.display(zone)),
-        None if job.id.is_built_in() => String::new(),
-        None => format!("I have given up on it. /jobs run {} tries it again.", job.id),
+pub fn failure(job: &Job, why: ChatMessage, now: UnixMs, zone: &TimeZone) -> ChatMessage {
+    let message = ChatMessage::from(format!("The job {} failed: {}", title(job), text::clip(&why.text(), 1000)));
+    let message = ChatMessage { details: why.details, ..message };
+    let message = match job.upcoming(now, zone) {
+        Some(at) => message.plain(format!("I will try again {}.", at.in_words(now, zone))),
+        None if job.id.is_built_in() => message,
+        None => message.plain("I have given up on it."),
     };
-    format!("The job {} failed: {}\n{next}", title(job), text::clip(why, 1000)).trim_end().to_owned()
+    let message = message.button("Try again", format!("/jobs run {}", job.id));
+    if job.is_finished() { message } else { message.button("Pause", format!("/jobs pause {}", job.id)) }
 }
 
-pub fn skipped(job: &Job) -> ChatMessage {
+pub fn skipped(job: &Job, access: &Access) -> ChatMessage {
     let mut message = ChatMessage::default();
     for (grantable, why) in [(true, "is not approved"), (false, "needs an owner's answer each time")] {
         let list = wanted(job, grantable);
         if !list.is_empty() {
-            message = message.plain(format!("The job {} skipped this, which {why}:", title(job))).code(&permits(&list));
+            let words: Vec<_> = list.iter().map(|permit| in_words(access, permit)).collect();
+            message = message.plain(format!("The job {} skipped this, which {why}:", title(job)));
+            message = message.code(&words.join("\n")).details(&permits(&list));
         }
     }
-    if wanted(job, true).is_empty() {
+    let grantable = wanted(job, true);
+    if grantable.is_empty() {
         return message;
     }
+    if grantable.iter().any(|permit| matches!(permit, Permit::Host { .. })) {
+        message = message.plain("It could send anything in my files to a site that you let it reach.");
+    }
     let allow = format!("/jobs allow {} {}", job.id, wanted_code(job));
-    let message = message.plain(format!("To approve it for this job alone: {allow}"));
     message.button("Allow for this job", allow).button("Try again", format!("/jobs run {}", job.id))
 }
 
@@ -108,7 +171,7 @@ pub fn wanted_code(job: &Job) -> String {
     format!("{:012x}", text::fingerprint(&json!([job.payload.words(), job.state.wanted]).to_string()) >> 16)
 }
 
-pub fn history(job: &Job, zone: &TimeZone) -> Report {
+pub fn history(job: &Job, access: &Access, zone: &TimeZone) -> Report {
     let (mut text, mut runs) = (String::new(), Vec::new());
     for run in job.state.runs.iter().rev() {
         let error = if let Status::Failed(why) = &run.status { Some(why) } else { None };
@@ -120,19 +183,53 @@ pub fn history(job: &Job, zone: &TimeZone) -> Report {
         let _ = writeln!(text, "Allowed for this job:\n{}", permits(&job.state.permits));
     }
     if !job.state.wanted.is_empty() {
-        let _ = writeln!(text, "{}", skipped(job).text());
+        let _ = writeln!(text, "{}", skipped(job, access).spelled_out());
     }
     Report::list(text, "It has no runs to show.", runs)
 }
 
-/// Three, which is one row.
+/// Its history for a chat.
+pub fn runs(job: &Job, access: &Access, zone: &TimeZone) -> ChatMessage {
+    if job.state.runs.is_empty() {
+        return format!("The job {} has no runs to show.", title(job)).into();
+    }
+    let mut text = format!("The last runs of {}:", title(job));
+    for run in job.state.runs.iter().rev() {
+        let fate = match run.status {
+            Status::Running => "still at work",
+            Status::Sending => "on its way",
+            Status::Delivered => "delivered",
+            Status::Quiet => "nothing to say",
+            Status::Missed => "missed",
+            Status::Failed(_) => "failed",
+        };
+        let _ = write!(text, "\n• {}: {fate}", run.at.in_words(UnixMs::now(), zone));
+    }
+    let allowed: Vec<_> = job.state.permits.iter().map(|permit| in_words(access, permit)).collect();
+    let (mut message, skipped) = (ChatMessage::from(text), skipped(job, access));
+    if !allowed.is_empty() {
+        message = message.plain("Allowed for this job:").code(&allowed.join("\n"));
+    }
+    message.segments.extend(skipped.segments);
+    ChatMessage { buttons: skipped.buttons, ..message }.details(&history(job, access, zone).text)
+}
+
+/// For a message about one job.
 pub fn with_buttons(message: ChatMessage, job: &Job) -> ChatMessage {
+    buttons(message.button("Try now", format!("/jobs run {}", job.id)), job, "")
+}
+
+/// For a message about several.
+pub fn with_named_buttons(message: ChatMessage, job: &Job) -> ChatMessage {
+    buttons(message, job, &format!(" {}", label(job)))
+}
+
+fn buttons(message: ChatMessage, job: &Job, name: &str) -> ChatMessage {
     let switch = if job.enabled { ("Pause", "pause") } else { ("Resume", "resume") };
-    let last = if job.id.is_built_in() { ("Runs", "runs") } else { ("Delete", "delete") };
     let add = |message: ChatMessage, (label, verb)| {
-        message.button(format!("{label} {}", job.id), format!("/jobs {verb} {}", job.id))
+        message.button(format!("{label}{name}"), format!("/jobs {verb} {}", job.id))
     };
-    [("Try", "run"), switch, last].into_iter().fold(message, add)
+    [switch].into_iter().chain((!job.id.is_built_in()).then_some(("Delete", "delete"))).fold(message, add)
 }
 
 pub fn reminder(text: &str, firing: &Firing, zone: &TimeZone) -> ChatMessage {

@@ -9,6 +9,7 @@ use super::{Ending, Scheduler, show};
 use crate::channel::Segment;
 use crate::gateway::agents::AgentError;
 use crate::gateway::db::{RETRY_PAUSE, Tx};
+use crate::gateway::message::ChatMessage;
 use crate::host::task;
 use crate::schedule::{Cause, Job, JobId, Payload, Prompt, Step, finding};
 use crate::store::{Kind, Record, StoreError};
@@ -87,7 +88,9 @@ impl Scheduler {
         let output = match output {
             Ok(output) => output,
             Err(why) => {
-                self.settle(&mut tx, &mut job, firing.receipt, Ending::Failed { why: why.to_string(), harmless: true });
+                let why =
+                    ChatMessage::from("Its check did not work. You can ask me to mend it.").details(&why.to_string());
+                self.settle(&mut tx, &mut job, firing.receipt, Ending::Failed { why, harmless: true });
                 self.save(&mut tx, &job);
                 return tx.commit();
             }

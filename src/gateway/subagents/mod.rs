@@ -12,6 +12,7 @@ use tokio::task::AbortHandle;
 use super::access::HourlyCount;
 use super::db::{Db, Tx, session_key};
 use super::inbox::{Cause, Inbox, Input, Row, side_lane, with_own_channel};
+use super::message::ChatMessage;
 use super::mode::Mode;
 use super::model_names::{self, ModelNameError};
 use super::scheduler::Scheduler;
@@ -21,6 +22,7 @@ use crate::config::Live;
 use crate::host::task;
 use crate::store::{self, Key, Kind, Record, StoreError};
 use crate::tools::sessions::Spawn;
+use crate::types::words::rough_span;
 use crate::types::{Caller, SessionKey, text};
 
 const BRIEF: &str = "You are a sub-agent. Do this task alone. Your last answer is all that your maker sees, so make it \
@@ -123,6 +125,21 @@ impl Subagents {
         let running = self.running.borrow();
         let mut own = running.iter().filter(|(key, _)| key.is_child_of(maker));
         own.find(|(key, it)| key.as_str() == target || it.child.label == target).map(|(key, _)| key.clone())
+    }
+
+    /// For a chat.
+    pub fn overview(&self, maker: &SessionKey) -> ChatMessage {
+        let mut message = ChatMessage::default();
+        for (_, it) in self.running.borrow().iter().filter(|(key, _)| key.descends_from(maker)) {
+            let label = text::line(&it.child.label, 60);
+            message = message.plain(format!("• {label}, for {}", rough_span(it.since.elapsed().as_secs())));
+        }
+        let exact = self.list(maker);
+        if message.segments.is_empty() {
+            exact.into()
+        } else {
+            message.button("Stop them", "/subagents kill all").details(&exact)
+        }
     }
 
     pub fn list(&self, maker: &SessionKey) -> String {

@@ -4,15 +4,17 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use super::failure;
 use super::heard::heard;
 use super::host::CallHost;
 use super::meter::BudgetMeter;
 use super::{files, provenance};
-use crate::agent::{Agent, Conversation, Purpose, TurnContext};
+use crate::agent::{Agent, Conversation, Outcome, Purpose, TurnContext};
 use crate::gateway::approvals::Asked;
 use crate::gateway::budget::Category;
 use crate::gateway::db::{RowId, Tx, session_key};
 use crate::gateway::inbox::{Journal, Row, Slot};
+use crate::gateway::message::ChatMessage;
 use crate::gateway::sessions::Verbosity;
 use crate::gateway::state::State;
 use crate::gateway::watcher::{Event, Stream, Watcher};
@@ -42,6 +44,8 @@ struct Shared {
     call: RefCell<Option<Call>>,
     missing_model: Cell<Option<ModelRef>>,
     is_over_budget: Cell<bool>,
+    /// How its failure reads in a chat.
+    failure: RefCell<Option<ChatMessage>>,
 }
 
 /// The tool call in progress.
@@ -69,6 +73,7 @@ impl Turn {
             call,
             missing_model,
             is_over_budget,
+            failure: RefCell::default(),
         }))
     }
 
@@ -146,6 +151,22 @@ impl Turn {
     }
 
     /// Whether the budget refused its last call.
+    /// What there is to tell of how the model's work ended.
+    pub fn told(&self, outcome: Outcome) -> Option<Event> {
+        let why = match outcome {
+            Ok(answer) => return answer.map(Event::Answer),
+            Err(why) => why,
+        };
+        tracing::warn!(session = %self.session(), "{why}");
+        self.0.failure.replace(Some(failure::in_a_chat(&why)));
+        Some(Event::Failed(why.to_string()))
+    }
+
+    /// `why` is the text of its `Event::Failed`.
+    pub fn failure_in_a_chat(&self, why: &str) -> ChatMessage {
+        self.0.failure.borrow().clone().unwrap_or_else(|| why.into())
+    }
+
     pub fn is_over_budget(&self) -> bool {
         self.0.is_over_budget.get()
     }

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::context::Turn;
 use super::{files, show_work};
-use crate::agent::{Agent, Conversation, Outcome, TurnContext, TurnOverrides};
+use crate::agent::{Agent, Conversation, TurnContext, TurnOverrides};
 use crate::config::Session;
 use crate::gateway::inbox::{Input, Row};
 use crate::gateway::outbox::MarkedAnswer;
@@ -15,7 +15,7 @@ use crate::gateway::watcher::Event;
 use crate::store::Order;
 use crate::tools::{Source, hooks};
 use crate::types::transcript::{ChatEvent, Heard};
-use crate::types::{Address, Caller, Place, SessionKey, UnixMs};
+use crate::types::{Address, Caller, Place, UnixMs};
 
 /// Telegram's number for a forum's first topic, which stands for the group itself.
 const GENERAL: &str = "1";
@@ -57,7 +57,7 @@ pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversatio
     events.extend(unseen.map(|why| note(conversation, &why)).into_iter().chain(shown_work));
     // A watcher has seen it as it came.
     events.extend(before_failing.filter(|_| !turn.is_watched()).map(Event::Answer));
-    events.extend(told(&caller.session, outcome).map(|event| match event {
+    events.extend(turn.told(outcome).map(|event| match event {
         Event::Answer(text) if turn.is_watched() => Event::Answer(MarkedAnswer::parse(&text).for_terminal()),
         event => event,
     }));
@@ -67,16 +67,6 @@ pub async fn converse(agent: &Agent, turn: &Turn, conversation: &mut Conversatio
 fn note(conversation: &mut Conversation, words: &str) -> Event {
     conversation.record(ChatEvent::Notice(words.to_owned()));
     Event::Note(words.to_owned())
-}
-
-pub fn told(session: &SessionKey, outcome: Outcome) -> Option<Event> {
-    match outcome {
-        Ok(answer) => answer.map(Event::Answer),
-        Err(why) => {
-            tracing::warn!(%session, "{why}");
-            Some(Event::Failed(why.to_string()))
-        }
-    }
 }
 
 /// A reset or a fork is committed with the turn, so neither needs a timer or a write of its own. Returns what the user

@@ -70,8 +70,7 @@ pub async fn halt(state: &State, turn: &Turn, conversation: &mut Conversation) {
 
 fn question(what: &str, cause: &Cause) -> ChatMessage {
     let words = format!(
-        "I keep giving myself more work for {what}, and may be going round in circles. I have paused it. Shall I go on? \
-         /continue says yes."
+        "I keep giving myself more work for {what}, and may be going round in circles. I have paused it. Shall I go on?"
     );
     let command = format!("/continue {}", cause.code());
     ChatMessage::from(words).button("Go on", &command).button("Stop", format!("{command} no"))

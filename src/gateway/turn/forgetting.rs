@@ -1,7 +1,6 @@
 //! The turn that answers `/forget`, and the model's offer of the same. Neither leaves its words in the transcript.
 
 use super::context::Turn;
-use super::undoing::spelled_out;
 use crate::gateway::db::Tx;
 use crate::gateway::forget;
 use crate::gateway::message::ChatMessage;
@@ -34,7 +33,7 @@ pub async fn offer(turn: &Turn, phrases: Phrases) -> Result<String, HostError> {
 
 fn show(turn: &Turn, tx: &mut Tx, message: ChatMessage) {
     if turn.is_watched() {
-        turn.tell(&Event::Note(spelled_out(&message)));
+        turn.tell(&Event::Note(message.spelled_out()));
     } else {
         turn.state().outbox.say(tx, &turn.head().caller.address, message);
     }

@@ -147,7 +147,7 @@ impl Host for CallHost {
         let newest = rows.last().map_or(self.turn.head(), |(_, row)| row);
         let done = state.scheduler.serve_model(&mut tx, &caller, [self.turn.head(), newest], request)?;
         done.task.iter().for_each(|(job, task)| provenance::hand_to_job(&self.turn, *job, task));
-        let note = done.confirmation.as_ref().map(|message| Event::Note(message.text()));
+        let note = done.confirmation.as_ref().map(|message| Event::Note(message.text_with_details()));
         if let Some(message) = done.confirmation.filter(|_| !self.turn.is_watched()) {
             state.outbox.say_to_all(&mut tx, &state.outbox.audience(Some(&caller.address)), message);
         }
@@ -187,9 +187,9 @@ impl Host for CallHost {
 
     fn offer_skill(&self, id: &str, candidate: &Candidate) {
         let (state, caller) = (self.turn.state(), self.turn.caller());
-        let prompt = skill_prompt(id, candidate, &caller);
+        let prompt = skill_prompt(id, candidate, &caller, &state.access);
         if self.turn.is_watched() {
-            self.turn.tell(&Event::Note(prompt.text()));
+            self.turn.tell(&Event::Note(prompt.spelled_out()));
         } else {
             state.db.commit_or_defer(|tx| state.outbox.say_to_all(tx, &state.approvals.approvers(&caller), prompt));
         }

@@ -72,7 +72,7 @@ pub fn serve(turn: &Turn, request: SelfRequest) -> Result<String, HostError> {
 /// A terminal has no buttons, so it is given their commands.
 fn show(turn: &Turn, tx: &mut Tx, message: ChatMessage) {
     match turn.is_watched() {
-        true => turn.tell(&Event::Note(super::undoing::spelled_out(&message))),
+        true => turn.tell(&Event::Note(message.spelled_out())),
         false => turn.state().outbox.say(tx, &turn.caller().address, message),
     }
 }

@@ -3,6 +3,7 @@
 mod chores;
 mod context;
 mod converse;
+mod failure;
 mod files;
 mod follow_up;
 mod forgetting;
@@ -179,7 +180,7 @@ async fn answer(state: &State, turn: &Turn, conversation: &mut Conversation) {
         state.inbox.finish(tx, session, turn.ids());
         match job {
             Some(job) if is_too_late => state.scheduler.end_run(tx, Some(job.receipt), Ending::Missed),
-            Some(job) => end_run(state, tx, job, &events, conversation),
+            Some(job) => end_run(turn, tx, job, &events, conversation),
             None => tx.write(conversation.unsaved()),
         }
         chores::after(tx, turn, conversation, had_start, &events);
@@ -233,13 +234,15 @@ fn say(state: &State, tx: &mut Tx, turn: &Turn, event: &Event) {
         Event::Failed(why) if turn.is_over_budget() && caller.rights == Rights::Owner => {
             state.outbox.say(tx, &caller.address, state.budget.with_button(why.clone()));
         }
-        Event::Note(text) | Event::Failed(text) => state.outbox.say(tx, &caller.address, text.as_str()),
+        Event::Failed(why) => state.outbox.say(tx, &caller.address, turn.failure_in_a_chat(why)),
+        Event::Note(text) => state.outbox.say(tx, &caller.address, text.as_str()),
         _ => {}
     }
 }
 
 /// A job's turn speaks through its job.
-fn end_run(state: &State, tx: &mut Tx, job: &JobTurn, events: &[Event], conversation: &Conversation) {
+fn end_run(turn: &Turn, tx: &mut Tx, job: &JobTurn, events: &[Event], conversation: &Conversation) {
+    let state = turn.state();
     let harmless = matches!(state.db.get::<Journal>(&session_key(conversation.key())), Ok(None));
     // Only a checklist's answer can be small talk round the token.
     let shown = |text: &str| match job.receipt.job.is_built_in() {
@@ -247,7 +250,9 @@ fn end_run(state: &State, tx: &mut Tx, job: &JobTurn, events: &[Event], conversa
         false => Some(checklist::without_token(text)).filter(|rest| !rest.is_empty()),
     };
     let answer = events.iter().find_map(|event| if let Event::Answer(text) = event { shown(text) } else { None });
-    let failure = events.iter().find_map(|event| if let Event::Failed(why) = event { Some(why.clone()) } else { None });
+    let failure = events
+        .iter()
+        .find_map(|event| if let Event::Failed(why) = event { Some(turn.failure_in_a_chat(why)) } else { None });
     // A run that changed nothing and found nothing would only crowd out real conversations.
     if !(job.isolated && harmless && answer.is_none()) {
         tx.write(conversation.unsaved());

@@ -2,7 +2,6 @@
 
 use super::context::Turn;
 use crate::agent::TurnContext;
-use crate::gateway::message::ChatMessage;
 use crate::gateway::setup;
 use crate::gateway::undo::{self, Request};
 use crate::gateway::watcher::Event;
@@ -18,7 +17,7 @@ pub async fn answer(turn: &Turn, arguments: &str) -> Vec<Event> {
         state.db.defer(|tx| setup::tell_model(tx, &caller.session, &message));
     }
     if turn.is_watched() {
-        return vec![Event::Note(spelled_out(&message))];
+        return vec![Event::Note(message.spelled_out())];
     }
     state.db.defer(|tx| {
         tx.record(&caller.session, ChatEvent::Notice(message.text()));
@@ -34,14 +33,10 @@ pub async fn offer(turn: &Turn) -> Result<String, HostError> {
     let shown =
         format!("Nothing is undone until the owner answers this, which they have been shown:\n{}", message.text());
     if turn.is_watched() {
-        turn.tell(&Event::Note(spelled_out(&message)));
+        turn.tell(&Event::Note(message.spelled_out()));
     } else {
         let owners = state.approvals.approvers(&caller);
         state.db.commit_or_defer(|tx| state.outbox.say_to_all(tx, &owners, message));
     }
     Ok(shown)
-}
-
-pub fn spelled_out(message: &ChatMessage) -> String {
-    message.buttons.iter().fold(message.text(), |text, button| format!("{text}\n{}: {}", button.label, button.data))
 }

@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use super::context::Turn;
-use super::converse::{converse, start_afresh, told};
+use super::converse::{converse, start_afresh};
 use super::heard::heard;
 use crate::agent::{self, Agent, Conversation, TurnContext};
 use crate::gateway::db::{RowId, session_key};
@@ -77,7 +77,7 @@ async fn try_work(state: &State, turn: &Turn, conversation: &mut Conversation) -
         Input::Forget(arguments) => super::forgetting::answer(turn, arguments).await,
         Input::Aside { about, question } => {
             let question = work_in_hand(state, about, &head.caller)? + question;
-            Vec::from_iter(told(session, agent.aside(state.db.conversation(about)?, &question, turn).await))
+            Vec::from_iter(turn.told(agent.aside(state.db.conversation(about)?, &question, turn).await))
         }
     })
 }

@@ -74,14 +74,15 @@ impl World {
     /// Answers a question that is open, if there is one. Says whether the gateway has all that was said.
     pub fn is_heard(&self) -> bool {
         let past = self.past();
-        let (mut open, mut offered) = (None, None);
+        let (mut open, mut offered, mut questions) = (None, None, Vec::new());
         for (_, event) in &past.events {
             match event {
                 Event::Sent { chat, button: Some(button), .. } if button.starts_with("/approve") => {
                     open = Some((chat.clone(), button.clone()));
+                    questions.push((chat.clone(), button.clone()));
                 }
                 Event::Sent { chat, text, .. } if text.contains("again in a while") => {
-                    open = text.split(' ').nth(1).map(|id| (chat.clone(), format!("/approve {id} once")));
+                    open = questions.iter().rfind(|(asked_in, _)| asked_in == chat).cloned();
                 }
                 Event::Sent { chat, text, button: Some(button) } if text.contains(&work::HARM.words()) => {
                     offered = Some((chat.clone(), button.clone())).filter(|_| !button.starts_with("/undo list"));

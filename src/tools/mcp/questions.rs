@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::wire::{Empty, Form, FormAnswer, Question, Reply};
-use crate::tools::{self, Answer, Call};
+use crate::tools::provenance::outside::{as_lines, labelled};
+use crate::tools::{self, Answer, Call, Wording};
 use crate::types::{Permit, text};
 
 /// In one call, so that a server cannot pester.
@@ -57,7 +58,10 @@ impl<'a> Questions<'a> {
         };
         let permit = Permit::Form(shown(&content));
         self.is_asking.set(true);
-        let answer = call.host.ask(tools::Question::new(permit)).await;
+        let server = call.name.split("__").next().unwrap_or_default();
+        let words = format!("{}\n{}", labelled("question", &form.message), as_lines(&content.clone().into()));
+        let wording = Wording::new(&format!("The service {server} asks this. Shall I agree?"), words.trim_end());
+        let answer = call.host.ask(tools::Question { wording: Some(wording), ..tools::Question::new(permit) }).await;
         self.is_asking.set(false);
         self.has_asked.set(true);
         match answer {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::destination::words_of;
 use crate::tools::{Approval, Call, Wording};
 use crate::types::Permit;
+use crate::types::words::capitalised;
 
 const RULE: &str = "the rule for acting after a stranger's text";
 
@@ -21,21 +22,36 @@ pub fn approval(call: &Call, deed: &str, mut wording: Wording, is_named: &dyn Fn
     approval.unless_allowed(call)
 }
 
-/// A call's arguments as lines to read. A value's later lines are set in, so that none can pass for another value.
+/// A call's arguments as lines to read. Every value has a label, and its later lines are set in, so that none can pass
+/// for another value.
 pub fn as_lines(arguments: &Value) -> String {
-    let mut lines = Vec::new();
-    add_lines(&mut lines, "", arguments);
+    let (mut lines, mut empty) = (Vec::new(), Vec::new());
+    add_lines(&mut lines, &mut empty, "", arguments);
+    // To a service, an empty value can mean "clear this".
+    empty.retain(|label| !label.is_empty());
+    lines.extend((!empty.is_empty()).then(|| labelled("left empty", &empty.join(", "))));
     lines.join("\n")
 }
 
-fn add_lines(lines: &mut Vec<String>, label: &str, value: &Value) {
+fn add_lines(lines: &mut Vec<String>, empty: &mut Vec<String>, label: &str, value: &Value) {
     let text = match value {
-        Value::Null => return,
-        Value::Array(items) => return items.iter().for_each(|item| add_lines(lines, label, item)),
-        Value::Object(fields) => {
-            let label = |name| format!("{label} {}", words_of(name).join(" "));
-            return fields.iter().for_each(|(name, value)| add_lines(lines, label(name).trim(), value));
+        Value::Array(items) if !items.is_empty() => {
+            for (item, number) in items.iter().zip(1..) {
+                let is_numbered = items.len() > 1 && (item.is_object() || item.is_array());
+                add_lines(
+                    lines,
+                    empty,
+                    &if is_numbered { format!("{label} {number}") } else { label.to_owned() },
+                    item,
+                );
+            }
+            return;
         }
+        Value::Object(fields) if !fields.is_empty() => {
+            let label = |name| format!("{label} {}", name_in_words(name));
+            return fields.iter().for_each(|(name, value)| add_lines(lines, empty, label(name).trim(), value));
+        }
+        Value::Null | Value::Array(_) | Value::Object(_) => return empty.push(label.to_owned()),
         Value::Bool(yes) => (if *yes { "yes" } else { "no" }).to_owned(),
         Value::Number(number) => number.to_string(),
         Value::String(text) => text.clone(),
@@ -43,7 +59,12 @@ fn add_lines(lines: &mut Vec<String>, label: &str, value: &Value) {
     lines.push(labelled(label, &text));
 }
 
+/// A tool's or a parameter's name, such as `sendEmail`.
+pub fn name_in_words(name: &str) -> String {
+    Some(words_of(name).join(" ")).filter(|words| !words.is_empty()).unwrap_or("unnamed".to_owned())
+}
+
 pub fn labelled(label: &str, text: &str) -> String {
-    let (mut letters, text) = (label.chars(), text.replace('\n', "\n    "));
-    letters.next().map_or(text.clone(), |first| format!("{}{}: {text}", first.to_uppercase(), letters.as_str()))
+    let text = text.replace('\n', "\n    ");
+    if label.is_empty() { text } else { format!("{}: {text}", capitalised(label)) }
 }

@@ -20,6 +20,9 @@ const REFERENCE_HOSTS: [&str; 5] = [
 ];
 const USE_KNOWN: &str = " An address needs no approval if you copy it exactly, with no headers, from a person's message, \
     a web_search result or a fetched page.";
+const IN_WORDS: &str = "I made up this address, and the site will see every word in it. Allow it if those words fit what you asked me for.";
+const WITH_A_CODE: &str = "Careful: I made up this address, and it has a long number, a code or a mail address in it. \
+    The site will see that, so press Deny unless you know what it is.";
 const USE_FEWER: &str = " You have followed many links. Answer with what you have.";
 
 /// What a request has of the model's, besides its address.
@@ -100,7 +103,7 @@ impl<'a> Passage<'a> {
             WebAsk::Composed if self.source.is_some() || self.allowance.is_some() => return Ok(self),
             WebAsk::Composed => {
                 refuse_private(call, to)?;
-                ("web.ask", "I wrote this request myself, so check that it gives away nothing private.", USE_KNOWN)
+                ("web.ask", if has_code(&format!("{} {data}", self.url)) { WITH_A_CODE } else { IN_WORDS }, USE_KNOWN)
             }
         };
         if !call.policy.grants(Privilege::Hosts) {
@@ -114,7 +117,7 @@ impl<'a> Passage<'a> {
         let wording = Wording {
             why: why.to_owned(),
             always: format!("\"Always\" lets me and my scripts send anything to {host}."),
-            ..Wording::new(&question, format!("{}\n{data}", self.url).trim_end())
+            ..Wording::new(&question, format!("{}{}\n{data}", self.url, words_in(&self.url)).trim_end())
         };
         let approval = Approval::new(Permit::Host { host: host.clone(), port: to.port }, rule);
         let approval = approval.rememberable(web.ask != WebAsk::Always).showing(exact).worded(wording).advising(advice);
@@ -161,6 +164,23 @@ impl<'a> Passage<'a> {
         self.source.is_some_and(|source| source != Source::Echo)
             && !call.provenance().was_sent_to(&self.url.target.host)
     }
+}
+
+/// A line with the words of an address that is hard to read.
+fn words_in(url: &Url) -> String {
+    let whole = url.to_string();
+    let rest = whole.splitn(4, '/').nth(3).filter(|rest| rest.contains(['?', '%'])).unwrap_or_default();
+    let decoded = percent_encoding::percent_decode_str(rest).decode_utf8_lossy();
+    let words: Vec<_> =
+        decoded.split(|c: char| c.is_whitespace() || "/?&=+".contains(c)).filter(|it| !it.is_empty()).collect();
+    if words.is_empty() { String::new() } else { format!("\nThe words in it: {}", words.join(" ")) }
+}
+
+/// Whether a request has something in it that a reader cannot tell from a secret.
+fn has_code(request: &str) -> bool {
+    let decoded = percent_encoding::percent_decode_str(request).decode_utf8_lossy();
+    let is_code = |word: &str| word.len() > 24 || word.bytes().filter(u8::is_ascii_digit).count() >= 6;
+    decoded.contains('@') || decoded.split(|c: char| !c.is_ascii_alphanumeric()).any(is_code)
 }
 
 fn source_of(call: &Call, url: &Url) -> Option<Source> {

@@ -3,7 +3,7 @@ use std::os::unix::fs::FileExt;
 use std::process::Command;
 
 use super::{device, get, listen, path, put};
-use crate::support::{OWNER, Output, Rig, Scheme, Server, wait_until};
+use crate::support::{OWNER, Output, Rig, Scheme, Server, details, wait_until};
 
 const MIB: usize = 1 << 20;
 
@@ -184,6 +184,7 @@ fn the_address_in_the_settings_is_followed_and_a_wrong_one_explained() {
     let server = Server::new(Scheme::Http, move |exchange| exchange.answer(302, &latest, ""));
     let rig = flashed().with(&format!("update.url = '{}/latest?a=b'", server.url)).started();
     rig.say(OWNER, "/update");
-    rig.expect(OWNER, "not installed: the server answered with status 404");
+    let failure = rig.expect(OWNER, "not installed: I could not download it");
+    assert!(details(&rig, &failure).contains("the server answered with status 404"));
     assert!(rig.cli(&["update", &storage.url]).stderr.contains("redirects without end"));
 }

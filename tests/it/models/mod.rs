@@ -4,7 +4,9 @@ mod wire;
 
 use std::time::Duration;
 
-use crate::support::{Api, Gate, MODEL_KEY, OWNER, Reply, Rig, Scheme, Server, Step, Value, json, pong, wait_until};
+use crate::support::{
+    Api, Gate, MODEL_KEY, OWNER, Reply, Rig, Scheme, Server, Step, Value, in_full, json, pong, wait_until,
+};
 
 pub const ALL: [Api; 3] = [Api::OpenAi, Api::Responses, Api::Anthropic];
 
@@ -164,7 +166,7 @@ fn f21_a_lasting_refusal_is_told_with_its_true_cause_and_blocks_nothing() {
     ] {
         let before = rig.model.requests().len();
         rig.model.script(vec![refusal; attempts]);
-        let told = rig.ask(OWNER, "hello").text;
+        let told = in_full(&rig, &rig.ask(OWNER, "hello"));
         assert!(told.contains(words) && !told.contains(MODEL_KEY), "{told}");
         assert_eq!(rig.model.requests().len() - before, attempts, "{told}");
     }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::{ALL, chunk, events};
-use crate::support::{Api, Exchange, OWNER, Reply, Rig, Scheme, Server, Value, json, pong};
+use crate::support::{Api, Exchange, OWNER, Reply, Rig, Scheme, Server, Value, in_full, json, pong};
 
 const CALL_AS_TEXT: &str = "<tool_call><function=write><parameter=path>a.txt</parameter></function></tool_call>";
 
@@ -99,7 +99,7 @@ fn a_providers_headers_are_sent_and_its_secret_ones_are_never_shown() {
         let headers = "[providers.sim.headers]\nX-Title = 'Home'\nAuthorization = { env = 'GATE' }";
         let rig = Rig::new().with_api(api).with(headers).with_env("GATE", "Bearer the-gates-secret").started();
         rig.model.script([Reply::error(401, "the-gates-secret is wrong")]);
-        let told = rig.ask(OWNER, "hello").text;
+        let told = in_full(&rig, &rig.ask(OWNER, "hello"));
         let sent = rig.model.last().headers;
         assert_eq!([&sent["x-title"], &sent["authorization"]], ["Home", "Bearer the-gates-secret"]);
         assert!(told.contains("is wrong") && !(told + &rig.log()).contains("the-gates-secret"));
@@ -300,8 +300,7 @@ fn the_cost_that_a_server_names_wins_over_a_price_and_counts_against_the_budget(
         rig.model.script([events(&[chunk(json!({"content": total}), Some("stop")), usage, json!("[DONE]")])]);
         rig.say(OWNER, "hello");
         rig.expect(OWNER, total);
-        rig.say(OWNER, "/usage");
-        rig.expect(OWNER, &format!("out, {total}"));
+        assert!(rig.cli(&["usage"]).ok().contains(&format!("out, {total}")));
     }
     rig.ask(OWNER, "hello");
     assert_eq!(rig.model.requests().len(), 2);

@@ -45,7 +45,10 @@ fn only_an_address_that_was_given_goes_unasked() {
         let run = home.answering("Deny", "Go on", &composed);
         assert_eq!((run.questions.len(), internet.heard("4711")), (composed.len(), 0));
         let question = &run.questions[0];
-        assert_has(&question.text, "May I open this page at good.example?\nhttp://good.example/start?4711\nI wrote");
+        assert_has(
+            &question.text,
+            "May I open this page at good.example?\nhttp://good.example/start?4711\nThe words in it: start 4711\nI made up",
+        );
         let labels: Vec<_> = question.buttons.iter().map(|(label, _)| label.as_str()).collect();
         assert_eq!(labels, ["Allow once", "Always", "Deny", "Details"]);
 
@@ -163,7 +166,7 @@ fn what_the_model_wrote_never_becomes_known() {
         assert_eq!(home.follow(&plan, after, "Deny").questions.len(), 1);
         let run = home.job("Do it later", &[], &format!("{PAGE} {LEAK}"), &both);
         assert_has(&run.results[1], "copy it exactly");
-        home.rig.expect(OWNER, "other.example:80");
+        home.rig.expect(OWNER, "Reach other.example");
         assert_eq!((internet.heard("/page"), internet.heard("4711")), (2, 0));
     });
 }

@@ -62,7 +62,7 @@ fn a_tool_that_acts_asks_unless_its_destination_was_named_or_it_is_allowed() {
 
     assert_eq!(home.answering("Always", "Go", &[mail("b@b.example"), mail("c@b.example")]).questions.len(), 1);
     assert_eq!((home.asks("Go", std::slice::from_ref(&remove)), count()), (1, 4));
-    assert_has(&home.rig.ask(OWNER, "/approvals").text, "any use of post__send_mail");
+    assert_has(&home.rig.ask(OWNER, "/approvals").text, "Have post do this: send mail (any use of it)");
     home.start_afresh();
     assert_eq!((home.asks("Go", &[remove]), count()), (0, 5));
 }
@@ -80,7 +80,7 @@ fn a_stranger_s_text_reaches_no_further_by_a_sub_agent_a_job_a_forward_or_a_file
     let both = [mail("eve@c.example"), mail("anna@a.example")];
     let run = home.job("Write to anna@a.example later", &[], "Write to eve@c.example", &both);
     assert_has(&run.results[0], "a scheduled job asks nobody");
-    home.rig.expect(OWNER, "any use of post__send_mail");
+    home.rig.expect(OWNER, "Have post do this: send mail (any use of it)");
 
     home.start_afresh();
     let (plan, after) = (home.plan(&eve), home.now());

@@ -7,7 +7,7 @@ use std::fs;
 
 use hosted::{Hosted, SERVICES, Service, WORKSPACE};
 
-use crate::support::{OWNER, Pty, Reply, Rig, STRANGER, Sent, json, make_guest, status, wait_until};
+use crate::support::{OWNER, Pty, Reply, Rig, STRANGER, Sent, details, json, make_guest, status, wait_until};
 
 const AZURE: &str = "https://home.openai.azure.com/";
 
@@ -131,7 +131,7 @@ fn a_refusal_that_is_not_about_the_models_existence_changes_no_model() {
     let (_hosted, rig) = with_key("openai");
     rig.start();
     rig.model.script([Reply::error(400, "This model will not discuss that.")]);
-    assert!(rig.ask(OWNER, "hello").text.contains("will not discuss"));
+    assert!(details(&rig, &rig.ask(OWNER, "hello")).contains("will not discuss"));
     assert_eq!((rig.ask(OWNER, "ping-a").text.as_str(), rig.model.requests().len()), ("pong-a.", 2));
     assert_eq!(rig.model.last().model, "gpt-6-luna");
 }

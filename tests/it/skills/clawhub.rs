@@ -113,7 +113,7 @@ fn a_skill_is_found_installed_and_updated_from_the_registry() {
     *latest.lock().unwrap() = vec![("second", "3.0")];
     assert_eq!(rig.cli(&["skills", "update", "--yes"]).code, Some(1));
     hub.go_down();
-    assert_has(&rig.cli(&["skills", "update", "--yes"]).stderr, "Cannot get an answer");
+    assert_has(&rig.cli(&["skills", "update", "--yes"]).stderr, "I could not reach the registry");
     assert_eq!(info(&rig, "tides")["description"], "Version 2.0");
 }
 

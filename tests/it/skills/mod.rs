@@ -226,8 +226,8 @@ fn a_skill_has_a_slash_command_and_guests_have_none() {
     rig.write("skills/d/SKILL.md", manifest("mac", "Mac", "metadata: {openclaw: {os: [darwin]}}\n"));
     assert_has(&rig.ask(OWNER, "/status_2 echo $((6 * 7))").text, "42");
     assert_has(&rig.ask(OWNER, "/quiet").text, "There is no /quiet");
-    assert_has(&rig.ask(OWNER, "/mac").text, "only for darwin");
-    assert_has(&rig.ask(OWNER, "/help").text, "/tide_table: Tides");
+    assert_has(&details(&rig, &rig.ask(OWNER, "/mac")), "only for darwin");
+    assert_has(&rig.ask(OWNER, "/commands").text, "/tide_table: Tides");
     assert!(rig.model.requests().is_empty());
     for command in ["/tide_table ping-a", "/skill tide-table ping-a"] {
         assert_has(&rig.ask(OWNER, command).text, "pong-a");
@@ -276,7 +276,7 @@ fn keys_go_only_to_commands_for_a_skill_that_the_model_cannot_write() {
     rig.say(OWNER, "/skills install skills/notes");
     let prompt = rig.expect(OWNER, "Gets your keys: NOTES_KEY");
     rig.telegram.press(&prompt, "Install", OWNER);
-    rig.expect(OWNER, "is now SKILL.md.replaced");
+    rig.expect(OWNER, "kept as SKILL.md.replaced");
     assert_eq!(exec(&rig, &installed_path(&rig, "notes/run.sh")), with_key);
     assert_eq!(exec(&rig, length), with_key);
     assert_eq!(exec(&rig, "sh skills/notes/run.sh"), "length 0\n");

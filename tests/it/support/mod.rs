@@ -59,13 +59,20 @@ pub fn make_guest(rig: &Rig, user: i64) {
     rig.expect(user, "has let you in");
 }
 
-/// What the owner is shown on pressing a message's Details button.
+/// What its reader is shown on pressing a message's Details button.
 #[track_caller]
 pub fn details(rig: &Rig, on: &Sent) -> String {
     let newest = rig.telegram.sent().last().map_or(0, |sent| sent.id);
-    rig.telegram.press(on, "Details", OWNER);
+    rig.telegram.press(on, "Details", if on.chat > 0 { on.chat } else { OWNER });
     let is_it = |sent: &Sent| sent.chat == on.chat && sent.id > newest && sent.source.contains("<pre>");
     wait_for(|| rig.telegram.sent().into_iter().find(is_it)).text
+}
+
+/// A message's text, and then its details if it has any.
+#[track_caller]
+pub fn in_full(rig: &Rig, sent: &Sent) -> String {
+    let has_details = sent.buttons.iter().any(|(label, _)| label == "Details");
+    if has_details { format!("{}\n{}", sent.text, details(rig, sent)) } else { sent.text.clone() }
 }
 
 /// Says why a test cannot run here. It writes past the harness, which would hide the output of a test that passes.
