@@ -262,6 +262,7 @@ def nothing_is_lost_or_doubled_by_failures_at_random(home: Home) -> None:
             home.launch()
             # Three crashes under one message would have it dropped, as they should.
             writer.sees(f"pong-{tag}.")
+            writer.settled()
         elif fault == "reload":
             writer.page.reload()
         elif fault == "drop":
