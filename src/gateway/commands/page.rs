@@ -12,7 +12,7 @@ use crate::gateway::outbox::Outgoing;
 use crate::store::{Batch, StoreError};
 use crate::tools::family::plain_name;
 use crate::types::text::{self, first_word};
-use crate::types::{Act, Address, ChannelId, Place, Rights};
+use crate::types::{Act, Address, ChannelId, Place, Rights, UnixMs};
 
 const USAGE: &str = "Send /page for a link to my web page, or /page devices to see what is signed in to it. \
     An owner adds family who have no chat app with /page invite and their name.";
@@ -111,7 +111,7 @@ fn devices(call: &Invocation) -> Outcome {
         let is_own = *person == call.caller.address.on_page();
         let whose = if is_own { String::new() } else { format!(" ({})", call.state.access.name_of_chat(person)) };
         message = message
-            .plain(format!("{number}. {name}{whose}, signed in {}.", since.display(zone)))
+            .plain(format!("{number}. {name}{whose}, signed in {}.", since.in_words(UnixMs::now(), zone)))
             .button(format!("Sign out {number}. {name}"), format!("/page signout {}", text::head(id, SHORT_ID)));
     }
     if message.segments.is_empty() {
