@@ -18,6 +18,7 @@ const STEP_BYTES: usize = 600;
 /// An entry and what the page was sent of it are made together, so they are no further apart than this.
 const TWIN_ENTRIES: u64 = 16;
 const TWIN_TIME: Duration = Duration::from_secs(60);
+const AT_ONCE: Duration = Duration::from_secs(5);
 
 #[derive(Serialize)]
 pub struct Item {
@@ -95,6 +96,14 @@ impl Item {
         if self.body.is_empty() { self.files.join("\n") } else { plain_text(&self.body) }
     }
 
+    /// A chat is told of a failure at once, in plainer words than the transcript has.
+    fn rewords(&self, failure: &Self) -> bool {
+        failure.kind == Role::Failure
+            && self.number > failure.number
+            && self.at.apart(failure.at) < AT_ONCE
+            && matches!(self.body.first(), Some(Segment::Plain(_)))
+    }
+
     /// Whether peaclaw or the model said it, on whichever channel.
     fn is_said(&self) -> bool {
         matches!(self.kind, Role::Assistant | Role::Notice | Role::Reminder | Role::Stop | Role::Failure)
@@ -118,7 +127,7 @@ pub fn read(db: &Db, session: &SessionKey, from: u64, to: u64) -> Result<Vec<Ite
                 && shown.number.abs_diff(said.number) <= TWIN_ENTRIES
                 && shown.at.apart(said.at) < TWIN_TIME
                 && twins.iter().all(|(_, taken)| taken != other)
-                && shown.words().contains(start)
+                && (shown.words().contains(start) || shown.rewords(said))
         };
         let nearest = items.iter().enumerate().filter(is_twin).min_by_key(|(other, _)| other.abs_diff(place));
         twins.extend(nearest.map(|(other, _)| (place, other)));
