@@ -38,17 +38,20 @@ install_rust_source
 use_python zig ziglang==0.15.2 cargo-zigbuild==0.24.1
 forget_other_checkout
 
-# Zig brings musl's start files. Nothing unwinds, so the tables for that go; a panic keeps its message and place.
+# Zig brings musl's start files. Nothing unwinds, so the tables for that go.
 export RUSTFLAGS="-C link-self-contained=no -C force-unwind-tables=no"
 # A Pi 5 has 16 KiB pages, and some ARM servers 64 KiB.
 [[ $triple == x86_64-* ]] || RUSTFLAGS+=" -C link-arg=-Wl,-z,max-page-size=65536"
+# A panic keeps its message. Its place in the source would take 200 KB.
+RUSTFLAGS+=" -Zlocation-detail=none"
 
 layout=(-C "link-arg=-Wl,-T,$PWD/cross/rare.ld")
 # That layout is untried on 32-bit ARM.
 [[ $triple != arm* ]] || layout=()
 
 RUSTC_BOOTSTRAP=1 CARGO_PROFILE_RELEASE_TRIM_PATHS=all cargo-zigbuild rustc --locked --release --target "$triple" \
-    --bin peaclaw -Ztrim-paths -Zbuild-std=std,panic_abort -Zbuild-std-features=optimize_for_size "$@" -- "${layout[@]}"
+    --bin peaclaw -Ztrim-paths -Zbuild-std=std,panic_abort -Zbuild-std-features=optimize_for_size "$@" \
+    -- "${layout[@]}" -C llvm-args=-machine-outliner-reruns=2
 
 name=peaclaw-$triple
 install -D "$build/$triple/release/peaclaw" "target/dist/$name"

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::types::text;
+use crate::types::{text, zone};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Field {
@@ -100,7 +100,7 @@ impl Field {
                 "must be two letters, such as GB or US",
             ),
             Field::Timezone => {
-                let zone = jiff::tz::TimeZone::get(&answer.replace(' ', "_")).ok();
+                let zone = zone::named(&answer);
                 let name = zone.as_ref().and_then(|zone| zone.iana_name());
                 return name.map(str::to_owned).ok_or("is not a known zone. Give one such as Europe/London");
             }

@@ -6,7 +6,7 @@ use super::described::{Descriptions, Setting, ValueKind};
 use super::document::Document;
 use super::revision::{Edit, items};
 use super::{BuiltIn, DEFAULT_MODEL, ModelKind, Provider, Revision, Settings, Verb, duration};
-use crate::types::{ModelRef, UnixMs};
+use crate::types::{ModelRef, UnixMs, zone};
 
 const ONLY_IF_ASKED: &str = "A change like this can give away keys or rights, so agree only if you asked for it.";
 
@@ -169,7 +169,7 @@ impl Setting {
             ValueKind::Switch => Some(if text.eq_ignore_ascii_case("true") { "on" } else { "off" }.to_owned()),
             ValueKind::Choice => self.choices.iter().find(|it| it.0.eq_ignore_ascii_case(text)).map(|it| it.1.clone()),
             ValueKind::Time => duration(text).map(|time| span(time.as_secs_f64())),
-            ValueKind::Zone => jiff::tz::TimeZone::get(&text.replace(' ', "_")).ok().map(|zone| {
+            ValueKind::Zone => zone::named(text).map(|zone| {
                 let town = text.rsplit('/').next().unwrap_or(text).replace('_', " ");
                 let now = UnixMs::now().in_zone(&zone);
                 format!("{town} time (now {:02}:{:02})", now.hour(), now.minute())

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::reader::{Field, Value, ValueError};
-use crate::types::{ModelRef, host};
+use crate::types::{ModelRef, host, zone};
 
 impl Field for String {
     fn read(value: &Value) -> Result<Self, ValueError> {
@@ -74,9 +74,8 @@ pub fn duration(text: &str) -> Option<Duration> {
 
 impl Field for TimeZone {
     fn read(value: &Value) -> Result<Self, ValueError> {
-        let name = value.text().unwrap_or_default().replace(' ', "_");
-        Self::get(&name).map_err(|_| {
-            if jiff::tz::db().is_definitively_empty() {
+        zone::named(value.text().unwrap_or_default()).ok_or_else(|| {
+            if zone::none_are_known() {
                 ValueError::NoZones
             } else {
                 ValueError::Unknown {

@@ -57,7 +57,7 @@ use std::rc::Rc;
 
 use jiff::tz::TimeZone;
 
-use crate::types::{MAIN_AGENT, ModelRef};
+use crate::types::{MAIN_AGENT, ModelRef, zone};
 
 pub use actions::{Actions, ArgumentError};
 pub use agent::{Agent, Prompt};
@@ -169,7 +169,7 @@ impl Settings {
         let unassigned_key = providers::unassigned_key(root, &mut providers);
         let agents = Agents::read(root, &providers);
         let agent = root.section("agent", |table| Agent::read(table, &providers));
-        let (chosen_zone, hosts_zone) = (root.get("timezone"), TimeZone::try_system().unwrap_or(TimeZone::UTC));
+        let (chosen_zone, hosts_zone) = (root.get("timezone"), zone::of_this_host());
         // A host says UTC until someone tells it otherwise.
         let is_utc = hosts_zone.iana_name().is_some_and(|name| name.ends_with("UTC"));
         let settings = Self {

@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::JobError;
-use crate::types::{UnixMs, text};
+use crate::types::{UnixMs, text, zone};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Schedule {
@@ -40,7 +40,7 @@ impl Schedule {
     pub fn after(&self, start: UnixMs, home: &TimeZone) -> impl Iterator<Item = UnixMs> + use<'_> {
         let cron = match self {
             Self::Cron { expression, zone } => {
-                let zone = zone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(|| home.clone());
+                let zone = zone.as_deref().and_then(zone::named).unwrap_or_else(|| home.clone());
                 parse(expression).ok().map(|cron| (cron, zone))
             }
             _ => None,
@@ -87,7 +87,7 @@ impl Schedule {
 }
 
 pub(super) fn zone_named(name: &str) -> Result<TimeZone, JobError> {
-    TimeZone::get(name).map_err(|_| JobError::UnknownZone(text::line(name, 64)))
+    zone::named(name).ok_or_else(|| JobError::UnknownZone(text::line(name, 64)))
 }
 
 /// As in Vixie cron, a job with fixed hours and minutes runs once in a repeated hour, and right after a skipped one.

@@ -19,6 +19,7 @@ pub mod text;
 mod time;
 pub mod transcript;
 pub mod words;
+pub mod zone;
 
 use std::pin::Pin;
 

@@ -130,6 +130,7 @@ fn f26_zones_work_on_a_host_with_no_zone_database() {
         let rig = Rig::new().with("timezone = 'Asia/Kathmandu'");
         let options = ["cron", "add", "--cron", "0 9 1 7 *", "--tz", "Europe/Berlin", "--reminder", "summer"];
         assert!(rig.cli(&options).ok().contains("at 12:45"));
+        assert!(Rig::new().with_env("TZ", "Asia/Kathmandu").cli(&options).ok().contains("at 12:45"));
     });
 }
 

@@ -1,13 +1,11 @@
 //! Asking an owner for a key, a mail account, a way to hear or their time zone.
 
-use jiff::tz::TimeZone;
-
 use crate::config::{BuiltIn, DEFAULT_MODEL, ModelKind, Settings};
 use crate::gateway::message::ChatMessage;
 use crate::gateway::state::State;
 use crate::signin::Service;
 use crate::skills::mail::{MAIL, Mailbox};
-use crate::types::UnixMs;
+use crate::types::{UnixMs, zone};
 
 const PRIVATE: &str = "I delete that message at once, and no model sees it.";
 
@@ -35,7 +33,7 @@ pub fn for_time_zone(settings: &Settings) -> Option<ChatMessage> {
     let words = "What time is it where you are? Your reminders go by it. If your place is not here, tell me your town.";
     let mut question = Some(ChatMessage::from(words)).filter(|_| !settings.knows_timezone)?;
     for (name, place) in ZONES {
-        let Ok(zone) = TimeZone::get(name) else { continue };
+        let Some(zone) = zone::named(name) else { continue };
         let now = UnixMs::now().in_zone(&zone);
         let label = format!("{:02}:{:02} {place}", now.hour(), now.minute());
         question = question.button(label, format!("/config set timezone {name}"));
