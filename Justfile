@@ -117,6 +117,11 @@ bench *flags: (dist host)
 budgets: (dist host)
     python3 tests/sim/bench.py {{ static }} --untimed
 
+# Hold a debug build to the budgets that are counts: writes, wake-ups, ports and the first request
+counts:
+    cargo build
+    python3 tests/sim/bench.py "${CARGO_TARGET_DIR:-target}/debug/peaclaw" --untimed --any-build
+
 # Put the static binary through 100,000 turns with faults and kills (needs root). Flags: --turns N, --seed N
 soak *flags: (dist host)
     python3 tests/sim/soak.py {{ static }} "$@"

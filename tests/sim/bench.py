@@ -67,11 +67,16 @@ def measure_peer() -> Run:
     return run
 
 
-def counts(runs: list[Run]) -> list[Figure]:
-    """What does not depend on how fast or how busy the machine is."""
+def memory(runs: list[Run]) -> list[Figure]:
     return [
         Figure("Idle RSS, MB", [run.idle_rss / MB for run in runs], 6),
         Figure(f"Peak RSS after turns over {len(OWNERS)} chats, MB", [run.peak_rss / MB for run in runs], 9),
+    ]
+
+
+def counts(runs: list[Run]) -> list[Figure]:
+    """What depends neither on the kind of build nor on how fast or how busy the machine is."""
+    return [
         Figure("Idle disk writes, KB", [run.idle_written / KB for run in runs], 0),
         Figure("Idle model calls", [run.idle_model_calls for run in runs], 0),
         Figure("Idle listening ports", [run.idle_ports for run in runs], 0),
@@ -96,14 +101,14 @@ def times(run: Run) -> list[tuple[str, float, int | None]]:
 def everything(binary: Path, jobs: int, alone: bool) -> list[str]:
     (plain, plain_command), (tls, tls_command) = (measure(binary, secure, jobs) for secure in (False, True))
     plain.start_ms = statistics.median(start_ms(binary) for _ in range(STARTS))
-    figures = counts([plain, tls])
+    figures = memory([plain, tls]) + counts([plain, tls])
     # OpenClaw is measured without TLS, so that is the time which has a budget.
     timed = [Figure(name, [value]) for name, value, _ in times(plain)]
     for figure, (_, value, _) in list(zip(timed, times(tls), strict=True))[1:]:
         figure.beside = [value]
     if not alone:
         peer = measure_peer()
-        for figure, theirs in zip(figures, counts([peer]), strict=True):
+        for figure, theirs in zip(figures, memory([peer]) + counts([peer]), strict=True):
             figure.beside = theirs.values
         for figure, (_, value, share) in zip(timed, times(peer), strict=True):
             figure.beside = [*(figure.beside or [None]), value]
@@ -121,11 +126,13 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=0, metavar="N", help="store this many scheduled jobs first")
     parser.add_argument("--alone", action="store_true", help="leave out OpenClaw, and the budgets that are its shares")
     parser.add_argument("--untimed", action="store_true", help="only the budgets that do not depend on timing")
+    parser.add_argument("--any-build", action="store_true", help="with --untimed: leave out memory too")
     arguments = parser.parse_args()
     binary = arguments.binary.resolve()
     print(f"Cores: {os.cpu_count()}, load: {os.getloadavg()[0]:.1f}", flush=True)
     if arguments.untimed:
-        judge(report(["over TLS"], counts([measure(binary, True, arguments.jobs)[0]])))
+        runs = [measure(binary, True, arguments.jobs)[0]]
+        judge(report(["over TLS"], ([] if arguments.any_build else memory(runs)) + counts(runs)))
     else:
         judge(everything(binary, arguments.jobs, arguments.alone))
 
