@@ -77,6 +77,8 @@ arguments! {
         on: Option<Trigger>,
         model: Option<Text>,
         light_context: Option<bool>,
+        /// The job's own, which a model may put here.
+        once: Option<bool>,
     }
 }
 
@@ -314,6 +316,7 @@ impl PayloadFields {
             on: self.on.or(old.on),
             model: self.model.or(old.model),
             light_context: self.light_context.or(old.light_context),
+            once: self.once,
         }
     }
 }
@@ -395,7 +398,7 @@ impl Job {
             self.name = text::line(name, 60);
         }
         self.enabled = fields.enabled.unwrap_or(self.enabled);
-        self.once = fields.once.unwrap_or(self.once);
+        self.once = fields.once.or(fields.payload.as_ref().and_then(|payload| payload.once)).unwrap_or(self.once);
         if self.payload.is_reminder() && std::mem::take(&mut self.once) && self.schedule.recurs() {
             return Err(JobError::OnceForReminder);
         }

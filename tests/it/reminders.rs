@@ -71,6 +71,7 @@ fn a_trial_is_known_as_one_and_its_done_does_not_count() {
     assert_has(&tool(&rig, OWNER, json!({"action": "done", "jobId": id})), "has not come yet");
     assert_has(&tool(&rig, OWNER, json!({"action": "run", "jobId": id})), "only a trial");
     wait_until(|| runs(&rig, &id) == ["delivered"]);
+    rig.expect(OWNER, "It is not due now");
     let result = tool(&rig, OWNER, json!({"action": "done", "jobId": id}));
     assert!(result.contains("only had a trial run") && result.contains("Not marked as done"), "{result}");
     assert_has(&rig.model.last().raw, "That was only a trial run");
@@ -82,6 +83,11 @@ fn a_watcher_ends_with_its_finding_and_can_be_told_to_go_on() {
     let rig = Rig::new().started();
     let job = json!({"once": true, "schedule": {"everyMs": 1000}, "payload": {"command": "grep -s sale page || true"}});
     tool(&rig, OWNER, json!({"action": "add", "job": job}));
+    let id = jobs(&rig)[0]["id"].clone();
+    for once in [false, true] {
+        tool(&rig, OWNER, json!({"action": "update", "jobId": id, "job": {"payload": {"once": once}}}));
+        assert_eq!(jobs(&rig)[0]["once"], once);
+    }
     rig.write("page", "sale one");
     let finding = rig.expect(OWNER, "sale one");
     assert!(jobs(&rig).is_empty());

@@ -66,7 +66,10 @@ impl Scheduler {
             (Some(Step::Run(firing)), _) if job.id.is_built_in() => self.start_checklist(tx, job, firing, now),
             (Some(Step::Run(firing)), Payload::Reminder { text, .. }) => {
                 let reminder = self.in_makers_name(job, show::reminder(&text, &firing, zone));
-                self.announce(tx, job, firing.receipt, reminder);
+                // Or whoever gets it might take their pills twice.
+                let trial = job.is_trial(firing.receipt.run).then_some("(This is only a trial. It is not due now.)");
+                let message = trial.into_iter().fold(reminder, ChatMessage::plain);
+                self.announce(tx, job, firing.receipt, message);
             }
             (Some(Step::Run(firing)), Payload::SystemEvent(message)) => {
                 self.start_turn(tx, job, &firing, Prompt { message, ..Prompt::default() });
