@@ -35,8 +35,8 @@ impl Outcome<'_> {
                 work::COMPACT => self.answered(&["Summarised", "nothing to compact"]),
                 // A failing disk may refuse these, in words that do not say which.
                 _ if text.starts_with("/config") && self.had_faults => {}
-                work::SET => self.answered(&["rounds = 17"]),
-                work::SET_AGAIN => self.answered(&["rounds = 18"]),
+                work::SET => self.answered(&["message: 17"]),
+                work::SET_AGAIN => self.answered(&["message: 18"]),
                 work::UNDO => self.answered(&["Undone"]),
                 // After a cut between the claim and its commit, the phrase is an owner's ordinary message.
                 work::PHRASE => self.answered(&["my owner now", "cannot save who my owners are", work::PUZZLED]),
@@ -165,7 +165,7 @@ impl Outcome<'_> {
             self.require(found.as_deref().map_or(self.had_faults, |found| found == text), Broken::Torn, &name);
         }
         let was_sent = |text| !self.sendings(&[text]).is_empty();
-        let rounds = match ["rounds = 17", "rounds = 18", "Undone", "could not save", "cannot change"].map(was_sent) {
+        let rounds = match ["message: 17", "message: 18", "Undone", "could not save", "cannot change"].map(was_sent) {
             [true, again, undone, false, false] => Some(if again && !undone { 18 } else { 17 }),
             _ => None,
         };

@@ -3,6 +3,8 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::types::transcript::without_recalled;
+
 pub const OWNER: &str = "1";
 /// An owner whose requests to a server need approval.
 pub const CAREFUL_OWNER: &str = "2";
@@ -154,21 +156,31 @@ pub fn script(rng: &mut Rng) -> Vec<Step> {
     steps
 }
 
-/// The model's reply, and the results that it was given.
+/// The model's reply, and the results that it was given. Messages that join a turn add to its tasks.
 pub fn think(messages: &[Value], port: u16) -> (Value, Vec<(Task, String)>) {
-    let turn = &messages[messages.iter().rposition(|message| message["role"] == "user").unwrap()..];
-    let said = turn[0]["content"].to_string();
+    let is_answer = |message: &Value| message["role"] == "assistant" && message["tool_calls"].is_null();
+    let turn = messages.rsplit(is_answer).next().unwrap();
+    let words = turn.iter().filter(|message| message["role"] == "user").map(|message| &message["content"]);
+    let said: String = words.map(|words| without_recalled(words.as_str().unwrap()).to_string() + "\n").collect();
     if said.contains("<conversation>") {
         return (json!({"content": "- Work was done."}), Vec::new());
     }
     let tasks = Task::all_in(&said);
-    let calls: Vec<_> = tasks.iter().filter_map(|task| Some((*task, task.call(port)?))).collect();
-    let results: Vec<_> = turn.iter().filter(|message| message["role"] == "tool").collect();
-    if results.is_empty() && !calls.is_empty() {
-        let call = |(index, (task, call)): (usize, &(Task, Value))| json!({"index": index, "id": format!("call{}", task.number), "type": "function", "function": call});
-        return (json!({"tool_calls": calls.iter().enumerate().map(call).collect::<Vec<_>>()}), Vec::new());
+    let result = |task: &Task| {
+        let is_its = |id: &str| id.starts_with(&format!("call{}n", task.number));
+        let message = turn.iter().rfind(|message| message["tool_call_id"].as_str().is_some_and(is_its))?;
+        Some(message["content"].as_str()?.to_owned()).filter(|result| !result.starts_with("Not run, since a newer"))
+    };
+    let told = tasks.iter().filter_map(|task| Some((*task, result(task)?))).collect();
+    let to_do = tasks.iter().filter(|task| result(task).is_none()).filter_map(|task| Some((task, task.call(port)?)));
+    let call = |(index, (task, call)): (usize, (&Task, Value))| {
+        let id = format!("call{}n{}", task.number, messages.len());
+        json!({"index": index, "id": id, "type": "function", "function": call})
+    };
+    let calls: Vec<_> = to_do.enumerate().map(call).collect();
+    if !calls.is_empty() {
+        return (json!({"tool_calls": calls}), told);
     }
     let answer: Vec<_> = tasks.iter().map(|task| task.answer().join(NEXT_PART)).collect();
-    let told = calls.iter().zip(results).map(|((task, _), result)| (*task, result["content"].to_string()));
-    (json!({"content": if tasks.is_empty() { PUZZLED.to_owned() } else { answer.join(" ") }}), told.collect())
+    (json!({"content": if tasks.is_empty() { PUZZLED.to_owned() } else { answer.join(" ") }}), told)
 }
