@@ -17,6 +17,8 @@ use crate::types::text;
 
 /// `keys.txt`, which the build script packs.
 const PACKED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/keys.deflate"));
+/// A longer part of an address's path is taken for a key.
+const LONGEST_WORD: usize = 11;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -157,18 +159,32 @@ impl Setting {
     }
 }
 
-/// One line, for the model. An address's query and a program's arguments may hold a key, and are left out.
+impl Setting {
+    /// What the model may know of an address or a program, whose query, path or arguments may hold a key.
+    pub(super) fn less_keys(&self, toml: &str) -> Option<String> {
+        let address = toml.trim_matches(['"', '\'']);
+        match self.kind {
+            ValueKind::Command => Some(format!("[{}, …]", revision::items(toml).first().map_or("", String::as_str))),
+            ValueKind::Address => {
+                let parts = address.split(['?', '#']).next().unwrap_or_default().split('/').enumerate();
+                // The third part is the host.
+                let words = parts.take_while(|(place, part)| *place < 3 || part.len() <= LONGEST_WORD);
+                let kept = words.map(|(_, part)| part).collect::<Vec<_>>().join("/");
+                Some(if kept == address { kept } else { kept + "/…" })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// One line, for the model.
 impl fmt::Display for Setting {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&self.key)?;
-        match (&self.value, self.kind) {
-            (None, _) if self.is_set => out.write_str(" is set")?,
-            (None, _) => {}
-            (Some(value), ValueKind::Command) => {
-                write!(out, " = [{}, …]", revision::items(value).first().map_or("", String::as_str))?;
-            }
-            (Some(value), ValueKind::Address) => write!(out, " = {}", value.split('?').next().unwrap_or_default())?,
-            (Some(value), _) => write!(out, " = {}", text::line(value, 600))?,
+        match &self.value {
+            None if self.is_set => out.write_str(" is set")?,
+            None => {}
+            Some(value) => write!(out, " = {}", self.less_keys(value).unwrap_or_else(|| text::line(value, 600)))?,
         }
         let choices: Vec<_> = self.choices.iter().map(|(word, meaning)| format!("\"{word}\": {meaning}")).collect();
         let kind = KINDS.iter().find(|(_, kind)| *kind == self.kind).map_or(choices.join(", "), |it| it.0.to_owned());

@@ -6,6 +6,7 @@ use super::described::{Descriptions, Setting, ValueKind};
 use super::document::Document;
 use super::revision::{Edit, items};
 use super::{BuiltIn, DEFAULT_MODEL, ModelKind, Provider, Revision, Settings, Verb, duration};
+use crate::types::words::{capitalised, span};
 use crate::types::{ModelRef, UnixMs, zone};
 
 const ONLY_IF_ASKED: &str = "A change like this can give away keys or rights, so agree only if you asked for it.";
@@ -19,20 +20,29 @@ pub struct Explanation {
     pub question: String,
     /// It may be empty.
     pub risk: String,
-    /// A line for each key, as it is afterwards.
+    /// A line for each key, as it is afterwards. The model is told this too.
     pub outcome: String,
+}
+
+impl Edit {
+    fn chooses_models(&self, descriptions: &Descriptions) -> bool {
+        let kind = descriptions.find(&self.key, &str::to_owned).map(|setting| setting.kind);
+        kind == Some(ValueKind::Model) && matches!(self.verb, Verb::Set | Verb::Add) && self.key != "media.blind"
+    }
 }
 
 impl Revision {
     /// The models that it would put to use.
     pub fn models(&self) -> Vec<ModelRef> {
         let descriptions = Descriptions::load();
-        let is_of_models = |edit: &&Edit| {
-            let kind = descriptions.find(&edit.key, &str::to_owned).map(|setting| setting.kind);
-            kind == Some(ValueKind::Model) && matches!(edit.verb, Verb::Set | Verb::Add) && edit.key != "media.blind"
-        };
+        let is_of_models = |edit: &&Edit| edit.chooses_models(&descriptions);
         let values = self.0.iter().filter(is_of_models).flat_map(|edit| items(&edit.value));
         values.filter_map(|value| ModelRef::parse(value.trim_matches('"'))).collect()
+    }
+
+    pub fn only_chooses_models(&self) -> bool {
+        let descriptions = Descriptions::load();
+        self.0.iter().all(|edit| edit.chooses_models(&descriptions))
     }
 
     /// The provider of one of those models, if it needs a key and has none.
@@ -76,7 +86,7 @@ impl Revision {
                 questions.extend((!removed.is_empty()).then(|| format!("Take {removed} out of {title}?")));
                 let all = if new.is_empty() { setting.default_in_words(&name) } else { words(&new) };
                 questions.extend((!is_risky && removed.is_empty()).then(|| format!("Set {title} to {all}?")));
-                outcomes.push(format!("{}: {all}.", capital(title)));
+                outcomes.push(format!("{}: {all}.", capitalised(title)));
             } else {
                 let value =
                     then.as_ref().map_or_else(|| setting.default_in_words(&name), |it| setting.in_words(it, &name));
@@ -88,7 +98,8 @@ impl Revision {
                     _ => ask(format!("Set {title} to {value}?"), &value),
                 });
                 let is_hidden = setting.kind == ValueKind::Secret && then.is_some();
-                outcomes.push(format!("{}: {}.", capital(title), if is_hidden { "set" } else { &value }));
+                let value = then.as_ref().and_then(|it| setting.less_keys(it)).unwrap_or(value);
+                outcomes.push(format!("{}: {}.", capitalised(title), if is_hidden { "set" } else { &value }));
             }
             if is_risky && !setting.risk.is_empty() && !risks.contains(&setting.risk) {
                 risks.push(setting.risk);
@@ -111,7 +122,7 @@ impl Settings {
                 None => vec!["set".to_owned()],
             };
             let title = descriptions.find(&setting.key, &name)?.title;
-            (!values.is_empty()).then(|| format!("{}: {}.", capital(&title), values.join(", ")))
+            (!values.is_empty()).then(|| format!("{}: {}.", capitalised(&title), values.join(", ")))
         };
         self.described()
             .into_iter()
@@ -168,7 +179,9 @@ impl Setting {
         let worded = match self.kind {
             ValueKind::Switch => Some(if text.eq_ignore_ascii_case("true") { "on" } else { "off" }.to_owned()),
             ValueKind::Choice => self.choices.iter().find(|it| it.0.eq_ignore_ascii_case(text)).map(|it| it.1.clone()),
-            ValueKind::Time => duration(text).map(|time| span(time.as_secs_f64())),
+            ValueKind::Time => duration(text)
+                .filter(|time| time.subsec_nanos() == 0)
+                .map(|time| if time.is_zero() { "off".to_owned() } else { span(time) }),
             ValueKind::Zone => zone::named(text).map(|zone| {
                 let town = text.rsplit('/').next().unwrap_or(text).replace('_', " ");
                 let now = UnixMs::now().in_zone(&zone);
@@ -209,24 +222,9 @@ pub fn model_title(model: &ModelRef, kind: ModelKind) -> String {
     for word in name.rsplit('/').next().unwrap_or_default().split('-').filter(|word| *word != "latest") {
         let is_minor = word.len() < 3 && word.parse::<u8>().is_ok() && title.ends_with(|c: char| c.is_ascii_digit());
         title += if is_minor { "." } else { " " };
-        title += &if ["gpt", "glm", "oss", "tts"].contains(&word) { word.to_uppercase() } else { capital(word) };
+        title += &if ["gpt", "glm", "oss", "tts"].contains(&word) { word.to_uppercase() } else { capitalised(word) };
     }
     format!("{} ({})", title.trim_start(), row.title)
-}
-
-fn capital(words: &str) -> String {
-    let mut letters = words.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
-}
-
-fn span(seconds: f64) -> String {
-    let units = [(86_400.0, "day"), (3600.0, "hour"), (60.0, "minute")];
-    let (size, unit) = units.into_iter().find(|(size, _)| seconds % size == 0.0).unwrap_or((1.0, "second"));
-    match (seconds / size).to_string().as_str() {
-        "0" => "off".to_owned(),
-        "1" => format!("1 {unit}"),
-        count => format!("{count} {unit}s"),
-    }
 }
 
 #[cfg(test)]

@@ -61,7 +61,7 @@ pub struct Confinement {
     /// Symbolic links and files that are made up for the command. Only namespaces can show them.
     pub links: Vec<(PathBuf, PathBuf)>,
     pub files: Vec<(PathBuf, String)>,
-    /// Folders within a grant that are shown empty.
+    /// Folders within a grant that are shown empty. The folders that hold them cannot be moved.
     pub covered: Vec<PathBuf>,
 }
 

@@ -51,7 +51,9 @@ impl Tools {
             Err(failure) => Err(failure),
         };
         if let Err(Failure::Refused { rule, .. }) = &outcome {
-            audit_refusal(caller, &call.name, rule, &call.arguments);
+            // An owner reads the log.
+            let is_private = self.household().is_private(&caller.address);
+            audit_refusal(caller, &call.name, rule, if is_private { "" } else { &call.arguments });
         }
         outcome
     }

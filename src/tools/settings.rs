@@ -73,7 +73,8 @@ fn propose<'a>(call: &'a Call<'a>, verb: Verb, raw: Option<JsonText>) -> Result<
         }
     }
     if let Some(provider) = revision.lacking_key(settings) {
-        if revision.is_grave() {
+        // Giving a key is a yes to the model, and to nothing that came with it.
+        if revision.is_grave() || !revision.only_chooses_models() {
             return Err(format!("{provider} has no key. Use ask_for first, or propose the model alone.").into());
         }
         return Ok(Plan::look(async move { Ok(call.host.manage(SelfRequest::ChangeWithKey(provider, revision))?) }));

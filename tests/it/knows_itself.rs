@@ -104,3 +104,26 @@ fn mail_takes_an_address_and_a_password_and_is_then_tried() {
     }
     assert!(rig.model.requests().iter().all(|request| !request.raw.contains("efgh")));
 }
+
+#[test]
+fn a_key_in_an_address_or_in_place_of_a_name_is_not_repeated() {
+    const KEY: &str = "k7Qm2xV9pL4tR8wZ3nB6";
+    let rig = obedient("");
+    for given in [format!("{KEY} openai"), format!("{KEY}=="), format!("ghp_{KEY} for github")] {
+        let answer = rig.ask(OWNER, &format!("/secret {given}")).text;
+        assert!(answer.starts_with("I have not kept that") && !answer.contains(KEY), "{answer}");
+    }
+    for (name, url) in [("a", format!("s/{KEY}/mcp")), ("b", format!("mcp?key={KEY}"))] {
+        assert_has(&rig.ask(OWNER, &format!("/config set mcp.{name}.url http://127.0.0.1:9/{url}")).text, "Changed.");
+    }
+    let read = call(&rig, "gateway", json!({"action": "config.get", "path": "mcp.a.url"}));
+    assert_has(&read, "mcp.a.url = http://127.0.0.1:9/s/… [address]");
+    assert!(rig.model.requests().iter().all(|request| !request.raw.contains(KEY)));
+}
+
+#[test]
+fn no_other_change_rides_on_the_giving_of_a_key() {
+    let raw = json!({"agent.model": "anthropic/default", "budget.daily_usd": "unlimited"});
+    let refusal = call(&obedient(""), "gateway", json!({"action": "config.patch", "raw": raw}));
+    assert_has(&refusal, "propose the model alone");
+}

@@ -1,7 +1,7 @@
 //! `/config` and `/secret`.
 
 use super::{Invocation, Outcome, model_key};
-use crate::config::{Overlay, Revision, Secret, Settings, Verb};
+use crate::config::{BuiltIn, Overlay, Revision, Secret, Settings, Verb};
 use crate::gateway::inbox::Input;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::settings::SettingsError;
@@ -17,6 +17,8 @@ const SECRET_USAGE: &str = "To give me a key for a model, send /secret and the k
                             no model sees it.";
 const SECRET_NAMES: &str = "/secret NAME VALUE keeps any secret. NAME is a provider, a skill, a variable such as \
                             OPENAI_API_KEY, or a key such as web.search.api_key.";
+const KEY_CAME_FIRST: &str = "I have not kept that, and no model has seen it. Send it again with what it is for before \
+                              the key, and nothing after it, as in /secret openai KEY.";
 /// Only the model can call what the keys in these tables are for.
 const TRIED_BY_THE_MODEL: [&str; 3] = ["skills.entries.", "web.", "mcp."];
 
@@ -112,6 +114,12 @@ fn take_suggestion(mut call: Invocation, id: &str) -> Outcome {
     Ok(reply)
 }
 
+/// Names are made of words, and keys have a long run of letters and digits.
+fn holds_key(name: &str) -> bool {
+    let is_random = |run: &str| run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit());
+    BuiltIn::key_in(name).is_some() || name.split(['.', '_', '-']).any(is_random)
+}
+
 pub fn secret(call: Invocation) -> Outcome {
     if model_key::is_key(call.arguments) {
         return model_key::take(call);
@@ -129,6 +137,10 @@ pub fn secret(call: Invocation) -> Outcome {
             _ => ChatMessage::from(SECRET_USAGE).details(SECRET_NAMES).details(&kept),
         }
         .into());
+    }
+    // A name is shown, logged and told to the model.
+    if holds_key(name) {
+        return Err(KEY_CAME_FIRST.into());
     }
     if let Some(provider) = model_key::provider_of(&old, name) {
         return model_key::take_named(call, name, provider, Secret::new(value));

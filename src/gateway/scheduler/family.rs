@@ -5,14 +5,22 @@ use super::{ManageError, Scheduler};
 use crate::channel::Segment;
 use crate::gateway::message::ChatMessage;
 use crate::schedule::Job;
-use crate::types::{Address, Caller, Rights, Role};
+use crate::types::{Address, Caller, Rights, Role, SessionKind};
 
 impl Scheduler {
     /// Tells the jobs that `caller` may see and manage, without reading the store. A member's own are hidden from owners
     /// too, but at the terminal. Another's reminder may be a surprise, so it is theirs only once it has come.
     pub(super) fn jobs_of(&self, caller: &Caller) -> impl Fn(&Job) -> bool + use<> {
         let (household, caller) = (self.access.household(), caller.clone());
+        // A job that reports to a member has their address, but its task may be someone else's.
+        let is_visiting = caller.rights == Rights::Guest
+            && caller.session.kind() == SessionKind::SharedByJobs
+            && household.is_private(&caller.address);
         move |job| {
+            if is_visiting {
+                let is_itself = caller.session.as_str().contains(&format!(":cron:{}", job.id));
+                return may_manage(&caller, job) && (is_itself || job.maker.session == caller.session);
+            }
             let here = caller.address.whole_chat();
             let is_anothers = household.is_private(&job.maker.address) && job.maker.address.whole_chat() != here;
             let has_come = job.payload.is_reminder()

@@ -83,7 +83,8 @@ pub async fn offer(state: &State, caller: &Caller) -> Result<Option<ChatMessage>
 /// Tells the owners what the agents' copies have to report. Never ends.
 pub async fn tell_owners(state: Rc<State>) {
     let Some(mut notices) = state.agents.take_undo_notices() else { return };
-    while let Some((notice, _receipt)) = notices.recv().await {
+    while let Some((mut notice, _receipt)) = notices.recv().await {
+        privacy::leave_out_names(&state, &mut notice);
         let message = Words { reader: None, zone: &state.settings().timezone }.notice(&notice);
         state.db.commit_or_defer(|tx| state.outbox.say_to_all(tx, &state.outbox.audience(None), message));
     }

@@ -178,6 +178,7 @@ fn with_the_rest(message: ChatMessage, turn: TurnId, summary: &Summary) -> ChatM
 fn named(message: ChatMessage, heading: String, Names { count, first }: &Names) -> ChatMessage {
     match count - first.len() {
         _ if *count == 0 => message,
+        _ if first.is_empty() => message.plain(heading).plain("That is among a family member's own things."),
         0 => message.plain(heading).code(&first.join("\n")),
         more => message.plain(heading).code(&first.join("\n")).plain(format!("and {more} more.")),
     }

@@ -70,6 +70,12 @@ pub fn enter_view(plan: &Plan, confinement: &Confinement, tmp: Option<&Path>) ->
     for (path, target) in &confinement.links {
         view.add_link(path, target).step(&format!("link {}", path.display()))?;
     }
+    // A mount point cannot be renamed. Under another name, what is covered now would be open to the next command.
+    let mut holders: Vec<_> = confinement.covered.iter().filter_map(|path| path.parent()).collect();
+    holders.dedup();
+    for path in holders.into_iter().filter(|path| path.is_dir()) {
+        mount(Some(path), path, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE).step("keep a folder in its place")?;
+    }
     for path in confinement.covered.iter().filter(|path| path.is_dir()) {
         view.scaffolding.push(mount_memory(path, "mode=555").step(&format!("cover {}", path.display()))?);
     }

@@ -62,7 +62,12 @@ impl Contact {
     pub(super) fn is_named_in(&self, said: &str) -> bool {
         let (said, first) = (said.to_lowercase(), self.name.split(' ').next().unwrap_or_default());
         let names = self.called.split(',').chain(self.has_name.then_some(first));
-        names.map(spelling).any(|name| !name.is_empty() && said.contains(&name))
+        // "Planning" does not name Ann. Other scripts may have no spaces between words.
+        let is_letter = |c: char| c.is_ascii_alphabetic();
+        let is_word = |(at, name): (usize, &str)| {
+            !said[..at].ends_with(is_letter) && !said[at + name.len()..].starts_with(is_letter)
+        };
+        names.map(spelling).any(|name| !name.is_empty() && said.match_indices(name.as_str()).any(is_word))
     }
 
     /// Higher is better, and zero is not at all.

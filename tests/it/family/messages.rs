@@ -47,7 +47,7 @@ fn a_name_reaches_no_further_than_its_role() {
     rig.write("tickets.txt", "row 7");
     let file = || json!({"target": "Anna", "media": "tickets.txt"});
     ask(&rig, SAM, "/new");
-    Turn::begin(&rig, (SAM, SAM), "how is the weather?", "message", file()).allowed("tickets.txt");
+    Turn::begin(&rig, (SAM, SAM), "how is the weather in Savannah?", "message", file()).allowed("tickets.txt");
     assert_has(&Turn::begin(&rig, (SAM, SAM), "send Anna the tickets", "message", file()).result(), "Sent to Anna");
     assert_eq!(rig.telegram.sent().iter().filter(|sent| sent.chat == ANNA && sent.file.is_some()).count(), 2);
     assert_has(&request(&rig, ANNA, ANNA).said, "From Sam: The file tickets.txt");
@@ -108,4 +108,20 @@ fn a_members_reminder_is_in_nobody_elses_list_until_it_has_come_to_them() {
     let reworded = json!({"action": "update", "jobId": id, "patch": {"payload": {"text": "other words"}}});
     assert_has(&call(&rig, SAM, "cron", reworded), "Only whoever set that reminder");
     assert_has(&ask(&rig, SAM, &format!("/jobs delete {id}")).text, "Deleted");
+}
+
+#[test]
+fn an_owners_job_that_reports_to_a_member_does_not_see_their_reminders() {
+    let rig = household("");
+    ask(&rig, ANNA, "/remind 3d wrap the kayak");
+    let task = json!({"kind": "agentTurn", "message": "Say what is coming up."});
+    let job =
+        json!({"name": "Outlook", "schedule": {"expr": "0 3 1 1 *"}, "payload": task, "delivery": {"to": "Anna"}});
+    let made = Turn::begin(&rig, (SAM, SAM), "go", "cron", json!({"action": "add", "job": job})).allowed("May I send");
+    let id = &made.split("[id ").nth(1).unwrap()[..6];
+    rig.model.script([Reply::call("cron", json!({"action": "list"})), Reply::text("Nothing much.")]);
+    write(&rig, SAM, SAM, &format!("/jobs run {id}"));
+    rig.expect(ANNA, "Nothing much.");
+    let seen = rig.model.last();
+    assert!(seen.results.len() == 1 && !seen.raw.contains("kayak"), "{:?}", seen.results);
 }

@@ -53,6 +53,8 @@ fn a_members_own_notes_are_in_their_prompt_and_reach_nobody_else() {
     assert!(!call(&rig, SAM, "sessions_list", json!({})).contains("1002"));
     if status(&rig)["sandbox"]["method"].to_string().contains("namespaces and seccomp") {
         assert_has(&call(&rig, SAM, "exec", json!({"command": "grep -r 'for Sam' .; rm -rf notes; echo ran"})), "ran");
+        call(&rig, SAM, "exec", json!({"command": "mv notes old"}));
+        call(&rig, SAM, "exec", json!({"command": "cat old/*/presents.md"}));
     } else {
         skip("commands see members' notes where there are no namespaces");
     }
@@ -66,6 +68,35 @@ fn a_members_own_notes_are_in_their_prompt_and_reach_nobody_else() {
 
     call(&rig, ANNA, "write", json!({"path": "family-notes/list.md", "content": "milk"}));
     assert_has(&ask(&rig, SAM, "/undo").text, "family-notes/list.md");
+}
+
+#[test]
+fn an_owners_log_and_notices_name_nothing_of_a_members() {
+    let rig = household("");
+    assert_has(&call(&rig, ANNA, "exec", json!({"command": "order a kayak"})), "Refused");
+    assert_has(&call(&rig, BOB, "exec", json!({"command": "order a canoe"})), "Refused");
+    let log = ask(&rig, SAM, "/logs").text;
+    assert!(log.contains("canoe") && !log.contains("kayak"), "{log}");
+
+    call(&rig, ANNA, "write", json!({"path": "a.md", "content": "a"}));
+    let film = std::fs::File::create(rig.workspace().join(ANNAS_FOLDER).join("kayak.mp4")).unwrap();
+    film.set_len(200_000_000).unwrap();
+    call(&rig, SAM, "exec", json!({"command": "true"}));
+    let notice = rig.expect(SAM, "too large to keep").text;
+    assert!(!notice.contains("kayak"), "{notice}");
+}
+
+#[test]
+fn the_tidying_of_a_members_notes_is_not_among_what_an_owner_can_undo() {
+    let rig = household("");
+    rig.model.set_clerk(crate::housekeeping::gullible);
+    ask(&rig, SAM, "the safe is behind the mirror");
+    ask(&rig, ANNA, "my diary is under the bed");
+    crate::housekeeping::tidy(&rig);
+    wait_until(|| rig.log().matches("tidied the notes").count() == 2);
+    assert_has(&rig.read(&format!("{ANNAS_FOLDER}/MEMORY.md")).unwrap(), "diary");
+    let list = ask(&rig, SAM, "/undo list").text;
+    assert_eq!(list.matches("when I tidied").count(), 1, "{list}");
 }
 
 #[test]
