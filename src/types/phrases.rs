@@ -10,9 +10,14 @@ const MOST: usize = 20;
 const BYTES: std::ops::RangeInclusive<usize> = 3..=300;
 /// From this many letters on, a phrase also matches with an ending.
 const TAKES_ENDINGS: usize = 5;
+/// Below this many, the ending must be short, or "Chris" would take Christmas along.
+const TAKES_ANY_ENDING: usize = 8;
+const SHORT_ENDING: usize = 3;
+/// What keyboards type for one another. Their lengths differ, so they cannot be folded.
+const ALIKE: [(&str, &str); 4] = [("’", "'"), ("'", "’"), ("İ", "i"), ("i", "İ")];
 /// A sentence reaches no further than this from its phrase, since a tool's result may be one long line.
 const REACH: usize = 200;
-const ENDS: [&str; 7] = ["\n", ". ", "! ", "? ", "。", "！", "？"];
+const ENDS: [&str; 10] = ["\n", ". ", "! ", "? ", "。", "！", "？", "।", "؟", "۔"];
 const GAP: &str = "[forgotten]";
 
 /// In any case, and from the start of a word.
@@ -21,12 +26,29 @@ pub struct Phrases(Vec<String>);
 
 /// Lower case, with every letter where it was.
 fn folded(text: &str) -> String {
-    text.chars().map(|c| c.to_lowercase().next().filter(|it| it.len_utf8() == c.len_utf8()).unwrap_or(c)).collect()
+    let lower = |c: char| c.to_lowercase().next().filter(|it| it.len_utf8() == c.len_utf8()).unwrap_or(c);
+    text.chars().map(|c| if c == 'ς' { 'σ' } else { lower(c) }).collect()
 }
 
 /// Scripts that have no spaces have no edges of words either.
 fn joins(one: Option<char>, other: Option<char>) -> bool {
-    [one, other].iter().all(|c| c.is_some_and(|c| c.is_alphanumeric() && c.len_utf8() < 3))
+    let is_in_word = |c: char| match c {
+        '।' | '॥' => false,
+        // India's scripts, with their marks.
+        '\u{900}'..='\u{dff}' => true,
+        // Then Georgian, Vietnamese and old Greek.
+        '\0'..='\u{7ff}' | '\u{10a0}'..='\u{10ff}' | '\u{1e00}'..='\u{1fff}' => c.is_alphanumeric(),
+        _ => false,
+    };
+    [one, other].iter().all(|c| c.is_some_and(is_in_word))
+}
+
+/// Whether `after` makes another word or number of the phrase.
+fn runs_on(phrase: &str, after: &str) -> bool {
+    let (letters, last, next) = (phrase.chars().count(), phrase.chars().next_back(), after.chars().next());
+    let ending = after.chars().take_while(char::is_ascii_alphabetic).count();
+    let is_number = [last, next].iter().all(|c| c.is_some_and(char::is_numeric));
+    joins(last, next) && (is_number || letters < TAKES_ENDINGS || letters < TAKES_ANY_ENDING && ending > SHORT_ENDING)
 }
 
 impl Phrases {
@@ -36,7 +58,11 @@ impl Phrases {
         let bare = lines.map(|it| it.trim_matches(|c: char| c.is_whitespace() || "\"“”.,!?".contains(c)));
         let phrases: Vec<_> = bare.filter(|it| !it.is_empty()).map(folded).collect();
         let is_sound = |it: &String| BYTES.contains(&it.len()) && it.contains(char::is_alphanumeric);
-        ((1..=MOST).contains(&phrases.len()) && phrases.iter().all(is_sound)).then_some(Self(phrases))
+        let mut all = phrases.clone();
+        for (one, other) in ALIKE {
+            all.extend(phrases.iter().filter(|it| it.contains(one)).map(|it| it.replacen(one, other, 1)));
+        }
+        ((1..=MOST).contains(&phrases.len()) && phrases.iter().all(is_sound)).then_some(Self(all))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -60,10 +86,7 @@ impl Phrases {
             for (at, _) in text.match_indices(phrase) {
                 let (before, after) = (text::tail(&text[..at], REACH), text::head(&text[at + phrase.len()..], REACH));
                 let is_escape = before.ends_with("\\n") || before.ends_with("\\t");
-                let takes_endings = phrase.chars().count() >= TAKES_ENDINGS;
-                if !is_escape && joins(before.chars().next_back(), phrase.chars().next())
-                    || !takes_endings && joins(phrase.chars().next_back(), after.chars().next())
-                {
+                if !is_escape && joins(before.chars().next_back(), phrase.chars().next()) || runs_on(phrase, after) {
                     continue;
                 }
                 let start = ENDS.iter().filter_map(|end| Some(before.rfind(end)? + end.len())).max().unwrap_or(0);
