@@ -7,7 +7,8 @@ use super::compact::{MAX_PIECES, pieces};
 use crate::model::Stop;
 use crate::types::{Place, Rights, UnixMs, text};
 
-const TASK: &str = "The assistant's answers are left out, so pass over whatever is unclear without them.\n\
+const TASK: &str = "The assistant's answers are left out, so pass over whatever is unclear without them. A question \
+                    of its own is shown only to explain the reply, so take from it only what was chosen.\n\
                     Task: list the lasting facts above that the assistant should still know months from now: people, \
                     preferences, standing wishes, decisions, plans, where things are. Leave out questions, passing \
                     errands, small talk, passwords, and whatever it was asked to forget. Where a fact was corrected, \
@@ -32,7 +33,7 @@ pub fn is_worth_noting(message: &str) -> bool {
 }
 
 impl Clerk<'_> {
-    /// `said` holds people's own words and nothing else, so no stranger's text can come into the notes this way.
+    /// `said` holds people's own words, and no stranger's text, which so cannot come into the notes this way.
     /// Returns whether anything was added.
     pub async fn take_notes(&self, said: &str) -> Result<bool, ClerkError> {
         let (pieces, mut has_added) = (pieces(said, self.room()), false);

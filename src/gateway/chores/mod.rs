@@ -41,7 +41,7 @@ impl Record for Chore {
 /// `from` is the number of an entry in the caller's transcript.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Task {
-    Save { from: u64 },
+    Save { from: u64, has_strangers_text: bool },
     Tidy { since: UnixMs, is_asked: bool },
     Review { from: u64, has_strangers_text: bool },
 }
@@ -105,8 +105,10 @@ impl Chores {
     /// A person is about to be heard, from entry `from` on. Only the first message of a day changes anything.
     pub fn note_message(self: &Rc<Self>, tx: &mut Tx, caller: &Caller, from: u64, now: UnixMs) {
         let (task, due) = match self.get(tx, caller, Sort::Save) {
-            Some(Chore { task: Task::Save { from: old }, due, .. }) => (Task::Save { from: old.min(from) }, due),
-            _ => (Task::Save { from }, NEVER),
+            Some(Chore { task: Task::Save { from: old, has_strangers_text }, due, .. }) => {
+                (Task::Save { from: old.min(from), has_strangers_text }, due)
+            }
+            _ => (Task::Save { from, has_strangers_text: false }, NEVER),
         };
         self.set(tx, caller, task, due.min(self.night(now)));
         self.tidy_tonight(tx, caller, now);
@@ -116,6 +118,16 @@ impl Chores {
         let night = self.night(now);
         if night != NEVER && self.get(tx, caller, Sort::Tidy).is_none_or(|tidy| tidy.due > night) {
             self.set(tx, caller, Task::Tidy { since: now, is_asked: false }, night);
+        }
+    }
+
+    /// After each turn, since a reset clears the conversation's own mark before the saving runs.
+    pub fn note_strangers_text(self: &Rc<Self>, tx: &mut Tx, caller: &Caller) {
+        if let Some(save) = self.get(tx, caller, Sort::Save)
+            && let Task::Save { from, has_strangers_text: false } = save.task
+            && self.db.provenance(&caller.session).has_strangers_text()
+        {
+            self.put(tx, &Chore { task: Task::Save { from, has_strangers_text: true }, ..save });
         }
     }
 
@@ -230,7 +242,8 @@ impl Chores {
         match ending {
             Ending::SavedUpTo(from) => {
                 let due = if is_as_begun { night } else { stored.due };
-                self.put(tx, &Chore { task: Task::Save { from }, due, tries: 0, ..stored });
+                let has_strangers_text = matches!(stored.task, Task::Save { has_strangers_text: true, .. });
+                self.put(tx, &Chore { task: Task::Save { from, has_strangers_text }, due, tries: 0, ..stored });
             }
             _ if chore.sort() == Sort::Review => tx.delete::<Chore>(&chore.key()),
             _ if !is_as_begun => {}

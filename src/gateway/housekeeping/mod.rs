@@ -16,7 +16,7 @@ use super::state::State;
 use super::turn::BudgetMeter;
 use crate::agent::{Clerk, ClerkError, Folded, Tidied};
 use crate::model::Charge;
-use crate::types::{Rights, UnixMs, Usage, text};
+use crate::types::{Place, Rights, UnixMs, Usage, text};
 use crate::undo::{Occasion, Turn, TurnId};
 
 /// How long a chore lets people go first at a server that may take one request at a time.
@@ -82,8 +82,11 @@ async fn work(state: &State, tx: &mut Tx, Chore { caller, task, .. }: &Chore) ->
     let clerk = agent.clerk(state.db.conversation(session)?, caller, &meter).await?;
     give_way(state, &clerk).await;
     match *task {
-        Task::Save { from } => {
-            let (said, end) = record::said(state, session, from)?;
+        Task::Save { from, has_strangers_text } => {
+            let is_unmixed = caller.place == Place::Private
+                && !has_strangers_text
+                && !state.db.provenance(session).has_strangers_text();
+            let (said, end) = record::said(state, session, from, is_unmixed)?;
             if !said.is_empty() && clerk.take_notes(&said).await? {
                 state.chores.tidy_tonight(tx, caller, UnixMs::now());
             }

@@ -6,10 +6,13 @@ use crate::agent::is_worth_noting;
 use crate::gateway::state::State;
 use crate::gateway::turn::{is_forward, is_person, own_words};
 use crate::store::{Order, StoreError};
-use crate::types::transcript::{Entry, Form, Heard, Item, Origin};
+use crate::types::transcript::{ChatEvent, Entry, Form, Heard, Item, Origin};
 use crate::types::{SessionKey, text};
 
 const MESSAGE_BYTES: usize = 4000;
+/// A message this short may make sense only beside the question that it answers.
+const SHORT_BYTES: usize = 80;
+const QUESTION_BYTES: usize = 800;
 const ARGUMENT_BYTES: usize = 1000;
 const RESULT_BYTES: usize = 600;
 /// Of a longer record, the newest is kept.
@@ -53,11 +56,22 @@ fn keep_bound(record: &mut String) {
 }
 
 /// People's own words from entry `from` on, or nothing if none are worth noting. With the number after the last turn's.
-pub fn said(state: &State, session: &SessionKey, from: u64) -> Result<(String, u64), StoreError> {
+/// If no stranger has had the model's ear, it `is_unmixed`, and a short answer comes with the model's question.
+pub fn said(state: &State, session: &SessionKey, from: u64, mut is_unmixed: bool) -> Result<(String, u64), StoreError> {
     let (zone, mut listener) = (&state.settings().timezone, Listener::default());
     let (mut record, mut end, mut is_worth_it) = (String::new(), from, false);
+    let mut asked = String::new();
     state.db.entries(session, from, Order::OldestFirst, &mut |number, entry| {
+        is_unmixed &= !matches!(entry.item, Item::Event(ChatEvent::Relayed(_)));
+        if let Item::Reply(reply) = &entry.item {
+            asked = reply.text();
+        }
         if let Some((name, words)) = listener.hear(&entry) {
+            let asked = std::mem::take(&mut asked);
+            if is_unmixed && words.len() <= SHORT_BYTES && asked.contains(['?', '？', '؟']) {
+                let asked = text::line(&text::clip(&asked, QUESTION_BYTES), usize::MAX);
+                let _ = writeln!(record, "The assistant asked: {asked}");
+            }
             is_worth_it |= is_worth_noting(&words);
             let _ = writeln!(record, "[{}] {name}: {words}", entry.sent().display(zone));
             keep_bound(&mut record);

@@ -29,6 +29,7 @@ pub fn before(turn: &Turn, conversation: &Conversation) {
 pub fn after(tx: &mut Tx, turn: &Turn, conversation: &Conversation, had_start: u64, events: &[Event]) {
     let (state, caller, now) = (turn.state(), &turn.head().caller, UnixMs::now());
     let wanted = &state.settings().memory;
+    state.chores.note_strangers_text(tx, caller);
     match turn.head().input {
         Input::Reset if !wanted.tidy => state.chores.save_nothing(tx, &caller.session),
         _ if conversation.start() != had_start => state.chores.save_now(tx, caller, now),
