@@ -183,7 +183,7 @@ async fn search_memory(state: &State, request: MemoryRequest, watcher: &Watcher)
     let mut caller = state.sessions.terminal_caller();
     caller.session = request.session.map_or(caller.session, |key| SessionKey::new(&key));
     let agent = state.agents.of(&caller.session)?;
-    let reader = agent.tools.reader(&caller, super::turn::other_conversations(state, &caller));
+    let reader = agent.tools.reader(&caller, super::party::other_conversations(state, &caller));
     let (question, limit) = request.search.clone().unwrap_or_default();
     let findings = loop {
         let meter = super::turn::BudgetMeter::of_terminal(state);

@@ -27,6 +27,7 @@ mod model_choice;
 mod model_names;
 mod nodes;
 mod outbox;
+mod party;
 mod people;
 mod port;
 mod receive;

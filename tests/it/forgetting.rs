@@ -134,3 +134,61 @@ fn only_whole_words_go_and_what_is_left_is_named() {
     assert_eq!(rig.read("MEMORY.md").unwrap(), "-  The anniversary is in May.\r\n- 猫叫咪咪。\r\n- Joanna\r\n");
     assert_eq!(rig.read("letters/draft.txt").unwrap(), "Dear Ann");
 }
+
+#[test]
+fn a_phrase_takes_no_other_word_along_in_any_alphabet() {
+    let rig = Rig::new().started();
+    let cases = [
+        ("chris", "Chris's debt is large.", "Christmas is at home."),
+        ("12345", "The door is 12345.", "The account is 1234567."),
+        ("राम", "राम मेरा भाई है।", "मुझे आराम चाहिए।"),
+        ("ΝΊΚΟΣ", "Ο Νίκος μένει εδώ.", "Η Άννα όχι."),
+        ("izmir", "İzmir is home.", "Ankara is not."),
+        ("Sam's party", "Sam’s party is a secret.", "Sam is six."),
+    ];
+    for (count, (words, goes, stays)) in (1..).zip(cases) {
+        rig.write("MEMORY.md", format!("{stays} {goes} {stays}\n"));
+        let question = rig.ask(OWNER, &format!("/forget {words}"));
+        assert!(question.text.contains(goes) && !question.text.contains(stays), "{}", question.text);
+        rig.telegram.press(&question, "Forget it", OWNER);
+        wait_until(|| rig.telegram.showing(OWNER, "Forgotten").len() == count);
+        assert_eq!(
+            rig.read("MEMORY.md").unwrap().split_whitespace().collect::<Vec<_>>().join(" "),
+            format!("{stays} {stays}")
+        );
+    }
+}
+
+#[test]
+fn what_a_group_overheard_is_its_speakers_to_forget_and_nobody_elses() {
+    let rig = Rig::new().started();
+    rig.telegram.say_in(GROUP, OWNER, "Quokka is my password");
+    rig.telegram.say_in(GROUP, STRANGER, "Quokka is my favourite animal");
+    rig.telegram.say_in(GROUP, STRANGER, &format!("@{BOT_NAME} ping-a"));
+    rig.expect(GROUP, "pong-a");
+    let question = rig.ask(OWNER, "/forget quokka");
+    assert!(question.text.contains("my password") && !question.text.contains("animal"), "{}", question.text);
+    rig.telegram.press(&question, "Forget it", OWNER);
+    rig.expect(OWNER, "Forgotten");
+    assert_eq!(files_with(&rig.state_dir(), "is my password"), [""; 0].map(PathBuf::from));
+    rig.telegram.say_in(GROUP, STRANGER, &format!("@{BOT_NAME} ping-b"));
+    rig.expect(GROUP, "pong-b");
+    assert!(rig.model.last().raw.contains("Quokka is my favourite animal"));
+}
+
+#[test]
+fn a_person_forgets_from_the_conversations_that_they_can_find_and_no_others() {
+    let rig = Rig::new().started();
+    rig.telegram.say_in(GROUP, OWNER, &format!("@{BOT_NAME} ping-a, the gate code is Quokka"));
+    rig.expect(GROUP, "pong-a");
+    // The terminal is the only owner's, as the page is.
+    let question = rig.cli(&["ask", "/forget quokka"]).stderr;
+    let press = &question[question.find("/forget yes ").expect(&question)..][..18];
+    assert!(rig.cli(&["ask", press]).stderr.contains("Forgotten"));
+    assert!(!rig.cli(&["sessions", "show", "telegram:group:-4001"]).ok().contains("Quokka"));
+
+    rig.cli(&["ask", "ping-b, the present is a kayak"]).ok();
+    assert!(rig.ask(OWNER, "/forget kayak").text.contains("the present"));
+    reload(&rig, &format!("telegram.allow_from = [{OWNER}, 1002]"));
+    assert!(rig.ask(1002, "/forget kayak").text.contains("nowhere"));
+}

@@ -33,7 +33,7 @@ const LAYERS: [&str; 22] = [
 const GATEWAY: &str = "mode message model_names watcher \
     db agents sessions access budget channels recent outbox approvals inbox chores scheduler subagents health settings nodes \
     backups retention \
-    state people model_choice setup status history undo forget delivery turn housekeeping commands admit \
+    state party people model_choice setup status history undo forget delivery turn housekeeping commands admit \
     receive terminal control port load";
 
 fn sources(folder: &Path) -> Vec<PathBuf> {

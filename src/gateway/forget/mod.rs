@@ -11,6 +11,7 @@ use std::error::Error;
 use serde::{Deserialize, Serialize};
 
 use super::message::ChatMessage;
+use super::party;
 use super::state::State;
 use crate::host::{disk, task};
 use crate::store::{Key, Kind, Record};
@@ -111,7 +112,7 @@ pub async fn answer(state: &State, person: &Caller, arguments: &str) -> ChatMess
 pub async fn offer(state: &State, person: &Caller, phrases: Phrases) -> Result<Option<ChatMessage>, Failure> {
     let (mut in_chat, mut said_in) = (Found::default(), Vec::new());
     for (session, claim) in Scope::of(state, person, None)?.sessions {
-        if transcripts::search(state, person, (&session, claim), &phrases, &mut in_chat).await? {
+        if transcripts::search(state, &session, &claim, &phrases, &mut in_chat).await? {
             said_in.push(session);
         }
     }
@@ -172,11 +173,15 @@ async fn erase(
     let (workspace, sought, places) = (agent.workspace.try_clone()?, phrases.clone(), notes.clone());
     let other_files = task::blocking(move || places.erase(&workspace, &sought)).await??;
     for (session, claim) in &sessions {
-        transcripts::erase(state, person, (session, *claim), phrases).await?;
+        transcripts::erase(state, session, claim, phrases).await?;
     }
     crate::memory::forget_notes(&agent.settings.get(), &own, notes.has_owners);
     if notes.covers(FAMILY_NOTES) {
         state.db.provenance(&SessionKey::new(FAMILY_NOTES)).forget(phrases);
+    }
+    // What a group has said since its last turn is stored with its next.
+    for last in own.iter().filter_map(|session| state.sessions.origin(session).ok()?) {
+        state.recent.borrow_mut().forget(&last.address, phrases);
     }
     if Undo::has_copies(&agent.settings.get()) {
         let covers = Box::new(move |path: &str| notes.covers(path));
@@ -190,7 +195,7 @@ async fn erase(
     state.recent.borrow_mut().forget(&person.address, phrases);
 
     let mut tx = state.db.begin();
-    let jobs = state.scheduler.forget(&mut tx, phrases, &|maker| scope::is_same_person(state, person, maker))?;
+    let jobs = state.scheduler.forget(&mut tx, phrases, &|maker| party::is_same_person(state, person, maker))?;
     state.outbox.forget_details(&mut tx, &person.address, phrases)?;
     for (key, other) in state.db.all::<Request>()? {
         if phrases.are_in_bytes(&postcard::to_stdvec(&other.phrases)?) {

@@ -10,8 +10,8 @@ use crate::gateway::inbox::Input;
 use crate::gateway::state::State;
 use crate::host::task;
 use crate::store::{Order, StoreError, transcript};
-use crate::types::transcript::{ChatEvent, Entry, Heard, Item, Origin, Role};
-use crate::types::{Block, Caller, Phrases, Presentation, SessionKey};
+use crate::types::transcript::{ChatEvent, Entry, Heard, Item, MEANWHILE, Origin, Role};
+use crate::types::{Block, Phrases, Presentation, SessionKey};
 
 /// So many entries are read at a time, and chats are served in between.
 const STEP: usize = 256;
@@ -31,13 +31,12 @@ fn step(state: &State, session: &SessionKey, from: &mut u64) -> Result<Vec<(u64,
 /// Adds to `found` what is the person's to erase here, and says whether they have said it themselves.
 pub(super) async fn search(
     state: &State,
-    person: &Caller,
-    (session, claim): (&SessionKey, Claim),
+    session: &SessionKey,
+    claim: &Claim,
     phrases: &Phrases,
     found: &mut Found,
 ) -> Result<bool, StoreError> {
-    let (mut from, mut has_said, mut here, mut eraser) =
-        (0, false, Found::default(), Eraser::new(person, claim, phrases));
+    let (mut from, mut has_said, mut here, mut eraser) = (0, false, Found::default(), Eraser::new(claim, phrases));
     while claim.is_theirs()
         && let entries @ [_, ..] = &mut step(state, session, &mut from)?[..]
     {
@@ -45,6 +44,7 @@ pub(super) async fn search(
             let (text, role) = (entry.text(), entry.role());
             if eraser.erase(entry) {
                 here.in_messages += 1;
+                has_said |= here.quote(phrases, &eraser.overheard) > 0;
                 has_said |= matches!(role, Role::User | Role::Files) && !eraser.is_anothers && phrases.are_in(&text);
                 // What a tool gave back is shown only for want of anything better.
                 if !eraser.is_anothers && (matches!(role, Role::User | Role::Assistant) || here.sentences.is_empty()) {
@@ -54,7 +54,7 @@ pub(super) async fn search(
         }
         tokio::task::yield_now().await;
     }
-    if has_said || claim == Claim::Whole {
+    if has_said || *claim == Claim::Whole {
         found.add(phrases, &here);
     }
     Ok(has_said)
@@ -69,13 +69,8 @@ pub async fn wait_for_turn(state: &State, session: &SessionKey) -> Result<(), Fa
     if is_busy() { Err("other work that has it before it is still going on".into()) } else { Ok(()) }
 }
 
-pub async fn erase(
-    state: &State,
-    person: &Caller,
-    (session, claim): (&SessionKey, Claim),
-    phrases: &Phrases,
-) -> Result<(), Failure> {
-    let (mut from, mut eraser) = (0, Eraser::new(person, claim, phrases));
+pub async fn erase(state: &State, session: &SessionKey, claim: &Claim, phrases: &Phrases) -> Result<(), Failure> {
+    let (mut from, mut eraser) = (0, Eraser::new(claim, phrases));
     loop {
         let (mut tx, mut entries) = (state.db.begin(), step(state, session, &mut from)?);
         let is_last = entries.is_empty();
@@ -102,24 +97,55 @@ pub async fn erase(
 
 /// It is given a session's entries in order.
 struct Eraser<'a> {
-    person: &'a Caller,
-    claim: Claim,
+    claim: &'a Claim,
     phrases: &'a Phrases,
     /// Whether the last entry was another person's message, or a file of that.
     is_anothers: bool,
+    /// What the person said in the last entry without calling on the assistant.
+    overheard: String,
 }
 
 impl<'a> Eraser<'a> {
-    fn new(person: &'a Caller, claim: Claim, phrases: &'a Phrases) -> Self {
-        Self { person, claim, phrases, is_anothers: false }
+    fn new(claim: &'a Claim, phrases: &'a Phrases) -> Self {
+        Self { claim, phrases, is_anothers: false, overheard: String::new() }
+    }
+
+    /// Each line is a message, as `#5 Name (id): words`, or a reaction that quotes one.
+    fn erase_overheard(&mut self, own_id: &str, text: &mut String) -> bool {
+        let mut kept = String::new();
+        for line in text.split_inclusive('\n') {
+            let said = line.split_once("): ").and_then(|(who, words)| Some((who.rsplit_once(" (")?.1, words)));
+            match said.filter(|(id, _)| id.to_lowercase() == own_id) {
+                Some((_, words)) => {
+                    let mut rest = words.to_owned();
+                    self.phrases.erase(&mut rest);
+                    self.overheard.push_str(words);
+                    kept.extend([&line[..line.len() - words.len()], rest.as_str()]);
+                }
+                None if line.starts_with('#') || !line.contains(" #") => kept.push_str(line),
+                None => {
+                    let mut reaction = line.to_owned();
+                    self.phrases.erase(&mut reaction);
+                    kept.push_str(&reaction);
+                }
+            }
+        }
+        std::mem::replace(text, kept) != *text
     }
 
     /// Says whether the entry has changed.
     fn erase(&mut self, entry: &mut Entry) -> bool {
         self.is_anothers = match entry.sender() {
-            Some(sender) => self.claim == Claim::OwnPart && sender.id != self.person.sender.id,
+            Some(sender) => matches!(self.claim, Claim::OwnPart(id) if *id != sender.id.to_lowercase()),
             None => self.is_anothers && matches!(entry.role(), Role::Files | Role::Pictures),
         };
+        self.overheard.clear();
+        if let (Claim::OwnPart(id), Item::Heard(Heard { text, origin: Origin::Context, .. })) =
+            (self.claim, &mut entry.item)
+            && text.starts_with(MEANWHILE.0)
+        {
+            return self.erase_overheard(id, text);
+        }
         let erase = |text: &mut String| self.phrases.erase(text);
         match &mut entry.item {
             Item::Heard(Heard { text, origin: Origin::Context, .. }) => {

@@ -240,7 +240,7 @@ impl TurnContext for Turn {
     }
 
     fn conversations(&self) -> Vec<crate::memory::Past> {
-        super::other_conversations(self.state(), &self.caller())
+        crate::gateway::party::other_conversations(self.state(), &self.caller())
     }
 
     fn proceed<'a>(&'a self, model: &'a ModelRef) -> LocalFuture<'a, Result<(), HostError>> {

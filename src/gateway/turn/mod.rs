@@ -11,7 +11,6 @@ mod heard;
 mod host;
 mod itself;
 mod meter;
-mod party;
 mod provenance;
 mod relay;
 mod session_tools;
@@ -26,7 +25,6 @@ use tokio::sync::oneshot;
 
 pub use chores::is_person;
 pub use meter::BudgetMeter;
-pub use party::other_conversations;
 pub use provenance::{is_forward, own_words};
 pub use work::memory_request;
 

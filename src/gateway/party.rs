@@ -1,4 +1,4 @@
-//! Which conversations a caller was party to, and so may find. This is the one place that decides it.
+//! Which conversations a caller was party to, and so may find and forget. This is the one place that decides it.
 
 use crate::config::Settings;
 use crate::gateway::state::State;
@@ -57,23 +57,54 @@ fn service_of(group: &SessionKey) -> Option<ChannelId> {
 }
 
 /// A group's topics have the same people in them, except where a thread can be private.
-fn audience(session: &SessionKey) -> SessionKey {
+pub fn audience(session: &SessionKey) -> SessionKey {
     let is_apart = matches!(service_of(session), Some(ChannelId::Discord | ChannelId::Bridge(_)));
     if is_apart { session.clone() } else { session.without_group_topic() }
 }
 
-struct Person {
+/// In a group, only what they did in that group counts, so that nothing private is shown there.
+pub fn is_same_person(state: &State, caller: &Caller, other: &Caller) -> bool {
+    match caller.place {
+        Place::Group => {
+            other.place == Place::Group
+                && account_of(caller) == account_of(other)
+                && caller.address.chat == other.address.chat
+        }
+        Place::Private => {
+            let accounts = Person::of(state, caller).map_or_else(|| vec![account_of(caller)], |it| it.accounts);
+            other.rights <= caller.rights && accounts.contains(&account_of(other))
+        }
+    }
+}
+
+/// In the form of `Person::accounts`.
+fn account_of(Caller { address, place, sender, .. }: &Caller) -> Address {
+    let own = if *place == Place::Group { Address::new(address.channel, &sender.id) } else { address.whole_chat() };
+    match own.channel.is_console() || own.is_page_owner() {
+        true => Address::terminal(),
+        false => Address::new(own.channel.service(), own.chat.to_lowercase()),
+    }
+}
+
+pub struct Person {
     /// Each as the address of its private chat, in small letters.
     accounts: Vec<Address>,
     /// The keys of those chats' sessions, each with the start of its topics' keys.
     chats: Vec<(SessionKey, SessionKey)>,
     is_only_owner: bool,
+    /// Whether other owners may read what is said in the session that they speak in.
+    is_overheard: bool,
     role: Role,
 }
 
 impl Person {
     /// `None` if others may read what is said in the caller's session, or it is a program's or a sub-agent's.
     fn speaking(state: &State, caller: &Caller) -> Option<Self> {
+        Self::of(state, caller).filter(|person| !person.is_overheard)
+    }
+
+    /// `None` in a group, and in a program's or a sub-agent's session.
+    pub fn of(state: &State, caller: &Caller) -> Option<Self> {
         let Caller { session, address, place, rights, .. } = caller;
         if *place == Place::Group || matches!(address.channel, ChannelId::Api | ChannelId::Hook) {
             return None;
@@ -96,7 +127,7 @@ impl Person {
                 owners.iter().any(|owner| !person.accounts.contains(owner) && key(owner) == *session)
             }
         };
-        (person.is_only_owner || !is_shared).then_some(person)
+        Some(Self { is_overheard: is_shared && !person.is_only_owner, ..person })
     }
 
     /// Accounts are one person's if the settings link them. The terminal is also the owner's, if there is only one.
@@ -124,7 +155,7 @@ impl Person {
                 }
             }
         }
-        Self { accounts, chats, is_only_owner, role }
+        Self { accounts, chats, is_only_owner, is_overheard: false, role }
     }
 
     fn has_chat(&self, session: &SessionKey) -> bool {
@@ -137,7 +168,7 @@ impl Person {
             })
     }
 
-    fn has(&self, state: &State, session: &SessionKey) -> bool {
+    pub fn has(&self, state: &State, session: &SessionKey) -> bool {
         let job = || {
             let id = JobId::parse(session.as_str().rsplit(':').next()?).ok()?;
             state.db.get::<Job>(&id.key()).ok()?.filter(|job| job.session == Session::Isolated)
@@ -151,7 +182,7 @@ impl Person {
     }
 
     /// As whom they may have written in a group. An id that anyone could give is nobody's.
-    fn as_member(&self, session: &SessionKey) -> Option<Member> {
+    pub fn as_member(&self, session: &SessionKey) -> Option<Member> {
         let service = service_of(session).filter(|_| session.kind() == SessionKind::Group)?;
         let account =
             self.accounts.iter().find(|it| it.channel == service && !it.chat.starts_with(Sender::UNPROVEN))?;
