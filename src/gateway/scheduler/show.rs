@@ -52,7 +52,8 @@ pub fn line(job: &Job, now: UnixMs, zone: &TimeZone) -> String {
 /// Who made it and where it goes, as far as that is not the reader. It follows `line`.
 pub fn whose(job: &Job, reader: &Caller, access: &Access) -> String {
     let maker = &job.maker;
-    let is_readers = (maker.address.channel, &maker.sender.id) == (reader.address.channel, &reader.sender.id);
+    let person = |it: &Caller| Address::new(it.address.channel, &it.sender.id).whole_chat();
+    let is_readers = person(maker) == person(reader);
     let by =
         (!is_readers && maker.address.channel.is_chat()).then(|| format!(" Set by {}.", access.name_of_sender(maker)));
     let to = job.to.as_ref().filter(|to| to.whole_chat() != reader.address.whole_chat());
