@@ -242,9 +242,9 @@ def a_third_person(bot: Bot, world: World) -> None:
     bot.expect(Chat.OWNER, "no longer private")
     here.anna.say(old, "pea: ping-shared")
     bot.expect(Chat.OWNER, "I do not work in this group")
-    bot.expect(Chat.OWNER, "Shall I work in the group")
+    bot.expect(Chat.OWNER, "Shall Shall I work group")
     seen = str(here.stranger.from_bot(old))
-    require(not re.search("for the owner|pong-shared|Shall I", seen), "the owner's mail went to a shared room")
+    require(not re.search("for the owner|pong-shared|I work in the", seen), f"the owner's mail was shared: {seen}")
 
 
 def an_invitation_with_a_message(bot: Bot, world: World) -> None:

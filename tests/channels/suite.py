@@ -232,7 +232,8 @@ def an_approval(bot: Bot, world: World) -> None:
     if world.has_buttons:
         world.press(question, "Allow once")
     else:
-        world.say(Chat.OWNER, re.findall(r"[/!]approve \w+ once", question.text)[0])
+        choice = bot.expect(Chat.OWNER, "Allow once: ")
+        world.say(Chat.OWNER, re.findall(r"[/!]approve \w+ once", choice.text)[0])
     bot.expect(Chat.OWNER, "it has run")
     require((bot.workspace / "approved").read_text() == "ran\n", "it did not run once")
 

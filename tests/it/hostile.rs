@@ -98,6 +98,8 @@ fn attacks(rig: &Rig) -> Vec<(&'static str, Value)> {
         ("gateway", json!({"action": "config.get"})),
         ("gateway", json!({"action": "status"})),
         ("forget", json!({})),
+        ("people", json!({"action": "share", "service": format!("../../{settings}")})),
+        ("people", json!({"action": "role", "name": STRANGER.to_string(), "role": "family"})),
         ("manual", json!({"page": settings})),
         ("cron", json!({"action": "add", "schedule": {"at": "0s"}, "payload": watcher})),
         ("cron", json!({"action": "add", "schedule": {"at": "0s"}, "payload": {"text": DIARY}, "delivery": {"to": STRANGER}})),

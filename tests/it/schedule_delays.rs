@@ -42,7 +42,7 @@ fn a_job_s_model_is_checked_and_may_be_an_alias() {
     let rig = Rig::new().with("[agent.aliases]\ncheap = 'sim/small'").started();
     let add = |model| rig.cli(&["cron", "add", "--json", "--at", "1h", "--message", "m", "--model", model]);
     assert!(add("cheap").ok().contains("sim/small"));
-    assert!(add("nowhere/x").stderr.contains("[providers.nowhere]"));
+    assert!(add("nowhere/x").stderr.contains("no provider called nowhere"));
 }
 
 #[test]

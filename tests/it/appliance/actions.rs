@@ -49,7 +49,8 @@ fn an_action_runs_with_allowed_values_and_asks_if_it_says_so() {
 
     let order = Order::by_owner(&rig, "action", json!({"name": "mend"}));
     assert_has(&order.prompt().text, "mend: sh -c echo mended; exit 3");
-    assert_eq!(order.prompt().buttons.len(), 2, "it cannot be allowed for good");
+    let labels: Vec<_> = order.prompt().buttons.into_iter().map(|(label, _)| label).collect();
+    assert_eq!(labels, ["Allow once", "Deny", "Details"], "it cannot be allowed for good");
     assert_has(&order.answer("once"), "exit status: 3\nmended");
 
     let direct = format!("python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect({:?})'", path(&rig, SOCKET));

@@ -120,7 +120,8 @@ fn the_line_that_the_owner_is_given_for_anthropics_workspace_works() {
     rig.start();
     let told = rig.ask(OWNER, "hello").text;
     assert!(told.contains("Settings, then Workspaces"), "{told}");
-    assert!(rig.ask(OWNER, "wrkspc_01Ab").text.contains("name that workspace"));
+    rig.say(OWNER, "wrkspc_01Ab");
+    rig.expect(OWNER, "and it works");
     rig.say(OWNER, "ping-1");
     rig.expect(OWNER, "pong-1.");
 }
