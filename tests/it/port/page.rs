@@ -114,7 +114,7 @@ fn a_conversation_shows_each_thing_once_and_whole_and_no_prompt_wording() {
     let long = "Eight by".repeat(4000);
     std::fs::write(open.rig.workspace().join("a.csv"), "peas,3\n").unwrap();
     let replies =
-        [Reply::exec("echo ran"), Reply::text(&format!("{long}\nMEDIA:a.csv")), Reply::error(401, "no such key")];
+        [Reply::exec("echo ran"), Reply::text(format!("{long}\nMEDIA:a.csv")), Reply::error(401, "no such key")];
     open.rig.model.script(replies);
     let message = json!({"id": "one", "text": "hello", "names": ["my list.txt"]});
     let upload = open.request("POST /page/upload?id=one&place=0&name=my+list.txt", &[&page.cookie], "milk");
