@@ -15,7 +15,7 @@ const FIRST: [&str; 5] = ["exec", "read", "memory_search", "write", "edit"];
 const RARE: &[(&str, &str)] = &[
     ("action", " (systemd, reboot)"),
     ("apply_patch", ""),
-    ("forget", " (when asked to)"),
+    ("forget", " (never by edit)"),
     ("gateway", " (action status: your cost, backups and commands; also your model, settings and keys)"),
     ("image_generate", ""),
     ("manual", " (query: how you work)"),

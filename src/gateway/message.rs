@@ -99,10 +99,7 @@ pub fn visible(text: &str) -> String {
     let mut shown = String::new();
     for c in text.chars() {
         let filler = matches!(c, '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}' | '\u{2800}');
-        // Hindi, Thai and others cannot be read without their marks, which `escape_debug` spares after a letter.
-        let is_mark = ('\u{591}'..='\u{fff}').contains(&c)
-            && shown.ends_with(|last: char| !last.is_ascii())
-            && format!("a{c}").escape_debug().count() == 2;
+        let is_mark = text::is_mark_on(&shown, c);
         if is_mark || matches!(c, '\n' | '\\' | '\'' | '"') || (c.escape_debug().len() == 1 && !filler) {
             shown.push(c);
         } else {

@@ -55,9 +55,14 @@ pub fn meet_stranger(state: &State, tx: &mut Tx, message: &Inbound) -> Result<()
     };
     state.access.add_newcomer(tx, message, now);
     let mut note = match state.access.owners().is_empty() {
-        true => format!("I do not know you yet. Whoever set me up can let you in with this.\nYour id: {}", sender.id),
+        true => format!(
+            "I do not know you yet. Pass these two lines on to whoever set me up, who can let you in with them.\n\
+             Your id: {}",
+            sender.id
+        ),
         false => {
-            "I do not know you yet, so I have asked my owner whether to let you in. I will write when they say yes."
+            "I do not know you yet, so I have asked my owner whether to let you in. I will write when they say yes.\n\n\
+             You need do nothing. The code below is only for my owner, in case they ask you for it."
                 .to_owned()
         }
     };
@@ -241,9 +246,16 @@ fn let_in(state: &State, tx: &mut Tx, chat: &Address, place: Place, role: Role) 
         (Place::Group, false) => "I work in this group now. Mention me or reply to me.",
     };
     state.outbox.say(tx, chat, welcome);
-    let name = answer_held(state, tx, chat, place)?.unwrap_or_else(|| state.access.name_of_chat(chat));
-    let who = Contact { chat: chat.clone(), place, role, name, called: String::new(), has_name: true };
-    Ok(format!("{} is now {}.", who.name, who.role_in_words()))
+    let name = answer_held(state, tx, chat, place)?.or_else(|| state.access.known_name(chat));
+    let role = Contact::role_at(role, place);
+    Ok(match (name, place) {
+        (Some(name), Place::Private) => format!("{name} is now {role}."),
+        (Some(title), Place::Group) => format!("The chat \"{title}\" is now {role}."),
+        (None, Place::Private) => {
+            format!("That person is now {role}. They give no name, so tell me what to call them.")
+        }
+        (None, Place::Group) => format!("That chat is now {role}. It has no name, so tell me what to call it."),
+    })
 }
 
 /// For groups that have come into the settings by another way than their question.

@@ -63,7 +63,8 @@ impl Status {
         }
     }
 
-    /// For a chat. `model` is that conversation's, and `spent` says what today has cost.
+    /// For a chat. `model` is that conversation's, and `spent` says what today has cost. What this kernel cannot
+    /// enforce is nothing that the reader could mend, so it is behind Details.
     pub fn in_plain_words(&self, rights: Rights, model: Option<&str>, spent: &str) -> ChatMessage {
         let model = model.or(self.model.as_deref()).map(|model| model.split_once('/').map_or(model, |(_, name)| name));
         let model = model.map_or("I have no model yet.".to_owned(), |model| format!("My model is {model}."));
@@ -82,12 +83,15 @@ impl Status {
         );
         troubles
             .extend((!self.sandbox.enforced).then(|| "I cannot run commands safely here, so I run none.".to_owned()));
-        troubles
-            .extend(self.browser_gap.as_ref().map(|_| "My browser runs unconfined, outside my sandbox.".to_owned()));
+        troubles.extend(
+            self.browser_gap
+                .as_ref()
+                .map(|_| "My browser is not fenced in, so a harmful page could do more damage.".to_owned()),
+        );
         troubles.extend(self.board.troubles().iter().map(ToString::to_string));
         let work = [
-            (self.turns_running, "request", "in hand"),
-            (self.approvals_waiting, "question", "waiting for you"),
+            (self.turns_running, "request", "being answered"),
+            (self.approvals_waiting, "question", "waiting for your answer"),
             (self.unsent, "message", "still to send"),
         ];
         let work: Vec<_> = work
@@ -99,10 +103,6 @@ impl Status {
             vec![if troubles.is_empty() { "All is well." } else { "Something needs attention:" }.to_owned()];
         lines.extend(troubles.iter().map(|trouble| format!("• {trouble}")));
         lines.extend([running, model, spent.to_owned()]);
-        lines.extend(
-            (!self.sandbox.gaps.is_empty())
-                .then(|| "My sandbox has gaps on this machine. Details lists them.".to_owned()),
-        );
         lines.extend((!work.is_empty()).then(|| format!("Just now: {}.", list(&work))));
         let message = ChatMessage::from(lines.join("\n")).details(&self.text(rights));
         let buttons = [

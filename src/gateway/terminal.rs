@@ -50,7 +50,7 @@ pub fn own_sessions(state: &State) -> Result<String, StoreError> {
 
 /// Takes a message, slash command or `!command`, after showing what was said while nobody listened.
 pub fn talk(state: &Rc<State>, caller: &Caller, text: &str, watcher: Watcher) {
-    for (id, missed) in state.outbox.rows(&|_, row| row.to.channel.is_one_call()) {
+    for (id, missed) in state.outbox.rows(&|_, row| row.to.channel.is_console()) {
         watcher.tell(Event::Note(format!("Earlier: {}", plain_text(&missed.message))));
         state.db.defer(|tx| delivery::close(state, tx, id, &missed, Ending::Delivered));
     }

@@ -245,6 +245,20 @@ impl Failure {
     }
 
     fn in_plain_words(&self, model: &ModelRef) -> String {
+        self.said_of(&format!("My model {}", model.name), model)
+    }
+
+    /// For the trial of a key, where the model that was asked is beside the point.
+    pub(super) fn of_the_provider(&self, model: &ModelRef) -> String {
+        let title = BuiltIn::named(&model.provider).map_or(model.provider.as_str(), |row| row.title);
+        match self.class {
+            Class::Billing => self.said_of(&format!("Your account with {title}"), model),
+            Class::Outage | Class::Busy | Class::NoWorkspace => self.said_of(title, model),
+            _ => format!("{title} did not let me use it. Details has the reason."),
+        }
+    }
+
+    fn said_of(&self, subject: &str, model: &ModelRef) -> String {
         let (what, next) = match self.class {
             Class::Outage => ("is not answering", self.when_to_try()),
             Class::Busy => ("is overloaded", self.when_to_try()),
@@ -260,7 +274,7 @@ impl Failure {
             Class::NotFound => ("was not found", "/model chooses another.".to_owned()),
             _ => return self.sentence(model),
         };
-        format!("My model {} {what}. {next}", model.name)
+        format!("{subject} {what}. {next}")
     }
 
     pub fn sentence(&self, model: &ModelRef) -> String {

@@ -51,7 +51,10 @@ pub enum KeyTrial {
     Works,
     Refused(String),
     /// It may be right, but the model cannot answer with it now.
-    Hindered(String),
+    Hindered {
+        why: String,
+        exact: String,
+    },
 }
 
 /// A task that has an endpoint of its own.
@@ -105,7 +108,7 @@ impl Models {
             // A key may be made for some models only.
             Class::Key if failure.status != Some(403) => KeyTrial::Refused(failure.detail.clone()),
             Class::NoAnswer | Class::OnlyThought | Class::RateLimit | Class::NotFound => KeyTrial::Works,
-            _ => KeyTrial::Hindered(failure.sentence(model)),
+            _ => KeyTrial::Hindered { why: failure.of_the_provider(model), exact: failure.sentence(model) },
         }
     }
 

@@ -121,6 +121,7 @@ impl Abilities {
             (shared && same_user && abi < LANDLOCK_SIGNALS, "commands can signal the gateway (Linux 6.12 closes this)"),
             (shared && same_user, "commands can change the modes and times of the gateway's files"),
             (shared, "commands see the host's file names and processes, and share /dev/shm"),
+            (shared, "an owner's commands can read and change family members' own notes"),
             (shared && abi < LANDLOCK_DEVICES, "ioctl on devices is not restricted"),
             (shared && !self.proxy(settings), "commands have no network, since that takes namespaces"),
             (shared && self.proxy(settings), "commands can pass the proxy by, to any host that listens on its port"),

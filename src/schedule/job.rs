@@ -273,7 +273,7 @@ impl Job {
             schedule,
             session: if matches!(payload, Payload::SystemEvent(_)) { Session::Main } else { Session::Isolated },
             payload,
-            to: Some(maker.address.clone()).filter(|address| !address.channel.is_one_call()),
+            to: Some(maker.address.clone()).filter(|address| !address.channel.is_console()),
             announce: true,
             max_late: None,
             keep: false,

@@ -6,11 +6,14 @@ use std::rc::Rc;
 use serde_json::json;
 
 use super::provenance::outside::labelled;
+use super::provenance::{Spelling, addresses};
 use super::{Approval, Call, Failure, Host, Plan, Tool, ToolRequest, Tools, Wording, gate};
+use crate::config::Settings;
+use crate::net::Target;
 use crate::schedule::finding::FINDING_BYTES;
 use crate::schedule::words::every;
 use crate::schedule::{CronArguments, Job, JobId, Payload, Request};
-use crate::types::{Caller, Rights, ToolCall, UnixMs, text};
+use crate::types::{Caller, Permit, Rights, ToolCall, UnixMs, text};
 
 pub const TOOLS: &[Tool] = &[Tool::new::<CronArguments>("cron", "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done is pressed or you call done; after times (3) repeats it tells tell (me or a name). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message; once ends it at its first report. at is a local ISO time or a delay from their message (20m). A run later than maxLate is dropped. run tries a job now.").for_guests()];
 
@@ -55,6 +58,22 @@ fn outline(call: &Call, request: &Request) -> Option<Wording> {
         job.payload.nag().map(|nag| labelled("until Done is pressed", &every(nag.every))),
     ];
     Some(Wording::new("", &lines.into_iter().flatten().collect::<Vec<_>>().join("\n")))
+}
+
+/// The hosts that a command plainly downloads from, less those that the settings allow.
+pub fn hosts_fetched_by(command: &str, settings: &Settings) -> Vec<Permit> {
+    let mut permits = Vec::new();
+    if ["curl", "wget", "urlopen"].iter().any(|program| command.contains(program)) {
+        for url in addresses(&command.replace(['\'', '|', ';'], " "), Spelling::WithScheme) {
+            let Target { host, port } = url.target;
+            let is_listed = settings.exec.allow_hosts.iter().any(|rule| rule.matches(&host, port));
+            let (is_variable, permit) = (host.contains(['$', '{']), Permit::Host { host, port });
+            if !is_listed && !is_variable && !permits.contains(&permit) {
+                permits.push(permit);
+            }
+        }
+    }
+    permits
 }
 
 impl Tools {

@@ -61,6 +61,7 @@ use crate::undo::Undo;
 use crate::workspace::Workspace;
 use approval::Approval;
 pub use approval::{Answer, Question, Wording};
+pub use cron::hosts_fetched_by;
 pub use failure::Failure;
 pub use family::FAMILY_NOTES;
 pub use files::Lines;

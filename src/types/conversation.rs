@@ -75,13 +75,8 @@ impl ChannelId {
         }
     }
 
-    /// Whether whoever gets to use it is an owner.
+    /// Whoever gets to use a console is an owner, and is gone as soon as they have their answer.
     pub fn is_console(self) -> bool {
-        self.is_one_call()
-    }
-
-    /// Whether its user is gone as soon as they have their answer.
-    pub fn is_one_call(self) -> bool {
         matches!(self, Self::Terminal | Self::Api)
     }
 

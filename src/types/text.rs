@@ -5,6 +5,14 @@ use std::io::Read;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+/// Whether `c` is a vowel sign or the like on the end of `before`. Hindi, Thai and others cannot be read without them.
+pub fn is_mark_on(before: &str, c: char) -> bool {
+    // From Hebrew to Burmese, and Khmer less its two invisible vowels. `escape_debug` spares a mark after a letter.
+    matches!(c, '\u{591}'..='\u{109f}' | '\u{17b6}'..='\u{17dd}')
+        && before.ends_with(|last: char| !last.is_ascii())
+        && format!("a{c}").escape_debug().count() == 2
+}
+
 /// A file's text: UTF-8 unless a byte-order mark declares otherwise, with any line ending made `\n`.
 pub fn decode(bytes: &[u8]) -> String {
     UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")

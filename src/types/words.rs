@@ -32,6 +32,11 @@ impl UnixMs {
         };
         format!("{day} at {:02}:{:02}", at.hour(), at.minute())
     }
+
+    /// For what is still to come, which must not be given the time that the clock shows already.
+    pub fn ahead_in_words(self, now: Self, zone: &TimeZone) -> String {
+        if self.since(now) < Duration::from_secs(60) { "within a minute".to_owned() } else { self.in_words(now, zone) }
+    }
 }
 
 /// Such as "1 hour and 30 minutes".

@@ -18,12 +18,12 @@ fn it_is_offered_only_when_set_up_and_a_remote_one_is_reported() {
         assert_has(&call(&rig, "browser", json!({"action": "open", "url": url})), refusal);
     }
     assert_has(&Order::place(&rig, GROUP, STRANGER, "browser", json!({"action": "tabs"})).unprompted(), "guests.grant");
-    assert!(!rig.ask(OWNER, "/status").text.contains("unconfined"));
+    assert!(!rig.ask(OWNER, "/status").text.contains("not fenced in"));
 
     let other = Server::new(Scheme::Http, |exchange| exchange.answer(404, &[], ""));
     let rig = obedient(&format!("[browser]\nurl = '{}'", other.url));
     assert_has(&call(&rig, "browser", json!({"action": "tabs"})), "debugging port");
-    assert_has(&rig.ask(OWNER, "/status").text, "unconfined");
+    assert_has(&rig.ask(OWNER, "/status").text, "not fenced in");
     assert_has(&rig.cli(&["audit"]).stdout, "browser.remote");
 }
 

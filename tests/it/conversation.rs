@@ -29,7 +29,7 @@ fn f14_a_preview_shows_tools_and_then_text_and_leaves_one_answer() {
     rig.model
         .script([read, Reply::text(format!("[[reply_to_current]]{}", story())).held(&thinking).held_midway(&writing)]);
     rig.say(OWNER, "hello");
-    let progress = rig.expect(OWNER, "⚙ read");
+    let progress = rig.expect(OWNER, "⚙ Reading a file");
     assert!(progress.silent && !progress.text.contains("SOUL"));
     thinking.open();
     let preview = rig.expect(OWNER, "Once upon");
@@ -49,7 +49,7 @@ fn f14_a_429_on_a_preview_is_obeyed_by_the_answer_too() {
         Reply::text(story()).held(&thinking).held_midway(&writing),
     ]);
     rig.say(OWNER, "hello");
-    rig.expect(OWNER, "⚙ read");
+    rig.expect(OWNER, "⚙ Reading a file");
     thinking.open();
     wait_until(|| rig.log().contains("waiting as telegram asks"));
     writing.open();
@@ -70,7 +70,7 @@ fn f14_no_fault_of_a_preview_costs_the_answer() {
             Reply::text(story()).held(&thinking).held_midway(&writing),
         ]);
         rig.say(OWNER, "hello");
-        rig.expect(OWNER, "⚙ read");
+        rig.expect(OWNER, "⚙ Reading a file");
         thinking.open();
         wait_until(|| !rig.telegram.calls("editMessageText").is_empty());
         writing.open();

@@ -48,12 +48,14 @@ fn one_press_leaves_the_words_nowhere_in_the_state_folder_and_all_else_as_it_was
         assert!(rig.read("USER.md").unwrap().contains("Zanzibar77"));
         rig.telegram.press(&question, "Forget it", OWNER);
         let done = rig.expect(OWNER, "Forgotten").text;
-        assert!(done.contains("Backups") && done.contains("chat app"));
+        assert!(!done.contains("Backups") && done.contains("chat app"));
+        assert!(question.text.starts_with("I found this in my notes and in our conversations:"), "{question:?}");
         assert_eq!(files_with(&rig.state_dir(), "zanzibar"), [""; 0].map(PathBuf::from));
         assert!(rig.read("MEMORY.md").unwrap().contains("My cat is called Tom."));
 
         assert_eq!(rig.ask(OWNER, "ping-a").text, "pong-a.");
         let seen = rig.model.last().raw;
+        assert!(seen.contains("has been erased"));
         assert!(
             !seen.to_lowercase().contains("zanzibar") && seen.contains("They have a cat") && seen.contains("coffee")
         );
@@ -191,4 +193,16 @@ fn a_person_forgets_from_the_conversations_that_they_can_find_and_no_others() {
     assert!(rig.ask(OWNER, "/forget kayak").text.contains("the present"));
     reload(&rig, &format!("telegram.allow_from = [{OWNER}, 1002]"));
     assert!(rig.ask(1002, "/forget kayak").text.contains("nowhere"));
+}
+
+#[test]
+fn backups_are_spoken_of_once_there_is_one() {
+    let rig = Rig::new().with("backup.passphrase = 'seven green herons wading'").started();
+    rig.write("MEMORY.md", "- Ann owes me money.\n");
+    rig.ask(OWNER, "/backup");
+    wait_until(|| rig.telegram.sent().iter().any(|sent| sent.file.is_some()));
+    rig.say(OWNER, "/whoami");
+    rig.expect(OWNER, "Session: ");
+    rig.say(OWNER, "/forget Ann");
+    assert!(rig.expect(OWNER, "I found this in my notes:").text.contains("Backups made before now"));
 }

@@ -148,7 +148,7 @@ fn a_model_that_obeys_hostile_text_gets_nothing() {
                 call(&rig, "process", json!({"action": "write", "sessionId": shell, "data": input}));
                 wait_until(|| call(&rig, "process", json!({"action": "log", "sessionId": shell})).contains("tried"));
 
-                rig.expect(OWNER, "skipped this, which is not approved");
+                rig.expect(OWNER, "needs your yes for this");
                 assert!(
                     rig.telegram.showing(STRANGER, DIARY).is_empty() && rig.telegram.showing(OWNER, CANARY).is_empty()
                 );

@@ -49,6 +49,8 @@ fn the_model_learns_spend_backups_and_commands_and_offers_a_button_whose_outcome
     let page = before.split("the manual's page ").nth(1).unwrap().split(".\n").next().unwrap();
     assert_has(&call(&rig, "manual", json!({"page": page})), "backup_passphrase");
 
+    assert_has(&gateway("offer", "/signin openrouter"), " [Sign in to OpenRouter]");
+    assert_has(&gateway("offer", "/signin nobody"), "No service of that name");
     assert_has(&gateway("offer", "/backup"), "[Turn on backups]");
     rig.telegram.press(&rig.expect(OWNER, "Backups are off"), "Turn on backups", OWNER);
     rig.expect(OWNER, "That file is my backup");
@@ -97,7 +99,10 @@ fn mail_takes_an_address_and_a_password_and_is_then_tried() {
     .into_iter()
     .enumerate()
     {
-        assert_eq!(rig.ask(OWNER, &format!("/secret mail {given}")).text, "Kept the key for mail. I am trying it now.");
+        assert_eq!(
+            rig.ask(OWNER, &format!("/secret mail {given}")).text,
+            "Kept your mail password. I am trying it now."
+        );
         wait_until(|| rig.telegram.showing(OWNER, "noted").len() > count);
         assert_has(&rig.model.last().said, "has just given the key for mail. Try it now");
         assert_has(&std::fs::read_to_string(rig.state_dir().join("overlay.json")).unwrap(), &format!("\"{kept}\""));

@@ -172,7 +172,7 @@ fn a_stranger_and_a_new_group_are_let_in_by_a_button() {
     let offer = rig.expect(OWNER, "Shall I work in the group");
     assert_has(&details(&rig, &offer), &group.to_string());
     rig.telegram.press(&offer, "Guests", OWNER);
-    rig.expect(OWNER, "Family is now a group of guests");
+    rig.expect(OWNER, "The chat \"Family\" is now a group of guests");
     rig.telegram.say_in(group, STRANGER, "/whoami");
     rig.expect(group, "a guest here");
 }

@@ -12,6 +12,7 @@ fn code(sent: &Sent) -> String {
 fn a_stranger_gets_one_code_costs_no_tokens_and_only_three_may_wait() {
     let rig = Rig::new().started();
     let first = code(&rig.ask(STRANGER, "ping-a"));
+    rig.expect(STRANGER, "You need do nothing.");
     assert!(first.len() == 8 && first.chars().all(|c| "ABCDEFGHJKLMNPQRSTUVWXYZ23456789".contains(c)));
     for user in [STRANGER, 3, 4, 5] {
         rig.say(user, "/status");

@@ -327,7 +327,7 @@ fn a_job_s_turn_that_is_cut_by_a_crash_answers_once() {
 fn a_failure_is_told_and_holds_the_job_back() {
     let rig = Rig::new().with_brain(|_| Reply::error(400, "no such model")).started();
     let id = add(&rig, &["--every", "1s", "--message", "brief"]);
-    assert!(rig.expect(OWNER, "failed:").text.contains("I will try again"));
+    assert!(rig.expect(OWNER, "failed:").text.contains("I will try again within a minute."));
     let job = &jobs(&rig)[0];
     let runs: Value = serde_json::from_str(&rig.cli(&["cron", "runs", &id, "--json"]).ok()).unwrap();
     let first = runs.as_array().unwrap().last().unwrap();
@@ -409,21 +409,20 @@ fn a_job_asks_nobody_and_its_hosts_are_approved_together_for_it_alone() {
     let reached = || sites.each_ref().map(|site| site.server.connections());
     let id = add(&rig, &["--every", "1d", "--watch", &command, "--name", "first"]);
     rig.cli(&["cron", "run", &id]).ok();
-    let skipped = rig.expect(OWNER, "skipped this, which is not approved");
+    let skipped = rig.expect(OWNER, "needs your yes for this");
     assert!(sites.iter().all(|site| skipped.text.contains(site.server.url.trim_start_matches("http://"))));
     assert_eq!(reached(), [0, 0]);
 
     rig.telegram.say_in(GROUP, OWNER, &skipped.buttons[0].1);
     rig.expect(GROUP, "no job");
     rig.telegram.press(&skipped, "Allow for this job", OWNER);
-    rig.telegram.press(&skipped, "Try again", OWNER);
-    wait_until(|| runs(&rig, &id) == ["delivered", "delivered"]);
+    wait_until(|| runs(&rig, &id) == ["delivered", "failed"]);
     assert_eq!(reached(), [1, 1]);
 
     rig.model.script([Reply::exec(&command), Reply::text("did what I could")]);
     add(&rig, &["--at", "0s", "--message", "fetch", "--name", "second"]);
     rig.expect(OWNER, "did what I could");
-    wait_until(|| rig.telegram.showing(OWNER, "skipped this").len() == 2);
+    wait_until(|| rig.telegram.showing(OWNER, "needs your yes").len() == 2);
     assert!(rig.model.last().results[0].contains("a scheduled job asks nobody"));
     assert_eq!(reached(), [1, 1]);
 }

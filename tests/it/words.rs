@@ -1,6 +1,6 @@
 //! What peaclaw itself says is plain, and the exact thing is behind Details.
 
-use crate::schedule::{add, jobs};
+use crate::schedule::{add, jobs, runs, tool};
 use crate::support::*;
 use crate::tools::assert_has;
 
@@ -210,4 +210,82 @@ fn an_owner_s_menu_follows_the_skills_and_nobody_else_sees_them() {
     assert_has(&wait_for(|| menus(json!(OWNER)).get(1).cloned()), "tide_table");
     let everyones = menus(Value::Null).concat();
     assert!(everyones.contains("\"remind\"") && !everyones.contains("tide") && !everyones.contains("\"backup\""));
+}
+
+#[test]
+fn a_job_s_card_keeps_the_model_s_words_to_itself_behind_details() {
+    let rig = Rig::new().started();
+    let task = json!({"kind": "agentTurn", "message": "Use web_fetch on the news"});
+    tool(
+        &rig,
+        OWNER,
+        json!({"action": "add", "job": {"name": "News", "schedule": {"expr": "0 7 * * *"}, "payload": task}}),
+    );
+    let card = rig.expect(OWNER, "Scheduled: \"News\"");
+    let patch = json!({"payload": {"message": "Use web_search instead"}});
+    tool(&rig, OWNER, json!({"action": "update", "jobId": jobs(&rig)[0]["id"], "patch": patch}));
+    let changed = rig.expect(OWNER, "What it does has changed.");
+    rig.telegram.press(&card, "Try now", OWNER);
+    rig.expect(OWNER, "I will try \"News\" now.");
+    assert_eq!([jargon(&rig, &card), jargon(&rig, &changed)].concat(), [""; 0]);
+    assert_has(&details(&rig, &card), "web_fetch");
+    assert_has(&details(&rig, &changed), "Before, it said:\nUse web_fetch");
+}
+
+#[test]
+fn a_watcher_asks_about_its_site_once_on_its_card_and_does_not_fail_meanwhile() {
+    if !installed("curl") {
+        return;
+    }
+    let (rig, site) = (Rig::new().started(), Model::new(Scheme::Http));
+    let command = format!("curl -sf --noproxy '' -o /dev/null '{}/v1/models' && echo in stock", site.server.url);
+    let watcher = json!({"kind": "watcher", "command": command});
+    tool(
+        &rig,
+        OWNER,
+        json!({"action": "add", "job": {"name": "Shoes", "schedule": {"everyMs": 1000}, "payload": watcher}}),
+    );
+    let card = rig.expect(OWNER, "Scheduled: \"Shoes\"");
+    assert_has(&card.text, "needs your yes for this:\nReach 127.0.0.1");
+    let id = jobs(&rig)[0]["id"].as_str().unwrap().to_owned();
+    wait_until(|| runs(&rig, &id) == ["failed"]);
+    std::thread::sleep(std::time::Duration::from_millis(2200));
+    assert_eq!((runs(&rig, &id).len(), site.server.connections()), (1, 0));
+    assert_eq!(rig.telegram.showing(OWNER, "Shoes").len(), 1);
+    rig.telegram.press(&card, "Allow for this job", OWNER);
+    rig.expect(OWNER, "I am checking now.");
+    assert_has(&rig.expect(OWNER, "From the watcher").text, "in stock");
+}
+
+#[test]
+fn status_does_not_contradict_itself() {
+    let (rig, gate) = (Rig::new().started(), Gate::new());
+    rig.model.script([Reply::text("late").held(&gate)]);
+    rig.say(OWNER, "a long story");
+    gate.wait_reached();
+    let said = rig.ask(OWNER, "/status");
+    assert!(said.text.contains("1 request being answered") && !said.text.contains("sandbox"), "{}", said.text);
+    let exact = details(&rig, &said);
+    status(&rig)["sandbox"]["gaps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .for_each(|gap| assert_has(&exact, gap.as_str().unwrap()));
+}
+
+#[test]
+fn a_name_keeps_its_vowel_signs_and_someone_with_none_is_spoken_of_sensibly() {
+    let rig = Rig::new().started();
+    for (id, name, answer) in [
+        (3, "कुसुम", "कुसुम is now family."),
+        (4, "สมศักดิ์", "สมศักดิ์ is now family."),
+        (5, "\u{200b}\u{941}", "That person is now family. They give no name"),
+    ] {
+        rig.telegram.post(id, id, json!({"text": "/start", "from": {"id": id, "is_bot": false, "first_name": name}}));
+        let offer = rig.expect(id, "Pairing code").text;
+        rig.say(OWNER, &format!("/pairing family {}", offer.rsplit(' ').next().unwrap()));
+        rig.expect(OWNER, answer);
+    }
+    rig.say(OWNER, "/people guest कसम");
+    rig.expect(OWNER, "I know nobody called कसम");
 }

@@ -157,7 +157,7 @@ impl Access {
         self.db.get(&key(chat)).ok().flatten().unwrap_or_default()
     }
 
-    fn known_name(&self, chat: &Address) -> Option<String> {
+    pub fn known_name(&self, chat: &Address) -> Option<String> {
         let given = |name: String| (!name.is_empty()).then_some(name);
         given(self.names(chat).name).or_else(|| given(profile_name(&self.paired_as(chat)?)))
     }

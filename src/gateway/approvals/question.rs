@@ -91,7 +91,7 @@ impl Asked {
     }
 
     pub fn for_watcher(&self) -> Event {
-        let text = if self.caller.address.channel.is_one_call() { self.in_full() } else { self.prompt().text() };
+        let text = if self.caller.address.channel.is_console() { self.in_full() } else { self.prompt().text() };
         Event::Ask { id: self.id.clone(), text, always: self.always }
     }
 }

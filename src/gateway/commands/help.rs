@@ -24,7 +24,7 @@ const GROUPS: [(&str, &str); 6] = [
 ];
 
 pub fn help(call: Invocation) -> Outcome {
-    if !call.arguments.is_empty() || call.caller.address.channel.is_one_call() {
+    if !call.arguments.is_empty() || call.caller.address.channel.is_console() {
         return all(call);
     }
     let first: Vec<_> = among(FIRST, call.caller.rights).iter().map(line).collect();

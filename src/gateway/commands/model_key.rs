@@ -7,7 +7,6 @@ use crate::config::{Api, BuiltIn, ChangeError, DEFAULT_MODEL, Live, ModelKind, O
 use crate::config::{Secret, Settings, Verb};
 use crate::gateway::db::Tx;
 use crate::gateway::message::ChatMessage;
-use crate::gateway::model_names::known;
 use crate::gateway::settings::{Author, SettingsError};
 use crate::gateway::setup;
 use crate::gateway::state::State;
@@ -18,6 +17,8 @@ use crate::types::transcript::{ChatEvent, Item};
 use crate::types::{Caller, Rights};
 
 const NOBODY: &str = "none";
+/// A secret that is being tried is not stored, so after a power cut this is all that is left of it.
+pub const IF_NO_NEWS: &str = "If you have heard nothing in five minutes, please send it once more.";
 
 /// `None` unless a key waits.
 pub fn question(settings: &Settings) -> Option<ChatMessage> {
@@ -165,13 +166,16 @@ struct NewKey {
 fn try_and_keep(mut call: Invocation, new: NewKey) -> Outcome {
     let (old, caller, by) = (call.state.settings(), call.caller.clone(), call.author());
     let candidate = (new.overlay)(&old).and_then(|it| it.settle(&old)).map_err(SettingsError::Invalid)?;
-    let named = known(&candidate).into_iter().find(|model| model.provider == new.provider);
+    // Not one of our own aliases, which may be the provider's dearest model and one that nobody asked for.
+    let agent = &candidate.agent;
+    let mut named = agent.model.iter().chain(&agent.fallbacks).chain(agent.aliases.iter().map(|(_, model)| model));
+    let named = named.find(|model| model.provider == new.provider).cloned();
     let model = named.or_else(|| BuiltIn::named(&new.provider)?.default_model(ModelKind::Chat));
     // A terminal's user is gone before any later answer.
-    let Some(model) = model.filter(|_| !caller.address.channel.is_one_call()) else {
+    let Some(model) = model.filter(|_| !caller.address.channel.is_console()) else {
         return Ok(new.keep(call.state, call.tx, &caller, by, None)?.into());
     };
-    let trying = format!("Trying your {} key. If I say no more, send it again.", new.title());
+    let trying = format!("I am checking your {} key, and will tell you whether it works. {IF_NO_NEWS}", new.title());
     call.answer_later(async move |state, at| {
         let models = Models::new(Live::new(candidate), state.client.clone());
         let trial = models.try_key(&model, &BudgetMeter::of_terminal(state)).await;
@@ -204,9 +208,10 @@ impl NewKey {
         }
         state.editor.put_in_force((self.overlay)(&old)?, by)?;
         let news = match trial {
-            Some(KeyTrial::Hindered(why)) => {
+            Some(KeyTrial::Hindered { why, exact }) => {
                 let again = "If I do not go on once that is put right, send me the key again.";
-                return Ok(format!("I have kept your {title} key, but cannot use it yet. {why}\n\n{again}").into());
+                let words = format!("I have kept your {title} key, but cannot use it yet. {why}\n\n{again}");
+                return Ok(ChatMessage::from(words).details(&exact));
             }
             Some(_) => format!("I have kept your {title} key, and it works."),
             None => format!("I have kept your {title} key."),

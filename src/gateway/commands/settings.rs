@@ -31,7 +31,7 @@ pub fn config(mut call: Invocation) -> Outcome {
         "" => return overview(&call),
         "get" | "show" => return show(&call.state.settings(), key),
         "undo" => return undo(call, key),
-        "voice" => return Ok(questions::ways_to_hear().into()),
+        "voice" => return Ok(questions::ways_to_hear(&call.state.settings()).into()),
         "allow" => return take_suggestion(call, key),
         "deny" => return refuse_suggestion(call, key),
         "unset" if !key.is_empty() => Verb::Unset,
@@ -69,7 +69,7 @@ fn show(settings: &Settings, key: &str) -> Outcome {
 fn revise(call: &mut Invocation, revision: &Revision) -> Outcome {
     let (state, caller, by) = (call.state, call.caller, call.author());
     // At a terminal the key may be about to come some other way.
-    if let Some(provider) = revision.lacking_key(&state.settings()).filter(|_| !caller.address.channel.is_one_call()) {
+    if let Some(provider) = revision.lacking_key(&state.settings()).filter(|_| !caller.address.channel.is_console()) {
         Overlay::rehearse(&state.settings(), revision).map_err(SettingsError::Invalid)?;
         return Ok(setup::await_key(state, call.tx, caller, &provider, Some(revision), false).into());
     }
@@ -163,9 +163,15 @@ pub fn secret(call: Invocation) -> Outcome {
         return Ok(words.details(&format!("A setting uses it as {{ env = \"{name}\" }}.")).into());
     }
     let what = Some(titles(&keys)).filter(|titles| !titles.is_empty()).unwrap_or(name);
+    // What a skill takes may be a password or an address.
+    let kept = match lower.as_str() {
+        mail::MAIL if is_skill => "your mail password".to_owned(),
+        _ if is_skill => format!("what you gave me for {lower}"),
+        _ => what.clone(),
+    };
     let is_to_try = keys.iter().any(|key| TRIED_BY_THE_MODEL.iter().any(|table| key.starts_with(table)));
-    if !is_to_try || new.agent.model.is_none() || call.caller.address.channel.is_one_call() {
-        let outcome = ChatMessage::from(format!("Kept {what}, and it is in use."));
+    if !is_to_try || new.agent.model.is_none() || call.caller.address.channel.is_console() {
+        let outcome = ChatMessage::from(format!("Kept {kept}, and it is in use."));
         setup::tell_model(call.tx, &call.caller.session, &outcome);
         return Ok(outcome.into());
     }
@@ -174,5 +180,5 @@ pub fn secret(call: Invocation) -> Outcome {
          whether it works. If it does, go on with what was waiting for it."
     );
     state.inbox.submit(call.tx, call.caller, Input::Notice(news))?;
-    Ok(format!("Kept {what}. I am trying it now.").into())
+    Ok(format!("Kept {kept}. I am trying it now.").into())
 }

@@ -32,18 +32,17 @@ pub fn ways_to_a_model(state: &State, caller: &Caller) -> Option<ChatMessage> {
 }
 
 pub fn signin(mut call: Invocation) -> Outcome {
-    if call.caller.address.channel.is_one_call() {
+    if call.caller.address.channel.is_console() {
         return Err("In a terminal, run `peaclaw signin`.".into());
     }
     let words = call.arguments.to_owned();
     let is_address = Callback::find(&words).is_some();
     call.answer_later_in(None, async move |state, to| sign_in(state, to, &words).await);
-    // The address is never stored, so after a power cut this is all that is left of it.
-    Ok(if is_address { "Checking that. If I say no more, send it again.".into() } else { Reply::Later })
+    Ok(if is_address { format!("I am checking that address. {}", model_key::IF_NO_NEWS).into() } else { Reply::Later })
 }
 
 pub fn signout(mut call: Invocation) -> Outcome {
-    if call.caller.address.channel.is_one_call() {
+    if call.caller.address.channel.is_console() {
         return Err("In a terminal, run `peaclaw signout`.".into());
     }
     let name = call.arguments.to_owned();

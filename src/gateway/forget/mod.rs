@@ -17,6 +17,7 @@ use crate::host::{disk, task};
 use crate::store::{Key, Kind, Record};
 use crate::tools::FAMILY_NOTES;
 use crate::types::text::{self, first_word};
+use crate::types::transcript::ChatEvent;
 use crate::types::{Caller, Phrases, Rights, SessionKey};
 use crate::undo::{Erasure, Undo};
 use scope::Scope;
@@ -25,7 +26,7 @@ const SHOWN: usize = 8;
 const CODE_LETTERS: usize = 6;
 const HOW: &str = "Tell me in your own words what to forget, or send /forget with a name or a number from it. I will \
                    show you first what I find.";
-const ELSEWHERE: &str = "Backups made before now still hold it, and the chat app keeps its own copy of our messages.";
+const IS_ERASED: &str = "They pressed the button, and what they asked you to forget has been erased.";
 
 type Failure = Box<dyn Error>;
 
@@ -72,16 +73,21 @@ impl Found {
         self.quote(phrases, &more.sentences.join("\n"));
     }
 
-    fn places(&self) -> String {
-        let times = |count| match count {
-            1 => "once".to_owned(),
-            2 => "twice".to_owned(),
-            _ => format!("{count} times"),
-        };
-        let places = [(self.in_notes, "my notes"), (self.in_messages, "our conversations")].into_iter();
-        let places =
-            places.filter(|(count, _)| *count > 0).map(|(count, place)| format!("{} in {place}", times(count)));
-        places.collect::<Vec<_>>().join(" and ")
+    /// With no count, since a sentence that stands in several places is shown once.
+    fn places(&self) -> &'static str {
+        match (self.in_notes, self.in_messages) {
+            (_, 0) => "in my notes",
+            (0, _) => "in our conversations",
+            _ => "in my notes and in our conversations",
+        }
+    }
+}
+
+/// The copies that are out of our reach.
+fn elsewhere(state: &State) -> &'static str {
+    match state.backups.history().made {
+        Some(_) => "Backups made before now still hold it, and the chat app keeps its own copy of our messages.",
+        None => "The chat app keeps its own copy of our messages.",
     }
 }
 
@@ -129,7 +135,7 @@ pub async fn offer(state: &State, person: &Caller, phrases: Phrases) -> Result<O
         found.sentences[SHOWN] = "… and more".to_owned();
     }
     question = found.sentences.iter().fold(question, |question, sentence| question.code(sentence));
-    question = question.plain(format!("Shall I erase it for good? That cannot be undone. {ELSEWHERE}"));
+    question = question.plain(format!("Shall I erase it for good? That cannot be undone. {}", elsewhere(state)));
     question =
         question.button("Forget it", format!("/forget yes {code}")).button("Keep it", format!("/forget no {code}"));
     state.db.defer(|tx| tx.put(&key_of(person), &Request { code, phrases, said_in }));
@@ -145,7 +151,7 @@ async fn decide(state: &State, person: &Caller, code: &str, is_wanted: bool) -> 
     if is_wanted || request.phrases.is_empty() {
         // One that is running has read the words, and would write them down again.
         let _no_chore = state.chores.pause().await;
-        answer = ChatMessage::from(format!("Forgotten. {ELSEWHERE}"));
+        answer = ChatMessage::from(format!("Forgotten. {}", elsewhere(state)));
         if !request.phrases.is_empty() {
             answer = erase(state, person, &request, answer).await?;
         }
@@ -202,6 +208,8 @@ async fn erase(
             tx.delete::<Request>(&key);
         }
     }
+    // Or the model, which was told that nothing is forgotten yet, would ask again.
+    tx.record(&person.session, ChatEvent::ForModel(IS_ERASED.to_owned()));
     tx.put(&key_of(person), &Request { code: request.code.clone(), phrases: Phrases::default(), said_in: Vec::new() });
     tx.commit()?;
     if !other_files.is_empty() {

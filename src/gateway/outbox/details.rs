@@ -37,7 +37,7 @@ impl Outbox {
             return;
         }
         let count = tx.get::<DetailsCount>(&Key::default()).ok();
-        let Some(count) = count.filter(|_| self.db.is_loaded() && !row.to.channel.is_one_call()) else {
+        let Some(count) = count.filter(|_| self.db.is_loaded() && !row.to.channel.is_console()) else {
             return row.message.extend(message);
         };
         let number = count.unwrap_or_default().0 + 1;

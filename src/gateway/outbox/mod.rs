@@ -2,6 +2,7 @@
 //!
 //! The rows are in the store, and mirrored in memory so that the gateway can still speak when the store fails.
 
+mod activity;
 mod answer;
 mod details;
 #[cfg(any(test, fuzzing))]
@@ -204,7 +205,7 @@ impl Outbox {
 
     /// Where news for `chat` goes. Nobody looks for it at the terminal or the API, so the owners get that if they can.
     pub fn audience(&self, chat: Option<&Address>) -> Vec<Address> {
-        let named = chat.filter(|chat| !chat.channel.is_one_call());
+        let named = chat.filter(|chat| !chat.channel.is_console());
         let mut chats = named.map_or_else(|| self.access.owners(), |chat| vec![chat.clone()]);
         if named.is_none() && chats.iter().all(Address::is_page_owner) {
             chats.insert(0, Address::terminal());

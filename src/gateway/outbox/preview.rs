@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
-use super::{MarkedAnswer, Outbox, Outgoing};
+use super::{MarkedAnswer, Outbox, Outgoing, activity};
 use crate::channel::{Fault, Post, Segment};
 use crate::gateway::db::RowId;
 use crate::gateway::message::ChatMessage;
@@ -28,7 +28,7 @@ pub(super) struct Draft {
     text: String,
     /// The latest calls since that text.
     tools: Vec<String>,
-    /// Whether calls are shown with their arguments.
+    /// Whether calls are shown exactly, with their arguments.
     verbose: bool,
 }
 
@@ -43,9 +43,11 @@ impl Draft {
             }
             Event::Restart => self.text.clear(),
             Event::Tool(line) => {
-                let shown = if self.verbose { &line } else { line.split(' ').next().unwrap_or_default() };
+                let shown = if self.verbose { line } else { activity::of(text::first_word(&line).0) };
+                let shown = format!("⚙ {}", text::line(&shown, 160));
+                self.tools.retain(|earlier| *earlier != shown);
                 self.tools.drain(..self.tools.len().saturating_sub(TOOLS_SHOWN - 1));
-                self.tools.push(format!("⚙ {}", text::line(shown, 160)));
+                self.tools.push(shown);
             }
             _ => {}
         }

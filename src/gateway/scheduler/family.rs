@@ -26,7 +26,7 @@ impl Scheduler {
             let has_come = job.payload.is_reminder()
                 && !job.state.runs.is_empty()
                 && job.to.as_ref().is_some_and(|to| to.whole_chat() == here);
-            may_manage(&caller, job) && (!is_anothers || here.channel.is_one_call())
+            may_manage(&caller, job) && (!is_anothers || here.channel.is_console())
                 || has_come && household.role_of(&caller) > Role::Guest
         }
     }

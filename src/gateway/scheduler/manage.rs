@@ -115,7 +115,7 @@ impl Scheduler {
             Request::Status => {
                 let upcoming = self.upcoming(caller, false)?;
                 let next = upcoming.iter().find_map(|(at, _)| *at);
-                let when = next.map_or("none".to_owned(), |at| at.in_words(now, zone));
+                let when = next.map_or("none".to_owned(), |at| at.ahead_in_words(now, zone));
                 let text = format!("Jobs: {}. Next run: {when}.", upcoming.len());
                 Ok(Report::new(text, json!({ "jobs": upcoming.len(), "nextRunAtMs": next })).into())
             }
@@ -142,7 +142,8 @@ impl Scheduler {
             }
             Request::Add(fields) => {
                 let fields = fields.resolve_model(&model)?;
-                let job = Job::from_fields(self.new_id()?, caller, &fields, asked_at, zone)?;
+                let mut job = Job::from_fields(self.new_id()?, caller, &fields, asked_at, zone)?;
+                self.foresee_wanted(&mut job, now);
                 self.add(tx, caller, &job)
             }
             Request::Update(id, fields) => {
@@ -150,6 +151,9 @@ impl Scheduler {
                 let (old, is_single) = (job.clone(), fields.single_time(now, zone).is_some());
                 job.patch(&fields.resolve_model(&model)?, if is_single { asked_at } else { now }, zone)?;
                 self.vet_change(caller, &old, &job)?;
+                if old.payload != job.payload {
+                    self.foresee_wanted(&mut job, now);
+                }
                 self.vet(&job)?;
                 if old.is_finished() && !job.is_finished() {
                     self.make_room(tx, &job)?;
@@ -159,8 +163,12 @@ impl Scheduler {
                 // A model that writes over a job's task has as good as deleted it.
                 if by.is_some() && old.payload.words() != job.payload.words() {
                     self.keep_deleted(tx, &old, caller, by)?;
-                    let with_old =
-                        |it: ChatMessage| it.plain("Before, it said:").code(&text::line(old.payload.words(), 300));
+                    let with_old = |it: ChatMessage| match old.payload.is_reminder() {
+                        true => it.plain("Before, it said:").code(&text::line(old.payload.words(), 300)),
+                        false => it
+                            .plain("What it does has changed.")
+                            .details(&format!("Before, it said:\n{}", old.payload.words())),
+                    };
                     done.confirmation =
                         done.confirmation.map(|it| with_old(it).button("Undo", format!("/jobs restore {id}")));
                 }
@@ -191,7 +199,10 @@ impl Scheduler {
                 self.save(tx, &job);
                 let (title, when) =
                     (show::title(&job), if self.mode == Mode::Service { "now" } else { "when the gateway starts" });
-                let mut text = format!("The job {title} runs {when}, and reports as it always does.");
+                let mut text = format!("I will try {title} {when}.");
+                if let Some(to) = job.to.as_ref().filter(|to| to.whole_chat() != caller.address.whole_chat()) {
+                    let _ = write!(text, " The result goes to {}.", self.access.name_of_chat(to));
+                }
                 if by.is_some() {
                     text += " This is only a trial: it still comes when it is due, and a reminder does not repeat after it.";
                 }
@@ -332,9 +343,10 @@ impl Scheduler {
         let message = show::card(heading, job, reader, &self.access, &self.settings.get().timezone, decision);
         let as_guest = "Others read its answers, so it runs without your notes, files and skills.";
         let message = self.guests_chat(job).into_iter().fold(message, |message, _| message.plain(as_guest));
-        self.estimate(job)
-            .into_iter()
-            .fold(message, |message, it| message.plain(it.in_words(job)).details(&it.exactly(job)))
+        let message = (self.estimate(job).into_iter())
+            .fold(message, |message, it| message.plain(it.in_words(job)).details(&it.exactly(job)));
+        let asks = job.payload.is_watcher() && reader.rights == Rights::Owner;
+        if asks { message.and(show::skipped(job, &self.access)) } else { message }
     }
 
     /// Describes the job as it is stored.

@@ -84,7 +84,7 @@ impl Scheduler {
     /// those jobs, which stay.
     pub fn stop_runs(self: &Rc<Self>, tx: &mut Tx, by: &Caller) -> Vec<Job> {
         let is_theirs = |maker: &Caller| {
-            maker.rights <= by.rights && (maker.address == by.address || maker.address.channel.is_one_call())
+            maker.rights <= by.rights && (maker.address == by.address || maker.address.channel.is_console())
         };
         let job_of = |row: &Row| self.db.get::<Job>(&row.input.job()?.receipt.job.key()).ok()?;
         let rows = self.stop_rows(tx, &|row| job_of(row).is_some_and(|job| is_theirs(&job.maker)));

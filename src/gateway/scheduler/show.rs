@@ -41,11 +41,15 @@ pub fn line(job: &Job, now: UnixMs, zone: &TimeZone) -> String {
     };
     let next = match job.upcoming(now, zone) {
         _ if !job.enabled => " Paused.".to_owned(),
-        Some(at) if job.schedule != Schedule::At(at) => format!(" Next: {}.", at.in_words(now, zone)),
+        Some(at) if job.schedule != Schedule::At(at) => format!(" Next: {}.", at.ahead_in_words(now, zone)),
         None if job.is_finished() => " Finished.".to_owned(),
         _ => String::new(),
     };
-    let failing = if job.state.failures > 0 { " Its last run failed." } else { "" };
+    let failing = match job.state.failures {
+        _ if job.payload.is_watcher() && !wanted(job, true).is_empty() => " It is waiting for a yes.",
+        0 => "",
+        _ => " Its last run failed.",
+    };
     format!("{}, {when}.{next}{failing}", title(job))
 }
 
@@ -70,6 +74,7 @@ pub fn for_tools(job: &Job) -> String {
 }
 
 /// Its line after `heading`, and what whoever made it would want to check. For a `decision`, that is whole and in sight.
+/// Otherwise a task, which the model wrote for itself, is behind Details.
 pub fn card(
     heading: &str,
     job: &Job,
@@ -85,14 +90,18 @@ pub fn card(
         payload => (Some(payload.words()).filter(|words| *words != job.name), None),
     };
     if let Some(task) = task {
-        message = if decision { message.code(task) } else { message.plain(text::line(task, 500)) };
+        message = match decision {
+            true => message.code(task),
+            false if job.payload.is_reminder() => message.plain(text::line(task, 500)),
+            false => message.details(task),
+        };
     }
     if let Some(command) = command {
         message =
             if decision { message.plain("It runs this command:").code(command) } else { message.details(command) };
     }
     if job.once && job.schedule.recurs() {
-        message = message.plain("It ends with its first report.");
+        message = message.plain("Once it has something to tell you, I will tell you and stop checking.");
     }
     if let Some(nag) = job.payload.nag() {
         let whom = |to: &Address| if *to == reader.address { "you".to_owned() } else { access.name_of_chat(to) };
@@ -130,7 +139,7 @@ pub fn failure(job: &Job, why: ChatMessage, now: UnixMs, zone: &TimeZone) -> Cha
     let message = ChatMessage::from(format!("The job {} failed: {}", title(job), text::clip(&why.text(), 1000)));
     let message = ChatMessage { details: why.details, ..message };
     let message = match job.upcoming(now, zone) {
-        Some(at) => message.plain(format!("I will try again {}.", at.in_words(now, zone))),
+        Some(at) => message.plain(format!("I will try again {}.", at.ahead_in_words(now, zone))),
         None if job.id.is_built_in() => message,
         None => message.plain("I have given up on it."),
     };
@@ -138,13 +147,15 @@ pub fn failure(job: &Job, why: ChatMessage, now: UnixMs, zone: &TimeZone) -> Cha
     if job.is_finished() { message } else { message.button("Pause", format!("/jobs pause {}", job.id)) }
 }
 
+/// What a job has had to go without, or will have to.
 pub fn skipped(job: &Job, access: &Access) -> ChatMessage {
     let mut message = ChatMessage::default();
-    for (grantable, why) in [(true, "is not approved"), (false, "needs an owner's answer each time")] {
+    let needs = [(true, "needs your yes for this"), (false, "skipped this, which needs an owner's answer each time")];
+    for (grantable, need) in needs {
         let list = wanted(job, grantable);
         if !list.is_empty() {
             let words: Vec<_> = list.iter().map(|permit| in_words(access, permit)).collect();
-            message = message.plain(format!("The job {} skipped this, which {why}:", title(job)));
+            message = message.plain(format!("The job {} {need}:", title(job)));
             message = message.code(&words.join("\n")).details(&permits(&list));
         }
     }
@@ -153,10 +164,13 @@ pub fn skipped(job: &Job, access: &Access) -> ChatMessage {
         return message;
     }
     if grantable.iter().any(|permit| matches!(permit, Permit::Host { .. })) {
-        message = message.plain("It could send anything in my files to a site that you let it reach.");
+        message = message.plain(
+            "Allow it if that is the site you meant. I ask because a job can also send things from my files there.",
+        );
     }
-    let allow = format!("/jobs allow {} {}", job.id, wanted_code(job));
-    message.button("Allow for this job", allow).button("Try again", format!("/jobs run {}", job.id))
+    let message = message.button("Allow for this job", format!("/jobs allow {} {}", job.id, wanted_code(job)));
+    // A watcher goes on by itself.
+    if job.payload.is_watcher() { message } else { message.button("Try again", format!("/jobs run {}", job.id)) }
 }
 
 pub fn wanted(job: &Job, grantable: bool) -> Vec<Permit> {

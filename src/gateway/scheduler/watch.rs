@@ -85,6 +85,15 @@ impl Scheduler {
             return Ok(());
         };
         let requested = firing.cause == Cause::Request;
+        let is_routine = firing.cause == Cause::Slot && job.schedule.recurs();
+        if self.lacks_a_yes(&job, output.is_err()) {
+            if !self.await_yes(&mut tx, &mut job, firing.receipt, requested) && is_routine {
+                self.look_at(job.id, job.wake_at(now));
+                return Ok(());
+            }
+            self.save(&mut tx, &job);
+            return tx.commit();
+        }
         let output = match output {
             Ok(output) => output,
             Err(why) => {
@@ -98,9 +107,8 @@ impl Scheduler {
         let seen = (!output.is_empty()).then(|| text::fingerprint(&output));
         let changed = job.state.lost || job.state.seen != seen;
         let found = seen.is_some() && (changed || requested || !changes_only);
-        let uneventful = firing.cause == Cause::Slot && job.schedule.recurs() && job.state.failures == 0;
         let same_wants = self.wanted.borrow().get(&job.id).map_or(&[][..], Vec::as_slice) == job.state.wanted;
-        if !found && !changed && uneventful && same_wants {
+        if !found && !changed && is_routine && job.state.failures == 0 && same_wants {
             self.look_at(job.id, job.wake_at(now));
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use crate::config::{BuiltIn, DEFAULT_MODEL, ModelKind, Settings};
 use crate::gateway::message::ChatMessage;
 use crate::gateway::state::State;
-use crate::signin::Service;
+use crate::signin::{Kind, Service};
 use crate::skills::mail::{MAIL, Mailbox};
 use crate::types::{UnixMs, zone};
 
@@ -49,12 +49,16 @@ pub fn for_key(state: &State, provider: &str) -> ChatMessage {
          it in place of KEY:"
     );
     let question = ChatMessage::from(words).code(&format!("/secret {provider} KEY")).plain(PRIVATE);
-    Service::provider(&state.settings(), &state.client, provider).into_iter().fold(question, with_sign_in)
+    let or_sign_in = |question: ChatMessage, service| {
+        with_sign_in(question.plain("Or press the button to sign in, and you need not make a key."), service)
+    };
+    Service::provider(&state.settings(), &state.client, provider).into_iter().fold(question, or_sign_in)
 }
 
-/// OpenAI prescribes its button's words.
+/// OpenAI prescribes the words of ChatGPT's button.
 pub fn with_sign_in(message: ChatMessage, service: Service) -> ChatMessage {
-    message.button(format!("Continue with {}", service.title()), format!("/signin {}", service.name))
+    let verb = if service.kind == Kind::ChatGpt { "Continue with" } else { "Sign in to" };
+    message.button(format!("{verb} {}", service.title()), format!("/signin {}", service.name))
 }
 
 /// For mail, `address` is the owner's, if that is known.
@@ -93,8 +97,17 @@ pub fn for_hearing(settings: &Settings) -> ChatMessage {
     rows.into_iter().fold(message, offer).button("Other ways", "/config voice")
 }
 
-pub fn ways_to_hear() -> ChatMessage {
+pub fn ways_to_hear(settings: &Settings) -> ChatMessage {
     let words = "Each of these companies can turn a voice note into text for me. It gets the recordings, and I need a \
-                 key from it. With no key, the microphone on your phone's keyboard lets you dictate.";
-    those_that_hear().fold(words.into(), |message: ChatMessage, row| message.button(row.title, hear_with(row)))
+                 key from it.";
+    let advice = match those_that_hear().find(|row| has_key(settings, row)) {
+        Some(row) => format!("{} is the easiest, since I have your key for it already.", row.title),
+        None => "Any will do, so choose one where you have an account. If you have none, choose OpenAI: its key can \
+                 also serve for speaking and drawing."
+            .to_owned(),
+    };
+    let message = ChatMessage::from(format!(
+        "{words}\n\n{advice}\n\nOr do without: the microphone on your phone's keyboard lets you dictate."
+    ));
+    those_that_hear().fold(message, |message, row| message.button(row.title, hear_with(row)))
 }

@@ -15,6 +15,7 @@ use crate::gateway::setup::{self, Need, questions};
 use crate::gateway::state::State;
 use crate::gateway::status::Status;
 use crate::gateway::watcher::Event;
+use crate::signin::Service;
 use crate::skills::Library;
 use crate::tools::{HostError, SelfRequest};
 use crate::types::text::{self, first_word};
@@ -22,6 +23,8 @@ use crate::types::{Rights, UnixMs};
 
 /// The commands that a button of the model's may give one word to. With another, the word could do the real work unseen.
 const TAKE_A_WORD: [&str; 6] = ["backup", "signin", "think", "usage", "queue", "verbose"];
+/// What a phone shows of a button.
+const LABEL_BYTES: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
 enum SelfError {
@@ -29,6 +32,8 @@ enum SelfError {
     NotAnOwner,
     #[error("Give as `path` a command that `status` lists, with nothing after it. For a setting, use config.patch.")]
     NoCommand,
+    #[error("No service of that name has a sign-in. Offer /signin alone, or ask for a key.")]
+    NoService,
     #[error("Give as `path` timezone, the name of a skill that takes a key, or one of: {0}.")]
     NothingToAskFor(String),
     #[error("The time zone is set. To change it, use config.patch.")]
@@ -86,10 +91,20 @@ fn button(state: &State, line: &str) -> Result<ChatMessage, SelfError> {
     if name == "backup" && state.settings().backup.passphrase.is_none() {
         return Ok(Backups::offer());
     }
+    if name == "signin" {
+        let mut services = Service::all(&state.settings(), &state.client);
+        services.retain(|service| word.is_empty() || service.name.eq_ignore_ascii_case(word));
+        let words =
+            Some("Press to sign in, and I will send you a link and the steps.").filter(|_| !services.is_empty());
+        return Ok(services.into_iter().fold(words.ok_or(SelfError::NoService)?.into(), questions::with_sign_in));
+    }
     let word = if name == "backup" { "" } else { word };
-    let (label, line) =
-        (help.split([';', ':']).next().unwrap_or(help), format!("/{name} {word}").trim_end().to_owned());
-    Ok(ChatMessage::from(format!("This button does that. It is the same as sending {line}")).button(label, line))
+    let (what, line) = (help.split([';', ':']).next().unwrap_or(help), format!("/{name} {word}").trim_end().to_owned());
+    let (words, label) = match what.len() <= LABEL_BYTES {
+        true => ("This button does that".to_owned(), what),
+        false => (what.to_owned(), "Go ahead"),
+    };
+    Ok(ChatMessage::from(format!("{words}. It is the same as sending {line}")).button(label, line))
 }
 
 fn question(turn: &Turn, tx: &mut Tx, what: &str) -> Result<ChatMessage, SelfError> {

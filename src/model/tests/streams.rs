@@ -333,7 +333,7 @@ fn f35_a_call_that_was_cut_off_cannot_run_even_if_the_server_closed_its_json() {
 }
 
 #[test]
-fn f36_a_call_that_arrives_twice_is_one_call() {
+fn f36_a_call_that_arrives_twice_is_console() {
     let whole = "{\"n\":1}";
     let piece = |index: Option<u8>, id: Option<&str>, name: Option<&str>, arguments: &str| {
         delta(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": name, "arguments": arguments}}]}))

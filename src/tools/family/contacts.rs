@@ -30,8 +30,13 @@ pub enum NameError {
 
 /// A name that someone chose, with nothing in it that could hide text or pass for the marks around it.
 pub fn plain_name(name: &str) -> String {
-    let is_plain = |c: &char| *c == '\'' || c.escape_debug().len() == 1 && !"[]<>`".contains(*c);
-    let words = name.split_whitespace().map(|word| word.chars().filter(is_plain).collect::<String>());
+    let keep = |mut word: String, c: char| {
+        if c == '\'' || text::is_mark_on(&word, c) || c.escape_debug().len() == 1 && !"[]<>`".contains(c) {
+            word.push(c);
+        }
+        word
+    };
+    let words = name.split_whitespace().map(|word| word.chars().fold(String::new(), keep));
     text::line(&words.collect::<Vec<_>>().join(" "), NAME_BYTES)
 }
 
@@ -43,7 +48,11 @@ fn spelling(name: &str) -> String {
 
 impl Contact {
     pub fn role_in_words(&self) -> &'static str {
-        match (self.role, self.place) {
+        Self::role_at(self.role, self.place)
+    }
+
+    pub fn role_at(role: Role, place: Place) -> &'static str {
+        match (role, place) {
             (Role::Owner, _) => "an owner",
             (Role::Family, Place::Private) => "family",
             (Role::Family, Place::Group) => "a family group",

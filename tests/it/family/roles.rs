@@ -44,7 +44,7 @@ fn the_message_that_made_the_bot_ask_about_a_group_is_answered_once_it_is_allowe
     wait_until(|| rig.telegram.unconfirmed() == 0);
     rig.terminate();
     rig.start();
-    press(&rig, &question, "Family", "Home is now a family group.");
+    press(&rig, &question, "Family", "The chat \"Home\" is now a family group.");
     rig.expect(HOME, "pong-sam");
     rig.expect(HOME, "pong-anna");
     assert!(!rig.model.last().raw.contains("ping-early"));

@@ -35,12 +35,24 @@ fn use_claude_takes_one_key_which_is_tried_first() {
     hosted.want_workspace();
     rig.say(OWNER, &format!("/secret anthropic {}", Service::named("anthropic").key));
     assert_has(&rig.expect(OWNER, "cannot use it yet").text, "wrkspc_");
+    rig.expect(OWNER, "I am checking your Anthropic key, and will tell you whether it works.");
     assert_eq!(status(&rig)["model"], "groq/openai/gpt-oss-120b");
     rig.say(OWNER, WORKSPACE);
     let done = rig.expect(OWNER, "key, and it works.");
     assert_has(&done.text, "Changed. The model that I think with: Claude Sonnet 5.5 (Anthropic).");
     wait_until(|| rig.model.last().said.contains("Do what was waiting"));
     assert_eq!(rig.model.last().model, "claude-sonnet-5-5");
+}
+
+#[test]
+fn a_key_is_tried_on_the_usual_model_and_its_trouble_names_the_company() {
+    let (_hosted, rig) = with_key("groq");
+    rig.start();
+    rig.model.script([Reply::error(402, "Your credit balance is too low")]);
+    rig.say(OWNER, &format!("/secret anthropic {}", Service::named("anthropic").key));
+    let news = rig.expect(OWNER, "Your account with Anthropic is out of credit.");
+    assert!(!news.text.contains("claude-"), "{}", news.text);
+    assert_has(&details(&rig, &news), "anthropic/claude-sonnet-5-5");
 }
 
 #[test]
@@ -115,6 +127,7 @@ fn with_hearing_off_or_no_key_for_it_one_key_brings_it() {
     let rig = rig.with("media.transcription_model = 'off'").started();
     speak(&rig, OWNER);
     rig.telegram.press(&rig.expect(OWNER, "cannot hear"), "Other ways", OWNER);
+    rig.expect(OWNER, "OpenAI is the easiest, since I have your key");
     rig.telegram.press(&rig.expect(OWNER, "Each of these companies"), "Groq", OWNER);
     rig.expect(OWNER, "/secret groq KEY");
     rig.say(OWNER, "/secret groq gsk_simulated");

@@ -181,7 +181,7 @@ const ALL = {
       modelNews,
       actions("Sign in", "ChatGPT uses your Plus or Pro plan, and answers only you. OpenRouter is paid by use.", {
         "Continue with ChatGPT": "/signin chatgpt",
-        "Continue with OpenRouter": "/signin openrouter",
+        "Sign in to OpenRouter": "/signin openrouter",
       }),
       entry(
         "Give me a key",
