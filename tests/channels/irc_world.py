@@ -214,10 +214,10 @@ def calls_and_bare_commands(bot: Bot, world: World) -> None:
 
 def targets_that_take_no_message(bot: Bot, world: World) -> None:
     def send(target: str, result: str) -> None:
-        questions = len(bot.showing(Chat.OWNER, "Allow this command"))
+        questions = len(bot.showing(Chat.OWNER, "May I send this to"))
         bot.model.script.append(Reply(call=("message", {"action": "send", "target": target, "message": "HELP"})))
         world.say(Chat.OWNER, f"ping-{target[1:]}")
-        eventually(lambda: bot.showing(Chat.OWNER, "Allow this command")[questions:], "it never asked")
+        eventually(lambda: bot.showing(Chat.OWNER, "May I send this to")[questions:], "it never asked")
         world.say(Chat.OWNER, "!approve once")
         bot.expect(Chat.OWNER, f"pong-{target[1:]}.")
         require(result in bot.model.requests[-1].results[0], f"the model was told {bot.model.requests[-1].results}")

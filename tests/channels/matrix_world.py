@@ -242,7 +242,7 @@ def a_third_person(bot: Bot, world: World) -> None:
     bot.expect(Chat.OWNER, "no longer private")
     here.anna.say(old, "pea: ping-shared")
     bot.expect(Chat.OWNER, "I do not work in this group")
-    bot.expect(Chat.OWNER, "Shall Shall I work group")
+    bot.expect(Chat.OWNER, "Shall I work in the group")
     seen = str(here.stranger.from_bot(old))
     require(not re.search("for the owner|pong-shared|I work in the", seen), f"the owner's mail was shared: {seen}")
 
