@@ -218,7 +218,27 @@ def a_canvas_reaches_neither_the_network_nor_the_app(home: Home) -> None:
         require(phone.page.title() != "ran", "its script ran")
         phone.page.reload()
         expect(frame.get_by_label("Passports")).to_be_checked()
+        phone.sees("scripts do not run")
         require(not select.select([elsewhere], [], [], 0)[0], "it made a connection")
+
+
+def a_tick_stays_with_its_list_and_its_line(home: Home) -> None:
+    def write(name: str, *lines: str) -> None:
+        (home.workspace / name).write_text("".join(f"<label><input type=checkbox>{it}</label>" for it in lines))
+
+    home.start()
+    phone = home.device()
+    write("mine.html", "Socks")
+    write("yours.html", "Socks")
+    home.model.script.append(Reply("One each.\nMEDIA:mine.html\nMEDIA:yours.html"))
+    phone.say("Make us lists", "One each.")
+    mine, yours = (phone.page.frame_locator(f"[title='{name}.html']") for name in ("mine", "yours"))
+    mine.get_by_label("Socks").check()
+    write("mine.html", "Hat", "Socks")
+    phone.page.reload()
+    expect(mine.get_by_label("Socks")).to_be_checked()
+    expect(mine.get_by_label("Hat")).not_to_be_checked()
+    expect(yours.get_by_label("Socks")).not_to_be_checked()
 
 
 def it_works_by_keyboard_and_back_goes_back(home: Home) -> None:
@@ -245,6 +265,17 @@ def it_works_by_keyboard_and_back_goes_back(home: Home) -> None:
     expect(device.page.get_by_role("heading", name="More")).to_be_focused()
     device.page.go_back()
     expect(device.page.get_by_role("link", name="Main chat")).to_contain_text("pong-keys.")
+
+    home.telegram.say(OWNER, "/remind 3h call the dentist")
+    tab_to("Reminders")
+    device.page.keyboard.press("Enter")
+    expect(device.button("Pause")).to_be_visible()
+    tab_to("Pause")
+    device.page.keyboard.press("Enter")
+    expect(device.page.locator(".answers button").first).to_be_visible()
+    expect(device.page.get_by_role("heading", name="Reminders and jobs")).to_be_focused()
+    device.page.keyboard.press("Tab")
+    expect(device.page.locator(".answers button").first).to_be_focused()
 
 
 def nothing_is_lost_or_doubled_by_failures_at_random(home: Home) -> None:
@@ -284,6 +315,7 @@ CASES = [
     markdown_is_rendered_and_markup_stays_text,
     a_reload_shows_what_was_on_the_screen,
     a_canvas_reaches_neither_the_network_nor_the_app,
+    a_tick_stays_with_its_list_and_its_line,
     it_works_by_keyboard_and_back_goes_back,
     nothing_is_lost_or_doubled_by_failures_at_random,
 ]

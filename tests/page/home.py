@@ -43,6 +43,11 @@ class SlowModel(Model):
         self.goes_on.set()
         super().__init__()
 
+    def handle(self, exchange: Exchange) -> None:
+        if exchange.route == "/v1/auth/keys":
+            return exchange.answer(200, {"key": "the-key-that-a-sign-in-to-openrouter-gives"})
+        super().handle(exchange)
+
     def _answer(self, exchange: Exchange, request: Request) -> None:
         if not self.takes_key:
             self.goes_on.wait()

@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+from urllib.parse import parse_qs, urlsplit
 
 from home import ORIGIN, PORT, TOKEN, Device, Home
 from playwright.sync_api import expect
@@ -89,6 +90,11 @@ def a_card_with_no_model_and_no_bot_is_set_up_on_the_page(home: Home) -> None:
     expect(anna.page.locator("main a.row")).to_have_count(2)
 
     owner.page.bring_to_front()
+    owner.page.locator("button.row").filter(has_text="Anna").click()
+    owner.press("Rename")
+    owner.page.get_by_label("Their new name").fill("Annie")
+    owner.press("Save the name")
+    expect(owner.page.locator(".listing")).to_contain_text("Annie")
     owner.to_screen("Backups")
     owner.press("Turn on backups")
     expect(owner.page.locator(".answers pre")).to_have_text(re.compile(r"^(\w{5}-){3}\w{5}$"))
@@ -97,6 +103,44 @@ def a_card_with_no_model_and_no_bot_is_set_up_on_the_page(home: Home) -> None:
     address = owner.page.locator("a[download]").last.get_attribute("href")
     start = owner.page.evaluate("async (it) => (await (await fetch(it)).text()).slice(0, 40)", address)
     require(start.startswith("age-encryption.org"), f"the backup begins {start!r}")
+
+
+def an_owner_signs_in_to_a_model_and_gives_the_time_zone(home: Home) -> None:
+    settings = home.folder / "peaclaw.toml"
+    port = f"[gateway]\nlisten = '127.0.0.1:{PORT}'\npassword = '{TOKEN}'"
+    router = f"providers.openrouter.base_url = '{home.model.url}/v1'"
+    settings.write_text(f"state_dir = '{home.folder}/state'\n{router}\n{port}")
+    settings.chmod(0o600)
+    home.launch()
+    owner = home.device_by_token()
+    owner.page.get_by_label("An API key").fill("half of-a-key-0123456789abcdef")
+    owner.press("Use it")
+    owner.sees("not a whole key")
+    owner.page.get_by_label("An API key").fill("0123456789abcdef0123456789abcdef")
+    owner.press("Use it")
+    owner.press("None of these")
+    owner.sees("I will not use that key")
+
+    owner.press("Sign in to OpenRouter")
+    link = owner.page.locator(".answers a").get_attribute("href") or ""
+    field = owner.page.get_by_label("The address of the page")
+    expect(field).to_be_in_viewport()
+    owner.shoot("signing-in")
+    field.fill(parse_qs(urlsplit(link).query)["callback_url"][0] + "?code=granted")
+    owner.press("Finish signing in")
+    owner.sees("You are signed in to OpenRouter")
+    expect(field).to_be_hidden()
+
+    # Firefox cannot be told to be elsewhere.
+    zone = "const usual = Intl.DateTimeFormat; Intl.DateTimeFormat = () => usual([], {timeZone: 'America/New_York'})"
+    owner.page.evaluate(f"() => {{ {zone} }}")
+    owner.to_screen("Reminders")
+    owner.press("Use New York time")
+    owner.sees("Changed.")
+    home.model.script.append(Reply("Good day."))
+    owner.page.goto(f"{ORIGIN}/#/chat/")
+    owner.say("Hello", "Good day.")
+    require("America/New_York" in str(home.model.requests[-1].body), "the model was not told the zone")
 
 
 def each_screen_does_its_job(home: Home) -> None:
@@ -172,5 +216,6 @@ CASES = [
     a_link_works_once_and_signing_out_takes_every_tab,
     an_owner_opens_and_closes_the_page_from_the_chat,
     a_card_with_no_model_and_no_bot_is_set_up_on_the_page,
+    an_owner_signs_in_to_a_model_and_gives_the_time_zone,
     each_screen_does_its_job,
 ]

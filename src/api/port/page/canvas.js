@@ -20,18 +20,22 @@ function disarm(page) {
   }
 }
 
-/** @param {Document} shown @param {string} key */
+/** By the words beside each box, since the model may add a line to the file. @param {Document} shown @param {string} key */
 function rememberTicks(shown, key) {
   const boxes = [...shown.querySelectorAll("input")].filter(({ type }) => type === "checkbox" || type === "radio");
-  const ticks = kept.get(key) ?? [];
+  /** @type {Map<string, number>} */
+  const seen = new Map();
+  const names = boxes.map((box) => {
+    const beside = [box.labels?.[0], box.nextSibling, box.closest("li, tr")].map((it) => it?.textContent?.trim());
+    const words = beside.find(Boolean)?.slice(0, 80) ?? "";
+    seen.set(words, (seen.get(words) ?? 0) + 1);
+    return `${seen.get(words)} ${words}`;
+  });
+  const ticks = kept.get(key) ?? {};
+  const keep = () => kept.set(key, Object.fromEntries(boxes.map(({ checked }, place) => [names[place], checked])));
   for (const [place, box] of boxes.entries()) {
-    box.checked = ticks[place] ?? box.checked;
-    box.addEventListener("change", () =>
-      kept.set(
-        key,
-        boxes.map(({ checked }) => checked),
-      ),
-    );
+    box.checked = ticks[names[place]] ?? box.checked;
+    box.addEventListener("change", keep);
   }
 }
 
@@ -47,6 +51,8 @@ export function canvas(address, title, key) {
     // What a parser makes loads nothing, and it is moved into the frame without being parsed again.
     const page = new inside.DOMParser().parseFromString(await file.text(), "text/html");
     const [styles, body, root] = [page.querySelectorAll("head style"), page.body, shown.documentElement];
+    if (page.querySelector("script"))
+      frame.after(make("small", "", "Its scripts do not run here, so parts may be missing."));
     disarm(page);
     shown.head.append(...styles);
     shown.body.replaceWith(body);

@@ -1,6 +1,6 @@
 // Forms for the settings, made from the description that the model reads too.
 import { call, SCREENS } from "./api.js";
-import { attempt, card, fill, form, make, reason } from "./dom.js";
+import { attempt, button, card, fill, form, make, reason } from "./dom.js";
 
 /** @import {Part} from "./screens.js" */
 
@@ -117,7 +117,7 @@ async function fillForm(holder, has, news = "") {
   const shown = settings.filter(({ key }) => has(key) && !key.includes("*"));
   // What a chat app cannot do without comes first.
   const rank = (/** @type {Setting} */ { key }) =>
-    ["claim_phrase", "allow_from", "groups", "preview"].indexOf(key.split(".")[1]);
+    ["claim_phrase", "allow_from", "groups", "preview", "waits_for_token"].indexOf(key.split(".")[1]);
   const fields = shown.sort((a, b) => rank(a) - rank(b)).map((it) => field(it, models));
   const outcome = make("p", { role: "status" }, news);
   async function save() {
@@ -157,6 +157,23 @@ export const settings =
     });
     return card(title, holder);
   };
+
+/** A new card keeps UTC, and nobody would notice until a reminder came at the wrong hour. @type {Part} */
+export function timeZone({ live, run }) {
+  const [element, zone] = [card(""), Intl.DateTimeFormat().resolvedOptions().timeZone];
+  const place = zone.replace(/.*\//, "").replaceAll("_", " ");
+  function take() {
+    run(`/config set timezone ${zone}`);
+    element.remove();
+  }
+  async function offer() {
+    if ((await described()).settings.find(({ key }) => key === "timezone")?.is_set) return;
+    const words = "I do not know what time it is where you are. Your reminders go by it.";
+    fill(element, make("p", "", words), button(`Use ${place} time`, take, "main"));
+  }
+  if (live.is_owner && place !== "UTC") attempt(offer);
+  return element;
+}
 
 /** @type {Part} */
 export function allSettings() {

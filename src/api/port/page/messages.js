@@ -27,7 +27,7 @@ export function attachment(conversation, path, key) {
     holder.replaceChildren(make("a", { href, target: "_blank" }, picture));
   } else if (["html", "htm"].includes(ending)) {
     holder.className += " broad";
-    holder.prepend(canvas(href, name, `ticks ${conversation} ${key}`));
+    holder.prepend(canvas(href, name, `ticks ${conversation} ${key} ${path}`));
   } else if (["mp3", "ogg", "opus", "wav", "m4a"].includes(ending)) {
     holder.prepend(make("audio", { src: href, controls: true, preload: "none" }));
   }

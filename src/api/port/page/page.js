@@ -101,11 +101,13 @@ function askToSignIn() {
     make("img", { src: "icon.svg", alt: "", className: "logo" }),
     make("h1", "", "peaclaw"),
     make("p", "", "Send /page to me in your chat app, and open the link that I give you. Or type its code here."),
+    make("p", "", "With no chat app, type the password that you made up for this page, or ask my owner for a link."),
     make("label", "field", "Code or password", secret),
     make("button", "main", "Sign in"),
   ];
   fill(byId("app"), make("main", "", form(submit, "sign-in", ...parts)));
   document.body.dataset.view = "sign-in";
+  secret.focus();
 }
 
 async function start() {

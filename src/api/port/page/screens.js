@@ -2,7 +2,7 @@
 import { call, events, SCREENS } from "./api.js";
 import { arrange, button, card, fill, form, header, icon, make, reason } from "./dom.js";
 import { files } from "./files.js";
-import { allSettings, settings } from "./forms.js";
+import { allSettings, settings, timeZone } from "./forms.js";
 import { markup } from "./markup.js";
 import { choices, rowsOf } from "./messages.js";
 import { discard, outgoing, send } from "./sending.js";
@@ -125,6 +125,26 @@ function thisDevice({ live }) {
   );
 }
 
+const SECRET = { type: "password" };
+
+/** @param {string} text @param {Context} context */
+function giveKey(text, { run }) {
+  // Of two words, `/secret` would take the first for a name, and show it.
+  if (/^\S*:\/\/|^(localhost|127\.|\/secret\s)/.test(text)) run(text);
+  else if (/^\S{20,}$/.test(text)) run(`/secret ${text}`);
+  else throw new Error("That is not a whole key or address. Each is one long word, with no spaces. Copy it again.");
+}
+
+/** Some answers ask for a reply, and a screen has no message box. @param {string} words @param {Context} context @returns {import("./dom.js").Row[]} */
+function replyTo(words, context) {
+  const rename = words.match(/\/people name .+? = (?=NEW NAME)/)?.[0];
+  const part = rename
+    ? entry("", "Their new name", "Save the name", {}, (name, { run }) => run(rename + name))
+    : words.includes("code_challenge=") &&
+      entry("", "The address of the page that did not load", "Finish signing in", SECRET, giveKey);
+  return part ? [{ key: rename ?? "sign-in", make: () => part(context) }] : [];
+}
+
 /** @type {Part} */
 function modelNews(context) {
   const element = card("");
@@ -157,6 +177,7 @@ const ALL = {
     title: "Reminders and jobs",
     icon: "bell",
     parts: [
+      timeZone,
       listing("", "/jobs"),
       entry(
         "New reminder",
@@ -179,17 +200,12 @@ const ALL = {
     forOwners: true,
     parts: [
       modelNews,
+      timeZone,
       actions("Sign in", "ChatGPT uses your Plus or Pro plan, and answers only you. OpenRouter is paid by use.", {
         "Continue with ChatGPT": "/signin chatgpt",
         "Sign in to OpenRouter": "/signin openrouter",
       }),
-      entry(
-        "Give me a key",
-        "An API key, or the address that a sign-in ended on",
-        "Use it",
-        { type: "password" },
-        (text, { run }) => run(/^\S*:\/\/|^(localhost|127\.)/.test(text) ? text : `/secret ${text}`),
-      ),
+      entry("Give me a key", "An API key, or the address that a sign-in ended on", "Use it", SECRET, giveKey),
       settings("Which model", /^agent\.(model|fallbacks)$/),
       settings("Voice and pictures", /^media\.\w+_model$/, true),
     ],
@@ -306,7 +322,8 @@ const ALL = {
 export function screen(feed, name, detail) {
   const { title, about, forOwners, parts } = Object.hasOwn(ALL, name) ? ALL[name] : ALL.more;
   const answers = make("div", { className: "answers", role: "status" });
-  const column = make("div", "column", answers);
+  const reply = make("div", "reply");
+  const column = make("div", "column", answers, reply);
   const scroller = make("div", "scroller", column);
   const up = about ? "#/more" : detail ? `#/${name}/${encodeURIComponent(detail.replace(/[^/]*\/?$/, ""))}` : "";
   const element = make("div", "view screen", header(title, up), scroller);
@@ -321,6 +338,8 @@ export function screen(feed, name, detail) {
   function expect() {
     old = new Set(feed.items().map((item) => item.id));
     scroller.scrollTop = 0;
+    // What was pressed may go, and the answer's buttons come next after the title.
+    element.querySelector("h1")?.focus();
   }
 
   /** @param {Live} live */
@@ -368,6 +387,7 @@ export function screen(feed, name, detail) {
     if (!rows.length && (unsent.length || feed.live.is_busy))
       rows.push({ key: "wait", make: () => make("article", "said", "One moment…") });
     arrange(answers, rows);
+    arrange(reply, replyTo(answers.textContent ?? "", context));
     feed.markRead();
     refresh();
   }
