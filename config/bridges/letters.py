@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from email import message_from_bytes, policy
 from email.message import EmailMessage, MIMEPart
 from email.utils import formatdate, mktime_tz, parsedate_tz
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from html.parser import HTMLParser
 from itertools import count
@@ -26,6 +27,11 @@ LONGEST_HEADER = 2000
 MOST_PARTS = 200
 # A signature covers the last header of a name, and the parser takes the first.
 SINGLE = ("to", "subject", "date", "message-id", "content-type", "content-transfer-encoding")
+RESULTS = "authentication-results"
+# Providers that stamp a mail after they have noted its arrival, so that a Received line of theirs ends their headers.
+STAMPS_ABOVE_ITS_RECEIVED = ("messagingengine.com", "icloud.com")
+# Providers whose name in those headers differs from mail to mail, or from check to check. The first is Fastmail.
+MANY_SERVERS = (*STAMPS_ABOVE_ITS_RECEIVED, "yahoo.com")
 WRITING = policy.SMTP.clone(cte_type="7bit", refold_source="none")
 
 
@@ -47,7 +53,8 @@ class File:
 class Letter:
     sender: str
     name: str
-    proven: bool
+    # Why the sender is not proven. Empty if they are.
+    doubt: str
     # None for the main chat.
     thread_id: str | None
     thread: Thread
@@ -57,6 +64,10 @@ class Letter:
     written: int
     # A copy has one of these at least, whichever unsigned header was changed in it.
     marks: list[str]
+
+    @property
+    def proven(self) -> bool:
+        return not self.doubt
 
 
 class Unwanted(Exception):
@@ -99,7 +110,9 @@ def read(raw: bytes, own_address: str, verifier: str) -> Letter:
     sender, name = sender_of(mail)
     if sender == own_address or is_automatic(mail, sender):
         raise Unwanted(f"it is from a machine or a list ({sender})")
-    proven = is_meant_for(mail, own_address) and passed_dmarc(mail, sender.partition("@")[2], verifier)
+    doubt = doubt_about(mail, sender, verifier.lower())
+    if not doubt and not is_meant_for(mail, own_address):
+        doubt = "my address was not in To, or one of its headers stood twice"
     earlier = MESSAGE_ID.findall(str(mail["References"] or mail["In-Reply-To"] or ""))
     ids = earlier + MESSAGE_ID.findall(str(mail["Message-ID"] or ""))[:1]
     subject = re.sub(r"(?i)^((re|aw|sv): *)+", "", one_line(str(mail["Subject"] or ""))) or MAIN_SUBJECT
@@ -121,7 +134,7 @@ def read(raw: bytes, own_address: str, verifier: str) -> Letter:
     content = f"{written} {text.split()} {[hashlib.sha256(file.content).digest() for file in files]}"
     own_id = MESSAGE_ID.findall(" ".join(raw_headers(mail, "message-id")))[:1]
     marks = [digest(f"{sender} {mark}") for mark in (content, *own_id)]
-    return Letter(sender, name, proven, thread_id, thread, text[:LONGEST_TEXT], files, written, marks)
+    return Letter(sender, name, doubt, thread_id, thread, text[:LONGEST_TEXT], files, written, marks)
 
 
 def sender_of(mail: EmailMessage) -> tuple[str, str]:
@@ -152,14 +165,36 @@ def is_automatic(mail: EmailMessage, sender: str) -> bool:
     )
 
 
-def passed_dmarc(mail: EmailMessage, domain: str, verifier: str) -> bool:
-    """By the topmost Authentication-Results alone (RFC 8601), since the sender may have written any other."""
-    top = without_remarks(next(iter(raw_headers(mail, "authentication-results")), ""))
-    server, *results = (result.split() for result in top.split(";"))
+def doubt_about(mail: EmailMessage, sender: str, verifier: str) -> str:
+    """Why the provider's Authentication-Results (RFC 8601) do not prove the sender. Empty if they do."""
+    if not verifier:
+        return "MAIL_VERIFIER is not set"
+    provider = next((name for name in MANY_SERVERS if f".{verifier}".endswith(f".{name}")), "")
+    names, results = [verifier, *([f"*.{provider}"] if provider else [])], []
+    for header in providers_headers(mail, provider in STAMPS_ABOVE_ITS_RECEIVED):
+        server, *own = (result.split() for result in without_remarks(header).split(";"))
+        if not server or not any(fnmatchcase(server[0], name) for name in names):
+            return "it was checked by a server other than MAIL_VERIFIER"
+        results += own
     verdicts = [result for result in results if result and result[0].startswith("dmarc")]
-    if not verifier or server[:1] != [verifier.lower()] or len(verdicts) != 1:
-        return False
-    return verdicts[0][0] == "dmarc=pass" and f"header.from={domain}" in verdicts[0]
+    if len(verdicts) != 1:
+        return "my mail provider gave no DMARC verdict on it that I can rely on"
+    judged = {f"header.from={name}" for name in (sender.partition("@")[2], sender, f"<{sender}>")}
+    return "" if verdicts[0][0] == "dmarc=pass" and judged & set(verdicts[0]) else "it did not pass the DMARC check"
+
+
+def providers_headers(mail: EmailMessage, stamps_above_its_received: bool) -> list[str]:
+    """The Authentication-Results that the sender cannot have written.
+
+    All that a sender writes lies below all of the provider's Received lines. So beside the topmost, only those count
+    that stand above a Received line which is surely the provider's.
+    """
+    lines = [key.lower() for key, _ in mail.raw_items() if key.lower() in (RESULTS, "received")]
+    headers = raw_headers(mail, RESULTS)
+    first = lines.index(RESULTS) if headers else len(lines)
+    if "received" in lines[first:] and (first == 0 or stamps_above_its_received):
+        return headers[: lines[first:].index("received")]
+    return headers[:1]
 
 
 def without_remarks(header: str) -> str:

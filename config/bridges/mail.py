@@ -63,7 +63,8 @@ def server(name: str, usual_port: int) -> tuple[str, int]:
 
 
 ADDRESS, VERIFIER = setting("MAIL_ADDRESS").lower(), os.environ.get("MAIL_VERIFIER", "")
-LOGIN = "\0".join(["", os.environ.get("MAIL_USER", ADDRESS), setting("MAIL_PASSWORD")]).encode()
+USER, PASSWORD = os.environ.get("MAIL_USER", ADDRESS), setting("MAIL_PASSWORD")
+LOGIN = f"\0{USER}\0{PASSWORD}".encode()
 IMAP, SMTP = server("MAIL_IMAP", 993), server("MAIL_SMTP", 465)
 TLS = ssl.create_default_context()
 
@@ -121,6 +122,23 @@ class Imap(imaplib.IMAP4):
         self.unread.clear()
         self.capabilities = tuple(self.capability()[1][-1].decode().upper().split())
 
+    def sign_in(self) -> None:
+        # LOGIN takes only ASCII, but some servers have nothing else.
+        if "AUTH=PLAIN" in self.capabilities or not LOGIN.isascii():
+            self.authenticate("PLAIN", lambda _: LOGIN)
+        else:
+            self.login(USER, PASSWORD)
+
+    def open_inbox(self) -> None:
+        self._get_capabilities()
+        # 163.com and its kin open no folder for a client that has not said its name (RFC 2971).
+        if "ID" in self.capabilities:
+            with suppress(self.error):
+                self.xatom("ID", '("name" "peaclaw" "version" "1")')
+        status, words = self.select()
+        if status != "OK":
+            raise self.error(f"it will not open INBOX: {words}")
+
     def ask(self, command: str, *arguments: str) -> list[Any]:
         status, data = self.uid(command, *arguments)
         if status != "OK":
@@ -156,6 +174,17 @@ class Smtp(smtplib.SMTP):
     def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
         return dial(host, port)
 
+    def sign_in(self) -> tuple[int, bytes]:
+        """Not `login`, which takes only ASCII."""
+        ways = self.esmtp_features.get("auth", "").upper().split()
+        if "PLAIN" in ways or "LOGIN" not in ways:
+            return self.docmd("AUTH PLAIN", b64encode(LOGIN).decode())
+        code, words = self.docmd("AUTH LOGIN")
+        for answer in (USER, PASSWORD):
+            if code == 334:
+                code, words = self.docmd(b64encode(answer.encode()).decode())
+        return code, words
+
 
 def trim(folder: Path, most_bytes: int) -> None:
     """Keeps the newest files."""
@@ -175,7 +204,8 @@ def refuse_replay(letter: Letter, name: str) -> None:
     # The same name is the same mail, offered again after a crash.
     if any(mark in letter.marks and taken_as != name for _, mark, taken_as in marks):
         raise Unwanted(f"it is a copy of an earlier mail from {letter.sender}")
-    letter.proven = letter.proven and earliest < letter.written < time.time() + DAY
+    if letter.proven and not earliest < letter.written < time.time() + DAY:
+        letter.doubt = "its date is missing, too old or in the future"
     if letter.proven:
         marks = sorted(marks + [[letter.written, mark, name] for mark in letter.marks])
         remember(max([earliest] + [written for written, _, _ in marks[:-MOST_MARKS]]), marks[-MOST_MARKS:])
@@ -215,15 +245,13 @@ class Inbox:
     def serve(self, imap: Imap) -> None:
         imap.secure()
         try:
-            imap.authenticate("PLAIN", lambda _: LOGIN)
+            imap.sign_in()
         except imap.abort:
             raise
         except imap.error as error:
             self.pause = LOGIN_PAUSE
             raise imap.error(f"it refused the login; check MAIL_PASSWORD and MAIL_USER ({error})") from error
-        imap._get_capabilities()
-        if imap.select()[0] != "OK":
-            raise imap.error("it has no INBOX")
+        imap.open_inbox()
         validity = imap.response("UIDVALIDITY")[1][0].decode()
         # Not sooner, since a certificate that passed shows that the clock is about right.
         if not OBEYED.exists():
@@ -276,6 +304,9 @@ class Inbox:
         if "error" in ack:
             for path in (record, *paths):
                 path.unlink()
+        elif not letter.proven:
+            # It was taken, so its address is an owner's.
+            say("note", why=f"I took a mail with an owner's address as a guest's, since {letter.doubt}.")
         trim(FILES, FILES_BYTES)
         trim(THREADS, THREADS_BYTES)
 
@@ -304,8 +335,7 @@ def send(request: Json) -> Json:
             if SMTP[1] in STARTTLS_PORTS:
                 smtp.starttls(context=TLS)
             smtp.ehlo()
-            # Not `login`, which takes only ASCII.
-            code, words = smtp.docmd("AUTH PLAIN", b64encode(LOGIN).decode())
+            code, words = smtp.sign_in()
             if code != 235:
                 log(f"{SMTP[0]} refused the login; check MAIL_PASSWORD and MAIL_USER ({code} {words!r})")
                 return {"error": "later", "seconds": LOGIN_PAUSE}

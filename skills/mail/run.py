@@ -8,6 +8,7 @@ import smtplib
 import socket
 import ssl
 import sys
+from contextlib import suppress
 from email.message import EmailMessage
 from typing import Any
 from urllib.parse import urlsplit
@@ -113,6 +114,10 @@ def main() -> None:
     address, imap_host, smtp_host, password = account
     imap = Imap(*place(imap_host, 993))
     imap.login(address, password)
+    # 163.com and its kin open no folder for a client that has not said its name.
+    if b"ID" in done(imap.capability())[-1].upper().split():
+        with suppress(imap.error):
+            imap.xatom("ID", '("name" "peaclaw" "version" "1")')
     done(imap.select())
     match sys.argv[1:]:
         case ["list", *words]:

@@ -43,6 +43,7 @@ pub struct Line {
 pub enum Kind {
     Ready,
     Down,
+    Note,
     Result,
     Message,
     #[default]

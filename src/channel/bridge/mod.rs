@@ -9,11 +9,13 @@ mod program;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::markup::{self, Document, Markup};
+use super::notes::Notes;
 use crate::channel::Facilities;
 use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits, json};
 use crate::config::channels::bridge::Connection;
@@ -41,19 +43,20 @@ pub struct Bridge {
     max_chars: usize,
     /// The program's working folder. It can change anything in there, so that is opened by handle.
     folder: PathBuf,
+    notes: Arc<Notes>,
 }
 
 impl Bridge {
     pub fn new(channel: ChannelId, connection: &Connection, facilities: Option<&Facilities>) -> Self {
         // Each order's sender waits for the reply, which bounds the queue.
         let (orders, queue) = mpsc::unbounded_channel();
-        let mut folder = PathBuf::new();
+        let (mut folder, notes) = (PathBuf::new(), Arc::<Notes>::default());
         if let Some(facilities) = facilities {
-            let supervisor = Supervisor::new(channel, connection.clone(), facilities.clone(), queue);
+            let supervisor = Supervisor::new(channel, connection.clone(), facilities.clone(), queue, notes.clone());
             folder = supervisor.settings().workspace_dir();
             task::spawn(supervisor.run());
         }
-        Self { orders, command: connection.program.command.clone(), max_chars: connection.max_chars, folder }
+        Self { orders, command: connection.program.command.clone(), max_chars: connection.max_chars, folder, notes }
     }
 
     fn request(&self, request: Value) -> Result<Option<String>, Fault> {
@@ -102,6 +105,10 @@ impl Channel for Bridge {
         let (reply, answer) = oneshot::channel();
         self.orders.send(Order::Poll(cursor.map(str::to_owned), reply)).ok();
         answer.blocking_recv().unwrap_or_else(|_| Err(closed()))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.notes.take()
     }
 
     fn close(&self) {

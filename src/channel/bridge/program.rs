@@ -1,6 +1,7 @@
 //! Running a bridge's program. A poll starts it, so the gateway's back-off is the pause between its runs.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -11,6 +12,7 @@ use super::lines::{Kind, Line, Rejection};
 use super::{OUTGOING, Order, Reply};
 use crate::channel::Facilities;
 use crate::channel::backlog::Backlog;
+use crate::channel::notes::Notes;
 use crate::channel::{Batch, Fault, json};
 use crate::config::Settings;
 use crate::config::channels::bridge::Connection;
@@ -42,6 +44,7 @@ pub struct Supervisor {
     /// Oldest first.
     waiting: Vec<Request>,
     requests: u64,
+    notes: Arc<Notes>,
 }
 
 struct Request {
@@ -57,6 +60,7 @@ impl Supervisor {
         connection: Connection,
         facilities: Facilities,
         orders: UnboundedReceiver<Order>,
+        notes: Arc<Notes>,
     ) -> Self {
         Self {
             channel,
@@ -70,6 +74,7 @@ impl Supervisor {
             has_news: false,
             waiting: Vec::new(),
             requests: 0,
+            notes,
         }
     }
 
@@ -174,6 +179,11 @@ impl Supervisor {
         match line.kind {
             Kind::Ready => (self.trouble, self.has_news) = (None, true),
             Kind::Down => (self.trouble, self.has_news) = (Some(line.why()), true),
+            Kind::Note if pipe.may_log() => {
+                self.notes.add(line.why());
+                self.has_news = true;
+            }
+            Kind::Note => {}
             Kind::Result => {
                 let answered = self.waiting.extract_if(.., |request| line.request == request.number).next();
                 if let Some(reply) = answered.and_then(|request| request.reply) {
