@@ -72,6 +72,9 @@ class Daemon(Fake):
                 assert name in ("BOLD", "ITALIC", "STRIKETHROUGH", "MONOSPACE")
                 assert int(length) and 2 * (int(start) + int(length)) <= len(text.encode("utf-16-le"))
             assert re.fullmatch(r"data:\w+/[\w-]+;filename=[^;,]+;base64,\S+|", params.get("attachment", ""))
+            assert len(params.get("attachment", "")) <= 20_000_000, "Jackson reads no string this long"
+            if "filename=refused" in params.get("attachment", ""):
+                return {"error": {"code": -32603, "message": "Failed to send message: [413] Response", "data": None}}
             if self.failures:
                 data = {"response": {"results": [self.failures.pop(0)], "timestamp": next(self.clock)}}
                 return {"error": {"code": -1, "message": "Failed to send message", "data": data}}
@@ -195,6 +198,14 @@ class SignalWorld(World):
             self.say(Chat.STRANGER, "ping-untrusted")
             eventually(lambda: "signal-cli trust" in bot.log.read_text(), "the remedy was not named")
 
+        def a_file_that_is_too_large(bot: Bot, _: World) -> None:
+            for name, size, why in (("big.bin", 15_000_000, "no file over 14.9 MB"), ("refused.bin", 9, "too large")):
+                (bot.workspace / name).write_bytes(bytes(size))
+                bot.model.script.append(Reply(f"MEDIA:{name}"))
+                self.say(Chat.OWNER, "send it")
+                require(why in bot.expect(Chat.OWNER, f"I could not send {name}").text, "the reason is missing")
+            require(not bot.showing(Chat.OWNER, "could not tell whether"), "it was tried again")
+
         def what_is_left_out_is_told(bot: Bot, _: World) -> None:
             self.daemon.push(Chat.OWNER, {"account": "+12025550199"}, dataMessage={"timestamp": 1, "message": "ping-x"})
             bot.expect(Chat.OWNER, "I ignore messages to +12025550199")
@@ -206,7 +217,7 @@ class SignalWorld(World):
             require(not bot.showing(Chat.OWNER, "pong-x"), "it was answered")
 
         messages: list[Case] = [styles, reactions, a_reply_in_the_group, what_cannot_be_read]
-        return [*messages, sends_that_fail, a_full_disk, what_is_left_out_is_told]
+        return [*messages, sends_that_fail, a_file_that_is_too_large, a_full_disk, what_is_left_out_is_told]
 
 
 if __name__ == "__main__":

@@ -20,6 +20,10 @@ const SILENCE: Duration = Duration::from_secs(150);
 /// What comes before an attachment's content.
 const OPENING: &[u8] = br#""result":{"data":""#;
 const LONGEST_OPENING: u64 = 4096;
+/// The daemon reads no JSON string of over 20 million characters. This leaves room in one for the file's name.
+const LARGEST_FILE: u64 = 14_990_000;
+/// How the daemon passes on that Signal found an upload too large. It counts that as unforeseen.
+const TOO_LARGE: &str = "[413]";
 
 pub struct Daemon {
     pub connection: Connection,
@@ -87,6 +91,9 @@ impl Daemon {
         file: Option<&OpenFile>,
         cancel: &Cancel,
     ) -> Result<Response, CallError> {
+        if file.is_some_and(|file| file.size > LARGEST_FILE) {
+            return Err(CallError::refused("signal-cli takes no file over 14.9 MB."));
+        }
         let (url, mark) = (format!("{}/api/v1/rpc", self.connection.url), text::random_code(32));
         // Never a path, which the daemon would read with its own rights.
         let attachment = file.map(|file| {
@@ -110,7 +117,8 @@ fn outcome(Reply { result, error }: Reply) -> Result<Option<u64>, Fault> {
     let (has_result, error) = (result.is_some(), error.unwrap_or_default());
     let Sent { timestamp, results } = result.unwrap_or(error.data.response);
     let failure = results.first().filter(|_| !results.iter().any(|result| result.kind == "SUCCESS"));
-    let why = || format!("signal-cli says: {}", text::line(error.message.as_deref().unwrap_or("nothing"), 300));
+    let said = error.message.as_deref().unwrap_or("nothing");
+    let why = || format!("signal-cli says: {}", text::line(said, 300));
     let refused = |why: &str| Err(Fault::Refused(why.to_owned()));
     match (failure.map(|failure| failure.kind.as_str()), error.code) {
         (Some("NETWORK_FAILURE"), _) => Err(Fault::Unavailable("signal-cli cannot reach Signal".to_owned())),
@@ -124,6 +132,7 @@ fn outcome(Reply { result, error }: Reply) -> Result<Option<u64>, Fault> {
         (None, None) if has_result => Ok(timestamp),
         // Its own network, and an account that it does not have.
         (_, Some(-3 | -32602)) => Err(Fault::Unavailable(why())),
+        (_, Some(-32603)) if said.contains(TOO_LARGE) => refused("Signal refuses it as too large."),
         // Whatever it did not foresee, at any point of the send.
         (_, None | Some(-32603)) => Err(Fault::Doubtful(why())),
         _ => Err(Fault::Refused(why())),
