@@ -7,8 +7,10 @@ use redb::{ReadTransaction, ReadableDatabase, ReadableTable, TableHandle};
 use super::record::table as definition;
 use super::{Kind, Store, StoreError};
 
-/// Work in hand is left out, or a restore would run commands and send messages a second time.
-const IN_HAND: [u8; 4] = [Kind::Inbox as u8, Kind::Outbox as u8, Kind::Turn as u8, Kind::Background as u8];
+/// Work in hand is left out, or a restore would run commands and send messages a second time. So is our place at a
+/// chat service, which would offer again all that was said since the backup.
+const IN_HAND: [u8; 5] =
+    [Kind::Inbox as u8, Kind::Outbox as u8, Kind::Turn as u8, Kind::Background as u8, Kind::Cursor as u8];
 const LONGEST_FIELD: u32 = 64 << 20;
 const COMMIT_BYTES: usize = 1 << 20;
 
