@@ -848,6 +848,7 @@ SECTIONS { .text.rare : { *(
   .text.*8try_grow*
   .text.*8unescape*
   .text.*8use_tool*
+  .text.*8whatsapp*
   .text.*9BufReader*4Take*
   .text.*9BufWriter*2fs*
   .text.*9ChannelId*7set_val*

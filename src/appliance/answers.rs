@@ -12,6 +12,7 @@ pub enum Field {
     Timezone,
     TelegramToken,
     ClaimPhrase,
+    WhatsAppKey,
     PagePassword,
     ModelKey,
     Model,
@@ -24,13 +25,14 @@ pub enum Field {
 }
 
 impl Field {
-    pub const ALL: [Field; 15] = [
+    pub const ALL: [Field; 16] = [
         Field::WifiName,
         Field::WifiPassword,
         Field::WifiCountry,
         Field::Timezone,
         Field::TelegramToken,
         Field::ClaimPhrase,
+        Field::WhatsAppKey,
         Field::PagePassword,
         Field::ModelKey,
         Field::Model,
@@ -50,6 +52,7 @@ impl Field {
             Field::Timezone => "timezone",
             Field::TelegramToken => "telegram_token",
             Field::ClaimPhrase => "claim_phrase",
+            Field::WhatsAppKey => "whatsapp_key",
             Field::PagePassword => "page_password",
             Field::ModelKey => "model_key",
             Field::Model => "model",
@@ -68,6 +71,7 @@ impl Field {
             Field::WifiPassword
                 | Field::TelegramToken
                 | Field::ClaimPhrase
+                | Field::WhatsAppKey
                 | Field::PagePassword
                 | Field::ModelKey
                 | Field::BackupPassphrase
@@ -112,7 +116,7 @@ impl Field {
             Field::ClaimPhrase | Field::PagePassword | Field::BackupPassphrase => {
                 (answer.chars().count() >= 16, "must have 16 characters or more")
             }
-            Field::ModelKey | Field::Model => (word, "must be one word, with no spaces"),
+            Field::WhatsAppKey | Field::ModelKey | Field::Model => (word, "must be one word, with no spaces"),
             Field::AnthropicWorkspace => (
                 only("_-") && answer.starts_with("wrkspc_"),
                 "must be the ID that starts with wrkspc_, from Settings > Workspaces at platform.claude.com",

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use super::{Device, ProvisionError, about, save};
 use crate::config::Document;
+use crate::config::channels::SERVICES;
 use crate::maintenance::backup::PASSPHRASE_VARIABLE;
 use crate::types::text;
 
@@ -21,7 +22,8 @@ pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<(), Provisio
     };
     let (settings, progress) = (device.path("etc/peaclaw/peaclaw.toml"), device.state(PROGRESS));
     let document = Document::parse(&fs::read_to_string(&settings).unwrap_or_default());
-    let is_new = document.is_some_and(|document| document.under("telegram").next().is_none());
+    let mut chat_apps = SERVICES.iter().map(|service| service.name).chain(["telegram"]);
+    let is_new = document.is_some_and(|document| chat_apps.all(|name| document.under(name).next().is_none()));
     match fs::read_to_string(&progress).ok().as_deref() {
         Some(done) if done == name => return Ok(()),
         Some(PENDING) => {}

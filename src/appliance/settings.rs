@@ -63,7 +63,7 @@ fn holder_of_key(answers: &Answers, base: &Document) -> Option<&'static str> {
     BUILT_IN.iter().map(|row| row.name).find(holds)
 }
 
-fn groups(answers: &Answers, base: &Document, holder: Option<&str>) -> [Group; 7] {
+fn groups(answers: &Answers, base: &Document, holder: Option<&str>) -> [Group; 8] {
     let entry = |key: &str, answer| Some((key.to_owned(), answers.get(answer)?.to_owned()));
     let alone = |key, answer| Ok(entry(key, answer).into_iter().collect());
     let token = entry("telegram.token", Field::TelegramToken);
@@ -74,6 +74,7 @@ fn groups(answers: &Answers, base: &Document, holder: Option<&str>) -> [Group; 7
     [
         Ok(password.into_iter().chain(listen).collect()),
         Ok(token.into_iter().chain(phrase).collect()),
+        alone("whatsapp.api_key", Field::WhatsAppKey),
         model(answers, holder),
         alone("providers.anthropic.headers.anthropic-workspace-id", Field::AnthropicWorkspace),
         alone("timezone", Field::Timezone),

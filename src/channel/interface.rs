@@ -57,14 +57,24 @@ pub trait Channel: Send + Sync {
 /// What a service can do. The gateway makes up for the rest.
 #[derive(Clone, Copy, Default)]
 pub struct Traits {
-    /// Without them, the choices are spelled out.
-    pub buttons: bool,
+    pub buttons: Buttons,
     /// Whether a message can be edited and deleted without a trace, as a preview must be.
     pub edits: bool,
     /// Whether its apps pass on a message that begins with a slash. If not, commands are shown with `!`.
     pub slash: bool,
     /// Whether the cursor is all that marks our place, so that it must outlast a restart.
     pub stored_cursor: bool,
+}
+
+/// How a message's choices are offered.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Buttons {
+    Native,
+    /// In a private chat each has a number to send, since little is typed on a phone.
+    Numbered,
+    /// Each is spelled out as the command that it sends.
+    #[default]
+    Spelled,
 }
 
 #[derive(Default)]

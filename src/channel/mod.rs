@@ -23,6 +23,7 @@ mod secret;
 mod signal;
 mod slack;
 pub mod telegram;
+mod whatsapp;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -67,5 +68,6 @@ pub fn connect(account: &Account, client: &Client, facilities: Option<&Facilitie
         Connection::Discord(settings) => Arc::new(discord::Discord::new(settings, client)),
         Connection::Feishu(settings) => Arc::new(feishu::Feishu::new(settings, client)),
         Connection::Slack(settings) => Arc::new(slack::Slack::new(settings, client)),
+        Connection::WhatsApp(settings) => Arc::new(whatsapp::WhatsApp::new(settings, client)),
     }
 }

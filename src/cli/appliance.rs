@@ -115,14 +115,18 @@ fn report(device: &Device, gateway: &Gateway) -> Result<(), Failure> {
         lines.push("There is no model yet. Fill in model_key in peaclaw.txt, or write to the bot and sign in.".into());
     }
     let has_no_bot = settings.as_ref().is_ok_and(|settings| settings.channels.is_empty());
+    let has_phrase = settings.as_ref().is_ok_and(|it| it.channels.iter().any(|account| account.claim_phrase.is_some()));
     let port = settings.ok().and_then(|settings| settings.port);
     if has_no_bot && port.is_none() {
-        lines.push("PROBLEM: there is no bot. Fill in telegram_token in peaclaw.txt, or page_password.".into());
+        lines.push(
+            "PROBLEM: there is no bot. Fill in telegram_token in peaclaw.txt, or whatsapp_key or page_password.".into(),
+        );
     } else if let Err(fault) = gateway.wait(&|| gateway.works()) {
         let fault = appliance::network_fault(device).unwrap_or_else(|| fault.to_string());
         lines.push(format!("PROBLEM: {}.", fault.trim_end_matches('.')));
     } else if !has_no_bot {
-        lines.push("The bot is connected. If it is not yours yet, send it your claim_phrase.".into());
+        let next = if has_phrase { "If it is not yours yet, send it your claim_phrase." } else { "Write to it." };
+        lines.push(format!("The bot is connected. {next}"));
     }
     lines.extend(port.map(|port| format!("The web page is at {}/", port.address())));
     appliance::write_status(device, &lines)?;

@@ -154,6 +154,7 @@ fn give_up(state: &State, id: RowId, row: &Outgoing, why: String) {
     let (to, mut tx) = (&row.to, state.db.begin());
     match &row.act {
         _ if state.outbox.tell_fate(id, Err(SendError::Refused(why.clone()))) => {}
+        Act::Delete(_) if !row.message.is_empty() => state.outbox.say(&mut tx, to, row.message.clone()),
         act if act.amends() => tracing::info!(chat = to.chat, "could not change a message: {why}"),
         Act::File { path, .. } => {
             let name = text::line(path.rsplit('/').next().unwrap_or(path), 200);

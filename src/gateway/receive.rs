@@ -56,7 +56,8 @@ fn accept_all(state: &Rc<State>, id: ChannelId, from: &Arc<dyn Channel>, message
         if state.channels.was_handled(id, fingerprint) {
             continue;
         }
-        let Ok(urgency) = admit(state, &mut tx, &message) else {
+        let Ok(urgency) = state.outbox.read_as_press(&mut message).and_then(|()| admit(state, &mut tx, &message))
+        else {
             stored = false;
             continue;
         };

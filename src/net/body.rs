@@ -54,12 +54,16 @@ impl Body {
 
     /// A form with one file, and its content type.
     pub fn form(fields: &[(&str, String)], file_field: &str, file: &OpenFile) -> (Self, String) {
+        Self::form_as(fields, file_field, file, file.format.mime())
+    }
+
+    pub fn form_as(fields: &[(&str, String)], file_field: &str, file: &OpenFile, media_type: &str) -> (Self, String) {
         let boundary = text::random_code(32);
         let part = format!("--{boundary}\r\nContent-Disposition: form-data; name=");
         let mut head: String =
             fields.iter().map(|(name, value)| format!("{part}\"{name}\"\r\n\r\n{value}\r\n")).collect();
         let name = text::line(&file.name, 255).replace(['"', '\\'], "_");
-        head += &format!("{part}\"{file_field}\"; filename=\"{name}\"\r\nContent-Type: {}\r\n\r\n", file.format.mime());
+        head += &format!("{part}\"{file_field}\"; filename=\"{name}\"\r\nContent-Type: {media_type}\r\n\r\n");
         let tail = format!("\r\n--{boundary}--\r\n");
         let pieces = vec![Piece::Bytes(head.into()), Piece::File(file.clone()), Piece::Bytes(tail.into())];
         (Self(pieces), format!("multipart/form-data; boundary={boundary}"))

@@ -72,6 +72,7 @@ kinds! {
     Awaited = 81,
     Details = 87,
     DetailsCount = 88,
+    NumberedButtons = 89,
     MovedGroup = 95,
     Backup = 110,
     Imported = 111,

@@ -22,6 +22,7 @@ pub enum ChannelId {
     Irc,
     Signal,
     Feishu,
+    WhatsApp,
     /// A program, `bridge-NAME`.
     Bridge(ShortName),
     /// The port's web page. A chat is a person's, and its topics are their conversations.
@@ -52,7 +53,7 @@ impl fmt::Display for ShortName {
 }
 
 impl ChannelId {
-    const NAMES: [(&str, Self); 12] = [
+    const NAMES: [(&str, Self); 13] = [
         ("terminal", Self::Terminal),
         ("telegram", Self::Telegram),
         ("webhook", Self::Webhook),
@@ -62,6 +63,7 @@ impl ChannelId {
         ("irc", Self::Irc),
         ("signal", Self::Signal),
         ("feishu", Self::Feishu),
+        ("whatsapp", Self::WhatsApp),
         ("page", Self::Page),
         ("api", Self::Api),
         ("hook", Self::Hook),

@@ -49,10 +49,10 @@ class Bot:
     def start(self, tables: str = "") -> None:
         provider = Provider(Api.OPENAI, self.model.url, context_tokens=200_000)
         write_settings(self.folder, provider, self.telegram, f"exec.ask = 'always'\n{tables}\n{self.world.settings()}")
-        self._launch()
+        self.launch()
         self.wait_until_listening()
 
-    def _launch(self) -> None:
+    def launch(self) -> None:
         with self.log.open("a") as output:
             starts = self.log.read_text().count(" started; ")
             self.process = subprocess.Popen(
@@ -71,7 +71,7 @@ class Bot:
         self.kill()
         settings, before = self.folder / "peaclaw.toml", len(self.log.read_text())
         settings.write_text(settings.read_text().partition(f"[{self.world.channel}]")[0] + self.world.settings())
-        self._launch()
+        self.launch()
         eventually(lambda: remedy in self.log.read_text()[before:], f"the log never said {remedy!r}")
 
     def kill(self) -> None:
@@ -233,7 +233,7 @@ def an_approval(bot: Bot, world: World) -> None:
         world.press(question, "Allow once")
     else:
         choice = bot.expect(Chat.OWNER, "Allow once: ")
-        world.say(Chat.OWNER, re.findall(r"[/!]approve \w+ once", choice.text)[0])
+        world.say(Chat.OWNER, re.findall(r"Allow once: ([/!]approve \w+ once|/\d+)", choice.text)[0])
     bot.expect(Chat.OWNER, "it has run")
     require((bot.workspace / "approved").read_text() == "ran\n", "it did not run once")
 
@@ -270,13 +270,16 @@ def a_restart(bot: Bot, world: World) -> str | None:
     eventually(lambda: bot.showing(Chat.OWNER, "Allow this command")[questions:], "it never asked")
     eventually(lambda: bot.status()["unsent"] == 0, "it never recorded the question")
     bot.kill()
+    # From the owner, anything but a command would withdraw the question.
+    missed = (Chat.STRANGER, "ping-meanwhile", "pong-meanwhile.")
+    chat, said, answer = missed if world.has_strangers else (Chat.OWNER, "/meanwhile", "There is no /meanwhile")
     if world.replays_after_restart:
-        world.say(Chat.STRANGER, "ping-meanwhile")
+        world.say(chat, said)
     if world.channel != "telegram":
         bot.telegram = Telegram()
     bot.start("session.dm_scope = 'main'" if bot.telegram else "")
     if world.replays_after_restart:
-        bot.expect(Chat.STRANGER, "pong-meanwhile.")
+        bot.expect(chat, answer)
     world.say(Chat.OWNER, "/approve once")
     bot.expect(Chat.OWNER, "pong-interrupted.")
     require((bot.workspace / "approved").read_text() == "ran\nagain\n", "the command did not run once")

@@ -59,6 +59,11 @@ fn feishu() {
 }
 
 #[test]
+fn whatsapp() {
+    conforms("fake_whatsapp");
+}
+
+#[test]
 fn slack() {
     conforms("fake_slack");
 }

@@ -59,6 +59,19 @@ fn without_an_id_the_printed_link_makes_an_owner() {
 }
 
 #[test]
+fn whoever_skips_telegram_is_offered_whatsapp() {
+    let rig = Rig::new();
+    let mut terminal =
+        Pty::spawn(rig.command(&["setup", "--force", "--no-check", "--model", "anthropic", "--api-key", "sk-ant-1"]));
+    terminal.answer("Enter to skip (not shown): ", "");
+    terminal.answer("One of those [skip]: ", "WhatsApp");
+    terminal.expect("Settings > Agents");
+    terminal.answer("API key (not shown): ", "the-agents-key");
+    terminal.expect("write to me in that app");
+    assert!(rig.cli(&["config", "check"]).ok().contains("whatsapp: on, owned by creator"));
+}
+
+#[test]
 fn a_refused_key_or_token_or_a_wrong_flag_writes_nothing() {
     let rig = fresh();
     let fails_with = |more: &[&str], cause: &str| {
@@ -129,6 +142,7 @@ fn no_command_is_setup_and_then_chat() {
     let mut terminal = Pty::spawn(rig.command(&["--profile", "first"]));
     terminal.answer("Model [ollama]: ", "");
     terminal.answer("Enter to skip (not shown): ", "");
+    terminal.answer("One of those [skip]: ", "");
     terminal.expect("with ollama/sim");
     rig.model.script([Reply::text("first answer")]);
     terminal.answer("> ", "hello");
@@ -142,6 +156,7 @@ fn the_chat_opens_when_setup_is_skipped_or_cannot_ask() {
     let mut terminal = Pty::spawn(rig.command(&["--profile", "first"]));
     terminal.answer("Model [skip]: ", "");
     terminal.answer("Enter to skip (not shown): ", "");
+    terminal.answer("One of those [skip]: ", "");
     terminal.expect("No model is set up yet");
     terminal.answer("> ", "!echo $((6 * 7))");
     terminal.expect("42");

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::http::{self, Call};
 use super::push::PushReceiver;
-use crate::channel::{Batch, CallError, Channel, Fault, Post, Segment, Traits};
+use crate::channel::{Batch, Buttons, CallError, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::discord::Connection;
 use crate::net::{Cancel, Client, Method};
 use crate::types::Address;
@@ -44,7 +44,7 @@ impl Discord {
 
 impl Channel for Discord {
     fn traits(&self) -> Traits {
-        Traits { buttons: true, edits: true, slash: false, stored_cursor: true }
+        Traits { buttons: Buttons::Native, edits: true, slash: false, stored_cursor: true }
     }
 
     fn check(&self) -> Result<String, Fault> {

@@ -14,7 +14,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use super::push::PushReceiver;
-use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
+use crate::channel::{Batch, Buttons, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::feishu::Connection;
 use crate::net::{Cancel, Client};
 use crate::types::Address;
@@ -35,7 +35,7 @@ impl Feishu {
 impl Channel for Feishu {
     /// A recalled message leaves a notice, so there is no preview.
     fn traits(&self) -> Traits {
-        Traits { buttons: true, edits: false, slash: true, stored_cursor: false }
+        Traits { buttons: Buttons::Native, edits: false, slash: true, stored_cursor: false }
     }
 
     fn check(&self) -> Result<String, Fault> {

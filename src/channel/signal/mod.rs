@@ -14,7 +14,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::push::PushReceiver;
-use crate::channel::{Batch, CallError, Channel, Fault, Post, Segment, Traits, json};
+use crate::channel::{Batch, Buttons, CallError, Channel, Fault, Post, Segment, Traits, json};
 use crate::config::channels::signal::{Connection, is_group};
 use crate::net::{Cancel, Client};
 use crate::types::{Act, Address};
@@ -43,7 +43,7 @@ impl Signal {
 
 impl Channel for Signal {
     fn traits(&self) -> Traits {
-        Traits { slash: true, stored_cursor: true, ..Traits::default() }
+        Traits { buttons: Buttons::Numbered, edits: false, slash: true, stored_cursor: true }
     }
 
     fn check(&self) -> Result<String, Fault> {

@@ -13,7 +13,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use super::push::PushReceiver;
-use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
+use crate::channel::{Batch, Buttons, Channel, Fault, Post, Segment, Traits};
 use crate::config::channels::slack::Connection;
 use crate::net::{Cancel, Client};
 use crate::types::Address;
@@ -33,7 +33,7 @@ impl Slack {
 
 impl Channel for Slack {
     fn traits(&self) -> Traits {
-        Traits { buttons: true, edits: true, slash: false, stored_cursor: false }
+        Traits { buttons: Buttons::Native, edits: true, slash: false, stored_cursor: false }
     }
 
     /// An address that is never opened takes no events from a gateway that is running.

@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{http, json, locked};
-use crate::channel::{Batch, CallError, Channel, Content, Fault, Inbound, Post, Segment, Traits};
+use crate::channel::{Batch, Buttons, CallError, Channel, Content, Fault, Inbound, Post, Segment, Traits};
 use crate::config::channels::telegram::Connection;
 use crate::net::{self, Cancel};
 use crate::types::{Address, ChannelId};
@@ -145,7 +145,7 @@ fn menu_entries(menu: &super::Menu) -> Value {
 
 impl Channel for Telegram {
     fn traits(&self) -> Traits {
-        Traits { buttons: true, edits: true, slash: true, stored_cursor: false }
+        Traits { buttons: Buttons::Native, edits: true, slash: true, stored_cursor: false }
     }
 
     fn check(&self) -> Result<String, Fault> {

@@ -54,7 +54,7 @@ pub fn choose(setup: &Setup) -> Result<Option<Bot>, Failure> {
     let mut bot = loop {
         let token = match given.take() {
             Some(token) => token,
-            None if !setup.asking => return Ok(None),
+            None if !setup.asking || setup.args.channel.is_some() => return Ok(None),
             None => {
                 terminal::say(
                     "\nTo chat in Telegram, send /newbot to https://t.me/BotFather, which gives you a token.",

@@ -86,10 +86,14 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
     let general = setup.general()?;
     let model = model::choose(&setup)?;
     let bot = bot::choose(&setup)?;
-    let others = service::choose(&setup)?;
+    let others = service::choose(&setup, bot.is_some())?;
     if model.is_none() && bot.is_none() && others.is_none() {
         return terminal::say("Nothing was written. Run `peaclaw setup` when you have a model.");
     }
+    let next = match others {
+        Some(_) => "Start the gateway with `peaclaw run` (or its service), then write to me in that app.",
+        None => "`peaclaw chat` talks to the model.",
+    };
     let tables = [model.as_ref().map(model::Choice::to_toml), bot.as_ref().map(bot::Bot::to_toml), others];
     let text = general + &tables.into_iter().flatten().collect::<String>();
     setup.parse(&text)?;
@@ -101,7 +105,7 @@ pub fn run(source: &Source, args: Args) -> Result<(), Failure> {
     if let Some(copy) = copy {
         terminal::say(&format!("The earlier settings are in {}.", copy.display()))?;
     }
-    terminal::say(&bot.map_or_else(|| "`peaclaw chat` talks to the model.".into(), |bot| bot.next_steps()))
+    terminal::say(&bot.map_or_else(|| next.into(), |bot| bot.next_steps()))
 }
 
 impl Setup<'_> {

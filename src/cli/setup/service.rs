@@ -15,24 +15,37 @@ pub fn add(setup: &Setup) -> Result<(), Failure> {
     if is_there {
         return Err(format!("[{name}] is in the settings already; edit it there").into());
     }
-    let text = std::fs::read_to_string(path).map_err(&failed)? + &choose(setup)?.unwrap_or_default();
+    let text = std::fs::read_to_string(path).map_err(&failed)? + &choose(setup, true)?.unwrap_or_default();
     setup.parse(&text)?;
     save(path, &text).map_err(failed)?;
     terminal::say(&format!("Added [{name}] to {}. A running gateway takes it up by itself.", path.display()))
 }
 
-/// The table of the service that was named, if one was.
-pub fn choose(setup: &Setup) -> Result<Option<String>, Failure> {
-    let services = || SERVICES.iter().chain(BRIDGES);
+/// The service that was named. Whoever has no chat yet is asked.
+fn pick(setup: &Setup, has_chat: bool) -> Result<Option<&'static Service>, Failure> {
+    let services = || SERVICES.iter().chain(BRIDGES).copied();
+    let named = |name: &str| services().find(|service| service.name.eq_ignore_ascii_case(name));
     let names = services().map(|service| service.name).collect::<Vec<_>>().join(", ");
-    let Some(name) = &setup.args.channel else {
-        if setup.asking {
-            terminal::say(&format!("Later, `peaclaw setup --channel NAME` adds another chat service: {names}."))?;
-        }
+    if let Some(name) = &setup.args.channel {
+        return named(name).map(Some).ok_or(Failure::usage(&format!("--channel is one of: {names}")));
+    } else if !setup.asking {
         return Ok(None);
-    };
-    let service = services().find(|service| service.name.eq_ignore_ascii_case(name));
-    let service = service.ok_or(Failure::usage(&format!("--channel is one of: {names}")))?;
+    } else if has_chat {
+        terminal::say(&format!("Later, `peaclaw setup --channel NAME` adds another chat service: {names}."))?;
+        return Ok(None);
+    }
+    loop {
+        terminal::say(&format!("I can also chat in: {names}."))?;
+        let name = ask("One of those [skip]: ")?;
+        if name.is_empty() || named(&name).is_some() {
+            return Ok(named(&name));
+        }
+    }
+}
+
+/// The table of a service, if one is wanted.
+pub fn choose(setup: &Setup, has_chat: bool) -> Result<Option<String>, Failure> {
+    let Some(service) = pick(setup, has_chat)? else { return Ok(None) };
     if setup.asking {
         terminal::say(&format!("\n{}", service.guide))?;
     }

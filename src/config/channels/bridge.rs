@@ -15,6 +15,7 @@ pub const GROUP: char = '#';
 pub(super) const SERVICE: Service = Service {
     name: "bridge",
     groups: "groups",
+    only_user: None,
     person: |id| plain(id).filter(|id| !id.starts_with(GROUP)).map(str::to_owned).ok_or(EXPECTED),
     group: |id| plain(id.strip_prefix(GROUP).unwrap_or(id)).map(|id| format!("{GROUP}{id}")).ok_or(EXPECTED),
     read: |table| Some(super::Connection::Bridge(Connection::read(table))),

@@ -8,6 +8,7 @@ use crate::config::reader::Table;
 pub(super) const SERVICE: Service = Service {
     name: "discord",
     groups: "groups",
+    only_user: None,
     person: number,
     // People and channels have ids of one kind, and the mark tells them apart.
     group: |id| Ok(format!("#{}", number(id.strip_prefix('#').unwrap_or(id))?)),

@@ -8,6 +8,7 @@ use crate::config::reader::Table;
 pub(super) const SERVICE: Service = Service {
     name: "feishu",
     groups: "groups",
+    only_user: None,
     person: |id| spelled(id, "ou_").ok_or("expected an open id, ou_…, which the bot tells whoever first writes to it"),
     group: |id| spelled(id, "oc_").ok_or("expected a chat id, oc_…, which is in the group's settings"),
     read,

@@ -15,6 +15,7 @@ const MOST_CHANNELS: usize = 40;
 pub(super) const SERVICE: Service = Service {
     name: "irc",
     groups: "channels",
+    only_user: None,
     person,
     group: channel,
     read: |table| Connection::read(table).map(super::Connection::Irc),

@@ -8,6 +8,7 @@ use crate::config::reader::Table;
 pub(super) const SERVICE: Service = Service {
     name: "matrix",
     groups: "groups",
+    only_user: None,
     person: |id| match id.starts_with('@') && id.contains(':') {
         true => Ok(id.to_owned()),
         false => Err(r#"expected a whole user id, such as "@anna:example.org""#),

@@ -8,6 +8,7 @@ pub mod matrix;
 pub mod signal;
 pub mod slack;
 pub mod telegram;
+pub mod whatsapp;
 
 use super::reader::{Field, Table, Value, ValueError};
 use super::{Secret, Settings};
@@ -17,8 +18,15 @@ const SHORTEST_CLAIM_PHRASE: usize = 16;
 const LONGEST_ID: usize = 300;
 
 /// The services that have a table of their own name and a step in `setup`, Telegram aside.
-pub const SERVICES: &[&Service] =
-    &[&irc::SERVICE, &matrix::SERVICE, &discord::SERVICE, &feishu::SERVICE, &slack::SERVICE, &signal::SERVICE];
+pub const SERVICES: &[&Service] = &[
+    &whatsapp::SERVICE,
+    &irc::SERVICE,
+    &matrix::SERVICE,
+    &discord::SERVICE,
+    &feishu::SERVICE,
+    &slack::SERVICE,
+    &signal::SERVICE,
+];
 /// The bridges that come with peaclaw, which have a step in `setup` too.
 pub const BRIDGES: &[&Service] = &[&bridge::MAIL];
 
@@ -46,6 +54,7 @@ pub enum Connection {
     Discord(discord::Connection),
     Feishu(feishu::Connection),
     Slack(slack::Connection),
+    WhatsApp(whatsapp::Connection),
 }
 
 /// Gives an id as the channel spells it, or says what was expected.
@@ -56,6 +65,8 @@ pub struct Service {
     pub name: &'static str,
     /// The key of the list of groups.
     groups: &'static str,
+    /// Where the service lets only one person write, their id. They are the owner, and no key says who may speak.
+    only_user: Option<&'static str>,
     person: Spelling,
     group: Spelling,
     read: fn(&mut Table) -> Option<Connection>,
@@ -102,9 +113,27 @@ impl Service {
         SERVICES.iter().copied().chain([&telegram::SERVICE]).find(|service| service.name == name)
     }
 
+    /// The service of this name and the dotted key of its secret, if that is all that it takes to connect it.
+    pub fn connected_by_a_key(name: &str) -> Option<(&'static Self, String)> {
+        let service = SERVICES.iter().find(|service| service.name == name)?;
+        let [Question { key, form: Form::Secret, .. }] = service.questions else { return None };
+        Some((*service, format!("{name}.{key}")))
+    }
+
     fn account(&self, table: &mut Table, channel: ChannelId) -> Option<Account> {
         if !table.is_present() {
             return None;
+        }
+        if let Some(user) = self.only_user {
+            let (owners, connection) = (vec![user.to_owned()], (self.read)(table)?);
+            return Some(Account {
+                channel,
+                owners,
+                groups: Vec::new(),
+                claim_phrase: None,
+                preview: false,
+                connection,
+            });
         }
         let owners = self.ids(table, "allow_from", self.person);
         let groups = self.ids(table, self.groups, self.group);
@@ -194,6 +223,7 @@ impl Connection {
             Self::Discord(it) => Some(("api_root", &it.api_root)),
             Self::Feishu(it) => Some(("domain", &it.domain)),
             Self::Slack(it) => Some(("api_root", &it.api_root)),
+            Self::WhatsApp(it) => Some(("api_root", &it.api_root)),
         }
     }
 }

@@ -7,11 +7,13 @@ use crate::config::reader::Table;
 pub(super) const SERVICE: Service = Service {
     name: "signal",
     groups: "groups",
+    only_user: None,
     person,
     group: |id| is_group(id).then(|| id.to_owned()).ok_or("expected a group's id, which ends in ="),
     read: |table| Connection::read(table).map(super::Connection::Signal),
     guide: "Register a number of my own with signal-cli, and keep this running:\n\
-            signal-cli -a NUMBER daemon --http 127.0.0.1:8080 --receive-mode on-connection",
+            signal-cli -a NUMBER daemon --http 127.0.0.1:8080 --receive-mode on-connection\n\
+            It needs Java 25 and comes only for PCs, so beside a Raspberry Pi it runs on another computer.",
     questions: &[
         Question { key: "account", text: "That number, such as +4915112345678", form: Form::Text },
         Question { key: "url", text: "The daemon's address [http://127.0.0.1:8080]", form: Form::Text },

@@ -8,6 +8,7 @@ use crate::config::reader::Table;
 pub(super) const SERVICE: Service = Service {
     name: "slack",
     groups: "groups",
+    only_user: None,
     person: |id| spelled(id, ['U', 'W']).ok_or("expected a member id such as U012AB3CD, from Copy member ID"),
     group: |id| spelled(id, ['C', 'G']).ok_or("expected a channel id such as C012AB3CD, from the channel's details"),
     read,

@@ -15,6 +15,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(50);
 pub(super) const SERVICE: Service = Service {
     name: "telegram",
     groups: "groups",
+    only_user: None,
     person: |id| number(id, 1, "a user's id is above zero; a group's goes in groups"),
     group: |id| number(id, -1, "a group's id starts with a minus sign"),
     read: |table| Connection::read(table, None).map(super::Connection::Telegram),

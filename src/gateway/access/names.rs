@@ -35,6 +35,7 @@ pub fn profile_name(Sender { id, name }: &Sender) -> String {
 pub fn service_name(channel: ChannelId) -> String {
     let name = match channel {
         ChannelId::Irc => "IRC".to_owned(),
+        ChannelId::WhatsApp => "WhatsApp".to_owned(),
         ChannelId::Bridge(name) => name.to_string(),
         other => other.service().to_string(),
     };

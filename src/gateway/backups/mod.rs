@@ -78,6 +78,7 @@ impl BackupError {
         let why = match self {
             Self::Folder { .. } => "I cannot write to the backup drive. Check that it is plugged in and has room.",
             Self::TooLarge => "it is over the 50 MB that a chat takes. Ask me to clear out my biggest files.",
+            Self::Unsent(Fault::Refused(why)) => &format!("I could not send it to you. {why}"),
             Self::Unsent(_) | Self::NoOwner => "I could not send it to you.",
             Self::NoPassphrase | Self::Busy => return self.to_string().into(),
             _ => "I could not write it. My disk may be full.",
@@ -251,7 +252,7 @@ impl Backups {
                 self.db.commit_or_defer(|tx| _ = self.outbox.post(tx, row));
                 return Ok(());
             }
-            let sent = self.outbox.attempt(&owner, Some(post.clone())).await;
+            let sent = self.outbox.attempt_patiently(&owner, &post).await;
             outcome = outcome.or(sent.map(drop).map_err(BackupError::Unsent));
         }
         outcome

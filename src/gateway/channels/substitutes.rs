@@ -1,6 +1,6 @@
 //! Making up for what a service lacks: buttons, and a slash that its apps keep for themselves.
 
-use crate::channel::{Button, Segment, Traits, holds_secret};
+use crate::channel::{Button, Buttons, Segment, Traits, holds_secret};
 use crate::types::text::first_word;
 
 /// A message and its buttons, as a service with these traits can show them.
@@ -11,7 +11,7 @@ pub fn message(
     commands: &[&str],
 ) -> (Vec<Segment>, Vec<Button>) {
     let (mut message, mut buttons) = (message.to_vec(), buttons.to_vec());
-    if !traits.buttons {
+    if traits.buttons != Buttons::Native {
         let lines: Vec<_> = buttons.drain(..).filter_map(|button| spelled_out(&button, &message)).collect();
         message.extend(lines.into_iter().map(Segment::Plain));
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::channel::{Batch, Channel, Fault, Post, Segment, Traits};
+use crate::channel::{Batch, Buttons, Channel, Fault, Post, Segment, Traits};
 use crate::config::OutgoingWebhook;
 use crate::gateway::message::plain_text;
 use crate::net::{Cancel, Client, Method, Request};
@@ -18,7 +18,7 @@ pub struct OutgoingWebhooks(pub BTreeMap<String, OutgoingWebhook>);
 impl Channel for OutgoingWebhooks {
     fn traits(&self) -> Traits {
         // A program reads it, so nothing is spelled out.
-        Traits { buttons: true, slash: true, ..Traits::default() }
+        Traits { buttons: Buttons::Native, slash: true, ..Traits::default() }
     }
 
     fn check(&self) -> Result<String, Fault> {

@@ -1,6 +1,7 @@
 //! `/config` and `/secret`.
 
 use super::{Invocation, Outcome, model_key};
+use crate::config::channels::Service;
 use crate::config::{BuiltIn, Overlay, Revision, Secret, Settings, Verb};
 use crate::gateway::inbox::Input;
 use crate::gateway::message::ChatMessage;
@@ -15,8 +16,8 @@ const JUST_ASK: &str = "To change something, tell me what you want, such as \"us
 const SECRET_USAGE: &str = "To give me a key for a model, send /secret and the key. For anything else, tell me what to \
                             connect, such as your mail, and I will show you what to send. I delete such a message, and \
                             no model sees it.";
-const SECRET_NAMES: &str = "/secret NAME VALUE keeps any secret. NAME is a provider, a skill, a variable such as \
-                            OPENAI_API_KEY, or a key such as web.search.api_key.";
+const SECRET_NAMES: &str = "/secret NAME VALUE keeps any secret. NAME is a provider, a skill, whatsapp, a variable such \
+                            as OPENAI_API_KEY, or a key such as web.search.api_key.";
 const KEY_CAME_FIRST: &str = "I have not kept that, and no model has seen it. Send it again with what it is for before \
                               the key, and nothing after it, as in /secret openai KEY.";
 /// Only the model can call what the keys in these tables are for.
@@ -134,7 +135,8 @@ pub fn secret(call: Invocation) -> Outcome {
         return Ok(match old.providers.get(lower) {
             Some(provider) if !provider.is_plan => questions::for_key(state, lower),
             _ if is_skill => questions::for_skill(lower, ""),
-            _ => ChatMessage::from(SECRET_USAGE).details(SECRET_NAMES).details(&kept),
+            _ => questions::for_chat_app(lower)
+                .unwrap_or(ChatMessage::from(SECRET_USAGE).details(SECRET_NAMES).details(&kept)),
         }
         .into());
     }
@@ -145,7 +147,11 @@ pub fn secret(call: Invocation) -> Outcome {
     if let Some(provider) = model_key::provider_of(&old, name) {
         return model_key::take_named(call, name, provider, Secret::new(value));
     }
-    let name = if is_skill { format!("skills.entries.{lower}.api_key") } else { name.to_owned() };
+    let name = match Service::connected_by_a_key(lower) {
+        _ if is_skill => format!("skills.entries.{lower}.api_key"),
+        Some((_, key)) => key,
+        None => name.to_owned(),
+    };
     let value = if name != format!("skills.entries.{}.api_key", mail::MAIL) {
         value.to_owned()
     } else if let Some(account) = mail::account(value)? {

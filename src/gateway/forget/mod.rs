@@ -203,6 +203,7 @@ async fn erase(
     let mut tx = state.db.begin();
     let jobs = state.scheduler.forget(&mut tx, phrases, &|maker| party::is_same_person(state, person, maker))?;
     state.outbox.forget_details(&mut tx, &person.address, phrases)?;
+    state.outbox.forget_buttons(&mut tx, &person.address, phrases)?;
     for (key, other) in state.db.all::<Request>()? {
         if phrases.are_in_bytes(&postcard::to_stdvec(&other.phrases)?) {
             tx.delete::<Request>(&key);

@@ -8,6 +8,7 @@ mod details;
 #[cfg(any(test, fuzzing))]
 #[path = "../../testing/fuzz/outbox.rs"]
 pub mod fuzz;
+mod numbers;
 mod page;
 mod preview;
 mod send;
@@ -152,6 +153,7 @@ impl Outbox {
 
     pub fn post(self: &Rc<Self>, tx: &mut Tx, mut row: Outgoing) -> RowId {
         self.put_details_away(tx, &mut row);
+        self.number_buttons(tx, &mut row);
         let id = tx.new_id();
         if row.to.channel == ChannelId::Page && !self.put_on_page(tx, id, &row) {
             return id;
@@ -198,9 +200,10 @@ impl Outbox {
         self.say_to_all(tx, &self.access.owners(), message);
     }
 
-    /// Deletes a person's message from their chat.
+    /// Deletes a person's message that holds a secret. The row's words are said if that cannot be done.
     pub fn delete_message(self: &Rc<Self>, tx: &mut Tx, at: &Address, message: &str) {
-        self.post(tx, Outgoing::new(at, Act::Delete(message.to_owned()), ChatMessage::default()));
+        let otherwise = "I cannot delete your message here, and it has a secret in it. Please delete it yourself.";
+        self.post(tx, Outgoing::new(at, Act::Delete(message.to_owned()), otherwise.into()));
     }
 
     /// Where news for `chat` goes. Nobody looks for it at the terminal or the API, so the owners get that if they can.

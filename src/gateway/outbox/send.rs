@@ -17,6 +17,7 @@ const UPLOAD_TRIES: u32 = 6;
 const MOST_DOUBTS: u32 = 6;
 const DOUBT_PAUSE: Duration = Duration::from_secs(20);
 const AWAY_PAUSE: Duration = Duration::from_secs(600);
+const LONGEST_HOLD_WITHOUT_A_ROW: Duration = Duration::from_secs(300);
 const UNCONFIRMED: &str = "I could not tell whether my last message reached you. If it did not, ask me to repeat it.";
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -151,6 +152,18 @@ impl Outbox {
             *until = (now + (*wait).clamp(Duration::from_secs(1), Duration::from_secs(86_400))).max(*until);
         }
         sent
+    }
+
+    /// One try, for a post that has no row. A rate limit that ends soon is waited out.
+    pub async fn attempt_patiently(&self, to: &Address, post: &Post) -> Result<Option<String>, Fault> {
+        let deadline = Instant::now() + LONGEST_HOLD_WITHOUT_A_ROW;
+        loop {
+            let sent = self.attempt(to, Some(post.clone())).await;
+            match (&sent, self.held_until(to)) {
+                (Err(Fault::Wait(_)), Some(until)) if until < deadline => sleep_until(until).await,
+                _ => return sent,
+            }
+        }
     }
 
     pub fn held_until(&self, to: &Address) -> Option<Instant> {

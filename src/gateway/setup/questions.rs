@@ -61,6 +61,13 @@ pub fn with_sign_in(message: ChatMessage, service: Service) -> ChatMessage {
     message.button(format!("{verb} {}", service.title()), format!("/signin {}", service.name))
 }
 
+/// `None` unless a key is all that the chat app of this name needs.
+pub fn for_chat_app(name: &str) -> Option<ChatMessage> {
+    let (service, _) = crate::config::channels::Service::connected_by_a_key(name)?;
+    let words = format!("{}\nThen send me this, with the key in place of KEY:", service.guide);
+    Some(ChatMessage::from(words).code(&format!("/secret {name} KEY")).plain(PRIVATE))
+}
+
 /// For mail, `address` is the owner's, if that is known.
 pub fn for_skill(name: &str, address: &str) -> ChatMessage {
     if name != MAIL {

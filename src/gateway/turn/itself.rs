@@ -116,6 +116,8 @@ fn question(turn: &Turn, tx: &mut Tx, what: &str) -> Result<ChatMessage, SelfErr
         return Ok(question);
     } else if settings.providers.get(name).is_some_and(|provider| !provider.is_plan) {
         return Ok(setup::await_key(state, tx, caller, name, None, true));
+    } else if let Some(question) = questions::for_chat_app(name) {
+        return Ok(question);
     }
     let providers = || BuiltIn::taking_keys().map(|row| row.name).collect::<Vec<_>>().join(", ");
     let takes_key = Library::load(&settings).takes_key(name);

@@ -99,7 +99,7 @@ async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, h
                 state,
                 turn,
                 &mut conversation,
-                "I have withdrawn my question and gone no further, since a new message came. Only a button says yes.",
+                "I have withdrawn my question and gone no further, since a new message came. Only its own choices say yes.",
                 true,
             );
         }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::work::{self, Task};
-use crate::channel::{Batch, Channel, Content, Extras, Fault, Inbound, Post, Segment, Traits};
+use crate::channel::{Batch, Buttons, Channel, Content, Extras, Fault, Inbound, Post, Segment, Traits};
 use crate::testing::disk::Disk;
 use crate::types::{Address, ChannelId, Place, Sender};
 
@@ -160,7 +160,7 @@ impl Chats {
 
 impl Channel for Chats {
     fn traits(&self) -> Traits {
-        Traits { buttons: true, slash: true, ..Traits::default() }
+        Traits { buttons: Buttons::Native, slash: true, ..Traits::default() }
     }
 
     fn check(&self) -> Result<String, Fault> {

@@ -46,6 +46,16 @@ fn one_line_opens_the_page_on_a_card_with_no_bot_and_none_closes_it() {
 }
 
 #[test]
+fn a_whatsapp_key_is_all_that_a_card_needs_for_an_owner() {
+    let rig = device();
+    put(&rig, "boot/peaclaw.txt", "WhatsApp key = the-agents-key\n");
+    assert_eq!(start(&rig), "whatsapp.api_key = 'the-agents-key'".parse().unwrap());
+    assert!(!get(&rig, "boot/peaclaw.txt").contains("agents") && get(&rig, STATUS).is_empty());
+    fs::write(rig.settings_path(), get(&rig, SETTINGS)).unwrap();
+    assert!(rig.cli(&["config", "check"]).ok().contains("whatsapp: on, owned by creator"));
+}
+
+#[test]
 fn every_way_of_saving_gives_the_same_device_and_leaves_no_secret() {
     let text = filled_in();
     let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -177,6 +177,7 @@ fn setup_asks_whose_a_key_is_and_which_model_and_which_workspace() {
     let (hosted, rig) = Hosted::with_rig();
     let finish = |mut terminal: Pty| {
         terminal.answer("Enter to skip (not shown): ", "");
+        terminal.answer("One of those [skip]: ", "");
         terminal.expect("Wrote ");
         fs::read_to_string(rig.settings_path()).unwrap()
     };

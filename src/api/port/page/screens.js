@@ -165,10 +165,12 @@ function modelNews(context) {
   return element;
 }
 
-const CHAT_APPS = ["Telegram", "Signal", "Discord", "Slack", "Matrix", "IRC", "Feishu"];
+const CHAT_APPS = ["Telegram", "WhatsApp", "Signal", "Discord", "Slack", "Matrix", "IRC", "Feishu"];
+const RARELY_SET = "api_root|poll_timeout|pace|rate_window";
 const ABOUT_CHAT_APPS =
   "For Telegram, send /newbot there to @BotFather, and save its token here with a phrase that you make up. Then send " +
-  "that phrase to your new bot.";
+  "that phrase to your new bot. For WhatsApp, create an agent there under Settings > Agents, save the API key from " +
+  "its Chat info here, and write to it.";
 
 /** @type {Record<string, Screen>} */
 const ALL = {
@@ -213,11 +215,11 @@ const ALL = {
   channels: {
     title: "Chat apps",
     icon: "chat",
-    about: "Telegram, Signal and others",
+    about: "Telegram, WhatsApp and others",
     forOwners: true,
     parts: [
       () => card("", make("p", "", ABOUT_CHAT_APPS)),
-      ...CHAT_APPS.map((app) => settings(app, new RegExp(`^${app}\\.(?!api_root|poll_timeout|pace)\\w+$`, "i"), true)),
+      ...CHAT_APPS.map((app) => settings(app, new RegExp(`^${app}\\.(?!${RARELY_SET})\\w+$`, "i"), true)),
     ],
   },
   people: {

@@ -38,6 +38,8 @@ pub const CHECKS: &[Check] = &[
     super::matrix::fuzz::EVENT,
     super::slack::fuzz::MARKUP,
     super::slack::fuzz::EVENT,
+    super::whatsapp::fuzz::MARKUP,
+    super::whatsapp::fuzz::EVENT,
 ];
 
 fn visible(text: &str) -> String {
