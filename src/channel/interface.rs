@@ -111,7 +111,7 @@ pub enum Content {
     Reaction { message: String, emoji: String },
     /// A button was pressed. Its `data` is whatever the sender's app says it is.
     Press { press: String, data: String },
-    /// Something we cannot read, named in the plural: "stories".
+    /// Something we cannot read, as it follows "I cannot read": "stories".
     Unreadable(&'static str),
     /// The group now has this id.
     Moved(String),

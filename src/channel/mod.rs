@@ -38,6 +38,7 @@ use crate::config::Live;
 use crate::config::channels::Connection;
 use crate::net::Client;
 use crate::sandbox::Sandbox;
+use crate::store::Store;
 use crate::types::locked;
 
 /// What a running gateway lends its channels.
@@ -46,6 +47,8 @@ pub struct Facilities {
     pub settings: Live,
     pub sandbox: Rc<Sandbox>,
     pub menu: Menu,
+    /// For records of their own. When `receive` is given a cursor, that is deferred already, so a commit stores both.
+    pub store: Store,
 }
 
 /// The name and the help line of each chat command.
@@ -64,7 +67,10 @@ pub fn connect(account: &Account, client: &Client, facilities: Option<&Facilitie
         Connection::Signal(settings) => Arc::new(signal::Signal::new(settings, client)),
         Connection::Bridge(settings) => Arc::new(bridge::Bridge::new(account.channel, settings, facilities)),
         Connection::Irc(settings) => Arc::new(irc::Irc::new(settings, &account.owners, client)),
-        Connection::Matrix(settings) => Arc::new(matrix::Matrix::new(settings, &account.owners, client)),
+        Connection::Matrix(settings) => {
+            let store = facilities.map(|lent| lent.store.clone());
+            Arc::new(matrix::Matrix::new(settings, &account.owners, client, store))
+        }
         Connection::Discord(settings) => Arc::new(discord::Discord::new(settings, client)),
         Connection::Feishu(settings) => Arc::new(feishu::Feishu::new(settings, client)),
         Connection::Slack(settings) => Arc::new(slack::Slack::new(settings, client)),

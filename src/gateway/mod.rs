@@ -162,6 +162,7 @@ impl Gateway {
                 settings: state.live.clone(),
                 sandbox: state.agents.sandbox().clone(),
                 menu: commands::help::public_menu(),
+                store: state.db.handle_for_tools(),
             };
             let (client, login) = (state.client.clone(), account.clone());
             self.attach(account, Box::new(move || channel::connect(&login, &client, Some(&lent))));

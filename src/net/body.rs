@@ -13,7 +13,11 @@ enum Piece {
     Bytes(Vec<u8>),
     File(OpenFile),
     Base64(OpenFile),
+    Streamed(u64, Source),
 }
+
+/// Gives the bytes from their start, each time that they are sent.
+type Source = Box<dyn Fn() -> Box<dyn Read> + Send + Sync>;
 
 impl From<Vec<u8>> for Body {
     fn from(bytes: Vec<u8>) -> Self {
@@ -27,6 +31,7 @@ impl Body {
             Piece::Bytes(bytes) => bytes.len() as u64,
             Piece::File(file) => file.size,
             Piece::Base64(file) => file.size.div_ceil(3) * 4,
+            Piece::Streamed(length, _) => *length,
         };
         self.0.iter().map(length).sum()
     }
@@ -50,6 +55,10 @@ impl Body {
 
     pub fn file(file: &OpenFile) -> Self {
         Self(vec![Piece::File(file.clone())])
+    }
+
+    pub fn streamed(length: u64, source: Source) -> Self {
+        Self(vec![Piece::Streamed(length, source)])
     }
 
     /// A form with one file, and its content type.
@@ -86,6 +95,7 @@ impl Read for Pieces<'_> {
                 None => return Ok(0),
                 Some(Piece::Bytes(bytes)) => Box::new(bytes.as_slice()),
                 Some(Piece::File(file)) => file.reader(),
+                Some(Piece::Streamed(_, source)) => source(),
                 Some(Piece::Base64(file)) => {
                     Box::new(Encoder { source: file.reader(), encoded: io::Cursor::default() })
                 }

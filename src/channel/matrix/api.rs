@@ -1,17 +1,21 @@
 //! Calling the homeserver as our user. It knows a message again by its transaction id, so every call can be repeated.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::event::Event;
 use crate::channel::http::{Answer, Call, escaped, seconds};
 use crate::channel::{CallError, Fault, json, locked};
 use crate::config::Secret;
 use crate::config::channels::matrix::{Connection, Login};
 use crate::net::{Body, Cancel, Client, Method, NetError, Response};
+use crate::types::text;
 
 /// Longer than a sync is held.
 const SILENCE: Duration = Duration::from_secs(55);
@@ -22,8 +26,9 @@ pub struct Api {
     pub settings: Connection,
     pub client: Client,
     pub closed: Cancel,
-    /// Always the same, since transaction ids are told apart by device.
-    device: &'static str,
+    /// The same at each start, since keys and transaction ids belong to a device.
+    device: Mutex<String>,
+    is_new_login: AtomicBool,
     /// From logging in with a password.
     token: Mutex<Option<Secret>>,
     user: Mutex<Option<String>>,
@@ -34,6 +39,7 @@ pub struct Api {
 pub struct Reply {
     user_id: Option<String>,
     access_token: Option<String>,
+    pub device_id: Option<String>,
     pub room_id: Option<String>,
     pub event_id: Option<String>,
     pub content_uri: Option<String>,
@@ -50,10 +56,48 @@ struct Refusal {
     retry_after_ms: Option<f64>,
 }
 
+/// The ways in which the account's holder can confirm a call.
+#[derive(Default, Deserialize)]
+struct Challenge {
+    session: String,
+    flows: Vec<Value>,
+    params: BTreeMap<String, Stage>,
+}
+
+#[derive(Default, Deserialize)]
+struct Stage {
+    url: String,
+}
+
+pub enum Confirmation {
+    Given,
+    /// After a visit to this address, the same call succeeds.
+    OnPage(String),
+    /// It takes a password, which we do not have.
+    Lacking,
+}
+
 impl Api {
-    pub fn new(settings: &Connection, client: Client, device: &'static str) -> Self {
-        let (token, user) = Default::default();
-        Self { settings: settings.clone(), client, closed: Cancel::default(), device, token, user }
+    pub fn new(settings: &Connection, client: Client, device: String) -> Self {
+        let (closed, is_new_login, token, user) = Default::default();
+        Self { settings: settings.clone(), client, closed, device: Mutex::new(device), is_new_login, token, user }
+    }
+
+    pub fn has_password(&self) -> bool {
+        matches!(self.settings.login, Login::Password { .. })
+    }
+
+    /// From the next call on, if we log in by password.
+    pub fn log_in_as(&self, device: &str) {
+        let mut token = locked(&self.token);
+        if std::mem::replace(&mut *locked(&self.device), device.to_owned()) != device {
+            *token = None;
+        }
+    }
+
+    /// Whether we have logged in since this was last asked. A device that was signed out has lost its keys.
+    pub fn take_new_login(&self) -> bool {
+        self.is_new_login.swap(false, Relaxed)
     }
 
     pub fn user(&self) -> Result<String, CallError> {
@@ -78,6 +122,48 @@ impl Api {
     pub fn call(&self, method: Method, path: &[&str], body: &Value) -> Result<Reply, CallError> {
         let body = Call::new(method, "", "").json(body).body;
         Ok(json::read(&read(self.open(method, &client_path(path), body, &self.closed)?)?))
+    }
+
+    /// Null if the answer is too long to read.
+    pub fn post(&self, path: &[&str], body: &Value) -> Result<Value, CallError> {
+        read(self.open(
+            Method::Post,
+            &client_path(path),
+            Call::new(Method::Post, "", "").json(body).body,
+            &self.closed,
+        )?)
+    }
+
+    /// Nothing, if there is too much of it to read.
+    pub fn state(&self, room: &str) -> Result<Option<Vec<Event>>, CallError> {
+        Ok(json::read(&self.get(&client_path(&["rooms", room, "state"]))?))
+    }
+
+    /// For a call that the homeserver may want confirmed, which it says with a 401 that does not end the login.
+    pub fn post_confirmed(&self, path: &[&str], body: &Value) -> Result<Confirmation, CallError> {
+        let authorization = format!("Bearer {}", self.token()?.expose());
+        let url = format!("{}/_matrix/{}", self.settings.homeserver, client_path(path));
+        let attempt = |auth: Value| -> Result<Option<Challenge>, CallError> {
+            let body = json::object(&[body, &json!({"auth": auth})]);
+            let response = self.send(Call::new(Method::Post, &url, &authorization).json(&body), &self.closed)?;
+            if response.status != 401 {
+                return read(response).map(|_| None);
+            }
+            let challenge: Challenge = json::read(&Answer::read(response)?.json);
+            if challenge.flows.is_empty() { Err(foreign()) } else { Ok(Some(challenge)) }
+        };
+        let Some(Challenge { session, params, .. }) = attempt(Value::Null)? else { return Ok(Confirmation::Given) };
+        let page = params.values().map(|stage| &stage.url).find(|url| url.starts_with("https://"));
+        match (page, &self.settings.login) {
+            (Some(page), _) => Ok(Confirmation::OnPage(text::line(page, 300))),
+            (None, Login::Token(_)) => Ok(Confirmation::Lacking),
+            (None, Login::Password { user, password }) => {
+                match attempt(json::object(&[&by_password(user, password), &json!({"session": session})]))? {
+                    None => Ok(Confirmation::Given),
+                    Some(_) => Err(CallError::refused("the homeserver wants more than my password")),
+                }
+            }
+        }
     }
 
     /// `path` is what follows `/_matrix/`. Any status is `Ok`.
@@ -105,10 +191,9 @@ impl Api {
         let mut token = locked(&self.token);
         let (user, password) = match (&self.settings.login, &*token) {
             (Login::Token(token), _) | (_, Some(token)) => return Ok(token.clone()),
-            (Login::Password { user, password }, None) => (user, password.expose()),
+            (Login::Password { user, password }, None) => (user, password),
         };
-        let identifier = json!({"type": "m.id.user", "user": user});
-        let body = json!({"type": "m.login.password", "identifier": identifier, "password": password, "device_id": self.device});
+        let body = json::object(&[&by_password(user, password), &json!({"device_id": *locked(&self.device)})]);
         let url = format!("{}/_matrix/client/v3/login", self.settings.homeserver);
         let answer = match read(self.send(Call::new(Method::Post, &url, "").json(&body), &self.closed)?) {
             Err(why) if why.is_refusal() => {
@@ -116,8 +201,14 @@ impl Api {
             }
             answer => json::read::<Reply>(&answer?),
         };
+        self.is_new_login.store(true, Relaxed);
         Ok(token.insert(Secret::new(&answer.access_token.ok_or_else(foreign)?)).clone())
     }
+}
+
+fn by_password(user: &str, password: &Secret) -> Value {
+    let identifier = json!({"type": "m.id.user", "user": user});
+    json!({"type": "m.login.password", "identifier": identifier, "password": password.expose()})
 }
 
 pub fn client_path(steps: &[&str]) -> String {

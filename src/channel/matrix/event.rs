@@ -2,10 +2,13 @@
 
 use serde::Deserialize;
 
+use super::encryption::files::EncryptedFile;
 use crate::channel::http::escaped;
 use crate::channel::json::non_empty;
 use crate::channel::{Attachment, AttachmentKind, Content, Inbound, holds_secret};
 use crate::types::{Address, ChannelId, Place, Sender, UnixMs, text};
+
+pub const ENCRYPTED: &str = "m.room.encrypted";
 
 #[derive(Default)]
 pub struct Me {
@@ -37,6 +40,7 @@ pub struct EventContent {
     formatted_body: String,
     filename: Option<String>,
     url: String,
+    file: Option<Box<EncryptedFile>>,
     geo_uri: String,
     #[serde(rename = "m.mentions")]
     mentions: Mentions,
@@ -45,9 +49,14 @@ pub struct EventContent {
     #[serde(rename = "m.new_content")]
     new_content: Option<Box<EventContent>>,
 
+    pub session_id: String,
+    pub ciphertext: String,
+
     pub membership: String,
     pub join_rule: String,
     pub history_visibility: String,
+    pub rotation_period_ms: Option<u64>,
+    pub rotation_period_msgs: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +106,7 @@ pub fn read(event: &Event, parent: &Event, (place, chat): (Place, &str), me: &Me
             addressed = false;
             Content::Reaction { message: non_empty(&relation.event_id)?, emoji: text::line(&relation.key, 64) }
         }
+        (ENCRYPTED, _) => Content::Unreadable("that message, since your app did not send me its key"),
         ("m.sticker", _) => Content::Unreadable("stickers"),
         // Bots speak in notices, which are never to be answered. A deleted message has no type.
         (_, "m.notice" | "") => return None,
@@ -170,5 +180,6 @@ fn attachment(content: &EventContent) -> Option<Attachment> {
         "m.file" => AttachmentKind::Document,
         _ => return None,
     };
-    Some(Attachment::new(kind, &content.url, content.filename.as_ref().unwrap_or(&content.body)))
+    let handle = content.file.as_ref().map_or(content.url.clone(), |file| file.handle());
+    Some(Attachment::new(kind, &handle, content.filename.as_ref().unwrap_or(&content.body)))
 }

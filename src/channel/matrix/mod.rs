@@ -1,6 +1,7 @@
-//! Matrix, as a client of a homeserver, in rooms without encryption.
+//! Matrix, as a client of a homeserver.
 
 mod api;
+mod encryption;
 mod event;
 #[cfg(any(test, fuzzing))]
 #[path = "../../testing/fuzz/channel/matrix.rs"]
@@ -8,8 +9,9 @@ pub mod fuzz;
 mod rooms;
 mod send;
 mod sync;
+mod waiting;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
@@ -18,36 +20,41 @@ use super::http::PUT;
 use super::locked;
 use super::notes::Notes;
 use crate::channel::{Batch, CallError, Channel, Fault, Post, Segment, Traits};
-use crate::config::channels::matrix::{Connection, Login};
+use crate::config::channels::matrix::Connection;
 use crate::net::{Cancel, Client, Method};
+use crate::store::Store;
 use crate::types::Address;
 use api::Api;
+use encryption::Encryption;
 
 pub struct Matrix {
-    api: Api,
+    api: Arc<Api>,
+    encryption: Encryption,
     owners: Vec<String>,
     position: Mutex<sync::Position>,
     /// What rooms were last found to be.
     rooms: Cache<rooms::Kind>,
+    /// Those found to be encrypted, which cannot be undone.
+    encrypted: Cache<()>,
     /// Held while a person's room is looked for, so that only one is made.
     searching: Mutex<()>,
     notes: Notes,
 }
 
 impl Matrix {
-    pub fn new(settings: &Connection, owners: &[String], client: Client) -> Self {
-        let (position, rooms, searching, notes) = Default::default();
-        Self { api: Api::new(settings, client, "PEACLAW"), owners: owners.to_vec(), position, rooms, searching, notes }
+    pub fn new(settings: &Connection, owners: &[String], client: Client, store: Option<Store>) -> Self {
+        let (position, rooms, encrypted, searching, notes) = Default::default();
+        let api = Arc::new(Api::new(settings, client, encryption::stored_device(store.clone())));
+        let encryption = Encryption::new(&api, store, owners);
+        Self { api, encryption, owners: owners.to_vec(), position, rooms, encrypted, searching, notes }
     }
 
     fn post(&self, to: &Address, post: &Post) -> Result<Option<String>, CallError> {
         let is_private = to.chat.starts_with('@');
         let room = if is_private { self.private_room(&to.chat)? } else { to.chat.clone() };
-        match send::send(&self.api, &room, to.thread.as_deref(), post) {
+        match self.send_to(&room, to.thread.as_deref(), post) {
             // The thread may be in an earlier room of that person.
-            Err(error) if error.is_refusal() && is_private && to.thread.is_some() => {
-                send::send(&self.api, &room, None, post)
-            }
+            Err(error) if error.is_refusal() && is_private && to.thread.is_some() => self.send_to(&room, None, post),
             sent => sent,
         }
     }
@@ -65,9 +72,9 @@ impl Channel for Matrix {
 
     fn check(&self) -> Result<String, Fault> {
         // Logging in as the gateway's device would end its login.
-        let api = Api::new(&self.api.settings, self.api.client.clone(), "PEACLAW_CHECK");
+        let api = Api::new(&self.api.settings, self.api.client.clone(), "PEACLAW_CHECK".to_owned());
         let user = api.user()?;
-        if matches!(api.settings.login, Login::Password { .. }) {
+        if api.has_password() {
             api.call(Method::Post, &["logout"], &json!({}))?;
         }
         match self.owners.contains(&user) {

@@ -6,10 +6,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Matrix;
-use super::api::{client_path, foreign, optional};
+use super::api::{Reply, client_path, foreign, optional};
+use super::encryption::MEGOLM;
 use super::event::Event;
 use crate::channel::http::PUT;
-use crate::channel::{CallError, json, locked};
+use crate::channel::{CallError, Fault, json, locked};
 use crate::net::Method;
 use crate::types::text::fingerprint;
 
@@ -17,10 +18,12 @@ use crate::types::text::fingerprint;
 const MOST_DIRECT: usize = 4;
 /// With this many, only an owner's invitation is accepted.
 const MOST_ROOMS: usize = 50;
-const ENCRYPTED: &str = "This room is encrypted, which I do not support, so I cannot read it. Make a new room with \
-                         encryption turned off, and invite me there.";
+const ENCRYPTION: &str = "m.room.encryption";
+const CANNOT_DECRYPT: &str = "I cannot read this encrypted room, since my login was made for another app. Give me the \
+                              password of my Matrix account in place of that access token, or invite me to a room \
+                              with encryption turned off.";
 const NO_LONGER_PRIVATE: &str = "This room is no longer private, so I now take it for a group. To talk in private, make \
-                                 a new room without encryption, and invite only me.";
+                                 a new room, and invite only me.";
 
 #[derive(Clone, PartialEq)]
 pub enum Kind {
@@ -30,7 +33,8 @@ pub enum Kind {
     Shared,
     /// Others could enter or read it, or we are alone in it, as while it is being made.
     Open,
-    Encrypted,
+    /// It is encrypted, and our login cannot have keys.
+    Unreadable,
     /// We have left it, or the one other person has.
     Deserted,
 }
@@ -50,10 +54,13 @@ impl Matrix {
         if known == Some(Kind::Shared) || self.is_listed(room) {
             return Ok(Kind::Shared);
         }
-        let kind = match self.api.get(&client_path(&["rooms", room, "state"])) {
+        let kind = match self.api.state(room) {
             Err(error) if error.is_refusal() => Kind::Deserted,
             // With too much state to read, it has had many members.
-            state => match json::read::<Option<Vec<Event>>>(&state?) {
+            state => match state? {
+                Some(state) if state.iter().any(|it| it.kind == ENCRYPTION) && !self.encryption.is_possible()? => {
+                    Kind::Unreadable
+                }
                 Some(state) => judge(&state, &self.api.user()?),
                 None => Kind::Shared,
             },
@@ -65,6 +72,16 @@ impl Matrix {
             self.rooms.set(room, kind.clone());
         }
         Ok(kind)
+    }
+
+    /// A room that is not is asked each time, since it can become so at any moment.
+    pub(super) fn is_encrypted(&self, room: &str) -> Result<bool, CallError> {
+        let ask = || optional(self.api.get(&client_path(&["rooms", room, "state", ENCRYPTION, ""])).map(|_| true));
+        let is_encrypted = self.encrypted.get(room).is_some() || ask()?;
+        if is_encrypted {
+            self.encrypted.set(room, ());
+        }
+        Ok(is_encrypted)
     }
 
     pub(super) fn is_listed(&self, room: &str) -> bool {
@@ -126,11 +143,16 @@ impl Matrix {
         }
         // Whoever is brought in later cannot read what was said before.
         let history = json!({"type": "m.room.history_visibility", "content": {"history_visibility": "invited"}});
-        let wanted = json!({"preset": "trusted_private_chat", "is_direct": true, "invite": [person], "initial_state": [history]});
+        let mut state = vec![history];
+        if optional(self.encryption.suits(person))? {
+            state.push(json!({"type": ENCRYPTION, "content": {"algorithm": MEGOLM}}));
+        }
+        let wanted =
+            json!({"preset": "trusted_private_chat", "is_direct": true, "invite": [person], "initial_state": state});
         let room = &self.api.call(Method::Post, &["createRoom"], &wanted)?.room_id.ok_or_else(foreign)?;
         if self.kind(room)? != private {
             self.leave(room)?;
-            return Err(CallError::refused("The homeserver makes no private room without encryption."));
+            return Err(CallError::refused("The homeserver makes no private room that I can use."));
         }
         self.prefer(person, room).map(|()| room.to_owned())
     }
@@ -144,9 +166,12 @@ impl Matrix {
         }
         self.api.call(Method::Post, &["join", room], &json!({}))?;
         self.rooms.remove(room);
+        if self.is_encrypted(room)? {
+            self.encryption.mark_in_use();
+        }
         match self.kind(room)? {
             Kind::Private(person) => self.prefer(&person, room),
-            Kind::Encrypted => self.tell_of_encryption(room),
+            Kind::Unreadable => self.tell_of_encryption(room),
             Kind::Shared | Kind::Open | Kind::Deserted => Ok(()),
         }
     }
@@ -156,7 +181,7 @@ impl Matrix {
     }
 
     pub(super) fn tell_of_encryption(&self, room: &str) -> Result<(), CallError> {
-        self.tell_once(room, ENCRYPTED)
+        self.tell_once(room, CANNOT_DECRYPT)
     }
 
     /// The room's account data remembers that it was said.
@@ -166,7 +191,14 @@ impl Matrix {
         if !json::read::<Told>(&optional(self.api.get(&client_path(&path)))?).told {
             let message = json!({"msgtype": "m.text", "body": words, "m.mentions": {}});
             let key = fingerprint(&[room, words].concat()).to_string();
-            optional(self.api.call(PUT, &["rooms", room, "send", "m.room.message", &key], &message))?;
+            optional(match words {
+                CANNOT_DECRYPT => self.api.call(PUT, &["rooms", room, "send", "m.room.message", &key], &message),
+                _ => self.put_message(room, &key, &message),
+            })
+            // A room that cannot be sent a key must not stop us listening.
+            .or_else(|error| {
+                if matches!(error, CallError::Fault(Fault::Away(_))) { Ok(Reply::default()) } else { Err(error) }
+            })?;
             optional(self.api.call(PUT, &path, &json!({"told": true})))?;
         }
         Ok(())
@@ -181,7 +213,6 @@ fn judge(state: &[Event], me: &str) -> Kind {
     let is_present = |member: &Event| ["join", "invite"].contains(&member.content.membership.as_str());
     let others: Vec<_> = events("m.room.member").filter(|member| member.state_key != me).collect();
     match others[..] {
-        _ if events("m.room.encryption").next().is_some() => Kind::Encrypted,
         [_] if events("m.room.member").any(|member| !is_present(member)) => Kind::Deserted,
         [other] if !is_open => Kind::Private(other.state_key.clone()),
         [] | [_] => Kind::Open,

@@ -1,23 +1,25 @@
 //! Following the account's rooms with `/sync`.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::json;
 
 use super::Matrix;
 use super::api::{self, client_path, foreign, optional};
-use super::event::{self, Event, Me, Page};
+use super::encryption::{Opened, ToDevice};
+use super::event::{self, ENCRYPTED, Event, Me, Page};
 use super::rooms::Kind;
+use super::waiting::Waiting;
 use crate::channel::http::{self, escaped};
 use crate::channel::{Batch, CallError, Inbound, MOST_IN_A_BATCH, json};
 use crate::net::Method;
 use crate::types::Place;
 use crate::types::text::fingerprint;
 
-const POLL_MS: u32 = 45_000;
-const TYPES: [&str; 5] = ["m.room.message", "m.room.encrypted", "m.room.member", "m.reaction", "m.sticker"];
+const POLL: Duration = Duration::from_secs(45);
+const TYPES: [&str; 5] = ["m.room.message", ENCRYPTED, "m.room.member", "m.reaction", "m.sticker"];
 /// Events of one room in a sync, and in a page of a gap.
 const PAGE: usize = 25;
 /// Pages for one room's gap, and for all gaps of one sync.
@@ -32,6 +34,12 @@ const JOIN_TRIES: u8 = 3;
 struct Sync {
     next_batch: Option<String>,
     rooms: Rooms,
+    to_device: Letters,
+}
+
+#[derive(Default, Deserialize)]
+struct Letters {
+    events: Vec<ToDevice>,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,21 +75,36 @@ pub struct Position {
     unconfirmed: Vec<Inbound>,
     since: String,
     next: String,
+    /// As of `next`.
+    waiting: Waiting,
 }
 
-/// What one sync may still fetch.
-struct Allowance {
+/// The reading of one sync's rooms.
+struct Reading<'a> {
+    since: &'a str,
+    me: &'a Me,
+    /// What it may still fetch.
     pages: usize,
     parents: usize,
+    waited: &'a Waiting,
+    waiting: Waiting,
 }
 
 impl Matrix {
-    /// A cursor is `ACCOUNT TOKEN`, and within a sync of several batches `ACCOUNT TOKEN LAST_EVENT`.
+    /// A cursor is `ACCOUNT TOKEN`, and within a sync of several batches `ACCOUNT TOKEN LAST_EVENT`. Further
+    /// lines name the messages that wait for keys.
     pub(super) fn next_batch(&self, at: &mut Position, cursor: Option<&str>) -> Result<Batch, CallError> {
         let was_well = std::mem::take(&mut at.is_well);
         let account = format!("{:x}", fingerprint(&self.api.user()?));
-        let mut words = cursor.and_then(|it| it.strip_prefix(&account)).unwrap_or_default().split_whitespace();
+        let cursor = cursor.and_then(|it| it.strip_prefix(&account)).unwrap_or_default();
+        let (place, waited) = cursor.split_at(cursor.find('\n').unwrap_or(cursor.len()));
+        let mut words = place.split_whitespace();
         let (since, last) = (words.next(), words.next());
+        if since.is_none() {
+            // A new set-up has no rooms that could be upset, and its first is likely to be encrypted.
+            self.encryption.mark_in_use();
+            self.encryption.keep_up(&self.notes);
+        }
         if at.me.id.is_empty() || since.is_none() {
             let now = self.begin(at)?;
             if since.is_none() {
@@ -91,17 +114,22 @@ impl Matrix {
         }
         let since = since.unwrap_or_default();
         if at.since != since || at.unconfirmed.is_empty() {
+            // The homeserver deletes the keys that it gave us once we pass them, so we stay put until they are saved.
+            let is_saved = self.encryption.save_received().is_ok() || at.since.is_empty();
+            let since = if is_saved { since.to_owned() } else { at.since.clone() };
             self.join_next(at)?;
-            let wait = if was_well && at.invites.is_empty() { POLL_MS } else { 0 };
-            (at.unconfirmed, at.next) = self.poll(at, since, wait)?;
-            at.since = since.to_owned();
+            self.encryption.keep_up(&self.notes);
+            let wait = if was_well && at.invites.is_empty() { POLL } else { Duration::ZERO };
+            let waited = at.waiting.resumed(waited, Instant::now());
+            at.unconfirmed = self.poll(at, &since, waited, wait)?;
+            at.since = since;
         }
         if let Some(confirmed) = at.unconfirmed.iter().position(|message| Some(message.id.as_str()) == last) {
             at.unconfirmed.drain(..=confirmed);
         }
         let cursor = match at.unconfirmed.get(MOST_IN_A_BATCH - 1..) {
-            Some([last, _, ..]) => format!("{account} {since} {}", last.id),
-            _ => format!("{account} {}", at.next),
+            Some([last, _, ..]) => format!("{account} {} {}{waited}", at.since, last.id),
+            _ => format!("{account} {}{}", at.next, at.waiting.lines()),
         };
         at.is_well = true;
         Ok(Batch { messages: at.unconfirmed.iter().take(MOST_IN_A_BATCH).cloned().collect(), cursor: Some(cursor) })
@@ -109,7 +137,7 @@ impl Matrix {
 
     /// Learns our name and the invitations that wait, and gives the token of the present.
     fn begin(&self, at: &mut Position) -> Result<String, CallError> {
-        let (id, now) = (self.api.user()?, self.sync("", 0, 0)?.unwrap_or_default());
+        let (id, now) = (self.api.user()?, self.sync("", Duration::ZERO, 0)?.unwrap_or_default());
         let display_name = optional(self.api.ask(&["profile", &id]))?.displayname;
         let joined = self.api.ask(&["joined_rooms"])?.joined_rooms;
         let missing = self.api.settings.groups.iter().filter(|room| !joined.contains(room));
@@ -121,47 +149,57 @@ impl Matrix {
 
     /// With at most `limit` events of each room. Nothing if that is too much to read, or if the homeserver does not
     /// know the token, as after it was set up anew.
-    fn sync(&self, since: &str, wait: u32, limit: usize) -> Result<Option<Sync>, CallError> {
+    fn sync(&self, since: &str, wait: Duration, limit: usize) -> Result<Option<Sync>, CallError> {
         let nothing = json!({"not_types": ["*"]});
         let timeline = if limit == 0 { nothing.clone() } else { json!({"types": TYPES, "limit": limit}) };
         let room = json!({"timeline": timeline, "state": nothing, "ephemeral": nothing, "account_data": nothing});
         let filter = json!({"room": room, "presence": nothing, "account_data": nothing}).to_string();
         let from = if since.is_empty() { String::new() } else { format!("&since={}", escaped(since)) };
-        let path = format!("client/v3/sync?timeout={wait}&filter={}{from}", escaped(&filter));
+        let path = format!("client/v3/sync?timeout={}&filter={}{from}", wait.as_millis(), escaped(&filter));
         let response = self.api.open(Method::Get, &path, None, &self.api.closed)?;
         let is_token_unknown = response.status == 400 && !since.is_empty();
-        match api::read(response) {
-            Err(error) if error.is_refusal() && is_token_unknown => Ok(None),
-            news => Ok(json::read(&news?)),
-        }
+        let news: Option<Sync> = match api::read(response) {
+            Err(error) if error.is_refusal() && is_token_unknown => None,
+            news => json::read(&news?),
+        };
+        self.encryption.receive(news.as_ref().map_or(&[], |news| &news.to_device.events))?;
+        Ok(news)
     }
 
-    fn poll(&self, at: &mut Position, since: &str, wait: u32) -> Result<(Vec<Inbound>, String), CallError> {
+    /// Moves `at.next` and `at.waiting` on, if it succeeds.
+    fn poll(&self, at: &mut Position, since: &str, waited: Waiting, wait: Duration) -> Result<Vec<Inbound>, CallError> {
         let start = Instant::now();
-        let Some(news) = self.sync(since, wait, PAGE)?.map_or_else(|| self.sync(since, 0, 1), |news| Ok(Some(news)))?
-        else {
-            let now = self.begin(at)?;
+        let wait = waited.time_left(start).map_or(wait, |left| left.min(wait));
+        let less = || self.sync(since, Duration::ZERO, 1);
+        let Some(mut news) = self.sync(since, wait, PAGE)?.map_or_else(less, |news| Ok(Some(news)))? else {
+            (at.next, at.waiting) = (self.begin(at)?, waited);
             self.notes.add("I lost my place, and may have missed messages. Please repeat what got no answer.".into());
-            return Ok((Vec::new(), now));
+            return Ok(Vec::new());
         };
         note_invites(at, &news);
         let next = news.next_batch.ok_or_else(foreign)?;
-        if wait > 0 && next == since {
+        if !wait.is_zero() && next == since {
             http::pace_idle_poll(start);
         }
         for room in news.rooms.leave.keys().filter(|room| self.is_listed(room)) {
             self.notes.add(format!("I was put out of {room}. Invite me again, if I should be there."));
         }
-        let (mut messages, mut allowance) = (Vec::new(), Allowance { pages: SYNC_PAGES, parents: MOST_PARENTS });
+        for (room, _) in waited.events() {
+            news.rooms.join.entry(room.to_owned()).or_default();
+        }
+        let (mut messages, waiting) = (Vec::new(), Waiting::default());
+        let mut reading =
+            Reading { since, me: &at.me, pages: SYNC_PAGES, parents: MOST_PARENTS, waited: &waited, waiting };
         for (room, joined) in news.rooms.join {
             // Each room keeps its own order, whatever its senders' clocks say.
             let mut time = 0;
-            for (sent, message) in self.read_room(&room, joined.timeline, since, &at.me, &mut allowance)? {
+            for (sent, message) in self.read_room(&room, joined.timeline, &mut reading)? {
                 time = sent.max(time);
                 messages.insert(messages.partition_point(|(earlier, _)| *earlier <= time), (time, message));
             }
         }
-        Ok((messages.into_iter().map(|(_, message)| message).collect(), next))
+        (at.next, at.waiting) = (next, reading.waiting);
+        Ok(messages.into_iter().map(|(_, message)| message).collect())
     }
 
     /// Its messages, each with its time.
@@ -169,33 +207,33 @@ impl Matrix {
         &self,
         room: &str,
         Timeline { mut events, limited, prev_batch }: Timeline,
-        since: &str,
-        me: &Me,
-        allowance: &mut Allowance,
+        reading: &mut Reading,
     ) -> Result<Vec<(u64, Inbound)>, CallError> {
-        if events.is_empty() {
+        let Reading { since, me, waited, .. } = *reading;
+        let mut held = waited.events().rev().filter(|(there, _)| *there == room).peekable();
+        if events.is_empty() && held.peek().is_none() {
             return Ok(Vec::new());
         }
         let kind = self.kind(room)?;
         let (place, chat) = match &kind {
             Kind::Private(person) => (Place::Private, person.as_str()),
             Kind::Shared | Kind::Open => (Place::Group, room),
-            Kind::Encrypted => return self.tell_of_encryption(room).map(|()| Vec::new()),
+            Kind::Unreadable => return self.tell_of_encryption(room).map(|()| Vec::new()),
             Kind::Deserted => return self.leave(room).map(|()| Vec::new()),
         };
         let is_ours = place == Place::Private || self.is_listed(room);
         events.reverse();
         let mut gap = prev_batch.filter(|_| is_ours && limited);
-        let floor = allowance.pages.saturating_sub(ROOM_PAGES);
+        let floor = reading.pages.saturating_sub(ROOM_PAGES);
         while let Some(from) = gap.take().filter(|_| !events.iter().any(|event| is_our_arrival(event, me))) {
             let (from, to, filter) = (escaped(&from), escaped(since), escaped(&json!({"types": TYPES}).to_string()));
             let query = format!("?dir=b&limit={PAGE}&from={from}&to={to}&filter={filter}");
             let fetch = || optional(self.api.get(&(client_path(&["rooms", room, "messages"]) + &query)));
-            let page: Option<Page> = if allowance.pages > floor { json::read(&fetch()?) } else { None };
+            let page: Option<Page> = if reading.pages > floor { json::read(&fetch()?) } else { None };
             if page.is_none() {
                 self.notes.add(format!("More was said in {chat} than I could catch up on, so I skipped the oldest."));
             }
-            allowance.pages = allowance.pages.saturating_sub(1);
+            reading.pages = reading.pages.saturating_sub(1);
             let Page { chunk, end } = page.unwrap_or_default();
             gap = end.filter(|_| !chunk.is_empty());
             events.extend(chunk);
@@ -203,23 +241,64 @@ impl Matrix {
         // A room that was just joined comes with its history.
         events.truncate(events.iter().position(|event| is_our_arrival(event, me)).unwrap_or(events.len()));
         events.retain(|event| event.sender != me.id && event.kind != "m.room.member");
-        if events.iter().any(|event| event.kind == "m.room.encrypted") {
-            self.tell_of_encryption(room)?;
-        }
         if place == Place::Private && !events.is_empty() {
             self.prefer(chat, room)?;
         }
-        let mut messages = Vec::new();
-        for event in events.iter().rev() {
-            let mut parent = Event::default();
-            if let Some(id) = event.content.relation.parent().filter(|_| is_ours && allowance.parents > 0) {
-                allowance.parents -= 1;
-                parent = json::read(&self.api.get(&client_path(&["rooms", room, "event", &id])).unwrap_or_default());
+        for (_, id) in held {
+            if events.iter().all(|event| event.event_id != id) {
+                events.push(optional(self.event(room, id))?);
             }
+        }
+        // One that was deleted has no content.
+        events.retain(|event| event.kind != ENCRYPTED || !event.content.ciphertext.is_empty());
+        if events.iter().any(|event| event.kind == ENCRYPTED) {
+            self.encryption.mark_in_use();
+            if !self.encryption.is_possible()? {
+                self.tell_of_encryption(room)?;
+                events.retain(|event| event.kind != ENCRYPTED);
+            }
+        }
+        let mut messages = Vec::new();
+        for event in events.into_iter().rev() {
             let time = event.origin_server_ts;
-            messages.extend(event::read(event, &parent, (place, chat), me).map(|message| (time, message)));
+            messages.extend(self.read_event(room, event, (place, chat), reading)?.map(|message| (time, message)));
         }
         Ok(messages)
+    }
+
+    fn read_event(
+        &self,
+        room: &str,
+        mut event: Event,
+        (place, chat): (Place, &str),
+        reading: &mut Reading,
+    ) -> Result<Option<Inbound>, CallError> {
+        let is_ours = place == Place::Private || self.is_listed(room);
+        let opened = if event.kind == ENCRYPTED { self.encryption.decrypt(room, &mut event)? } else { Opened::Read };
+        let must_tell = match opened {
+            Opened::Read => false,
+            Opened::NoKey
+                if is_ours && !reading.waiting.hold(room, &event.event_id, reading.waited, Instant::now()) =>
+            {
+                // In a group there is no telling whether it was for us, so its sender is told, but only once in a while.
+                self.encryption.renew(&event.sender)
+            }
+            Opened::NoKey | Opened::Replayed => return Ok(None),
+        };
+        let mut parent = Event::default();
+        if let Some(id) = event.content.relation.parent().filter(|_| is_ours && reading.parents > 0) {
+            reading.parents -= 1;
+            parent = self.event(room, &id).unwrap_or_default();
+        }
+        if parent.kind == ENCRYPTED {
+            self.encryption.decrypt(room, &mut parent)?;
+        }
+        let message = event::read(&event, &parent, (place, chat), reading.me);
+        Ok(message.map(|message| Inbound { addressed: message.addressed || must_tell, ..message }))
+    }
+
+    fn event(&self, room: &str, id: &str) -> Result<Event, CallError> {
+        Ok(json::read(&self.api.get(&client_path(&["rooms", room, "event", id]))?))
     }
 
     /// One at a time, since joining a room on another server can take long.
