@@ -1,11 +1,11 @@
-"""A strict Matrix homeserver: as much of the client-server API as the bot and the tests' people use."""
+"""A strict Matrix homeserver: as much of the client-server API as the bot and the tests' people use. It keeps no keys."""
 
 import json
 import time
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from matrix_world import BOT, CASES, PASSWORD, MatrixWorld
-from suite import Bot, conform
+from matrix_world import BOT, CASES, ENCRYPTION, PASSWORD, MatrixWorld
+from suite import Bot, conform, eventually
 from wire import Fake, respond
 from world import Chat, World
 
@@ -213,6 +213,16 @@ def too_much_at_once(bot: Bot, world: World) -> None:
     bot.expect(Chat.OWNER, "pong-flooded.")
 
 
+def an_encrypted_room_and_no_keys(bot: Bot, world: World) -> None:
+    assert isinstance(world, FakeWorld)
+    room = world.anna.make_room(BOT, is_direct=True, initial_state=[ENCRYPTION])
+    notice = eventually(lambda: world.anna.from_bot(room), "no notice came")[0]["content"]["body"]
+    require("I cannot read this encrypted room" in notice, f"the notice: {notice}")
+    world.anna.send(room, {"algorithm": "m.megolm.v1.aes-sha2", "ciphertext": "AwgA"}, "m.room.encrypted")
+    bot.ping("unencrypted")
+    require(len(world.anna.from_bot(room)) == 1, "the notice came twice, or the room was used")
+
+
 def a_login_that_ends(bot: Bot, world: World) -> None:
     assert isinstance(world, FakeWorld)
     with world.server.changed:
@@ -234,4 +244,5 @@ def previews_are_turned_off(_: Bot, world: World) -> None:
 
 
 if __name__ == "__main__":
-    conform(FakeWorld(), *CASES, previews_are_turned_off, too_much_at_once, a_login_that_ends)
+    own = previews_are_turned_off, too_much_at_once, an_encrypted_room_and_no_keys, a_login_that_ends
+    conform(FakeWorld(), *CASES, *own)

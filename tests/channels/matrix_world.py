@@ -16,6 +16,7 @@ from rig import require
 from server import Json
 
 BOT, PASSWORD = "@pea:matrix.test", "a-good-password"
+BY_PASSWORD = f"user = 'pea'\npassword = '{PASSWORD}'"
 ENCRYPTION = {"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}}
 
 
@@ -45,6 +46,14 @@ class Person:
     def say(self, room: str, text: str, more: Json | None = None) -> str:
         return self.send(room, {"msgtype": "m.text", "body": text, **(more or {})})
 
+    def upload(self, content: bytes) -> Json:
+        """Gives the fields by which a message names the file."""
+        return {"url": json.loads(self.fetch("POST", "_matrix/media/v3/upload", content))["content_uri"]}
+
+    def download(self, message: Json) -> bytes | None:
+        path = message.get("url", "").replace("mxc://", "_matrix/client/v1/media/download/")
+        return self.fetch("GET", path) if path else None
+
     def from_bot(self, room: str, kind: str = "m.room.message") -> list[Json]:
         only = json.dumps({"senders": [BOT], "types": [kind]})
         events = self.call("GET", f"rooms/{room}/messages?dir=b&limit=1000&filter={only}")["chunk"]
@@ -64,9 +73,9 @@ class Person:
 class MatrixWorld(World):
     channel, owner = "matrix", "@anna:matrix.test"
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, person: type[Person] = Person) -> None:
         self.url, self.line = f"http://127.0.0.1:{port}", Line(port)
-        self.bot, self.anna, self.stranger = (Person(self.url, name) for name in ("pea", "anna", "bert"))
+        self.bot, self.anna, self.stranger = (person(self.url, name) for name in ("pea", "anna", "bert"))
         self.bot.call("PUT", f"profile/{BOT}/displayname", {"displayname": "Pea Claw"})
         self.login = f"access_token = '{self.bot.token}'"
         # Each chat's rooms, the one in use last. The bot is in the owner's already, and has to join the others.
@@ -97,14 +106,13 @@ class MatrixWorld(World):
     def shown(self, chat: Chat) -> list[Shown]:
         def show(content: Json) -> Shown:
             pings = content.get("m.mentions") != {} or "@room" in content["body"].lower()
-            path = content.get("url", "").replace("mxc://", "_matrix/client/v1/media/download/")
-            return Shown(content["body"], file=self.anna.fetch("GET", path) if path else None, pings=pings)
+            return Shown(content["body"], file=self.anna.download(content), pings=pings)
 
         return [show(event["content"]) for event in self.events(chat)]
 
     def send_file(self, name: str, content: bytes, caption: str) -> None:
-        url = json.loads(self.anna.fetch("POST", "_matrix/media/v3/upload", content))["content_uri"]
-        self.anna.send(self.room(Chat.OWNER), {"msgtype": "m.file", "body": caption, "filename": name, "url": url})
+        message = {"msgtype": "m.file", "body": caption, "filename": name}
+        self.anna.send(self.room(Chat.OWNER), message | self.anna.upload(content))
 
     def drop(self) -> None:
         self.line.drop()
@@ -215,20 +223,14 @@ def gaps(bot: Bot, world: World) -> None:
     bot.expect(Chat.OWNER, "than I could catch up on")
 
 
-def an_encrypted_room(bot: Bot, world: World) -> None:
-    anna = matrix(world).anna
-    room = anna.make_room(BOT, is_direct=True, initial_state=[ENCRYPTION])
-    notice = eventually(lambda: anna.from_bot(room), "no notice came")[0]["content"]["body"]
-    require("encryption turned off" in notice, f"the notice: {notice}")
+def a_password_and_a_room_found_again(bot: Bot, world: World) -> None:
     bot.settle()
     bot.kill()
-    matrix(world).login = f"user = 'pea'\npassword = '{PASSWORD}'"
-    anna.send(room, {"algorithm": "m.megolm.v1.aes-sha2", "ciphertext": "AwgA"}, "m.room.encrypted")
+    matrix(world).login = BY_PASSWORD
     bot.start()
     # With no word from the owner since the start, the room has to be found again.
     bot.cli("cron", "add", "--at", "1s", "--reminder", "found again", "--to", f"matrix:{world.owner}")
     bot.expect(Chat.OWNER, "found again")
-    require(len(anna.from_bot(room)) == 1, "the notice came twice, or the room was used")
 
 
 def a_third_person(bot: Bot, world: World) -> None:
@@ -271,7 +273,7 @@ CASES: list[Case] = [
     threads_replies_and_markup,
     edits_and_reactions,
     gaps,
-    an_encrypted_room,
+    a_password_and_a_room_found_again,
     a_third_person,
     an_invitation_with_a_message,
 ]

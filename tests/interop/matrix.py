@@ -1,56 +1,14 @@
-"""The conformance suite against Synapse."""
+"""The conformance suite against Synapse, in rooms without encryption."""
 
-import json
-import sqlite3
 import subprocess
-import sys
-from pathlib import Path
 
-from harness import has, listening
-from matrix_world import BOT, CASES, PASSWORD, MatrixWorld, Person
+from harness import has
+from homeserver import PORT, SynapseWorld, synapse
+from matrix_world import BOT, CASES, PASSWORD
 from suite import Bot, conform
 from world import World
 
-from rig import environment, scratch
-
-PORT = 8008
-FREE = {"per_second": 1000, "burst_count": 1000}
-
-
-def configure(folder: Path) -> Path:
-    listener = {"port": PORT, "bind_addresses": ["127.0.0.1"], "type": "http", "resources": [{"names": ["client"]}]}
-    settings = {
-        "server_name": "matrix.test",
-        "report_stats": False,
-        "listeners": [listener],
-        "database": {"name": "sqlite3", "args": {"database": str(folder / "synapse.db")}},
-        "media_store_path": str(folder / "media"),
-        "signing_key_path": str(folder / "signing.key"),
-        "trusted_key_servers": [],
-        "macaroon_secret_key": "a-test",
-        "bcrypt_rounds": 4,
-        "enable_registration": True,
-        "enable_registration_without_verification": True,
-        "rc_message": FREE,
-        "rc_registration": FREE,
-        "rc_room_creation": FREE,
-        "rc_login": {"address": FREE, "account": FREE},
-        "rc_invites": {"per_room": FREE, "per_user": FREE, "per_issuer": FREE},
-    }
-    (folder / "synapse.yaml").write_text(json.dumps(settings))
-    return folder / "synapse.yaml"
-
-
-class SynapseWorld(MatrixWorld):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(PORT)
-        self.admin = Person(self.url, "admin")
-        with sqlite3.connect(folder / "synapse.db") as database:
-            database.execute("UPDATE users SET admin = 1 WHERE name = ?", [self.admin.id])
-
-    def limit_rate(self, is_on: bool) -> None:
-        limit = json.dumps({"messages_per_second": 1, "burst_count": 1}).encode()
-        self.admin.fetch("POST" if is_on else "DELETE", f"_synapse/admin/v1/users/{BOT}/override_ratelimit", limit)
+from rig import environment
 
 
 def setup_disturbs_nothing(bot: Bot, world: World) -> None:
@@ -63,8 +21,5 @@ def setup_disturbs_nothing(bot: Bot, world: World) -> None:
     bot.ping("undisturbed")
 
 
-with scratch() as home:
-    synapse = [sys.executable, "-m", "synapse.app.homeserver", "--config-path", str(configure(home))]
-    subprocess.run([*synapse, "--generate-keys"], check=True, cwd=home, stdout=subprocess.DEVNULL)
-    with listening(synapse, PORT, {}):
-        conform(SynapseWorld(home), *CASES, setup_disturbs_nothing)
+with synapse() as home:
+    conform(SynapseWorld(home), *CASES, setup_disturbs_nothing)

@@ -28,6 +28,7 @@ mod lifecycle;
 mod loops;
 mod maintenance;
 mod manage;
+mod matrix_encryption;
 mod mcp;
 mod media_in;
 mod media_out;

@@ -49,7 +49,7 @@ fn homeserver(rig: &Rig, token: &'static str, syncs: Arc<Mutex<Vec<String>>>) ->
             syncs.lock().unwrap().push(exchange.path.clone());
             std::thread::sleep(Duration::from_millis(200));
         }
-        exchange.answer_json(200, &json!({"user_id": "@pea:example.org", "next_batch": token}));
+        exchange.answer_json(200, &json!({"user_id": "@pea:example.org", "device_id": "D", "next_batch": token}));
     });
     rig.configure(&format!("[matrix]\nhomeserver = '{}'\naccess_token = 'a-simulated-access-token'", server.url));
     server

@@ -1,6 +1,7 @@
 //! Following the account's rooms with `/sync`.
 
 use std::collections::BTreeMap;
+use std::io::{BufReader, Read};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
@@ -29,6 +30,13 @@ const SYNC_PAGES: usize = 24;
 const MOST_PARENTS: usize = 20;
 const MOST_INVITES: usize = 50;
 const JOIN_TRIES: u8 = 3;
+/// Homeservers give a device 100 messages at once, each of at most 64 KB.
+const LONGEST_SKIMMED: u64 = 16 << 20;
+
+#[derive(Deserialize)]
+struct Token {
+    next_batch: String,
+}
 
 #[derive(Default, Deserialize)]
 struct Sync {
@@ -144,19 +152,20 @@ impl Matrix {
         at.invites = missing.map(|room| (room.clone(), String::new(), 0)).collect();
         at.me = Me { id, display_name };
         note_invites(at, &now);
-        now.next_batch.ok_or_else(foreign)
+        now.next_batch.map_or_else(|| self.skim(), Ok)
+    }
+
+    /// The token of the present, from an answer of any length. Anyone can send our device more than we could read.
+    fn skim(&self) -> Result<String, CallError> {
+        let response = self.api.open(Method::Get, &sync_path("", Duration::ZERO, 0), None, &self.api.closed)?;
+        let token: Result<Token, _> = serde_json::from_reader(BufReader::new(response.take(LONGEST_SKIMMED)));
+        token.map(|token| token.next_batch).map_err(|_| foreign())
     }
 
     /// With at most `limit` events of each room. Nothing if that is too much to read, or if the homeserver does not
     /// know the token, as after it was set up anew.
     fn sync(&self, since: &str, wait: Duration, limit: usize) -> Result<Option<Sync>, CallError> {
-        let nothing = json!({"not_types": ["*"]});
-        let timeline = if limit == 0 { nothing.clone() } else { json!({"types": TYPES, "limit": limit}) };
-        let room = json!({"timeline": timeline, "state": nothing, "ephemeral": nothing, "account_data": nothing});
-        let filter = json!({"room": room, "presence": nothing, "account_data": nothing}).to_string();
-        let from = if since.is_empty() { String::new() } else { format!("&since={}", escaped(since)) };
-        let path = format!("client/v3/sync?timeout={}&filter={}{from}", wait.as_millis(), escaped(&filter));
-        let response = self.api.open(Method::Get, &path, None, &self.api.closed)?;
+        let response = self.api.open(Method::Get, &sync_path(since, wait, limit), None, &self.api.closed)?;
         let is_token_unknown = response.status == 400 && !since.is_empty();
         let news: Option<Sync> = match api::read(response) {
             Err(error) if error.is_refusal() && is_token_unknown => None,
@@ -317,6 +326,15 @@ impl Matrix {
         }
         Ok(())
     }
+}
+
+fn sync_path(since: &str, wait: Duration, limit: usize) -> String {
+    let nothing = json!({"not_types": ["*"]});
+    let timeline = if limit == 0 { nothing.clone() } else { json!({"types": TYPES, "limit": limit}) };
+    let room = json!({"timeline": timeline, "state": nothing, "ephemeral": nothing, "account_data": nothing});
+    let filter = json!({"room": room, "presence": nothing, "account_data": nothing}).to_string();
+    let from = if since.is_empty() { String::new() } else { format!("&since={}", escaped(since)) };
+    format!("client/v3/sync?timeout={}&filter={}{from}", wait.as_millis(), escaped(&filter))
 }
 
 fn note_invites(at: &mut Position, news: &Sync) {

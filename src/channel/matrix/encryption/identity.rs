@@ -11,6 +11,7 @@ use super::cross_signing::SigningKeys;
 use super::devices::{Device, Listing, sign};
 use super::vault::{Name, RATCHETS, Sort, Vault};
 use super::{Encryption, MEGOLM, OLM};
+use crate::channel::matrix::api::optional;
 use crate::channel::{CallError, json, locked};
 use crate::store::{Batch, Store, StoreError};
 use crate::types::{UnixMs, text};
@@ -151,7 +152,7 @@ impl Encryption {
     pub(super) fn own(&self) -> Result<Option<Own>, CallError> {
         let mut own = locked(&self.own);
         if own.is_none() {
-            *own = self.find_or_make_identity()?.map(|identity| identity.own());
+            *own = optional(self.find_or_make_identity())?.map(|identity| identity.own());
         }
         Ok(own.clone())
     }
