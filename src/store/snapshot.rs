@@ -8,9 +8,9 @@ use super::record::table as definition;
 use super::{Kind, Store, StoreError};
 
 /// Work in hand is left out, or a restore would run commands and send messages a second time. So is our place at a
-/// chat service, which would offer again all that was said since the backup.
-const IN_HAND: [u8; 5] =
-    [Kind::Inbox as u8, Kind::Outbox as u8, Kind::Turn as u8, Kind::Background as u8, Kind::Cursor as u8];
+/// chat service, which would offer again all that was said since the backup. So are the keys for Matrix: a backup may
+/// be promised to hold no secret, and a ratchet must never be turned back.
+const LEFT_OUT: [Kind; 6] = [Kind::Inbox, Kind::Outbox, Kind::Turn, Kind::Background, Kind::Cursor, Kind::MatrixKeys];
 const LONGEST_FIELD: u32 = 64 << 20;
 const COMMIT_BYTES: usize = 1 << 20;
 
@@ -31,7 +31,7 @@ impl Snapshot {
             let table = self.0.open_table(definition(handle.name()))?;
             for row in table.iter()? {
                 let (key, value) = row?;
-                if key.value().first().is_some_and(|kind| IN_HAND.contains(kind)) {
+                if Kind::of(key.value()).is_some_and(|kind| LEFT_OUT.contains(&kind)) {
                     continue;
                 }
                 for field in [handle.name().as_bytes(), key.value(), value.value()] {

@@ -1,4 +1,4 @@
-"""A strict Matrix homeserver: as much of the client-server API as the bot and the tests' people use. It keeps no keys."""
+"""A strict Matrix homeserver: as much of the client-server API as the bot and the tests use. It keeps no keys."""
 
 import json
 import time

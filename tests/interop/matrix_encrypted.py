@@ -118,17 +118,44 @@ def a_key_that_the_server_has_deleted(bot: Bot, world: EncryptedWorld) -> None:
     bot.ping("kept", Chat.GROUP)
 
 
-def a_full_disk(bot: Bot, world: EncryptedWorld) -> None:
+def fail_writes(bot: Bot, world: EncryptedWorld, beyond: int, text: str) -> None:
+    """Then says `text` with a new key, and waits for the warning."""
     bot.settle()
     restart(bot)
+    bot.settle()
     assert bot.process
-    resource.prlimit(bot.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    warnings = len(bot.showing(Chat.OWNER, "I cannot save anything"))
+    resource.prlimit(bot.process.pid, resource.RLIMIT_FSIZE, (beyond, resource.RLIM_INFINITY))
     world.start_new_key()
-    world.say(Chat.OWNER, "!status")
-    bot.expect(Chat.OWNER, "cannot save")
-    time.sleep(4)
+    world.say(Chat.OWNER, text)
+    eventually(lambda: bot.showing(Chat.OWNER, "I cannot save anything")[warnings:], "the owner was not warned")
+
+
+def recover(bot: Bot, world: EncryptedWorld, tag: str) -> None:
+    """The warning went by a session that was never stored, which the app may use for its next key."""
     restart(bot)
-    bot.ping("roomy")
+    bot.expect(Chat.OWNER, f"pong-{tag}.")
+    bot.settle()
+    shown = len(world.shown(Chat.OWNER))
+    world.start_new_key()
+    world.say(Chat.OWNER, f"ping-{tag}1")
+    said = eventually(lambda: world.shown(Chat.OWNER)[shown:], "it was met with silence")[0].text
+    require(NO_KEY in said or f"pong-{tag}1." in said, f"it said {said!r}")
+    bot.ping(f"{tag}2")
+
+
+def a_full_disk(bot: Bot, world: EncryptedWorld) -> None:
+    """The store's header can be written, so it can still be opened and read."""
+    fail_writes(bot, world, 8192, "ping-full")
+    shown = len(world.shown(Chat.OWNER))
+    world.say(Chat.OWNER, "!status")
+    eventually(lambda: world.shown(Chat.OWNER)[shown:], "!status got no answer")
+    recover(bot, world, "full")
+
+
+def a_disk_that_takes_no_write(bot: Bot, world: EncryptedWorld) -> None:
+    fail_writes(bot, world, 0, "ping-stuck")
+    recover(bot, world, "stuck")
 
 
 def a_late_key(bot: Bot, world: EncryptedWorld) -> None:
@@ -145,11 +172,36 @@ def a_late_key(bot: Bot, world: EncryptedWorld) -> None:
 
 def a_lost_key(bot: Bot, world: EncryptedWorld) -> None:
     world.start_new_key()
+    bot.settle()
+    bot.kill()
     world.anna.do("holdKeys")
-    world.say(Chat.OWNER, "ping-lost")
+    for number in range(3):
+        world.say(Chat.OWNER, f"ping-lost{number}")
     require(world.anna.do("releaseKeys", False), "no key was held")
+    bot.start()
     bot.expect(Chat.OWNER, NO_KEY)
     bot.ping("repeated")
+    require(len(bot.showing(Chat.OWNER, NO_KEY)) == 1, "it was said for each message")
+
+
+def a_lost_key_in_a_group(bot: Bot, world: EncryptedWorld) -> None:
+    """The message is an edit, whose new text is as unreadable as the rest."""
+    room = world.room(Chat.GROUP)
+    relation = {"rel_type": "m.replace", "event_id": world.anna.say(room, "a slip")}
+    world.start_new_key(Chat.GROUP)
+    world.anna.do("holdKeys")
+    world.anna.say(room, "* mended", {"m.relates_to": relation, "m.new_content": {"msgtype": "m.text", "body": "a"}})
+    require(world.anna.do("releaseKeys", False), "no key was held")
+    bot.expect(Chat.GROUP, NO_KEY)
+    bot.ping("regained", Chat.GROUP)
+
+
+def an_altered_file(bot: Bot, world: EncryptedWorld) -> None:
+    before = set(bot.workspace.glob("media/inbound/*"))
+    file = world.anna.upload(b"what was meant")["file"] | {"url": world.anna.upload(b"something else")["file"]["url"]}
+    world.anna.send(world.room(Chat.OWNER), {"msgtype": "m.file", "body": "altered.txt", "file": file})
+    bot.expect(Chat.OWNER, "I could not fetch altered.txt")
+    require(set(bot.workspace.glob("media/inbound/*")) == before, "it was kept")
 
 
 def someone_comes_and_leaves(bot: Bot, world: EncryptedWorld) -> None:
@@ -210,10 +262,13 @@ def a_device_that_is_signed_out(bot: Bot, world: EncryptedWorld) -> None:
     bot.ping("back")
 
 
-def a_lost_store(bot: Bot, world: EncryptedWorld) -> None:
+def a_restored_backup(bot: Bot, world: EncryptedWorld) -> None:
+    """It has no keys, so the bot becomes a new device."""
     bot.settle()
+    backup = str(bot.folder / "backup.tar.gz")
+    bot.cli("backup", "create", "--output", backup)
     bot.kill()
-    (bot.folder / "state" / "store-v1.redb").unlink()
+    bot.cli("backup", "restore", "--force", backup)
     world.device = "PEACLAW_"
     bot.start()
     bot.ping("anew")
@@ -239,13 +294,16 @@ with synapse() as home:
         *CASES,
         kills_while_keys_pass,
         a_key_that_the_server_has_deleted,
-        a_full_disk,
         a_late_key,
         a_lost_key,
+        a_lost_key_in_a_group,
+        an_altered_file,
         someone_comes_and_leaves,
         all_was_encrypted_and_readable,
         a_new_phone_when_one_time_keys_have_run_out,
         a_device_that_is_signed_out,
-        a_lost_store,
+        a_full_disk,
+        a_disk_that_takes_no_write,
+        a_restored_backup,
         the_token_of_an_app,
     )

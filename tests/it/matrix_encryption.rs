@@ -253,4 +253,12 @@ fn keys_outlast_a_kill_and_open_only_what_their_giver_says() {
     bert.post(json!({"content": "x".repeat(600_000)}));
     anna.say("pea: ping-flooded");
     anna.expect(&rig, "pong-flooded.");
+
+    // The keys are in the store, and not in a backup.
+    let has_keys = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains("fallback_made");
+    let backup = rig.path("backup.tar.gz");
+    rig.cli(&["backup", "create", "--output", backup.to_str().unwrap()]).ok();
+    let mut unpacked = Vec::new();
+    std::io::copy(&mut flate2::read::GzDecoder::new(std::fs::File::open(backup).unwrap()), &mut unpacked).unwrap();
+    assert!(has_keys(&std::fs::read(rig.state_dir().join("store-v1.redb")).unwrap()) && !has_keys(&unpacked));
 }

@@ -9,6 +9,7 @@ use crate::channel::{Attachment, AttachmentKind, Content, Inbound, holds_secret}
 use crate::types::{Address, ChannelId, Place, Sender, UnixMs, text};
 
 pub const ENCRYPTED: &str = "m.room.encrypted";
+pub const WITHOUT_KEY: &str = "what you sent, since your app did not send me its key";
 
 #[derive(Default)]
 pub struct Me {
@@ -96,7 +97,7 @@ impl Relation {
 /// `chat` is the room, or in private the person. `parent` is the event that it replies to or edits, or an empty one.
 pub fn read(event: &Event, parent: &Event, (place, chat): (Place, &str), me: &Me) -> Option<Inbound> {
     let (id, sender, relation) = (non_empty(&event.event_id)?, non_empty(&event.sender)?, &event.content.relation);
-    let is_edit = relation.rel_type == "m.replace";
+    let is_edit = relation.rel_type == "m.replace" && event.kind != ENCRYPTED;
     let body = if is_edit { event.content.new_content.as_deref()? } else { &event.content };
     let thread = if is_edit { &parent.content.relation } else { relation }.target("m.thread");
     let is_mention = mentions(body, me);
@@ -106,7 +107,7 @@ pub fn read(event: &Event, parent: &Event, (place, chat): (Place, &str), me: &Me
             addressed = false;
             Content::Reaction { message: non_empty(&relation.event_id)?, emoji: text::line(&relation.key, 64) }
         }
-        (ENCRYPTED, _) => Content::Unreadable("that message, since your app did not send me its key"),
+        (ENCRYPTED, _) => Content::Unreadable(WITHOUT_KEY),
         ("m.sticker", _) => Content::Unreadable("stickers"),
         // Bots speak in notices, which are never to be answered. A deleted message has no type.
         (_, "m.notice" | "") => return None,

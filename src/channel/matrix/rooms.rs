@@ -19,9 +19,9 @@ const MOST_DIRECT: usize = 4;
 /// With this many, only an owner's invitation is accepted.
 const MOST_ROOMS: usize = 50;
 const ENCRYPTION: &str = "m.room.encryption";
-const CANNOT_DECRYPT: &str = "I cannot read this encrypted room, since my login was made for another app. Give me the \
-                              password of my Matrix account in place of that access token, or invite me to a room \
-                              with encryption turned off.";
+const CANNOT_DECRYPT: &str = "I cannot read this encrypted room, since I do not have the keys that go with my login. \
+                              Give me the password of my Matrix account in place of its access token, or invite me \
+                              to a room with encryption turned off.";
 const NO_LONGER_PRIVATE: &str = "This room is no longer private, so I now take it for a group. To talk in private, make \
                                  a new room, and invite only me.";
 

@@ -14,7 +14,7 @@ use super::event::{self, ENCRYPTED, Event, Me, Page};
 use super::rooms::Kind;
 use super::waiting::Waiting;
 use crate::channel::http::{self, escaped};
-use crate::channel::{Batch, CallError, Inbound, MOST_IN_A_BATCH, json};
+use crate::channel::{Batch, CallError, Content, Inbound, MOST_IN_A_BATCH, json};
 use crate::net::Method;
 use crate::types::Place;
 use crate::types::text::fingerprint;
@@ -77,6 +77,7 @@ pub struct Position {
     me: Me,
     /// After a fault the next poll is short, so that success is known at once.
     is_well: bool,
+    polls: u8,
     /// Rooms to join, each with who invited us and the tries so far.
     invites: Vec<(String, String, u8)>,
     /// Of the last sync, what is not yet confirmed, with the cursors from before and after it.
@@ -121,13 +122,17 @@ impl Matrix {
             }
         }
         let since = since.unwrap_or_default();
-        if at.since != since || at.unconfirmed.is_empty() {
+        // Without `last`, the same token can come again: a batch was held back, or had only what waited for keys.
+        if last.is_none() || at.since != since || at.unconfirmed.is_empty() {
             // The homeserver deletes the keys that it gave us once we pass them, so we stay put until they are saved.
             let is_saved = self.encryption.save_received().is_ok() || at.since.is_empty();
             let since = if is_saved { since.to_owned() } else { at.since.clone() };
             self.join_next(at)?;
             self.encryption.keep_up(&self.notes);
-            let wait = if was_well && at.invites.is_empty() { POLL } else { Duration::ZERO };
+            // For two minutes Synapse answers a request that it has seen as it did before, so each differs a little.
+            at.polls = at.polls.wrapping_add(1);
+            let poll = POLL + Duration::from_millis(at.polls.into());
+            let wait = if was_well && at.invites.is_empty() { poll } else { Duration::ZERO };
             let waited = at.waiting.resumed(waited, Instant::now());
             at.unconfirmed = self.poll(at, &since, waited, wait)?;
             at.since = since;
@@ -272,6 +277,11 @@ impl Matrix {
             let time = event.origin_server_ts;
             messages.extend(self.read_event(room, event, (place, chat), reading)?.map(|message| (time, message)));
         }
+        // One sentence does for a run of them.
+        let lacks_key = |message: &Inbound| matches!(message.content, Content::Unreadable(event::WITHOUT_KEY));
+        messages.dedup_by(|(_, it), (_, before)| {
+            lacks_key(it) && lacks_key(before) && it.sender.id == before.sender.id && before.addressed
+        });
         Ok(messages)
     }
 
@@ -290,7 +300,7 @@ impl Matrix {
                 if is_ours && !reading.waiting.hold(room, &event.event_id, reading.waited, Instant::now()) =>
             {
                 // In a group there is no telling whether it was for us, so its sender is told, but only once in a while.
-                self.encryption.renew(&event.sender)
+                self.encryption.renew(room, &event.sender)
             }
             Opened::NoKey | Opened::Replayed => return Ok(None),
         };

@@ -18,7 +18,7 @@ pub(super) const SERVICE: Service = Service {
         false => Err("expected a room's id, which begins with ! and is in its advanced settings; an alias can move"),
     },
     read: |table| Connection::read(table).map(super::Connection::Matrix),
-    guide: "Register a new Matrix account for the bot, in any app. Then invite it to a room that has no encryption.",
+    guide: "Register a new Matrix account for the bot, in any app. Once it is set up here, start a chat with it.",
     questions: &[
         Question { key: "homeserver", text: "Homeserver, such as https://matrix.org", form: Form::Text },
         Question { key: "user", text: "The bot's user id (Enter to use an access token)", form: Form::Text },

@@ -78,7 +78,7 @@ impl Db {
         }))
     }
 
-    /// For the tools and the memory index, which keep records of their own.
+    /// For the tools, the memory index and channels, which keep records of their own.
     pub fn handle_for_tools(&self) -> Store {
         self.store.clone()
     }

@@ -91,7 +91,7 @@ impl Encryption {
         });
         let remedy = match self.api.post_confirmed(&["keys", "device_signing", "upload"], &all)? {
             Confirmation::Given => {
-                *locked(&self.own) = Some(identity.own());
+                *locked(&self.own) = Some(identity.into_own());
                 *locked(&self.signing) = Signing::Done;
                 return Ok(());
             }

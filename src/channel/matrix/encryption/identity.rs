@@ -1,5 +1,6 @@
 //! Our own device: making it, and keeping the homeserver supplied with its keys.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -53,6 +54,8 @@ pub struct Own {
     pub ed25519: String,
     /// As they are published, with their signatures.
     pub keys: Value,
+    /// Only for starting sessions, which changes nothing in it. With it a store that fails can be told of.
+    pub account: Arc<Account>,
 }
 
 #[derive(Default, Deserialize)]
@@ -106,14 +109,14 @@ impl Identity {
     }
 
     /// The device is cross-signed from the first, so that no app ever sees it otherwise.
-    pub fn own(&self) -> Own {
+    pub fn into_own(self) -> Own {
         let (user, device) = (self.user.clone(), self.device.clone());
         let (curve25519, ed25519) = (self.account.curve25519_key().to_base64(), self.account.ed25519_key().to_base64());
         let both = json!({format!("curve25519:{device}"): curve25519, format!("ed25519:{device}"): ed25519});
         let mut keys = json!({"user_id": user, "device_id": device, "algorithms": [OLM, MEGOLM], "keys": both});
         self.sign(&mut keys);
         self.signing.sign_device(&mut keys, &user);
-        Own { user, device, curve25519, ed25519, keys }
+        Own { user, device, curve25519, ed25519, keys, account: Arc::new(self.account) }
     }
 
     /// Makes the keys that a homeserver with `left` of them lacks. Gives all that are unpublished, as an upload.
@@ -138,7 +141,7 @@ impl Identity {
                 let mut signed =
                     json::object(&[&json!({"key": key, "fallback": (field == "fallback_keys").then_some(true)})]);
                 self.sign(&mut signed);
-                // Named after itself, since a count would come again after a backup is restored.
+                // Named after itself, since a count would begin again with a new account.
                 let name: String = key.chars().filter(char::is_ascii_alphanumeric).take(12).collect();
                 upload[field][format!("signed_curve25519:{name}").as_str()] = signed;
             }
@@ -152,7 +155,7 @@ impl Encryption {
     pub(super) fn own(&self) -> Result<Option<Own>, CallError> {
         let mut own = locked(&self.own);
         if own.is_none() {
-            *own = optional(self.find_or_make_identity())?.map(|identity| identity.own());
+            *own = optional(self.find_or_make_identity())?.map(Identity::into_own);
         }
         Ok(own.clone())
     }

@@ -31,11 +31,11 @@ pub const MEGOLM: &str = "m.megolm.v1.aes-sha2";
 pub struct Encryption {
     api: Arc<Api>,
     vault: Vault,
-    /// Our device's public half, once it is known.
+    /// Our device, once it is known.
     own: Mutex<Option<identity::Own>>,
     /// The keys that we send with, the one used last at the end.
     outbound: Mutex<Vec<outbound::RoomSession>>,
-    /// When each person's devices were last sent new Olm sessions.
+    /// By room and person, when a missing key last had their devices sent new Olm sessions.
     renewed: Cache<Instant>,
     unsaved: Mutex<vault::Unsaved>,
     needs_upkeep: AtomicBool,

@@ -150,12 +150,13 @@ impl Encryption {
     }
 
     /// After a message whose key never came, starts new sessions with that person's devices, upon which apps send their
-    /// keys again. Says whether it is the first such message of theirs in a while.
-    pub fn renew(&self, person: &str) -> bool {
-        if self.renewed.get(person).is_some_and(|last| last.elapsed() < RENEWAL_PAUSE) {
+    /// keys again. Says whether it is the first such message of theirs in that room in a while.
+    pub fn renew(&self, room: &str, person: &str) -> bool {
+        let name = format!("{room} {person}");
+        if self.renewed.get(&name).is_some_and(|last| last.elapsed() < RENEWAL_PAUSE) {
             return false;
         }
-        self.renewed.set(person, Instant::now());
+        self.renewed.set(&name, Instant::now());
         // The key may have been withheld because an app has replaced the account's identity.
         self.needs_upkeep.store(true, Relaxed);
         let sent = self.devices(&[person]).and_then(|devices| {
@@ -173,7 +174,7 @@ impl Encryption {
         let Some(own) = self.own()? else { return Ok(Vec::new()) };
         let mut wanted = Value::Null;
         for device in letter.to {
-            if afresh || self.sessions(&device.person, device.curve25519)?.is_empty() {
+            if afresh || self.sessions(&device.person, device.curve25519).unwrap_or_default().is_empty() {
                 wanted[&device.person][&device.id] = "signed_curve25519".into();
             }
         }
@@ -201,11 +202,10 @@ impl Encryption {
         own: &Own,
     ) -> Result<(Value, Vec<Device>), StoreError> {
         let (_alone, mut batch) = (locked(&RATCHETS), Batch::default());
-        let identity = if claimed.is_empty() { None } else { Some(Identity::load(&self.vault)?) };
         let start = |device: &Device| {
             let signed = claimed.get(&device.person)?.get(&device.id)?.as_object()?.values().next()?;
             let key = Curve25519PublicKey::from_base64(&json::read::<OneTimeKey>(signed).key).ok()?;
-            let account = &identity.as_ref().filter(|_| device.has_signed(signed))?.account;
+            let account = device.has_signed(signed).then_some(&own.account)?;
             account.create_outbound_session(SessionConfig::version_1(), device.curve25519, key).ok()
         };
         let (mut messages, mut reached) = (Value::Null, Vec::<Device>::new());
@@ -214,7 +214,9 @@ impl Encryption {
             if reached.iter().any(|other| other.person == device.person && other.curve25519 == device.curve25519) {
                 continue;
             }
-            let mut sessions = self.sessions(&device.person, device.curve25519)?;
+            // If the store cannot be read, a new session serves once, and must not replace those that are in it.
+            let stored = self.sessions(&device.person, device.curve25519);
+            let (is_readable, mut sessions) = (stored.is_ok(), stored.unwrap_or_default());
             match start(device) {
                 Some(new) => sessions.insert(0, new),
                 None if afresh => continue,
@@ -230,7 +232,9 @@ impl Encryption {
             let ciphertext = json!({device.curve25519.to_base64(): {"type": kind, "body": base64_encode(body)}});
             messages[&device.person][&device.id] =
                 json!({"algorithm": OLM, "sender_key": own.curve25519, "ciphertext": ciphertext});
-            self.put_sessions(&mut batch, device, &sessions)?;
+            if is_readable {
+                self.put_sessions(&mut batch, device, &sessions)?;
+            }
             reached.push(device.clone());
         }
         self.vault.store()?.defer(batch);

@@ -1,7 +1,7 @@
 //! Encrypting what we send to a room, and who is given the key.
 //!
-//! A key's ratchet lives in memory alone. Each start makes new keys, so no step is used twice, whether the power was cut
-//! or a backup restored, and a message costs no write.
+//! A key's ratchet lives in memory alone. Each start makes new keys, so no step is used twice after a power cut, and a
+//! message costs no write.
 
 use std::time::{Duration, Instant};
 
@@ -118,11 +118,12 @@ impl Encryption {
         sealed
     }
 
-    /// We keep a reader's copy, to see what a reply refers to.
+    /// We keep a reader's copy, to see what a reply refers to. A store that fails costs only that.
     fn start_session(&self, room: &str, own: &Own, now: Instant) -> Result<RoomSession, StoreError> {
         let (session, mut batch) = (RoomSession::new(room, now), Batch::default());
-        self.keep_room_key(&mut batch, &own.user, &json::read(&session.key()))?;
-        self.vault.store()?.defer(batch);
+        if self.keep_room_key(&mut batch, &own.user, &json::read(&session.key())).is_ok() {
+            self.vault.store()?.defer(batch);
+        }
         Ok(session)
     }
 
