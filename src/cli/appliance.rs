@@ -112,7 +112,7 @@ fn report(device: &Device, gateway: &Gateway) -> Result<(), Failure> {
     let settings = gateway.source.load_or_last_good().map(|(settings, _)| settings);
     let mut lines = Vec::from_iter(ending);
     if settings.as_ref().is_ok_and(|settings| settings.agent.model.is_none()) {
-        lines.push("There is no model yet. Fill in model_key in peaclaw.txt, or write to the bot and sign in.".into());
+        lines.push("There is no model yet. Fill in model_key in peaclaw.txt, or sign in from the chat or page.".into());
     }
     let has_no_bot = settings.as_ref().is_ok_and(|settings| settings.channels.is_empty());
     let has_phrase = settings.as_ref().is_ok_and(|it| it.channels.iter().any(|account| account.claim_phrase.is_some()));

@@ -95,6 +95,16 @@ def a_card_with_no_model_and_no_bot_is_set_up_on_the_page(home: Home) -> None:
     owner.page.get_by_label("Their new name").fill("Annie")
     owner.press("Save the name")
     expect(owner.page.locator(".listing")).to_contain_text("Annie")
+    lunch = {"action": "send", "target": "Annie", "message": "Lunch is at one"}
+    home.model.script += [Reply(call=("message", lunch)), Reply("I have told her.")]
+    owner.page.goto(f"{ORIGIN}/#/chat/")
+    owner.say("Tell Annie that lunch is at one", "I have told her.")
+    require("message" in home.model.requests[-1].tools, "the model is not offered a way to pass it on")
+    anna.page.bring_to_front()
+    anna.page.goto(f"{ORIGIN}/#/chat/")
+    expect(anna.messages("Lunch is at one")).to_have_count(1)
+
+    owner.page.bring_to_front()
     owner.to_screen("Backups")
     owner.press("Turn on backups")
     expect(owner.page.locator(".answers pre")).to_have_text(re.compile(r"^(\w{5}-){3}\w{5}$"))

@@ -131,7 +131,8 @@ impl Asked<'_> {
             let invited = self.visitor.vouched.then(|| gateway.redeem(&text)).flatten();
             self.visitor.secret = self.visitor.secret.take().or(Some(text));
             if invited.is_none() {
-                let wrong = "That is not right. A code or a link works once, for 15 minutes. /page gives a new one.";
+                let wrong =
+                    "That is neither the password nor a fresh code. A code or a link works once, for 15 minutes.";
                 self.visit.admit(Realm::Owner, &self.visitor).map_err(|_| Refusal::Unauthorized(wrong))?;
             }
             self.reader_by_cookie().inspect(Reader::sign_out);

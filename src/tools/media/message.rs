@@ -9,7 +9,7 @@ use crate::tools::{Approval, Call, Failure, Plan, Tool, ToolRequest};
 use crate::types::arguments::{self, Argument, ArgumentError, Expected, JsonText, Schema, arguments, choices, given};
 use crate::types::{Act, Address, Button, ChannelId, FileForm, Rights, Role, text};
 
-pub(in crate::tools) const TOOLS: &[Tool] = &[Tool::new::<Message>("message", "Act in a chat; not for ordinary answers. target: a name, or CHANNEL:ID. media: a file. A poll is message and options.").for_guests().needs(|_, settings| settings.channels.is_empty().then_some("telegram"))];
+pub(in crate::tools) const TOOLS: &[Tool] = &[Tool::new::<Message>("message", "Act in a chat; not for ordinary answers. target: a name, or CHANNEL:ID. media: a file. A poll is message and options.").for_guests().needs(|_, settings| (settings.channels.is_empty() && settings.port.is_none()).then_some("telegram"))];
 
 choices! {
     enum Action { Send = "send", React = "react", Edit = "edit", Delete = "delete", Poll = "poll" }

@@ -292,6 +292,10 @@ fn family_have_the_family_s_notes_whether_or_not_they_have_a_chat_app() {
     open.rig.model.script([tell, Reply::text("Told her.")]);
     by_chat.say("lunch", "Tell Oma that lunch is at one");
     oma.expect("", "Lunch is at one");
+    assert_eq!(oma.screen("").concat().matches("Lunch is at one").count(), 1);
+    let by_token = Browser::with(&open, KEY);
+    let found = |text| by_token.call("list", json!({"text": text})).json().as_array().unwrap().len();
+    assert_eq!([found("lunch"), found("is now family")], [0, 1], "members' conversations are their own");
     owner.say("", "/people remove Oma");
     assert_eq!(oma.call("news", json!({})).status, 401);
 }

@@ -45,7 +45,7 @@ impl Reader {
             let id = match session.as_str().strip_prefix(topics.as_str()) {
                 Some(id) if route(Some(id.to_owned()))? == session => id,
                 _ if session == first => "",
-                _ if self.caller.address.is_page_owner() && session.depth() == 0 => session.as_str(),
+                _ if self.oversees(&session) => session.as_str(),
                 _ => continue,
             };
             let found = match search.is_empty() {
@@ -71,6 +71,13 @@ impl Reader {
         history::delete(&self.state, &self.caller.session)?;
         self.close(&|_, row| row.to == self.caller.address);
         Ok(())
+    }
+
+    /// On a card with no chat app this is the owner's everyday list, so what is a family member's own stays out of it.
+    fn oversees(&self, session: &SessionKey) -> bool {
+        let is_private =
+            || self.state.agents.of(session).is_ok_and(|it| it.tools.is_private_from(&self.caller, session));
+        self.caller.address.is_page_owner() && session.depth() == 0 && !is_private()
     }
 
     fn glance(&self, session: &SessionKey, order: Order, wanted: &dyn Fn(Role) -> bool) -> Outcome<Option<Item>> {

@@ -110,6 +110,11 @@ impl Item {
     }
 }
 
+/// A message from family has its sender on a line of its own, and its entry does not.
+fn in_one_line(words: &str) -> String {
+    words.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// The entries numbered from `from` and below `to`. What was said on the page is there twice, and the copy that has
 /// the buttons and the whole text stands for both.
 pub fn read(db: &Db, session: &SessionKey, from: u64, to: u64) -> Result<Vec<Item>, StoreError> {
@@ -121,13 +126,13 @@ pub fn read(db: &Db, session: &SessionKey, from: u64, to: u64) -> Result<Vec<Ite
     let mut twins = Vec::new();
     for (place, said) in items.iter().enumerate().filter(|(_, item)| item.is_said()) {
         let words = said.words();
-        let start = text::head(words.lines().next().unwrap_or_default(), 80);
+        let start = in_one_line(text::head(words.lines().next().unwrap_or_default(), 80));
         let is_twin = |(other, shown): &(usize, &Item)| {
             shown.kind == Role::Shown
                 && shown.number.abs_diff(said.number) <= TWIN_ENTRIES
                 && shown.at.apart(said.at) < TWIN_TIME
                 && twins.iter().all(|(_, taken)| taken != other)
-                && (shown.words().contains(start) || shown.rewords(said))
+                && (in_one_line(&shown.words()).contains(&start) || shown.rewords(said))
         };
         let nearest = items.iter().enumerate().filter(is_twin).min_by_key(|(other, _)| other.abs_diff(place));
         twins.extend(nearest.map(|(other, _)| (place, other)));
