@@ -25,7 +25,8 @@ again_with_emulator() {
 }
 
 inputs=$(cat "$here/packages.txt" "$here/unused-modules.txt" | sha256sum)
-[[ -f $base/inputs && $(<"$base/inputs") == "$inputs" ]] && exit
+is_made() { [[ -f $base/inputs && $(<"$base/inputs") == "$inputs" ]]; }
+is_made && exit
 need mmdebstrap arch-test
 if ! arch-test arm64 >/dev/null; then
     need qemu-aarch64-static:qemu-user-static
@@ -33,12 +34,14 @@ if ! arch-test arm64 >/dev/null; then
     exit
 fi
 
-rm -rf "$base"
+lock "$base"
+is_made && exit
+wipe "$base"
 mkdir -p "$base"
-unpack arm64 "$base/parts" linux-image-arm64 raspi-firmware u-boot-rpi u-boot-qemu busybox-static
-echo "$sources" | mmdebstrap --mode=root --arch=arm64 --variant=essential \
-    --include="$(grep -v '^#' "$here/packages.txt" | xargs)" \
+unpack arm64 "$base/parts" linux-image-arm64 u-boot-rpi u-boot-qemu busybox-static
+unpack_firmware "$base/parts"
+bootstrap "$base/root" --arch=arm64 --include="$(grep -v '^#' "$here/packages.txt" | xargs)" \
     --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-include=/usr/share/doc/*/copyright' \
     --dpkgopt='path-exclude=/usr/share/man/*' --dpkgopt='path-exclude=/usr/share/info/*' \
-    --dpkgopt='path-exclude=/usr/share/locale/*' "$suite" "$base/root" -
+    --dpkgopt='path-exclude=/usr/share/locale/*'
 echo "$inputs" >"$base/inputs"

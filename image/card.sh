@@ -4,10 +4,11 @@
 # shellcheck source=image/common.sh
 source "$(dirname "$0")/common.sh"
 system=${1:?usage: card.sh FOLDER}
-need jq mcopy:mtools mkfs.vfat:dosfstools mkimage:u-boot-tools sfdisk:fdisk
+need jq fdtput:device-tree-compiler mcopy:mtools mkfs.vfat:dosfstools mkimage:u-boot-tools sfdisk:fdisk
 parts=$out/base/parts
 version=$(jq -r .version "$system/release.json")
 name=peaclaw-$version.img.gz
+manifest=peaclaw-$version.rpi-imager-manifest
 most_bytes=250000000
 
 work=$(mktemp -d "$out/work.XXXXXX")
@@ -31,6 +32,8 @@ make_boot() {
     cp "$parts"/usr/lib/raspi-firmware/{bootcode.bin,start.elf,start4.elf,fixup.dat,fixup4.dat} \
         "$parts"/usr/lib/linux-image-*/broadcom/bcm{2837,2711}-*.dtb \
         "$parts/usr/lib/u-boot/rpi_arm64/u-boot.bin" "$here/boot/config.txt" "$files/"
+    assert_new_firmware "$files"
+    "$here/device-tree.sh" "$files"/*.dtb
     cat "$parts"/usr/share/doc/{raspi-firmware,u-boot-rpi}/copyright >"$files/LICENCES"
     sed 's/$/\r/' "$here/boot/peaclaw.txt" >"$files/peaclaw.txt"
     mkimage -A arm64 -T script -C none -d "$here/boot/boot.cmd" "$files/boot.scr" >/dev/null
@@ -43,7 +46,8 @@ write_manifest() {
     jq --null-input --arg version "$version" --arg url "${IMAGE_URL:-file://$out}/$name" --arg date "$(date -u +%F)" \
         --argjson size "$(stat --format %s "$card")" --arg hash "$(sha256sum <"$card" | cut -c -64)" \
         --argjson packed_size "$bytes" --arg packed_hash "$(cut -c -64 "$out/$name.sha256")" \
-        --from-file "$here/imager.jq" >"$out/os_list.json"
+        --from-file "$here/imager.jq" >"$out/$manifest"
+    [[ ${IMAGE_URL:-} ]] || echo "$manifest works only on this machine. To publish it, set IMAGE_URL." >&2
 }
 
 truncate --size 1344M "$card"

@@ -31,11 +31,39 @@ need() {
         die "these Debian packages are needed: ${missing[*]}"
 }
 
-# unpack ARCH DIR KERNEL PACKAGE...
-# Unpacks the kernel that the metapackage KERNEL stands for, and the other packages, without
-# their dependencies or scripts, and without the modules in unused-modules.txt.
-unpack() {
-    local arch=$1 dir=$2 kernel=$3 apt deb
+# lock FOLDER
+# Waits until no other run is making the folder, and keeps them out until this shell and its children end.
+lock() {
+    local held
+    exec {held}>"$1.lock"
+    flock "$held"
+}
+
+# wipe FOLDER
+# Removes it, unless something is mounted in it. rm's own check misses a bind mount from the same disk.
+wipe() {
+    local folder mounts target
+    folder=$(realpath --canonicalize-missing "${1:?}")
+    mounts=$(findmnt --raw --noheadings --output TARGET)
+    while read -r target; do
+        printf -v target %b "$target"
+        [[ $target/ != "$folder"/* ]] || die "$target is mounted, so $folder is left as it is. Unmount it first"
+    done <<<"$mounts"
+    rm -rf --one-file-system "$folder"
+}
+
+# bootstrap FOLDER OPTION...
+# Installs Debian. mmdebstrap mounts the host's /proc, /sys and /dev/shm in the folder, so it gets namespaces of its own:
+# nobody else sees those mounts, and however it ends, they and its processes end with it.
+bootstrap() {
+    unshare --mount --propagation private --pid --mount-proc --kill-child \
+        mmdebstrap --mode=root --variant=essential "${@:2}" "$suite" "$1" - <<<"$sources"
+}
+
+# extract SOURCES ARCH DIR PACKAGE...
+# Unpacks the packages without their dependencies or scripts. A kernel's metapackage gives the kernel that it stands for.
+extract() {
+    local sources=$1 arch=$2 dir=$3 apt name deb
     shift 3
     apt=$(mktemp -d)
     mkdir -p "$apt/lists/partial" "$apt/none" "$dir"
@@ -46,12 +74,23 @@ unpack() {
         -o "Dir::State::Lists=$apt/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$apt"
     )
     apt-get "${options[@]}" update --error-on=any
-    kernel=$(apt-cache "${options[@]}" depends "$kernel" | awk '/Depends: linux-image/ { print $2; exit }')
-    (cd "$apt" && apt-get "${options[@]}" download "$kernel" "$@")
+    for name; do
+        if [[ $name == linux-image-* ]]; then
+            name=$(apt-cache "${options[@]}" depends "$name" | awk '/Depends: linux-image/ && !seen++ { print $2 }')
+        fi
+        (cd "$apt" && apt-get "${options[@]}" download "$name")
+    done
     for deb in "$apt"/*.deb; do
         dpkg-deb -x "$deb" "$dir"
     done
     rm -rf "$apt"
+}
+
+# unpack ARCH DIR KERNEL PACKAGE...
+# The same from our suite, without the modules in unused-modules.txt.
+unpack() {
+    local dir=$2
+    extract "$sources" "$@"
     ln -s usr/lib "$dir/lib"
     (cd "$dir"/usr/lib/modules/*/kernel && grep -v '^#' "$here/unused-modules.txt" | xargs rm -rf)
     depmod --basedir "$dir" "$(ls "$dir/usr/lib/modules")"
@@ -80,6 +119,22 @@ assert_confinement() {
     local line
     for line in 'CONFIG_SECURITY_LANDLOCK=y' 'CONFIG_LSM=".*landlock.*"' 'CONFIG_SECCOMP_FILTER=y' 'CONFIG_MEMCG=y'; do
         grep -qx "$line" "$1" || die "this kernel cannot confine commands: $1 lacks $line"
+    done
+}
+
+# unpack_firmware DIR
+# Debian 13's, of April 2024, does not start newer Pi 4 boards, and no update reaches the boot partition.
+unpack_firmware() {
+    extract "deb [signed-by=$keyring] $mirror forky non-free-firmware" arm64 "$1" raspi-firmware
+}
+
+# assert_new_firmware FOLDER
+assert_new_firmware() {
+    local file built oldest=2026-02-01
+    for file in "$1"/start{,4}.elf; do
+        built=$(grep -aoP -m 1 'VC_BUILD_ID_TIME: \K[A-Z][a-z]{2} +\d+ \d{4}' "$file") || die "$file does not say when it was built"
+        (($(date -d "$built" +%s) >= $(date -d $oldest +%s))) ||
+            die "$file is of $built. Firmware from before $oldest may not start newer boards: delete $out/base and build again"
     done
 }
 

@@ -31,7 +31,7 @@ setenv extra_args
 if test -e ${devtype} ${devnum}:1 kernel-args.txt; then
     load ${devtype} ${devnum}:1 ${sector} kernel-args.txt && env import -t -r ${sector} ${filesize} extra_args
 fi
-setenv bootargs "peaclaw.slot=${slot} ${trial} panic=3 oops=panic net.ifnames=0 cma=16M quiet ${extra_args}"
+setenv bootargs "peaclaw.slot=${slot} ${trial} panic=3 oops=panic net.ifnames=0 quiet ${extra_args}"
 
 setenv partition 2
 test ${slot} = b && setenv partition 3
