@@ -148,7 +148,7 @@ fn name_under(key: &str, word: &str, names: Names) -> String {
 
 /// The question and the outcome for an edit that removes a table, or makes an empty one.
 fn whole_table(
-    Edit { key, value, .. }: &Edit,
+    Edit { verb, key, .. }: &Edit,
     descriptions: &Descriptions,
     before: &Document,
     name: &dyn Fn(&str) -> String,
@@ -156,7 +156,7 @@ fn whole_table(
     let titles: Vec<_> = before.under(key).filter_map(|(key, _)| Some(descriptions.find(key, name)?.title)).collect();
     let (table, titles) = (key.replace('.', " "), titles.join("; "));
     let lost = if titles.is_empty() { titles } else { format!(" That forgets {titles}.") };
-    match value.is_empty() {
+    match *verb == Verb::Unset {
         true => (format!("Remove all settings for {table}?{lost}"), format!("The settings for {table} are removed.")),
         false => (format!("Set up {table} with the usual settings?{lost}"), format!("I have set up {table}.")),
     }
