@@ -27,6 +27,7 @@ install -D "target/dist/$name" "$root/usr/bin/peaclaw"
 install -Dm644 -t "$root/usr/lib/systemd/system" systemd/*.{service,socket}
 install -Dm644 systemd/peaclaw.sysusers "$root/usr/lib/sysusers.d/peaclaw.conf"
 install -Dm644 systemd/peaclaw.tmpfiles "$root/usr/lib/tmpfiles.d/peaclaw.conf"
+install -Dm644 systemd/peaclaw.rules "$root/usr/lib/udev/rules.d/90-peaclaw.rules"
 install -Dm644 LICENSE "$root/usr/share/doc/peaclaw/copyright"
 install -Dm644 -t "$root/usr/share/doc/peaclaw/examples" config/*.toml
 install -Dm644 -t "$root/usr/share/doc/peaclaw" docs/*.md
@@ -44,7 +45,7 @@ Maintainer: peaclaw <root@localhost>
 Installed-Size: $(du -sk "$root/usr" | cut -f 1)
 Depends: systemd (>= 252)
 Recommends: tzdata, python3 (>= 3.11), poppler-utils, python3-xlsxwriter, librsvg2-bin, fonts-dejavu-core
-Suggests: fonts-wqy-microhei, fonts-freefont-ttf, fonts-lohit-telu, fonts-lohit-knda
+Suggests: fswebcam, gpiod, i2c-tools, fonts-wqy-microhei, fonts-freefont-ttf, fonts-lohit-telu, fonts-lohit-knda
 Section: net
 Priority: optional
 Description: personal AI assistant for Telegram

@@ -60,6 +60,7 @@ add_peaclaw() {
     install -m 644 "$folder/release.json" "$root/usr/lib/peaclaw/"
     install -m 644 "$here"/../systemd/*.{service,socket} "$root/usr/lib/systemd/system/"
     install -m 644 "$here/../systemd/peaclaw.tmpfiles" "$root/usr/lib/tmpfiles.d/peaclaw.conf"
+    install -m 644 "$here/../systemd/peaclaw.rules" "$root/usr/lib/udev/rules.d/90-peaclaw.rules"
     # The files on the data partition outlive every root, so their owner's number is fixed.
     sed 's/^u peaclaw - /u peaclaw 900 /' "$here/../systemd/peaclaw.sysusers" | systemd-sysusers --root="$root" - 2>/dev/null
     grep -q '^peaclaw:x:900:900:' "$root/etc/passwd" || die "the user peaclaw did not get the number 900"

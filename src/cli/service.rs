@@ -10,12 +10,14 @@ use nix::unistd::geteuid;
 
 use super::{Failure, terminal};
 use crate::host::disk;
+use crate::host::hardware::SERVICES_NODES;
 
 const UNIT_TEXT: &str = include_str!("../../systemd/peaclaw.service");
 const ACTIONS_UNIT_TEXT: &str = include_str!("../../systemd/peaclaw-actions@.service");
 const ACTIONS_SOCKET_TEXT: &str = include_str!("../../systemd/peaclaw-actions.socket");
 const USERS_TEXT: &str = include_str!("../../systemd/peaclaw.sysusers");
 const FOLDERS_TEXT: &str = include_str!("../../systemd/peaclaw.tmpfiles");
+const DEVICE_RULES_TEXT: &str = include_str!("../../systemd/peaclaw.rules");
 
 const NAME: &str = "peaclaw.service";
 const PACKAGED_PROGRAM: &str = "/usr/bin/peaclaw";
@@ -26,6 +28,7 @@ const ACTIONS_UNIT: &str = "/etc/systemd/system/peaclaw-actions@.service";
 const ACTIONS_SOCKET: &str = "/etc/systemd/system/peaclaw-actions.socket";
 const USERS: &str = "/etc/sysusers.d/peaclaw.conf";
 const FOLDERS: &str = "/etc/tmpfiles.d/peaclaw.conf";
+const DEVICE_RULES: &str = "/etc/udev/rules.d/90-peaclaw.rules";
 const SETTINGS: &str = "/etc/peaclaw/peaclaw.toml";
 
 #[derive(clap::Args)]
@@ -75,6 +78,7 @@ impl System {
         self.put(PROGRAM, &mut program, 0o755)?;
         self.put(USERS, &mut USERS_TEXT.as_bytes(), 0o644)?;
         self.put(FOLDERS, &mut FOLDERS_TEXT.as_bytes(), 0o644)?;
+        self.put(DEVICE_RULES, &mut DEVICE_RULES_TEXT.as_bytes(), 0o644)?;
         self.tool("systemd-sysusers", &["peaclaw.conf"])?;
         self.tool("systemd-tmpfiles", &["--create", "peaclaw.conf"])?;
         self.put(UNIT, &mut UNIT_TEXT.replace(PACKAGED_PROGRAM, PROGRAM).as_bytes(), 0o644)?;
@@ -83,6 +87,9 @@ impl System {
         self.tool("systemctl", &["enable", NAME])?;
 
         if self.is_running() {
+            // For the devices that are here already. A container has no udev.
+            let announce = ["trigger", "--action=add", "-s", "video4linux", "-s", "gpio", "-s", "i2c-dev"];
+            self.tool("udevadm", &["control", "--reload"]).and_then(|()| self.tool("udevadm", &announce)).ok();
             self.tool("systemctl", &["daemon-reload"])?;
         }
         if !self.path(SETTINGS).exists() {
@@ -103,7 +110,8 @@ impl System {
             self.tool("systemctl", &["stop", NAME])?;
         }
         self.tool("systemctl", &["disable", NAME])?;
-        for path in [USERS, FOLDERS, ACTIONS_UNIT, ACTIONS_SOCKET, UNIT].map(|path| self.path(path)) {
+        fs::remove_dir_all(self.path(SERVICES_NODES)).ok();
+        for path in [USERS, FOLDERS, DEVICE_RULES, ACTIONS_UNIT, ACTIONS_SOCKET, UNIT].map(|path| self.path(path)) {
             match fs::remove_file(&path) {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     return Err(Failure::cannot("remove", &path)(error));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::HostRule;
 use super::reader::{Field, Table, Value, ValueError};
 use super::sandbox::Sandbox;
+use crate::host::hardware::Hardware;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exec {
@@ -16,6 +17,8 @@ pub struct Exec {
     /// Whether a command may ask to run outside the sandbox.
     pub elevated: bool,
     pub allow_hosts: Vec<HostRule>,
+    /// What an owner's commands may use.
+    pub hardware: Vec<Hardware>,
     pub timeout: Duration,
     pub sandbox: Sandbox,
 }
@@ -33,6 +36,12 @@ impl Field for Ask {
     }
 }
 
+impl Field for Hardware {
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        value.choice(&Self::ALL)
+    }
+}
+
 impl Exec {
     pub(super) fn read(table: &mut Table) -> Self {
         let exec = Self {
@@ -41,6 +50,7 @@ impl Exec {
             safe_bins: table.get("safe_bins").unwrap_or(true),
             elevated: table.get("elevated").unwrap_or(false),
             allow_hosts: table.list("allow_hosts"),
+            hardware: table.list("hardware"),
             timeout: table.get("timeout").unwrap_or(Duration::from_secs(30 * 60)),
             sandbox: Sandbox::read(table),
         };

@@ -288,11 +288,13 @@ struct InForce {
     settings: RefCell<Rc<Settings>>,
     /// Those of other agents, which follow these.
     views: RefCell<Vec<Live>>,
+    replaced: tokio::sync::Notify,
 }
 
 impl Live {
     pub fn new(settings: Settings) -> Self {
-        Self(Rc::new(InForce { settings: RefCell::new(Rc::new(settings)), views: RefCell::default() }))
+        let (views, replaced) = Default::default();
+        Self(Rc::new(InForce { settings: RefCell::new(Rc::new(settings)), views, replaced }))
     }
 
     pub fn of_agent(&self, id: &str) -> Self {
@@ -310,5 +312,11 @@ impl Live {
             view.set(settings.of_agent(&view.get().agent_id));
         }
         self.0.settings.replace(Rc::new(settings));
+        self.0.replaced.notify_waiters();
+    }
+
+    /// Resolves at the next `set`.
+    pub async fn replaced(&self) {
+        self.0.replaced.notified().await;
     }
 }

@@ -3,6 +3,7 @@
 pub mod alarm;
 pub mod board;
 pub mod disk;
+pub mod hardware;
 pub mod identity;
 pub mod lock;
 pub mod log;

@@ -8,6 +8,7 @@ use std::{fmt, io};
 use serde::Serialize;
 
 use crate::config::{Ask, Grant, Privilege, Settings, ToolRules};
+use crate::host::hardware::Hardware;
 use crate::net::Reach;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -150,6 +151,9 @@ impl Review {
         }
         for path in exec.sandbox.writable.iter().chain(&exec.sandbox.devices) {
             self.add("exec.grant", Severity::Info, format!("Commands can write to {}.", path.display()));
+        }
+        for (word, _) in Hardware::ALL.iter().filter(|(_, kind)| exec.hardware.contains(kind)) {
+            self.add("exec.hardware", Severity::Info, format!("Owners' commands can use the {word} devices."));
         }
         if !exec.allowlist.is_empty() && exec.ask != Ask::OnMiss {
             let text = r#"exec.allowlist has no effect unless exec.ask is "on-miss"."#;

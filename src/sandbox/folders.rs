@@ -33,7 +33,7 @@ impl Folders {
             (make(settings.workspace_dir())?, make(settings.home_dir())?, make(settings.tmp_dir())?);
         // A command may have put anything in its place, which must not stop later ones.
         let made_bin = fs::create_dir(home.join("bin")).is_ok();
-        let user = nix::unistd::geteuid().is_root().then(|| choose_user(&workspace, settings)).transpose()?;
+        let user = nix::unistd::geteuid().is_root().then(|| choose_user(&workspace)).transpose()?;
         if let Some(user) = &user {
             for folder in [&settings.state_dir, &tmp] {
                 if folder.metadata()?.mode() & 0o777 != 0o711 {
@@ -50,8 +50,8 @@ impl Folders {
     }
 }
 
-/// Whoever has the workspace already, or else `peaclaw`, or else nobody. Granted devices bring their groups.
-fn choose_user(workspace: &Path, settings: &Settings) -> io::Result<User> {
+/// Whoever has the workspace already, or else `peaclaw`, or else nobody.
+fn choose_user(workspace: &Path) -> io::Result<User> {
     let owner = workspace.metadata()?;
     let (uid, gid) = if owner.uid() != 0 {
         (owner.uid(), owner.gid())
@@ -59,9 +59,7 @@ fn choose_user(workspace: &Path, settings: &Settings) -> io::Result<User> {
         let account = nix::unistd::User::from_name("peaclaw").ok().flatten().filter(|user| !user.uid.is_root());
         account.map_or((NOBODY, NOBODY), |user| (user.uid.as_raw(), user.gid.as_raw()))
     };
-    let devices = settings.exec.sandbox.devices.iter().filter_map(|device| device.metadata().ok());
-    let groups = devices.map(|device| device.gid()).filter(|gid| *gid != 0).collect();
-    Ok(User { uid, gid: if gid == 0 { NOBODY } else { gid }, groups })
+    Ok(User { uid, gid: if gid == 0 { NOBODY } else { gid }, groups: Vec::new() })
 }
 
 /// Gives away what root owns. A folder goes last, so no command can swap anything in it while it is being walked.

@@ -3,6 +3,7 @@
 
 mod abilities;
 mod connect;
+mod devices;
 mod folders;
 #[cfg(any(test, fuzzing))]
 #[path = "../testing/fuzz/sandbox.rs"]
@@ -26,6 +27,8 @@ use crate::net::Target;
 use crate::types::LocalFuture;
 pub use abilities::Report;
 use abilities::{Abilities, Obstacle};
+use devices::Device;
+pub use devices::Devices;
 use folders::Folders;
 pub use plan::Exit;
 use plan::{Delegation, LaunchError, Limits, Plan};
@@ -119,6 +122,7 @@ pub struct Command {
     pub only_skills: Option<Vec<PathBuf>>,
     /// Folders of the workspace that look empty to it, where there are namespaces to do that with.
     pub covered: Vec<String>,
+    pub devices: Devices,
 }
 
 /// Decides on a host that is not in `allow_hosts`. Asked once for each host and port, and one question at a time.
@@ -236,6 +240,7 @@ impl Sandbox {
         let settings = self.settings.get();
         let folders =
             Folders::prepare(&settings).map_err(|error| SetupError::Folders(settings.state_dir.clone(), error))?;
+        let devices = command.devices.find(&settings);
         let confinement = if command.elevated {
             None
         } else {
@@ -245,11 +250,12 @@ impl Sandbox {
             }
             // Links and mounts may have changed since the settings were loaded.
             settings.check_grants().map_err(|error| SetupError::Grant(error.into()))?;
-            Some(policy::confinement(&settings, &folders, abilities, &command))
+            Some(policy::confinement(&settings, &folders, abilities, &command, &devices))
         };
         let mut env = environment(&settings, (!command.elevated).then_some(folders.home.as_path()));
         env.extend(command.env);
-        let Folders { workspace, tmp, user, .. } = folders;
+        let Folders { workspace, tmp, mut user, .. } = folders;
+        user.iter_mut().for_each(|user| user.groups.extend(devices.iter().filter_map(Device::group)));
         let (script, workdir, limits) = (command.script, command.workdir, self.limits(&settings));
         let tmp_in_memory = command.tmp_in_memory && confinement.as_ref().is_some_and(|walls| walls.namespaces);
         Ok(Plan { script, env, workspace, workdir, tmp, tmp_in_memory, user, limits, confinement })

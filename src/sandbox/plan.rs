@@ -58,6 +58,8 @@ pub struct Confinement {
     pub proxy: bool,
     /// Real paths without symbolic links, parents first.
     pub grants: Vec<(PathBuf, Access)>,
+    /// Granted devices, each with the usual path at which it is shown too. Some programs pass over a link.
+    pub aliases: Vec<(PathBuf, PathBuf)>,
     /// Symbolic links and files that are made up for the command. Only namespaces can show them.
     pub links: Vec<(PathBuf, PathBuf)>,
     pub files: Vec<(PathBuf, String)>,

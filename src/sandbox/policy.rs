@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::abilities::Abilities;
+use super::devices::Device;
 use super::folders::Folders;
 use super::plan::{Access, Confinement};
 use super::{Command, Role};
@@ -29,7 +30,13 @@ const LINKS: [(&str, &str); 5] = [
     ("/etc/mtab", "/proc/self/mounts"),
 ];
 
-pub fn confinement(settings: &Settings, folders: &Folders, abilities: &Abilities, command: &Command) -> Confinement {
+pub fn confinement(
+    settings: &Settings,
+    folders: &Folders,
+    abilities: &Abilities,
+    command: &Command,
+    devices: &[Device],
+) -> Confinement {
     let private = settings.private_paths.iter().chain([&settings.state_dir]);
     let mut tree = Tree { hidden: private.filter_map(|path| path.canonicalize().ok()).collect(), ..Tree::default() };
     let namespaces = abilities.namespaces.is_ok();
@@ -44,11 +51,12 @@ pub fn confinement(settings: &Settings, folders: &Folders, abilities: &Abilities
     tree.grant(&program, Access::Read);
     DEVICES.split(' ').for_each(|device| tree.grant(Path::new(device), Access::Device));
     let asked = &settings.exec.sandbox;
-    for (paths, access) in
-        [(&asked.readable, Access::Read), (&asked.writable, Access::Write), (&asked.devices, Access::Device)]
-    {
+    for (paths, access) in [(&asked.readable, Access::Read), (&asked.writable, Access::Write)] {
         paths.iter().for_each(|path| tree.grant(path, access));
     }
+    devices.iter().for_each(|device| tree.grant(&device.node, Access::Device));
+    let elsewhere = devices.iter().filter(|device| device.node != device.path);
+    let aliases = elsewhere.map(|device| (device.node.clone(), device.path.clone())).collect();
     for (named, real) in [(settings.workspace_dir(), &folders.workspace), (settings.home_dir(), &folders.home)] {
         tree.grants.push((real.clone(), Access::Write));
         tree.links.push((named, real.clone()));
@@ -66,7 +74,7 @@ pub fn confinement(settings: &Settings, folders: &Folders, abilities: &Abilities
     let Tree { grants, links, .. } = tree;
     let (landlock, proxy) = (abilities.landlock.is_ok(), abilities.proxy(settings));
     let covered = command.covered.iter().map(|folder| folders.workspace.join(folder)).collect();
-    Confinement { landlock, namespaces, proxy, grants: parents_first(grants), links, files, covered }
+    Confinement { landlock, namespaces, proxy, grants: parents_first(grants), aliases, links, files, covered }
 }
 
 /// After an upgrade the running file is gone, and the new one in its place serves as well.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::{Library, MANIFEST, Skill, Source, gates, sources};
 use crate::config::Settings;
+use crate::host::hardware::Hardware;
 use crate::types::text;
 
 /// The most that it takes, however large the model's window.
@@ -23,8 +24,8 @@ pub struct Catalogue(RefCell<Option<Made>>);
 
 struct Made {
     settings: Rc<Settings>,
-    /// The room, whether the model may propose skills, and the stamp of the manifests.
-    terms: (usize, bool, u64),
+    /// The room, whether the model may propose skills, the stamp of the manifests, and whether there is hardware.
+    terms: (usize, bool, u64, bool),
     /// Those that any skill needs, and which of them were there.
     programs: Vec<String>,
     present: Vec<bool>,
@@ -33,7 +34,7 @@ struct Made {
 
 impl Catalogue {
     pub fn text(&self, settings: Rc<Settings>, room: usize, may_propose: bool) -> String {
-        let terms = (room, may_propose, sources::stamp(&settings));
+        let terms = (room, may_propose, sources::stamp(&settings), Hardware::is_any_here());
         let holds = |made: &Made| {
             Rc::ptr_eq(&made.settings, &settings)
                 && made.terms == terms

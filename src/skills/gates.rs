@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::{Manifest, Source, hermes};
 use crate::config::{Secret, Settings, SkillEntry};
+use crate::host::hardware::Hardware;
 use crate::sandbox;
 
 /// They go by the name alone: with `skillKey`, a skill could claim another's.
@@ -39,6 +40,9 @@ pub fn obstacles(manifest: &Manifest, source: Source, settings: &Settings) -> Ve
         gates.bins.iter().filter(lacks).map(|program| format!("needs the program {program}")).collect();
     if !gates.any_bins.is_empty() && gates.any_bins.iter().all(|program| lacks(&program)) {
         found.push(format!("needs one of the programs {}", gates.any_bins.join(", ")));
+    }
+    if gates.hardware && !Hardware::is_any_here() {
+        found.push("needs a USB camera, GPIO or I2C".to_owned());
     }
     let keys = keys(manifest, source, settings);
     let given: Vec<_> = keys.iter().map(|(name, _)| name).chain(environment.iter().map(|(name, _)| name)).collect();

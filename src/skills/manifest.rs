@@ -37,6 +37,8 @@ pub struct Gates {
     pub any_bins: Vec<String>,
     pub env: Vec<String>,
     pub config: Vec<String>,
+    /// Whether it needs a camera, GPIO or I2C.
+    pub hardware: bool,
     /// The tools and the like that it needs, by Hermes's names.
     pub hermes: Vec<String>,
     /// The tools that make it needless, likewise.
@@ -99,6 +101,7 @@ impl Manifest {
             any_bins: list(&requires["anyBins"]),
             env: list(&requires["env"]),
             config: list(&requires["config"]),
+            hardware: ours["hardware"] == true,
             hermes: Vec::new(),
             fallback_for: Vec::new(),
         };

@@ -12,9 +12,10 @@ use super::{
     Answer, Approval, Call, Failure, Host, Outcome, Plan, Provenance, Question, Tool, ToolRequest, allowlist, gate,
     shell,
 };
-use crate::config::{Ask, Privilege, Settings};
+use crate::config::{Ask, Live, Privilege, Settings};
+use crate::host::hardware::Hardware;
 use crate::net::Target;
-use crate::sandbox::{Command, Egress, Exit};
+use crate::sandbox::{Command, Devices, Egress, Exit};
 use crate::types::arguments::{Pairs, arguments};
 use crate::types::{LocalFuture, Permit, Rights, redact, text};
 
@@ -66,6 +67,7 @@ impl ToolRequest for Exec {
             stdin: patience.is_some_and(|patience| patience < timeout) && !elevated,
             egress: None,
             tmp_in_memory: call.host.spares_disk(),
+            devices: if call.caller.rights == Rights::Owner { Devices::Owners } else { Devices::None },
             ..Command::default()
         };
         let approval =
@@ -192,12 +194,25 @@ async fn run(
     if apart.is_none() {
         command.covered = call.tools.members_folders(call.caller);
     }
+    let live = &call.tools.live;
+    let hardware = if command.devices == Devices::Owners { live.get().exec.hardware.clone() } else { Vec::new() };
     let mut running = apart.as_ref().unwrap_or(&call.tools.sandbox).spawn(command).await?;
     call.changes.follow(running.supervisor());
     if let Some(stdin) = running.take_stdin() {
         *execution.stdin.lock().await = Some(Box::pin(stdin));
     }
-    attend(call, Run::new(execution, Source::Here(Box::new(running)), timeout), patience, &asker.unanswered).await
+    let mut run = Run::new(execution, Source::Here(Box::new(running)), timeout);
+    if !hardware.is_empty() {
+        run.loses_grant = Box::pin(taken_back(live.clone(), hardware));
+    }
+    attend(call, run, patience, &asker.unanswered).await
+}
+
+/// Nothing else closes a device that a command has open.
+async fn taken_back(settings: Live, granted: Vec<Hardware>) {
+    while granted.iter().all(|kind| settings.get().exec.hardware.contains(kind)) {
+        settings.replaced().await;
+    }
 }
 
 /// Waits for a command's end, or moves it to the background. `unanswered` says that it waits for a host.
@@ -235,7 +250,7 @@ pub async fn attend(call: &Call<'_>, mut run: Run, patience: Option<Duration>, u
     match ending {
         Ending::Succeeded => Ok(report),
         Ending::TimedOut(_) => Err(Failure::TimedOut(report)),
-        Ending::Exited(_) | Ending::FailedOnNode(_) | Ending::Killed => Err(Failure::Error(report)),
+        Ending::Exited(_) | Ending::FailedOnNode(_) | Ending::Killed | Ending::LostGrant => Err(Failure::Error(report)),
     }
 }
 

@@ -71,6 +71,7 @@ pub enum Ending {
     FailedOnNode(String),
     TimedOut(Duration),
     Killed,
+    LostGrant,
 }
 
 impl fmt::Display for Ending {
@@ -81,6 +82,7 @@ impl fmt::Display for Ending {
             Self::FailedOnNode(status) => f.write_str(status),
             Self::TimedOut(limit) => write!(f, "timed out after {} s and was killed", limit.as_secs()),
             Self::Killed => f.write_str("killed"),
+            Self::LostGrant => f.write_str("killed, since the owner took back hardware that it could use"),
         }
     }
 }
@@ -193,6 +195,8 @@ impl Source {
 /// An execution with its processes. Dropping it kills them all.
 pub struct Run {
     pub execution: Rc<Execution>,
+    /// Resolves when something that the command was given is taken back.
+    pub loses_grant: LocalFuture<'static, ()>,
     source: Source,
     decoder: Decoder,
     timeout: Duration,
@@ -200,7 +204,7 @@ pub struct Run {
 
 impl Run {
     pub fn new(execution: Rc<Execution>, source: Source, timeout: Duration) -> Self {
-        Self { execution, source, decoder: Decoder::default(), timeout }
+        Self { execution, loses_grant: Box::pin(std::future::pending()), source, decoder: Decoder::default(), timeout }
     }
 
     /// Collects output until the command ends. Cancel-safe.
@@ -209,6 +213,7 @@ impl Run {
         let ending = tokio::select! {
             biased;
             () = execution.ended() => Ending::Killed,
+            () = &mut self.loses_grant => Ending::LostGrant,
             () = execution.clock.reaches(self.timeout) => Ending::TimedOut(self.timeout),
             ending = self.source.collect(execution, &mut self.decoder) => ending,
         };

@@ -16,6 +16,7 @@ mod durability;
 mod family;
 mod forgetting;
 mod groups;
+mod hardware;
 mod hooks;
 mod hostile;
 mod housekeeping;

@@ -35,6 +35,7 @@ for file in man/man1/peaclaw.1.gz bash-completion/completions/peaclaw zsh/vendor
     fish/vendor_completions.d/peaclaw.fish; do
     check "$file is installed" test -s "$root/usr/share/$file"
 done
+check "the udev rules are installed" test -s "$root/usr/lib/udev/rules.d/90-peaclaw.rules"
 group=$(awk -F: '$1 == "peaclaw" { print $3 }' "$root/etc/group")
 check "the service may read /etc/peaclaw and not write it" test "$(stat -c '%a %u %g' "$root/etc/peaclaw")" = "2750 0 $group"
 
@@ -53,6 +54,7 @@ check "an upgrade leaves a disabled service disabled" test ! -L "$enabled"
 
 run_dpkg --remove peaclaw
 check "removal takes the program" test ! -e "$root/usr/bin/peaclaw"
+check "removal takes the devices" test ! -e "$root/dev/peaclaw"
 check "removal keeps the data" test "$(owners_data)" = "$before"
 
 run_dpkg --purge peaclaw

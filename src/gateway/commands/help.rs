@@ -19,7 +19,7 @@ const GROUPS: [(&str, &str); 6] = [
     ),
     ("People and permissions", "people page whoami pairing tools approvals approve nodes"),
     ("My model and its cost", "model think budget signin signout"),
-    ("Looking after me", "backup update restart wifi doctor logs"),
+    ("Looking after me", "backup update restart wifi hardware doctor logs"),
     ("Settings", "config secret"),
 ];
 

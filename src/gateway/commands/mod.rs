@@ -5,6 +5,7 @@
 mod conversation;
 pub mod device;
 mod general;
+mod hardware;
 pub mod help;
 mod jobs;
 pub mod model;
@@ -160,6 +161,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["signin", "login"], help: "Sign in to ChatGPT, OpenRouter or an MCP server", rights: Owner, urgency: CanWait, run: sign_in::signin },
     Command { names: &["signout", "logout"], help: "End a sign-in: NAME", rights: Owner, urgency: CanWait, run: sign_in::signout },
     Command { names: &["wifi"], help: "Wi-Fi networks; NAME PASSWORD", rights: Owner, urgency: CanWait, run: device::wifi },
+    Command { names: &["hardware"], help: "What I may use of the camera, pins and sensors", rights: Owner, urgency: CanWait, run: hardware::hardware },
     Command { names: &["doctor"], help: "Look for faults", rights: Owner, urgency: Now, run: device::doctor },
     Command { names: &["backup"], help: "Make an encrypted backup now", rights: Owner, urgency: Now, run: device::backup },
     Command { names: &["logs"], help: "The last lines of my log", rights: Owner, urgency: Now, run: device::logs },

@@ -67,6 +67,9 @@ pub fn enter_view(plan: &Plan, confinement: &Confinement, tmp: Option<&Path>) ->
     for (path, access) in &confinement.grants {
         view.bind(path, path, *access).step(&format!("mount {}", path.display()))?;
     }
+    for (device, path) in &confinement.aliases {
+        view.bind(device, path, Access::Device).step(&format!("mount {}", path.display()))?;
+    }
     for (path, target) in &confinement.links {
         view.add_link(path, target).step(&format!("link {}", path.display()))?;
     }

@@ -29,14 +29,16 @@ pub enum NotShareable {
         "The skill {0} hands its key to any command, so sharing it would give the key away. A sealed skill does not."
     )]
     OpenKey(String),
-    #[error("The skill {0} works on the owner's own files. The family's notes are in family-notes/ already.")]
+    #[error(
+        "The skill {0} works on the owner's own files or devices. The family's notes are in family-notes/ already."
+    )]
     OwnersFiles(String),
     #[error("Sharing {0} would do nothing, since the setting {1} keeps its tools from everyone but owners.")]
     Barred(String, String),
 }
 
-/// These built-in skills have nothing to work on outside the owner's workspace.
-const FOR_OWNERS: [&str; 3] = ["notes", "morning-brief", "skill-writing"];
+/// These built-in skills have nothing to work on outside the owner's workspace and devices.
+const FOR_OWNERS: [&str; 4] = ["notes", "morning-brief", "skill-writing", "hardware"];
 
 /// The service of this name, and what it is for.
 pub(super) fn find(settings: &Settings, name: &str) -> Result<(Service, String), NotShareable> {
