@@ -82,7 +82,7 @@ configure() {
     done
     grep -v '^#' "$here/unused-units.txt" | xargs systemctl --quiet --root="$root" mask
     systemctl --quiet --root="$root" enable systemd-{networkd,resolved,timesyncd}.service \
-        peaclaw.service peaclaw-{provision,report,trial,wifi}.service peaclaw-update.socket
+        peaclaw.service peaclaw-{provision,report,trial,wifi}.service peaclaw-update.socket peaclaw-recheck.timer
 }
 
 make_release

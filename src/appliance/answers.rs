@@ -2,7 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::types::{text, zone};
+
+/// In bytes.
+pub const LONGEST_WIFI_NAME: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Field {
@@ -95,7 +100,10 @@ impl Field {
         let word = answer.bytes().all(|byte| byte.is_ascii_graphic());
         let only = |extra: &str| answer.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c));
         let (good, rule) = match self {
-            Field::WifiName => (answer.len() <= 32, "is longer than a network's name can be"),
+            Field::WifiName => (
+                answer.len().min(answer.nfc().collect::<String>().len()) <= LONGEST_WIFI_NAME,
+                "is longer than a network's name can be",
+            ),
             Field::WifiPassword => {
                 ((8..64).contains(&answer.len()) || is_raw_wifi_key(&answer), "must have 8 to 63 characters")
             }

@@ -29,7 +29,7 @@ pub use actions::{Order, Runner, serve_actions};
 pub use error::{ActionError, ProvisionError, UpdateError};
 pub use install::serve_install;
 pub use provision::provision;
-pub use status::{network_fault, write_status};
+pub use status::{network_fault, whereabouts, write_status};
 pub use submit::{Origin, describe_update, submit};
 pub use trial::{fail_trial, forget_update, keep_trial, update_ending};
 

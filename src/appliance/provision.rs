@@ -153,10 +153,10 @@ fn prepare_system(device: &Device, answers: &Answers) -> Result<(), FileError> {
     ] {
         text.map_or(Ok(()), |text| save(&device.runtime(name), &text, 0o600))?;
     }
-    // The page is then found at peaclaw.local. Answering to that name opens a port, so it is otherwise off.
-    if answers.get(Field::PagePassword).is_some() {
+    // The page and SSH are then found at peaclaw.local. Answering to that name opens a port, so it is otherwise off.
+    if answers.get(Field::PagePassword).or(answers.get(Field::SshKey)).is_some() {
         for (folder, section) in [("resolved.conf.d", "Resolve"), ("network/50-dhcp.network.d", "Network")] {
-            let path = device.path(&format!("run/systemd/{folder}/web-page.conf"));
+            let path = device.path(&format!("run/systemd/{folder}/local-name.conf"));
             save(&path, &format!("[{section}]\nMulticastDNS=yes\n"), 0o644)?;
         }
     }

@@ -6,9 +6,10 @@ use std::num::NonZeroU32;
 
 use data_encoding::HEXLOWER;
 use ring::pbkdf2;
+use unicode_normalization::UnicodeNormalization;
 
 use super::actions::output_of;
-use super::answers::{Answers, Field, is_raw_wifi_key, straighten};
+use super::answers::{Answers, Field, LONGEST_WIFI_NAME, is_raw_wifi_key, straighten};
 use super::provision::kept_answers;
 use super::{ActionError, Device, save};
 
@@ -22,17 +23,28 @@ pub fn supplicant_settings(answers: &Answers, added: &[Answers]) -> Option<Strin
     let networks: String = [answers].into_iter().chain(added).enumerate().filter_map(network).collect();
     // People write UK, which is not a country code.
     let country = answers.get(Field::WifiCountry).map(|code| code.to_uppercase().replace("UK", "GB"));
-    (!networks.is_empty()).then(|| country.map(|code| format!("country={code}\n")).unwrap_or_default() + &networks)
+    let country = country.map(|code| format!("country={code}\n")).unwrap_or_default();
+    // Routers differ in how they derive WPA3's secret from the password, and this allows both ways.
+    (!networks.is_empty()).then(|| format!("{country}sae_pwe=2\n{networks}"))
 }
 
-fn network((priority, answers): (usize, &Answers)) -> Option<String> {
+/// WPA2 is preferred, since a Pi's radio is reported to fail at WPA3 with routers that offer both.
+fn network((place, answers): (usize, &Answers)) -> Option<String> {
     let mut text = String::new();
-    for name in spellings(answers.get(Field::WifiName)?) {
-        let locks = match answers.get(Field::WifiPassword) {
-            Some(password) => spellings(password).iter().map(|password| lock(&name, password)).collect(),
-            None => vec!["key_mgmt=NONE".to_owned()],
-        };
-        for lock in locks {
+    let (usual, last_resort) = (2 * place + 1, 2 * place);
+    // One name that is too long would have wpa_supplicant refuse the whole file.
+    for name in spellings(answers.get(Field::WifiName)?).iter().filter(|name| name.len() <= LONGEST_WIFI_NAME) {
+        let mut locks = Vec::new();
+        match answers.get(Field::WifiPassword) {
+            None => locks.push(("key_mgmt=NONE".to_owned(), usual)),
+            Some(key) if is_raw_wifi_key(key) => locks.push((format!("psk={key}"), usual)),
+            Some(typed) => {
+                for password in spellings(typed) {
+                    locks.extend([(wpa2(name, &password), usual), (wpa3(&password), last_resort)]);
+                }
+            }
+        }
+        for (lock, priority) in locks {
             // Scanning by name also finds a hidden network.
             let name = HEXLOWER.encode(name.as_bytes());
             text += &format!("network={{\nssid={name}\nscan_ssid=1\n{lock}\npriority={priority}\n}}\n");
@@ -103,16 +115,22 @@ fn join(device: &Device, added: &[Answers]) -> Result<(), ActionError> {
 }
 
 /// A curly quote may be the network's own, as on an iPhone, or the editor's doing. So may ` # words` be a comment.
-/// Each reading is tried.
+/// An accent may be part of its letter or follow it, which looks the same. Each reading is tried.
 fn spellings(typed: &str) -> BTreeSet<String> {
     let uncommented = typed.split_once(" #").map(|(answer, _)| answer.trim_end()).filter(|answer| !answer.is_empty());
-    [typed].into_iter().chain(uncommented).flat_map(|reading| [reading.to_owned(), straighten(reading)]).collect()
+    let mut all = BTreeSet::new();
+    for reading in [typed].into_iter().chain(uncommented).flat_map(|reading| [reading.to_owned(), straighten(reading)])
+    {
+        all.extend([reading.nfc().collect(), reading.nfd().collect(), reading.clone()]);
+    }
+    all
 }
 
-fn lock(name: &str, password: &str) -> String {
-    if is_raw_wifi_key(password) {
-        return format!("psk={password}");
-    }
+fn wpa3(password: &str) -> String {
+    format!("key_mgmt=SAE\nsae_password={}\nieee80211w=2", HEXLOWER.encode(password.as_bytes()))
+}
+
+fn wpa2(name: &str, password: &str) -> String {
     let mut key = [0; 32];
     pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA1, ROUNDS, name.as_bytes(), password.as_bytes(), &mut key);
     format!("psk={}", HEXLOWER.encode(&key))
@@ -126,7 +144,7 @@ mod tests {
         let mut answers = Answers::default();
         answers.set(Field::WifiName, name).unwrap();
         answers.set(Field::WifiPassword, password).unwrap();
-        supplicant_settings(&answers, &[]).unwrap()
+        network((0, &answers)).unwrap()
     }
 
     #[test]
@@ -134,7 +152,7 @@ mod tests {
         // The first test vector of IEEE 802.11i.
         let key = "f42c6fc52df0ebef9ebb4b90b38a5f902e83fe1b135a70e23aed762e9710a12e";
         assert!(settings("IEEE", "password").contains(&format!("ssid=49454545\nscan_ssid=1\npsk={key}\n")));
-        assert_eq!(settings("IEEE", key), settings("IEEE", "password"));
+        assert!(settings("IEEE", "password").starts_with(&settings("IEEE", key)));
     }
 
     #[test]

@@ -12,6 +12,7 @@ use crate::config::{ConfigError, Source};
 use crate::types::text;
 
 const PAUSE: Duration = Duration::from_secs(3);
+const NEW_TOKEN: &str = ". If the saved token no longer works, type a new one over (saved) in peaclaw.txt";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -121,13 +122,15 @@ fn report(device: &Device, gateway: &Gateway) -> Result<(), Failure> {
         lines.push(
             "PROBLEM: there is no bot. Fill in telegram_token in peaclaw.txt, or whatsapp_key or page_password.".into(),
         );
-    } else if let Err(fault) = gateway.wait(&|| gateway.works()) {
-        let fault = appliance::network_fault(device).unwrap_or_else(|| fault.to_string());
+    } else if let Err(fault) = gateway.wait(&|| gateway.listens()) {
+        let advice = if matches!(fault, Fault::Deaf(Some(_))) { NEW_TOKEN } else { "" };
+        let fault = appliance::network_fault(device).unwrap_or_else(|| format!("{fault}{advice}"));
         lines.push(format!("PROBLEM: {}.", fault.trim_end_matches('.')));
     } else if !has_no_bot {
         let next = if has_phrase { "If it is not yours yet, send it your claim_phrase." } else { "Write to it." };
         lines.push(format!("The bot is connected. {next}"));
     }
+    lines.extend(appliance::whereabouts(device));
     lines.extend(port.map(|port| format!("The web page is at {}/", port.address())));
     appliance::write_status(device, &lines)?;
     tracing::info!("wrote the status file");
@@ -169,6 +172,14 @@ impl Gateway<'_> {
             return (is_open && appliance::network_fault(&Device::new()).is_none()).then_some(()).ok_or(Fault::NoPage);
         }
         Err(Fault::Deaf(channels.into_iter().find_map(|channel| channel.problem)))
+    }
+
+    /// On every channel, and now. For a trial it is enough that one has ever been heard.
+    fn listens(&self) -> Result<(), Fault> {
+        match self.status()?.channels.into_iter().find_map(|channel| channel.problem) {
+            None => self.works(),
+            problem => Err(Fault::Deaf(problem)),
+        }
     }
 
     /// The probe runs outside the service's unit, so the service is asked as well.

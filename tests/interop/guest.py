@@ -30,14 +30,14 @@ class Machine:
         self.as_root(f"udevadm settle --timeout {BOOT_SECONDS}")
 
     def as_root(self, script: str) -> str:
-        self.line.sendall(f"({script}) </dev/null 2>&1; echo status=$?\n".encode())
+        self.line.sendall(f"({script}) </dev/null 2>&1; echo ended-with=$?\n".encode())
         said = ""
         for text in self.output:
             said += text
-            if "status=" in text:
+            if "ended-with=" in text:
                 break
-        require(said.endswith("status=0\n"), f"{script}:\n{said}")
-        return said.removesuffix("status=0\n")
+        require(said.endswith("ended-with=0\n"), f"{script}:\n{said}")
+        return said.removesuffix("ended-with=0\n")
 
 
 @contextmanager

@@ -39,7 +39,7 @@ fn one_line_opens_the_page_on_a_card_with_no_bot_and_none_closes_it() {
     put(&rig, "boot/peaclaw.txt", "page_password = three peas in a pod\n");
     let open: Table = "gateway = { password = 'three peas in a pod', listen = '0.0.0.0:18789' }".parse().unwrap();
     assert_eq!(start(&rig), open);
-    let names_itself = || get(&rig, "run/systemd/resolved.conf.d/web-page.conf").contains("MulticastDNS=yes");
+    let names_itself = || get(&rig, "run/systemd/resolved.conf.d/local-name.conf").contains("MulticastDNS=yes");
     assert!(names_itself() && !get(&rig, "boot/peaclaw.txt").contains("peas"));
     put(&rig, "boot/peaclaw.txt", "page_password = none\n");
     assert!(start(&rig).is_empty() && !names_itself());
@@ -135,7 +135,7 @@ fn imagers_file_and_a_settings_file_are_taken_in_and_removed() {
         assert_eq!(start(&rig), "timezone = 'Asia/Tokyo'\nguests.messages_per_hour = 5".parse().unwrap());
         assert_eq!(
             get(&rig, WIFI),
-            format!("country=GB\nnetwork={{\nssid=486f6d65\nscan_ssid=1\npsk={key}\npriority=0\n}}\n")
+            format!("country=GB\nsae_pwe=2\nnetwork={{\nssid=486f6d65\nscan_ssid=1\npsk={key}\npriority=1\n}}\n")
         );
         assert_eq!(get(&rig, "run/peaclaw-system/authorized_keys"), "ssh-ed25519 AAAAC3 a@b\n");
         assert_eq!(get(&rig, "run/peaclaw-system/hostname"), "kitchen");
@@ -158,7 +158,7 @@ fn the_report_names_what_is_missing() {
     let rig = device();
     put(&rig, "proc/net/route", "Iface\tDestination\n");
     rig.cli(&["appliance", "report", "--seconds", "0"]).ok();
-    assert!(get(&rig, STATUS).contains("no network. Plug in a cable"));
+    assert!(get(&rig, STATUS).contains("no network. Fill in wifi_name"));
 
     let rig = rig.without("telegram").without("agent");
     rig.cli(&["appliance", "report"]).ok();

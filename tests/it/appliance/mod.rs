@@ -2,6 +2,7 @@
 
 mod actions;
 mod boot_file;
+mod network;
 mod restore;
 mod update;
 
