@@ -49,9 +49,14 @@ layout=(-C "link-arg=-Wl,-T,$PWD/cross/rare.ld")
 # That layout is untried on 32-bit ARM.
 [[ $triple != arm* ]] || layout=()
 
+# Runs of instructions that recur are kept once. More of them recur when they are left in their first order and place.
+codegen=(-machine-outliner-reruns=2 -enable-misched=false -enable-post-misched=false -disable-machine-licm)
+# Functions share the code that saves and restores their registers.
+[[ $triple != aarch64-* ]] || codegen+=(-homogeneous-prolog-epilog)
+
 RUSTC_BOOTSTRAP=1 CARGO_PROFILE_RELEASE_TRIM_PATHS=all cargo-zigbuild rustc --locked --release --target "$triple" \
     --bin peaclaw -Ztrim-paths -Zbuild-std=std,panic_abort -Zbuild-std-features=optimize_for_size "$@" \
-    -- "${layout[@]}" -C llvm-args=-machine-outliner-reruns=2
+    -- "${layout[@]}" -C llvm-args="${codegen[*]}"
 
 name=peaclaw-$triple
 install -D "$build/$triple/release/peaclaw" "target/dist/$name"
