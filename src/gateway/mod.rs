@@ -48,7 +48,7 @@ mod watcher;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use access::add_guest;
+pub use access::{App, Device, Scopes, add_guest};
 pub use approvals::Verdict;
 pub use commands::help::menu;
 pub use control::{MemoryRequest, Request};
@@ -57,7 +57,7 @@ pub use message::plain_text;
 pub use mode::Mode;
 #[cfg(any(test, fuzzing))]
 pub use outbox::fuzz;
-pub use port::{Accepted, Declined, Edit, HookCall, JobMark, Order, PortApi, Reader, Said, Upload};
+pub use port::{Accepted, Declined, Edit, HookCall, JobMark, Order, PortApi, Reader, Said, Sending, Standing, Upload};
 pub use watcher::{Event, Watcher};
 
 use crate::channel::{self, Facilities};

@@ -14,7 +14,8 @@ pub(super) struct Buffers {
     pub unsent: Vec<u8>,
 }
 
-pub(super) struct Frames(WebSocket<Buffers>);
+/// With whether it has sent a ping, and so wants to hear of pongs.
+pub(super) struct Frames(WebSocket<Buffers>, bool);
 
 /// A client's handshake. While it is `Waiting`, exchange its buffers with the server and `resume` it.
 pub(super) enum Handshake {
@@ -35,7 +36,7 @@ impl Handshake {
 
     fn of<T>(step: Result<(WebSocket<Buffers>, T), HandshakeError<ClientHandshake<Buffers>>>) -> Result<Self, Cause> {
         match step {
-            Ok((socket, _)) => Ok(Self::Done(Frames(socket))),
+            Ok((socket, _)) => Ok(Self::Done(Frames(socket, false))),
             Err(HandshakeError::Interrupted(rest)) => Ok(Self::Waiting(Waiting(rest))),
             Err(HandshakeError::Failure(Error::Http(answer))) => Err(Cause::NoUpgrade(answer.status().as_u16())),
             Err(HandshakeError::Failure(Error::Url(_) | Error::HttpFormat(_))) => Err(Cause::Url),
@@ -57,7 +58,7 @@ impl Waiting {
 impl Frames {
     /// For a connection that needs no handshake, or has had it.
     pub fn new(role: Role) -> Self {
-        Self(WebSocket::from_raw_socket(Buffers::default(), role, config()))
+        Self(WebSocket::from_raw_socket(Buffers::default(), role, config()), false)
     }
 
     pub fn buffers(&mut self) -> &mut Buffers {
@@ -65,6 +66,7 @@ impl Frames {
     }
 
     pub fn queue(&mut self, message: Message) {
+        self.1 |= message.is_ping();
         // It fails only once the connection is closed, which `next` reports.
         let _ = self.0.send(message);
     }
@@ -78,6 +80,7 @@ impl Frames {
         self.0.set_config(|config| (config.max_message_size, config.max_frame_size) = (Some(longest), Some(longest)));
         loop {
             return match self.0.read() {
+                Ok(Message::Pong(echo)) if self.1 && !echo.is_empty() => Ok(Some(echo.into())),
                 Ok(Message::Ping(_) | Message::Pong(_)) => continue,
                 Ok(Message::Close(frame)) => Err(Cause::Ended(frame.map(|frame| frame.code.into()))),
                 Ok(message) => Ok(Some(message.into_data().into())),

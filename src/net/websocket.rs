@@ -51,6 +51,11 @@ impl WebSocket {
         self.frames.queue(Message::text(message));
     }
 
+    /// `receive` gives `echo` back once the other end has read all that was sent before.
+    pub fn ping(&mut self, echo: &str) {
+        self.frames.queue(Message::Ping(echo.to_owned().into()));
+    }
+
     /// Cancel-safe.
     pub async fn flush(&mut self) -> io::Result<()> {
         write(&mut self.stream, &mut self.frames.buffers().unsent).await

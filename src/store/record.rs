@@ -148,7 +148,7 @@ impl Kind {
             Self::Today | Self::SpentDay | Self::SpentByChat => "records of spending",
             Self::Node | Self::NodePairing => "paired computers",
             Self::MatrixKeys => "keys for encrypted chats on Matrix",
-            Self::Device => "sign-ins to my web page",
+            Self::Device => "signed-in browsers and paired apps",
             Self::Session => "summaries of conversations",
             Self::Choice | Self::Origin | Self::QueueMode | Self::ChatOptions => "settings of a chat",
             _ => "notes of my own",

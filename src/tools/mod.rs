@@ -246,11 +246,10 @@ impl Tools {
         let policy = self.policy(&settings, caller);
         let tools: Vec<_> = policy.usable().filter(|tool| (tool.lacks)(self, &settings).is_none()).collect();
         let has_nodes = tools.iter().any(|tool| tool.name == nodes::TOOL.name);
+        let paired = if has_nodes { self.nodes.paired().unwrap_or_default() } else { Vec::new() };
         let spec = |tool: &Tool| {
             let (mut description, mut schema) = (tool.description.to_owned(), tool.schema());
-            if has_nodes && tool.on_nodes {
-                schema.show(&["node"]);
-            }
+            nodes::offer(tool, &paired, &mut description, &mut schema);
             if tool.name == "exec" && policy.runs_apart() {
                 description = family::sharing::EXEC_DESCRIPTION.to_owned();
             }

@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 
 use super::methods;
 use super::socket::event;
-use crate::gateway::{JobMark, PortApi};
+use crate::gateway::{JobMark, PortApi, Scopes};
 
 pub const NAMES: &str = "tick chat agent cron health exec.approval.requested exec.approval.resolved";
 
 pub struct Told {
+    scopes: Scopes,
     questions: Vec<Value>,
     jobs: Vec<JobMark>,
     failing: Vec<String>,
@@ -16,23 +17,29 @@ pub struct Told {
 
 impl Told {
     /// Open questions are news even to a client that has just come.
-    pub fn new(gateway: &PortApi) -> Self {
-        Self { questions: Vec::new(), jobs: gateway.job_marks().unwrap_or_default(), failing: gateway.failing() }
+    pub fn new(gateway: &PortApi, scopes: Scopes) -> Self {
+        Self {
+            scopes,
+            questions: Vec::new(),
+            jobs: gateway.job_marks().unwrap_or_default(),
+            failing: gateway.failing(),
+        }
     }
 
     pub fn catch_up(&mut self, gateway: &PortApi) -> Vec<Value> {
-        let (mut events, open, failing) = (Vec::new(), gateway.questions(), gateway.failing());
+        let open = if self.scopes.covers(Scopes::APPROVALS) { gateway.questions() } else { Vec::new() };
+        let (mut events, failing, may_read) = (Vec::new(), gateway.failing(), self.scopes.covers(Scopes::READ));
         for (name, these, others) in
             [("exec.approval.resolved", &self.questions, &open), ("exec.approval.requested", &open, &self.questions)]
         {
             let differing = these.iter().filter(|question| others.iter().all(|other| other["id"] != question["id"]));
             events.extend(differing.map(|question| event(name, question.clone())));
         }
-        if let Some(jobs) = gateway.job_marks() {
+        if let Some(jobs) = gateway.job_marks().filter(|_| may_read) {
             follow_jobs(&self.jobs, &jobs, &mut events);
             self.jobs = jobs;
         }
-        if failing != self.failing {
+        if may_read && failing != self.failing {
             events.push(event("health", methods::health(gateway)));
         }
         (self.questions, self.failing) = (open, failing);

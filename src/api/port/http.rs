@@ -57,6 +57,8 @@ pub enum Refusal {
     #[error("{0}")]
     Forbidden(&'static str),
     #[error("{0}")]
+    NotPaired(&'static str),
+    #[error("{0}")]
     NotFound(&'static str),
     #[error("unknown method: {0}")]
     UnknownMethod(String),

@@ -3,22 +3,41 @@
 use serde_json::{Map, Value, json};
 
 use super::http::Refusal;
-use super::requests::Params;
+use super::requests::{self, Params};
 use super::run::{Run, report, report_as};
-use crate::gateway::{Order, PortApi, Request, Verdict, menu};
+use super::socket::Client;
+use crate::gateway::{Declined, Order, PortApi, Request, Scopes, Verdict, menu};
 use crate::skills::Library;
 use crate::types::{MAIN_AGENT, ModelRef, SessionKey, UnixMs, text};
 
-pub const NAMES: &str = "health status chat.send chat.history chat.abort agent agents.list models.list commands.list \
-    sessions.list sessions.describe sessions.create sessions.patch sessions.reset sessions.delete sessions.subscribe \
-    cron.list cron.status cron.add cron.update cron.remove cron.run cron.runs wake exec.approval.list \
-    exec.approval.resolve plugin.approval.list question.list skills.status peaclaw.status peaclaw.usage";
+const METHODS: [(Scopes, &str); 4] = [
+    (
+        Scopes::READ,
+        "health status chat.history agents.list models.list commands.list sessions.list sessions.describe \
+         sessions.subscribe cron.list cron.status cron.runs question.list skills.status peaclaw.status peaclaw.usage",
+    ),
+    (Scopes::WRITE, "chat.send chat.abort agent sessions.create wake"),
+    (Scopes::APPROVALS, "exec.approval.list exec.approval.resolve plugin.approval.list"),
+    (Scopes::ADMIN, "sessions.patch sessions.reset sessions.delete cron.add cron.update cron.remove cron.run"),
+];
 
-pub async fn call(gateway: &PortApi, method: &str, raw: Map<String, Value>) -> Result<Value, Refusal> {
-    if NAMES.split(' ').any(|name| name == method) && (method == "wake" || method.starts_with("cron.")) {
+pub fn within(scopes: Scopes) -> Vec<&'static str> {
+    METHODS.iter().filter(|(needed, _)| scopes.covers(*needed)).flat_map(|(_, names)| names.split(' ')).collect()
+}
+
+pub fn permit(method: &str, scopes: Scopes) -> Result<(), Refusal> {
+    let found = METHODS.iter().find(|(_, names)| names.split(' ').any(|name| name == method));
+    let (needed, _) = found.ok_or_else(|| Refusal::UnknownMethod(text::line(method, 64)))?;
+    Ok(scopes.require(*needed).map_err(Declined::from)?)
+}
+
+/// For a method that `permit` has passed.
+pub async fn call(client: &Client, method: &str, raw: Map<String, Value>) -> Result<Value, Refusal> {
+    let gateway = &client.port.gateway;
+    if method == "wake" || method.starts_with("cron.") {
         return cron(gateway, method.trim_start_matches("cron."), raw).await;
     }
-    let params = Params::of(raw.clone())?;
+    let params: Params = requests::read(raw.clone())?;
     let (key, settings) = (params.session(), gateway.settings());
     let session_row = |key: &SessionKey| gateway.session_row(key).map_err(Refusal::failed);
     let limit = params.limit.map_or(200, |limit| limit.clamp(1, 1000) as usize);
@@ -26,7 +45,9 @@ pub async fn call(gateway: &PortApi, method: &str, raw: Map<String, Value>) -> R
         let row = session_row(&key)?;
         Ok(json!({ "ok": true, "key": key, "entry": row, "resolved": row }))
     };
+    let is_hidden = |key: &SessionKey| client.is_app && gateway.is_private(key);
     match method {
+        "chat.history" if is_hidden(&key) => Err(Refusal::Forbidden("That conversation is a family member's own.")),
         "health" => Ok(health(gateway)),
         "status" => {
             let mut status = report(gateway, Request::Status).await?;
@@ -61,7 +82,9 @@ pub async fn call(gateway: &PortApi, method: &str, raw: Map<String, Value>) -> R
         }
         "sessions.list" => {
             let (agent, search) = (params.agent_id.get(), params.search.get().unwrap_or_default().to_lowercase());
-            let wanted = |key: &SessionKey| agent.is_none_or(|id| key.agent() == id) && key.as_str().contains(&search);
+            let wanted = |key: &SessionKey| {
+                agent.is_none_or(|id| key.agent() == id) && key.as_str().contains(&search) && !is_hidden(key)
+            };
             let (rows, defaults) =
                 (gateway.session_rows(&wanted, limit).map_err(Refusal::failed)?, session_row(&key.and("defaults"))?);
             Ok(json!({ "ts": UnixMs::now(), "count": rows.len(), "defaults": defaults, "sessions": rows }))
@@ -87,6 +110,7 @@ pub async fn call(gateway: &PortApi, method: &str, raw: Map<String, Value>) -> R
             let answer = params.id.get().zip(params.decision.get().and_then(Verdict::parse));
             let (id, verdict) =
                 answer.ok_or(Refusal::Invalid("Give an `id`, and a `decision`: allow-once, allow-always or deny."))?;
+            client.scopes.require(gateway.scope_to_answer(id)).map_err(Declined::from)?;
             Ok(done(report(gateway, Request::Approve(id.to_owned(), verdict)).await?))
         }
         // OpenClaw's terminal asks for these at each start, and peaclaw never has any.

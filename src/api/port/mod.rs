@@ -4,9 +4,11 @@ mod assets;
 mod chat;
 mod events;
 mod guard;
+mod handshake;
 mod hooks;
 mod http;
 mod methods;
+mod node;
 mod openai;
 mod page;
 mod requests;
@@ -53,7 +55,7 @@ struct Port {
 struct Visit {
     port: Rc<Port>,
     peer: IpAddr,
-    /// Whether it has shown that it is an owner's, or a paired node.
+    /// Whether it has shown that it is an owner's, or a paired node or device.
     known: Cell<bool>,
     upgrade: Cell<Option<(OnUpgrade, guard::Visitor)>>,
 }

@@ -2,6 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::http::Refusal;
@@ -127,15 +128,16 @@ impl Frame {
     }
 }
 
-/// The parameters of every method but those of jobs, which are the `cron` tool's.
+/// A null counts as absent.
+pub fn read<T: DeserializeOwned>(mut params: Map<String, Value>) -> Result<T, Refusal> {
+    params.retain(|_, value| !value.is_null());
+    Ok(serde_json::from_value(params.into())?)
+}
+
+/// The parameters of every operator's method but those of jobs, which are the `cron` tool's.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Params {
-    pub role: Word,
-    pub min_protocol: u64,
-    pub max_protocol: u64,
-    pub caps: Vec<String>,
-    pub auth: Option<Credentials>,
     pub key: Word,
     pub session_key: Word,
     pub agent_id: Word,
@@ -150,22 +152,10 @@ pub struct Params {
 }
 
 impl Params {
-    pub fn of(mut params: Map<String, Value>) -> Result<Self, Refusal> {
-        params.retain(|_, value| !value.is_null());
-        Ok(serde_json::from_value(params.into())?)
-    }
-
     pub fn session(&self) -> SessionKey {
         let key = self.session_key.get().or(self.key.get()).unwrap_or("main");
         SessionKey::typed(self.agent_id.get().unwrap_or(MAIN_AGENT), key)
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Credentials {
-    pub token: Word,
-    pub password: Word,
 }
 
 #[derive(Deserialize)]

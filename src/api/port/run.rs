@@ -33,10 +33,13 @@ pub struct Run {
 
 impl Run {
     pub async fn start(gateway: &PortApi, session: &SessionKey, order: Order) -> Result<Self, Declined> {
-        let (gateway, accepted) = (gateway.clone(), gateway.submit(session, order).await?);
+        Ok(Self::of(gateway, gateway.submit(session, order).await?))
+    }
+
+    pub fn of(gateway: &PortApi, accepted: Accepted) -> Self {
         let (streamed, began, answer, notes, notes_told, failure) = Default::default();
-        Ok(Self {
-            gateway,
+        Self {
+            gateway: gateway.clone(),
             accepted,
             streamed,
             began,
@@ -46,7 +49,7 @@ impl Run {
             failure,
             was_stopped: false,
             rejection: None,
-        })
+        }
     }
 
     /// Cancel-safe. peaclaw's own notes come last.

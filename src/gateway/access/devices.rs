@@ -1,13 +1,14 @@
-//! The browsers that are signed in to the page, and the codes that sign one in.
+//! The browsers that are signed in to the page and the apps that are paired, and the codes that let one in.
 
 use std::time::{Duration, Instant};
 
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-use super::Access;
+use super::{Access, Scopes};
 use crate::gateway::db::Tx;
-use crate::store::{Key, Kind, Record, StoreError};
+use crate::store::{self, Key, Kind, Record, StoreError};
+use crate::tools::nodes::Paired;
 use crate::types::{Address, UnixMs, redact, text};
 
 const CODE_LIFE: Duration = Duration::from_secs(900);
@@ -15,24 +16,39 @@ const MOST_FOR_A_PERSON: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Device {
-    /// A digest of its token, which the store does not have.
+    /// A digest of a browser's token, which the store does not have, or of an app's public key.
     pub id: String,
     /// Their chat on the page.
     pub person: Address,
-    /// As the browser describes itself.
+    /// As it describes itself.
     pub name: String,
     pub since: UnixMs,
     /// Ties it to the port's token or password, if that is what makes its person an owner.
     seal: String,
+    /// `None` for a browser. An app that the model can use is a `Paired` node too, under the same key.
+    pub scopes: Option<Scopes>,
 }
 
 impl Record for Device {
     const KIND: Kind = Kind::Device;
+
+    fn upgrade(_: u8, body: &[u8]) -> Option<Self> {
+        let (id, person, name, since, seal) = store::decode_body(body)?;
+        Some(Self { id, person, name, since, seal, scopes: None })
+    }
 }
 
-/// Kept only in memory. A person has one at most.
+/// An app's code must not open the page, which would need no owner's yes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum CodeFor {
+    Browser,
+    App,
+}
+
+/// Kept only in memory. A person has one of each kind at most.
 pub(super) struct Code {
     code: String,
+    kind: CodeFor,
     person: Address,
     made: Instant,
 }
@@ -43,43 +59,60 @@ fn digest_of(secret: &str) -> String {
 
 impl Access {
     /// It takes the place of the person's earlier one. No transcript or log can hold it.
-    pub fn sign_in_code(&self, person: &Address, now: Instant) -> String {
+    pub fn sign_in_code(&self, person: &Address, kind: CodeFor, now: Instant) -> String {
         let (code, mut codes) = (text::random_code(12), self.codes.borrow_mut());
-        let is_void = |old: &mut Code| old.person == *person || now - old.made > CODE_LIFE;
+        let is_void = |old: &mut Code| old.person == *person && old.kind == kind || now - old.made > CODE_LIFE;
         codes.extract_if(.., is_void).for_each(|old| redact::forget(&old.code));
         redact::learn(&code);
-        codes.push(Code { code: code.clone(), person: person.clone(), made: now });
+        codes.push(Code { code: code.clone(), kind, person: person.clone(), made: now });
         code
     }
 
     /// Uses up a code, and says whose it was.
-    pub fn redeem(&self, typed: &str, now: Instant) -> Option<Address> {
+    pub fn redeem(&self, typed: &str, kind: CodeFor, now: Instant) -> Option<Address> {
         let (typed, mut codes) = (digest_of(&typed.trim().to_uppercase()), self.codes.borrow_mut());
-        let place = codes.iter().position(|known| digest_of(&known.code) == typed)?;
-        let Code { code, person, made } = codes.remove(place);
+        let place = codes.iter().position(|known| known.kind == kind && digest_of(&known.code) == typed)?;
+        let Code { code, person, made, .. } = codes.remove(place);
         redact::forget(&code);
         (now - made <= CODE_LIFE).then_some(person)
     }
 
-    /// Returns its token. A person's oldest device makes way.
+    /// Signs in a browser, and returns its token.
     pub fn add_device(&self, tx: &mut Tx, person: Address, name: &str) -> Result<String, StoreError> {
+        let token = text::random_code(32);
+        self.put_device(tx, digest_of(&token), person, text::line(name, 40), None).map(|()| token)
+    }
+
+    /// A person's oldest device of that kind makes way.
+    pub(super) fn put_device(
+        &self,
+        tx: &mut Tx,
+        id: String,
+        person: Address,
+        name: String,
+        scopes: Option<Scopes>,
+    ) -> Result<(), StoreError> {
         let mut room = MOST_FOR_A_PERSON - 1;
-        for old in self.stored_devices()?.iter().filter(|old| old.person == person) {
+        let is_rival = |old: &&Device| old.person == person && old.scopes.is_some() == scopes.is_some() && old.id != id;
+        for old in self.stored_devices()?.iter().filter(is_rival) {
             match room > 0 && self.holds(old) {
                 true => room -= 1,
                 false => self.remove_device(tx, old),
             }
         }
-        let token = text::random_code(32);
-        let (id, name) = (digest_of(&token), text::line(name, 40));
-        tracing::info!(audit = "sign-in", person = person.chat, device = name, "signed in to the page");
-        let device = Device { seal: self.seal(&id, &person), id, person, name, since: UnixMs::now() };
+        let granted = scopes.map(|scopes| scopes.names().join(" "));
+        tracing::info!(audit = "sign-in", person = person.chat, device = name, scopes = granted, "signed in a device");
+        let device = Device { seal: self.seal(&id, &person), id, person, name, since: UnixMs::now(), scopes };
         tx.put(&Key::name(&device.id), &device);
-        Ok(token)
+        Ok(())
     }
 
     pub fn device(&self, token: &str) -> Result<Option<Device>, StoreError> {
-        Ok(self.db.get(&Key::name(&digest_of(token)))?.filter(|device| self.holds(device)))
+        self.device_by_id(&digest_of(token))
+    }
+
+    pub(super) fn device_by_id(&self, id: &str) -> Result<Option<Device>, StoreError> {
+        Ok(self.db.get(&Key::name(id))?.filter(|device| self.holds(device)))
     }
 
     /// Newest first.
@@ -90,8 +123,9 @@ impl Access {
     }
 
     pub fn remove_device(&self, tx: &mut Tx, device: &Device) {
-        tracing::info!(audit = "sign-in", person = device.person.chat, device = device.name, "signed out of the page");
+        tracing::info!(audit = "sign-in", person = device.person.chat, device = device.name, "signed out a device");
         tx.delete::<Device>(&Key::name(&device.id));
+        tx.delete::<Paired>(&Key::name(&device.id));
     }
 
     fn stored_devices(&self) -> Result<Vec<Device>, StoreError> {

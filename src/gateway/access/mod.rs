@@ -1,23 +1,27 @@
 //! Who people are to us, and how much they may send.
 
+mod apps;
 mod claim;
 mod devices;
 mod names;
 mod newcomers;
 mod pairing;
 mod rate;
+mod scopes;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Instant;
 
+pub use apps::{App, Applicant};
 pub use claim::ClaimTry;
-pub use devices::Device;
+pub use devices::{CodeFor, Device};
 pub use names::{profile_name, service_name};
 pub use newcomers::{HeldMessage, Newcomer};
 pub use pairing::add_guest;
 pub use rate::HourlyCount;
+pub use scopes::{MissingScope, Scopes};
 
 use super::db::{Db, Tx};
 use crate::config::{Live, Settings};
@@ -56,13 +60,15 @@ pub struct Access {
     /// By chat, whatever the topic.
     guest_rates: RefCell<BTreeMap<Address, HourlyCount>>,
     codes: RefCell<Vec<devices::Code>>,
+    /// Newest first.
+    applicants: RefCell<Vec<Applicant>>,
 }
 
 impl Access {
     pub fn new(settings: &Live, db: &Rc<Db>) -> Rc<Self> {
         let claims = RefCell::new(claim::Claims::load(&settings.get().state_dir));
-        let (guest_rates, codes) = Default::default();
-        Rc::new(Self { settings: settings.clone(), db: db.clone(), claims, guest_rates, codes })
+        let (guest_rates, codes, applicants) = Default::default();
+        Rc::new(Self { settings: settings.clone(), db: db.clone(), claims, guest_rates, codes, applicants })
     }
 
     /// The private chats of all owners. They come from outside the store, so that they are known when it fails.

@@ -12,6 +12,7 @@ pub mod model;
 pub mod model_key;
 pub mod options;
 mod page;
+pub mod paired_devices;
 mod people;
 pub mod permissions;
 mod settings;
@@ -136,6 +137,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["subagents"], help: "Work that I have handed to helpers", rights: Owner, urgency: Now, run: conversation::subagents },
     Command { names: &["whoami", "id"], help: "Your id, for setting me up", rights: Guest, urgency: Now, run: general::whoami },
     Command { names: &["page"], help: "Open my web page on this device", rights: Guest, urgency: CanWait, run: page::page },
+    Command { names: &["devices"], help: "The browsers and apps that are let in", rights: Guest, urgency: CanWait, run: paired_devices::devices },
     Command { names: &["tools"], help: "What I may do here", rights: Guest, urgency: Now, run: general::tools },
     Command { names: &["compact"], help: "Summarise the conversation to make room", rights: Guest, urgency: CanWait, run: conversation::compact },
     Command { names: &["context"], help: "How full our conversation is", rights: Guest, urgency: Now, run: conversation::context },
@@ -185,17 +187,7 @@ pub fn run(
     text: &str,
     message: Option<&Inbound>,
 ) -> Option<(Reply, Urgency)> {
-    let is_key = model_key::is_given(state, caller, text.trim());
-    let (name, arguments) = match Callback::find(text) {
-        Some(_) => ("signin", text),
-        None if is_key => ("secret", text.trim()),
-        None if is_plain_stop(text) && state.inbox.is_busy(&caller.session) => ("stop", ""),
-        None => first_word(text.trim().strip_prefix('/')?),
-    };
-    let name = name.trim_end_matches(':').to_lowercase();
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        return None;
-    }
+    let (name, arguments, is_key) = parse(state, caller, text)?;
     let mut invoke = |run: &dyn Fn(Invocation) -> Outcome| {
         tx.attempt(|tx| run(Invocation { state, tx, caller, arguments, message }))
             .unwrap_or_else(|why| why.to_string().into())
@@ -222,6 +214,26 @@ pub fn run(
     Some((reply, urgency))
 }
 
+/// The first name of the command of ours that `run` would take `text` for, and its arguments.
+pub fn meant<'a>(state: &State, caller: &Caller, text: &'a str) -> Option<(&'static str, &'a str)> {
+    let (name, arguments, _) = parse(state, caller, text)?;
+    Some((COMMANDS.iter().find(|command| command.names.contains(&name.as_str()))?.names[0], arguments))
+}
+
+/// The name, the arguments, and whether all of it is a key for a model.
+fn parse<'a>(state: &State, caller: &Caller, text: &'a str) -> Option<(String, &'a str, bool)> {
+    let is_key = model_key::is_given(state, caller, text.trim());
+    let (name, arguments) = match Callback::find(text) {
+        Some(_) => ("signin", text),
+        None if is_key => ("secret", text.trim()),
+        None if is_plain_stop(text) && state.inbox.is_busy(&caller.session) => ("stop", ""),
+        None => first_word(text.trim().strip_prefix('/')?),
+    };
+    let name = name.trim_end_matches(':').to_lowercase();
+    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    is_name.then_some((name, arguments, is_key))
+}
+
 fn is_plain_stop(text: &str) -> bool {
     let words = text.trim_matches(|c: char| c != '/' && !c.is_alphanumeric());
     words.len() < 20 && STOP_WORDS.contains(&words.to_lowercase().replace(',', "").as_str())
@@ -230,7 +242,7 @@ fn is_plain_stop(text: &str) -> bool {
 /// Puts a command and its answer in the transcript.
 fn record(tx: &mut Tx, caller: &Caller, name: &str, line: &str, reply: &Reply) {
     let (line, keeps_answer) = match name {
-        "btw" | "forget" | "page" => return,
+        "btw" | "devices" | "forget" | "page" => return,
         // The value may be a key that was refused, and so is not known as one.
         "config" => (line.split([' ', '\t', '\n', '=']).take(3).collect::<Vec<_>>().join(" "), true),
         // The turn records its own end, the log is kept only in memory, and details may hold a stranger's text.

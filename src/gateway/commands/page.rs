@@ -1,22 +1,22 @@
-//! `/page`: opening the web page, signing a device in to it, and signing one out.
+//! `/page`: opening the web page, and signing a device in to it.
 
+use std::error::Error;
 use std::time::Instant;
 
-use super::{Invocation, Outcome, Reply};
+use super::{Invocation, Outcome, Reply, paired_devices};
 use crate::channel::Segment;
 use crate::config::{Overlay, Port, Revision, Secret, Verb};
-use crate::gateway::access::{Device, add_guest};
+use crate::gateway::access::{CodeFor, add_guest};
 use crate::gateway::message::ChatMessage;
 use crate::gateway::mode::Mode;
 use crate::gateway::outbox::Outgoing;
-use crate::store::{Batch, StoreError};
+use crate::store::Batch;
 use crate::tools::family::plain_name;
 use crate::types::text::{self, first_word};
-use crate::types::{Act, Address, ChannelId, Place, Rights, UnixMs};
+use crate::types::{Act, Address, ChannelId, Place, Rights};
 
-const USAGE: &str = "Send /page for a link to my web page, or /page devices to see what is signed in to it. \
+const USAGE: &str = "Send /page for a link to my web page, or /devices to see what is signed in to it. \
     An owner adds family who have no chat app with /page invite and their name.";
-const SHORT_ID: usize = 12;
 
 pub fn page(call: Invocation) -> Outcome {
     if call.caller.place == Place::Group {
@@ -28,14 +28,14 @@ pub fn page(call: Invocation) -> Outcome {
     let may_invite = is_owner && call.caller.address.channel.is_chat();
     let (verb, rest) = first_word(call.arguments);
     match (verb.to_lowercase().as_str(), &settings.port) {
-        ("devices", _) => devices(&call),
-        ("signout", _) => sign_out(call, rest),
+        ("devices", _) => paired_devices::list(&call),
+        ("signout", _) => paired_devices::revoke(call, rest),
         ("" | "on", Some(port)) => link(call, port, None),
         ("invite", Some(port)) if may_invite && !plain_name(rest).is_empty() => invite(call, port, &plain_name(rest)),
         ("" | "on", None) if call.caller.address.channel.is_console() => {
             Err("My web page is closed. Give [gateway] a token in the settings, or send /page in a chat app.".into())
         }
-        ("on", None) if is_owner => open(call),
+        ("on", None) if is_owner => open_port(&call).and_then(|port| link(call, &port, None)),
         ("", None) if is_owner => Ok(ChatMessage::from(
             "My web page is closed. Shall I open it to the phones and computers on my own network? Each one must \
              still be signed in from here.",
@@ -48,12 +48,12 @@ pub fn page(call: Invocation) -> Outcome {
 }
 
 /// The token is for nobody to know, until an owner sets one for a program.
-fn open(call: Invocation) -> Outcome {
+pub(super) fn open_port(call: &Invocation) -> Result<Port, Box<dyn Error>> {
     let old = call.state.settings();
     let overlay = Overlay::of(&old).with_secret(&old, "gateway.token", &Secret::new(&text::random_code(32)))?;
     let overlay = overlay.revised(&old, &Revision::of_text(Verb::Set, "gateway.listen", Port::AT_HOME)?);
     let new = call.state.editor.put_in_force(overlay, call.author())?;
-    link(call, new.port.as_ref().ok_or(USAGE)?, None)
+    Ok(new.port.clone().ok_or(USAGE)?)
 }
 
 /// Someone who has a chat app signs in from there, so that no owner can come by what is private to them.
@@ -87,42 +87,12 @@ fn link(Invocation { state, tx, caller, .. }: Invocation, port: &Port, invited: 
             "Open this in your browser, and do not pass it on. It signs in one device as you".to_owned(),
         ),
     };
-    let (code, address) = (state.access.sign_in_code(&person, Instant::now()), port.address());
+    let (code, address) = (state.access.sign_in_code(&person, CodeFor::Browser, Instant::now()), port.address());
     let words =
         format!("{how}, within 15 minutes.\n{address}/#code={code}\nOr go to that page and type the code {code}");
     // Any other way to say it would take the code out, or put it in the transcript.
-    let mut row =
-        Outgoing::new(&caller.address, Act::SAY, ChatMessage::default().button("My devices", "/page devices"));
+    let mut row = Outgoing::new(&caller.address, Act::SAY, ChatMessage::default().button("My devices", "/devices"));
     row.message.push(Segment::Plain(words));
     state.outbox.post(tx, row);
     Ok(Reply::Later)
-}
-
-/// An owner sees everyone's.
-fn within_reach(Invocation { state, caller, .. }: &Invocation) -> Result<Vec<Device>, StoreError> {
-    let (mut devices, person) = (state.access.devices()?, caller.address.on_page());
-    devices.retain(|device| caller.rights == Rights::Owner || device.person == person);
-    Ok(devices)
-}
-
-fn devices(call: &Invocation) -> Outcome {
-    let (mut message, zone) = (ChatMessage::default(), &call.state.settings().timezone);
-    for (Device { id, name, since, person, .. }, number) in within_reach(call)?.iter().zip(1..) {
-        let is_own = *person == call.caller.address.on_page();
-        let whose = if is_own { String::new() } else { format!(" ({})", call.state.access.name_of_chat(person)) };
-        message = message
-            .plain(format!("{number}. {name}{whose}, signed in {}.", since.in_words(UnixMs::now(), zone)))
-            .button(format!("Sign out {number}. {name}"), format!("/page signout {}", text::head(id, SHORT_ID)));
-    }
-    if message.segments.is_empty() {
-        message = message.plain("No device is signed in to my web page.");
-    }
-    Ok(message.button("Sign in a device", "/page").into())
-}
-
-fn sign_out(call: Invocation, id: &str) -> Outcome {
-    let device = within_reach(&call)?.into_iter().find(|device| text::head(&device.id, SHORT_ID) == id);
-    let device = device.ok_or("That device is signed out already.")?;
-    call.state.access.remove_device(call.tx, &device);
-    Ok(format!("{} is signed out.", device.name).into())
 }

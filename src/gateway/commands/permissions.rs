@@ -111,7 +111,13 @@ pub fn manage_nodes(state: &State, tx: &mut Tx, words: &str) -> Result<String, B
         ("add", _) => state.nodes.open(tx)?,
         ("approve", code) => format!("Paired the node {}.", state.nodes.approve(tx, code)?),
         ("deny", code) => state.nodes.deny(tx, code).map(|()| "It stays out.".to_owned())?,
-        ("revoke", name) => state.nodes.revoke(tx, name).map(|()| format!("Revoked {name}."))?,
+        ("revoke", name) => {
+            match state.access.devices()?.iter().find(|it| it.scopes.is_some() && it.name.eq_ignore_ascii_case(name)) {
+                Some(app) => state.access.remove_device(tx, app),
+                None => state.nodes.revoke(tx, name)?,
+            }
+            format!("Revoked {name}.")
+        }
         _ => return Err("Send /nodes, /nodes add, /nodes approve CODE or /nodes revoke NAME.".into()),
     })
 }

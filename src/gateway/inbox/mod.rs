@@ -208,6 +208,10 @@ impl Inbox {
         self.lanes.borrow().get(session).iter().flat_map(|lane| &lane.rows).cloned().collect()
     }
 
+    pub fn rows(&self, pick: &dyn Fn(&Row) -> bool) -> Vec<(RowId, Row)> {
+        self.lanes.borrow().values().flat_map(|lane| &lane.rows).filter(|(_, row)| pick(row)).cloned().collect()
+    }
+
     pub fn count(&self, pick: &dyn Fn(&Row) -> bool) -> usize {
         self.lanes.borrow().values().flat_map(|lane| &lane.rows).filter(|(_, row)| pick(row)).count()
     }

@@ -103,7 +103,7 @@ impl Nodes {
             writeln!(text, "{name}: waiting at {address}, with the code {code}").ok();
             pending.push(json!({ "name": name, "code": code, "address": address }));
         }
-        for (_, Paired { name }) in self.db.all()? {
+        for (_, Paired { name, .. }) in self.db.all()? {
             let connected = self.agents.nodes().about(&name).is_some();
             writeln!(text, "{name}: {}", if connected { "connected" } else { "not connected" }).ok();
             paired.push(json!({ "name": name, "connected": connected }));
@@ -155,7 +155,7 @@ impl Nodes {
             return Err(NodeError::TooMany);
         }
         tracing::info!(audit = "pairing", node = name, "paired a node");
-        tx.put(&Key::name(&fingerprint), &Paired { name: name.clone() });
+        tx.put(&Key::name(&fingerprint), &Paired { name: name.clone(), app_since: None });
         tx.then(self, move |nodes| nodes.applicants.borrow_mut().retain(|other| other.fingerprint != fingerprint));
         Ok(name)
     }
@@ -226,7 +226,7 @@ impl Nodes {
 
     /// Asks the owners about a node that is new.
     fn standing(&self, applicant: &Applicant) -> Result<Standing, StoreError> {
-        if let Some(Paired { name }) = self.db.get(&Key::name(&applicant.fingerprint))? {
+        if let Some(Paired { name, .. }) = self.db.get(&Key::name(&applicant.fingerprint))? {
             return Ok(Standing::Paired(name));
         }
         if !self.is_open()? {

@@ -259,8 +259,18 @@ impl Outbox {
 
     /// The oldest rows of each queue that is too long, but for the first, which may be on its way.
     pub fn overflow(&self) -> Vec<(RowId, Outgoing)> {
-        let excess = |queue: &Queue| queue.rows.len().saturating_sub(CHAT_ROWS);
-        self.queues.borrow().values().flat_map(|queue| queue.rows.iter().skip(1).take(excess(queue))).cloned().collect()
+        let (queues, excess) = (self.queues.borrow(), |queue: &Queue| queue.rows.len().saturating_sub(CHAT_ROWS));
+        let of_api =
+            |is_api| queues.iter().filter(move |(to, _)| (to.channel == ChannelId::Api) == is_api).map(|it| it.1);
+        // The API's clients come and go, each with queues of its own, so they share one bound.
+        let calls = || of_api(true).flat_map(|queue| &queue.rows);
+        let old_calls = calls().filter(|(id, _)| calls().filter(|(newer, _)| newer > id).count() >= CHAT_ROWS);
+        let old_calls = old_calls.take(calls().count().saturating_sub(CHAT_ROWS));
+        of_api(false)
+            .flat_map(|queue| queue.rows.iter().skip(1).take(excess(queue)))
+            .chain(old_calls)
+            .cloned()
+            .collect()
     }
 
     /// Resolves when there may be more to deliver. It serves one waiter.

@@ -1,5 +1,6 @@
 //! What the port needs of the gateway. The page, the API and each webhook are channels, with outboxes of their own.
 
+mod apps;
 mod hook;
 mod page;
 mod views;
@@ -12,10 +13,12 @@ use std::rc::Rc;
 
 use tokio::sync::{mpsc, watch};
 
+pub use apps::{Sending, Standing};
 pub use hook::HookCall;
 pub use page::{Edit, Reader, Said};
 pub use views::JobMark;
 
+use super::access::MissingScope;
 use super::commands::{self, Invocation, Outcome, Urgency, model, options};
 use super::control::{self, Request};
 use super::inbox::Input;
@@ -74,6 +77,8 @@ pub enum Declined {
     #[error("I could not save {name}: {why}.")]
     FileUnsaved { name: String, why: Box<dyn Error> },
     #[error(transparent)]
+    Scope(#[from] MissingScope),
+    #[error(transparent)]
     Unsaved(#[from] StoreError),
 }
 
@@ -101,7 +106,21 @@ impl PortApi {
     }
 
     pub async fn submit(&self, session: &SessionKey, order: Order) -> Result<Accepted, Declined> {
-        let (state, caller, mut tx) = (&self.state, &self.caller(session)?, self.state.db.begin());
+        self.submit_from(None, session, order).await
+    }
+
+    pub async fn submit_from(
+        &self,
+        from: Option<Sending<'_>>,
+        session: &SessionKey,
+        order: Order,
+    ) -> Result<Accepted, Declined> {
+        let mut caller = self.caller(session)?;
+        if let (Some(from), Order::Typed(text, _)) = (&from, &order) {
+            from.scopes.require(self.scope_to_say(&caller, text))?;
+            caller.address = apps::address(from.client, session);
+        }
+        let (state, caller, mut tx) = (&self.state, &caller, self.state.db.begin());
         let has_secret = matches!(&order, Order::Typed(text, files) | Order::Prompt(text, files)
             if comes_with_secret(text, !files.is_empty()));
         let command = match &order {
@@ -120,7 +139,8 @@ impl PortApi {
                 (commands::queue(state, &mut tx, caller, Input::call(&tool, &arguments)), Urgency::CanWait)
             }
             (None, Order::Prompt(text, files) | Order::Typed(text, files)) => {
-                let extras = Extras { files: self.save_uploads(caller, files).await?, ..Extras::default() };
+                let message = from.filter(|from| from.client.is_some()).map(|from| from.run.to_owned());
+                let extras = Extras { files: self.save_uploads(caller, files).await?, message, ..Extras::default() };
                 (commands::queue(state, &mut tx, caller, Input::with_extras(&text, None, extras)), Urgency::CanWait)
             }
         };

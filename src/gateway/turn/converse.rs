@@ -121,7 +121,7 @@ pub fn start_afresh(state: &State, conversation: &mut Conversation) {
 
 /// The conversation that a thread branches from. It has the same audience, rights and agent.
 fn parent_of(state: &State, caller: &Caller) -> Option<Conversation> {
-    caller.address.thread.as_ref()?;
+    caller.address.thread.as_ref().filter(|_| !caller.address.channel.is_console())?;
     let threads = [(caller.place == Place::Group).then(|| GENERAL.to_owned()), None];
     threads.into_iter().find_map(|thread| {
         let address = Address { thread, ..caller.address.clone() };

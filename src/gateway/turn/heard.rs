@@ -16,7 +16,9 @@ pub fn heard(rows: &[(RowId, Row)], zone: &TimeZone) -> Vec<Heard> {
         match input {
             Input::Said { text, quoted, extras } => {
                 let (by, in_group) = (caller.sender.clone(), caller.place == Place::Group);
-                let said = Said { by, in_group, sent, form, id: extras.message.clone(), quoted: quoted.clone() };
+                // A program's id for its run is of no use to the model.
+                let id = extras.message.clone().filter(|_| !caller.address.channel.is_console());
+                let said = Said { by, in_group, sent, form, id, quoted: quoted.clone() };
                 Some(Heard::new(Origin::Person(said), text))
             }
             Input::Notice(text) => Some(Heard::new(Origin::System(sent), text)),

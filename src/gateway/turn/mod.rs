@@ -30,6 +30,7 @@ pub use work::memory_request;
 
 use super::db::{RETRY_PAUSE, Tx, session_key};
 use super::inbox::{Halt, JobTurn, Journal};
+use super::message::ChatMessage;
 use super::model_choice::{self, Offer};
 use super::outbox::Outgoing;
 use super::scheduler::Ending;
@@ -41,7 +42,7 @@ use crate::host::task;
 use crate::schedule::checklist;
 use crate::tools::hooks;
 use crate::types::transcript::ChatEvent;
-use crate::types::{Rights, SessionKey, UnixMs};
+use crate::types::{Act, ChannelId, Rights, SessionKey, UnixMs};
 use context::Turn;
 
 /// A reply that comes sooner than this needs no typing notice, which could otherwise arrive after it.
@@ -218,23 +219,24 @@ async fn offer_other_models(state: &State, turn: &Turn, events: &mut Vec<Event>)
 
 fn say(state: &State, tx: &mut Tx, turn: &Turn, event: &Event) {
     let caller = &turn.head().caller;
-    match event {
+    let own = |message: ChatMessage| vec![Outgoing::new(&caller.address, Act::SAY, message)];
+    let rows = match event {
         Event::Answer(text) => {
-            for row in Outgoing::answer(
-                &caller.address,
-                caller,
-                vec![Segment::Markdown(text.clone())].into(),
-                turn.last_message(),
-            ) {
-                state.outbox.post(tx, row);
-            }
+            Outgoing::answer(&caller.address, caller, vec![Segment::Markdown(text.clone())].into(), turn.last_message())
         }
         Event::Failed(why) if turn.is_over_budget() && caller.rights == Rights::Owner => {
-            state.outbox.say(tx, &caller.address, state.budget.with_button(why.clone()));
+            own(state.budget.with_button(why.clone()))
         }
-        Event::Failed(why) => state.outbox.say(tx, &caller.address, turn.failure_in_a_chat(why)),
-        Event::Note(text) => state.outbox.say(tx, &caller.address, text.as_str()),
-        _ => {}
+        Event::Failed(why) => own(turn.failure_in_a_chat(why)),
+        Event::Note(text) => own(text.as_str().into()),
+        _ => Vec::new(),
+    };
+    for mut row in rows {
+        // A program that comes back must know which of its messages this answers.
+        if let (ChannelId::Api, Act::Say { reply_to, .. }) = (row.to.channel, &mut row.act) {
+            *reply_to = turn.last_message();
+        }
+        state.outbox.post(tx, row);
     }
 }
 

@@ -1,5 +1,8 @@
 //! `nodes`, and `exec` and the file tools when they are given a `node`. Both machines' gates judge such a call.
+//!
+//! A node is another peaclaw, which offers those tools, or one of OpenClaw's apps, which offers the actions of `nodes`.
 
+mod apps;
 mod links;
 mod serve;
 pub mod wire;
@@ -8,24 +11,22 @@ use std::fmt::Write;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use links::{Nodes, Paired};
+pub use apps::usable_commands;
+pub use links::{Line, Nodes, Order, Paired};
 
 use super::execution::{Ending, Execution, Run, Source};
 use super::policy::{Policy, Verdict};
 use super::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, exec, untrusted};
-use crate::types::arguments::{arguments, given};
+use crate::types::arguments::{Schema, arguments, given};
 use crate::types::text;
+use apps::{Action, UseNodes};
 use links::Sent;
 
-pub(super) const TOOL: Tool = Tool::new::<ListNodes>(
+pub(super) const TOOL: Tool = Tool::new::<UseNodes>(
     "nodes",
     "List the owner's other machines. Give one's name as node to exec or a file tool to work there.",
 )
 .needs(|tools, _| tools.nodes.paired().unwrap_or_default().is_empty().then_some("/nodes add"));
-
-arguments! {
-    struct ListNodes {} rare { action: Option<String> }
-}
 
 arguments! {
     /// The parameters that every tool gains which a node offers.
@@ -34,8 +35,8 @@ arguments! {
 
 #[derive(Debug, thiserror::Error)]
 pub enum NodeError {
-    #[error("Nothing was done: `node` must name a paired node ({all}). For this machine, leave it out.")]
-    NotPaired { all: String },
+    #[error("Nothing was done: `node` must name a paired {kind} ({all}).{}", if *kind == "node" { " For this machine, leave it out." } else { "" })]
+    NotPaired { kind: &'static str, all: String },
     #[error("The node {0} is not connected, so nothing was done. It dials again by itself when it can.")]
     NotConnected(String),
     #[error("A call to a node may have 1 MB. Send less at a time.")]
@@ -48,24 +49,42 @@ pub enum NodeError {
 const GRACE: Duration = Duration::from_secs(30);
 const FILE_PATIENCE: Duration = Duration::from_secs(90);
 
-impl ToolRequest for ListNodes {
+impl ToolRequest for UseNodes {
     fn plan<'a>(self, call: &'a Call<'a>) -> Result<Plan<'a>, Failure> {
-        if !matches!(given(&self.action), None | Some("status" | "describe" | "list")) {
-            return Err("This tool only lists. An owner pairs and revokes with /nodes, and exec takes `node`.".into());
+        match self.action {
+            None | Some(Action::Status) => {
+                let text = list(call)?;
+                Ok(Plan::look(async { Ok(text) }))
+            }
+            Some(Action::Pair) => Err("Only an owner pairs and revokes, by sending /devices or /nodes.".into()),
+            Some(action) => apps::plan(self, action, call),
         }
-        let mut lines = String::new();
-        for name in names(call)? {
-            let state =
-                call.tools.nodes.about(&name).map_or("not connected".into(), |about| format!("connected; {about}"));
-            writeln!(lines, "{name}: {state}").ok();
-        }
-        let text = if lines.is_empty() { "No node is paired.".to_owned() } else { untrusted::wrap(&lines, room(call)) };
-        Ok(Plan::look(async { Ok(text) }))
     }
 }
 
-fn names(call: &Call) -> Result<Vec<String>, Failure> {
-    Ok(call.tools.nodes.paired()?.into_iter().map(|(_, node)| node.name).collect())
+/// Shows the model as much of `tool` as the paired nodes give a use for.
+pub(super) fn offer(tool: &Tool, paired: &[Paired], description: &mut String, schema: &mut Schema) {
+    let has_machine = paired.iter().any(|node| node.app_since.is_none());
+    if tool.on_nodes && has_machine {
+        schema.show(&["node"]);
+    } else if tool.name == TOOL.name && paired.iter().any(|node| node.app_since.is_some()) {
+        let machines = if has_machine { " exec and the file tools take a computer's name as node." } else { "" };
+        *description = format!("{}{machines}", apps::DESCRIPTION);
+        schema.show(apps::SHOWN);
+    }
+}
+
+fn list(call: &Call) -> Outcome {
+    let mut lines = String::new();
+    for Paired { name, app_since } in call.tools.nodes.paired()? {
+        match (call.tools.nodes.about(&name), app_since) {
+            (None, _) => writeln!(lines, "{name}: not connected"),
+            (Some(about), None) => writeln!(lines, "{name}: connected; {about}"),
+            (Some(commands), Some(_)) => writeln!(lines, "{name}: connected; offers {}", apps::abilities(&commands)),
+        }
+        .ok();
+    }
+    Ok(if lines.is_empty() { "No node is paired.".to_owned() } else { untrusted::wrap(&lines, room(call)) })
 }
 
 fn room(call: &Call) -> usize {
@@ -81,7 +100,8 @@ pub(super) fn plan<'a>(call: &'a Call<'a>) -> Result<Option<Plan<'a>>, Failure> 
         return Ok(None);
     }
     let rule = ask_rule(&call.policy)?;
-    let name = choose(named, &names(call)?)?;
+    let machines = call.tools.nodes.paired()?.into_iter().filter(|node| node.app_since.is_none());
+    let name = choose(named, machines.collect(), "node")?.name;
     if call.tools.nodes.about(&name).is_none() {
         return Err(NodeError::NotConnected(name).into());
     }
@@ -104,20 +124,19 @@ fn ask_rule(policy: &Policy) -> Result<Option<String>, Failure> {
     }
 }
 
-fn choose(named: Option<&str>, paired: &[String]) -> Result<String, NodeError> {
-    let found = match (named, paired) {
-        (None, [only]) => Some(only),
-        _ => paired.iter().find(|name| named.is_some_and(|named| named.eq_ignore_ascii_case(name))),
+/// With no name, the only one.
+fn choose(named: Option<&str>, mut paired: Vec<Paired>, kind: &'static str) -> Result<Paired, NodeError> {
+    let is_meant = |node: &Paired| named.map_or(paired.len() == 1, |named| named.eq_ignore_ascii_case(&node.name));
+    let Some(at) = paired.iter().position(is_meant) else {
+        let all = paired.into_iter().map(|node| node.name).collect::<Vec<_>>().join(", ");
+        return Err(NodeError::NotPaired { kind, all: if all.is_empty() { "none".to_owned() } else { all } });
     };
-    found.cloned().ok_or_else(|| {
-        let all = if paired.is_empty() { "none".to_owned() } else { paired.join(", ") };
-        NodeError::NotPaired { all }
-    })
+    Ok(paired.swap_remove(at))
 }
 
 async fn file(call: &Call<'_>, name: String) -> Outcome {
-    let sent = call.tools.nodes.send(&name, call.name, call.arguments.to_string(), room(call))?;
-    let (failed, text) = outcome(sent, &name, FILE_PATIENCE, room(call)).await?;
+    let sent = call.tools.nodes.send(&name, call.name, call.arguments.to_string(), room(call), FILE_PATIENCE)?;
+    let (failed, text) = outcome(sent, &name, room(call)).await?;
     if failed { Err(text.into()) } else { Ok(text) }
 }
 
@@ -132,10 +151,11 @@ fn command<'a>(call: &'a Call<'a>, name: String) -> Result<Plan<'a>, Failure> {
     let arguments = serde_json::json!({ "command": script, "workdir": workdir, "timeout": timeout.as_secs() });
     Ok(Plan::change(async move {
         let (execution, room) = (Rc::new(Execution::new(&script, call.caller)), room(call));
-        let sent = call.tools.nodes.send(&name, call.name, arguments.to_string(), room)?;
+        let sent =
+            call.tools.nodes.send(&name, call.name, arguments.to_string(), room, timeout.saturating_add(GRACE))?;
         let recorder = execution.clone();
         let remote = Box::pin(async move {
-            match outcome(sent, &name, timeout.saturating_add(GRACE), room).await {
+            match outcome(sent, &name, room).await {
                 Ok((failed, text)) => {
                     recorder.record(&text);
                     if failed { Ending::FailedOnNode(format!("failed on {name}")) } else { Ending::Succeeded }
@@ -149,11 +169,9 @@ fn command<'a>(call: &'a Call<'a>, name: String) -> Result<Plan<'a>, Failure> {
 }
 
 /// Whether the call failed and what the node said, or else that nobody knows.
-async fn outcome(mut sent: Sent, name: &str, patience: Duration, room: usize) -> Result<(bool, String), NodeError> {
-    match tokio::time::timeout(patience, sent.result()).await {
-        Ok(Some((failed, said))) => Ok((failed, untrusted::wrap(text::head(&said, 2 * room), room))),
-        _ => Err(NodeError::Lost(name.to_owned())),
-    }
+async fn outcome(sent: Sent, name: &str, room: usize) -> Result<(bool, String), NodeError> {
+    let (failed, said) = sent.result().await.ok_or_else(|| NodeError::Lost(name.to_owned()))?;
+    Ok((failed, untrusted::wrap(text::head(&said, 2 * room), room)))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The TCP port: who gets in, its limits, and health.
 
+mod devices;
 mod hooks;
 mod openai;
 mod page;

@@ -222,7 +222,7 @@ fn a_device_has_its_person_s_rights_and_no_more() {
     assert_eq!([&owner, &guest].map(|it| it.get("USER.md").status), [200, 404]);
     let devices =
         |of: &Browser| of.call("look", json!({"text": "/page devices"})).json()["buttons"].as_array().unwrap().len();
-    assert_eq!([devices(&owner), devices(&guest)], [3, 2]);
+    assert_eq!([devices(&owner), devices(&guest)], [4, 2]);
 
     guest.call("write?in=screens", json!({"name": "list.md", "text": "peas"}));
     wait_until(|| guest.get("list.md").body == "peas");

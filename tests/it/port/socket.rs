@@ -1,4 +1,4 @@
-//! OpenClaw's WebSocket protocol. `just interop openclaw` has its own clients speak it.
+//! OpenClaw's WebSocket protocol. `just interop clients` has its own clients speak it.
 
 use super::*;
 
@@ -6,20 +6,21 @@ pub struct Client {
     stream: TcpStream,
     /// Frames that came while another was waited for.
     passed: Vec<Value>,
+    pub nonce: String,
 }
 
 impl Client {
-    fn new(open: &Open) -> Self {
+    pub fn new(open: &Open) -> Self {
         let mut stream = open.connect();
         let request = "GET / HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
                        Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n";
         stream.write_all(request.as_bytes()).unwrap();
-        let (mut client, mut head) = (Self { stream, passed: Vec::new() }, Vec::new());
+        let (mut client, mut head) = (Self { stream, passed: Vec::new(), nonce: String::new() }, Vec::new());
         while !head.ends_with(b"\r\n\r\n") {
             head.extend(client.bytes(1));
         }
         assert!(String::from_utf8(head).unwrap().contains("s3pPLMBiTxaQ9kYGzzhZRbK+xOo="), "as in RFC 6455");
-        client.event("connect.challenge", |_| true);
+        client.nonce = client.event("connect.challenge", |_| true)["nonce"].as_str().unwrap().to_owned();
         client
     }
 
@@ -30,10 +31,7 @@ impl Client {
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Value {
-        let text = json!({"type": "req", "id": method, "method": method, "params": params}).to_string();
-        let (length, masked) = ((text.len() as u16).to_be_bytes(), text.bytes().map(|byte| byte ^ 7));
-        let frame: Vec<u8> = [0x81, 0xfe, length[0], length[1], 7, 7, 7, 7].into_iter().chain(masked).collect();
-        self.stream.write_all(&frame).unwrap();
+        self.write(0x81, &json!({"type": "req", "id": method, "method": method, "params": params}).to_string());
         self.frame(|frame| frame["id"] == method)
     }
 
@@ -41,17 +39,47 @@ impl Client {
         self.call("connect", json!({"minProtocol": protocol, "maxProtocol": protocol, "auth": {"token": token}}))
     }
 
-    fn event(&mut self, name: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+    pub fn event(&mut self, name: &str, wanted: impl Fn(&Value) -> bool) -> Value {
         self.frame(|frame| frame["event"] == name && wanted(&frame["payload"]))["payload"].take()
     }
 
-    fn say(&mut self, message: &str) {
+    pub fn say(&mut self, message: &str) {
         let sent = self.call("chat.send", json!({"sessionKey": "main", "message": message, "idempotencyKey": message}));
         assert_eq!(sent["payload"]["status"], "started", "{sent}");
     }
 
-    fn ending(&mut self) -> Value {
+    pub fn ending(&mut self) -> Value {
         self.event("chat", |chat| chat["state"] != "delta")
+    }
+
+    /// Answers the next ping, which no other method does, and waits until that has been read.
+    pub fn confirm(&mut self) {
+        let ping = self.frame(Value::is_number);
+        self.write(0x8a, &ping.to_string());
+        self.call("health", json!({}));
+    }
+
+    pub fn has_passed(&self, event: &str) -> bool {
+        self.passed.iter().any(|frame| frame["event"] == event)
+    }
+
+    pub fn leave(mut self) {
+        self.stream.shutdown(std::net::Shutdown::Write).unwrap();
+        self.wait_closed();
+    }
+
+    pub fn wait_closed(&mut self) {
+        self.stream.read_to_end(&mut Vec::new()).expect("the connection is closed");
+    }
+
+    fn write(&mut self, kind: u8, text: &str) {
+        let length = match text.len() {
+            short @ ..126 => vec![0x80 | short as u8],
+            medium @ ..65536 => [&[0xfe][..], &(medium as u16).to_be_bytes()].concat(),
+            long => [&[0xff][..], &(long as u64).to_be_bytes()].concat(),
+        };
+        let masked: Vec<u8> = text.bytes().map(|byte| byte ^ 7).collect();
+        self.stream.write_all(&[&[kind][..], &length, &[7; 4], &masked].concat()).unwrap();
     }
 
     fn frame(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
@@ -91,7 +119,7 @@ fn only_a_connect_with_the_token_opens_it_and_a_new_token_closes_it() {
     }
     assert_eq!(client.call("node.list", json!({}))["error"]["message"], "unknown method: node.list");
     reload(&open.rig, "[gateway]\ntoken = 'quite-another-token'");
-    client.stream.read_to_end(&mut Vec::new()).expect("the old token's connection is closed");
+    client.wait_closed();
 }
 
 #[test]

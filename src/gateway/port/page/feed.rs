@@ -72,8 +72,9 @@ impl Reader {
         let settled = state.db.find_entry(session, floor, Order::NewestFirst, &|entry| !entry.is_event())?;
         let next = settled.map_or(floor, |(number, _)| number + 1);
         let (mut unread, mut counts) = (self.unread(), BTreeMap::new());
-        unread.iter().for_each(|(_, row)| *counts.entry(row.to.thread.clone().unwrap_or_default()).or_default() += 1);
-        unread.retain(|(_, row)| row.to.thread == self.caller.address.thread);
+        let topic = |row: &Outgoing| row.to.thread.clone().filter(|_| row.to.channel == ChannelId::Page);
+        unread.iter().for_each(|(_, row)| *counts.entry(topic(row).unwrap_or_default()).or_default() += 1);
+        unread.retain(|(_, row)| topic(row) == self.caller.address.thread);
         let unread_ids: Vec<_> = unread.iter().map(|(id, _)| id.0.to_string()).collect();
 
         let begun = state.db.get::<Journal>(&session_key(session))?.unwrap_or_default().rows;

@@ -18,7 +18,7 @@ pub use settings::Edit;
 
 use super::{Declined, KEY_BYTES, MOST_FILES, PortApi};
 use crate::channel::{Attachment, AttachmentKind, Content, Extras, Inbound, outline};
-use crate::gateway::access::{Allowance, Device};
+use crate::gateway::access::{Allowance, CodeFor, Device};
 use crate::gateway::admit::admit;
 use crate::gateway::channels::Fingerprint;
 use crate::gateway::commands::{self, Reply, Urgency};
@@ -74,7 +74,7 @@ impl PortApi {
     }
 
     pub fn redeem(&self, code: &str) -> Option<Address> {
-        self.state.access.redeem(code, Instant::now())
+        self.state.access.redeem(code, CodeFor::Browser, Instant::now())
     }
 
     /// Returns the device's token. It works at once even if the store does not, so that an owner can find out why.
