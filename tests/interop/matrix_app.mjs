@@ -21,9 +21,15 @@ const client = createClient({ baseUrl, userId, accessToken, deviceId, fetchFn })
 await client.initRustCrypto({ useIndexedDB: false });
 const crypto = client.getCrypto();
 crypto.setDeviceIsolationMode(new OnlySignedDevicesIsolationMode());
-await client.startClient();
 const auth = { type: "m.login.password", identifier: { type: "m.id.user", user: userId }, password };
 await crypto.bootstrapCrossSigning({ setupNewCrossSigning: true, authUploadDeviceSigningKeys: (send) => send(auth) });
+// Only now, or an answer with the account's earlier identity could overtake the new one.
+await client.startClient();
+// It sends nothing until it has seen its own signature come back.
+while (!(await crypto.getDeviceVerificationStatus(userId, deviceId))?.crossSigningVerified) {
+    await crypto.userHasCrossSigningKeys();
+    await sleep(50);
+}
 
 // The tests change rooms behind the library's back.
 async function catchUp(room) {
