@@ -7,6 +7,7 @@ mod channel;
 mod cli;
 mod config;
 mod gateway;
+mod home;
 mod host;
 mod maintenance;
 mod memory;

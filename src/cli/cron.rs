@@ -48,6 +48,9 @@ pub struct Options {
     /// By a cron expression, such as "30 6 * * 1-5"
     #[arg(long, value_name = "EXPRESSION", group = "schedule")]
     cron: Option<String>,
+    /// When something happens in the home, as in '{"entity": "sensor.freezer", "above": -10}'
+    #[arg(long, value_name = "JSON", group = "schedule")]
+    trigger: Option<String>,
     /// The zone of --cron or --at [default: that of the settings]
     #[arg(long, value_name = "ZONE")]
     tz: Option<String>,
@@ -106,9 +109,10 @@ impl Options {
         // A message alone leaves the kind open, since a watcher can have one too.
         let kinds = [(&self.reminder, "reminder"), (&self.system_event, "systemEvent"), (&self.watch, "watcher")];
         let kind = kinds.iter().find(|(option, _)| option.is_some()).map(|(_, kind)| *kind);
+        let time = given(json!({"at": self.at, "everyMs": self.every, "expr": self.cron, "tz": self.tz}));
         json!({
             "name": self.name,
-            "schedule": given(json!({"at": self.at, "everyMs": self.every, "expr": self.cron, "tz": self.tz})),
+            "schedule": self.trigger.map(Value::from).or(time),
             "payload": given(json!({
                 "kind": kind,
                 "text": self.reminder.or(self.system_event),

@@ -30,6 +30,7 @@ mod last_good;
 mod mcp;
 mod media;
 mod memory;
+mod mqtt;
 mod node;
 mod overlay;
 mod paths;
@@ -87,6 +88,7 @@ pub use hooks::{Hook, HookEvent};
 pub use mcp::{McpServer, McpSignIn, McpTransport};
 pub use media::Media;
 pub use memory::Memory;
+pub use mqtt::Mqtt;
 pub use node::Node;
 pub use overlay::Overlay;
 pub use port::Identity;
@@ -144,6 +146,7 @@ pub struct Settings {
     pub skills: Skills,
     pub web: Web,
     pub mcp: BTreeMap<String, McpServer>,
+    pub mqtt: Option<Mqtt>,
     pub browser: Option<Browser>,
     pub port: Option<Port>,
     pub webhooks: BTreeMap<String, OutgoingWebhook>,
@@ -203,6 +206,7 @@ impl Settings {
             skills: root.section("skills", Skills::read),
             web: root.section("web", Web::read),
             mcp,
+            mqtt: root.section("mqtt", Mqtt::read),
             browser,
             node: root.section("node", Node::read),
             warnings: Vec::new(),

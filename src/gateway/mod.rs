@@ -57,7 +57,9 @@ pub use message::plain_text;
 pub use mode::Mode;
 #[cfg(any(test, fuzzing))]
 pub use outbox::fuzz;
-pub use port::{Accepted, Declined, Edit, HookCall, JobMark, Order, PortApi, Reader, Said, Sending, Standing, Upload};
+pub use port::{
+    Accepted, Declined, Edit, HookCall, JobMark, Order, PortApi, Reader, Said, Sending, Speaker, Standing, Upload,
+};
 pub use watcher::{Event, Watcher};
 
 use crate::channel::{self, Facilities};
@@ -93,8 +95,9 @@ impl Gateway {
         let outbox = outbox::Outbox::new(&live, &db, &agents, &sessions, &access, &channels);
         let approvals = approvals::Approvals::new(&live, &db, &access, &outbox);
         let inbox = inbox::Inbox::new(&db, &agents, &sessions, &access, &approvals, mode);
-        let scheduler =
-            scheduler::Scheduler::new(&live, &db, &agents, &sessions, &access, &outbox, &approvals, &inbox, mode);
+        let scheduler = scheduler::Scheduler::new(
+            &live, &client, &db, &agents, &sessions, &access, &outbox, &approvals, &inbox, mode,
+        );
         let subagents = subagents::Subagents::new(&live, &db, &inbox, &scheduler, mode);
         let health = health::Health::new(&live, &db, &access, &channels, &outbox, &scheduler, mode);
         let state = Rc::new(State {

@@ -10,8 +10,12 @@ pub enum JobError {
     NotAnId(String),
     #[error(r#"`schedule` is missing. One is {{"kind":"at","at":"20m"}}."#)]
     NoSchedule,
-    #[error("A schedule is kind `at` with `at`, `every` with `everyMs`, or `cron` with `expr`.")]
+    #[error(
+        "A schedule is kind `at` with `at`, `every` with `everyMs`, or `cron` with `expr`. For the home's events, read the home-assistant skill."
+    )]
     IncompleteSchedule,
+    #[error("{0}")]
+    Trigger(&'static str),
     #[error("\"{expression}\" is not a cron expression such as \"30 6 * * 1-5\": {cause}")]
     NotCron { expression: String, cause: String },
     #[error("There is no time zone \"{0}\". Use a name such as Europe/Berlin.")]

@@ -6,10 +6,11 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::timing::zone_named;
+use super::trigger_fields::TriggerFields;
 use super::{Job, JobError, JobId, Nag, Payload, Prompt, Schedule, Session, phrase};
 use crate::config::channels;
 use crate::config::duration;
-use crate::types::arguments::{self, Argument, ArgumentError, Schema, arguments, choices};
+use crate::types::arguments::{self, Argument, ArgumentError, Inline, Schema, arguments, choices};
 use crate::types::{Address, Caller, ChannelId, ModelRef, UnixMs, redact, text};
 
 const TEXT_BYTES: usize = 4000;
@@ -38,6 +39,7 @@ arguments! {
 
 choices! {
     enum ScheduleKind { At = "at", Every = "every", Cron = "cron" }
+    rare { Event = "event" | "trigger" | "state" | "mqtt" }
 }
 
 arguments! {
@@ -51,6 +53,7 @@ arguments! {
     } rare {
         at_ms: Option<u64>,
         anchor_ms: Option<u64>,
+        trigger: Inline<TriggerFields>,
     }
 }
 
@@ -93,7 +96,7 @@ arguments! {
 
 /// Text that a job stores: trimmed, bounded and without known secrets. An empty one takes a field away.
 #[derive(Clone, PartialEq)]
-struct Text(String);
+pub(super) struct Text(String);
 
 impl Argument for Text {
     fn schema() -> Schema {
@@ -123,11 +126,11 @@ impl Argument for Milliseconds {
     }
 }
 
-fn filled(field: &Option<Text>) -> Option<&str> {
+pub(super) fn filled(field: &Option<Text>) -> Option<&str> {
     field.as_ref().map(|text| text.0.as_str()).filter(|text| !text.is_empty())
 }
 
-fn parsed<T>(
+pub(super) fn parsed<T>(
     name: &str,
     field: &Option<Text>,
     expected: &str,
@@ -136,7 +139,7 @@ fn parsed<T>(
     Ok(filled(field).map(|text| parse(text).ok_or_else(|| ArgumentError::wrong(name, expected))).transpose()?)
 }
 
-fn length(name: &str, field: &Option<Text>) -> Result<Option<Duration>, JobError> {
+pub(super) fn length(name: &str, field: &Option<Text>) -> Result<Option<Duration>, JobError> {
     parsed(name, field, "milliseconds, or a time such as 10m, from one second to ten years", |text| {
         let milliseconds = text.strip_suffix(".0").unwrap_or(text).parse().ok();
         let length = milliseconds.map(Duration::from_millis).or_else(|| duration(text));
@@ -222,6 +225,9 @@ impl ScheduleFields {
     fn schedule(&self, now: UnixMs, home: &TimeZone) -> Result<Schedule, JobError> {
         let (is, zone) = (|kind| self.kind.is_none_or(|given| given == kind), filled(&self.tz));
         let instant = |ms: u64| UnixMs(i64::try_from(ms).unwrap_or(i64::MAX));
+        if let Some(trigger) = self.trigger.0.trigger()? {
+            return Ok(Schedule::Event(Box::new(trigger)));
+        }
         if let Some(expression) = filled(&self.expr).filter(|_| is(ScheduleKind::Cron)) {
             return Schedule::cron(expression, zone, home);
         }
@@ -241,7 +247,13 @@ impl ScheduleFields {
     }
 
     /// A new expression keeps the old one's zone, and a new zone its expression.
-    fn over(mut self, old: &Schedule) -> Self {
+    fn over(mut self, old: &Schedule) -> Result<Self, JobError> {
+        let names_a_time = filled(&self.at).or(filled(&self.expr)).is_some()
+            || self.at_ms.is_some()
+            || self.every_ms.as_ref().is_some_and(|it| !it.0.0.is_empty());
+        if let Some(old) = old.trigger().filter(|_| !names_a_time) {
+            self.trigger.0 = self.trigger.0.over(old)?;
+        }
         let is_cron = self.kind.is_none_or(|kind| kind == ScheduleKind::Cron);
         if let Schedule::Cron { expression, zone } = old
             && is_cron
@@ -250,7 +262,7 @@ impl ScheduleFields {
             self.expr.get_or_insert(Text(expression.clone()));
             self.tz = self.tz.or(zone.clone().map(Text));
         }
-        self
+        Ok(self)
     }
 }
 
@@ -343,7 +355,7 @@ impl Job {
         }
         let old = self.clone();
         if let Some(schedule) = fields.schedule.clone() {
-            self.schedule = schedule.over(&old.schedule).schedule(now, home)?;
+            self.schedule = schedule.over(&old.schedule)?.schedule(now, home)?;
         }
         if let Some(payload) = fields.payload.clone() {
             self.payload = payload.over(arguments::read(&old.to_json(now, home)["payload"])?).payload(&old.maker)?;
@@ -385,6 +397,7 @@ impl Job {
         self.plan(now, home);
         match (&self.schedule, self.state.next) {
             (Schedule::Every { period, .. }, _) if *period < SHORTEST => Err(JobError::TooOften),
+            (Schedule::Event(_), _) => Ok(()),
             (_, Some(at)) if now.since(at) > JUST_PASSED => {
                 Err(JobError::Passed { at: at.display(home), now: now.display(home) })
             }
@@ -399,7 +412,8 @@ impl Job {
         }
         self.enabled = fields.enabled.unwrap_or(self.enabled);
         self.once = fields.once.or(fields.payload.as_ref().and_then(|payload| payload.once)).unwrap_or(self.once);
-        if self.payload.is_reminder() && std::mem::take(&mut self.once) && self.schedule.recurs() {
+        let is_timed_reminder = self.payload.is_reminder() && self.schedule.trigger().is_none();
+        if is_timed_reminder && std::mem::take(&mut self.once) && self.schedule.recurs() {
             return Err(JobError::OnceForReminder);
         }
         self.keep = fields.delete_after_run.map_or(self.keep, |delete| !delete);

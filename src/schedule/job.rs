@@ -298,6 +298,11 @@ impl Job {
         Caller { session, ..self.maker.clone() }
     }
 
+    /// Whether it runs only when it has found something, which comes from outside.
+    pub fn waits_for_news(&self) -> bool {
+        self.payload.is_watcher() || self.schedule.trigger().is_some()
+    }
+
     /// Every chat that it speaks in by name.
     pub fn addresses(&self) -> impl Iterator<Item = &Address> {
         self.to.iter().chain(self.payload.nag().and_then(|nag| nag.tell.as_ref()))

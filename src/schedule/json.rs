@@ -17,6 +17,7 @@ impl Job {
                 json!({"kind": "every", "everyMs": millis(period), "anchorMs": anchor})
             }
             Schedule::Cron { expression, zone } => json!({"kind": "cron", "expr": expression, "tz": zone}),
+            Schedule::Event(trigger) => trigger.to_json(),
         };
         let prompt = |Prompt { message, model, light }: &Prompt| json!({"message": message, "model": model.as_ref().map(ModelRef::to_string), "lightContext": light});
         let mut payload = match &self.payload {

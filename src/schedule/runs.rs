@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::job::{Again, Alert, Leap, State};
-use super::{Job, Mark, MarkKind, Receipt, Run, Schedule, Status};
+use super::timing::WHEN_IT_HAPPENS;
+use super::{Job, Mark, MarkKind, Receipt, Run, Schedule, Status, Trigger};
 use crate::types::{UnixMs, text};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -77,6 +78,23 @@ impl Job {
         self.state.next.is_none() && self.state.again.is_none() && !self.state.requested && !self.id.is_built_in()
     }
 
+    /// What it waits for, unless it is paused or has ended.
+    pub fn listens_for(&self) -> Option<&Trigger> {
+        self.schedule.trigger().filter(|_| self.enabled && self.state.next.is_some())
+    }
+
+    /// Its trigger has fired, so it is due now, or as soon as its last run is long enough ago.
+    pub fn fire(&mut self, now: UnixMs) {
+        let cooldown = self.schedule.trigger().map(|trigger| trigger.cooldown).unwrap_or_default();
+        let last = self.state.runs.iter().rfind(|run| !self.is_trial(run.number));
+        self.state.next = Some(last.map_or(now, |last| last.at.min(now).plus(cooldown).max(now)));
+    }
+
+    /// Whether the run for that is still to come.
+    pub fn has_fired(&self) -> bool {
+        self.schedule.trigger().is_some() && self.state.next.is_some_and(|at| at != WHEN_IT_HAPPENS)
+    }
+
     /// When `advance` will next have something to do or, if the job is finished, when to delete it.
     pub fn wake_at(&self, now: UnixMs) -> Option<UnixMs> {
         if self.state.requested {
@@ -98,7 +116,7 @@ impl Job {
     pub fn upcoming(&self, now: UnixMs, home: &TimeZone) -> Option<UnixMs> {
         let at = self.wake_at(now).filter(|_| !self.is_finished())?;
         // A watcher that finds nothing stores nothing, so its slot is usually an old one.
-        let stale = self.payload.is_watcher() && at < now;
+        let stale = self.payload.is_watcher() && at < now && self.schedule.trigger().is_none();
         Some(stale.then(|| self.schedule.after(now, home).next()).flatten().unwrap_or(at))
     }
 
@@ -122,7 +140,7 @@ impl Job {
     /// take years.
     fn slot(&self, now: UnixMs) -> Option<UnixMs> {
         let undone = self.state.leap.filter(|leap| now.plus(DAY) < leap.to);
-        undone.map(|leap| leap.from).or(self.state.next)
+        undone.map(|leap| leap.from).or(self.state.next).filter(|slot| *slot != WHEN_IT_HAPPENS)
     }
 
     /// One run stands for every slot from `first` until now.
@@ -132,7 +150,9 @@ impl Job {
         let (due, skipped) = passed.zip(1..).last().unwrap_or((first, 0));
         self.state.next = self.schedule.after(now, home).next();
         self.state.leap = match self.state.leap {
-            _ if now.since(first) > LEAP && self.schedule.recurs() => Some(Leap { from: first, to: now }),
+            _ if now.since(first) > LEAP && self.schedule.recurs() && self.schedule.trigger().is_none() => {
+                Some(Leap { from: first, to: now })
+            }
             earlier => earlier.filter(|leap| first > leap.to && now.since(leap.to) < LEAP),
         };
         if self.payload.is_watcher() {

@@ -1,4 +1,4 @@
-//! The three kinds of schedule, and their slots.
+//! The kinds of schedule, and their slots.
 
 use std::time::Duration;
 
@@ -7,8 +7,11 @@ use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use super::JobError;
+use super::{JobError, Trigger};
 use crate::types::{UnixMs, text, zone};
+
+/// The one slot of a trigger, which stands until something happens.
+pub(super) const WHEN_IT_HAPPENS: UnixMs = UnixMs(i64::MAX);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Schedule {
@@ -23,6 +26,7 @@ pub enum Schedule {
         expression: String,
         zone: Option<String>,
     },
+    Event(Box<Trigger>),
 }
 
 impl Schedule {
@@ -55,6 +59,7 @@ impl Schedule {
     fn slot_after(&self, last: UnixMs, cron: Option<&(Cron, TimeZone)>) -> Option<UnixMs> {
         match self {
             Self::At(at) => Some(*at),
+            Self::Event(_) => Some(WHEN_IT_HAPPENS),
             Self::Every { anchor, .. } if last < *anchor => Some(*anchor),
             Self::Every { period, anchor } => {
                 let period = i64::try_from(period.as_millis()).ok()?;
@@ -68,6 +73,10 @@ impl Schedule {
                 Some(UnixMs(next.timestamp().as_millisecond()))
             }
         }
+    }
+
+    pub fn trigger(&self) -> Option<&Trigger> {
+        if let Self::Event(trigger) = self { Some(trigger) } else { None }
     }
 
     pub fn recurs(&self) -> bool {

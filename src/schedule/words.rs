@@ -22,6 +22,7 @@ impl Schedule {
         match self {
             Self::At(at) => at.in_words(now, home),
             Self::Every { period, .. } => every(*period),
+            Self::Event(trigger) => trigger.in_words(),
             Self::Cron { expression, zone } => {
                 let words = parse(expression).map_or("on a schedule of its own".to_owned(), |it| cron(&it.pattern));
                 let other = zone.as_deref().filter(|zone| Some(*zone) != home.iana_name());

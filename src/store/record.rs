@@ -58,6 +58,7 @@ kinds! {
     JobTie = 35,
     LastOutput = 36,
     FollowUps = 37,
+    Lookout = 38,
     Size = 40,
     Origin = 41,
     QueueMode = 42,

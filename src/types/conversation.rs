@@ -126,6 +126,8 @@ pub struct Address {
 }
 
 impl Address {
+    const SPEAKER: &str = "speaker-";
+
     pub fn new(channel: ChannelId, chat: impl Into<String>) -> Self {
         Self { channel, chat: chat.into(), thread: None }
     }
@@ -141,6 +143,15 @@ impl Address {
 
     pub fn is_page_owner(&self) -> bool {
         self.whole_chat() == Self::page_owner()
+    }
+
+    /// The chat of a voice assistant, which is a person of its own on the page.
+    pub fn new_speaker() -> Self {
+        Self::new(ChannelId::Page, format!("{}{}", Self::SPEAKER, super::text::random_code(8).to_lowercase()))
+    }
+
+    pub fn is_speaker(&self) -> bool {
+        self.channel == ChannelId::Page && self.chat.starts_with(Self::SPEAKER)
     }
 
     /// The chat on the page of the person whose private chat this is. It is named after theirs, as `telegram:1001`.

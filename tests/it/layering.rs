@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// From the bottom. A module may use those before it.
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 23] = [
     "types",
     "host",
     "config",
@@ -18,6 +18,7 @@ const LAYERS: [&str; 22] = [
     "memory",
     "skills",
     "schedule",
+    "home",
     "maintenance",
     "appliance",
     "tools",

@@ -17,6 +17,7 @@ mod family;
 mod forgetting;
 mod groups;
 mod hardware;
+mod home;
 mod hooks;
 mod hostile;
 mod housekeeping;

@@ -12,7 +12,7 @@ use super::Port;
 use super::http::{self, Content, Refusal, Response, header};
 use super::requests::{Message, Prompt, TextOr};
 use super::run::{Run, Step};
-use crate::gateway::Order;
+use crate::gateway::{Declined, Order, Speaker};
 use crate::host::task;
 use crate::types::transcript::REPLAY;
 use crate::types::{MAIN_AGENT, SessionKey, UnixMs, Usage, text};
@@ -39,8 +39,16 @@ struct Completion {
     events: u64,
 }
 
+fn model(id: &str) -> Value {
+    json!({ "id": id, "object": "model", "created": 0, "owned_by": "peaclaw" })
+}
+
+/// A speaker has no choice of agent.
+pub fn speakers_models() -> Value {
+    json!({ "object": "list", "data": [model(NAMES[0])] })
+}
+
 pub fn models(port: &Port, path: &str) -> Result<Value, Refusal> {
-    let model = |id: &str| json!({ "id": id, "object": "model", "created": 0, "owned_by": "peaclaw" });
     if let Some(id) = path.strip_prefix("/v1/models/") {
         let id = percent_encoding::percent_decode_str(id).decode_utf8_lossy();
         return agent_of(port, &id).map(|_| model(&id));
@@ -64,29 +72,25 @@ pub async fn complete(
     port: &Port,
     dialect: Dialect,
     headers: &HeaderMap,
+    mut speaker: Option<Speaker>,
     request: Prompt,
 ) -> Result<Response, Refusal> {
     let model = request.model.get().unwrap_or(NAMES[0]).to_owned();
-    let agent = header(headers, "x-openclaw-agent-id").map_or_else(|| agent_of(port, &model), Ok)?;
     if request.tool_choice == "required" || request.tool_choice.is_object() {
         return Err(Refusal::Invalid("The agent calls only its own tools, so `tool_choice` cannot demand one."));
     }
     let code = text::random_code(CODE_LENGTH);
-    let family = if dialect == Dialect::Chat { "openai" } else { "openresponses" };
-    let session = match (header(headers, "x-openclaw-session-key"), request.previous_response_id.get()) {
-        (Some(key), _) => SessionKey::typed(agent, key),
-        (None, Some(id)) => session_of(id)
-            .filter(|session| port.gateway.has_transcript(session))
-            .ok_or_else(|| Refusal::NotFound("That previous response is not known."))?,
-        (None, None) => match request.user.get() {
-            Some(user) => SessionKey::of(agent, &format!("{family}-user:{}", user.replace(':', "%3a"))),
-            None => SessionKey::of(agent, &format!("{family}:{code}")),
-        },
+    let session = match &mut speaker {
+        Some(speaker) => speaker.enter(request.user.get().unwrap_or(&code)).map_err(Declined::from)?,
+        None => owners_session(port, dialect, headers, &request, &code)?,
     };
     let streams = request.stream == Some(true);
     let tells_usage = request.stream_options.as_ref().is_some_and(|options| options.include_usage == Some(true));
     let order = order(request, !port.gateway.has_transcript(&session))?;
-    let mut run = Run::start(&port.gateway, &session, order).await?;
+    let mut run = match &speaker {
+        Some(speaker) => Run::start_for(&port.gateway, speaker, order).await?,
+        None => Run::start(&port.gateway, &session, order).await?,
+    };
     let id = match dialect {
         Dialect::Chat => format!("chatcmpl-{code}"),
         Dialect::Responses => format!("resp_{code}{}", BASE64_URL_SAFE_NO_PAD.encode(session.as_str())),
@@ -99,6 +103,29 @@ pub async fn complete(
     }
     let text = run.finish().await?;
     Ok(http::json(StatusCode::OK, &completion.whole(&text, run.usage())))
+}
+
+/// `code` names a session that the request does not.
+fn owners_session(
+    port: &Port,
+    dialect: Dialect,
+    headers: &HeaderMap,
+    request: &Prompt,
+    code: &str,
+) -> Result<SessionKey, Refusal> {
+    let model = request.model.get().unwrap_or(NAMES[0]);
+    let agent = header(headers, "x-openclaw-agent-id").map_or_else(|| agent_of(port, model), Ok)?;
+    let family = if dialect == Dialect::Chat { "openai" } else { "openresponses" };
+    Ok(match (header(headers, "x-openclaw-session-key"), request.previous_response_id.get()) {
+        (Some(key), _) => SessionKey::typed(agent, key),
+        (None, Some(id)) => session_of(id)
+            .filter(|session| port.gateway.has_transcript(session))
+            .ok_or_else(|| Refusal::NotFound("That previous response is not known."))?,
+        (None, None) => match request.user.get() {
+            Some(user) => SessionKey::of(agent, &format!("{family}-user:{}", user.replace(':', "%3a"))),
+            None => SessionKey::of(agent, &format!("{family}:{code}")),
+        },
+    })
 }
 
 /// A response's id holds its session's key, so it outlasts a restart with nothing stored.

@@ -10,7 +10,7 @@ use super::openai::{self, Dialect};
 use super::requests::Invocation;
 use super::run::Run;
 use super::{Port, Visit, assets, hooks, page, socket};
-use crate::gateway::Order;
+use crate::gateway::{Declined, Order};
 use crate::tools::Rejection;
 use crate::types::SessionKey;
 
@@ -53,12 +53,25 @@ async fn route(visit: &Visit, mut request: hyper::Request<Incoming>) -> Result<R
         visit.admit(Realm::Hooks, &visitor)?;
         return Ok(ok(&hooks::call(port, name, &http::read(body, HOOK_BYTES).await?)?));
     }
+    visit.must_be_free(Realm::Owner, &visitor)?;
+    let token = visitor.secret.as_ref().filter(|_| visitor.vouched);
+    if let Some(speaker) = token.map(|it| port.gateway.speaker_by(it)).transpose().map_err(Declined::from)?.flatten() {
+        visit.known.set(true);
+        return match (method, path) {
+            ("POST", "/v1/chat/completions") => {
+                let request = serde_json::from_slice(&http::read(body, MESSAGE_BYTES).await?)?;
+                openai::complete(port, Dialect::Chat, &head.headers, Some(speaker), request).await
+            }
+            ("GET", "/v1/models") => Ok(ok(&openai::speakers_models())),
+            _ => Err(Refusal::Forbidden("A speaker's key is only for /v1/chat/completions and /v1/models.")),
+        };
+    }
     visit.admit(Realm::Owner, &visitor)?;
     match (method, path) {
         ("POST", "/v1/chat/completions" | "/v1/responses") => {
             let dialect = if path == "/v1/responses" { Dialect::Responses } else { Dialect::Chat };
             let request = serde_json::from_slice(&http::read(body, MESSAGE_BYTES).await?)?;
-            openai::complete(port, dialect, &head.headers, request).await
+            openai::complete(port, dialect, &head.headers, None, request).await
         }
         ("POST", "/tools/invoke") => {
             let request = serde_json::from_slice(&http::read(body, TOOL_BYTES).await?)?;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::http::Refusal;
-use crate::gateway::{Accepted, Declined, Event, Order, PortApi, Request, Watcher};
+use crate::gateway::{Accepted, Declined, Event, Order, PortApi, Request, Speaker, Watcher};
 use crate::tools::Rejection;
 use crate::types::{SessionKey, Usage};
 
@@ -34,6 +34,10 @@ pub struct Run {
 impl Run {
     pub async fn start(gateway: &PortApi, session: &SessionKey, order: Order) -> Result<Self, Declined> {
         Ok(Self::of(gateway, gateway.submit(session, order).await?))
+    }
+
+    pub async fn start_for(gateway: &PortApi, speaker: &Speaker, order: Order) -> Result<Self, Declined> {
+        speaker.submit(order).await.map(|(accepted, notes)| Self { notes, ..Self::of(gateway, accepted) })
     }
 
     pub fn of(gateway: &PortApi, accepted: Accepted) -> Self {

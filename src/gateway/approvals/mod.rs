@@ -180,7 +180,7 @@ impl Approvals {
 
     pub fn put_to_owners(&self, tx: &mut Tx, asked: &Asked) {
         self.outbox.say_to_all(tx, &self.approvers(&asked.caller), asked.for_chat());
-        if asked.caller.rights == Rights::Guest {
+        if asked.caller.rights == Rights::Guest && !asked.caller.address.is_speaker() {
             self.outbox.say(tx, &asked.caller.address, "That needs my owner's approval, so I have asked them.");
         }
     }

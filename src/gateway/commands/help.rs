@@ -17,7 +17,7 @@ const GROUPS: [(&str, &str); 6] = [
         "Our conversation",
         "btw continue compact context queue memory tidy forget verbose reasoning activation subagents",
     ),
-    ("People and permissions", "people page devices whoami pairing tools approvals approve nodes"),
+    ("People and permissions", "people page devices speaker whoami pairing tools approvals approve nodes"),
     ("My model and its cost", "model think budget signin signout"),
     ("Looking after me", "backup update restart wifi hardware doctor logs"),
     ("Settings", "config secret"),

@@ -95,7 +95,7 @@ fn list(call: Invocation, page: usize) -> Outcome {
         }
         let (line, whose) =
             (show::line(&job, now, &state.settings().timezone), show::whose(&job, caller, &state.access));
-        lines.push(format!("{number}. {line}{whose}"));
+        lines.push(format!("{number}. {line}{whose}{}", state.scheduler.deafness_of(*id)));
         message = message.button(format!("{number}. {}", show::label(&job)), format!("/jobs show {id}"));
     }
     message = message.plain(lines.join("\n")).plain("Choose one to try, pause or delete it.");

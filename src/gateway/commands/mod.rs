@@ -18,6 +18,7 @@ pub mod permissions;
 mod settings;
 pub mod sign_in;
 mod skills;
+mod speaker;
 
 use std::error::Error;
 use std::rc::Rc;
@@ -138,6 +139,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["whoami", "id"], help: "Your id, for setting me up", rights: Guest, urgency: Now, run: general::whoami },
     Command { names: &["page"], help: "Open my web page on this device", rights: Guest, urgency: CanWait, run: page::page },
     Command { names: &["devices"], help: "The browsers and apps that are let in", rights: Guest, urgency: CanWait, run: paired_devices::devices },
+    Command { names: &["speaker"], help: "Let Home Assistant's voice devices talk to me", rights: Owner, urgency: CanWait, run: speaker::speaker },
     Command { names: &["tools"], help: "What I may do here", rights: Guest, urgency: Now, run: general::tools },
     Command { names: &["compact"], help: "Summarise the conversation to make room", rights: Guest, urgency: CanWait, run: conversation::compact },
     Command { names: &["context"], help: "How full our conversation is", rights: Guest, urgency: Now, run: conversation::context },
@@ -242,7 +244,7 @@ fn is_plain_stop(text: &str) -> bool {
 /// Puts a command and its answer in the transcript.
 fn record(tx: &mut Tx, caller: &Caller, name: &str, line: &str, reply: &Reply) {
     let (line, keeps_answer) = match name {
-        "btw" | "devices" | "forget" | "page" => return,
+        "btw" | "devices" | "forget" | "page" | "speaker" => return,
         // The value may be a key that was refused, and so is not known as one.
         "config" => (line.split([' ', '\t', '\n', '=']).take(3).collect::<Vec<_>>().join(" "), true),
         // The turn records its own end, the log is kept only in memory, and details may hold a stranger's text.

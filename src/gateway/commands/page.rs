@@ -56,18 +56,23 @@ pub(super) fn open_port(call: &Invocation) -> Result<Port, Box<dyn Error>> {
     Ok(new.port.clone().ok_or(USAGE)?)
 }
 
+/// A guest who has no chat app.
+pub(super) fn add_person(call: &mut Invocation, chat: Address, name: &str) -> Address {
+    let mut batch = Batch::default();
+    add_guest(&mut batch, chat.channel, &chat.chat);
+    call.tx.write(batch);
+    call.state.access.learn_name(call.tx, &chat, name);
+    chat
+}
+
 /// Someone who has a chat app signs in from there, so that no owner can come by what is private to them.
-fn invite(call: Invocation, port: &Port, name: &str) -> Outcome {
+fn invite(mut call: Invocation, port: &Port, name: &str) -> Outcome {
     let (access, contacts) = (&call.state.access, call.state.access.contacts());
     let chat = match contacts.0.iter().find(|it| it.name.to_lowercase() == name.to_lowercase()) {
         Some(known) if known.chat.channel == ChannelId::Page && !known.chat.is_page_owner() => known.chat.clone(),
         Some(_) => return Err(format!("I know {name} already. They get their link by sending me /page.").into()),
         None => {
-            let (chat, mut batch) =
-                (Address::new(ChannelId::Page, text::random_code(8).to_lowercase()), Batch::default());
-            add_guest(&mut batch, chat.channel, &chat.chat);
-            call.tx.write(batch);
-            access.learn_name(call.tx, &chat, name);
+            let chat = add_person(&mut call, Address::new(ChannelId::Page, text::random_code(8).to_lowercase()), name);
             access.set_family(call.tx, &chat, Place::Private, true)?;
             chat
         }

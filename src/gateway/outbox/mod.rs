@@ -206,9 +206,9 @@ impl Outbox {
         self.post(tx, Outgoing::new(at, Act::Delete(message.to_owned()), otherwise.into()));
     }
 
-    /// Where news for `chat` goes. Nobody looks for it at the terminal or the API, so the owners get that if they can.
+    /// Where news for `chat` goes. Nobody looks for it at the terminal, the API or a speaker, so the owners get that.
     pub fn audience(&self, chat: Option<&Address>) -> Vec<Address> {
-        let named = chat.filter(|chat| !chat.channel.is_console());
+        let named = chat.filter(|chat| !chat.channel.is_console() && !chat.is_speaker());
         let mut chats = named.map_or_else(|| self.access.owners(), |chat| vec![chat.clone()]);
         if named.is_none() && chats.iter().all(Address::is_page_owner) {
             chats.insert(0, Address::terminal());

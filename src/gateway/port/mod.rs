@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, watch};
 
 pub use apps::{Sending, Standing};
 pub use hook::HookCall;
-pub use page::{Edit, Reader, Said};
+pub use page::{Edit, Reader, Said, Speaker};
 pub use views::JobMark;
 
 use super::access::MissingScope;
@@ -120,7 +120,11 @@ impl PortApi {
             from.scopes.require(self.scope_to_say(&caller, text))?;
             caller.address = apps::address(from.client, session);
         }
-        let (state, caller, mut tx) = (&self.state, &caller, self.state.db.begin());
+        self.submit_as(&caller, from, order).await
+    }
+
+    async fn submit_as(&self, caller: &Caller, from: Option<Sending<'_>>, order: Order) -> Result<Accepted, Declined> {
+        let (state, session, mut tx) = (&self.state, &caller.session, self.state.db.begin());
         let has_secret = matches!(&order, Order::Typed(text, files) | Order::Prompt(text, files)
             if comes_with_secret(text, !files.is_empty()));
         let command = match &order {

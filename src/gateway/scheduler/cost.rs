@@ -99,7 +99,7 @@ impl Scheduler {
 impl Estimate {
     pub fn in_words(&self, job: &Job) -> String {
         let Self { runs, usd, .. } = *self;
-        match (job.payload.is_watcher(), usd > 0.0) {
+        match (job.waits_for_news(), usd > 0.0) {
             (true, true) => format!("Checking is free. Each finding costs about {}.", dollars(usd)),
             (true, false) => "Checking is free. Only a finding goes to my model.".to_owned(),
             (false, true) if runs > 0 => format!("It will cost at least {} a month.", dollars(runs as f64 * usd)),
@@ -109,7 +109,7 @@ impl Estimate {
 
     pub fn exactly(&self, job: &Job) -> String {
         let Self { runs, tokens, usd } = self;
-        if job.payload.is_watcher() {
+        if job.waits_for_news() {
             return format!("Checks cost no tokens, and each finding about {tokens}.");
         }
         let money =

@@ -121,6 +121,7 @@ impl Scheduler {
         if job.enabled {
             job.resume(UnixMs::now(), &self.settings.get().timezone);
         }
+        self.vet_trigger(&job)?;
         self.make_room(tx, &job)?;
         tx.delete::<DeletedJob>(&id.key());
         self.save(tx, &job);

@@ -40,7 +40,7 @@ impl Scheduler {
 
     /// A reminder that goes to another member says whose it is.
     pub(super) fn in_makers_name(&self, job: &Job, mut reminder: ChatMessage) -> ChatMessage {
-        if self.is_between_members(job) {
+        if self.is_between_members(job) || job.maker.address.is_speaker() {
             reminder.segments.insert(0, Segment::Plain(format!("From {}:", self.access.name_of_sender(&job.maker))));
         }
         reminder

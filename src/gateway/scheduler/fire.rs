@@ -30,6 +30,7 @@ impl Scheduler {
     pub(super) fn attend(self: &Rc<Self>, id: JobId, now: UnixMs) -> Result<(), StoreError> {
         let mut tx = self.db.begin();
         let job = tx.get::<Job>(&id.key())?;
+        self.follow_trigger(id, job.as_ref())?;
         let wake_at = job.as_ref().and_then(|job| job.wake_at(now));
         let Some(mut job) = job.filter(|_| wake_at.is_some_and(|at| at <= now)) else {
             self.look_at(id, wake_at);
@@ -66,6 +67,12 @@ impl Scheduler {
             (Some(Step::Run(firing)), _) if job.id.is_built_in() => self.start_checklist(tx, job, firing, now),
             (Some(Step::Run(firing)), Payload::Reminder { text, .. }) => {
                 let reminder = self.in_makers_name(job, show::reminder(&text, &firing, zone));
+                let mut reminder = reminder.and(self.sightings_for_chat(tx, job, &firing));
+                if job.once && firing.cause == Cause::Slot {
+                    // Its repeats go on until it is done.
+                    job.state.next = None;
+                    reminder = show::last_report(job, reminder);
+                }
                 // Or whoever gets it might take their pills twice.
                 let trial = job.is_trial(firing.receipt.run).then_some("(This is only a trial. It is not due now.)");
                 let message = trial.into_iter().fold(reminder, ChatMessage::plain);
@@ -83,19 +90,24 @@ impl Scheduler {
             }
             _ => {}
         }
+        if job.listens_for().is_some() {
+            self.review_findings(tx, job, now);
+        }
     }
 
     pub(super) fn start_turn(&self, tx: &mut Tx, job: &Job, firing: &Firing, prompt: Prompt) {
         let late = show::lateness(firing, &self.settings.get().timezone);
         let why = if job.is_trial(firing.receipt.run) { "is being tried, as if it were due" } else { "is due" };
-        let end = match (job.once, job.payload.is_watcher()) {
+        let end = match (job.once, job.waits_for_news()) {
             (true, _) => " Your first answer ends the job, so answer NO_REPLY until you have what it waits for.",
             (false, true) => " If it was only to watch until this, remove it with cron, and answer as usual.",
             (false, false) => "",
         };
         let heading =
             format!("Scheduled job \"{}\" ({}) {why}. Nobody can be asked anything now.{end}", job.name, job.id);
-        let message = [Some(heading), late.clone(), Some(prompt.message)].into_iter().flatten().collect::<Vec<_>>();
+        let sightings = self.sightings_for_model(tx, job, firing);
+        let message =
+            [Some(heading), late.clone(), Some(prompt.message), sightings].into_iter().flatten().collect::<Vec<_>>();
         let turn = JobTurn {
             receipt: firing.receipt,
             prompt: Prompt { message: message.join("\n"), ..prompt },
@@ -133,6 +145,9 @@ impl Scheduler {
             reminders::note_on(job, receipt).into_iter().for_each(|note| tx.record(session, note));
             let reader = self.db.provenance(session);
             self.db.job_provenance(job.id).pass_on(&message.text(), &reader);
+            if job.maker.address.is_speaker() {
+                reader.add_strangers_text();
+            }
             if !job.payload.is_reminder() {
                 self.db.provenance(&self.speaker(job).session).pass_on(&message.text(), &reader);
             }

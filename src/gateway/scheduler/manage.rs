@@ -48,6 +48,15 @@ pub enum ManageError {
     StaysAReminder,
     #[error("A guest's reminder can come every five minutes at most.")]
     TooOftenForGuests,
+    #[error("Only an owner can have a job wait for something in the home.")]
+    HomeIsOwners,
+    #[error(
+        "I am not set up for Home Assistant. Make a long-lived token on your profile page there, and send me /secret \
+         home-assistant ADDRESS TOKEN."
+    )]
+    NoHomeAssistant,
+    #[error("I have no MQTT broker. Its address goes in the setting mqtt.broker.")]
+    NoBroker,
     #[error("That job cannot run, because {0}.")]
     Barred(#[from] Barred),
     #[error("There are {limit} jobs {whose}, which is the most. /jobs can delete some.")]
@@ -129,7 +138,8 @@ impl Scheduler {
                 }
                 for id in ids {
                     let job = self.job_or_reminder(tx, caller, id)?;
-                    let (line, whose) = (show::line(&job, now, zone), show::whose(&job, caller, &self.access));
+                    let (line, whose) =
+                        (show::line(&job, now, zone), show::whose(&job, caller, &self.access) + &self.deafness_of(id));
                     let _ =
                         writeln!(text, "{line}{whose}{} {}", reminders::standing(&job, zone), show::for_tools(&job));
                     // A model's list is cut to size anyway, and no chat reads the JSON.
@@ -283,6 +293,7 @@ impl Scheduler {
             return Err(why.into());
         } else if !job.enabled || job.is_finished() {
             job.resume(UnixMs::now(), &self.settings.get().timezone);
+            self.vet_trigger(&job)?;
             tx.delete::<Tie>(&id.key());
         }
         self.save(tx, &job);
@@ -296,6 +307,7 @@ impl Scheduler {
 
     /// Refuses what its maker may not have, whoever is asking.
     fn vet(&self, job: &Job) -> Result<(), ManageError> {
+        self.vet_trigger(job)?;
         if job.maker.rights == Rights::Guest {
             if !job.payload.is_reminder() || self.outreaches_maker(job) {
                 return Err(ManageError::BeyondGuests);
@@ -341,6 +353,8 @@ impl Scheduler {
     /// All about a job, with its cost.
     pub fn card(&self, heading: &str, job: &Job, reader: &Caller, decision: bool) -> ChatMessage {
         let message = show::card(heading, job, reader, &self.access, &self.settings.get().timezone, decision);
+        let deafness = Some(self.deafness_of(job.id)).filter(|words| !words.is_empty() && heading.is_empty());
+        let message = deafness.into_iter().fold(message, |message, words| message.plain(words.trim_start()));
         let as_guest = "Others read its answers, so it runs without your notes, files and skills.";
         let message = self.guests_chat(job).into_iter().fold(message, |message, _| message.plain(as_guest));
         let message = (self.estimate(job).into_iter())

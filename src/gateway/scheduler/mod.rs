@@ -5,16 +5,19 @@
 
 mod by_model;
 mod cost;
+mod deafness;
 mod deleted;
 mod family;
 mod fire;
 mod heartbeat;
 mod late;
+mod listen;
 mod manage;
 mod outcome;
 mod permits;
 mod reminders;
 pub mod show;
+mod sightings;
 mod speaker;
 mod watch;
 
@@ -42,6 +45,7 @@ use super::outbox::Outbox;
 use super::sessions::Sessions;
 use crate::config::Live;
 use crate::host::alarm::{Alarm, Woken};
+use crate::net;
 use crate::schedule::{Job, JobId, Receipt, Wanted};
 use crate::store::StoreError;
 use crate::tools::Provenance;
@@ -52,6 +56,7 @@ const RECHECK: Duration = Duration::from_secs(60);
 
 pub struct Scheduler {
     settings: Live,
+    client: net::Client,
     db: Rc<Db>,
     agents: Rc<Agents>,
     sessions: Rc<Sessions>,
@@ -69,6 +74,8 @@ pub struct Scheduler {
     parked: RefCell<BTreeSet<JobId>>,
     /// Watchers whose command is running.
     checking: RefCell<BTreeMap<JobId, AbortHandle>>,
+    /// Jobs that wait for something to happen.
+    listening: RefCell<BTreeMap<JobId, listen::Listening>>,
     /// What each run in flight has had to do without.
     wanted: RefCell<BTreeMap<JobId, Vec<Wanted>>>,
     /// The ends of runs whose jobs could not be read.
@@ -79,6 +86,7 @@ impl Scheduler {
     #[expect(clippy::too_many_arguments, reason = "a job meets every owner below")]
     pub fn new(
         settings: &Live,
+        client: &net::Client,
         db: &Rc<Db>,
         agents: &Rc<Agents>,
         sessions: &Rc<Sessions>,
@@ -90,6 +98,7 @@ impl Scheduler {
     ) -> Rc<Self> {
         Rc::new(Self {
             settings: settings.clone(),
+            client: client.clone(),
             db: db.clone(),
             agents: agents.clone(),
             sessions: sessions.clone(),
@@ -103,6 +112,7 @@ impl Scheduler {
             changed: Notify::new(),
             parked: RefCell::default(),
             checking: RefCell::default(),
+            listening: RefCell::default(),
             wanted: RefCell::default(),
             unsettled: RefCell::default(),
         })
@@ -120,14 +130,16 @@ impl Scheduler {
         }
     }
 
-    /// Takes up new settings for the heartbeat.
+    /// Takes up new settings for the heartbeat, and for the jobs that listen.
     pub fn follow_settings(&self) {
+        self.listening.borrow().keys().for_each(|id| self.look_again(*id));
         self.changed.notify_one();
     }
 
     pub fn save(self: &Rc<Self>, tx: &mut Tx, job: &Job) {
         let id = job.id;
         tx.put(&id.key(), job);
+        self.retire_lookout(tx, id, Some(job));
         tx.then(self, move |scheduler| scheduler.look_again(id));
     }
 
@@ -141,6 +153,7 @@ impl Scheduler {
         tx.delete::<Job>(&id.key());
         tx.delete::<by_model::Tie>(&id.key());
         tx.delete::<watch::LastOutput>(&id.key());
+        self.retire_lookout(tx, id, None);
         tx.then(self, move |scheduler| {
             scheduler.end_check(id).inspect(AbortHandle::abort);
             scheduler.look_again(id);
@@ -153,7 +166,7 @@ impl Scheduler {
         if !self.surveyed.get() {
             let mut times = BTreeMap::new();
             self.db.each(&mut |job: Job| {
-                times.extend(job.wake_at(now).map(|at| (job.id, at)));
+                times.extend(job.listens_for().map(|_| now).or(job.wake_at(now)).map(|at| (job.id, at)));
                 self.note_unrecorded_deliveries(&job);
             })?;
             self.settle_unsettled()?;

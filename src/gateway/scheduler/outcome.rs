@@ -122,7 +122,11 @@ impl Scheduler {
                     && matches!(message.first(), Some(Segment::Markdown(alert)) if !job.note_alert(alert, now));
                 let speaks = job.announce && !message.is_empty() && !repeated;
                 if speaks {
-                    let message = if job.once { last_report(job, message.into()) } else { message.into() };
+                    let mut message = ChatMessage::from(message);
+                    if job.once {
+                        job.end();
+                        message = show::last_report(job, message);
+                    }
                     self.announce(tx, job, receipt, message);
                 } else {
                     job.mark(receipt, Status::Quiet);
@@ -153,15 +157,4 @@ impl Scheduler {
     pub(super) fn tell_maker(&self, tx: &mut Tx, job: &Job, message: impl Into<ChatMessage>) {
         self.outbox.say_to_all(tx, &self.outbox.audience(Some(&job.maker.address)), message);
     }
-}
-
-/// Ends a job that has found its thing, and says so under its report.
-fn last_report(job: &mut Job, report: ChatMessage) -> ChatMessage {
-    job.end();
-    if !job.schedule.recurs() {
-        return report;
-    }
-    let report = report.plain("I have stopped watching for this.");
-    let is_makers = job.to.as_ref().is_none_or(|to| *to == job.maker.address);
-    if is_makers { report.button("Keep watching", format!("/jobs resume {}", job.id)) } else { report }
 }

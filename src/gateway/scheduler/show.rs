@@ -60,6 +60,9 @@ pub fn whose(job: &Job, reader: &Caller, access: &Access) -> String {
     let is_readers = person(maker) == person(reader);
     let by =
         (!is_readers && maker.address.channel.is_chat()).then(|| format!(" Set by {}.", access.name_of_sender(maker)));
+    if job.to.as_ref().is_some_and(Address::is_speaker) {
+        return by.unwrap_or_default() + " Goes to my owner's chat, since a speaker only answers.";
+    }
     let to = job.to.as_ref().filter(|to| to.whole_chat() != reader.address.whole_chat());
     by.into_iter().chain(to.map(|to| format!(" Goes to {}.", access.name_of_chat(to)))).collect()
 }
@@ -68,6 +71,7 @@ pub fn whose(job: &Job, reader: &Caller, access: &Access) -> String {
 pub fn for_tools(job: &Job) -> String {
     let schedule = match &job.schedule {
         Schedule::Cron { expression, .. } => format!(", cron \"{expression}\""),
+        Schedule::Event(trigger) => format!(", {}", trigger.to_json()),
         _ => String::new(),
     };
     format!("[id {}, {}{schedule}]", job.id, job.payload.kind())
@@ -102,6 +106,10 @@ pub fn card(
     }
     if job.once && job.schedule.recurs() {
         message = message.plain("Once it has something to tell you, I will tell you and stop checking.");
+    }
+    if let Some(trigger) = job.schedule.trigger() {
+        let rate = format!("It comes at most once {}.", every(trigger.cooldown));
+        message = message.plain(rate).details(&trigger.to_json().to_string());
     }
     if let Some(nag) = job.payload.nag() {
         let whom = |to: &Address| if *to == reader.address { "you".to_owned() } else { access.name_of_chat(to) };
@@ -140,7 +148,7 @@ pub fn failure(job: &Job, why: ChatMessage, now: UnixMs, zone: &TimeZone) -> Cha
     let message = ChatMessage { details: why.details, ..message };
     let message = match job.upcoming(now, zone) {
         Some(at) => message.plain(format!("I will try again {}.", at.ahead_in_words(now, zone))),
-        None if job.id.is_built_in() => message,
+        None if job.id.is_built_in() || job.listens_for().is_some() => message,
         None => message.plain("I have given up on it."),
     };
     let message = message.button("Try again", format!("/jobs run {}", job.id));
@@ -252,4 +260,14 @@ pub fn reminder(text: &str, firing: &Firing, zone: &TimeZone) -> ChatMessage {
     let message = lateness(firing, zone).into_iter().fold(format!("{heading}: {text}").into(), ChatMessage::plain);
     let Receipt { job, run } = firing.receipt;
     message.button("Done", format!("/jobs done {job} {run}")).button("Snooze", format!("/jobs snooze {job} {run}"))
+}
+
+/// Says under its report that a job has found its thing, and has ended.
+pub fn last_report(job: &Job, report: ChatMessage) -> ChatMessage {
+    if !job.schedule.recurs() {
+        return report;
+    }
+    let report = report.plain("I have stopped watching for this.");
+    let is_makers = job.to.as_ref().is_none_or(|to| *to == job.maker.address);
+    if is_makers { report.button("Keep watching", format!("/jobs resume {}", job.id)) } else { report }
 }

@@ -85,7 +85,8 @@ impl Scheduler {
             return Ok(());
         };
         let requested = firing.cause == Cause::Request;
-        let is_routine = firing.cause == Cause::Slot && job.schedule.recurs();
+        // A run that a trigger fired is always stored, or it would stay due.
+        let is_routine = firing.cause == Cause::Slot && job.schedule.recurs() && job.schedule.trigger().is_none();
         if self.lacks_a_yes(&job, output.is_err()) {
             if !self.await_yes(&mut tx, &mut job, firing.receipt, requested) && is_routine {
                 self.look_at(job.id, job.wake_at(now));

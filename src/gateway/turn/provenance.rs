@@ -40,7 +40,7 @@ pub fn hear(state: &State, row: &Row) {
         Input::Job(turn) => {
             state.db.job_provenance(turn.receipt.job).pass_on(&turn.prompt.message, &here);
             let job = state.db.get::<Job>(&turn.receipt.job.key()).ok().flatten();
-            if is_doubtful(state, turn.receipt.job) || job.is_some_and(|job| job.payload.is_watcher()) {
+            if is_doubtful(state, turn.receipt.job) || job.is_some_and(|job| job.waits_for_news()) {
                 here.add_strangers_text();
             }
         }

@@ -25,6 +25,7 @@ pub const CHECKS: &[Check] = &[
         samples: &[
             br#"{"schedule":{"expr":"*/5 2 1-7 * mon","tz":"Asia/Tokyo"},"payload":{"message":"a","model":"b/c"},"sessionTarget":"session:d"}"#,
             br#"{"schedule":{"kind":"every","everyMs":60000,"anchorMs":5},"payload":{"command":"a","on":"output"},"max_late":"1h"}"#,
+            br#"{"schedule":{"topic":"a/+/#","field":"b.c","above":-1.5,"below":"-9","for":"2m","filter":{"d":true}},"payload":{"text":"a"},"once":true}"#,
             br#"{"schedule":"{\"at\":\"20m\"}","payload":{"text":"a","repeat":"5m","times":2.0,"tell":"me"},"delivery":{"to":-4}}"#,
         ],
     },

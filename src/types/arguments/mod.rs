@@ -297,6 +297,7 @@ impl<T: Argument> Argument for Expected<T> {
 }
 
 /// A struct whose fields stand among those of the struct that holds it.
+#[derive(Clone)]
 pub struct Inline<T>(pub T);
 
 impl<T: Argument> Argument for Inline<T> {

@@ -5,6 +5,7 @@ mod hooks;
 mod openai;
 mod page;
 mod socket;
+mod speaker;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

@@ -122,7 +122,7 @@ impl Reader {
     }
 
     /// Whoever has the port's token also gets the answers that the API's callers did not wait for.
-    fn unread(&self) -> Vec<(RowId, Outgoing)> {
+    pub(super) fn unread(&self) -> Vec<(RowId, Outgoing)> {
         let own = &self.caller.address;
         self.state.outbox.rows(&|_, Outgoing { to, .. }| {
             (to.channel, &to.chat) == (own.channel, &own.chat) || to.channel == ChannelId::Api && own.is_page_owner()

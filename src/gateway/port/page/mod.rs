@@ -7,6 +7,7 @@ mod conversations;
 mod feed;
 mod items;
 mod settings;
+mod speaker;
 
 use std::error::Error;
 use std::rc::Rc;
@@ -15,6 +16,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 pub use settings::Edit;
+pub use speaker::Speaker;
 
 use super::{Declined, KEY_BYTES, MOST_FILES, PortApi};
 use crate::channel::{Attachment, AttachmentKind, Content, Extras, Inbound, outline};
