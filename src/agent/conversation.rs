@@ -9,7 +9,7 @@ use crate::store::transcript::{self, Numbers};
 use crate::store::{Batch, Key, Kind, Order, Record, Store, StoreError};
 use crate::tools::family::Contacts;
 use crate::types::transcript::{ChatEvent, Entry, Heard, Item, Origin};
-use crate::types::{Message, ModelRef, Phrases, Rights, SessionKey, ToolCall, ToolResult, ToolSpec, text};
+use crate::types::{Message, ModelRef, Phrases, Rights, SessionKey, ToolCall, ToolResult, ToolSpec, redact, text};
 
 const ELIDED: &str = "[This result was removed to save room.]";
 /// Enough for a brief, whose items may be asked about.
@@ -115,7 +115,7 @@ pub struct Conversation {
 
 impl Conversation {
     pub fn load(store: &Store, key: &SessionKey, numbers: Numbers) -> Result<Self, StoreError> {
-        let session = Session::load(store, key)?;
+        let mut session = Session::load(store, key)?;
         let mut conversation = Self {
             overrides: TurnOverrides::default(),
             contacts: Contacts::default(),
@@ -132,8 +132,20 @@ impl Conversation {
             unsaved: Vec::new(),
             session: Session::default(),
         };
-        session.read_window(store, key, &mut |number, entry| conversation.take_in(number, entry))?;
-        Ok(Self { session, ..conversation })
+        // A value may have become known as a secret since it was stored.
+        session.read_window(store, key, &mut |number, mut entry| {
+            if entry.mask_secrets() {
+                conversation.unsaved.push((number, entry.clone()));
+            }
+            conversation.take_in(number, entry);
+        })?;
+        let was_in_prompt =
+            redact::mask(&mut session.summary) | session.epoch.as_mut().is_some_and(|it| redact::mask(&mut it.system));
+        conversation.session = session;
+        if was_in_prompt || !conversation.unsaved.is_empty() {
+            conversation.prefix_changed();
+        }
+        Ok(conversation)
     }
 
     pub fn load_numbers(store: &Store, key: &SessionKey) -> Result<Numbers, StoreError> {
@@ -365,7 +377,10 @@ impl Conversation {
     pub fn fork(&mut self, store: &Store, parent: Self) -> Result<(), StoreError> {
         let mut entries = Vec::new();
         parent.session.read_window(store, &parent.key, &mut |_, entry| entries.push(entry))?;
-        entries.into_iter().filter(|entry| !entry.is_event()).for_each(|entry| self.add(Entry::now(entry.item)));
+        for mut entry in entries.into_iter().filter(|entry| !entry.is_event()) {
+            entry.mask_secrets();
+            self.add(Entry::now(entry.item));
+        }
         self.close_open_calls("still running in the conversation that this one branched from");
         self.session.summary = parent.session.summary;
         self.prefix_changed();

@@ -105,8 +105,7 @@ pub fn share_of(workspace: &Workspace, name: &str, room: usize) -> usize {
 
 /// A section, so that the model hears of a change.
 pub fn time_zone(settings: &Settings, rights: Rights) -> Option<Section> {
-    const UNKNOWN: &str =
-        "Not set, so times are UTC. Before you use a clock time, have gateway set or ask_for timezone.";
+    const UNKNOWN: &str = "Not set, so times are UTC. Before any clock time, gateway config.patch or ask_for timezone.";
     let is_unknown = !settings.knows_timezone && rights == Rights::Owner;
     Section::new("Time zone", if is_unknown { UNKNOWN } else { settings.timezone.iana_name().unwrap_or("Local") })
 }

@@ -8,6 +8,7 @@ use super::fields::Url;
 use super::paths::passes_through;
 use super::reader::Table;
 use super::{Secret, Settings};
+use crate::types::redact;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Skills {
@@ -39,11 +40,34 @@ impl Skills {
             registry: registry.map_or_else(|| "https://clawhub.ai".to_owned(), |Url(url)| url),
             token: table.get("token").or_else(|| Some(Secret::new(&variable("CLAWHUB_TOKEN")?))),
             entries: table.section("entries", |all| {
-                all.names().into_iter().map(|name| (name.to_owned(), all.section(name, SkillEntry::read))).collect()
+                let entries = all.names().into_iter().map(|name| {
+                    let entry = all.section(name, SkillEntry::read);
+                    entry.api_key.iter().for_each(|key| learn_password(name, key.expose()));
+                    (name.to_owned(), entry)
+                });
+                entries.collect()
             }),
             agents: table
                 .section("agents", |all| all.names().into_iter().map(|id| (id.to_owned(), all.list(id))).collect()),
         }
+    }
+}
+
+/// A skill's key can be an account whose end is the password, which is as secret by itself.
+fn learn_password(skill: &str, key: &str) {
+    // Only a key that has been learned, since a rehearsal's is not.
+    if !redact::holds_known(key) {
+        return;
+    }
+    let words: Vec<_> = key.split_whitespace().collect();
+    match words[..] {
+        // An app password is shown in groups of letters, and works without the spaces too.
+        [_address, _imap, _smtp, ref password @ ..] if skill == "mail" => {
+            redact::learn(&password.join(" "));
+            redact::learn(&password.concat());
+        }
+        [_, .., last] => redact::learn(last),
+        _ => {}
     }
 }
 

@@ -8,7 +8,7 @@ use super::commands::{self, Reply, SECRET_NOT_TAKEN, Urgency, model_key, sign_in
 use super::db::Tx;
 use super::delivery::follow_group;
 use super::inbox::{Input, Sent};
-use super::people::{meet_group, meet_stranger};
+use super::people::{meet_group, meet_stranger, overhear_group};
 use super::setup::{self, Need};
 use super::state::State;
 use crate::channel::{Button, Content, Extras, Inbound, comes_with_secret};
@@ -31,7 +31,10 @@ pub fn admit(state: &Rc<State>, tx: &mut Tx, message: &Inbound) -> Result<Urgenc
         return take_secret(state, tx, message, (text, extras), rights).map(|()| Urgency::CanWait);
     }
     if !is_for_us(state, message, rights) {
-        rights.inspect(|_| state.recent.borrow_mut().heard(message, false));
+        match rights {
+            Some(_) => state.recent.borrow_mut().heard(message, false),
+            None => overhear_group(state, tx, message),
+        }
         return Ok(Urgency::CanWait);
     }
     if *place == Place::Private && rights != Some(Rights::Owner) && claims_us(state, tx, message, rights) {

@@ -7,6 +7,9 @@ use crate::channel::{Button, Segment};
 use crate::types::{redact, text};
 
 const DETAILS_BYTES: usize = 12_000;
+/// For a tool's result that peaclaw has put in the chat too.
+pub const ALREADY_SEEN: &str = "They have already seen this, as a message of its own. Do not repeat or confirm it: add \
+                                only what is new, and with nothing to add, answer NO_REPLY.";
 
 #[derive(Clone, Debug, Default)]
 pub struct ChatMessage {
@@ -77,6 +80,11 @@ impl ChatMessage {
     /// With a line for each button, where none can be shown.
     pub fn spelled_out(&self) -> String {
         self.buttons.iter().fold(self.text(), |text, button| format!("{text}\n{}: {}", button.label, button.data))
+    }
+
+    /// For the model, which can name a button but not press it.
+    pub fn with_labels(&self) -> String {
+        self.buttons.iter().fold(self.text() + "\n", |text, button| format!("{text} [{}]", button.label))
     }
 
     /// For a terminal, which has no buttons.

@@ -8,7 +8,7 @@ use super::inbox::{Input, Sent};
 use super::message::ChatMessage;
 use super::settings::{Author, SettingsError};
 use super::state::State;
-use crate::channel::Inbound;
+use crate::channel::{Content, Inbound};
 use crate::config::{ChangeError, Revision, Verb, channels};
 use crate::store::StoreError;
 use crate::tools::family::{Contact, NameError, PeopleChange};
@@ -101,17 +101,34 @@ pub fn meet_group(state: &State, tx: &mut Tx, message: &Inbound) {
             "I will answer here once my owner has said yes. I have asked them in private.",
         );
     }
-    state.access.add_newcomer(tx, message, now);
     let (who, owners) = match role {
         Role::Owner => ("you".to_owned(), vec![own_chat]),
         _ => (state.access.name_of_chat(&own_chat), state.access.owners()),
     };
-    let question = ChatMessage::from(format!("Shall I work in the group where {who} just called on me?"));
+    state.access.meet_first(tx, address);
+    ask_about_group(state, tx, message, &format!("{who} just called on me"), &owners);
+    state.outbox.say(tx, address, "I do not work in this group yet. I have asked my owner in private.");
+}
+
+/// A new owner does not know that we must be called on. They are asked once, and the group hears nothing of it.
+pub fn overhear_group(state: &State, tx: &mut Tx, message: &Inbound) {
+    let Inbound { address, place, sender, content, .. } = message;
+    if *place == Place::Group
+        && matches!(content, Content::Text { .. })
+        && state.access.is_owner(address.channel, &sender.id)
+        && state.access.meet_first(tx, address)
+    {
+        ask_about_group(state, tx, message, "you just wrote", &[Address::new(address.channel, &sender.id)]);
+    }
+}
+
+fn ask_about_group(state: &State, tx: &mut Tx, message: &Inbound, occasion: &str, owners: &[Address]) {
+    state.access.add_newcomer(tx, message, UnixMs::now());
+    let question = ChatMessage::from(format!("Shall I work in the group where {occasion}?"));
     let title = crate::tools::family::plain_name(&message.group_name);
     let question = if title.is_empty() { question } else { question.code(&title) };
     let question = question.plain(format!("Your answer goes for everyone in it, also whoever joins later. {ROLES}"));
-    state.outbox.say_to_all(tx, &owners, with_roles(question, address).details(&address.chat));
-    state.outbox.say(tx, address, "I do not work in this group yet. I have asked my owner in private.");
+    state.outbox.say_to_all(tx, owners, with_roles(question, &message.address).details(&message.address.chat));
 }
 
 fn with_roles(message: ChatMessage, chat: &Address) -> ChatMessage {

@@ -52,6 +52,7 @@ fn accept_all(state: &Rc<State>, id: ChannelId, from: &Arc<dyn Channel>, message
             // In a group that is not ours, it is more likely for another bot.
             message.addressed |= state.access.works_in(&message.address);
         }
+        state.access.name_sender(&mut message);
         let (fingerprint, mut tx) = (Fingerprint::of(&message), state.db.begin());
         if state.channels.was_handled(id, fingerprint) {
             continue;

@@ -6,7 +6,8 @@ use crate::types::text::first_word;
 pub const MAIL: &str = "mail";
 
 const APP_PASSWORD: &str = "If your mail provider has app passwords, make one in its security settings. If not, it is \
-                            your usual one, and IMAP may have to be turned on there.";
+                            your usual one. Some providers also have a switch in their settings that lets \
+                            other mail apps in, often labelled IMAP. If yours has one, turn it on.";
 
 /// Domains, the IMAP and SMTP servers, and where a password is made. The servers are as Thunderbird lists them.
 #[rustfmt::skip]

@@ -15,7 +15,7 @@ use crate::schedule::words::every;
 use crate::schedule::{CronArguments, Job, JobId, Payload, Request};
 use crate::types::{Caller, Permit, Rights, ToolCall, UnixMs, text};
 
-pub const TOOLS: &[Tool] = &[Tool::new::<CronArguments>("cron", "Schedule jobs. Prefer a reminder: its text is sent as is, at no cost; repeat (10m) nags until Done is pressed or you call done; after times (3) repeats it tells tell (me or a name). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message; once ends it at its first report. at is a local ISO time or a delay from their message (20m). A run later than maxLate is dropped. run tries a job now.").for_guests()];
+pub const TOOLS: &[Tool] = &[Tool::new::<CronArguments>("cron", "Schedule jobs. Prefer a reminder: its text is sent as is, free; repeat (10m) nags until Done or you call done, but stops after times (3, max 20) and tells tell (me or a name). agentTurn gives you message. watcher runs command and sends new output, or gives it to you with message; once ends it at its first report. at is a local ISO time or a delay from their message (20m). A run later than maxLate is dropped. run tries a job now.").for_guests()];
 
 const WATCHER_SECONDS: u64 = 60;
 /// Of a watcher's output, this much is kept to compare with the next.

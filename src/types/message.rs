@@ -113,6 +113,14 @@ pub struct Assistant {
 }
 
 impl Assistant {
+    /// For a reply that is edited. Thinking is signed or sealed, so it cannot be.
+    pub fn drop_thinking(&mut self) {
+        self.blocks.retain(|block| !matches!(block, Block::Thinking(_)));
+        if self.blocks.is_empty() {
+            self.blocks.push(Block::Text("…".to_owned()));
+        }
+    }
+
     pub fn text(&self) -> String {
         let texts = self.blocks.iter().filter_map(|block| match block {
             Block::Text(text) => Some(text.as_str()),

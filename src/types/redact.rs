@@ -37,7 +37,8 @@ static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Adds a value to those that this process removes.
 pub fn learn(secret: &str) {
-    if secret.len() < SHORTEST || PLACEHOLDERS.split(' ').any(|word| word.eq_ignore_ascii_case(secret)) {
+    let is_placeholder = PLACEHOLDERS.split(' ').any(|word| word.eq_ignore_ascii_case(secret));
+    if secret.len() < SHORTEST || is_placeholder || MASK.contains(secret) {
         return;
     }
     let mut known = locked(&KNOWN);
@@ -76,6 +77,19 @@ pub fn scrub(text: &str) -> String {
 /// Removes known values only, for text that must otherwise stay exact.
 pub fn scrub_known(text: &str) -> String {
     mask_known(text, false).0
+}
+
+pub fn holds_known(text: &str) -> bool {
+    locked(&KNOWN).iter().any(|secret| text.contains(secret))
+}
+
+/// `scrub_known` in place, for text that seldom needs it. Says whether it did.
+pub fn mask(text: &mut String) -> bool {
+    let holds = holds_known(text);
+    if holds {
+        *text = scrub_known(text);
+    }
+    holds
 }
 
 /// Whether a known value stands in `old`, and not in `new`.

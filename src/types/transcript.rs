@@ -7,7 +7,8 @@ use std::time::Duration;
 use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
-use super::{Assistant, AttachedFile, Button, Message, Segment, Sender, ToolResult, UnixMs, redact, text};
+use super::{Assistant, AttachedFile, Block, Button, Message, Presentation, Segment, Sender, ToolCall, ToolResult};
+use super::{UnixMs, redact, text};
 
 /// A message that waited longer than this, through an outage say, also tells the model the present time.
 const LATE: Duration = Duration::from_secs(600);
@@ -311,6 +312,49 @@ impl Entry {
                 | ChatEvent::Relayed(text)
                 | ChatEvent::Failed(text),
             ) => text.clone(),
+        }
+    }
+
+    /// Takes out what has become known as a secret since it was said, and says whether there was any.
+    pub fn mask_secrets(&mut self) -> bool {
+        match &mut self.item {
+            Item::Heard(Heard { text, origin: Origin::Person(said), .. }) => {
+                said.quoted.as_mut().is_some_and(redact::mask) | redact::mask(text)
+            }
+            Item::Reply(reply) => {
+                let mut has_changed = false;
+                for block in &mut reply.blocks {
+                    has_changed |= match block {
+                        Block::Text(text) | Block::Call(ToolCall { arguments: text, .. }) => redact::mask(text),
+                        Block::Thinking(it) => {
+                            postcard::to_stdvec(it).is_ok_and(|it| redact::holds_known(&String::from_utf8_lossy(&it)))
+                        }
+                    };
+                }
+                if has_changed {
+                    reply.drop_thinking();
+                }
+                has_changed
+            }
+            Item::Pictures(pictures) => {
+                pictures.iter_mut().fold(false, |any, picture| match &mut picture.presentation {
+                    Presentation::Described(description) => redact::mask(description) | any,
+                    _ => any,
+                })
+            }
+            Item::Event(ChatEvent::Shown(shown)) => shown.texts().fold(false, |any, text| redact::mask(text) | any),
+            Item::Event(ChatEvent::Stopped) => false,
+            Item::Heard(Heard { text, .. })
+            | Item::ToolResult(ToolResult { text, .. })
+            | Item::Event(
+                ChatEvent::Command { line: text, .. }
+                | ChatEvent::Notice(text)
+                | ChatEvent::Reminder(text)
+                | ChatEvent::Posted(text)
+                | ChatEvent::ForModel(text)
+                | ChatEvent::Relayed(text)
+                | ChatEvent::Failed(text),
+            ) => redact::mask(text),
         }
     }
 

@@ -119,7 +119,8 @@ fn edits_quotes_and_reactions_reach_the_model() {
     edit(json!({"text": "ping-b"}));
     rig.expect(OWNER, "pong-b");
     let said = rig.model.last().said;
-    assert_has(&said, &format!("Ann (1001) reacted with 👍 to your message #{}: pong-a.", answer.id));
+    // By the name that they are known by, not the one that their profile has now.
+    assert_has(&said, &format!("User1001 (1001) reacted with 👍 to your message #{}: pong-a.", answer.id));
     assert_has(&said, "#1 [Edited to read:]\nping-b");
     assert!(rig.model.requests().len() == 2 && rig.model.last().raw.contains("ping-a"));
 

@@ -206,3 +206,32 @@ fn backups_are_spoken_of_once_there_is_one() {
     rig.say(OWNER, "/forget Ann");
     assert!(rig.expect(OWNER, "I found this in my notes:").text.contains("Backups made before now"));
 }
+
+#[test]
+fn a_password_that_was_typed_before_it_was_given_is_no_longer_sent_or_found() {
+    const TYPED: &str = "Connect my mail, the password is Sunflower-42";
+    let rig = Rig::new().with_api(Api::Anthropic).started();
+    let search = |rig: &Rig| {
+        rig.model.script([Reply::call("memory_search", json!({"query": "mail password"})), Reply::text("looked")]);
+        assert_eq!(rig.ask(OWNER, "look it up").text, "looked");
+        rig.model.last().results.pop().unwrap()
+    };
+    rig.ask(OWNER, TYPED);
+    rig.ask(OWNER, "/new");
+    assert!(search(&rig).contains("Sunflower-42"));
+    rig.model.script([Reply::text("You typed Sunflower-42."), Reply::text("tried it")]);
+    rig.ask(OWNER, TYPED);
+    let before = rig.model.requests().len();
+    rig.say(OWNER, "/secret mail ann@home.example Sunflower-42");
+    rig.expect(OWNER, "tried it");
+    assert!(rig.model.last().raw.contains("the password is [redacted]"));
+
+    // Once it is replaced, only what is stored keeps it out.
+    rig.model.script([Reply::text("tried the new one")]);
+    rig.say(OWNER, "/secret mail ann@home.example Marigold-77");
+    rig.expect(OWNER, "tried the new one");
+    rig.terminate();
+    rig.start();
+    assert!(search(&rig).contains("the password is [redacted]"));
+    assert!(rig.model.requests()[before..].iter().all(|request| !request.raw.contains("Sunflower")));
+}

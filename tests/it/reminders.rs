@@ -51,7 +51,7 @@ fn a_guest_has_their_own_reminder_snoozed_and_counted_and_the_model_hears_of_the
     let id = jobs(&rig)[0]["id"].as_str().unwrap().to_owned();
     wait_until(|| runs(&rig, &id) == ["delivered"]);
     as_guest(&rig, json!({"action": "update", "jobId": id, "job": {"payload": {"times": 2}}}));
-    assert_has(&as_guest(&rig, json!({"action": "list"})), "repeats left: 2");
+    assert_has(&as_guest(&rig, json!({"action": "list"})), "comes 2 more times");
 
     for until in ["soon", "2001-01-01T09:00", "every day"] {
         assert_has(&as_guest(&rig, json!({"action": "snooze", "until": until})), "`until` must be");
@@ -62,6 +62,33 @@ fn a_guest_has_their_own_reminder_snoozed_and_counted_and_the_model_hears_of_the
     rig.say(STRANGER, "ping-a");
     rig.expect(STRANGER, "pong-a.");
     assert_has(&rig.model.last().said, "was marked as done at");
+}
+
+#[test]
+fn a_snoozed_reminder_is_listed_as_that_and_a_result_says_what_was_seen_and_what_holds() {
+    let rig = Rig::new().started();
+    let id = add(&rig, &["--at", "0s", "--reminder", "vet"]);
+    wait_until(|| runs(&rig, &id) == ["delivered"]);
+    assert_has(&tool(&rig, OWNER, json!({"action": "snooze", "until": "1h"})), "already seen this");
+    let listed = tool(&rig, OWNER, json!({"action": "list"}));
+    assert!(listed.contains("snoozed until") && !listed.contains("waiting") && !listed.contains("seen"), "{listed}");
+
+    let made =
+        |payload| tool(&rig, OWNER, json!({"action": "add", "job": {"schedule": {"at": "9h"}, "payload": payload}}));
+    assert_has(&made(json!({"text": "pills", "repeat": "10m"})), "stops after those repeats");
+    assert_has(&made(json!({"command": "true"})), "exit code 0 or 1");
+}
+
+#[test]
+fn a_paused_jobs_card_names_money_or_nothing() {
+    for (prices, is_priced) in [("input = 1, output = 1", true), ("input = 0, output = 0", false)] {
+        let rig = Rig::new().with(&format!("[providers.sim.prices]\nsim = {{ {prices} }}")).started();
+        let id = add(&rig, &["--every", "24h", "--message", "brief"]);
+        rig.ask(OWNER, &format!("/jobs pause {id}"));
+        let card = rig.ask(OWNER, &format!("/jobs show {id}")).text;
+        assert_eq!(card.contains("While paused it costs nothing"), is_priced, "{card}");
+        assert!(!card.contains("my model") && card.contains("month") == is_priced, "{card}");
+    }
 }
 
 #[test]

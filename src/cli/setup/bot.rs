@@ -9,7 +9,8 @@ use crate::types::ChannelId;
 
 const GROUPS: &str = "To use the bot in a group, add it and send /start there; it asks you whether to work \
     there. Telegram's privacy mode lets a bot see only commands and replies to it. To have it see mentions and \
-    follow the talk, send /setprivacy to @BotFather and choose Disable before you add it.";
+    follow the talk, make it an admin of the group, or send /setprivacy to @BotFather and choose Disable before \
+    you add it.";
 
 pub struct Bot {
     token: Secret,

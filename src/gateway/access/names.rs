@@ -74,6 +74,23 @@ impl Access {
         }
     }
 
+    /// Someone who has been let in goes by the name that we know them by, whatever their profile says now.
+    pub fn name_sender(&self, Inbound { address, sender, .. }: &mut Inbound) {
+        let own_chat = Address::new(address.channel, &sender.id).whole_chat();
+        if let Some(name) = self.known_name(&own_chat).filter(|_| self.role_in(&own_chat).is_some()) {
+            sender.name = name;
+        }
+    }
+
+    /// Says whether this group is new to us. From here on it is not, whatever an owner decides about it.
+    pub fn meet_first(&self, tx: &mut Tx, group: &Address) -> bool {
+        let is_new = matches!(tx.get::<Names>(&key(group)), Ok(None));
+        if is_new {
+            tx.put(&key(group), &Names::default());
+        }
+        is_new
+    }
+
     /// Takes the names of an admitted message's chat and, if that is an owner, of its sender. It writes only once.
     pub fn learn_names(&self, tx: &mut Tx, Inbound { address, place, sender, group_name, .. }: &Inbound) {
         if *place == Place::Group {

@@ -90,7 +90,7 @@ impl Access {
         others.iter().skip(MOST - 1).for_each(|(key, _)| tx.delete::<Newcomer>(key));
         let name = if place == Place::Group { plain_name(&message.group_name) } else { profile_name(&message.sender) };
         let mut newcomer = Newcomer { chat, place, name, asked: now, held: Vec::new() };
-        if self.may_hold(message) {
+        if message.addressed && self.may_hold(message) {
             newcomer.hold(message, now);
         }
         tx.put(&key(&newcomer.chat), &newcomer);

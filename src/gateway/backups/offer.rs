@@ -11,11 +11,13 @@ use crate::gateway::db::Tx;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::outbox::Outgoing;
 use crate::store::{Key, Kind, Record, StoreError};
+use crate::types::transcript::ChatEvent;
 use crate::types::{Act, Address, Caller, Rights, SessionKind, UnixMs, text};
 
 /// There is something to lose once an owner's chat has this many entries and is this old.
 const ENTRIES: u64 = 10;
 const AGE: Duration = Duration::from_secs(86_400);
+const OFFERED: &str = "offered";
 
 #[derive(Serialize, Deserialize)]
 struct Offered;
@@ -33,12 +35,19 @@ impl Backups {
         .button("Turn on backups", "/backup on")
     }
 
+    /// Once the owner has been asked, by the model too, they are not asked unprompted.
+    pub fn note_offered(tx: &mut Tx) {
+        tx.put(&Key::name(OFFERED), &Offered);
+    }
+
     /// For the end of a turn, so that it comes when an owner is there.
     pub fn offer_if_due(&self, caller: &Caller) {
-        let key = Key::name("offered");
+        let key = Key::name(OFFERED);
         if self.is_worth_offering(caller, &key) == Ok(true) {
             self.db.commit_or_defer(|tx| {
-                tx.put(&key, &Offered);
+                Self::note_offered(tx);
+                let note = "The owner has been offered backups, with a button. Do not offer them again unasked.";
+                tx.record(&caller.session, ChatEvent::ForModel(note.to_owned()));
                 self.outbox.say(
                     tx,
                     &caller.address,

@@ -38,12 +38,11 @@ impl Sum {
     }
 
     fn in_words(&self) -> String {
-        let calls = format!("{} to my model", words::count(self.calls, "request"));
         match self.usd {
             _ if self.calls == 0 => "nothing spent".to_owned(),
-            Some(usd) => format!("{}, for {calls}", dollars(usd)),
-            None if self.known_usd > 0.0 => format!("at least {}, for {calls}", dollars(self.known_usd)),
-            None => format!("{calls}, whose price I do not know"),
+            Some(usd) => dollars(usd),
+            None if self.known_usd > 0.0 => format!("at least {}", dollars(self.known_usd)),
+            None => "I do not know what my model charges".to_owned(),
         }
     }
 }
@@ -142,7 +141,9 @@ impl Budget {
             }
             let mut rows = Vec::new();
             for (name, sum) in sums {
-                let _ = writeln!(text, "{name}: {sum}");
+                // The ledger keeps the two together.
+                let label = if json!(Category::Guest) == name.as_str() { "family and guests" } else { name.as_str() };
+                let _ = writeln!(text, "{label}: {sum}");
                 let mut row = json!(sum);
                 row[heading] = name.into();
                 rows.push(row);

@@ -38,7 +38,7 @@ use crate::types::text::first_word;
 use crate::types::transcript::ChatEvent;
 use crate::types::{Address, Caller, SessionKey, text};
 
-pub const SECRET_NOT_TAKEN: &str = "That looked like a secret, so I have not kept it and no model has seen it. Delete it \
+pub const SECRET_NOT_TAKEN: &str = "That looked like a secret, so I have not kept it and the AI has not read it. Delete it \
     if it is still there. An owner gives one in private, in a new message: /secret NAME VALUE.";
 
 /// While a turn runs, a message that is only one of these is `/stop`.
@@ -195,7 +195,7 @@ pub fn run(
             .unwrap_or_else(|why| why.to_string().into())
     };
     let (reply, urgency) = match COMMANDS.iter().find(|command| command.names.contains(&name.as_str())) {
-        _ if is_key => return Some((invoke(&model_key::take), CanWait)),
+        _ if is_key => (invoke(&model_key::take), CanWait),
         Some(command) if caller.rights >= command.rights => (invoke(&command.run), command.urgency),
         Some(_) => {
             let (session, sender) = (&caller.session, &caller.sender.id);
@@ -210,8 +210,11 @@ pub fn run(
             None => (format!("There is no /{}. /help lists the commands.", text::line(&name, 32)).into(), CanWait),
         },
     };
-    if !holds_secret(text) {
+    if !is_key && !holds_secret(text) {
         record(tx, caller, &name, text.trim(), &reply);
+    } else if caller.rights == Owner {
+        let state = state.clone();
+        tx.spawn(async move { super::forget::secrets::mask_everywhere(&state).await });
     }
     Some((reply, urgency))
 }

@@ -17,6 +17,7 @@ use crate::types::transcript::{ChatEvent, Item};
 use crate::types::{Caller, Rights};
 
 const NOBODY: &str = "none";
+const AGAIN: &str = "again";
 /// A secret that is being tried is not stored, so after a power cut this is all that is left of it.
 pub const IF_NO_NEWS: &str = "If you have heard nothing in five minutes, please send it once more.";
 
@@ -93,7 +94,7 @@ pub fn take_named(call: Invocation, name: &str, provider: String, key: Secret) -
         true => Overlay::of(old).with_secret(old, &name, &key),
         false => with_key(old, &whose, &key),
     };
-    try_and_keep(call, NewKey { provider, overlay: Box::new(overlay) })
+    try_and_keep(call, NewKey { provider, overlay: Some(Box::new(overlay)) })
 }
 
 fn take_workspace_id(call: Invocation) -> Outcome {
@@ -103,12 +104,18 @@ fn take_workspace_id(call: Invocation) -> Outcome {
     let provider = provider.unwrap_or("anthropic").to_owned();
     let key = format!("providers.{provider}.headers.anthropic-workspace-id");
     let revision = Revision::of_text(Verb::Set, &key, call.arguments)?;
-    try_and_keep(call, NewKey { provider, overlay: Box::new(move |old| Ok(Overlay::of(old).revised(old, &revision))) })
+    let overlay: OverlayWithKey = Box::new(move |old| Ok(Overlay::of(old).revised(old, &revision)));
+    try_and_keep(call, NewKey { provider, overlay: Some(overlay) })
 }
 
-/// A press of one of the buttons of `question`.
+/// A press of one of the buttons of `question`, or of the one that has a kept key tried again.
 pub fn answer(call: Invocation, arguments: &str) -> Outcome {
     let (old, (given_code, name)) = (call.state.settings(), first_word(arguments));
+    if given_code == AGAIN {
+        let provider = old.providers.get(name).filter(|it| !it.api_keys.is_empty());
+        provider.ok_or("I no longer have that key. To give me one, send /secret and the key.")?;
+        return try_and_keep(call, NewKey { provider: name.to_owned(), overlay: None });
+    }
     let key = old.unassigned_key.as_ref().filter(|key| code(key) == given_code);
     let key = key.ok_or("That key no longer waits for an answer. To give me one, send /secret and the key.")?;
     if name != NOBODY {
@@ -159,13 +166,15 @@ type OverlayWithKey = Box<dyn Fn(&Settings) -> Result<Overlay, ChangeError>>;
 
 struct NewKey {
     provider: String,
-    overlay: OverlayWithKey,
+    /// `None` if the key is in the settings already.
+    overlay: Option<OverlayWithKey>,
 }
 
 /// Tries the key under settings of its own, so that a wrong one never displaces one that works.
 fn try_and_keep(mut call: Invocation, new: NewKey) -> Outcome {
     let (old, caller, by) = (call.state.settings(), call.caller.clone(), call.author());
-    let candidate = (new.overlay)(&old).and_then(|it| it.settle(&old)).map_err(SettingsError::Invalid)?;
+    let overlay = new.overlay.as_ref().map_or_else(|| Ok(Overlay::of(&old)), |with_key| with_key(&old));
+    let candidate = overlay.and_then(|it| it.settle(&old)).map_err(SettingsError::Invalid)?;
     // Not one of our own aliases, which may be the provider's dearest model and one that nobody asked for.
     let agent = &candidate.agent;
     let mut named = agent.model.iter().chain(&agent.fallbacks).chain(agent.aliases.iter().map(|(_, model)| model));
@@ -192,6 +201,19 @@ impl NewKey {
         BuiltIn::named(&self.provider).map_or(&self.provider, |row| row.title)
     }
 
+    fn hindered(&self, old: &Settings, new: &Settings, why: &str) -> ChatMessage {
+        let words = format!(
+            "I have kept your {} key, but cannot use it yet. {why}\n\nYou need not send it again. Press Check again \
+             later, and if it works then, I will finish what you wanted it for.",
+            self.title()
+        );
+        let message = ChatMessage::from(words).button("Check again", format!("/model key {AGAIN} {}", self.provider));
+        match old.providers == new.providers {
+            true => message,
+            false => message.button("Take the key back", format!("/config undo {}", Overlay::of(new).mark())),
+        }
+    }
+
     fn keep(
         &self,
         state: &State,
@@ -202,20 +224,32 @@ impl NewKey {
     ) -> Result<ChatMessage, Box<dyn Error>> {
         let (old, title) = (state.settings(), self.title());
         if let Some(KeyTrial::Refused(why)) = &trial {
-            let words = format!("{title} does not accept that key, so I have not kept it.");
+            let fate = if self.overlay.is_some() { "I have not kept it" } else { "I cannot use it" };
+            let words = format!("{title} does not accept that key, so {fate}.");
             let again = format!("Copy it again, all of it, and send /secret {} and the key.", self.provider);
-            return Ok(ChatMessage::from(words).and(question(&old).unwrap_or(again.into())).details(why));
+            let message = ChatMessage::from(words).and(question(&old).unwrap_or(again.into()));
+            setup::tell_model(tx, &caller.session, &message);
+            return Ok(message.details(why));
         }
-        state.editor.put_in_force((self.overlay)(&old)?, by)?;
+        if let Some(with_key) = &self.overlay {
+            state.editor.put_in_force(with_key(&old)?, by)?;
+        }
         let news = match trial {
             Some(KeyTrial::Hindered { why, exact }) => {
-                let again = "If I do not go on once that is put right, send me the key again.";
-                let words = format!("I have kept your {title} key, but cannot use it yet. {why}\n\n{again}");
-                return Ok(ChatMessage::from(words).details(&exact));
+                let message = self.hindered(&old, &state.settings(), &why);
+                let note = format!(
+                    "The owner gave a key, and its check failed. Nothing that waited for it was done. Say so before \
+                     you set up anything that needs it. If they give up on it, tell them that it stays stored. They \
+                     were told: {}",
+                    message.with_labels()
+                );
+                tx.record(&caller.session, ChatEvent::ForModel(note));
+                return Ok(message.details(&exact));
             }
             Some(_) => format!("I have kept your {title} key, and it works."),
             None => format!("I have kept your {title} key."),
         };
+        setup::tell_model(tx, &caller.session, &news.as_str().into());
         let has_failed =
             matches!(state.db.last_of_a_turn(&caller.session), Ok(Some(Item::Event(ChatEvent::Failed(_)))));
         let was_its_model = old.agent.model.as_ref().is_some_and(|model| model.provider == self.provider);

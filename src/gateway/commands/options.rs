@@ -29,7 +29,8 @@ pub fn activation(call: Invocation) -> Outcome {
     }
     let reply =
         choose(call, "activation", &[("mention", false), ("always", true)], |options| &mut options.answers_all)?;
-    Ok((reply + " If I miss messages, turn my privacy mode off with @BotFather's /setprivacy, and add me again.")
+    Ok((reply
+        + " Telegram hides most of a group's messages from a bot. If I miss some, make me an admin of the group.")
         .into())
 }
 

@@ -15,10 +15,10 @@ const CONFIG_USAGE: &str = "Send /config get KEY, set KEY VALUE, unset KEY, add 
 const JUST_ASK: &str = "To change something, tell me what you want, such as \"use Claude\" or \"spend less\".";
 const SECRET_USAGE: &str = "To give me a key for a model, send /secret and the key. For anything else, tell me what to \
                             connect, such as your mail, and I will show you what to send. I delete such a message, and \
-                            no model sees it.";
+                            the AI never reads it.";
 const SECRET_NAMES: &str = "/secret NAME VALUE keeps any secret. NAME is a provider, a skill, whatsapp, a variable such \
                             as OPENAI_API_KEY, or a key such as web.search.api_key.";
-const KEY_CAME_FIRST: &str = "I have not kept that, and no model has seen it. Send it again with what it is for before \
+const KEY_CAME_FIRST: &str = "I have not kept that, and the AI has not read it. Send it again with what it is for before \
                               the key, and nothing after it, as in /secret openai KEY.";
 /// Only the model can call what the keys in these tables are for.
 const TRIED_BY_THE_MODEL: [&str; 3] = ["skills.entries.", "web.", "mcp."];

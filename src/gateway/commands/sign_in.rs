@@ -12,7 +12,7 @@ use crate::model::USAGE_PAGE;
 use crate::signin::{self, Callback, Kind, Service};
 use crate::types::{Address, Caller, Rights};
 
-pub const ADDRESS_NOT_TAKEN: &str = "That address is for signing in, so I have not kept it and no model has seen it. \
+pub const ADDRESS_NOT_TAKEN: &str = "That address is for signing in, so I have not kept it and the AI has not read it. \
     Delete it if it is still there. An owner sends it to me in private.";
 
 type Answer = Result<ChatMessage, Box<dyn Error>>;

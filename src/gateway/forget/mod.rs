@@ -4,6 +4,7 @@
 
 mod notes;
 mod scope;
+pub mod secrets;
 mod transcripts;
 
 use std::error::Error;

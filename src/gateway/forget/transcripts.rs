@@ -70,12 +70,24 @@ pub async fn wait_for_turn(state: &State, session: &SessionKey) -> Result<(), Fa
 }
 
 pub async fn erase(state: &State, session: &SessionKey, claim: &Claim, phrases: &Phrases) -> Result<(), Failure> {
-    let (mut from, mut eraser) = (0, Eraser::new(claim, phrases));
+    let mut eraser = Eraser::new(claim, phrases);
+    edit(state, session, &mut |entry| eraser.erase(entry), phrases, claim.is_theirs()).await
+}
+
+/// Stores the entries that `change` says it has changed, and takes the phrases out of the prompt.
+pub(super) async fn edit(
+    state: &State,
+    session: &SessionKey,
+    change: &mut dyn FnMut(&mut Entry) -> bool,
+    phrases: &Phrases,
+    with_summary: bool,
+) -> Result<(), Failure> {
+    let mut from = 0;
     loop {
         let (mut tx, mut entries) = (state.db.begin(), step(state, session, &mut from)?);
         let is_last = entries.is_empty();
-        entries.retain_mut(|(_, entry)| eraser.erase(entry));
-        let prompt = |is_stale| state.db.erase_from_prompt(session, phrases, claim.is_theirs(), is_stale);
+        entries.retain_mut(|(_, entry)| change(entry));
+        let prompt = |is_stale| state.db.erase_from_prompt(session, phrases, with_summary, is_stale);
         if !entries.is_empty() || is_last && !prompt(false)?.is_empty() {
             wait_for_turn(state, session).await?;
             for (key, entry) in entries.iter().map(|(number, entry)| (transcript::key(session, *number), entry)) {
@@ -173,9 +185,9 @@ impl<'a> Eraser<'a> {
                         Block::Thinking(it) => postcard::to_stdvec(it).is_ok_and(|it| self.phrases.are_in_bytes(&it)),
                     }
                 });
-                // Thinking is signed or sealed, so it cannot be edited.
-                reply.blocks.retain(|block| !has_changed || !matches!(block, Block::Thinking(_)));
-                reply.blocks.extend((has_changed && reply.blocks.is_empty()).then(|| Block::Text("…".to_owned())));
+                if has_changed {
+                    reply.drop_thinking();
+                }
                 has_changed
             }
             Item::Event(

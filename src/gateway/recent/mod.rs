@@ -113,6 +113,7 @@ impl Recent {
             seen.standing = Standing::Told;
             lines.extend([&seen.line, "\n"]);
         }
+        redact::mask(&mut lines);
         let newest = text::tail(&lines, CONTEXT_BYTES);
         match if newest.len() < lines.len() { newest.split_once('\n').unwrap_or_default().1 } else { newest } {
             "" => String::new(),

@@ -5,7 +5,6 @@ use crate::gateway::budget::dollars;
 use crate::gateway::db::Tx;
 use crate::model::Charge;
 use crate::schedule::{Job, Payload, Session};
-use crate::types::words::count;
 use crate::types::{Message, Permit, UnixMs, Usage};
 
 /// What a short answer adds to a run's tokens.
@@ -97,14 +96,16 @@ impl Scheduler {
 }
 
 impl Estimate {
-    pub fn in_words(&self, job: &Job) -> String {
+    /// `None` where there is no sum of money to name.
+    pub fn in_words(&self, job: &Job) -> Option<String> {
         let Self { runs, usd, .. } = *self;
-        match (job.waits_for_news(), usd > 0.0) {
+        let verb = if job.enabled { "It will" } else { "While paused it costs nothing. Resumed, it will" };
+        Some(match (job.waits_for_news(), usd > 0.0) {
             (true, true) => format!("Checking is free. Each finding costs about {}.", dollars(usd)),
-            (true, false) => "Checking is free. Only a finding goes to my model.".to_owned(),
-            (false, true) if runs > 0 => format!("It will cost at least {} a month.", dollars(runs as f64 * usd)),
-            (false, _) => format!("It uses my model {} in the coming month.", count(runs, "time")),
-        }
+            (true, false) => "Checking is free.".to_owned(),
+            (false, true) if runs > 0 => format!("{verb} cost at least {} a month.", dollars(runs as f64 * usd)),
+            (false, _) => return None,
+        })
     }
 
     pub fn exactly(&self, job: &Job) -> String {

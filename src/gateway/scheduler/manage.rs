@@ -214,7 +214,8 @@ impl Scheduler {
                     let _ = write!(text, " The result goes to {}.", self.access.name_of_chat(to));
                 }
                 if by.is_some() {
-                    text += " This is only a trial: it still comes when it is due, and a reminder does not repeat after it.";
+                    text += " This is only a trial: it still comes when it is due, and a reminder does not repeat after it. It \
+                             does its own work and sends the result itself, so do neither here.";
                 }
                 Ok(Report::done(text).into())
             }
@@ -357,8 +358,9 @@ impl Scheduler {
         let message = deafness.into_iter().fold(message, |message, words| message.plain(words.trim_start()));
         let as_guest = "Others read its answers, so it runs without your notes, files and skills.";
         let message = self.guests_chat(job).into_iter().fold(message, |message, _| message.plain(as_guest));
-        let message = (self.estimate(job).into_iter())
-            .fold(message, |message, it| message.plain(it.in_words(job)).details(&it.exactly(job)));
+        let message = (self.estimate(job).into_iter()).fold(message, |message, it| {
+            it.in_words(job).into_iter().fold(message, ChatMessage::plain).details(&it.exactly(job))
+        });
         let asks = job.payload.is_watcher() && reader.rights == Rights::Owner;
         if asks { message.and(show::skipped(job, &self.access)) } else { message }
     }

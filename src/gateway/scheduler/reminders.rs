@@ -11,6 +11,7 @@ use crate::gateway::message::Report;
 use crate::schedule::{Job, JobId, Mark, MarkKind, Receipt};
 use crate::store::StoreError;
 use crate::types::transcript::ChatEvent;
+use crate::types::words::count;
 use crate::types::{Caller, UnixMs};
 
 /// So many reminders that have come are shown to the model, though they are over or someone else's.
@@ -113,7 +114,7 @@ impl Scheduler {
         let next = job
             .upcoming(now, zone)
             .map_or("It does not come again".to_owned(), |at| format!("It next comes {}", at.display(zone)));
-        let report = Report::done(format!("The chat has been told \"{shown}\".{} {next}.", standing(job, zone)));
+        let report = Report::done(format!("{shown}.{} {next}.", standing(job, zone)));
         Ok(Done { confirmation: Some(shown.into()), ..report.into() })
     }
 }
@@ -145,9 +146,16 @@ pub(super) fn standing(job: &Job, zone: &TimeZone) -> String {
         Some(Mark { at, by, .. }) => write!(text, " Last marked as done {} by {by}.", at.display(zone)),
         None => write!(text, " Not marked as done."),
     };
-    if let Some(again) = job.state.again {
-        let _ = write!(text, " It is waiting for Done; repeats left: {}.", again.left);
-    }
+    let Some(again) = job.state.again else { return text };
+    // Only a snooze brings back one that does not nag.
+    let is_snoozed = job.payload.nag().is_none()
+        || job.state.marks.iter().any(|mark| mark.kind == MarkKind::Snoozed && mark.at >= last.at);
+    let next = again.at.display(zone);
+    let _ = match again.left {
+        _ if is_snoozed => write!(text, " It is snoozed until {next}."),
+        0 => write!(text, " It has stopped repeating."),
+        left => write!(text, " It is waiting to be marked as done, and comes {}.", count(left.into(), "more time")),
+    };
     text
 }
 

@@ -77,6 +77,22 @@ pub fn for_tools(job: &Job) -> String {
     format!("[id {}, {}{schedule}]", job.id, job.payload.kind())
 }
 
+/// What the model must know of a job that it has just made or changed, and its tool's description has no room for.
+pub fn rules(job: &Job) -> &'static str {
+    match job.payload {
+        Payload::Watcher { .. } => {
+            "\nFor you only: the command runs in the sandbox for up to 60 s, and must be safe to repeat. What it prints \
+             is the finding. No output, with exit code 0 or 1, is no finding, and any other exit is a failure. The same \
+             output twice is told once, unless `on` is output. It reaches only hosts that the owner allows."
+        }
+        Payload::Reminder { nag: Some(_), .. } => {
+            "\nFor you only: it stops after those repeats even if it is not done, so promise no more. `times` can be 20 \
+             at most."
+        }
+        _ => "",
+    }
+}
+
 /// Its line after `heading`, and what whoever made it would want to check. For a `decision`, that is whole and in sight.
 /// Otherwise a task, which the model wrote for itself, is behind Details.
 pub fn card(
@@ -173,7 +189,8 @@ pub fn skipped(job: &Job, access: &Access) -> ChatMessage {
     }
     if grantable.iter().any(|permit| matches!(permit, Permit::Host { .. })) {
         message = message.plain(
-            "Allow it if that is the site you meant. I ask because a job can also send things from my files there.",
+            "Allow it if that is the site you meant. I ask this once for each site, since a job that can read a site can \
+             also send things to it.",
         );
     }
     let message = message.button("Allow for this job", format!("/jobs allow {} {}", job.id, wanted_code(job)));

@@ -7,7 +7,7 @@ use crate::signin::{Kind, Service};
 use crate::skills::mail::{MAIL, Mailbox};
 use crate::types::{UnixMs, zone};
 
-const PRIVATE: &str = "I delete that message at once, and no model sees it.";
+const PRIVATE: &str = "I delete that message at once, and the AI never reads it.";
 
 /// From west to east.
 const ZONES: [(&str, &str); 15] = [

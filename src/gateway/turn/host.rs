@@ -9,8 +9,9 @@ use crate::agent::{Purpose, TurnContext};
 use crate::channel::Segment;
 use crate::config::Revision;
 use crate::gateway::approvals::skill_prompt;
-use crate::gateway::message::ChatMessage;
+use crate::gateway::message::{ALREADY_SEEN, ChatMessage};
 use crate::gateway::outbox::Outgoing;
+use crate::gateway::scheduler::show;
 use crate::gateway::settings::Author;
 use crate::gateway::setup;
 use crate::gateway::watcher::Event;
@@ -147,13 +148,20 @@ impl Host for CallHost {
         let newest = rows.last().map_or(self.turn.head(), |(_, row)| row);
         let done = state.scheduler.serve_model(&mut tx, &caller, [self.turn.head(), newest], request)?;
         done.task.iter().for_each(|(job, task)| provenance::hand_to_job(&self.turn, *job, task));
+        let mut result = done.report.text;
+        if done.confirmation.is_some() {
+            result.extend(["\n", ALREADY_SEEN]);
+        }
+        if let Some((id, _)) = &done.task {
+            result += tx.get::<Job>(&id.key())?.as_ref().map_or("", show::rules);
+        }
         let note = done.confirmation.as_ref().map(|message| Event::Note(message.text_with_details()));
         if let Some(message) = done.confirmation.filter(|_| !self.turn.is_watched()) {
             state.outbox.say_to_all(&mut tx, &state.outbox.audience(Some(&caller.address)), message);
         }
         tx.commit()?;
         note.iter().for_each(|note| self.turn.tell(note));
-        Ok(done.report.text)
+        Ok(result)
     }
 
     fn turn(&self) -> Option<crate::undo::Turn> {

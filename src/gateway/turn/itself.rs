@@ -7,9 +7,10 @@ use crate::agent::TurnContext;
 use crate::channel::{Attachment, Extras};
 use crate::config::{BuiltIn, ModelKind, model_title};
 use crate::gateway::backups::Backups;
+use crate::gateway::budget::dollars;
 use crate::gateway::db::Tx;
 use crate::gateway::inbox::Input;
-use crate::gateway::message::ChatMessage;
+use crate::gateway::message::{ALREADY_SEEN, ChatMessage};
 use crate::gateway::settings::Author;
 use crate::gateway::setup::{self, Need, questions};
 use crate::gateway::state::State;
@@ -17,6 +18,7 @@ use crate::gateway::status::Status;
 use crate::gateway::watcher::Event;
 use crate::signin::Service;
 use crate::skills::Library;
+use crate::tools::family::NEWCOMERS;
 use crate::tools::{HostError, SelfRequest};
 use crate::types::text::{self, first_word};
 use crate::types::{Rights, UnixMs};
@@ -25,6 +27,7 @@ use crate::types::{Rights, UnixMs};
 const TAKE_A_WORD: [&str; 6] = ["backup", "signin", "think", "usage", "queue", "verbose"];
 /// What a phone shows of a button.
 const LABEL_BYTES: usize = 32;
+const MOST_SPENDERS: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
 enum SelfError {
@@ -60,15 +63,10 @@ pub fn serve(turn: &Turn, request: SelfRequest) -> Result<String, HostError> {
         SelfRequest::ChangeWithKey(provider, revision) => {
             setup::await_key(state, &mut tx, caller, &provider, Some(&revision), true)
         }
-        SelfRequest::Offer(line) => button(state, &line)?,
+        SelfRequest::Offer(line) => button(state, &mut tx, &line)?,
         SelfRequest::AskFor(what) => question(turn, &mut tx, &what)?,
     };
-    let labels: String = message.buttons.iter().map(|button| format!(" [{}]", button.label)).collect();
-    let shown = format!(
-        "The owner has just been sent this, and you will hear what comes of it. Do not repeat it: if you have nothing \
-         to add, answer NO_REPLY.\n{}\n{labels}",
-        message.text()
-    );
+    let shown = format!("{ALREADY_SEEN} You will hear what comes of it.\n{}", message.with_labels());
     show(turn, &mut tx, message);
     tx.commit()?;
     Ok(shown)
@@ -82,13 +80,14 @@ fn show(turn: &Turn, tx: &mut Tx, message: ChatMessage) {
     }
 }
 
-fn button(state: &State, line: &str) -> Result<ChatMessage, SelfError> {
+fn button(state: &State, tx: &mut Tx, line: &str) -> Result<ChatMessage, SelfError> {
     let (name, word) = first_word(line.trim_start_matches('/'));
     let is_word = word.len() <= 32 && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     let command = state.commands.iter().find(|(known, _)| *known == name);
     let (_, help) =
         command.filter(|_| word.is_empty() || is_word && TAKE_A_WORD.contains(&name)).ok_or(SelfError::NoCommand)?;
     if name == "backup" && state.settings().backup.passphrase.is_none() {
+        Backups::note_offered(tx);
         return Ok(Backups::offer());
     }
     if name == "signin" {
@@ -139,8 +138,18 @@ pub fn offer_hearing(turn: &Turn, note: &Attachment) -> bool {
 
 fn overview(state: &State) -> Result<String, HostError> {
     let (settings, history, spend) = (state.settings(), state.backups.history(), state.budget.report(None)?.text);
-    let mut all =
-        format!("{}\n\n## Spend\n{}\n\n## Backups\n", Status::of(state).text(Rights::Owner), text::clip(&spend, 1500));
+    let mut all = Status::of(state).text(Rights::Owner);
+    write!(
+        all,
+        "\n\n## Spend\nTell people the money. Calls and tokens mean nothing to them.\n{}",
+        text::clip(&spend, 1500)
+    )?;
+    for who in state.access.contacts().0.iter().take(MOST_SPENDERS) {
+        if let Some(spent) = state.budget.spent_in(&who.chat) {
+            write!(all, "\nToday, {} ({}): {}", who.name, who.role_in_words(), dollars(spent.usd))?;
+        }
+    }
+    write!(all, "\n\n## People\n{NEWCOMERS}\n\n## Backups\n")?;
     let (backup, when) = (&settings.backup, |at: UnixMs| at.display(&settings.timezone));
     if backup.passphrase.is_none() {
         all += "Off. Offer /backup, which turns them on.";

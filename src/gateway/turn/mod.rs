@@ -75,6 +75,7 @@ async fn run_lane(state: Rc<State>, session: SessionKey) {
 
 async fn take_turn(state: &State, turn: &Turn, mut conversation: Conversation, halted: oneshot::Receiver<Halt>) {
     let (start, session) = (Instant::now(), turn.session());
+    super::forget::secrets::store_masked(state, &mut conversation);
     let halt = tokio::select! {
         biased;
         halt = halted => halt.ok(),

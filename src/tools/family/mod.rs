@@ -12,6 +12,6 @@ pub use contacts::{Contact, Contacts, NameError, plain_name};
 pub use household::{Commands, Household, Service, Share};
 pub use notes::FAMILY_NOTES;
 pub(super) use notes::{note_write, path_in_family_notes, shows_doubtful_lines};
-pub use people::PeopleChange;
 pub(super) use people::TOOLS;
+pub use people::{NEWCOMERS, PeopleChange};
 pub use prompt::FAMILY_SECTION;

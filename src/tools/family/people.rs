@@ -8,10 +8,10 @@ use crate::types::{Address, Place, Role};
 
 pub const TOOLS: &[Tool] = &[Tool::new::<People>(
     "people",
-    "Family and guests, by name. role changes one. rename takes newName, or called (my partner). share and unshare take service: a skill or MCP server, for name or all family.",
+    "Family and guests, by name. role changes one. rename takes newName, or called (my partner). share and unshare take service: a skill or MCP server, for name or all family. You cannot add anyone: they write to the bot, and the owner gets a Family button.",
 )];
 
-const NEWCOMERS: &str = "To add someone, have them write to me, or add me to their group and call on me there. The \
+pub const NEWCOMERS: &str = "To add someone, have them write to me, or add me to their group and call on me there. The \
     owner then gets a question with a Family button.";
 
 choices! {

@@ -163,3 +163,38 @@ fn the_family_comes_back_from_a_backup() {
     after(&rig, write(&rig, ANNA, ANNA, "/whoami"), ANNA, "family here");
     after(&rig, write(&rig, SAM, SAM, "/people"), SAM, "Anna (my partner) is family.");
 }
+
+#[test]
+fn a_given_name_is_used_in_the_group_on_reminders_and_for_spend() {
+    let rig = household("");
+    Turn::begin(
+        &rig,
+        (SAM, SAM),
+        "Call Anna Nan",
+        "people",
+        json!({"action": "rename", "name": "Anna", "newName": "Nan"}),
+    )
+    .result();
+    assert_has(&request(&rig, HOME, ANNA).said, "Nan (1002):");
+    after(&rig, write(&rig, ANNA, ANNA, "/remind 1s tea"), ANNA, "Reminder: tea");
+    assert_has(&call(&rig, ANNA, "cron", json!({"action": "done"})), "by Nan");
+    let status = call(&rig, SAM, "gateway", json!({"action": "status"}));
+    assert!(status.contains("Today, Nan (") && !status.contains("\nguest:"), "{status}");
+}
+
+#[test]
+fn an_owners_first_words_in_a_new_group_raise_the_question_once_and_only_in_private() {
+    let rig = Rig::new().with("telegram.groups = []").started();
+    let questions = || {
+        ask(&rig, SAM, "/whoami");
+        rig.telegram.showing(SAM, "Shall I work in the group")
+    };
+    rig.telegram.say_in(HOME, BOB, "hello");
+    assert!(questions().is_empty());
+    rig.telegram.say_in(HOME, SAM, "hello");
+    rig.telegram.say_in(HOME, SAM, "anyone there?");
+    press(&rig, &rig.expect(SAM, "where you just wrote"), "Keep out", "I stay out");
+    rig.restart();
+    rig.telegram.say_in(HOME, SAM, "hello again");
+    assert_eq!((questions().len(), rig.telegram.showing(HOME, "").len()), (1, 0));
+}

@@ -205,7 +205,7 @@ fn a_secret_with_a_file_reaches_no_model() {
         assert_eq!(client.ending()["state"], "final");
     }
     let asked = json!({"model": "peaclaw", "messages": [{"role": "user", "content": "/secret OTHER hush-hush"}]});
-    assert!(open.post("/v1/chat/completions", asked).body.contains("no model has seen it"));
+    assert!(open.post("/v1/chat/completions", asked).body.contains("the AI has not read it"));
     for caption in ["/secret OTHER_KEY hush-hush-hush", "/secret"] {
         let file = open.rig.telegram.file(b"hush");
         open.rig.telegram.post(OWNER, OWNER, json!({"document": file, "caption": caption}));

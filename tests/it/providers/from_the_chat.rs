@@ -134,3 +134,26 @@ fn with_hearing_off_or_no_key_for_it_one_key_brings_it() {
     rig.expect(OWNER, "pong-heard.");
     assert_eq!(status(&rig)["model"], "openai/gpt-6-luna");
 }
+
+#[test]
+fn the_model_hears_that_a_key_failed_its_check_and_a_press_checks_it_again_or_takes_it_back() {
+    for is_wanted in [true, false] {
+        let (_hosted, rig) = with_key("groq");
+        rig.start();
+        brings(&rig, "gateway", json!({"action": "config.patch", "raw": {"agent.model": "anthropic/default"}}));
+        rig.model.script([Reply::error(402, "Your credit balance is too low")]);
+        rig.say(OWNER, &format!("/secret anthropic {}", Service::named("anthropic").key));
+        let news = rig.expect(OWNER, "cannot use it yet");
+        assert_eq!(rig.ask(OWNER, "ping-a").text, "pong-a.");
+        assert_has(&rig.model.last().said, "its check failed");
+        if is_wanted {
+            rig.telegram.press(&news, "Check again", OWNER);
+            assert_has(&rig.expect(OWNER, "key, and it works.").text, "Claude Sonnet 5.5 (Anthropic)");
+        } else {
+            rig.telegram.press(&news, "Take the key back", OWNER);
+            rig.expect(OWNER, "Undone");
+            rig.telegram.press(&news, "Check again", OWNER);
+            rig.expect(OWNER, "I no longer have that key");
+        }
+    }
+}
