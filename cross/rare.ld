@@ -2,23 +2,28 @@
    never runs are kept together, where they take no memory. A name that has gone out of date only loses that. */
 SECTIONS { .text.rare : { *(
   .text.*10AsyncWrite*
+  .text.*10BinaryHeap*
   .text.*10BorrowedFd*3ffi*
   .text.*10Compaction*
   .text.*10ExitStatus*
   .text.*10FormAnswer*
   .text.*10FusedChild*
   .text.*10Infallible*13from_residual*
+  .text.*10PipeReader*
+  .text.*10Provenance*7pass_on*
   .text.*10Serializer*2v_*
+  .text.*10Serializer*8AllocVec*
+  .text.*10SessionKey*10PartialOrd*
+  .text.*10SessionKey*10dying_next*
   .text.*10SessionKey*5store*
   .text.*10SetupError*
   .text.*10SkillError*
   .text.*10SocketAddr*3fmt*
   .text.*10UnixStream*7peaclaw*
   .text.*10VecVisitor*
-  .text.*10accept_all*7_*
+  .text.*10accept_all*
   .text.*10after_tool*
   .text.*10after_turn*
-  .text.*10algorithms*
   .text.*10arithmetic*10montgomery*17limbs_square_mont*
   .text.*10arithmetic*4mont*
   .text.*10async_read*
@@ -26,32 +31,36 @@ SECTIONS { .text.rare : { *(
   .text.*10btree_base*11LeafMutator*6remove*
   .text.*10btree_base*13BranchBuilder*11build_split*
   .text.*10btree_base*16OwnedEntryBuffer*
+  .text.*10carry_over*
   .text.*10collection*
-  .text.*10curve25519*
+  .text.*10curve25519*14diffie_hellman*
   .text.*10extensions*9clone_box*
+  .text.*10extract_if*9ExtractIf*
   .text.*10filter_map*3g_*
-  .text.*10filter_map*4plan*
+  .text.*10filter_map*4into*
   .text.*10follow_ups*
   .text.*10in_dst_utc*
   .text.*10lock_owned*
   .text.*10make_error*
+  .text.*10mqtt_proto*6common*
   .text.*10namespaces*
   .text.*10next_to_go*
-  .text.*10of_program*
   .text.*10page_store*20layout_from_file_len*
   .text.*10page_store*20load_allocator_state*
   .text.*10page_store*21flush_lowest_priority*
   .text.*10provenance*11destination*
   .text.*10provenance*13persons_words*
-  .text.*10provenance*7Sources*
   .text.*10provenance*9allowance*
+  .text.*10put_to_use*
   .text.*10read_exact*
   .text.*10read_field*
   .text.*10say_to_all*
+  .text.*10serde_core*12ArrayVisitor*
   .text.*10serde_core*1w*
   .text.*10serde_core*2n_*
-  .text.*10serde_core*5tools*
-  .text.*10serde_core*8BTreeMap*
+  .text.*10serde_core*3olm*
+  .text.*10serde_core*5btree*
+  .text.*10serde_core*6Extras*
   .text.*10serde_core*9___Visito*
   .text.*10serde_json*14JsonUnexpected*
   .text.*10serde_json*14parse_exponent*
@@ -63,12 +72,13 @@ SECTIONS { .text.rare : { *(
   .text.*10serde_json*8IntoIter*
   .text.*10serde_json*9ErrorCode*
   .text.*10serde_json*9write_f32*
-  .text.*10simple_dns*
+  .text.*10set_family*
   .text.*10start_turn*
   .text.*10succession*4save*
   .text.*10table_tree*12TableTreeMut*15relocate_tables*
   .text.*10table_tree*13compact_pages*
   .text.*10transcript*4text*
+  .text.*10transcript*9ChatEvent*
   .text.*10tree_store*11last_helper*
   .text.*10tree_store*14multimap_btree*
   .text.*10tree_store*15relocate_helper*
@@ -76,20 +86,23 @@ SECTIONS { .text.rare : { *(
   .text.*10tree_store*21step_to_adjacent_leaf*
   .text.*10tree_store*23finalize_branch_builder*
   .text.*10tree_store*27apply_child_deletion_result*
-  .text.*10with_names*
-  .text.*10write_ipv6*
   .text.*11BtreeBitmap*10from_bytes*
   .text.*11CommonState*22start_encryption_tls12*
   .text.*11CronPattern*
+  .text.*11DebugStruct*
   .text.*11DecodeError*4core*
-  .text.*11HourlyCount*
   .text.*11KeyProvider*
   .text.*11LeafBuilder*12transactions*
   .text.*11LessSafeKey*
+  .text.*11MediaFolder*
+  .text.*11MemoryError*
   .text.*11PhantomData*4Item*
   .text.*11RandomState*7peaclaw*
   .text.*11SignInError*
+  .text.*11ToolPattern*4read*
+  .text.*11ToolRequest*4next*
   .text.*11ToolRequest*4plan*8_*
+  .text.*11TurnContext*8end_call*
   .text.*11VacantEntry*3Vec*
   .text.*11VacantEntry*6insert*7peaclaw*
   .text.*11acknowledge*
@@ -104,27 +117,30 @@ SECTIONS { .text.rare : { *(
   .text.*11collections*6Wanted*
   .text.*11collections*7Instant*
   .text.*11collections*8Channels*
-  .text.*11delete_from*
+  .text.*11collections*8truncate*
+  .text.*11deserialize*5Value*
   .text.*11encoding_rs*24for_label_no_replacement*
   .text.*11encoding_rs*7Decoder*
   .text.*11encoding_rs*7variant*
-  .text.*11kernel_copy*
+  .text.*11explanation*
   .text.*11keys_naming*
   .text.*11line_buffer*
-  .text.*11maintenance*11Deserialize*
+  .text.*11maintenance*10serde_core*
   .text.*11maintenance*4tree*
-  .text.*11maintenance*6Review*
   .text.*11maintenance*6backup*
   .text.*11maintenance*6review*
   .text.*11miniz_oxide*7deflate*
   .text.*11model_names*
+  .text.*11passed_over*
   .text.*11permissions*
   .text.*11resolve_tag*
   .text.*11scan_entity*
   .text.*11server_name*7DnsName*
   .text.*11sessions_of*
+  .text.*11sort_by_key*6Option*
   .text.*11specialized*14calculate_avx2*
   .text.*11specialized*9calculate*
+  .text.*11substitutes*
   .text.*11suggestions*
   .text.*11tell_missed*
   .text.*11toml_parser*14decode_invalid*
@@ -136,6 +152,7 @@ SECTIONS { .text.rare : { *(
   .text.*11toml_parser*22decode_ml_basic_string*
   .text.*11toml_parser*24decode_ml_literal_string*
   .text.*11toml_parser*5error*
+  .text.*11transcripts*
   .text.*11tungstenite*8protocol*
   .text.*11with_secret*
   .text.*12Conversation*4core*
@@ -155,9 +172,13 @@ SECTIONS { .text.rare : { *(
   .text.*12clap_builder*3map*
   .text.*12clap_builder*5Error*
   .text.*12clap_builder*6format*
+  .text.*12deserializer*3Vec*
+  .text.*12each_section*
   .text.*12fetch_anchor*
   .text.*12follow_group*
   .text.*12format_group*
+  .text.*12housekeeping*4work*
+  .text.*12housekeeping*6review*
   .text.*12inline_table*
   .text.*12memory_edits*
   .text.*12model_choice*12stop_waiting*
@@ -169,9 +190,10 @@ SECTIONS { .text.rare : { *(
   .text.*12subject_name*8dns_name*
   .text.*12tokio_rustls*
   .text.*12transactions*13delete_helper*
+  .text.*12trim_matches*7peaclaw*
+  .text.*12try_and_keep*
   .text.*12undo_of_each*
   .text.*12unicode_data*
-  .text.*12with_choices*
   .text.*13ArgumentError*
   .text.*13BootPartition*
   .text.*13CronArguments*7request*
@@ -184,15 +206,17 @@ SECTIONS { .text.rare : { *(
   .text.*13OccupiedEntry*7peaclaw*
   .text.*13PayloadFields*7payload*
   .text.*13RawTableInner*15rehash_in_place*
+  .text.*13TriggerFields*6source*
+  .text.*13TriggerFields*9condition*
   .text.*13connects_like*
   .text.*13data_encoding*
   .text.*13drop_in_place*4page*
+  .text.*13ed25519_dalek*
   .text.*13find_raw_avx2*
   .text.*13handle_inline*
   .text.*13help_template*
-  .text.*13meet_stranger*
   .text.*13parse_decimal*
-  .text.*13put_to_owners*
+  .text.*13read_vectored*
   .text.*13saphyr_parser*15register_anchor*
   .text.*13saphyr_parser*15scan_tag_handle*
   .text.*13saphyr_parser*18fetch_block_scalar*
@@ -202,9 +226,11 @@ SECTIONS { .text.rare : { *(
   .text.*13unicode_width*
   .text.*14BorrowedWriter*
   .text.*14GeneralPurpose*
-  .text.*14as_header_name*
+  .text.*14double_ratchet*
   .text.*14encoding_rs_io*
   .text.*14make_code_span*
+  .text.*14names_a_change*
+  .text.*14paired_devices*
   .text.*14parse_ipv6addr*
   .text.*14parse_relative*
   .text.*14pulldown_cmark*15scan_table_head*
@@ -215,11 +241,13 @@ SECTIONS { .text.rare : { *(
   .text.*14pulldown_cmark*3fmt*
   .text.*14pulldown_cmark*41extract_and_parse_heading_attribute_block*
   .text.*14read_buf_exact*
+  .text.*14receiver_chain*
   .text.*14small_c_string*24run_with_cstr_allocating*
   .text.*14syntax_problem*
   .text.*15HeaderArguments*
-  .text.*15SplitWhitespace*
+  .text.*15NumberedButtons*
   .text.*15compression_for*
+  .text.*15decrypt_decoded*
   .text.*15extract_secrets*
   .text.*15form_urlencoded*
   .text.*15match_arg_error*
@@ -231,24 +259,28 @@ SECTIONS { .text.rare : { *(
   .text.*16CompactFormatter*6String*
   .text.*16EchConfigPayload*5Codec*
   .text.*16ServerExtensions*6encode*
-  .text.*16from_sorted_iter*
+  .text.*16change_household*
+  .text.*16curve25519_dalek*
   .text.*16likely_state_dir*
   .text.*16parse_opaque_cow*
-  .text.*16small_probe_read*5stdio*
+  .text.*16protected_script*
+  .text.*16readable_folders*
+  .text.*16rustls_pki_types*3fmt*
   .text.*16tracing_journald*
   .text.*17AllocatorStateKey*7seek_to*
   .text.*17DistinguishedName*5Codec*
   .text.*17chacha20_poly1305*
-  .text.*17peek_invalid_type*7peaclaw*
   .text.*18ServerSessionValue*
+  .text.*18SpecFromIterNested*7peaclaw*
   .text.*18compare_components*
   .text.*18remove_extra_value*
+  .text.*19Curve25519PublicKey*
   .text.*19SerializedSavepoint*9_*
   .text.*19default_read_to_end*3net*
   .text.*19default_read_to_end*4Read*
   .text.*19slice_error_fail_rt*
   .text.*1_*4File*
-  .text.*1_*5Layer*
+  .text.*1_*8UseNodes*
   .text.*20RangedI64ValueParser*9parse_ref*
   .text.*20parse_posix_datetime*
   .text.*20unicode_segmentation*
@@ -271,35 +303,43 @@ SECTIONS { .text.rare : { *(
   .text.*24with_nix_path_allocating*
   .text.*27ExpectCompressedCertificate*
   .text.*27HelloRetryRequestExtensions*
-  .text.*2db*5nodes*
+  .text.*2_E*2C_*
+  .text.*2db*4find*
   .text.*2db*6gather*
   .text.*2de*3fmt*
-  .text.*2de*3std*
-  .text.*2ec*7signing*
+  .text.*2ec*10curve25519*
   .text.*2io*14read_to_string*
   .text.*2io*6Repeat*
   .text.*2io*7process*
+  .text.*2io*8Response*
+  .text.*2of*6traits*
   .text.*2tz*3fmt*
   .text.*31CertificateCompressionAlgorithm*
-  .text.*3Hop*4data*
   .text.*3Job*7advance*
-  .text.*3Map*7FlatMap*
+  .text.*3Map*2l_*
+  .text.*3Map*5Tools*
   .text.*3Mut*6Action*
   .text.*3Url*7checked*
-  .text.*3Vec*8postcard*
+  .text.*3Vec*12deserializer*
+  .text.*3Vec*4wire*
   .text.*3Vec*9wrap_copy*
+  .text.*3aes*4core*
+  .text.*3aes*8backends*
   .text.*3api*10Connection*
-  .text.*3api*3Arc*
   .text.*3api*3run*
   .text.*3api*3tls*
   .text.*3api*4chat*
   .text.*3api*4http*
   .text.*3api*5Error*
   .text.*3api*5Visit*
-  .text.*3api*6_*
   .text.*3api*6events*
+  .text.*3api*6listen*
   .text.*3api*6openai*
   .text.*3api*7methods*
+  .text.*3api*8requests*
+  .text.*3api*9handshake*
+  .text.*3bit*
+  .text.*3buf*9vodozemac*
   .text.*3cli*3ask*
   .text.*3cli*3job*
   .text.*3cli*3put*
@@ -308,14 +348,16 @@ SECTIONS { .text.rare : { *(
   .text.*3cli*4core*
   .text.*3cli*4node*
   .text.*3cli*4talk*
+  .text.*3cli*5setup*
   .text.*3cli*6System*
   .text.*3cli*6backup*
   .text.*3cli*6editor*
   .text.*3cli*6signin*
   .text.*3cli*8terminal*
   .text.*3cli*9parse_ref*
-  .text.*3cmp*7Reverse*
+  .text.*3dns*
   .text.*3ech*
+  .text.*3ffi*10BorrowedFd*
   .text.*3ffi*1d*
   .text.*3fmt*3net*
   .text.*3fmt*3num*4__fm*
@@ -323,22 +365,22 @@ SECTIONS { .text.rare : { *(
   .text.*3fmt*6parser*
   .text.*3fmt*6rustls*
   .text.*3fmt*8UpperHex*
-  .text.*3fmt*8builders*
   .text.*3gcm*5clmul*
+  .text.*3get*8sessions*
   .text.*3hub*
   .text.*3irc*
+  .text.*3job*1e*
   .text.*3job*3Vec*
-  .text.*3job*3cmp*
   .text.*3map*6append*
-  .text.*3map*8Question*
   .text.*3mcp*3get*
   .text.*3mcp*7session*
   .text.*3mcp*9catalogue*
-  .text.*3net*4form*
+  .text.*3mcp*9requested*
   .text.*3net*6Stream*
   .text.*3net*6frames*
   .text.*3net*6pinned*
   .text.*3net*6vtable*
+  .text.*3net*7form_as*
   .text.*3net*7spliced*
   .text.*3nix*5linux*
   .text.*3nix*7convert*
@@ -346,12 +388,13 @@ SECTIONS { .text.rare : { *(
   .text.*3num*6bignum*
   .text.*3num*7dec2flt*
   .text.*3num*7flt2dec*
+  .text.*3olm*4drop*
+  .text.*3ops*3fmt*
   .text.*3pax*
   .text.*3pdf*5Tools*
-  .text.*3rng*
+  .text.*3row*7Journal*6_*
   .text.*3rpc*
   .text.*3rsa*
-  .text.*3run*5alloc*
   .text.*3std*10PartialOrd*
   .text.*3std*1X*
   .text.*3std*4mpmc*
@@ -362,6 +405,7 @@ SECTIONS { .text.rare : { *(
   .text.*3str*1I*
   .text.*3str*3fmt*
   .text.*3str*5hyper*
+  .text.*3str*6croner*
   .text.*3str*7replace*10serde_json*
   .text.*3str*7replace*12clap_builder*
   .text.*3sys*6waitid*
@@ -376,32 +420,29 @@ SECTIONS { .text.rare : { *(
   .text.*3web*4html*
   .text.*3web*4page*
   .text.*3web*6follow*
-  .text.*3web*7passage*
   .text.*3web*8markdown*
   .text.*3web*9from_page*
   .text.*40ExpectCertificateOrCompressedCertificate*
   .text.*49ExpectCertificateOrCompressedCertificateOrCertReq*
   .text.*4Cron*
   .text.*4Date*3new*
+  .text.*4Drop*1x*
+  .text.*4Edit*7outcome*
   .text.*4Exec*11ToolRequest*
   .text.*4File*9rustyline*
-  .text.*4Find*
+  .text.*4Iter*3net*
   .text.*4Keys*19_*
-  .text.*4Kind*1I*
   .text.*4Page*
-  .text.*4Peer*1d*
+  .text.*4Sent*
   .text.*4Step*
-  .text.*4Take*11read_to_end*
   .text.*4Time*
-  .text.*4Turn*8end_call*
-  .text.*4Turn*8steering*
-  .text.*4Turn*8words_in*
   .text.*4Undo*3ops*
   .text.*4Undo*7_*
-  .text.*4_E4p*
   .text.*4aead*8fallback*
+  .text.*4apps*6Access*
+  .text.*4apps*7PortApi*
   .text.*4arch*9find_sse2*
-  .text.*4body*4chan*
+  .text.*4call*5delta*
   .text.*4core*16TypedValueParser*
   .text.*4core*2u_*
   .text.*4core*3crl*
@@ -409,31 +450,45 @@ SECTIONS { .text.rare : { *(
   .text.*4core*4idna*
   .text.*4core*5audit*
   .text.*4core*5event*
+  .text.*4core*6Device*
+  .text.*4core*6forget*
   .text.*4core*6ollama*
-  .text.*4core*6redact*
   .text.*4core*6report*
   .text.*4core*6search*
-  .text.*4core*7entries*
   .text.*4core*8Internal*
+  .text.*4core*8do_panic*
+  .text.*4core*9McpServer*
   .text.*4core*9SliceRead*
-  .text.*4core*9enumerate*
+  .text.*4core*9appliance*
   .text.*4core*9panicking*
+  .text.*4cost*9Scheduler*
   .text.*4date*11checked_add*
+  .text.*4date*4core*
   .text.*4diff*
   .text.*4exec*5shown*
   .text.*4file*3new*
   .text.*4file*7salvage*
+  .text.*4find*4next*
   .text.*4fire*8announce*
-  .text.*4gate*
+  .text.*4gate*4plan*
   .text.*4halt*
+  .text.*4help*3all*
+  .text.*4home*4Link*
+  .text.*4home*5State*
+  .text.*4home*6listen*
+  .text.*4home*7Account*
+  .text.*4home*7Message*
   .text.*4host*5drain*
   .text.*4http*6status*
+  .text.*4http*7HdrName*
   .text.*4http*8Endpoint*
+  .text.*4info*
   .text.*4iter*2W_*
   .text.*4iter*5Range*
   .text.*4iter*6Listed*
   .text.*4iter*6Parser*
-  .text.*4iter*7session*
+  .text.*4iter*6Reader*
+  .text.*4iter*9rustyline*
   .text.*4jaro*
   .text.*4jiff*11checked_add*
   .text.*4jiff*5Debug*
@@ -442,27 +497,28 @@ SECTIONS { .text.rare : { *(
   .text.*4keep*
   .text.*4keys*8KeyEvent*
   .text.*4kill*
+  .text.*4list*5Bytes*
   .text.*4list*7_*
-  .text.*4next*1O*
-  .text.*4next*1W*
+  .text.*4mail*
   .text.*4node*10PageNumber*
   .text.*4node*10SkillEntry*
-  .text.*4node*12FastHasher64*
-  .text.*4node*4Peer*
   .text.*4node*4port*
   .text.*4node*5Agent*
   .text.*4node*6retain*
+  .text.*4node*9Listening*
   .text.*4node*9ToolRules*
   .text.*4note*
   .text.*4page*4tabs*
   .text.*4page*5focus*
   .text.*4page*5press*
   .text.*4page*5query*
-  .text.*4page*8location*
+  .text.*4plan*4Plan*
   .text.*4pool*9wrap_copy*
-  .text.*4port*6caller*
+  .text.*4port*4page*
+  .text.*4port*8_*
+  .text.*4rand*9ThreadRng*
+  .text.*4read*3std*
   .text.*4redb*3fmt*
-  .text.*4redb*8Internal*
   .text.*4rich*4Node*
   .text.*4rich*5words*
   .text.*4ring*4quic*
@@ -476,105 +532,133 @@ SECTIONS { .text.rare : { *(
   .text.*4sort*1I*
   .text.*4span*
   .text.*4sse2*
-  .text.*4sync*10serde_json*
+  .text.*4task*6Models*
   .text.*4tell*8_*
+  .text.*4tidy*
   .text.*4time*3fmt*
+  .text.*4time*8Interval*
   .text.*4turn*7Watched*
-  .text.*4turn*7undoing*
-  .text.*4turn*8give_way*
   .text.*4turn*9call_tool*
   .text.*4undo*4look*
-  .text.*4undo*4plan*
   .text.*4undo*4step*
   .text.*4undo*4undo*
   .text.*4undo*5turns*
   .text.*4undo*5words*
   .text.*4undo*6ledger*
   .text.*4undo*6newest*
+  .text.*4undo*7privacy*
+  .text.*4undo*7rebuild*
   .text.*4undo*7records*
   .text.*4undo*8Activity*
   .text.*4undo*9Recording*
+  .text.*4undo*9UndoError*
   .text.*4undo*9look_once*
   .text.*4ureq*3cmp*
+  .text.*4util*5Bytes*
   .text.*4util*6escape*
   .text.*4util*6stream*
   .text.*4wifi*
   .text.*4zmij*
+  .text.*4zone*
   .text.*5Asked*6prompt*
-  .text.*5Bytes*5hyper*
+  .text.*5Asked*8for_chat*
   .text.*5Cache*
   .text.*5Chain*28_*
+  .text.*5Chain*6as_str*
   .text.*5Clone*6config*
   .text.*5Clone*7set_val*
-  .text.*5Debug*3fmt*7peaclaw*
   .text.*5Error*3fmt*
   .text.*5Error*4from*
   .text.*5Error*8ToString*
+  .text.*5Frame*
   .text.*5Hooks*6notify*8_*
   .text.*5Inbox*6traits*
-  .text.*5Lines*5draft*
-  .text.*5Order*
+  .text.*5Nodes*7connect*
   .text.*5Owned*7set_val*
   .text.*5Pages*4page*
   .text.*5Pages*4walk*
   .text.*5Pages*6follow*
   .text.*5Pages*7commits*
   .text.*5Pages*7descend*
+  .text.*5Scope*
+  .text.*5Skill*7remarks*
+  .text.*5Store*12model_choice*
+  .text.*5Store*3row*
   .text.*5Store*4loss*
+  .text.*5Store*5Child*
+  .text.*5Store*5setup*
+  .text.*5Store*6Person*
+  .text.*5Store*6budget*
+  .text.*5Store*6outbox*
   .text.*5Store*6shrink*
-  .text.*5Store*7gateway*
+  .text.*5Store*8channels*
   .text.*5Table*6reject*
-  .text.*5Tools*8open_for*
+  .text.*5Tools*8_*
+  .text.*5Tools*8notes_in*
+  .text.*5Value*5impls*
+  .text.*5Value*8Internal*
   .text.*5Write*7peaclaw*
   .text.*5Write*9_*
   .text.*5adopt*
   .text.*5agent*3fmt*
-  .text.*5agent*6render*
   .text.*5agent*7repeats*
+  .text.*5alloc*10simple_dns*
   .text.*5alloc*2N_*
-  .text.*5alloc*2S_*
+  .text.*5alloc*2R_*
+  .text.*5alloc*4Into*
   .text.*5alloc*4cron*
-  .text.*5alloc*5Debug*
-  .text.*5alloc*6Caller*
+  .text.*5alloc*5Bytes*
+  .text.*5alloc*9assistant*
   .text.*5apply*
-  .text.*5array*4Iter*
-  .text.*5bytes*7peaclaw*
+  .text.*5array*5slice*
   .text.*5bytes*9bytes_mut*
-  .text.*5check*6skills*
-  .text.*5check*7Message*
   .text.*5claim*4save*
-  .text.*5drain*7peaclaw*
+  .text.*5clerk*
   .text.*5edits*
   .text.*5embed*
   .text.*5error*5Debug*
   .text.*5error*9call_once*
   .text.*5error*9near_miss*
+  .text.*5error*9vodozemac*
+  .text.*5event*10serde_core*
+  .text.*5event*5parts*
+  .text.*5event*9user_name*
   .text.*5exact*
   .text.*5fault*
   .text.*5fetch*7_*
   .text.*5files*11ToolRequest*
+  .text.*5files*7_*
   .text.*5float*
   .text.*5hooks*9HookEvent*
-  .text.*5hyper*4date*
+  .text.*5hyper*4body*
+  .text.*5hyper*5Error*
   .text.*5hyper*5proto*
   .text.*5hyper*7headers*
   .text.*5hyper*7peaclaw*
   .text.*5ipnet*
   .text.*5judge*
+  .text.*5links*4Line*
   .text.*5local*1d*
   .text.*5media*11ToolRequest*
+  .text.*5media*6delete*
+  .text.*5media*6parser*
   .text.*5media*7capture*
+  .text.*5media*8document*
   .text.*5model*3fmt*
   .text.*5model*4list*
-  .text.*5model*4task*
   .text.*5model*5FnMut*
   .text.*5model*5after*
+  .text.*5model*5media*
   .text.*5model*7amended*
   .text.*5model*7nearest*
+  .text.*5model*7said_of*
   .text.*5model*9from_body*
-  .text.*5nodes*4wire*
+  .text.*5nodes*4apps*
   .text.*5nodes*5serve*
+  .text.*5nodes*6vtable*
+  .text.*5nodes*7Pairing*
   .text.*5nodes*7_*
+  .text.*5notes*5Notes*
   .text.*5oauth*
   .text.*5paint*
   .text.*5panic*3fmt*
@@ -583,20 +667,28 @@ SECTIONS { .text.rare : { *(
   .text.*5plain*
   .text.*5probe*
   .text.*5raise*
+  .text.*5relay*
   .text.*5serde*
-  .text.*5setup*
+  .text.*5setup*3put*
+  .text.*5setup*9await_key*
   .text.*5shell*
   .text.*5slack*3Api*
   .text.*5slack*4send*
-  .text.*5slice*10SessionKey*
+  .text.*5slack*5event*
+  .text.*5slice*7session*
+  .text.*5slice*8schedule*
+  .text.*5slice*9household*
   .text.*5sse42*
-  .text.*5stdio*4Read*
-  .text.*5store*10provenance*
+  .text.*5stdio*7peaclaw*
   .text.*5store*3fmt*
+  .text.*5store*4Link*
   .text.*5store*6Choice*
+  .text.*5store*6Device*
   .text.*5store*6Writer*
-  .text.*5store*8sessions*
+  .text.*5store*6health*
+  .text.*5store*7History*
   .text.*5tls12*
+  .text.*5tokio*3api*
   .text.*5tokio*7Command*
   .text.*5tokio*8telegram*
   .text.*5tools*10keep_alive*
@@ -612,27 +704,32 @@ SECTIONS { .text.rare : { *(
   .text.*5tools*4send*
   .text.*5tools*4show*
   .text.*5tools*5pages*
+  .text.*5tools*5parse*
   .text.*5tools*5write*
   .text.*5tools*6Action*
   .text.*5tools*6Browse*
   .text.*5tools*6Egress*
+  .text.*5tools*6String*
+  .text.*5tools*6acting*
+  .text.*5tools*6choose*
   .text.*5tools*6finish*
-  .text.*5tools*6folder*
-  .text.*5tools*6reader*
+  .text.*5tools*6settle*
+  .text.*5tools*6stored*
   .text.*5tools*7Details*
+  .text.*5tools*7Failure*
   .text.*5tools*7command*
-  .text.*5tools*7receive*
+  .text.*5tools*7propose*
   .text.*5tools*7written*
   .text.*5tools*8Approval*
   .text.*5tools*8ToString*
   .text.*5tools*9Execution*
   .text.*5tools*9text_file*
   .text.*5trial*
-  .text.*5types*4read*
+  .text.*5types*10serde_json*
+  .text.*5types*5words*
   .text.*5types*6Reader*
   .text.*5types*6mended*
-  .text.*5types*6reader*
-  .text.*5types*6vtable*
+  .text.*5types*7phrases*
   .text.*5value*15serialize_field*
   .text.*5views*
   .text.*6Action*4with*
@@ -644,65 +741,91 @@ SECTIONS { .text.rare : { *(
   .text.*6Markup*
   .text.*6Method*10from_bytes*
   .text.*6Option*10dying_next*7peaclaw*
+  .text.*6Option*3fmt*
+  .text.*6Option*5Chain*
   .text.*6Option*6insert*7peaclaw*
-  .text.*6Option*9size_hint*
   .text.*6Outbox*4rows*
-  .text.*6Outbox*8audience*
-  .text.*6Result*1p*
+  .text.*6People*11ToolRequest*
+  .text.*6Permit*4core*
+  .text.*6Person*6_*
+  .text.*6Scopes*
+  .text.*6Secret*2e_*
+  .text.*6Status*
   .text.*6String*4sync*
   .text.*6String*6remove*7peaclaw*
-  .text.*6Values*6String*
-  .text.*6access*7pairing*
+  .text.*6String*6rustls*
+  .text.*6String*7Inbound*
   .text.*6agents*8Settings*8of_agent*
-  .text.*6assign*
   .text.*6attend*
   .text.*6blocks*
   .text.*6bridge*4core*
+  .text.*6budget*7by_chat*
   .text.*6change*
+  .text.*6config*10serde_core*
   .text.*6config*11fingerprint*
   .text.*6config*3cmp*
   .text.*6config*3fmt*
   .text.*6config*4show*
+  .text.*6config*5merge*
   .text.*6config*5slack*
+  .text.*6config*5typed*
+  .text.*6config*6feishu*
   .text.*6config*6remove*
   .text.*6config*6signal*
   .text.*6config*7address*
+  .text.*6config*7toml_of*
+  .text.*6config*8rehearse*
+  .text.*6config*8revision*6dotted*
+  .text.*6config*9described*
   .text.*6crypto*4sign*
   .text.*6cursor*
+  .text.*6decode*12model_choice*
   .text.*6decode*5agent*
-  .text.*6decode*7gateway*
+  .text.*6decode*5tools*
   .text.*6device*
   .text.*6doctor*9Diagnosis*
-  .text.*6feishu*
+  .text.*6family*7sharing*
+  .text.*6family*9Scheduler*
+  .text.*6feishu*3api*
+  .text.*6feishu*4post*
+  .text.*6feishu*4send*
   .text.*6fields*3Job*
   .text.*6fields*4chat*
+  .text.*6filter*8Settings*
   .text.*6flate2*3mem*
   .text.*6flate2*7peaclaw*
   .text.*6header*3fmt*
   .text.*6header*6remove*
   .text.*6health*9_*
   .text.*6import*
+  .text.*6invoke*
+  .text.*6keeper*5Begun*
   .text.*6keymap*
-  .text.*6listen*9_*
+  .text.*6listen*9Scheduler*
   .text.*6manage*
+  .text.*6manual*7_*
   .text.*6marker*3mcp*
   .text.*6matrix*
+  .text.*6megolm*
   .text.*6memory*11ToolRequest*
+  .text.*6memory*12conversation*
+  .text.*6memory*4rank*
   .text.*6memory*5index*
-  .text.*6memory*5words*
   .text.*6memory*6search*
   .text.*6memory*7Context*
   .text.*6ollama*11Deserialize*
+  .text.*6outbox*7message*
   .text.*6phrase*
   .text.*6prices*4read*
+  .text.*6record*6budget*
   .text.*6repair*
+  .text.*6report*7Library*
   .text.*6rustls*3fmt*
   .text.*6rustls*6server*
-  .text.*6search*9from_json*
   .text.*6secret*7Program*
   .text.*6server*5serve*
-  .text.*6signal*6styles*
   .text.*6signal*8Envelope*
+  .text.*6signer*
   .text.*6signin*3all*
   .text.*6signin*3mcp*
   .text.*6signin*4http*
@@ -712,12 +835,13 @@ SECTIONS { .text.rare : { *(
   .text.*6skills*3run*
   .text.*6skills*4scan*
   .text.*6skills*5offer*
-  .text.*6skills*6report*
-  .text.*6skills*7Library*8commands*
+  .text.*6skills*7by_name*
+  .text.*6string*3url*
+  .text.*6styles*
+  .text.*6submit*
   .text.*6tables*
   .text.*6target*
-  .text.*6timing*4cron*
-  .text.*6traits*2y_*
+  .text.*6traits*4host*
   .text.*6upload*
   .text.*6webpki*3fmt*
   .text.*7Backlog*
@@ -728,78 +852,92 @@ SECTIONS { .text.rare : { *(
   .text.*7Discord*
   .text.*7Encoder*
   .text.*7Failure*3ops*
-  .text.*7FlatMap*6filter*
-  .text.*7FlatMap*8IntoIter*
+  .text.*7FlatMap*2p_*
+  .text.*7FlatMap*5chain*
+  .text.*7FlatMap*6option*
   .text.*7Inbound*5Clone*
+  .text.*7Lookout*
   .text.*7Mapping*
   .text.*7Message*7Default*
   .text.*7Overlay*5parse*
   .text.*7Request*
   .text.*7Running*
+  .text.*7TinyVec*
   .text.*7Waiting*
+  .text.*7Writers*
   .text.*7anstyle*
   .text.*7answers*
   .text.*7archive*
   .text.*7channel*11sort_by_key*
   .text.*7channel*1s*
-  .text.*7channel*5event*
   .text.*7channel*6Signal*
   .text.*7channel*6bridge*
-  .text.*7channel*8Listener*
   .text.*7convert*7peaclaw*
   .text.*7deleted*
-  .text.*7discord*3Api*
+  .text.*7details*
+  .text.*7devices*6Access*
+  .text.*7discord*3api*
   .text.*7discord*8markdown*
+  .text.*7ed25519*
   .text.*7explain*
-  .text.*7failure*4core*
   .text.*7finding*
   .text.*7flatten*10transcript*
   .text.*7flatten*5error*
-  .text.*7frostem*
   .text.*7gateway*10insert_fit*
-  .text.*7gateway*11Deserialize*
+  .text.*7gateway*10transcript*
+  .text.*7gateway*2de*
   .text.*7gateway*3fmt*
-  .text.*7gateway*4cost*
   .text.*7gateway*4list*
+  .text.*7gateway*4page*
   .text.*7gateway*4time*
-  .text.*7gateway*5erase*
+  .text.*7gateway*5offer*
   .text.*7gateway*5tools*
   .text.*7gateway*5watch*
+  .text.*7gateway*6delete*
+  .text.*7gateway*6people*
   .text.*7gateway*6record*
   .text.*7gateway*6report*
   .text.*7gateway*6signin*
-  .text.*7gateway*6skills*
-  .text.*7gateway*6status*
   .text.*7gateway*7control*
   .text.*7gateway*7general*
-  .text.*7gateway*7message*
   .text.*7gateway*7permits*
-  .text.*7gateway*7speaker*
+  .text.*7gateway*7wording*
+  .text.*7gateway*8deafness*
+  .text.*7gateway*8give_way*
+  .text.*7gateway*8hardware*
   .text.*7gateway*8terminal*
   .text.*7gateway*8webhooks*
   .text.*7gateway*8with_key*
+  .text.*7gateway*9reminders*
+  .text.*7gateway*9sightings*
   .text.*7gateway*9stop_rows*
   .text.*7gateway*9stop_work*
-  .text.*7history*10serde_json*
   .text.*7history*4Line*
   .text.*7history*7_*
   .text.*7install*
   .text.*7map_err*7peaclaw*
-  .text.*7oneshot*6result*
+  .text.*7oneshot*5Fault*
+  .text.*7outline*
   .text.*7outside*
+  .text.*7passage*
   .text.*7peaclaw*4make*
+  .text.*7peaclaw*5Lines*
+  .text.*7peaclaw*5erase*
   .text.*7peaclaw*5spawn*
-  .text.*7peaclaw*6settle*
   .text.*7peaclaw*6socket*
+  .text.*7peaclaw*7rewrite*
+  .text.*7peaclaw*7speaker*
   .text.*7peaclaw*7to_json*
+  .text.*7peaclaw*8Listener*
   .text.*7peaclaw*8Progress*
   .text.*7peaclaw*8complain*
   .text.*7peaclaw*8describe*
   .text.*7peaclaw*8download*
+  .text.*7peaclaw*8location*
+  .text.*7peaclaw*8sentence*
   .text.*7peaclaw*8snapshot*
   .text.*7peaclaw*8standing*
   .text.*7peaclaw*9SliceRead*
-  .text.*7peaclaw*9boot_file*
   .text.*7peaclaw*9provision*
   .text.*7peaclaw*9supervise*
   .text.*7peaclaw*9websocket*
@@ -812,67 +950,85 @@ SECTIONS { .text.rare : { *(
   .text.*7sandbox*4send*
   .text.*7sandbox*5proxy*
   .text.*7sandbox*6policy*
+  .text.*7session*6insert*
   .text.*7sharded*
   .text.*7sign_in*4find*
+  .text.*7sign_in*9_*
+  .text.*7signing*
+  .text.*7similar*10algorithms*
+  .text.*7trigger*
   .text.*7unicase*
-  .text.*8BTreeSet*6Extend*
-  .text.*8BTreeSet*6insert*
-  .text.*8Incoming*
+  .text.*8BTreeMap*10curve25519*
+  .text.*8BTreeSet*
+  .text.*8Contacts*5named*
+  .text.*8Internal*1G*
+  .text.*8IntoIter*1A*
   .text.*8Ipv6Addr*3fmt*
+  .text.*8Iterator*7Message*
+  .text.*8Newcomer*
   .text.*8RawTable*3Vec*
+  .text.*8Revision*2of*
   .text.*8Settings*4core*
+  .text.*8Undoings*
   .text.*8adapters*12try_for_each*
-  .text.*8adapters*5Chars*
+  .text.*8adapters*4ureq*
   .text.*8buffered*4Read*
+  .text.*8buffered*4Take*
   .text.*8chacha20*
   .text.*8commands*12conversation*
   .text.*8commands*4take*
   .text.*8commands*5model*
   .text.*8commands*7options*
   .text.*8commands*8settings*
-  .text.*8commands*9_*
+  .text.*8confined*8Settings*
   .text.*8datetime*
   .text.*8duration*
   .text.*8encoding*
   .text.*8heapsort*7peaclaw*
   .text.*8httpdate*
+  .text.*8in_words*
   .text.*8landlock*
   .text.*8launcher*7cleanup*
-  .text.*8requests*
-  .text.*8revision*
+  .text.*8notation*
   .text.*8schedule*4core*
+  .text.*8schedule*4cron*
   .text.*8schedule*4json*
   .text.*8schedule*5parse*
   .text.*8schedule*8schedule*
+  .text.*8schedule*9checklist*
   .text.*8sessions*11ToolRequest*
+  .text.*8settings*7_*
   .text.*8try_grow*
   .text.*8unescape*
   .text.*8use_tool*
   .text.*8whatsapp*
-  .text.*9BufReader*4Take*
   .text.*9BufWriter*2fs*
   .text.*9ChannelId*7set_val*
   .text.*9ErrorKind*
   .text.*9SeqAccess*5model*
-  .text.*9Serialize*5value*
   .text.*9SetValZST*8Internal*
   .text.*9SliceRead*10serde_core*
   .text.*9SliceRead*4_*
   .text.*9Subagents*5start*
   .text.*9Subagents*6forget*
+  .text.*9Workspace*6append*
   .text.*9appliance*3run*
   .text.*9appliance*4read*
   .text.*9appliance*5error*
   .text.*9appliance*5slots*
   .text.*9appliance*6status*
-  .text.*9appliance*6submit*
+  .text.*9appliance*7Gateway*
+  .text.*9appliance*7_*
   .text.*9appliance*7actions*
   .text.*9appliance*8settings*
   .text.*9approvals*4core*
+  .text.*9arguments*4read*
+  .text.*9from_json*
   .text.*9handshake*5alloc*
   .text.*9hashbrown*14pulldown_cmark*
   .text.*9jiff_core*11to_datetime*
   .text.*9jiff_core*3fmt*
+  .text.*9newcomers*6Access*
   .text.*9questions*
   .text.*9recording*4Undo*
   .text.*9rustyline*4undo*
@@ -880,8 +1036,13 @@ SECTIONS { .text.rare : { *(
   .text.*9rustyline*7history*
   .text.*9rustyline*7peaclaw*
   .text.*9scheduler*4show*
+  .text.*9scheduler*6FnOnce*
   .text.*9scheduler*8by_model*
   .text.*9twox_hash*
+  .text.*9vodozemac*10serde_json*
+  .text.*9vodozemac*6cipher*
+  .text.*9vodozemac*7account*
+  .text.*9vodozemac*7message*
   .text.*9workspace*6stream*
   .text._ZN9libunwind10CFI_ParserINS_17LocalAddressSpaceEE20parseFDEInstructionsERS1_RKNS2_8FDE_InfoERKNS2_8CIE_InfoEmiPNS2_10PrologInfoE
   .text._ZN9libunwind10CFI_ParserINS_17LocalAddressSpaceEE8parseCIEERS1_mPNS2_8CIE_InfoE
