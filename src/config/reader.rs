@@ -12,7 +12,7 @@ use toml::de::{DeTable, DeValue};
 
 pub use super::error::ValueError;
 use super::error::{ConfigError, Problem, suggest};
-use super::{Secret, Settings, paths};
+use super::{Secret, Settings, document, paths};
 use crate::types::{ModelRef, text};
 
 /// Each costs a pass over the file, to find its line.
@@ -368,7 +368,8 @@ impl<'a> Table<'a> {
         self.asked.push(key);
         let toml = self.find(key)?;
         let value = Value::new(self.file, self.dotted(key), toml);
-        value.digest(self.file.input.text.get(toml.span()).unwrap_or_default());
+        // Not as it is spelt, since a change from the chat spells the whole file anew.
+        value.digest(&document::inline(self.file.input.text, toml));
         Some(value)
     }
 

@@ -18,7 +18,7 @@ use crate::host::task;
 use crate::maintenance::backup::Spool;
 use crate::schedule;
 use crate::types::transcript::Role;
-use crate::types::{Address, Rights, SessionKey, redact};
+use crate::types::{Address, ChannelId, Rights, SessionKey, redact};
 
 /// A report is built in memory, so it has a bound.
 const TRANSCRIPT_BYTES: usize = 1 << 20;
@@ -64,6 +64,8 @@ pub enum Request {
     /// With the words that follow `/signin`.
     SignIn(String),
     SignOut(String),
+    /// As `Cron`, for a paired app, which is not shown family members' own jobs.
+    AppsCron(Value),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -95,6 +97,7 @@ pub fn serve(state: &Rc<State>, request: Request, as_json: bool, watcher: Watche
 }
 
 async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Report, Box<dyn Error>> {
+    let is_apps = matches!(request, Request::AppsCron(_));
     Ok(match request {
         Request::Talk(_) | Request::TalkIn(..) | Request::Status => {
             let status = Status::of(state);
@@ -122,8 +125,11 @@ async fn report(state: &State, request: Request, watcher: &Watcher) -> Result<Re
             state.backups.snapshot(Spool::claim(&state.settings().state_dir, &code)).await?;
             Report::new("Copied.".to_owned(), true)
         }
-        Request::Cron(mut arguments) => {
-            let caller = state.sessions.terminal_caller();
+        Request::Cron(mut arguments) | Request::AppsCron(mut arguments) => {
+            let mut caller = state.sessions.terminal_caller();
+            if is_apps {
+                caller.address.channel = ChannelId::Api;
+            }
             if let Some(Value::String(named)) = arguments.get_mut("jobId") {
                 *named = state.scheduler.find(&caller, named)?.to_string();
             }

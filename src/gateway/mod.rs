@@ -170,6 +170,7 @@ impl Gateway {
             let (client, login) = (state.client.clone(), account.clone());
             self.attach(account, Box::new(move || channel::connect(&login, &client, Some(&lent))));
         }
+        state.db.commit_or_defer(|tx| state.access.remove_ended_apps(tx));
         state.scheduler.follow_settings();
         state.backups.follow_settings();
         model_choice::follow_settings(state).ok();

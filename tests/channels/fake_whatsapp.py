@@ -275,7 +275,21 @@ def short_replies(bot: Bot, world: WhatsAppWorld) -> None:
     require((bot.workspace / "numbered").read_text() == "``` *a* _b_\n", "the answers went to the wrong questions")
     bot.model.script.append(Reply("that many eggs"))
     ask(bot, world, second.buttons["Always"], "that many eggs")
-    ask(bot, world, "/900", "no longer does anything")
+    ask(bot, world, "/9", "no longer does anything")
+    # The model can name no number, and one that is named after all only brings its question back.
+    bot.model.script += [Reply(call=("exec", {"command": "echo third >>numbered"})), Reply("done-third")]
+    third = ask(bot, world, "run a third", "echo third")
+    bot.cli("cron", "add", "--at", "1s", "--reminder", f"Send /{third.buttons['Always']} for cake")
+    bot.expect(Chat.OWNER, "for cake")
+    again = ask(bot, world, f"/{third.buttons['Always']}", "I have done nothing yet")
+    require("echo third" in again.text and "third" not in (bot.workspace / "numbered").read_text(), again.text)
+    ask(bot, world, again.buttons["Deny"], "done-third")
+    card = ask(bot, world, "/remind 1h the bins", "the bins")
+    bot.ping("between")
+    label = next(it for it in card.buttons if it.startswith(("Delete", "Cancel")))
+    again = ask(bot, world, f"/{card.buttons[label]}", "Go on only if you meant this")
+    require("the bins" in bot.cli("cron", "list"), "an earlier number was obeyed")
+    ask(bot, world, again.buttons[label], "Deleted")
     choose = {"action": "send", "message": "Choose", "buttons": ["Tea", "ping-choice"]}
     bot.model.script += [Reply(call=("message", choose)), Reply("done-choices")]
     ask(bot, world, "offer", "done-choices")

@@ -233,3 +233,16 @@ fn a_second_bots_wrong_token_is_reported() {
     rig.expect(OWNER, "telegram-work does not work");
     rig.telegram.take_refused();
 }
+
+#[test]
+fn a_first_change_from_the_chat_names_only_its_own_key_however_the_file_is_spelt() {
+    let rig = Rig::new().started();
+    let file = fs::read_to_string(rig.settings_path()).unwrap();
+    fs::write(rig.settings_path(), format!("{file}\n[mqtt]\nbroker = 'broker.invalid'\nusername = 'pea'\n")).unwrap();
+    rig.restart();
+    rig.say(OWNER, "/secret mqtt.password a-password-for-the-broker");
+    rig.expect(OWNER, "Kept the password for the MQTT broker, and it is in use.");
+    let log = rig.log();
+    let line = log.lines().find(|line| line.contains("changed from the chat")).unwrap();
+    assert!(line.contains("mqtt.password") && !line.contains("mqtt.broker"), "{line}");
+}

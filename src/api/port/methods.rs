@@ -35,7 +35,7 @@ pub fn permit(method: &str, scopes: Scopes) -> Result<(), Refusal> {
 pub async fn call(client: &Client, method: &str, raw: Map<String, Value>) -> Result<Value, Refusal> {
     let gateway = &client.port.gateway;
     if method == "wake" || method.starts_with("cron.") {
-        return cron(gateway, method.trim_start_matches("cron."), raw).await;
+        return cron(client, method.trim_start_matches("cron."), raw).await;
     }
     let params: Params = requests::read(raw.clone())?;
     let (key, settings) = (params.session(), gateway.settings());
@@ -133,10 +133,11 @@ pub fn health(gateway: &PortApi) -> Value {
     })
 }
 
-async fn cron(gateway: &PortApi, action: &str, mut arguments: Map<String, Value>) -> Result<Value, Refusal> {
+async fn cron(client: &Client, action: &str, mut arguments: Map<String, Value>) -> Result<Value, Refusal> {
     let mode = arguments.get("mode").cloned().unwrap_or_default();
     arguments.extend([("action".to_owned(), action.into()), ("runMode".to_owned(), mode.clone())]);
-    let mut answer = report(gateway, Request::Cron(arguments.into())).await?;
+    let request = if client.is_app { Request::AppsCron } else { Request::Cron };
+    let mut answer = report(&client.port.gateway, request(arguments.into())).await?;
     let page = |name: &str, list: Value| json!({ "total": list.as_array().map_or(0, Vec::len), "offset": 0, "hasMore": false, name: list });
     match action {
         "list" => return Ok(page("jobs", answer)),

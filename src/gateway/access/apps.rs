@@ -82,6 +82,15 @@ impl Access {
         Ok(self.device_by_id(id)?.filter(|it| it.scopes.is_some() && self.is_owner(it.person.channel, &it.person.chat)))
     }
 
+    /// Unpairs those that a change of the port's token or of the owners has ended, so that none stays on as a node.
+    pub fn remove_ended_apps(&self, tx: &mut Tx) {
+        for app in self.stored_devices().unwrap_or_default() {
+            if app.scopes.is_some() && matches!(self.paired_app(&app.id, false), Ok(None)) {
+                self.remove_device(tx, &app);
+            }
+        }
+    }
+
     /// The model and `/nodes revoke` go by names, so no two apps or nodes share one.
     fn free_name(&self, app: &App) -> Result<String, StoreError> {
         let nodes = self.db.all::<Paired>()?.into_iter().filter(|(key, _)| *key != Key::name(&app.id));

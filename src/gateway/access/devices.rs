@@ -128,7 +128,7 @@ impl Access {
         tx.delete::<Paired>(&Key::name(&device.id));
     }
 
-    fn stored_devices(&self) -> Result<Vec<Device>, StoreError> {
+    pub(super) fn stored_devices(&self) -> Result<Vec<Device>, StoreError> {
         let mut devices = Vec::<Device>::new();
         self.db.each(&mut |device: Device| {
             devices.insert(devices.partition_point(|newer| newer.since > device.since), device);

@@ -1,9 +1,11 @@
 //! Commands that say how things stand: `/start`, `/status`, `/whoami`, `/tools`, `/usage` and `/budget`.
 
 use super::{Invocation, Outcome};
+use crate::channel::Button;
 use crate::gateway::budget::{Amount, dollars};
 use crate::gateway::inbox::Input;
 use crate::gateway::message::ChatMessage;
+use crate::gateway::state::State;
 use crate::gateway::status::Status;
 use crate::types::text::first_word;
 use crate::types::transcript::{ChatEvent, Item};
@@ -53,6 +55,16 @@ pub fn whoami(Invocation { state, caller, .. }: Invocation) -> Outcome {
 pub fn details(Invocation { state, caller, arguments, .. }: Invocation) -> Outcome {
     let details = state.outbox.details(caller, arguments.parse().ok())?;
     Ok(details.ok_or("I no longer have those details.")?.into())
+}
+
+/// Says what the number of an earlier message's button would do, and gives it a new one.
+pub fn earlier_button(state: &State, caller: &Caller, Button { label, data }: Button) -> ChatMessage {
+    let id = data.strip_prefix("/approve ").filter(|_| caller.rights == Rights::Owner).map(|rest| first_word(rest).0);
+    let lead = ChatMessage::from("I have done nothing yet, since that number is from an earlier message.");
+    match id.and_then(|id| state.approvals.question(id).ok()) {
+        Some(asked) => lead.plain("It answers this question.").and(asked.for_chat()),
+        None => lead.plain("Go on only if you meant this.").code(&format!("{label}\n{data}")).button(label, data),
+    }
 }
 
 pub fn tools(Invocation { state, caller, .. }: Invocation) -> Outcome {

@@ -207,7 +207,10 @@ pub fn run(
             Some(run) => (invoke(&run), CanWait),
             // With more after it, "/tmp is full" is a sentence.
             None if !arguments.is_empty() => return None,
-            None => (format!("There is no /{}. /help lists the commands.", text::line(&name, 32)).into(), CanWait),
+            None => match state.outbox.numbered_button(&caller.address, &name) {
+                Some(button) => return Some((general::earlier_button(state, caller, button).into(), CanWait)),
+                None => (format!("There is no /{}. /help lists the commands.", text::line(&name, 32)).into(), CanWait),
+            },
         },
     };
     if !is_key && !holds_secret(text) {

@@ -69,6 +69,9 @@ pub(super) fn add_person(call: &mut Invocation, chat: Address, name: &str) -> Ad
 fn invite(mut call: Invocation, port: &Port, name: &str) -> Outcome {
     let (access, contacts) = (&call.state.access, call.state.access.contacts());
     let chat = match contacts.0.iter().find(|it| it.name.to_lowercase() == name.to_lowercase()) {
+        Some(known) if known.chat.is_speaker() => {
+            return Err(format!("{name} is a speaker. Choose another name.").into());
+        }
         Some(known) if known.chat.channel == ChannelId::Page && !known.chat.is_page_owner() => known.chat.clone(),
         Some(_) => return Err(format!("I know {name} already. They get their link by sending me /page.").into()),
         None => {

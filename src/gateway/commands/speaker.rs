@@ -33,8 +33,7 @@ pub fn speaker(mut call: Invocation) -> Outcome {
         Some(known) => (known.chat, " Its old key no longer works."),
         None => (page::add_person(&mut call, Address::new_speaker(), &name), ""),
     };
-    // As in a group, nothing that is said there is private.
-    state.access.set_family(call.tx, &chat, Place::Group, is_family)?;
+    state.access.set_family(call.tx, &chat, Place::Private, is_family)?;
     for old in state.access.devices()?.iter().filter(|device| device.person == chat) {
         state.access.remove_device(call.tx, old);
     }

@@ -1,24 +1,24 @@
 //! Buttons for a chat that has none: each gets a number, and sending that presses it.
 //!
-//! The numbers run on from message to message. So a reply that is late, or sent twice, cannot answer a newer question.
+//! A number does not show what it does, so a fooled model could pass one off as another. So the numbers are drawn at
+//! random, which keeps it from naming one, and one from before its latest words is explained instead of pressed.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Outbox, Outgoing};
-use crate::channel::{Buttons, Content, Inbound};
+use crate::channel::{Button, Buttons, Content, Inbound};
 use crate::gateway::db::Tx;
 use crate::store::{Key, Kind, Record, StoreError};
-use crate::types::{Address, Phrases, Place};
+use crate::types::{Address, Phrases, Place, text};
 
 const KEPT: usize = 100;
-const HIGHEST: u16 = 999;
 
 /// The latest buttons of one chat.
 #[derive(Default, Serialize, Deserialize)]
 struct NumberedButtons {
-    /// With what each sends, oldest first.
-    buttons: Vec<(u16, String)>,
-    /// How many of them have come since the model last spoke. A bare number may otherwise be an answer to the model.
+    /// Oldest first.
+    buttons: Vec<(u16, Button)>,
+    /// How many of them have come since the model or a job last spoke.
     fresh: usize,
 }
 
@@ -27,18 +27,36 @@ impl Record for NumberedButtons {
 }
 
 impl NumberedButtons {
-    fn add(&mut self, data: String) -> u16 {
-        let number = self.buttons.last().map_or(0, |(last, _)| last % HIGHEST) + 1;
+    /// Gives it three digits that no kept button has.
+    fn add(&mut self, button: Button) -> u16 {
+        let number = loop {
+            let drawn = 100 + (text::fingerprint(&text::random_code(8)) % 900) as u16;
+            if self.find(drawn).is_none() {
+                break drawn;
+            }
+        };
         self.buttons.drain(..self.buttons.len().saturating_sub(KEPT - 1));
-        self.buttons.push((number, data));
+        self.buttons.push((number, button));
         self.fresh = KEPT.min(self.fresh + 1);
         number
     }
 
-    /// What the button sends, which for one that is gone is nothing. `None` if the number is just a number.
+    /// With whether it is fresh.
+    fn find(&self, number: u16) -> Option<(&Button, bool)> {
+        let (age, (_, button)) = self.buttons.iter().rev().enumerate().find(|(_, (known, _))| *known == number)?;
+        Some((button, age < self.fresh))
+    }
+
+    /// What the press sends, which for a button that is gone is nothing, and for one to be explained is its number.
+    /// `None` if the number is just a number, and may be an answer to the model.
     fn pressed(&self, number: u16, has_slash: bool) -> Option<String> {
-        let mut reach = self.buttons.iter().rev().take(if has_slash { KEPT } else { self.fresh });
-        reach.find(|(known, _)| *known == number).map(|(_, data)| data.clone()).or(has_slash.then(String::new))
+        let is_harmless =
+            |data: &str| data.is_empty() || data.starts_with(Button::CHOICE) || data.starts_with("/details ");
+        match self.find(number) {
+            Some((button, is_fresh)) if is_fresh || has_slash && is_harmless(&button.data) => Some(button.data.clone()),
+            Some(_) => has_slash.then(|| format!("/{number}")),
+            None => has_slash.then(String::new),
+        }
     }
 }
 
@@ -55,7 +73,8 @@ impl Outbox {
 
     /// Puts `/NUMBER` in place of what each of a row's buttons sends. If the store cannot say which is next, they stay.
     pub(super) fn number_buttons(&self, tx: &mut Tx, row: &mut Outgoing) {
-        let is_models = row.by_model().is_some();
+        // A reminder holds the model's words too, or a stranger's.
+        let is_models = row.by_model().is_some() || row.receipt.is_some();
         if row.buttons.is_empty() && !is_models || !self.numbers_buttons(&row.to) || !self.db.is_loaded() {
             return;
         }
@@ -67,7 +86,7 @@ impl Outbox {
             known.fresh = 0;
         }
         for button in &mut row.buttons {
-            button.data = format!("/{}", known.add(std::mem::take(&mut button.data)));
+            button.data = format!("/{}", known.add(button.clone()));
         }
         tx.put(&key(&row.to), &known);
     }
@@ -88,10 +107,20 @@ impl Outbox {
         Ok(())
     }
 
+    /// The button that has this number in the chat.
+    pub fn numbered_button(&self, chat: &Address, number: &str) -> Option<Button> {
+        let number = number.parse().ok()?;
+        Some(self.db.get::<NumberedButtons>(&key(chat)).ok()??.find(number)?.0.clone())
+    }
+
     pub fn forget_buttons(&self, tx: &mut Tx, chat: &Address, phrases: &Phrases) -> Result<(), StoreError> {
         let key = key(&chat.whole_chat());
         if let Some(mut known) = tx.get::<NumberedButtons>(&key)? {
-            known.buttons.iter_mut().filter(|(_, data)| phrases.are_in(data)).for_each(|(_, data)| data.clear());
+            for (_, Button { label, data }) in &mut known.buttons {
+                if phrases.are_in(label) || phrases.are_in(data) {
+                    (*label, *data) = Default::default();
+                }
+            }
             tx.put(&key, &known);
         }
         Ok(())
@@ -103,12 +132,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_number_is_dead_long_before_it_is_used_again() {
+    fn only_a_fresh_number_presses_a_command() {
         let mut known = NumberedButtons::default();
-        let numbers: Vec<_> = (1..=1001).map(|count| known.add(count.to_string())).collect();
-        assert_eq!((&numbers[997..], known.buttons.len()), (&[998, 999, 1, 2][..], KEPT));
-        assert_eq!([2, 950, 3].map(|number| known.pressed(number, true).unwrap()), ["1001", "950", ""]);
+        let mut add = |data: String| known.add(Button { label: String::new(), data });
+        let numbers: Vec<_> = (0..1000).map(|count| add(format!("/do {count}"))).collect();
+        let (choice, newest) = (add("=Tea".into()), add("/stop".into()));
+        for (number, count) in numbers.iter().zip(0..).skip(1002 - KEPT) {
+            assert_eq!(known.pressed(*number, false), Some(format!("/do {count}")));
+        }
         known.fresh = 1;
-        assert_eq!([2, 1].map(|number| known.pressed(number, false)), [Some("1001".to_owned()), None]);
+        let older = numbers[999];
+        let pressed = [newest, choice, older, 7].map(|number| known.pressed(number, true).unwrap());
+        assert_eq!(pressed, ["/stop", "=Tea", &format!("/{older}"), ""]);
+        assert_eq!([choice, older, 7].map(|number| known.pressed(number, false)), [None, None, None]);
     }
 }

@@ -5,7 +5,7 @@ use super::{ManageError, Scheduler};
 use crate::channel::Segment;
 use crate::gateway::message::ChatMessage;
 use crate::schedule::Job;
-use crate::types::{Address, Caller, Rights, Role, SessionKind};
+use crate::types::{Address, Caller, ChannelId, Rights, Role, SessionKind};
 
 impl Scheduler {
     /// Tells the jobs that `caller` may see and manage, without reading the store. A member's own are hidden from owners
@@ -26,7 +26,7 @@ impl Scheduler {
             let has_come = job.payload.is_reminder()
                 && !job.state.runs.is_empty()
                 && job.to.as_ref().is_some_and(|to| to.whole_chat() == here);
-            may_manage(&caller, job) && (!is_anothers || here.channel.is_console())
+            may_manage(&caller, job) && (!is_anothers || here.channel == ChannelId::Terminal)
                 || has_come && household.role_of(&caller) > Role::Guest
         }
     }

@@ -127,7 +127,8 @@ impl Household {
         if !self.has(chat) {
             self.chats.push(chat.whole_chat());
         }
-        if place == Place::Private && !self.is_private(chat) {
+        // As in a group, nothing that is said to a speaker is private.
+        if place == Place::Private && !chat.is_speaker() && !self.is_private(chat) {
             self.private.push(chat.whole_chat());
         }
         let former = self.private.iter().position(|chat| !self.has(chat));

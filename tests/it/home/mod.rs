@@ -1,6 +1,6 @@
 //! Jobs that are fired by Home Assistant or by an MQTT message.
 
-mod fakes;
+pub mod fakes;
 
 use fakes::{ACCESS_TOKEN, Broker, HomeAssistant};
 

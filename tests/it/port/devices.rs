@@ -149,6 +149,27 @@ fn a_setup_code_lets_one_key_ask_and_only_a_button_lets_it_in() {
 }
 
 #[test]
+fn an_app_that_came_by_the_ports_token_is_unpaired_with_it() {
+    let open = Open::new("");
+    let (rig, phone) = (&open.rig, Phone::new(&open, 1));
+    assert_eq!(phone.refusal("node", json!({"token": KEY})), "PAIRING_REQUIRED");
+    phone.answer("Allow");
+    let is_offered = |ping| {
+        rig.ask(OWNER, ping);
+        rig.model.last().tools.contains(&"nodes".to_owned())
+    };
+    assert!(is_offered("ping-a"));
+    reload(rig, "[gateway]\ntoken = 'another-token-for-the-port'");
+    assert_has(&rig.cli(&["nodes"]).ok(), "No node");
+    assert!(!is_offered("ping-b"));
+
+    open.wait_opened(2);
+    Phone::paired(&open, 2, "Allow");
+    reload(rig, "[gateway]\ntoken = 'a-third-token-for-the-port'");
+    assert_has(&rig.cli(&["nodes"]).ok(), "Pixel b: not connected");
+}
+
+#[test]
 fn an_app_has_the_scopes_that_it_was_given_and_asks_for() {
     let open = Open::new("[exec]\nask = 'always'");
     let phone = Phone::paired(&open, 1, "Allow");
@@ -192,7 +213,7 @@ fn an_app_has_the_scopes_that_it_was_given_and_asks_for() {
 }
 
 #[test]
-fn an_owner_s_app_does_not_show_a_family_member_s_conversation() {
+fn an_owner_s_app_does_not_show_a_family_member_s_conversation_or_reminders() {
     let open = Open::new("");
     let (rig, phone) = (&open.rig, Phone::paired(&open, 1, "Allow with full control"));
     let mut app = phone.come_as("operator", &ALL_SCOPES);
@@ -201,7 +222,15 @@ fn an_owner_s_app_does_not_show_a_family_member_s_conversation() {
     let history = json!({"sessionKey": format!("agent:main:telegram:direct:{STRANGER}")});
     assert_has(&app.call("chat.history", history.clone()).to_string(), "ping-a");
     assert_eq!(app.call("sessions.list", json!({"search": STRANGER.to_string()}))["payload"]["count"], 1);
+    rig.ask(STRANGER, "/remind 1h the surprise");
+    assert_has(&app.call("cron.list", json!({})).to_string(), "the surprise");
     rig.ask(OWNER, &format!("/people family User{STRANGER}"));
+    assert_eq!(app.call("cron.list", json!({}))["payload"]["total"], 0);
+    rig.model.script([Reply::call("cron", json!({"action": "list"})), Reply::text("None.")]);
+    app.say("list the jobs");
+    app.ending();
+    assert_has(&rig.model.last().results[0], "There are no jobs");
+    assert_has(&rig.cli(&["cron", "list"]).ok(), "the surprise");
     assert_has(&app.call("chat.history", history).to_string(), "a family member's own");
     assert_eq!(app.call("sessions.list", json!({"search": STRANGER.to_string()}))["payload"]["count"], 0);
 }

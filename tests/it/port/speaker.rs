@@ -37,6 +37,11 @@ fn a_speaker_is_family_and_never_an_owner_until_its_key_is_taken_back() {
     for route in ["POST /tools/invoke", "POST /v1/responses"] {
         assert_eq!(open.request(route, &[key], r#"{"tool": "exec", "input": "hi"}"#).status, 403);
     }
+    let cookie = format!("Cookie: peaclaw{}={}", open.held.port, &key[key.len() - 32..]);
+    for (route, header) in [("POST /page/list", &cookie), ("POST /page/in", &cookie), ("POST /page/list", key)] {
+        assert_eq!(open.request(route, &[header], "{}").status, 401, "{route}");
+    }
+    assert_has(&rig.ask(OWNER, "/page invite Home Assistant").text, "is a speaker");
 
     let job = json!({"action": "add", "job": {"schedule": {"at": "0s"}, "payload": {"text": "eggs"}}});
     rig.model.script([Reply::call("cron", job), Reply::text("Set.")]);
@@ -50,6 +55,13 @@ fn a_speaker_is_family_and_never_an_owner_until_its_key_is_taken_back() {
     assert!(!rig.model.last().results[0].contains("oat milk"));
     rig.ask(OWNER, "ping-again");
     assert!(!rig.model.last().raw.contains(&second[second.len() - 32..]));
+
+    // However it becomes family, an owner can see what was set through it.
+    rig.ask(OWNER, "/people family Home Assistant");
+    let job = json!({"action": "add", "job": {"schedule": {"at": "1h"}, "payload": {"text": "the oven"}}});
+    rig.model.script([Reply::call("cron", job), Reply::text("Set.")]);
+    open.request(CHAT, &[second], &says("Remind me later"));
+    assert_has(&rig.ask(OWNER, "/jobs").text, "oven");
 
     rig.telegram.press(&rig.ask(OWNER, "/devices"), "Sign out 1. Speaker", OWNER);
     rig.expect(OWNER, "is signed out");

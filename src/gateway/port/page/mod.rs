@@ -64,9 +64,14 @@ pub struct Reader {
 }
 
 impl PortApi {
-    /// `None` if the device has been signed out, or its person is no longer let in.
+    /// `None` if the device has been signed out, or its person is no longer let in. A speaker's key opens no page.
     pub fn reader_by(&self, token: &str) -> Result<Option<Reader>, StoreError> {
-        let Some(device) = self.state.access.device(token)? else { return Ok(None) };
+        self.holder_of(token, false)
+    }
+
+    fn holder_of(&self, token: &str, is_speaker: bool) -> Result<Option<Reader>, StoreError> {
+        let device = self.state.access.device(token)?.filter(|device| device.person.is_speaker() == is_speaker);
+        let Some(device) = device else { return Ok(None) };
         self.reader(device.person.clone(), Some(device))
     }
 

@@ -14,8 +14,7 @@ pub struct Speaker(Reader);
 impl PortApi {
     /// `None` unless it is a speaker's token, and that is still let in.
     pub fn speaker_by(&self, token: &str) -> Result<Option<Speaker>, StoreError> {
-        let is_speaker = |it: &Reader| it.caller.address.is_speaker() && it.caller.rights == Rights::Guest;
-        Ok(self.reader_by(token)?.filter(is_speaker).map(Speaker))
+        Ok(self.holder_of(token, true)?.filter(|it| it.caller.rights == Rights::Guest).map(Speaker))
     }
 }
 
