@@ -31,6 +31,7 @@ install -Dm644 systemd/peaclaw.rules "$root/usr/lib/udev/rules.d/90-peaclaw.rule
 install -Dm644 LICENSE "$root/usr/share/doc/peaclaw/copyright"
 install -Dm644 -t "$root/usr/share/doc/peaclaw/examples" config/*.toml
 install -Dm644 -t "$root/usr/share/doc/peaclaw" docs/*.md
+install -Dm644 -t "$root/usr/share/doc/peaclaw/channels" docs/channels/*.md
 install -Dm644 -t "$root/usr/share/peaclaw/bridges" config/bridges/*.py
 PEACLAW_WRITE_MANUAL=$root/usr/share cargo run --quiet --locked --features manual
 gzip -9n "$root"/usr/share/man/man1/*

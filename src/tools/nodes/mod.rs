@@ -182,7 +182,7 @@ mod tests {
             let mut schema = tool.schema();
             schema.show(&["node"]);
             let schema: serde_json::Value = serde_json::from_str(&schema.to_string()).unwrap();
-            let is_remote = ["exec", "read", "write", "edit", "apply_patch"].contains(&tool.name);
+            let is_remote = ["exec", "read", "write", "edit", "apply_patch", "nodes"].contains(&tool.name);
             assert_eq!(schema["properties"]["node"].is_object(), is_remote, "{}", tool.name);
         }
     }

@@ -263,7 +263,7 @@ fn built_in_scripts_run_confined_and_cannot_be_changed() {
 fn keys_go_only_to_commands_for_a_skill_that_the_model_cannot_write() {
     let rig = obedient("");
     rig.say(OWNER, &format!("/secret skills.entries.notes.api_key {KEY}"));
-    rig.expect(OWNER, "Kept what you gave me for notes");
+    rig.expect(OWNER, "Kept the key for notes");
     rig.expect(OWNER, "noted");
     let (length, with_key) = ("echo length ${#NOTES_KEY}", format!("length {}\n", KEY.len()));
     rig.write("skills/notes/SKILL.md", manifest("notes", "Notes", NEEDS_KEY));
