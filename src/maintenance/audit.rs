@@ -241,7 +241,10 @@ mod tests {
                 "telegram = { token = '1:a', allow_from = [1], groups = [-4] }\ntools.groups.-4.grant = 'group:runtime'",
                 &["guests.workspace"],
             ),
-            ("exec.elevated = true\ntools.guests.grant = 'elevated'", &["exec.elevated", "guests.elevated"]),
+            (
+                "exec.elevated = true\ntools.guests.grant = ['exec', 'elevated']",
+                &["exec.elevated", "guests.workspace", "guests.elevated"],
+            ),
             ("providers.a = { base_url = 'http://[::1]:80/v1', api_key = 'k' }", &[]),
             ("providers.a = { base_url = 'http://localhost.example.com', api_key = 'k' }", &["net.cleartext"]),
         ] {
