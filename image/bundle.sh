@@ -1,5 +1,5 @@
 #!/bin/bash
-# Signs a slot's contents and packs them as an update. docs/updates.md describes the format.
+# Signs a slot's contents, or a kit's package, and packs them as an update. docs/updates.md describes the format.
 # Usage: bundle.sh FOLDER [FILE]
 # shellcheck source=image/common.sh
 source "$(dirname "$0")/common.sh"
@@ -18,12 +18,16 @@ bundle=${2:-$out/peaclaw-$(field version).bundle}
 header=$(mktemp)
 trap 'rm -f "$header"' EXIT
 
-manifest="{\"board\":\"$(field board)\",\"version\":\"$(field version)\","
-manifest+="\"kernel\":$(describe kernel.img),\"root\":$(describe root.img)}"
-printf '%-959s\n' "peaclaw bundle 1 $manifest" >"$header"
+parts=(kernel.img root.img)
+[[ ! -e $system/package.deb ]] || parts=(package.deb)
+manifest="\"board\":\"$(field board)\",\"version\":\"$(field version)\""
+for part in "${parts[@]}"; do
+    manifest+=",\"${part%.*}\":$(describe "$part")"
+done
+printf '%-959s\n' "peaclaw bundle 1 {$manifest}" >"$header"
 {
     cat "$header"
     openssl pkeyutl -sign -rawin -inkey "$(signing_key)" -in "$header"
-    cat "$system/kernel.img" "$system/root.img"
+    cat "${parts[@]/#/$system/}"
 } >"$bundle"
 echo "$bundle: $(stat --format %s "$bundle") bytes"

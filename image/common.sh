@@ -147,3 +147,16 @@ signing_key() {
     fi
     echo "$key"
 }
+
+release_version() {
+    local version=${IMAGE_VERSION:-$(sed -n 's/^version = "\(.*\)"/\1/p' "$here/../Cargo.toml")}
+    [[ $version =~ ^[0-9]+(\.[0-9]+)*$ ]] || die "the version must be numbers and dots, not $version"
+    echo "$version"
+}
+
+# describe_release BOARD VERSION: prints release.json, which tells a device what it is and whose updates it takes.
+describe_release() {
+    local key
+    key=$(openssl pkey -in "$(signing_key)" -pubout -outform DER | tail -c 32 | od -An -v -tx1 | tr -d ' \n')
+    echo "{\"board\": \"$1\", \"version\": \"$2\", \"key\": \"$key\"}"
+}

@@ -13,6 +13,19 @@ image: image-system
 bundle: image-system
     image/bundle.sh "${IMAGE_DIR:-target/image}/system"
 
+# Build the kit for Raspberry Pi OS, and its signed updates, into target/image/
+kit: (dist "aarch64-unknown-linux-musl" "arm-unknown-linux-musleabihf")
+    image/kit.sh arm64={{ appliance_binary }} armhf=target/dist/peaclaw-arm-unknown-linux-musleabihf
+
+# Build and sign everything that is published, into target/publish/ (needs root). IMAGE_URL says where it will be
+release: fit-to-release deb image bundle kit
+    cross/release.sh target/dist target/publish
+
+[private]
+fit-to-release:
+    @[[ ${IMAGE_URL:-} == http* ]] || { echo "error: set IMAGE_URL to the web folder that will hold the release" >&2; exit 1; }
+    @[[ ! ${IMAGE_VERSION:-} ]] || { echo "error: unset IMAGE_VERSION. A release has the version in Cargo.toml" >&2; exit 1; }
+
 # Take the image through a first start, updates, rollbacks and power cuts under QEMU (needs root; slow). `actions` runs only that part
 image-test part="all": image
     image/test/run.sh {{ appliance_binary }} "$1"

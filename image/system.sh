@@ -5,8 +5,7 @@
 source "$(dirname "$0")/common.sh"
 binary=${1:?usage: system.sh BINARY FOLDER}
 folder=${2:?usage: system.sh BINARY FOLDER}
-version=${IMAGE_VERSION:-$(sed -n 's/^version = "\(.*\)"/\1/p' "$here/../Cargo.toml")}
-[[ $version =~ ^[0-9]+(\.[0-9]+)*$ ]] || die "the version must be numbers and dots, not $version"
+version=$(release_version)
 ((EUID == 0)) || die "building the image needs root, to give its files their owners"
 need cpio depmod:kmod mke2fs:e2fsprogs mksquashfs:squashfs-tools openssl systemctl:systemd xz:xz-utils
 umask 022
@@ -20,12 +19,6 @@ work=$(mktemp -d "$out/work.XXXXXX")
 trap 'rm -rf "$work"' EXIT
 root=$work/root
 mkdir -p "$folder"
-
-make_release() {
-    local key
-    key=$(openssl pkey -in "$(signing_key)" -pubout -outform DER | tail -c 32 | od -An -v -tx1 | tr -d ' \n')
-    echo "{\"board\": \"rpi-arm64\", \"version\": \"$version\", \"key\": \"$key\"}" >"$folder/release.json"
-}
 
 make_kernel() {
     mkdir -p "$work/kernel" "$work"/initrd/{bin,dev,proc,root}
@@ -85,7 +78,7 @@ configure() {
         peaclaw.service peaclaw-{provision,report,trial,wifi}.service peaclaw-update.socket peaclaw-recheck.timer
 }
 
-make_release
+describe_release rpi-arm64 "$version" >"$folder/release.json"
 make_kernel
 copy_base
 add_peaclaw

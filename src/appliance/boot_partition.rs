@@ -15,12 +15,13 @@ const LARGEST_FILE: u64 = 256 * 1024;
 
 pub struct BootPartition {
     folder: PathBuf,
-    partition: PathBuf,
+    /// Only where it is ours alone, and so kept read-only.
+    partition: Option<PathBuf>,
 }
 
 impl BootPartition {
     pub fn of(device: &Device) -> BootPartition {
-        BootPartition { folder: device.path("boot"), partition: device.path("dev/card/boot") }
+        BootPartition { folder: device.boot(), partition: (!device.is_kit()).then(|| device.path("dev/card/boot")) }
     }
 
     /// The files called `name`, in any case and with any `.txt` that an editor added. The newest comes last.
@@ -55,14 +56,18 @@ impl BootPartition {
     /// Writes over files that hold secrets, and deletes those for which no text is left.
     pub fn erase_secrets(&self, files: &[(String, String)]) -> Result<(), FileError> {
         self.change(&|| files.iter().try_for_each(|(name, text)| overwrite(&self.folder.join(name), text)))?;
-        match OpenOptions::new().read(true).write(true).open(&self.partition) {
+        let Some(path) = &self.partition else { return Ok(()) };
+        match OpenOptions::new().read(true).write(true).open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            opened => opened.and_then(|partition| free_space::blank(&partition)).map_err(about(&self.partition)),
+            opened => opened.and_then(|partition| free_space::blank(&partition)).map_err(about(path)),
         }
     }
 
-    /// The partition is writable only for as long as `work` runs.
+    /// The image's partition is writable only for as long as `work` runs.
     fn change(&self, work: &dyn Fn() -> io::Result<()>) -> Result<(), FileError> {
+        if self.partition.is_none() {
+            return work().map_err(about(&self.folder));
+        }
         let is_fat = statfs(&self.folder).is_ok_and(|found| found.filesystem_type() == MSDOS_SUPER_MAGIC);
         let remount = |access| {
             let flags = MsFlags::MS_REMOUNT | MsFlags::MS_NOATIME | MsFlags::MS_NOSUID | MsFlags::MS_NODEV | access;

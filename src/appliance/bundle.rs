@@ -23,7 +23,9 @@ pub struct Release {
 pub struct Manifest {
     board: String,
     pub version: String,
-    pub kernel: Part,
+    /// A kit's bundle has none.
+    pub kernel: Option<Part>,
+    #[serde(alias = "package")]
     pub root: Part,
 }
 

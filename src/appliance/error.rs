@@ -12,7 +12,7 @@ use crate::net::NetError;
 pub enum UpdateError {
     #[error("Name a bundle's address or file, or set update.url (on the image: update_url in peaclaw.txt).")]
     NoBundleNamed,
-    #[error("bundles are for the peaclaw image. Here, install a newer package or binary")]
+    #[error("bundles are for the peaclaw image and kit. Here, install a newer package or binary")]
     NoInstaller,
     #[error("only root and the peaclaw service may update")]
     Forbidden,
@@ -40,7 +40,7 @@ pub enum UpdateError {
     NoHeader,
     #[error("it is not a peaclaw bundle. Check the address or file name")]
     NotABundle,
-    #[error("its signature is not from the key that this image was built with")]
+    #[error("its signature is not from the key that this device's peaclaw was built with")]
     Signature,
     #[error("its header cannot be read: {0}")]
     Header(serde_json::Error),
@@ -82,7 +82,7 @@ pub enum ActionError {
     CannotRun(String, io::Error),
     #[error("it ended with {0}\n{1}")]
     Failed(ExitStatus, String),
-    #[error("I manage it only on the peaclaw image")]
+    #[error("I manage it only on the peaclaw image or kit")]
     NotTheImage,
     #[error("the name {0}")]
     WifiName(&'static str),

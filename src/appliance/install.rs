@@ -1,6 +1,6 @@
-//! Root's side of an update: checks a bundle as it arrives, and writes it to the slot that is not running.
+//! Root's side of an update: checks a bundle as it arrives, and puts it beside the version that is running.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
@@ -9,7 +9,8 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
-use super::bundle::{HEADER_BYTES, Part, Release};
+use super::bundle::{HEADER_BYTES, Manifest, Part, Release};
+use super::packages::{self, Package};
 use super::slots::Slots;
 use super::{Device, UpdateError, about, trial};
 
@@ -22,6 +23,7 @@ pub enum Verdict {
 
 /// Takes a bundle from standard input and answers on standard output, which systemd joins to a socket.
 pub fn serve_install(device: &Device) -> Result<(), UpdateError> {
+    let install = if device.is_kit() { take_package } else { fill_slot };
     let outcome = install(device, &mut io::stdin().lock());
     let verdict = match &outcome {
         Ok(version) => Verdict::Installed { version: version.clone() },
@@ -32,41 +34,62 @@ pub fn serve_install(device: &Device) -> Result<(), UpdateError> {
     outcome.map(drop)
 }
 
-fn install(device: &Device, bundle: &mut dyn Read) -> Result<String, UpdateError> {
-    let slots = Slots::open(device)?;
-    if slots.on_trial() {
+fn admit(device: &Device, bundle: &mut dyn Read, on_trial: bool) -> Result<Manifest, UpdateError> {
+    if on_trial {
         return Err(UpdateError::OnTrial);
     }
     let mut header = [0; HEADER_BYTES];
     bundle.read_exact(&mut header).map_err(|_| UpdateError::NoHeader)?;
-    let manifest = Release::read(device)?.accept(&header)?;
+    Release::read(device)?.accept(&header)
+}
+
+fn take_package(device: &Device, bundle: &mut dyn Read) -> Result<String, UpdateError> {
+    let manifest = admit(device, bundle, packages::on_trial(device))?;
+    let path = Package::Arriving.path(device);
+    let file =
+        OpenOptions::new().read(true).write(true).create(true).truncate(true).open(&path).map_err(about(&path))?;
+    let mut place = Place { file, path, part: &manifest.root };
+    if let Err(error) = place.fill(bundle) {
+        let _ = fs::remove_file(&place.path);
+        return Err(error);
+    }
+    trial::begin(device, &manifest.version, None)?;
+    Package::Arriving.promote(device, Package::Next)?;
+    Ok(manifest.version)
+}
+
+fn fill_slot(device: &Device, bundle: &mut dyn Read) -> Result<String, UpdateError> {
+    let slots = Slots::open(device)?;
+    let manifest = admit(device, bundle, slots.on_trial())?;
+    let kernel = manifest.kernel.as_ref().ok_or(UpdateError::NotABundle)?;
 
     let idle = slots.running.other();
-    let open = |name, part| Partition::open(device.path(&format!("dev/card/{name}-{}", idle.letter())), part);
-    let partitions = [open("kernel", &manifest.kernel)?, open("root", &manifest.root)?];
+    let open = |name, part| Place::partition(device.path(&format!("dev/card/{name}-{}", idle.letter())), part);
+    let partitions = [open("kernel", kernel)?, open("root", &manifest.root)?];
     // From here until the last line the idle slot is not whole, and nothing points to it.
     slots.try_next(None)?;
     for mut partition in partitions {
         partition.fill(bundle)?;
     }
-    trial::begin(device, &manifest.version, idle)?;
+    trial::begin(device, &manifest.version, Some(idle))?;
     slots.try_next(Some(idle))?;
     Ok(manifest.version)
 }
 
-struct Partition<'a> {
+/// Where a part of a bundle goes.
+struct Place<'a> {
     file: File,
     path: PathBuf,
     part: &'a Part,
 }
 
-impl Partition<'_> {
-    fn open(path: PathBuf, part: &Part) -> Result<Partition<'_>, UpdateError> {
+impl Place<'_> {
+    fn partition(path: PathBuf, part: &Part) -> Result<Place<'_>, UpdateError> {
         let mut file = OpenOptions::new().read(true).write(true).open(&path).map_err(about(&path))?;
         if file.seek(SeekFrom::End(0)).map_err(about(&path))? < part.size {
             return Err(UpdateError::TooLarge);
         }
-        Ok(Partition { file, path, part })
+        Ok(Place { file, path, part })
     }
 
     fn fill(&mut self, bundle: &mut dyn Read) -> Result<(), UpdateError> {

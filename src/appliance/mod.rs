@@ -1,4 +1,4 @@
-//! What the flashable image needs from the program: the boot file, updates in two slots, and root's actions.
+//! What the image and the kit need from the program: the boot file, updates on trial, and root's actions.
 
 mod actions;
 mod answers;
@@ -12,6 +12,7 @@ mod free_space;
 pub mod fuzz;
 mod imager;
 mod install;
+mod packages;
 mod provision;
 mod restore;
 mod settings;
@@ -38,7 +39,7 @@ const STATE: &str = "var/lib/peaclaw-system";
 /// What this start made of the answers, for the units that need them.
 const RUNTIME: &str = "run/peaclaw-system";
 
-/// The file tree of a device that runs the image. Its top is `/` except in tests.
+/// The file tree of a device that runs the image or the kit. Its top is `/` except in tests.
 #[derive(Clone)]
 pub struct Device {
     top: PathBuf,
@@ -51,6 +52,15 @@ impl Device {
 
     fn path(&self, path: &str) -> PathBuf {
         self.top.join(path)
+    }
+
+    /// A kit is a guest on Raspberry Pi OS, which has its own name, network and boot partition.
+    fn is_kit(&self) -> bool {
+        self.path("usr/lib/peaclaw/kit").exists()
+    }
+
+    fn boot(&self) -> PathBuf {
+        self.path(if self.is_kit() { "boot/firmware" } else { "boot" })
     }
 
     fn state(&self, name: &str) -> PathBuf {

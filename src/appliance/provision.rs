@@ -15,11 +15,9 @@ const ANSWERS: &str = "answers.json";
 const HEADING: &str = "# Rewritten, without comments, when the boot partition gives a new setting.";
 const MOST_PROBLEMS: usize = 30;
 
-/// Files that look as if they would be read, and what to do instead.
-const UNREAD: [(&str, &str); 2] = [
-    ("peaclaw.rtf", "it is rich text. In TextEdit choose Format > Make Plain Text, then save as peaclaw.txt"),
-    ("firstrun.sh", "Imager's settings are not read in this form. Give them in peaclaw.txt, and delete this file"),
-];
+const RICH_TEXT: &str = "it is rich text. In TextEdit choose Format > Make Plain Text, then save as peaclaw.txt";
+const IMAGERS_SCRIPT: &str =
+    "Imager's settings are not read in this form. Give them in peaclaw.txt, and delete this file";
 
 /// Mistakes in the owner's files are not failures: they go to the status file, and the rest is applied.
 pub fn provision(device: &Device) -> Result<(), ProvisionError> {
@@ -76,19 +74,35 @@ impl Intake<'_> {
         files
     }
 
-    fn read_answers(&mut self) {
-        for (name, problem) in UNREAD {
-            for file in self.boot.find(name) {
-                self.complain(&file, [problem.to_owned()]);
-            }
+    fn refuse(&mut self, name: &str, problem: &str) {
+        for file in self.boot.find(name) {
+            self.complain(&file, [problem.to_owned()]);
         }
+    }
+
+    fn read_imagers_files(&mut self) {
+        self.refuse("firstrun.sh", IMAGERS_SCRIPT);
         for (file, text) in self.files("rpi-preseed.toml") {
             let problems = imager::read(&text, &mut self.answers);
             self.complain(&file, problems);
             self.to_erase.push((file, String::new()));
         }
+    }
+
+    fn read_answers(&mut self) {
+        self.refuse("peaclaw.rtf", RICH_TEXT);
+        let is_kit = self.device.is_kit();
+        if !is_kit {
+            self.read_imagers_files();
+        }
         for (file, text) in self.files("peaclaw") {
             let reading = boot_file::read(&text, &mut self.answers);
+            for field in [Field::Hostname, Field::SshKey] {
+                if is_kit && self.answers.get(field).is_some() {
+                    self.answers.forget(field);
+                    self.complain(&file, [format!("{} is not used, since Imager sets that here", field.name())]);
+                }
+            }
             self.complain(&file, reading.problems);
             self.to_erase.extend(reading.cleaned.map(|cleaned| (file, cleaned)));
         }
@@ -145,13 +159,18 @@ fn load(source: &Source, text: &str) -> Result<Document, Unusable> {
 
 /// Each of these files switches on the unit that reads it.
 fn prepare_system(device: &Device, answers: &Answers) -> Result<(), FileError> {
-    let hostname = answers.get(Field::Hostname).unwrap_or("peaclaw");
+    let given =
+        device.is_kit().then(|| fs::read_to_string(device.path("proc/sys/kernel/hostname")).unwrap_or_default());
+    let hostname = given.as_deref().map(str::trim).or(answers.get(Field::Hostname)).unwrap_or("peaclaw");
     for (name, text) in [
         ("hostname", Some(hostname.to_owned())),
         ("wifi.conf", wifi::supplicant_settings(answers, &wifi::added(device))),
         ("authorized_keys", answers.get(Field::SshKey).map(|keys| format!("{keys}\n"))),
     ] {
         text.map_or(Ok(()), |text| save(&device.runtime(name), &text, 0o600))?;
+    }
+    if device.is_kit() {
+        return Ok(());
     }
     // The page and SSH are then found at peaclaw.local. Answering to that name opens a port, so it is otherwise off.
     if answers.get(Field::PagePassword).or(answers.get(Field::SshKey)).is_some() {

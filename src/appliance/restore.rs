@@ -15,7 +15,7 @@ const PENDING: &str = "pending";
 
 /// A card that had a bot before the backup was put on it is in use, and is left alone.
 pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<(), ProvisionError> {
-    let entries = fs::read_dir(device.path("boot")).into_iter().flatten().flatten();
+    let entries = fs::read_dir(device.boot()).into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     let Some(name) = names.filter(|name| name.starts_with("peaclaw") && name.ends_with(".age")).max() else {
         return Ok(());
@@ -34,7 +34,7 @@ pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<(), Provisio
     // A process of its own, since it gives up root.
     let mut command = Command::new("/proc/self/exe");
     command.arg("--config").arg(settings).args(["backup", "restore", "--force", "--settings"]);
-    command.arg(device.path("boot").join(&name)).env(PASSPHRASE_VARIABLE, passphrase).stdin(Stdio::null());
+    command.arg(device.boot().join(&name)).env(PASSPHRASE_VARIABLE, passphrase).stdin(Stdio::null());
     let output = command.output().map_err(about(name.as_ref()))?;
     if !output.status.success() {
         let said = text::line(&String::from_utf8_lossy(&output.stderr), 300);

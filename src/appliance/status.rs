@@ -70,7 +70,9 @@ fn missing_firmware(log: &str) -> String {
 pub fn whereabouts(device: &Device) -> Option<String> {
     let (name, all) = (fs::read_to_string(device.runtime("hostname")).ok()?, output_of(&["hostname", "-I"]).ok()?);
     let address = all.split_whitespace().find(|address| !address.contains(':'))?;
-    let is_named = device.path("run/systemd/resolved.conf.d/local-name.conf").exists();
+    let is_named = ["run/systemd/resolved.conf.d/local-name.conf", "run/avahi-daemon/pid"]
+        .iter()
+        .any(|sign| device.path(sign).exists());
     let local = if is_named { format!(", and answers to {name}.local") } else { String::new() };
     Some(format!("This device is called {name} on your network. It has the address {address}{local}."))
 }

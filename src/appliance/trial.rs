@@ -6,6 +6,7 @@ use std::fs;
 use serde::{Deserialize, Serialize};
 
 use super::bundle::Release;
+use super::packages::{self, Package};
 use super::slots::{Slot, Slots};
 use super::{Device, FileError, UpdateError, about, save};
 
@@ -15,7 +16,8 @@ const RECORD: &str = "update.json";
 #[derive(Serialize, Deserialize)]
 struct Update {
     version: String,
-    slot: Slot,
+    /// A kit has none.
+    slot: Option<Slot>,
     fault: Option<String>,
 }
 
@@ -47,11 +49,14 @@ impl fmt::Display for Ending {
     }
 }
 
-pub(super) fn begin(device: &Device, version: &str, slot: Slot) -> Result<(), FileError> {
+pub(super) fn begin(device: &Device, version: &str, slot: Option<Slot>) -> Result<(), FileError> {
     Update { version: version.to_owned(), slot, fault: None }.write(device)
 }
 
 pub fn keep_trial(device: &Device) -> Result<(), UpdateError> {
+    if device.is_kit() {
+        return Ok(Package::OnTrial.promote(device, Package::Kept)?);
+    }
     Ok(Slots::open(device)?.keep_running()?)
 }
 
@@ -63,11 +68,13 @@ pub fn fail_trial(device: &Device, fault: &str) -> Result<(), FileError> {
 /// How the last update ended, if it has and the owner does not know yet.
 pub fn update_ending(device: &Device) -> Option<Ending> {
     let Update { version, slot, fault } = Update::read(device)?;
-    let slots = Slots::open(device).ok().filter(|slots| !slots.on_trial())?;
-    if slots.running == slot {
-        return Some(Ending::Kept { version });
-    }
-    Some(Ending::Undone { version, running: Release::read(device).ok()?.version, fault })
+    let running = Release::read(device).ok()?.version;
+    let is_kept = match slot {
+        Some(slot) => Slots::open(device).ok().filter(|slots| !slots.on_trial())?.running == slot,
+        None if packages::on_trial(device) => return None,
+        None => running == version,
+    };
+    Some(if is_kept { Ending::Kept { version } } else { Ending::Undone { version, running, fault } })
 }
 
 pub fn forget_update(device: &Device) -> Result<(), FileError> {

@@ -59,8 +59,10 @@ pub fn added(device: &Device) -> Vec<Answers> {
 
 pub fn show(device: &Device) -> String {
     let (added, first) = (added(device), kept_answers(device));
-    let names: Vec<_> = added.iter().rev().chain([&first]).filter_map(|known| known.get(Field::WifiName)).collect();
-    if names.is_empty() {
+    let mut names: Vec<_> = added.iter().rev().chain([&first]).filter_map(|known| known.get(Field::WifiName)).collect();
+    if device.is_kit() {
+        names.push("any network that was set in Imager");
+    } else if names.is_empty() {
         return "I know no Wi-Fi network.".to_owned();
     }
     format!("I join the first of these that is in range: {}.", names.join(", "))

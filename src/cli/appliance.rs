@@ -1,4 +1,4 @@
-//! `peaclaw appliance`: what the image's units run as root. Not for people, so it is hidden.
+//! `peaclaw appliance`: what the units of the image and the kit run as root. Not for people, so it is hidden.
 
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
@@ -93,7 +93,7 @@ pub fn run(source: &Source, Args { verb, seconds }: Args) -> Result<(), Failure>
     }
 }
 
-/// Failing is enough to end the trial: the unit then restarts the board, and U-Boot takes the kept slot.
+/// Failing is enough to end the trial: the image then restarts into the kept slot, and a kit installs the kept package.
 fn trial(device: &Device, gateway: &Gateway) -> Result<(), Failure> {
     match gateway.wait(&|| gateway.works().and_then(|()| gateway.confines())) {
         Ok(()) => Ok(appliance::keep_trial(device)?),

@@ -130,7 +130,7 @@ enum Command {
     Notify { text: String },
     /// Try from inside the sandbox what must work and what must not
     SandboxProbe,
-    /// Install a new version of the appliance image
+    /// Install a new version of the image or kit
     Update(update::Args),
     #[command(hide = true)]
     Appliance(appliance::Args),

@@ -1,4 +1,4 @@
-//! `[update]`: where the appliance image gets new versions.
+//! `[update]`: where the image or the kit gets new versions.
 
 use super::reader::Table;
 

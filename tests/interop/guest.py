@@ -48,11 +48,23 @@ def machine(folder: Path, settings: str, *of_the_image: str) -> Iterator[Machine
     shutil.copy(sys.argv[1], root / "opt/peaclaw")
     (root / "opt/peaclaw.toml").write_text(settings)
     subprocess.run(["cp", "--parents", *of_the_image, root], cwd="image/root", check=True)
+    make_disk(root, disk)
+    with powered(disk) as started:
+        yield started
+
+
+def make_disk(root: Path, disk: Path) -> None:
     (root / "etc/systemd/system/shell.service").write_text(ROOTS_SHELL)
     subprocess.run(["systemctl", "--quiet", "--root", root, "enable", "shell.service"], check=True)
     subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", root, disk, "2G"], check=True, stdout=subprocess.DEVNULL)
+
+
+@contextmanager
+def powered(disk: Path, arguments: str = "", *hardware: str) -> Iterator[Machine]:
+    """Runs until it restarts, or the plug is pulled at the end. `arguments` are for the kernel."""
+    folder = disk.parent
     ours, theirs = socket.socketpair()
-    arguments = "console=ttyS0 quiet mitigations=off net.ifnames=0 systemd.firstboot=off systemd.mask=getty.target"
+    arguments += " console=ttyS0 quiet mitigations=off net.ifnames=0 systemd.firstboot=off systemd.mask=getty.target"
     command = [
         *("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-nodefaults", "-display", "none", "-no-reboot"),
         *("-kernel", str(GUEST / "kernel"), "-initrd", str(GUEST / "initrd")),
@@ -60,6 +72,7 @@ def machine(folder: Path, settings: str, *of_the_image: str) -> Iterator[Machine
         *("-drive", f"file={disk},format=raw,cache=unsafe,if=virtio", "-nic", "user,model=virtio-net-pci"),
         *("-device", "lsi53c895a", "-serial", f"file:{folder / 'console'}"),
         *("-chardev", f"socket,id=shell,fd={theirs.fileno()}", "-serial", "chardev:shell"),
+        *hardware,
     ]
     with ours, subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]) as qemu:
         theirs.close()

@@ -142,7 +142,7 @@ fn not_updated(error: &UpdateError) -> ChatMessage {
     message.details(if exact.starts_with(why) { "" } else { &exact })
 }
 
-/// On the image. A network is kept only if its owner can still be reached.
+/// On the image or the kit. A network is kept only if its owner can still be reached.
 pub fn wifi(mut call: Invocation) -> Outcome {
     let channel = call.caller.address.channel;
     if call.state.mode != Mode::Service || !channel.is_chat() || channel == ChannelId::Page {
@@ -161,7 +161,7 @@ async fn manage_wifi(
     owner: &Address,
     network: Option<(String, String)>,
 ) -> Result<String, Box<dyn Error>> {
-    let mut runner = Runner::connect().await.map_err(|_| "I manage it only on the peaclaw image")?;
+    let mut runner = Runner::connect().await.map_err(|_| "I manage it only on the peaclaw image or kit")?;
     let Some((name, password)) = network else {
         return Ok(format!("{}\n{WIFI_USAGE}", runner.order(&Order::ShowWifi).await?));
     };

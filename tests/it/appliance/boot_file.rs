@@ -209,3 +209,21 @@ fn a_plain_key_that_an_earlier_version_gave_to_openai_stays_there_until_it_is_re
     put(&rig, "boot/peaclaw.txt", "model_key = sk-plain-two");
     assert_eq!(start(&rig), "model_key = 'sk-plain-two'".parse().unwrap());
 }
+
+#[test]
+fn a_kit_leaves_to_imager_what_is_imagers() {
+    let rig = device();
+    let preseed = "[locale]\ntimezone = 'Asia/Tokyo'";
+    put(&rig, "usr/lib/peaclaw/kit/try", "");
+    put(&rig, "proc/sys/kernel/hostname", "kitchen\n");
+    put(&rig, "boot/firmware/rpi-preseed.toml", preseed);
+    put(&rig, "boot/firmware/peaclaw.txt", "hostname = hall\nssh_key = ssh-ed25519 AAAA\nmodel_key = sk-ant-1\n");
+    rig.cli(&["appliance", "provision"]).ok();
+    let (status, settings) = (get(&rig, "boot/firmware/peaclaw-status.txt"), get(&rig, "etc/peaclaw/peaclaw.toml"));
+    assert!(status.contains("hostname is not used") && status.contains("ssh_key is not used"), "{status}");
+    assert!(settings.contains("sk-ant-1") && !settings.contains("Tokyo"), "{settings}");
+    assert!(!get(&rig, "boot/firmware/peaclaw.txt").contains("sk-ant-1"));
+    assert_eq!(get(&rig, "boot/firmware/rpi-preseed.toml"), preseed);
+    assert_eq!(get(&rig, "run/peaclaw-system/hostname"), "kitchen");
+    assert_eq!(get(&rig, "run/peaclaw-system/authorized_keys"), "");
+}

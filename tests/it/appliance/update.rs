@@ -9,6 +9,10 @@ const MIB: usize = 1 << 20;
 
 /// A device that runs version 1.9 from slot a, with the installer listening as it does under systemd.
 fn flashed() -> Rig {
+    flashed_as("rpi-arm64")
+}
+
+fn flashed_as(board: &str) -> Rig {
     let rig = device();
     put(&rig, "dev/card/disk", vec![0; 4 * MIB]);
     for partition in ["kernel-a", "kernel-b", "root-a", "root-b"] {
@@ -19,7 +23,7 @@ fn flashed() -> Rig {
     let der =
         openssl.args(["pkey", "-pubout", "-outform", "DER", "-in"]).arg(rig.path("builder")).output().unwrap().stdout;
     let key: String = der[der.len() - 32..].iter().map(|byte| format!("{byte:02x}")).collect();
-    put(&rig, "usr/lib/peaclaw/release.json", format!(r#"{{"board": "rpi-arm64", "version": "1.9", "key": "{key}"}}"#));
+    put(&rig, "usr/lib/peaclaw/release.json", format!(r#"{{"board": "{board}", "version": "1.9", "key": "{key}"}}"#));
     boot(&rig, 'a');
 
     listen(&rig, "run/peaclaw-update.sock", rig.command(&["appliance", "install"]));
@@ -118,6 +122,31 @@ fn a_half_written_slot_is_never_tried() {
         assert!(update(&rig, &bundle).stderr.contains(reason), "{reason}");
         assert!(untouched(&rig, 'a') && record(&rig, 3).is_empty(), "{reason}");
     }
+}
+
+#[test]
+fn a_kit_takes_only_a_whole_signed_package_and_one_at_a_time() {
+    let rig = flashed_as("kit-arm64");
+    put(&rig, "usr/lib/peaclaw/kit/try", "");
+    put(&rig, "var/lib/peaclaw-system/kept.deb", "old package");
+    let for_the_image = good(&rig);
+    fs::write(rig.path("system/package.deb"), "new package").unwrap();
+    let good = bundle(&rig, "builder", "kit-arm64", "2", 0);
+    let cut = &good[..good.len() - 1];
+    for (bundle, reason) in [
+        (for_the_image, "for the board rpi-arm64"),
+        (bundle(&rig, "somebody-else", "kit-arm64", "2", 0), "signature"),
+        (bundle(&rig, "builder", "kit-arm64", "1.9", 0), "not newer"),
+        (cut.to_vec(), "cut short"),
+        ([cut, b"x"].concat(), "checksum"),
+    ] {
+        assert!(update(&rig, &bundle).stderr.contains(reason), "{reason}");
+        assert_eq!(fs::read_dir(path(&rig, "var/lib/peaclaw-system")).unwrap().count(), 1, "{reason}");
+    }
+    assert!(update(&rig, &good).ok().contains("Version 2 is installed"));
+    assert_eq!(get(&rig, "var/lib/peaclaw-system/next.deb"), "new package");
+    assert!(update(&rig, &good).stderr.contains("still on trial"));
+    assert!(untouched(&rig, 'b') && get(&rig, "var/lib/peaclaw-system/kept.deb") == "old package");
 }
 
 #[test]
