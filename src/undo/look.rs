@@ -226,6 +226,8 @@ impl Look<'_, '_> {
         }
         match origin(spot.birth()) {
             Origin::Made => Ok(false),
+            // What it holds is judged by itself, and one that was made again has not been given its new identity.
+            Origin::Moved if kind(status) == SFlag::S_IFDIR => Ok(false),
             Origin::Moved => identity(status, spot).map_or(Ok(true), |identity| Ok(!self.was_in_workspace(identity)?)),
             Origin::Unattended => Ok(true),
         }

@@ -11,7 +11,7 @@ use super::losses::Losses;
 use super::plan::Plan;
 use super::restore::{Doubtful, restore};
 use super::step::{Author, Occasion, Selection, Time, Turn, TurnId};
-use super::writers::{Scope, Watch, Writer, Writers};
+use super::writers::{Scope, TICK, Watch, Writer, Writers};
 use crate::types::UnixMs;
 use crate::workspace::Workspace;
 
@@ -107,6 +107,24 @@ fn the_oldest_turns_make_room_but_never_those_of_the_last_day() {
 }
 
 #[test]
+fn a_folder_that_was_made_again_and_later_moved_goes_back() {
+    let bench = Bench::new(1 << 30);
+    bench.turn("made", |root| fs::create_dir(root.join("folder")).and(fs::write(root.join("file"), "kept")).unwrap());
+    bench.turn("made again", |root| {
+        fs::create_dir(root.join("new")).and(fs::rename(root.join("new"), root.join("folder"))).unwrap();
+    });
+    // Only what is older than the command counts as moved.
+    std::thread::sleep(2 * TICK);
+    let before = picture(&bench.base.path().join("in"));
+    bench.turn("moved", |root| {
+        fs::remove_file(root.join("file")).and(fs::rename(root.join("folder"), root.join("file"))).unwrap();
+    });
+    bench.turn("looking", |_| {});
+    bench.undo("moved");
+    assert_eq!(picture(&bench.base.path().join("in")), before);
+}
+
+#[test]
 fn a_folder_of_any_size_is_listed_whole_and_in_order() {
     let bench = Bench::new(0);
     (0..20_000).for_each(|number| drop(fs::File::create(bench.base.path().join(format!("in/{number}"))).unwrap()));
@@ -163,6 +181,8 @@ fn any_turns_undone_from_the_newest_leave_what_was_there() {
                         done.ok();
                     }
                 });
+                // What is older than a command is judged otherwise.
+                std::thread::sleep(TICK * (seed % 2 * 2) as u32);
             }
         }
         for (turn, before) in pictures.iter().enumerate().rev() {
