@@ -113,12 +113,29 @@ pub struct Assistant {
 }
 
 impl Assistant {
-    /// For a reply that is edited. Thinking is signed or sealed, so it cannot be.
-    pub fn drop_thinking(&mut self) {
-        self.blocks.retain(|block| !matches!(block, Block::Thinking(_)));
-        if self.blocks.is_empty() {
-            self.blocks.push(Block::Text("…".to_owned()));
+    /// Each editor says whether it changed anything, and so does this. Thinking is signed or sealed, so it cannot be
+    /// edited: it goes if the reply changes, or if `is_spoiled` says so of its bytes.
+    pub fn edit(
+        &mut self,
+        edit_text: &dyn Fn(&mut String) -> bool,
+        edit_arguments: &dyn Fn(&mut String) -> bool,
+        is_spoiled: &dyn Fn(&[u8]) -> bool,
+    ) -> bool {
+        let mut has_changed = false;
+        for block in &mut self.blocks {
+            has_changed |= match block {
+                Block::Text(text) => edit_text(text),
+                Block::Call(call) => edit_arguments(&mut call.arguments),
+                Block::Thinking(it) => postcard::to_stdvec(it).is_ok_and(|it| is_spoiled(&it)),
+            };
         }
+        if has_changed {
+            self.blocks.retain(|block| !matches!(block, Block::Thinking(_)));
+            if self.blocks.is_empty() {
+                self.blocks.push(Block::Text("…".to_owned()));
+            }
+        }
+        has_changed
     }
 
     pub fn text(&self) -> String {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
 
-use super::{Assistant, AttachedFile, Block, Button, Message, Presentation, Segment, Sender, ToolCall, ToolResult};
+use super::{Assistant, AttachedFile, Button, Message, Presentation, Segment, Sender, ToolResult};
 use super::{UnixMs, redact, text};
 
 /// A message that waited longer than this, through an outage say, also tells the model the present time.
@@ -145,6 +145,21 @@ impl Shown {
 }
 
 impl ChatEvent {
+    /// `edit_text` says whether it changed a text, and this whether it changed any.
+    pub fn edit(&mut self, edit_text: &dyn Fn(&mut String) -> bool) -> bool {
+        match self {
+            Self::Command { line: text, .. }
+            | Self::Notice(text)
+            | Self::Reminder(text)
+            | Self::Posted(text)
+            | Self::ForModel(text)
+            | Self::Relayed(text)
+            | Self::Failed(text) => edit_text(text),
+            Self::Shown(shown) => shown.texts().fold(false, |any, text| edit_text(text) | any),
+            Self::Stopped => false,
+        }
+    }
+
     /// With no secret in it, and no longer than one message.
     pub fn fit_to_keep(mut self) -> Self {
         if let Self::Command { line: words, .. }
@@ -322,19 +337,7 @@ impl Entry {
                 said.quoted.as_mut().is_some_and(redact::mask) | redact::mask(text)
             }
             Item::Reply(reply) => {
-                let mut has_changed = false;
-                for block in &mut reply.blocks {
-                    has_changed |= match block {
-                        Block::Text(text) | Block::Call(ToolCall { arguments: text, .. }) => redact::mask(text),
-                        Block::Thinking(it) => {
-                            postcard::to_stdvec(it).is_ok_and(|it| redact::holds_known(&String::from_utf8_lossy(&it)))
-                        }
-                    };
-                }
-                if has_changed {
-                    reply.drop_thinking();
-                }
-                has_changed
+                reply.edit(&redact::mask, &redact::mask, &|bytes| redact::holds_known(&String::from_utf8_lossy(bytes)))
             }
             Item::Pictures(pictures) => {
                 pictures.iter_mut().fold(false, |any, picture| match &mut picture.presentation {
@@ -342,19 +345,8 @@ impl Entry {
                     _ => any,
                 })
             }
-            Item::Event(ChatEvent::Shown(shown)) => shown.texts().fold(false, |any, text| redact::mask(text) | any),
-            Item::Event(ChatEvent::Stopped) => false,
-            Item::Heard(Heard { text, .. })
-            | Item::ToolResult(ToolResult { text, .. })
-            | Item::Event(
-                ChatEvent::Command { line: text, .. }
-                | ChatEvent::Notice(text)
-                | ChatEvent::Reminder(text)
-                | ChatEvent::Posted(text)
-                | ChatEvent::ForModel(text)
-                | ChatEvent::Relayed(text)
-                | ChatEvent::Failed(text),
-            ) => redact::mask(text),
+            Item::Event(event) => event.edit(&redact::mask),
+            Item::Heard(Heard { text, .. }) | Item::ToolResult(ToolResult { text, .. }) => redact::mask(text),
         }
     }
 

@@ -10,8 +10,8 @@ use crate::gateway::inbox::Input;
 use crate::gateway::state::State;
 use crate::host::task;
 use crate::store::{Order, StoreError, transcript};
-use crate::types::transcript::{ChatEvent, Entry, Heard, Item, MEANWHILE, Origin, Role};
-use crate::types::{Block, Phrases, Presentation, SessionKey};
+use crate::types::transcript::{Entry, Heard, Item, MEANWHILE, Origin, Role};
+use crate::types::{Phrases, Presentation, SessionKey};
 
 /// So many entries are read at a time, and chats are served in between.
 const STEP: usize = 256;
@@ -178,29 +178,10 @@ impl<'a> Eraser<'a> {
                 })
             }
             Item::Reply(reply) => {
-                let has_changed = reply.blocks.iter_mut().fold(false, |any, block| {
-                    any | match block {
-                        Block::Text(text) => erase(text),
-                        Block::Call(call) => erase_from_json(self.phrases, &mut call.arguments),
-                        Block::Thinking(it) => postcard::to_stdvec(it).is_ok_and(|it| self.phrases.are_in_bytes(&it)),
-                    }
-                });
-                if has_changed {
-                    reply.drop_thinking();
-                }
-                has_changed
+                let erase_arguments = |json: &mut String| erase_from_json(self.phrases, json);
+                reply.edit(&erase, &erase_arguments, &|bytes| self.phrases.are_in_bytes(bytes))
             }
-            Item::Event(
-                ChatEvent::Command { line: text, .. }
-                | ChatEvent::Notice(text)
-                | ChatEvent::Reminder(text)
-                | ChatEvent::Posted(text)
-                | ChatEvent::ForModel(text)
-                | ChatEvent::Relayed(text)
-                | ChatEvent::Failed(text),
-            ) => erase(text),
-            Item::Event(ChatEvent::Shown(shown)) => shown.texts().fold(false, |any, text| erase(text) | any),
-            Item::Event(ChatEvent::Stopped) => false,
+            Item::Event(event) => event.edit(&erase),
         }
     }
 }
