@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// About the bytes of JSON around a message, a call or a tool.
 const FRAMING: usize = 48;
@@ -112,20 +113,38 @@ pub struct Assistant {
     pub blocks: Vec<Block>,
 }
 
+/// Edits the texts as they read without their escapes. It stays JSON, since a provider refuses a call that is not.
+fn edit_json(json: &mut String, edit_text: &dyn Fn(&mut String) -> bool) -> bool {
+    fn within(value: &mut Value, edit_text: &dyn Fn(&mut String) -> bool) -> bool {
+        match value {
+            Value::String(text) => edit_text(text),
+            Value::Array(items) => items.iter_mut().fold(false, |any, item| within(item, edit_text) | any),
+            Value::Object(fields) => std::mem::take(fields).into_iter().fold(false, |any, (mut name, mut field)| {
+                let has_changed = edit_text(&mut name) | within(&mut field, edit_text);
+                fields.insert(name, field);
+                has_changed | any
+            }),
+            Value::Number(number) => edit_text(&mut number.to_string()) && !value.take().is_null(),
+            _ => false,
+        }
+    }
+    let Ok(mut value) = serde_json::from_str::<Value>(json) else { return edit_text(json) };
+    let has_changed = within(&mut value, edit_text);
+    if has_changed {
+        *json = value.to_string();
+    }
+    has_changed
+}
+
 impl Assistant {
-    /// Each editor says whether it changed anything, and so does this. Thinking is signed or sealed, so it cannot be
+    /// `edit_text` says whether it changed anything, and so does this. Thinking is signed or sealed, so it cannot be
     /// edited: it goes if the reply changes, or if `is_spoiled` says so of its bytes.
-    pub fn edit(
-        &mut self,
-        edit_text: &dyn Fn(&mut String) -> bool,
-        edit_arguments: &dyn Fn(&mut String) -> bool,
-        is_spoiled: &dyn Fn(&[u8]) -> bool,
-    ) -> bool {
+    pub fn edit(&mut self, edit_text: &dyn Fn(&mut String) -> bool, is_spoiled: &dyn Fn(&[u8]) -> bool) -> bool {
         let mut has_changed = false;
         for block in &mut self.blocks {
             has_changed |= match block {
                 Block::Text(text) => edit_text(text),
-                Block::Call(call) => edit_arguments(&mut call.arguments),
+                Block::Call(call) => edit_json(&mut call.arguments, edit_text),
                 Block::Thinking(it) => postcard::to_stdvec(it).is_ok_and(|it| is_spoiled(&it)),
             };
         }

@@ -337,7 +337,7 @@ impl Entry {
                 said.quoted.as_mut().is_some_and(redact::mask) | redact::mask(text)
             }
             Item::Reply(reply) => {
-                reply.edit(&redact::mask, &redact::mask, &|bytes| redact::holds_known(&String::from_utf8_lossy(bytes)))
+                reply.edit(&redact::mask, &|bytes| redact::holds_known(&String::from_utf8_lossy(bytes)))
             }
             Item::Pictures(pictures) => {
                 pictures.iter_mut().fold(false, |any, picture| match &mut picture.presentation {

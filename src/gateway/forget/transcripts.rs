@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::scope::Claim;
 use super::{Failure, Found};
 use crate::gateway::inbox::Input;
@@ -177,30 +175,8 @@ impl<'a> Eraser<'a> {
                     _ => any,
                 })
             }
-            Item::Reply(reply) => {
-                let erase_arguments = |json: &mut String| erase_from_json(self.phrases, json);
-                reply.edit(&erase, &erase_arguments, &|bytes| self.phrases.are_in_bytes(bytes))
-            }
+            Item::Reply(reply) => reply.edit(&erase, &|bytes| self.phrases.are_in_bytes(bytes)),
             Item::Event(event) => event.edit(&erase),
         }
     }
-}
-
-/// It stays JSON, since a provider refuses a call that is not.
-fn erase_from_json(phrases: &Phrases, json: &mut String) -> bool {
-    fn within(phrases: &Phrases, value: &mut Value) -> bool {
-        match value {
-            Value::String(text) => phrases.erase(text),
-            Value::Array(items) => items.iter_mut().fold(false, |any, item| within(phrases, item) | any),
-            Value::Object(fields) => fields.values_mut().fold(false, |any, field| within(phrases, field) | any),
-            Value::Number(number) => phrases.are_in(&number.to_string()) && !value.take().is_null(),
-            _ => false,
-        }
-    }
-    let Ok(mut value) = serde_json::from_str::<Value>(json) else { return phrases.erase(json) };
-    let has_changed = within(phrases, &mut value);
-    if has_changed {
-        *json = value.to_string();
-    }
-    has_changed
 }
