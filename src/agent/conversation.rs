@@ -89,6 +89,13 @@ impl TurnOverrides {
     }
 }
 
+/// The entries before this number held none of the secrets that had been learned by then.
+#[derive(Clone, Copy, Default)]
+pub struct Checked {
+    learned: u32,
+    before: u64,
+}
+
 #[derive(Clone)]
 pub struct Conversation {
     pub overrides: TurnOverrides,
@@ -111,11 +118,14 @@ pub struct Conversation {
     /// Reminders and stops that the model gets with the next message.
     untold: Vec<String>,
     unsaved: Vec<(u64, Entry)>,
+    checked: Checked,
 }
 
 impl Conversation {
-    pub fn load(store: &Store, key: &SessionKey, numbers: Numbers) -> Result<Self, StoreError> {
+    pub fn load(store: &Store, key: &SessionKey, numbers: Numbers, checked: Checked) -> Result<Self, StoreError> {
         let mut session = Session::load(store, key)?;
+        let learned = redact::learned();
+        let unchecked = if checked.learned == learned { checked.before } else { 0 };
         let mut conversation = Self {
             overrides: TurnOverrides::default(),
             contacts: Contacts::default(),
@@ -130,17 +140,21 @@ impl Conversation {
             numbers,
             untold: Vec::new(),
             unsaved: Vec::new(),
+            checked: Checked::default(),
             session: Session::default(),
         };
         // A value may have become known as a secret since it was stored.
         session.read_window(store, key, &mut |number, mut entry| {
-            if entry.mask_secrets() {
+            if number >= unchecked && entry.mask_secrets() {
                 conversation.unsaved.push((number, entry.clone()));
             }
             conversation.take_in(number, entry);
         })?;
-        let was_in_prompt =
-            redact::mask(&mut session.summary) | session.epoch.as_mut().is_some_and(|it| redact::mask(&mut it.system));
+        let was_in_prompt = session.fresh_from >= unchecked
+            && redact::mask(&mut session.summary)
+                | session.epoch.as_mut().is_some_and(|it| redact::mask(&mut it.system));
+        // A turn that is resumed can still replace its last entry.
+        conversation.checked = Checked { learned, before: conversation.end.saturating_sub(1) };
         conversation.session = session;
         if was_in_prompt || !conversation.unsaved.is_empty() {
             conversation.prefix_changed();
@@ -205,6 +219,11 @@ impl Conversation {
 
     pub fn key(&self) -> &SessionKey {
         &self.key
+    }
+
+    /// What the next load need not search again, if this one masked nothing.
+    pub fn checked(&self) -> Checked {
+        self.checked
     }
 
     pub fn messages(&self) -> &[Message] {

@@ -25,7 +25,7 @@ pub use answer::may_be_silence;
 pub use choice::Choice;
 pub use clerk::{Clerk, ClerkError};
 use conversation::Epoch;
-pub use conversation::{Conversation, TurnOverrides};
+pub use conversation::{Checked, Conversation, TurnOverrides};
 pub use error::TurnError;
 pub use notes::is_worth_noting;
 pub use prompt::seed;

@@ -1,6 +1,7 @@
 //! Removing secrets from text: the values that the settings named, and whatever looks like a key.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::locked;
 
@@ -34,6 +35,7 @@ const KEY_PREFIXES: &[&str] = &[
 ];
 
 static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static LEARNED: AtomicU32 = AtomicU32::new(0);
 
 /// Adds a value to those that this process removes.
 pub fn learn(secret: &str) {
@@ -44,12 +46,20 @@ pub fn learn(secret: &str) {
     let mut known = locked(&KNOWN);
     // Tool arguments and hooks' input are scrubbed as JSON.
     for form in [secret.to_owned(), secret.replace('\\', "\\\\").replace('"', "\\\"")] {
-        known.retain(|old| *old != form);
+        match known.iter().position(|old| *old == form) {
+            Some(place) => drop(known.remove(place)),
+            None => _ = LEARNED.fetch_add(1, Ordering::Relaxed),
+        }
         if known.len() == MOST {
             known.remove(0);
         }
         known.push(form);
     }
+}
+
+/// How many values have become known. While that stands still, a text that held none holds none.
+pub fn learned() -> u32 {
+    LEARNED.load(Ordering::Relaxed)
 }
 
 /// For a value that is void now.

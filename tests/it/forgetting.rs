@@ -235,3 +235,30 @@ fn a_password_that_was_typed_before_it_was_given_is_no_longer_sent_or_found() {
     assert!(search(&rig).contains("the password is [redacted]"));
     assert!(rig.model.requests()[before..].iter().all(|request| !request.raw.contains("Sunflower")));
 }
+
+#[test]
+fn a_secret_that_is_added_to_the_settings_file_is_masked_in_earlier_calls_which_stay_json() {
+    const QUOTED: &str = r#"Sun"flo\wer-42"#;
+    let rig = Rig::new().started();
+    let arguments = json!({"path": "login", "content": format!("ann {QUOTED}"), "pin": 73_914_682, QUOTED: true});
+    rig.model.script([Reply::call("write", arguments), Reply::text("noted")]);
+    for text in ["note it", "ping-a", "ping-b"] {
+        rig.ask(OWNER, text);
+    }
+    assert!(rig.model.last().raw.contains("wer-42"));
+    reload(&rig, &format!("providers.openai.api_key = '{QUOTED}'\nproviders.groq.api_key = '73914682'"));
+    rig.ask(OWNER, "ping-c");
+    let request = rig.model.last();
+    assert!(!request.raw.contains("wer-42") && !request.raw.contains("73914682"), "{}", request.raw);
+    let mut messages = request.body["messages"].as_array().unwrap().iter();
+    let sent = messages.find_map(|it| it["tool_calls"][0]["function"]["arguments"].as_str()).unwrap();
+    assert_eq!(serde_json::from_str::<Value>(sent).unwrap()["content"], "ann [redacted]");
+
+    // With no new secret, what is new in the conversation is still searched.
+    rig.ask(OWNER, "ping-d");
+    rig.model.script([Reply::call("write", json!({"path": "login", "content": QUOTED})), Reply::text("noted")]);
+    for text in ["note it again", "ping-e"] {
+        rig.ask(OWNER, text);
+    }
+    assert!(!rig.model.last().raw.contains("wer-42"));
+}

@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 
 pub use tx::Tx;
 
-use crate::agent::{Choice, Conversation};
+use crate::agent::{Checked, Choice, Conversation};
 use crate::store::snapshot::Snapshot;
 use crate::store::transcript::{self, Entry, Numbers};
 use crate::store::{Batch, Key, Order, Record, Store, StoreError, Unreadable};
@@ -27,6 +27,7 @@ use crate::types::{Phrases, SessionKey, UnixMs};
 pub const RETRY_PAUSE: Duration = Duration::from_secs(3);
 /// Rows made before the store could be read are numbered from here, clear of any that it holds. They are never stored.
 const UNLOADED_IDS: u64 = 1 << 62;
+const MOST_CHECKED: usize = 32;
 
 /// The number of an inbox or outbox row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -61,6 +62,8 @@ pub struct Db {
     next_id: Cell<u64>,
     /// Of the sessions with entries that are numbered and not yet stored.
     numbers: RefCell<BTreeMap<SessionKey, Numbers>>,
+    /// Of the sessions with the latest turns, the oldest first.
+    checked: RefCell<Vec<(SessionKey, Checked)>>,
     news: watch::Sender<()>,
     failures: Notify,
 }
@@ -73,6 +76,7 @@ impl Db {
             is_loaded: Cell::new(false),
             next_id: Cell::new(UNLOADED_IDS),
             numbers: RefCell::default(),
+            checked: RefCell::default(),
             news: watch::Sender::new(()),
             failures: Notify::new(),
         }))
@@ -160,8 +164,19 @@ impl Db {
     }
 
     pub fn conversation(&self, session: &SessionKey) -> Result<Conversation, StoreError> {
-        let loaded = self.numbers(session).and_then(|numbers| Conversation::load(&self.store, session, numbers));
+        let checked = self.checked.borrow().iter().find(|it| it.0 == *session).map(|it| it.1).unwrap_or_default();
+        let loaded =
+            self.numbers(session).and_then(|numbers| Conversation::load(&self.store, session, numbers, checked));
         loaded.inspect_err(|_| self.failures.notify_one())
+    }
+
+    /// Only for the start of a turn, when no earlier entry is still to be stored.
+    pub fn set_checked(&self, session: &SessionKey, checked: Checked) {
+        let mut all = self.checked.borrow_mut();
+        if let Some(place) = all.iter().position(|it| it.0 == *session).or((all.len() == MOST_CHECKED).then_some(0)) {
+            all.remove(place);
+        }
+        all.push((session.clone(), checked));
     }
 
     pub fn fork(&self, conversation: &mut Conversation, parent: Conversation) -> Result<(), StoreError> {

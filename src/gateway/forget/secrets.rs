@@ -9,7 +9,9 @@ use crate::types::transcript::Entry;
 /// Stores what loading a conversation has masked, before its turn can search it.
 pub fn store_masked(state: &State, conversation: &mut Conversation) {
     let masked = conversation.unsaved();
-    if !masked.is_empty() {
+    if masked.is_empty() {
+        state.db.set_checked(conversation.key(), conversation.checked());
+    } else {
         crate::memory::forget(&state.settings(), conversation.key());
         state.db.commit_or_defer(|tx| tx.write(masked));
         conversation.mark_saved();
