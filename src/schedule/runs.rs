@@ -278,10 +278,11 @@ impl Job {
         self.state.again.is_none()
     }
 
-    /// The first mark of a kind stays, since a second "Done" changes nothing.
+    /// A second "Done" changes nothing, so the first stays. A second snooze takes the place of the first.
     pub fn add_mark(&mut self, run: u32, kind: MarkKind, at: UnixMs, by: &str) {
         let State { runs, marks, .. } = &mut self.state;
-        marks.retain(|mark| runs.iter().any(|run| run.number == mark.run));
+        let is_outdone = |mark: &Mark| kind == MarkKind::Snoozed && (mark.run, mark.kind) == (run, kind);
+        marks.retain(|mark| runs.iter().any(|run| run.number == mark.run) && !is_outdone(mark));
         if !marks.iter().any(|mark| (mark.run, mark.kind) == (run, kind)) {
             marks.push(Mark { run, kind, at, by: text::line(by, 64) });
         }

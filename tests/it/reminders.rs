@@ -80,6 +80,18 @@ fn a_snoozed_reminder_is_listed_as_that_and_a_result_says_what_was_seen_and_what
 }
 
 #[test]
+fn a_repeating_reminder_that_is_snoozed_a_second_time_is_listed_as_snoozed() {
+    let rig = Rig::new().started();
+    let id = add(&rig, &["--at", "0s", "--reminder", "vet", "--repeat", "1h"]);
+    wait_until(|| runs(&rig, &id) == ["delivered"]);
+    rig.say(OWNER, &format!("/jobs snooze {id} 1s"));
+    wait_until(|| runs(&rig, &id) == ["delivered", "delivered"]);
+    assert_has(&tool(&rig, OWNER, json!({"action": "list"})), "It is waiting");
+    tool(&rig, OWNER, json!({"action": "snooze", "until": "2h"}));
+    assert_has(&tool(&rig, OWNER, json!({"action": "list"})), "It is snoozed until");
+}
+
+#[test]
 fn a_paused_jobs_card_names_money_or_nothing() {
     for (prices, is_priced) in [("input = 1, output = 1", true), ("input = 0, output = 0", false)] {
         let rig = Rig::new().with(&format!("[providers.sim.prices]\nsim = {{ {prices} }}")).started();
