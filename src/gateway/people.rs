@@ -209,10 +209,12 @@ fn change_role(
         Some(role) => let_in(state, tx, chat, *place, role),
         None => {
             match place {
-                Place::Private => state.access.unpair(tx, chat),
-                Place::Group => list_group(state, chat, Verb::Remove, by)?,
+                Place::Private => state.access.unpair(tx, chat)?,
+                Place::Group => {
+                    list_group(state, chat, Verb::Remove, by)?;
+                    state.access.set_family(tx, chat, *place, false)?;
+                }
             }
-            state.access.set_family(tx, chat, *place, false)?;
             Ok(format!("I have removed {name}, and no longer answer them."))
         }
     }

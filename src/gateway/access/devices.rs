@@ -128,6 +128,11 @@ impl Access {
         tx.delete::<Paired>(&Key::name(&device.id));
     }
 
+    pub fn remove_devices_of(&self, tx: &mut Tx, person: &Address) -> Result<(), StoreError> {
+        self.stored_devices()?.iter().filter(|it| it.person == *person).for_each(|it| self.remove_device(tx, it));
+        Ok(())
+    }
+
     pub(super) fn stored_devices(&self) -> Result<Vec<Device>, StoreError> {
         let mut devices = Vec::<Device>::new();
         self.db.each(&mut |device: Device| {

@@ -65,9 +65,18 @@ impl Access {
         people.filter_map(|(_, it)| Some((name(&it), it.code?))).collect()
     }
 
-    pub fn unpair(&self, tx: &mut Tx, chat: &Address) {
+    pub fn unpair(&self, tx: &mut Tx, chat: &Address) -> Result<(), StoreError> {
         tracing::info!(audit = "pairing", sender = chat.chat, "revoked a pairing");
+        self.remove_person(tx, chat)
+    }
+
+    /// Their devices go too, or they would work again if the person were let back in.
+    fn remove_person(&self, tx: &mut Tx, chat: &Address) -> Result<(), StoreError> {
         tx.delete::<Person>(&key(chat.channel, &chat.chat));
+        if !self.is_owner(chat.channel, &chat.chat) {
+            self.remove_devices_of(tx, &chat.on_page())?;
+        }
+        self.set_family(tx, chat, Place::Private, false)
     }
 
     /// A new code for a stranger, unless they have one or too many are waiting.
@@ -104,10 +113,9 @@ impl Access {
     /// `who` is an id or a code. It may be an owner by claim.
     pub fn revoke(&self, tx: &mut Tx, who: &str) -> Result<(), AccessError> {
         let mut found = self.claims.borrow_mut().revoke(who)?;
-        for (key, person) in self.db.all::<Person>()? {
+        for (_, person) in self.db.all::<Person>()? {
             if person.sender.id == who || person.code.is_some_and(|code| code.eq_ignore_ascii_case(who)) {
-                tx.delete::<Person>(&key);
-                self.set_family(tx, &Address::new(person.channel, &person.sender.id), Place::Private, false)?;
+                self.remove_person(tx, &Address::new(person.channel, &person.sender.id))?;
                 found = true;
             }
         }

@@ -34,9 +34,7 @@ pub fn speaker(mut call: Invocation) -> Outcome {
         None => (page::add_person(&mut call, Address::new_speaker(), &name), ""),
     };
     state.access.set_family(call.tx, &chat, Place::Private, is_family)?;
-    for old in state.access.devices()?.iter().filter(|device| device.person == chat) {
-        state.access.remove_device(call.tx, old);
-    }
+    state.access.remove_devices_of(call.tx, &chat)?;
     let key = state.access.add_device(call.tx, chat, "Speaker")?;
     let words = format!(
         "{name} can now talk to me as {}.{old_key} In Home Assistant, add the integration \"llama.cpp\", and give it \

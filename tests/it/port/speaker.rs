@@ -67,3 +67,15 @@ fn a_speaker_is_family_and_never_an_owner_until_its_key_is_taken_back() {
     rig.expect(OWNER, "is signed out");
     assert_eq!(open.status(&[second]), 401);
 }
+
+#[test]
+fn a_speaker_that_is_removed_is_no_longer_among_the_devices() {
+    let open = Open::new("");
+    let rig = &open.rig;
+    let hall = &bearer(&rig.ask(OWNER, "/speaker guest Hall"));
+    let kitchen = &bearer(&rig.ask(OWNER, "/speaker family Kitchen"));
+    assert_has(&rig.ask(OWNER, "/people remove Kitchen").text, "I have removed Kitchen");
+    let listed = rig.ask(OWNER, "/devices").text;
+    assert!(listed.contains("1. Speaker (Hall)") && !listed.contains("2. "), "{listed}");
+    assert_eq!((open.status(&[kitchen]), open.status(&[hall])), (401, 200));
+}
