@@ -247,7 +247,7 @@ fn the_settings_and_the_budget_hold_chores_back() {
     assert!(tidy(&rig).text.contains("budget is used up") && rig.model.chores().len() == 1);
 }
 
-fn work_hard(rig: &Rig) {
+pub fn work_hard(rig: &Rig) {
     let look = |n| Reply::call("read", json!({"path": "AGENTS.md", "limit": n}));
     rig.model.script((1..=5).map(look).chain([Reply::text("The ink is low.")]));
     assert_eq!(rig.ask(OWNER, "see to the printer for me").text, "The ink is low.");

@@ -12,7 +12,10 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use redb::{ReadableDatabase, ReadableTable, TableDefinition, TableHandle};
 
+use crate::home::fakes::{ACCESS_TOKEN, HomeAssistant};
+use crate::housekeeping::{gullible, tidy, work_hard};
 use crate::node::Home;
+use crate::schedule::{add, runs};
 use crate::support::*;
 use crate::tools::{Order, assert_has, background, call, obey};
 
@@ -203,11 +206,7 @@ fn a_rollback_and_a_second_update_lose_nothing_and_repeat_nothing() {
 #[ignore = "writes a fixture: just store-fixture"]
 fn keep_a_store_of_this_version() {
     let rig = household();
-    let mut name = format!("peaclaw-{}", env!("CARGO_PKG_VERSION"));
-    if let Some(binary) = earlier_binary() {
-        name = binary.file_name().unwrap().to_string_lossy().into_owned();
-        rig.binary.replace(binary);
-    }
+    let name = format!("peaclaw-{}", env!("CARGO_PKG_VERSION"));
     let job = json!({
         "id": "imported", "name": "imported", "schedule": {"kind": "cron", "expr": "0 7 1 1 *"},
         "payload": {"kind": "agentTurn", "message": "Sum up"},
@@ -224,12 +223,15 @@ fn keep_a_store_of_this_version() {
     fs::write(&server, include_str!("support/mcp.py")).unwrap();
     rig.configure(&format!("[mcp.notes]\ncommand = ['python3', {server:?}, '1']\nreadable = [{server:?}]"));
     let matrix = homeserver(&rig, "kept", Arc::default());
+    let _signal = signal_daemon(&rig);
     let home = Home::at("127.0.0.1", rig);
     home.paired("desk", "");
     let rig = &home.rig;
     let never = Gate::new();
     rig.model.set_brain(move |request| match &request.said {
+        _ if request.model == "gone" => Reply::error(404, "The model `gone` does not exist"),
         said if said.contains("ORDER") => obey(request),
+        said if said.contains("at length") => Reply::text("word ".repeat(1000) + "the last part"),
         said if said.contains("not answered") => Reply::text("never").held(&never),
         said if said.contains("not sent") => Reply::text("an answer that was not sent"),
         _ => pong(request),
@@ -240,6 +242,11 @@ fn keep_a_store_of_this_version() {
     rig.expect(OWNER, "after a crash");
 
     make_guest(rig, STRANGER);
+    make_guest(rig, STRANGER + 1);
+    rig.ask(OWNER, "/speaker family");
+    rig.telegram.migrate(GROUP, -1_001_234_567_890);
+    rig.telegram.say_in(GROUP, OWNER, &format!("@{BOT_NAME} ping-moved"));
+    rig.expect(OWNER, "has moved");
     for (chat, text) in [
         (STRANGER, "ping-first"),
         (STRANGER, "/queue followup"),
@@ -254,6 +261,9 @@ fn keep_a_store_of_this_version() {
     rig.cli(&["approvals", "allow", "example.com"]).ok();
     rig.telegram.say_in(GROUP - 1, OWNER, "/status");
     rig.expect(OWNER, "Shall I work in the group");
+    leave_notes_and_sources(rig);
+    leave_open_questions(rig);
+    let _house = leave_watchers(rig);
     call(rig, "mcp", json!({}));
     call(rig, "sessions_spawn", json!({"task": "a task that was not answered"}));
     background(rig, "sleep 600");
@@ -261,6 +271,10 @@ fn keep_a_store_of_this_version() {
     Order::place(rig, CAREFUL, CAREFUL, "write", json!({"path": "asked-for", "content": "allowed later"})).prompt();
     wait_until(|| rig.read("ran").is_some() && status(rig)["unsent"] == 0);
     rig.cli(&["backup", "create", "--output", "backup.tar.gz"]).ok();
+    let is_last_part = |params: &Value| params.to_string().contains("the last part");
+    rig.telegram.fail("sendMessage", Fault::hang().when(is_last_part).always());
+    rig.say(STRANGER + 1, "answer at length");
+    wait_until(|| rig.telegram.calls("sendMessage").iter().any(|call| is_last_part(&call.params)));
     rig.telegram.fail("sendMessage", Fault::hang().always());
     rig.say(STRANGER, "a message whose answer was not sent");
     rig.say(STRANGER, "a message that was not answered");
@@ -279,6 +293,73 @@ fn keep_a_store_of_this_version() {
     packed.write_all(&bytes).unwrap();
     packed.finish().unwrap();
     fs::copy(rig.path("backup.tar.gz"), fixtures().join(format!("{name}.tar.gz"))).unwrap();
+}
+
+/// Just enough of signal-cli to have an owner there, whose buttons are numbered.
+fn signal_daemon(rig: &Rig) -> Server {
+    let server = Server::new(Scheme::Http, |exchange| {
+        let Ok(request) = serde_json::from_slice::<Value>(&exchange.body) else {
+            exchange.start_events();
+            while !exchange.client_gone() {
+                exchange.send_piece(b":\n");
+                std::thread::sleep(Duration::from_millis(200));
+            }
+            return;
+        };
+        let result = json!({"results": [{"type": "SUCCESS"}], "timestamp": 1});
+        exchange.answer_json(200, &json!({"jsonrpc": "2.0", "id": request["id"], "result": result}));
+    });
+    rig.configure(&format!("[signal]\naccount = '+15555550100'\nallow_from = '+15555550101'\nurl = '{}'", server.url));
+    server
+}
+
+/// A tidying, the offer of a skill, a page that was read and an address that the model made up.
+fn leave_notes_and_sources(rig: &Rig) {
+    rig.model.set_clerk(gullible);
+    work_hard(rig);
+    tidy(rig);
+    rig.expect(OWNER, "as a skill");
+    let site = Server::new(Scheme::Http, |exchange| exchange.answer(200, &[], "a page"));
+    reload(rig, &format!("web.allow_hosts = ['127.0.0.1:{}']", site.port));
+    call(rig, "web_fetch", json!({"url": format!("{}/page", site.url)}));
+    rig.model.script([Reply::text("Try https://example.com/made/up")]);
+    rig.ask(OWNER, "where else?");
+    rig.ask(OWNER, "/new");
+}
+
+/// About a folder, a voice note, a model that is gone, and forgetting.
+fn leave_open_questions(rig: &Rig) {
+    let vault = tempfile::Builder::new().prefix("vault").tempdir().unwrap();
+    fs::set_permissions(vault.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    fs::write(vault.path().join("note.md"), "in the vault").unwrap();
+    Order::by_owner(rig, "read", json!({"path": vault.path().join("note.md")})).result();
+    rig.expect(OWNER, "refused a folder");
+    rig.telegram.post(OWNER, OWNER, json!({"voice": rig.telegram.file(b"OggS")}));
+    rig.expect(OWNER, "I cannot hear voice notes yet");
+    rig.ask(CAREFUL, "/model sim/gone");
+    rig.say(CAREFUL, "ping-gone");
+    rig.expect(CAREFUL, "I cannot find the model");
+    rig.ask(CAREFUL, "/model default");
+    rig.say(STRANGER, "/forget ping-first");
+    rig.expect(STRANGER, "Shall I erase it");
+}
+
+/// A command's output, a reading of the home, and a job that waits for a yes.
+fn leave_watchers(rig: &Rig) -> HomeAssistant {
+    let house = HomeAssistant::new();
+    house.set("sensor.freezer", "-18");
+    reload(rig, &format!("skills.entries.home-assistant.api_key = '{} {ACCESS_TOKEN}'", house.url));
+    add(rig, &["--trigger", r#"{"entity": "sensor.freezer", "above": -10}"#, "--reminder", "thawing"]);
+    house.wait_for_subscribers(1);
+    house.set("sensor.freezer", "-3");
+    rig.expect(OWNER, "-3 °C");
+    let watcher = add(rig, &["--every", "3000d", "--watch", "echo watched"]);
+    rig.cli(&["cron", "run", &watcher]).ok();
+    wait_until(|| runs(rig, &watcher) == ["delivered"]);
+    let job = json!({"schedule": {"everyMs": 1000}, "payload": {"message": "a costly task"}});
+    call(rig, "cron", json!({"action": "add", "job": job}));
+    rig.expect(OWNER, "Shall I start it?");
+    house
 }
 
 fn kinds_in(store: &Path) -> BTreeSet<u8> {
