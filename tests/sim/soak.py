@@ -142,7 +142,7 @@ class Week:
         time.sleep(NIGHT_SECONDS)
         deadline = time.monotonic() + PATIENCE
         # A call that hangs may still hold a thread, beside the gateway's own and the poll's.
-        while len((usage := Usage.of(self.gateway.pid)).switches) > 2 and time.monotonic() < deadline:
+        while len((usage := Usage.of(self.gateway.pid)).sleeps) > 2 and time.monotonic() < deadline:
             time.sleep(1)
         store = self.state / "store-v1.redb"
         others = sum(path.lstat().st_size for path in self.state.rglob("*") if path != store)
@@ -156,7 +156,7 @@ def nightly(nights: list[Night]) -> list[Figure]:
         Figure("Turns so far", [night.turns for night in nights]),
         Figure("RSS, MB", [usage.rss / MB for usage in usages], 9),
         Figure("Of that, not code, KB", [usage.heap / KB for usage in usages], second.heap / KB + 500),
-        Figure("Threads", [len(usage.switches) for usage in usages], 2),
+        Figure("Threads", [len(usage.sleeps) for usage in usages], 2),
         # So many idle connections may be kept.
         Figure("Descriptors", [usage.descriptors for usage in usages], second.descriptors + 6),
         Figure("Child processes, zombies included", [usage.children for usage in usages], 0),

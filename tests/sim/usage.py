@@ -35,6 +35,11 @@ def cpu_ms(process: Path) -> float:
     return sum(map(int, stat(process)[11:15])) * 1000 / os.sysconf("SC_CLK_TCK")
 
 
+def sleeps(thread: Path) -> int:
+    """The kernel also counts each wait for a page that it had dropped, which is the machine's doing."""
+    return total([thread / "status"], "voluntary_ctxt_switches") - sum(map(int, stat(thread)[9:10]))
+
+
 def listening_ports(processes: list[Path]) -> int:
     """Listening TCP sockets and unconnected UDP ones."""
     held = {os.readlink(descriptor) for process in processes for descriptor in (process / "fd").iterdir()}
@@ -55,12 +60,12 @@ class Usage:
     peak_rss: int
     cpu_ms: float
     written: int
-    switches: dict[Path, int]
+    sleeps: dict[Path, int]
 
     @classmethod
     def of(cls, pid: int) -> "Usage":
         processes = tree(pid)
-        threads = [thread for process in processes for thread in process.glob("task/*/status")]
+        threads = [thread for process in processes for thread in process.glob("task/*")]
         return cls(
             children=len(processes) - 1,
             zombies=sum(stat(process)[:1] == ["Z"] for process in processes),
@@ -70,10 +75,10 @@ class Usage:
             peak_rss=1024 * total([process / "status" for process in processes], "VmHWM"),
             cpu_ms=sum(map(cpu_ms, processes)),
             written=total([process / "io" for process in processes], "write_bytes"),
-            switches={thread: total([thread], "voluntary_ctxt_switches") for thread in threads},
+            sleeps={thread: sleeps(thread) for thread in threads},
         )
 
     def wakeups_since(self, earlier: "Usage") -> int:
         """A thread that ended in between counts as one, since its own count went with it."""
-        ended = len(earlier.switches.keys() - self.switches.keys())
-        return ended + sum(count - earlier.switches.get(thread, 0) for thread, count in self.switches.items())
+        ended = len(earlier.sleeps.keys() - self.sleeps.keys())
+        return ended + sum(max(0, count - earlier.sleeps.get(thread, 0)) for thread, count in self.sleeps.items())
