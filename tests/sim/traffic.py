@@ -9,13 +9,13 @@ from collections import deque
 from enum import StrEnum
 
 from faults import FaultyModel, FaultyTelegram
-from model import Kind, Reply, Request
+from model import RECALLED, Kind, Reply, Request
 from server import Json
 
 OWNERS = range(1001, 1051)
 CHATS = [*OWNERS, *range(-4050, -4000)]
 PADDING = "and a sentence of ordinary length, as a person would type it."
-MODEL_FAILED = re.compile(r"^(local|spare)/model |^The model finished without|^This is more than")
+MODEL_FAILED = re.compile(r"^My model |^(local|spare)/model |^The model finished without|^This is more than")
 GATEWAY_GAVE_UP = re.compile(r"^I crashed three times|^I could not tell whether")
 ASIDE = re.compile(r"^I am back after a crash|^New conversation started|filler")
 
@@ -56,7 +56,7 @@ def call_for(task: Task, tag: str) -> tuple[str, Json] | None:
 def latest(request: Request) -> tuple[re.Match[str] | None, bool]:
     """The message in hand, and whether a tool was called for it."""
     last = max(index for index, step in enumerate(request.steps) if step.kind is Kind.USER)
-    found = list(MESSAGE.finditer(request.steps[last].text))
+    found = list(MESSAGE.finditer(RECALLED.sub("", request.steps[last].text)))
     return found[-1] if found else None, last < len(request.steps) - 1
 
 
