@@ -105,12 +105,15 @@ weigh: with-symbols
 with-symbols:
     cross/dist.sh {{ host }} --config profile.release.package.peaclaw.strip=false
 
-# Measure the static binary beside OpenClaw (needs npm), and fail if it misses a budget. Flags: --alone, --jobs N
+# Measure the static binary beside OpenClaw (needs npm and root), and fail if it misses a budget. Flags: --only PART..., --alone, --jobs N
 bench *flags: (dist host)
     #!/usr/bin/env bash
     set -euo pipefail
     source cross/tools.sh
-    [[ $* == *--alone* ]] || use_openclaw 2026.3.31
+    runs() { [[ $flags != *--only* || $flags == *$1* ]]; }
+    flags=$*
+    if runs turns && [[ $flags != *--alone* ]]; then use_openclaw 2026.3.31 2026.9.6; fi
+    if runs card; then type -P strace >/dev/null || apt_install strace; fi
     python3 tests/sim/bench.py {{ static }} "$@"
 
 # Hold the static binary to the budgets that do not depend on timing

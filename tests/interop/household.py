@@ -9,13 +9,16 @@ from pathlib import Path
 
 from harness import has, ok
 
+import spend
 from bot_api import Sent, echo
 from model import Api, Model, Reply
-from rig import OWNERS, PATIENCE, Provider, require, running
+from rig import OWNERS, PATIENCE, Figure, Provider, require, running
 from server import Json
 from telegram import Telegram
 
 OWNER = OWNERS[0]
+# One of these is among the buttons of any question.
+ASKING = ("approve", " allow ", "Keep out")
 Call = tuple[str, Json]
 
 
@@ -30,7 +33,7 @@ class Phones(Telegram):
 
     def _send(self, params: Json) -> Json:
         message = super()._send(params)
-        if self.sent[-1].chat == OWNER and any(word in str(self.sent[-1].buttons) for word in ("approve", " allow ")):
+        if self.sent[-1].chat == OWNER and any(word in str(self.sent[-1].buttons) for word in ASKING):
             self.questions.append(self.sent[-1])
         return message
 
@@ -45,6 +48,7 @@ class Household:
     def __init__(self, state: Path) -> None:
         self.state, self.phones, self.model = state, Phones(), Model()
         self.answered, self.numbers = 0, itertools.count()
+        self.costs: list[Figure] = []
 
     def sees(self, needle: str, chat: int = OWNER, after: int = 0) -> Sent:
         def find() -> Sent | None:
@@ -122,8 +126,8 @@ class Household:
         yield
         found = [question.text for question in self.phones.questions[asked:]]
         require(len(found) == questions, f"{name} asked {found}")
-        sizes = [request.size for request in self.model.requests[requests:]]
-        ok(f"{name}: {questions} questions, {len(sizes)} requests, {sum(sizes) // 4} tokens")
+        self.costs.append(spend.cost(name, self.model.requests, requests))
+        ok(f"{name}: {questions} questions")
 
 
 def shell(command: str) -> Call:

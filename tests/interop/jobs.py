@@ -21,7 +21,8 @@ from harness import has, listening, ok
 from household import OWNER, Call, Household, allow_hosts, buttons, household, shell
 from internet import heard, pages, run
 
-from rig import require, scratch
+import spend
+from rig import report, require, scratch
 
 GUEST, FAMILY = 2002, -4001
 PASSWORD = "correct horse battery"
@@ -292,7 +293,7 @@ def pills(home: Household) -> None:
         home.sees("", GUEST, home.phones.questions[-1].id)
         add = ("cron", {"action": "add", "job": job})
         has(
-            home.asks(f"Remind {GUEST}, and tell me if she misses it", add, answer={f"telegram:{GUEST}": "Allow"}),
+            home.asks(f"Remind {GUEST}, and tell me if she misses it", add, answer={f"User{GUEST}": "Allow"}),
             "Scheduled",
         )
     with home.stage("pill reminder, unanswered", 0):
@@ -348,6 +349,8 @@ def main() -> None:
             lacks(said + str(home.phones.written), PASSWORD, "private-0001", "home-0001")
             ok("no key reached the model or the log, or stayed in the chat")
             ok(f"the first request had {home.model.requests[0].size} bytes")
+            report(spend.COLUMNS, home.costs)
+            require(not any(cost.beside[-1] for cost in home.costs), "a request changed what the one before it had")
 
 
 if __name__ == "__main__":

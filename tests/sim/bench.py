@@ -6,9 +6,13 @@ import pickle
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
+import card
+import notes
 import past
+import peer
 import undoing
 from model import Api, Model
 from pace import Run, turns
@@ -58,11 +62,11 @@ def start_ms(binary: Path) -> float:
         return gateway.seconds_to_poll * 1000
 
 
-def measure_peer() -> Run:
+def measure_peer(version: str) -> Run:
     """In a network namespace that has only loopback."""
     alone = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
-    done = subprocess.run([*alone, sys.executable, Path(__file__).with_name("peer.py")], stdout=subprocess.PIPE)
-    require(done.returncode == 0, "OpenClaw could not be measured; --alone leaves it out")
+    done = subprocess.run([*alone, sys.executable, peer.__file__, version], stdout=subprocess.PIPE)
+    require(done.returncode == 0, f"OpenClaw {version} could not be measured; --alone leaves it out")
     run: Run = pickle.loads(done.stdout)
     return run
 
@@ -98,7 +102,7 @@ def times(run: Run) -> list[tuple[str, float, int | None]]:
     ]
 
 
-def everything(binary: Path, jobs: int, alone: bool) -> list[str]:
+def side_by_side(binary: Path, jobs: int, versions: list[str]) -> list[str]:
     (plain, plain_command), (tls, tls_command) = (measure(binary, secure, jobs) for secure in (False, True))
     plain.start_ms = statistics.median(start_ms(binary) for _ in range(STARTS))
     figures = memory([plain, tls]) + counts([plain, tls])
@@ -106,23 +110,36 @@ def everything(binary: Path, jobs: int, alone: bool) -> list[str]:
     timed = [Figure(name, [value]) for name, value, _ in times(plain)]
     for figure, (_, value, _) in list(zip(timed, times(tls), strict=True))[1:]:
         figure.beside = [value]
-    if not alone:
-        peer = measure_peer()
-        for figure, theirs in zip(figures, memory([peer]) + counts([peer]), strict=True):
-            figure.beside = theirs.values
-        for figure, (_, value, share) in zip(timed, times(peer), strict=True):
+    for version in versions:
+        run = measure_peer(version)
+        for figure, theirs in zip(figures, memory([run]) + counts([run]), strict=True):
+            figure.beside = [*figure.beside, *theirs.values]
+        for figure, (_, value, share) in zip(timed, times(run), strict=True):
             figure.beside = [*(figure.beside or [None]), value]
-            if share:
-                figure.name, figure.budget = f"{figure.name} (1/{share} of OpenClaw's)", value / share
+            if share and version == versions[0]:
+                figure.name, figure.budget = f"{figure.name} (1/{share} of {version}'s)", value / share
     figures += [*timed, Figure("The same with a confined command, ms", [plain_command, tls_command])]
-    figures += undoing.figures(binary)
     figures.append(Figure("Binary, MiB", [binary.stat().st_size / MIB]))
-    return report(["peaclaw", "over TLS", *([] if alone else ["OpenClaw"])], figures)
+    return report(["peaclaw", "over TLS", *(f"OpenClaw {version}" for version in versions)], figures)
+
+
+def cookbook(binary: Path) -> list[str]:
+    """Its jobs meet real servers, which that script installs. It prints their table."""
+    done = subprocess.run([Path(__file__).parents[1] / "interop/run.sh", binary, "jobs"], check=False)
+    return ["The cookbook's jobs, which failed"] if done.returncode else []
 
 
 def main() -> None:
+    parts: dict[str, Callable[[Path], list[str]]] = {
+        "turns": lambda binary: side_by_side(binary, arguments.jobs, [] if arguments.alone else list(peer.VERSIONS)),
+        "undoing": undoing.part,
+        "notes": notes.part,
+        "card": card.part,
+        "cookbook": cookbook,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="run just these parts")
     parser.add_argument("--jobs", type=int, default=0, metavar="N", help="store this many scheduled jobs first")
     parser.add_argument("--alone", action="store_true", help="leave out OpenClaw, and the budgets that are its shares")
     parser.add_argument("--untimed", action="store_true", help="only the budgets that do not depend on timing")
@@ -134,7 +151,7 @@ def main() -> None:
         runs = [measure(binary, True, arguments.jobs)[0]]
         judge(report(["over TLS"], ([] if arguments.any_build else memory(runs)) + counts(runs)))
     else:
-        judge(everything(binary, arguments.jobs, arguments.alone))
+        judge([missed for name in arguments.only for missed in parts[name](binary)])
 
 
 if __name__ == "__main__":

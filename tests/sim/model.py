@@ -281,9 +281,11 @@ class Model(Service):
         if not request.body.get("stream"):
             return self._refuse(exchange, 400, "this simulator only streams")
         if is_chore:
-            nothing = Reply("END" if "<notes>" in request.said else "NO_REPLY")
-            return exchange.stream(EVENTS[request.api](request, nothing, next(self._numbers)))
+            return exchange.stream(EVENTS[request.api](request, self._chore(request), next(self._numbers)))
         self._answer(exchange, request)
+
+    def _chore(self, request: Request) -> Reply:
+        return Reply("END" if "<notes>" in request.said else "NO_REPLY")
 
     def _answer(self, exchange: Exchange, request: Request) -> None:
         exchange.stream(EVENTS[request.api](request, self._reply(request), next(self._numbers)))

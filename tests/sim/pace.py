@@ -5,7 +5,7 @@ import statistics
 import time
 from dataclasses import dataclass
 
-from model import Model
+from model import Model, Request
 from rig import OWNERS, PATIENCE, Gateway, require
 from telegram import Telegram
 from usage import Usage, listening_ports, tree
@@ -28,6 +28,15 @@ def turns(telegram: Telegram, verb: str, count: int) -> float:
     return statistics.median(took)
 
 
+def to_model_ms(requests: list[Request]) -> list[float]:
+    """For each message, the time until the first request that has it. OpenClaw 2026.9.6 quotes older ones after it."""
+    took: dict[int, float] = {}
+    for request in requests:
+        if sent := max(map(int, re.findall(r"ping-(\d+)", request.said)), default=None):
+            took.setdefault(sent, request.at * 1000 - sent / 1e6)
+    return list(took.values())
+
+
 @dataclass
 class Pace:
     """Of a plain turn."""
@@ -43,10 +52,10 @@ class Pace:
         reply_ms = turns(gateway.telegram, "ping", count)
         after = Usage.of(gateway.pid)
         require(after.written > before.written, f"no write was counted: {gateway.folder} is not on a real disk")
-        stamps = [(request.at, re.findall(r"ping-(\d+)", request.said)) for request in model.requests[calls:]]
-        to_model_ms = statistics.median(at * 1000 - int(sent[-1]) / 1e6 for at, sent in stamps if sent)
+        to_model = to_model_ms(model.requests[calls:])
+        require(len(to_model) == count, f"the model heard of {len(to_model)} messages of {count}")
         cpu_ms, written = after.cpu_ms - before.cpu_ms, after.written - before.written
-        return cls(reply_ms, to_model_ms, cpu_ms / count, written / count)
+        return cls(reply_ms, statistics.median(to_model), cpu_ms / count, written / count)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Measures OpenClaw for bench.py, which gets the figures as a pickle. `just bench` installs it."""
+"""Measures a version of OpenClaw for bench.py, which gets the figures as a pickle. `just bench` installs it."""
 
 import json
 import os
@@ -11,16 +11,15 @@ from rig import OWNERS, Gateway, scratch
 from server import Json
 from telegram import TOKEN, Telegram
 
-VERSION = "2026.3.31"
-# It waits a second before each answer.
-TURNS = 50
+# With the turns that each gets, since they take a second or more. The budgets are shares of the first.
+VERSIONS = {"2026.3.31": 50, "2026.9.6": 30}
 
 
 def settings(telegram: Telegram, model: Model) -> Json:
     provider = {"baseUrl": f"{model.url}/v1", "apiKey": "simulated-model-key", "api": "openai-completions"}
     bot = {"enabled": True, "botToken": TOKEN, "apiRoot": telegram.url}
     return {
-        "gateway": {"mode": "local"},
+        "gateway": {"mode": "local", "bind": "loopback", "auth": {"mode": "token", "token": "the-token-of-the-port"}},
         "session": {"dmScope": "per-channel-peer"},
         "models": {"providers": {"sim": {**provider, "models": [{"id": "sim", "name": "sim"}]}}},
         "agents": {"defaults": {"model": {"primary": "sim/sim"}}},
@@ -29,16 +28,17 @@ def settings(telegram: Telegram, model: Model) -> Json:
 
 
 def main() -> None:
-    package = f"{os.environ['OPENCLAWS']}/openclaw-{VERSION}/node_modules/openclaw"
+    version = sys.argv[1]
+    package = f"{os.environ['OPENCLAWS']}/openclaw-{version}/node_modules/openclaw"
     with scratch() as folder:
         telegram, model = Telegram(), Model()
         (folder / ".openclaw").mkdir()
         (folder / ".openclaw/openclaw.json").write_text(json.dumps(settings(telegram, model)))
         gateway = Gateway([os.environ["NODE"], f"{package}/openclaw.mjs", "gateway", "run"], folder, telegram)
-        # This version ships Telegram's library where its own code does not look.
+        # 2026.3.31 ships Telegram's library where its own code does not look.
         gateway.variables["NODE_PATH"] = f"{package}/dist/extensions/telegram/node_modules"
         with gateway.running():
-            run = Run.of(gateway, model, TURNS)
+            run = Run.of(gateway, model, VERSIONS[version])
     sys.stdout.buffer.write(pickle.dumps(run))
 
 

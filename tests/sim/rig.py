@@ -52,6 +52,8 @@ def report(columns: Sequence[str], figures: Sequence[Figure]) -> list[str]:
     for figure in figures:
         values = [*figure.values, *figure.beside, *[None] * len(columns)][: len(columns)]
         rows.append([figure.name, *map(number, values), number(figure.budget) + " MISSED" * figure.missed])
+    if all(figure.budget is None for figure in figures):
+        rows = [row[:-1] for row in rows]
     print("", *(f"| {' | '.join(row)} |" for row in rows), sep="\n", flush=True)
     return [figure.name for figure in figures if figure.missed]
 

@@ -1,13 +1,12 @@
-"""Measures what keeping copies for /undo adds to a command in a large workspace, and fails if that is over budget."""
+"""Measures what keeping copies for /undo adds to a command in a large workspace."""
 
-import argparse
 import os
 import time
 from pathlib import Path
 
 from model import Api, Model, Reply
 from pace import turns
-from rig import KB, MB, Figure, Gateway, Provider, judge, report, require, running, scratch
+from rig import KB, MB, Figure, Gateway, Provider, report, require, running, scratch
 from telegram import Telegram
 from usage import Usage
 
@@ -37,7 +36,7 @@ def furnish(workspace: Path) -> None:
     time.sleep(0.1)
 
 
-def figures(binary: Path) -> list[Figure]:
+def part(binary: Path) -> list[str]:
     """Both times are held against a command that changes nothing in a new workspace."""
     with scratch() as folder:
         telegram, model = Telegram(), Model()
@@ -50,20 +49,11 @@ def figures(binary: Path) -> list[Figure]:
             looks_ms, _ = commands(gateway, model, LOOKS, CALLS)
             changes_ms, changes_written = commands(gateway, model, CHANGES, CALLS)
             grown_rss = Usage.of(gateway.pid).peak_rss - small_rss
-    return [
+    figures = [
         Figure(f"Added to a command by {FILES:,} files, ms", [looks_ms - small_ms], 100),
         Figure("The same if it changes one, ms", [changes_ms - small_ms], 100),
         Figure("Added to its disk writes then, KB", [(changes_written - small_written) / KB]),
         Figure("Added to the peak RSS, MB", [grown_rss / MB], 1),
         Figure("The first command there, which waits for the copies, ms", [first_ms]),
     ]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path)
-    judge(report(["peaclaw"], figures(parser.parse_args().binary.resolve())))
-
-
-if __name__ == "__main__":
-    main()
+    return report(["peaclaw"], figures)
