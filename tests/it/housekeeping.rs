@@ -85,6 +85,18 @@ fn new_saves_notes_while_the_chat_goes_on_and_a_kill_loses_none() {
 }
 
 #[test]
+fn a_full_file_of_notes_is_left_as_it_is_and_the_next_is_tidied_too() {
+    let rig = rig().started();
+    let full = format!("- my locker is 4711\n# {}\n", "-".repeat(64 << 10));
+    rig.write(&today(), &full);
+    rig.ask(OWNER, "my locker is 4711");
+    rig.ask(OWNER, "we have moved to York");
+    assert!(tidy(&rig).text.contains("York"));
+    let next = rig.read(&today().replace(".md", "-2.md")).unwrap();
+    assert!(next.ends_with("-->\n- we have moved to York\n") && rig.read(&today()).unwrap() == full);
+}
+
+#[test]
 fn stop_ends_a_saving_which_a_later_pass_makes_up_for() {
     let (rig, gate) = (rig().started(), Gate::new());
     let held = gate.clone();

@@ -44,6 +44,7 @@ const LEAST_SHARE: usize = 2000;
 /// An answer that takes more than this, and more than half of the files, is taken for nonsense.
 const MOST_SHRINKING: usize = 200;
 const DAY_BYTES: usize = 256 << 10;
+const DAY_PAGES: usize = 4;
 const MOST_DAYS: usize = 31;
 const MOST_NAMES: usize = 50_000;
 
@@ -152,8 +153,9 @@ impl Clerk<'_> {
         let days: Vec<_> =
             days.filter(|day| day.len() == today.len() && (first.as_str()..=today).contains(day)).collect();
         let mut notes = Vec::new();
-        for day in &days[days.len().saturating_sub(MOST_DAYS)..] {
-            let path = self.path_of(&format!("{FOLDER}/{day}.md"));
+        let days = days[days.len().saturating_sub(MOST_DAYS)..].iter();
+        let pages = days.flat_map(|day| notes::pages(day).take(DAY_PAGES).map(move |name| (day, self.path_of(&name))));
+        for (day, path) in pages.filter(|(_, path)| workspace.exists(path)) {
             // Who wrote what lies behind a link is not known.
             let Ok([place]) = <[_; 1]>::try_from(workspace.whereabouts(path.as_ref())) else { continue };
             let text = workspace.read_text(&path, DAY_BYTES).unwrap_or_default();
