@@ -35,8 +35,11 @@ pub async fn listen(state: Rc<State>, mut poller: Poller) {
 }
 
 /// Says whether the service may be told that we have them all.
+///
+/// Once one has shown that the store works, the plain messages after it share a commit, so that a `/stop` behind a burst
+/// does not wait for a sync for each. Nothing else runs before that commit.
 fn accept_all(state: &Rc<State>, id: ChannelId, from: &Arc<dyn Channel>, messages: Vec<Inbound>) -> bool {
-    let mut stored = state.db.is_loaded();
+    let (mut stored, mut accepted) = (state.db.is_loaded(), 0);
     for mut message in messages {
         if message.place == Place::Group {
             match state.channels.first_address(&message.address) {
@@ -66,9 +69,13 @@ fn accept_all(state: &Rc<State>, id: ChannelId, from: &Arc<dyn Channel>, message
             continue;
         }
         state.channels.mark_handled(&mut tx, id, fingerprint);
+        let is_plain = matches!(&message.content, Content::Text { text, .. } if !text.starts_with('/'));
+        let shares_commit = accepted > 0 && is_plain && tx.is_whole();
         // After one failure nothing more is accepted, or messages would change places.
-        stored = stored && tx.commit().is_ok();
+        stored = stored && (shares_commit || tx.commit().is_ok());
+        accepted += usize::from(stored);
         match urgency {
+            _ if stored && shares_commit => tx.defer(),
             _ if stored => {}
             Urgency::Now => tx.defer(),
             Urgency::CanWait => continue,
@@ -85,5 +92,6 @@ fn accept_all(state: &Rc<State>, id: ChannelId, from: &Arc<dyn Channel>, message
             task::spawn(async move { channels.call(id, acknowledge).await.unwrap_or_default() });
         }
     }
-    stored && (state.db.problem().is_none() || state.db.flush().is_ok())
+    let must_flush = accepted > 1 || stored && state.db.problem().is_some();
+    (!must_flush || state.db.flush().is_ok()) && stored
 }

@@ -43,6 +43,22 @@ fn f11_killed_after_storing_and_before_confirming() {
 }
 
 #[test]
+fn a_burst_is_stored_whole_before_it_is_confirmed() {
+    let (rig, model) = (Rig::new(), Gate::new());
+    rig.model.script([Reply::text("never seen").held(&model)]);
+    for tag in ["a", "b", "c"] {
+        rig.say(OWNER, &format!("ping-{tag}"));
+    }
+    rig.start();
+    model.wait_reached();
+    wait_until(|| rig.telegram.unconfirmed() == 0);
+    rig.kill();
+    rig.start();
+    assert_answered_once(&rig, "pong-c.");
+    assert_eq!(rig.telegram.showing(OWNER, "pong-b.").len(), 1);
+}
+
+#[test]
 fn f11_killed_while_the_model_is_streaming() {
     let rig = Rig::new().with_brain(runs("echo x >> count")).started();
     let gate = Gate::new();

@@ -78,6 +78,10 @@ impl Tx {
         self.spoilt = Some(error);
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.spoilt.is_none()
+    }
+
     /// Keeps what `part` adds only if it succeeds.
     pub fn attempt<T, E>(&mut self, part: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
         let (batch, effects) = (self.batch.clone(), self.effects.len());
