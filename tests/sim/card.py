@@ -18,21 +18,27 @@ TURNS, BURSTS, BURST = 20, 3, 30
 STOPPER, *OTHERS = OWNERS
 
 
-class Hanging(Model):
-    """It never answers `hang`, and tells when such a request came and when the gateway gave it up."""
+def held_back(trace: Path) -> int:
+    """The syncs so far."""
+    return trace.read_text().count("(DELAYED)")
 
-    def __init__(self) -> None:
-        self.hangs: queue.Queue[float] = queue.Queue()
+
+class Hanging(Model):
+    """It never answers `hang`, and gives the time and the syncs so far when such a request comes and is dropped."""
+
+    def __init__(self, trace: Path) -> None:
+        self.trace = trace
+        self.hangs: queue.Queue[tuple[float, int]] = queue.Queue()
         super().__init__()
 
     def _answer(self, exchange: Exchange, request: Request) -> None:
         if "hang-" not in request.said:
             return super()._answer(exchange, request)
-        self.hangs.put(request.at)
+        self.hangs.put((request.at, held_back(self.trace)))
         try:
             exchange.rfile.read(1)
         finally:
-            self.hangs.put(time.monotonic())
+            self.hangs.put((time.monotonic(), held_back(self.trace)))
             exchange.close_connection = True
 
 
@@ -46,14 +52,14 @@ def slowed(binary: Path, trace: Path) -> list[str]:
 def rest(trace: Path) -> int:
     """Waits until the syncs have ceased, and gives the number that were held back so far."""
     count = -1
-    while count != (count := trace.read_text().count("(DELAYED)")):
+    while count != (count := held_back(trace)):
         time.sleep(4 * SYNC_MS / 1000)
     return count
 
 
-def stop_ms(telegram: Telegram, model: Hanging, is_queued: bool) -> tuple[float, float]:
-    """From /stop until the model's request is dropped, and until the answer. It comes behind the burst in one poll if
-    it `is_queued`, and otherwise once the first of the burst has been answered."""
+def stop(telegram: Telegram, model: Hanging, is_queued: bool) -> tuple[int, float, float]:
+    """The syncs and milliseconds from /stop until the model's request is dropped, and the milliseconds to the answer.
+    It comes behind the burst in one poll if it `is_queued`, and otherwise once the first of that has been answered."""
     telegram.sent.clear()
     telegram.say(STOPPER, "hang-1")
     model.hangs.get(timeout=PATIENCE)
@@ -62,18 +68,20 @@ def stop_ms(telegram: Telegram, model: Hanging, is_queued: bool) -> tuple[float,
         for chat, tag in burst:
             telegram.say(chat, f"ping-{tag}")
         require(is_queued or telegram.wait(lambda: telegram.sent, PATIENCE), "the burst was not answered")
-        sent = time.monotonic()
+        sent, before = time.monotonic(), held_back(model.trace)
         telegram.say(STOPPER, "/stop")
     answer = telegram.expect("Stopped.", STOPPER, PATIENCE)
     require(answer, "/stop was not answered")
     assert answer
     require(all(telegram.expect(f"pong-{tag}.", chat, PATIENCE) for chat, tag in burst), "some of the burst was lost")
-    return (model.hangs.get(timeout=PATIENCE) - sent) * 1000, (answer.at - sent) * 1000
+    dropped, after = model.hangs.get(timeout=PATIENCE)
+    return after - before, (dropped - sent) * 1000, (answer.at - sent) * 1000
 
 
 def part(binary: Path) -> list[str]:
     with scratch() as folder:
-        telegram, model, trace = Telegram(), Hanging(), folder / "syncs"
+        trace = folder / "syncs"
+        telegram, model = Telegram(), Hanging(trace)
         with running(slowed(binary, trace), folder, Provider(Api.OPENAI, model.url), telegram) as gateway:
             turns(telegram, "ping", len(OWNERS))
             model.requests.clear()
@@ -93,10 +101,10 @@ def part(binary: Path) -> list[str]:
             for is_queued, when in ((True, f"behind {BURST} messages in one poll"), (False, "while they are answered")):
                 stops = []
                 for _ in range(BURSTS):
-                    stops.append(stop_ms(telegram, model, is_queued))
+                    stops.append(stop(telegram, model, is_queued))
                     rest(trace)
-                dropped, answered = map(statistics.median, zip(*stops, strict=True))
-                budget = 10 * SYNC_MS if is_queued else None
-                figures.append(Figure(f"`/stop` {when}, until the model's request is dropped, ms", [dropped], budget))
+                syncs, dropped, answered = map(statistics.median, zip(*stops, strict=True))
+                figures.append(Figure(f"`/stop` {when}, until the model's request is dropped, ms", [dropped]))
+                figures.append(Figure("Syncs in that time", [syncs], 8 if is_queued else None))
                 figures.append(Figure("The same until its answer, ms", [answered]))
     return report([f"{SYNC_MS} ms a sync"], figures)
