@@ -36,7 +36,9 @@ class Event:
     def __init__(self, calendar: Calendar, source: Component) -> None:
         self.calendar, self.source = calendar, source
         self.version = source.text("SEQUENCE").zfill(12)
-        self.start, self.all_day, _ = next(calendar.times(source, "DTSTART"))
+        if not (start := next(calendar.times(source, "DTSTART"), None)):
+            raise ValueError("it has no start")
+        self.start, self.all_day, _ = start
         end = next(calendar.times(source, "DTEND"), [None])[0]
         if source.text("X-MICROSOFT-CDO-ALLDAYEVENT") == "TRUE" and self.start.time() == time():
             self.all_day = True
@@ -157,5 +159,6 @@ def lines(data: bytes, first: datetime, last: datetime) -> Iterator[str]:
         for sources in events.values():
             try:
                 yield from filter(None, series(calendar, sources, first, last))
-            except (ValueError, OverflowError, IndexError, OSError) as error:  # One must not hide the others.
+            # One must not hide the others.
+            except (ValueError, OverflowError, IndexError, OSError, TypeError) as error:
                 yield f"Could not read the event {sources[0].text('SUMMARY'):.80}: {error!s:.80}"

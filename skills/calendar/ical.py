@@ -59,7 +59,7 @@ def parse(data: bytes) -> list[Component]:
 
 def wall_time(value: str) -> datetime:
     """What the clock shows, in whichever zone. A date is its midnight."""
-    return datetime.fromisoformat(value.strip().upper().removesuffix("Z"))
+    return datetime.fromisoformat(value.strip().upper().removesuffix("Z")).replace(tzinfo=None)
 
 
 def duration(value: str) -> timedelta:

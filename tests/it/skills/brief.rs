@@ -23,6 +23,10 @@ BEGIN:VEVENT\nUID:b\nRECURRENCE-ID:20300307T070000Z\nSUMMARY:Late walk\nDTSTART:
 BEGIN:VEVENT\nUID:c\nSUMMARY:Fair\nDTSTART;VALUE=DATE:20290304\nDTEND;VALUE=DATE:20290307
 RRULE:FREQ=YEARLY;BYMONTH=3;BYDAY=SA,SU;BYSETPOS=2\nEND:VEVENT
 BEGIN:VEVENT\nUID:d\nSUMMARY:Spoilt\nDTSTART:soon\nEND:VEVENT
+BEGIN:VEVENT\nUID:e\nSUMMARY:Blank\nDTSTART:\nEND:VEVENT
+BEGIN:VEVENT\nUID:f\nSUMMARY:Over\nDTSTART:20200101T090000Z\nRRULE:FREQ=DAILY;UNTIL=20200102T090000+0100\nEND:VEVENT
+BEGIN:VEVENT\nUID:g\nSUMMARY:Mixed\nDTSTART:20200101T090000\nRRULE:FREQ=DAILY;COUNT=3\nEND:VEVENT
+BEGIN:VEVENT\nUID:g\nRECURRENCE-ID;RANGE=THISANDFUTURE:20200102T080000Z\nDTSTART:20200102T100000\nEND:VEVENT
 END:VCALENDAR
 ";
 
@@ -51,7 +55,10 @@ fn a_calendar_is_read_with_nothing_installed() {
 2030-03-11 Mon 14:00-14:30 Call, weekly";
     assert!(listed.trim_end().ends_with(events), "{listed}");
     assert_has(&listed, "gives no calendar");
-    assert_has(&listed, "Could not read the event Spoilt");
+    for event in ["Spoilt", "Blank", "Mixed"] {
+        assert_has(&listed, &format!("Could not read the event {event}"));
+    }
+    assert!(!listed.contains("Over"), "{listed}");
 }
 
 #[test]
