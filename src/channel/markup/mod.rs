@@ -36,18 +36,40 @@ impl Markup {
         stretches.into_iter().map(|stretch| (self.write)(&document, stretch)).collect()
     }
 
-    /// By bisection, since escapes and tags make the size of a stretch hard to foresee.
+    /// By doubling and then bisection, since escapes and tags make the size of a stretch hard to foresee. Dense markup
+    /// grows twentyfold as JSON, so the first try is short.
     fn furthest(&self, document: &Document, start: usize) -> usize {
         let text = &document.text;
         let fits = |end| (self.size)(&(self.write)(document, start..text.floor_char_boundary(end))) <= self.limit;
-        let (mut good, mut bad) = (start, text.len().min(start + self.limit * char::MAX.len_utf8()));
-        if fits(bad) {
-            good = bad;
+        let most = text.len().min(start + self.limit * char::MAX.len_utf8());
+        let (mut good, mut bad) = (start, most.min(start + self.limit / 16 + 1));
+        while good < bad && fits(bad) {
+            (good, bad) = (bad, most.min(2 * bad - start));
         }
         while good + 1 < bad {
             let middle = good.midpoint(bad);
             *(if fits(middle) { &mut good } else { &mut bad }) = middle;
         }
         text.floor_char_boundary(good)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+    use crate::channel::Segment;
+
+    #[test]
+    fn parts_are_full_and_no_try_is_much_longer_however_markup_swells() {
+        static LONGEST: AtomicUsize = AtomicUsize::new(0);
+        let write = |document: &Document, range: Range<usize>| {
+            LONGEST.fetch_max(20 * range.len(), Relaxed);
+            document.text[range].repeat(20)
+        };
+        let parts = Markup { limit: 4000, size: str::len, write }.parts(&[Segment::Plain("a".repeat(20_000))]);
+        assert!(parts.iter().all(|part| part.len() == 4000) && parts.len() == 100);
+        assert!(LONGEST.load(Relaxed) <= 8000);
     }
 }
