@@ -195,9 +195,9 @@ fuzz *names:
     RUSTFLAGS=-Awarnings cargo fuzz build --fuzz-dir target/fuzz/package --target-dir target/fuzz --dev --sanitizer none
     tests/fuzz/run.sh "target/fuzz/$(rustc --print host-tuple)/debug/check" "${SECONDS_EACH:-20}" "$@"
 
-# Give each parser inputs of two sizes, and fail if its time grows much faster than they do
-input-growth:
-    cargo test --lib -- --ignored testing::fuzz::
+# Give each parser (or only the named checks) inputs of two sizes, and fail if its time grows much faster than they do
+input-growth *names:
+    CHECKS="{{ names }}" cargo test --lib -- --ignored --nocapture testing::fuzz::
 
 # Check that `cargo install` gives a program that works outside the checkout
 install-check:

@@ -31,6 +31,8 @@ pub use notes::is_worth_noting;
 pub use prompt::seed;
 pub use prompt::starters;
 pub use review::Lesson;
+#[cfg(any(test, fuzzing))]
+pub use tidy::fuzz;
 pub use tidy::{Folded, Tidied};
 use toolset::Meant;
 use window::Window;

@@ -58,7 +58,7 @@ struct Event {
 /// What `subscribe_entities` sends. The first has only what is there, as added.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Changes {
+pub(super) struct Changes {
     #[serde(rename = "a")]
     added: BTreeMap<String, State>,
     #[serde(rename = "c")]
@@ -83,7 +83,7 @@ struct Gone {
 /// Times are in seconds, and where the two are the same, one is left out.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct State {
+pub(super) struct State {
     #[serde(rename = "s")]
     state: Option<String>,
     #[serde(rename = "a")]
@@ -94,23 +94,30 @@ struct State {
     updated: Option<f64>,
 }
 
+impl Changes {
+    pub(super) fn state_of(mut self, id: &str, before: Option<State>) -> Option<State> {
+        let changed = before.zip(self.changed.remove(id)).map(|(old, change)| old.after(change));
+        self.added.remove(id).or(changed)
+    }
+}
+
 impl State {
     fn at(&self) -> UnixMs {
         self.updated.or(self.changed).map_or_else(UnixMs::now, |seconds| UnixMs((seconds * 1000.0) as i64))
     }
 
     fn after(mut self, Change { new, gone }: Change) -> Self {
-        self.attributes.retain(|name, _| !gone.attributes.contains(name));
+        gone.attributes.iter().for_each(|name| drop(self.attributes.remove(name)));
         self.attributes.extend(new.attributes);
         Self { state: new.state.or(self.state), attributes: self.attributes, ..new }
     }
 
-    fn unit(&self) -> &str {
+    pub(super) fn unit(&self) -> &str {
         self.attributes.get("unit_of_measurement").and_then(Value::as_str).unwrap_or_default()
     }
 
     /// `None` if the filter keeps it out.
-    fn reading(&self, trigger: &Trigger, unit: &str) -> Option<Reading> {
+    pub(super) fn reading(&self, trigger: &Trigger, unit: &str) -> Option<Reading> {
         let (state, attributes) = (self.state.as_deref()?, Value::from(self.attributes.clone()));
         let is_void = ["unavailable", "unknown"].contains(&state) && !trigger.names(state);
         let value = trigger.value(state, &attributes).filter(|_| trigger.field.is_some() || !is_void);
@@ -214,9 +221,7 @@ impl Link {
         self.subscribe(json!({"type": "subscribe_entities", "entity_ids": [id]}))?;
         let (mut state, mut cursor, mut is_standing) = (None::<State>, wanted.cursor, true);
         loop {
-            let mut changes: Changes = self.event()?;
-            let changed = state.zip(changes.changed.remove(id)).map(|(old, change)| old.after(change));
-            state = changes.added.remove(id).or(changed);
+            state = self.event::<Changes>()?.state_of(id, state);
             let Some(state) = &state else {
                 hear(News::NoSuchEntity)?;
                 continue;

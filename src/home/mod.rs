@@ -1,6 +1,9 @@
 //! Listening to the home: Home Assistant's WebSocket API, and an MQTT broker. Every call blocks.
 
 mod assistant;
+#[cfg(any(test, fuzzing))]
+#[path = "../testing/fuzz/home.rs"]
+pub mod fuzz;
 pub mod mqtt;
 
 use crate::config::{Mqtt, Secret, Settings};

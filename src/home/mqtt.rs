@@ -103,7 +103,7 @@ impl Link {
 }
 
 /// `None` if the filter keeps it out.
-fn reading(trigger: &Trigger, message: &Publish) -> Option<Reading> {
+pub(super) fn reading(trigger: &Trigger, message: &Publish) -> Option<Reading> {
     let whole = String::from_utf8_lossy(&message.payload);
     let data = trigger.needs_data().then(|| serde_json::from_str(&whole).ok()).flatten().unwrap_or_default();
     let topic = if *message.topic_name == *trigger.source.name() { "" } else { &*message.topic_name };

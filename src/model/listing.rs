@@ -13,7 +13,7 @@ use crate::net::{self, Body, Cancel, Method};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const LARGEST_LIST: usize = 4 * 1024 * 1024;
-const LONGEST_NAME: usize = 200;
+pub(super) const LONGEST_NAME: usize = 200;
 
 /// A model, with whatever its server says of it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -129,7 +129,7 @@ pub(super) async fn fetch(client: &net::Client, provider: &Provider) -> Result<V
     listed.map_err(|error| Failure::new(Class::Outage, &error.to_string()))?
 }
 
-fn read(body: &str) -> Result<Vec<Listed>, ListError> {
+pub(super) fn read(body: &str) -> Result<Vec<Listed>, ListError> {
     // Together's list has no envelope.
     let entries = match body.trim_start().starts_with('[') {
         true => serde_json::from_str(body),

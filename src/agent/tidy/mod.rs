@@ -1,6 +1,9 @@
 //! Tidying: the day's notes are folded into the files that every prompt holds, and those are kept within their share.
 
 mod edits;
+#[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/tidy.rs"]
+pub mod fuzz;
 
 use std::fmt::Write;
 use std::io::{self, ErrorKind, Read};

@@ -204,7 +204,8 @@ impl Connect {
     fn app(&self, visit: &Visit, is_node: bool, nonce: &str) -> Result<App, TurnedAway> {
         let keyless = || refused(Refusal::Unauthorized("device identity required"), "DEVICE_IDENTITY_REQUIRED");
         let invalid = || refused(Refusal::Unauthorized("device signature invalid"), "DEVICE_AUTH_SIGNATURE_INVALID");
-        let id = self.proven_id(self.device.as_ref().ok_or_else(keyless)?, nonce).ok_or_else(invalid)?;
+        self.device.as_ref().ok_or_else(keyless)?;
+        let id = self.proven_id(nonce).ok_or_else(invalid)?;
         let name =
             Some(plain_name(self.client.display_name.get().unwrap_or_default())).filter(|it| !it.trim().is_empty());
         let wants = match self.client.id.get() {
@@ -221,7 +222,8 @@ impl Connect {
 
     /// The digest of the key, if that has signed this very request. The nonce shows that it did so just now, so the
     /// time is not compared with ours, which on a board with no battery can be wrong.
-    fn proven_id(&self, proof: &Proof, nonce: &str) -> Option<String> {
+    pub(super) fn proven_id(&self, nonce: &str) -> Option<String> {
+        let proof = self.device.as_ref()?;
         let bytes = |word: &Word| BASE64_URL_SAFE_NO_PAD.decode(word.get()?.trim_end_matches('=')).ok();
         let (key, signature) = (bytes(&proof.public_key)?, bytes(&proof.signature)?);
         let id: String = digest(&SHA256, &key).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();

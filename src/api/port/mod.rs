@@ -3,6 +3,9 @@
 mod assets;
 mod chat;
 mod events;
+#[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/port.rs"]
+pub mod fuzz;
 mod guard;
 mod handshake;
 mod hooks;

@@ -18,7 +18,7 @@ use crate::types::transcript::REPLAY;
 use crate::types::{MAIN_AGENT, SessionKey, UnixMs, Usage, text};
 
 const NAMES: [&str; 2] = ["peaclaw", "openclaw"];
-const TEXT_BYTES: usize = 256 << 10;
+pub(super) const TEXT_BYTES: usize = 256 << 10;
 const CODE_LENGTH: usize = 12;
 /// So that no proxy takes a long tool call for a dead stream.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -135,7 +135,7 @@ fn session_of(id: &str) -> Option<SessionKey> {
 }
 
 /// Clients send the whole conversation each time. Only a session that `is_new` lacks the part up to the last answer.
-fn order(request: Prompt, is_new: bool) -> Result<Order, Refusal> {
+pub(super) fn order(request: Prompt, is_new: bool) -> Result<Order, Refusal> {
     let (mut said, messages) = match request.messages {
         Some(TextOr::Text(text)) => (text, Vec::new()),
         Some(TextOr::List(messages)) => (String::new(), messages),

@@ -1,11 +1,26 @@
+use jiff::tz::TimeZone;
+
 use super::chunks::{Chunker, LONGEST};
+use super::dates::Period;
+use super::question::Question;
 use super::words;
 use crate::testing::fuzz::check::{Check, MARKDOWN, text};
+use crate::types::UnixMs;
 
 pub const CHECKS: &[Check] = &[
     Check { name: "passages", run: passages, samples: MARKDOWN },
     Check {
         name: "search-terms", run: terms, samples: &["Where are the Straße cafés? ＡＢ 東京タワー".as_bytes()]
+    },
+    Check {
+        name: "recall-dates",
+        run: dates,
+        samples: &[
+            b"What did we do two days after the 3rd of June 2023?",
+            b"the week before we moved to Ana's house",
+            b"a few months ago, or last spring, on monday",
+            b"since 2024-02-29",
+        ],
     },
 ];
 
@@ -28,5 +43,15 @@ fn terms(bytes: &[u8]) -> Option<()> {
     words::terms(&text, &mut |term| indexed.extend([term]));
     let asked = words::question(&text.to_ascii_uppercase());
     assert!(asked.is_empty() == indexed.is_empty() && asked.iter().all(|term| indexed.contains(term)));
+    Some(())
+}
+
+/// No period is empty, and one that goes by an event names it.
+fn dates(bytes: &[u8]) -> Option<()> {
+    let question = Question::new(&text(bytes), UnixMs(1_743_159_600_000), &TimeZone::UTC);
+    match question.period? {
+        Period::Days(days) => assert!(!days.is_empty(), "{} to {}", days.start(), days.end()),
+        Period::Near(offsets) => assert!(!offsets.is_empty() && !question.event.is_empty()),
+    }
     Some(())
 }

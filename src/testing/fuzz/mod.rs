@@ -17,14 +17,18 @@ const TABLE: &[&[Check]] = &[
     crate::memory::fuzz::CHECKS,
     crate::skills::fuzz::CHECKS,
     crate::schedule::fuzz::CHECKS,
+    crate::home::fuzz::CHECKS,
     crate::appliance::fuzz::CHECKS,
     crate::maintenance::backup::fuzz::CHECKS,
     crate::maintenance::import::fuzz::CHECKS,
     crate::tools::fuzz::CHECKS,
     crate::tools::fuzz::MCP,
     crate::tools::fuzz::WEB,
+    crate::tools::fuzz::BROWSER,
+    crate::agent::fuzz::CHECKS,
     crate::gateway::fuzz::CHECKS,
     crate::channel::fuzz::CHECKS,
+    crate::api::port::fuzz::CHECKS,
     crate::cli::fuzz::CHECKS,
 ];
 

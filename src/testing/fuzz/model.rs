@@ -1,7 +1,7 @@
 use super::call::Stream;
 use super::dialect::Wire;
 use super::failure::Failure;
-use super::markup;
+use super::{listing, markup};
 use crate::testing::fuzz::check::{Check, pieces, text};
 use crate::types::{Block, ModelRef, ToolSpec, arguments};
 
@@ -64,6 +64,13 @@ pub const CHECKS: &[Check] = &[
     },
     Check { name: "call-arguments", run: mended, samples: &[b"{}{\"a\":[\"1\n\\\"\",],}"] },
     Check {
+        name: "model-list",
+        run: list,
+        samples: &[
+            br#"{"data":[7,{"id":"models/m","context_length":9000,"pricing":{"prompt":"0.5","completion":1}}]}"#,
+        ],
+    },
+    Check {
         name: "model-error",
         run: error,
         samples: &[
@@ -113,4 +120,13 @@ fn error(bytes: &[u8]) -> Option<()> {
         assert!(sentence.len() < 1000 && !sentence.contains('\n'), "{sentence}");
     }
     Some(())
+}
+
+/// Names become buttons.
+fn list(bytes: &[u8]) -> Option<()> {
+    let models = listing::read(&text(bytes)).ok()?;
+    for listing::Listed { name, window, .. } in &models {
+        assert!(name.len() <= listing::LONGEST_NAME && !name.contains(char::is_control) && *window != Some(0));
+    }
+    models.first().map(drop)
 }

@@ -1,6 +1,6 @@
 use jiff::tz::TimeZone;
 
-use super::{Job, JobFields, JobId, Schedule, checklist, phrase};
+use super::{Job, JobFields, JobId, Schedule, checklist, finding, phrase};
 use crate::testing::fuzz::check::{Check, text};
 use crate::types::{Address, Caller, ChannelId, Place, Rights, Sender, SessionKey, UnixMs};
 
@@ -30,6 +30,7 @@ pub const CHECKS: &[Check] = &[
         ],
     },
     Check { name: "checklist", run: tasks, samples: &[b"# A\n<!-- b\n-->\n- [ ]\n```\n- water\n**HEARTBEAT_OK**"] },
+    Check { name: "watcher-output", run: output, samples: &["a\né b\nc\0a\nè b\nd\nc".as_bytes()] },
 ];
 
 fn home() -> Option<TimeZone> {
@@ -67,5 +68,15 @@ fn tasks(bytes: &[u8]) -> Option<()> {
     let text = text(bytes);
     assert!(checklist::has_tasks(&format!("- water\n{text}")));
     assert!(checklist::alert(&format!("The disk is full.\n{text}")).is_some_and(|alert| alert.contains("full")));
+    Some(())
+}
+
+/// The input is the last output, a zero and the new one. Each is made long enough to be compared.
+fn output(bytes: &[u8]) -> Option<()> {
+    let (text, more) = (text(bytes), "x".repeat(finding::FINDING_BYTES));
+    let (old, new) = text.split_once('\0')?;
+    for [old, new] in [[old, new].map(|it| format!("{it}{more}")), [old, new].map(|it| format!("{more}{it}"))] {
+        assert!(finding::of(Some(&old), &new).len() <= finding::FINDING_BYTES);
+    }
     Some(())
 }

@@ -1,9 +1,17 @@
 use std::panic::catch_unwind;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
+use nix::sys::resource::{UsageWho, getrusage};
 
 use super::{Check, checks};
+
+/// For one input, in processor time.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// A shorter time says nothing of growth.
+const NOISE: Duration = Duration::from_millis(300);
 
 /// What breaks parsers, whatever their syntax.
 const AWKWARD: &str = "\n,\r\n,\r,\0,\t, ,\",',`,\\,[,],{,},(,),<,>,&,*,_,|,:,.,/,#,-,=,é,😀,İ,\u{200b},\u{feff},\x1b,\
@@ -83,29 +91,56 @@ fn deep_nesting_overflows_no_stack() {
     }));
 }
 
-/// Counts this thread's processor time, which other programs hardly change.
-fn cost(check: &Check, input: &[u8]) -> Duration {
-    let used = || {
-        let time = nix::sys::resource::getrusage(nix::sys::resource::UsageWho::RUSAGE_THREAD).unwrap().user_time();
-        Duration::from_secs(time.tv_sec() as u64) + Duration::from_micros(time.tv_usec() as u64)
-    };
-    let before = used();
-    (check.run)(input);
-    used() - before
+/// Processor time, which other programs hardly change.
+fn used(who: UsageWho) -> Duration {
+    let time = getrusage(who).unwrap().user_time();
+    Duration::from_secs(time.tv_sec() as u64) + Duration::from_micros(time.tv_usec() as u64)
 }
 
+/// `None` if it is still running after `PATIENCE`. A thread cannot be stopped, so it then runs until the program ends.
+fn cost(check: &'static Check, input: Vec<u8>) -> Option<Duration> {
+    let ((done, result), start) = (mpsc::channel(), used(UsageWho::RUSAGE_SELF));
+    thread::spawn(move || {
+        (check.run)(&input);
+        done.send(used(UsageWho::RUSAGE_THREAD))
+    });
+    loop {
+        match result.recv_timeout(Duration::from_secs(1)) {
+            Err(RecvTimeoutError::Timeout) if used(UsageWho::RUSAGE_SELF) - start > PATIENCE => return None,
+            Err(RecvTimeoutError::Timeout) => {}
+            result => return Some(result.expect("the check panicked")),
+        }
+    }
+}
+
+/// `CHECKS` may name some, with spaces between them.
 #[test]
 #[ignore = "slow and timed: `just input-growth`"]
 fn eight_times_the_input_never_costs_thirty_times_the_time() {
-    assert_none(checks().filter_map(|check| {
-        (0..40).find_map(|seed| {
+    let names = std::env::var("CHECKS").unwrap_or_default();
+    let named = |name| checks().find(|check| check.name == name).unwrap_or_else(|| panic!("no check is named {name}"));
+    let chosen: Vec<_> = names.split_whitespace().map(named).collect();
+    let mut faults = Vec::new();
+    for check in if chosen.is_empty() { checks().collect() } else { chosen } {
+        eprint!("{:20}", check.name);
+        let (mut slowest, earlier) = (Duration::ZERO, faults.len());
+        for seed in 0..40 {
             let mut random = Rng::with_seed(seed);
             let sample = sample(check, &mut random);
             let (at, length) = (random.usize(..sample.len()), 1 << random.u8(..6));
-            let [small, large] = [8 << 10, 64 << 10].map(|size| cost(check, &swollen(sample, at, length, size)));
-            let shown = swollen(sample, at, length, 3 * length).escape_ascii().to_string();
-            (large > 30 * small.max(Duration::from_millis(10)))
-                .then(|| format!("{}: {small:?}, then {large:?}, for more of byte {at} on in {shown}", check.name))
-        })
-    }));
+            let shown = format!("more of byte {at} on in {}", swollen(sample, at, length, 3 * length).escape_ascii());
+            let cost = |size| {
+                cost(check, swollen(sample, at, length, size))
+                    .unwrap_or_else(|| panic!("{}{}: over {PATIENCE:?} for {shown}", faults.concat(), check.name))
+            };
+            let large = cost(64 << 10);
+            slowest = slowest.max(large);
+            if let Some(small) = (large > NOISE).then(|| cost(8 << 10)).filter(|small| large > 30 * *small) {
+                faults.push(format!("{}: {small:?}, then {large:?}, for {shown}\n", check.name));
+                break;
+            }
+        }
+        eprintln!("{:6} ms at most  {}", slowest.as_millis(), if faults.len() > earlier { "FAILED" } else { "ok" });
+    }
+    assert!(faults.is_empty(), "{}", faults.concat());
 }

@@ -1,6 +1,8 @@
+pub use super::browser::fuzz::CHECKS as BROWSER;
 pub use super::mcp::fuzz::CHECKS as MCP;
+use super::provenance::{Spelling, addresses};
 pub use super::web::fuzz::CHECKS as WEB;
-use super::{files, patch, shell};
+use super::{files, line_endings, patch, shell};
 use crate::testing::fuzz::check::{Check, text};
 use crate::types::arguments;
 
@@ -19,6 +21,12 @@ pub const CHECKS: &[Check] = &[
         run: arguments,
         samples: &[br#"{"edits":[{"old_text":"a","newText":null}],"file_path":"b","env":"{\"C\":1}","limit":"2.5"}"#],
     },
+    Check {
+        name: "addresses",
+        run: found,
+        samples: &[br"(see HTTP://a.org/b_(c)), [d](https:\/\/e.org?f&amp;g) h.org/i"],
+    },
+    Check { name: "line-endings", run: endings, samples: &[b"a\r\nb\nc\r\r\nd\0a\nx\nc\nd\n"] },
 ];
 
 /// Quoting gives one word, and the words that were found read back as themselves.
@@ -55,5 +63,21 @@ fn arguments(bytes: &[u8]) -> Option<()> {
     let shown = files::TOOLS[2].schema().repair(arguments::parse(&text(bytes)).ok()?).ok()?.to_string();
     let fields: serde_json::Map<_, _> = serde_json::from_str(&shown).ok()?;
     assert!(!shown.contains('\n') && fields.keys().all(|name| !name.contains('_') && name != "filePath"));
+    Some(())
+}
+
+/// A stricter spelling finds no more.
+fn found(bytes: &[u8]) -> Option<()> {
+    let [strict, loose] = [Spelling::WithScheme, Spelling::Loose].map(|spelling| addresses(&text(bytes), spelling));
+    assert!(strict.len() <= loose.len());
+    assert!(loose.iter().all(|url| url.to_string().starts_with("http")));
+    strict.first().map(drop)
+}
+
+/// The input is a file, a zero and its new text. Only endings differ from that text.
+fn endings(bytes: &[u8]) -> Option<()> {
+    let text = text(bytes);
+    let (old, new) = text.split_once('\0')?;
+    assert_eq!(line_endings::bare(&line_endings::carry_over(old, new, "\n")), line_endings::bare(new));
     Some(())
 }

@@ -1,4 +1,4 @@
-use super::{Span, Url, Window, page};
+use super::{Span, Url, Window, page, search};
 use crate::testing::fuzz::check::{Check, text};
 
 const PAGES: &[&[u8]] = &[
@@ -9,7 +9,14 @@ const PAGES: &[&[u8]] = &[
       </mfrac></math><ol type=i reversed start=2><li value=3></ol><table><tr><td rowspan=2 colspan=2>a<tr><td>b</table>",
 ];
 
-pub const CHECKS: &[Check] = &[Check { name: "html", run: html, samples: PAGES }];
+pub const CHECKS: &[Check] = &[
+    Check { name: "html", run: html, samples: PAGES },
+    Check {
+        name: "search-page",
+        run: hits,
+        samples: &[b"<a class='result__a' href='/l/?uddg=https%3A%2F%2Fa.org'>b &amp; <b>c</b></a><p class=result__snippet>d</p>"],
+    },
+];
 
 /// A window holds no more than it may, and is a stretch of the whole page.
 fn html(bytes: &[u8]) -> Option<()> {
@@ -22,4 +29,12 @@ fn html(bytes: &[u8]) -> Option<()> {
     };
     assert_eq!(read(5, 20), read(0, 1000).chars().skip(5).take(20).collect::<String>());
     Some(())
+}
+
+/// No text is gathered twice. A zero byte becomes three.
+fn hits(bytes: &[u8]) -> Option<()> {
+    let text = text(bytes);
+    let hits = search::from_page(&text).ok()?;
+    assert!(hits.iter().map(|hit| hit.title.len() + hit.snippet.len()).sum::<usize>() <= 3 * text.len());
+    hits.first().map(drop)
 }

@@ -1,6 +1,9 @@
 //! `browser`: a Chromium, driven by references into its accessibility tree.
 
 mod devtools;
+#[cfg(any(test, fuzzing))]
+#[path = "../../testing/fuzz/browser.rs"]
+pub mod fuzz;
 mod page;
 mod snapshot;
 mod socket;

@@ -66,10 +66,10 @@ struct Found {
 }
 
 #[derive(Default)]
-struct Hit {
-    title: String,
+pub(super) struct Hit {
+    pub title: String,
     url: String,
-    snippet: String,
+    pub snippet: String,
 }
 
 impl ToolRequest for WebSearch {
@@ -222,7 +222,7 @@ fn plain(html: &str) -> String {
 }
 
 /// DuckDuckGo has no search API, so this reads its page for browsers without scripts.
-fn from_page(page: &str) -> Result<Vec<Hit>, Failure> {
+pub(super) fn from_page(page: &str) -> Result<Vec<Hit>, Failure> {
     let mut hits: Vec<Hit> = Vec::new();
     // The element whose text is being gathered, and whether that is the title.
     let mut gathering: Option<(String, bool)> = None;

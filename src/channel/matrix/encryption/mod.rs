@@ -5,6 +5,9 @@
 mod cross_signing;
 mod devices;
 pub mod files;
+#[cfg(any(test, fuzzing))]
+#[path = "../../../testing/fuzz/channel/matrix_keys.rs"]
+pub mod fuzz;
 mod identity;
 mod inbound;
 mod olm;

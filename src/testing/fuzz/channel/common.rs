@@ -36,6 +36,8 @@ pub const CHECKS: &[Check] = &[
     super::irc::fuzz::EVENT,
     super::matrix::fuzz::MARKUP,
     super::matrix::fuzz::EVENT,
+    super::matrix::fuzz::DEVICE,
+    super::matrix::fuzz::FILE,
     super::slack::fuzz::MARKUP,
     super::slack::fuzz::EVENT,
     super::whatsapp::fuzz::MARKUP,

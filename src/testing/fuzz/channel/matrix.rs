@@ -1,3 +1,4 @@
+pub use super::encryption::fuzz::{DEVICE, FILE};
 use super::{event, send};
 use crate::channel::fuzz::{heard, written};
 use crate::channel::{json, markup};
