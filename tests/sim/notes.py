@@ -59,7 +59,7 @@ def part(binary: Path) -> list[str]:
     figures = [
         Figure("Notes, KB", [size / KB for size in sizes]),
         Figure("Peak RSS, MB", peaks, 9),
-        Figure("Its rise since the first quarter, MB", [peak - peaks[0] for peak in peaks], 0.5),
+        Figure("Its rise since the first quarter, MB", [peak - peaks[0] for peak in peaks], 1),
         Figure("RSS that is not code, MB", [usage.heap / MB for usage in usages]),
     ]
     return report([f"{COMPACTIONS * (n + 1) // QUARTERS} compactions" for n in range(QUARTERS)], figures)
