@@ -1,17 +1,21 @@
 //! Named actions: the few things that root does for the gateway. Root's side trusts only root's files.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, IoSlice, Read, Write};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use nix::sys::socket::{ControlMessage, MsgFlags, getsockopt, sendmsg, sockopt};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use super::{ActionError, Device, about, wifi};
+use super::{ActionError, Device, about, drives, wifi};
 use crate::config::{Actions, Source};
+use crate::host::sys;
 use crate::types::text;
 
 const SOCKET: &str = "run/peaclaw-actions.sock";
@@ -35,6 +39,11 @@ pub enum Order {
     },
     KeepWifi,
     ShowWifi,
+    ListDrives,
+    /// The answer comes with a handle of our folder on it.
+    LendDrive {
+        id: String,
+    },
 }
 
 type Outcome = Result<String, ActionError>;
@@ -51,10 +60,7 @@ pub struct Runner(tokio::io::BufReader<UnixStream>);
 
 impl Runner {
     pub async fn connect() -> Result<Self, ActionError> {
-        let stream = UnixStream::connect(Device::new().path(SOCKET)).await.map_err(|error| match error.kind() {
-            ErrorKind::NotFound | ErrorKind::ConnectionRefused => ActionError::NoRunner,
-            _ => ActionError::Unreachable(error),
-        })?;
+        let stream = UnixStream::connect(Device::new().path(SOCKET)).await.map_err(unreached)?;
         Ok(Self(tokio::io::BufReader::new(stream)))
     }
 
@@ -65,10 +71,36 @@ impl Runner {
             (&mut self.0).take(8 * LONGEST_OUTPUT).read_line(&mut reply).await
         };
         tokio::time::timeout(PATIENCE, exchange).await.ok();
-        match serde_json::from_str(&reply).map_err(|_| ActionError::NoAnswer)? {
-            Answer::Ok(output) => Ok(output),
-            Answer::Err(why) => Err(ActionError::Refused(why)),
-        }
+        outcome_in(&reply)
+    }
+}
+
+/// For a thread that may wait. It ends only once root's side has, and has let go of what it sent.
+pub(super) fn order_and_wait(order: &Order) -> Result<(String, Option<File>), ActionError> {
+    let mut stream = std::os::unix::net::UnixStream::connect(Device::new().path(SOCKET)).map_err(unreached)?;
+    let mut exchange = || {
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.write_all(json_line(order).as_bytes())?;
+        let mut reply = vec![0];
+        let (_, handle) = sys::receive_with_descriptor(stream.as_fd(), &mut reply)?;
+        (&stream).take(8 * LONGEST_OUTPUT).read_to_end(&mut reply)?;
+        io::Result::Ok((reply, handle))
+    };
+    let (reply, handle) = exchange().map_err(|_| ActionError::NoAnswer)?;
+    Ok((outcome_in(&text::decode(&reply))?, handle.map(File::from)))
+}
+
+fn unreached(error: io::Error) -> ActionError {
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::ConnectionRefused => ActionError::NoRunner,
+        _ => ActionError::Unreachable(error),
+    }
+}
+
+fn outcome_in(reply: &str) -> Outcome {
+    match serde_json::from_str(reply).map_err(|_| ActionError::NoAnswer)? {
+        Answer::Ok(output) => Ok(output),
+        Answer::Err(why) => Err(ActionError::Refused(why)),
     }
 }
 
@@ -79,6 +111,8 @@ pub fn serve_actions(device: &Device, source: &Source) -> Result<(), ActionError
     match next().ok_or(ActionError::NotUnderstood)? {
         Order::Run { name, values } => answer(run(source, &name, &values)),
         Order::ShowWifi | Order::KeepWifi => answer(Ok(wifi::show(device))),
+        Order::ListDrives => answer(drives::listing()),
+        Order::LendDrive { id } => lend_drive(device, &id).unwrap_or_else(|error| answer(Err(error))),
         Order::TryWifi { name, password } => match wifi::Trial::begin(device, &name, &password) {
             Err(error) => answer(Err(error)),
             // Dropping the trial goes back to the networks before it.
@@ -91,6 +125,15 @@ pub fn serve_actions(device: &Device, source: &Source) -> Result<(), ActionError
         },
     }
     Ok(())
+}
+
+fn lend_drive(device: &Device, id: &str) -> Result<(), ActionError> {
+    let (socket, lost) = (io::stdout(), |error: nix::Error| ActionError::Unreachable(error.into()));
+    let folder = drives::lend(device, id, getsockopt(&socket, sockopt::PeerCredentials).map_err(lost)?.uid())?;
+    tracing::info!(audit = "backup", id, "lending a drive's folder");
+    let (line, handles) = (json_line(&Answer::Ok(String::new())), [folder.0.as_raw_fd()]);
+    let (bytes, rights) = ([IoSlice::new(line.as_bytes())], [ControlMessage::ScmRights(&handles)]);
+    sendmsg::<()>(socket.as_raw_fd(), &bytes, &rights, MsgFlags::MSG_NOSIGNAL, None).map(drop).map_err(lost)
 }
 
 fn answer(outcome: Outcome) {

@@ -84,6 +84,8 @@ pub enum ActionError {
     Failed(ExitStatus, String),
     #[error("I manage it only on the peaclaw image or kit")]
     NotTheImage,
+    #[error("no such drive is plugged in")]
+    NoDrive,
     #[error("the name {0}")]
     WifiName(&'static str),
     #[error("the password {0}")]

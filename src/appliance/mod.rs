@@ -1,10 +1,11 @@
-//! What the image and the kit need from the program: the boot file, updates on trial, and root's actions.
+//! What the image and the kit need from the program: the boot file, updates on trial, USB drives and root's actions.
 
 mod actions;
 mod answers;
 mod boot_file;
 mod boot_partition;
 mod bundle;
+mod drives;
 mod error;
 mod free_space;
 #[cfg(any(test, fuzzing))]
@@ -27,6 +28,7 @@ use std::path::{Path, PathBuf};
 
 use crate::host::disk::{FileError, about};
 pub use actions::{Order, Runner, serve_actions};
+pub use drives::{Drive, DriveError};
 pub use error::{ActionError, ProvisionError, UpdateError};
 pub use install::serve_install;
 pub use provision::provision;

@@ -14,6 +14,8 @@ pub struct Backup {
     pub passphrase: Option<Secret>,
     /// Zero for never.
     pub every: Duration,
+    /// The id of a USB drive, which takes the place of the folder and the chats.
+    pub drive: Option<String>,
     /// Without one, they go to the owners' chats.
     pub folder: Option<PathBuf>,
     pub keep: u32,
@@ -26,6 +28,7 @@ impl Backup {
         let backup = Self {
             passphrase: table.get("passphrase"),
             every: table.get("every").unwrap_or(Duration::from_secs(7 * 86_400)),
+            drive: table.get("drive"),
             folder: table.get("folder"),
             keep: table.get("keep").map_or(8, NonZeroU32::get),
         };

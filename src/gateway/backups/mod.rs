@@ -17,6 +17,7 @@ use super::db::Db;
 use super::message::ChatMessage;
 use super::outbox::{Outbox, Outgoing};
 use super::sessions::Sessions;
+use crate::appliance::{Drive, DriveError};
 use crate::channel::{Fault, Post};
 use crate::config::Live;
 use crate::host::task;
@@ -61,6 +62,8 @@ pub enum BackupError {
     Snapshot(io::Error),
     #[error("cannot write in {}: {error}. Is the drive mounted, and may the service write there?", folder.display())]
     Folder { folder: PathBuf, error: io::Error },
+    #[error(transparent)]
+    Drive(#[from] DriveError),
     #[error("it is over the 50 MB that a chat takes. Ask me to clear out large files, or to keep backups on a drive.")]
     TooLarge,
     #[error("there is no owner to send it to.")]
@@ -77,14 +80,18 @@ impl BackupError {
     fn in_a_chat(&self) -> ChatMessage {
         let why = match self {
             Self::Folder { .. } => "I cannot write to the backup drive. Check that it is plugged in and has room.",
+            Self::Drive(DriveError::Unusable(_) | DriveError::Unwritable(_)) => "I cannot write to the USB drive.",
+            Self::Drive(plain) => &plain.to_string(),
             Self::TooLarge => "it is over the 50 MB that a chat takes. Ask me to clear out my biggest files.",
             Self::Unsent(Fault::Refused(why)) => &format!("I could not send it to you. {why}"),
             Self::Unsent(_) | Self::NoOwner => "I could not send it to you.",
             Self::NoPassphrase | Self::Busy => return self.to_string().into(),
             _ => "I could not write it. My disk may be full.",
         };
-        let message = ChatMessage::from(format!("The backup failed: {why}")).details(&self.to_string());
-        message.button("Try again", "/backup")
+        let exact = self.to_string();
+        let message = ChatMessage::from(format!("The backup failed: {why}")).button("Try again", "/backup");
+        let message = message.details(if exact == why { "" } else { &exact });
+        if matches!(self, Self::Drive(_)) { message.button("Keep them elsewhere", "/backup drive") } else { message }
     }
 }
 
@@ -133,6 +140,17 @@ impl Backups {
         Ok(())
     }
 
+    /// The same, after any that is under way.
+    pub fn start_next(self: &Rc<Self>) {
+        if let Err(BackupError::Busy) = self.start() {
+            let backups = self.clone();
+            task::spawn(async move {
+                task::wait_while(LONGEST_SLEEP, || backups.busy.get()).await;
+                backups.start().ok();
+            });
+        }
+    }
+
     /// With no backups scheduled, there is no timer.
     pub fn follow_settings(self: &Rc<Self>) {
         let (backups, settings) = (self.clone(), self.settings.get());
@@ -140,7 +158,8 @@ impl Backups {
         let keep_time = async move {
             loop {
                 let wait = backups.history().wait(settings.backup.every, UnixMs::now());
-                let nowhere = settings.backup.folder.is_none() && backups.access.owners().is_empty();
+                let has_place = settings.backup.drive.is_some() || settings.backup.folder.is_some();
+                let nowhere = !has_place && backups.access.owners().is_empty();
                 if wait.is_zero() && !nowhere && !backups.busy.replace(true) {
                     // A task of its own, which a change of the settings does not cut off.
                     task::spawn(backups.clone().back_up(false));
@@ -216,8 +235,14 @@ impl Backups {
             let name = Backup::file_name(now);
             let whole =
                 Backup { settings: &settings, records: &records, scope: Scope::Whole, passphrase: Some(&passphrase) };
-            if let Some(folder) = &settings.backup.folder {
-                let written = backup::to_folder(&whole, folder, &name, settings.backup.keep as usize);
+            let keep = settings.backup.keep as usize;
+            if let Some(id) = &settings.backup.drive {
+                let folder = Drive::borrow(id)?;
+                let missed = backup::to_folder(&whole, &folder.path(), &name, keep).map_err(DriveError::from)?;
+                let news = "The backup is on the USB drive, which is safe to pull out. Only your passphrase opens it.";
+                return Ok((news.to_owned(), missed, None));
+            } else if let Some(folder) = &settings.backup.folder {
+                let written = backup::to_folder(&whole, folder, &name, keep);
                 let missed = written.map_err(|error| BackupError::Folder { folder: folder.clone(), error })?;
                 return Ok((format!("Saved {name} in {}.", folder.display()), missed, None));
             }

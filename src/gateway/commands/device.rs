@@ -1,12 +1,10 @@
-//! Commands about the device: `/logs`, `/doctor`, `/backup`, `/restart`, `/update` and `/wifi`.
+//! Commands about the device: `/logs`, `/doctor`, `/restart`, `/update` and `/wifi`.
 
 use std::error::Error;
 use std::time::Duration;
 
 use super::{Invocation, Outcome, Reply};
 use crate::appliance::{self, Device, Order, Origin, Runner, UpdateError};
-use crate::config::Overlay;
-use crate::gateway::backups::Backups;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::mode::Mode;
 use crate::gateway::settings::Proof;
@@ -61,40 +59,6 @@ pub async fn diagnose(state: &State) -> std::io::Result<Diagnosis> {
         backup_problem: backups.problem,
     };
     task::blocking(move || Diagnosis::of(&settings, inside)).await
-}
-
-pub fn backup(call: Invocation) -> Outcome {
-    let (state, caller) = (call.state, call.caller);
-    if state.mode != Mode::Service {
-        return Err("The gateway is not running. Use `peaclaw backup create`.".into());
-    }
-    let is_off = state.settings().backup.passphrase.is_none();
-    if call.arguments.eq_ignore_ascii_case("on") {
-        return turn_on_backups(call);
-    } else if is_off && caller.address.channel.is_chat() {
-        return Ok(Backups::offer()
-            .details("For a passphrase of your own, send /secret backup.passphrase YOUR WORDS.")
-            .into());
-    }
-    state.backups.start()?;
-    tracing::info!(audit = "backup", sender = caller.sender.id, "an owner asked for a backup");
-    Ok("Making a backup.".into())
-}
-
-fn turn_on_backups(call: Invocation) -> Outcome {
-    let (state, old) = (call.state, call.state.settings());
-    let overlay = Overlay::of(&old);
-    // After a power cut the same press can come again, and its passphrase has not been shown yet.
-    let is_repeat = call.author().message.is_some_and(|message| overlay.cause == Some(message.0));
-    if old.backup.passphrase.is_some() && !is_repeat {
-        return Ok(ChatMessage::from("Backups are on already.").button("Make one now", "/backup").into());
-    } else if !call.caller.address.channel.is_chat() {
-        return Err("Send that in your chat with me, where the backups will arrive.".into());
-    }
-    let overlay = overlay.with_secret(&old, "backup.passphrase", &Backups::new_passphrase())?;
-    let new = state.editor.put_in_force(overlay, call.author())?;
-    new.backup.passphrase.iter().for_each(|words| state.backups.show_passphrase(call.tx, &call.caller.address, words));
-    Ok(Reply::Later)
 }
 
 pub fn restart(Invocation { state, tx, .. }: Invocation) -> Outcome {

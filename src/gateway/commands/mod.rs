@@ -2,6 +2,7 @@
 //!
 //! This is an edge: whatever error a command meets is shown as its sentence.
 
+mod backup;
 mod conversation;
 pub mod device;
 mod general;
@@ -167,7 +168,7 @@ const COMMANDS: &[Command] = &[
     Command { names: &["wifi"], help: "Wi-Fi networks; NAME PASSWORD", rights: Owner, urgency: CanWait, run: device::wifi },
     Command { names: &["hardware"], help: "What I may use of the camera, pins and sensors", rights: Owner, urgency: CanWait, run: hardware::hardware },
     Command { names: &["doctor"], help: "Look for faults", rights: Owner, urgency: Now, run: device::doctor },
-    Command { names: &["backup"], help: "Make an encrypted backup now", rights: Owner, urgency: Now, run: device::backup },
+    Command { names: &["backup"], help: "Make an encrypted backup now", rights: Owner, urgency: Now, run: backup::backup },
     Command { names: &["logs"], help: "The last lines of my log", rights: Owner, urgency: Now, run: device::logs },
     Command { names: &["skills"], help: "What I can do, and how to add more", rights: Owner, urgency: CanWait, run: skills::manage },
     Command { names: &["skill"], help: "Use a skill: NAME and what to do", rights: Owner, urgency: CanWait, run: skills::by_name },

@@ -155,13 +155,14 @@ fn overview(state: &State) -> Result<String, HostError> {
         all += "Off. Offer /backup, which turns them on.";
     } else {
         let place = backup.folder.as_ref().map_or("the owner's chat".to_owned(), |it| it.display().to_string());
+        let place = if backup.drive.is_some() { "a USB drive".to_owned() } else { place };
         let every = (!backup.every.is_zero()).then(|| format!("every {}", humantime::format_duration(backup.every)));
         let (every, last) = (every.unwrap_or("only when asked for".to_owned()), history.made.map(when));
         write!(all, "On: {every}, to {place}. Last made: {}.", last.as_deref().unwrap_or("none yet"))?;
         history.problem.iter().try_for_each(|why| write!(all, " The last try failed: {why}"))?;
         all += " Offer /backup for one now.";
     }
-    all += " How to restore: the manual's page maintenance#restoring-a-dead-card.\n\n## Abilities";
+    all += " /backup shows a USB drive that is plugged in, to keep them there. How to restore: the manual's page maintenance#restoring-a-dead-card.\n\n## Abilities";
     let media = &settings.media;
     for (what, key, model, kind) in [
         ("Hearing voice notes", "transcription", &media.transcription_model, ModelKind::Transcription),

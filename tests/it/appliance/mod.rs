@@ -2,6 +2,7 @@
 
 mod actions;
 mod boot_file;
+mod drives;
 mod network;
 mod restore;
 mod update;
@@ -35,6 +36,16 @@ fn listen(rig: &Rig, socket: &str, mut service: Command) {
             service.stdin(Stdio::null()).stdout(Stdio::null());
         }
     });
+}
+
+fn stand_in(rig: &Rig, program: &str, script: &str) {
+    put(rig, &format!("bin/{program}"), format!("#!/bin/sh\ncd \"$PEACLAW_DEVICE_ROOT\"\n{script}\n"));
+    fs::set_permissions(path(rig, &format!("bin/{program}")), fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+fn with_stand_ins<'a>(rig: &Rig, command: &'a mut Command) -> &'a mut Command {
+    let top = path(rig, "");
+    command.env("PEACLAW_DEVICE_ROOT", &top).env("PATH", format!("{}bin:/usr/bin:/bin", top.display()))
 }
 
 fn path(rig: &Rig, name: &str) -> PathBuf {

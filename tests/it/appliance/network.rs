@@ -1,24 +1,14 @@
 //! Getting onto the network and staying there. `just interop radio` has simulated radios under a real kernel.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use super::{device, get, path, put};
+use super::{device, get, path, put, stand_in, with_stand_ins};
 use crate::support::{Fault, OWNER, Rig, status, wait_until};
 use crate::tools::assert_has;
 
 const STATUS: &str = "boot/peaclaw-status.txt";
-
-fn stand_in(rig: &Rig, program: &str, script: &str) {
-    put(rig, &format!("bin/{program}"), format!("#!/bin/sh\ncd \"$PEACLAW_DEVICE_ROOT\"\n{script}\n"));
-    fs::set_permissions(path(rig, &format!("bin/{program}")), Permissions::from_mode(0o755)).unwrap();
-}
-
-fn with_stand_ins<'a>(rig: &Rig, command: &'a mut Command) -> &'a mut Command {
-    let top = path(rig, "");
-    command.env("PEACLAW_DEVICE_ROOT", &top).env("PATH", format!("{}bin:/usr/bin:/bin", top.display()))
-}
 
 fn report(rig: &Rig) -> String {
     assert!(

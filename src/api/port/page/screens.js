@@ -268,6 +268,7 @@ const ALL = {
         {
           "Turn on backups": "/backup on",
           "Make one now": "/backup",
+          "Choose a USB drive": "/backup drive",
         },
       ),
       settings("When and where", /^backup\./, true),
