@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use vodozemac::{Curve25519PublicKey, Ed25519PublicKey, Ed25519Signature};
+use vodozemac::{Curve25519PublicKey, Ed25519PublicKey, Ed25519Signature, base64_decode};
 
 use super::Encryption;
 use crate::channel::{CallError, json};
@@ -113,8 +113,22 @@ pub fn sign(object: &mut Value, person: &str, key_id: &str, signer: &dyn Fn(&[u8
 
 pub fn is_signed(object: &Value, person: &str, key_id: &str, key: &str) -> bool {
     let signature = object["signatures"][person][format!("ed25519:{key_id}").as_str()].as_str().unwrap_or_default();
-    match (Ed25519PublicKey::from_base64(key), Ed25519Signature::from_base64(signature)) {
-        (Ok(key), Ok(signature)) => key.verify(canonical(object).as_bytes(), &signature).is_ok(),
+    // The crate's `from_base64` panics if the key is a byte too long or short.
+    let key = base64_decode(key).ok().and_then(|key| Ed25519PublicKey::from_slice(&key.try_into().ok()?).ok());
+    match (key, Ed25519Signature::from_base64(signature)) {
+        (Some(key), Ok(signature)) => key.verify(canonical(object).as_bytes(), &signature).is_ok(),
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_of_the_wrong_length_has_signed_nothing() {
+        for key in ["A".repeat(44), "A".repeat(42) + "==", String::new()] {
+            assert!(!is_signed(&json!({}), "@a:b", "D", &key));
+        }
     }
 }
