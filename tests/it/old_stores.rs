@@ -320,6 +320,8 @@ fn leave_notes_and_sources(rig: &Rig) {
     tidy(rig);
     rig.expect(OWNER, "as a skill");
     let site = Server::new(Scheme::Http, |exchange| exchange.answer(200, &[], "a page"));
+    // A choice of address has a price only while its host is not listed.
+    call(rig, "web_fetch", json!({"url": format!("{}/page", site.url)}));
     reload(rig, &format!("web.allow_hosts = ['127.0.0.1:{}']", site.port));
     call(rig, "web_fetch", json!({"url": format!("{}/page", site.url)}));
     rig.model.script([Reply::text("Try https://example.com/made/up")]);
