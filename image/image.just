@@ -26,9 +26,9 @@ fit-to-release:
     @[[ ${IMAGE_URL:-} == http* ]] || { echo "error: set IMAGE_URL to the web folder that will hold the release" >&2; exit 1; }
     @[[ ! ${IMAGE_VERSION:-} ]] || { echo "error: unset IMAGE_VERSION. A release has the version in Cargo.toml" >&2; exit 1; }
 
-# Take the image through a first start, updates, rollbacks and power cuts under QEMU (needs root; slow). `actions` runs only that part
-image-test part="all": image
-    image/test/run.sh {{ appliance_binary }} "$1"
+# Take the image through its life, an upgrade and a restore under QEMU (needs root; slow). Parts: life, upgrade, restore, actions
+image-test *parts: image
+    image/test/run.sh {{ appliance_binary }} "$@"
 
 # Show that both 32-bit ARM binaries confine commands, under a 32-bit kernel in QEMU
 arm32-test: (dist "arm-unknown-linux-musleabihf" "armv7-unknown-linux-musleabihf")

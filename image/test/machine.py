@@ -1,14 +1,19 @@
-"""A card and the emulated machines that start from it."""
+"""A card, a USB stick, and the emulated machines that they go into."""
 
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-SSH_PORT = 2222
+from rig import require
+
+SSH_PORT, PAGE_PORT = 2222, 18789
 CARD_BYTES = 4 << 30
+# Seconds. A machine that computes may only be slow, but one that has long been idle is not going to do more.
+PATIENCE, IDLE_PATIENCE = 3600, 180
 
 
 def output(*command: str | Path, stdin: bytes | None = None) -> bytes:
@@ -42,6 +47,24 @@ class Card:
             return card.read(48 << 20)
 
 
+class Stick:
+    """A USB stick as they are sold: a partition table, and FAT32."""
+
+    def __init__(self, path: Path, label: str) -> None:
+        self.path = path
+        with path.open("wb") as stick:
+            stick.truncate(256 << 20)
+        output("sfdisk", "--quiet", path, stdin=b"2048,,c")
+        output("mkfs.vfat", "-F", "32", "-n", label, "--offset", "2048", path)
+
+    def files(self) -> list[str]:
+        return output("mdir", "-b", "-/", "-i", f"{self.path}@@1M", "::").decode().splitlines()
+
+    def plugged_in(self) -> list[str]:
+        drive = f"file={self.path},format=raw,if=none,id=stick"
+        return ["-device", "qemu-xhci", "-drive", drive, "-device", "usb-storage,drive=stick"]
+
+
 class Board(Enum):
     # Fast, and has a watchdog that works. Its own U-Boot runs the card's boot script.
     VIRT = "virt"
@@ -51,13 +74,34 @@ class Board(Enum):
 
 @dataclass
 class Lab:
-    card: Card
+    """The image under test, and one machine at a time. `folder` has the bundles that run.sh made."""
+
+    image: Path
+    version: str
     virt_firmware: Path
     folder: Path
     console: Path
+    _machine: subprocess.Popen[bytes] | None = None
 
-    def _hardware(self, board: Board) -> list[str]:
-        drive = f"file={self.card.path},format=raw,cache=unsafe"
+    def _is_busy(self) -> bool:
+        assert self._machine
+        require(self._machine.poll() is None, f"QEMU has ended; the console is in {self.console}")
+        for thread in Path(f"/proc/{self._machine.pid}/task").iterdir():
+            with suppress(OSError):
+                if (thread / "stat").read_text().rpartition(") ")[2][0] in "RD":
+                    return True
+        return False
+
+    def eventually(self, condition: Callable[[], object], complaint: str) -> None:
+        deadline, idle, pause = time.monotonic() + PATIENCE, 0.0, 0.5
+        while not condition():
+            time.sleep(pause)
+            idle += 0 if self._is_busy() else pause
+            is_in_time = idle < IDLE_PATIENCE and time.monotonic() < deadline
+            require(is_in_time, f"{complaint}; the console is in {self.console}")
+
+    def _hardware(self, card: Card, board: Board) -> list[str]:
+        drive = f"file={card.path},format=raw,cache=unsafe"
         if board is Board.VIRT:
             return [
                 *("-cpu", "cortex-a53", "-m", "512", "-bios", str(self.virt_firmware), "-device", "i6300esb"),
@@ -65,7 +109,7 @@ class Lab:
                 *("-device", "virtio-rng-pci"),
             ]
         for name in ("u-boot.bin", "bcm2837-rpi-3-b.dtb"):
-            (self.folder / name).write_bytes(self.card.read(name))
+            (self.folder / name).write_bytes(card.read(name))
         return [
             *("-kernel", str(self.folder / "u-boot.bin"), "-dtb", str(self.folder / "bcm2837-rpi-3-b.dtb")),
             *("-drive", f"{drive},if=sd", "-device", "usb-net,netdev=lan", "-serial", "null"),
@@ -73,23 +117,26 @@ class Lab:
         ]
 
     @contextmanager
-    def power(self, board: Board) -> Iterator[None]:
+    def power(self, card: Card, board: Board = Board.VIRT, stick: Stick | None = None) -> Iterator[None]:
         """Runs the machine, through any restarts, and then pulls the plug."""
         arguments = "systemd.journald.forward_to_console=1 systemd.journald.max_level_console=info"
         # The emulated processor is several times slower than a board's.
         arguments += " systemd.default_timeout_start_sec=900"
         # QEMU's Pi resets as soon as its watchdog is armed.
         arguments += f" systemd.watchdog_sec={'off' if board is Board.PI_3 else 120}"
-        self.card.write("kernel-args.txt", f"extra_args={arguments}\n".encode())
+        card.write("kernel-args.txt", f"extra_args={arguments}\n".encode())
+        forwards = f"hostfwd=tcp:127.0.0.1:{SSH_PORT}-:22,hostfwd=tcp:127.0.0.1:{PAGE_PORT}-:{PAGE_PORT}"
         command = [
             *("qemu-system-aarch64", "-machine", board.value, "-display", "none", "-monitor", "none"),
-            *self._hardware(board),
+            *self._hardware(card, board),
+            *(stick.plugged_in() if stick else ()),
             # The guest's clock follows its instructions, so a busy host cannot make it miss a deadline.
             *("-icount", "shift=3"),
-            *("-netdev", f"user,id=lan,hostfwd=tcp:127.0.0.1:{SSH_PORT}-:22"),
+            *("-netdev", f"user,id=lan,{forwards}"),
             *("-chardev", f"file,id=console,path={self.console},append=on", "-serial", "chardev:console"),
         ]
         with subprocess.Popen(command, stdin=subprocess.DEVNULL) as machine:
+            self._machine = machine
             try:
                 yield
             finally:
