@@ -39,6 +39,14 @@ pub fn apply(
     for (key, _) in replaced.filter(|(_, new)| new.is_ok()).flat_map(|(old, _)| old).flatten() {
         base.remove(&key);
     }
+    // Settings that lack a key from one answer would fail every other answer that was tried before it.
+    let mut whole = base.clone();
+    for (key, value) in groups(new, &base, holder).into_iter().flatten().flatten() {
+        whole.set_text(&key, &value);
+    }
+    if check(&whole).is_ok() {
+        base = whole;
+    }
     let mut refused = Vec::new();
     for group in groups(new, &base, holder) {
         let mut next = base.clone();
@@ -72,11 +80,11 @@ fn groups(answers: &Answers, base: &Document, holder: Option<&str>) -> [Group; 8
     let password = entry("gateway.password", Field::PagePassword);
     let listen = password.as_ref().map(|_| ("gateway.listen".to_owned(), Port::AT_HOME.to_owned()));
     [
-        Ok(password.into_iter().chain(listen).collect()),
         Ok(token.into_iter().chain(phrase).collect()),
         alone("whatsapp.api_key", Field::WhatsAppKey),
         model(answers, holder),
         alone("providers.anthropic.headers.anthropic-workspace-id", Field::AnthropicWorkspace),
+        Ok(password.into_iter().chain(listen).collect()),
         alone("timezone", Field::Timezone),
         alone("update.url", Field::UpdateUrl),
         alone("backup.passphrase", Field::BackupPassphrase),

@@ -46,6 +46,17 @@ fn one_line_opens_the_page_on_a_card_with_no_bot_and_none_closes_it() {
 }
 
 #[test]
+fn answers_complete_a_settings_file_in_any_order() {
+    let rig = device();
+    put(&rig, "boot/peaclaw.toml", "telegram.allow_from = [7]\ngateway.hosts = ['pi.example']\n");
+    put(&rig, "boot/peaclaw.txt", filled_in() + "page_password = three peas in a pod\n");
+    let settings = start(&rig);
+    assert_eq!(get(&rig, STATUS), "");
+    assert_eq!(settings["gateway"]["password"].as_str(), Some("three peas in a pod"));
+    assert_eq!(settings["telegram"]["token"].as_str(), Some(TOKEN));
+}
+
+#[test]
 fn a_whatsapp_key_is_all_that_a_card_needs_for_an_owner() {
     let rig = device();
     put(&rig, "boot/peaclaw.txt", "WhatsApp key = the-agents-key\n");
