@@ -45,7 +45,7 @@ pub fn choose(mut offered: Vec<ToolSpec>, room: usize, task: &str) -> Vec<ToolSp
     offered.sort_by_key(|tool| (!tool.is_named_in(task), is_rare(tool), place(tool)));
     let size =
         |sent: usize| offered[..sent].iter().map(ToolSpec::size).sum::<usize>() + more(&offered[sent..], room).size();
-    let sent = (1..=offered.len() - rare.max(1)).take_while(|sent| size(*sent) <= room).count();
+    let sent = (1..=offered.len() - rare.max(1)).rfind(|sent| size(*sent) <= room).unwrap_or(0);
     let held_back = offered.split_off(sent);
     offered.push(more(&held_back, room));
     offered

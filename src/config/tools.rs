@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Agents;
 use super::error::near_miss;
 use super::reader::{Field, Table, Value, ValueError};
+use crate::types::text;
 
 /// Each group's members, whether or not this build has them, so that one file serves every build.
 pub(super) const GROUPS: &[(&str, &str)] = &[
@@ -193,10 +194,10 @@ impl Field for ToolPattern {
 }
 
 fn pattern_matches(pattern: &str, tool: &str) -> bool {
-    let group = GROUPS.iter().find(|(_, members)| members.split(' ').any(|member| member == tool)).map(|found| found.0);
+    let group = || GROUPS.iter().find(|(_, members)| text::has_word(members, tool)).map(|found| found.0);
     match pattern.strip_prefix("group:") {
-        Some("openclaw") => group.is_some_and(|group| group != "fs" && group != "runtime"),
-        Some(name) => group.is_some_and(|group| glob(name, group)),
+        Some("openclaw") => group().is_some_and(|group| group != "fs" && group != "runtime"),
+        Some(name) => group().is_some_and(|group| glob(name, group)),
         None if pattern == "mcp" => tool == "mcp" || tool.contains("__"),
         None => glob(pattern, tool) || (pattern == "write" && tool == "apply_patch"),
     }

@@ -73,13 +73,21 @@ impl fmt::Display for Trouble {
 
 impl Board {
     pub fn read(state_dir: &Path) -> Self {
-        let mut board = Self::read_below(Path::new("/"), UnixMs::now());
+        Self::read_below(Path::new("/"), UnixMs::now()).with_disk(state_dir)
+    }
+
+    /// Only those two, which are cheap enough to read at every turn.
+    pub fn read_disk_and_clock(state_dir: &Path) -> Self {
+        Self { clock_set: clock_set(Path::new("/"), UnixMs::now()), ..Self::default() }.with_disk(state_dir)
+    }
+
+    fn with_disk(mut self, state_dir: &Path) -> Self {
         if let Ok(disk) = statvfs(state_dir) {
             let bytes = |blocks| wide(blocks).saturating_mul(wide(disk.fragment_size()));
-            board.disk = Some(Room { free_bytes: bytes(disk.blocks_available()), total_bytes: bytes(disk.blocks()) });
-            board.read_only = disk.flags().contains(FsFlags::ST_RDONLY);
+            self.disk = Some(Room { free_bytes: bytes(disk.blocks_available()), total_bytes: bytes(disk.blocks()) });
+            self.read_only = disk.flags().contains(FsFlags::ST_RDONLY);
         }
-        board
+        self
     }
 
     /// `root` holds `proc`, `sys` and `run`.
@@ -90,15 +98,13 @@ impl Board {
         // The firmware's node is named after the bus, which differs between boards.
         let mut firmware = entries(root, "sys/bus/platform/drivers/raspberrypi-firmware");
         let throttled = firmware.find_map(|node| u32::from_str_radix(&text(&node, "get_throttled"), 16).ok());
-        let timesync = root.join("run/systemd/timesync");
-        let synchronised = timesync.exists().then(|| timesync.join("synchronized").exists());
         Self {
             uptime_seconds: text(root, "proc/uptime").split('.').next().and_then(|seconds| seconds.parse().ok()),
             memory: memory.map(|(free_bytes, total_bytes)| Room { free_bytes, total_bytes }),
             resident_bytes: kilobytes(&text(root, "proc/self/status"), "VmRSS:"),
             celsius: celsius(&text(root, "sys/class/thermal/thermal_zone0/temp")),
             power: power(&alarm.map(|sensor| text(&sensor, "in0_lcrit_alarm")).unwrap_or_default(), throttled),
-            clock_set: if now < EARLIEST { Some(false) } else { synchronised },
+            clock_set: clock_set(root, now),
             ..Self::default()
         }
     }
@@ -158,6 +164,11 @@ impl fmt::Display for Room {
 /// The C types are narrower on 32-bit boards.
 fn wide(number: impl Into<u64>) -> u64 {
     number.into()
+}
+
+fn clock_set(root: &Path, now: UnixMs) -> Option<bool> {
+    let timesync = root.join("run/systemd/timesync");
+    if now < EARLIEST { Some(false) } else { timesync.exists().then(|| timesync.join("synchronized").exists()) }
 }
 
 fn text(folder: &Path, name: &str) -> String {

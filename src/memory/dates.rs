@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::types::UnixMs;
+use crate::types::text::has_word;
 
 const MONTHS: &str = "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
@@ -72,7 +73,7 @@ impl Calendar {
             places.find_map(|at| {
                 let is_introduced = match words[..at] {
                     [.., "in" | "over" | "during", "the"] => true,
-                    [.., before] => is_in(BEFORE_A_TIME, before),
+                    [.., before] => has_word(BEFORE_A_TIME, before),
                     [] => false,
                 };
                 let (length, days) = self.days(&words[at..], is_introduced)?;
@@ -128,7 +129,7 @@ impl Calendar {
         // "3 May", "3rd of May" or "May 3".
         let named_at = if day_of_month(word(0)).is_some() { 1 + usize::from(word(1) == "of") } else { 0 };
         let Some((month, length)) = self.months_named(word(named_at)) else {
-            return Some((1, self.latest(word(0), false).filter(|_| is_introduced && is_in(WEEKDAYS, word(0)))?));
+            return Some((1, self.latest(word(0), false).filter(|_| is_introduced && has_word(WEEKDAYS, word(0)))?));
         };
         let day = day_of_month(word(usize::from(named_at == 0))).filter(|_| length == 1);
         let mut end = named_at + 1 + usize::from(named_at == 0 && day.is_some());
@@ -203,10 +204,6 @@ fn day_of_month(word: &str) -> Option<i32> {
 
 fn place(list: &str, word: &str) -> Option<i32> {
     list.split(' ').position(|known| known == word).map(|place| place as i32)
-}
-
-pub fn is_in(list: &str, word: &str) -> bool {
-    place(list, word).is_some()
 }
 
 #[cfg(test)]

@@ -2,8 +2,9 @@
 
 use jiff::tz::TimeZone;
 
-use super::dates::{Calendar, Period, is_in};
+use super::dates::{Calendar, Period};
 use super::words;
+use crate::types::text::has_word;
 use crate::types::{UnixMs, text};
 
 const QUESTION_BYTES: usize = 2000;
@@ -59,7 +60,7 @@ impl Question {
         let (text, mut all) = (text::head(text.trim(), QUESTION_BYTES), Vec::new());
         words::split(text, &mut |word| all.push(word.to_owned()));
         let all: Vec<&str> = all.iter().map(String::as_str).collect();
-        let has = |list: &str| all.iter().any(|word| is_in(list, word));
+        let has = |list: &str| all.iter().any(|word| has_word(list, word));
         let (mut dating, mut period) =
             Calendar::new(now, zone).find(&all).map_or((0..0, None), |it| (it.0, Some(it.1)));
 
@@ -76,7 +77,7 @@ impl Question {
         let topics = all.iter().enumerate().filter(|(at, word)| !dating.contains(at) && is_topic(word));
         let topics: Vec<u64> = topics.map(|(_, word)| words::term(word)).collect();
         let term = |hash| Term { hash, weight: if topics.contains(&hash) { 1.0 } else { LIGHT } };
-        let is_request = all.windows(2).any(|pair| pair[1] == "you" && is_in("can could will would", pair[0]));
+        let is_request = all.windows(2).any(|pair| pair[1] == "you" && has_word("can could will would", pair[0]));
         let asks = has(ASKING) || text.contains(['?', '？', '؟']) && !is_request;
         let is_personal = has(RECALLING) || all.windows(2).any(|pair| pair[0] == "you" && pair[1].ends_with("ed"));
         // "Do you have pets?" is not answered by the person's own, nor "agreed" by every other agreement.
@@ -103,5 +104,5 @@ impl Question {
 
 /// Whether a word can say what a question is about.
 pub fn is_topic(word: &str) -> bool {
-    word.len() > 1 && !words::is_filler(word) && !is_in(EVERYDAY, word) && !is_in(EVERYDAY, &words::stem(word))
+    word.len() > 1 && !words::is_filler(word) && !has_word(EVERYDAY, word) && !has_word(EVERYDAY, &words::stem(word))
 }

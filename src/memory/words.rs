@@ -6,6 +6,7 @@ use frostem::{Algorithm, Stemmer};
 use unicode_normalization::char::decompose_canonical;
 
 use super::disk::hash;
+use crate::types::text;
 
 /// Longer words are told apart by their start.
 const WORD_BYTES: usize = 64;
@@ -35,7 +36,7 @@ pub fn question(text: &str) -> Vec<u64> {
 }
 
 pub fn is_filler(word: &str) -> bool {
-    FILLER.split(' ').any(|known| known == word)
+    text::has_word(FILLER, word)
 }
 
 pub fn term(word: &str) -> u64 {

@@ -33,6 +33,7 @@ mod vision;
 use std::{
     cell::RefCell,
     hash::{DefaultHasher, Hash, Hasher},
+    rc::Rc,
     time::Instant,
 };
 
@@ -119,22 +120,53 @@ pub struct Models {
     client: net::Client,
     cooldowns: RefCell<Cooldowns>,
     dialects: RefCell<Dialects>,
+    /// The last that were looked up, since a turn asks many times.
+    limits: RefCell<Option<(Rc<Settings>, ModelRef, Limits)>>,
+}
+
+/// In tokens.
+#[derive(Clone, Copy)]
+struct Limits {
+    /// The window by the server's own word, which the others were made from.
+    told: Option<u32>,
+    window: u32,
+    output: u32,
 }
 
 impl Models {
     pub fn new(settings: Live, client: net::Client) -> Self {
-        Self { settings, client, cooldowns: RefCell::default(), dialects: RefCell::default() }
+        Self {
+            settings,
+            client,
+            cooldowns: RefCell::default(),
+            dialects: RefCell::default(),
+            limits: RefCell::default(),
+        }
     }
 
     /// In tokens.
     pub fn window(&self, model: &ModelRef) -> u32 {
-        let settings = self.settings.get();
-        catalogue::window(&settings, model, self.dialects.borrow().window(&settings, model))
+        self.limits(model).window
     }
 
     /// The part of the window that is kept for the answer.
     pub fn output_limit(&self, model: &ModelRef) -> u32 {
-        catalogue::output_limit(&self.settings.get(), model, self.window(model))
+        self.limits(model).output
+    }
+
+    fn limits(&self, model: &ModelRef) -> Limits {
+        let settings = self.settings.get();
+        let told = self.dialects.borrow().window(&settings, model);
+        if let Some((then, of, limits)) = &*self.limits.borrow()
+            && Rc::ptr_eq(then, &settings)
+            && (of, limits.told) == (model, told)
+        {
+            return *limits;
+        }
+        let window = catalogue::window(&settings, model, told);
+        let limits = Limits { told, window, output: catalogue::output_limit(&settings, model, window) };
+        self.limits.replace(Some((settings, model.clone(), limits)));
+        limits
     }
 
     /// Lets `window` give the server's own figure before the first request is made to fit it.

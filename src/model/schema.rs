@@ -9,28 +9,27 @@ const PLAIN: [&str; 9] =
     ["type", "description", "enum", "required", "minimum", "maximum", "properties", "items", "anyOf"];
 
 pub(super) fn for_server(schema: &str, dialect: &Dialect) -> serde_json::Result<Box<RawValue>> {
-    let written: Value = serde_json::from_str(schema)?;
-    let mut adapted = written.clone();
-    if let Value::Object(keywords) = &mut adapted {
-        adapt(keywords, dialect);
-    }
+    let mut adapted: Value = serde_json::from_str(schema)?;
+    let is_changed = adapted.as_object_mut().is_some_and(|keywords| adapt(keywords, dialect));
     // Writing a schema anew sorts its parameters, and a model does best with its author's order.
-    RawValue::from_string(if adapted == written { schema.to_owned() } else { adapted.to_string() })
+    RawValue::from_string(if is_changed { adapted.to_string() } else { schema.to_owned() })
 }
 
-fn adapt(keywords: &mut Map<String, Value>, dialect: &Dialect) {
-    let plain = dialect.plain_schemas;
+/// Says whether it changed anything.
+fn adapt(keywords: &mut Map<String, Value>, dialect: &Dialect) -> bool {
+    let (plain, count) = (dialect.plain_schemas, keywords.len());
     if plain {
         keywords.retain(|keyword, _| PLAIN.contains(&keyword.as_str()));
     }
+    let mut is_changed = keywords.len() < count;
     if let Some(Value::Array(choices)) = keywords.get("enum") {
         let are_all = |is: fn(&Value) -> bool| choices.iter().all(is);
         let kind = are_all(Value::is_string).then_some("string").or(are_all(Value::is_number).then_some("number"));
         if let Some(kind) = kind {
-            keywords.entry("type").or_insert(kind.into());
+            is_changed |= add(keywords, "type", kind.into());
         }
         if plain && kind != Some("string") {
-            keywords.remove("enum");
+            is_changed |= keywords.remove("enum").is_some();
         }
     }
     for (keyword, value) in keywords {
@@ -41,18 +40,24 @@ fn adapt(keywords: &mut Map<String, Value>, dialect: &Dialect) {
             _ => continue,
         };
         for parameter in inner.into_iter().filter_map(Value::as_object_mut) {
-            adapt(parameter, dialect);
-            open_up(parameter, dialect);
+            is_changed |= adapt(parameter, dialect);
+            is_changed |= open_up(parameter, dialect);
         }
     }
+    is_changed
+}
+
+/// Says whether the keyword was missing.
+fn add(keywords: &mut Map<String, Value>, keyword: &str, value: Value) -> bool {
+    !keywords.contains_key(keyword) && keywords.insert(keyword.to_owned(), value).is_none()
 }
 
 /// An object that names no properties can come back as `{}`. Gemini has no keyword against that, so it is asked for
 /// JSON in a string, which the tools take too.
-fn open_up(parameter: &mut Map<String, Value>, dialect: &Dialect) {
+fn open_up(parameter: &mut Map<String, Value>, dialect: &Dialect) -> bool {
     let has_properties = parameter.get("properties").and_then(Value::as_object).is_some_and(|all| !all.is_empty());
     if has_properties || parameter.get("type").is_none_or(|kind| kind != "object") {
-        return;
+        return false;
     }
     if dialect.plain_schemas {
         let said = parameter.get("description").and_then(Value::as_str).unwrap_or_default();
@@ -61,7 +66,8 @@ fn open_up(parameter: &mut Map<String, Value>, dialect: &Dialect) {
             .into_iter()
             .map(|(keyword, value)| (keyword.to_owned(), value.into()))
             .collect();
-    } else if !matches!(dialect.server, Server::OpenAi | Server::LlamaCpp | Server::Ollama) {
-        parameter.entry("additionalProperties").or_insert(true.into());
+        return true;
     }
+    !matches!(dialect.server, Server::OpenAi | Server::LlamaCpp | Server::Ollama)
+        && add(parameter, "additionalProperties", true.into())
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::manifest::{HEAD_BYTES, Manifest};
 use super::{MANIFEST, ManifestError, Skill, built_in};
@@ -48,7 +48,7 @@ impl Source {
 /// Every skill, strongest first and not yet gated, and what could not be loaded.
 pub fn discover(settings: &Settings) -> (Vec<Skill>, Vec<String>) {
     let mut skills = Vec::new();
-    let problems = search(settings, &mut |source, root, folder, file| {
+    let problems = search(settings, places(settings), &mut |source, root, folder, file| {
         let (manifest, folder, root) = (read(file, folder)?, folder.to_owned(), root.to_owned());
         skills.push(Skill { manifest, source, folder, root, obstacles: Vec::new(), keys: Vec::new() });
         Ok(())
@@ -59,7 +59,10 @@ pub fn discover(settings: &Settings) -> (Vec<Skill>, Vec<String>) {
 /// Changes when any manifest does. It reads none of them.
 pub fn stamp(settings: &Settings) -> u64 {
     let (mut hasher, now) = (DefaultHasher::new(), UnixMs::now());
-    search(settings, &mut |_, _, folder, file| {
+    let mut places = places(settings);
+    // Only a start changes those.
+    places.retain(|(source, ..)| *source != Source::BuiltIn);
+    search(settings, places, &mut |_, _, folder, file| {
         (folder.as_os_str(), Workspace::stamp(&nix::sys::stat::fstat(file)?, now)).hash(&mut hasher);
         Ok(())
     });
@@ -70,7 +73,7 @@ fn read(file: File, folder: &Path) -> io::Result<Manifest> {
     if file.metadata()?.len() > MANIFEST_BYTES as u64 {
         return Err(io::Error::other(ManifestError::TooLarge));
     }
-    let mut head = Vec::new();
+    let mut head = Vec::with_capacity(HEAD_BYTES.min(4096));
     file.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
     Manifest::parse(&head, &folder.file_name().unwrap_or_default().to_string_lossy()).map_err(io::Error::other)
 }
@@ -78,8 +81,11 @@ fn read(file: File, folder: &Path) -> io::Result<Manifest> {
 /// Takes a skill's source, that source's folder, the skill's own, and its manifest.
 type Found<'a> = dyn FnMut(Source, &Path, &Path, File) -> io::Result<()> + 'a;
 
-/// Returns what could not be loaded.
-fn search(settings: &Settings, found: &mut Found) -> Vec<String> {
+/// A source, its folder, and where in that the search begins.
+type Place = (Source, PathBuf, &'static str);
+
+/// Strongest first. An extra folder is there even if it is missing, so that the owner is told.
+fn places(settings: &Settings) -> Vec<Place> {
     let mut places = vec![
         (Source::Workspace, settings.workspace_dir(), "skills"),
         (Source::Workspace, settings.workspace_dir(), ".agents/skills"),
@@ -88,8 +94,13 @@ fn search(settings: &Settings, found: &mut Found) -> Vec<String> {
     let personal = settings.skills.personal_dir.iter().filter(|folder| folder.exists());
     places.extend(personal.map(|folder| (Source::Personal, folder.clone(), "")));
     places.extend([(Source::Installed, settings.skills_dir(), ""), (Source::BuiltIn, built_in::folder(settings), "")]);
+    places.retain(|(_, root, start)| !matches!(root.join(start).try_exists(), Ok(false)));
     places.extend(settings.skills.extra_dirs.iter().rev().map(|folder| (Source::Extra, folder.clone(), "")));
+    places
+}
 
+/// Returns what could not be loaded.
+fn search(settings: &Settings, places: Vec<Place>, found: &mut Found) -> Vec<String> {
     let mut problems = Vec::new();
     for (source, root, start) in places {
         let outside = matches!(source, Source::Extra | Source::Personal);
@@ -116,7 +127,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn visit(&mut self, inner: &str, depth: usize) {
-        let folder = self.root.join(inner).components().collect::<std::path::PathBuf>();
+        let folder = self.root.join(inner).components().collect::<PathBuf>();
         self.visits += 1;
         let file = match self.visits {
             ..=MAX_VISITS => self.handle.file(&Path::new(inner).join(MANIFEST).to_string_lossy()),

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use redb::backends::FileBackend;
-use redb::{Builder, CompactionMode, Database};
+use redb::{Builder, CompactionMode, Database, ReadOnlyTable, ReadableDatabase, TableError};
 
-use super::record::{QUEUE, RECORDS, TABLES};
+use super::record::{QUEUE, RECORDS, TABLES, table};
 use super::salvage::{self, as_io};
 use super::{Batch, StoreError};
 use crate::host::disk;
@@ -25,8 +25,12 @@ const RESERVE_BYTES: u32 = 4 << 20;
 /// Reopening reads the whole file, so a disk that stays full is not tried more often than this.
 const REOPEN_PAUSE: Duration = Duration::from_secs(2);
 
+pub type Rows = ReadOnlyTable<&'static [u8], &'static [u8]>;
+
 pub struct StoreFile {
     dir: PathBuf,
+    /// The tables that were read since anything else was done. Opening one costs more than finding a row in it.
+    open_tables: Vec<(&'static str, Rows)>,
     db: Option<Database>,
     /// The last failure and its time, until a write succeeds.
     failure: Option<(String, Instant)>,
@@ -41,7 +45,8 @@ impl StoreFile {
             return Err(StoreError::Newer(newer));
         }
         let reserved = dir.join("reserve").exists();
-        let mut file = Self { dir: dir.to_owned(), db: None, failure: None, undo: None, reserved };
+        let mut file =
+            Self { dir: dir.to_owned(), open_tables: Vec::new(), db: None, failure: None, undo: None, reserved };
         let small = fs::metadata(file.path()).is_ok_and(|file| file.len() <= ALWAYS_CHECK_BYTES);
         let check = suspect || small || !salvage::is_sound(&file.path(), &[QUEUE, RECORDS]);
         // A failure here is met again, and handled, at the first use.
@@ -52,6 +57,7 @@ impl StoreFile {
     /// Runs `work`. After a failure redb refuses everything until it is reopened, so that is done, with the reserve
     /// given up, and `work` gets a second try.
     pub fn with(&mut self, work: &mut dyn FnMut(&Database) -> Result<(), redb::Error>) -> Result<(), StoreError> {
+        self.open_tables.clear();
         match (&self.db, &self.failure) {
             (Some(db), _) => match work(db) {
                 Ok(()) => return Ok(()),
@@ -76,6 +82,32 @@ impl StoreFile {
         }
     }
 
+    /// Like `with`. A table that was never written has no rows, and `work` is not run.
+    pub fn read(
+        &mut self,
+        name: &'static str,
+        work: &mut dyn FnMut(&Rows) -> Result<(), redb::Error>,
+    ) -> Result<(), StoreError> {
+        let mut kept = std::mem::take(&mut self.open_tables);
+        self.with(&mut |db| {
+            // An error drops them all, so that none outlives the reopening.
+            let mut open = std::mem::take(&mut kept);
+            let rows = match open.iter().position(|(other, _)| *other == name) {
+                Some(place) => open.swap_remove(place).1,
+                None => match db.begin_read()?.open_table(table(name)) {
+                    Err(TableError::TableDoesNotExist(_)) => return Ok(()),
+                    rows => rows?,
+                },
+            };
+            work(&rows)?;
+            open.push((name, rows));
+            kept = open;
+            Ok(())
+        })?;
+        self.open_tables = kept;
+        Ok(())
+    }
+
     pub fn commit(&mut self, batch: &Batch) -> Result<(), StoreError> {
         let mut undo = None;
         if let Err(error) = self.with(&mut |db| batch.write(db, &mut undo)) {
@@ -88,6 +120,7 @@ impl StoreFile {
     }
 
     pub fn shrink_if_over(&mut self, bytes: u64) {
+        self.open_tables.clear();
         if fs::metadata(self.path()).is_ok_and(|file| file.len() > bytes)
             && let Some(Err(error)) = self.db.as_mut().map(|db| db.compact(CompactionMode::Balanced))
         {
@@ -119,6 +152,7 @@ impl StoreFile {
     }
 
     pub fn close(&mut self) {
+        self.open_tables.clear();
         self.db = None;
     }
 
@@ -127,7 +161,7 @@ impl StoreFile {
     }
 
     fn disconnect(&mut self) {
-        self.db = None;
+        self.close();
         disk::forget_cached(&self.path());
     }
 

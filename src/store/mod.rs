@@ -20,7 +20,7 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use redb::{Database, ReadableDatabase, ReadableTable, TableError};
+use redb::ReadableTable;
 
 pub use batch::Batch;
 use file::StoreFile;
@@ -229,17 +229,12 @@ impl Store {
     ) -> Result<(), StoreError> {
         // A second attempt goes on after the last row that `each` was shown.
         let mut shown: Option<Vec<u8>> = None;
-        self.file().with(&mut |db: &Database| {
+        self.file().read(kind.table_name(), &mut |table| {
             let resumed = shown.clone();
             let bounds = match (resumed.as_deref(), order) {
                 (None, _) => (start, end),
                 (Some(last), Order::OldestFirst) => (Bound::Excluded(last), end),
                 (Some(last), Order::NewestFirst) => (start, Bound::Excluded(last)),
-            };
-            let transaction = db.begin_read()?;
-            let table = match transaction.open_table(kind.table()) {
-                Err(TableError::TableDoesNotExist(_)) => return Ok(()),
-                table => table?,
             };
             let mut range = table.range(bounds)?;
             while let Some(row) = if order == Order::OldestFirst { range.next() } else { range.next_back() } {

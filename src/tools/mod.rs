@@ -33,6 +33,7 @@ mod policy;
 mod process;
 mod protected_script;
 mod provenance;
+mod schemas;
 pub mod sessions;
 mod settings;
 mod shell;
@@ -204,6 +205,7 @@ pub struct Tools {
     browser: keep_alive::Slot<browser::Chromium>,
     nodes: Rc<nodes::Nodes>,
     catalogue: Catalogue,
+    schemas: schemas::Schemas,
     hooks: hooks::Hooks,
     background: execution::Background,
     cooldowns: RefCell<cooldown::Cooldowns>,
@@ -234,6 +236,7 @@ impl Tools {
             browser: keep_alive::Slot::default(),
             nodes,
             catalogue: Catalogue::default(),
+            schemas: schemas::Schemas::default(),
             hooks,
             background: execution::Background::default(),
             cooldowns: RefCell::default(),
@@ -248,15 +251,15 @@ impl Tools {
         let has_nodes = tools.iter().any(|tool| tool.name == nodes::TOOL.name);
         let paired = if has_nodes { self.nodes.paired().unwrap_or_default() } else { Vec::new() };
         let spec = |tool: &Tool| {
-            let (mut description, mut schema) = (tool.description.to_owned(), tool.schema());
-            nodes::offer(tool, &paired, &mut description, &mut schema);
+            let mut description = tool.description.to_owned();
+            let mut shown = nodes::offer(tool, &paired, &mut description);
             if tool.name == "exec" && policy.runs_apart() {
                 description = family::sharing::EXEC_DESCRIPTION.to_owned();
             }
             if tool.name == web::FETCH.name && policy.grants(Privilege::Web) {
-                web::offer_sending(&mut description, &mut schema, &settings.web);
+                shown = web::offer_sending(&mut description, &settings.web);
             }
-            ToolSpec { name: tool.name.to_owned(), description, parameters: schema.to_string() }
+            ToolSpec { name: tool.name.to_owned(), description, parameters: self.schemas.text(tool, shown) }
         };
         mcp::offer(tools.into_iter().map(spec).collect(), &settings, &policy, &self.store).collect()
     }

@@ -77,7 +77,7 @@ impl<'a> Policy<'a> {
     }
 
     pub fn allows(&self, name: &str) -> bool {
-        self.usable().any(|tool| tool.name == name)
+        super::all().any(|tool| tool.name == name && !matches!(self.verdict(tool), Verdict::Deny(_)))
     }
 
     /// The rule that keeps the caller from using a tool without asking.

@@ -62,6 +62,12 @@ pub fn line(text: &str, bytes: usize) -> String {
     if start.len() < text.trim().len() { line + "…" } else { line }
 }
 
+/// Whether `word` is one of a list that has spaces between its words.
+pub fn has_word(list: &str, word: &str) -> bool {
+    // Most words are nowhere in it, and searching costs far less than splitting.
+    list.contains(word) && list.split(' ').any(|known| known == word)
+}
+
 /// Tells texts apart, and is the same in every version (FNV-1a). No defence against a chosen collision.
 pub fn fingerprint(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))

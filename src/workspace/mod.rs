@@ -83,7 +83,8 @@ impl Workspace {
 
     /// The file's first `cap` bytes, decoded.
     pub fn read_text(&self, path: &str, cap: usize) -> io::Result<String> {
-        let mut bytes = Vec::new();
+        // An empty buffer would be filled 32 bytes at a time.
+        let mut bytes = Vec::with_capacity(cap.min(4096));
         self.file(path)?.take(cap as u64).read_to_end(&mut bytes)?;
         let mut text = text::decode(&bytes);
         text.truncate(text.floor_char_boundary(cap));

@@ -93,7 +93,7 @@ impl Retention {
             self.last_sweep.set(None);
         }
         let (settings, session) = (self.settings.get(), &row.caller.session);
-        let board = Board::read(&settings.state_dir);
+        let board = Board::read_disk_and_clock(&settings.state_dir);
         // Ages go by a time that someone else vouches for, since our own clock may be years ahead.
         let vouched = self.witnessed.get().map(|(then, heard)| then.plus(heard.elapsed() + SKEW).min(UnixMs::now()));
         let now = vouched.or(board.clock_is_from_the_network().then(UnixMs::now));

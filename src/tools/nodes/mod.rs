@@ -16,8 +16,9 @@ pub use links::{Line, Nodes, Order, Paired};
 
 use super::execution::{Ending, Execution, Run, Source};
 use super::policy::{Policy, Verdict};
+use super::schemas::Shown;
 use super::{Approval, Call, Failure, Outcome, Plan, Tool, ToolRequest, exec, untrusted};
-use crate::types::arguments::{Schema, arguments, given};
+use crate::types::arguments::{arguments, given};
 use crate::types::text;
 use apps::{Action, UseNodes};
 use links::Sent;
@@ -63,14 +64,16 @@ impl ToolRequest for UseNodes {
 }
 
 /// Shows the model as much of `tool` as the paired nodes give a use for.
-pub(super) fn offer(tool: &Tool, paired: &[Paired], description: &mut String, schema: &mut Schema) {
+pub(super) fn offer(tool: &Tool, paired: &[Paired], description: &mut String) -> Shown {
     let has_machine = paired.iter().any(|node| node.app_since.is_none());
     if tool.on_nodes && has_machine {
-        schema.show(&["node"]);
+        &["node"]
     } else if tool.name == TOOL.name && paired.iter().any(|node| node.app_since.is_some()) {
         let machines = if has_machine { " exec and the file tools take a computer's name as node." } else { "" };
         *description = format!("{}{machines}", apps::DESCRIPTION);
-        schema.show(apps::SHOWN);
+        apps::SHOWN
+    } else {
+        &[]
     }
 }
 

@@ -18,9 +18,9 @@ mod window;
 use std::fmt::Write;
 
 use super::Tool;
+use super::schemas::Shown;
 use crate::config::Web;
 pub use crate::net::Url;
-use crate::types::arguments::Schema;
 pub(super) use fetch::TOOL as FETCH;
 pub use html::is_one_of;
 pub(super) use passage::{Load, Passage, refuse_private};
@@ -32,9 +32,9 @@ pub const TOOLS: &[Tool] = &[fetch::TOOL, search::TOOL];
 const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; peaclaw/", env!("CARGO_PKG_VERSION"), ")");
 
 /// Tells those who may send data how to, and where a credential awaits.
-pub fn offer_sending(description: &mut String, schema: &mut Schema, web: &Web) {
-    schema.show(&["method", "headers", "body"]);
+pub fn offer_sending(description: &mut String, web: &Web) -> Shown {
     for credential in &web.credentials {
         write!(description, " {} ({}) gets its token automatically.", credential.url, credential.name).ok();
     }
+    &["method", "headers", "body"]
 }
