@@ -6,7 +6,6 @@ SECTIONS { .text.rare : { *(
   .text.*10BorrowedFd*3ffi*
   .text.*10Compaction*
   .text.*10ExitStatus*
-  .text.*10FormAnswer*
   .text.*10FusedChild*
   .text.*10Infallible*13from_residual*
   .text.*10PipeReader*
@@ -35,7 +34,6 @@ SECTIONS { .text.rare : { *(
   .text.*10collection*
   .text.*10curve25519*14diffie_hellman*
   .text.*10extensions*9clone_box*
-  .text.*10extract_if*9ExtractIf*
   .text.*10filter_map*3g_*
   .text.*10filter_map*4into*
   .text.*10follow_ups*
@@ -51,6 +49,7 @@ SECTIONS { .text.rare : { *(
   .text.*10provenance*11destination*
   .text.*10provenance*13persons_words*
   .text.*10provenance*9allowance*
+  .text.*10put_device*
   .text.*10put_to_use*
   .text.*10read_exact*
   .text.*10read_field*
@@ -59,16 +58,17 @@ SECTIONS { .text.rare : { *(
   .text.*10serde_core*1w*
   .text.*10serde_core*2n_*
   .text.*10serde_core*3olm*
-  .text.*10serde_core*5btree*
+  .text.*10serde_core*5tools*
   .text.*10serde_core*6Extras*
+  .text.*10serde_core*8BTreeMap*
   .text.*10serde_core*9___Visito*
   .text.*10serde_json*14JsonUnexpected*
   .text.*10serde_json*14parse_exponent*
   .text.*10serde_json*15MapDeserializer*
   .text.*10serde_json*15PrettyFormatter*
+  .text.*10serde_json*3cmp*
   .text.*10serde_json*5types*
   .text.*10serde_json*6config*
-  .text.*10serde_json*6remove*
   .text.*10serde_json*8IntoIter*
   .text.*10serde_json*9ErrorCode*
   .text.*10serde_json*9write_f32*
@@ -89,12 +89,10 @@ SECTIONS { .text.rare : { *(
   .text.*11BtreeBitmap*10from_bytes*
   .text.*11CommonState*22start_encryption_tls12*
   .text.*11CronPattern*
-  .text.*11DebugStruct*
   .text.*11DecodeError*4core*
   .text.*11KeyProvider*
   .text.*11LeafBuilder*12transactions*
   .text.*11LessSafeKey*
-  .text.*11MediaFolder*
   .text.*11MemoryError*
   .text.*11PhantomData*4Item*
   .text.*11RandomState*7peaclaw*
@@ -158,7 +156,6 @@ SECTIONS { .text.rare : { *(
   .text.*12Conversation*4core*
   .text.*12Deserializer*20parse_decimal_number*
   .text.*12Deserializer*29parse_unicode_escape_sequence*
-  .text.*12Deserializer*6String*
   .text.*12GenericShunt*3Map*
   .text.*12PushReceiver*
   .text.*12become_shell*
@@ -173,6 +170,7 @@ SECTIONS { .text.rare : { *(
   .text.*12clap_builder*5Error*
   .text.*12clap_builder*6format*
   .text.*12deserializer*3Vec*
+  .text.*12device_by_id*
   .text.*12each_section*
   .text.*12fetch_anchor*
   .text.*12follow_group*
@@ -180,12 +178,14 @@ SECTIONS { .text.rare : { *(
   .text.*12housekeeping*4work*
   .text.*12housekeeping*6review*
   .text.*12inline_table*
+  .text.*12map_try_fold*5alloc*
   .text.*12memory_edits*
   .text.*12model_choice*12stop_waiting*
   .text.*12model_choice*6others*
   .text.*12osa_distance*
   .text.*12put_in_force*
   .text.*12sharded_slab*
+  .text.*12sign_in_code*
   .text.*12subject_name*42check_presented_id_conforms_to_constraints*
   .text.*12subject_name*8dns_name*
   .text.*12tokio_rustls*
@@ -210,7 +210,6 @@ SECTIONS { .text.rare : { *(
   .text.*13TriggerFields*9condition*
   .text.*13connects_like*
   .text.*13data_encoding*
-  .text.*13drop_in_place*4page*
   .text.*13ed25519_dalek*
   .text.*13find_raw_avx2*
   .text.*13handle_inline*
@@ -265,7 +264,6 @@ SECTIONS { .text.rare : { *(
   .text.*16parse_opaque_cow*
   .text.*16protected_script*
   .text.*16readable_folders*
-  .text.*16rustls_pki_types*3fmt*
   .text.*16tracing_journald*
   .text.*17AllocatorStateKey*7seek_to*
   .text.*17DistinguishedName*5Codec*
@@ -316,12 +314,12 @@ SECTIONS { .text.rare : { *(
   .text.*2tz*3fmt*
   .text.*31CertificateCompressionAlgorithm*
   .text.*3Job*7advance*
+  .text.*3Job*8add_mark*
   .text.*3Map*2l_*
   .text.*3Map*5Tools*
   .text.*3Mut*6Action*
   .text.*3Url*7checked*
   .text.*3Vec*12deserializer*
-  .text.*3Vec*4wire*
   .text.*3Vec*9wrap_copy*
   .text.*3aes*4core*
   .text.*3aes*8backends*
@@ -365,6 +363,7 @@ SECTIONS { .text.rare : { *(
   .text.*3fmt*6parser*
   .text.*3fmt*6rustls*
   .text.*3fmt*8UpperHex*
+  .text.*3fmt*8builders*
   .text.*3gcm*5clmul*
   .text.*3get*8sessions*
   .text.*3hub*
@@ -382,6 +381,7 @@ SECTIONS { .text.rare : { *(
   .text.*3net*6vtable*
   .text.*3net*7form_as*
   .text.*3net*7spliced*
+  .text.*3nix*2fs*
   .text.*3nix*5linux*
   .text.*3nix*7convert*
   .text.*3num*5isqrt*
@@ -389,7 +389,6 @@ SECTIONS { .text.rare : { *(
   .text.*3num*7dec2flt*
   .text.*3num*7flt2dec*
   .text.*3olm*4drop*
-  .text.*3ops*3fmt*
   .text.*3pax*
   .text.*3pdf*5Tools*
   .text.*3row*7Journal*6_*
@@ -418,7 +417,6 @@ SECTIONS { .text.rare : { *(
   .text.*3web*11ToolRequest*
   .text.*3web*4body*
   .text.*3web*4html*
-  .text.*3web*4page*
   .text.*3web*6follow*
   .text.*3web*8markdown*
   .text.*3web*9from_page*
@@ -430,6 +428,7 @@ SECTIONS { .text.rare : { *(
   .text.*4Edit*7outcome*
   .text.*4Exec*11ToolRequest*
   .text.*4File*9rustyline*
+  .text.*4Find*
   .text.*4Iter*3net*
   .text.*4Keys*19_*
   .text.*4Page*
@@ -450,7 +449,6 @@ SECTIONS { .text.rare : { *(
   .text.*4core*4idna*
   .text.*4core*5audit*
   .text.*4core*5event*
-  .text.*4core*6Device*
   .text.*4core*6forget*
   .text.*4core*6ollama*
   .text.*4core*6report*
@@ -465,6 +463,7 @@ SECTIONS { .text.rare : { *(
   .text.*4date*11checked_add*
   .text.*4date*4core*
   .text.*4diff*
+  .text.*4edit*
   .text.*4exec*5shown*
   .text.*4file*3new*
   .text.*4file*7salvage*
@@ -482,7 +481,6 @@ SECTIONS { .text.rare : { *(
   .text.*4http*6status*
   .text.*4http*7HdrName*
   .text.*4http*8Endpoint*
-  .text.*4info*
   .text.*4iter*2W_*
   .text.*4iter*5Range*
   .text.*4iter*6Listed*
@@ -500,6 +498,7 @@ SECTIONS { .text.rare : { *(
   .text.*4list*5Bytes*
   .text.*4list*7_*
   .text.*4mail*
+  .text.*4next*2v_*
   .text.*4node*10PageNumber*
   .text.*4node*10SkillEntry*
   .text.*4node*4port*
@@ -508,13 +507,8 @@ SECTIONS { .text.rare : { *(
   .text.*4node*9Listening*
   .text.*4node*9ToolRules*
   .text.*4note*
-  .text.*4page*4tabs*
-  .text.*4page*5focus*
-  .text.*4page*5press*
-  .text.*4page*5query*
   .text.*4plan*4Plan*
   .text.*4pool*9wrap_copy*
-  .text.*4port*4page*
   .text.*4port*8_*
   .text.*4rand*9ThreadRng*
   .text.*4read*3std*
@@ -567,6 +561,7 @@ SECTIONS { .text.rare : { *(
   .text.*5Chain*6as_str*
   .text.*5Clone*6config*
   .text.*5Clone*7set_val*
+  .text.*5Debug*3fmt*7peaclaw*
   .text.*5Error*3fmt*
   .text.*5Error*4from*
   .text.*5Error*8ToString*
@@ -575,13 +570,11 @@ SECTIONS { .text.rare : { *(
   .text.*5Inbox*6traits*
   .text.*5Nodes*7connect*
   .text.*5Owned*7set_val*
-  .text.*5Pages*4page*
   .text.*5Pages*4walk*
   .text.*5Pages*6follow*
   .text.*5Pages*7commits*
   .text.*5Pages*7descend*
   .text.*5Scope*
-  .text.*5Skill*7remarks*
   .text.*5Store*12model_choice*
   .text.*5Store*3row*
   .text.*5Store*4loss*
@@ -596,7 +589,6 @@ SECTIONS { .text.rare : { *(
   .text.*5Tools*8_*
   .text.*5Tools*8notes_in*
   .text.*5Value*5impls*
-  .text.*5Value*8Internal*
   .text.*5Write*7peaclaw*
   .text.*5Write*9_*
   .text.*5adopt*
@@ -608,6 +600,8 @@ SECTIONS { .text.rare : { *(
   .text.*5alloc*4Into*
   .text.*5alloc*4cron*
   .text.*5alloc*5Bytes*
+  .text.*5alloc*5Debug*
+  .text.*5alloc*6Caller*
   .text.*5alloc*9assistant*
   .text.*5apply*
   .text.*5array*5slice*
@@ -640,7 +634,6 @@ SECTIONS { .text.rare : { *(
   .text.*5links*4Line*
   .text.*5local*1d*
   .text.*5media*11ToolRequest*
-  .text.*5media*6delete*
   .text.*5media*6parser*
   .text.*5media*7capture*
   .text.*5media*8document*
@@ -655,6 +648,7 @@ SECTIONS { .text.rare : { *(
   .text.*5model*9from_body*
   .text.*5nodes*4apps*
   .text.*5nodes*5serve*
+  .text.*5nodes*6choose*
   .text.*5nodes*6vtable*
   .text.*5nodes*7Pairing*
   .text.*5nodes*7_*
@@ -692,7 +686,7 @@ SECTIONS { .text.rare : { *(
   .text.*5tokio*7Command*
   .text.*5tokio*8telegram*
   .text.*5tools*10keep_alive*
-  .text.*5tools*11Deserialize*
+  .text.*5tools*10serde_core*
   .text.*5tools*3act*
   .text.*5tools*3fmt*
   .text.*5tools*3run*
@@ -703,7 +697,6 @@ SECTIONS { .text.rare : { *(
   .text.*5tools*4push*
   .text.*5tools*4send*
   .text.*5tools*4show*
-  .text.*5tools*5pages*
   .text.*5tools*5parse*
   .text.*5tools*5write*
   .text.*5tools*6Action*
@@ -711,10 +704,9 @@ SECTIONS { .text.rare : { *(
   .text.*5tools*6Egress*
   .text.*5tools*6String*
   .text.*5tools*6acting*
-  .text.*5tools*6choose*
   .text.*5tools*6finish*
+  .text.*5tools*6folder*
   .text.*5tools*6settle*
-  .text.*5tools*6stored*
   .text.*5tools*7Details*
   .text.*5tools*7Failure*
   .text.*5tools*7command*
@@ -729,19 +721,21 @@ SECTIONS { .text.rare : { *(
   .text.*5types*5words*
   .text.*5types*6Reader*
   .text.*5types*6mended*
+  .text.*5types*6within*
   .text.*5types*7phrases*
   .text.*5value*15serialize_field*
   .text.*5views*
+  .text.*6Access*6redeem*
   .text.*6Action*4with*
   .text.*6Answer*
   .text.*6Bundle*4open*
   .text.*6Bundle*8narrowed*
   .text.*6Client*6stream*
   .text.*6Cloned*9size_hint*
+  .text.*6Handle*10serde_json*
   .text.*6Markup*
   .text.*6Method*10from_bytes*
   .text.*6Option*10dying_next*7peaclaw*
-  .text.*6Option*3fmt*
   .text.*6Option*5Chain*
   .text.*6Option*6insert*7peaclaw*
   .text.*6Outbox*4rows*
@@ -752,7 +746,6 @@ SECTIONS { .text.rare : { *(
   .text.*6Secret*2e_*
   .text.*6Status*
   .text.*6String*4sync*
-  .text.*6String*6remove*7peaclaw*
   .text.*6String*6rustls*
   .text.*6String*7Inbound*
   .text.*6agents*8Settings*8of_agent*
@@ -798,7 +791,6 @@ SECTIONS { .text.rare : { *(
   .text.*6header*6remove*
   .text.*6health*9_*
   .text.*6import*
-  .text.*6invoke*
   .text.*6keeper*5Begun*
   .text.*6keymap*
   .text.*6listen*9Scheduler*
@@ -819,9 +811,9 @@ SECTIONS { .text.rare : { *(
   .text.*6prices*4read*
   .text.*6record*6budget*
   .text.*6repair*
-  .text.*6report*7Library*
   .text.*6rustls*3fmt*
   .text.*6rustls*6server*
+  .text.*6search*9from_json*
   .text.*6secret*7Program*
   .text.*6server*5serve*
   .text.*6signal*8Envelope*
@@ -835,7 +827,8 @@ SECTIONS { .text.rare : { *(
   .text.*6skills*3run*
   .text.*6skills*4scan*
   .text.*6skills*5offer*
-  .text.*6skills*7by_name*
+  .text.*6skills*6report*
+  .text.*6skills*7Library*8commands*
   .text.*6string*3url*
   .text.*6styles*
   .text.*6submit*
@@ -848,6 +841,7 @@ SECTIONS { .text.rare : { *(
   .text.*7Backups*7back_up*
   .text.*7BufRead*7peaclaw*
   .text.*7Channel*5check*
+  .text.*7Channel*8set_menu*
   .text.*7Command*5Clone*
   .text.*7Discord*
   .text.*7Encoder*
@@ -863,6 +857,7 @@ SECTIONS { .text.rare : { *(
   .text.*7Request*
   .text.*7Running*
   .text.*7TinyVec*
+  .text.*7Visitor*8_*
   .text.*7Waiting*
   .text.*7Writers*
   .text.*7anstyle*
@@ -875,7 +870,6 @@ SECTIONS { .text.rare : { *(
   .text.*7convert*7peaclaw*
   .text.*7deleted*
   .text.*7details*
-  .text.*7devices*6Access*
   .text.*7discord*3api*
   .text.*7discord*8markdown*
   .text.*7ed25519*
@@ -888,7 +882,6 @@ SECTIONS { .text.rare : { *(
   .text.*7gateway*2de*
   .text.*7gateway*3fmt*
   .text.*7gateway*4list*
-  .text.*7gateway*4page*
   .text.*7gateway*4time*
   .text.*7gateway*5offer*
   .text.*7gateway*5tools*
@@ -921,6 +914,7 @@ SECTIONS { .text.rare : { *(
   .text.*7outside*
   .text.*7passage*
   .text.*7peaclaw*4make*
+  .text.*7peaclaw*4page*
   .text.*7peaclaw*5Lines*
   .text.*7peaclaw*5erase*
   .text.*7peaclaw*5spawn*
@@ -933,7 +927,6 @@ SECTIONS { .text.rare : { *(
   .text.*7peaclaw*8complain*
   .text.*7peaclaw*8describe*
   .text.*7peaclaw*8download*
-  .text.*7peaclaw*8location*
   .text.*7peaclaw*8sentence*
   .text.*7peaclaw*8snapshot*
   .text.*7peaclaw*8standing*
@@ -976,8 +969,10 @@ SECTIONS { .text.rare : { *(
   .text.*8buffered*4Take*
   .text.*8chacha20*
   .text.*8commands*12conversation*
+  .text.*8commands*3run*7_*
   .text.*8commands*4take*
   .text.*8commands*5model*
+  .text.*8commands*6skills*
   .text.*8commands*7options*
   .text.*8commands*8settings*
   .text.*8confined*8Settings*
@@ -1006,13 +1001,13 @@ SECTIONS { .text.rare : { *(
   .text.*9ChannelId*7set_val*
   .text.*9ErrorKind*
   .text.*9SeqAccess*5model*
+  .text.*9Serialize*5value*
   .text.*9SetValZST*8Internal*
   .text.*9SliceRead*10serde_core*
   .text.*9SliceRead*4_*
   .text.*9Subagents*5start*
   .text.*9Subagents*6forget*
   .text.*9Workspace*6append*
-  .text.*9appliance*3run*
   .text.*9appliance*4read*
   .text.*9appliance*5error*
   .text.*9appliance*5slots*
@@ -1023,7 +1018,6 @@ SECTIONS { .text.rare : { *(
   .text.*9appliance*8settings*
   .text.*9approvals*4core*
   .text.*9arguments*4read*
-  .text.*9from_json*
   .text.*9handshake*5alloc*
   .text.*9hashbrown*14pulldown_cmark*
   .text.*9jiff_core*11to_datetime*

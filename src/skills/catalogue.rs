@@ -1,6 +1,6 @@
 //! What the prompt says about skills.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 
 use super::{Library, MANIFEST, Skill, Source, gates, sources};
@@ -18,40 +18,53 @@ const KEYS: &str =
 const LEARNING: &str = "After a hard task that went well, or where a skill proved wrong, propose a skill or a fix with \
                         the skills tool. When you learn something lasting about the owner, update USER.md.";
 
-/// Every turn needs the catalogue, so the last one is kept for as long as all that it was made from is the same.
+/// Every turn needs the skills, so the last that were loaded are kept for as long as all that they came from is the same.
 #[derive(Default)]
-pub struct Catalogue(RefCell<Option<Made>>);
+pub struct Catalogue(RefCell<Option<Loaded>>);
 
-struct Made {
+struct Loaded {
     settings: Rc<Settings>,
-    /// The room, whether the model may propose skills, the stamp of the manifests, and whether there is hardware.
-    terms: (usize, bool, u64, bool),
+    /// The stamp of the manifests, and whether there is hardware.
+    terms: (u64, bool),
     /// Those that any skill needs, and which of them were there.
     programs: Vec<String>,
     present: Vec<bool>,
-    text: String,
+    library: Rc<Library>,
+    /// With the room that it was written for, and whether the model may propose skills.
+    text: Option<((usize, bool), String)>,
 }
 
 impl Catalogue {
+    pub fn library(&self, settings: Rc<Settings>) -> Rc<Library> {
+        self.current(settings).library.clone()
+    }
+
     pub fn text(&self, settings: Rc<Settings>, room: usize, may_propose: bool) -> String {
-        let terms = (room, may_propose, sources::stamp(&settings), Hardware::is_any_here());
-        let holds = |made: &Made| {
-            Rc::ptr_eq(&made.settings, &settings)
-                && made.terms == terms
-                && made.present == gates::present(&made.programs, &settings)
+        let (mut loaded, asked) = (self.current(settings), (room, may_propose));
+        let kept = loaded.text.take().filter(|(terms, _)| *terms == asked);
+        let text = kept.unwrap_or_else(|| (asked, loaded.library.catalogue(room, may_propose)));
+        loaded.text.insert(text).1.clone()
+    }
+
+    fn current(&self, settings: Rc<Settings>) -> RefMut<'_, Loaded> {
+        let terms = (sources::stamp(&settings), Hardware::is_any_here());
+        let holds = |loaded: &Loaded| {
+            Rc::ptr_eq(&loaded.settings, &settings)
+                && loaded.terms == terms
+                && loaded.present == gates::present(&loaded.programs, &settings)
         };
-        let made = self.0.take().filter(holds).unwrap_or_else(|| {
-            let library = Library::load(&settings);
+        let loaded = self.0.take().filter(holds).unwrap_or_else(|| {
+            let library = Rc::new(Library::load(&settings));
             let mut programs: Vec<String> = Vec::new();
             for gates in library.skills.iter().map(|skill| &skill.manifest.gates) {
                 programs.extend(gates.bins.iter().chain(&gates.any_bins).cloned());
             }
             programs.sort();
             programs.dedup();
-            let (present, text) = (gates::present(&programs, &settings), library.catalogue(room, may_propose));
-            Made { settings, terms, programs, present, text }
+            let present = gates::present(&programs, &settings);
+            Loaded { settings, terms, programs, present, library, text: None }
         });
-        self.0.borrow_mut().insert(made).text.clone()
+        RefMut::map(self.0.borrow_mut(), |kept| kept.insert(loaded))
     }
 }
 

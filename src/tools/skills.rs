@@ -1,5 +1,6 @@
 //! `skills`: listing, finding and proposing. It changes no skill itself: an owner is sent an offer, and the turn goes on.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::media::ChatAction;
@@ -33,9 +34,9 @@ const BUTTON_BYTES: usize = 64;
 
 impl Tools {
     /// `None` for a caller who could not read them.
-    pub fn skills(&self, caller: &Caller) -> Option<Library> {
+    pub fn skills(&self, caller: &Caller) -> Option<Rc<Library>> {
         let settings = self.live.get();
-        may_read(&Policy::new(&settings.tools, caller)).then(|| Library::load(&settings))
+        may_read(&Policy::new(&settings.tools, caller)).then(|| self.catalogue.library(settings.clone()))
     }
 
     pub fn skill_catalogue(&self, caller: &Caller, room: usize) -> String {

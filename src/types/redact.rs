@@ -86,7 +86,7 @@ pub fn scrub(text: &str) -> String {
 
 /// Removes known values only, for text that must otherwise stay exact.
 pub fn scrub_known(text: &str) -> String {
-    mask_known(text, false).0
+    if holds_known(text) { mask_known(text, false).0 } else { text.to_owned() }
 }
 
 pub fn holds_known(text: &str) -> bool {

@@ -8,7 +8,7 @@ use crate::channel::Menu;
 use crate::host::task;
 use crate::types::{Address, ChannelId, text};
 
-/// Making a menu reads every skill, which must not hold up the answer, nor be done for each message of a burst.
+/// Making a menu can mean reading every skill, which must not hold up the answer, nor be done for each message of a burst.
 const PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Default)]

@@ -6,7 +6,7 @@ use super::{COMMANDS, Command, Invocation, Outcome, skills};
 use crate::channel::Menu;
 use crate::gateway::message::ChatMessage;
 use crate::gateway::state::State;
-use crate::types::{Caller, Rights};
+use crate::types::{Caller, Rights, text};
 
 /// What matters most. An owner is shown eight, and anyone else those that they may use.
 const FIRST: &str = "new stop remind jobs undo status usage skills";
@@ -79,7 +79,7 @@ fn among(names: &str, rights: Rights) -> Menu {
 }
 
 fn others(rights: Rights) -> Menu {
-    let is_grouped = |name: &str| GROUPS.iter().any(|(_, names)| names.split(' ').any(|other| other == name));
+    let is_grouped = |name: &str| GROUPS.iter().any(|(_, names)| text::has_word(names, name));
     COMMANDS.iter().filter(|command| command.rights <= rights && !is_grouped(command.names[0])).map(entry).collect()
 }
 

@@ -1,5 +1,7 @@
 //! `/skills`, and each skill's own command.
 
+use std::rc::Rc;
+
 use serde_json::json;
 
 use super::{Invocation, Outcome, Reply, help, names};
@@ -98,6 +100,6 @@ fn invoke(mut call: Invocation, command: &str, skill: &Skill) -> Outcome {
     )?))
 }
 
-fn library(state: &State, caller: &Caller) -> Option<Library> {
+fn library(state: &State, caller: &Caller) -> Option<Rc<Library>> {
     state.agents.of(&caller.session).ok()?.tools.skills(caller)
 }
