@@ -17,24 +17,20 @@ pub fn other_conversations(state: &State, caller: &Caller) -> Vec<Past> {
     if person.is_none() && caller.place == Place::Private {
         return Vec::new();
     }
-    let mut sessions = state.db.sessions().unwrap_or_default();
-    sessions.retain(|session| session.agent() == caller.session.agent() && *session != caller.session);
+    let is_party = |session: &SessionKey| match &person {
+        _ if session.agent() != caller.session.agent() || *session == caller.session => false,
+        Some(person) => person.as_member(session).is_some() || person.has(state, session),
+        None => audience(session) == audience(&caller.session),
+    };
     let mut found = Vec::new();
-    for session in sessions {
+    for session in state.db.known_sessions(&is_party).unwrap_or_default() {
+        let Ok(Some((_, last))) = state.db.last_entry(&session) else { continue };
         let member = person.as_ref().and_then(|person| person.as_member(&session));
-        let is_party = match &person {
-            Some(person) => member.is_some() || person.has(state, &session),
-            None => audience(&session) == audience(&caller.session),
-        };
-        if !is_party {
-            continue;
-        }
         // Whoever has lost rights does not find what they said while they had them.
         let Ok(origin) = state.sessions.origin(&session) else { continue };
         let rights = origin.map_or(caller.rights, |origin| origin.rights);
         if rights <= caller.rights {
             let has_guests = member.is_some() || rights < caller.rights;
-            let last = state.db.last_entry(&session).ok().flatten().map(|(_, at)| at);
             let rank = (!matches!(session.kind(), SessionKind::Job | SessionKind::SharedByJobs), last);
             let past = Past { name: name(state, &session), session, has_guests, member };
             found.insert(found.partition_point(|(other, _)| *other >= rank), (rank, past));

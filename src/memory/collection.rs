@@ -4,6 +4,7 @@ use std::io::{self, Read, Seek};
 use std::ops::Range;
 
 use super::dates::Day;
+use super::disk::{hash, hash_numbers};
 use crate::types::UnixMs;
 
 /// Only this much of a document is searched.
@@ -47,6 +48,21 @@ pub trait Collection: Send {
     /// Visits each document's name, with a stamp that changes when the document does.
     fn list(&self, visit: &mut dyn FnMut(&str, u64) -> io::Result<()>) -> io::Result<()>;
 
+    /// Whether the marks of its documents add up to this.
+    fn has_digest(&self, digest: u64) -> io::Result<bool> {
+        Ok(self.digest()?.0 == digest)
+    }
+
+    /// With the number of documents.
+    fn digest(&self) -> io::Result<(u64, usize)> {
+        let (mut digest, mut count) = (0_u64, 0);
+        self.list(&mut |name, stamp| {
+            (digest, count) = (digest.wrapping_add(mark(hash(name.as_bytes()), stamp)), count + 1);
+            Ok(())
+        })?;
+        Ok((digest, count))
+    }
+
     /// Whether a document of this name would belong here.
     fn holds(&self, name: &str) -> bool;
 
@@ -54,4 +70,9 @@ pub trait Collection: Send {
 
     /// The part of a name that says what the document is about.
     fn title<'a>(&self, name: &'a str) -> &'a str;
+}
+
+/// Of a document, by the hash of its name.
+pub fn mark(name: u64, stamp: u64) -> u64 {
+    hash_numbers(&[name, stamp])
 }

@@ -1,6 +1,6 @@
 //! Searching notes and past conversations.
 //!
-//! Nothing is held in memory and nothing runs between two uses: a search first catches up with what has changed.
+//! No text is held in memory and nothing runs between two uses: a search first catches up with what has changed.
 
 mod answer;
 mod chunks;
@@ -39,7 +39,7 @@ use crate::workspace::Workspace;
 use collection::Collection;
 use conversation::Conversation;
 use embed::Embedder;
-use notes::Notes;
+use notes::{Listed, Notes};
 pub use question::Question;
 pub use recall::wording;
 pub use search::Findings;
@@ -135,6 +135,7 @@ pub struct Memory {
     /// takes memory, and a hung drive takes one thread.
     indexes: Arc<Mutex<()>>,
     pruned: Cell<bool>,
+    listed: Arc<std::sync::Mutex<Listed>>,
 }
 
 /// What a piece of work takes along to its thread.
@@ -146,7 +147,15 @@ struct Context {
 
 impl Memory {
     pub fn new(live: Live, workspace: Rc<Workspace>, store: Store, client: Client) -> Self {
-        Self { live, workspace, store, client, indexes: Arc::default(), pruned: Cell::new(false) }
+        Self {
+            live,
+            workspace,
+            store,
+            client,
+            indexes: Arc::default(),
+            pruned: Cell::new(false),
+            listed: Arc::default(),
+        }
     }
 
     /// The best passages for a question. An empty one only brings the indexes up to date.
@@ -167,7 +176,7 @@ impl Memory {
             if prune && let Err(error) = context.prune() {
                 tracing::warn!(%error, "unused search indexes could not be deleted");
             }
-            let mut searcher = context.searcher(&reader);
+            let mut searcher = context.searcher(&reader, None);
             let unpaid = is_over_budget.then(|| "Searched by words only: today's budget is used up.".into());
             searcher.findings.warnings.extend(unpaid);
             let question = Question::new(&question, UnixMs::now(), &searcher.zone);
@@ -192,8 +201,9 @@ impl Memory {
         if !has_notes && reader.conversations.is_empty() {
             return Vec::new();
         }
+        let listed = self.listed.clone();
         let recall = move |context: Context| {
-            let mut searcher = context.searcher(&reader);
+            let mut searcher = context.searcher(&reader, Some(listed));
             searcher.run(UNWRITTEN_TERMS, &mut |searcher| {
                 let is_own = |past: &Past| past.session == reader.session;
                 let own = searcher.sources.iter_mut().find(|source| source.past.as_ref().is_some_and(is_own));
@@ -217,7 +227,7 @@ impl Memory {
         room: usize,
     ) -> Result<String, MemoryError> {
         let read = move |context: Context| {
-            let (mut searcher, mut page) = (context.searcher(&reader), Err(MemoryError::NotInMemory));
+            let (mut searcher, mut page) = (context.searcher(&reader, None), Err(MemoryError::NotInMemory));
             // Who wrote in a group, and when, is known only from its index.
             if path.starts_with(CONVERSATIONS) {
                 searcher.run(UNWRITTEN_TERMS, &mut |searcher| {
@@ -278,7 +288,8 @@ impl Context {
         self.settings.agent_dir(INDEXES)
     }
 
-    fn searcher(&self, reader: &Reader) -> Searcher {
+    /// Without `listed`, each note is looked at.
+    fn searcher(&self, reader: &Reader, listed: Option<Arc<std::sync::Mutex<Listed>>>) -> Searcher {
         let Self { settings, workspace, store } = self;
         let (indexes, zone) = (self.index_folder(), || settings.timezone.clone());
         let mut searcher = Searcher { sources: Vec::new(), zone: zone(), findings: Findings::default() };
@@ -295,7 +306,7 @@ impl Context {
         }
         let own = match &reader.reach {
             Reach::Folder(path) => has_notes(workspace, path).then(|| folder(Notes::label_of(&reader.session), path)),
-            _ => Some(workspace.try_clone().map(|root| boxed(Notes::of_workspace(root, zone())))),
+            _ => Some(workspace.try_clone().map(|root| boxed(Notes::of_workspace(root, zone(), listed)))),
         };
         own.into_iter().for_each(|own| add("the notes", own, String::new(), None));
         for path in settings.memory.extra_paths.iter().filter(|_| reader.reach == Reach::Everything) {

@@ -3,6 +3,8 @@
 use std::io::{self, Cursor};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use jiff::tz::TimeZone;
 use nix::sys::stat::FileStat;
@@ -11,11 +13,24 @@ use super::collection::{Collection, Opened};
 use super::dates::Day;
 use super::disk::hash_numbers;
 use crate::config::Settings;
-use crate::types::{SessionKey, UnixMs, text};
-use crate::workspace::Workspace;
+use crate::types::{SessionKey, UnixMs, locked, text};
+use crate::workspace::{TreeWatch, Workspace};
 
 /// A UTF-16 file is converted in memory, so only this much of one is searched.
 const UTF16_BYTES: usize = 512 << 10;
+/// From so many notes on, a look at each would be most of a turn's work.
+const MANY: usize = 500;
+/// A watch misses changes to a network drive, so it is believed for no longer.
+const WATCH_LASTS: Duration = Duration::from_secs(3600);
+
+/// What the last listing of the workspace's notes found.
+#[derive(Default)]
+pub struct Listed {
+    digest: u64,
+    count: usize,
+    /// It began before that listing.
+    watch: Option<(TreeWatch, Instant)>,
+}
 
 pub struct Notes {
     label: String,
@@ -27,6 +42,8 @@ pub struct Notes {
     zone: TimeZone,
     /// Whether `.txt` and `.csv` files count too, as which a chat's lists may be kept.
     has_lists: bool,
+    /// With it, many notes are listed again only when the kernel tells of a change.
+    listed: Option<Arc<Mutex<Listed>>>,
 }
 
 impl Notes {
@@ -34,9 +51,9 @@ impl Notes {
     pub const SHARED: &str = "the family's notes";
     pub const OF_WORKSPACE: [&str; 2] = ["MEMORY.md", "memory"];
 
-    pub fn of_workspace(root: Workspace, zone: TimeZone) -> Self {
+    pub fn of_workspace(root: Workspace, zone: TimeZone, listed: Option<Arc<Mutex<Listed>>>) -> Self {
         let starts = Self::OF_WORKSPACE.map(String::from).into();
-        Self { label: Self::WORKSPACE.into(), root, starts, prefix: String::new(), zone, has_lists: false }
+        Self { label: Self::WORKSPACE.into(), root, starts, prefix: String::new(), zone, has_lists: false, listed }
     }
 
     pub fn label_of(session: &SessionKey) -> String {
@@ -45,7 +62,7 @@ impl Notes {
 
     /// A guest's own folder, or the family's.
     pub fn of_folder(label: String, root: Workspace, zone: TimeZone) -> Self {
-        Self { label, root, starts: vec![String::new()], prefix: String::new(), zone, has_lists: true }
+        Self { label, root, starts: vec![String::new()], prefix: String::new(), zone, has_lists: true, listed: None }
     }
 
     /// One of `extra_paths`. If commands can write a folder above it, they could swap it for a link, so the way down
@@ -68,6 +85,7 @@ impl Notes {
             prefix: root.join("").display().to_string(),
             zone: settings.timezone.clone(),
             has_lists: false,
+            listed: None,
         })
     }
 
@@ -111,6 +129,18 @@ impl Collection for Notes {
             }
         }
         Ok(())
+    }
+
+    fn has_digest(&self, digest: u64) -> io::Result<bool> {
+        let Some(mut listed) = self.listed.as_deref().map(locked) else { return Ok(self.digest()?.0 == digest) };
+        let is_quiet = |(watch, since): &(TreeWatch, Instant)| since.elapsed() < WATCH_LASTS && watch.is_unchanged();
+        if listed.digest != digest || !listed.watch.as_ref().is_some_and(is_quiet) {
+            listed.watch = None;
+            let watch = (listed.count >= MANY).then(|| self.root.watch(Self::OF_WORKSPACE[1]).ok()).flatten();
+            let (digest, count) = self.digest()?;
+            *listed = Listed { digest, count, watch: watch.map(|watch| (watch, Instant::now())) };
+        }
+        Ok(listed.digest == digest)
     }
 
     fn holds(&self, name: &str) -> bool {

@@ -6,6 +6,7 @@ mod folders;
 mod stream;
 mod tree;
 mod walk;
+mod watch;
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
@@ -27,6 +28,7 @@ pub use exact::{OWNERS_ACCESS, Spot, TreePath};
 pub use folders::Folders;
 pub use tree::kind;
 use walk::{Entry, Last};
+pub use watch::TreeWatch;
 
 /// How many names are looked through for another spelling of one.
 const MOST_SPELLINGS: usize = 5000;

@@ -11,7 +11,7 @@ use super::walk::Last;
 use super::{FOLDER, Workspace};
 use crate::types::UnixMs;
 
-const MAX_DEPTH: usize = 16;
+pub(super) const MAX_DEPTH: usize = 16;
 
 type Visit<'a> = &'a mut dyn FnMut(&str, &FileStat);
 

@@ -250,3 +250,31 @@ fn a_question_that_needs_two_passages_gets_both() {
         assert!(paths(&rig, question).iter().any(|path| path == second), "{question}");
     }
 }
+
+#[test]
+fn among_many_notes_each_way_of_changing_one_is_recalled_at_once() {
+    let rig = Rig::new().started();
+    for number in 0..600 {
+        rig.write(&format!("memory/old/{number}.md"), format!("Entry {number} is about other matters."));
+    }
+    let memory = rig.workspace().join("memory");
+    fs::create_dir(memory.join("empty")).unwrap();
+    let changes: [(&str, &dyn Fn(&str)); 4] = [
+        ("boiler", &|note| fs::write(memory.join("old/7.md"), note).unwrap()),
+        ("padlock", &|note| fs::write(memory.join("empty/new.md"), note).unwrap()),
+        ("gate", &|note| {
+            rig.write("drafts/gate.md", note);
+            fs::rename(rig.workspace().join("drafts"), memory.join("moved")).unwrap();
+        }),
+        ("safe", &|note| fs::write(memory.join("moved/gate.md"), note).unwrap()),
+    ];
+    for (thing, change) in changes {
+        // A search writes the index, and the second recall after it goes by the watch alone.
+        search(&rig, OWNER, "matters");
+        for _ in 0..2 {
+            assert_eq!(recalled(&rig, OWNER, "What is the capital of Peru?"), "");
+        }
+        change(&format!("The {thing} opens with 9911."));
+        assert!(recalled(&rig, OWNER, &format!("What opens my {thing}?")).contains(&format!("{thing} opens with")));
+    }
+}

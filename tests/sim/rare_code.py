@@ -1,4 +1,4 @@
-"""Prints cross/rare.ld: patterns for the functions that starting and answering a message never run."""
+"""Prints cross/rare.ld: the functions that not even a busy day runs, and those that a plain message does not."""
 
 import heapq
 import re
@@ -9,37 +9,66 @@ from itertools import combinations
 from pathlib import Path
 
 import past
+import soak
 from model import Api, Model
-from rig import Provider, running, scratch, serve_tls, write_settings
+from rig import Gateway, Provider, running, scratch, serve_tls, write_settings
 from smoke import ask
 from telegram import Telegram
+from traffic import OWNERS, Assistant, Chats
 
 # A pattern that moves fewer bytes than this is not worth its line.
 SMALLEST = 500
 MOST_WORDS = 16
 # These run every day, but not in valgrind's profile. One of them among the rare can map a whole megabyte of it.
 UNSEEN = re.compile("avx512|pthread_(create|exit)")
-HEADING = """/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions that an ordinary day
-   never runs are kept together, where they take no memory. A name that has gone out of date only loses that. */"""
+PROFILER = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
+BUSY_TURNS = 1200
+HEADING = """/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions are grouped by how seldom they
+   run, and those that do not take no memory. A name that has gone out of date only loses that. */"""
 
 
-def functions_run(binary: str) -> set[str]:
+def profiled(folder: Path) -> set[str]:
+    profiles = (path.read_text() for path in folder.glob("callgrind.out.*"))
+    return {name for profile in profiles for name in re.findall(r"^fn=([\w.$]+)", profile, re.MULTILINE)}
+
+
+def functions_of_a_plain_message(binary: str) -> set[str]:
     names: set[str] = set()
     for api in Api:
         with scratch() as folder:
             tls = serve_tls(folder)
             telegram, model = Telegram(tls), Model(tls)
-            profiler = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
             provider = Provider(api, model.url)
             # One start is a first one, and the other finds a store with jobs in it.
             if api is Api.OPENAI:
                 write_settings(folder, provider, telegram)
                 past.store(Path(binary), folder, {}, jobs=300)
-            with running([*profiler, binary], folder, provider, telegram):
+            with running([*PROFILER, binary], folder, provider, telegram):
                 ask(telegram, "ping-smoke")
-            for profile in folder.glob("callgrind.out.*"):
-                names.update(re.findall(r"^fn=([\w.$]+)", profile.read_text(), re.MULTILINE))
+            names |= profiled(folder)
     return names
+
+
+def functions_of_a_busy_day(binary: str) -> set[str]:
+    """A day of the soak, with a small window and old chats, so that compaction and retention come soon."""
+    with scratch() as folder:
+        tls = serve_tls(folder)
+        model = Assistant(tls, seed=1)
+        chats = Chats(tls, 1, model)
+        tables = (soak.SETTINGS % model.url).replace('"3s"', '"20s"').replace('agent.prompt = "full"', "")
+        settings = write_settings(folder, Provider(Api.OPENAI, model.url, 2500), chats, tables, OWNERS)
+        past.store(Path(binary), folder, dict.fromkeys(soak.OLD_CHATS, 40), days_ago=60)
+        for number in range(600):
+            (folder / "state/workspace/memory").mkdir(parents=True, exist_ok=True)
+            (folder / f"state/workspace/memory/{number}.md").write_text(f"An ordinary sentence, number {number}.")
+        with Gateway([*PROFILER, binary, "--config", str(settings), "run"], folder, chats).running() as gateway:
+            week = soak.Week(gateway, chats, seed=1)
+            for deck in week.decks:
+                deck.rate = 5 * soak.FAULT_RATE
+            chats.converse(BUSY_TURNS)
+            week.until(BUSY_TURNS)
+        print(f"{model.compactions} compactions", file=sys.stderr)
+        return profiled(folder)
 
 
 def words(symbol: str) -> list[str]:
@@ -84,18 +113,24 @@ def cover(rare: dict[str, int], hot: list[str]) -> list[str]:
     return chosen
 
 
+def section(name: str, run: set[str], functions: list[tuple[str, str, str]]) -> str:
+    """Of the functions that were not run."""
+    # Equal functions share an address, and the profile has only one of their names.
+    hot_addresses = {address for address, _, symbol in functions if symbol in run or UNSEEN.search(symbol)}
+    hot = [symbol for address, _, symbol in functions if address in hot_addresses]
+    rare = {symbol: int(size, 16) for address, size, symbol in functions if address not in hot_addresses}
+    lines = "".join(f"  .text.{pattern}\n" for pattern in sorted(cover(rare, hot)))
+    return f"  .text.{name} : {{ *(\n{lines}) }}\n"
+
+
 def main() -> None:
     binary = str(Path(sys.argv[1]).resolve())
-    run = functions_run(binary)
+    plain, busy = functions_of_a_plain_message(binary), functions_of_a_busy_day(binary)
     table = subprocess.run(["nm", "--print-size", binary], capture_output=True, text=True, check=True).stdout
     functions = re.findall(r"^(\w+) (\w+) [tT] (\S+)$", table, re.MULTILINE)
-    # Equal functions share an address, and the profile has only one of their names.
-    hot_addresses = {address for address, _, name in functions if name in run or UNSEEN.search(name)}
-    hot = [name for address, _, name in functions if address in hot_addresses]
-    rare = {name: int(size, 16) for address, size, name in functions if address not in hot_addresses}
-    patterns = cover(rare, hot)
-    lines = "".join(f"  .text.{pattern}\n" for pattern in sorted(patterns))
-    print(f"{HEADING}\nSECTIONS {{ .text.rare : {{ *(\n{lines}) }} }} INSERT AFTER .text;")
+    # A function goes to the first section that has a pattern for it.
+    sections = section("rare", plain | busy, functions) + section("occasional", plain, functions)
+    print(f"{HEADING}\nSECTIONS {{\n{sections}}} INSERT AFTER .text;")
 
 
 if __name__ == "__main__":

@@ -64,6 +64,8 @@ pub struct Db {
     numbers: RefCell<BTreeMap<SessionKey, Numbers>>,
     /// Of the sessions with the latest turns, the oldest first.
     checked: RefCell<Vec<(SessionKey, Checked)>>,
+    /// Each key with a NUL after it. Reading them from the store takes a page for each.
+    known_sessions: RefCell<Option<String>>,
     news: watch::Sender<()>,
     failures: Notify,
 }
@@ -77,6 +79,7 @@ impl Db {
             next_id: Cell::new(UNLOADED_IDS),
             numbers: RefCell::default(),
             checked: RefCell::default(),
+            known_sessions: RefCell::default(),
             news: watch::Sender::new(()),
             failures: Notify::new(),
         }))
@@ -189,6 +192,8 @@ impl Db {
         let numbers =
             in_use.get(session).cloned().map_or_else(|| Conversation::load_numbers(&self.store, session), Ok)?;
         in_use.insert(session.clone(), numbers.clone());
+        // Every entry takes a number, so no session begins without passing here.
+        self.known_sessions.borrow_mut().iter_mut().for_each(|known| add_session(known, session));
         Ok(numbers)
     }
 
@@ -250,6 +255,22 @@ impl Db {
     /// Every session that has a transcript.
     pub fn sessions(&self) -> Result<Vec<SessionKey>, StoreError> {
         transcript::sessions(&self.store)
+    }
+
+    /// Those of `sessions` that are wanted, and perhaps some with no transcript. It is quick enough for every turn.
+    pub fn known_sessions(&self, is_wanted: &dyn Fn(&SessionKey) -> bool) -> Result<Vec<SessionKey>, StoreError> {
+        if self.known_sessions.borrow().is_none() {
+            let mut known = self.sessions()?.iter().flat_map(|session| [session.as_str(), "\0"]).collect();
+            self.numbers.borrow().keys().for_each(|session| add_session(&mut known, session));
+            self.known_sessions.replace(Some(known));
+        }
+        let known = self.known_sessions.borrow();
+        Ok(known.iter().flat_map(|known| known.split_terminator('\0')).map(SessionKey::new).filter(is_wanted).collect())
+    }
+
+    /// For when one is erased, so that the list does not only grow.
+    pub fn forget_known_sessions(&self) {
+        self.known_sessions.take();
     }
 
     pub fn conversation_bytes(&self) -> Result<u64, StoreError> {
@@ -320,5 +341,11 @@ impl Db {
             tracing::warn!(%error, "could not save the last changes");
         }
         self.store.close();
+    }
+}
+
+fn add_session(known: &mut String, session: &SessionKey) {
+    if !known.split_terminator('\0').any(|other| other == session.as_str()) {
+        known.extend([session.as_str(), "\0"]);
     }
 }

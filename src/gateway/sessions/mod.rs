@@ -124,5 +124,6 @@ impl Sessions {
         tx.delete::<Origin>(&key);
         tx.delete::<ChosenQueueMode>(&key);
         tx.delete::<ChatOptions>(&key);
+        self.db.forget_known_sessions();
     }
 }

@@ -7,8 +7,8 @@ use std::time::Instant;
 use super::table::{Key, Scan};
 use super::{Document, Index, Passage, Posting};
 use crate::memory::chunks::{Chunk, Chunker};
-use crate::memory::collection::{Collection, Opened, Part};
-use crate::memory::disk::{damaged, decode, encode, hash, hash_numbers};
+use crate::memory::collection::{Collection, Opened, Part, mark};
+use crate::memory::disk::{damaged, decode, encode, hash};
 use crate::memory::words;
 
 /// Only this many passages of a document are searched.
@@ -27,12 +27,7 @@ impl Index {
     /// Reads the documents that changed. After `deadline` it starts no further one. `commit` or `hold` must follow.
     pub fn update(&mut self, collection: &dyn Collection, deadline: Instant) -> io::Result<Backlog> {
         let mut backlog = Backlog::default();
-        let mut digest = 0_u64;
-        collection.list(&mut |name, stamp| {
-            digest = digest.wrapping_add(mark(hash(name.as_bytes()), stamp));
-            Ok(())
-        })?;
-        if digest == self.state.digest {
+        if collection.has_digest(self.state.digest)? {
             return Ok(backlog);
         }
 
@@ -152,8 +147,4 @@ impl Index {
             self.state.removed = self.state.removed.saturating_add(1);
         }
     }
-}
-
-fn mark(name: u64, stamp: u64) -> u64 {
-    hash_numbers(&[name, stamp])
 }
