@@ -26,7 +26,9 @@ fn device(bytes: &[u8]) -> Option<()> {
     let (signed, sample) = (json::value(bytes).ok()?, json::value(DEVICE.samples[0]).ok()?);
     assert!(Device::read(&signed, "@c:b").is_none());
     let device = Device::read(&signed, "@a:b")?;
-    assert!(sample["keys"]["ed25519:D"] != device.ed25519 || device.id == "D" && signed["keys"] == sample["keys"]);
+    let is_unchanged = device.id == "D" && signed["keys"] == sample["keys"];
+    // When built for fuzzing, vodozemac takes any signature.
+    assert!(cfg!(fuzzing) || is_unchanged || sample["keys"]["ed25519:D"] != device.ed25519);
     Some(())
 }
 
