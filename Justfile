@@ -92,10 +92,12 @@ smoke: (dist host)
 smoke-arm triple="arm-unknown-linux-musleabihf": (dist triple)
     cross/check.sh "$1" smoke
 
-# Find the functions that an ordinary day never runs, for the linker to keep apart (needs valgrind)
+# Group the functions by how seldom they run, for the linker (needs valgrind and qemu-user-static)
 rare-code: with-symbols
     python3 tests/sim/rare_code.py {{ static }} >target/rare.ld
     mv target/rare.ld cross/rare.ld
+    @# Cargo does not know that the program depends on it.
+    touch src/main.rs
 
 # List the bytes of code by crate
 weigh: with-symbols

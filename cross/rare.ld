@@ -3,17 +3,17 @@
 SECTIONS {
   .text.rare : { *(
   .text.*10BinaryHeap*
-  .text.*10ExitStatus*
-  .text.*10FusedChild*
+  .text.*10ChildStdin*10AsyncWrite*
+  .text.*10Connection*9wrap_copy*
+  .text.*10ExitStatus*3fmt*
   .text.*10Infallible*13from_residual*
   .text.*10Infallible*3w_*
-  .text.*10PatchError*
+  .text.*10Infallible*7peaclaw*
+  .text.*10PassedOver*4note*
   .text.*10Serializer*11maintenance*
-  .text.*10ServerName*11make_hasher*
   .text.*10SessionKey*10PartialOrd*
   .text.*10SetupError*
   .text.*10SocketAddr*3fmt*
-  .text.*10UnixStream*7peaclaw*
   .text.*10VecVisitor*40_*
   .text.*10accept_all*
   .text.*10after_tool*
@@ -21,9 +21,7 @@ SECTIONS {
   .text.*10answer_for*
   .text.*10arithmetic*10montgomery*17limbs_square_mont*
   .text.*10arithmetic*4mont*
-  .text.*10async_read*
   .text.*10await_fate*
-  .text.*10background*11end_command*
   .text.*10bring_back*
   .text.*10btree_base*16OwnedEntryBuffer*
   .text.*10carry_over*
@@ -31,11 +29,11 @@ SECTIONS {
   .text.*10curve25519*1m*
   .text.*10drop_wakes*
   .text.*10extensions*5hyper*
-  .text.*10filter_map*11ToolRequest*
-  .text.*10filter_map*3g_*
   .text.*10filter_map*3h_*
   .text.*10filter_map*4call*
   .text.*10filter_map*4into*
+  .text.*10filter_map*4plan*
+  .text.*10filter_map*5Clerk*
   .text.*10filter_map*5Skill*
   .text.*10from_slice*
   .text.*10hear_again*
@@ -57,7 +55,6 @@ SECTIONS {
   .text.*10serde_core*12ArrayVisitor*
   .text.*10serde_core*1w*
   .text.*10serde_core*3olm*
-  .text.*10serde_core*3std*
   .text.*10serde_core*5KeyId*
   .text.*10serde_core*5btree*
   .text.*10serde_core*6Extras*
@@ -85,12 +82,14 @@ SECTIONS {
   .text.*10writers_of*
   .text.*11BackupError*
   .text.*11BtreeBitmap*10from_bytes*
+  .text.*11BudgetError*
   .text.*11CommonState*22start_encryption_tls12*
   .text.*11CronPattern*
   .text.*11DecodeError*4core*
   .text.*11KeyProvider*
   .text.*11LeafBuilder*12transactions*
   .text.*11LessSafeKey*
+  .text.*11ManageError*
   .text.*11MediaFolder*7receive*
   .text.*11PhantomData*4Item*
   .text.*11RandomState*7peaclaw*
@@ -170,17 +169,16 @@ SECTIONS {
   .text.*12conversation*4stop*
   .text.*12conversation*7context*
   .text.*12conversation*9subagents*
+  .text.*12deserializer*3std*
   .text.*12deserializer*4post*
   .text.*12device_by_id*
   .text.*12each_section*
   .text.*12fetch_anchor*
   .text.*12follow_group*
   .text.*12format_group*
-  .text.*12housekeeping*6record*
   .text.*12housekeeping*6review*
   .text.*12inline_table*
   .text.*12keep_deleted*
-  .text.*12map_try_fold*5alloc*
   .text.*12memory_edits*
   .text.*12model_choice*12stop_waiting*
   .text.*12model_choice*6others*
@@ -206,6 +204,7 @@ SECTIONS {
   .text.*13OccupiedEntry*2c_*
   .text.*13OccupiedEntry*7peaclaw*
   .text.*13RawTableInner*15rehash_in_place*
+  .text.*13SubagentError*
   .text.*13TriggerFields*9condition*
   .text.*13connects_like*
   .text.*13data_encoding*
@@ -225,6 +224,7 @@ SECTIONS {
   .text.*13with_refusals*
   .text.*14BorrowedWriter*
   .text.*14GeneralPurpose*
+  .text.*14SettingsEditor*5adopt*
   .text.*14double_ratchet*
   .text.*14encoding_rs_io*
   .text.*14for_recipients*
@@ -329,6 +329,7 @@ SECTIONS {
   .text.*2h1*6decode*
   .text.*2io*14read_to_string*
   .text.*2io*5Chain*
+  .text.*2io*5Lines*
   .text.*2io*6Pieces*
   .text.*2io*6memory*
   .text.*2io*7gateway*
@@ -355,13 +356,14 @@ SECTIONS {
   .text.*3api*4chat*
   .text.*3api*4http*
   .text.*3api*5Error*
-  .text.*3api*5Visit*
+  .text.*3api*5guard*
   .text.*3api*6events*
   .text.*3api*6listen*
   .text.*3api*6openai*
   .text.*3api*7methods*
   .text.*3api*9handshake*
   .text.*3buf*9vodozemac*
+  .text.*3cli*1d*
   .text.*3cli*3ask*
   .text.*3cli*3job*
   .text.*3cli*3put*
@@ -394,13 +396,12 @@ SECTIONS {
   .text.*3irc*
   .text.*3map*5Bytes*
   .text.*3map*6append*
-  .text.*3mcp*3fmt*
   .text.*3mcp*3get*
   .text.*3mcp*7session*
   .text.*3mcp*7to_json*
   .text.*3mcp*9catalogue*
   .text.*3mcp*9requested*
-  .text.*3net*10AsyncWrite*
+  .text.*3net*4bind*
   .text.*3net*6Stream*
   .text.*3net*6frames*
   .text.*3net*6pinned*
@@ -414,6 +415,7 @@ SECTIONS {
   .text.*3new*9Subagents*
   .text.*3nix*2fs*
   .text.*3nix*5linux*
+  .text.*3nix*6socket*
   .text.*3nix*7convert*
   .text.*3num*5isqrt*
   .text.*3num*6bignum*
@@ -429,9 +431,10 @@ SECTIONS {
   .text.*3rsa*
   .text.*3set*6rustls*
   .text.*3std*10PartialOrd*
+  .text.*3std*1X*
   .text.*3std*4mpmc*
+  .text.*3std*7connect*
   .text.*3std*7do_exec*
-  .text.*3std*7ip_addr*
   .text.*3std*9backtrace*
   .text.*3std*9panicking*
   .text.*3str*1I*
@@ -444,10 +447,10 @@ SECTIONS {
   .text.*3tar*5entry*
   .text.*3tar*6header*
   .text.*3tar*7builder*
+  .text.*3tcp*10AsyncWrite*
   .text.*3tty*
   .text.*3url*10parse_file*
   .text.*3url*6origin*
-  .text.*3vec*10extract_if*
   .text.*3web*11ToolRequest*
   .text.*3web*3ops*
   .text.*3web*4body*
@@ -464,11 +467,11 @@ SECTIONS {
   .text.*4File*9rustyline*
   .text.*4Find*
   .text.*4Host*3ask*
-  .text.*4Host*6detach*
   .text.*4Host*6manage*
   .text.*4Kind*1I*
   .text.*4Page*
   .text.*4Peer*5alloc*
+  .text.*4Task*9wrap_copy*
   .text.*4Turn*4post*
   .text.*4Turn*7perform*
   .text.*4UInt*
@@ -488,10 +491,10 @@ SECTIONS {
   .text.*4core*6change*
   .text.*4core*6forget*
   .text.*4core*6ollama*
-  .text.*4core*6report*
   .text.*4core*8do_panic*
   .text.*4core*9McpServer*
   .text.*4core*9SliceRead*
+  .text.*4core*9drop_held*
   .text.*4core*9panicking*
   .text.*4date*11checked_add*
   .text.*4diff*
@@ -522,7 +525,6 @@ SECTIONS {
   .text.*4jobs*
   .text.*4keep*
   .text.*4keys*8KeyEvent*
-  .text.*4kill*
   .text.*4list*5Bytes*
   .text.*4list*7_*
   .text.*4mail*
@@ -532,9 +534,8 @@ SECTIONS {
   .text.*4node*5Agent*
   .text.*4node*9Listening*
   .text.*4node*9ToolRules*
-  .text.*4note*
-  .text.*4plan*4Plan*
-  .text.*4pool*9wrap_copy*
+  .text.*4port*6attend*
+  .text.*4port*8Declined*
   .text.*4port*8_*
   .text.*4rand*9ThreadRng*
   .text.*4read*3std*
@@ -563,6 +564,7 @@ SECTIONS {
   .text.*4turn*6itself*
   .text.*4turn*8give_way*
   .text.*4turn*9call_tool*
+  .text.*4undo*4Plan*
   .text.*4undo*4undo*
   .text.*4undo*5erase*
   .text.*4undo*5turns*
@@ -572,8 +574,8 @@ SECTIONS {
   .text.*4undo*9UndoError*
   .text.*4ureq*3cmp*
   .text.*4ureq*3fmt*
+  .text.*4util*3tcp*
   .text.*4util*6escape*
-  .text.*4util*6stream*
   .text.*4wifi*
   .text.*4zmij*
   .text.*4zone*
@@ -582,7 +584,7 @@ SECTIONS {
   .text.*5Cache*
   .text.*5Chain*28_*
   .text.*5Chain*6as_str*
-  .text.*5Clerk*
+  .text.*5Drive*
   .text.*5Found*
   .text.*5Frame*
   .text.*5Hooks*6notify*8_*
@@ -592,7 +594,7 @@ SECTIONS {
   .text.*5Pages*6follow*
   .text.*5Pages*7commits*
   .text.*5Pages*7descend*
-  .text.*5Proxy*8_*
+  .text.*5Proxy*10connection*
   .text.*5Skill*7remarks*
   .text.*5Slack*8download*
   .text.*5Slice*1m*
@@ -610,11 +612,11 @@ SECTIONS {
   .text.*5Table*6reject*
   .text.*5Tools*8open_for*
   .text.*5Value*5impls*
-  .text.*5adopt*
   .text.*5alloc*10simple_dns*
   .text.*5alloc*2R_*
   .text.*5alloc*4Into*
   .text.*5alloc*4cron*
+  .text.*5alloc*6Caller*
   .text.*5allow*
   .text.*5apply*
   .text.*5bytes*9bytes_mut*
@@ -627,9 +629,6 @@ SECTIONS {
   .text.*5error*6FnOnce*
   .text.*5error*7suggest*
   .text.*5error*9near_miss*
-  .text.*5event*10serde_core*
-  .text.*5event*5parts*
-  .text.*5event*9user_name*
   .text.*5float*
   .text.*5go_on*
   .text.*5hooks*3run*
@@ -645,7 +644,6 @@ SECTIONS {
   .text.*5judge*
   .text.*5links*4Line*
   .text.*5links*4Sent*
-  .text.*5local*1d*
   .text.*5media*11ToolRequest*
   .text.*5media*6parser*
   .text.*5media*7capture*
@@ -676,7 +674,6 @@ SECTIONS {
   .text.*5shell*
   .text.*5slack*3Api*
   .text.*5slack*4send*
-  .text.*5slack*5event*
   .text.*5slice*1I*
   .text.*5slice*3job*
   .text.*5slice*6Listed*
@@ -691,23 +688,17 @@ SECTIONS {
   .text.*5store*7History*
   .text.*5store*9call_once*
   .text.*5tls12*
-  .text.*5tokio*10ChildStdin*
   .text.*5tokio*3api*
-  .text.*5tokio*5proxy*
-  .text.*5tokio*7Command*
   .text.*5tokio*8telegram*
   .text.*5tools*10keep_alive*
   .text.*5tools*10serde_core*
-  .text.*5tools*3Run*
   .text.*5tools*3act*
+  .text.*5tools*3fmt*
   .text.*5tools*4hear*
   .text.*5tools*4list*
   .text.*5tools*4look*
   .text.*5tools*4pipe*
-  .text.*5tools*4push*
   .text.*5tools*4send*
-  .text.*5tools*4show*
-  .text.*5tools*5ended*
   .text.*5tools*5parse*
   .text.*5tools*5pause*
   .text.*5tools*5write*
@@ -720,11 +711,11 @@ SECTIONS {
   .text.*5tools*7propose*
   .text.*5tools*7written*
   .text.*5tools*9RunAction*
-  .text.*5tools*9TextError*
   .text.*5trial*5write*
   .text.*5types*10serde_json*
   .text.*5types*6vtable*
   .text.*5types*7phrases*
+  .text.*5under*
   .text.*5value*15serialize_field*
   .text.*5views*
   .text.*6Access*6redeem*
@@ -732,7 +723,6 @@ SECTIONS {
   .text.*6Bundle*4open*
   .text.*6Bundle*8narrowed*
   .text.*6Client*6stream*
-  .text.*6Feishu*
   .text.*6Filter*3Row*
   .text.*6Handle*10serde_json*
   .text.*6Keeper*7rebuild*
@@ -754,7 +744,6 @@ SECTIONS {
   .text.*6String*6rustls*
   .text.*6String*7Inbound*
   .text.*6action*3run*
-  .text.*6attend*
   .text.*6blocks*
   .text.*6bridge*4core*
   .text.*6budget*6report*
@@ -767,7 +756,6 @@ SECTIONS {
   .text.*6config*5merge*
   .text.*6config*5slack*
   .text.*6config*5typed*
-  .text.*6config*6feishu*
   .text.*6config*6remove*
   .text.*6config*6signal*
   .text.*6config*7Program*
@@ -788,9 +776,7 @@ SECTIONS {
   .text.*6family*4core*
   .text.*6family*7jobs_of*
   .text.*6family*7sharing*
-  .text.*6feishu*3api*
-  .text.*6feishu*4post*
-  .text.*6feishu*4send*
+  .text.*6feishu*
   .text.*6flate2*3mem*
   .text.*6flate2*7peaclaw*
   .text.*6forget*5notes*
@@ -802,7 +788,6 @@ SECTIONS {
   .text.*6keymap*
   .text.*6listed*
   .text.*6listen*3ops*
-  .text.*6manage*4core*
   .text.*6manage*4find*
   .text.*6manage*6switch*
   .text.*6manage*8upcoming*
@@ -814,9 +799,9 @@ SECTIONS {
   .text.*6marker*4port*
   .text.*6matrix*
   .text.*6megolm*
-  .text.*6notice*
   .text.*6ollama*10serde_core*
   .text.*6prices*4read*
+  .text.*6record*4work*
   .text.*6record*6ledger*
   .text.*6record*9scheduler*
   .text.*6report*7Library*
@@ -875,11 +860,13 @@ SECTIONS {
   .text.*7answers*
   .text.*7archive*
   .text.*7browser*1_*
+  .text.*7browser*4show*
   .text.*7browser*5alloc*
+  .text.*7channel*5event*
   .text.*7channel*6Signal*
   .text.*7channel*6bridge*
+  .text.*7channel*8Listener*
   .text.*7convert*13ArgumentError*
-  .text.*7convert*7peaclaw*
   .text.*7deleted*6forget*
   .text.*7details*
   .text.*7discord*3api*
@@ -894,10 +881,10 @@ SECTIONS {
   .text.*7gateway*4list*
   .text.*7gateway*5offer*
   .text.*7gateway*5trial*
+  .text.*7gateway*6backup*
   .text.*7gateway*6delete*
   .text.*7gateway*6people*
   .text.*7gateway*6signin*
-  .text.*7gateway*7Display*
   .text.*7gateway*7control*
   .text.*7gateway*7general*
   .text.*7gateway*7go_deaf*
@@ -923,10 +910,8 @@ SECTIONS {
   .text.*7peaclaw*4page*
   .text.*7peaclaw*5Lines*
   .text.*7peaclaw*6socket*
-  .text.*7peaclaw*7running*
   .text.*7peaclaw*7subject*
   .text.*7peaclaw*8Envelope*
-  .text.*7peaclaw*8Listener*
   .text.*7peaclaw*8Progress*
   .text.*7peaclaw*8complain*
   .text.*7peaclaw*8mentions*
@@ -940,11 +925,10 @@ SECTIONS {
   .text.*7private*7connect*
   .text.*7private*7content*
   .text.*7process*3env*
-  .text.*7process*5Child*
   .text.*7restore*
   .text.*7salvage*7_*
   .text.*7sandbox*4send*
-  .text.*7sandbox*6policy*
+  .text.*7sandbox*6limits*
   .text.*7session*6insert*
   .text.*7set_val*19push_internal_level*
   .text.*7set_val*1o*
@@ -965,6 +949,7 @@ SECTIONS {
   .text.*8IntoIter*1A*
   .text.*8Ipv6Addr*3fmt*
   .text.*8JobError*4core*
+  .text.*8KillRing*
   .text.*8Newcomer*
   .text.*8RawTable*3Vec*
   .text.*8ReadFile*11ToolRequest*
@@ -972,7 +957,6 @@ SECTIONS {
   .text.*8Undoings*
   .text.*8adapters*12try_for_each*
   .text.*8adapters*4ureq*
-  .text.*8buffered*3net*
   .text.*8chacha20*
   .text.*8commands*4take*
   .text.*8commands*5model*
@@ -998,6 +982,7 @@ SECTIONS {
   .text.*8unescape*
   .text.*8use_tool*
   .text.*8whatsapp*
+  .text.*9BufReader*3net*
   .text.*9ChannelId*7set_val*
   .text.*9ErrorKind*
   .text.*9SeqAccess*5model*
@@ -1005,6 +990,7 @@ SECTIONS {
   .text.*9Subagents*11ToolRequest*
   .text.*9Subagents*9stop_work*
   .text.*9Workspace*6append*
+  .text.*9appliance*3run*
   .text.*9appliance*4read*
   .text.*9appliance*5error*
   .text.*9appliance*5slots*
@@ -1041,7 +1027,6 @@ SECTIONS {
   .text._ZN9libunwind17DwarfInstructionsINS_17LocalAddressSpaceENS_16Registers_x86_64EE13stepWithDwarfERS1_mmRS2_Rbb
   .text._ZN9libunwind17DwarfInstructionsINS_17LocalAddressSpaceENS_16Registers_x86_64EE18evaluateExpressionEmRS1_RKS2_m
   .text._ZN9libunwind17LocalAddressSpace11getEncodedPERmmhm
-  .text.__ecp_nistz256_mul_montx
   .text.__get_resolv_conf
   .text.__intscan
   .text.__lookup_name
@@ -1087,19 +1072,12 @@ SECTIONS {
   .text.ring_core_0_17_14__chacha20_poly1305_open_sse41
   .text.ring_core_0_17_14__chacha20_poly1305_seal_avx2
   .text.ring_core_0_17_14__chacha20_poly1305_seal_sse41
-  .text.ring_core_0_17_14__ecp_nistz256_ord_mul_mont_adx
-  .text.ring_core_0_17_14__ecp_nistz256_ord_sqr_mont_adx
-  .text.ring_core_0_17_14__ecp_nistz256_point_add_adx
-  .text.ring_core_0_17_14__ecp_nistz256_point_add_affine_adx
-  .text.ring_core_0_17_14__ecp_nistz256_point_double_adx
   .text.ring_core_0_17_14__fiat_curve25519_adx_mul
   .text.ring_core_0_17_14__fiat_curve25519_adx_square
   .text.ring_core_0_17_14__gcm_ghash_clmul
   .text.ring_core_0_17_14__gcm_init_clmul
   .text.ring_core_0_17_14__sha256_block_data_order_hw
   .text.ring_core_0_17_14__sha256_block_data_order_nohw
-  .text.ring_core_0_17_14__sha256_block_data_order_ssse3
-  .text.ring_core_0_17_14__sha512_block_data_order_nohw
   .text.ring_core_0_17_14__x25519_ge_double_scalarmult_vartime
   .text.ring_core_0_17_14__x25519_ge_frombytes_vartime
   .text.ring_core_0_17_14__x25519_ge_scalarmult_base
@@ -1496,6 +1474,7 @@ SECTIONS {
   .text.*3net*7spliced*
   .text.*3nix*2fs*
   .text.*3nix*5linux*
+  .text.*3nix*6socket*
   .text.*3nix*7convert*
   .text.*3num*5isqrt*
   .text.*3num*6bignum*
@@ -1590,6 +1569,7 @@ SECTIONS {
   .text.*4home*6listen*
   .text.*4home*7Account*
   .text.*4home*7Message*
+  .text.*4host*3sys*
   .text.*4host*5drain*
   .text.*4http*6status*
   .text.*4http*7HdrName*
@@ -1621,6 +1601,7 @@ SECTIONS {
   .text.*4node*9ToolRules*
   .text.*4note*
   .text.*4plan*4Plan*
+  .text.*4plan*8Undoings*
   .text.*4pool*9wrap_copy*
   .text.*4port*8_*
   .text.*4rand*9ThreadRng*
@@ -1675,6 +1656,7 @@ SECTIONS {
   .text.*5Clone*6config*
   .text.*5Clone*7set_val*
   .text.*5Debug*3fmt*7peaclaw*
+  .text.*5Drive*
   .text.*5Error*3fmt*
   .text.*5Error*4from*
   .text.*5Error*8ToString*
@@ -1727,9 +1709,6 @@ SECTIONS {
   .text.*5error*9call_once*
   .text.*5error*9near_miss*
   .text.*5error*9vodozemac*
-  .text.*5event*10serde_core*
-  .text.*5event*5parts*
-  .text.*5event*9user_name*
   .text.*5exact*
   .text.*5fault*
   .text.*5fetch*7_*
@@ -1781,7 +1760,6 @@ SECTIONS {
   .text.*5shell*
   .text.*5slack*3Api*
   .text.*5slack*4send*
-  .text.*5slack*5event*
   .text.*5slice*7session*
   .text.*5slice*8schedule*
   .text.*5slice*9household*
@@ -1875,7 +1853,6 @@ SECTIONS {
   .text.*6config*5merge*
   .text.*6config*5slack*
   .text.*6config*5typed*
-  .text.*6config*6feishu*
   .text.*6config*6remove*
   .text.*6config*6signal*
   .text.*6config*7address*
@@ -1892,9 +1869,7 @@ SECTIONS {
   .text.*6doctor*9Diagnosis*
   .text.*6family*7sharing*
   .text.*6family*9Scheduler*
-  .text.*6feishu*3api*
-  .text.*6feishu*4post*
-  .text.*6feishu*4send*
+  .text.*6feishu*
   .text.*6fields*3Job*
   .text.*6fields*4chat*
   .text.*6filter*8Settings*
@@ -1947,6 +1922,7 @@ SECTIONS {
   .text.*6submit*
   .text.*6tables*
   .text.*6target*
+  .text.*6traits*1O*
   .text.*6traits*4host*
   .text.*6upload*
   .text.*6webpki*3fmt*
@@ -1961,7 +1937,6 @@ SECTIONS {
   .text.*7Failure*3ops*
   .text.*7FlatMap*2p_*
   .text.*7FlatMap*5chain*
-  .text.*7FlatMap*6option*
   .text.*7Inbound*5Clone*
   .text.*7Lookout*
   .text.*7Mapping*
@@ -1978,6 +1953,7 @@ SECTIONS {
   .text.*7archive*
   .text.*7channel*11sort_by_key*
   .text.*7channel*1s*
+  .text.*7channel*5event*
   .text.*7channel*6Signal*
   .text.*7channel*6bridge*
   .text.*7convert*7peaclaw*
@@ -1999,6 +1975,7 @@ SECTIONS {
   .text.*7gateway*5offer*
   .text.*7gateway*5tools*
   .text.*7gateway*5watch*
+  .text.*7gateway*6backup*
   .text.*7gateway*6delete*
   .text.*7gateway*6people*
   .text.*7gateway*6record*
@@ -2075,7 +2052,6 @@ SECTIONS {
   .text.*8RawTable*3Vec*
   .text.*8Revision*2of*
   .text.*8Settings*4core*
-  .text.*8Undoings*
   .text.*8adapters*12try_for_each*
   .text.*8adapters*4ureq*
   .text.*8buffered*4Read*
@@ -2121,6 +2097,7 @@ SECTIONS {
   .text.*9Subagents*5start*
   .text.*9Subagents*6forget*
   .text.*9Workspace*6append*
+  .text.*9appliance*3run*
   .text.*9appliance*4read*
   .text.*9appliance*5error*
   .text.*9appliance*5slots*

@@ -11,7 +11,7 @@ from pathlib import Path
 import past
 import soak
 from model import Api, Model
-from rig import Gateway, Provider, running, scratch, serve_tls, write_settings
+from rig import Gateway, Provider, require, running, scratch, serve_tls, write_settings
 from smoke import ask
 from telegram import Telegram
 from traffic import OWNERS, Assistant, Chats
@@ -27,11 +27,6 @@ HEADING = """/* Written by `just rare-code`. The kernel maps code 64 KiB at a ti
    run, and those that do not take no memory. A name that has gone out of date only loses that. */"""
 
 
-def profiled(folder: Path) -> set[str]:
-    profiles = (path.read_text() for path in folder.glob("callgrind.out.*"))
-    return {name for profile in profiles for name in re.findall(r"^fn=([\w.$]+)", profile, re.MULTILINE)}
-
-
 def functions_of_a_plain_message(binary: str) -> set[str]:
     names: set[str] = set()
     for api in Api:
@@ -45,7 +40,8 @@ def functions_of_a_plain_message(binary: str) -> set[str]:
                 past.store(Path(binary), folder, {}, jobs=300)
             with running([*PROFILER, binary], folder, provider, telegram):
                 ask(telegram, "ping-smoke")
-            names |= profiled(folder)
+            for profile in folder.glob("callgrind.out.*"):
+                names.update(re.findall(r"^fn=([\w.$]+)", profile.read_text(), re.MULTILINE))
     return names
 
 
@@ -61,14 +57,16 @@ def functions_of_a_busy_day(binary: str) -> set[str]:
         for number in range(600):
             (folder / "state/workspace/memory").mkdir(parents=True, exist_ok=True)
             (folder / f"state/workspace/memory/{number}.md").write_text(f"An ordinary sentence, number {number}.")
-        with Gateway([*PROFILER, binary, "--config", str(settings), "run"], folder, chats).running() as gateway:
+        # No command starts under valgrind. QEMU lets them, and names each piece of code when it first meets it.
+        tracer = ["qemu-x86_64-static", "-d", "in_asm", "-D", str(folder / "trace")]
+        with Gateway([*tracer, binary, "--config", str(settings), "run"], folder, chats).running() as gateway:
             week = soak.Week(gateway, chats, seed=1)
             for deck in week.decks:
                 deck.rate = 5 * soak.FAULT_RATE
             chats.converse(BUSY_TURNS)
             week.until(BUSY_TURNS)
-        print(f"{model.compactions} compactions", file=sys.stderr)
-        return profiled(folder)
+        require(model.compactions and (folder / "state/workspace/ran").exists(), "no compaction, or no command ran")
+        return set(re.findall(r"^IN: ([\w.$]+)", (folder / "trace").read_text(), re.MULTILINE))
 
 
 def words(symbol: str) -> list[str]:
