@@ -259,7 +259,8 @@ fn among_many_notes_each_way_of_changing_one_is_recalled_at_once() {
     }
     let memory = rig.workspace().join("memory");
     fs::create_dir(memory.join("empty")).unwrap();
-    let changes: [(&str, &dyn Fn(&str)); 4] = [
+    type Change<'a> = &'a dyn Fn(&str);
+    let changes: [(&str, Change); 4] = [
         ("boiler", &|note| fs::write(memory.join("old/7.md"), note).unwrap()),
         ("padlock", &|note| fs::write(memory.join("empty/new.md"), note).unwrap()),
         ("gate", &|note| {
