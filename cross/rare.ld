@@ -1,5 +1,5 @@
-/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions are grouped by how seldom they
-   run, and those that do not take no memory. A name that has gone out of date only loses that. */
+/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions are grouped by
+   how seldom they run. Those that do not run take no memory. A name that has gone out of date only loses that. */
 SECTIONS {
   .text.rare : { *(
   .text.*10BinaryHeap*

@@ -23,8 +23,8 @@ MOST_WORDS = 16
 UNSEEN = re.compile("avx512|pthread_(create|exit)")
 PROFILER = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
 BUSY_TURNS = 1200
-HEADING = """/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions are grouped by how seldom they
-   run, and those that do not take no memory. A name that has gone out of date only loses that. */"""
+HEADING = """/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions are grouped by
+   how seldom they run. Those that do not run take no memory. A name that has gone out of date only loses that. */"""
 
 
 def functions_of_a_plain_message(binary: str) -> set[str]:

@@ -55,7 +55,9 @@ def call_for(task: Task, tag: str) -> tuple[str, Json] | None:
 
 def latest(request: Request) -> tuple[re.Match[str] | None, bool]:
     """The message in hand, and whether a tool was called for it."""
-    last = max(index for index, step in enumerate(request.steps) if step.kind is Kind.USER)
+    # After an empty answer to a tool's result, the gateway's reminder stands as a message of its own.
+    said = (index for index, step in enumerate(request.steps) if step.kind is Kind.USER)
+    last = max(index for index in said if not request.steps[index].text.startswith("[Your last reply"))
     found = list(MESSAGE.finditer(RECALLED.sub("", request.steps[last].text)))
     return found[-1] if found else None, last < len(request.steps) - 1
 
