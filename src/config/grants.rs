@@ -2,6 +2,7 @@
 
 use super::tools::{GROUPS, glob};
 use super::{Grant, Privilege, Settings, ToolPattern, ToolRules};
+use crate::types::text::has_word;
 
 /// The tools that every guest has.
 pub const GUESTS_TOOLS: &str =
@@ -57,21 +58,20 @@ impl Settings {
 
     /// One tool that it would give is enough.
     fn why_tools_are_idle(&self, table: &ToolRules, pattern: &ToolPattern) -> Option<String> {
-        let is_one_of = |names: &str, tool: &str| names.split(' ').any(|name| name == tool);
         if let Some((server, _)) = pattern.as_str().split_once("__") {
             return match self.mcp.keys().any(|name| glob(server, name)) {
                 true => self.bar(table, pattern.as_str()),
                 false => Some("there is no such MCP server".to_owned()),
             };
         }
-        let tools = GROUPS.iter().flat_map(|(_, members)| members.split(' ')).filter(|it| !is_one_of(LACKING, it));
+        let tools = GROUPS.iter().flat_map(|(_, members)| members.split(' ')).filter(|it| !has_word(LACKING, it));
         let why = |tool: &str| {
             match tool {
             "message" | "cron" => Some(
                 "every guest has that for their own chat, and only family reach other chats. /people makes someone family"
                     .to_owned(),
             ),
-            _ if is_one_of(GUESTS_TOOLS, tool) => Some("every guest has that already".to_owned()),
+            _ if has_word(GUESTS_TOOLS, tool) => Some("every guest has that already".to_owned()),
             _ if OWNERS_TOOLS.contains(&tool) => Some("only an owner can have that".to_owned()),
             "process" if !self.grants_tool("exec") => Some(NEEDS_EXEC.to_owned()),
             "skills" if !self.grants(&|it| *it == Grant::Privilege(Privilege::Workspace)) => {

@@ -8,7 +8,7 @@ use super::fields::Url;
 use super::paths::passes_through;
 use super::reader::Table;
 use super::{Secret, Settings};
-use crate::types::redact;
+use crate::types::{redact, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Skills {
@@ -92,7 +92,7 @@ impl SkillEntry {
         let upper = name.to_ascii_uppercase();
         name.starts_with(|c: char| !c.is_ascii_digit())
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            && !STEERING.split(' ').any(|steering| steering == upper)
+            && !text::has_word(STEERING, &upper)
             && !upper.starts_with("LD_")
             && !upper.ends_with("_PROXY")
     }

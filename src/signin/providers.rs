@@ -9,6 +9,7 @@ use super::http::{self, Http};
 use super::oauth::{Attempt, Client, Grant};
 use super::{Callback, SignInError};
 use crate::config::Secret;
+use crate::types::text;
 
 /// No program's id: it asks ChatGPT to issue one, which comes back with the code.
 const NEW_CLIENT: &str = "dynamic_agent_client";
@@ -25,7 +26,7 @@ pub fn begin_chatgpt(base_url: &str, account: &mut Account) -> Result<(Attempt, 
     let mut link = attempt.link(accounts.join("authorize")?);
     // The nonce is for the ID token, which says who the owner is. peaclaw has no use for that, and drops it.
     link.query_pairs_mut()
-        .append_pair("nonce", &crate::types::text::random_code(26))
+        .append_pair("nonce", &text::random_code(26))
         .append_pair("agent_name_hint", "peaclaw")
         .append_pair("ext_agent_host_id", account.host_id.get_or_insert_with(random_urn));
     Ok((attempt, link))
@@ -35,9 +36,7 @@ pub fn finish_chatgpt(http: &Http, attempt: &Attempt, callback: &Callback) -> Re
     attempt.code(callback)?;
     let client = Client { id: callback.client_id.clone().ok_or(SignInError::CutShort)?, ..attempt.client.clone() };
     match attempt.redeem(http, client, callback) {
-        Ok(Grant { given: Some(given), .. }) if !given.split(' ').any(|scope| scope == PLAN_SCOPE) => {
-            Err(SignInError::PlanNotShared)
-        }
+        Ok(Grant { given: Some(given), .. }) if !text::has_word(&given, PLAN_SCOPE) => Err(SignInError::PlanNotShared),
         // A free account gets no more of an explanation than an old code does.
         Err(SignInError::Refused { code, .. }) if code == "invalid_grant" => Err(SignInError::NoPlan),
         outcome => outcome,

@@ -1,6 +1,6 @@
 //! The servers of well-known mail providers, so that an address and a password are all that the mail skill needs.
 
-use crate::types::text::first_word;
+use crate::types::text::{first_word, has_word};
 
 /// The skill's name.
 pub const MAIL: &str = "mail";
@@ -55,11 +55,12 @@ impl Mailbox {
         let domain = address.split_once('@').map(|(_, domain)| domain.to_lowercase());
         let domain = domain.filter(|it| it.contains('.') && !it.contains('@') && address.chars().all(is_plain));
         let Some(domain) = domain else { return Ok(None) };
-        let lists = |names: &str, name: &str| names.split(' ').any(|listed| listed == name);
-        if let Some((_, company)) = CLOSED.iter().find(|it| lists(it.0, domain.split('.').next().unwrap_or_default())) {
+        if let Some((_, company)) =
+            CLOSED.iter().find(|it| has_word(it.0, domain.split('.').next().unwrap_or_default()))
+        {
             return Err(Closed(company));
         }
-        Ok(Some(match PROVIDERS.iter().find(|(domains, ..)| lists(domains, &domain)) {
+        Ok(Some(match PROVIDERS.iter().find(|(domains, ..)| has_word(domains, &domain)) {
             Some((_, servers, password_page)) => Self { servers: (*servers).to_owned(), password_page },
             None => Self { servers: format!("imap.{domain} smtp.{domain}"), password_page: "" },
         }))

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use nix::dir::Dir;
+use nix::dir::{Dir, Entry};
 use nix::fcntl::{AtFlags, OFlag};
 use nix::sys::stat::{FileStat, Mode, SFlag, fstat, fstatat};
 
@@ -45,7 +45,7 @@ impl Workspace {
         let mut path = prefix.to_owned();
         for entry in folder.iter() {
             let entry = entry?;
-            let Some(name) = entry.file_name().to_str().ok().filter(|name| !name.starts_with('.')) else { continue };
+            let Some(name) = visible_name(&entry) else { continue };
             path.truncate(prefix.len());
             path.push_str(name);
             let Some(status) = self.status(handle.as_fd(), name, &path) else { continue };
@@ -64,6 +64,10 @@ impl Workspace {
         let status = fstatat(folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok()?;
         if kind(&status) == SFlag::S_IFLNK { fstat(self.file(path).ok()?).ok() } else { Some(status) }
     }
+}
+
+pub(super) fn visible_name(entry: &Entry) -> Option<&str> {
+    entry.file_name().to_str().ok().filter(|name| !name.starts_with('.'))
 }
 
 pub fn kind(status: &FileStat) -> SFlag {

@@ -9,7 +9,7 @@ use nix::fcntl::OFlag;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::stat::Mode;
 
-use super::tree::MAX_DEPTH;
+use super::tree::{MAX_DEPTH, visible_name};
 use super::{FOLDER, Workspace};
 
 /// Nothing waits on it, so it wakes nobody. It does not hear what another computer does to a network drive.
@@ -44,7 +44,7 @@ impl TreeWatch {
         self.add(handle.as_fd())?;
         for entry in folder.iter() {
             let entry = entry?;
-            let Some(name) = entry.file_name().to_str().ok().filter(|name| !name.starts_with('.')) else { continue };
+            let Some(name) = visible_name(&entry) else { continue };
             match entry.file_type() {
                 Some(Type::Directory) if depth < MAX_DEPTH => self.add_tree(handle.as_fd(), name, depth + 1)?,
                 Some(Type::Symlink) | None => return Err(io::ErrorKind::Unsupported.into()),

@@ -26,7 +26,7 @@ pub fn within(scopes: Scopes) -> Vec<&'static str> {
 }
 
 pub fn permit(method: &str, scopes: Scopes) -> Result<(), Refusal> {
-    let found = METHODS.iter().find(|(_, names)| names.split(' ').any(|name| name == method));
+    let found = METHODS.iter().find(|(_, names)| text::has_word(names, method));
     let (needed, _) = found.ok_or_else(|| Refusal::UnknownMethod(text::line(method, 64)))?;
     Ok(scopes.require(*needed).map_err(Declined::from)?)
 }

@@ -20,7 +20,7 @@ const NOTICES: &str = "boost_added channel_chat_created chat_background_set chat
     video_chat_participants_invited video_chat_scheduled video_chat_started write_access_allowed";
 
 pub fn is_notice(field: &str) -> bool {
-    NOTICES.split(' ').any(|notice| notice == field)
+    text::has_word(NOTICES, field)
 }
 
 #[derive(Default)]

@@ -13,7 +13,7 @@ use crate::gateway::scheduler::Ending;
 use crate::gateway::watcher::Watcher;
 use crate::store::StoreError;
 use crate::tools::nodes::{self, Line};
-use crate::types::text::first_word;
+use crate::types::text::{first_word, has_word};
 use crate::types::{Act, Address, Caller, ChannelId, Permit, SessionKey};
 
 /// Those that change no more than a conversation. Any other needs `Scopes::ADMIN`.
@@ -104,7 +104,7 @@ impl PortApi {
     pub(super) fn scope_to_say(&self, caller: &Caller, text: &str) -> Scopes {
         match commands::meant(&self.state, caller, text) {
             Some(("approve", arguments)) => self.scope_to_answer(first_word(arguments).0),
-            Some((name, _)) if !EVERYDAY_COMMANDS.split(' ').any(|it| it == name) => Scopes::ADMIN,
+            Some((name, _)) if !has_word(EVERYDAY_COMMANDS, name) => Scopes::ADMIN,
             _ => Scopes::WRITE,
         }
     }

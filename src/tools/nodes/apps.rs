@@ -157,7 +157,7 @@ pub fn plan<'a>(request: UseNodes, action: Action, call: &'a Call<'a>) -> Result
     let Paired { name, app_since } = choose(given(&request.node), apps, "device")?;
     let Invocation { command, params, milliseconds, deed, shown, part } = request.invocation(action)?;
     let commands = call.tools.nodes.about(&name).ok_or_else(|| NodeError::NotConnected(name.clone()))?;
-    if !commands.split(' ').any(|it| it == command) {
+    if !text::has_word(&commands, command) {
         let abilities = abilities(&commands);
         return Err(format!("{name} does not offer that, or it is switched off there. It offers: {abilities}.").into());
     }
