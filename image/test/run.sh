@@ -39,7 +39,7 @@ for part; do
         ;;
     upgrade)
         "$here/test/earlier.sh" $earlier_commit "$out/$earlier_commit"
-        ln -s "$out/$earlier_commit/peaclaw-0.0.1.img.gz" "$work/earlier.img.gz"
+        ln -s "$out/$earlier_commit/image.gz" "$work/earlier.img.gz"
         "$here/bundle.sh" "$out/system" "$work/today" >/dev/null
         ;;
     restore | actions) ;;
