@@ -53,6 +53,11 @@ pub trait Collection: Send {
         Ok(self.digest()?.0 == digest)
     }
 
+    /// Whether a listing costs more than writing the index, after which `has_digest` needs none.
+    fn is_watched(&self) -> bool {
+        false
+    }
+
     /// With the number of documents.
     fn digest(&self) -> io::Result<(u64, usize)> {
         let (mut digest, mut count) = (0_u64, 0);

@@ -136,11 +136,15 @@ impl Collection for Notes {
         let is_quiet = |(watch, since): &(TreeWatch, Instant)| since.elapsed() < WATCH_LASTS && watch.is_unchanged();
         if listed.digest != digest || !listed.watch.as_ref().is_some_and(is_quiet) {
             listed.watch = None;
-            let watch = (listed.count >= MANY).then(|| self.root.watch(Self::OF_WORKSPACE[1]).ok()).flatten();
+            let watch = (listed.count >= MANY).then(|| self.root.watch(&Self::OF_WORKSPACE).ok()).flatten();
             let (digest, count) = self.digest()?;
             *listed = Listed { digest, count, watch: watch.map(|watch| (watch, Instant::now())) };
         }
         Ok(listed.digest == digest)
+    }
+
+    fn is_watched(&self) -> bool {
+        self.listed.as_deref().is_some_and(|listed| locked(listed).count >= MANY)
     }
 
     fn holds(&self, name: &str) -> bool {

@@ -63,7 +63,10 @@ impl Searcher {
         let Self { sources, findings, .. } = self;
         for at in 0..sources.len() {
             let Source { collection, index, .. } = &mut sources[at];
-            let outcome = index.update(collection.as_ref(), deadline);
+            let mut outcome = index.update(collection.as_ref(), deadline);
+            if collection.is_watched() {
+                outcome = outcome.and_then(|backlog| index.commit().map(|()| backlog));
+            }
             unwritten = unwritten.saturating_add(index.unwritten());
             let backlog = sources[at].recover(outcome, findings)?.unwrap_or_default();
             if let Some((name, error)) = backlog.unreadable {

@@ -5,23 +5,28 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use nix::dir::{Dir, Type};
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
+use nix::fcntl::{AtFlags, OFlag};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-use nix::sys::stat::Mode;
+use nix::sys::stat::{Mode, SFlag, fstatat};
 
-use super::tree::{MAX_DEPTH, visible_name};
+use super::tree::{MAX_DEPTH, kind, visible_name};
 use super::{FOLDER, Workspace};
 
 /// Nothing waits on it, so it wakes nobody. It does not hear what another computer does to a network drive.
 pub struct TreeWatch(Inotify);
 
 impl Workspace {
-    /// Watches the top of the workspace, and what `each_file` finds in the folder of this name there. It fails where
-    /// there is a link, whose target could change unheard.
-    pub fn watch(&self, name: &str) -> io::Result<TreeWatch> {
+    /// Watches the top of the workspace, and what `each_file` finds under these names there. It fails where there is a
+    /// link, whose target could change unheard.
+    pub fn watch(&self, names: &[&str]) -> io::Result<TreeWatch> {
         let watch = TreeWatch(Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?);
         watch.add(self.root.as_fd())?;
-        watch.add_tree(self.root.as_fd(), name, 0)?;
+        for name in names {
+            match fstatat(&self.root, *name, AtFlags::AT_SYMLINK_NOFOLLOW).map(|status| kind(&status)) {
+                Ok(SFlag::S_IFREG) | Err(Errno::ENOENT) => {}
+                _ => watch.add_tree(self.root.as_fd(), name, 0)?,
+            }
+        }
         Ok(watch)
     }
 }

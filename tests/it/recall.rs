@@ -260,7 +260,7 @@ fn among_many_notes_each_way_of_changing_one_is_recalled_at_once() {
     let memory = rig.workspace().join("memory");
     fs::create_dir(memory.join("empty")).unwrap();
     type Change<'a> = &'a dyn Fn(&str);
-    let changes: [(&str, Change); 4] = [
+    let changes: [(&str, Change); 6] = [
         ("boiler", &|note| fs::write(memory.join("old/7.md"), note).unwrap()),
         ("padlock", &|note| fs::write(memory.join("empty/new.md"), note).unwrap()),
         ("gate", &|note| {
@@ -268,14 +268,26 @@ fn among_many_notes_each_way_of_changing_one_is_recalled_at_once() {
             fs::rename(rig.workspace().join("drafts"), memory.join("moved")).unwrap();
         }),
         ("safe", &|note| fs::write(memory.join("moved/gate.md"), note).unwrap()),
+        ("shed", &|note| {
+            rig.write("vault/linked.md", note);
+            std::os::unix::fs::symlink("vault/linked.md", rig.workspace().join("MEMORY.md")).unwrap();
+        }),
+        ("cellar", &|note| fs::write(rig.workspace().join("vault/linked.md"), note).unwrap()),
     ];
+    search(&rig, OWNER, "matters");
+    let manifests = || {
+        let indexes = fs::read_dir(rig.state_dir().join("memory-index")).unwrap();
+        indexes.map(|index| fs::read(index.unwrap().path().join("manifest")).ok()).collect::<Vec<_>>()
+    };
     for (thing, change) in changes {
-        // A search writes the index, and the second recall after it goes by the watch alone.
-        search(&rig, OWNER, "matters");
+        // The second goes by the watch alone.
         for _ in 0..2 {
             assert_eq!(recalled(&rig, OWNER, "What is the capital of Peru?"), "");
         }
+        let before = manifests();
         change(&format!("The {thing} opens with 9911."));
-        assert!(recalled(&rig, OWNER, &format!("What opens my {thing}?")).contains(&format!("{thing} opens with")));
+        recalled(&rig, OWNER, &format!("What opens my {thing}?"));
+        assert!(rig.model.last().raw.contains(&format!("{thing} opens with")), "{thing}");
+        assert!(manifests() != before, "until the index is written, each recall lists every note");
     }
 }
