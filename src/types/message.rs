@@ -120,7 +120,10 @@ fn edit_json(json: &mut String, edit_text: &dyn Fn(&mut String) -> bool) -> bool
             Value::String(text) => edit_text(text),
             Value::Array(items) => items.iter_mut().fold(false, |any, item| within(item, edit_text) | any),
             Value::Object(fields) => std::mem::take(fields).into_iter().fold(false, |any, (mut name, mut field)| {
-                let has_changed = edit_text(&mut name) | within(&mut field, edit_text);
+                // Such a name is a tool's parameter, which nobody said and which the call needs.
+                let is_parameter = name.starts_with(|c: char| c.is_ascii_lowercase())
+                    && name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+                let has_changed = (!is_parameter && edit_text(&mut name)) | within(&mut field, edit_text);
                 fields.insert(name, field);
                 has_changed | any
             }),

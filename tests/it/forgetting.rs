@@ -85,6 +85,18 @@ fn a_kill_at_any_moment_after_the_press_ends_in_the_same() {
 }
 
 #[test]
+fn the_name_of_a_tools_parameter_is_nothing_to_forget() {
+    let rig = Rig::new().started();
+    rig.model.script([Reply::call("write", json!({"path": "a.txt", "content": "I am content"})), Reply::text("done")]);
+    rig.ask(OWNER, "write it down");
+    rig.telegram.press(&rig.ask(OWNER, "/forget content"), "Forget it", OWNER);
+    rig.expect(OWNER, "Forgotten");
+    rig.ask(OWNER, "ping-a");
+    let seen = rig.model.last().raw.replace('\\', "");
+    assert!(seen.contains(r#"{"content":"[forgotten]","path":"a.txt"}"#), "{seen}");
+}
+
+#[test]
 fn a_person_forgets_only_what_is_theirs() {
     let rig = Rig::new().with_clerk(gullible).started();
     make_guest(&rig, STRANGER);
