@@ -9,6 +9,8 @@ const QUOTES: [&[char]; 2] = [&['"', '“', '”', '„'], &['\'', '‘', '’']
 #[derive(Debug, Default)]
 pub struct Reading {
     pub problems: Vec<Problem>,
+    /// The fields that have an answer in the file. A secret that was saved has none.
+    pub given: Vec<Field>,
     /// The file without the secrets that were accepted, if there were any.
     pub cleaned: Option<String>,
 }
@@ -47,16 +49,16 @@ pub fn read(text: &str, answers: &mut Answers) -> Reading {
         reading.problems.push(Problem::RichText);
         return reading;
     }
-    let (mut cleaned, mut moved, mut seen) = (String::new(), false, Vec::new());
+    let (mut cleaned, mut moved) = (String::new(), false);
     for (line, number) in text.lines().zip(1..) {
         let mut kept = line.to_owned();
         match read_line(line, answers) {
             Ok(None) => {}
             Ok(Some(field)) => {
-                if seen.contains(&field) {
+                if reading.given.contains(&field) {
                     reading.problems.push(Problem::Line(number, BadLine::Twice(field)));
                 } else {
-                    seen.push(field);
+                    reading.given.push(field);
                 }
                 if field.is_secret() {
                     kept = format!("{} = {SAVED}", field.name());

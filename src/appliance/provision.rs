@@ -21,19 +21,18 @@ const IMAGERS_SCRIPT: &str =
 
 /// Mistakes in the owner's files are not failures: they go to the status file, and the rest is applied.
 pub fn provision(device: &Device) -> Result<(), ProvisionError> {
-    let old = kept_answers(device);
-    let mut intake = Intake {
-        device,
-        boot: BootPartition::of(device),
-        answers: old.clone(),
-        problems: Vec::new(),
-        to_erase: Vec::new(),
-    };
-    intake.read_answers();
+    let mut old = kept_answers(device);
+    let mut intake = Intake::read(device, &old);
     // The network comes first, since it needs no disk.
     let prepared = prepare_system(device, &intake.answers);
-    let restored = super::restore::restore(device, intake.answers.get(Field::BackupPassphrase));
-    intake.problems.extend(restored.err().map(|error| error.to_string()));
+    match super::restore::restore(device, intake.answers.get(Field::BackupPassphrase)) {
+        Ok(None) => {}
+        Ok(Some(restored)) => {
+            settings::add_answers_behind(&restored, &mut old);
+            intake = Intake::read(device, &old);
+        }
+        Err(error) => intake.problems.push(error.to_string()),
+    }
     let stored = intake.store(&old);
     let outcome = prepared.map_err(ProvisionError::File).and(stored);
 
@@ -57,7 +56,17 @@ struct Intake<'a> {
     to_erase: Vec<(String, String)>,
 }
 
-impl Intake<'_> {
+impl<'a> Intake<'a> {
+    fn read(device: &'a Device, old: &Answers) -> Self {
+        let boot = BootPartition::of(device);
+        let mut intake = Self { device, boot, answers: old.clone(), problems: Vec::new(), to_erase: Vec::new() };
+        intake.read_answers();
+        if intake.answers.get(Field::WifiName) != old.get(Field::WifiName) {
+            wifi::forget_added(device);
+        }
+        intake
+    }
+
     fn complain(&mut self, file: &str, problems: impl IntoIterator<Item = impl Display>) {
         self.problems.extend(problems.into_iter().map(|problem| format!("{file}: {problem}")));
     }
@@ -102,6 +111,9 @@ impl Intake<'_> {
                     self.answers.forget(field);
                     self.complain(&file, [format!("{} is not used, since Imager sets that here", field.name())]);
                 }
+            }
+            if reading.given.contains(&Field::WifiPassword) {
+                wifi::forget_added(self.device);
             }
             self.complain(&file, reading.problems);
             self.to_erase.extend(reading.cleaned.map(|cleaned| (file, cleaned)));

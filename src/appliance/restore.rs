@@ -12,48 +12,49 @@ use crate::config::channels::SERVICES;
 use crate::maintenance::backup::{Backup, PASSPHRASE_VARIABLE};
 use crate::types::text;
 
-/// Holds `PENDING` from the moment that a backup is found on a new card, and then the name of the restored file.
-/// For a backup on a drive, its name follows `PENDING`.
+/// Holds `BEGUN` while a backup is unpacked, and then its name or `FAILED`.
 const PROGRESS: &str = "restore";
-const PENDING: &str = "pending";
+const BEGUN: &str = "begun";
+const FAILED: &str = "failed";
 const SETTINGS: &str = "etc/peaclaw/peaclaw.toml";
 /// For a drive to show itself after the power has come on.
 const SECONDS_FOR_A_DRIVE: u32 = 15;
 
-/// A card that had a bot before the backup was put on it is in use, and is left alone.
-pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<(), ProvisionError> {
-    let document = Document::parse(&fs::read_to_string(device.path(SETTINGS)).unwrap_or_default());
-    let lacks = |section: &str| document.as_ref().is_some_and(|document| document.under(section).next().is_none());
-    let is_new = SERVICES.iter().map(|service| service.name).chain(["telegram"]).all(lacks);
-    let progress = fs::read_to_string(device.state(PROGRESS)).ok();
+/// Returns the settings that a backup brought. A card that has a bot or a page is in use, and is left alone.
+pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<Option<Document>, ProvisionError> {
+    let settings = || Document::parse(&fs::read_to_string(device.path(SETTINGS)).unwrap_or_default());
+    let (before, progress) = (settings(), fs::read_to_string(device.state(PROGRESS)).ok());
+    let lacks = |section: &str| before.as_ref().is_some_and(|document| document.under(section).next().is_none());
+    let mut ways_in = SERVICES.iter().map(|service| service.name).chain(["telegram", "gateway"]);
+    // Settings are restored first, so a card that lost power meanwhile only seems to be in use.
+    let is_new = progress.as_deref() == Some(BEGUN) || ways_in.all(lacks);
+    let note = |progress: &str| save(&device.state(PROGRESS), progress, 0o600);
+    let take = |folder: &Path, name: &str, passphrase| {
+        note(BEGUN)?;
+        let outcome = unpack(device, folder, name, passphrase);
+        note(if outcome.is_ok() { name } else { FAILED })?;
+        outcome.map(|()| settings())
+    };
 
     let entries = fs::read_dir(device.boot()).into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-    let Some(name) = names.filter(|name| name.starts_with("peaclaw") && name.ends_with(".age")).max() else {
-        // A drive stays plugged in, so a card that is used through the page alone must not count as new.
-        let from_drive = |words| from_drive(device, words, is_new && lacks("gateway"), progress.as_deref());
-        return passphrase.map_or(Ok(()), from_drive);
-    };
-    match progress.as_deref() {
-        Some(done) if done == name => return Ok(()),
-        Some(begun) if begun.starts_with(PENDING) => {}
-        None if is_new => save(&device.state(PROGRESS), PENDING, 0o600)?,
-        _ => return Err(ProvisionError::CardInUse(name)),
+    let on_card = names.filter(|name| name.starts_with("peaclaw") && name.ends_with(".age")).max();
+    match (on_card, passphrase, progress.as_deref()) {
+        (Some(name), _, Some(done)) if done == name => Ok(None),
+        (Some(name), ..) if !is_new => Err(ProvisionError::CardInUse(name)),
+        (Some(name), None, _) => Err(ProvisionError::NoPassphrase(name)),
+        (Some(name), Some(passphrase), _) => take(&device.boot(), &name, passphrase),
+        (None, Some(passphrase), None | Some(BEGUN | FAILED)) if is_new => match newest_on_a_drive(device) {
+            Some((name, folder)) => take(&folder.path(), &name, passphrase),
+            None => Ok(progress.map_or(Ok(()), |_| note(FAILED)).map(|()| None)?),
+        },
+        // It is said once, since a drive stays plugged in.
+        (None, _, Some(FAILED)) if !is_new => {
+            note("")?;
+            Err(ProvisionError::CardInUse("the backup".to_owned()))
+        }
+        (None, ..) => Ok(None),
     }
-    let passphrase = passphrase.ok_or_else(|| ProvisionError::NoPassphrase(name.clone()))?;
-    unpack(device, &device.boot(), name, passphrase)
-}
-
-/// Once a card is in use, only the very backup that it began with is tried again, and never one that it made itself.
-fn from_drive(device: &Device, passphrase: &str, is_new: bool, progress: Option<&str>) -> Result<(), ProvisionError> {
-    let begun = progress.and_then(|progress| progress.strip_prefix(PENDING));
-    let is_wanted = begun.is_some() || is_new && progress.is_none();
-    let Some((name, folder)) = is_wanted.then(|| newest_on_a_drive(device)).flatten() else { return Ok(()) };
-    if !is_new && begun != Some(&name) {
-        return Ok(save(&device.state(PROGRESS), "", 0o600)?);
-    }
-    save(&device.state(PROGRESS), &format!("{PENDING}{name}"), 0o600)?;
-    unpack(device, &folder.path(), name, passphrase)
 }
 
 fn newest_on_a_drive(device: &Device) -> Option<(String, DriveFolder)> {
@@ -73,8 +74,8 @@ fn newest_on_a_drive(device: &Device) -> Option<(String, DriveFolder)> {
     None
 }
 
-fn unpack(device: &Device, folder: &Path, name: String, passphrase: &str) -> Result<(), ProvisionError> {
-    let file = File::open(folder.join(&name)).map_err(about(name.as_ref()))?;
+fn unpack(device: &Device, folder: &Path, name: &str, passphrase: &str) -> Result<(), ProvisionError> {
+    let file = File::open(folder.join(name)).map_err(about(name.as_ref()))?;
     // A process of its own, since it gives up root. A drive's folder has no path there.
     let mut command = Command::new("/proc/self/exe");
     command.arg("--config").arg(device.path(SETTINGS)).args(["backup", "restore", "--force", "--settings"]);
@@ -82,7 +83,7 @@ fn unpack(device: &Device, folder: &Path, name: String, passphrase: &str) -> Res
     let output = command.output().map_err(about(name.as_ref()))?;
     if !output.status.success() {
         let said = text::line(&String::from_utf8_lossy(&output.stderr).replace("/proc/self/fd/0", "it"), 300);
-        return Err(ProvisionError::NotRestored { backup: name, said });
+        return Err(ProvisionError::NotRestored { backup: name.to_owned(), said });
     }
-    Ok(save(&device.state(PROGRESS), &name, 0o600)?)
+    Ok(())
 }

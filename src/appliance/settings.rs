@@ -5,6 +5,18 @@ use crate::config::{BUILT_IN, BuiltIn, ConfigError, Document, Port, Source, azur
 
 /// The provider that `model_url` makes.
 const OWN_SERVER: &str = "own";
+const LISTEN: &str = "gateway.listen";
+/// The answers that are one setting each.
+const KEYS: [(Field, &str); 8] = [
+    (Field::TelegramToken, "telegram.token"),
+    (Field::ClaimPhrase, "telegram.claim_phrase"),
+    (Field::WhatsAppKey, "whatsapp.api_key"),
+    (Field::AnthropicWorkspace, "providers.anthropic.headers.anthropic-workspace-id"),
+    (Field::PagePassword, "gateway.password"),
+    (Field::Timezone, "timezone"),
+    (Field::UpdateUrl, "update.url"),
+    (Field::BackupPassphrase, "backup.passphrase"),
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unusable {
@@ -72,23 +84,41 @@ fn holder_of_key(answers: &Answers, base: &Document) -> Option<&'static str> {
 }
 
 fn groups(answers: &Answers, base: &Document, holder: Option<&str>) -> [Group; 8] {
-    let entry = |key: &str, answer| Some((key.to_owned(), answers.get(answer)?.to_owned()));
-    let alone = |key, answer| Ok(entry(key, answer).into_iter().collect());
-    let token = entry("telegram.token", Field::TelegramToken);
+    let entry = |answer| {
+        let (_, key) = KEYS.iter().find(|(field, _)| *field == answer)?;
+        Some(((*key).to_owned(), answers.get(answer)?.to_owned()))
+    };
+    let alone = |answer| Ok(entry(answer).into_iter().collect());
+    let token = entry(Field::TelegramToken);
     let has_bot = token.is_some() || base.under("telegram").next().is_some();
-    let phrase = entry("telegram.claim_phrase", Field::ClaimPhrase).filter(|_| has_bot);
-    let password = entry("gateway.password", Field::PagePassword);
-    let listen = password.as_ref().map(|_| ("gateway.listen".to_owned(), Port::AT_HOME.to_owned()));
+    let phrase = entry(Field::ClaimPhrase).filter(|_| has_bot);
+    let password = entry(Field::PagePassword);
+    let listen = password.as_ref().map(|_| (LISTEN.to_owned(), Port::AT_HOME.to_owned()));
     [
         Ok(token.into_iter().chain(phrase).collect()),
-        alone("whatsapp.api_key", Field::WhatsAppKey),
+        alone(Field::WhatsAppKey),
         model(answers, holder),
-        alone("providers.anthropic.headers.anthropic-workspace-id", Field::AnthropicWorkspace),
+        alone(Field::AnthropicWorkspace),
         Ok(password.into_iter().chain(listen).collect()),
-        alone("timezone", Field::Timezone),
-        alone("update.url", Field::UpdateUrl),
-        alone("backup.passphrase", Field::BackupPassphrase),
+        alone(Field::Timezone),
+        alone(Field::UpdateUrl),
+        alone(Field::BackupPassphrase),
     ]
+}
+
+/// Those that would give these very settings, so that the boot file can replace or forget what a backup brought.
+pub fn add_answers_behind(settings: &Document, answers: &mut Answers) {
+    let mut keys = BUILT_IN.iter().filter_map(|row| settings.text(&format!("providers.{}.api_key", row.name)));
+    // A key that a chosen model may need is not the boot file's to take away.
+    let key = keys.next().filter(|_| keys.next().is_none() && settings.under("agent.model").next().is_none());
+    let is_page_open = settings.text(LISTEN).is_some_and(|address| address == Port::AT_HOME);
+    for (field, text) in
+        KEYS.map(|(field, key)| (field, settings.text(key))).into_iter().chain([(Field::ModelKey, key)])
+    {
+        if let Some(text) = text.filter(|_| field != Field::PagePassword || is_page_open) {
+            answers.set(field, &text).ok();
+        }
+    }
 }
 
 fn model(answers: &Answers, holder: Option<&str>) -> Group {

@@ -57,6 +57,11 @@ pub fn added(device: &Device) -> Vec<Answers> {
     fs::read_to_string(device.state(ADDED)).unwrap_or_default().lines().map(Answers::from_json).collect()
 }
 
+/// They are preferred, so one that is in range and leads nowhere could not otherwise be overruled from the card.
+pub fn forget_added(device: &Device) {
+    fs::remove_file(device.state(ADDED)).ok();
+}
+
 pub fn show(device: &Device) -> String {
     let (added, first) = (added(device), kept_answers(device));
     let mut names: Vec<_> = added.iter().rev().chain([&first]).filter_map(|known| known.get(Field::WifiName)).collect();

@@ -107,7 +107,12 @@ fn restore(source: &Source, path: &Path, force: bool, replace_settings: bool) ->
     let text = found.settings.filter(|_| replace_settings || !source.path().exists());
     let text = text.map(|text| with_our_state_dir(source, text));
     let settings = match &text {
-        Some(text) => source.parse(text)?,
+        Some(text) => source.parse(text).map_err(|error| match text::line(&found.version, 32) {
+            theirs if theirs == env!("CARGO_PKG_VERSION") => Failure::from(error),
+            theirs => {
+                format!("peaclaw {theirs} made it, so restore it with that version. This one says: {error}").into()
+            }
+        })?,
         None if replace_settings => return Err("that backup holds no settings; nothing was changed".into()),
         None => source.load()?,
     };

@@ -18,6 +18,11 @@ impl Document {
         Some(document)
     }
 
+    /// The value at `key`, if that is a string.
+    pub fn text(&self, key: &str) -> Option<String> {
+        serde_json::from_str(self.0.get(key)?).ok()
+    }
+
     pub fn set_text(&mut self, key: &str, text: &str) {
         self.set(key, quoted(text));
     }
