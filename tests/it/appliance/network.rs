@@ -58,15 +58,19 @@ fn missing_firmware_is_named_and_the_owners_copy_is_offered_to_the_kernel() {
     assert_has(&report(&rig), "did not start. Switch the power off and on. Or plug in a cable.");
 
     // Windows hides the ending, so people add it again.
-    for name in ["brcmfmac43436-sdio.bin", "brcmfmac43436-sdio.txt.txt", "brcmfmac43455-sdio.bin"] {
+    for name in
+        ["brcmfmac43436-sdio.bin", "brcmfmac43436-sdio.txt.txt", "brcmfmac43436s-sdio.txt", "brcmfmac43455-sdio.bin"]
+    {
         put(&rig, &format!("boot/{name}"), name);
     }
     put(&rig, "sys/module/firmware_class/parameters/path", "");
+    put(&rig, "proc/device-tree/compatible", "raspberrypi,model-zero-2-w\0brcm,bcm2837\0");
     run_script(&rig, "firmware");
     let folder = get(&rig, "sys/module/firmware_class/parameters/path");
     let load = |name: &str| fs::read_to_string(format!("{folder}/brcm/brcmfmac{name}")).unwrap();
     assert_eq!(load("43430b0-sdio.bin"), "brcmfmac43436-sdio.bin");
     assert_eq!(load("43430b0-sdio.txt"), "brcmfmac43436-sdio.txt.txt");
+    assert_eq!(load("43430-sdio.raspberrypi,model-zero-2-w.txt"), "brcmfmac43436s-sdio.txt");
     assert_eq!(load("43455-sdio.bin"), "brcmfmac43455-sdio.bin");
 }
 
