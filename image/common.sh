@@ -6,6 +6,7 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 out=${IMAGE_DIR:-$here/../target/image}
 mkdir -p "$out"
 out=$(realpath "$out")
+key_file=${IMAGE_KEY:-${XDG_CONFIG_HOME:-$HOME/.config}/peaclaw/update-key.pem}
 
 suite=trixie
 mirror=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
@@ -138,9 +139,16 @@ assert_new_firmware() {
     done
 }
 
+# Devices would refuse the bundles of a new key, and get Debian's fixes only from a fresh base.
+assert_fit_to_release() {
+    [[ -e $key_file ]] ||
+        die "$key_file is missing. Set IMAGE_KEY to the key of earlier releases. For a first one, 'just kit' makes a key"
+    [[ ! $(find "$out/base/inputs" -mtime +6 2>/dev/null) ]] || die "$out/base holds a Debian that is a week old or more. Delete it"
+}
+
 # signing_key: prints the path of the builder's private key, which is made on first use.
 signing_key() {
-    local key=${IMAGE_KEY:-${XDG_CONFIG_HOME:-$HOME/.config}/peaclaw/update-key.pem}
+    local key=$key_file
     if [[ ! -e $key ]]; then
         (umask 077 && mkdir -p "$(dirname "$key")" && openssl genpkey -algorithm ed25519 -out "$key")
         echo "Made the signing key $key. Keep it: devices take only the updates that it signs." >&2

@@ -25,6 +25,7 @@ release: fit-to-release deb image bundle kit
 fit-to-release:
     @[[ ${IMAGE_URL:-} == http* ]] || { echo "error: set IMAGE_URL to the web folder that will hold the release" >&2; exit 1; }
     @[[ ! ${IMAGE_VERSION:-} ]] || { echo "error: unset IMAGE_VERSION. A release has the version in Cargo.toml" >&2; exit 1; }
+    @source image/common.sh && assert_fit_to_release
 
 # Take the image through its life, an upgrade and a restore under QEMU (needs root; slow). Parts: life, upgrade, restore, actions
 image-test *parts: image
