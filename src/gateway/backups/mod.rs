@@ -91,7 +91,11 @@ impl BackupError {
         let exact = self.to_string();
         let message = ChatMessage::from(format!("The backup failed: {why}")).button("Try again", "/backup");
         let message = message.details(if exact == why { "" } else { &exact });
-        if matches!(self, Self::Drive(_)) { message.button("Keep them elsewhere", "/backup drive") } else { message }
+        if matches!(self, Self::Drive(_)) {
+            message.button("Use another drive, or none", "/backup drive")
+        } else {
+            message
+        }
     }
 }
 

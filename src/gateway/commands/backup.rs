@@ -9,6 +9,7 @@ use crate::gateway::mode::Mode;
 use crate::gateway::state::State;
 use crate::host::task;
 use crate::types::text::first_word;
+use crate::types::transcript::ChatEvent;
 
 const DRIVE: &str = "backup.drive";
 const NOT_A_CHAT: &str = "Send that in your chat with me, where I can show you the backups' passphrase.";
@@ -76,23 +77,39 @@ fn with_new_passphrase(call: &mut Invocation, overlay: Overlay) -> Outcome {
 }
 
 fn show_drives(mut call: Invocation) -> Outcome {
-    call.answer_later(async |state, _| {
-        Ok(match task::blocking(Drive::plugged_in).await? {
-            Ok(drives) => choices(state, &drives),
+    let session = call.caller.session.clone();
+    call.answer_later(async move |state, _| {
+        let drives = match task::blocking(Drive::plugged_in).await? {
+            Ok(drives) => drives,
             Err(why) => {
                 let words = "I cannot look for USB drives here: that needs me to be installed as a service.";
-                with_way_back(state, ChatMessage::from(words).details(&why.to_string()))
+                return Ok(with_way_back(state, ChatMessage::from(words).details(&why.to_string())));
             }
-        })
+        };
+        // Without their names, which are a stranger's text.
+        let told: String =
+            drives.iter().map(|drive| format!(" {}", obstacle(drive).unwrap_or("One is usable."))).collect();
+        let told = format!("The owner was shown the {} USB drives that are plugged in.{told}", drives.len());
+        state.db.commit_or_defer(|tx| tx.record(&session, ChatEvent::ForModel(told)));
+        Ok(choices(state, &drives))
     });
     Ok(Reply::Later)
 }
 
+fn obstacle(drive: &Drive) -> Option<&'static str> {
+    if !drive.has_known_format() {
+        Some("I cannot read the way it stores files, and have not touched it. Try an ordinary USB stick.")
+    } else {
+        drive.is_read_only.then_some("It is read-only. Look for a lock switch on it, or try another.")
+    }
+}
+
 /// A drive's name is shown as code, and is in no button.
 fn choices(state: &State, drives: &[Drive]) -> ChatMessage {
-    let settings = state.settings();
+    let (settings, is_any_usable) = (state.settings(), drives.iter().any(|drive| obstacle(drive).is_none()));
     let mut message = ChatMessage::from(match drives {
         [] => "I see no USB drive. Plug one in, wait a few seconds, and look again.",
+        _ if !is_any_usable => "I see no USB drive that can take backups.",
         _ => "I can keep locked backups on a USB drive, in a folder of their own. Nothing else on it is changed.",
     });
     for (index, drive) in drives.iter().enumerate() {
@@ -101,19 +118,18 @@ fn choices(state: &State, drives: &[Drive]) -> ChatMessage {
             bytes @ ..1_000_000_000 => format!("{} MB", bytes / 1_000_000),
             bytes => format!("{} GB", (bytes / 500_000_000).div_ceil(2)),
         };
-        let remark = if settings.backup.drive.as_ref() == Some(&drive.id) {
+        let remark = if obstacle(drive).is_some() {
+            "I cannot use"
+        } else if settings.backup.drive.as_ref() == Some(&drive.id) {
             "Backups go to"
-        } else if !drive.has_known_format() {
-            "It is not FAT32, exFAT or ext4, so I cannot use"
-        } else if drive.is_read_only {
-            "It is read-only, so I cannot use"
         } else {
             message = message.button(format!("Use {which}"), format!("/backup drive {}", drive.id));
             "I can use"
         };
         message = message.plain(format!("{remark} {which}, of {size}:")).code(&drive.name);
+        message = obstacle(drive).into_iter().fold(message, ChatMessage::plain);
     }
-    with_way_back(state, if drives.is_empty() { message.button("Look again", "/backup drive") } else { message })
+    with_way_back(state, if is_any_usable { message } else { message.button("Look again", "/backup drive") })
 }
 
 fn with_way_back(state: &State, message: ChatMessage) -> ChatMessage {

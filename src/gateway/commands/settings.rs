@@ -10,6 +10,8 @@ use crate::gateway::setup::{self, questions};
 use crate::skills::{Library, mail};
 use crate::types::text::first_word;
 
+const NEW_PASSPHRASE: &str =
+    "Backups are locked with your new passphrase from now on. Those made before still open only with the old one.";
 const CONFIG_USAGE: &str = "Send /config get KEY, set KEY VALUE, unset KEY, add KEY VALUE, remove KEY VALUE or undo. \
                             A key looks like agent.model.";
 const JUST_ASK: &str = "To change something, tell me what you want, such as \"use Claude\" or \"spend less\".";
@@ -177,7 +179,10 @@ pub fn secret(call: Invocation) -> Outcome {
     };
     let is_to_try = keys.iter().any(|key| TRIED_BY_THE_MODEL.iter().any(|table| key.starts_with(table)));
     if !is_to_try || new.agent.model.is_none() || call.caller.address.channel.is_console() {
-        let outcome = ChatMessage::from(format!("Kept {kept}, and it is in use."));
+        let outcome = match old.backup.passphrase.is_some() && old.backup.passphrase != new.backup.passphrase {
+            true => ChatMessage::from(NEW_PASSPHRASE).button("Make one now", "/backup"),
+            false => ChatMessage::from(format!("Kept {kept}, and it is in use.")),
+        };
         setup::tell_model(call.tx, &call.caller.session, &outcome);
         return Ok(outcome.into());
     }

@@ -82,6 +82,10 @@ fn show(turn: &Turn, tx: &mut Tx, message: ChatMessage) {
 
 fn button(state: &State, tx: &mut Tx, line: &str) -> Result<ChatMessage, SelfError> {
     let (name, word) = first_word(line.trim_start_matches('/'));
+    if (name, first_word(word).0) == ("backup", "drive") {
+        let words = "Here you can choose a USB drive for backups, or stop using one.";
+        return Ok(ChatMessage::from(words).button("Look for USB drives", "/backup drive"));
+    }
     let is_word = word.len() <= 32 && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     let command = state.commands.iter().find(|(known, _)| *known == name);
     let (_, help) =
@@ -162,7 +166,7 @@ fn overview(state: &State) -> Result<String, HostError> {
         history.problem.iter().try_for_each(|why| write!(all, " The last try failed: {why}"))?;
         all += " Offer /backup for one now.";
     }
-    all += " /backup shows a USB drive that is plugged in, to keep them there. How to restore: the manual's page maintenance#restoring-a-dead-card.\n\n## Abilities";
+    all += " Offer /backup drive to see which USB drives are plugged in, choose one or stop using it. How to restore: the manual's page maintenance#restoring-a-dead-card.\n\n## Abilities";
     let media = &settings.media;
     for (what, key, model, kind) in [
         ("Hearing voice notes", "transcription", &media.transcription_model, ModelKind::Transcription),
