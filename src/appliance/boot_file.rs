@@ -9,7 +9,7 @@ const QUOTES: [&[char]; 2] = [&['"', '“', '”', '„'], &['\'', '‘', '’']
 #[derive(Debug, Default)]
 pub struct Reading {
     pub problems: Vec<Problem>,
-    /// The fields that have an answer in the file. A secret that was saved has none.
+    /// The fields that the file answers or forgets. A secret that was saved is not among them.
     pub given: Vec<Field>,
     /// The file without the secrets that were accepted, if there were any.
     pub cleaned: Option<String>,
@@ -60,7 +60,7 @@ pub fn read(text: &str, answers: &mut Answers) -> Reading {
                 } else {
                     reading.given.push(field);
                 }
-                if field.is_secret() {
+                if field.is_secret() && answers.get(field).is_some() {
                     kept = format!("{} = {SAVED}", field.name());
                     moved = true;
                 }
@@ -74,7 +74,7 @@ pub fn read(text: &str, answers: &mut Answers) -> Reading {
     reading
 }
 
-/// The field that the line gave a new answer for.
+/// The field that the line gave a new answer for, or forgot.
 fn read_line(line: &str, answers: &mut Answers) -> Result<Option<Field>, BadLine> {
     let line = trim(line);
     if line.is_empty() || line.starts_with('#') {
@@ -85,7 +85,7 @@ fn read_line(line: &str, answers: &mut Answers) -> Result<Option<Field>, BadLine
     let typed = trim(if field.is_free_text() { typed } else { typed.split(" #").next().unwrap_or(typed) });
     if typed.eq_ignore_ascii_case("none") {
         answers.forget(field);
-        return Ok(None);
+        return Ok(Some(field));
     }
     match unquote(typed) {
         "" => Ok(None),

@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 use super::answers::{Answers, Field};
 use super::boot_partition::BootPartition;
 use super::settings::Unusable;
-use super::{Device, FileError, ProvisionError, about, boot_file, imager, save, settings, status, wifi};
+use super::{Device, FileError, ProvisionError, about, boot_file, imager, restore, save, settings, status, wifi};
 use crate::config::{Document, Source};
 use crate::types::text;
 
@@ -21,19 +21,25 @@ const IMAGERS_SCRIPT: &str =
 
 /// Mistakes in the owner's files are not failures: they go to the status file, and the rest is applied.
 pub fn provision(device: &Device) -> Result<(), ProvisionError> {
-    let mut old = kept_answers(device);
-    let mut intake = Intake::read(device, &old);
+    let old = kept_answers(device);
+    let mut intake = Intake {
+        device,
+        boot: BootPartition::of(device),
+        answers: old.clone(),
+        given: Vec::new(),
+        problems: Vec::new(),
+        to_erase: Vec::new(),
+    };
+    intake.read_answers();
+    if intake.names_a_network_anew(&old) {
+        wifi::forget_added(device);
+    }
     // The network comes first, since it needs no disk.
     let prepared = prepare_system(device, &intake.answers);
-    match super::restore::restore(device, intake.answers.get(Field::BackupPassphrase)) {
-        Ok(None) => {}
-        Ok(Some(restored)) => {
-            settings::add_answers_behind(&restored, &mut old);
-            intake = Intake::read(device, &old);
-        }
-        Err(error) => intake.problems.push(error.to_string()),
-    }
-    let stored = intake.store(&old);
+    let restored = restore::restore(device, intake.answers.get(Field::BackupPassphrase));
+    intake.problems.extend(restored.err().map(|error| error.to_string()));
+    let stored = intake.store(&intake.with_what_a_backup_brought(old));
+    let prepared = prepared.and(answer_to_name(device, &intake.answers));
     let outcome = prepared.map_err(ProvisionError::File).and(stored);
 
     let mut problems = intake.problems;
@@ -51,20 +57,27 @@ struct Intake<'a> {
     device: &'a Device,
     boot: BootPartition,
     answers: Answers,
+    given: Vec<Field>,
     problems: Vec<String>,
     /// Files whose secrets were taken in, and the text that is left of each.
     to_erase: Vec<(String, String)>,
 }
 
-impl<'a> Intake<'a> {
-    fn read(device: &'a Device, old: &Answers) -> Self {
-        let boot = BootPartition::of(device);
-        let mut intake = Self { device, boot, answers: old.clone(), problems: Vec::new(), to_erase: Vec::new() };
-        intake.read_answers();
-        if intake.answers.get(Field::WifiName) != old.get(Field::WifiName) {
-            wifi::forget_added(device);
+impl Intake<'_> {
+    fn names_a_network_anew(&self, old: &Answers) -> bool {
+        let is_retyped = self.given.contains(&Field::WifiPassword) && self.answers.get(Field::WifiPassword).is_some();
+        self.answers.get(Field::WifiName).is_some_and(|name| is_retyped || Some(name) != old.get(Field::WifiName))
+    }
+
+    /// So that the boot file replaces or forgets it, as it would an earlier answer.
+    fn with_what_a_backup_brought(&self, mut old: Answers) -> Answers {
+        let brought = restore::answers_brought(self.device);
+        for &field in &self.given {
+            if let (None, Some(answer)) = (old.get(field), brought.get(field)) {
+                old.set(field, answer).ok();
+            }
         }
-        intake
+        old
     }
 
     fn complain(&mut self, file: &str, problems: impl IntoIterator<Item = impl Display>) {
@@ -112,9 +125,7 @@ impl<'a> Intake<'a> {
                     self.complain(&file, [format!("{} is not used, since Imager sets that here", field.name())]);
                 }
             }
-            if reading.given.contains(&Field::WifiPassword) {
-                wifi::forget_added(self.device);
-            }
+            self.given.extend(reading.given);
             self.complain(&file, reading.problems);
             self.to_erase.extend(reading.cleaned.map(|cleaned| (file, cleaned)));
         }
@@ -184,15 +195,20 @@ fn prepare_system(device: &Device, answers: &Answers) -> Result<(), FileError> {
     if device.is_kit() {
         return Ok(());
     }
-    // The page and SSH are then found at peaclaw.local. Answering to that name opens a port, so it is otherwise off.
-    if answers.get(Field::PagePassword).or(answers.get(Field::SshKey)).is_some() {
+    let link = device.runtime("localtime");
+    let zone = format!("/usr/share/zoneinfo/{}", answers.get(Field::Timezone).unwrap_or("UTC"));
+    let _ = fs::remove_file(&link);
+    symlink(zone, &link).map_err(about(&link))
+}
+
+/// The page and SSH are then found at peaclaw.local. Answering to that name opens a port, so it is otherwise off.
+fn answer_to_name(device: &Device, answers: &Answers) -> Result<(), FileError> {
+    let has_page = [answers, &restore::answers_brought(device)].iter().any(|it| it.get(Field::PagePassword).is_some());
+    if !device.is_kit() && (has_page || answers.get(Field::SshKey).is_some()) {
         for (folder, section) in [("resolved.conf.d", "Resolve"), ("network/50-dhcp.network.d", "Network")] {
             let path = device.path(&format!("run/systemd/{folder}/local-name.conf"));
             save(&path, &format!("[{section}]\nMulticastDNS=yes\n"), 0o644)?;
         }
     }
-    let link = device.runtime("localtime");
-    let zone = format!("/usr/share/zoneinfo/{}", answers.get(Field::Timezone).unwrap_or("UTC"));
-    let _ = fs::remove_file(&link);
-    symlink(zone, &link).map_err(about(&link))
+    Ok(())
 }

@@ -5,56 +5,80 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use super::answers::Answers;
 use super::drives::{self, Drive, DriveFolder, Purpose};
-use super::{Device, ProvisionError, about, save};
+use super::{Device, ProvisionError, about, save, settings};
 use crate::config::Document;
 use crate::config::channels::SERVICES;
 use crate::maintenance::backup::{Backup, PASSPHRASE_VARIABLE};
 use crate::types::text;
 
-/// Holds `BEGUN` while a backup is unpacked, and then its name or `FAILED`.
+/// Holds one of the three words below, or the name of the backup that was restored.
 const PROGRESS: &str = "restore";
 const BEGUN: &str = "begun";
 const FAILED: &str = "failed";
+const IN_USE: &str = "in use";
 const SETTINGS: &str = "etc/peaclaw/peaclaw.toml";
 /// For a drive to show itself after the power has come on.
 const SECONDS_FOR_A_DRIVE: u32 = 15;
 
-/// Returns the settings that a backup brought. A card that has a bot or a page is in use, and is left alone.
-pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<Option<Document>, ProvisionError> {
-    let settings = || Document::parse(&fs::read_to_string(device.path(SETTINGS)).unwrap_or_default());
-    let (before, progress) = (settings(), fs::read_to_string(device.state(PROGRESS)).ok());
-    let lacks = |section: &str| before.as_ref().is_some_and(|document| document.under(section).next().is_none());
-    let mut ways_in = SERVICES.iter().map(|service| service.name).chain(["telegram", "gateway"]);
-    // Settings are restored first, so a card that lost power meanwhile only seems to be in use.
-    let is_new = progress.as_deref() == Some(BEGUN) || ways_in.all(lacks);
+/// A card that has ever had a bot or a page is in use, and is left alone.
+pub fn restore(device: &Device, passphrase: Option<&str>) -> Result<(), ProvisionError> {
+    let (path, progress) = (device.path(SETTINGS), fs::read_to_string(device.state(PROGRESS)).ok());
     let note = |progress: &str| save(&device.state(PROGRESS), progress, 0o600);
+    // Settings are restored first, and a bot must not start without its data.
+    if progress.as_deref() == Some(BEGUN) {
+        fs::remove_file(&path).ok();
+        note(FAILED)?;
+    }
+    let settings = fs::read_to_string(&path).unwrap_or_default();
+    let was_new = matches!(progress.as_deref(), None | Some(BEGUN | FAILED));
+    let is_new = was_new && Document::parse(&settings).is_some_and(|settings| !has_way_in(&settings));
+    if was_new && !is_new {
+        note(IN_USE)?;
+    }
     let take = |folder: &Path, name: &str, passphrase| {
         note(BEGUN)?;
         let outcome = unpack(device, folder, name, passphrase);
+        if outcome.is_err() {
+            save(&path, &settings, 0o640)?;
+        }
         note(if outcome.is_ok() { name } else { FAILED })?;
-        outcome.map(|()| settings())
+        outcome
     };
 
     let entries = fs::read_dir(device.boot()).into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-    let on_card = names.filter(|name| name.starts_with("peaclaw") && name.ends_with(".age")).max();
-    match (on_card, passphrase, progress.as_deref()) {
-        (Some(name), _, Some(done)) if done == name => Ok(None),
-        (Some(name), ..) if !is_new => Err(ProvisionError::CardInUse(name)),
-        (Some(name), None, _) => Err(ProvisionError::NoPassphrase(name)),
-        (Some(name), Some(passphrase), _) => take(&device.boot(), &name, passphrase),
-        (None, Some(passphrase), None | Some(BEGUN | FAILED)) if is_new => match newest_on_a_drive(device) {
-            Some((name, folder)) => take(&folder.path(), &name, passphrase),
-            None => Ok(progress.map_or(Ok(()), |_| note(FAILED)).map(|()| None)?),
-        },
+    match (names.filter(|name| is_backup(name)).max(), passphrase) {
+        (Some(name), _) if progress.as_ref() == Some(&name) => Ok(()),
+        (Some(name), _) if !is_new => Err(ProvisionError::CardInUse(name)),
+        (Some(name), None) => Err(ProvisionError::NoPassphrase(name)),
+        (Some(name), Some(passphrase)) => take(&device.boot(), &name, passphrase),
+        (None, Some(passphrase)) if is_new => {
+            newest_on_a_drive(device).map_or(Ok(()), |(name, folder)| take(&folder.path(), &name, passphrase))
+        }
         // It is said once, since a drive stays plugged in.
-        (None, _, Some(FAILED)) if !is_new => {
-            note("")?;
+        (None, _) if !is_new && progress.as_deref() == Some(FAILED) => {
             Err(ProvisionError::CardInUse("the backup".to_owned()))
         }
-        (None, ..) => Ok(None),
+        (None, _) => Ok(()),
     }
+}
+
+/// On a restored card, the answers that would give its settings. Nobody has typed them there.
+pub fn answers_brought(device: &Device) -> Answers {
+    let is_restored = fs::read_to_string(device.state(PROGRESS)).is_ok_and(|progress| is_backup(&progress));
+    let text = fs::read_to_string(device.path(SETTINGS)).ok().filter(|_| is_restored);
+    text.and_then(|text| Document::parse(&text)).as_ref().map(settings::answers_behind).unwrap_or_default()
+}
+
+fn is_backup(name: &str) -> bool {
+    name.starts_with("peaclaw") && name.ends_with(".age")
+}
+
+fn has_way_in(settings: &Document) -> bool {
+    let mut sections = SERVICES.iter().map(|service| service.name).chain(["telegram", "gateway"]);
+    sections.any(|section| settings.under(section).next().is_some())
 }
 
 fn newest_on_a_drive(device: &Device) -> Option<(String, DriveFolder)> {

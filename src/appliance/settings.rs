@@ -106,8 +106,9 @@ fn groups(answers: &Answers, base: &Document, holder: Option<&str>) -> [Group; 8
     ]
 }
 
-/// Those that would give these very settings, so that the boot file can replace or forget what a backup brought.
-pub fn add_answers_behind(settings: &Document, answers: &mut Answers) {
+/// Those that would give these very settings.
+pub fn answers_behind(settings: &Document) -> Answers {
+    let mut answers = Answers::default();
     let mut keys = BUILT_IN.iter().filter_map(|row| settings.text(&format!("providers.{}.api_key", row.name)));
     // A key that a chosen model may need is not the boot file's to take away.
     let key = keys.next().filter(|_| keys.next().is_none() && settings.under("agent.model").next().is_none());
@@ -119,6 +120,7 @@ pub fn add_answers_behind(settings: &Document, answers: &mut Answers) {
             answers.set(field, &text).ok();
         }
     }
+    answers
 }
 
 fn model(answers: &Answers, holder: Option<&str>) -> Group {

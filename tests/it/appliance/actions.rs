@@ -107,8 +107,14 @@ fn a_network_from_the_chat_is_kept_only_once_the_owner_is_reached() {
     assert!(conf().contains(cafe) && conf().contains("ssid=486f6d65\n"));
     assert_has(&command(&rig, OWNER, "/wifi"), "My cafe, Home");
 
-    // It may stay in range and lead nowhere, so the card can overrule it.
+    put(&rig, "boot/peaclaw.txt", "wifi_name = none\nwifi_password = none\n");
+    rig.cli(&["appliance", "provision"]).ok();
+    assert!(conf().contains(cafe), "after a move it is the only one");
+    put(&rig, "boot/peaclaw.txt", "wifi_name = Home\n");
     let added = get(&rig, "var/lib/peaclaw-system/wifi.json");
+    rig.cli(&["appliance", "provision"]).ok();
+
+    // It may stay in range and lead nowhere, so the card can overrule it.
     for answers in ["wifi_name = Home\nwifi_password = first-password\n", "wifi_name = Next door\n"] {
         put(&rig, "var/lib/peaclaw-system/wifi.json", &added);
         put(&rig, "boot/peaclaw.txt", answers);

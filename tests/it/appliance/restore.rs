@@ -61,7 +61,9 @@ fn a_card_that_went_into_use_without_its_backup_is_never_replaced_by_it() {
     for first in [&bot, &mistyped, "page_password = three peas in a pod"] {
         let rig = card_with_backup_of("model_key = sk-ant-first");
         start(&rig, first);
-        start(&rig, &format!("backup_passphrase = {PASSPHRASE}"));
+        let closed = "telegram_token = none\nclaim_phrase = none\npage_password = none";
+        assert!(!start(&rig, &format!("backup_passphrase = {PASSPHRASE}\n{closed}")).contains("[gateway]"));
+        start(&rig, "");
         assert_eq!(rig.read("note.md").unwrap(), "starter", "{first}");
         assert_has(&get(&rig, "boot/peaclaw-status.txt"), "in use");
     }
@@ -81,8 +83,29 @@ fn the_boot_file_replaces_and_forgets_what_a_backup_brought() {
     let rig = card_with_backup_of("model_key = sk-ant-first\npage_password = three peas in a pod");
     let restored = start(&rig, &format!("backup_passphrase = {PASSPHRASE}"));
     assert!(restored.contains("sk-ant-first") && restored.contains("three peas"), "{restored}");
+    assert_has(&get(&rig, "run/systemd/resolved.conf.d/local-name.conf"), "MulticastDNS=yes");
     assert_eq!(start(&rig, ""), restored);
     let changed = start(&rig, "model_key = sk-or-second\npage_password = none");
     assert!(changed.contains("sk-or-second") && !changed.contains("sk-ant-first"), "{changed}");
     assert!(!changed.contains("18789") && !changed.contains("three peas"), "{changed}");
+}
+
+#[test]
+fn a_settings_file_replaces_all_that_a_backup_brought() {
+    let rig = card_with_backup_of("model_key = sk-ant-first\npage_password = three peas in a pod");
+    assert_has(&start(&rig, &format!("backup_passphrase = {PASSPHRASE}")), "sk-ant-first");
+    put(&rig, "boot/peaclaw.toml", "providers.anthropic.api_key = 'sk-ant-second'");
+    let settings = start(&rig, "");
+    assert!(settings.contains("sk-ant-second") && !settings.contains("three peas"), "{settings}");
+}
+
+#[test]
+fn a_restore_that_fails_after_the_settings_leaves_the_card_new() {
+    let rig = card_with_backup_of("page_password = three peas in a pod");
+    let obstacle = rig.state_dir().join("restoring");
+    std::fs::write(&obstacle, "").unwrap();
+    assert!(!start(&rig, &format!("backup_passphrase = {PASSPHRASE}")).contains("three peas"));
+    std::fs::remove_file(obstacle).unwrap();
+    assert_has(&start(&rig, ""), "three peas");
+    assert_eq!(rig.read("note.md").unwrap(), "saved");
 }
