@@ -82,14 +82,12 @@ SECTIONS {
   .text.*10writers_of*
   .text.*11BackupError*
   .text.*11BtreeBitmap*10from_bytes*
-  .text.*11BudgetError*
   .text.*11CommonState*22start_encryption_tls12*
   .text.*11CronPattern*
   .text.*11DecodeError*4core*
   .text.*11KeyProvider*
   .text.*11LeafBuilder*12transactions*
   .text.*11LessSafeKey*
-  .text.*11ManageError*
   .text.*11MediaFolder*7receive*
   .text.*11PhantomData*4Item*
   .text.*11RandomState*7peaclaw*
@@ -204,7 +202,6 @@ SECTIONS {
   .text.*13OccupiedEntry*2c_*
   .text.*13OccupiedEntry*7peaclaw*
   .text.*13RawTableInner*15rehash_in_place*
-  .text.*13SubagentError*
   .text.*13TriggerFields*9condition*
   .text.*13connects_like*
   .text.*13data_encoding*
@@ -788,6 +785,7 @@ SECTIONS {
   .text.*6keymap*
   .text.*6listed*
   .text.*6listen*3ops*
+  .text.*6manage*4core*
   .text.*6manage*4find*
   .text.*6manage*6switch*
   .text.*6manage*8upcoming*
@@ -885,6 +883,7 @@ SECTIONS {
   .text.*7gateway*6delete*
   .text.*7gateway*6people*
   .text.*7gateway*6signin*
+  .text.*7gateway*7Display*
   .text.*7gateway*7control*
   .text.*7gateway*7general*
   .text.*7gateway*7go_deaf*
@@ -1099,6 +1098,7 @@ SECTIONS {
   .text.*10ExitStatus*
   .text.*10FusedChild*
   .text.*10Infallible*13from_residual*
+  .text.*10Invocation*
   .text.*10PipeReader*
   .text.*10Provenance*7pass_on*
   .text.*10Serializer*2v_*
@@ -1893,7 +1893,7 @@ SECTIONS {
   .text.*6memory*5index*
   .text.*6memory*6search*
   .text.*6memory*7Context*
-  .text.*6ollama*11Deserialize*
+  .text.*6ollama*7Message*
   .text.*6outbox*7message*
   .text.*6phrase*
   .text.*6prices*4read*
@@ -1980,7 +1980,6 @@ SECTIONS {
   .text.*7gateway*6people*
   .text.*7gateway*6record*
   .text.*7gateway*6report*
-  .text.*7gateway*6signin*
   .text.*7gateway*7control*
   .text.*7gateway*7general*
   .text.*7gateway*7permits*
