@@ -92,7 +92,7 @@ smoke: (dist host)
 smoke-arm triple="arm-unknown-linux-musleabihf": (dist triple)
     cross/check.sh "$1" smoke
 
-# Group the functions by how seldom they run, for the linker (needs valgrind and qemu-user-static)
+# Group the functions by how seldom they run, for the linker (needs root and x86_64)
 rare-code: with-symbols
     python3 tests/sim/rare_code.py {{ static }} >target/rare.ld
     mv target/rare.ld cross/rare.ld

@@ -8,10 +8,8 @@ SECTIONS {
   .text.*10ExitStatus*3fmt*
   .text.*10Infallible*13from_residual*
   .text.*10Infallible*3w_*
-  .text.*10Infallible*7peaclaw*
   .text.*10PassedOver*4note*
   .text.*10Serializer*11maintenance*
-  .text.*10SessionKey*10PartialOrd*
   .text.*10SetupError*
   .text.*10SocketAddr*3fmt*
   .text.*10VecVisitor*40_*
@@ -23,10 +21,8 @@ SECTIONS {
   .text.*10arithmetic*4mont*
   .text.*10await_fate*
   .text.*10bring_back*
-  .text.*10btree_base*16OwnedEntryBuffer*
   .text.*10carry_over*
   .text.*10curve25519*14diffie_hellman*
-  .text.*10curve25519*1m*
   .text.*10drop_wakes*
   .text.*10extensions*5hyper*
   .text.*10filter_map*3h_*
@@ -41,7 +37,7 @@ SECTIONS {
   .text.*10make_error*
   .text.*10mqtt_proto*6common*
   .text.*10namespaces*
-  .text.*10page_store*20layout_from_file_len*
+  .text.*10page_store*20hash128_large_avx512*
   .text.*10page_store*20load_allocator_state*
   .text.*10provenance*11destination*7is_time*
   .text.*10provenance*11destination*8words_of*
@@ -57,8 +53,6 @@ SECTIONS {
   .text.*10serde_core*3olm*
   .text.*10serde_core*5KeyId*
   .text.*10serde_core*5btree*
-  .text.*10serde_core*6Extras*
-  .text.*10serde_core*9___Visito*
   .text.*10serde_json*12conversation*
   .text.*10serde_json*14JsonUnexpected*
   .text.*10serde_json*14parse_exponent*
@@ -74,20 +68,22 @@ SECTIONS {
   .text.*10succession*4save*
   .text.*10table_tree*12TableTreeMut*15relocate_tables*
   .text.*10table_tree*13compact_pages*
+  .text.*10take_while*2W_*
+  .text.*10transcript*15bulk_steal_left*
   .text.*10tree_store*11last_helper*
   .text.*10tree_store*14multimap_btree*
   .text.*10tree_store*15relocate_helper*
-  .text.*10tree_store*18append_leaf_to_run*
-  .text.*10tree_store*21step_to_adjacent_leaf*
   .text.*10writers_of*
   .text.*11BackupError*
   .text.*11BtreeBitmap*10from_bytes*
+  .text.*11BudgetError*
   .text.*11CommonState*22start_encryption_tls12*
   .text.*11CronPattern*
   .text.*11DecodeError*4core*
   .text.*11KeyProvider*
   .text.*11LeafBuilder*12transactions*
   .text.*11LessSafeKey*
+  .text.*11ManageError*
   .text.*11MediaFolder*7receive*
   .text.*11PhantomData*4Item*
   .text.*11RandomState*7peaclaw*
@@ -99,15 +95,11 @@ SECTIONS {
   .text.*11acknowledge*
   .text.*11collections*12clap_builder*
   .text.*11collections*18_jEEEB1e_*
-  .text.*11collections*1n*
   .text.*11collections*2N_*
-  .text.*11collections*38_*
   .text.*11collections*4step*
   .text.*11collections*5Bytes*
   .text.*11collections*6Access*
   .text.*11collections*6Wanted*
-  .text.*11collections*7PathBuf*
-  .text.*11collections*8Channels*
   .text.*11collections*8ModelRef*
   .text.*11collections*8truncate*
   .text.*11collections*9SendError*
@@ -118,10 +110,10 @@ SECTIONS {
   .text.*11explanation*
   .text.*11keys_naming*
   .text.*11line_buffer*
-  .text.*11maintenance*10serde_core*
   .text.*11maintenance*4tree*
   .text.*11maintenance*6backup*
   .text.*11maintenance*6review*
+  .text.*11mention_now*5alloc*
   .text.*11miniz_oxide*7deflate*
   .text.*11model_names*5known*
   .text.*11model_names*7aliases*
@@ -130,8 +122,6 @@ SECTIONS {
   .text.*11permissions*
   .text.*11read_to_end*7peaclaw*
   .text.*11resolve_tag*
-  .text.*11specialized*14calculate_avx2*
-  .text.*11specialized*9calculate*
   .text.*11substitutes*
   .text.*11suggestions*
   .text.*11tell_missed*
@@ -168,7 +158,6 @@ SECTIONS {
   .text.*12conversation*7context*
   .text.*12conversation*9subagents*
   .text.*12deserializer*3std*
-  .text.*12deserializer*4post*
   .text.*12device_by_id*
   .text.*12each_section*
   .text.*12fetch_anchor*
@@ -200,8 +189,10 @@ SECTIONS {
   .text.*13OccupiedEntry*1T*
   .text.*13OccupiedEntry*1W*
   .text.*13OccupiedEntry*2c_*
+  .text.*13OccupiedEntry*38_*
   .text.*13OccupiedEntry*7peaclaw*
   .text.*13RawTableInner*15rehash_in_place*
+  .text.*13SubagentError*
   .text.*13TriggerFields*9condition*
   .text.*13connects_like*
   .text.*13data_encoding*
@@ -242,23 +233,24 @@ SECTIONS {
   .text.*15HeaderArguments*
   .text.*15NumberedButtons*
   .text.*15OutgoingWebhook*5alloc*
+  .text.*15aeshwclmulmovbe*
+  .text.*15bulk_steal_left*1p*
   .text.*15compression_for*
   .text.*15decrypt_decoded*
   .text.*15extract_secrets*
   .text.*15form_urlencoded*
   .text.*15match_arg_error*
   .text.*15newest_messages*
-  .text.*15remove_dir_impl*24remove_dir_all_recursive*
   .text.*15runs_unconfined*
   .text.*15spawn_unchecked*3net*
   .text.*15start_checklist*
-  .text.*16BalancingContext*10transcript*
   .text.*16BalancingContext*11HourlyCount*
   .text.*16BalancingContext*13serde_spanned*
+  .text.*16BalancingContext*1v*
   .text.*16BalancingContext*2db*
   .text.*16BalancingContext*3job*
-  .text.*16BalancingContext*3std*
   .text.*16BalancingContext*4redb*
+  .text.*16BalancingContext*5KeyId*
   .text.*16BalancingContext*5tokio*
   .text.*16BalancingContext*6String*
   .text.*16BalancingContext*7Running*
@@ -288,6 +280,7 @@ SECTIONS {
   .text.*19default_read_to_end*4file*
   .text.*19slice_error_fail_rt*
   .text.*1_*7Trigger*
+  .text.*1_*7Verdict*
   .text.*1_*8UseNodes*
   .text.*20RangedI64ValueParser*9parse_ref*
   .text.*20parse_posix_datetime*
@@ -348,11 +341,11 @@ SECTIONS {
   .text.*3aes*4core*
   .text.*3aes*8backends*
   .text.*3api*10Connection*
+  .text.*3api*1_*
   .text.*3api*3run*
   .text.*3api*3tls*
   .text.*3api*4chat*
   .text.*3api*4http*
-  .text.*3api*5Error*
   .text.*3api*5guard*
   .text.*3api*6events*
   .text.*3api*6listen*
@@ -379,7 +372,7 @@ SECTIONS {
   .text.*3cmp*7Reverse*
   .text.*3dns*
   .text.*3ech*
-  .text.*3ffi*1d*
+  .text.*3ffi*6insert*
   .text.*3fmt*3net*
   .text.*3fmt*3num*4__fm*
   .text.*3fmt*4ureq*
@@ -423,15 +416,16 @@ SECTIONS {
   .text.*3pax*
   .text.*3pdf*5Tools*
   .text.*3row*5store*
-  .text.*3row*7Journal*6_*
   .text.*3rpc*
   .text.*3rsa*
   .text.*3set*6rustls*
   .text.*3std*10PartialOrd*
   .text.*3std*1X*
+  .text.*3std*1p*
   .text.*3std*4mpmc*
   .text.*3std*7connect*
   .text.*3std*7do_exec*
+  .text.*3std*8Internal*
   .text.*3std*9backtrace*
   .text.*3std*9panicking*
   .text.*3str*1I*
@@ -488,6 +482,7 @@ SECTIONS {
   .text.*4core*6change*
   .text.*4core*6forget*
   .text.*4core*6ollama*
+  .text.*4core*8ToString*
   .text.*4core*8do_panic*
   .text.*4core*9McpServer*
   .text.*4core*9SliceRead*
@@ -510,8 +505,6 @@ SECTIONS {
   .text.*4http*6status*
   .text.*4http*8Endpoint*
   .text.*4info*
-  .text.*4iter*2W_*
-  .text.*4iter*5Range*
   .text.*4iter*6Parser*
   .text.*4iter*9rustyline*
   .text.*4jaro*
@@ -527,9 +520,11 @@ SECTIONS {
   .text.*4mail*
   .text.*4next*2v_*
   .text.*4next*6remove*
+  .text.*4next*8Channels*
   .text.*4node*10PageNumber*
   .text.*4node*5Agent*
   .text.*4node*9Listening*
+  .text.*4node*9McpServer*
   .text.*4node*9ToolRules*
   .text.*4port*6attend*
   .text.*4port*8Declined*
@@ -544,12 +539,12 @@ SECTIONS {
   .text.*4scan*4undo*
   .text.*4scan*5agent*
   .text.*4scan*5links*
+  .text.*4scan*7details*
   .text.*4send*7peaclaw*
   .text.*4sha1*
   .text.*4sha2*
   .text.*4show*7history*
   .text.*4show*7skipped*
-  .text.*4sort*16_*
   .text.*4sort*6Option*
   .text.*4span*
   .text.*4sse2*
@@ -558,6 +553,7 @@ SECTIONS {
   .text.*4tidy*
   .text.*4time*3fmt*
   .text.*4time*8Interval*
+  .text.*4tiny*16_*
   .text.*4turn*6itself*
   .text.*4turn*8give_way*
   .text.*4turn*9call_tool*
@@ -568,6 +564,7 @@ SECTIONS {
   .text.*4undo*5words*
   .text.*4undo*6newest*
   .text.*4undo*7privacy*
+  .text.*4undo*7restore*
   .text.*4undo*9UndoError*
   .text.*4ureq*3cmp*
   .text.*4ureq*3fmt*
@@ -581,6 +578,7 @@ SECTIONS {
   .text.*5Cache*
   .text.*5Chain*28_*
   .text.*5Chain*6as_str*
+  .text.*5Clone*7set_val*
   .text.*5Drive*
   .text.*5Found*
   .text.*5Frame*
@@ -595,16 +593,14 @@ SECTIONS {
   .text.*5Skill*7remarks*
   .text.*5Slack*8download*
   .text.*5Slice*1m*
+  .text.*5Store*11LostCommand*
   .text.*5Store*12model_choice*
-  .text.*5Store*3row*
   .text.*5Store*4loss*
   .text.*5Store*5Child*
   .text.*5Store*5setup*
   .text.*5Store*6Person*
-  .text.*5Store*6ledger*
-  .text.*5Store*6outbox*
-  .text.*5Store*6shrink*
-  .text.*5Store*8channels*
+  .text.*5Store*7Journal*
+  .text.*5Store*9PartsSent*
   .text.*5Store*9scheduler*
   .text.*5Table*6reject*
   .text.*5Tools*8open_for*
@@ -617,7 +613,6 @@ SECTIONS {
   .text.*5allow*
   .text.*5apply*
   .text.*5bytes*9bytes_mut*
-  .text.*5civil*3new*
   .text.*5claim*4save*
   .text.*5edits*
   .text.*5embed*4post*
@@ -646,9 +641,7 @@ SECTIONS {
   .text.*5media*7capture*
   .text.*5media*8document*
   .text.*5model*5media*
-  .text.*5model*7Display*
   .text.*5model*7nearest*
-  .text.*5model*7said_of*
   .text.*5nodes*4apps*
   .text.*5nodes*5serve*
   .text.*5nodes*6choose*
@@ -677,11 +670,11 @@ SECTIONS {
   .text.*5slice*7session*
   .text.*5sse42*
   .text.*5stdio*4Read*
+  .text.*5store*3Day*
   .text.*5store*3fmt*
   .text.*5store*6Device*
   .text.*5store*6Writer*
   .text.*5store*6forget*
-  .text.*5store*6health*
   .text.*5store*7History*
   .text.*5store*9call_once*
   .text.*5tls12*
@@ -733,7 +726,6 @@ SECTIONS {
   .text.*6People*11ToolRequest*
   .text.*6Permit*4core*
   .text.*6Person*6_*
-  .text.*6Result*5civil*
   .text.*6Scopes*
   .text.*6Secret*2e_*
   .text.*6String*4sync*
@@ -765,8 +757,10 @@ SECTIONS {
   .text.*6crypto*4sign*
   .text.*6decide*
   .text.*6decode*12model_choice*
+  .text.*6decode*3row*
   .text.*6decode*5nodes*
   .text.*6decode*6family*
+  .text.*6decode*6outbox*
   .text.*6decode*7Lookout*
   .text.*6device*
   .text.*6doctor*9Diagnosis*
@@ -779,28 +773,24 @@ SECTIONS {
   .text.*6forget*5notes*
   .text.*6header*3fmt*
   .text.*6header*6remove*
-  .text.*6health*9_*
   .text.*6import*
   .text.*6invoke*
   .text.*6keymap*
   .text.*6listed*
   .text.*6listen*3ops*
-  .text.*6manage*4core*
   .text.*6manage*4find*
   .text.*6manage*6switch*
   .text.*6manage*8upcoming*
   .text.*6manual*3ops*
   .text.*6manual*7_*
   .text.*6marker*2Rc*
-  .text.*6marker*3mcp*
   .text.*6marker*4home*
   .text.*6marker*4port*
   .text.*6matrix*
   .text.*6megolm*
-  .text.*6ollama*10serde_core*
+  .text.*6ollama*11Deserialize*
   .text.*6prices*4read*
   .text.*6record*4work*
-  .text.*6record*6ledger*
   .text.*6record*9scheduler*
   .text.*6report*7Library*
   .text.*6report*7to_json*
@@ -866,7 +856,6 @@ SECTIONS {
   .text.*7channel*8Listener*
   .text.*7convert*13ArgumentError*
   .text.*7deleted*6forget*
-  .text.*7details*
   .text.*7discord*3api*
   .text.*7discord*8markdown*
   .text.*7ed25519*
@@ -874,7 +863,6 @@ SECTIONS {
   .text.*7finding*
   .text.*7flatten*10transcript*
   .text.*7flatten*5error*
-  .text.*7gateway*2de*
   .text.*7gateway*4code*
   .text.*7gateway*4list*
   .text.*7gateway*5offer*
@@ -883,7 +871,6 @@ SECTIONS {
   .text.*7gateway*6delete*
   .text.*7gateway*6people*
   .text.*7gateway*6signin*
-  .text.*7gateway*7Display*
   .text.*7gateway*7control*
   .text.*7gateway*7general*
   .text.*7gateway*7go_deaf*
@@ -914,7 +901,6 @@ SECTIONS {
   .text.*7peaclaw*8Progress*
   .text.*7peaclaw*8complain*
   .text.*7peaclaw*8mentions*
-  .text.*7peaclaw*8sentence*
   .text.*7peaclaw*8snapshot*
   .text.*7peaclaw*8standing*
   .text.*7peaclaw*9SliceRead*
@@ -924,14 +910,10 @@ SECTIONS {
   .text.*7private*7connect*
   .text.*7private*7content*
   .text.*7process*3env*
-  .text.*7restore*
   .text.*7salvage*7_*
   .text.*7sandbox*4send*
   .text.*7sandbox*6limits*
   .text.*7session*6insert*
-  .text.*7set_val*19push_internal_level*
-  .text.*7set_val*1o*
-  .text.*7set_val*1p*
   .text.*7sharded*
   .text.*7sign_in*4find*
   .text.*7sign_in*9_*
@@ -999,6 +981,7 @@ SECTIONS {
   .text.*9appliance*7_*
   .text.*9appliance*7actions*
   .text.*9appliance*7install*
+  .text.*9appliance*7restore*
   .text.*9appliance*8settings*
   .text.*9approvals*4core*
   .text.*9handshake*16rustls_pki_types*
@@ -1007,6 +990,7 @@ SECTIONS {
   .text.*9jiff_core*11to_datetime*
   .text.*9jiff_core*3fmt*
   .text.*9newcomers*6Access*
+  .text.*9pclmulqdq*
   .text.*9questions*
   .text.*9rustyline*4undo*
   .text.*9rustyline*6layout*
@@ -1026,6 +1010,7 @@ SECTIONS {
   .text._ZN9libunwind17DwarfInstructionsINS_17LocalAddressSpaceENS_16Registers_x86_64EE13stepWithDwarfERS1_mmRS2_Rbb
   .text._ZN9libunwind17DwarfInstructionsINS_17LocalAddressSpaceENS_16Registers_x86_64EE18evaluateExpressionEmRS1_RKS2_m
   .text._ZN9libunwind17LocalAddressSpace11getEncodedPERmmhm
+  .text.__ecp_nistz256_mul_montq
   .text.__get_resolv_conf
   .text.__intscan
   .text.__lookup_name
@@ -1035,6 +1020,7 @@ SECTIONS {
   .text.__res_msend_rc
   .text.__stpncpy
   .text.__synccall
+  .text._aesni_ctr32_ghash_6x
   .text._vpaes_encrypt_core_2x
   .text.aes_nohw_encrypt_batch
   .text.aes_nohw_sub_bytes
@@ -1054,13 +1040,14 @@ SECTIONS {
   .text.name_from_dns
   .text.poly_hash_ad_internal
   .text.printf_core
+  .text.pthread_mutex_timedlock
+  .text.qsort_r
   .text.ring_core_0_17_14__CRYPTO_poly1305_update
   .text.ring_core_0_17_14__ChaCha20_ctr32_avx2
   .text.ring_core_0_17_14__ChaCha20_ctr32_nohw
   .text.ring_core_0_17_14__ChaCha20_ctr32_ssse3_4x
-  .text.ring_core_0_17_14__aes_gcm_dec_update_vaes_avx2
-  .text.ring_core_0_17_14__aes_gcm_enc_update_vaes_avx2
   .text.ring_core_0_17_14__aes_nohw_set_encrypt_key
+  .text.ring_core_0_17_14__aesni_gcm_encrypt
   .text.ring_core_0_17_14__bn_gather5
   .text.ring_core_0_17_14__bn_mul4x_mont
   .text.ring_core_0_17_14__bn_mulx4x_mont
@@ -1071,12 +1058,20 @@ SECTIONS {
   .text.ring_core_0_17_14__chacha20_poly1305_open_sse41
   .text.ring_core_0_17_14__chacha20_poly1305_seal_avx2
   .text.ring_core_0_17_14__chacha20_poly1305_seal_sse41
+  .text.ring_core_0_17_14__ecp_nistz256_ord_mul_mont_nohw
+  .text.ring_core_0_17_14__ecp_nistz256_ord_sqr_mont_nohw
+  .text.ring_core_0_17_14__ecp_nistz256_point_add_affine_nohw
+  .text.ring_core_0_17_14__ecp_nistz256_point_add_nohw
+  .text.ring_core_0_17_14__ecp_nistz256_point_double_nohw
   .text.ring_core_0_17_14__fiat_curve25519_adx_mul
   .text.ring_core_0_17_14__fiat_curve25519_adx_square
+  .text.ring_core_0_17_14__gcm_ghash_avx
   .text.ring_core_0_17_14__gcm_ghash_clmul
   .text.ring_core_0_17_14__gcm_init_clmul
-  .text.ring_core_0_17_14__sha256_block_data_order_hw
+  .text.ring_core_0_17_14__sha256_block_data_order_avx
   .text.ring_core_0_17_14__sha256_block_data_order_nohw
+  .text.ring_core_0_17_14__sha256_block_data_order_ssse3
+  .text.ring_core_0_17_14__sha512_block_data_order_avx
   .text.ring_core_0_17_14__x25519_ge_double_scalarmult_vartime
   .text.ring_core_0_17_14__x25519_ge_frombytes_vartime
   .text.ring_core_0_17_14__x25519_ge_scalarmult_base
@@ -1085,6 +1080,7 @@ SECTIONS {
   .text.ring_core_0_17_14__x25519_sc_reduce
   .text.ring_core_0_17_14__x25519_scalar_mult_adx
   .text.ring_core_0_17_14__x25519_scalar_mult_generic_masked
+  .text.stpncpy
   .text.table_select
   .text.trinkle
   .text.twoway_strstr
@@ -1125,6 +1121,7 @@ SECTIONS {
   .text.*10collection*
   .text.*10curve25519*14diffie_hellman*
   .text.*10extensions*9clone_box*
+  .text.*10extract_if*9ExtractIf*
   .text.*10filter_map*3g_*
   .text.*10filter_map*4into*
   .text.*10follow_ups*
@@ -1134,6 +1131,7 @@ SECTIONS {
   .text.*10mqtt_proto*6common*
   .text.*10namespaces*
   .text.*10next_to_go*
+  .text.*10page_store*20hash128_large_avx512*
   .text.*10page_store*20layout_from_file_len*
   .text.*10page_store*20load_allocator_state*
   .text.*10page_store*21flush_lowest_priority*
@@ -1180,10 +1178,12 @@ SECTIONS {
   .text.*11BtreeBitmap*10from_bytes*
   .text.*11CommonState*22start_encryption_tls12*
   .text.*11CronPattern*
+  .text.*11DebugStruct*
   .text.*11DecodeError*4core*
   .text.*11KeyProvider*
   .text.*11LeafBuilder*12transactions*
   .text.*11LessSafeKey*
+  .text.*11MediaFolder*
   .text.*11MemoryError*
   .text.*11PhantomData*4Item*
   .text.*11RandomState*7peaclaw*
@@ -1227,8 +1227,6 @@ SECTIONS {
   .text.*11server_name*7DnsName*
   .text.*11sessions_of*
   .text.*11sort_by_key*6Option*
-  .text.*11specialized*14calculate_avx2*
-  .text.*11specialized*9calculate*
   .text.*11substitutes*
   .text.*11suggestions*
   .text.*11tell_missed*
@@ -1336,6 +1334,7 @@ SECTIONS {
   .text.*14syntax_problem*
   .text.*15HeaderArguments*
   .text.*15NumberedButtons*
+  .text.*15aeshwclmulmovbe*
   .text.*15compression_for*
   .text.*15decrypt_decoded*
   .text.*15extract_secrets*
@@ -1355,6 +1354,7 @@ SECTIONS {
   .text.*16parse_opaque_cow*
   .text.*16protected_script*
   .text.*16readable_folders*
+  .text.*16rustls_pki_types*3fmt*
   .text.*16tracing_journald*
   .text.*17AllocatorStateKey*7seek_to*
   .text.*17DistinguishedName*5Codec*
@@ -1454,7 +1454,6 @@ SECTIONS {
   .text.*3fmt*6parser*
   .text.*3fmt*6rustls*
   .text.*3fmt*8UpperHex*
-  .text.*3fmt*8builders*
   .text.*3gcm*5clmul*
   .text.*3get*8sessions*
   .text.*3hub*
@@ -1481,6 +1480,7 @@ SECTIONS {
   .text.*3num*7dec2flt*
   .text.*3num*7flt2dec*
   .text.*3olm*4drop*
+  .text.*3ops*3fmt*
   .text.*3pax*
   .text.*3pdf*5Tools*
   .text.*3row*7Journal*6_*
@@ -1543,7 +1543,6 @@ SECTIONS {
   .text.*4core*5event*
   .text.*4core*6forget*
   .text.*4core*6ollama*
-  .text.*4core*6report*
   .text.*4core*6search*
   .text.*4core*8Internal*
   .text.*4core*8do_panic*
@@ -1574,6 +1573,7 @@ SECTIONS {
   .text.*4http*6status*
   .text.*4http*7HdrName*
   .text.*4http*8Endpoint*
+  .text.*4info*
   .text.*4iter*2W_*
   .text.*4iter*5Range*
   .text.*4iter*6Listed*
@@ -1655,7 +1655,6 @@ SECTIONS {
   .text.*5Chain*6as_str*
   .text.*5Clone*6config*
   .text.*5Clone*7set_val*
-  .text.*5Debug*3fmt*7peaclaw*
   .text.*5Drive*
   .text.*5Error*3fmt*
   .text.*5Error*4from*
@@ -1670,6 +1669,7 @@ SECTIONS {
   .text.*5Pages*7commits*
   .text.*5Pages*7descend*
   .text.*5Scope*
+  .text.*5Skill*7remarks*
   .text.*5Store*12model_choice*
   .text.*5Store*3row*
   .text.*5Store*4loss*
@@ -1695,8 +1695,6 @@ SECTIONS {
   .text.*5alloc*4Into*
   .text.*5alloc*4cron*
   .text.*5alloc*5Bytes*
-  .text.*5alloc*5Debug*
-  .text.*5alloc*6Caller*
   .text.*5alloc*9assistant*
   .text.*5apply*
   .text.*5array*5slice*
@@ -1726,6 +1724,7 @@ SECTIONS {
   .text.*5links*4Line*
   .text.*5local*1d*
   .text.*5media*11ToolRequest*
+  .text.*5media*6delete*
   .text.*5media*6parser*
   .text.*5media*7capture*
   .text.*5media*8document*
@@ -1740,7 +1739,6 @@ SECTIONS {
   .text.*5model*9from_body*
   .text.*5nodes*4apps*
   .text.*5nodes*5serve*
-  .text.*5nodes*6choose*
   .text.*5nodes*6vtable*
   .text.*5nodes*7Pairing*
   .text.*5nodes*7_*
@@ -1795,9 +1793,10 @@ SECTIONS {
   .text.*5tools*6Egress*
   .text.*5tools*6String*
   .text.*5tools*6acting*
+  .text.*5tools*6choose*
   .text.*5tools*6finish*
-  .text.*5tools*6folder*
   .text.*5tools*6settle*
+  .text.*5tools*6stored*
   .text.*5tools*7Details*
   .text.*5tools*7Failure*
   .text.*5tools*7command*
@@ -1827,6 +1826,7 @@ SECTIONS {
   .text.*6Markup*
   .text.*6Method*10from_bytes*
   .text.*6Option*10dying_next*7peaclaw*
+  .text.*6Option*3fmt*
   .text.*6Option*5Chain*
   .text.*6Option*6insert*7peaclaw*
   .text.*6Outbox*4rows*
@@ -1879,6 +1879,7 @@ SECTIONS {
   .text.*6header*6remove*
   .text.*6health*9_*
   .text.*6import*
+  .text.*6invoke*
   .text.*6keeper*5Begun*
   .text.*6keymap*
   .text.*6listen*9Scheduler*
@@ -1899,6 +1900,7 @@ SECTIONS {
   .text.*6prices*4read*
   .text.*6record*6budget*
   .text.*6repair*
+  .text.*6report*7Library*
   .text.*6rustls*3fmt*
   .text.*6rustls*6server*
   .text.*6search*9from_json*
@@ -1915,8 +1917,7 @@ SECTIONS {
   .text.*6skills*3run*
   .text.*6skills*4scan*
   .text.*6skills*5offer*
-  .text.*6skills*6report*
-  .text.*6skills*7Library*8commands*
+  .text.*6skills*7by_name*
   .text.*6string*3url*
   .text.*6styles*
   .text.*6submit*
@@ -1924,13 +1925,13 @@ SECTIONS {
   .text.*6target*
   .text.*6traits*1O*
   .text.*6traits*4host*
+  .text.*6typing*
   .text.*6upload*
   .text.*6webpki*3fmt*
   .text.*7Backlog*
   .text.*7Backups*7back_up*
   .text.*7BufRead*7peaclaw*
   .text.*7Channel*5check*
-  .text.*7Channel*8set_menu*
   .text.*7Command*5Clone*
   .text.*7Discord*
   .text.*7Encoder*
@@ -2060,7 +2061,6 @@ SECTIONS {
   .text.*8commands*3run*7_*
   .text.*8commands*4take*
   .text.*8commands*5model*
-  .text.*8commands*6skills*
   .text.*8commands*7options*
   .text.*8commands*8settings*
   .text.*8confined*8Settings*
@@ -2112,6 +2112,7 @@ SECTIONS {
   .text.*9jiff_core*11to_datetime*
   .text.*9jiff_core*3fmt*
   .text.*9newcomers*6Access*
+  .text.*9pclmulqdq*
   .text.*9questions*
   .text.*9recording*4Undo*
   .text.*9rustyline*4undo*
@@ -2133,7 +2134,7 @@ SECTIONS {
   .text._ZN9libunwind17DwarfInstructionsINS_17LocalAddressSpaceENS_16Registers_x86_64EE13stepWithDwarfERS1_mmRS2_Rbb
   .text._ZN9libunwind17DwarfInstructionsINS_17LocalAddressSpaceENS_16Registers_x86_64EE18evaluateExpressionEmRS1_RKS2_m
   .text._ZN9libunwind17LocalAddressSpace11getEncodedPERmmhm
-  .text.__ecp_nistz256_mul_montx
+  .text.__ecp_nistz256_mul_montq
   .text.__get_resolv_conf
   .text.__intscan
   .text.__lookup_name
@@ -2143,6 +2144,7 @@ SECTIONS {
   .text.__res_msend_rc
   .text.__stpncpy
   .text.__synccall
+  .text._aesni_ctr32_ghash_6x
   .text._vpaes_encrypt_core_2x
   .text.aes_nohw_encrypt_batch
   .text.aes_nohw_sub_bytes
@@ -2162,13 +2164,14 @@ SECTIONS {
   .text.name_from_dns
   .text.poly_hash_ad_internal
   .text.printf_core
+  .text.pthread_mutex_timedlock
+  .text.qsort_r
   .text.ring_core_0_17_14__CRYPTO_poly1305_update
   .text.ring_core_0_17_14__ChaCha20_ctr32_avx2
   .text.ring_core_0_17_14__ChaCha20_ctr32_nohw
   .text.ring_core_0_17_14__ChaCha20_ctr32_ssse3_4x
-  .text.ring_core_0_17_14__aes_gcm_dec_update_vaes_avx2
-  .text.ring_core_0_17_14__aes_gcm_enc_update_vaes_avx2
   .text.ring_core_0_17_14__aes_nohw_set_encrypt_key
+  .text.ring_core_0_17_14__aesni_gcm_encrypt
   .text.ring_core_0_17_14__bn_gather5
   .text.ring_core_0_17_14__bn_mul4x_mont
   .text.ring_core_0_17_14__bn_mulx4x_mont
@@ -2179,19 +2182,20 @@ SECTIONS {
   .text.ring_core_0_17_14__chacha20_poly1305_open_sse41
   .text.ring_core_0_17_14__chacha20_poly1305_seal_avx2
   .text.ring_core_0_17_14__chacha20_poly1305_seal_sse41
-  .text.ring_core_0_17_14__ecp_nistz256_ord_mul_mont_adx
-  .text.ring_core_0_17_14__ecp_nistz256_ord_sqr_mont_adx
-  .text.ring_core_0_17_14__ecp_nistz256_point_add_adx
-  .text.ring_core_0_17_14__ecp_nistz256_point_add_affine_adx
-  .text.ring_core_0_17_14__ecp_nistz256_point_double_adx
+  .text.ring_core_0_17_14__ecp_nistz256_ord_mul_mont_nohw
+  .text.ring_core_0_17_14__ecp_nistz256_ord_sqr_mont_nohw
+  .text.ring_core_0_17_14__ecp_nistz256_point_add_affine_nohw
+  .text.ring_core_0_17_14__ecp_nistz256_point_add_nohw
+  .text.ring_core_0_17_14__ecp_nistz256_point_double_nohw
   .text.ring_core_0_17_14__fiat_curve25519_adx_mul
   .text.ring_core_0_17_14__fiat_curve25519_adx_square
+  .text.ring_core_0_17_14__gcm_ghash_avx
   .text.ring_core_0_17_14__gcm_ghash_clmul
   .text.ring_core_0_17_14__gcm_init_clmul
-  .text.ring_core_0_17_14__sha256_block_data_order_hw
+  .text.ring_core_0_17_14__sha256_block_data_order_avx
   .text.ring_core_0_17_14__sha256_block_data_order_nohw
   .text.ring_core_0_17_14__sha256_block_data_order_ssse3
-  .text.ring_core_0_17_14__sha512_block_data_order_nohw
+  .text.ring_core_0_17_14__sha512_block_data_order_avx
   .text.ring_core_0_17_14__x25519_ge_double_scalarmult_vartime
   .text.ring_core_0_17_14__x25519_ge_frombytes_vartime
   .text.ring_core_0_17_14__x25519_ge_scalarmult_base
@@ -2200,6 +2204,7 @@ SECTIONS {
   .text.ring_core_0_17_14__x25519_sc_reduce
   .text.ring_core_0_17_14__x25519_scalar_mult_adx
   .text.ring_core_0_17_14__x25519_scalar_mult_generic_masked
+  .text.stpncpy
   .text.table_select
   .text.trinkle
   .text.twoway_strstr

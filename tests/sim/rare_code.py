@@ -2,8 +2,8 @@
 
 import heapq
 import re
-import subprocess
 import sys
+import time
 from collections import defaultdict
 from itertools import combinations
 from pathlib import Path
@@ -14,21 +14,24 @@ from model import Api, Model
 from rig import Gateway, Provider, require, running, scratch, serve_tls, write_settings
 from smoke import ask
 from telegram import Telegram
+from tracer import functions_in
 from traffic import OWNERS, Assistant, Chats
 
 # A pattern that moves fewer bytes than this is not worth its line.
 SMALLEST = 500
 MOST_WORDS = 16
-# These run every day, but not in valgrind's profile. One of them among the rare can map a whole megabyte of it.
-UNSEEN = re.compile("avx512|pthread_(create|exit)")
-PROFILER = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
-BUSY_TURNS = 1200
+TRACER = [sys.executable, str(Path(__file__).resolve().with_name("tracer.py")), "functions-run"]
+BUSY_TURNS = 4000
 HEADING = """/* Written by `just rare-code`. The kernel maps code 64 KiB at a time, so functions are grouped by
    how seldom they run. Those that do not run take no memory. A name that has gone out of date only loses that. */"""
 
 
-def functions_of_a_plain_message(binary: str) -> set[str]:
-    names: set[str] = set()
+def traced(folder: Path) -> set[int]:
+    return set(map(int, (folder / TRACER[-1]).read_text().split()))
+
+
+def functions_of_a_plain_message(binary: str) -> set[int]:
+    addresses: set[int] = set()
     for api in Api:
         with scratch() as folder:
             tls = serve_tls(folder)
@@ -38,35 +41,38 @@ def functions_of_a_plain_message(binary: str) -> set[str]:
             if api is Api.OPENAI:
                 write_settings(folder, provider, telegram)
                 past.store(Path(binary), folder, {}, jobs=300)
-            with running([*PROFILER, binary], folder, provider, telegram):
+            with running([*TRACER, binary], folder, provider, telegram):
                 ask(telegram, "ping-smoke")
-            for profile in folder.glob("callgrind.out.*"):
-                names.update(re.findall(r"^fn=([\w.$]+)", profile.read_text(), re.MULTILINE))
-    return names
+                time.sleep(soak.NIGHT_SECONDS if api is Api.OPENAI else 0)
+            addresses |= traced(folder)
+    return addresses
 
 
-def functions_of_a_busy_day(binary: str) -> set[str]:
-    """A day of the soak, with a small window and old chats, so that compaction and retention come soon."""
+def functions_of_a_busy_day(binary: str) -> set[int]:
+    """A day of the soak, with a small window and store, so that compaction and retention come soon."""
     with scratch() as folder:
         tls = serve_tls(folder)
         model = Assistant(tls, seed=1)
         chats = Chats(tls, 1, model)
-        tables = (soak.SETTINGS % model.url).replace('"3s"', '"20s"').replace('agent.prompt = "full"', "")
-        settings = write_settings(folder, Provider(Api.OPENAI, model.url, 2500), chats, tables, OWNERS)
+        tables = (soak.SETTINGS % model.url).replace(f"max_mb = {soak.MAX_MB}", "max_mb = 1")
+        settings = write_settings(folder, Provider(Api.OPENAI, model.url, 6000), chats, tables, OWNERS)
         past.store(Path(binary), folder, dict.fromkeys(soak.OLD_CHATS, 40), days_ago=60)
         for number in range(600):
             (folder / "state/workspace/memory").mkdir(parents=True, exist_ok=True)
             (folder / f"state/workspace/memory/{number}.md").write_text(f"An ordinary sentence, number {number}.")
-        # No command starts under valgrind. QEMU lets them, and names each piece of code when it first meets it.
-        tracer = ["qemu-x86_64-static", "-d", "in_asm", "-D", str(folder / "trace")]
-        with Gateway([*tracer, binary, "--config", str(settings), "run"], folder, chats).running() as gateway:
+        with Gateway([*TRACER, binary, "--config", str(settings), "run"], folder, chats).running() as gateway:
             week = soak.Week(gateway, chats, seed=1)
             for deck in week.decks:
-                deck.rate = 5 * soak.FAULT_RATE
+                deck.rate = 3 * soak.FAULT_RATE
             chats.converse(BUSY_TURNS)
+            week.until(BUSY_TURNS // 10)
+            week.restart()
+            week.until(BUSY_TURNS // 2)
+            model.deck.down_until = time.monotonic() + soak.LONG_OUTAGE_SECONDS
             week.until(BUSY_TURNS)
+            time.sleep(soak.NIGHT_SECONDS)
         require(model.compactions and (folder / "state/workspace/ran").exists(), "no compaction, or no command ran")
-        return set(re.findall(r"^IN: ([\w.$]+)", (folder / "trace").read_text(), re.MULTILINE))
+        return traced(folder)
 
 
 def words(symbol: str) -> list[str]:
@@ -111,12 +117,10 @@ def cover(rare: dict[str, int], hot: list[str]) -> list[str]:
     return chosen
 
 
-def section(name: str, run: set[str], functions: list[tuple[str, str, str]]) -> str:
-    """Of the functions that were not run."""
-    # Equal functions share an address, and the profile has only one of their names.
-    hot_addresses = {address for address, _, symbol in functions if symbol in run or UNSEEN.search(symbol)}
-    hot = [symbol for address, _, symbol in functions if address in hot_addresses]
-    rare = {symbol: int(size, 16) for address, size, symbol in functions if address not in hot_addresses}
+def section(name: str, run: set[int], functions: list[tuple[int, int, str]]) -> str:
+    """Of the functions that were not run. Equal ones share an address."""
+    hot = [symbol for address, _, symbol in functions if address in run]
+    rare = {symbol: size for address, size, symbol in functions if address not in run}
     lines = "".join(f"  .text.{pattern}\n" for pattern in sorted(cover(rare, hot)))
     return f"  .text.{name} : {{ *(\n{lines}) }}\n"
 
@@ -124,8 +128,7 @@ def section(name: str, run: set[str], functions: list[tuple[str, str, str]]) -> 
 def main() -> None:
     binary = str(Path(sys.argv[1]).resolve())
     plain, busy = functions_of_a_plain_message(binary), functions_of_a_busy_day(binary)
-    table = subprocess.run(["nm", "--print-size", binary], capture_output=True, text=True, check=True).stdout
-    functions = re.findall(r"^(\w+) (\w+) [tT] (\S+)$", table, re.MULTILINE)
+    functions = functions_in(binary)
     # A function goes to the first section that has a pattern for it.
     sections = section("rare", plain | busy, functions) + section("occasional", plain, functions)
     print(f"{HEADING}\nSECTIONS {{\n{sections}}} INSERT AFTER .text;")
