@@ -75,7 +75,7 @@ def outcome(telegram: Telegram, model: Model, fields: Json) -> tuple[str, list[s
     telegram.say(OWNER, f"ping-{tag}")
     require(telegram.expect(f"pong-{tag}.", OWNER, PATIENCE), f"nothing was answered after {fields}")
     said = "\n".join(request.said for request in model.requests[requests:])
-    told = [message.text for message in telegram.sent[sent:] if "cannot read" in message.text]
+    told = [message.text for message in telegram.sent[sent:] if "I cannot" in message.text]
     telegram.say(OWNER, "/new")
     require(telegram.wait(lambda: "New conversation" in telegram.sent[-1].text, PATIENCE), "/new was not answered")
     return said, told
