@@ -120,6 +120,7 @@ def spoil(exchange: Exchange, fault: Fault | None, serve: Callable[[], None]) ->
 class FaultyTelegram(Telegram):
     def __init__(self, tls: ssl.SSLContext, seed: int) -> None:
         self.deck = Deck([*ON_THE_WIRE, *TELEGRAM_ERRORS], seed)
+        self.failed_fetches = 0
         self._serving = threading.local()
         super().__init__(tls)
 
@@ -130,6 +131,8 @@ class FaultyTelegram(Telegram):
 
     def handle(self, exchange: Exchange) -> None:
         fault = self._serving.fault = self.deck.draw()
+        if fault and "file" in exchange.path.lower():
+            self.failed_fetches += 1
         if fault in TELEGRAM_ERRORS:
             return exchange.answer(TELEGRAM_ERRORS[fault]["error_code"], {"ok": False, **TELEGRAM_ERRORS[fault]})
         spoil(exchange, fault, partial(super().handle, exchange))

@@ -162,6 +162,9 @@ class Chats(FaultyTelegram):
             (self.promised if text.startswith("Scheduled") else self.reminded).add(int(due[1]))
         elif GATEWAY_GAVE_UP.search(text):
             self._account_reason(waiting, text)
+        elif text.startswith("I could not fetch") and self.failed_fetches:
+            self.failed_fetches -= 1
+            self._account_reason(waiting, text)
         elif MODEL_FAILED.search(text):
             # Otherwise it is about another turn, such as the one for the end of a background command.
             if waiting and waiting[0] in self.model.unlucky:
