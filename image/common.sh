@@ -148,12 +148,11 @@ assert_fit_to_release() {
 
 # signing_key: prints the path of the builder's private key, which is made on first use.
 signing_key() {
-    local key=$key_file
-    if [[ ! -e $key ]]; then
-        (umask 077 && mkdir -p "$(dirname "$key")" && openssl genpkey -algorithm ed25519 -out "$key")
-        echo "Made the signing key $key. Keep it: devices take only the updates that it signs." >&2
+    if [[ ! -e $key_file ]]; then
+        (umask 077 && mkdir -p "$(dirname "$key_file")" && openssl genpkey -algorithm ed25519 -out "$key_file")
+        echo "Made the signing key $key_file. Keep it: devices take only the updates that it signs." >&2
     fi
-    echo "$key"
+    echo "$key_file"
 }
 
 release_version() {

@@ -15,8 +15,7 @@ fn a_new_card_takes_a_backup_once_even_after_a_mistyped_passphrase() {
     rig.cli(&["backup", "create", "--secrets", "--encrypt", "--output", file.to_str().unwrap()]).ok();
     rig.write("note.md", "starter");
     let boot = |passphrase: &str| {
-        put(&rig, "boot/peaclaw.txt", format!("backup_passphrase = {passphrase}\n"));
-        rig.cli(&["appliance", "provision"]).ok();
+        start(&rig, &format!("backup_passphrase = {passphrase}\n"));
         rig.read("note.md").unwrap()
     };
     assert_eq!(boot("these are not the words"), "starter");
